@@ -1,0 +1,204 @@
+"""The compiled form of a workflow: the only thing that the core, `explain` and the diagrams read.
+
+A graph is built from the stored document alone and holds no user code, so any process can drive any version.
+Every spelling (`data`, `accept`, `set`, `status`, op values, predicates, role aliases) is gone by now: a value is a
+`Condition`, a write is a `Write`, and a way out of a stage is an `Edge`. Times are microseconds since the epoch.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from stagework.definition.conditions import Condition
+from stagework.definition.retry import Retry
+from stagework.definition.schedules import Delay, Schedule
+from stagework.definition.shapes import Shape
+
+Scope = Literal["workflow", "stage", "activity"]
+Kind = Literal["automatic", "manual", "wait", "terminal"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Named:
+    name: str
+    title: str  # as declared, else made from the name
+    description: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Roles:
+    """Who may. `holders` is `declared` plus every role that fulfils one of them by an alias."""
+
+    declared: tuple[str, ...]
+    holders: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class EditRule:
+    """One test that an edit must pass. With neither part, anyone passes."""
+
+    roles: Roles | None
+    when: Condition | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FieldNode(Named):
+    scope: Scope
+    shape: Shape
+    seed: Condition | None  # the initial value, when no input is given
+    lenient: bool  # the seed is a query: an ill-typed result leaves the field empty
+    # Who may give it at the start: nobody, the application's own code, or a request over HTTP too.
+    input: Literal["never", "application", "anyone"]
+    required: bool
+    editable: EditRule | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Edge:
+    """A way out of a stage. `name` is that of the transition, action or timeout, or of the stage for its handler."""
+
+    cause: Literal["transition", "action", "success", "error", "timeout"]
+    name: str
+    when: Condition | None  # None always matches
+    to: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Write:
+    """One change to a field."""
+
+    kind: Literal["set", "setIfMissing", "unset", "inc", "dec", "append", "updateWhere", "removeWhere"]
+    field: FieldNode
+    value: Condition | None  # None only for unset and removeWhere
+    where: Condition | None
+    param: str | None  # the value is just this input: skip the write when the caller omits it
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SetStatus:
+    activity: str
+    status: Literal["active", "done", "skipped", "failed"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Input(Named):
+    """Something that the caller of an action may give: a param, or an accepted field."""
+
+    shape: Shape
+    required: bool
+    field: FieldNode | None  # accepted: written to this field before the routes are read
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class EffectNode(Named):
+    place: str
+    bindings: dict[str, Condition]
+    input: dict[str, Any]
+    outputs: dict[str, Shape]
+    retry: Retry
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SpawnNode:
+    for_each: Condition
+    workflow: str
+    version: str | int | None  # a hash, or the nth stored version; None is the one in the process's own code
+    fields: dict[str, Condition]
+    context: dict[str, Condition]
+    on_exit: Literal["detach", "abort"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ActionNode(Named):
+    activity: str | None  # None for an action of the stage or of the workflow
+    place: str | None  # where its `run` is found; None without one
+    when: Condition | None  # makes it a trigger
+    roles: Roles | None  # the stage's default is already applied
+    filter: Condition | None
+    exclude: Condition | None  # gives the barred actor: an id, an actor value, or a list of them
+    quorum: int | None
+    undoable: bool
+    undo_window: int | None
+    inputs: dict[str, Input]
+    ops: tuple[Write | SetStatus, ...]  # `set`, then `ops`, then `status`
+    effects: tuple[EffectNode, ...]
+    spawn: SpawnNode | None
+    routes: tuple[Edge, ...]  # empty: the instance stays
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RequirementNode(Named):
+    when: Condition | None  # None: singleSubject
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ActivityNode(Named):
+    fields: dict[str, FieldNode]
+    filter: Condition | None
+    requirements: tuple[RequirementNode, ...]
+    actions: dict[str, ActionNode]  # triggers too
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TimeoutNode(Named):
+    field: FieldNode | None  # a date or datetime; None counts from the entry
+    after: Delay | None
+    edge: Edge | None  # exactly one of `edge` and `place`
+    place: str | None
+    retry: Retry
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class EveryNode(Named):
+    schedule: Schedule
+    zone: FieldNode | None  # the field that names the time zone, when it is not a literal
+    until: Delay | None  # counted from the entry, exclusive
+    max_fires: int | None
+    place: str
+    retry: Retry
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class GuardNode(Named):
+    actions: frozenset[str]  # create, update, delete, publish, unpublish
+    refs: tuple[Condition, ...]  # each gives a reference {type, id}, a list of them, `$self`, or null
+    patterns: tuple[str, ...]  # of ids, with `*`
+    types: frozenset[str]  # empty: those of the references
+    predicate: Condition | None
+    metadata: dict[str, Condition]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StageNode(Named):
+    kind: Kind
+    was: tuple[str, ...]
+    fields: dict[str, FieldNode]
+    editable: dict[str, EditRule]  # further tests, by field name, on top of the field's own
+    actions: dict[str, ActionNode]  # its own, outside any activity; the workflow's are in Graph.actions
+    activities: dict[str, ActivityNode]
+    triggers: tuple[ActionNode, ...]  # of all activities, in declaration order
+    transitions: tuple[Edge, ...]
+    timers: tuple[TimeoutNode | EveryNode, ...]
+    guards: tuple[GuardNode, ...]
+    clocked: tuple[tuple[str | None, Condition], ...]  # (activity, condition): cascade conditions that read $now
+    place: str | None  # where an automatic stage's handler is found
+    on_success: tuple[Edge, ...]
+    on_error: Edge | None
+    retry: Retry
+    concurrency: int | None
+    edges: tuple[Edge, ...]  # every way out of its own, for the checks and the diagrams
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Graph(Named):
+    version: str  # the content hash: 12 hex digits
+    document: str  # canonical JSON without handlers' names; what is stored, and compiled again by other processes
+    initial: str
+    stages: dict[str, StageNode]
+    fields: dict[str, FieldNode]
+    actions: dict[str, ActionNode]  # offered in every stage that is not terminal
+    effects: dict[str, EffectNode]
+    subject: str | None  # the name of the subject field
+    references: bool  # some field, in any scope, refers to the application's records
+    start_requirements: tuple[RequirementNode, ...]
+    role_aliases: dict[str, tuple[str, ...]]  # required role (or "*") to the roles that fulfil it
+    hold_on_null: bool

@@ -1,0 +1,130 @@
+"""Every error that Stagework raises on purpose."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+
+class StageworkError(Exception):
+    """The base of all our errors. `code` is stable; the message names the cause and the remedy."""
+
+    code = "error"
+
+    def __init__(
+        self, message: str = "", *, code: str | None = None, instance: str | None = None, stage: str | None = None
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.instance = instance
+        self.stage = stage
+        if code:
+            self.code = code
+
+    def __str__(self) -> str:
+        if self.instance is None:
+            return self.message
+        return f"{self.message} (instance {self.instance}, in stage {self.stage!r})"
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """One fault in a definition: where it is, what is wrong, and what to do."""
+
+    path: str
+    message: str
+    remedy: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.message} {self.remedy}".rstrip()
+
+
+class DefinitionError(StageworkError):
+    """A workflow cannot be defined as written. `problems` lists every fault."""
+
+    code = "invalid-definition"
+
+    def __init__(self, problems: Sequence[Problem], subject: str = "The workflow") -> None:
+        count = "1 problem" if len(problems) == 1 else f"{len(problems)} problems"
+        super().__init__(f"{subject} has {count}:" + "".join(f"\n  - {problem}" for problem in problems))
+        self.problems = list(problems)
+        self._subject = subject
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.problems, self._subject)
+
+
+class NotFound(StageworkError):
+    """No instance, workflow or pending effect has that name."""
+
+    code = "not-found"
+
+
+class NotAvailable(StageworkError):
+    """The instance does not offer that in its present state."""
+
+    code = "not-available"
+
+
+class Forbidden(StageworkError):
+    """This actor may not do that."""
+
+    code = "not-allowed"
+
+
+class Refused(StageworkError):
+    """A requirement is not met, or an action's own code said no."""
+
+    code = "refused"
+
+
+class InvalidInput(StageworkError):
+    """A value has the wrong name, type or size. `fields` maps each faulty name to its message."""
+
+    code = "invalid-input"
+
+    def __init__(self, message: str = "", *, code: str | None = None, fields: dict[str, str] | None = None) -> None:
+        super().__init__(message, code=code)
+        self.fields = fields or {}
+
+
+class NoMatchingRoute(StageworkError):
+    """No route's condition holds, and there is no fallback."""
+
+    code = "no-matching-route"
+
+
+class Conflict(StageworkError):
+    """The instance changed since the caller saw it, or a key was used for something else."""
+
+    code = "conflict"
+
+
+class GuardDenied(StageworkError):
+    """A running instance guards this record against the write."""
+
+    code = "guard-denied"
+
+
+class StoreError(StageworkError):
+    """The database cannot be reached or used, or it refused a write."""
+
+    code = "store-error"
+
+
+class RetryLater(Exception):
+    """Raised by a handler to run again after `delay`, without using up an attempt."""
+
+    def __init__(self, delay: Any) -> None:
+        super().__init__(delay)
+        self.delay = delay
+
+
+def suggest(name: object, known: Iterable[str]) -> str:
+    """A sentence that helps with an unknown name: the nearest known one, else the choices."""
+    names = list(known)
+    if close := get_close_matches(str(name)[:100], names, n=1):
+        return f"Did you mean {close[0]!r}?"
+    if not names:
+        return "There are none."
+    return "Choose from " + ", ".join(map(repr, names[:12])) + (", …" if len(names) > 12 else ".")
