@@ -1,0 +1,168 @@
+"""Python values as the JSON that is stored, and the errors for those that cannot be."""
+
+import dataclasses
+import math
+import reprlib
+from collections.abc import Mapping
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from typing import Any, Self
+from uuid import UUID
+
+from pydantic_core import to_jsonable_python
+
+MAX_DEPTH = 64
+MAX_DIGITS = 4000  # Python refuses to print or read an int much longer than this
+_INT_BOUND: int = 10**MAX_DIGITS
+
+NAIVE = "has no time zone, so it names no instant. Give it one, as in datetime(2030, 1, 31, 9, tzinfo=UTC)"
+
+
+class BadValue(ValueError):
+    """A value that cannot be stored. `path` says where in it the fault lies, and is empty at the top."""
+
+    def __init__(self, message: str, path: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.path = path
+
+    def within(self, step: str | int) -> Self:
+        """This fault, as seen from the list or object that holds the value at `step`."""
+        head = f"[{step}]" if isinstance(step, int) else step if step.isidentifier() else f"[{show(step)}]"
+        self.path = head + ("." if self.path and not self.path.startswith("[") else "") + self.path
+        return self
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.message}" if self.path else self.message
+
+
+class BadValues(ValueError):
+    """Every fault in a set of fields. `fields` maps each faulty name to its message."""
+
+    def __init__(self, fields: dict[str, str]) -> None:
+        super().__init__(fields)
+        self.fields = fields
+
+    def __str__(self) -> str:
+        return " ".join(f"{name}: {message}" for name, message in self.fields.items())
+
+
+def show(value: object) -> str:
+    """A value for a message: short, on one line, with control characters escaped."""
+    if isinstance(value, int) and abs(value) >= _INT_BOUND:
+        return "a huge number"
+    short = reprlib.Repr()
+    short.maxstring = short.maxother = 60
+    short.maxlevel = 2
+    return short.repr(value)
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """`value` as JSON values, in fresh containers. Raises `BadValue` for what JSON or the database would spoil."""
+    kind = type(value)
+    if kind is str:
+        return value if value.isascii() and "\0" not in value else _text(value)
+    if value is None or kind is bool:
+        return value
+    if kind is int:
+        if abs(value) >= _INT_BOUND:
+            raise BadValue(f"The number has more than {MAX_DIGITS} digits. Store it as text.")
+        return value
+    if kind is float:
+        if not math.isfinite(value):
+            raise BadValue(f"JSON has no {value}. Use None for a missing number.")
+        return value
+    if kind is dict:
+        return _object(value, depth)
+    if kind is list:
+        return _list(value, depth)
+    return _converted(value, depth)
+
+
+def same(a: Any, b: Any) -> bool:
+    """Whether two JSON values are equal. Unlike with `==`, True is not 1, at any depth."""
+    if a != b:
+        return False
+    if isinstance(a, dict):
+        return all(same(item, b[key]) for key, item in a.items())
+    if isinstance(a, list):
+        return all(map(same, a, b))
+    return isinstance(a, bool) == isinstance(b, bool)
+
+
+def _text(value: str) -> str:
+    if "\0" in value:
+        raise BadValue("The text holds a NUL character, which databases cannot store. Remove it.")
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        raise BadValue("The text holds half of a surrogate pair, so it is not valid Unicode. Remove it.") from None
+    return value
+
+
+def _deeper(depth: int) -> int:
+    if depth >= MAX_DEPTH:
+        raise BadValue(f"The value is nested more than {MAX_DEPTH} levels deep, or contains itself. Flatten it.")
+    return depth + 1
+
+
+def _object(value: Mapping[Any, Any], depth: int) -> dict[str, Any]:
+    depth = _deeper(depth)
+    result = {}
+    for key, item in value.items():
+        if not isinstance(key, str):
+            raise BadValue(f"The key {show(key)} would come back from JSON as text. Use text keys.")
+        try:
+            result[plain(key)] = plain(item, depth)
+        except BadValue as fault:
+            raise fault.within(key) from None
+    return result
+
+
+def _list(value: Any, depth: int) -> list[Any]:
+    depth = _deeper(depth)
+    result: list[Any] = []
+    try:
+        for item in value:
+            result.append(plain(item, depth))
+    except BadValue as fault:
+        raise fault.within(len(result)) from None
+    return result
+
+
+def _converted(value: Any, depth: int) -> Any:
+    if isinstance(value, Enum):
+        return plain(value.value, depth)
+    if isinstance(value, Decimal):
+        if not value.is_finite():
+            raise BadValue(f"JSON has no {value}. Use None for a missing number.")
+        return str(value)
+    if isinstance(value, datetime) and value.utcoffset() is None:
+        raise BadValue(f"The datetime {value.isoformat()} {NAIVE}.")
+    if isinstance(value, date | time | timedelta | UUID):
+        return to_jsonable_python(value)  # the same text as a data class's fields get
+    if isinstance(value, str):
+        return _text(str.__str__(value))
+    if isinstance(value, int):
+        return plain(int(value))
+    if isinstance(value, float):
+        return plain(float(value))
+    if isinstance(value, Mapping):
+        return _object(value, depth)
+    if isinstance(value, list | tuple):
+        return _list(value, depth)
+    if isinstance(value, set | frozenset):
+        return in_order(_list(value, depth))
+    if dataclasses.is_dataclass(type(value)):
+        return _object({field.name: getattr(value, field.name) for field in dataclasses.fields(value)}, depth)
+    if hasattr(type(value), "model_fields"):
+        return plain(value.root if value.__pydantic_root_model__ else dict(value), depth)
+    raise BadValue(
+        f"A value of type {type(value).__name__} cannot be stored as JSON. Give text, a number, a list or a dict."
+    )
+
+
+def in_order(members: list[Any]) -> list[Any]:
+    """The JSON members of a set, in an order that is the same in every process."""
+    return sorted(members, key=lambda member: (0, member) if type(member) in (int, float) else (1, str(member)))
