@@ -11,7 +11,7 @@ from stagework.definition.values import MAX_DEPTH, BadValue, show
 from stagework.errors import Problem, suggest
 
 _KIND_KEYS = ("options", "validation", "types", "roles", "fields", "of", "item")
-_NESTED_KEYS = ("type", "name", "title", "description", "nullable", "required", *_KIND_KEYS)
+_NESTED_KEYS = ("type", "name", "title", "description", "nullable", "required", "closed", *_KIND_KEYS)
 _TOP_LEVEL_KINDS = ("subject", "dueDate", "dueDatetime")
 _ROW_SHORTHANDS = {
     "todoList": {"label": "string", "status": "string", "assignee": "assignee", "dueDate": "date"},
@@ -68,6 +68,7 @@ class _Reader:
             nullable=self.node.get("nullable") is not False,
             keeps_null=self.node.get("nullable") is True,
             required=self.depth > 0 and self.node.get("required") is True,
+            closed=self.node.get("closed") is True,
         )
         return replace(shape, choices=self.choices(shape)) if "options" in self.node else shape
 

@@ -14,6 +14,7 @@ from stagework.definition.values import MAX_DEPTH, BadValue, plain, same, show
 from stagework.errors import Problem, suggest
 
 _YES_NO = dict.fromkeys(("true", "yes", "y", "on", "1"), True) | dict.fromkeys(("false", "no", "n", "off", "0"), False)
+_PYTHON_TYPES = {"string": str, "text": str, "integer": int, "number": float, "boolean": bool}
 _BOUND_KEYWORDS = {
     "string": ("minLength", "maxLength"),
     "list": ("minItems", "maxItems"),
@@ -44,6 +45,12 @@ class Shape:
     nullable: bool = True
     keeps_null: bool = False  # a list that tells None from [], as a data class's `list[str] | None` does
     required: bool = False  # a sub-field that its object must have
+    closed: bool = False  # an object, or each row, has no keys but `fields`, since a class has to hold it
+    _as_is: type | None = field(init=False, repr=False, compare=False)  # any value of exactly this type fits
+
+    def __post_init__(self) -> None:
+        is_free = not self.choices and self.min is None and self.max is None
+        object.__setattr__(self, "_as_is", _PYTHON_TYPES.get(self.kind) if is_free else None)
 
     @staticmethod
     def from_document(node: Mapping[str, Any], path: str, problems: list[Problem]) -> "Shape":
@@ -74,7 +81,7 @@ class Shape:
         """The shape of one member of a list, or of one value of a map."""
         match self.kind:
             case "array":
-                return Shape("object", self.fields, nullable=False)
+                return Shape("object", self.fields, nullable=False, closed=self.closed)
             case "assignee" | "assignees":
                 return Shape("member", roles=self.roles, nullable=False)
             case "doc.refs":
@@ -86,6 +93,8 @@ class Shape:
 
     def check(self, value: Any, depth: int = 0) -> Any:
         """The stored form of a Python or JSON value. Raises `BadValue`; nothing is coerced from another type."""
+        if type(value) is self._as_is:
+            return plain(value)
         value = unwrapped(value)
         if value is None:
             if not self.nullable:
@@ -158,6 +167,8 @@ class Shape:
             schema["properties"] = {name: shape.json_schema() for name, shape in self.fields.items()}
             if required := [name for name, shape in self.fields.items() if shape.required]:
                 schema["required"] = required
+            if self.closed:
+                schema["additionalProperties"] = False
         elif self.types:
             schema["properties"]["type"] = {"type": "string", "enum": list(self.types)}
         for keyword, bound in zip(_BOUND_KEYWORDS.get(self.family, ()), (self.min, self.max), strict=False):
@@ -202,20 +213,24 @@ class Shape:
                 raise BadValue("At most one user can be assigned here. Declare the field as 'assignees' for more.")
             return members
         if self.kind in ("object", "map"):
-            for name, shape in self.fields.items():
-                if shape.required and name not in value:
-                    raise BadValue(f"A value is needed: {shape.describe()}.").within(name)
-            other = self.member
-            keys = plain(dict.fromkeys(value))
-            return {
-                key: self.fields.get(key, other)._check_at(key, item, depth)
-                for key, item in zip(keys, value.values(), strict=True)
-            }
+            return self._entries(value, depth)
         if self.types and value["type"] not in self.types:
             raise BadValue(f"A record of type {show(value['type'])} does not fit. {suggest(value['type'], self.types)}")
         if self.roles and value["type"] == "role" and value["role"] not in self.roles:
             raise BadValue(f"The role {show(value['role'])} cannot be assigned. {suggest(value['role'], self.roles)}")
         return value
+
+    def _entries(self, value: Mapping[Any, Any], depth: int) -> dict[str, Any]:
+        entries, other = {}, self.member
+        for key, item in zip(plain(dict.fromkeys(value)), value.values(), strict=True):
+            if key in self.fields or not self.closed:
+                entries[key] = self.fields.get(key, other)._check_at(key, item, depth)
+            elif key != "_key":  # the mark that an append gives a row, for which a class has no place
+                raise BadValue(f"There is no sub-field {show(key)}. {suggest(key, self.fields)}")
+        for name, shape in self.fields.items():
+            if shape.required and name not in entries:
+                raise BadValue(f"A value is needed: {shape.describe()}.").within(name)
+        return entries
 
     def _check_at(self, step: str | int, value: Any, depth: int) -> Any:
         try:

@@ -1,0 +1,275 @@
+"""A workflow's `data` class: between its objects and the stored JSON fields.
+
+Shapes decide what type a value has, strictly. Pydantic then builds the object and runs the class's own validators.
+"""
+
+import copy
+import dataclasses
+from collections.abc import Iterable, Mapping
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from functools import lru_cache
+from typing import Any
+from uuid import UUID
+
+from pydantic_core import ValidationError, to_json, to_jsonable_python
+
+from stagework.definition.shapes import Shape
+from stagework.definition.values import BadValue, BadValues, in_order, plain, same, show
+from stagework.errors import Problem, suggest
+
+_IMMUTABLE = frozenset({type(None), str, int, float, bool, Decimal, date, datetime, time, timedelta, UUID})
+
+# Each field's value, the JSON of those that can change in place, and the names of the object's attributes.
+Snapshot = tuple[list[Any], dict[str, Any], frozenset[str]]
+
+
+class DataClass:
+    """A dataclass or pydantic model as the fields of a workflow. Fields go by attribute name, never by alias."""
+
+    def __init__(self, cls: type) -> None:
+        # Imported here, since pydantic's schema builder would double the time that `import stagework` takes.
+        from pydantic import BaseModel, PydanticUserError, RootModel, TypeAdapter
+
+        from stagework.definition.data_fields import field_nodes
+
+        is_model = isinstance(cls, type) and issubclass(cls, BaseModel) and not issubclass(cls, RootModel)
+        if not is_model and not (isinstance(cls, type) and dataclasses.is_dataclass(cls)):
+            raise BadValue(f"{show(cls)} is not a dataclass or a pydantic model. Give the class itself, as data=Order.")
+        try:
+            adapter: TypeAdapter[Any] = TypeAdapter(cls)
+            described = {node["name"]: node for node in field_nodes(adapter)}
+        except (PydanticUserError, NameError) as error:
+            cause = str(error).splitlines()[0].partition(". ")[0].rstrip(".")
+            remedy = "Give its fields types that JSON can hold, and define them before the workflow."
+            raise BadValue(f"{cls.__name__} cannot be stored: {cause}. {remedy}") from None
+        self.cls = cls
+        self._nodes = [
+            described.get(name, {"name": name, "type": "json", "input": "application"}) for name in _field_names(cls)
+        ]
+        problems: list[Problem] = []
+        self._shapes = {node["name"]: Shape.from_document(node, node["name"], problems) for node in self._nodes}
+        if problems:
+            raise BadValue(f"{problems[0].message} {problems[0].remedy}", problems[0].path)
+        self.names = frozenset(self._shapes)
+        # `x: int | None` has no default for pydantic, but a field that may be null need not be given.
+        self._unset = {node["name"]: None for node in self._nodes if node["input"] is True and "required" not in node}
+        self._nested = [name for name, shape in self._shapes.items() if _holds_class(shape)]
+        self._validate = adapter.validator.validate_json
+        self._serializer = adapter.serializer
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (self.cls,)
+
+    def field_documents(self) -> list[dict[str, Any]]:
+        return copy.deepcopy(self._nodes)
+
+    def build(self, given: Any) -> dict[str, Any]:
+        """The fields of a new instance, from an object of the class or a mapping: validated, with defaults filled."""
+        if isinstance(given, self.cls):
+            if others := self._undeclared(given):
+                raise BadValues({name: self._no_such_field(name) for name in others})
+            fields = self._dump(given)
+            self.load(fields)  # a dataclass has checked nothing yet, and a model may have been changed since
+            return fields
+        if not isinstance(given, Mapping):
+            raise BadValues({"data": f"Expected a {self.cls.__name__} or a dict, not {show(given)}."})
+        fields, faults = {}, {}
+        doubtful = {}  # the faults of values that only the class may know how to store: a Path, a dict with int keys
+        for name, value in given.items():
+            try:
+                fields[name] = self._shapes[name].check(value)
+            except BadValue as fault:
+                try:
+                    fields[name] = self._shapes[name].check(to_jsonable_python(value, by_alias=False))
+                    doubtful[name] = str(fault)
+                except (ValueError, RecursionError):
+                    faults[name] = str(fault)
+        try:
+            built = self.load(fields)
+        except BadValues as error:
+            found = {name: doubtful.get(name, message) for name, message in error.fields.items()}
+            raise BadValues(found | faults) from None
+        faults |= {name: message for name, message in doubtful.items() if getattr(built, name) != given[name]}
+        if faults:
+            raise BadValues(faults)
+        return self._dump(built)
+
+    def load(self, fields: Mapping[str, Any]) -> Any:
+        """A fresh object of the class. Keys that are not its fields are ignored."""
+        try:
+            return self._object(fields)
+        except ValidationError as error:
+            raise BadValues(self._faults(error, self.cls.__name__)) from None
+
+    def snapshot(self, data: Any) -> Snapshot:
+        """What `changes` compares with, taken before a handler gets `data`."""
+        values = [getattr(data, name) for name in self._shapes]
+        mutable = [
+            name
+            for name, value in zip(self._shapes, values, strict=True)
+            if type(value) not in _IMMUTABLE and not isinstance(value, Enum)
+        ]
+        return values, self._dump(data, mutable) if mutable else {}, frozenset(getattr(data, "__dict__", ()))
+
+    def changes(self, data: Any, snapshot: Snapshot) -> dict[str, Any]:
+        """The fields that differ from the snapshot, as JSON."""
+        values, stored, attributes = snapshot
+        changed, faults = {}, {}
+        for name, old in zip(self._shapes, values, strict=True):
+            value = getattr(data, name, dataclasses.MISSING)
+            if value is old and name not in stored:
+                continue
+            try:
+                new = self._stored(data, name, value)
+                if name in self._nested:
+                    _refuse_strays(value)
+            except BadValue as fault:
+                faults[name] = str(fault)
+                continue
+            if not (same(new, stored[name]) if name in stored else _is_stored_as(old, new)):
+                changed[name] = new
+        added = getattr(data, "__dict__", {}).keys() - attributes
+        for name in (*added, *(getattr(data, "__pydantic_extra__", None) or ())):
+            if _is_stray(self.cls, name, self.names):
+                faults[name] = self._no_such_field(name)
+        if faults:
+            raise BadValues(faults)
+        return changed
+
+    def accept(self, fields: Mapping[str, Any], changed: Iterable[str]) -> dict[str, Any]:
+        """The changed fields as the class's validators leave them. A fault that the change did not cause is let be."""
+        names = [name for name in changed if name in self.names]
+        checked, faults = {}, {}
+        for name in names:
+            try:
+                checked[name] = self._shapes[name].check(fields.get(name))
+            except BadValue as fault:
+                faults[name] = str(fault)
+        if not names:
+            return {}
+        others = {name: value for name, value in fields.items() if name not in names}
+        try:
+            data = self._object(others | checked)
+        except ValidationError as error:
+            # A validator of another field may be objecting to this change. If so, it is content without it.
+            old = self._faulty(others).difference(names)
+            found = self._faults(error, names[0])
+            faults = {name: message for name, message in found.items() if name not in old} | faults
+        else:
+            checked = self._dump(data, checked)
+        if faults:
+            raise BadValues(faults)
+        return checked
+
+    def _object(self, fields: Mapping[str, Any]) -> Any:
+        own = self._unset | {name: fields[name] for name in self._shapes if name in fields}
+        try:
+            return self._validate(to_json(own), strict=False, by_alias=False, by_name=True)
+        except ValidationError:
+            raise
+        except Exception as error:  # the class's own code, which pydantic expects to raise only ValueError
+            fault: Any = {"type": "value_error", "input": None, "ctx": {"error": f"{type(error).__name__}: {error}"}}
+            raise ValidationError.from_exception_data(self.cls.__name__, [fault]) from error
+
+    def _faulty(self, fields: Mapping[str, Any]) -> set[str]:
+        try:
+            self._object(fields)
+        except ValidationError as error:
+            return set(self._faults(error, ""))
+        return set()
+
+    def _faults(self, error: ValidationError, whole: str) -> dict[str, str]:
+        """The first fault of each field. One of the object as a whole goes under the name `whole`."""
+        faults: dict[str, str] = {}
+        for detail in error.errors(include_url=False, include_input=False, include_context=False):
+            name, *steps = detail["loc"] or (whole,)
+            message = detail["msg"].removeprefix("Value error, ").removeprefix("Assertion failed, ")
+            if detail["type"] == "missing" and not steps:
+                message = f"A value is needed: {self._shapes[str(name)].describe()}"
+            fault = BadValue(message[:500].rstrip(".") + ".")
+            for step in reversed(steps):
+                fault.within(step)
+            faults.setdefault(str(name), str(fault))
+        return faults
+
+    def _dump(self, data: Any, names: Iterable[str] | None = None) -> dict[str, Any]:
+        fields, faults = {}, {}
+        for name in self._shapes if names is None else names:
+            try:
+                fields[name] = self._stored(data, name, getattr(data, name, dataclasses.MISSING))
+            except BadValue as fault:
+                faults[name] = str(fault)
+        if faults:
+            raise BadValues(faults)
+        return fields
+
+    def _stored(self, data: Any, name: str, value: Any) -> Any:
+        shape = self._shapes[name]
+        try:
+            return shape.check(value)
+        except BadValue as fault:
+            if value is dataclasses.MISSING:
+                raise BadValue("The attribute is missing. Set it to None rather than deleting it.") from None
+            # The class may know how to store it, as with a Path. That is trusted only if the value comes back intact.
+            try:
+                dumped = self._serializer.to_python(data, mode="json", by_alias=False, round_trip=True, warnings=False)
+                back = getattr(self._object(dumped), name)
+                if type(back) is not type(value) or back != value:
+                    raise fault
+                return shape.check(in_order(dumped[name]) if isinstance(value, set | frozenset) else dumped[name])
+            except (ValueError, TypeError, KeyError):
+                raise fault from None
+
+    def _undeclared(self, data: Any) -> list[str]:
+        """The names of values that would be lost: a subclass's own fields, and a model's extras."""
+        own = [] if type(data) is self.cls else [name for name in _field_names(type(data)) if name not in self.names]
+        return [*own, *(getattr(data, "__pydantic_extra__", None) or ())]
+
+    def _no_such_field(self, name: str) -> str:
+        return f"{self.cls.__name__} has no such field, so the value would be lost. {suggest(name, self._shapes)}"
+
+
+@lru_cache(maxsize=256)
+def _unpickled(cls: type) -> DataClass:
+    """A process pool unpickles the class with every job, and reading one takes milliseconds."""
+    return DataClass(cls)
+
+
+def _field_names(cls: Any) -> list[str]:
+    if dataclasses.is_dataclass(cls):
+        return [field.name for field in dataclasses.fields(cls)]
+    return list(cls.model_fields)
+
+
+def _is_stored_as(value: Any, stored: Any) -> bool:
+    try:
+        return same(plain(value), stored)
+    except BadValue:  # an old value that is being repaired, such as a naive datetime
+        return False
+
+
+def _holds_class(shape: Shape) -> bool:
+    return bool(shape.fields) or (shape.item is not None and _holds_class(shape.item))
+
+
+def _is_stray(cls: type, name: str, fields: Iterable[str]) -> bool:
+    """Private attributes and cached properties are the object's own business."""
+    return name not in fields and not name.startswith("_") and not hasattr(cls, name)
+
+
+def _refuse_strays(value: Any) -> None:
+    """Raises for a misspelt attribute set on a nested dataclass, which would otherwise be dropped."""
+    parts: Iterable[Any] = ()
+    if isinstance(value, list | tuple | dict):
+        parts = value.values() if isinstance(value, dict) else value
+    elif dataclasses.is_dataclass(value):
+        cls, names = type(value), _field_names(value)
+        # __post_init__ may set attributes of its own, and these cannot be told from mistakes.
+        for name in () if hasattr(cls, "__post_init__") else getattr(value, "__dict__", ()):
+            if _is_stray(cls, name, names):
+                raise BadValue(f"{cls.__name__} has no field {show(name)}. {suggest(name, names)}")
+        parts = [getattr(value, name) for name in names]
+    for part in parts:
+        _refuse_strays(part)
