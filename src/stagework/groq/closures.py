@@ -110,6 +110,15 @@ def against_constant(op: str, left: Run, right: Any) -> Run:
 def junction(terms: Sequence[Run], decisive: bool) -> Run:
     """`||`, in which true is decisive, or `&&`, in which false is. Later terms are not read once one has decided."""
     neutral = not decisive
+    if len(terms) == 2:
+        first, second = terms
+
+        def decide_pair(variables: Any, row: Any) -> bool | None:
+            if (left := first(variables, row)) is decisive or (right := second(variables, row)) is decisive:
+                return decisive
+            return neutral if left is right is neutral else None
+
+        return decide_pair
 
     def decide(variables: Any, row: Any) -> bool | None:
         result: bool | None = neutral

@@ -135,7 +135,7 @@ class _Compiler:
             test = self.once(closures.apply(prepare, [right]))
             run = closures.apply(lambda value, test: test(value), [value, test])
         else:
-            run = closures.apply(BINARY[op], [value, right])
+            run = self.binary(op, value, right)
         self.rows |= outer
         return run
 

@@ -102,7 +102,7 @@ def _of_numbers(summarise: Callable[[list[float]], Any]) -> Function:
     return Function(1, 1, apply)
 
 
-def _of_text(change: Callable[[str], str]) -> Function:
+def _of_text(change: Callable[[str], Any]) -> Function:
     return Function(1, 1, lambda value: change(value) if type(value) is str else None)
 
 

@@ -4,10 +4,11 @@ import math
 import operator
 from collections.abc import Callable
 from datetime import datetime, timedelta
+from itertools import repeat
 from typing import Any
 
 from stagework.groq.matching import in_path, word_matcher
-from stagework.groq.values import NUMBERS, ORDERED, Path, finite, identities, identity
+from stagework.groq.values import LARGEST, NUMBERS, ORDERED, Path, identities, identity
 
 Binary = Callable[[Any, Any], Any]
 
@@ -16,8 +17,8 @@ ORDERINGS: dict[str, Binary] = {"<": operator.lt, "<=": operator.le, ">": operat
 
 def equal(left: Any, right: Any) -> bool:
     """`==`. An array or an object equals nothing, not even itself."""
-    if left is None:
-        return right is None
+    if left is None or type(left) is str:
+        return type(left) is type(right) and left == right
     return ORDERED.get(type(left), 0) == ORDERED.get(type(right)) and left == right
 
 
@@ -27,11 +28,12 @@ def _ordering(holds: Binary) -> Binary:
 
 def _contains(value: Any, collection: Any) -> bool | None:
     if isinstance(collection, list):
-        if type(value) is str:  # Python's own search is right for text, unless it has found a path
-            return value in collection and (value, str) in zip(collection, map(type, collection), strict=True)
-        return any(equal(value, member) for member in collection)
+        if value is None or type(value) is str:  # for the other types, Python's own search finds true among ones
+            return value in collection
+        return any(map(equal, repeat(value), collection))
     if type(collection) is Path:
-        return isinstance(value, str) and in_path(value, collection)
+        name = value.text if type(value) is Path else value
+        return type(name) is str and in_path(name, collection.text)
     return None
 
 
@@ -52,20 +54,20 @@ def within(value: Any, low: Any, high: Any, inclusive: bool) -> bool | None:
 
 def _shift(moment: datetime, seconds: float) -> datetime | None:
     try:
-        return moment + timedelta(seconds=seconds)
+        return moment + timedelta(0, seconds)
     except OverflowError:
         return None
 
 
 def _add_others(left: Any, right: Any) -> Any:
+    if type(left) is datetime and type(right) in NUMBERS:
+        return _shift(left, right)
     if type(left) is str and type(right) is str:
         return left + right
     if isinstance(left, list) and isinstance(right, list):
         return left + right
     if isinstance(left, dict) and isinstance(right, dict):
         return left | right
-    if type(left) is datetime and type(right) in NUMBERS:
-        return _shift(left, right)
     if type(left) in NUMBERS and type(right) is datetime:
         return _shift(right, left)
     return None
@@ -98,9 +100,10 @@ def _arithmetic(of_numbers: Binary, of_others: Binary | None = None) -> Binary:
     def calculate(left: Any, right: Any) -> Any:
         if type(left) in NUMBERS and type(right) in NUMBERS:
             try:
-                return finite(of_numbers(left, right))
+                result = of_numbers(left, right)
             except (ArithmeticError, ValueError):
                 return None
+            return result if abs(result) <= LARGEST else None
         return of_others(left, right) if of_others else None
 
     return calculate

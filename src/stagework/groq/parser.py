@@ -32,6 +32,7 @@ _HINTS = {
     "not": "Write !(…) for 'not'.",
     "is": "Write == or != to compare, with null too.",
     "=>": "A pair belongs in select() or in an object.",
+    "order": "Write array | order(key) to sort.",
     "asc": "It belongs in order().",
     "desc": "It belongs in order().",
 }
@@ -41,9 +42,13 @@ _VARIES = object()
 _T = TypeVar("_T")
 
 
-def parse(text: str, params: Mapping[str, Any] | None = None) -> n.Node:
-    """The tree of a query. `params`, if known already, count as constants: `rows[$i]` then picks an element."""
-    parser = _Parser(text, params or {})
+def parse(text: str, functions: Mapping[str, int] | None = None, *, params: Mapping[str, Any] | None = None) -> n.Node:
+    """The tree of a query.
+
+    `functions` adds names, each with its number of arguments; the caller replaces their calls before compiling.
+    `params`, if known already, count as constants: `rows[$i]` then picks an element.
+    """
+    parser = _Parser(text, functions or {}, params or {})
     tree = parser.expression()
     parser.expect("end")
     if 2 * len(parser.tokens) > MAX_HEIGHT:
@@ -75,8 +80,9 @@ def _implied_key(node: n.Node) -> str | None:
 
 
 class _Parser:
-    def __init__(self, text: str, params: Mapping[str, Any]) -> None:
+    def __init__(self, text: str, functions: Mapping[str, int], params: Mapping[str, Any]) -> None:
         self.text = text
+        self.functions = functions
         self.params = params
         self.tokens = tokenize(text)
         self.at = 0
@@ -330,11 +336,16 @@ class _Parser:
             self.fail(f"{name[:60]}() is not supported: there are no functions for {topic}.", first.start)
         return name
 
-    def call(self, name: str, start: int) -> n.Call:
+    def arity(self, name: str, start: int) -> tuple[int, float]:
+        if name in self.functions:
+            return self.functions[name], self.functions[name]
         if name not in FUNCTIONS:
-            remedy = "Write array | order(key)." if name == "order" else _HINTS.get(name) or suggest(name, FUNCTIONS)
+            remedy = _HINTS.get(name) or suggest(name, [*FUNCTIONS, *self.functions])
             self.fail(f"There is no function {name[:60]}(). {remedy}", start)
-        fewest, most = FUNCTIONS[name][:2]
+        return FUNCTIONS[name][:2]
+
+    def call(self, name: str, start: int) -> n.Call:
+        fewest, most = self.arity(name, start)
         args: list[n.Node] = []
         self.open("(")
         while self.token.kind != ")":

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
+from operator import itemgetter
 from typing import Any
 
 from stagework.errors import InvalidInput, suggest
@@ -30,7 +31,7 @@ def evaluate(
     if isinstance(documents, Mapping | str):
         raise InvalidInput(f"documents is a {type(documents).__name__}. Pass a list of documents.")
     values = {name: from_python(value, f"${name}") for name, value in (params or {}).items()}
-    tree = parse(query, values)
+    tree = parse(query, params=values)
     reads_dataset = False
     for node in nodes.walk(tree):
         match node:
@@ -42,7 +43,7 @@ def evaluate(
             case nodes.Everything() | nodes.Dereference():
                 reads_dataset = True
     values |= {
-        "*": [from_python(document, "A document") for document in documents or ()] if reads_dataset else [],
+        "*": _dataset(documents or ()) if reads_dataset else [],
         "@": None,
         "before()": from_python(before, "before"),
         "after()": from_python(after, "after"),
@@ -50,3 +51,11 @@ def evaluate(
         "now()": datetime.now(UTC),
     }
     return to_json(compile(tree)(values))
+
+
+def _dataset(documents: Iterable[Any]) -> list[Any]:
+    """In order of `_id`, as the official test suite expects, unless some document has none."""
+    dataset = [from_python(document, "A document") for document in documents]
+    if all(isinstance(document, dict) and type(document.get("_id")) is str for document in dataset):
+        dataset.sort(key=itemgetter("_id"))
+    return dataset

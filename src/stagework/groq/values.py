@@ -14,6 +14,8 @@ from enum import Enum
 from typing import Any
 from uuid import UUID
 
+from msgspec import Struct
+
 from stagework.errors import InvalidInput
 
 MAX_DEPTH = 64
@@ -21,17 +23,19 @@ NUMBERS = frozenset({int, float})
 ORDERED = {datetime: 1, int: 2, float: 2, str: 3, bool: 4}
 """The types that can be compared, by their place in a sort. Two values compare only if that place is the same."""
 
-_LARGEST = sys.float_info.max
-_TIMESTAMP = re.compile(r"\d\d\d\d-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(?:\.\d+)?(?:[Zz]|[+-]\d\d:[0-5]\d)", re.ASCII)
+LARGEST = sys.float_info.max
+_TIMESTAMP = re.compile(r"\d\d\d\d-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(?:\.\d+|)(?:[Zz]|[+-]\d\d:[0-5]\d)", re.ASCII)
 
 
-class Path(str):
+class Path(Struct, frozen=True):
     """What `path()` gives: a dotted name, in which `*` and `**` are wildcards."""
+
+    text: str
 
 
 def finite(number: float) -> float | None:
     """The number, or null if a double cannot hold it."""
-    return number if -_LARGEST <= number <= _LARGEST else None
+    return number if -LARGEST <= number <= LARGEST else None
 
 
 def whole(value: Any) -> int | None:
@@ -60,15 +64,18 @@ def to_datetime(value: Any) -> datetime | None:
     if not _TIMESTAMP.fullmatch(value):
         return None
     try:
-        return datetime.fromisoformat(value.upper()).astimezone(UTC)
+        moment = datetime.fromisoformat(value.upper())
+        return moment if moment.tzinfo is UTC else moment.astimezone(UTC)
     except (ValueError, OverflowError):
         return None
 
 
 def to_text(value: Any) -> str | None:
     """A scalar as `string()` writes it, else null."""
-    if isinstance(value, str):
-        return str(value)
+    if type(value) is str:
+        return value
+    if type(value) is Path:
+        return value.text
     if type(value) is bool:
         return "true" if value else "false"
     if type(value) is int:
