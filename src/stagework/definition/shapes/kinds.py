@@ -94,6 +94,13 @@ def _read_as(kind: type, read: Callable[[str], Any]) -> Callable[[Any], Any]:
     return lambda value: plain(value if isinstance(value, kind) else read(_string(value)))
 
 
+def _duration(value: Any) -> Any:
+    """A number is seconds, which is how conditions calculate with durations."""
+    if isinstance(value, bool) or not isinstance(value, timedelta | str | int | float):
+        raise Mismatch
+    return plain(_TIMEDELTA.validate_python(value))
+
+
 def _identifier(value: Any) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int | UUID) or value == "":
         raise Mismatch
@@ -234,7 +241,7 @@ KINDS: Mapping[str, Kind] = {
         "duration",
         "a duration such as PT90M",
         _text_schema("duration"),
-        _read_as(timedelta, _TIMEDELTA.validate_python),
+        _duration,
         _CHOSEN,
         _TIMEDELTA.validate_python,
     ),

@@ -1,0 +1,86 @@
+"""`compile_condition`, and the `Condition` that it gives."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from stagework import groq
+from stagework.definition.conditions import reads
+from stagework.definition.conditions.clock import instants_in, wake_tree
+from stagework.definition.conditions.names import check_names
+from stagework.definition.conditions.operations import EXTRA_FUNCTIONS
+from stagework.definition.conditions.site import Site
+from stagework.definition.conditions.source import Source, problem
+from stagework.definition.conditions.typed import truthy
+from stagework.definition.conditions.typer import add_types, tested
+from stagework.definition.conditions.wording import Reasons, label
+from stagework.errors import Problem
+from stagework.groq import nodes as n
+
+
+class Condition:
+    """A compiled condition or computed value. It holds no state of an evaluation, so threads may share it."""
+
+    def __init__(self, text: str, source: Source) -> None:
+        tree = tested(source)
+        nodes = list(n.walk(tree))
+        site = source.site
+        self.text = text
+        self.evaluate: Callable[[Any], Any] = groq.compile(tree)
+        self.variables = reads.variables_read(nodes)
+        self.fields = reads.fields_read(nodes, site.fields)
+        loaded = sorted(self.fields & site.fields.keys()) if site.load_documents else []
+        self.documents = tuple(name for name in loaded if site.fields[name].is_reference)
+        self.dataset_types = reads.dataset_types(nodes)
+        self.constant = truthy(tree.value) if isinstance(tree, n.Literal) and tree.value is not None else None
+        self._source = source
+        self._instants = groq.compile(wake_tree(source)) if "now" in self.variables else None
+
+    @cached_property
+    def label(self) -> str:
+        """Short, and for people: `score >= 5`."""
+        return label(self._source, self._source.tree)
+
+    def wake_times(self, variables: Any) -> list[int]:
+        """Every instant, past ones too, at which the value may change through `$now` alone. In order."""
+        return sorted(set(instants_in(self._instants(variables)))) if self._instants else []
+
+    def reasons(self, variables: Any) -> list[str]:
+        """The parts that decide the present value, each with what it read: `score >= 5: score is 3`."""
+        return list(dict.fromkeys(self._reasons.of(self._source.tree, variables)))
+
+    @cached_property
+    def _reasons(self) -> Reasons:
+        return Reasons(self._source)
+
+    def __repr__(self) -> str:
+        return f"<Condition {self.label}>"
+
+
+def compile_condition(text: str, site: Site, path: str, problems: list[Problem]) -> Condition:
+    """Faults are added to `problems`, never raised. Text that cannot be parsed gives a condition that is null."""
+    found: list[Problem] = []
+    try:
+        condition = Condition(text, _analysed(text, site, path, found))
+    except RecursionError:  # the parser bounds each text, but not a deep predicate inside a deep condition
+        found.append(Problem(path, "The condition is nested too deeply.", "Split it up."))
+        condition = Condition(text, _analysed("null", site, path, found))
+    problems += dict.fromkeys(found)
+    return condition
+
+
+def _analysed(text: str, site: Site, path: str, problems: list[Problem], within: str = "") -> Source:
+    try:
+        tree = groq.parse(text, functions=EXTRA_FUNCTIONS)
+    except groq.GroqSyntaxError as error:
+        problems.append(problem(path, within, text, error.position, error.reason))
+        tree = n.Literal(None, end=len(text))
+    source = Source(text, tree, site, path, problems, within)
+    check_names(source)
+    for node in () if within else n.walk(tree):
+        if isinstance(node, n.Variable) and node.name in site.predicates and node.name not in source.predicates:
+            body = site.predicates[node.name]
+            source.predicates[node.name] = _analysed(body, replace(site, value=False), path, problems, node.name)
+    add_types(source)
+    return source

@@ -1,0 +1,88 @@
+"""What a tree reads, so that the engine loads nothing else."""
+
+from collections.abc import Iterable
+
+from stagework.definition.conditions.site import CHILD_GROUP
+from stagework.groq import nodes as n
+
+
+def variables_read(nodes: list[n.Node]) -> frozenset[str]:
+    """`nodes` here and below are all those of a tree."""
+    return frozenset(node.name for node in nodes if isinstance(node, n.Variable))
+
+
+def fields_read(nodes: list[n.Node], visible: Iterable[str]) -> frozenset[str]:
+    named, uses = [], 0
+    for node in nodes:
+        match node:
+            case n.Traversal(n.Variable("fields"), (n.Attribute(name), *_)):
+                named.append(name)
+            case n.Variable("fields"):
+                uses += 1
+    return frozenset(named if uses == len(named) else visible)
+
+
+def dataset_types(nodes: list[n.Node]) -> frozenset[str] | None:
+    """The `_type`s of the records that `*` needs to hold, or None if it needs them all."""
+    narrowed: list[frozenset[str]] = []
+    uses = 0
+    for node in nodes:
+        match node:
+            case n.Dereference():
+                return None
+            case n.Everything():
+                uses += 1
+            case n.Traversal(n.Everything(), (n.Filter(condition), *_)) if (types := _types(condition)) is not None:
+                narrowed.append(types)
+    return frozenset[str]().union(*narrowed) if uses == len(narrowed) else None
+
+
+def _types(condition: n.Node) -> frozenset[str] | None:
+    match condition:
+        case n.Compare("==", n.Name("_type"), n.Literal(str(name))):
+            return frozenset({name})
+        case n.Compare("==", n.Literal(str(name)), n.Name("_type")):
+            return frozenset({name})
+        case n.Compare("in", n.Name("_type"), n.Array(items)):
+            names = [item.value for item in items if isinstance(item, n.Literal) and isinstance(item.value, str)]
+            return frozenset(names) if len(names) == len(items) else None
+        case n.And(terms):
+            return next((types for types in map(_types, terms) if types is not None), None)
+        case n.Or(terms):
+            found = [types for types in map(_types, terms) if types is not None]
+            return frozenset[str]().union(*found) if len(found) == len(terms) else None
+    return None
+
+
+def by_child_groups(tree: n.Call) -> n.Call | None:
+    """A count of `$subworkflows` as a sum over `$childGroups`, if its filters cannot tell a group's children apart.
+
+    Each child that finishes has its parent evaluated, so reading every child each time would make a fan-out quadratic.
+    """
+    steps: tuple[n.Node, ...]
+    match tree:
+        case n.Call("count" | "length", (n.Variable("subworkflows"),)):
+            steps = ()
+        case n.Call("count" | "length", (n.Traversal(n.Variable("subworkflows"), steps),)):
+            if not all(isinstance(step, n.Each | n.Filter) and _reads_only_group(step) for step in steps):
+                return None
+        case _:
+            return None
+    return n.Call("math::sum", (n.Traversal(n.Variable("childGroups"), (*steps, n.Each(), n.Attribute("count"))),))
+
+
+def _reads_only_group(step: n.Node) -> bool:
+    pending = [(child, 0) for child in n.children(step)]
+    while pending:
+        node, depth = pending.pop()
+        is_row = isinstance(node, n.This) if depth == 0 else isinstance(node, n.Parent) and node.levels == depth
+        if is_row or (depth == 0 and isinstance(node, n.Call) and node.name == "references"):
+            return False
+        if depth == 0 and isinstance(node, n.Name) and node.name not in CHILD_GROUP:
+            return False
+        below = n.children(node)
+        match node:
+            case n.Traversal(n.This() | n.Parent(), (n.Attribute(name), *later)) if name in CHILD_GROUP:
+                below = later
+        pending += [(child, depth + isinstance(node, n.SCOPES)) for child in below]
+    return True
