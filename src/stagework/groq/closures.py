@@ -113,14 +113,14 @@ def junction(terms: Sequence[Run], decisive: bool) -> Run:
     if len(terms) == 2:
         first, second = terms
 
-        def decide_pair(variables: Any, row: Any) -> bool | None:
+        def decide_pair(variables: Any, row: Any) -> Any:
             if (left := first(variables, row)) is decisive or (right := second(variables, row)) is decisive:
                 return decisive
             return neutral if left is right is neutral else None
 
         return decide_pair
 
-    def decide(variables: Any, row: Any) -> bool | None:
+    def decide(variables: Any, row: Any) -> Any:
         result: bool | None = neutral
         for term in terms:
             value = term(variables, row)

@@ -1,15 +1,16 @@
 """Tokens to a validated tree, by precedence climbing."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, NoReturn, TypeVar
+from collections.abc import Mapping
+from typing import Any
 
 from stagework.errors import suggest
 from stagework.groq import nodes as n
+from stagework.groq.cursor import HINTS, Cursor
 from stagework.groq.errors import GroqSyntaxError
 from stagework.groq.functions import FUNCTIONS, UNSUPPORTED, WITH_SELECTOR
-from stagework.groq.lexer import Token, number_value, string_value, tokenize
+from stagework.groq.lexer import Token, number_value, string_value
 from stagework.groq.operators import BINARY, UNARY
-from stagework.groq.values import MAX_DEPTH, NUMBERS, whole
+from stagework.groq.values import NUMBERS, whole
 
 MAX_HEIGHT = 200
 """Of the tree, so that whatever recurses over it stays well inside Python's stack."""
@@ -26,20 +27,8 @@ _INFIX = {
 }
 _PREFIX = {"-": _NEGATE, "+": _NOT, "!": _NOT}
 _CONSTANTS = {"null": None, "true": True, "false": False}
-_HINTS = {
-    "and": "Write && for 'and'.",
-    "or": "Write || for 'or'.",
-    "not": "Write !(…) for 'not'.",
-    "is": "Write == or != to compare, with null too.",
-    "=>": "A pair belongs in select() or in an object.",
-    "order": "Write array | order(key) to sort.",
-    "asc": "It belongs in order().",
-    "desc": "It belongs in order().",
-}
 _TOO_HIGH = f"More than {MAX_HEIGHT} operations are applied one to another. Split the expression."
 _VARIES = object()
-
-_T = TypeVar("_T")
 
 
 def parse(text: str, functions: Mapping[str, int] | None = None, *, params: Mapping[str, Any] | None = None) -> n.Node:
@@ -79,68 +68,12 @@ def _implied_key(node: n.Node) -> str | None:
     return node.name if isinstance(node, n.Name) else None
 
 
-class _Parser:
+class _Parser(Cursor):
     def __init__(self, text: str, functions: Mapping[str, int], params: Mapping[str, Any]) -> None:
-        self.text = text
+        super().__init__(text)
         self.functions = functions
         self.params = params
-        self.tokens = tokenize(text)
-        self.at = 0
-        self.token = self.tokens[0]
-        self.end = 0  # of the last token taken
-        self.depth = 0  # brackets and prefixes now open
         self.height = 0  # expressions now open
-
-    # Tokens
-
-    def take(self) -> Token:
-        token = self.token
-        self.end = token.end
-        if token.kind != "end":
-            self.at += 1
-            self.token = self.tokens[self.at]
-        return token
-
-    def accept(self, kind: str) -> Token | None:
-        return self.take() if self.token.kind == kind else None
-
-    def expect(self, kind: str) -> Token:
-        if self.token.kind != kind:
-            self.unexpected({"end": "an operator or the end", "name": "a name"}.get(kind, repr(kind)))
-        return self.take()
-
-    def comes(self, *kinds: str) -> bool:
-        return kinds == tuple(token.kind for token in self.tokens[self.at : self.at + len(kinds)])
-
-    def unexpected(self, wanted: str) -> NoReturn:
-        found = "the end" if self.token.kind == "end" else repr(self.token.text[:30])
-        hint = _HINTS.get(self.token.text) or _HINTS.get(self.tokens[self.at - 1].text, "")
-        self.fail(f"Expected {wanted}, but found {found}. {hint}".rstrip(), self.token.start)
-
-    def fail(self, reason: str, position: int) -> NoReturn:
-        raise GroqSyntaxError(reason, self.text, position)
-
-    def open(self, kind: str) -> int:
-        """Takes a token that starts a level of nesting."""
-        start = self.expect(kind).start
-        self.depth += 1
-        if self.depth > MAX_DEPTH:
-            self.fail(f"The text is nested more than {MAX_DEPTH} levels deep. Flatten it.", start)
-        return start
-
-    def close(self, kind: str) -> None:
-        self.expect(kind)
-        self.depth -= 1
-
-    def listed(self, brackets: str, item: Callable[[], _T]) -> tuple[_T, ...]:
-        self.open(brackets[0])
-        items = []
-        while self.token.kind != brackets[1]:
-            items.append(item())
-            if not self.accept(","):
-                break
-        self.close(brackets[1])
-        return tuple(items)
 
     # Operators
 
@@ -180,9 +113,10 @@ class _Parser:
 
     def prefixed(self) -> n.Node:
         op = self.token.kind
-        start = self.open(op)
+        is_level = not self.comes(op, "(")  # `!(…)` is one level, not two
+        start = self.open(op) if is_level else self.take().start
         operand = self.expression(_PREFIX[op])
-        self.depth -= 1
+        self.depth -= is_level
         if op != "!" and isinstance(operand, n.Literal) and operand.source[:1].isdigit():
             return n.Literal(UNARY[op](operand.value), op + operand.source, start=start, end=self.end)
         return n.Unary(op, operand, start=start, end=self.end)
@@ -340,7 +274,7 @@ class _Parser:
         if name in self.functions:
             return self.functions[name], self.functions[name]
         if name not in FUNCTIONS:
-            remedy = _HINTS.get(name) or suggest(name, [*FUNCTIONS, *self.functions])
+            remedy = HINTS.get(name) or suggest(name, [*FUNCTIONS, *self.functions])
             self.fail(f"There is no function {name[:60]}(). {remedy}", start)
         return FUNCTIONS[name][:2]
 
@@ -360,10 +294,9 @@ class _Parser:
                 break
         self.close(")")
         if not fewest <= len(args) <= most:
-            wanted = (
-                f"{fewest}" if fewest == most else f"at least {fewest}" if len(args) < fewest else f"at most {most}"
-            )
-            self.fail(f"{name}() takes {wanted} argument{'' if wanted[-1] == '1' else 's'}, not {len(args)}.", start)
+            wanted = fewest if len(args) < fewest else most
+            bound = "" if fewest == most else "at least " if len(args) < fewest else "at most "
+            self.fail(f"{name}() takes {bound}{wanted} argument{'' if wanted == 1 else 's'}, not {len(args)}.", start)
         return n.Call(name, tuple(args), start=start, end=self.end)
 
     def pipe(self) -> tuple[n.SortKey, ...]:

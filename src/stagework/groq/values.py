@@ -114,9 +114,12 @@ def from_python(value: Any, what: str, depth: int = 0) -> Any:
             raise InvalidInput(f"{what} is nested more than {MAX_DEPTH} levels deep. Flatten it.")
         if isinstance(value, list | tuple):
             return [from_python(member, what, depth + 1) for member in value]
-        if not all(isinstance(key, str) for key in value):
-            raise InvalidInput(f"{what} has a key that is not text. Use text keys, as JSON does.")
-        return {key: from_python(member, what, depth + 1) for key, member in value.items()}
+        copy = {}
+        for key, member in value.items():
+            if not isinstance(key, str):
+                raise InvalidInput(f"{what} has a key that is not text. Use text keys, as JSON does.")
+            copy[key] = member if type(member) is str else from_python(member, what, depth + 1)
+        return copy
     if isinstance(value, Enum):
         return from_python(value.value, what, depth)
     if isinstance(value, int):
