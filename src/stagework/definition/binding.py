@@ -1,0 +1,149 @@
+"""The user's code that a document names: its handlers and its data class. None of this reaches the stored form."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import reduce
+from importlib import import_module, invalidate_caches
+from pathlib import Path
+from typing import Any
+
+from stagework.definition.data import DataClass
+from stagework.definition.documents.fields import FIELD
+from stagework.definition.documents.leaves import check_handler
+from stagework.definition.documents.specs import ABSENT, Json, Misfit
+from stagework.definition.documents.walk import effects_of, runners_of
+from stagework.definition.report import Report
+from stagework.definition.shapes import Shape
+from stagework.definition.values import BadValue
+from stagework.errors import suggest
+
+Handlers = dict[str, Callable[..., Any]]
+
+_STORED_AS_TEXT = ("date", "datetime", "time", "duration", "uuid", "decimal")
+
+
+@contextmanager
+def importable(folder: Path) -> Iterator[None]:
+    """Lets a file name the modules beside it."""
+    sys.path.insert(0, entry := str(folder))
+    try:
+        yield
+    finally:
+        sys.path.remove(entry)
+
+
+def bind_handlers(workflow: Json, given: Mapping[str, Callable[..., Any]], report: Report) -> Handlers:
+    """Finds the function for each place, and leaves a name for it in the document."""
+    bound: Handlers = {}
+    formerly: Handlers = {}
+    former_names = {stage["name"]: stage.get("was", ()) for stage in workflow["stages"]}
+    effects = list(effects_of(workflow))
+    runners = list(runners_of(workflow))
+    for index, (names, path, node) in enumerate(runners + effects):
+        place, is_effect = ".".join(names), index >= len(runners)
+        try:
+            handler = _handler(node.get("run"), given, place, *[node["name"]] * is_effect)
+        except Misfit as misfit:
+            report.add(f"{path}.run", *misfit.args)
+            continue
+        if handler is None:
+            continue
+        bound[place] = handler
+        for former in former_names[names[1]] if path.startswith("stages") and not is_effect else ():
+            formerly[".".join((names[0], former, *names[2:]))] = handler
+    _name_functions([(".".join(names), node) for names, _, node in runners + effects if callable(node.get("run"))])
+    return formerly | bound
+
+
+def bind_data(workflow: Json, report: Report) -> DataClass | None:
+    """Reads the data class, and puts its fields before the document's own, which may refine them."""
+    if "data" not in workflow:
+        return None
+    named = workflow.pop("data")
+    try:
+        data_class = DataClass(_imported(named) if isinstance(named, str) else named)
+    except Misfit as misfit:
+        report.add("data", *misfit.args)
+        return None
+    except BadValue as fault:
+        report.add(f"data.{fault.path}".rstrip("."), "The class cannot be used as data.", fault.message)
+        return None
+    if reference := _reference(data_class.cls):
+        workflow["data"] = reference
+    nodes = (FIELD.read(node, f"data.{node['name']}", report) for node in data_class.field_documents())
+    unrefined = {node["name"]: node for node in nodes if node is not ABSENT}
+    fields, others = dict(unrefined), []
+    for node in workflow.get("fields", ()):
+        if node["name"] in unrefined:
+            fields[node["name"]] = _refined(unrefined.pop(node["name"]), node, report)
+        else:
+            others.append(node)
+    workflow["fields"] = [*fields.values(), *others]
+    return data_class
+
+
+def _refined(own: Json, refinement: Json, report: Report) -> Json:
+    path = f"fields[{own['name']}]"
+    if refinement.get("initialValue") == {"type": "input"}:
+        refinement = {"input": True} | {key: part for key, part in refinement.items() if key != "initialValue"}
+    if refinement.get("initialValue", own.get("initialValue")) != own.get("initialValue"):
+        report.add(f"{path}.initialValue", "The data class gives this field's default.", "Set the default there.")
+    if refinement.get("type", own["type"]) == own["type"]:
+        return own | refinement
+    plainer = {key: part for key, part in own.items() if key not in ("fields", "of", "item")} | refinement
+    old, new = (Shape.from_document(node, path, []) for node in (own, plainer))
+    is_spelt_so = old.family == "string" and new.family in _STORED_AS_TEXT
+    if old.family != new.family and "any" not in (old.family, new.family) and not is_spelt_so:
+        message = f"The data class holds {old.rules.noun} here, but this type is {new.rules.noun}."
+        report.add(f"{path}.type", message, "Change the annotation: a reference is a dict, assignees are a list.")
+    return plainer
+
+
+def _handler(run: Any, given: Mapping[str, Callable[..., Any]], *keys: str) -> Callable[..., Any] | None:
+    if callable(run):
+        return run  # type: ignore[no-any-return]
+    for key in (run, *keys):
+        if isinstance(key, str) and key in given:
+            check_handler(given[key])
+            return given[key]
+    if isinstance(run, str) and ":" in run:
+        check_handler(imported := _imported(run))
+        return imported  # type: ignore[no-any-return]
+    return None
+
+
+def _imported(reference: str) -> Any:
+    module_name, _, attribute = reference.partition(":")
+    if not all(part.isidentifier() for part in (*module_name.split("."), *attribute.split("."))):
+        raise Misfit(f"{reference[:200]!r} does not name code.", "Write 'module:name', as in 'shop.billing:charge'.")
+    if module_name not in sys.modules:
+        invalidate_caches()  # the module may be newer than this process
+    try:
+        found: Any = import_module(module_name)
+    except Exception as error:
+        message = f"Importing {module_name!r} failed with {type(error).__name__}: {error}."
+        raise Misfit(message, "Fix that, or put the module beside the file or on the import path.") from error
+    for step in attribute.split("."):
+        if not hasattr(found, step):
+            public = [name for name in dir(found) if not name.startswith("_")]
+            raise Misfit(f"{module_name!r} has no {attribute!r}.", suggest(step, public))
+        found = getattr(found, step)
+    return found
+
+
+def _reference(code: Any) -> str | None:
+    """The `module:name` that imports this very object, if there is one."""
+    module, name = getattr(code, "__module__", None), getattr(code, "__qualname__", "")
+    found = reduce(lambda owner, step: getattr(owner, step, None), name.split("."), sys.modules.get(module or ""))
+    return f"{module}:{name}" if found is code else None
+
+
+def _name_functions(nodes: list[tuple[str, Json]]) -> None:
+    """A function that cannot be imported goes by its own name, or by its place if that name would mislead."""
+    functions = {id(node["run"]): node["run"] for _, node in nodes}
+    uses = Counter(getattr(function, "__name__", "") for function in functions.values())
+    for place, node in nodes:
+        own = getattr(node["run"], "__name__", "")
+        node["run"] = _reference(node["run"]) or (own if own.isidentifier() and uses[own] == 1 else place)

@@ -1,0 +1,53 @@
+"""Collects a definition's problems, and names the places that they are at."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from stagework.definition.declared import Declared
+from stagework.errors import Problem, suggest
+
+T = TypeVar("T")
+
+_FEW_NAMES = 40
+_COMPARISONS = 20_000
+
+
+class Report:
+    def __init__(self) -> None:
+        self.problems: list[Problem] = []
+        self.children: dict[str, Any] = {}  # the workflows that spawns name as objects, by path
+        self._comparisons = _COMPARISONS
+
+    def add(self, path: str, message: str, remedy: str) -> None:
+        self.problems.append(Problem(path or "workflow", message, remedy))
+
+    def unknown(self, path: str, what: str, name: str, known: Collection[str]) -> None:
+        """Reports a name that nothing declares. Searches of long lists are rationed, or many typos take minutes."""
+        if len(known) > _FEW_NAMES:
+            self._comparisons -= len(known)
+        affordable = len(known) <= _FEW_NAMES or self._comparisons >= 0
+        remedy = suggest(name, known) if known and affordable else "Declare it, or correct the name."
+        self.add(path, f"There is no {what} {name!r}.", remedy)
+
+
+def child(path: str, key: str) -> str:
+    return f"{path}.{key}" if path else key
+
+
+def labelled(path: str, items: Iterable[T]) -> Iterator[tuple[str, T]]:
+    """Each item with its path, which has the item's name if that tells it from those before it, else its index."""
+    taken: set[str] = set()
+    by_name = not path.endswith("transitions")  # their names are optional, and a path must not depend on spelling
+    for index, item in enumerate(items):
+        node = vars(item) if isinstance(item, Declared) else item
+        name = node.get("name") if by_name and isinstance(node, Mapping) else None
+        if isinstance(name, str) and 0 < len(name) <= 200 and name.isprintable() and name not in taken:
+            taken.add(name)
+            yield f"{path}[{name}]", item
+        else:
+            yield f"{path}[{index}]", item
+
+
+def parts(node: Mapping[str, Any], key: str, path: str) -> Iterable[tuple[str, dict[str, Any]]]:
+    """The nodes listed under `key`, each with its path."""
+    return labelled(child(path, key), node[key]) if key in node else ()

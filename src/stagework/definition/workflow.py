@@ -1,0 +1,174 @@
+"""`Workflow`, and the one path that every spelling takes: read, bind, store, lower, check."""
+
+import copy
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from hashlib import sha256
+from os import PathLike
+from pathlib import Path
+from typing import Any, Generic, Literal
+
+from typing_extensions import TypeVar
+
+from stagework.definition.binding import bind_data, bind_handlers, importable
+from stagework.definition.checks import check
+from stagework.definition.data import DataClass
+from stagework.definition.declared import Action, Field, Names, Node, Stage, Start, When
+from stagework.definition.documents.files import Source, Unreadable, check_size
+from stagework.definition.documents.schema import STAGE, WORKFLOW
+from stagework.definition.documents.specs import ABSENT, Json
+from stagework.definition.family import check_spawn, spawns_of
+from stagework.definition.findings import find_suspects
+from stagework.definition.graph import Graph
+from stagework.definition.lowering import lower
+from stagework.definition.report import Report
+from stagework.errors import DefinitionError, Problem
+
+Data = TypeVar("Data", default=dict[str, Any])
+Handlers = Mapping[str, Callable[..., Any]]
+
+
+class Workflow(Generic[Data]):
+    """A checked and compiled definition. Making one raises a `DefinitionError` that lists every fault."""
+
+    name: str
+    version: str  # the hash of what it means: handlers' names, the order of keys and spelling make no difference
+    graph: Graph
+    handlers: dict[str, Callable[..., Any]]  # by place, former places too
+    data_class: DataClass | None
+    children: tuple["Workflow[Any]", ...]  # those that its spawns were given as objects
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        stages: Iterable[Stage | Node],
+        data: type[Data] | None = None,
+        fields: Sequence[Field | Node] | None = None,
+        initial_stage: str | None = None,
+        actions: Sequence[Action | Node] | None = None,
+        predicates: Mapping[str, When] | None = None,
+        role_aliases: Mapping[str, Names] | None = None,
+        start: Start | Node | None = None,
+        on_null: Literal["skip", "hold"] | None = None,
+        title: str | None = None,
+        description: str | None = None,
+        lifecycle: Literal["standalone", "child"] | None = None,
+    ) -> None:
+        document = {
+            "name": name,
+            "title": title,
+            "description": description,
+            "lifecycle": lifecycle,
+            "data": data,
+            "fields": fields,
+            "predicates": predicates,
+            "roleAliases": role_aliases,
+            "start": start,
+            "onNull": on_null,
+            "initialStage": initial_stage,
+            "stages": stages,
+            "actions": actions,
+        }
+        self._define(document, {})
+
+    @classmethod
+    def from_dict(
+        cls, document: Mapping[str, Any], handlers: Handlers | None = None, *, data: type[Any] | None = None
+    ) -> "Workflow[Any]":
+        """Reads a document. It may name code to import, so it must be as trusted as the application's own."""
+        workflow: Workflow[Any] = cls.__new__(cls)
+        workflow._define(document, handlers or {}, data)
+        return workflow
+
+    @classmethod
+    def load(
+        cls, path: str | PathLike[str], handlers: Handlers | None = None, *, data: type[Any] | None = None
+    ) -> "Workflow[Any]":
+        """Reads a JSON or YAML file. It may name code to import, such as a module in its own folder."""
+        source = Source(Path(path))
+        try:
+            with importable(Path(path).resolve().parent):
+                workflow = cls.from_dict(source.document, handlers, data=data)
+        except DefinitionError as error:
+            raise DefinitionError(source.located(error.problems), str(path)) from None
+        if source.problems:
+            raise DefinitionError(source.problems, str(path))
+        workflow._locate = source.located
+        return workflow
+
+    @cached_property
+    def stages(self) -> tuple[Stage, ...]:
+        """The stages as declared, in their normal spelling: conditions are GROQ text, and handlers are names."""
+        return tuple(map(STAGE.declared, self.to_dict()["stages"]))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The workflow as a document of JSON values, which `from_dict` reads back as the same version."""
+        return copy.deepcopy(self._document)
+
+    def findings(self) -> list[Problem]:
+        """What is legal but suspect."""
+        return self._locate(find_suspects(self._document, self.graph, self.handlers))
+
+    def __repr__(self) -> str:
+        return f"<Workflow {self.name} {self.version}>"
+
+    def _define(self, given: Any, handlers: Handlers, data: type[Any] | None = None) -> None:
+        report = Report()
+        document = _read(given, report)
+        if data is not None:
+            document["data"] = data
+        self.data_class = bind_data(document, report)
+        _default_inputs(given.get("fields"), document)
+        self.handlers = bind_handlers(document, handlers, report)
+        self.graph = _compile(document, report)
+        check(document, self.graph, report)
+        for path, spawn in spawns_of(self.graph):
+            if child := report.children.get(f"{path}.definition"):
+                check_spawn(spawn, child.graph, path, report)
+        _raise_if_faulty(report, document)
+        self.name, self.version = self.graph.name, self.graph.version
+        self.children = tuple(dict.fromkeys(report.children.values()))
+        self._document = document
+        self._locate: Callable[[list[Problem]], list[Problem]] = list
+
+
+def compile_stored(document: str) -> Graph:
+    """Compiles `Graph.document` again. Nothing is imported, and the structure is taken as checked when stored."""
+    report = Report()
+    read = _read(json.loads(document), report)
+    graph = _compile(read, report, document)
+    _raise_if_faulty(report, read)
+    return graph
+
+
+def _read(given: Any, report: Report) -> Json:
+    try:
+        check_size(given)
+    except Unreadable as error:
+        raise DefinitionError([error.problem]) from None
+    document: Json = WORKFLOW.read(given, "", report)
+    if document is ABSENT:
+        raise DefinitionError(report.problems)
+    return document
+
+
+def _default_inputs(declared: Any, document: Json) -> None:
+    """The application's code may give a `Field(...)` that does not say otherwise; a document's field must say so."""
+    listed = declared if isinstance(declared, list | tuple) else [declared]
+    silent = {str(field.name) for field in listed if isinstance(field, Field) and field.input is None}
+    for node in document.get("fields", ()):
+        if node["name"] in silent and node.get("initialValue") != {"type": "input"}:
+            node["input"] = node.get("required") or node.get("input", "application")
+
+
+def _compile(document: Json, report: Report, text: str | None = None) -> Graph:
+    """The graph is lowered from the very text that is stored, so that every process gets the same one."""
+    text = text or json.dumps(WORKFLOW.stored(document), sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    return lower(json.loads(text), sha256(text.encode()).hexdigest()[:12], text, report)
+
+
+def _raise_if_faulty(report: Report, document: Json) -> None:
+    if report.problems:
+        raise DefinitionError(list(dict.fromkeys(report.problems)), f"The workflow {document['name']!r}")
