@@ -6,6 +6,7 @@ Shapes decide what type a value has, strictly. Pydantic then builds the object a
 import copy
 import dataclasses
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -82,7 +83,7 @@ class DataClass:
                 fields[name] = self._shapes[name].check(value)
             except BadValue as fault:
                 try:
-                    fields[name] = self._shapes[name].check(to_jsonable_python(value, by_alias=False))
+                    fields[name] = self._shapes[name].check(to_jsonable_python(value, by_alias=False, fallback=str))
                     doubtful[name] = str(fault)
                 except (ValueError, RecursionError):
                     faults[name] = str(fault)
@@ -212,15 +213,20 @@ class DataClass:
         except BadValue as fault:
             if value is dataclasses.MISSING:
                 raise BadValue("The attribute is missing. Set it to None rather than deleting it.") from None
-            # The class may know how to store it, as with a Path. That is trusted only if the value comes back intact.
             try:
-                dumped = self._serializer.to_python(data, mode="json", by_alias=False, round_trip=True, warnings=False)
-                back = getattr(self._object(dumped), name)
-                if type(back) is not type(value) or back != value:
-                    raise fault
-                return shape.check(in_order(dumped[name]) if isinstance(value, set | frozenset) else dumped[name])
+                return shape.check(self._serialized(data, name, value))
             except (ValueError, TypeError, KeyError):
                 raise fault from None
+
+    def _serialized(self, data: Any, name: str, value: Any) -> Any:
+        """The JSON of a value that only the class knows how to store, such as a Path, if it comes back intact."""
+        fields = self._serializer.to_python(data, mode="json", by_alias=False, round_trip=True, warnings=False)
+        for other in self.names - {name}:  # which the class may leave out, or write in a form that it cannot read
+            with suppress(BadValue):
+                fields[other] = self._shapes[other].check(getattr(data, other, None))
+        if getattr(self._object(fields), name) != value:
+            raise ValueError(name)
+        return in_order(fields[name]) if isinstance(value, set | frozenset) else fields[name]
 
     def _undeclared(self, data: Any) -> list[str]:
         """The names of values that would be lost: a subclass's own fields, and a model's extras."""

@@ -59,8 +59,8 @@ class _Description(GenerateJsonSchema):
     def dataclass_args_schema(self, schema: Any) -> Any:
         for field in schema["fields"]:
             if field.get("init_only") or field.get("init") is False:
-                remedy = "Make it an ordinary field, or a property."
-                raise BadValue(f"An InitVar or init=False field cannot be stored and loaded. {remedy}", field["name"])
+                cause = f"{field['name']!r} is an InitVar or has init=False, so it cannot be stored and loaded."
+                raise BadValue(f"{cause} Make it an ordinary field, or a property.")
         return super().dataclass_args_schema(schema)
 
     def default_schema(self, schema: Any) -> Any:

@@ -91,6 +91,17 @@ def same(a: Any, b: Any) -> bool:
     return isinstance(a, bool) == isinstance(b, bool)
 
 
+def entries(value: Any) -> Mapping[Any, Any] | None:
+    """The parts of a mapping, a dataclass or a pydantic model, by name and unconverted. None for anything else."""
+    if isinstance(value, Mapping):
+        return value
+    if dataclasses.is_dataclass(type(value)):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if getattr(type(value), "__pydantic_root_model__", None) is False:
+        return {name: getattr(value, name) for name in type(value).model_fields} | (value.model_extra or {})
+    return None
+
+
 def _text(value: str) -> str:
     if "\0" in value:
         raise BadValue("The text holds a NUL character, which databases cannot store. Remove it.")
@@ -148,16 +159,14 @@ def _converted(value: Any, depth: int) -> Any:
         return plain(int(value))
     if isinstance(value, float):
         return plain(float(value))
-    if isinstance(value, Mapping):
-        return _object(value, depth)
+    if (parts := entries(value)) is not None:
+        return _object(parts, depth)
     if isinstance(value, list | tuple):
         return _list(value, depth)
     if isinstance(value, set | frozenset):
         return in_order(_list(value, depth))
-    if dataclasses.is_dataclass(type(value)):
-        return _object({field.name: getattr(value, field.name) for field in dataclasses.fields(value)}, depth)
-    if hasattr(type(value), "model_fields"):
-        return plain(value.root if value.__pydantic_root_model__ else dict(value), depth)
+    if getattr(type(value), "__pydantic_root_model__", False):
+        return plain(value.root, depth)
     raise BadValue(
         f"A value of type {type(value).__name__} cannot be stored as JSON. Give text, a number, a list or a dict."
     )

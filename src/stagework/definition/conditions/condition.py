@@ -66,7 +66,8 @@ def compile_condition(text: str, site: Site, path: str, problems: list[Problem])
     except RecursionError:  # the parser bounds each text, but not a deep predicate inside a deep condition
         found.append(Problem(path, "The condition is nested too deeply.", "Split it up."))
         condition = Condition(text, _analysed("null", site, path, found))
-    problems += dict.fromkeys(found)
+    # `F` writes an operand of == twice, so one mistake can be met at two places.
+    problems += {fault.message: fault for fault in found}.values()
     return condition
 
 

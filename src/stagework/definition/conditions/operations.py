@@ -208,14 +208,17 @@ def call(source: Source, node: n.Call, tree: n.Call) -> Typed:
     if name == "duration":
         return Typed(_duration(source, node, constant), DURATION)
     if name == "decimal":
-        if isinstance(argument, n.Literal) and t.only_decimal(constant) is None:
-            source.report(node, f"{source.quote(node)} is not a number.", 'Write one as decimal("19.99").')
         exact = converted(source, node.args[0], "decimal")
-        return Typed(exact if isinstance(exact, n.Literal) else n.Native(t.only_decimal, (exact,)), DECIMAL)
+        if t.only_decimal(constant) is not None:
+            return Typed(exact, DECIMAL)
+        if isinstance(argument, n.Literal):
+            source.report(node, f"{source.quote(node)} is not a number.", 'Write one as decimal("19.99").')
+        return Typed(n.Native(t.only_decimal, (exact,)), DECIMAL)
     if name == "dateTime":
+        if moment := t.only_datetime(constant):
+            return Typed(n.Literal(moment), DATETIME)
         if isinstance(constant, str):
             check_instant(source, node, constant)
-            return Typed(n.Literal(t.only_datetime(constant)), DATETIME)
         return Typed(n.Native(t.only_datetime, (argument,)), DATETIME)
     if shape.family == "decimal" and name in ("round", "string"):
         exact_form = Typed(n.Native(t.decimal_round, tree.args), DECIMAL)

@@ -39,7 +39,8 @@ class Source:
 def problem(path: str, within: str, text: str, position: int, message: str, remedy: str = "") -> Problem:
     """A fault, followed by the text with a caret under the place."""
     message = f"In the predicate ${within}: {message}" if within else message
-    return Problem(path, message, f"{remedy}\n{caret(text, position)}")
+    place = f"\n{caret(text, position)}"
+    return Problem(path, message, remedy + place) if remedy else Problem(path, message + place)
 
 
 def one_line(text: str, limit: int) -> str:

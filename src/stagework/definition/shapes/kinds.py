@@ -12,7 +12,7 @@ from uuid import UUID
 
 from pydantic_core import SchemaValidator, core_schema
 
-from stagework.definition.values import MAX_DIGITS, NAIVE, BadValue, plain, show
+from stagework.definition.values import MAX_DIGITS, NAIVE, BadValue, entries, plain, show
 
 _DECIMAL = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,6})?", re.ASCII)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
@@ -139,12 +139,9 @@ def _reference(value: Any) -> Any:
 
 
 def _mapping(value: Any) -> Any:
-    """The entries of a mapping, dataclass or model, left as they are for the shape of each to check."""
-    if isinstance(value, Mapping):
-        return value
-    if not isinstance(entries := plain(value), dict):
+    if (parts := entries(value)) is None:
         raise Mismatch
-    return entries
+    return parts
 
 
 def _sequence(value: Any) -> Any:
