@@ -92,7 +92,9 @@ class DataClass:
         except BadValues as error:
             found = {name: doubtful.get(name, message) for name, message in error.fields.items()}
             raise BadValues(found | faults) from None
-        faults |= {name: message for name, message in doubtful.items() if getattr(built, name) != given[name]}
+        faults |= {
+            name: message for name, message in doubtful.items() if not _is_intact(getattr(built, name), given[name])
+        }
         if faults:
             raise BadValues(faults)
         return self._dump(built)
@@ -224,7 +226,7 @@ class DataClass:
         for other in self.names - {name}:  # which the class may leave out, or write in a form that it cannot read
             with suppress(BadValue):
                 fields[other] = self._shapes[other].check(getattr(data, other, None))
-        if getattr(self._object(fields), name) != value:
+        if not _is_intact(getattr(self._object(fields), name), value):
             raise ValueError(name)
         return in_order(fields[name]) if isinstance(value, set | frozenset) else fields[name]
 
@@ -254,6 +256,13 @@ def _is_stored_as(value: Any, stored: Any) -> bool:
         return same(plain(value), stored)
     except BadValue:  # an old value that is being repaired, such as a naive datetime
         return False
+
+
+def _is_intact(back: Any, value: Any) -> bool:
+    with suppress(BadValue):
+        if not same(plain(back), plain(value)):  # `==` alone would let True pass for 1
+            return False
+    return bool(back == value)
 
 
 def _holds_class(shape: Shape) -> bool:
