@@ -1,0 +1,23 @@
+"""A workflow as a diagram. `picture` decides what is shown; each format only draws that."""
+
+from typing import Literal
+
+from stagework.definition.diagrams.dot import dot
+from stagework.definition.diagrams.drawing.live import Overlay, Trail
+from stagework.definition.diagrams.drawing.svg import svg
+from stagework.definition.diagrams.mermaid import mermaid
+from stagework.definition.diagrams.picture import Direction
+from stagework.definition.graph import Graph
+from stagework.errors import InvalidInput, suggest
+
+__all__ = ["FORMATS", "Direction", "Format", "Overlay", "Trail", "diagram", "svg"]
+
+Format = Literal["mermaid", "dot", "svg"]
+FORMATS: tuple[Format, ...] = ("mermaid", "dot", "svg")
+
+
+def diagram(graph: Graph, format: Format = "mermaid", *, direction: Direction = "down") -> str:
+    """The source of a diagram, which is the same every time. SVG needs the `svg` extra."""
+    if format not in FORMATS:
+        raise InvalidInput(f"There is no diagram format {format!r}. {suggest(format, FORMATS)}")
+    return {"mermaid": mermaid, "dot": dot, "svg": svg}[format](graph, direction=direction)

@@ -1,0 +1,220 @@
+"""What a diagram shows of a graph, in words. All text here is one printable line; a format only has to escape it."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Literal, get_args
+
+from stagework.definition.graph import ActionNode, Edge, EveryNode, Graph, Kind, StageNode, TimeoutNode
+from stagework.errors import InvalidInput, suggest
+
+Direction = Literal["down", "right"]
+BoxKind = Kind | Literal["start", "anywhere"]
+ArrowKind = Literal["flow", "action", "timeout", "error"]
+Topic = Literal["roles", "action", "activity", "timer", "retry", "work", "more"]
+
+START = 0  # the index of the box that points at the initial stage
+
+_MOST_NOTES = 8
+_MOST_CAPTIONS = 6
+_MOST_CHARACTERS = 140
+# Controls, what XML forbids, and the marks that would reverse the text around them.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    """Something that happens inside a stage."""
+
+    topic: Topic
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Box:
+    kind: BoxKind
+    stage: str | None
+    title: str
+    description: str = ""
+    notes: tuple[Note, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Caption:
+    """One way along an arrow: what happens, then the small print."""
+
+    text: str
+    details: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Arrow:
+    """All edges of one kind between two boxes, which it names by index."""
+
+    source: int
+    target: int
+    kind: ArrowKind
+    captions: tuple[Caption, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    title: str
+    direction: Direction
+    boxes: tuple[Box, ...]
+    arrows: tuple[Arrow, ...]  # in the order of their sources
+
+    def leaving(self, box: int) -> tuple[Arrow, ...]:
+        source = attrgetter("source")
+        return self.arrows[bisect_left(self.arrows, box, key=source) : bisect_right(self.arrows, box, key=source)]
+
+
+_Way = tuple[str, ArrowKind, Caption]  # first the stage that it leads to
+
+
+def picture_of(graph: Graph, direction: Direction) -> Picture:
+    if direction not in get_args(Direction):
+        raise InvalidInput(f"A diagram cannot run {direction!r}. {suggest(direction, get_args(Direction))}")
+    index = {name: number for number, name in enumerate(graph.stages, START + 1)}
+    boxes = [Box("start", None, "Start")]
+    arrows = [Arrow(START, index[graph.initial], "flow", ())]
+    for name, stage in graph.stages.items():
+        roles = _common_roles(stage)
+        notes = _notes(_inside(stage, roles))
+        boxes.append(
+            Box(stage.kind, name, printable(stage.title) or printable(name), printable(stage.description), notes)
+        )
+        arrows += _arrows(index[name], _ways_out(stage, roles), index)
+    if graph.actions:
+        # One box stands for every stage that is not terminal; an arrow from each would bury the rest.
+        arrows += _arrows(len(boxes), _ways_by(graph.actions.values(), ()), index)
+        boxes.append(Box("anywhere", None, "Any open stage", notes=_notes(_staying(graph.actions.values(), ()))))
+    return Picture(printable(graph.title), direction, tuple(boxes), tuple(arrows))
+
+
+def printable(text: str) -> str:
+    line = " ".join(_UNPRINTABLE.sub(" ", text).split())
+    return line if len(line) <= _MOST_CHARACTERS else line[: _MOST_CHARACTERS - 1] + "…"
+
+
+def _arrows(source: int, ways: Iterable[_Way], index: dict[str, int]) -> Iterator[Arrow]:
+    merged: dict[tuple[str, ArrowKind], list[Caption]] = {}
+    for to, kind, caption in ways:
+        merged.setdefault((to, kind), []).append(
+            Caption(printable(caption.text), tuple(map(printable, caption.details)))
+        )
+    for (to, kind), captions in merged.items():
+        shown = [caption for caption in captions if caption.text or caption.details]
+        if len(shown) > _MOST_CAPTIONS:
+            shown[_MOST_CAPTIONS - 1 :] = [Caption("", (f"and {len(shown) - _MOST_CAPTIONS + 1} more",))]
+        yield Arrow(source, index[to], kind, tuple(shown))
+
+
+def _notes(notes: Iterable[Note]) -> tuple[Note, ...]:
+    shown = [Note(note.topic, printable(note.text)) for note in notes]
+    if len(shown) > _MOST_NOTES:
+        shown[_MOST_NOTES - 1 :] = [Note("more", f"and {len(shown) - _MOST_NOTES + 1} more")]
+    return tuple(shown)
+
+
+def _ways_out(stage: StageNode, roles: tuple[str, ...]) -> Iterator[_Way]:
+    for edges in stage.on_success, stage.transitions:
+        for edge, condition in _branches(edges):
+            yield edge.to, "flow", Caption(condition)
+    yield from _ways_by(stage.actions.values(), roles)
+    for timer in stage.timers:
+        if isinstance(timer, TimeoutNode) and timer.edge:
+            yield timer.edge.to, "timeout", Caption(timer.title, (_deadline(timer),))
+    if stage.on_error:
+        yield stage.on_error.to, "error", Caption("on error")
+
+
+def _ways_by(actions: Iterable[ActionNode], roles: tuple[str, ...]) -> Iterator[_Way]:
+    for action in actions:
+        for edge, condition in _branches(action.routes):
+            details = (condition, *_terms(action, roles)) if condition else _terms(action, roles)
+            yield edge.to, "action", Caption(action.title, details)
+
+
+def _branches(edges: Sequence[Edge]) -> Iterator[tuple[Edge, str]]:
+    for position, edge in enumerate(edges):
+        if edge.when is None or edge.when.constant:
+            yield edge, "otherwise" if position else ""
+        else:
+            yield edge, ("when " if edge.cause == "transition" else "if ") + _plainly(edge.when.label)
+
+
+def _plainly(label: str) -> str:
+    return re.sub(r"^\$?allActivitiesDone$", "all done", label)
+
+
+def _inside(stage: StageNode, roles: tuple[str, ...]) -> Iterator[Note]:
+    if roles:
+        yield Note("roles", _by(roles))
+    for activity in stage.activities.values():
+        yield Note("activity", activity.title)
+        yield from _staying(activity.actions.values(), roles)
+    yield from _staying(stage.actions.values(), roles)
+    if stage.retry.attempts > 1:
+        yield Note("retry", f"up to {stage.retry.attempts} attempts")
+    for timer in stage.timers:
+        if isinstance(timer, EveryNode):
+            yield Note("timer", f"{timer.title}: {_repeats(timer)}")
+        elif not timer.edge:
+            yield Note("timer", f"{timer.title}: {_deadline(timer)}")
+
+
+def _staying(actions: Iterable[ActionNode], roles: tuple[str, ...]) -> Iterator[Note]:
+    for action in actions:
+        if not action.routes:
+            terms = _terms(action, roles)
+            yield Note("work" if action.when else "action", action.title + (f" ({'; '.join(terms)})" if terms else ""))
+
+
+def _common_roles(stage: StageNode) -> tuple[str, ...]:
+    """The roles of all a stage's actions, if they are the same: the stage then says them once."""
+    groups = stage.actions, *(activity.actions for activity in stage.activities.values())
+    offered = [action for group in groups for action in group.values() if not action.when]
+    roles = {action.roles.declared if action.roles else () for action in offered}
+    return roles.pop() if len(roles) == 1 else ()
+
+
+def _terms(action: ActionNode, stage_roles: tuple[str, ...]) -> tuple[str, ...]:
+    terms = []
+    if action.when and not action.when.constant:
+        terms.append("when " + _plainly(action.when.label))
+    if action.filter:
+        terms.append("only if " + action.filter.label)
+    if action.roles and action.roles.declared != stage_roles:
+        terms.append(_by(action.roles.declared))
+    if action.exclude:
+        terms.append("not by " + action.exclude.label)
+    if action.quorum and action.quorum > 1:
+        terms.append(f"needs {action.quorum} votes")
+    if action.spawn:
+        terms.append("starts " + action.spawn.workflow)
+    return tuple(terms)
+
+
+def _by(roles: Sequence[str]) -> str:
+    return "by " + " or ".join(roles)
+
+
+def _deadline(timer: TimeoutNode) -> str:
+    delay, field = timer.after, timer.field
+    if delay is None or not delay.sign:
+        return f"at {field.name}" if field else "at once"
+    if field is None:
+        return f"after {delay.label}"
+    return f"{delay.label} after {field.name}" if delay.sign > 0 else f"{(-delay).label} before {field.name}"
+
+
+def _repeats(timer: EveryNode) -> str:
+    text = timer.schedule.label + (f" in {timer.zone.name}" if timer.zone else "")
+    if timer.until:
+        text += f", for {timer.until.label}"
+    if timer.max_fires:
+        text += ", once" if timer.max_fires == 1 else f", up to {timer.max_fires} times"
+    return text
