@@ -91,6 +91,8 @@ CASES = [
     (F.big == 2**53 + 1, f"$fields.big == {2**53 + 1}", {"big": 2**53}, False),
     (F.big + 1 > 10**30, f"$fields.big + 1 > {10**30}", {"big": 10**30}, True),
     (F.big < 10**400 + 1, f"$fields.big < {10**400 + 1}", {"big": 10**400}, True),
+    (F.owner.id == F.score, "$fields.owner.id == $fields.score", {"owner": {"id": "7"}, "score": 7}, True),
+    (F.owner.id.is_in([7, 8]), "$fields.owner.id in [7, 8]", {"owner": {"id": 7}}, True),
     (F.extra == 1, "$fields.extra == 1", {"extra": True}, False),
 ]
 
@@ -122,6 +124,8 @@ LINES = [
         ("$fields.lines[0].cost in 0.1..0.2", True),
         ("$fields.lines[0].cost in 0...0.1", False),
         ("coalesce($fields.price, 0) + $fields.lines[2].cost", Decimal("9.20")),
+        ("coalesce($fields.price, '10') > 9", True),
+        ("coalesce($fields.price, 'none') == 'none'", True),
         ("round($fields.lines[0].cost * 0.25, 2)", Decimal("0.03")),
         ("string($fields.lines[2].cost * 2)", "18.40"),
         ("$fields.lines[0].by + duration('1h')", NOON),

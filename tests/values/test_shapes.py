@@ -35,6 +35,7 @@ FITTING = [
     (shape("url"), "mailto:ada@example.com", "mailto:ada@example.com"),
     (shape("text", validation={"max": 1}), "😀", "😀"),
     (shape("actor"), {"id": 7}, {"kind": "person", "id": "7"}),
+    (shape("actor"), {"id": "mia", "roles": (), "attributes": {"salary": 1}}, {"kind": "person", "id": "mia"}),
     (shape("assignee"), MIA, [MIA]),
     (shape("assignee"), {"kind": "person", "id": "mia"}, [MIA]),
     (shape("assignees", roles=["editor"]), (MIA, EDITOR), [MIA, EDITOR]),

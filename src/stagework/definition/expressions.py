@@ -207,6 +207,7 @@ class _Variables:
     effects = Expr("$effects")
     subworkflows = Expr("$subworkflows", nullable=False)
     actor = Expr("$actor")
+    attributes = Expr("$attributes")
     assigned = Expr("$assigned")
     params = Expr("$params")
     row = Expr("$row")

@@ -5,6 +5,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
+from stagework.definition.conditions.site import DAYS, ID
 from stagework.definition.conditions.source import Source
 from stagework.definition.conditions.typed import CONVERSIONS, only_datetime, only_decimal
 from stagework.definition.shapes import Shape
@@ -12,7 +13,6 @@ from stagework.definition.values import NAIVE, BadValue, show
 from stagework.errors import suggest
 from stagework.groq import nodes as n
 
-DAYS = Shape("duration", title="days")  # the difference of two dates, which a bare number would be mistaken for
 MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 
 _VARIES = object()
@@ -58,10 +58,19 @@ def _fault(source: Source, op: str, side: n.Node, own: Shape, other: n.Node, its
             return fault
     elif own is DAYS and its.family in ("number", "decimal") and value != 0:
         return f"{subject} is a duration, not a number of days", 'Compare it with duration("3d") or a timedelta.'
-    elif not _comparable(own, its):
+    elif not _comparable(own, its) and not (op in ("==", "!=") and is_numeric_id([own, its])):
         remedy = "Compare it with a value of its own type, or change the type that is declared."
         return f"it compares {noun(own)} with {noun(its)}", remedy
     return None if value is _VARIES else _range_fault(subject, op, own, value)
+
+
+def is_numeric_id(shapes: list[Shape]) -> bool:
+    """Whether an id meets something that may be a number, so that the two must be compared as text."""
+    return any(shape is ID for shape in shapes) and any(shape.family in ("number", "any") for shape in shapes)
+
+
+def fits(family: str, text: str) -> bool:
+    return _text_fault(Shape(family), text) is None
 
 
 def _constant(source: Source, node: n.Node) -> Any:

@@ -8,6 +8,7 @@ from stagework.groq.functions import FUNCTIONS
 
 _WHERE = {
     "actor": "No caller is present then. Store the actor in a field when they act, and read that.",
+    "attributes": "No caller is present then. Use it in the filter of a caller's action.",
     "assigned": "No caller is present then. Use it in the filter of a caller's action.",
     "params": "Only the action that takes the params can. Store the param in a field, and read that.",
     "row": "Only an op's `where` and a spawn's `with` have a row.",

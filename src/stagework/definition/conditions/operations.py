@@ -4,14 +4,16 @@ from functools import partial
 from typing import Any
 
 from stagework.definition.conditions import typed as t
-from stagework.definition.conditions.comparisons import DAYS, check_comparison, check_instant, noun
+from stagework.definition.conditions.comparisons import check_comparison, check_instant, fits, is_numeric_id, noun
 from stagework.definition.conditions.site import (
     ANY,
     BOOLEAN,
     DATE,
     DATETIME,
+    DAYS,
     DECIMAL,
     DURATION,
+    ID,
     INTEGER,
     NUMBER,
     STRING,
@@ -28,6 +30,8 @@ EXTRA_FUNCTIONS = {"decimal": 1, "duration": 1}
 _DAY = 24 * 3600
 _NUMERIC = {"number", "decimal", "duration", "any"}
 _TEXTUAL = {"string", "uuid", "date", "datetime", "time", "any"}
+_WIDENINGS = {"datetime": "date", "decimal": "number", "duration": "number", "date": "", "time": "", "uuid": ""}
+"""The families that are stored as text, each with another that it takes in."""
 _RESULTS = {
     **dict.fromkeys(["count", "length"], INTEGER),
     **dict.fromkeys(["round", *t.DECIMAL_SUMMARIES], NUMBER),
@@ -38,20 +42,25 @@ _RESULTS = {
 }
 
 
-def common(shapes: list[Shape]) -> Shape:
-    """What a value is, if it has any one of these shapes."""
-    if shapes and all(shape is shapes[0] for shape in shapes) and not shapes[0].choices:
-        return shapes[0] if shapes[0].min is None and shapes[0].max is None else _of_family(shapes[0].family)
-    families = {shape.family for shape in shapes}
-    for family in (*t.CONVERSIONS, "date"):
-        spellings = {"decimal": {"number"}, "duration": {"number"}, "datetime": {"date"}}.get(family, set())
-        if family in families and families <= {family, "string", "any", *spellings}:
+def common(values: list[Typed]) -> Shape:
+    """What a value is, if it is any one of these. Choices and bounds are dropped, since another may stand in."""
+    values = [value for value in values if not (isinstance(value.node, n.Literal) and value.node.value is None)]
+    for family, looser in _WIDENINGS.items():
+        if any(shape.family == family for _, shape in values) and all(
+            shape.family in (family, looser, "any") or _is_text_of(family, node) for node, shape in values
+        ):
             return Shape(family)
-    return _of_family(families.pop()) if len(families) == 1 else ANY
+    families = {shape.family for _, shape in values}
+    if len(families) != 1:
+        return ANY
+    first = values[0].shape
+    if all(shape is first for _, shape in values) and (first is ID or first.family in ("object", "list")):
+        return first
+    return ANY if first.family in ("any", "object") else Shape(first.family)
 
 
-def _of_family(family: str) -> Shape:
-    return ANY if family in ("any", "object") else Shape(family)
+def _is_text_of(family: str, node: n.Node) -> bool:
+    return isinstance(node, n.Literal) and isinstance(node.value, str) and fits(family, node.value)
 
 
 def converted(source: Source, node: n.Node, family: str | None) -> n.Node:
@@ -75,7 +84,8 @@ def converted(source: Source, node: n.Node, family: str | None) -> n.Node:
 
 
 def _deciding_family(source: Source, operands: list[n.Node], *others: Shape) -> str | None:
-    families = {shape.family for shape in (*(source.of(operand).shape for operand in operands), *others)}
+    shapes = [*(source.of(operand).shape for operand in operands), *others]
+    families = {shape.family for shape in shapes} | ({"id"} if is_numeric_id(shapes) else set())
     if "date" in families:
         for operand in operands:  # a date against the text of a datetime
             constant = source.of(operand).node
@@ -145,7 +155,8 @@ def arithmetic(source: Source, node: n.Arithmetic, tree: n.Arithmetic) -> Typed:
     if op == "+" and families <= _TEXTUAL and families & {"string", "any"}:
         return Typed(tree, STRING)
     if op == "+" and (families <= {"list", "any"} or families <= {"object", "any"}):
-        return Typed(tree, list_of(common([shape.member for shape in shapes])) if "list" in families else ANY)
+        member = common([Typed(tree, shape.member) for shape in shapes])
+        return Typed(tree, list_of(member) if "list" in families else ANY)
     cause = f"{op} does not apply to {noun(shapes[0])} and {noun(shapes[1])}"
     remedy = "Wrap text in dateTime(…) to move it in time, or a number in string(…) to join it to text."
     source.report(node, f"{source.quote(node)} is always null: {cause}.", remedy)
@@ -198,9 +209,7 @@ def sign(source: Source, node: n.Unary, tree: n.Unary) -> Typed:
 def call(source: Source, node: n.Call, tree: n.Call) -> Typed:
     name = node.name
     if name in ("coalesce", "select"):
-        results = [source.of(arg.value if isinstance(arg, n.Pair) else arg) for arg in node.args]
-        given = [shape for value, shape in results if not (isinstance(value, n.Literal) and value.value is None)]
-        return Typed(tree, common(given))
+        return Typed(tree, common([source.of(arg.value if isinstance(arg, n.Pair) else arg) for arg in node.args]))
     if not node.args:
         return Typed(tree, ANY)
     argument, shape = source.of(node.args[0])

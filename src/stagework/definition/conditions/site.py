@@ -15,6 +15,10 @@ DATE = Shape("date")
 DATETIME = Shape("datetime")
 DURATION = Shape("duration")
 
+# These two are told from their kinds by identity.
+DAYS = Shape("duration")  # the difference of two dates, for which a bare number would be mistaken
+ID = Shape("string")  # of an actor or a record: text, though the application may have it as a number
+
 
 @dataclass(frozen=True, slots=True)
 class Site:
@@ -38,8 +42,8 @@ def _one_of(*values: str) -> Shape:
     return Shape("string", choices=tuple(Choice(value, value) for value in values))
 
 
-_ACTOR = {"kind": _one_of("person", "agent", "system"), "id": STRING, "roles": list_of(STRING), "onBehalfOf": ANY}
-_REFERENCE = {"id": STRING, "type": STRING}
+_ACTOR = {"kind": _one_of("person", "agent", "system"), "id": ID, "roles": list_of(STRING), "onBehalfOf": ANY}
+_REFERENCE = {"id": ID, "type": STRING}
 _ACTIVITY = {
     "name": STRING,
     "status": _one_of("active", "done", "skipped", "failed"),
@@ -60,7 +64,7 @@ CHILD_GROUP = {
 
 PARTS: Mapping[str, Mapping[str, Shape]] = {
     "actor": _ACTOR,
-    "member": {"type": _one_of("user", "role"), "id": STRING, "role": STRING},
+    "member": {"type": _one_of("user", "role"), "id": ID, "role": STRING},
     "doc.ref": _REFERENCE,
     "subject": _REFERENCE,
 }
@@ -84,6 +88,7 @@ BUILT_IN: Mapping[str, Shape] = {
     "effects": ANY,
     "subworkflows": Shape("array", {"_id": STRING, "rowKey": STRING, **CHILD_GROUP, "spawnedAt": DATETIME}),
     "actor": Shape("actor"),
+    "attributes": ANY,
     "assigned": BOOLEAN,
     "definition": STRING,
     "stored": ANY,

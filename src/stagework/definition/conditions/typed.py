@@ -93,12 +93,17 @@ def as_uuid(value: Any) -> Any:
         return value
 
 
+def as_id(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
 CONVERSIONS: dict[str, Callable[[Any], Any]] = {
     "datetime": as_datetime,
     "decimal": as_decimal,
     "duration": as_seconds,
     "time": as_time,
     "uuid": as_uuid,
+    "id": as_id,
 }
 """By family, the one that decides a comparison first. Dates need none, since their text sorts as they do."""
 

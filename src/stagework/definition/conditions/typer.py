@@ -70,7 +70,7 @@ class _Typer:
             case n.Call() as parsed, n.Call() as rebuilt:
                 return operations.call(source, parsed, by_child_groups(rebuilt) or rebuilt)
             case n.Array(items), _:
-                return Typed(tree, list_of(operations.common([source.of(item).shape for item in items])))
+                return Typed(tree, list_of(operations.common([source.of(item) for item in items])))
             case n.Object(), _:
                 return Typed(tree, Shape("map"))
         return Typed(tree, ANY)

@@ -111,13 +111,14 @@ def _actor(value: Any) -> Any:
     given = plain(value)
     if not isinstance(given, dict):
         raise Mismatch
-    actor = {"kind": "person"} | {key: item for key, item in given.items() if item is not None}
+    # Only who it is: an Actor's attributes are for the call that brought them, and may be private.
+    actor = {"kind": "person"} | {key: given[key] for key in ("kind", "id", "roles", "onBehalfOf") if given.get(key)}
     roles: Any = actor.get("roles", [])
     if actor["kind"] not in ("person", "agent", "system") or not isinstance(roles, list):
         raise Mismatch
     if not all(isinstance(role, str) for role in roles):
         raise Mismatch
-    return actor | {"id": _identifier(actor.get("id"))}
+    return actor | {"id": _identifier(given.get("id"))}
 
 
 def _member(value: Any) -> Any:
