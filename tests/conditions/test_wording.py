@@ -38,6 +38,7 @@ def test_label(text, expected):
         ("count($fields.tags) > 2", ["count(tags) > 2: count(tags) is 1"]),
         ("dateTime($now) > $fields.due", ["$now > due: $now is 2030-01-01T12:00:00Z, due is unset"]),
         ("!$large", ["score > 100: score is 3"]),
+        ("$fields.name in path('A*')", ["name in path('A*'): name is \"Ada\""]),
         ("true", []),
     ],
 )

@@ -174,6 +174,8 @@ def test_a_value_comes_back_as_it_went_in(annotation, value):
         (NaiveDatetime, "names no instant"),
         (Callable[[], None], "JSON cannot hold"),
         (type[Line], "JSON cannot hold"),
+        (Enum("Rate", {"LOW": Decimal("0.07")}), "Use text or numbers"),
+        (Literal[Size.SMALL], "or a StrEnum"),
         (memoryview, "Holder cannot be stored"),
         ("Missing", "Holder cannot be stored"),
         (make_dataclass("Late", [("y", int, field(init=False, default=0))]), "'y' is an InitVar or has init=False"),

@@ -105,6 +105,7 @@ def test_a_misfit_says_what_is_expected(declared, value, said):
         (shape("boolean"), "Yes", True),
         (shape("decimal"), "1.10", "1.10"),
         (shape("json"), '{"a": 1}', {"a": 1}),
+        (shape("duration"), "90 minutes", "PT1H30M"),
         (shape("json"), "hello", "hello"),
         (shape("list", item={"type": "integer"}), "1, 2", [1, 2]),
         (shape("assignees"), "mia, role:editor", [MIA, EDITOR]),

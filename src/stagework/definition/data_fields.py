@@ -79,9 +79,17 @@ class _Description(GenerateJsonSchema):
         exact = {key: float(bound) for key, bound in given.items() if Decimal(repr(float(bound))) == bound}
         return {"type": "string", "format": "decimal", **exact}
 
+    def literal_schema(self, schema: Any) -> Any:
+        for value in schema["expected"]:
+            if value is not None and not isinstance(value, str | int | float):
+                raise BadValue(f"Literal[{value}] does not come back from JSON. Use its value, or a StrEnum.")
+        return super().literal_schema(schema)
+
     def enum_schema(self, schema: Any) -> Any:
         if issubclass(schema["cls"], Flag):  # any combination of its members is a value
             return {"type": "integer"}
+        if any(type(member.value) not in (str, int, float, bool) for member in schema["members"]):
+            raise BadValue(f"The values of {schema['cls'].__name__} do not come back from JSON. Use text or numbers.")
         titles = [member.name.replace("_", " ").capitalize() for member in schema["members"]]
         return super().enum_schema(schema) | {"titles": titles}
 

@@ -14,6 +14,7 @@ from stagework.groq import nodes as n
 _BINDINGS = {"+": 4, "-": 4, "*": 5, "/": 5, "%": 5, "**": 7}
 _OR, _AND, _NOT, _COMPARE, _SIGN, _ATOM = 0, 1, 2, 3, 6, 8
 _LONGEST = 120
+_TRANSPARENT = ("dateTime", "decimal", "duration", "path", "defined", "coalesce", "select")  # their arguments say more
 
 
 def label(source: Source, node: n.Node) -> str:
@@ -74,7 +75,7 @@ def _value(value: Any) -> str:
         return "set"
     if isinstance(value, datetime | Decimal | _Bare):
         return one_line(plain(value).replace(".000000Z", "Z"), 60)
-    return one_line(json.dumps(value[:100] if isinstance(value, str) else value, ensure_ascii=False), 60)
+    return one_line(json.dumps(value[:100] if isinstance(value, str) else value, ensure_ascii=False, default=str), 60)
 
 
 def _readings(source: Source, node: n.Node) -> list[n.Node]:
@@ -83,7 +84,7 @@ def _readings(source: Source, node: n.Node) -> list[n.Node]:
     match node:
         case n.Literal():
             return []
-        case n.Call(name) if name not in ("dateTime", "decimal", "duration", "defined", "coalesce", "select"):
+        case n.Call(name) if name not in _TRANSPARENT:
             return [node]
         case n.Variable() | n.Traversal() | n.Order() | n.Name():
             return [node]

@@ -5,10 +5,12 @@ import json
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
 from uuid import UUID
 
+from stagework.definition.durations import parse_duration
 from stagework.definition.shapes.kinds import KINDS, MEMBER, Kind, unwrapped
 from stagework.definition.values import MAX_DEPTH, BadValue, plain, same, show
 from stagework.errors import Problem, suggest
@@ -193,6 +195,9 @@ class Shape:
 
     def _from_word(self, word: str) -> Any:
         prefix, colon, rest = word.partition(":")
+        if self.kind == "duration":
+            with suppress(ValueError):
+                return timedelta(microseconds=parse_duration(word, signed=True))
         if self.kind == "actor":
             return {"id": word}
         if self.kind == "member":
