@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import Literal, get_args
 
 from stagework.definition.graph import ActionNode, Edge, EveryNode, Graph, Kind, StageNode, TimeoutNode
+from stagework.definition.retry import Retry
 from stagework.errors import InvalidInput, suggest
 
 Direction = Literal["down", "right"]
@@ -161,9 +162,9 @@ def _inside(stage: StageNode, roles: tuple[str, ...]) -> Iterator[Note]:
         yield Note("retry", f"up to {stage.retry.attempts} attempts")
     for timer in stage.timers:
         if isinstance(timer, EveryNode):
-            yield Note("timer", f"{timer.title}: {_repeats(timer)}")
+            yield Note("timer", f"{timer.title}: {_repeats(timer)}{_attempts(timer.retry)}")
         elif not timer.edge:
-            yield Note("timer", f"{timer.title}: {_deadline(timer)}")
+            yield Note("timer", f"{timer.title}: {_deadline(timer)}{_attempts(timer.retry)}")
 
 
 def _staying(actions: Iterable[ActionNode], roles: tuple[str, ...]) -> Iterator[Note]:
@@ -193,6 +194,7 @@ def _terms(action: ActionNode, stage_roles: tuple[str, ...]) -> tuple[str, ...]:
         terms.append("not by " + action.exclude.label)
     if action.quorum and action.quorum > 1:
         terms.append(f"needs {action.quorum} votes")
+    terms += [f"runs {effect.title}{_attempts(effect.retry)}" for effect in action.effects]
     if action.spawn:
         terms.append("starts " + action.spawn.workflow)
     return tuple(terms)
@@ -200,6 +202,10 @@ def _terms(action: ActionNode, stage_roles: tuple[str, ...]) -> tuple[str, ...]:
 
 def _by(roles: Sequence[str]) -> str:
     return "by " + " or ".join(roles)
+
+
+def _attempts(retry: Retry) -> str:
+    return f", {retry.attempts} attempts" if retry.attempts > 1 else ""
 
 
 def _deadline(timer: TimeoutNode) -> str:

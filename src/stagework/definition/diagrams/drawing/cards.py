@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
+from stagework.definition.diagrams.drawing.live import Overlay
 from stagework.definition.diagrams.drawing.markup import element, icon, number, text
 from stagework.definition.diagrams.drawing.ports import Size
 from stagework.definition.diagrams.lettering import width, wrap
 from stagework.definition.diagrams.palette import ACCENT, ARROWS, BOXES, INK, PAPER, QUIET, RULE
-from stagework.definition.diagrams.picture import Arrow, Box, BoxKind, Caption, Picture
+from stagework.definition.diagrams.picture import Arrow, Box, BoxKind, Caption, Picture, printable
 
 _TITLE, _CAPTION, _SMALL = 14, 12, 11  # sizes of type
 _PADDING = 12
@@ -22,14 +23,14 @@ class Card:
     markup: str
 
 
-def box_card(box: Box, *, count: int | None, note: str, visited: bool, current: bool) -> Card:
+def box_card(box: Box, least: Size, overlay: Overlay, *, visited: bool, current: bool) -> Card:
     look = BOXES[box.kind]
     if box.kind == "start":
         return Card(Size(14, 14, 7), element("circle", cx=7, cy=7, r=7, fill=ACCENT if visited else look.fill))
     padding = _PADDING + 4 * (box.kind == "terminal")
     left, top = padding + _INDENT, float(_PADDING)
     parts = [icon(box.kind, padding, top + 9, 15, look.text)]
-    badge = "" if count is None else f"{count:,}"
+    badge = "" if overlay.count is None else f"{overlay.count:,}"
     badge_width = max(24, width(badge, _CAPTION, bold=True) + 14) if badge else 0
     widest = 0.0
     for row in wrap(box.title, _TITLE, _TEXT_WIDTH, bold=True):
@@ -48,21 +49,22 @@ def box_card(box: Box, *, count: int | None, note: str, visited: bool, current: 
             widest = max(widest, indent + width(row, _SMALL))
             top += 14
         top += 2
-    for row in wrap(note, _SMALL, _TEXT_WIDTH, bold=True):
+    for row in wrap(printable(overlay.note), _SMALL, _TEXT_WIDTH, bold=True):
         parts.append(text(row, left, top + 10, _SMALL, ACCENT, bold=True))
         widest = max(widest, width(row, _SMALL, bold=True))
         top += 15
-    size = Size(
-        max(left + widest + padding + 2, 0 if box.kind == "terminal" else 132), top + _PADDING, _RADII[box.kind]
-    )
+    wide, high = max(left + widest + padding + 2, 0 if box.kind == "terminal" else 132), top + _PADDING
+    size = Size(max(wide, least.width), max(high, least.height), _RADII[box.kind])
     if badge:
-        x, (fill, ink) = size.width - padding + 2 - badge_width, (ACCENT, PAPER) if count else (PAPER, QUIET)
+        x, (fill, ink) = wide - padding + 2 - badge_width, (ACCENT, PAPER) if overlay.count else (PAPER, QUIET)
         parts.append(element("rect", x=x, y=_PADDING - 1, width=badge_width, height=20, rx=10, fill=fill))
         parts.append(text(badge, x + badge_width / 2, _PADDING + 9, _CAPTION, ink, bold=True, centred=True))
-    return Card(size, _outline(box.kind, size, visited=visited, current=current) + "".join(parts))
+    centring = f"translate({number((size.width - wide) / 2)} {number((size.height - high) / 2)})"
+    outline = _outline(box.kind, size, visited=visited, current=current)
+    return Card(size, outline + element("g", *parts, transform=centring))
 
 
-def _outline(kind: BoxKind, size: Size, *, visited: bool = False, current: bool = False) -> str:
+def _outline(kind: BoxKind, size: Size, *, visited: bool, current: bool) -> str:
     def ring(out: float, **paint: str | float | None) -> str:
         wide, high = size.width + 2 * out, size.height + 2 * out
         return element("rect", x=-out, y=-out, width=wide, height=high, rx=size.radius + out, **paint)

@@ -4,7 +4,7 @@ This works in a diagram that runs down; one that runs right is the same with x a
 a row in its own slot and runs sideways in the gaps between rows, which is why none can touch a box or a caption.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from math import copysign
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from stagework.definition.diagrams.picture import Picture
 
 _BESIDE_BOX, _BESIDE_LINE = 18, 10
 _GAP, _HEAD_ROOM, _TRACK = 14, 6, 12
+_USUAL_BOX = Size(150, 50, 11)
 _LOOP = 24  # how far a loop stands out from its box
 _PLACING_EFFORT = 1_500  # slots placed, over all the orders compared
 
@@ -28,6 +29,14 @@ class Point(NamedTuple):
 class Line(NamedTuple):
     corners: list[Point]
     has_head: bool
+
+
+def least_sizes(picture: Picture, layers: Layers) -> list[Size]:
+    """How large each box must be for its lines and loops to stay apart."""
+    above, below = (Counter(link[end] for link in layers.links) for end in (1, 0))
+    loops = Counter(arrow.source for arrow in picture.arrows if arrow.source == arrow.target)
+    sizes = [Size(13 * max(above[box], below[box]), 12 + 26 * loops[box]) for box in range(layers.boxes)]
+    return [Size(height, width) for width, height, _ in sizes] if picture.direction == "right" else sizes
 
 
 class Layout:
@@ -82,15 +91,24 @@ class Layout:
 
     def _across(self, loops: dict[int, float]) -> tuple[Rows, list[float], float]:
         """Of the orders with the fewest crossings, the one whose lines stray least; each slot's x; the width."""
-        layers, extents = self._layers, []
-        for slot, size in enumerate(self._sizes):
-            half = size.width / 2 + (_BESIDE_BOX if slot < layers.boxes else _BESIDE_LINE)
-            extents.append((half, half + loops.get(slot, 0)))
-        tries = orderings(layers)[: max(1, _PLACING_EFFORT // len(extents))]
-        rows, x = min(
-            ((rows, place(layers, rows, self._sizes, extents)) for rows in tries),
-            key=lambda found: round(sum(abs(found[1][a] - found[1][b]) for a, b in layers.links)),
-        )
+        layers = self._layers
+
+        def room(sizes: Sequence[Size]) -> list[tuple[float, float]]:
+            margins = [_BESIDE_BOX] * layers.boxes + [_BESIDE_LINE] * (len(sizes) - layers.boxes)
+            halves = [size.width / 2 + margin for size, margin in zip(sizes, margins, strict=True)]
+            return [(half, half + loops.get(slot, 0)) for slot, half in enumerate(halves)]
+
+        # Orders are compared with boxes of one size, or a live diagram would rearrange itself as its counts change.
+        plain = [self._upright(_USUAL_BOX)] * layers.boxes + self._sizes[layers.boxes :]
+
+        def straying(rows: Rows) -> int:
+            x = place(layers, rows, plain, room(plain))
+            return round(sum(abs(x[upper] - x[lower]) for upper, lower in layers.links))
+
+        tries = orderings(layers)[: _PLACING_EFFORT // len(plain) + 1]
+        rows = min(tries, key=straying) if len(tries) > 1 else tries[0]
+        extents = room(self._sizes)
+        x = place(layers, rows, self._sizes, extents)
         least = min(at - extent[0] for at, extent in zip(x, extents, strict=True))
         most = max(at + extent[1] for at, extent in zip(x, extents, strict=True))
         return rows, [at - least for at in x], most - least

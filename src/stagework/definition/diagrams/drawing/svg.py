@@ -6,7 +6,7 @@ from math import ceil, dist
 
 from stagework.definition.diagrams.drawing.cards import Card, box_card, caption_card, legend_card
 from stagework.definition.diagrams.drawing.layers import layers_of
-from stagework.definition.diagrams.drawing.layout import Layout, Line, Point
+from stagework.definition.diagrams.drawing.layout import Layout, Line, Point, least_sizes
 from stagework.definition.diagrams.drawing.live import Overlay, Trail, followed
 from stagework.definition.diagrams.drawing.markup import element, number
 from stagework.definition.diagrams.lettering import FONTS
@@ -35,8 +35,8 @@ def svg(
     layers = layers_of(picture)
 
     boxes = [
-        box_card(box, count=extras[n].count, note=printable(extras[n].note), visited=n in visited, current=here[n])
-        for n, box in enumerate(picture.boxes)
+        box_card(picture.boxes[n], least, extras[n], visited=n in visited, current=here[n])
+        for n, least in enumerate(least_sizes(picture, layers))
     ]
     captions = [
         caption_card(arrow, taken=n in taken, leads_to=picture.boxes[arrow.target].title if layers.is_cut(n) else None)
