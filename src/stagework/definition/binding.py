@@ -2,10 +2,10 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from functools import reduce
 from importlib import import_module, invalidate_caches
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -24,18 +24,10 @@ Handlers = dict[str, Callable[..., Any]]
 _STORED_AS_TEXT = ("date", "datetime", "time", "duration", "uuid", "decimal")
 
 
-@contextmanager
-def importable(folder: Path) -> Iterator[None]:
-    """Lets a file name the modules beside it."""
-    sys.path.insert(0, entry := str(folder))
-    try:
-        yield
-    finally:
-        sys.path.remove(entry)
-
-
-def bind_handlers(workflow: Json, given: Mapping[str, Callable[..., Any]], report: Report) -> Handlers:
-    """Finds the function for each place, and leaves a name for it in the document."""
+def bind_handlers(
+    workflow: Json, given: Mapping[str, Callable[..., Any]], folder: Path | None, report: Report
+) -> Handlers:
+    """Finds the function for each place, and leaves a name for it in the document. `folder` is its file's."""
     bound: Handlers = {}
     formerly: Handlers = {}
     former_names = {stage["name"]: stage.get("was", ()) for stage in workflow["stages"]}
@@ -44,7 +36,7 @@ def bind_handlers(workflow: Json, given: Mapping[str, Callable[..., Any]], repor
     for index, (names, path, node) in enumerate(runners + effects):
         place, is_effect = ".".join(names), index >= len(runners)
         try:
-            handler = _handler(node.get("run"), given, place, *[node["name"]] * is_effect)
+            handler = _handler(node.get("run"), given, [place, node["name"]] if is_effect else [place], folder)
         except Misfit as misfit:
             report.add(f"{path}.run", *misfit.args)
             continue
@@ -57,13 +49,13 @@ def bind_handlers(workflow: Json, given: Mapping[str, Callable[..., Any]], repor
     return formerly | bound
 
 
-def bind_data(workflow: Json, report: Report) -> DataClass | None:
+def bind_data(workflow: Json, folder: Path | None, report: Report) -> DataClass | None:
     """Reads the data class, and puts its fields before the document's own, which may refine them."""
     if "data" not in workflow:
         return None
     named = workflow.pop("data")
     try:
-        data_class = DataClass(_imported(named) if isinstance(named, str) else named)
+        data_class = DataClass(_imported(named, folder) if isinstance(named, str) else named)
     except Misfit as misfit:
         report.add("data", *misfit.args)
         return None
@@ -78,8 +70,12 @@ def bind_data(workflow: Json, report: Report) -> DataClass | None:
     for node in workflow.get("fields", ()):
         if node["name"] in unrefined:
             fields[node["name"]] = _refined(unrefined.pop(node["name"]), node, report)
-        else:
+        elif "type" in node or node["name"] in fields:
             others.append(node)
+        else:
+            message = f"{data_class.cls.__name__} has no such field, and a field of its own needs a `type`."
+            report.add(f"fields[{node['name']}]", message, suggest(node["name"], fields))
+            others.append(node | {"type": "json"})
     workflow["fields"] = [*fields.values(), *others]
     return data_class
 
@@ -101,7 +97,9 @@ def _refined(own: Json, refinement: Json, report: Report) -> Json:
     return plainer
 
 
-def _handler(run: Any, given: Mapping[str, Callable[..., Any]], *keys: str) -> Callable[..., Any] | None:
+def _handler(
+    run: Any, given: Mapping[str, Callable[..., Any]], keys: list[str], folder: Path | None
+) -> Callable[..., Any] | None:
     if callable(run):
         return run  # type: ignore[no-any-return]
     for key in (run, *keys):
@@ -109,28 +107,44 @@ def _handler(run: Any, given: Mapping[str, Callable[..., Any]], *keys: str) -> C
             check_handler(given[key])
             return given[key]
     if isinstance(run, str) and ":" in run:
-        check_handler(imported := _imported(run))
+        check_handler(imported := _imported(run, folder))
         return imported  # type: ignore[no-any-return]
     return None
 
 
-def _imported(reference: str) -> Any:
+def _imported(reference: str, folder: Path | None) -> Any:
     module_name, _, attribute = reference.partition(":")
     if not all(part.isidentifier() for part in (*module_name.split("."), *attribute.split("."))):
         raise Misfit(f"{reference[:200]!r} does not name code.", "Write 'module:name', as in 'shop.billing:charge'.")
-    if module_name not in sys.modules:
-        invalidate_caches()  # the module may be newer than this process
-    try:
-        found: Any = import_module(module_name)
-    except Exception as error:
-        message = f"Importing {module_name!r} failed with {type(error).__name__}: {error}."
-        raise Misfit(message, "Fix that, or put the module beside the file or on the import path.") from error
+    found = _module(module_name, folder)
     for step in attribute.split("."):
         if not hasattr(found, step):
             public = [name for name in dir(found) if not name.startswith("_")]
             raise Misfit(f"{module_name!r} has no {attribute!r}.", suggest(step, public))
         found = getattr(found, step)
     return found
+
+
+def _module(name: str, folder: Path | None) -> Any:
+    """Imports a module, looking first in `folder`."""
+    if name not in sys.modules:
+        invalidate_caches()  # the module may be newer than this process
+    top = name.partition(".")[0]
+    if folder and top in sys.modules and (beside := PathFinder.find_spec(top, [str(folder)])) and beside.origin:
+        present = getattr(sys.modules[top], "__file__", None)
+        if present is None or Path(present).resolve() != Path(beside.origin).resolve():
+            message = f"Another module named {top!r} is already imported, and would run in place of {beside.origin}."
+            raise Misfit(message, "Rename one of them, or pass the functions in `handlers`.")
+    entries = [str(folder)] if folder else []
+    sys.path[:0] = entries
+    try:
+        return import_module(name)
+    except Exception as error:
+        message = f"Importing {name!r} failed with {type(error).__name__}: {error}."
+        raise Misfit(message, "Fix that, or put the module beside the file or on the import path.") from error
+    finally:
+        for entry in entries:
+            sys.path.remove(entry)
 
 
 def _reference(code: Any) -> str | None:

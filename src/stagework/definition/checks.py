@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from stagework.definition.declared import kind_of
-from stagework.definition.documents.schema import ALL_DONE, MAX_STAGES
+from stagework.definition.documents.schema import ALL_DONE
 from stagework.definition.documents.specs import Json, snake
 from stagework.definition.documents.walk import actions_of, effects_of, owners_of, runners_of
 from stagework.definition.graph import Edge, Graph, StageNode
@@ -85,7 +85,13 @@ def _check_names(workflow: Json, report: Report) -> None:
     _check_unique("requirements", parts(workflow.get("start", {}), "requirements", "start"), report)
 
     places: dict[str, str] = {}
-    for names, path, _ in (*runners_of(workflow), *effects):
+    former = [
+        ((workflow["name"], name), f"{path}.was", stage)
+        for path, stage in stages
+        for name in stage.get("was", ())
+        if "run" in stage
+    ]
+    for names, path, _ in (*runners_of(workflow), *former, *effects):
         first = places.setdefault(place := ".".join(names), path)
         is_namesake = first.rpartition("[")[0] == path.rpartition("[")[0] or ".effects[" in first  # reported above
         if first != path and not is_namesake:
@@ -110,8 +116,6 @@ def _check_start(workflow: Json, graph: Graph, report: Report) -> None:
         if name != graph.initial:
             message = f"Both {graph.initial!r} and {name!r} are named as the initial stage."
             report.add(f"{path}.initial", message, "A workflow starts in one stage. Remove one of the marks.")
-    if len(stages) > MAX_STAGES:
-        report.add("stages", f"There are {len(stages):,} stages; the limit is {MAX_STAGES:,}.", "Split off children.")
     if stages and not marked and "initialStage" not in workflow and graph.stages[graph.initial].kind == "terminal":
         remedy = "Give a stage a way out: an action with `to`, a transition, `run` with `on_success`, or a timeout."
         report.add("stages", "Every stage is terminal, so there is none to start in.", remedy)

@@ -8,7 +8,7 @@ from typing import Any
 from stagework.definition.checks import idle_loops, reachable, tour
 from stagework.definition.documents.specs import Json
 from stagework.definition.documents.walk import actions_of, effects_of, owners_of, runners_of
-from stagework.definition.graph import Edge, FieldNode, Graph, StageNode, TimeoutNode, Write
+from stagework.definition.graph import ActivityNode, Edge, FieldNode, Graph, StageNode, TimeoutNode, Write
 from stagework.definition.report import child, labelled, parts
 from stagework.errors import Problem, suggest
 
@@ -91,10 +91,9 @@ def _may_be_unset(field: FieldNode) -> bool:
 def _idle_deadlines(workflow: Json, graph: Graph) -> Iterator[Problem]:
     if any(runners_of(workflow)) or graph.effects:  # code may write any field
         return
-    owners = [graph, *graph.stages.values()]
-    activities = [activity for stage in graph.stages.values() for activity in stage.activities.values()]
+    owners: list[Graph | StageNode | ActivityNode] = [graph, *graph.stages.values()]
+    owners += (activity for stage in graph.stages.values() for activity in stage.activities.values())
     actions = [action for owner in owners for action in owner.actions.values()]
-    actions += [action for activity in activities for action in activity.actions.values()]
     written = {op.field.name for action in actions for op in action.ops if isinstance(op, Write)}
     written.update(name for action in actions for name, given in action.inputs.items() if given.field)
     for stage in graph.stages.values():

@@ -2,7 +2,7 @@
 
 import copy
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from hashlib import sha256
 from os import PathLike
@@ -11,13 +11,14 @@ from typing import Any, Generic, Literal
 
 from typing_extensions import TypeVar
 
-from stagework.definition.binding import bind_data, bind_handlers, importable
+from stagework.definition.binding import bind_data, bind_handlers
 from stagework.definition.checks import check
 from stagework.definition.data import DataClass
 from stagework.definition.declared import Action, Field, Names, Node, Stage, Start, When
 from stagework.definition.documents.files import Source, Unreadable, check_size
 from stagework.definition.documents.schema import STAGE, WORKFLOW
 from stagework.definition.documents.specs import ABSENT, Json
+from stagework.definition.documents.walk import effects_of, runners_of
 from stagework.definition.family import check_spawn, spawns_of
 from stagework.definition.findings import find_suspects
 from stagework.definition.graph import Graph
@@ -55,6 +56,9 @@ class Workflow(Generic[Data]):
         title: str | None = None,
         description: str | None = None,
         lifecycle: Literal["standalone", "child"] | None = None,
+        groups: Sequence[Node] | None = None,
+        semantics: Any = None,
+        runtime: Any = None,
     ) -> None:
         document = {
             "name": name,
@@ -62,7 +66,7 @@ class Workflow(Generic[Data]):
             "description": description,
             "lifecycle": lifecycle,
             "data": data,
-            "fields": fields,
+            "fields": list(fields) if isinstance(fields, Iterator) else fields,  # it is read twice
             "predicates": predicates,
             "roleAliases": role_aliases,
             "start": start,
@@ -70,6 +74,9 @@ class Workflow(Generic[Data]):
             "initialStage": initial_stage,
             "stages": stages,
             "actions": actions,
+            "groups": groups,
+            "semantics": semantics,
+            "runtime": runtime,
         }
         self._define(document, {})
 
@@ -88,9 +95,9 @@ class Workflow(Generic[Data]):
     ) -> "Workflow[Any]":
         """Reads a JSON or YAML file. It may name code to import, such as a module in its own folder."""
         source = Source(Path(path))
+        workflow: Workflow[Any] = cls.__new__(cls)
         try:
-            with importable(Path(path).resolve().parent):
-                workflow = cls.from_dict(source.document, handlers, data=data)
+            workflow._define(source.document, handlers or {}, data, Path(path).resolve().parent)
         except DefinitionError as error:
             raise DefinitionError(source.located(error.problems), str(path)) from None
         if source.problems:
@@ -100,8 +107,12 @@ class Workflow(Generic[Data]):
 
     @cached_property
     def stages(self) -> tuple[Stage, ...]:
-        """The stages as declared, in their normal spelling: conditions are GROQ text, and handlers are names."""
-        return tuple(map(STAGE.declared, self.to_dict()["stages"]))
+        """The stages as declared, in their normal spelling: conditions are GROQ text, and targets are routes."""
+        document = self.to_dict()
+        for names, _, node in (*runners_of(document), *effects_of(document)):
+            if (place := ".".join(names)) in self.handlers:
+                node["run"] = self.handlers[place]
+        return tuple(map(STAGE.declared, document["stages"]))
 
     def to_dict(self) -> dict[str, Any]:
         """The workflow as a document of JSON values, which `from_dict` reads back as the same version."""
@@ -114,14 +125,20 @@ class Workflow(Generic[Data]):
     def __repr__(self) -> str:
         return f"<Workflow {self.name} {self.version}>"
 
-    def _define(self, given: Any, handlers: Handlers, data: type[Any] | None = None) -> None:
+    def _define(
+        self, given: Any, handlers: Handlers, data: type[Any] | None = None, folder: Path | None = None
+    ) -> None:
+        try:
+            check_size(given)
+        except Unreadable as error:
+            raise DefinitionError([error.problem]) from None
         report = Report()
         document = _read(given, report)
         if data is not None:
             document["data"] = data
-        self.data_class = bind_data(document, report)
+        self.data_class = bind_data(document, folder, report)
         _default_inputs(given.get("fields"), document)
-        self.handlers = bind_handlers(document, handlers, report)
+        self.handlers = bind_handlers(document, handlers, folder, report)
         self.graph = _compile(document, report)
         check(document, self.graph, report)
         for path, spawn in spawns_of(self.graph):
@@ -144,10 +161,6 @@ def compile_stored(document: str) -> Graph:
 
 
 def _read(given: Any, report: Report) -> Json:
-    try:
-        check_size(given)
-    except Unreadable as error:
-        raise DefinitionError([error.problem]) from None
     document: Json = WORKFLOW.read(given, "", report)
     if document is ABSENT:
         raise DefinitionError(report.problems)
@@ -156,7 +169,7 @@ def _read(given: Any, report: Report) -> Json:
 
 def _default_inputs(declared: Any, document: Json) -> None:
     """The application's code may give a `Field(...)` that does not say otherwise; a document's field must say so."""
-    listed = declared if isinstance(declared, list | tuple) else [declared]
+    listed = declared if isinstance(declared, Collection) else [declared]
     silent = {str(field.name) for field in listed if isinstance(field, Field) and field.input is None}
     for node in document.get("fields", ()):
         if node["name"] in silent and node.get("initialValue") != {"type": "input"}:

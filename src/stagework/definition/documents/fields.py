@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import make_dataclass
 from enum import Enum
-from typing import Any
+from typing import Any, NewType, get_origin
 
 from stagework.definition.data import DataClass
 from stagework.definition.declared import Field, Param
@@ -23,7 +23,8 @@ _OF_A_CLASS = ("name", "input", "required", "initialValue", "nullable", "title",
 def _spell_type(value: Any) -> Any:
     """Puts the shape that a data class's field of that type would have in the place of a Python type."""
     node = value.entries() if isinstance(value, Field | Param) else value
-    if not isinstance(node, Mapping) or isinstance(annotation := node.get("type"), str | None):
+    annotation = node.get("type") if isinstance(node, Mapping) else None
+    if not isinstance(annotation, type | NewType) and get_origin(annotation) is None:
         return node
     if isinstance(annotation, type) and annotation in _SIMPLE_TYPES:
         return {**node, "type": _SIMPLE_TYPES[annotation]}

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from stagework.definition.declared import Declared
+from stagework.definition.documents.schema import MAX_STAGES, TOO_MANY_STAGES
 from stagework.definition.documents.specs import camel
 from stagework.definition.report import child, labelled
 from stagework.definition.values import MAX_DEPTH, show
@@ -34,10 +36,11 @@ def check_size(document: Any) -> None:
     measured: dict[int, tuple[int, int]] = {}
 
     def measure(value: Any, depth: int) -> tuple[int, int]:
-        if not isinstance(value, dict | list | tuple):
+        if not isinstance(value, dict | list | tuple | Declared):
             return 8 + (len(value) if isinstance(value, str) else 0), 0
         if id(value) not in measured and depth <= MAX_NESTING:
-            members = [*value, *value.values()] if isinstance(value, dict) else value
+            node = value.entries() if isinstance(value, Declared) else value
+            members = [*node, *node.values()] if isinstance(node, dict) else node
             sizes = [measure(member, depth + 1) for member in members]
             measured[id(value)] = 8 + sum(size for size, _ in sizes), 1 + max((high for _, high in sizes), default=0)
         if depth > MAX_NESTING or depth + measured[id(value)][1] > MAX_NESTING:
@@ -67,40 +70,47 @@ class Source:
         self._merges = 0
         try:
             (self._read_json if path.suffix.lower() == ".json" else self._read_yaml)(_text_of(path))
-            if len(self._documents) != 1:
-                message = f"The file holds {len(self._documents) or 'no'} documents."
+            filled = [index for index, document in enumerate(self._documents) if document is not None]
+            if len(filled) != 1:
+                message = f"The file holds {len(filled) or 'no'} documents."
                 raise Unreadable(message, "Put one workflow in each file, with at least `name` and `stages`.")
         except Unreadable as error:
             raise DefinitionError([error.problem], str(path)) from None
-        self.document = self._documents[0]
+        self.document = self._documents[filled[0]]
+        self._first_line = self._lines[id(self._documents), filled[0]]
 
     def located(self, problems: list[Problem]) -> list[Problem]:
         """The problems with their lines, in the order of the file. A place that is not written takes its parent's."""
-        lines = dict(self._places(self.document, ""))
+        lines = dict(self._places(self.document, "", set()))
         found = []
         for problem in problems:
             path = problem.path
             while path and path not in lines:
                 path = path[: max(path.rfind("."), path.rfind("["), 0)]
-            line = lines.get(path, self._lines[id(self._documents), 0])
+            line = lines.get(path, self._first_line)
             found.append((line, replace(problem, path=f"{problem.path} (line {line})")))
         return self.problems + [problem for _, problem in sorted(found, key=lambda entry: entry[0])]
 
-    def _places(self, value: Any, path: str) -> Iterator[tuple[str, int]]:
+    def _places(self, value: Any, path: str, seen: set[int]) -> Iterator[tuple[str, int]]:
+        if id(value) in seen:  # an alias: what is inside takes the line of the alias itself
+            return
+        seen.add(id(value))
         if isinstance(value, dict):
             for key, item in value.items():
                 if line := self._lines.get((id(value), key)):
                     yield child(path, str(key)), line
                     yield child(path, camel(str(key))), line
-                    yield from self._places(item, child(path, camel(str(key))))
+                    yield from self._places(item, child(path, camel(str(key))), seen)
         elif isinstance(value, list):
             for index, (where, item) in enumerate(labelled(path, value)):
                 yield where, self._lines[id(value), index]
-                yield from self._places(item, where)
+                yield from self._places(item, where, seen)
 
     def _add(self, value: Any, line: int) -> None:
         parent = self._open[-1]
         if isinstance(parent.value, list):
+            if len(parent.value) == MAX_STAGES and self._is_in_stages():  # reading the rest could take a minute
+                raise Unreadable(*TOO_MANY_STAGES, line)
             self._lines[id(parent.value), len(parent.value)] = line
             parent.value.append(value)
         elif parent.key:
@@ -156,7 +166,8 @@ class Source:
                 self._add(json.loads(token), line)
 
     def _read_yaml(self, text: str) -> None:
-        from ruamel.yaml import YAML, YAMLError, events
+        from ruamel.yaml import YAML, events
+        from ruamel.yaml.error import YAMLError
 
         yaml = YAML(typ="safe", pure=True)
         anchors: dict[str, Any] = {}
@@ -183,6 +194,10 @@ class Source:
             reason = getattr(error, "problem", None) or str(error).splitlines()[0]
             remedy = "Indent with spaces, and put quotes round text that has ': ' or ' #', or begins with a sign."
             raise Unreadable(f"This is not valid YAML: {reason}.", remedy, mark.line + 1 if mark else line) from None
+
+    def _is_in_stages(self) -> bool:
+        root = self._documents[-1]
+        return isinstance(root, dict) and root.get("stages") is self._open[-1].value
 
     def _wants_key(self) -> bool:
         parent = self._open[-1]

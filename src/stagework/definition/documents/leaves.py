@@ -2,10 +2,9 @@
 
 import inspect
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from functools import partial
 from typing import Any
 
 from stagework.definition.documents.specs import ABSENT, Json, Leaf, ListOf, Misfit, Spec
@@ -120,6 +119,10 @@ def _timed(read: Callable[[Any], Any], value: Any) -> Any:
         raise Misfit("This is not a usable length of time.", str(error)) from None
 
 
+def _delay(value: Any) -> Any:
+    return _timed(delay_from, plain(value) if isinstance(value, Mapping) else value).to_document()
+
+
 def _undoable(value: Any) -> bool | str:
     if isinstance(value, bool):
         return value
@@ -209,7 +212,7 @@ CONDITION = Leaf(groq, _EXPRESSION, stand_in="null", reads_null=True)
 ROLES = one_or_more(NAME, "Name at least one role, or leave `roles` out to allow anyone.", reads_null=True)
 BARRED = Leaf(_barred, {"type": ["string", "array"]}, reads_null=True)
 COMPUTED = Leaf(computed, {"type": ["string", "boolean", "number", "array"]}, stand_in="null")
-DELAY = Leaf(partial(_timed, lambda value: delay_from(value).to_document()), _DELAY, stand_in="1d")
+DELAY = Leaf(_delay, _DELAY, stand_in="1d")
 UNDOABLE = Leaf(_undoable, {"type": ["boolean", "string"]})
 HANDLER = Leaf(_handler, {"type": ["string", "boolean"]}, lambda _: True, stand_in=True)
 RETRY = _RetryPolicy()

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from stagework.definition import declared
@@ -38,6 +39,7 @@ from stagework.definition.values import show
 
 ALL_DONE = "$allActivitiesDone"
 MAX_STAGES = 10_000
+TOO_MANY_STAGES = f"There are too many stages: the limit is {MAX_STAGES:,}.", "Split off child workflows."
 WRITE_KINDS = ("create", "update", "delete", "publish", "unpublish")
 
 _STRING = {"type": "string"}
@@ -135,8 +137,10 @@ def _data(value: Any) -> Any:
 
 
 def _spell_stages(value: Any) -> Any:
-    if isinstance(value, list | tuple) and len(value) > MAX_STAGES:
-        raise Misfit(f"There are {len(value):,} stages; the limit is {MAX_STAGES:,}.", "Split off child workflows.")
+    if isinstance(value, Iterator):
+        value = list(islice(value, MAX_STAGES + 1))
+    if isinstance(value, Collection) and not isinstance(value, str) and len(value) > MAX_STAGES:
+        raise Misfit(*TOO_MANY_STAGES)
     return value
 
 

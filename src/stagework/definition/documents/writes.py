@@ -25,7 +25,7 @@ def _spell_value(tags: tuple[str, ...], value: Any) -> Any:
         return {"type": "groq", "query": value}
     if isinstance(value, Mapping):
         tag = value.get("type")
-        if isinstance(tag, str) and "id" not in value and get_close_matches(camel(tag[:100]), tags, cutoff=0.8):
+        if isinstance(tag, str) and "id" not in value and get_close_matches(camel(tag[:100]), tags, cutoff=0.85):
             return value
         if _is_computed(value):
             return {"type": "object", "fields": value}

@@ -41,7 +41,7 @@ def declare_fields(scope: Scope, owner: Json, owner_path: str) -> dict[str, Fiel
         elif (role := _ONE_EACH.get(shape.kind)) and firsts.setdefault(role, node["name"]) != node["name"]:
             message = f"{firsts[role]!r} is already the {role} field of this {scope.level}."
             report.add(f"{path}.type", message, "Give one of them a plainer type.")
-        arguments = named(node) | {
+        arguments: Json = named(node) | {
             "scope": scope.level,
             "shape": shape,
             "seed": _seed(scope, node["initialValue"], shape, f"{path}.initialValue")

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from stagework.definition.conditions import Condition, Site, compile_condition
+from stagework.definition.conditions import BUILT_IN, Condition, Site, compile_condition
 from stagework.definition.documents.specs import Json, title_of
 from stagework.definition.graph import Edge, EditRule, FieldNode, Roles
 from stagework.definition.graph import Scope as Level
@@ -25,7 +25,7 @@ _HOSTED = {
     "tag": "Each database is its own namespace. Pass such a label in `context`, and read `$context`.",
 }
 _HOSTED_NAMES = re.compile(rf"\$({'|'.join(_HOSTED)})\b")
-BUILT_IN = CALLER | SEED | {"params", "row", "childGroups", *_HOSTED}
+RESERVED = CALLER.union(BUILT_IN, _HOSTED)
 
 
 def named(node: Json) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
+from stagework import groq
 from stagework.definition.conditions import Condition
 from stagework.definition.declared import kind_of
 from stagework.definition.documents.schema import ALL_DONE
@@ -12,7 +13,7 @@ from stagework.definition.graph import ActivityNode, Graph, RequirementNode, Sta
 from stagework.definition.lowering.actions import lower_actions, lower_retry, lower_routes
 from stagework.definition.lowering.fields import ANYTHING, declare_fields
 from stagework.definition.lowering.guards import lower_guard
-from stagework.definition.lowering.scope import BASE, BUILT_IN, CALLER, START, Scope, named
+from stagework.definition.lowering.scope import BASE, CALLER, RESERVED, START, Scope, named
 from stagework.definition.lowering.timers import lower_timers
 from stagework.definition.report import Report, parts
 from stagework.definition.shapes import Shape
@@ -28,7 +29,8 @@ def lower(workflow: Json, version: str, document: str, report: Report) -> Graph:
     stages = {node["name"]: _stage(scope, node, path) for path, node in parts(workflow, "stages", "")}
     if stages and workflow["initialStage"] not in stages:
         report.unknown("initialStage", "stage", workflow["initialStage"], stages)
-    owners = [*stages.values(), *(activity for stage in stages.values() for activity in stage.activities.values())]
+    owners: list[StageNode | ActivityNode] = [*stages.values()]
+    owners += (activity for stage in stages.values() for activity in stage.activities.values())
     every_action = [*actions.values(), *(action for owner in owners for action in owner.actions.values())]
     every_field = [*fields.values(), *(field for owner in owners for field in owner.fields.values())]
     return Graph(
@@ -58,11 +60,11 @@ def _predicates(scope: Scope, workflow: Json) -> dict[str, str]:
         for node in owner.get("fields", ()):
             shape = Shape.from_document(node, "", [])
             shapes[node["name"]] = shape if shapes.get(node["name"], shape) == shape else ANYTHING
-    report, names, usable = scope.report, frozenset(predicates) - BUILT_IN, {}
+    report, names, usable = scope.report, frozenset(predicates) - RESERVED, {}
     variables = BASE | names
     for name, text in predicates.items():
         path, before = f"predicates.{name}", len(report.problems)
-        if name in BUILT_IN:
+        if name in RESERVED:
             report.add(path, f"${name} is built in, so a predicate cannot take that name.", "Rename the predicate.")
             continue
         if others := scope.condition(text, path, "a predicate", variables, fields=shapes).variables & names:
@@ -72,16 +74,17 @@ def _predicates(scope: Scope, workflow: Json) -> dict[str, str]:
 
 
 def _start_requirements(scope: Scope, workflow: Json) -> tuple[RequirementNode, ...]:
-    fields = scope.levels["workflow"]
-    inputs = {name: field.shape for name, field in fields.items() if field.input != "never"}
+    start = workflow.get("start", {})
+    try:
+        groq.parse(start.get("filter", "true"))  # the application runs it, on records that only it knows
+    except groq.GroqSyntaxError as error:
+        scope.report.add("start.filter", "This is not valid GROQ.", str(error))
+    inputs = {name: field.shape for name, field in scope.levels["workflow"].items() if field.input != "never"}
     requirements = []
-    for path, node in parts(workflow.get("start", {}), "requirements", "start"):
-        when = scope.optional(node, "query", path, "a start requirement", START)
+    for path, node in parts(start, "requirements", "start"):
+        when = scope.optional(node, "query", path, "a start requirement", START, fields=inputs)
         if when is None and not any(shape.kind == "subject" for shape in inputs.values()):
             scope.report.add(path, "singleSubject needs a subject.", "Add an input field of type 'subject'.")
-        elif when and (others := when.fields - inputs.keys()) and when.fields != fields.keys():
-            message = f"{min(others)!r} is not an input, so it has no value before the start."
-            scope.report.add(f"{path}.query", message, "Read only inputs, or make it one.")
         requirements.append(RequirementNode(**named(node), when=when))
     return tuple(requirements)
 
