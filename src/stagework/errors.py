@@ -123,8 +123,9 @@ class RetryLater(Exception):
 def suggest(name: object, known: Iterable[str]) -> str:
     """A sentence that helps with an unknown name: the nearest known one, else the choices."""
     names = list(known)
-    if close := get_close_matches(str(name)[:100], names, n=1):
-        return f"Did you mean {close[0]!r}?"
+    folded = {one.casefold(): one for one in names}
+    if close := get_close_matches(str(name)[:100].casefold(), folded, n=1):
+        return f"Did you mean {folded[close[0]]!r}?"
     if not names:
         return "There are none."
     return "Choose from " + ", ".join(map(repr, names[:12])) + (", …" if len(names) > 12 else ".")

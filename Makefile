@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export PIP_DISABLE_PIP_VERSION_CHECK := 1
+
+.PHONY: demo test lint conformance pgbouncer faults bench
+
+demo: .venv/.base
+	$(BIN)/python examples/demo.py
+
+test: .venv/.dev
+	$(BIN)/pytest -q -n 2
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+conformance: .venv/.dev
+	$(BIN)/pytest -q -s tests/conformance
+
+# The engine's tests again, with every PostgreSQL case through PgBouncer in transaction mode.
+pgbouncer: .venv/.dev
+	STAGEWORK_TEST_PGBOUNCER=1 $(BIN)/pytest -q -n 2 -k postgres
+
+faults: .venv/.dev
+	$(BIN)/python -m tests.faults $(ARGS)
+
+bench: .venv/.dev
+	$(BIN)/python -m benchmarks $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.base: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e '.[dev]'
+	touch $@ .venv/.base

@@ -1,0 +1,109 @@
+"""Performing an action, for a caller or as a trigger."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from stagework.core.children import spawn
+from stagework.core.permissions import missing_code, require_allowed
+from stagework.core.queueing import end_loop, queue
+from stagework.core.state import Values
+from stagework.core.turn import Turn
+from stagework.core.variables import choose, evaluate, reasons
+from stagework.core.visits import enter
+from stagework.core.writes import apply_ops, checked, checked_all, invalid, require_fit, validate, write, write_changes
+from stagework.definition.graph import ActionNode, Edge
+from stagework.errors import InvalidInput, NoMatchingRoute
+
+
+def checked_params(action: ActionNode, given: Mapping[str, Any] | None) -> Values:
+    if given is None:
+        given = {}
+    if not isinstance(given, Mapping):
+        raise InvalidInput(f"An action's input must be a dict, not {type(given).__name__}.", code="invalid-params")
+    if not given and not action.inputs:
+        return {}
+    faults = {
+        name: "it is required." for name, one in action.inputs.items() if one.required and given.get(name) is None
+    }
+    shapes = {name: one.shape for name, one in action.inputs.items()}
+    try:
+        params = checked_all(shapes, given, f"the inputs of {action.name!r}", "invalid-params")
+    except InvalidInput as error:
+        raise invalid(faults | error.fields, error.code) from None
+    if faults:
+        raise invalid(faults, "invalid-params")
+    require_fit(params, "The action's input")
+    return params
+
+
+def ballot(action: ActionNode) -> str:
+    """The key of an action's votes."""
+    return f"{action.activity or ''}/{action.name}"
+
+
+def act(turn: Turn, action: ActionNode, given: Mapping[str, Any] | None) -> None:
+    """A caller's action: checked, counted if it needs a quorum, and performed."""
+    require_allowed(turn, action)
+    params = checked_params(action, given)
+    state = turn.state
+    end_loop(state)
+    if action.quorum and turn.actor:
+        voters = tuple(dict.fromkeys((*state.votes.get(ballot(action), ()), turn.actor.id)))
+        if len(voters) < action.quorum:
+            state.votes, state.undo = {**state.votes, ballot(action): voters}, None
+            record = turn.record("vote", action.name)
+            record.activity, record.input = action.activity, params or None
+            record.note = f"{len(voters)} of {action.quorum} votes."
+            return
+        state.votes = {key: ids for key, ids in state.votes.items() if key != ballot(action)}
+    perform(turn, action, params)
+    drop_stale_votes(turn)
+
+
+def drop_stale_votes(turn: Turn) -> None:
+    """A vote is for the fields that the voter saw."""
+    if turn.state.votes and turn.records[-1].changes():
+        turn.state.votes = {}
+        turn.records[-1].note = "The votes so far were dropped, because a field changed."
+
+
+def perform(turn: Turn, action: ActionNode, params: Values) -> None:
+    state, activity = turn.state, action.activity
+    record = turn.record("trigger" if action.when else "action", action.name)
+    record.activity, record.input = activity, params or None
+    state.undo = None
+    if activity and action.name not in (work := state.activities[activity]).fired:
+        state.activities = {**state.activities, activity: replace(work, fired=(*work.fired, action.name))}
+    for name, value in params.items():
+        if node := action.inputs[name].field:
+            write(turn, node, value, activity)
+    if params and action.routes and action.routes[0].when:
+        validate(turn)  # routes read the input as the data class makes it
+    edge = route(turn, action.routes, f"action {action.name!r}", {"params": params}) if action.routes else None
+    # A caller's spawn reads the fields as the caller saw them, and a trigger's as its ops left them.
+    if action.spawn and not action.when:
+        spawn(turn, action, action.spawn, params)
+    apply_ops(turn, action.ops, activity, params)
+    validate(turn)
+    if action.place:
+        if action.place not in turn.program.handlers:
+            raise missing_code(action.place)
+        write_changes(turn, turn.run(action.place, activity, params), activity)
+    if action.spawn and action.when:
+        spawn(turn, action, action.spawn, params)
+    for effect in action.effects:
+        bound = {key: evaluate(turn, value, activity, {"params": params}) for key, value in effect.bindings.items()}
+        input = checked(effect.name, None, bound | effect.input)
+        require_fit(input, f"The input of effect {effect.name!r}")
+        queue(turn, "effect", effect.name, effect.place, input)
+    if edge:
+        enter(turn, edge.to)
+
+
+def route(turn: Turn, edges: tuple[Edge, ...], owner: str, extra: Values | None = None) -> Edge:
+    if edge := choose(turn, edges, extra):
+        return edge
+    tried = "; ".join(f"to {edge.to!r} ({reasons(turn, edge.when, None, extra)})" for edge in edges if edge.when)
+    raise NoMatchingRoute(f"No route of {owner} matches: {tried}. Add a last route without `when`.")

@@ -1,0 +1,71 @@
+"""Who makes a call."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from stagework.definition.values import BadValue, plain
+from stagework.errors import InvalidInput
+
+MAX_NAME = 500
+
+
+def checked_name(value: object, what: str) -> str:
+    """An id or a key as text that both databases can store and index."""
+    if isinstance(value, bool) or not isinstance(value, str | int | UUID):
+        raise InvalidInput(f"{what} must be text, a whole number or a UUID, not {type(value).__name__}.")
+    try:
+        text: str = str(plain(value))
+    except BadValue as error:
+        raise InvalidInput(f"{what}: {error.message}") from None
+    if not 0 < len(text) <= MAX_NAME:
+        raise InvalidInput(f"{what} must have 1 to {MAX_NAME} characters, not {len(text)}.")
+    return text
+
+
+@dataclass(frozen=True, init=False)
+class Actor:
+    """A person or program that the application has authenticated. Conditions read `attributes` as `$attributes`."""
+
+    id: str
+    roles: tuple[str, ...]
+    attributes: dict[str, Any]
+    kind: str
+
+    def __init__(
+        self,
+        id: str | int | UUID,
+        roles: Iterable[str] = (),
+        *,
+        attributes: Mapping[str, Any] | None = None,
+        kind: str = "person",
+    ) -> None:
+        try:
+            checked = plain(attributes) if attributes else {}
+        except BadValue as error:
+            raise InvalidInput(f"An actor's attribute {error.path}: {error.message}") from None
+        names = [roles] if isinstance(roles, str) else roles
+        vars(self).update(
+            id=checked_name(id, "An actor's id"),
+            roles=tuple(checked_name(role, "A role") for role in names),
+            attributes=checked,
+            kind=kind,
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def __str__(self) -> str:
+        return self.id
+
+    def to_dict(self) -> dict[str, Any]:
+        """The value that conditions read as `$actor`, and that an `actor` field holds."""
+        return {"kind": self.kind, "id": self.id, **({"roles": list(self.roles)} if self.roles else {})}
+
+    @classmethod
+    def from_dict(cls, value: Mapping[str, Any]) -> "Actor":
+        return cls(value["id"], value.get("roles", ()), attributes=value.get("attributes"), kind=value["kind"])
+
+
+SYSTEM = Actor("system", kind="system")

@@ -1,0 +1,161 @@
+"""All that follows a command: triggers, messages and transitions until the instance settles, then its deadlines."""
+
+from collections.abc import Callable
+
+from stagework.core.actions import perform
+from stagework.core.guards import resolve_holds
+from stagework.core.lookups import lookups
+from stagework.core.mail import PASSING, deliver, sweep
+from stagework.core.permissions import has_roles, missing_record
+from stagework.core.queueing import SECOND, end_loop
+from stagework.core.timers import next_change, next_expiry, ring
+from stagework.core.turn import Turn
+from stagework.core.variables import choose, holds
+from stagework.core.visits import enter
+from stagework.definition.graph import ActionNode, Edge
+from stagework.errors import StageworkError
+
+Command = Callable[[Turn], object]
+
+MAX_HOPS = 100
+RECHECK = 30 * SECOND
+
+
+def play(turn: Turn, command: Command | None) -> None:
+    """Run a command and settle; without one, only let time pass. A refusal raises, and the turn is then worthless."""
+    if command:
+        command(turn)
+    if command or turn.state.incident:
+        settle(turn)
+    state = turn.state
+    stage = turn.graph.stages[state.stage]
+    if stage.timers or stage.clocked:
+        _guarded(turn, _catch_up)
+    if turn.now < turn.until:
+        turn.now = turn.until
+    _close(turn)
+
+
+def settle(turn: Turn) -> None:
+    turn.state.incident = None
+    while turn.state.status == "running" and not turn.paused:
+        stage = turn.graph.stages[turn.state.stage]
+        if not (stage.triggers or stage.transitions or turn.state.mail):
+            return
+        mark = turn.mark()
+        try:
+            if not _hop(turn):
+                return
+        except StageworkError as error:
+            turn.rewind(mark)
+            return turn.stall(error)
+
+
+def _hop(turn: Turn) -> bool:
+    """Fire the triggers, then deliver one message or take one transition. Returns whether to look again."""
+    if missing_record(turn):
+        return False
+    while trigger := next((one for one in turn.stage.triggers if _is_ready(turn, one)), None):
+        # The rest of the sweep comes before another look at the triggers above.
+        triggers = turn.stage.triggers
+        for action in triggers[next(i for i, one in enumerate(triggers) if one is trigger) :]:
+            if action is trigger or _is_ready(turn, action):
+                _require_budget(turn)
+                perform(turn, action, {})
+                if turn.paused:
+                    return False
+    if turn.state.mail and deliver(turn):
+        return True
+    if edge := choose(turn, turn.stage.transitions):
+        _take(turn, edge)
+    return edge is not None
+
+
+def _is_ready(turn: Turn, trigger: ActionNode) -> bool:
+    work = turn.state.activities[trigger.activity or ""]
+    return (
+        work.status == "active"
+        and trigger.name not in work.fired
+        and has_roles(turn, trigger.roles)
+        and holds(turn, trigger.filter, trigger.activity)
+        and holds(turn, trigger.when, trigger.activity)
+    )
+
+
+def _take(turn: Turn, edge: Edge) -> None:
+    _require_budget(turn)
+    turn.hops += 1
+    turn.record(edge.cause, edge.name)
+    enter(turn, edge.to)
+
+
+def _require_budget(turn: Turn) -> None:
+    if turn.hops >= MAX_HOPS:
+        recent = [record.to_stage for record in turn.records if record.to_stage] or [turn.state.stage]
+        cycle = [*dict.fromkeys(recent[-20:])]
+        raise StageworkError(
+            f"{MAX_HOPS} moves did not settle the instance: {' → '.join([*cycle, cycle[0]])}. "
+            "Give the loop a way out; `retry` continues it.",
+            code="cascade-limit",
+        )
+
+
+def _catch_up(turn: Turn) -> None:
+    """Make every overdue move at the instant that it was due, so that a late worker changes no outcome."""
+    caller, turn.actor = turn.actor, None
+    visits: dict[str, int] = {}
+    while turn.state.status == "running" and not turn.paused:
+        state = turn.state
+        expiry, due = next_expiry(turn), next_change(turn) if turn.stage.clocked else None
+        edge = None
+        if expiry and (due is None or expiry[0] <= due):
+            due, edge = expiry[0], expiry[1].edge
+        if due is None or due > max(turn.until, turn.now):
+            break
+        if visits.setdefault(state.stage, state.visit) != state.visit:
+            due = turn.until  # a loop: its missed rounds collapse into one
+        if due > turn.now:
+            turn.now, turn.hops = due, 0
+            end_loop(state)
+        if edge:
+            mark = turn.mark()
+            try:
+                _take(turn, edge)
+            except StageworkError:
+                turn.rewind(mark)
+                raise
+        settle(turn)
+    turn.actor = caller
+
+
+def _guarded(turn: Turn, step: Callable[..., int | None], *args: object) -> int | None:
+    """Nothing after the command may refuse it: a fault becomes an incident."""
+    try:
+        return step(turn, *args)
+    except StageworkError as error:
+        turn.stall(error)
+        return None
+
+
+def _close(turn: Turn) -> None:
+    """Work out what the settled instance holds, where it is listed and when it next needs attention."""
+    state = turn.state
+    stage = turn.graph.stages[state.stage]
+    running = state.status == "running"
+    wakes = [sweep(turn)] if state.mail else []
+    if running and (stage.timers or stage.clocked):
+        turn.actor = None
+        wakes += [_guarded(turn, ring, timer, timer.place) for timer in stage.timers if timer.place]
+        if expiry := next_expiry(turn):
+            wakes.append(expiry[0])
+        if stage.clocked:
+            wakes.append(_guarded(turn, next_change))
+    if state.incident and state.incident.code in PASSING:
+        wakes.append(turn.now + RECHECK)
+    state.wake_at = min((at for at in wakes if at is not None and at > turn.now), default=None) if wakes else None
+    if not (running and stage.guards):
+        state.holds = ()
+    elif turn.records:
+        state.holds = resolve_holds(turn)
+    if state.lookups or state.holds or turn.graph.references or stage.kind == "manual":
+        state.lookups = lookups(turn)

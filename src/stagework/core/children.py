@@ -1,0 +1,103 @@
+"""Spawning and adopting children, and the counts by which a parent knows them."""
+
+from collections import Counter
+from typing import Any
+
+from msgspec.structs import replace
+
+from stagework.core.facts import Definition, Relatives
+from stagework.core.inputs import starting_context, starting_fields
+from stagework.core.state import Brood, Link, State, Values
+from stagework.core.turn import Birth, Turn
+from stagework.core.variables import evaluate, whole_store
+from stagework.definition.graph import ActionNode, SpawnNode
+from stagework.errors import InvalidInput, NotFound, Refused
+
+MAX_CHILDREN = 10_000
+MAX_ANCESTORS = 6
+
+
+def spawn(turn: Turn, action: ActionNode, node: SpawnNode, params: Values) -> None:
+    """Ask for one child for each row. A child that still runs for the same row is adopted instead."""
+    try:
+        _spawn(turn, action, node, params)
+    except (InvalidInput, NotFound) as error:
+        raise Refused(f"Cannot spawn {node.workflow!r}. {error.message}", code="spawn-failed") from None
+
+
+def _spawn(turn: Turn, action: ActionNode, node: SpawnNode, params: Values) -> None:
+    state = turn.state
+    found = evaluate(turn, node.for_each, action.activity, {"params": params, **whole_store(turn, node.for_each)})
+    rows: dict[str, Any] = {}
+    for row in [] if found is None else found if isinstance(found, list) else [found]:
+        if (identity := _identity(row)) in rows:
+            raise InvalidInput(f"Two rows are both {identity!r}. Give each row its own `id`.")
+        rows[identity] = row
+    ancestors = (*(state.link.ancestors if state.link else ()), state.id)
+    if rows and len(ancestors) > MAX_ANCESTORS:
+        raise InvalidInput(f"Children can be nested {MAX_ANCESTORS} levels deep at most.")
+    running = _running(turn, action, node)
+    total = sum(count for _, count in state.broods) + len(rows.keys() - running.keys())
+    if total > MAX_CHILDREN:
+        raise InvalidInput(f"That makes {total:,} children, and the limit is {MAX_CHILDREN:,}. Spawn them in groups.")
+    program = turn.facts.ask(Definition(node.workflow, node.version))
+    extra = {"params": params}
+    context = starting_context({key: evaluate(turn, to, action.activity, extra) for key, to in node.context.items()})
+    for identity, row in rows.items():
+        link = Link(ancestors, action.activity, action.name, identity, state.visit, node.on_exit)
+        if identity in running:
+            turn.adoptions.append((running[identity], link))
+            continue
+        given = {name: evaluate(turn, to, action.activity, {"row": row, **extra}) for name, to in node.fields.items()}
+        fields = starting_fields(program, {name: value for name, value in given.items() if value is not None})
+        turn.births.append(Birth(program, fields, context, link))
+    if rows:
+        turn.paused = True
+        adopted = len(rows.keys() & running.keys())
+        turn.records[-1].note = f"Spawned {len(rows) - adopted} and adopted {adopted} of {node.workflow!r}."
+
+
+def _identity(row: Any) -> str:
+    if isinstance(row, dict):
+        row = next((row[key] for key in ("_key", "_id", "id") if row.get(key) is not None), None)
+    if row is None or isinstance(row, dict | list):
+        raise InvalidInput("A row has no identity. Use plain values, or objects that have an `id`.")
+    return str(row)
+
+
+def _running(turn: Turn, action: ActionNode, node: SpawnNode) -> dict[str, str]:
+    """The ids of the running children from this action, by row."""
+    origin = (action.activity, action.name, node.workflow, "running")
+    if not any((b.activity, b.action, b.definition, b.status) == origin for b, _ in turn.state.broods):
+        return {}
+    children = turn.facts.ask(Relatives(turn.state.id, children=True))
+    return {c.link.row: c.id for c in children if (c.link.activity, c.link.action, c.workflow, c.status) == origin}
+
+
+def recount(parent: State, before: State, after: State) -> tuple[tuple[Brood, int], ...]:
+    """The parent's counts once one child has changed. A child that has not started is not yet counted."""
+    counts = Counter(dict(parent.broods))
+    for child, step in (before, -1), (after, 1):
+        if child.stage and (link := child.link):
+            visit = link.visit if link.visit == parent.visit else 0
+            counts[
+                Brood(link.activity, link.action, child.workflow, visit, link.on_exit, child.stage, child.status)
+            ] += step
+    return tuple((+counts).items())
+
+
+def retire_broods(turn: Turn) -> None:
+    """At a new visit no child is current any more, and those that end with the stage are owed an abort."""
+    counts: Counter[Brood] = Counter()
+    for brood, count in turn.state.broods:
+        counts[replace(brood, visit=0)] += count
+    turn.state.broods = tuple(counts.items())
+    turn.paused = turn.paused or owes_aborts(turn.state)
+
+
+def is_doomed(parent: State, on_exit: str, visit: int) -> bool:
+    return parent.status == "aborted" or (on_exit == "abort" and visit != parent.visit)
+
+
+def owes_aborts(parent: State) -> bool:
+    return any(b.status == "running" and is_doomed(parent, b.on_exit, b.visit) for b, _ in parent.broods)

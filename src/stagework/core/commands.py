@@ -1,0 +1,123 @@
+"""The everyday commands: start, fire and edit."""
+
+from collections.abc import Mapping
+from copy import copy
+from typing import Any
+
+from stagework.core.actions import act, drop_stale_votes
+from stagework.core.cascade import settle
+from stagework.core.facts import Runs
+from stagework.core.guards import require_unguarded
+from stagework.core.permissions import find_action, require_roles
+from stagework.core.queueing import end_loop
+from stagework.core.state import State, Undo, Values
+from stagework.core.turn import Turn
+from stagework.core.variables import holds, reasons
+from stagework.core.visits import enter, seed_fields
+from stagework.core.writes import append, find_field, require_eligible, unknown_field, validate, write
+from stagework.definition.durations import iso
+from stagework.definition.graph import ActionNode, FieldNode, Scope
+from stagework.errors import Forbidden, NotAvailable, Refused, suggest
+
+
+def start(turn: Turn, fields: Values) -> None:
+    state, graph = turn.state, turn.graph
+    if graph.start_requirements and not state.link:
+        _require_startable(turn, fields)
+    state.started_at = turn.now
+    record = turn.record("start", graph.name)
+    record.version, record.input = graph.version, state.context or None
+    if len(fields) == len(graph.fields):
+        state.fields = fields
+    else:
+        seed_fields(turn, graph.fields.values(), fields)
+    for name, node in graph.fields.items():
+        if node.shape.roles and name in fields:
+            require_eligible(turn, node, fields[name], [])
+    record.fields = state.fields
+    enter(turn, graph.initial)
+
+
+def _require_startable(turn: Turn, fields: Values) -> None:
+    graph = turn.graph
+    subject = fields.get(graph.subject or "")
+    for requirement in graph.start_requirements:
+        why = None
+        if when := requirement.when:
+            runs = [] if when.dataset_types == frozenset() else turn.facts.ask(Runs(graph.name, None))
+            extra = {"fields": fields, "*": [_as_run(run, graph.subject) for run in runs]}
+            why = None if holds(turn, when, None, extra) else reasons(turn, when, None, extra)
+        elif subject:
+            runs = turn.facts.ask(Runs(graph.name, (subject["type"], subject["id"])))
+            why = next((f"{run.id} is still running on this subject" for run in runs if run.status == "running"), None)
+        if why:
+            message = f"Workflow {graph.name!r} cannot start: requirement {requirement.name!r} is not met ({why})."
+            raise Refused(message, code="requirements-unmet")
+
+
+def _as_run(run: State, subject: str | None) -> Values:
+    completed_at = None if run.status == "running" else iso(run.updated_at)
+    return {"definition": run.workflow, "subject": run.fields.get(subject or ""), "completedAt": completed_at}
+
+
+def fire(turn: Turn, name: str, activity: str | None, given: Mapping[str, Any] | None) -> None:
+    action = find_action(turn, name, activity)
+    before = copy(turn.state)
+    act(turn, action, given)
+    if action.undoable:
+        settle(turn)
+        _offer_undo(turn, action, before)
+
+
+def _offer_undo(turn: Turn, action: ActionNode, before: State) -> None:
+    state = turn.state
+    if state.visit == before.visit or turn.paused or len(state.mail) != len(before.mail):
+        return  # nothing moved, or children and messages have already acted on the move
+    changed = {name: before.fields.get(name) for record in turn.records for name in record.fields}
+    expires_at = None if action.undo_window is None else turn.now + action.undo_window
+    seq, queued = before.seq + 1, before.jobs_queued
+    state.undo = Undo(seq, action.name, action.activity, before.stage, expires_at, changed, before.stage_fields, queued)
+
+
+def edit(turn: Turn, changes: Mapping[str, Any], mode: str, activity: str | None, scope: Scope | None) -> None:
+    turn.require_running()
+    if activity is not None and activity not in turn.stage.activities:
+        raise NotAvailable(f"This stage has no activity {activity!r}. {suggest(activity, turn.stage.activities)}")
+    require_unguarded(turn)
+    nodes = []
+    for name in changes:
+        if (node := find_field(turn, name, activity, scope)) is None:
+            raise unknown_field(turn, name, activity)
+        require_editable(turn, node, activity)
+        nodes.append(node)
+    mark = turn.mark()
+    record = turn.record("edit", ", ".join(changes))
+    record.activity = activity
+    for node in nodes:
+        if mode == "append":
+            append(turn, node, changes[node.name], activity)
+        else:
+            write(turn, node, node.shape.empty() if mode == "unset" else changes[node.name], activity)
+    validate(turn)
+    end_loop(turn.state)
+    drop_stale_votes(turn)
+    if not record.changes():
+        turn.rewind(mark)
+
+
+def require_editable(turn: Turn, node: FieldNode, activity: str | None) -> None:
+    if node.scope == "activity" and (status := turn.state.activities[activity or ""].status) != "active":
+        raise NotAvailable(f"Activity {activity!r} is already {status}, so its fields are closed.")
+    if turn.actor and turn.actor.kind == "system":
+        return
+    if node.editable is None:
+        raise Forbidden(f"Field {node.name!r} is not editable. Declare it `editable`, or edit it with `actor=SYSTEM`.")
+    for rule in filter(None, (node.editable, turn.stage.editable.get(node.name))):
+        require_roles(turn, rule.roles, f"Editing {node.name!r}")
+        if rule.when and not holds(turn, rule.when, activity):
+            raise Forbidden(f"Field {node.name!r} is not editable now ({reasons(turn, rule.when, activity)}).")
+
+
+def refresh(turn: Turn) -> None:
+    """Nothing but the cascade that follows every command."""
+    require_unguarded(turn)

@@ -1,0 +1,228 @@
+"""What an instance waits for, and what an actor could do about it. Each answer comes from trying the real command."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+
+from stagework.core.actions import ballot
+from stagework.core.cascade import play
+from stagework.core.commands import fire, require_editable
+from stagework.core.permissions import listed_actions, missing_record, require_allowed
+from stagework.core.repairs import require_undoable
+from stagework.core.state import Failure, Job
+from stagework.core.tasks import audience, deadline, open_tasks
+from stagework.core.timers import due_at, next_change
+from stagework.core.turn import Turn
+from stagework.core.variables import holds, reasons
+from stagework.definition.durations import from_micros
+from stagework.definition.graph import ActionNode, Edge, EveryNode, FieldNode, Input, TimeoutNode
+from stagework.errors import StageworkError
+
+
+@dataclass(frozen=True, slots=True)
+class Option:
+    """An action, as it stands for one actor."""
+
+    name: str
+    title: str
+    description: str
+    activity: str | None
+    allowed: bool
+    reason: str | None  # if not allowed: the message and code of the error that `fire` would raise
+    code: str | None
+    leads_to: str | None  # where the instance would settle; None if it would stay, or if that depends on the input
+    targets: tuple[str, ...]  # the stages that its routes name
+    inputs: tuple[Input, ...]
+    votes: tuple[str, ...]
+    quorum: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    """A transition, and the part of its condition that decides it."""
+
+    name: str
+    to: str
+    condition: str
+    holds: bool
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Alarm:
+    """A timer that is still to fire. `to` is None if it runs a handler instead of moving the instance."""
+
+    name: str
+    due_at: datetime
+    to: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Duty:
+    """An open task. With neither users nor roles it is for anyone."""
+
+    activity: str | None
+    title: str
+    users: tuple[str, ...]
+    roles: tuple[str, ...]
+    holder: str | None
+    claimable: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Editable:
+    activity: str | None
+    field: FieldNode
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    instance: str
+    etag: str
+    stage: str
+    kind: str
+    status: str
+    waiting_for: tuple[str, ...]  # sentences
+    deadline: datetime | None
+    tasks: tuple[Duty, ...]
+    actions: tuple[Option, ...]
+    transitions: tuple[Passage, ...]
+    timers: tuple[Alarm, ...]
+    editable: tuple[Editable, ...]
+    undo_to: str | None  # the stage to which this actor's `undo` would return
+    incident: Failure | None
+
+    def __str__(self) -> str:
+        lines = [f"{self.status.capitalize()} in stage {self.stage!r}."]
+        lines += [f"Waiting for {what}" for what in self.waiting_for]
+        for option in self.actions:
+            way = f"allowed, leads to {option.leads_to!r}" if option.leads_to else "allowed"
+            lines.append(f"Action {option.name!r}: {way if option.allowed else option.reason}")
+        return "\n".join(lines)
+
+
+def explain(turn: Turn) -> Explanation:
+    state, stage = turn.state, turn.stage
+    running = state.status == "running"
+    tasks = tuple(_duty(turn, activity, actions) for activity, actions in open_tasks(turn).items())
+    passages = tuple(_passage(turn, edge) for edge in stage.transitions if running)
+    alarms = sorted(filter(None, (_alarm(turn, timer) for timer in stage.timers if running)), key=lambda a: a.due_at)
+    due = deadline(turn) if running else None
+    return Explanation(
+        instance=state.id,
+        etag=state.etag(),
+        stage=state.stage,
+        kind=stage.kind,
+        status=state.status,
+        waiting_for=tuple(_waiting_for(turn, tasks, passages, alarms)),
+        deadline=None if due is None else from_micros(due),
+        tasks=tasks,
+        actions=tuple(_option(turn, action) for action in listed_actions(turn)),
+        transitions=passages,
+        timers=tuple(alarms),
+        editable=tuple(_editable(turn)) if running else (),
+        undo_to=state.undo.stage if state.undo and not _refusal(require_undoable, turn) else None,
+        incident=state.trouble(),
+    )
+
+
+def _refusal(check: Callable[..., object], *args: object) -> StageworkError | None:
+    try:
+        check(*args)
+    except StageworkError as error:
+        return error
+    return None
+
+
+def _option(turn: Turn, action: ActionNode) -> Option:
+    refusal, leads_to = _refusal(require_allowed, turn, action), None
+    if refusal is None:
+        trial = Turn(turn.program, turn.state, turn.facts, turn.now, turn.until, turn.actor)
+        failed = _refusal(play, trial, lambda trial: fire(trial, action.name, action.activity, None))
+        plain_route = action.routes[0].to if action.routes and action.routes[0].when is None else None
+        if failed and not action.inputs:
+            refusal = failed
+        elif failed or (action.inputs and action.routes and not plain_route):
+            leads_to = plain_route  # the right input may get past it, or choose another route
+        elif trial.state.visit != turn.state.visit:
+            leads_to = trial.state.stage
+    return Option(
+        name=action.name,
+        title=action.title,
+        description=action.description,
+        activity=action.activity,
+        allowed=refusal is None,
+        reason=refusal.message if refusal else None,
+        code=refusal.code if refusal else None,
+        leads_to=leads_to,
+        targets=tuple(dict.fromkeys(edge.to for edge in action.routes)),
+        inputs=tuple(action.inputs.values()),
+        votes=turn.state.votes.get(ballot(action), ()),
+        quorum=action.quorum,
+    )
+
+
+def _passage(turn: Turn, edge: Edge) -> Passage:
+    if edge.when is None:
+        return Passage(edge.name, edge.to, "true", True, "always")
+    return Passage(edge.name, edge.to, edge.when.label, holds(turn, edge.when), reasons(turn, edge.when))
+
+
+def _alarm(turn: Turn, timer: TimeoutNode | EveryNode) -> Alarm | None:
+    due = None if _refusal(due_at, turn, timer) else due_at(turn, timer)
+    edge = timer.edge if isinstance(timer, TimeoutNode) else None
+    return None if due is None else Alarm(timer.name, from_micros(due), edge.to if edge else None)
+
+
+def _duty(turn: Turn, activity: str | None, actions: list[ActionNode]) -> Duty:
+    inboxes = [inbox.partition(":") for inbox in sorted(set(audience(turn, activity, actions)))]
+    return Duty(
+        activity=activity,
+        title=turn.stage.activities[activity].title if activity else turn.stage.title,
+        users=tuple(name for kind, _, name in inboxes if kind == "user"),
+        roles=tuple(name for kind, _, name in inboxes if kind == "role"),
+        holder=turn.state.holders.get(activity or ""),
+        claimable=not any(action.quorum for action in actions),
+    )
+
+
+def _editable(turn: Turn) -> list[Editable]:
+    stage = turn.stage
+    fields = [Editable(None, node) for node in (turn.graph.fields | stage.fields).values()]
+    fields += [Editable(name, node) for name, work in stage.activities.items() for node in work.fields.values()]
+    return [one for one in fields if not _refusal(require_editable, turn, one.field, one.activity)]
+
+
+def _when(at: int | datetime) -> str:
+    return f"{from_micros(at) if isinstance(at, int) else at:%Y-%m-%d %H:%M:%S} UTC"
+
+
+def _waiting_for(turn: Turn, tasks: tuple[Duty, ...], passages: tuple[Passage, ...], alarms: list[Alarm]) -> list[str]:
+    state = turn.state
+    waits = [_job_wait(turn, job) for job in state.jobs]
+    if state.status != "running":
+        return waits
+    if state.incident:
+        waits.append(f"someone to mend an incident: {state.incident.message}")
+    if name := missing_record(turn):
+        waits.append(f"the record in field {name!r}, which cannot be found.")
+    for task in tasks:
+        who = " or ".join([*task.users, *(f"role {role}" for role in task.roles)]) or "anyone"
+        waits.append(f"{who} to act on {task.title!r}.")
+    if children := sum(count for brood, count in state.broods if brood.status == "running" and brood.visit):
+        waits.append(f"{children} running {'child' if children == 1 else 'children'}.")
+    waits += [f"a condition, to go to {one.to!r} ({one.reason})." for one in passages if not one.holds]
+    waits += [f"{_when(one.due_at)}, when {one.name!r} moves it to {one.to!r}." for one in alarms if one.to]
+    if (change := next_change(turn)) is not None:
+        waits.append(f"{_when(change)}, when its conditions are read again.")
+    return waits
+
+
+def _job_wait(turn: Turn, job: Job) -> str:
+    if job.due_at is None:
+        return f"`retry`, since {job.place!r} failed with {job.error}"
+    if job.place not in turn.program.handlers:
+        outside = ", or `complete_effect`" if job.kind == "effect" else ""
+        return f"a worker that has the code for {job.place!r}{outside}. This process does not have it."
+    later = f" at {_when(job.due_at)}" if job.due_at > turn.now else ""
+    return f"a worker to run {job.place!r}{later}" + (f" (attempt {job.failures + 1})." if job.failures else ".")

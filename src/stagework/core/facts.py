@@ -1,0 +1,121 @@
+"""What a decision may need to know of the world outside its instance."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from stagework.core.state import State, Values
+from stagework.definition.data import DataClass
+from stagework.definition.graph import Graph
+from stagework.errors import StageworkError
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    """One version of a workflow, with whatever code this process has for it."""
+
+    graph: Graph
+    data: DataClass | None
+    handlers: Mapping[str, Callable[..., Any]]
+
+
+class Question:
+    __slots__ = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Document(Question):
+    """One of the application's records, or None."""
+
+    type: str
+    id: str
+    after_runs: int  # user code in the transaction may have changed it since it was last read
+
+
+@dataclass(frozen=True, slots=True)
+class Documents(Question):
+    """All the application's records of these types, or of any."""
+
+    types: frozenset[str] | None
+
+
+@dataclass(frozen=True, slots=True)
+class UserRoles(Question):
+    """A user's roles; None if the application has no look-up."""
+
+    user: str
+
+
+@dataclass(frozen=True, slots=True)
+class Definition(Question):
+    """The `Program` of a child workflow."""
+
+    workflow: str
+    version: str | int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Relatives(Question):
+    """The states of an instance's children, in the order of their spawning, or else of its ancestors."""
+
+    instance: str
+    children: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Runs(Question):
+    """The states of a workflow's instances, or of those about one subject. No other can start until the commit."""
+
+    workflow: str
+    subject: tuple[str, str] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Begun(Question):
+    """Whether a worker holds any of these jobs. None can be claimed until the commit."""
+
+    instance: str
+    numbers: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Run(Question):
+    """The changes that user code makes when it runs inside the transaction."""
+
+    serial: int
+    kept: int  # how many earlier runs of this turn still stand; the database writes of the others are rolled back
+    place: str | None  # None: the writes that a job's handler registered
+    state: State = field(compare=False)
+    activity: str | None = field(compare=False)
+    params: Values = field(compare=False)
+    actor: Any = field(compare=False)
+
+
+class Need(Exception):
+    """Stops a decision until these questions are answered."""
+
+    def __init__(self, *questions: Question) -> None:
+        self.questions = questions
+
+
+class CodeFailed(StageworkError):
+    """Carries an exception from user code, as its `__cause__`, through a decision."""
+
+    code = "handler-failed"
+
+
+class Facts(dict[Question, Any]):
+    """The answers so far. An answer that is an error is raised where it is asked for."""
+
+    def ask(self, question: Question) -> Any:
+        if question not in self:
+            raise Need(question)
+        answer = self[question]
+        if isinstance(answer, StageworkError):
+            raise answer
+        return answer
+
+    def ask_all(self, questions: list[Question]) -> list[Any]:
+        if missing := [question for question in dict.fromkeys(questions) if question not in self]:
+            raise Need(*missing)
+        return [self.ask(question) for question in questions]

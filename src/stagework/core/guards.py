@@ -1,0 +1,70 @@
+"""Guards: write locks on the application's records, in force while an instance is in a stage."""
+
+from fnmatch import fnmatchcase
+from glob import escape
+
+from stagework.core.state import Hold, Values
+from stagework.core.turn import Turn
+from stagework.core.variables import evaluate
+from stagework.core.writes import checked
+from stagework.definition.graph import GuardNode
+from stagework.errors import GuardDenied
+
+INSTANCE = "stagework.instance"  # the record type of an instance itself
+
+
+def resolve_holds(turn: Turn) -> tuple[Hold, ...]:
+    """The present stage's guards, with the records that they cover now."""
+    holds = []
+    for guard in turn.stage.guards:
+        found = [evaluate(turn, ref) for ref in guard.refs]
+        refs = [ref for value in found if value for ref in (value if isinstance(value, list) else [value])]
+        records = [(ref["type"], ref["id"]) if isinstance(ref, dict) else (INSTANCE, str(ref)) for ref in refs]
+        metadata = {key: checked(key, None, evaluate(turn, value)) for key, value in guard.metadata.items()}
+        holds.append(Hold(guard.name, tuple(dict.fromkeys(records)), metadata))
+    return tuple(holds)
+
+
+def pattern_types(guard: GuardNode, hold: Hold) -> list[str]:
+    """The record types that a guard's patterns apply to; "*" is any."""
+    if not guard.patterns:
+        return []
+    return sorted(guard.types or {kind for kind, _ in hold.records}) or ["*"]
+
+
+def check_write(turn: Turn, kind: str, id: str, action: str, before: Values | None, after: Values | None) -> None:
+    """Raise `GuardDenied` if one of this instance's guards covers the write and does not let it pass."""
+    guards = {guard.name: guard for guard in turn.stage.guards}
+    for hold in turn.state.holds:
+        guard = guards[hold.name]
+        if action not in guard.actions or not _covers(guard, hold, kind, id):
+            continue
+        root = {
+            "document": {"before": before, "after": after},
+            "mutation": {"action": action},
+            "guard": {"metadata": hold.metadata},
+        }
+        extra = {"@": root, "before()": before, "after()": after}
+        if guard.predicate is None or evaluate(turn, guard.predicate, None, extra) is not True:
+            raise GuardDenied(
+                f"Guard {guard.name!r} of workflow {turn.graph.name!r} does not let you {action} {kind} {id!r}. "
+                "It is lifted when the instance leaves its stage.",
+                instance=turn.state.id,
+                stage=turn.state.stage,
+            )
+
+
+def _covers(guard: GuardNode, hold: Hold, kind: str, id: str) -> bool:
+    if (kind, id) in hold.records:
+        return not guard.types or kind in guard.types
+    types = pattern_types(guard, hold)
+    if kind not in types and (types != ["*"] or kind == INSTANCE):
+        return False
+    return any(fnmatchcase(id, "*".join(map(escape, pattern.split("*")))) for pattern in guard.patterns)
+
+
+def require_unguarded(turn: Turn) -> None:
+    """A guard on the instance itself stops callers, though not timers or repairs."""
+    if turn.state.holds:
+        own = {"_id": turn.state.id, "_type": INSTANCE, "stage": turn.state.stage}
+        check_write(turn, INSTANCE, turn.state.id, "update", own, own)

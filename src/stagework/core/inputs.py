@@ -1,0 +1,59 @@
+"""The values that an instance starts with."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from stagework.core.facts import Program
+from stagework.core.state import Values
+from stagework.core.writes import checked, checked_all, invalid, require_fit
+from stagework.definition.values import BadValues
+from stagework.errors import InvalidInput, suggest
+
+
+def starting_fields(program: Program, given: Any) -> Values:
+    """Check what a caller or a parent gives. A data class adds its defaults; other fields are seeded later."""
+    nodes, data = program.graph.fields, program.data
+    if given is None:
+        given = {}
+    if data and isinstance(given, data.cls):
+        typed, given = given, {}
+    elif isinstance(given, Mapping):
+        _require_inputs(program, given)
+        typed = {name: value for name, value in given.items() if name in data.names} if data else None
+    else:
+        wanted = f"a {data.cls.__name__} or a dict" if data else "a dict"
+        raise InvalidInput(f"Workflow {program.graph.name!r} starts from {wanted}, not {type(given).__name__}.")
+    try:
+        built = data.build(typed) if data else {}
+    except BadValues as error:
+        raise invalid(error.fields) from None
+    values = {**given, **built}
+    if missing := [name for name, node in nodes.items() if node.required and values.get(name) is None]:
+        raise invalid(dict.fromkeys(missing, "it is required. Give it a value."), "invalid-input")
+    values = checked_all({name: node.shape for name, node in nodes.items()}, values, "the fields", "invalid-value")
+    require_fit(values, "The instance's fields")
+    return values
+
+
+def _require_inputs(program: Program, given: Mapping[str, Any]) -> None:
+    nodes, faults = program.graph.fields, {}
+    for name in given:
+        if name not in nodes:
+            faults[str(name)[:100]] = f"workflow {program.graph.name!r} has no such field. {suggest(name, nodes)}"
+        elif nodes[name].input == "never":
+            faults[name] = "it is not an input. Leave it out, or declare it with `input: true`."
+    for name, node in nodes.items():
+        if node.required and name not in given:
+            faults[name] = "it is required. Give it a value."
+    if faults:
+        raise invalid(faults, "invalid-input")
+
+
+def starting_context(context: Mapping[str, Any] | None) -> Values:
+    if context is None:
+        return {}
+    if not isinstance(context, Mapping):
+        raise InvalidInput(f"The context must be a dict, not {type(context).__name__}.")
+    values: Values = checked("context", None, context, "invalid-input")
+    require_fit(values, "The context")
+    return values

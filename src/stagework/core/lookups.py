@@ -1,0 +1,38 @@
+"""The keys by which an instance is found: inboxes, records referred to, guards and the subject.
+
+The store keeps them in one index, as (key, rank, instance), and changes it in the instance's own commit.
+"""
+
+from hashlib import sha256
+
+from stagework.core.guards import pattern_types
+from stagework.core.tasks import audience, deadline, open_tasks
+from stagework.core.turn import Turn
+from stagework.core.variables import references
+
+UNDATED = 1 << 62  # tasks without a deadline rank after all others, oldest first
+
+
+def key(purpose: str, name: str, id: str = "") -> str:
+    text = f"{purpose}:{len(name)}:{name}:{id}" if id else f"{purpose}:{name}"
+    return text if len(text) <= 200 else sha256(text.encode()).hexdigest()  # an index entry has a size limit
+
+
+def lookups(turn: Turn) -> tuple[tuple[str, int], ...]:
+    state, graph = turn.state, turn.graph
+    found: dict[str, int] = {}
+    if graph.subject and (subject := state.fields.get(graph.subject)):
+        found[key("subject", subject["type"], subject["id"])] = 0
+    if graph.references and state.status == "running":
+        found |= {key("record", *ref): 0 for ref in references(turn)}
+    if state.holds:
+        guards = {guard.name: guard for guard in turn.stage.guards}
+        for hold in state.holds:
+            found |= {key("guard", *ref): 0 for ref in hold.records}
+            found |= {key("guard", kind): 0 for kind in pattern_types(guards[hold.name], hold)}
+    if tasks := open_tasks(turn):
+        due = deadline(turn)
+        rank = UNDATED + state.entered_at if due is None else due
+        for activity, actions in tasks.items():
+            found |= {key("inbox", inbox): rank for inbox in audience(turn, activity, actions)}
+    return tuple(sorted(found.items()))

@@ -1,0 +1,173 @@
+"""What becomes of an instance when one of its jobs ends."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+from zlib import crc32
+
+from msgspec.structs import replace
+
+from stagework.core.actions import route
+from stagework.core.history import Record
+from stagework.core.state import Failure, Job, Values
+from stagework.core.turn import Turn, failure_of
+from stagework.core.visits import enter
+from stagework.core.writes import checked_all, require_fit, write_changes
+from stagework.definition.graph import Graph
+from stagework.definition.retry import Retry, type_names
+from stagework.errors import InvalidInput, NotFound, StageworkError, suggest
+
+MAX_LOSSES = 4  # the first may be a neighbour's fault; after it the job runs alone
+
+
+@dataclass(slots=True)
+class Result:
+    """How an attempt ended. `unfit`: the stored fields do not fit the data class, so the handler never ran."""
+
+    kind: Literal["done", "failed", "later", "unfit", "lost"]
+    values: Values = field(default_factory=dict)  # changes, or an effect's outputs
+    error: Failure | None = None
+    error_types: tuple[str, ...] = ()
+    delay: int = 0
+    writes: tuple[Any, ...] = ()  # functions of a connection, to commit with the result
+
+
+def retry_of(graph: Graph, stage: str, job: Job) -> Retry:
+    if job.kind == "stage":
+        return graph.stages[stage].retry
+    if job.kind == "effect":
+        return graph.effects[job.name].retry
+    return next(timer.retry for timer in graph.stages[stage].timers if timer.name == job.name)
+
+
+def conclude(turn: Turn, number: int, name: str, result: Result, held: bool) -> None:
+    """Apply a result, unless another worker has taken the job or its visit has ended."""
+    for job in turn.state.jobs:
+        if job.number == number and held:
+            break
+    else:
+        if result.kind not in ("lost", "later"):
+            record = turn.record("discard", name)
+            record.error = result.error
+            record.note = "The result came after the job had ended, or had passed to another worker."
+        return
+    if result.kind == "done":
+        mark = turn.mark()
+        try:
+            _succeed(turn, job, result)
+        except StageworkError as error:
+            turn.rewind(mark)
+            _fail(turn, job, failure_of(error), type_names(error.__cause__ or error))
+    elif result.kind == "later":
+        _keep(turn, replace(job, due_at=turn.now + result.delay))
+    elif result.kind == "lost":
+        _lose(turn, job)
+    elif result.error and result.kind == "unfit":
+        turn.record("incident", result.error.code).error = result.error
+        _keep(turn, replace(job, due_at=None, error=result.error))
+    elif result.error:
+        _fail(turn, job, result.error, result.error_types)
+
+
+def _keep(turn: Turn, job: Job) -> None:
+    turn.state.jobs = tuple(job if other.number == job.number else other for other in turn.state.jobs)
+    if job.kind in ("stage", "effect"):
+        turn.state.undo = None
+
+
+def _end(turn: Turn, job: Job) -> None:
+    jobs = turn.state.jobs
+    turn.state.jobs = tuple(other for other in jobs if other.number != job.number) if len(jobs) > 1 else ()
+
+
+def _succeed(turn: Turn, job: Job, result: Result) -> None:
+    state = turn.state
+    record = turn.record("success" if job.kind == "stage" else job.kind, job.name)
+    if job.failures:
+        record.attempt = job.failures + 1
+    _end(turn, job)
+    if job.kind == "effect":
+        _settle_effect(turn, job, "done", result.values)
+    elif result.values:
+        write_changes(turn, result.values)
+    if job.kind == "stage":
+        if state.stumbles:
+            state.stumbles = {stage: count for stage, count in state.stumbles.items() if stage != state.stage}
+        routes = turn.graph.stages[state.stage].on_success
+        enter(turn, (route(turn, routes, f"stage {state.stage!r}") if routes[0].when else routes[0]).to)
+    if result.writes:
+        turn.run(None, None, {"writes": result.writes})
+
+
+def _fail(turn: Turn, job: Job, error: Failure, types: tuple[str, ...]) -> None:
+    retry = retry_of(turn.graph, turn.state.stage, job)
+    job = replace(job, failures=job.failures + 1, first_failed_at=job.first_failed_at or turn.now)
+    record = turn.record("error", job.name)
+    record.error, record.attempt = error, job.failures
+    if job.failures < retry.attempts and retry.covers(types):
+        due_at = turn.now + retry.wait(job.failures, crc32(f"{turn.state.id}{turn.state.seq}".encode()))
+        if retry.expiry is None or due_at <= (job.first_failed_at or 0) + retry.expiry:
+            return _keep(turn, replace(job, due_at=due_at))
+    return _give_up(turn, job, error)
+
+
+def _lose(turn: Turn, job: Job) -> None:
+    job = replace(job, losses=job.losses + 1, due_at=turn.now)
+    fatal = job.losses >= MAX_LOSSES
+    story = f"{job.losses} workers in turn died" if fatal else "A worker died, or outstayed its lease,"
+    error = Failure("worker-lost", "WorkerLost", f"{story} while running {job.place!r}.")
+    turn.record("error" if fatal else "lost", job.name).error = error
+    if fatal:
+        _give_up(turn, job, error)
+    else:
+        _keep(turn, job)
+
+
+def _give_up(turn: Turn, job: Job, error: Failure) -> None:
+    state = turn.state
+    if job.kind == "effect":
+        _end(turn, job)
+        return _settle_effect(turn, job, "failed", {})
+    if job.kind == "stage" and (edge := turn.stage.on_error):
+        mark, record = turn.mark(), turn.records[-1]
+        state.stumbles = {**state.stumbles, state.stage: state.stumbles.get(state.stage, 0) + 1}
+        try:
+            return enter(turn, edge.to)
+        except StageworkError as blocked:
+            turn.rewind(mark)
+            turn.records[-1] = Record(record.seq, record.at, "error", job.name, turn.state.visit, error=error)
+            error = failure_of(blocked)
+    return _keep(turn, replace(job, due_at=None, error=error))
+
+
+def _settle_effect(turn: Turn, job: Job, status: str, outputs: Values) -> None:
+    state = turn.state
+    if outputs:
+        shapes = turn.graph.effects[job.name].outputs
+        outputs = checked_all(shapes, outputs, f"the outputs of effect {job.name!r}", "invalid-outputs")
+        require_fit(outputs, f"The outputs of effect {job.name!r}")
+        state.effects = {**state.effects, job.name: outputs}
+        turn.records[-1].input = outputs
+    if job.visit == state.visit:
+        state.effect_status = {**state.effect_status, job.name: status}
+    state.undo = None
+
+
+def complete_effect(turn: Turn, effect: str, failed: bool, outputs: Values, changes: Values) -> None:
+    """Finish a pending effect from outside: the one with this key, else the oldest with this name."""
+    pending = [job for job in turn.state.jobs if job.kind == "effect"]
+    job = next((job for job in pending if effect in (job.name, job_key(turn.state.id, job.number))), None)
+    if job is None:
+        hint = suggest(effect, {job.name: None for job in pending})
+        raise NotFound(f"No effect {effect!r} is pending; it may have been completed already. {hint}")
+    if failed and (outputs or changes):
+        raise InvalidInput("A failed effect has no outputs and changes nothing.", code="invalid-outputs")
+    record = turn.record("error" if failed else "effect", job.name)
+    if failed:
+        record.error = Failure("effect-failed", "EffectFailed", "It was reported as failed.")
+    _end(turn, job)
+    _settle_effect(turn, job, "failed" if failed else "done", outputs)
+    write_changes(turn, changes)
+
+
+def job_key(instance: str, number: int) -> str:
+    return f"{instance}-{number}"

@@ -1,0 +1,52 @@
+"""Queueing a job, and slowing the loops that would otherwise queue them for ever."""
+
+from typing import Literal
+
+from stagework.core.state import Job, State, Values
+from stagework.core.turn import Turn
+
+SECOND = 1_000_000
+FREE_ROUNDS = 100
+
+
+def queue(
+    turn: Turn, kind: Literal["stage", "timeout", "every", "effect"], name: str, place: str, input: Values | None = None
+) -> None:
+    state = turn.state
+    state.jobs_queued += 1
+    due_at = turn.now if turn.now < turn.until else turn.until
+    if state.laps or state.stumbles:
+        due_at += _pause(state)
+    job = Job(
+        state.jobs_queued,
+        name,
+        place,
+        due_at,
+        kind,
+        input=input or {},
+        visit=state.visit if kind == "effect" else 0,
+        actor=turn.actor.to_dict() if turn.actor else None,
+        trace=turn.trace,
+    )
+    state.jobs = (*state.jobs, job)
+
+
+def _pause(state: State) -> int:
+    if stumbles := state.stumbles.get(state.stage):
+        return min(SECOND << min(stumbles - 1, 9), 300 * SECOND)
+    laps = max(state.laps.values(), default=0)
+    if laps < FREE_ROUNDS:
+        return 0
+    return min(SECOND << min(laps // FREE_ROUNDS - 1, 6), 60 * SECOND)
+
+
+def count_lap(state: State, target: str) -> None:
+    # Any cycle has an edge that does not ascend in the order of names, so counting those counts every loop's rounds.
+    if target <= state.stage:
+        state.laps = {**state.laps, target: state.laps.get(target, 0) + 1}
+
+
+def end_loop(state: State) -> None:
+    """A caller acted or time passed, so whatever follows is not running away."""
+    if state.laps or state.stumbles:
+        state.laps, state.stumbles = {}, {}

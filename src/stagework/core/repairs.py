@@ -1,0 +1,95 @@
+"""Commands that overrule the workflow. Only `undo` checks roles: who may repair is the application's decision."""
+
+from msgspec.structs import replace
+
+from stagework.core.children import owes_aborts
+from stagework.core.facts import Begun, Relatives
+from stagework.core.permissions import require_roles, stage_actions
+from stagework.core.queueing import end_loop
+from stagework.core.state import Undo
+from stagework.core.turn import Turn
+from stagework.core.visits import enter, finish, leave
+from stagework.core.writes import set_status, store
+from stagework.errors import InvalidInput, NotAvailable, suggest
+
+
+def abort(turn: Turn) -> None:
+    state = turn.state
+    if state.status != "running":
+        return
+    turn.record("abort")
+    cancelled = {job.name: "cancelled" for job in state.jobs if job.kind == "effect" and job.visit == state.visit}
+    leave(turn)
+    state.jobs, state.effect_status = (), state.effect_status | cancelled
+    finish(turn, "aborted")
+    turn.paused = owes_aborts(state)
+
+
+def move(turn: Turn, stage: str) -> None:
+    if stage not in turn.graph.stages:
+        raise InvalidInput(f"Workflow {turn.graph.name!r} has no stage {stage!r}. {suggest(stage, turn.graph.stages)}")
+    if turn.state.status == "running" and stage != turn.state.stage:
+        end_loop(turn.state)
+        turn.record("move", stage)
+        enter(turn, stage)
+
+
+def retry(turn: Turn) -> None:
+    """Give failed jobs their attempts back, and end any wait between attempts."""
+    state = turn.state
+    stalled = {job.number for job in state.jobs if job.due_at is None or job.due_at > turn.now}
+    if stalled or state.incident:
+        turn.record("retry")
+    end_loop(state)
+    fresh = {"due_at": turn.until, "failures": 0, "first_failed_at": None, "error": None}
+    state.jobs = tuple(
+        replace(job, **fresh, losses=min(job.losses, 1)) if job.number in stalled else job for job in state.jobs
+    )
+
+
+def reset_activity(turn: Turn, activity: str, to: str) -> None:
+    turn.require_running()
+    if to not in ("active", "skipped"):
+        raise InvalidInput(f"An activity can be reset to 'active' or 'skipped', not to {to!r}.")
+    works = {name: work for name, work in turn.state.activities.items() if not work.hidden}
+    if activity not in works:
+        raise NotAvailable(f"This visit has no activity {activity!r}. {suggest(activity, works)}")
+    if works[activity].status == to:
+        return
+    if works[activity].status == "active":
+        raise NotAvailable(f"Activity {activity!r} is still active, so there is nothing to reset. Use its actions.")
+    turn.record("reset", activity).activity = activity
+    set_status(turn, activity, to)
+
+
+def require_undoable(turn: Turn) -> Undo:
+    state, undo = turn.state, turn.state.undo
+    if undo is None:
+        why = "The latest move was not made by an undoable action, or later work has begun."
+        raise NotAvailable(f"There is nothing to undo. {why} `move` can still repair it.", code="not-undoable")
+    if undo.expires_at is not None and turn.now >= undo.expires_at:
+        raise NotAvailable(f"The time for undoing {undo.action!r} has passed.", code="not-undoable")
+    actions = (*stage_actions(turn.graph.stages[undo.stage]), *turn.graph.actions.values())
+    action = next(one for one in actions if (one.name, one.activity) == (undo.action, undo.activity))
+    require_roles(turn, action.roles, f"Undoing {undo.action!r}")
+    later = tuple(job.number for job in state.jobs if job.number > undo.jobs_queued)
+    begun = later and turn.facts.ask(Begun(state.id, later))
+    if state.link and not begun:
+        parent = turn.facts.ask(Relatives(state.id, children=False))[-1]
+        begun = parent.entered_at >= state.entered_at and parent.visit != state.link.visit  # it has moved on since
+    if begun:
+        raise NotAvailable(f"{undo.action!r} cannot be undone: later work has begun.", code="not-undoable")
+    return undo
+
+
+def undo(turn: Turn) -> None:
+    undo = require_undoable(turn)
+    state = turn.state
+    record = turn.record("undo", undo.action)
+    record.activity, record.input = undo.activity, {"undoes": undo.seq}
+    for name, value in undo.fields.items():
+        store(turn, "workflow", name, value)
+    state.jobs = tuple(job for job in state.jobs if job.number <= undo.jobs_queued)
+    end_loop(state)
+    enter(turn, undo.stage, undo.stage_fields)
+    state.status = record.status = "running"

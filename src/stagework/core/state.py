@@ -1,0 +1,192 @@
+"""What is stored of an instance. These names are the storage format: changing one needs a migration."""
+
+import traceback
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from stagework.errors import StageworkError
+
+Status = Literal["running", "completed", "aborted"]
+Values = dict[str, Any]
+
+
+def storable(text: str, limit: int) -> str:
+    """Text from user code, cut to size and cleared of what a database would refuse."""
+    if len(text) > limit:
+        text = f"{text[: limit // 2]} … {text[-limit // 2 :]}"
+    return text.replace("\0", "\\0").encode(errors="backslashreplace").decode()
+
+
+class Failure(Struct, frozen=True, omit_defaults=True):
+    """An error kept as text: in an event, or as an instance's incident."""
+
+    code: str
+    type: str
+    message: str
+    traceback: str = ""
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Failure":
+        ours = isinstance(error, StageworkError)
+        summary = traceback.TracebackException.from_exception(error)  # survives an exception whose __str__ raises
+        message = error.message if isinstance(error, StageworkError) else str(summary)
+        return cls(
+            getattr(error, "code") if ours else "handler-failed",  # noqa: B009
+            type(error).__name__,
+            storable(message, 2_000) or type(error).__name__,
+            "" if ours and error.__cause__ is None else storable("".join(summary.format()), 16_000),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.type}: {self.message}"
+
+
+class Work(Struct, frozen=True, omit_defaults=True):
+    """One activity in the present visit."""
+
+    status: str = "active"
+    hidden: bool = False  # its filter left it out
+    fields: Values = {}
+    fired: tuple[str, ...] = ()
+    completed_at: int | None = None
+    completed_by: str | None = None
+
+
+class Job(Struct, frozen=True, omit_defaults=True):
+    """A handler that has yet to succeed: that of a stage, a timer or an effect."""
+
+    number: int
+    name: str
+    place: str
+    due_at: int | None  # None: it has failed for good, and waits for `retry`
+    kind: Literal["stage", "timeout", "every", "effect"] = "stage"
+    failures: int = 0
+    losses: int = 0  # workers that died holding it
+    first_failed_at: int | None = None
+    error: Failure | None = None
+    input: Values = {}
+    visit: int = 0  # in which an effect was queued
+    actor: Values | None = None
+    trace: str | None = None
+
+
+class Firings(Struct, frozen=True):
+    """What a timer with a handler has done in this visit."""
+
+    count: int
+    instants: tuple[int, ...]  # the last few, newest last
+
+
+class Message(Struct, frozen=True, omit_defaults=True):
+    """An action that was sent before a stage offered it."""
+
+    action: str
+    activity: str | None = None
+    params: Values = {}
+    actor: Values | None = None
+    expires_at: int | None = None
+
+
+class Undo(Struct, frozen=True):
+    """What it takes to reverse the latest move."""
+
+    seq: int
+    action: str
+    activity: str | None
+    stage: str
+    expires_at: int | None
+    fields: Values  # only those that the move changed
+    stage_fields: Values
+    jobs_queued: int
+
+
+class Link(Struct, frozen=True):
+    """How a child came from its parent."""
+
+    ancestors: tuple[str, ...]  # the root first
+    activity: str | None
+    action: str
+    row: str
+    visit: int  # of the parent
+    on_exit: str
+
+
+class Brood(Struct, frozen=True):
+    """What alike children have in common. A parent counts these, so its row does not grow with its children."""
+
+    activity: str | None
+    action: str
+    definition: str
+    visit: int  # 0 for any earlier one
+    on_exit: str
+    stage: str
+    status: str
+
+
+class Hold(Struct, frozen=True, omit_defaults=True):
+    """A guard in force."""
+
+    name: str
+    records: tuple[tuple[str, str], ...] = ()  # (type, id)
+    metadata: Values = {}
+
+
+class State(Struct, omit_defaults=True):
+    # In columns of their own.
+    id: str = ""
+    workflow: str = ""
+    version: str = ""
+    key: str | None = None
+    stage: str = ""
+    status: Status = "running"
+    visit: int = 0
+    seq: int = 0  # of the latest event
+    started_at: int = 0
+    entered_at: int = 0
+    updated_at: int = 0
+    wake_at: int | None = None
+    fields: Values = {}
+
+    # Of the instance's whole life.
+    revision: int = 0  # seq of the latest event that changed the visit, the status or a field
+    context: Values = {}
+    incident: Failure | None = None  # of the cascade; a job keeps its own
+    jobs: tuple[Job, ...] = ()
+    jobs_queued: int = 0
+    effects: dict[str, Values] = {}
+    mail: tuple[Message, ...] = ()
+    undo: Undo | None = None
+    link: Link | None = None
+    broods: tuple[tuple[Brood, int], ...] = ()
+    lookups: tuple[tuple[str, int], ...] = ()
+
+    # Since a caller acted or time last had to pass, by stage: returns to it, and exits from it by `on_error`.
+    laps: dict[str, int] = {}
+    stumbles: dict[str, int] = {}
+
+    # Of the present visit.
+    stage_fields: Values = {}
+    activities: dict[str, Work] = {}
+    firings: dict[str, Firings] = {}
+    effect_status: dict[str, str] = {}
+    votes: dict[str, tuple[str, ...]] = {}
+    holders: dict[str, str] = {}  # by activity; "" is the stage's own task
+    holds: tuple[Hold, ...] = ()
+
+    def visible(self, activity: str | None = None) -> Values:
+        """The fields in scope, an inner name hiding an outer one. Not to be changed."""
+        inner = self.activities[activity].fields if activity in self.activities else None
+        if inner:
+            return {**self.fields, **self.stage_fields, **inner}
+        return {**self.fields, **self.stage_fields} if self.stage_fields else self.fields
+
+    def etag(self) -> str:
+        return f"{self.id[-8:]}-{self.revision}"
+
+    def trouble(self) -> Failure | None:
+        """The incident that an operator sees."""
+        for job in self.jobs:
+            if job.due_at is None:
+                return job.error
+        return self.incident

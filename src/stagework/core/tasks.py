@@ -1,0 +1,138 @@
+"""People's work. A task is an active activity with actions for callers, or a stage's own actions."""
+
+from stagework.core.actions import ballot
+from stagework.core.actor import Actor
+from stagework.core.facts import UserRoles
+from stagework.core.permissions import require_allowed, require_entitled
+from stagework.core.timers import next_expiry
+from stagework.core.turn import Turn
+from stagework.core.variables import assignees, scoped_fields
+from stagework.definition.durations import instant
+from stagework.definition.graph import ActionNode
+from stagework.errors import Conflict, Forbidden, NotAvailable, StageworkError, suggest
+
+
+def open_tasks(turn: Turn) -> dict[str | None, list[ActionNode]]:
+    """Each task's actions, by activity."""
+    stage, state = turn.stage, turn.state
+    if stage.kind != "manual" or state.status != "running":
+        return {}
+    tasks: dict[str | None, list[ActionNode]] = {None: list(stage.actions.values())}
+    for name, activity in stage.activities.items():
+        if state.activities[name].status == "active":
+            tasks[name] = [action for action in activity.actions.values() if not action.when]
+    return {name: actions for name, actions in tasks.items() if actions}
+
+
+def audience(turn: Turn, activity: str | None, actions: list[ActionNode]) -> list[str]:
+    """The inboxes in which a task may show."""
+    users, roles = assignees(turn, activity)
+    if users:
+        return [f"user:{user}" for user in users]
+    if not roles and any(action.roles is None for action in actions):
+        return ["anyone"]
+    return [f"role:{role}" for role in roles or [role for a in actions if a.roles for role in a.roles.holders]]
+
+
+def inboxes(actor: Actor) -> list[str]:
+    return ["anyone", f"user:{actor.id}", *(f"role:{role}" for role in actor.roles)]
+
+
+def deadline(turn: Turn) -> int | None:
+    """The earliest of the stage's expiry and the fields that are marked as due dates."""
+    due = [instant(value) for node, value in scoped_fields(turn) if value and node.shape.kind.startswith("due")]
+    if expiry := next_expiry(turn):
+        due.append(expiry[0])
+    return min(due, default=None)
+
+
+def waiting_for(turn: Turn, actor: Actor) -> dict[str | None, list[str]]:
+    """The tasks in this actor's inbox, each with the actions that they can perform."""
+    mine = set(inboxes(actor))
+    tasks = {
+        activity: [action.name for action in actions if _can_perform(turn, action, actor)]
+        for activity, actions in open_tasks(turn).items()
+        if not mine.isdisjoint(audience(turn, activity, actions))
+        and not any(actor.id in turn.state.votes.get(ballot(action), ()) for action in actions)
+    }
+    return {activity: names for activity, names in tasks.items() if names}
+
+
+def _can_perform(turn: Turn, action: ActionNode, actor: Actor) -> bool:
+    try:
+        require_allowed(turn, action)
+    except StageworkError:
+        return False
+    return True
+
+
+def claim(turn: Turn, activity: str | None) -> None:
+    if turn.actor is None:
+        raise Forbidden("A claim needs to know who is acting. Pass `actor=`.")
+    activity, actions = _holdable(turn, activity)
+    _require_any(turn, actions, turn.actor)
+    holder = turn.state.holders.get(activity or "")
+    if holder not in (None, turn.actor.id):
+        raise Conflict(f"{holder!r} has already claimed this task. It must be released or assigned to you first.")
+    _hand_over(turn, "claim", activity, turn.actor.id)
+
+
+def release(turn: Turn, activity: str | None) -> None:
+    activity, _ = _find(turn, activity)
+    holder = turn.state.holders.get(activity or "")
+    if holder and turn.actor and turn.actor.kind != "system" and turn.actor.id != holder:
+        raise Forbidden(f"This task is held by {holder!r}. Only they, or SYSTEM, can release it.")
+    _hand_over(turn, "release", activity, None)
+
+
+def assign(turn: Turn, activity: str | None, to: Actor) -> None:
+    activity, actions = _holdable(turn, activity)
+    roles = to.roles or turn.facts.ask(UserRoles(to.id))
+    if roles is None:  # with no way to know their roles, `fire` is left to check them
+        roles = [role for action in actions if action.roles for role in action.roles.declared]
+    _require_any(turn, actions, Actor(to.id, roles))
+    _hand_over(turn, "assign", activity, to.id)
+
+
+def _find(turn: Turn, activity: str | None) -> tuple[str | None, list[ActionNode]]:
+    turn.require_running()
+    tasks = open_tasks(turn)
+    if activity in tasks:
+        return activity, tasks[activity]
+    if activity is None and len(tasks) == 1:
+        return tasks.popitem()
+    if not tasks:
+        raise NotAvailable("This stage has no open task. `explain` says what it waits for.")
+    raise NotAvailable(f"Say which open task, with `activity=`. {suggest(activity or '', filter(None, tasks))}")
+
+
+def _holdable(turn: Turn, activity: str | None) -> tuple[str | None, list[ActionNode]]:
+    activity, actions = _find(turn, activity)
+    if any(action.quorum for action in actions):
+        raise NotAvailable("This task needs several people's votes, so one person cannot hold it. Vote with `fire`.")
+    return activity, actions
+
+
+def _require_any(turn: Turn, actions: list[ActionNode], actor: Actor) -> None:
+    """A task is never held by someone who is entitled to none of its actions."""
+    caller, turn.actor = turn.actor, actor
+    refusals = []
+    for action in actions:
+        try:
+            require_entitled(turn, action)
+        except Forbidden as error:
+            refusals.append(error)
+    turn.actor = caller
+    if len(refusals) == len(actions):
+        raise refusals[0]
+
+
+def _hand_over(turn: Turn, cause: str, activity: str | None, holder: str | None) -> None:
+    state, key = turn.state, activity or ""
+    if state.holders.get(key) == holder:
+        return
+    state.holders = {task: who for task, who in (state.holders | {key: holder}).items() if who}
+    if holder:
+        state.undo = None
+    record = turn.record(cause, activity or state.stage)
+    record.activity, record.input = activity, {"holder": holder}

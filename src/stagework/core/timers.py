@@ -1,0 +1,76 @@
+"""When a stage's timers are due. A timer is never stored: it follows from the entry time and the fields."""
+
+from stagework.core.queueing import queue
+from stagework.core.state import Firings
+from stagework.core.turn import Turn
+from stagework.core.variables import Variables
+from stagework.core.writes import invalid, read
+from stagework.definition.durations import instant
+from stagework.definition.graph import EveryNode, TimeoutNode
+
+REMEMBERED = 16  # deadlines for which a timeout's handler will not run again
+
+
+def due_at(turn: Turn, timer: TimeoutNode | EveryNode) -> int | None:
+    """When a timer next fires; None if it never will, as things stand."""
+    state = turn.state
+    firings = state.firings.get(timer.name)
+    if isinstance(timer, TimeoutNode):
+        anchor = state.entered_at
+        if timer.field:
+            if (value := read(turn, timer.field.scope, timer.field.name, None)) is None:
+                return None
+            anchor = instant(value)
+        deadline = timer.after.add_to(anchor) if timer.after else anchor
+        return None if firings and deadline in firings.instants else deadline
+    if firings and firings.count == timer.max_fires:
+        return None
+    zone = read(turn, timer.zone.scope, timer.zone.name, None) if timer.zone else None
+    if timer.zone and zone is None:
+        return None
+    try:
+        due = timer.schedule.next(state.entered_at, firings.instants[-1] if firings else state.entered_at, zone)
+    except ValueError as error:
+        raise invalid({timer.zone.name if timer.zone else timer.name: str(error)}) from None
+    return None if due is None or (timer.until and due >= timer.until.add_to(state.entered_at)) else due
+
+
+def next_expiry(turn: Turn) -> tuple[int, TimeoutNode] | None:
+    """The earliest timeout that moves the instance; of two at one instant, the first declared."""
+    first = None
+    for timer in turn.stage.timers:
+        if isinstance(timer, TimeoutNode) and timer.edge:
+            deadline = due_at(turn, timer)
+            if deadline is not None and (first is None or deadline < first[0]):
+                first = deadline, timer
+    return first
+
+
+def next_change(turn: Turn) -> int | None:
+    """The next instant at which the passing of time can change a transition's or a trigger's condition."""
+    instants = [
+        at
+        for activity, condition in turn.stage.clocked
+        if activity is None or turn.state.activities[activity].status == "active"
+        for at in condition.wake_times(Variables(turn, condition, activity))
+        if at > turn.now
+    ]
+    return min(instants, default=None)
+
+
+def ring(turn: Turn, timer: TimeoutNode | EveryNode, place: str) -> int | None:
+    """Queue a timer's handler if it is due. Returns when to look at it again."""
+    state = turn.state
+    earlier = next((job for job in state.jobs if job.place == place), None)
+    if earlier and earlier.due_at is not None:
+        return None  # one at a time: it is looked at again when that job ends
+    due = due_at(turn, timer)
+    if due is None or due > turn.now:
+        return due
+    firings = state.firings.get(timer.name) or Firings(0, ())
+    repeats = isinstance(timer, EveryNode)
+    instants = (turn.now,) if repeats else (*firings.instants, due)[-REMEMBERED:]  # missed periods collapse
+    state.firings = {**state.firings, timer.name: Firings(firings.count + 1, instants)}
+    state.jobs = tuple(job for job in state.jobs if job is not earlier)  # a failed firing gives way to the next
+    queue(turn, "every" if repeats else "timeout", timer.name, place)
+    return None

@@ -1,0 +1,121 @@
+"""One decision in progress: the instance as it is becoming, and the events so far."""
+
+from collections.abc import Iterable
+from copy import copy
+from dataclasses import dataclass
+from typing import Any
+
+from stagework.core.actor import Actor
+from stagework.core.facts import CodeFailed, Document, Facts, Program, Run
+from stagework.core.history import Record
+from stagework.core.state import Failure, Link, State, Values
+from stagework.definition.graph import StageNode
+from stagework.errors import NotAvailable, StageworkError
+
+
+@dataclass(frozen=True, slots=True)
+class Birth:
+    """A child for the engine to start."""
+
+    program: Program
+    fields: Values
+    context: Values
+    link: Link
+
+
+Mark = tuple[State, int, int, int, int, int, bool]
+
+
+class Turn:
+    __slots__ = (
+        "actor",
+        "adoptions",
+        "asked",
+        "before",
+        "births",
+        "facts",
+        "graph",
+        "hops",
+        "now",
+        "paused",
+        "program",
+        "records",
+        "runs",
+        "state",
+        "stays",
+        "trace",
+        "until",
+    )
+
+    def __init__(
+        self, program: Program, state: State, facts: Facts, now: int, until: int, actor: Actor | None = None
+    ) -> None:
+        self.program = program
+        self.graph = program.graph
+        self.before = state
+        self.state: State = state.__copy__()  # type: ignore[attr-defined]
+        self.facts = facts
+        self.now = now if now > state.updated_at else state.updated_at  # when the command counts as happening
+        self.until = until  # the present, which may be later
+        self.actor = actor
+        self.trace: str | None = None
+        self.records: list[Record] = []
+        self.stays: list[tuple[str, int]] = []  # each stage left, with the time spent in it
+        self.births: list[Birth] = []
+        self.adoptions: list[tuple[str, Link]] = []
+        self.paused = False  # the engine must see to the children before the cascade goes on
+        self.hops = 0
+        self.runs = 0
+        self.asked = 0
+
+    @property
+    def stage(self) -> StageNode:
+        return self.graph.stages[self.state.stage]
+
+    def record(self, cause: str, name: str = "") -> Record:
+        """Open the next event. Writes and moves belong to the event last opened."""
+        state = self.state
+        state.seq += 1
+        state.updated_at = self.now
+        record = Record(state.seq, self.now, cause, name, state.visit)
+        if self.actor:
+            record.actor = self.actor.to_dict()
+        self.records.append(record)
+        return record
+
+    def require_running(self) -> None:
+        if self.state.status != "running":
+            raise NotAvailable(
+                f"The instance is already {self.state.status}; nothing more can be done.", code="finished"
+            )
+
+    def run(self, place: str | None, activity: str | None, params: Values) -> Any:
+        """The answer of user code that runs inside the transaction."""
+        self.asked += 1
+        answer = self.facts.ask(Run(self.asked, self.runs, place, copy(self.state), activity, params, self.actor))
+        self.runs += 1
+        return answer
+
+    def documents(self, refs: Iterable[tuple[str, str]]) -> list[Values | None]:
+        """The application's records, by type and id."""
+        return self.facts.ask_all([Document(kind, id, self.asked) for kind, id in refs])
+
+    def mark(self) -> Mark:
+        counts = len(self.records), len(self.stays), len(self.births), len(self.adoptions)
+        return copy(self.state), *counts, self.runs, self.paused
+
+    def rewind(self, mark: Mark) -> None:
+        self.state, records, stays, births, adoptions, self.runs, self.paused = mark
+        del self.records[records:], self.stays[stays:], self.births[births:], self.adoptions[adoptions:]
+
+    def stall(self, error: StageworkError) -> None:
+        """Set an incident. One that is already in the history is not recorded again."""
+        failure = failure_of(error)
+        self.state.incident = failure
+        known = next((record.error for record in self.records[-1:]), self.before.incident)
+        if known is None or (known.code, known.message) != (failure.code, failure.message):
+            self.record("incident", failure.code).error = failure
+
+
+def failure_of(error: StageworkError) -> Failure:
+    return Failure.of(error.__cause__ if isinstance(error, CodeFailed) and error.__cause__ else error)

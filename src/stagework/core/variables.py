@@ -1,0 +1,221 @@
+"""What conditions read, worked out only when they read it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from stagework.core.facts import Documents, Relatives
+from stagework.core.state import State, Values
+from stagework.core.turn import Turn
+from stagework.definition.conditions import Condition, truthy
+from stagework.definition.durations import iso
+from stagework.definition.graph import Edge, FieldNode
+
+CHILD_STATUS = {"running": "active", "completed": "done", "aborted": "aborted"}
+
+
+class Variables(dict[str, Any]):
+    __slots__ = ("activity", "condition", "turn")
+
+    def __init__(self, turn: Turn, condition: Condition, activity: str | None = None) -> None:
+        self.turn = turn
+        self.condition = condition
+        self.activity = activity
+
+    def __missing__(self, name: str) -> Any:
+        reader = READERS.get(name)
+        value = self[name] = reader(self) if reader else None
+        return value
+
+
+def evaluate(turn: Turn, condition: Condition, activity: str | None = None, extra: Values | None = None) -> Any:
+    variables = Variables(turn, condition, activity)
+    if extra:
+        variables.update(extra)
+    return condition.evaluate(variables)
+
+
+def holds(turn: Turn, condition: Condition | None, activity: str | None = None, extra: Values | None = None) -> bool:
+    return condition is None or truthy(evaluate(turn, condition, activity, extra))
+
+
+def reasons(turn: Turn, condition: Condition, activity: str | None = None, extra: Values | None = None) -> str:
+    """Why a condition has its value: "score >= 5: score is 3"."""
+    variables = Variables(turn, condition, activity)
+    variables.update(extra or {})
+    return "; ".join(condition.reasons(variables)) or condition.label
+
+
+def choose(turn: Turn, edges: Iterable[Edge], extra: Values | None = None) -> Edge | None:
+    """The first edge whose condition holds."""
+    for edge in edges:
+        if edge.when is None:
+            return edge
+        value = evaluate(turn, edge.when, None, extra)
+        if truthy(value):
+            return edge
+        if value is None and edge.cause == "transition" and turn.graph.hold_on_null:
+            break
+    return None
+
+
+def scoped_fields(turn: Turn) -> Iterator[tuple[FieldNode, Any]]:
+    """Every field of every scope that exists now, with its value."""
+    state, stage = turn.state, turn.graph.stages.get(turn.state.stage)
+    scopes = [(turn.graph.fields, state.fields)]
+    if stage:
+        scopes.append((stage.fields, state.stage_fields))
+        scopes += [(stage.activities[name].fields, work.fields) for name, work in state.activities.items()]
+    return ((node, values.get(name)) for nodes, values in scopes for name, node in nodes.items())
+
+
+def references(turn: Turn) -> list[tuple[str, str]]:
+    """The (type, id) of each record that the instance refers to."""
+    found = []
+    for node, value in scoped_fields(turn):
+        if value and node.shape.kind == "doc.refs":
+            found += value
+        elif value and node.shape.is_reference:
+            found.append(value)
+    return list(dict.fromkeys((ref["type"], ref["id"]) for ref in found))
+
+
+def assignees(turn: Turn, activity: str | None) -> tuple[list[str], list[str]]:
+    """The users and roles that a task is routed to. Roles stop counting once there is a user."""
+    state, stage = turn.state, turn.stage
+    if activity is None:
+        nodes, values = stage.fields, state.stage_fields
+    else:
+        nodes, values = stage.activities[activity].fields, state.activities[activity].fields
+    if holder := state.holders.get(activity or ""):
+        return [holder], []
+    routing = [name for name, node in nodes.items() if node.shape.kind in ("assignee", "assignees")]
+    members = [member for name in routing for member in values.get(name) or ()]
+    if users := [member["id"] for member in members if member["type"] == "user"]:
+        return users, []
+    return [], fulfilling(turn, [member["role"] for member in members])
+
+
+def fulfilling(turn: Turn, roles: Iterable[str]) -> list[str]:
+    """These roles, and those that fulfil one by an alias."""
+    aliases = turn.graph.role_aliases
+    return [held for role in roles for held in (role, *aliases.get(role, ()), *aliases.get("*", ()))]
+
+
+def _fields(variables: Variables) -> Values:
+    fields = variables.turn.state.visible(variables.activity)
+    if not variables.condition.documents:
+        return fields
+    refs = {name: ref for name in variables.condition.documents if (ref := fields.get(name))}
+    found = variables.turn.documents((ref["type"], ref["id"]) for ref in refs.values())
+    stubs = [{"_id": ref["id"], "_type": ref["type"]} for ref in refs.values()]
+    return fields | {name: record or stub for name, record, stub in zip(refs, found, stubs, strict=True)}
+
+
+def _stored(variables: Variables) -> Values:
+    state = variables.turn.state
+    work = state.activities.get(variables.activity or "")
+    return {"workflow": state.fields, "stage": state.stage_fields, "activity": work.fields if work else {}}
+
+
+def _activities(variables: Variables) -> list[Values]:
+    state = variables.turn.state
+    rows = []
+    for name, work in state.activities.items():
+        optional = {
+            "startedAt": None if work.hidden else iso(state.entered_at),
+            "completedAt": work.completed_at and iso(work.completed_at),
+            "completedBy": work.completed_by,
+            "firedActions": list(work.fired),
+            "fields": work.fields,
+        }
+        rows.append({"name": name, "status": work.status} | {key: value for key, value in optional.items() if value})
+    return rows
+
+
+def _assigned(variables: Variables) -> bool:
+    actor = variables.turn.actor
+    users, roles = assignees(variables.turn, variables.activity)
+    return actor is not None and (actor.id in users or not set(roles).isdisjoint(actor.roles))
+
+
+def _child_groups(variables: Variables) -> list[Values]:
+    state = variables.turn.state
+    return [
+        {
+            "activity": brood.activity,
+            "action": brood.action,
+            "definition": brood.definition,
+            "current": brood.visit == state.visit,
+            "stage": brood.stage,
+            "status": CHILD_STATUS[brood.status],
+            "count": count,
+        }
+        for brood, count in state.broods
+    ]
+
+
+def _subworkflows(variables: Variables) -> list[Values]:
+    state = variables.turn.state
+    children = variables.turn.facts.ask(Relatives(state.id, children=True)) if state.broods else []
+    return [
+        {
+            "_id": child.id,
+            "rowKey": child.link.row,
+            "activity": child.link.activity,
+            "action": child.link.action,
+            "definition": child.workflow,
+            "current": child.link.visit == state.visit,
+            "stage": child.stage,
+            "status": CHILD_STATUS[child.status],
+            "spawnedAt": iso(child.started_at),
+        }
+        for child in children
+    ]
+
+
+def _dataset(variables: Variables) -> list[Values]:
+    """In a condition, `*` is the instance, its ancestors, its running children and the records that it refers to."""
+    turn = variables.turn
+    family = [turn.state]
+    if turn.state.link:
+        family += turn.facts.ask(Relatives(turn.state.id, children=False))
+    if turn.state.broods:
+        family += [kid for kid in turn.facts.ask(Relatives(turn.state.id, children=True)) if kid.status == "running"]
+    found = turn.documents(references(turn))
+    return [*map(_as_document, family), *filter(None, found)]
+
+
+def _as_document(state: State) -> Values:
+    about = {"definition": state.workflow, "stage": state.stage, "fields": state.visible()}
+    return {"_id": state.id, "_type": "stagework.instance", **about}
+
+
+def whole_store(turn: Turn, query: Condition) -> Values:
+    """In a field's seed and a spawn's rows, `*` is all the application's records."""
+    return {} if query.dataset_types == frozenset() else {"*": turn.facts.ask(Documents(query.dataset_types))}
+
+
+READERS: dict[str, Callable[[Variables], Any]] = {
+    "fields": _fields,
+    "stored": _stored,
+    "stage": lambda v: v.turn.state.stage or None,
+    "activity": lambda v: v.activity,
+    "definition": lambda v: v.turn.graph.name,
+    "now": lambda v: iso(v.turn.now),
+    "self": lambda v: v.turn.state.id,
+    "parent": lambda v: v.turn.state.link and v.turn.state.link.ancestors[-1],
+    "ancestors": lambda v: list(v.turn.state.link.ancestors) if v.turn.state.link else [],
+    "context": lambda v: v.turn.state.context,
+    "activities": _activities,
+    "allActivitiesDone": lambda v: all(w.status in ("done", "skipped") for w in v.turn.state.activities.values()),
+    "anyActivityFailed": lambda v: any(w.status == "failed" for w in v.turn.state.activities.values()),
+    "effectStatus": lambda v: v.turn.state.effect_status,
+    "effects": lambda v: v.turn.state.effects,
+    "childGroups": _child_groups,
+    "subworkflows": _subworkflows,
+    "actor": lambda v: v.turn.actor and v.turn.actor.to_dict(),
+    "attributes": lambda v: v.turn.actor and v.turn.actor.attributes,
+    "assigned": _assigned,
+    "identity()": lambda v: v.turn.actor and v.turn.actor.id,
+    "*": _dataset,
+}

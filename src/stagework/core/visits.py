@@ -1,0 +1,106 @@
+"""Leaving one stage and entering the next."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from stagework.core.children import retire_broods
+from stagework.core.history import Arrival
+from stagework.core.queueing import count_lap, queue
+from stagework.core.state import Status, Values, Work
+from stagework.core.turn import Turn
+from stagework.core.variables import evaluate, whole_store
+from stagework.core.writes import checked
+from stagework.definition.conditions import truthy
+from stagework.definition.graph import FieldNode
+from stagework.errors import InvalidInput
+
+
+def enter(turn: Turn, name: str, stage_fields: Values | None = None) -> None:
+    """Begin a new visit, as part of the open event."""
+    state, record = turn.state, turn.records[-1]
+    stage = turn.graph.stages[name]
+    if state.stage:
+        record.from_stage = state.stage
+        count_lap(state, name)
+        leave(turn)
+    state.stage = record.to_stage = name
+    state.visit = record.visit = state.visit + 1
+    state.entered_at, state.revision = turn.now, record.seq
+    if state.stage_fields or state.activities or state.effect_status:
+        state.stage_fields, state.activities, state.effect_status = {}, {}, {}
+    if state.broods:
+        retire_broods(turn)
+    if stage.fields or stage.activities:
+        furnish(turn, stage_fields or {}, {})
+    if stage.place:
+        queue(turn, "stage", name, stage.place)
+    elif stage.kind == "terminal":
+        finish(turn, "completed")
+
+
+def leave(turn: Turn) -> None:
+    """End all that belongs to the visit. Effects and children outlive it."""
+    state = turn.state
+    if state.status == "running":
+        turn.stays.append((state.stage, turn.now - state.entered_at))
+    if state.jobs:
+        state.jobs = tuple(job for job in state.jobs if job.kind == "effect")
+    if state.firings or state.votes or state.holders:
+        state.firings, state.votes, state.holders = {}, {}, {}
+    state.undo = state.incident = None
+
+
+def finish(turn: Turn, status: Status) -> None:
+    state, record = turn.state, turn.records[-1]
+    state.status = record.status = status
+    state.revision = record.seq
+    state.laps, state.stumbles = {}, {}
+
+
+def furnish(turn: Turn, fields: Values, activities: dict[str, Work]) -> None:
+    """Give the visit its stage fields and activities: those handed in, and fresh ones for the rest."""
+    state, stage = turn.state, turn.stage
+    state.stage_fields, state.activities = {}, {}
+    seed_fields(turn, stage.fields.values(), fields)
+    hidden = set()  # filters are read once, before any activity exists; only a definite no leaves one out
+    for name, activity in stage.activities.items():
+        if name not in activities and activity.filter:
+            verdict = evaluate(turn, activity.filter)
+            if verdict is not None and not truthy(verdict):
+                hidden.add(name)
+    state.activities = {
+        name: Work("skipped", hidden=True) if name in hidden else replace(activities.get(name) or Work(), fields={})
+        for name in stage.activities
+    }
+    for name, activity in stage.activities.items():
+        if activity.fields and not state.activities[name].hidden:
+            seed_fields(turn, activity.fields.values(), activities[name].fields if name in activities else {}, name)
+    turn.records[-1].arrival = Arrival(state.stage_fields, state.activities)
+
+
+def seed_fields(turn: Turn, nodes: Iterable[FieldNode], given: Values, activity: str | None = None) -> None:
+    """Give each field its first value, in order, so that a seed can read those before it."""
+    state = turn.state
+    for node in nodes:
+        value = given[node.name] if node.name in given else _seed(turn, node, activity)
+        if node.scope == "workflow":
+            state.fields = {**state.fields, node.name: value}
+        elif activity is None:
+            state.stage_fields = {**state.stage_fields, node.name: value}
+        else:
+            work = state.activities[activity]
+            state.activities = {**state.activities, activity: replace(work, fields={**work.fields, node.name: value})}
+
+
+def _seed(turn: Turn, node: FieldNode, activity: str | None) -> object:
+    value = evaluate(turn, node.seed, activity, whole_store(turn, node.seed)) if node.seed else None
+    if value is None:
+        return node.shape.empty()
+    try:
+        return checked(node.name, node.shape, value)
+    except InvalidInput as error:
+        if not node.lenient:
+            raise
+        turn.records[-1].note = f"A query's result was left out. {error.message}"
+        return node.shape.empty()

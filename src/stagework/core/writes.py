@@ -1,0 +1,205 @@
+"""Changes to fields and activity statuses: checked, applied, and noted in the open event."""
+
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from typing import Any
+
+from msgspec import json
+from msgspec.structs import replace
+
+from stagework.core.facts import UserRoles
+from stagework.core.state import Values
+from stagework.core.turn import Turn
+from stagework.core.variables import evaluate, fulfilling, holds
+from stagework.definition.graph import FieldNode, Scope, SetStatus, Write
+from stagework.definition.shapes import Shape
+from stagework.definition.values import BadValue, BadValues, plain, same
+from stagework.errors import InvalidInput, suggest
+
+MAX_BYTES = 1 << 20
+
+
+def invalid(faults: dict[str, str], code: str = "invalid-value") -> InvalidInput:
+    return InvalidInput(" ".join(f"{name}: {fault}" for name, fault in faults.items()), code=code, fields=faults)
+
+
+def checked(name: str, shape: Shape | None, value: Any, code: str = "invalid-value") -> Any:
+    """The stored form of a value. Without a shape it only has to be JSON."""
+    try:
+        return shape.check(value) if shape else plain(value)
+    except BadValue as error:
+        raise invalid({name: f"at {error.path}, {error.message}" if error.path else error.message}, code) from None
+
+
+def checked_all(shapes: Mapping[str, Shape], given: Mapping[str, Any], what: str, code: str) -> Values:
+    """The stored forms of named values, with every fault reported at once."""
+    values, faults = {}, {}
+    for name, value in given.items():
+        if name not in shapes:
+            faults[str(name)[:100]] = f"not among {what}. {suggest(name, shapes)}"
+            continue
+        try:
+            values[name] = checked(name, shapes[name], value)
+        except InvalidInput as error:
+            faults |= error.fields
+    if faults:
+        raise invalid(faults, code)
+    return values
+
+
+def require_fit(value: Any, what: str, code: str = "too-large") -> None:
+    if (size := len(json.encode(value))) > MAX_BYTES:
+        remedy = "Keep large content in your own storage, and a reference to it here."
+        raise InvalidInput(f"{what} would take {size:,} bytes, and the limit is 1 MiB. {remedy}", code=code)
+
+
+def find_field(turn: Turn, name: str, activity: str | None, scope: Scope | None = None) -> FieldNode | None:
+    """The nearest declaration of a name, or that in one scope."""
+    stage = turn.stage
+    for nodes in (stage.activities[activity].fields if activity else {}), stage.fields, turn.graph.fields:
+        if (node := nodes.get(name)) and scope in (None, node.scope):
+            return node
+    return None
+
+
+def unknown_field(turn: Turn, name: object, activity: str | None) -> InvalidInput:
+    return invalid({str(name)[:100]: f"no such field here. {suggest(name, turn.state.visible(activity))}"})
+
+
+def read(turn: Turn, scope: Scope, name: str, activity: str | None) -> Any:
+    state = turn.state
+    if scope == "activity":
+        return state.activities[activity or ""].fields.get(name)
+    return (state.fields if scope == "workflow" else state.stage_fields).get(name)
+
+
+def store(turn: Turn, scope: Scope, name: str, value: Any, activity: str | None = None) -> None:
+    """Write a value that is already checked."""
+    if same(read(turn, scope, name, activity), value):
+        return
+    state, record = turn.state, turn.records[-1]
+    state.revision, state.undo = record.seq, None
+    if scope == "workflow":
+        state.fields = {**state.fields, name: value}
+        record.fields[name] = value
+    elif scope == "stage":
+        state.stage_fields = {**state.stage_fields, name: value}
+        record.stage_fields[name] = value
+    elif activity:
+        work = state.activities[activity]
+        state.activities = {**state.activities, activity: replace(work, fields={**work.fields, name: value})}
+        record.activity_fields.setdefault(activity, {})[name] = value
+
+
+def write(turn: Turn, node: FieldNode, value: Any, activity: str | None = None) -> None:
+    value = checked(node.name, node.shape, value)
+    if node.shape.roles:
+        require_eligible(turn, node, value, read(turn, node.scope, node.name, activity) or [])
+    store(turn, node.scope, node.name, value, activity)
+
+
+def write_changes(turn: Turn, changes: Values, activity: str | None = None) -> None:
+    """Write what a handler changed."""
+    for name, value in changes.items():
+        if node := find_field(turn, name, activity):
+            write(turn, node, value, activity)
+        elif turn.program.data and name in turn.program.data.names:  # the class is newer than the instance's version
+            store(turn, "workflow", name, value)
+        else:
+            raise unknown_field(turn, name, activity)
+    validate(turn)
+
+
+def validate(turn: Turn) -> None:
+    """Hold what the open event wrote against the data class and the size limit."""
+    record, data = turn.records[-1], turn.program.data
+    if data and (names := data.names.intersection(record.fields)):
+        try:
+            normalised = data.accept(turn.state.fields, names)
+        except BadValues as error:
+            raise invalid(error.fields) from None
+        for name, value in normalised.items():
+            store(turn, "workflow", name, value)
+    if record.fields or record.stage_fields or record.activity_fields:
+        state = turn.state
+        require_fit((state.fields, state.stage_fields, state.activities), "The instance's fields")
+
+
+def require_eligible(turn: Turn, node: FieldNode, members: list[Values], present: list[Values]) -> None:
+    """A user newly added to an assignee field must hold one of the field's roles."""
+    needed = node.shape.roles or ()
+    for member in members:
+        if member["type"] != "user" or member in present:
+            continue
+        roles = turn.facts.ask(UserRoles(member["id"]))
+        if roles is None and turn.actor and turn.actor.id == member["id"]:
+            roles = turn.actor.roles
+        if roles is None:
+            raise invalid({node.name: f"the roles of {member['id']!r} are unknown. Pass Engine(roles=look_up)."})
+        if set(fulfilling(turn, needed)).isdisjoint(roles):
+            raise invalid({node.name: f"{member['id']!r} needs one of the roles {', '.join(needed)}."})
+
+
+def set_status(turn: Turn, activity: str, status: str) -> None:
+    state = turn.state
+    work = state.activities[activity]
+    if work.status == status or work.hidden:
+        return
+    ended = status != "active"
+    by = turn.actor.id if ended and turn.actor else None
+    work = replace(work, status=status, completed_at=turn.now if ended else None, completed_by=by)
+    state.activities, state.undo = {**state.activities, activity: work}, None
+    turn.records[-1].statuses[activity] = status
+
+
+def append(turn: Turn, node: FieldNode, member: Any, activity: str | None) -> None:
+    if not node.shape.is_list:
+        raise invalid({node.name: "only a list can be appended to. Set it instead."})
+    members = read(turn, node.scope, node.name, activity) or []
+    typed = turn.program.data and node.name in turn.program.data.names
+    if node.shape.kind == "array" and isinstance(member, dict) and not typed:
+        member = {"_key": f"{turn.state.seq}-{len(members)}", **member}
+    write(turn, node, [*members, member], activity)
+
+
+def apply_ops(turn: Turn, ops: Iterable[Write | SetStatus], activity: str | None, params: Values) -> None:
+    """Run ops in order, each seeing what those before it wrote."""
+    for op in ops:
+        if isinstance(op, SetStatus):
+            set_status(turn, op.activity, op.status)
+        elif op.param is None or op.param in params:
+            _apply(turn, op, activity, params)
+
+
+def _apply(turn: Turn, op: Write, activity: str | None, params: Values) -> None:
+    node = op.field
+    old = read(turn, node.scope, node.name, activity)
+    value = evaluate(turn, op.value, activity, {"params": params}) if op.value else None
+
+    def matches(row: Any) -> bool:
+        return holds(turn, op.where, activity, {"params": params, "row": row})
+
+    match op.kind:
+        case "append":
+            return append(turn, node, value, activity)
+        case "setIfMissing" if old is not None:
+            return None
+        case "unset":
+            value = node.shape.empty()
+        case "inc" | "dec":
+            value = _add(node, old, value, 1 if op.kind == "inc" else -1)
+        case "removeWhere":
+            value = [row for row in old or () if not matches(row)]
+        case "updateWhere":
+            if not isinstance(value, dict):
+                raise invalid({node.name: "only an object can be merged into its rows."})
+            value = [row | value if matches(row) else row for row in old or ()]
+    return write(turn, node, value, activity)
+
+
+def _add(node: FieldNode, old: Any, step: Any, sign: int) -> Any:
+    if old is None or step is None:
+        raise invalid({node.name: "an unset value cannot be counted up or down. Give the field an initial value."})
+    if node.shape.kind == "decimal":
+        return Decimal(old) + sign * Decimal(checked(node.name, Shape(kind="decimal"), step))
+    return old + sign * checked(node.name, Shape(kind="number"), step)

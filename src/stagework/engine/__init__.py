@@ -1,0 +1,1 @@
+"""The public calls. Each locks, loads, lets the core decide, and writes."""

@@ -1,0 +1,159 @@
+"""The everyday calls on an instance.
+
+They share their keywords: `actor` is who acts, `reason` goes into the history, `expect` is an etag that must still
+hold, `idempotency_key` makes a repeat a no-op, and `connection` joins the caller's transaction.
+"""
+
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+from typing import Any, Literal
+
+from stagework.core import commands, mail, outcomes
+from stagework.core.actor import Actor
+from stagework.definition.graph import Scope
+from stagework.engine.calls.arguments import Target, WorkflowRef, duration, mapping, optional_text, text
+from stagework.engine.calls.changing import Change, change_many, change_one
+from stagework.engine.runtime import Runtime
+from stagework.engine.views import Data, Instance, Outcome
+from stagework.errors import InvalidInput
+
+
+def _firing(action: str, activity: str | None, params: Mapping[str, Any] | None, **how: Any) -> Change:
+    action, activity = text(action, "An action's name"), optional_text(activity, "An activity's name")
+    request = "fire", action, activity, params or {}
+    return Change(lambda turn: commands.fire(turn, action, activity, params), request, **how)
+
+
+async def fire(
+    runtime: Runtime,
+    instance: Instance[Data] | str,
+    action: str,
+    params: Mapping[str, Any] | None = None,
+    *,
+    activity: str | None = None,
+    workflow: WorkflowRef | None = None,
+    actor: Actor | None = None,
+    reason: str | None = None,
+    expect: str | None = None,
+    idempotency_key: str | None = None,
+    connection: Any = None,
+) -> Instance[Data]:
+    """Perform an action now. With `workflow`, an instance of any other is not found."""
+    how = {"actor": actor, "reason": reason, "idempotency_key": idempotency_key, "expect": expect, "workflow": workflow}
+    return await change_one(runtime, instance, _firing(action, activity, params, **how), connection)
+
+
+async def fire_many(
+    runtime: Runtime,
+    instances: Iterable[Target],
+    action: str,
+    params: Mapping[str, Any] | None = None,
+    *,
+    activity: str | None = None,
+    actor: Actor | None = None,
+    reason: str | None = None,
+    idempotency_key: str | None = None,
+    connection: Any = None,
+) -> list[Outcome]:
+    """Perform one action on many instances, and report each one's outcome, in the order given."""
+    change = _firing(action, activity, params, actor=actor, reason=reason, idempotency_key=idempotency_key)
+    return await change_many(runtime, instances, change, connection)
+
+
+async def send(
+    runtime: Runtime,
+    instance: Instance[Data] | str,
+    action: str,
+    params: Mapping[str, Any] | None = None,
+    *,
+    activity: str | None = None,
+    ttl: timedelta | str | None = None,
+    actor: Actor | None = None,
+    reason: str | None = None,
+    expect: str | None = None,
+    idempotency_key: str | None = None,
+    connection: Any = None,
+) -> Instance[Data]:
+    """Like `fire`, but an action that is not offered yet is kept until it is, for at most `ttl`."""
+    action, activity = text(action, "An action's name"), optional_text(activity, "An activity's name")
+    life = None if ttl is None else duration(ttl, "ttl")
+    request = "send", action, activity, params or {}
+    change = Change(
+        lambda turn: mail.send(turn, action, activity, params, life), request, actor, reason, idempotency_key, expect
+    )
+    return await change_one(runtime, instance, change, connection)
+
+
+async def edit(
+    runtime: Runtime,
+    instance: Instance[Data] | str,
+    changes: Mapping[str, Any],
+    *,
+    mode: Literal["set", "append", "unset"] = "set",
+    activity: str | None = None,
+    scope: Scope | None = None,
+    actor: Actor | None = None,
+    reason: str | None = None,
+    expect: str | None = None,
+    idempotency_key: str | None = None,
+    connection: Any = None,
+) -> Instance[Data]:
+    """Write `editable` fields; `actor=SYSTEM` writes any. A name means its nearest field, unless `scope` says."""
+    if mode not in ("set", "append", "unset"):
+        raise InvalidInput(f"An edit's mode is 'set', 'append' or 'unset', not {mode!r}.")
+    if scope not in (None, "workflow", "stage", "activity"):
+        raise InvalidInput(f"A scope is 'workflow', 'stage' or 'activity', not {scope!r}.")
+    values, activity = mapping(changes, "The changes"), optional_text(activity, "An activity's name")
+    request = "edit", values, mode, activity, scope
+    change = Change(
+        lambda turn: commands.edit(turn, values, mode, activity, scope), request, actor, reason, idempotency_key, expect
+    )
+    return await change_one(runtime, instance, change, connection)
+
+
+async def complete_effect(
+    runtime: Runtime,
+    instance: Instance[Data] | str,
+    effect: str,
+    outputs: Mapping[str, Any] | None = None,
+    *,
+    status: Literal["done", "failed"] = "done",
+    changes: Mapping[str, Any] | None = None,
+    actor: Actor | None = None,
+    reason: str | None = None,
+    expect: str | None = None,
+    idempotency_key: str | None = None,
+    connection: Any = None,
+) -> Instance[Data]:
+    """Finish a pending effect from outside: the one with this key, else the oldest with this name."""
+    if status not in ("done", "failed"):
+        raise InvalidInput(f"An effect ends as 'done' or 'failed', not {status!r}.")
+    ending = (
+        text(effect, "An effect's name"),
+        status == "failed",
+        mapping(outputs, "Outputs"),
+        mapping(changes, "Changes"),
+    )
+    change = Change(
+        lambda turn: outcomes.complete_effect(turn, *ending),
+        ("effect", *ending),
+        actor,
+        reason,
+        idempotency_key,
+        expect,
+    )
+    return await change_one(runtime, instance, change, connection)
+
+
+async def refresh(
+    runtime: Runtime,
+    instance: Instance[Data] | str,
+    *,
+    actor: Actor | None = None,
+    idempotency_key: str | None = None,
+    connection: Any = None,
+) -> Instance[Data]:
+    """Evaluate an instance's triggers and transitions again."""
+    return await change_one(
+        runtime, instance, Change(commands.refresh, ("refresh",), actor, None, idempotency_key), connection
+    )

@@ -1,0 +1,90 @@
+"""Callers' arguments, checked before anything is locked."""
+
+import re
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any
+
+from stagework.core.actor import Actor, checked_name
+from stagework.core.state import Values
+from stagework.core.writes import checked
+from stagework.definition import Workflow
+from stagework.definition.durations import parse_duration
+from stagework.engine.views import Instance
+from stagework.errors import InvalidInput, NotFound
+
+Target = Instance[Any] | str
+WorkflowRef = Workflow[Any] | str
+Reference = tuple[str, Any] | Mapping[str, Any]
+
+MAX_REASON = 10_000
+is_id = re.compile(r"[0-9a-f]{24}").fullmatch
+
+
+def id_of(instance: Target) -> str:
+    if isinstance(instance, Instance):
+        return instance.id
+    if not isinstance(instance, str):
+        raise InvalidInput(f"Give an Instance or its id, not {type(instance).__name__}.")
+    if not is_id(instance):
+        raise not_found(instance)
+    return instance
+
+
+def not_found(id: str) -> NotFound:
+    return NotFound(f"No instance has the id {id[:60]!r}. `list` shows the ids, and `find` looks one up by its key.")
+
+
+def name_of(workflow: WorkflowRef) -> str:
+    return workflow.name if isinstance(workflow, Workflow) else text(workflow, "A workflow's name")
+
+
+def text(value: object, what: str) -> str:
+    if not isinstance(value, str):
+        raise InvalidInput(f"{what} must be text, not {type(value).__name__}.")
+    return checked_name(value, what)
+
+
+def optional_text(value: object, what: str) -> str | None:
+    return None if value is None else text(value, what)
+
+
+def actor_of(actor: object) -> Actor | None:
+    if actor is not None and not isinstance(actor, Actor):
+        raise InvalidInput(
+            f"`actor=` takes an Actor, as in Actor('mia', roles=['manager']), not {type(actor).__name__}."
+        )
+    return actor
+
+
+def reason_of(reason: object) -> str | None:
+    if reason is not None and (not isinstance(reason, str) or len(reason) > MAX_REASON):
+        raise InvalidInput(f"A reason is text of at most {MAX_REASON:,} characters.")
+    return checked("reason", None, reason, "invalid-input") or None
+
+
+def mapping(value: object, what: str) -> Values:
+    if value is not None and not isinstance(value, Mapping):
+        raise InvalidInput(f"{what} must be a dict, not {type(value).__name__}.")
+    return {str(name): one for name, one in (value or {}).items()}
+
+
+def duration(value: timedelta | str, what: str) -> int:
+    try:
+        return parse_duration(value)
+    except ValueError as error:
+        raise InvalidInput(f"{what}: {error}") from None
+
+
+def count(value: int | None, what: str) -> int:
+    """A limit; None is no limit."""
+    if value is not None and (type(value) is not int or value < 0):
+        raise InvalidInput(f"{what} must be a whole number that is not negative, not {value!r}.")
+    return 1 << 62 if value is None else min(value, 1 << 62)
+
+
+def reference(value: Reference) -> tuple[str, str]:
+    pair = (value.get("type"), value.get("id")) if isinstance(value, Mapping) else value
+    if not isinstance(pair, tuple | list) or len(pair) != 2:
+        raise InvalidInput("Name a record as (type, id), or as {'type': …, 'id': …}.")
+    return text(pair[0], "A record's type"), checked_name(pair[1], "A record's id")

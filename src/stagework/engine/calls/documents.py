@@ -1,0 +1,62 @@
+"""Calls about the application's own records: guards on them, and news of their changes."""
+
+from functools import partial
+from typing import Any, Literal
+
+from stagework.core import guards
+from stagework.core.actor import Actor
+from stagework.core.lookups import key
+from stagework.engine.calls.arguments import actor_of, reference
+from stagework.engine.calls.changing import Change, change_many
+from stagework.engine.records import as_document
+from stagework.engine.runtime import Runtime
+from stagework.engine.unit import open_unit
+from stagework.errors import InvalidInput, suggest
+
+ACTIONS = ("create", "update", "delete", "publish", "unpublish")
+
+
+async def check_write(
+    runtime: Runtime,
+    type: str,
+    id: Any,
+    action: Literal["create", "update", "delete", "publish", "unpublish"] = "update",
+    *,
+    before: Any = None,
+    after: Any = None,
+    actor: Actor | None = None,
+    connection: Any = None,
+) -> None:
+    """Raise `GuardDenied` if a running instance guards this record. A guard's predicate reads `before` and `after`."""
+    (kind, id), actor = reference((type, id)), actor_of(actor)
+    if action not in ACTIONS:
+        raise InvalidInput(f"A write cannot be {action!r}. {suggest(action, ACTIONS)}")
+    async with open_unit(runtime, connection, write=False) as unit:
+        keys = [key("guard", kind, id), key("guard", kind), key("guard", "*")]
+        if holders := [holder for (holder,) in await unit.transaction.query("any_looked_up", keys=keys)]:
+            unit.now = await runtime.now(unit.transaction)
+            old, new = as_document(kind, id, before), as_document(kind, id, after)
+            check = partial(guards.check_write, kind=kind, id=id, action=action, before=old, after=new)
+            for state in await unit.read(holders):
+                await unit.consider(await unit.present(state), check, actor)
+
+
+async def document_changed(
+    runtime: Runtime,
+    type: str,
+    id: Any,
+    *,
+    actor: Actor | None = None,
+    idempotency_key: str | None = None,
+    connection: Any = None,
+) -> int:
+    """Evaluate again each running instance that refers to this record. Returns how many there were."""
+    record = reference((type, id))
+    change = Change(lambda turn: None, ("document_changed", *record), actor, None, idempotency_key)
+    async with open_unit(runtime, connection, write=False) as unit:
+        ids = [id for (id,) in await unit.transaction.query("any_looked_up", keys=[key("record", *record)])]
+    outcomes = await change_many(runtime, ids, change, connection)
+    for outcome in outcomes:
+        if outcome.error and getattr(outcome.error, "code", None) != "not-found":
+            raise outcome.error
+    return len(outcomes)

@@ -1,0 +1,154 @@
+"""People's work: what waits for whom, and who holds it."""
+
+import re
+from typing import Any
+
+from stagework.core import explanation, tasks
+from stagework.core.actor import Actor
+from stagework.core.explanation import Explanation
+from stagework.core.lookups import UNDATED, key
+from stagework.core.state import State
+from stagework.definition.durations import from_micros
+from stagework.engine.calls.arguments import (
+    Target,
+    WorkflowRef,
+    actor_of,
+    count,
+    id_of,
+    name_of,
+    not_found,
+    optional_text,
+)
+from stagework.engine.calls.changing import Change, change_one, snapshot
+from stagework.engine.runtime import Runtime
+from stagework.engine.unit import Unit, open_unit
+from stagework.engine.views import Data, Instance, Page, Task
+from stagework.errors import InvalidInput
+
+
+async def explain(
+    runtime: Runtime, instance: Target, actor: Actor | None = None, *, connection: Any = None
+) -> Explanation:
+    """What an instance waits for, and each action for this actor: allowed, or why not. It changes nothing."""
+    id, actor = id_of(instance), actor_of(actor)
+    async with open_unit(runtime, connection, write=False) as unit:
+        unit.now = await runtime.now(unit.transaction)
+        for state in await unit.read([id]):
+            return (await unit.consider(await unit.present(state), explanation.explain, actor))[1]
+    raise not_found(id)
+
+
+async def inbox(
+    runtime: Runtime,
+    actor: Actor,
+    *,
+    workflow: WorkflowRef | None = None,
+    limit: int | None = 50,
+    after: str | None = None,
+    connection: Any = None,
+) -> Page[Task]:
+    """The tasks that this actor can act on, soonest deadline first. `limit` counts instances."""
+    if actor_of(actor) is None:
+        raise InvalidInput("An inbox belongs to someone. Give an Actor.")
+    room, name = count(limit, "limit"), None if workflow is None else name_of(workflow)
+    place = _cursor(after)
+    page: Page[Task] = Page()
+    async with open_unit(runtime, connection, write=False) as unit:
+        unit.now = await runtime.now(unit.transaction)
+        keys, size = [key("inbox", box) for box in dict.fromkeys(tasks.inboxes(actor))], min(room + 1, 500)
+        while keys:
+            found = {}
+            for one in keys:
+                found[one] = await unit.transaction.query("ranked", key=one, rank=place[0], after=place[1], limit=size)
+            entries = sorted({entry for rows in found.values() for entry in rows})[:size]
+            await unit.read([id for _, id in entries])
+            for rank, id in entries:
+                state = unit.states.pop(id, None)
+                if state and name in (None, state.workflow) and (mine := await _tasks(unit, state, actor, rank)):
+                    if not room:
+                        page.next = f"{place[0]}_{place[1]}"
+                        return page
+                    page += mine
+                    room -= 1
+                place = rank, id
+            keys = [one for one, rows in found.items() if rows and (len(rows) == size or rows[-1] > place)]
+            size = min(size * 4, 500)
+    return page
+
+
+def _cursor(after: str | None) -> tuple[int, str]:
+    if after is None:
+        return -(1 << 63), ""
+    found = re.fullmatch(r"(-?[0-9]{1,19})_([0-9a-f]{0,24})", str(after))
+    if not found or not -(1 << 63) <= int(found[1]) < 1 << 63:
+        raise InvalidInput("`after` takes the `next` of the page before.")
+    return int(found[1]), found[2]
+
+
+async def _tasks(unit: Unit, state: State, actor: Actor, rank: int) -> list[Task]:
+    if (await unit.present(state)).visit != state.visit:
+        return []  # it has expired, though no worker has said so yet
+    turn, mine = await unit.consider(state, lambda turn: tasks.waiting_for(turn, actor), actor)
+    instance, due_at = snapshot(unit.runtime, state), from_micros(rank) if rank < UNDATED else None
+    titles = {name: (turn.stage.activities[name] if name else turn.stage).title for name in mine}
+    return [
+        Task(instance, name, titles[name], tuple(actions), due_at, state.holders.get(name or ""))
+        for name, actions in mine.items()
+    ]
+
+
+async def claim(
+    runtime: Runtime,
+    instance: Instance[Data] | str,
+    activity: str | None = None,
+    *,
+    actor: Actor | None = None,
+    reason: str | None = None,
+    expect: str | None = None,
+    idempotency_key: str | None = None,
+    connection: Any = None,
+) -> Instance[Data]:
+    """Take a task, so that only this actor may act on it. `activity` is needed only if several are open."""
+    activity = optional_text(activity, "An activity's name")
+    change = Change(
+        lambda turn: tasks.claim(turn, activity), ("claim", activity), actor, reason, idempotency_key, expect
+    )
+    return await change_one(runtime, instance, change, connection)
+
+
+async def release(
+    runtime: Runtime,
+    instance: Instance[Data] | str,
+    activity: str | None = None,
+    *,
+    actor: Actor | None = None,
+    reason: str | None = None,
+    expect: str | None = None,
+    idempotency_key: str | None = None,
+    connection: Any = None,
+) -> Instance[Data]:
+    """Give a task back to all who may act on it."""
+    activity = optional_text(activity, "An activity's name")
+    change = Change(
+        lambda turn: tasks.release(turn, activity), ("release", activity), actor, reason, idempotency_key, expect
+    )
+    return await change_one(runtime, instance, change, connection)
+
+
+async def assign(
+    runtime: Runtime,
+    instance: Instance[Data] | str,
+    to: Actor | str,
+    activity: str | None = None,
+    *,
+    actor: Actor | None = None,
+    reason: str | None = None,
+    expect: str | None = None,
+    idempotency_key: str | None = None,
+    connection: Any = None,
+) -> Instance[Data]:
+    """Hand a task to someone, whoever holds it now."""
+    holder, activity = to if isinstance(to, Actor) else Actor(to), optional_text(activity, "An activity's name")
+    request = "assign", activity, holder.id
+    change = Change(lambda turn: tasks.assign(turn, activity, holder), request, actor, reason, idempotency_key, expect)
+    return await change_one(runtime, instance, change, connection)

@@ -1,0 +1,284 @@
+"""Reading instances and their history. A read takes no lock and changes nothing."""
+
+from collections.abc import AsyncIterator
+from datetime import datetime
+from typing import Any, Literal, get_args
+
+from stagework.core.actor import Actor, checked_name
+from stagework.core.history import Record, fold
+from stagework.core.lookups import key as lookup_key
+from stagework.core.state import State, Status
+from stagework.definition import Workflow
+from stagework.definition.durations import to_micros
+from stagework.definition.graph import Graph
+from stagework.engine.calls.arguments import (
+    Reference,
+    Target,
+    WorkflowRef,
+    actor_of,
+    count,
+    id_of,
+    is_id,
+    name_of,
+    not_found,
+    optional_text,
+    reference,
+)
+from stagework.engine.calls.changing import snapshot
+from stagework.engine.calls.starting import Key, key_scope
+from stagework.engine.runtime import Runtime
+from stagework.engine.unit import Unit, open_unit
+from stagework.engine.views import Data, Event, Instance, Page, StageStats
+from stagework.errors import InvalidInput, NotFound, suggest
+from stagework.store.batches import Row
+from stagework.store.rows import to_record
+
+CHUNK = 1_000
+Source = tuple[str, dict[str, Any]]  # a statement that pages through ids, and its parameters
+
+
+async def _one(unit: Unit, instance: Target) -> State:
+    for state in await unit.read([id := id_of(instance)]):
+        return state
+    raise not_found(id)
+
+
+async def get(runtime: Runtime, instance: Instance[Data] | str, *, connection: Any = None) -> Instance[Data]:
+    """The instance as it is now."""
+    async with open_unit(runtime, connection, write=False) as unit:
+        return snapshot(runtime, await _one(unit, instance))
+
+
+async def find(
+    runtime: Runtime, workflow: Workflow[Data] | str, key: Key, *, connection: Any = None
+) -> Instance[Data] | None:
+    """The instance that was started with this key, or None."""
+    name, key = name_of(workflow), checked_name(key, "A key")
+    async with open_unit(runtime, connection, write=False) as unit:
+        rows = await unit.transaction.query("keys", scope=key_scope(name), keys=[key])
+        for state in await unit.read([id for _, id, _ in rows]):
+            return snapshot(runtime, state)
+        await _require_known(unit, name)
+    return None
+
+
+async def graph(runtime: Runtime, of: Instance[Any] | WorkflowRef, *, connection: Any = None) -> Graph:
+    """The compiled definition that an instance runs on; for a workflow, ours or else the newest stored."""
+    async with open_unit(runtime, connection, write=False) as unit:
+        name, version = (of.workflow, of.version) if isinstance(of, Instance) else (name_of(of), None)
+        return (
+            runtime.catalog.programs.get(version or "") or await runtime.catalog.stored(unit.transaction, name, version)
+        ).graph
+
+
+async def list_instances(
+    runtime: Runtime,
+    workflow: Workflow[Data] | str | None = None,
+    *,
+    stage: str | None = None,
+    status: Literal["running", "completed", "aborted"] | None = None,
+    incident: bool = False,
+    parent: Target | None = None,
+    subject: Reference | None = None,
+    involving: Actor | None = None,
+    limit: int | None = None,
+    after: Target | None = None,
+    newest_first: bool = False,
+    connection: Any = None,
+) -> Page[Instance[Data]]:
+    """Instances in the order of their starting. `incident` keeps those that have one, `involving` an actor's own."""
+    name, stage, room = (
+        None if workflow is None else name_of(workflow),
+        optional_text(stage, "A stage"),
+        count(limit, "limit"),
+    )
+    _require_status(status)
+    cursor = after.id if isinstance(after, Instance) else after
+    if cursor is not None and not is_id(str(cursor)):
+        raise InvalidInput("`after` takes the last instance of the page before, or its id.")
+    parent_id = None if parent is None else id_of(parent)
+    keys = [] if subject is None else [lookup_key("subject", *reference(subject))]
+    keys += [lookup_key("actor", who.id)] if (who := actor_of(involving)) else []
+
+    def fits(state: State) -> bool:
+        return (
+            name in (None, state.workflow)
+            and stage in (None, state.stage)
+            and status in (None, state.status)
+            and not (incident and state.trouble() is None)
+            and parent_id in (None, state.link and state.link.ancestors[-1])
+        )
+
+    page: Page[Instance[Data]] = Page()
+    async with open_unit(runtime, connection, write=False) as unit:
+        sources: list[Source]
+        if keys:
+            sources = [("looked_up", {"key": keys.pop(0)})]
+        elif parent_id or incident:
+            sources = [("children", {"parent": parent_id}) if parent_id else ("with_incident", {})]
+        elif name or stage or status:
+            sources = await _stages(unit, name, stage, status)
+        else:
+            sources = [("everything", {})]
+        async for ids in merged(unit, sources, cursor, newest_first, min(room + 1, CHUNK)):
+            for key in keys:
+                kept = {id for (id,) in await unit.transaction.query("is_looked_up", key=key, ids=ids)}
+                ids = [id for id in ids if id in kept]
+            page += [snapshot(runtime, state) for state in await unit.read(ids) if fits(state)]
+            unit.states.clear()
+            if len(page) > room:
+                del page[room:]
+                page.next = page[-1].id if page else cursor
+                break
+        if name and not page:
+            await _require_known(unit, name, stage)
+    return page
+
+
+async def _stages(unit: Unit, name: str | None, stage: str | None, status: str | None) -> list[Source]:
+    """Each (workflow, stage, status) is one range of an index. The tallies say which of them hold anything."""
+    tallies = await unit.transaction.query("tallies", workflow=name)
+    return [
+        ("in_stage", {"workflow": row[0], "stage": row[1], "status": row[2]})
+        for row in tallies
+        if row[3] and stage in (None, row[1]) and status in (None, row[2])
+    ]
+
+
+async def merged(
+    unit: Unit, sources: list[Source], after: str | None, descending: bool, size: int
+) -> AsyncIterator[list[str]]:
+    """The ids from several ordered sources, in one order, some at a time."""
+    after, suffix = after or ("~" if descending else ""), "_descending" if descending else ""
+    waiting: list[list[str]] = [[] for _ in sources]
+    live = dict(enumerate(sources))
+    while True:
+        for n, (query, params) in list(live.items()):
+            if len(waiting[n]) < size:
+                last = waiting[n][-1] if waiting[n] else after
+                rows = await unit.transaction.query(query + suffix, **params, after=last, limit=size)
+                waiting[n] += [id for (id,) in rows]
+                if len(rows) < size:
+                    del live[n]
+        ids = sorted({id for found in waiting for id in found}, reverse=descending)[:size]
+        if not ids:
+            return
+        yield ids
+        after, taken = ids[-1], set(ids)
+        waiting = [[id for id in found if id not in taken] for found in waiting]
+        size = min(size * 4, CHUNK)
+
+
+def _require_status(status: str | None) -> None:
+    if status is not None and status not in get_args(Status):
+        raise InvalidInput(f"There is no status {status!r}. {suggest(status, get_args(Status))}")
+
+
+async def _require_known(unit: Unit, name: str, stage: str | None = None) -> None:
+    """A misspelt name must not pass for an empty result."""
+    catalog = unit.runtime.catalog
+    current = catalog.current.get(name)
+    if current and (stage is None or stage in current.graph.stages):
+        return
+    versions = [version for (version,) in await unit.transaction.query("versions", workflow=name)]
+    if not versions and not current:
+        raise NotFound(
+            f"There is no workflow {name!r}. {suggest(name, catalog.current) if catalog.current else ''}".strip()
+        )
+    if stage is not None:
+        await catalog.load(unit.transaction, versions)
+        stages = {one: None for p in catalog.programs.values() if p.graph.name == name for one in p.graph.stages}
+        if stage not in stages:
+            raise NotFound(f"Workflow {name!r} has no stage {stage!r}. {suggest(stage, stages)}")
+
+
+async def _tallies(runtime: Runtime, workflow: WorkflowRef, connection: Any) -> list[Row]:
+    name = name_of(workflow)
+    async with open_unit(runtime, connection, write=False) as unit:
+        if not (rows := await unit.transaction.query("tallies", workflow=name)):
+            await _require_known(unit, name)
+    current = runtime.catalog.current.get(name)
+    order = {stage: n for n, stage in enumerate(current.graph.stages)} if current else {}
+    return sorted(rows, key=lambda row: (order.get(row[1], len(order)), row[1]))
+
+
+async def counts(
+    runtime: Runtime,
+    workflow: WorkflowRef,
+    *,
+    status: Literal["running", "completed", "aborted"] | None = None,
+    connection: Any = None,
+) -> dict[str, int]:
+    """How many instances are in each stage that has any."""
+    _require_status(status)
+    totals: dict[str, int] = {}
+    for _, stage, of, instances, *_ in await _tallies(runtime, workflow, connection):
+        if instances and status in (None, of):
+            totals[stage] = totals.get(stage, 0) + instances
+    return totals
+
+
+async def stats(runtime: Runtime, workflow: WorkflowRef, *, connection: Any = None) -> dict[str, StageStats]:
+    """For each stage that has been used: its instances by status, and how long a visit has lasted on average."""
+    stages: dict[str, dict[str, Row]] = {}
+    for row in await _tallies(runtime, workflow, connection):
+        stages.setdefault(row[1], dict.fromkeys(get_args(Status), (0, 0, 0)))[row[2]] = row[3:]
+    found = {}
+    for stage, rows in stages.items():
+        running, stays, stayed_ms = rows["running"]
+        mean = stayed_ms / stays / 1000 if stays else None
+        found[stage] = StageStats(running, rows["completed"][0], rows["aborted"][0], stays, mean)
+    return found
+
+
+async def records(unit: Unit, id: str, after: int, limit: int) -> list[Record]:
+    return [to_record(row) for row in await unit.transaction.query("events", instance=id, after=after, limit=limit)]
+
+
+async def history(
+    runtime: Runtime,
+    instance: Target,
+    *,
+    after: int | None = None,
+    limit: int | None = None,
+    newest_first: bool = False,
+    connection: Any = None,
+) -> list[Event]:
+    """An instance's events, oldest first. `after` is the `seq` of the last event of the page before."""
+    id, room, cursor = id_of(instance), count(limit, "limit"), count(after, "after")
+    async with open_unit(runtime, connection, write=False) as unit:
+        if newest_first:  # seq has no gaps, so a page is a range
+            last = min((await _one(unit, id)).seq, cursor - 1)
+            found = (await records(unit, id, max(last - room, 0), max(min(room, last), 0)))[::-1]
+        elif not (found := await records(unit, id, 0 if after is None else cursor, room)):
+            await _one(unit, id)
+    return [Event.of(record) for record in found]
+
+
+async def state_at(
+    runtime: Runtime, instance: Instance[Data] | str, time: datetime, *, connection: Any = None
+) -> Instance[Data] | None:
+    """The instance's stage, fields and activities as they were at a time; None if it had not started."""
+    if not isinstance(time, datetime) or time.utcoffset() is None:
+        raise InvalidInput("Give a datetime with a time zone, such as datetime.now(UTC).")
+    until = to_micros(time)
+    async with open_unit(runtime, connection, write=False) as unit:
+        now = await _one(unit, instance)
+        then = State(
+            now.id, now.workflow, now.version, now.key, started_at=now.started_at, context=now.context, link=now.link
+        )
+        while then.seq < now.seq:
+            past = [record for record in await records(unit, now.id, then.seq, CHUNK) if record.at <= until]
+            for record in past:
+                fold(then, record)
+            if len(past) < CHUNK:
+                break
+    return Instance(then, runtime.catalog.programs[now.version].data) if then.seq else None
+
+
+async def took_part(runtime: Runtime, instance: Target, actor: Actor, *, connection: Any = None) -> bool:
+    """Whether this actor started the instance or has acted on it."""
+    async with open_unit(runtime, connection, write=False) as unit:
+        return bool(
+            await unit.transaction.query("is_looked_up", key=lookup_key("actor", actor.id), ids=[id_of(instance)])
+        )

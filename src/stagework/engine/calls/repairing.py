@@ -1,0 +1,92 @@
+"""Calls that overrule the workflow. They share their keywords with those in `acting`."""
+
+from typing import Any, Literal
+
+from stagework.core import repairs
+from stagework.core.actor import Actor
+from stagework.engine.calls.arguments import text
+from stagework.engine.calls.changing import Change, change_one
+from stagework.engine.runtime import Runtime
+from stagework.engine.views import Data, Instance
+
+
+async def undo(
+    runtime: Runtime,
+    instance: Instance[Data] | str,
+    *,
+    actor: Actor | None = None,
+    reason: str | None = None,
+    expect: str | None = None,
+    idempotency_key: str | None = None,
+    connection: Any = None,
+) -> Instance[Data]:
+    """Reverse the latest move, if an undoable action made it and no later work has begun."""
+    change = Change(repairs.undo, ("undo",), actor, reason, idempotency_key, expect)
+    return await change_one(runtime, instance, change, connection)
+
+
+async def abort(
+    runtime: Runtime,
+    instance: Instance[Data] | str,
+    reason: str | None = None,
+    *,
+    actor: Actor | None = None,
+    expect: str | None = None,
+    idempotency_key: str | None = None,
+    connection: Any = None,
+) -> Instance[Data]:
+    """End an instance where it stands, with its pending effects and its running descendants."""
+    change = Change(repairs.abort, ("abort",), actor, reason, idempotency_key, expect)
+    return await change_one(runtime, instance, change, connection)
+
+
+async def move(
+    runtime: Runtime,
+    instance: Instance[Data] | str,
+    stage: str,
+    *,
+    actor: Actor | None = None,
+    reason: str | None = None,
+    expect: str | None = None,
+    idempotency_key: str | None = None,
+    connection: Any = None,
+) -> Instance[Data]:
+    """Enter any stage, whatever the edges say."""
+    stage = text(stage, "A stage's name")
+    change = Change(lambda turn: repairs.move(turn, stage), ("move", stage), actor, reason, idempotency_key, expect)
+    return await change_one(runtime, instance, change, connection)
+
+
+async def retry(
+    runtime: Runtime,
+    instance: Instance[Data] | str,
+    *,
+    actor: Actor | None = None,
+    reason: str | None = None,
+    expect: str | None = None,
+    idempotency_key: str | None = None,
+    connection: Any = None,
+) -> Instance[Data]:
+    """Get past an incident: failed handlers have their attempts back, and the cascade is evaluated again."""
+    change = Change(repairs.retry, ("retry",), actor, reason, idempotency_key, expect)
+    return await change_one(runtime, instance, change, connection)
+
+
+async def reset_activity(
+    runtime: Runtime,
+    instance: Instance[Data] | str,
+    activity: str,
+    to: Literal["active", "skipped"] = "active",
+    *,
+    actor: Actor | None = None,
+    reason: str | None = None,
+    expect: str | None = None,
+    idempotency_key: str | None = None,
+    connection: Any = None,
+) -> Instance[Data]:
+    """Open a finished activity again, or mark it as skipped."""
+    reset = text(activity, "An activity's name"), to
+    change = Change(
+        lambda turn: repairs.reset_activity(turn, *reset), ("reset", *reset), actor, reason, idempotency_key, expect
+    )
+    return await change_one(runtime, instance, change, connection)

@@ -1,0 +1,122 @@
+"""The workflows that this process knows, and any stored version of them."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from difflib import get_close_matches
+from typing import Any
+
+from stagework.core.facts import Program
+from stagework.core.permissions import stage_actions
+from stagework.definition import Workflow, check_family, compile_stored
+from stagework.definition.graph import Graph
+from stagework.engine.handlers import Handler
+from stagework.errors import DefinitionError, NotFound, Problem, StoreError, suggest
+from stagework.store.batches import ADD_DEFINITIONS
+from stagework.store.transaction import Transaction
+
+
+def places(graph: Graph) -> set[str]:
+    """Everywhere that a handler belongs."""
+    nodes: list[Any] = [*graph.stages.values(), *graph.actions.values(), *graph.effects.values()]
+    nodes += [node for stage in graph.stages.values() for node in (*stage.timers, *stage_actions(stage))]
+    return {node.place for node in nodes if node.place}
+
+
+class Catalog:
+    def __init__(self, workflows: Iterable[Workflow[Any]], handlers: Mapping[str, Callable[..., Any]]) -> None:
+        self.workflows = _with_children([workflows] if isinstance(workflows, Workflow) else list(workflows))
+        check_family([workflow.graph for workflow in self.workflows.values()])
+        own = {place: function for workflow in self.workflows.values() for place, function in workflow.handlers.items()}
+        self.handlers = {place: Handler(function) for place, function in (own | self._placed(handlers)).items()}
+        self.current = {name: Program(one.graph, one.data_class, self.handlers) for name, one in self.workflows.items()}
+        self.programs = {program.graph.version: program for program in self.current.values()}
+        self.limits = {
+            place: stage.concurrency
+            for name, workflow in self.workflows.items()
+            for stage in workflow.graph.stages.values()
+            if stage.concurrency
+            for place in (f"{name}.{one}" for one in (stage.name, *stage.was))
+        }
+
+    def _placed(self, handlers: Mapping[str, Callable[..., Any]]) -> dict[str, Callable[..., Any]]:
+        """A place that only an older version has is welcome; one that looks misspelt is not."""
+        graphs = [workflow.graph for workflow in self.workflows.values()] if handlers else []
+        known = {place for graph in graphs for place in places(graph)}
+        placed: dict[str, Callable[..., Any]] = {}
+        problems = []
+        for key, function in handlers.items():
+            effects = [graph.effects[key].place for graph in graphs if key in graph.effects]
+            workflow, _, rest = str(key).partition(".")
+            siblings = [place.removeprefix(f"{workflow}.") for place in known if place.startswith(f"{workflow}.")]
+            unlikely = workflow not in self.workflows or not rest or get_close_matches(rest, siblings, cutoff=0.8)
+            if not callable(function):
+                problems.append(Problem(f"handlers[{key!r}]", "This is not a function.", "Give one of (data, ctx)."))
+            elif not effects and key not in known and unlikely:
+                problems.append(Problem(f"handlers[{key!r}]", "No handler belongs here.", suggest(key, sorted(known))))
+            placed |= dict.fromkeys(effects or [key], function)
+        if problems:
+            raise DefinitionError(problems, "The engine")
+        return placed
+
+    def find(self, workflow: Workflow[Any] | str) -> Program:
+        """The version in this process's own code."""
+        name = workflow.name if isinstance(workflow, Workflow) else workflow
+        program = self.current.get(name) if isinstance(name, str) else None
+        if program is None:
+            hint = suggest(name, self.current)
+            raise NotFound(f"This engine has no workflow {name!r}; give it in Engine(url, workflows). {hint}")
+        if isinstance(workflow, Workflow) and workflow.version != program.graph.version:
+            raise NotFound(f"This engine has another version of {name!r}. Make an engine with this one.")
+        return program
+
+    async def load(self, transaction: Transaction, versions: Iterable[str]) -> None:
+        """Compile the stored versions that are not yet known. They run on today's handlers and data class."""
+        if missing := [version for version in versions if version not in self.programs]:
+            for version, document in await transaction.query("definitions", versions=missing):
+                graph = compile_stored(document)
+                current = self.current.get(graph.name)
+                self.programs[version] = Program(graph, current.data if current else None, self.handlers)
+            if lost := [version for version in missing if version not in self.programs]:
+                raise StoreError(f"Version {lost[0]} of a definition is missing from the database. Restore it.")
+
+    async def stored(self, transaction: Transaction, name: str, version: str | int | None) -> Program:
+        """A version by its hash or its number; by default ours, else the newest."""
+        if version is None and name in self.current:
+            return self.current[name]
+        versions = [row[0] for row in await transaction.query("versions", workflow=name)]
+        known = (
+            {None: versions[-1], **dict(enumerate(versions, 1)), **{one: one for one in versions}} if versions else {}
+        )
+        if version not in known:
+            raise NotFound(f"The database has no {f'version {version} of ' if version else ''}workflow {name!r}.")
+        await self.load(transaction, [known[version]])
+        return self.programs[known[version]]
+
+    async def is_stored(self, transaction: Transaction) -> bool:
+        versions = [program.graph.version for program in self.current.values()]
+        return len(await transaction.query("stored_versions", versions=versions)) == len(versions)
+
+    async def store(self, transaction: Transaction) -> None:
+        graphs, now = [program.graph for program in self.current.values()], time.time_ns() // 1000
+        await transaction.write(
+            [(ADD_DEFINITIONS, sorted((one.version, one.name, now, one.document) for one in graphs))]
+        )
+
+
+def _with_children(queue: list[Workflow[Any]]) -> dict[str, Workflow[Any]]:
+    found: dict[str, Workflow[Any]] = {}
+    for workflow in queue:
+        if not isinstance(workflow, Workflow):
+            problem = Problem(
+                "workflows", f"{workflow!r} is not a Workflow.", "For a document, use Workflow.load(path)."
+            )
+            raise DefinitionError([problem], "The engine")
+        if workflow.name not in found:
+            found[workflow.name] = workflow
+            queue += workflow.children
+        elif found[workflow.name].version != workflow.version:
+            remedy = "Give only the newest: running instances find their own version in the database."
+            raise DefinitionError(
+                [Problem(workflow.name, "Two different workflows have this name.", remedy)], "The engine"
+            )
+    return found

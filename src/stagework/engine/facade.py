@@ -1,0 +1,184 @@
+"""`Engine` and `AsyncEngine`: the same calls, run to their end or awaited."""
+
+import asyncio
+import inspect
+import os
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from dataclasses import replace
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from stagework.definition import Workflow
+from stagework.engine.bound import AsyncBound, Bound
+from stagework.engine.calls import acting, documents, people, reading, repairing, starting, working
+from stagework.engine.catalog import Catalog
+from stagework.engine.records import Documents, Library
+from stagework.engine.runtime import Clock, Runtime, complete
+from stagework.engine.views import Data
+from stagework.store import open_database
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Call = Callable[Concatenate[Runtime, P], Coroutine[Any, Any, T]]
+
+
+class BaseEngine:
+    def __init__(
+        self,
+        url: str | os.PathLike[str],
+        workflows: Iterable[Workflow[Any]] = (),
+        handlers: Mapping[str, Callable[..., Any]] | None = None,
+        documents: Documents | None = None,
+        clock: Clock | None = None,
+        *,
+        roles: Callable[[str], Any] | None = None,
+        create_tables: bool = True,
+    ) -> None:
+        """Nothing connects until the first call.
+
+        `handlers` replaces or supplies handlers by place, `documents` reads the application's records by type, and
+        `roles` looks up a user's roles by id.
+        """
+        catalog = Catalog(workflows, handlers or {})
+        self._runtime = Runtime(open_database(url), catalog, Library(documents), roles, clock, create_tables)
+
+    @property
+    def workflows(self) -> Mapping[str, Workflow[Any]]:
+        """By name, with those that they spawn."""
+        return dict(self._runtime.catalog.workflows)
+
+    @property
+    def clock(self) -> Clock | None:
+        return self._runtime.clock
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} on {self._runtime.database.label}>"
+
+
+def _as_method(method: Callable[..., Any], call: Callable[..., Any]) -> Any:
+    signature = inspect.signature(call)
+    own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    method.__signature__ = signature.replace(parameters=[own, *list(signature.parameters.values())[1:]])  # type: ignore[attr-defined]
+    return wraps(call, updated=())(method)
+
+
+def blocking(call: Call[P, T]) -> Callable[Concatenate[BaseEngine, P], T]:
+    def method(self: BaseEngine, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return complete(call(self._runtime, *args, **kwargs))
+
+    return _as_method(method, call)  # type: ignore[no-any-return]
+
+
+def awaiting(call: Call[P, T], threaded: bool = False) -> Callable[Concatenate[BaseEngine, P], Coroutine[Any, Any, T]]:
+    """sqlite3 only blocks, so there a whole call goes to a thread, as does one that runs blocking handlers."""
+
+    async def method(self: BaseEngine, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        runtime = replace(self._runtime, loop=asyncio.get_running_loop())
+        if kwargs.get("connection") is None and (threaded or runtime.database.single_writer):
+            return await asyncio.to_thread(lambda: complete(call(runtime, *args, **kwargs)))
+        runtime.awaits = True
+        return await call(runtime, *args, **kwargs)
+
+    return _as_method(method, call)  # type: ignore[no-any-return]
+
+
+class Engine(BaseEngine):
+    """Runs workflows on a database. It is safe to share between threads, and across `fork`."""
+
+    start = blocking(starting.start)
+    start_many = blocking(starting.start_many)
+    fire = blocking(acting.fire)
+    fire_many = blocking(acting.fire_many)
+    send = blocking(acting.send)
+    edit = blocking(acting.edit)
+    complete_effect = blocking(acting.complete_effect)
+    refresh = blocking(acting.refresh)
+    get = blocking(reading.get)
+    find = blocking(reading.find)
+    list = blocking(reading.list_instances)
+    counts = blocking(reading.counts)
+    stats = blocking(reading.stats)
+    history = blocking(reading.history)
+    state_at = blocking(reading.state_at)
+    graph = blocking(reading.graph)
+    took_part = blocking(reading.took_part)
+    explain = blocking(people.explain)
+    inbox = blocking(people.inbox)
+    claim = blocking(people.claim)
+    release = blocking(people.release)
+    assign = blocking(people.assign)
+    check_write = blocking(documents.check_write)
+    document_changed = blocking(documents.document_changed)
+    undo = blocking(repairing.undo)
+    abort = blocking(repairing.abort)
+    move = blocking(repairing.move)
+    retry = blocking(repairing.retry)
+    reset_activity = blocking(repairing.reset_activity)
+    next_due = blocking(working.next_due)
+    run_due = blocking(working.run_due)
+
+    def bind(self, workflow: Workflow[Data] | str) -> Bound[Data]:
+        """One workflow's own interface, with a method for each action."""
+        return Bound(self, self._runtime.catalog.find(workflow).graph)
+
+    def close(self) -> None:
+        """Close the connections. A later call opens them again."""
+        self._runtime.background.close()
+        self._runtime.database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class AsyncEngine(BaseEngine):
+    """`Engine`, with every call awaited."""
+
+    start = awaiting(starting.start)
+    start_many = awaiting(starting.start_many)
+    fire = awaiting(acting.fire)
+    fire_many = awaiting(acting.fire_many)
+    send = awaiting(acting.send)
+    edit = awaiting(acting.edit)
+    complete_effect = awaiting(acting.complete_effect)
+    refresh = awaiting(acting.refresh)
+    get = awaiting(reading.get)
+    find = awaiting(reading.find)
+    list = awaiting(reading.list_instances)
+    counts = awaiting(reading.counts)
+    stats = awaiting(reading.stats)
+    history = awaiting(reading.history)
+    state_at = awaiting(reading.state_at)
+    graph = awaiting(reading.graph)
+    took_part = awaiting(reading.took_part)
+    explain = awaiting(people.explain)
+    inbox = awaiting(people.inbox)
+    claim = awaiting(people.claim)
+    release = awaiting(people.release)
+    assign = awaiting(people.assign)
+    check_write = awaiting(documents.check_write)
+    document_changed = awaiting(documents.document_changed)
+    undo = awaiting(repairing.undo)
+    abort = awaiting(repairing.abort)
+    move = awaiting(repairing.move)
+    retry = awaiting(repairing.retry)
+    reset_activity = awaiting(repairing.reset_activity)
+    next_due = awaiting(working.next_due)
+    run_due = awaiting(working.run_due, threaded=True)
+
+    def bind(self, workflow: Workflow[Data] | str) -> AsyncBound[Data]:
+        """One workflow's own interface, with a method for each action."""
+        return AsyncBound(self, self._runtime.catalog.find(workflow).graph)
+
+    async def close(self) -> None:
+        """Close the connections. A later call opens them again."""
+        self._runtime.background.close()
+        await self._runtime.database.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()

@@ -1,0 +1,113 @@
+"""What a transaction has decided and not yet written. The rows follow from comparing states."""
+
+from collections.abc import Callable
+
+from stagework.core.lookups import key
+from stagework.core.outcomes import job_key
+from stagework.core.state import Job, State
+from stagework.core.turn import Turn
+from stagework.store import batches, rows
+from stagework.store.batches import Batch, Row
+from stagework.store.transaction import Transaction
+
+ALONE = "#alone"  # the lane of jobs that a worker has died holding
+SOON = 5_000_000  # a later wake-up is found by polling in time
+
+Lease = tuple[int, str]  # its end, and the worker
+Taker = Callable[[State, Job], Lease | None]
+
+
+def lane_of(job: Job) -> str:
+    return job.place + ALONE if job.losses else job.place
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.changed: dict[str, tuple[State | None, State]] = {}  # as stored, and as decided
+        self.dequeued: set[str] = set()  # jobs whose rows this transaction has deleted
+        self.keys: list[Row] = []
+        self._events: list[Row] = []
+        self._took_part: set[Row] = set()
+        self._tallies: dict[tuple[str, str, str], list[int]] = {}
+
+    def put(self, before: State, after: State) -> None:
+        stored = self.changed[after.id][0] if after.id in self.changed else before if before.stage else None
+        self.changed[after.id] = stored, after
+
+    def add(self, turn: Turn) -> None:
+        state = turn.state
+        self.put(turn.before, state)
+        for record in turn.records:
+            self._events.append(rows.event_row(state.id, record))
+            if record.actor and record.actor["kind"] != "system":
+                self._took_part.add((key("actor", record.actor["id"]), 0, state.id))
+        for stage, spent in turn.stays:
+            tally = self._tally(state.workflow, stage, "running")
+            tally[1] += 1
+            tally[2] += spent // 1000
+
+    def _tally(self, workflow: str, stage: str, status: str) -> list[int]:
+        return self._tallies.setdefault((workflow, stage, status), [0, 0, 0])
+
+    async def flush(self, transaction: Transaction, now: int, take: Taker | None = None) -> None:
+        """`take` may lease a new job to the worker whose commit creates it."""
+        writes: dict[Batch, list[Row]] = {batch: [] for batch in ORDER}
+        notify = False
+        for stored, state in self.changed.values():
+            if stored is None:
+                writes[batches.ADD_INSTANCES].append(rows.new_row(state))
+            else:
+                writes[batches.UPDATE_INSTANCES].append(rows.changed_row(state, stored))
+            if stored is None or stored.stage != state.stage or stored.status != state.status:
+                self._tally(state.workflow, state.stage, state.status)[0] += 1
+                if stored:
+                    self._tally(state.workflow, stored.stage, stored.status)[0] -= 1
+            old = stored or _NOTHING
+            if old.jobs is not state.jobs:
+                notify |= self._requeue(writes, old, state, take)
+            if old.lookups != state.lookups:
+                was, are = set(old.lookups), set(state.lookups)
+                writes[batches.DROP_LOOKUPS] += [(*entry, state.id) for entry in was - are]
+                writes[batches.ADD_LOOKUPS] += [(*entry, state.id) for entry in are - was]
+            notify |= state.wake_at is not None and state.wake_at != old.wake_at and state.wake_at < now + SOON
+        writes[batches.ADD_EVENTS] = self._events
+        writes[batches.ADD_LOOKUPS] += self._took_part
+        writes[batches.ADD_KEYS] = self.keys
+        writes[batches.ADD_TALLIES] = [(*bucket, *tally) for bucket, tally in self._tallies.items() if any(tally)]
+        self.changed, self.keys, self._events, self._took_part, self._tallies = {}, [], [], set(), {}
+        await transaction.write(list(writes.items()), notify)
+
+    def _requeue(self, writes: dict[Batch, list[Row]], old: State, state: State, take: Taker | None) -> bool:
+        """Returns whether there is a new job for any worker to claim."""
+        queued = {job.number: job for job in old.jobs if job.due_at is not None}
+        unclaimed = False
+        for job in state.jobs:
+            if job.due_at is None or (earlier := queued.pop(job.number, None)) is job:
+                continue
+            id = job_key(state.id, job.number)
+            if earlier and earlier.due_at == job.due_at and id not in self.dequeued:
+                writes[batches.REROUTE_JOBS].append((lane_of(job), id))  # a migration: its holder keeps it
+                continue
+            lease = take(state, job) if take else None
+            writes[batches.PUT_JOBS].append((id, state.id, lane_of(job), *(lease or (job.due_at, None))))
+            self.dequeued.discard(id)
+            unclaimed |= lease is None
+        for number in queued:
+            if (id := job_key(state.id, number)) not in self.dequeued:
+                writes[batches.DROP_JOBS].append((id,))
+        return unclaimed
+
+
+_NOTHING = State()
+ORDER = (
+    batches.ADD_INSTANCES,
+    batches.UPDATE_INSTANCES,
+    batches.ADD_EVENTS,
+    batches.DROP_JOBS,
+    batches.PUT_JOBS,
+    batches.REROUTE_JOBS,
+    batches.DROP_LOOKUPS,
+    batches.ADD_LOOKUPS,
+    batches.ADD_KEYS,
+    batches.ADD_TALLIES,
+)

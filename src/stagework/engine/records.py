@@ -1,0 +1,78 @@
+"""The application's own records, which reference fields point at."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from stagework.core.state import Values
+from stagework.definition.values import BadValue, plain
+from stagework.engine.handlers import Handler
+from stagework.errors import InvalidInput, StageworkError, suggest
+
+
+@dataclass(frozen=True)
+class Records:
+    """How to read one type of record: `get(id)`, and `all()` for queries over `*`, whose records need an `id`.
+
+    `get` may take the open connection as a second argument. Either may be `async def`.
+    """
+
+    get: Callable[..., Any]
+    all: Callable[[], Iterable[Any]] | None = None
+
+
+Documents = Mapping[str, Records | Callable[..., Any] | Mapping[str, Any]]
+
+
+class RecordsUnavailable(StageworkError):
+    code = "records-unavailable"
+
+
+class Library:
+    def __init__(self, documents: Documents | None) -> None:
+        if not isinstance(documents, Mapping | None):
+            raise InvalidInput("`documents` maps each type of record to its loader: {'article': load_article}.")
+        self._documents = {} if documents is None else documents
+
+    def types(self) -> list[str]:
+        return list(self._documents)
+
+    def _source(self, kind: str) -> Records | Callable[..., Any] | Mapping[str, Any]:
+        try:
+            return self._documents[kind]
+        except KeyError:
+            remedy = f"Pass Engine(documents={{{kind!r}: load}}). {suggest(kind, self._documents)}"
+            raise RecordsUnavailable(f"This engine cannot read records of type {kind!r}. {remedy}") from None
+
+    def get(self, kind: str, id: str, connection: Any) -> Any:
+        source = self._source(kind)
+        if isinstance(source, Mapping):
+            return source.get(id)
+        return Handler(source.get if isinstance(source, Records) else source)(id, connection)
+
+    def all(self, kind: str) -> Any:
+        source = self._source(kind)
+        if isinstance(source, Mapping):
+            return [as_document(kind, id, record) for id, record in source.items()]
+        if isinstance(source, Records) and source.all:
+            return source.all()
+        raise RecordsUnavailable(f"A query lists the {kind!r} records. Pass `Records(get=…, all=…)` for that type.")
+
+
+def as_document(kind: str, id: str | None, record: Any) -> Values | None:
+    """A record as conditions read it. Attributes that JSON cannot hold, such as an ORM's own, are left out."""
+    if record is None:
+        return None
+    if not isinstance(record, Mapping):
+        names = vars(record) if hasattr(record, "__dict__") else getattr(record, "_fields", None) or record.__slots__
+        record = {name: getattr(record, name) for name in names if not name.startswith("_")}
+    document = {}
+    for name, value in record.items():
+        if isinstance(value, datetime) and value.tzinfo is None:  # as SQLite's drivers return them
+            value = value.replace(tzinfo=UTC)
+        try:
+            document[str(name)] = plain(value)
+        except BadValue:
+            continue
+    return {**document, "_id": id or str(document.get("_id", document.get("id"))), "_type": kind}

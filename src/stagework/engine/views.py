@@ -1,0 +1,245 @@
+"""What calls give back: snapshots, which never change and need no connection."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Generic, Literal, cast
+
+from msgspec import to_builtins
+from typing_extensions import TypeVar
+
+from stagework.core.actor import Actor
+from stagework.core.history import Record
+from stagework.core.outcomes import job_key
+from stagework.core.state import Failure, State, Values
+from stagework.definition.data import DataClass
+from stagework.definition.durations import from_micros
+from stagework.definition.values import plain
+from stagework.engine.handlers import DataMismatch, load_data
+
+Data = TypeVar("Data", default=Any)
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True, slots=True)
+class PendingEffect:
+    name: str
+    key: str  # for `complete_effect`; also its handler's idempotency key
+    input: Values
+
+
+class Instance(Generic[Data]):
+    """An instance at one moment. Passing it to a call makes the call apply only if it still looks like this."""
+
+    __slots__ = ("_data", "_state")
+
+    def __init__(self, state: State, data: DataClass | None) -> None:
+        self._state, self._data = state, data
+
+    @property
+    def id(self) -> str:
+        return self._state.id
+
+    @property
+    def workflow(self) -> str:
+        return self._state.workflow
+
+    @property
+    def version(self) -> str:
+        return self._state.version
+
+    @property
+    def key(self) -> str | None:
+        return self._state.key
+
+    @property
+    def parent(self) -> str | None:
+        return self._state.link.ancestors[-1] if self._state.link else None
+
+    @property
+    def stage(self) -> str:
+        return self._state.stage
+
+    @property
+    def status(self) -> Literal["running", "completed", "aborted"]:
+        return self._state.status
+
+    @property
+    def visit(self) -> int:
+        return self._state.visit
+
+    @property
+    def started_at(self) -> datetime:
+        return from_micros(self._state.started_at)
+
+    @property
+    def entered_at(self) -> datetime:
+        return from_micros(self._state.entered_at)
+
+    @property
+    def updated_at(self) -> datetime:
+        return from_micros(self._state.updated_at)
+
+    @property
+    def fields(self) -> Values:
+        """The workflow's fields, overlaid by the stage's, as JSON values. Each read gives a new copy."""
+        return dict(plain(self._state.visible()))
+
+    @property
+    def data(self) -> Data:
+        """An object of the workflow's data class; without one, the same as `fields`."""
+        try:
+            return cast(Data, load_data(self._data, self._state.fields) if self._data else self.fields)
+        except DataMismatch as error:
+            error.instance, error.stage = self.id, self.stage
+            raise
+
+    @property
+    def context(self) -> Values:
+        return dict(plain(self._state.context))
+
+    @property
+    def activities(self) -> dict[str, str]:
+        return {name: work.status for name, work in self._state.activities.items()}
+
+    @property
+    def activity_fields(self) -> dict[str, Values]:
+        return {name: plain(work.fields) for name, work in self._state.activities.items() if work.fields}
+
+    @property
+    def effects(self) -> list[PendingEffect]:
+        """Those that are not yet finished, oldest first."""
+        jobs = [job for job in self._state.jobs if job.kind == "effect"]
+        return [PendingEffect(job.name, job_key(self.id, job.number), plain(job.input)) for job in jobs]
+
+    @property
+    def etag(self) -> str:
+        return self._state.etag()
+
+    @property
+    def incident(self) -> Failure | None:
+        return self._state.trouble()
+
+    def to_dict(self) -> Values:
+        names = "id workflow version key parent stage status visit started_at entered_at updated_at fields activities"
+        more = "activity_fields effects etag incident"
+        return dict(to_builtins({name: getattr(self, name) for name in f"{names} {more}".split()}))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Instance) and self._state == other._state
+
+    def __hash__(self) -> int:
+        return hash((self.id, self._state.seq))
+
+    def __repr__(self) -> str:
+        return f"<Instance {self.id} of {self.workflow!r}, {self.status} in {self.stage!r}>"
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """One entry of an instance's history. `from_stage` and `to_stage` are None when nothing moved."""
+
+    seq: int
+    at: datetime
+    cause: str
+    name: str
+    from_stage: str | None
+    to_stage: str | None
+    actor: Actor | None
+    changes: Values  # the new value of each field that changed
+    error: Failure | None
+    visit: int
+    activity: str | None
+    input: Values
+    statuses: dict[str, str]  # the new status of each activity that changed
+    attempt: int | None
+    reason: str | None  # what the caller gave as `reason=`
+    note: str | None
+
+    @classmethod
+    def of(cls, record: Record) -> "Event":
+        return cls(
+            seq=record.seq,
+            at=from_micros(record.at),
+            cause=record.cause,
+            name=record.name,
+            from_stage=record.from_stage,
+            to_stage=record.to_stage,
+            actor=Actor.from_dict(record.actor) if record.actor else None,
+            changes=record.changes(),
+            error=record.error,
+            visit=record.visit,
+            activity=record.activity,
+            input=record.input or {},
+            statuses=record.statuses,
+            attempt=record.attempt,
+            reason=record.reason,
+            note=record.note,
+        )
+
+    def to_dict(self) -> Values:
+        return {**to_builtins(self), "actor": self.actor and self.actor.to_dict()}
+
+    def __str__(self) -> str:
+        parts = [f"{self.cause} {self.name!r}" if self.name else self.cause]
+        if self.actor:
+            parts.append(f"by {self.actor.id!r}")
+        if self.to_stage:
+            parts.append(
+                f"from {self.from_stage!r} to {self.to_stage!r}" if self.from_stage else f"in {self.to_stage!r}"
+            )
+        if self.changes and self.cause != "start":
+            parts.append(f"changing {', '.join(self.changes)}")
+        return " ".join(parts)
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What a bulk call did with one instance: either `instance` or `error` is set."""
+
+    id: str
+    instance: Instance | None
+    error: Exception | None
+
+    @property
+    def ok(self) -> bool:
+        return self.error is None
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """An entry in an inbox. `activity` is None for a stage's own actions."""
+
+    instance: Instance
+    activity: str | None
+    title: str
+    actions: tuple[str, ...]  # those that this actor can perform
+    due_at: datetime | None
+    holder: str | None
+
+    @property
+    def id(self) -> str:
+        """The instance's id."""
+        return self.instance.id
+
+    @property
+    def workflow(self) -> str:
+        return self.instance.workflow
+
+    @property
+    def stage(self) -> str:
+        return self.instance.stage
+
+
+class Page(list[Item]):
+    """A list that may go on: pass `next` as `after=` for the rest. It is None on the last page."""
+
+    next: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class StageStats:
+    running: int
+    completed: int
+    aborted: int
+    stays: int  # visits that have ended
+    mean_seconds: float | None  # of those

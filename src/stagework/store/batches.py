@@ -1,0 +1,57 @@
+"""The writes, each of many rows. A dialect turns them into its fastest statements."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Row = tuple[Any, ...]
+
+NUMBERS = frozenset(
+    {"at", "due_at", "entered_at", "instances", "rank", "seq", "started_at", "stayed_ms", "stays", "stored_at"}
+    | {"updated_at", "visit", "wake_at"}
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """A row gives `columns`, then the values of `where`. A null for a column in `kept` leaves it as it is."""
+
+    verb: Literal["insert", "update", "delete"]
+    table: str
+    columns: tuple[str, ...] = ()
+    where: tuple[str, ...] = ()
+    kept: tuple[str, ...] = ()
+    conflict: str = ""
+    slotted: bool = False
+
+
+_CHANGING = ("version", "stage", "status", "visit", "seq", "entered_at", "updated_at", "wake_at", "incident", "state")
+_IGNORE = "on conflict do nothing"
+
+ADD_DEFINITIONS = Batch("insert", "definitions", ("version", "workflow", "stored_at", "document"), conflict=_IGNORE)
+ADD_INSTANCES = Batch(
+    "insert", "instances", (*_CHANGING, "fields", "id", "workflow", "key", "root", "parent", "started_at")
+)
+UPDATE_INSTANCES = Batch("update", "instances", (*_CHANGING, "fields"), ("id",), kept=("fields",))
+ADD_EVENTS = Batch(
+    "insert", "events", ("instance", "seq", "at", "cause", "name", "visit", "from_stage", "to_stage", "detail")
+)
+PUT_JOBS = Batch(
+    "insert",
+    "jobs",
+    ("id", "instance", "lane", "due_at", "worker"),
+    conflict="on conflict (id) do update set lane = excluded.lane, due_at = excluded.due_at, worker = excluded.worker",
+)
+LEASE_JOBS = Batch("update", "jobs", ("due_at", "worker"), ("id",))
+REROUTE_JOBS = Batch("update", "jobs", ("lane",), ("id",))
+DROP_JOBS = Batch("delete", "jobs", where=("id",))
+ADD_LOOKUPS = Batch("insert", "lookups", ("key", "rank", "instance"), conflict=_IGNORE)
+DROP_LOOKUPS = Batch("delete", "lookups", where=("key", "rank", "instance"))
+ADD_KEYS = Batch("insert", "keys", ("scope", "key", "instance", "digest"), conflict=_IGNORE)
+ADD_TALLIES = Batch(
+    "insert",
+    "tallies",
+    ("workflow", "stage", "status", "instances", "stays", "stayed_ms"),
+    slotted=True,
+    conflict="on conflict (workflow, stage, status, slot) do update set instances = old.instances + excluded.instances,"
+    " stays = old.stays + excluded.stays, stayed_ms = old.stayed_ms + excluded.stayed_ms",
+)

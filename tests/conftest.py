@@ -1,0 +1,93 @@
+"""Real databases for every test.
+
+`url` gives an empty SQLite file, then an empty PostgreSQL schema. `make_engine` builds engines on it: `Engine`, then
+`AsyncEngine`. STAGEWORK_TEST_POSTGRES names a server to use instead of a throwaway one, and STAGEWORK_TEST_PGBOUNCER=1
+sends every PostgreSQL case through PgBouncer.
+"""
+
+import os
+import secrets
+from contextlib import ExitStack
+
+import psycopg
+import pytest
+
+from stagework import AsyncEngine, Engine
+from stagework.testing import ManualClock
+from tests.support import postgres
+from tests.support.fronts import Awaited, Loop
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("STAGEWORK_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"Nothing may be skipped in this run: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    """The URL of a server, with no pooler in front of it."""
+    if given := os.environ.get("STAGEWORK_TEST_POSTGRES"):
+        yield given
+    elif postgres.find("initdb"):
+        with postgres.Cluster(durable=False) as cluster:
+            yield cluster.url
+    else:
+        pytest.skip("Install PostgreSQL (apt-get install postgresql), or set STAGEWORK_TEST_POSTGRES to a URL.")
+
+
+@pytest.fixture(scope="session")
+def pgbouncer(postgres_server):
+    if not postgres.find("pgbouncer"):
+        pytest.skip("Install PgBouncer (apt-get install pgbouncer).")
+    with postgres.Bouncer(postgres_server) as bouncer:
+        yield bouncer.url
+
+
+@pytest.fixture
+def sqlite_url(tmp_path):
+    return f"sqlite:///{tmp_path / 'test.db'}"
+
+
+@pytest.fixture
+def postgres_url(request, postgres_server):
+    server = request.getfixturevalue("pgbouncer") if os.environ.get("STAGEWORK_TEST_PGBOUNCER") else postgres_server
+    schema = f"test_{secrets.token_hex(6)}"
+    yield f"{server}{'&' if '?' in server else '?'}schema={schema}"
+    if os.environ.get("STAGEWORK_TEST_POSTGRES"):
+        with psycopg.connect(postgres_server, autocommit=True) as connection:
+            connection.execute(f"drop schema if exists {schema} cascade")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def url(request):
+    return request.getfixturevalue(f"{request.param}_url")
+
+
+@pytest.fixture
+def clock():
+    return ManualClock()
+
+
+@pytest.fixture(scope="session")
+def loop():
+    return Loop()
+
+
+@pytest.fixture(params=["sync", "async"])
+def make_engine(request, url, clock, loop):
+    """`make_engine(*workflows, **options)`, with the manual clock. Engines of one test share a database."""
+    with ExitStack() as stack:
+
+        def make(*workflows, **options):
+            options.setdefault("clock", clock)
+            if request.param == "sync":
+                engine = Engine(url, workflows, **options)
+            else:
+                engine = Awaited(AsyncEngine(url, workflows, **options), loop)
+            stack.callback(engine.close)
+            return engine
+
+        yield make
