@@ -50,6 +50,7 @@ def conclude(turn: Turn, number: int, name: str, result: Result, held: bool) -> 
             record.error = result.error
             record.note = "The result came after the job had ended, or had passed to another worker."
         return
+    turn.trace = job.trace
     if result.kind == "done":
         mark = turn.mark()
         try:

@@ -17,6 +17,7 @@ from stagework.definition.durations import to_micros
 from stagework.engine.catalog import Catalog
 from stagework.engine.handlers import awaited
 from stagework.engine.records import Library
+from stagework.engine.telemetry import Telemetry
 from stagework.errors import InvalidInput, StoreError
 from stagework.store import schema
 from stagework.store.callers import adapt
@@ -73,6 +74,7 @@ class Runtime:
     roles: Callable[[str], Iterable[str] | None] | None
     clock: Clock | None
     create_tables: bool
+    telemetry: Telemetry = field(default_factory=Telemetry)
     background: BackgroundLoop = field(default_factory=BackgroundLoop)
     ready: set[str] = field(default_factory=set)  # what is known to be committed: "tables", "definitions"
     loop: asyncio.AbstractEventLoop | None = None  # the caller's, under AsyncEngine

@@ -318,7 +318,8 @@ class Shift:
         context = Context(state.id, claim.id, job.failures + 1, job.actor, job.input, visible, unit.now)
         fields = job.input if effect else state.fields if data else visible
         limit = retry_of(program.graph, state.stage, job).limit
-        claim.attempt = Attempt(self.runtime.catalog.handlers[job.place], data, fields, not effect, context, limit)
+        attempt = Attempt(self.runtime.catalog.handlers[job.place], data, fields, not effect, context, limit)
+        claim.attempt = self.runtime.telemetry.watch(attempt, state, job, unit.now)
         self._load += weight
         self._count += 1
         self._alone = self._alone or job.losses > 0

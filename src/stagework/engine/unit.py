@@ -43,6 +43,8 @@ async def open_unit(runtime: Runtime, connection: Any, *, write: bool) -> AsyncI
                 await unit.finish()
         except FamilyFailed as failure:
             raise failure.error from failure.error.__cause__
+    if unit.turns:
+        runtime.telemetry.committed(unit.turns)
 
 
 class Unit:
@@ -51,6 +53,8 @@ class Unit:
         self.programs = runtime.catalog.programs
         self.states: dict[str, State] = {}
         self.ledger = Ledger()
+        self.turns: list[Turn] = []  # those that were kept
+        self._trace = runtime.telemetry.trace() if transaction.writable else None
         self._facts = Facts()
         self._open_runs = 0
         self._owed: dict[
@@ -99,6 +103,7 @@ class Unit:
         try:
             while True:
                 turn = Turn(program, state, self._facts, at or self.now, until or self.now, actor)
+                turn.trace = self._trace
                 try:
                     return turn, decide(turn)
                 except Need as need:
@@ -168,6 +173,7 @@ class Unit:
         state = self.states[id] = turn.state
         if turn.records or state != before:
             self.ledger.add(turn)
+            self.turns.append(turn)
         if state.link and (state.stage, state.status) != (before.stage, before.status):
             self._tell_parent(before, state, actor)
         if turn.paused:
