@@ -1,0 +1,20 @@
+import os
+
+from django.db import models
+
+
+class Order(models.Model):
+    reference = models.TextField(unique=True)
+    total = models.DecimalField(max_digits=10, decimal_places=2, default=0)
+    status = models.TextField(default="new")
+
+    class Meta:
+        db_table = f"shop_order_{os.getpid()}"  # test processes may share one PostgreSQL database
+
+
+class Note(models.Model):
+    order = models.ForeignKey(Order, on_delete=models.CASCADE)
+    text = models.TextField()
+
+    class Meta:
+        db_table = f"shop_note_{os.getpid()}"
