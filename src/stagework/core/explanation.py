@@ -4,13 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
-from stagework.core.actions import ballot
+from stagework.core.actions import act, ballot
+from stagework.core.actor import Actor
 from stagework.core.cascade import play
-from stagework.core.commands import fire, require_editable
+from stagework.core.commands import require_editable
 from stagework.core.permissions import listed_actions, missing_record, require_allowed
 from stagework.core.repairs import require_undoable
 from stagework.core.state import Failure, Job
-from stagework.core.tasks import audience, deadline, open_tasks
+from stagework.core.tasks import audience, deadline, inboxes, open_tasks
 from stagework.core.timers import due_at, next_change
 from stagework.core.turn import Turn
 from stagework.core.variables import holds, reasons
@@ -59,10 +60,11 @@ class Alarm:
 
 @dataclass(frozen=True, slots=True)
 class Duty:
-    """An open task. With neither users nor roles it is for anyone."""
+    """An open task, and whom it is for."""
 
     activity: str | None
     title: str
+    anyone: bool
     users: tuple[str, ...]
     roles: tuple[str, ...]
     holder: str | None
@@ -84,6 +86,7 @@ class Explanation:
     status: str
     waiting_for: tuple[str, ...]  # sentences
     deadline: datetime | None
+    next_at: datetime | None  # when it next has something to do by itself, with the code that this process has
     tasks: tuple[Duty, ...]
     actions: tuple[Option, ...]
     transitions: tuple[Passage, ...]
@@ -108,6 +111,8 @@ def explain(turn: Turn) -> Explanation:
     passages = tuple(_passage(turn, edge) for edge in stage.transitions if running)
     alarms = sorted(filter(None, (_alarm(turn, timer) for timer in stage.timers if running)), key=lambda a: a.due_at)
     due = deadline(turn) if running else None
+    instants = [job.due_at for job in state.jobs if job.place in turn.program.handlers] + [state.wake_at]
+    next_at = min((at for at in instants if at is not None), default=None)
     return Explanation(
         instance=state.id,
         etag=state.etag(),
@@ -116,6 +121,7 @@ def explain(turn: Turn) -> Explanation:
         status=state.status,
         waiting_for=tuple(_waiting_for(turn, tasks, passages, alarms)),
         deadline=None if due is None else from_micros(due),
+        next_at=None if next_at is None else from_micros(next_at),
         tasks=tasks,
         actions=tuple(_option(turn, action) for action in listed_actions(turn)),
         transitions=passages,
@@ -134,18 +140,37 @@ def _refusal(check: Callable[..., object], *args: object) -> StageworkError | No
     return None
 
 
-def _option(turn: Turn, action: ActionNode) -> Option:
-    refusal, leads_to = _refusal(require_allowed, turn, action), None
+def tasks_for(turn: Turn, actor: Actor) -> dict[str | None, list[str]]:
+    """The tasks in this actor's inbox, each with the actions that they can perform."""
+    mine = set(inboxes(actor))
+    tasks = {
+        activity: [action.name for action in actions if _attempt(turn, action)[0] is None]
+        for activity, actions in open_tasks(turn).items()
+        if not mine.isdisjoint(audience(turn, activity, actions))
+        and not any(actor.id in turn.state.votes.get(ballot(action), ()) for action in actions)
+    }
+    return {activity: names for activity, names in tasks.items() if names}
+
+
+def _attempt(turn: Turn, action: ActionNode) -> tuple[StageworkError | None, Turn | None]:
+    """Why an action would be refused, or else the turn that it makes when it is given no input."""
+    trial = Turn(turn.program, turn.state, turn.facts, turn.now, turn.until, turn.actor)
+    refusal = _refusal(act, trial, action, None)
     if refusal is None:
-        trial = Turn(turn.program, turn.state, turn.facts, turn.now, turn.until, turn.actor)
-        failed = _refusal(play, trial, lambda trial: fire(trial, action.name, action.activity, None))
-        plain_route = action.routes[0].to if action.routes and action.routes[0].when is None else None
-        if failed and not action.inputs:
-            refusal = failed
-        elif failed or (action.inputs and action.routes and not plain_route):
-            leads_to = plain_route  # the right input may get past it, or choose another route
-        elif trial.state.visit != turn.state.visit:
-            leads_to = trial.state.stage
+        return None, trial
+    # With inputs, only what no input can mend counts against it.
+    return _refusal(require_allowed, turn, action) if action.inputs else refusal, None
+
+
+def _option(turn: Turn, action: ActionNode) -> Option:
+    refusal, trial = _attempt(turn, action)
+    routed = bool(action.routes and action.routes[0].when)
+    leads_to = None
+    if trial and not (action.inputs and routed):
+        play(trial, lambda _: None)
+        leads_to = trial.state.stage if trial.state.visit != turn.state.visit else None
+    elif action.routes and not routed and not refusal:
+        leads_to = action.routes[0].to
     return Option(
         name=action.name,
         title=action.title,
@@ -175,12 +200,13 @@ def _alarm(turn: Turn, timer: TimeoutNode | EveryNode) -> Alarm | None:
 
 
 def _duty(turn: Turn, activity: str | None, actions: list[ActionNode]) -> Duty:
-    inboxes = [inbox.partition(":") for inbox in sorted(set(audience(turn, activity, actions)))]
+    boxes = [inbox.partition(":") for inbox in sorted(set(audience(turn, activity, actions)))]
     return Duty(
         activity=activity,
         title=turn.stage.activities[activity].title if activity else turn.stage.title,
-        users=tuple(name for kind, _, name in inboxes if kind == "user"),
-        roles=tuple(name for kind, _, name in inboxes if kind == "role"),
+        anyone=("anyone", "", "") in boxes,
+        users=tuple(name for kind, _, name in boxes if kind == "user"),
+        roles=tuple(name for kind, _, name in boxes if kind == "role"),
         holder=turn.state.holders.get(activity or ""),
         claimable=not any(action.quorum for action in actions),
     )
@@ -207,7 +233,9 @@ def _waiting_for(turn: Turn, tasks: tuple[Duty, ...], passages: tuple[Passage, .
     if name := missing_record(turn):
         waits.append(f"the record in field {name!r}, which cannot be found.")
     for task in tasks:
-        who = " or ".join([*task.users, *(f"role {role}" for role in task.roles)]) or "anyone"
+        who = " or ".join([*task.users, *(f"role {role}" for role in task.roles)]) or (
+            "anyone" if task.anyone else "someone who is not named yet"
+        )
         waits.append(f"{who} to act on {task.title!r}.")
     if children := sum(count for brood, count in state.broods if brood.status == "running" and brood.visit):
         waits.append(f"{children} running {'child' if children == 1 else 'children'}.")

@@ -1,15 +1,17 @@
 """People's work. A task is an active activity with actions for callers, or a stage's own actions."""
 
-from stagework.core.actions import ballot
+from typing import Any
+
 from stagework.core.actor import Actor
 from stagework.core.facts import UserRoles
-from stagework.core.permissions import require_allowed, require_entitled
+from stagework.core.permissions import require_entitled
 from stagework.core.timers import next_expiry
 from stagework.core.turn import Turn
 from stagework.core.variables import assignees, scoped_fields
+from stagework.definition.conditions.addressee import addressee
 from stagework.definition.durations import instant
 from stagework.definition.graph import ActionNode
-from stagework.errors import Conflict, Forbidden, NotAvailable, StageworkError, suggest
+from stagework.errors import Conflict, Forbidden, NotAvailable, suggest
 
 
 def open_tasks(turn: Turn) -> dict[str | None, list[ActionNode]]:
@@ -29,9 +31,20 @@ def audience(turn: Turn, activity: str | None, actions: list[ActionNode]) -> lis
     users, roles = assignees(turn, activity)
     if users:
         return [f"user:{user}" for user in users]
-    if not roles and any(action.roles is None for action in actions):
-        return ["anyone"]
-    return [f"role:{role}" for role in roles or [role for a in actions if a.roles for role in a.roles.holders]]
+    if roles:
+        return [f"role:{role}" for role in roles]
+    boxes = [box for action in actions for box in _action_audience(turn, action)]
+    return ["anyone"] if "anyone" in boxes else boxes
+
+
+def _action_audience(turn: Turn, action: ActionNode) -> list[str]:
+    # A record can change without the instance hearing of it, so a person named there is not indexed.
+    if action.filter and (path := addressee(action.filter.text)) and path[0] not in action.filter.documents:
+        named: Any = turn.state.visible(action.activity)
+        for step in path:
+            named = named.get(step) if isinstance(named, dict) else None
+        return [f"user:{user}" for user in (named if isinstance(named, list) else [named]) if user is not None]
+    return [f"role:{role}" for role in action.roles.holders] if action.roles else ["anyone"]
 
 
 def inboxes(actor: Actor) -> list[str]:
@@ -44,26 +57,6 @@ def deadline(turn: Turn) -> int | None:
     if expiry := next_expiry(turn):
         due.append(expiry[0])
     return min(due, default=None)
-
-
-def waiting_for(turn: Turn, actor: Actor) -> dict[str | None, list[str]]:
-    """The tasks in this actor's inbox, each with the actions that they can perform."""
-    mine = set(inboxes(actor))
-    tasks = {
-        activity: [action.name for action in actions if _can_perform(turn, action, actor)]
-        for activity, actions in open_tasks(turn).items()
-        if not mine.isdisjoint(audience(turn, activity, actions))
-        and not any(actor.id in turn.state.votes.get(ballot(action), ()) for action in actions)
-    }
-    return {activity: names for activity, names in tasks.items() if names}
-
-
-def _can_perform(turn: Turn, action: ActionNode, actor: Actor) -> bool:
-    try:
-        require_allowed(turn, action)
-    except StageworkError:
-        return False
-    return True
 
 
 def claim(turn: Turn, activity: str | None) -> None:

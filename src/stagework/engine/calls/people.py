@@ -88,7 +88,7 @@ def _cursor(after: str | None) -> tuple[int, str]:
 async def _tasks(unit: Unit, state: State, actor: Actor, rank: int) -> list[Task]:
     if (await unit.present(state)).visit != state.visit:
         return []  # it has expired, though no worker has said so yet
-    turn, mine = await unit.consider(state, lambda turn: tasks.waiting_for(turn, actor), actor)
+    turn, mine = await unit.consider(state, lambda turn: explanation.tasks_for(turn, actor), actor)
     instance, due_at = snapshot(unit.runtime, state), from_micros(rank) if rank < UNDATED else None
     titles = {name: (turn.stage.activities[name] if name else turn.stage).title for name in mine}
     return [

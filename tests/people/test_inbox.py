@@ -1,0 +1,110 @@
+from datetime import timedelta
+
+import pytest
+
+from stagework import (
+    SYSTEM,
+    Action,
+    Activity,
+    Actor,
+    F,
+    Field,
+    InvalidInput,
+    Stage,
+    Timeout,
+    Transition,
+    Var,
+    Workflow,
+)
+
+contract = Workflow(
+    "contract",
+    fields=[Field("due", type="datetime"), Field("author", type=str, initial_value="nobody")],
+    role_aliases={"legal": ["counsel"]},
+    stages=[
+        Stage(
+            "review",
+            actions=[Action("sign", to="done", roles="legal", exclude=F.author)],
+            timers=[Timeout("late", field="due", to="done")],
+        ),
+        Stage("done"),
+    ],
+    actions=[Action("cancel", to="done")],
+)
+survey = Workflow(
+    "survey",
+    stages=[
+        Stage("open", actions=[Action("answer", to="done")], timers=[Timeout("close", after="2d", to="done")]),
+        Stage("done"),
+    ],
+)
+ann = Actor("ann", ["legal"])
+
+
+def ids(tasks):
+    return [task.instance.id for task in tasks]
+
+
+def test_tasks_of_all_workflows_come_soonest_deadline_first(make_engine, clock):
+    engine = make_engine(contract, survey)
+    undated = engine.start(contract)
+    third, first = (engine.start(contract, {"due": clock.now() + timedelta(days=days)}) for days in (3, 1))
+    second = engine.start(survey)
+    for member in ann, Actor("bob", ["counsel"]):
+        assert ids(engine.inbox(member)) == [first.id, second.id, third.id, undated.id]
+    task = engine.inbox(ann)[0]
+    assert (task.title, task.actions, task.due_at) == ("Review", ("sign",), clock.now() + timedelta(days=1))
+    assert engine.inbox(ann)[-1].due_at is None
+    assert ids(engine.inbox(Actor("cat"))) == ids(engine.inbox(ann, workflow=survey)) == [second.id]
+
+    engine.edit(third.id, {"due": clock.now() + timedelta(hours=1)}, actor=SYSTEM)
+    engine.fire(first.id, "sign", actor=ann)
+    engine.abort(undated.id)
+    assert ids(engine.inbox(ann)) == [third.id, second.id]
+    clock.jump("1h")  # expired, though no worker has run
+    assert ids(engine.inbox(ann)) == [second.id]
+
+
+def test_pages_join_up_past_tasks_that_are_not_for_the_actor(make_engine, clock):
+    engine = make_engine(contract, survey)
+    rows = [{"author": "ann" if n % 3 else "bob", "due": clock.now() + timedelta(days=1 + n % 4)} for n in range(60)]
+    engine.start_many(contract, rows)
+    engine.start_many(survey, [{}] * 9)
+    whole = engine.inbox(ann, limit=None)
+    assert (len(whole), whole.next) == (29, None)
+    pages = [engine.inbox(ann, limit=4)]
+    while pages[-1].next:
+        pages.append(engine.inbox(ann, limit=4, after=pages[-1].next))
+    assert [len(page) for page in pages] == [4] * 7 + [1]
+    assert [id for page in pages for id in ids(page)] == ids(whole)
+    with pytest.raises(InvalidInput):
+        engine.inbox(ann, after="page two")
+
+
+def test_an_assignee_field_routes_a_task_without_gating_it(make_engine):
+    work = Activity(
+        "fix", fields=[Field("owner", type="assignee", editable=True)], actions=[Action("close", status="done")]
+    )
+    ticket = Workflow(
+        "ticket", stages=[Stage("open", activities=[work], transitions=[Transition("end")]), Stage("end")]
+    )
+    engine, bob = make_engine(ticket), Actor("bob")
+    id = engine.start(ticket).id
+    assert ids(engine.inbox(bob)) == [id]
+    engine.edit(id, {"owner": {"type": "role", "role": "legal"}}, activity="fix")
+    assert (ids(engine.inbox(ann)), engine.inbox(bob)) == ([id], [])
+    engine.edit(id, {"owner": {"type": "user", "id": "bob"}}, activity="fix")
+    assert (engine.inbox(ann), ids(engine.inbox(bob))) == ([], [id])
+    assert engine.fire(id, "close", actor=ann).stage == "end"
+
+
+def test_a_filter_that_names_the_actor_routes_the_task_to_them(make_engine):
+    approve = Action("approve", to="end", filter=(Var.actor.id == F.manager) & (F.days > 0))
+    fields = [Field("manager", type=int), Field("days", type=int, initial_value=1)]
+    leave = Workflow("leave", fields=fields, stages=[Stage("open", actions=[approve]), Stage("end")])
+    engine = make_engine(leave)
+    mine, _, nobodys = engine.start_many(leave, [{"manager": 7}, {"manager": 8}, {}])
+    assert ids(engine.inbox(Actor(7))) == [mine.id]
+    assert engine.explain(mine).waiting_for == ("7 to act on 'Open'.",)
+    engine.edit(nobodys.id, {"manager": 7}, actor=SYSTEM)
+    assert ids(engine.inbox(Actor(7))) == [mine.id, nobodys.id]
