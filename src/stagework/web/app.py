@@ -1,0 +1,50 @@
+"""The ASGI application: the API under /api, and the console everywhere else."""
+
+from collections.abc import Iterable
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Router
+from starlette.types import ASGIApp
+
+from stagework.engine.facade import AsyncEngine, Engine
+from stagework.errors import InvalidInput
+from stagework.web import api, console
+from stagework.web.faults import Fault
+from stagework.web.gate import Authenticator, Gate, own_path
+from stagework.web.login import OPERATOR
+from stagework.web.policy import MayStart, Policy, Visible
+
+MAX_BODY = 2 << 20
+
+
+def create_app(
+    engine: Engine | AsyncEngine,
+    authenticate: Authenticator | None = None,
+    *,
+    operator_role: str = OPERATOR,
+    visible: Visible | None = None,
+    may_start: MayStart | None = None,
+    max_body: int = MAX_BODY,
+    trusted_origins: Iterable[str] = (),
+) -> ASGIApp:
+    """The API and the console, to mount under any path of a FastAPI or Starlette application. It runs no worker.
+
+    `authenticate(request)` gives the request's Actor, or None. `visible(actor, instance)` and `may_start(actor,
+    workflow)` answer True or False, or None for the default rule. Each may be `def` or `async def`.
+    """
+    if not callable(authenticate):
+        raise InvalidInput(
+            "The app does not start without knowing who calls it. "
+            "Pass `authenticate=`, a function from a request to an Actor, or to None for a stranger.",
+            code="no-authenticator",
+        )
+    policy = Policy(engine, operator_role, visible, may_start)
+    router = Router([*api.routes(policy.workflows), *console.routes])
+    origins = [trusted_origins] if isinstance(trusted_origins, str) else trusted_origins
+    return Gate(router, policy, authenticate, _report, max_body, frozenset(one.rstrip("/") for one in origins))
+
+
+def _report(request: Request, fault: Fault) -> Response:
+    is_api = f"{own_path(request.scope)}/".startswith("/api/")
+    return api.problem(fault) if is_api else console.error_page(request, fault)

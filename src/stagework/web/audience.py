@@ -1,0 +1,82 @@
+"""Whom a workflow addresses. An actor who has not taken part in an instance sees it only if it addresses them.
+
+An action that says nothing about who may perform it addresses nobody: it is for those who already see the instance.
+Otherwise one `withdraw` without roles would show every instance to everyone.
+"""
+
+from collections.abc import Iterable
+
+from stagework.core.actor import Actor
+from stagework.core.explanation import Explanation, Option
+from stagework.core.permissions import stage_actions
+from stagework.definition.conditions import Condition
+from stagework.definition.graph import ActionNode, EditRule, FieldNode, Graph, Roles, StageNode
+
+ABOUT_THE_ACTOR = frozenset({"actor", "attributes", "assigned", "identity()"})
+
+
+def holds(actor: Actor, roles: Roles | None) -> bool:
+    return roles is not None and not roles.holders.isdisjoint(actor.roles)
+
+
+def _asks_who(condition: Condition | None) -> bool:
+    return condition is not None and not ABOUT_THE_ACTOR.isdisjoint(condition.variables)
+
+
+def could_mean(action: ActionNode, actor: Actor) -> bool:
+    """Whether an action says who may perform it, in a way that leaves room for this actor."""
+    if action.when:
+        return False
+    if action.roles:
+        return holds(actor, action.roles)
+    return bool(action.exclude or action.quorum) or _asks_who(action.filter)
+
+
+def role_is_enough(action: ActionNode, actor: Actor) -> bool:
+    """Whether this actor's role entitles them to the action, on every instance alike."""
+    return holds(actor, action.roles) and not _asks_who(action.filter)
+
+
+def _could_edit(stage: StageNode, node: FieldNode, actor: Actor) -> bool:
+    rules: Iterable[EditRule | None] = (node.editable, stage.editable.get(node.name)) if node.editable else ()
+    return any(rule and (holds(actor, rule.roles) if rule.roles else _asks_who(rule.when)) for rule in rules)
+
+
+def could_address(graph: Graph, stage: StageNode, actor: Actor) -> bool:
+    """From the definition alone: whether some instance in this stage might address the actor."""
+    if stage.kind == "terminal":
+        return False
+    own = [*stage.fields.values(), *(node for work in stage.activities.values() for node in work.fields.values())]
+    return (
+        any(could_mean(action, actor) for action in (*stage_actions(stage), *graph.actions.values()))
+        or any(node.shape.kind in ("assignee", "assignees") for node in own)
+        or any(_could_edit(stage, node, actor) for node in (*graph.fields.values(), *own))
+    )
+
+
+def addresses(graph: Graph, explanation: Explanation, actor: Actor) -> bool:
+    """Whether the instance has a task for this actor, or an action or an edit that is meant for them."""
+    stage = graph.stages[explanation.stage]
+    tasks = explanation.tasks
+    routed = {task.activity for task in tasks if not set(task.roles).isdisjoint(actor.roles)}
+
+    def is_theirs(option: Option) -> bool:
+        own = stage.activities[option.activity].actions if option.activity else graph.actions | stage.actions
+        action = own[option.name]
+        if option.allowed:
+            return option.activity in routed or could_mean(action, actor)
+        # Blocked, but not for who they are. They need to see what is missing.
+        waiting = option.code not in ("not-allowed", "not-available")
+        return waiting and could_mean(action, actor) and not _asks_who(action.filter)
+
+    return (
+        any(actor.id in task.users for task in tasks)
+        or any(map(is_theirs, explanation.actions))
+        or any(_could_edit(stage, one.field, actor) for one in explanation.editable)
+    )
+
+
+def named(graph: Graph, name: str | None, activity: str | None) -> list[ActionNode]:
+    """The actions for callers that have this name, or any name, in any stage."""
+    actions = [*graph.actions.values(), *(action for stage in graph.stages.values() for action in stage_actions(stage))]
+    return [one for one in actions if not one.when and name in (None, one.name) and activity in (None, one.activity)]

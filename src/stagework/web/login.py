@@ -1,0 +1,91 @@
+"""The authenticator of `serve`: one fresh token, whose holder is an operator."""
+
+import secrets
+from dataclasses import dataclass, field
+from ipaddress import ip_address
+from urllib.parse import parse_qs, urlencode
+
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+
+from stagework.core.actor import Actor
+from stagework.errors import Forbidden
+from stagework.web.faults import Fault
+
+OPERATOR = "operator"
+
+
+def _secret() -> str:
+    return secrets.token_urlsafe(32)
+
+
+@dataclass(frozen=True)
+class Login:
+    """`names` are the host names that the server answers to, besides addresses. `dev` allows switching actor."""
+
+    names: frozenset[str] = frozenset({"localhost"})
+    dev: bool = False
+    token: str = field(default_factory=_secret, repr=False)
+
+    async def __call__(self, request: Request) -> Actor | None:
+        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+        token = bearer.strip() if scheme.lower() == "bearer" else request.cookies.get(_cookie(request, "token"), "")
+        if not self.accepts(token):
+            return None
+        if id := request.headers.get("stagework-actor"):
+            self._require_dev()
+            roles = request.headers.get("stagework-roles", "").split(",")
+            return Actor(id, filter(None, map(str.strip, roles)))
+        chosen = parse_qs(request.cookies.get(_cookie(request, "actor"), "")) if self.dev else {}
+        return Actor(chosen["id"][0], chosen.get("role", ())) if "id" in chosen else Actor(OPERATOR, [OPERATOR])
+
+    def accepts(self, token: str) -> bool:
+        return token.isascii() and secrets.compare_digest(token, self.token)
+
+    def greet(self, request: Request) -> Response | None:
+        """Refuse a name that another site has pointed at this server, and turn the login link into a cookie."""
+        host = request.headers.get("host", "").lower()
+        name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+        if name not in self.names and not _is_address(name):
+            raise Fault(421, "unknown-host", "This server does not answer to that name. Use the link that it printed.")
+        if request.method != "GET" or request.scope["path"] != "/":
+            return None
+        if not self.accepts(request.query_params.get("token", "")):
+            return None
+        response = RedirectResponse("/", 303)
+        self.sign_in(request, response)
+        return response
+
+    def sign_in(self, request: Request, response: Response) -> None:
+        _set(request, response, "token", self.token)
+        response.delete_cookie(_cookie(request, "actor"))
+
+    def sign_out(self, request: Request, response: Response) -> None:
+        for purpose in ("token", "actor"):
+            response.delete_cookie(_cookie(request, purpose))
+
+    def switch(self, request: Request, response: Response, actor: Actor | None) -> None:
+        self._require_dev()
+        _set(request, response, "actor", urlencode({"id": actor.id, "role": actor.roles}, True) if actor else "")
+
+    def _require_dev(self) -> None:
+        if not self.dev:
+            raise Forbidden("A request cannot name its own actor. To try roles, run `stagework serve --dev`.")
+
+
+def _cookie(request: Request, purpose: str) -> str:
+    """Browsers share cookies between ports, and two servers must not sign each other out."""
+    return f"stagework-{purpose}-{request.scope['server'][1]}"
+
+
+def _set(request: Request, response: Response, purpose: str, value: str) -> None:
+    secure = request.scope["scheme"] == "https"
+    response.set_cookie(_cookie(request, purpose), value, httponly=True, samesite="lax", secure=secure)
+
+
+def _is_address(name: str) -> bool:
+    try:
+        ip_address(name)
+    except ValueError:
+        return False
+    return True

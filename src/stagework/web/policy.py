@@ -1,0 +1,58 @@
+"""What an application decides once, for all requests."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from inspect import isawaitable, iscoroutinefunction
+from typing import Any, TypeVar, cast
+
+from anyio import from_thread
+
+from stagework.core.actor import Actor
+from stagework.definition.graph import Graph
+from stagework.engine.facade import AsyncEngine, Engine
+from stagework.engine.handlers import awaited
+from stagework.engine.views import Instance
+from stagework.web.audience import named
+
+T = TypeVar("T")
+Visible = Callable[[Actor, Instance[Any]], bool | Awaitable[bool | None] | None]
+MayStart = Callable[[Actor, str], bool | Awaitable[bool | None] | None]
+
+
+class Policy:
+    def __init__(
+        self, engine: Engine | AsyncEngine, operator_role: str, visible: Visible | None, may_start: MayStart | None
+    ) -> None:
+        self.engine = cast(Engine, _Bridge(engine)) if isinstance(engine, AsyncEngine) else engine
+        self.operator_role, self.visible, self.may_start = operator_role, visible, may_start
+        self.workflows = {name: workflow.graph for name, workflow in engine.workflows.items()}
+        self.spawned = {child for graph in self.workflows.values() for child in _spawned(graph)}
+        self.graphs = {graph.version: graph for graph in self.workflows.values()}
+
+    def graph_of(self, instance: Instance[Any]) -> Graph:
+        if instance.version not in self.graphs:
+            self.graphs[instance.version] = self.engine.graph(instance)
+        return self.graphs[instance.version]
+
+
+def _spawned(graph: Graph) -> list[str]:
+    triggers = [trigger for stage in graph.stages.values() for trigger in stage.triggers]
+    return [action.spawn.workflow for action in (*named(graph, None, None), *triggers) if action.spawn]
+
+
+def resolved(answer: T | Awaitable[T]) -> T:
+    """What the application's function returned, awaited on the server's loop if need be."""
+    return cast(T, from_thread.run(awaited, answer) if isawaitable(answer) else answer)
+
+
+class _Bridge:
+    """An AsyncEngine, for a request's thread. Its calls still run on the server's loop."""
+
+    def __init__(self, engine: AsyncEngine) -> None:
+        self._engine = engine
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(self._engine, name)
+        if not iscoroutinefunction(member):
+            return member
+        return lambda *args, **kwargs: from_thread.run(partial(member, *args, **kwargs))
