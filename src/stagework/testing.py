@@ -4,7 +4,7 @@ from collections.abc import Coroutine
 from datetime import UTC, datetime, timedelta
 from typing import Any, overload
 
-from stagework.definition.durations import from_micros, to_micros
+from stagework.definition.durations import LATEST, from_micros, to_micros
 from stagework.engine.calls import reading, working
 from stagework.engine.calls.arguments import duration
 from stagework.engine.facade import AsyncEngine, Engine, awaiting, blocking
@@ -29,7 +29,13 @@ class ManualClock:
 
     def jump(self, delta: timedelta | str) -> None:
         """Let time pass with nothing run, as in an outage."""
-        self._now += timedelta(microseconds=duration(delta, "A jump"))
+        self._now = _after(self._now, delta)
+
+
+def _after(time: datetime, delta: timedelta | str) -> datetime:
+    if (micros := to_micros(time) + duration(delta, "The time to pass")) > LATEST:
+        raise InvalidInput("The clock would pass the year 9999. Give a shorter time.")
+    return from_micros(micros)
 
 
 class IncidentRaised(StageworkError, AssertionError):
@@ -60,7 +66,7 @@ async def _advance(runtime: Runtime, delta: timedelta | str, *, connection: Any)
         raise InvalidInput(
             "`advance` needs an engine with a manual clock: Engine(url, workflows, clock=ManualClock())."
         )
-    end = clock.now() + timedelta(microseconds=duration(delta, "The time to advance"))
+    end = _after(clock.now(), delta)
     known = {
         (one.id, one.incident) for one in await reading.list_instances(runtime, incident=True, connection=connection)
     }

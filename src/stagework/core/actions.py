@@ -18,10 +18,7 @@ from stagework.errors import InvalidInput, NoMatchingRoute
 
 
 def checked_params(action: ActionNode, given: Mapping[str, Any] | None) -> Values:
-    if given is None:
-        given = {}
-    if not isinstance(given, Mapping):
-        raise InvalidInput(f"An action's input must be a dict, not {type(given).__name__}.", code="invalid-params")
+    given = given or {}
     if not given and not action.inputs:
         return {}
     faults = {

@@ -1,55 +1,14 @@
-"""Actions sent before a stage offers them."""
+"""Actions that were sent before a stage offered them: delivering them, or dropping them."""
 
-from collections.abc import Mapping
-from typing import Any
-
-from stagework.core.actions import act, checked_params
+from stagework.core.actions import act
 from stagework.core.actor import Actor
-from stagework.core.permissions import find_action, stage_actions
-from stagework.core.state import Failure, Message, Values
+from stagework.core.permissions import find_action
+from stagework.core.state import Failure, Message
 from stagework.core.turn import Turn, failure_of
-from stagework.core.writes import require_fit
-from stagework.errors import InvalidInput, NotAvailable, Refused, StageworkError, suggest
+from stagework.errors import StageworkError
 
-MAX_MESSAGES = 100
 NOT_YET = frozenset({"not-available", "requirements-unmet"})
 PASSING = frozenset({"missing-code", "records-unavailable"})  # faults of this process, not of the instance
-
-
-def send(turn: Turn, name: str, activity: str | None, given: Mapping[str, Any] | None, ttl: int | None) -> None:
-    """Perform an action if it is offered, and else keep it."""
-    mark = turn.mark()
-    try:
-        return act(turn, find_action(turn, name, activity), given)
-    except StageworkError as error:
-        if error.code not in NOT_YET:
-            raise
-    turn.rewind(mark)
-    state = turn.state
-    params = _plausible(turn, name, activity, given)
-    if len(state.mail) >= MAX_MESSAGES:
-        remedy = "Let the instance move on first, or give messages a `ttl`."
-        raise Refused(f"{MAX_MESSAGES} messages are already waiting. {remedy}", code="too-many-messages")
-    sender = {**turn.actor.to_dict(), "attributes": turn.actor.attributes} if turn.actor else None
-    state.mail = (*state.mail, Message(name, activity, params, sender, None if ttl is None else turn.now + ttl))
-    require_fit(state.mail, "The waiting messages")
-    record = turn.record("send", name)
-    record.activity, record.input = activity, params or None
-    return None
-
-
-def _plausible(turn: Turn, name: str, activity: str | None, given: Mapping[str, Any] | None) -> Values:
-    """Refuse at once a message that no stage could ever take."""
-    actions = [action for stage in turn.graph.stages.values() for action in stage_actions(stage) if not action.when]
-    refusal: StageworkError | None = None
-    for action in actions:
-        if action.name == name and activity in (None, action.activity):
-            try:
-                return checked_params(action, given)
-            except InvalidInput as error:
-                refusal = error
-    known = dict.fromkeys(action.name for action in actions)
-    raise refusal or NotAvailable(f"No stage offers {name!r}. {suggest(name, known)}")
 
 
 def deliver(turn: Turn) -> bool:

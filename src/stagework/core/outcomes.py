@@ -7,11 +7,13 @@ from zlib import crc32
 from msgspec.structs import replace
 
 from stagework.core.actions import route
-from stagework.core.history import Record
+from stagework.core.queueing import count_rerun, end_loop, pause
 from stagework.core.state import Failure, Job, Values
+from stagework.core.timers import skip_missed
 from stagework.core.turn import Turn, failure_of
 from stagework.core.visits import enter
 from stagework.core.writes import checked_all, require_fit, write_changes
+from stagework.definition.durations import clamp
 from stagework.definition.graph import Graph
 from stagework.definition.retry import Retry, type_names
 from stagework.errors import InvalidInput, NotFound, StageworkError, suggest
@@ -51,6 +53,10 @@ def conclude(turn: Turn, number: int, name: str, result: Result, held: bool) -> 
             record.note = "The result came after the job had ended, or had passed to another worker."
         return
     turn.trace = job.trace
+    if turn.state.undo:
+        _begin(turn, job)
+    if job.kind == "every":
+        skip_missed(turn, job.name)
     if result.kind == "done":
         mark = turn.mark()
         try:
@@ -59,7 +65,9 @@ def conclude(turn: Turn, number: int, name: str, result: Result, held: bool) -> 
             turn.rewind(mark)
             _fail(turn, job, failure_of(error), type_names(error.__cause__ or error))
     elif result.kind == "later":
-        _keep(turn, replace(job, due_at=turn.now + result.delay))
+        if not result.delay:
+            count_rerun(turn.state, job.place)
+        _keep(turn, replace(job, due_at=clamp(turn.now + (result.delay or pause(turn)))))
     elif result.kind == "lost":
         _lose(turn, job)
     elif result.error and result.kind == "unfit":
@@ -69,10 +77,14 @@ def conclude(turn: Turn, number: int, name: str, result: Result, held: bool) -> 
         _fail(turn, job, result.error, result.error_types)
 
 
+def _begin(turn: Turn, job: Job) -> None:
+    """A move cannot be undone once work that was queued by it, or after it, has begun."""
+    if (undo := turn.state.undo) and job.number > undo.jobs_queued:
+        turn.state.undo = None
+
+
 def _keep(turn: Turn, job: Job) -> None:
     turn.state.jobs = tuple(job if other.number == job.number else other for other in turn.state.jobs)
-    if job.kind in ("stage", "effect"):
-        turn.state.undo = None
 
 
 def _end(turn: Turn, job: Job) -> None:
@@ -105,7 +117,7 @@ def _fail(turn: Turn, job: Job, error: Failure, types: tuple[str, ...]) -> None:
     record = turn.record("error", job.name)
     record.error, record.attempt = error, job.failures
     if job.failures < retry.attempts and retry.covers(types):
-        due_at = turn.now + retry.wait(job.failures, crc32(f"{turn.state.id}{turn.state.seq}".encode()))
+        due_at = clamp(turn.now + retry.wait(job.failures, crc32(f"{turn.state.id}{turn.state.seq}".encode())))
         if retry.expiry is None or due_at <= (job.first_failed_at or 0) + retry.expiry:
             return _keep(turn, replace(job, due_at=due_at))
     return _give_up(turn, job, error)
@@ -129,13 +141,13 @@ def _give_up(turn: Turn, job: Job, error: Failure) -> None:
         _end(turn, job)
         return _settle_effect(turn, job, "failed", {})
     if job.kind == "stage" and (edge := turn.stage.on_error):
-        mark, record = turn.mark(), turn.records[-1]
+        mark, unmoved = turn.mark(), replace(turn.records[-1])
         state.stumbles = {**state.stumbles, state.stage: state.stumbles.get(state.stage, 0) + 1}
         try:
             return enter(turn, edge.to)
         except StageworkError as blocked:
             turn.rewind(mark)
-            turn.records[-1] = Record(record.seq, record.at, "error", job.name, turn.state.visit, error=error)
+            turn.records[-1] = unmoved
             error = failure_of(blocked)
     return _keep(turn, replace(job, due_at=None, error=error))
 
@@ -150,7 +162,6 @@ def _settle_effect(turn: Turn, job: Job, status: str, outputs: Values) -> None:
         turn.records[-1].input = outputs
     if job.visit == state.visit:
         state.effect_status = {**state.effect_status, job.name: status}
-    state.undo = None
 
 
 def complete_effect(turn: Turn, effect: str, failed: bool, outputs: Values, changes: Values) -> None:
@@ -159,9 +170,13 @@ def complete_effect(turn: Turn, effect: str, failed: bool, outputs: Values, chan
     job = next((job for job in pending if effect in (job.name, job_key(turn.state.id, job.number))), None)
     if job is None:
         hint = suggest(effect, {job.name: None for job in pending})
-        raise NotFound(f"No effect {effect!r} is pending; it may have been completed already. {hint}")
+        raise NotFound(
+            f"No effect {effect!r} is pending; it may have been completed already. {hint}", code="not-available"
+        )
     if failed and (outputs or changes):
         raise InvalidInput("A failed effect has no outputs and changes nothing.", code="invalid-outputs")
+    end_loop(turn.state)
+    _begin(turn, job)
     record = turn.record("error" if failed else "effect", job.name)
     if failed:
         record.error = Failure("effect-failed", "EffectFailed", "It was reported as failed.")

@@ -15,8 +15,10 @@ def queue(
     state = turn.state
     state.jobs_queued += 1
     due_at = turn.now if turn.now < turn.until else turn.until
-    if state.laps or state.stumbles:
-        due_at += _pause(state)
+    if kind == "stage" and state.stumbles and (stumbles := state.stumbles.get(name)):
+        due_at += min(SECOND << min(stumbles - 1, 9), 300 * SECOND)
+    elif state.laps:
+        due_at += pause(turn)
     job = Job(
         state.jobs_queued,
         name,
@@ -31,10 +33,12 @@ def queue(
     state.jobs = (*state.jobs, job)
 
 
-def _pause(state: State) -> int:
-    if stumbles := state.stumbles.get(state.stage):
-        return min(SECOND << min(stumbles - 1, 9), 300 * SECOND)
-    laps = max(state.laps.values(), default=0)
+def pause(turn: Turn) -> int:
+    """The wait for having just gone round a loop. Work that follows the loop is not slowed."""
+    laps, before = 0, turn.before.laps
+    for loop, count in turn.state.laps.items():
+        if count > laps and count != before.get(loop):
+            laps = count
     if laps < FREE_ROUNDS:
         return 0
     return min(SECOND << min(laps // FREE_ROUNDS - 1, 6), 60 * SECOND)
@@ -44,6 +48,11 @@ def count_lap(state: State, target: str) -> None:
     # Any cycle has an edge that does not ascend in the order of names, so counting those counts every loop's rounds.
     if target <= state.stage:
         state.laps = {**state.laps, target: state.laps.get(target, 0) + 1}
+
+
+def count_rerun(state: State, place: str) -> None:
+    """A handler that is due again the moment that it ends is a loop too."""
+    state.laps = {**state.laps, place: state.laps.get(place, 0) + 1}
 
 
 def end_loop(state: State) -> None:

@@ -27,7 +27,8 @@ def abort(turn: Turn) -> None:
 
 def move(turn: Turn, stage: str) -> None:
     if stage not in turn.graph.stages:
-        raise InvalidInput(f"Workflow {turn.graph.name!r} has no stage {stage!r}. {suggest(stage, turn.graph.stages)}")
+        message = f"Workflow {turn.graph.name!r} has no stage {stage!r}. {suggest(stage, turn.graph.stages)}"
+        raise InvalidInput(message, code="not-available")
     if turn.state.status == "running" and stage != turn.state.stage:
         end_loop(turn.state)
         turn.record("move", stage)

@@ -27,15 +27,18 @@ class Failure(Struct, frozen=True, omit_defaults=True):
     traceback: str = ""
 
     @classmethod
-    def of(cls, error: BaseException) -> "Failure":
-        ours = isinstance(error, StageworkError)
+    def of(cls, error: BaseException, traced: bool = False) -> "Failure":
+        """One of our own errors says all in its message, unless `traced`: it came out of user code."""
         summary = traceback.TracebackException.from_exception(error)  # survives an exception whose __str__ raises
-        message = error.message if isinstance(error, StageworkError) else str(summary)
+        code, message = "handler-failed", str(summary)
+        if isinstance(error, StageworkError):
+            code, message = str(error.code), str(error.message)
+        traced = traced or error.__cause__ is not None or not isinstance(error, StageworkError)
         return cls(
-            getattr(error, "code") if ours else "handler-failed",  # noqa: B009
+            storable(code, 100),
             type(error).__name__,
             storable(message, 2_000) or type(error).__name__,
-            "" if ours and error.__cause__ is None else storable("".join(summary.format()), 16_000),
+            storable("".join(summary.format()), 16_000) if traced else "",
         )
 
     def __str__(self) -> str:
@@ -161,7 +164,7 @@ class State(Struct, omit_defaults=True):
     broods: tuple[tuple[Brood, int], ...] = ()
     lookups: tuple[tuple[str, int], ...] = ()
 
-    # Since a caller acted or time last had to pass, by stage: returns to it, and exits from it by `on_error`.
+    # Since a caller acted or time last had to pass, by stage or handler: returns to it, and exits by `on_error`.
     laps: dict[str, int] = {}
     stumbles: dict[str, int] = {}
 

@@ -1,6 +1,6 @@
 """When a stage's timers are due. A timer is never stored: it follows from the entry time and the fields."""
 
-from stagework.core.queueing import queue
+from stagework.core.queueing import count_rerun, queue
 from stagework.core.state import Firings
 from stagework.core.turn import Turn
 from stagework.core.variables import Variables
@@ -23,7 +23,7 @@ def due_at(turn: Turn, timer: TimeoutNode | EveryNode) -> int | None:
             anchor = instant(value)
         deadline = timer.after.add_to(anchor) if timer.after else anchor
         return None if firings and deadline in firings.instants else deadline
-    if firings and firings.count == timer.max_fires:
+    if firings and timer.max_fires and firings.count >= timer.max_fires:
         return None
     zone = read(turn, timer.zone.scope, timer.zone.name, None) if timer.zone else None
     if timer.zone and zone is None:
@@ -70,7 +70,16 @@ def ring(turn: Turn, timer: TimeoutNode | EveryNode, place: str) -> int | None:
     firings = state.firings.get(timer.name) or Firings(0, ())
     repeats = isinstance(timer, EveryNode)
     instants = (turn.now,) if repeats else (*firings.instants, due)[-REMEMBERED:]  # missed periods collapse
+    if any(job.place == place and job.due_at is not None for job in turn.before.jobs):
+        count_rerun(state, place)
     state.firings = {**state.firings, timer.name: Firings(firings.count + 1, instants)}
     state.jobs = tuple(job for job in state.jobs if job is not earlier)  # a failed firing gives way to the next
     queue(turn, "every" if repeats else "timeout", timer.name, place)
     return None
+
+
+def skip_missed(turn: Turn, name: str) -> None:
+    """The periods that passed while a repeating timer's job waited or ran belong to that firing."""
+    state = turn.state
+    if firings := state.firings.get(name):
+        state.firings = {**state.firings, name: Firings(firings.count, (turn.now,))}

@@ -98,34 +98,41 @@ def load_data(data: DataClass, fields: Values) -> Any:
 class Draft:
     """The object that a handler is given. It knows what the handler changed."""
 
-    __slots__ = ("_data", "_snapshot", "value")
+    __slots__ = ("_data", "_fields", "_snapshot", "value")
 
     def __init__(self, data: DataClass | None, fields: Values, tracked: bool = True) -> None:
         self._data = data
+        self._fields = fields if tracked else None  # an effect's input is not the instance's, so it cannot be changed
         self.value = load_data(data, fields) if data else plain(fields)
-        self._snapshot: Any = data.snapshot(self.value) if data else fields if tracked else None
+        self._snapshot: Any = data.snapshot(self.value) if data else None
 
     def changes(self, returned: Any) -> Values:
-        value, data = self.value, self._data
+        value, data, fields = self.value, self._data, self._fields
         if isinstance(returned, BaseException):
             raise returned
         if data and isinstance(returned, data.cls):
             value, returned = returned, None
         if returned is not None and not isinstance(returned, dict):
-            kind = type(returned).__name__
-            raise InvalidInput(f"The handler returned a {kind}. Return a dict, or nothing.", code="invalid-value")
+            message = f"The handler returned a value of type {type(returned).__name__}."
+            raise InvalidInput(f"{message} Return a dict of changes, or nothing.", code="invalid-value")
+        if fields is None:
+            return _plain(returned or {})
         if data:
             try:
                 changes = data.changes(value, self._snapshot)
             except BadValues as error:
                 raise invalid(error.fields) from None
-        elif self._snapshot is not None:
-            after = dict.fromkeys(self._snapshot) | _plain(value)
-            changes = {name: new for name, new in after.items() if not same(self._snapshot.get(name), new)}
-            returned = None if returned is value else returned
         else:
-            changes = {}
-        return changes | _plain(returned) if returned else changes
+            changes = _differing(dict.fromkeys(fields) | _plain(value), fields)
+        if not returned or returned is value:
+            return changes
+        # As with a change in place, a value that is returned as it was found must not undo someone's edit.
+        given = _plain(returned)
+        return {name: new for name, new in changes.items() if name not in given} | _differing(given, fields)
+
+
+def _differing(values: Values, fields: Values) -> Values:
+    return {name: new for name, new in values.items() if name not in fields or not same(fields[name], new)}
 
 
 def _plain(values: dict[Any, Any]) -> Values:
@@ -148,7 +155,7 @@ class Attempt:
     ) -> None:
         self.handler, self.data, self.fields, self.tracked = handler, data, fields, tracked
         self.context = context
-        self.limit = None if limit is None else limit / 1e6
+        self.limit = None if limit is None else min(limit / 1e6, threading.TIMEOUT_MAX)
 
     def run(self) -> Result:
         if self.handler.is_async:
@@ -167,6 +174,9 @@ class Attempt:
     def _run(self) -> Result:
         try:
             draft = Draft(self.data, self.fields, self.tracked)
+        except Exception as error:
+            return _unfit(error)
+        try:
             returned = self.handler(draft.value, self.context)
             if returned is not None and inspect.isawaitable(returned):
                 returned = asyncio.run(awaited(returned))
@@ -177,16 +187,22 @@ class Attempt:
             return failed(error)
 
     async def arun(self) -> Result:
-        timeout = asyncio.timeout(self.limit)
         try:
             draft = Draft(self.data, self.fields, self.tracked)
+        except Exception as error:
+            return _unfit(error)
+        timeout = asyncio.timeout(self.limit)
+        try:
             async with timeout:
                 returned = await self.handler(draft.value, self.context)
-            return Result("done", draft.changes(returned), writes=self.context._writes)
+            if not timeout.expired():  # else it swallowed its cancellation
+                return Result("done", draft.changes(returned), writes=self.context._writes)
         except KeyboardInterrupt:
             raise
         except BaseException as error:
-            return self._overran() if timeout.expired() else failed(error)
+            if not timeout.expired():
+                return failed(error)
+        return self._overran()
 
     def _overran(self) -> Result:
         self.context.cancelled = True
@@ -202,8 +218,12 @@ def failed(error: BaseException) -> Result:
             return Result("later", delay=parse_duration(error.delay))
         except ValueError as fault:
             error = StageworkError(f"RetryLater: {fault}", code="invalid-value")
-    kind = "unfit" if isinstance(error, DataMismatch) else "failed"
-    return Result(kind, error=Failure.of(error), error_types=type_names(error))  # type: ignore[arg-type]
+    return Result("failed", error=Failure.of(error, traced=True), error_types=type_names(error))
+
+
+def _unfit(error: Exception) -> Result:
+    """The data object could not be built, so the handler never ran."""
+    return Result("unfit", error=Failure.of(error))
 
 
 def awaited(awaitable: Awaitable[Any]) -> Coroutine[Any, Any, Any]:

@@ -8,8 +8,9 @@ from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import Any, Literal
 
-from stagework.core import commands, mail, outcomes
+from stagework.core import commands, outcomes, sending
 from stagework.core.actor import Actor
+from stagework.core.state import Values
 from stagework.definition.graph import Scope
 from stagework.engine.calls.arguments import Target, WorkflowRef, duration, mapping, optional_text, text
 from stagework.engine.calls.changing import Change, change_many, change_one
@@ -18,10 +19,14 @@ from stagework.engine.views import Data, Instance, Outcome
 from stagework.errors import InvalidInput
 
 
+def _input(params: Mapping[str, Any] | None) -> Values:
+    return mapping(params, "An action's input", "invalid-params")
+
+
 def _firing(action: str, activity: str | None, params: Mapping[str, Any] | None, **how: Any) -> Change:
     action, activity = text(action, "An action's name"), optional_text(activity, "An activity's name")
-    request = "fire", action, activity, params or {}
-    return Change(lambda turn: commands.fire(turn, action, activity, params), request, **how)
+    given = _input(params)
+    return Change(lambda turn: commands.fire(turn, action, activity, given), ("fire", action, activity, given), **how)
 
 
 async def fire(
@@ -76,10 +81,10 @@ async def send(
 ) -> Instance[Data]:
     """Like `fire`, but an action that is not offered yet is kept until it is, for at most `ttl`."""
     action, activity = text(action, "An action's name"), optional_text(activity, "An activity's name")
-    life = None if ttl is None else duration(ttl, "ttl")
-    request = "send", action, activity, params or {}
+    given, life = _input(params), None if ttl is None else duration(ttl, "ttl")
+    request = "send", action, activity, given
     change = Change(
-        lambda turn: mail.send(turn, action, activity, params, life), request, actor, reason, idempotency_key, expect
+        lambda turn: sending.send(turn, action, activity, given, life), request, actor, reason, idempotency_key, expect
     )
     return await change_one(runtime, instance, change, connection)
 

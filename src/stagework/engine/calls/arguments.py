@@ -63,9 +63,9 @@ def reason_of(reason: object) -> str | None:
     return checked("reason", None, reason, "invalid-input") or None
 
 
-def mapping(value: object, what: str) -> Values:
+def mapping(value: object, what: str, code: str | None = None) -> Values:
     if value is not None and not isinstance(value, Mapping):
-        raise InvalidInput(f"{what} must be a dict, not {type(value).__name__}.")
+        raise InvalidInput(f"{what} must be a dict, not {type(value).__name__}.", code=code)
     return {str(name): one for name, one in (value or {}).items()}
 
 

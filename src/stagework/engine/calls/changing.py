@@ -13,7 +13,16 @@ from stagework.core.facts import CodeFailed
 from stagework.core.state import State
 from stagework.core.turn import Turn
 from stagework.core.writes import checked
-from stagework.engine.calls.arguments import Target, WorkflowRef, actor_of, id_of, name_of, not_found, reason_of
+from stagework.engine.calls.arguments import (
+    Target,
+    WorkflowRef,
+    actor_of,
+    id_of,
+    name_of,
+    not_found,
+    optional_text,
+    reason_of,
+)
 from stagework.engine.runtime import Runtime
 from stagework.engine.unit import Unit, open_unit
 from stagework.engine.views import Event, Instance, Outcome
@@ -38,6 +47,7 @@ class Change:
 
     def __post_init__(self) -> None:
         self.actor, self.reason = actor_of(self.actor), reason_of(self.reason)
+        self.expect = optional_text(self.expect, "An etag")
         if self.idempotency_key is not None:
             self.idempotency_key = checked_name(self.idempotency_key, "An idempotency key")
 
@@ -145,7 +155,7 @@ async def _apply(unit: Unit, id: str, target: Target, change: Change, used_for: 
         return
     for seen in (change.expect, target.etag if isinstance(target, Instance) else None):
         if seen is not None and seen != state.etag():
-            raise await _stale(unit, state, str(seen))
+            raise await _stale(unit, state, seen)
     await unit.decide(id, change, change.actor)
 
 

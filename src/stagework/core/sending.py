@@ -1,0 +1,54 @@
+"""Sending an action: performing it if it is offered, and else keeping it for `mail` to deliver."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from stagework.core.actions import checked_params
+from stagework.core.commands import fire
+from stagework.core.mail import NOT_YET
+from stagework.core.permissions import stage_actions
+from stagework.core.state import Message, Values
+from stagework.core.turn import Turn
+from stagework.core.writes import require_fit
+from stagework.definition.durations import clamp
+from stagework.errors import InvalidInput, NotAvailable, Refused, StageworkError, suggest
+
+MAX_MESSAGES = 100
+
+
+def send(turn: Turn, name: str, activity: str | None, given: Mapping[str, Any] | None, ttl: int | None) -> None:
+    mark = turn.mark()
+    try:
+        return fire(turn, name, activity, given)
+    except StageworkError as error:
+        if error.code not in NOT_YET:
+            raise
+    turn.rewind(mark)
+    state = turn.state
+    params = _plausible(turn, name, activity, given)
+    if len(state.mail) >= MAX_MESSAGES:
+        remedy = "Let the instance move on first, or give messages a `ttl`."
+        raise Refused(f"{MAX_MESSAGES} messages are already waiting. {remedy}", code="too-many-messages")
+    sender = {**turn.actor.to_dict(), "attributes": turn.actor.attributes} if turn.actor else None
+    state.mail = (*state.mail, Message(name, activity, params, sender, None if ttl is None else clamp(turn.now + ttl)))
+    require_fit(state.mail, "The waiting messages")
+    record = turn.record("send", name)
+    record.activity, record.input = activity, params or None
+    return None
+
+
+def _plausible(turn: Turn, name: str, activity: str | None, given: Mapping[str, Any] | None) -> Values:
+    """Refuse at once a message that no stage could ever take."""
+    graph = turn.graph
+    actions = [action for stage in graph.stages.values() for action in stage_actions(stage) if not action.when]
+    actions += graph.actions.values()
+    refusal: StageworkError | None = None
+    for action in actions:
+        if action.name == name and activity in (None, action.activity):
+            try:
+                return checked_params(action, given)
+            except InvalidInput as error:
+                refusal = error
+    known = dict.fromkeys(action.name for action in actions if activity in (None, action.activity))
+    where = "" if activity is None else f" in an activity {activity!r}"
+    raise refusal or NotAvailable(f"No stage offers {name!r}{where}. {suggest(name, known)}")
