@@ -26,8 +26,14 @@ pgbouncer: .venv/.dev
 faults: .venv/.dev
 	$(BIN)/python -m tests.faults $(ARGS)
 
-bench: .venv/.dev
-	$(BIN)/python -m benchmarks $(ARGS)
+# The peers pin their own dependencies, so they get an environment of their own.
+bench: .venv-bench/.ready
+	.venv-bench/bin/python -m benchmarks $(ARGS)
+
+.venv-bench/.ready: pyproject.toml benchmarks/requirements.txt
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/python -m pip install -q -r benchmarks/requirements.txt -e '.[postgres]'
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
