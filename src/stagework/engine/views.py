@@ -13,7 +13,6 @@ from stagework.core.outcomes import job_key
 from stagework.core.state import Failure, State, Values
 from stagework.definition.data import DataClass
 from stagework.definition.durations import from_micros
-from stagework.definition.values import plain
 from stagework.engine.handlers import DataMismatch, load_data
 
 Data = TypeVar("Data", default=Any)
@@ -82,7 +81,7 @@ class Instance(Generic[Data]):
     @property
     def fields(self) -> Values:
         """The workflow's fields, overlaid by the stage's, as JSON values. Each read gives a new copy."""
-        return dict(plain(self._state.visible()))
+        return dict(to_builtins(self._state.visible()))
 
     @property
     def data(self) -> Data:
@@ -95,7 +94,7 @@ class Instance(Generic[Data]):
 
     @property
     def context(self) -> Values:
-        return dict(plain(self._state.context))
+        return dict(to_builtins(self._state.context))
 
     @property
     def activities(self) -> dict[str, str]:
@@ -103,13 +102,13 @@ class Instance(Generic[Data]):
 
     @property
     def activity_fields(self) -> dict[str, Values]:
-        return {name: plain(work.fields) for name, work in self._state.activities.items() if work.fields}
+        return {name: to_builtins(work.fields) for name, work in self._state.activities.items() if work.fields}
 
     @property
     def effects(self) -> list[PendingEffect]:
         """Those that are not yet finished, oldest first."""
         jobs = [job for job in self._state.jobs if job.kind == "effect"]
-        return [PendingEffect(job.name, job_key(self.id, job.number), plain(job.input)) for job in jobs]
+        return [PendingEffect(job.name, job_key(self.id, job.number), to_builtins(job.input)) for job in jobs]
 
     @property
     def etag(self) -> str:
@@ -148,6 +147,7 @@ class Event:
     changes: Values  # the new value of each field that changed
     error: Failure | None
     visit: int
+    version: str
     activity: str | None
     input: Values
     statuses: dict[str, str]  # the new status of each activity that changed
@@ -168,6 +168,7 @@ class Event:
             changes=record.changes(),
             error=record.error,
             visit=record.visit,
+            version=record.version or "",
             activity=record.activity,
             input=record.input or {},
             statuses=record.statuses,
