@@ -1,51 +1,55 @@
 """Stagework: business processes that mix code, people and deadlines."""
 
-from stagework.core.actor import SYSTEM, Actor
-from stagework.core.explanation import Explanation
-from stagework.core.state import Failure
-from stagework.definition import (
-    Action,
-    Activity,
-    Calendar,
-    Effect,
-    Every,
-    F,
-    Field,
-    Guard,
-    Op,
-    Param,
-    Requirement,
-    Retry,
-    Route,
-    Spawn,
-    Stage,
-    Start,
-    Timeout,
-    Transition,
-    Var,
-    Workflow,
-)
-from stagework.definition.expressions import Expr
-from stagework.engine.facade import AsyncEngine, Engine
-from stagework.engine.handlers import Context
-from stagework.engine.records import Records
-from stagework.engine.views import Event, Instance, Outcome, Page, Task
-from stagework.errors import (
-    Conflict,
-    DefinitionError,
-    Forbidden,
-    GuardDenied,
-    InvalidInput,
-    NoMatchingRoute,
-    NotAvailable,
-    NotFound,
-    Problem,
-    Refused,
-    RetryLater,
-    StageworkError,
-    StoreError,
-)
-from stagework.worker import Worker
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from stagework.core.actor import SYSTEM, Actor
+    from stagework.core.explanation import Explanation
+    from stagework.core.state import Failure
+    from stagework.definition import (
+        Action,
+        Activity,
+        Calendar,
+        Effect,
+        Every,
+        F,
+        Field,
+        Guard,
+        Op,
+        Param,
+        Requirement,
+        Retry,
+        Route,
+        Spawn,
+        Stage,
+        Start,
+        Timeout,
+        Transition,
+        Var,
+        Workflow,
+    )
+    from stagework.definition.expressions import Expr
+    from stagework.engine.facade import AsyncEngine, Engine
+    from stagework.engine.handlers import Context
+    from stagework.engine.records import Records
+    from stagework.engine.views import Event, Instance, Outcome, Page, Task
+    from stagework.errors import (
+        Conflict,
+        DefinitionError,
+        Forbidden,
+        GuardDenied,
+        InvalidInput,
+        NoMatchingRoute,
+        NotAvailable,
+        NotFound,
+        Problem,
+        Refused,
+        RetryLater,
+        StageworkError,
+        StoreError,
+    )
+    from stagework.worker import Worker
 
 __all__ = [
     "SYSTEM",
@@ -97,3 +101,31 @@ __all__ = [
     "Worker",
     "Workflow",
 ]
+
+# A name is imported at its first use, so that the command line starts quickly. The lowest layers come first.
+_HOMES = (
+    "errors",
+    "definition",
+    "definition.expressions",
+    "core.actor",
+    "core.state",
+    "core.explanation",
+    "engine.handlers",
+    "engine.records",
+    "engine.views",
+    "engine.facade",
+    "worker",
+)
+
+if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name in ("errors", "groq", "testing"):
+            return import_module(f"stagework.{name}")
+        for home in _HOMES if name in __all__ else ():
+            if name in (names := vars(import_module(f"stagework.{home}"))):
+                return globals().setdefault(name, names[name])
+        raise AttributeError(f"module 'stagework' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

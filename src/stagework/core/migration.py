@@ -1,20 +1,47 @@
 """Carrying a running instance over to another version. The turn's program is the new one."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from stagework.core.actions import ballot
+from stagework.core.facts import Program
 from stagework.core.history import Arrival
 from stagework.core.permissions import stage_actions
 from stagework.core.queueing import queue
-from stagework.core.state import Job, Values, Work
+from stagework.core.state import Job, State, Values
+from stagework.core.tasks import open_tasks
+from stagework.core.timers import due_at
 from stagework.core.turn import Turn
-from stagework.core.visits import finish, furnish, seed_fields
+from stagework.core.visits import enter, furnish, seed_fields
 from stagework.core.writes import checked_all, invalid, require_fit
-from stagework.definition.graph import FieldNode, Graph
+from stagework.definition.graph import FieldNode, Graph, StageNode, TimeoutNode
 from stagework.definition.values import BadValues, same
-from stagework.errors import NotAvailable
+from stagework.errors import NotAvailable, suggest
+
+
+@dataclass(frozen=True, slots=True)
+class Crossing:
+    """How the instances in one stage of an old version get to the new one."""
+
+    old: Program
+    source: StageNode
+    target: StageNode
+    merges: bool  # the target is another stage that the old version had too, so the work so far was not its own
+    reshapes: bool  # a handler that began under the old version would write values that no longer fit
+
+    def place_of(self, job: Job) -> str | None:
+        """Where the job of a stage or a timer goes on; None if it ends."""
+        if self.merges:
+            return None
+        if job.kind == "stage":
+            return self.target.place
+        return next((timer.place for timer in self.target.timers if timer.name == job.name), None)
+
+    def disturbed(self, state: State) -> list[Job]:
+        """The jobs whose result must be in before the instance crosses. An effect's input is fixed, so none is."""
+        return [job for job in state.jobs if job.kind != "effect" and (self.reshapes or not self.place_of(job))]
 
 
 def successor(graph: Graph, stage: str, renamed: Mapping[str, str]) -> str | None:
@@ -26,29 +53,41 @@ def successor(graph: Graph, stage: str, renamed: Mapping[str, str]) -> str | Non
     return next((name for name, node in graph.stages.items() if stage in node.was), None)
 
 
-def migrate(turn: Turn, renamed: Mapping[str, str], fields: Values) -> None:
+def crossing(old: Program, new: Graph, stage: str, renamed: Mapping[str, str], rewrites: bool) -> Crossing:
+    """`rewrites`: the caller has a function over the fields, which may change what any value means."""
+    if (name := successor(new, stage, renamed)) is None:
+        remedy = f"Map it with `stages={{{stage!r}: …}}`, or give its successor `was={stage!r}`."
+        raise NotAvailable(f"The new version has no stage {stage!r}. {remedy}", code="stranded")
+    source, target = old.graph.stages[stage], new.stages[name]
+    shapes = {name: node.shape for name, node in (new.fields | target.fields).items()}
+    reshapes = any(shapes.get(name) != node.shape for name, node in (old.graph.fields | source.fields).items())
+    return Crossing(old, source, target, name != stage and name in old.graph.stages, rewrites or reshapes)
+
+
+def migrate(turn: Turn, way: Crossing, fields: Values) -> None:
     """The visit goes on: its entry time, deadlines, votes, claims, activities and jobs stay where they still apply."""
     state, graph, old = turn.state, turn.graph, turn.before
-    target = successor(graph, state.stage, renamed)
-    if target is None:
-        remedy = f"Map it with `stages={{{state.stage!r}: …}}`, or give its successor `was={state.stage!r}`."
-        raise NotAvailable(f"The new version has no stage {state.stage!r}. {remedy}", code="stranded")
     record = turn.record("migrate", graph.version)
-    record.version, record.note = graph.version, f"From version {state.version}."
-    state.version, state.stage, state.undo = graph.version, target, None
-    if target != old.stage:
-        record.from_stage, record.to_stage = old.stage, target
-    state.fields = _fitted(turn, fields)
-    seed_fields(turn, graph.fields.values(), state.fields)
+    record.version, record.note = graph.version, f"From version {old.version}."
+    state.version, state.undo = graph.version, None
+    fields = _fitted(turn, fields)
+    state.fields = {name: value for name, value in fields.items() if name not in graph.fields}
+    seed_fields(turn, graph.fields.values(), fields)
     record.fields = {
         name: value
         for name, value in state.fields.items()
         if name not in old.fields or not same(old.fields[name], value)
     }
-    record.removed = tuple(old.fields.keys() - state.fields.keys())
+    record.removed = tuple(sorted(old.fields.keys() - state.fields.keys()))
+    state.jobs = tuple(filter(None, (_carry_job(turn, way, job) for job in state.jobs)))
+    if way.target.kind == "terminal":
+        return enter(turn, way.target.name)
+    if way.target.name != old.stage:
+        state.stage = record.to_stage = way.target.name
+        record.from_stage = old.stage
     if record.revises():
         state.revision = record.seq
-    _carry_visit(turn)
+    return _carry_visit(turn, way)
 
 
 def _kept(nodes: Mapping[str, FieldNode], values: Values) -> Values:
@@ -59,49 +98,65 @@ def _kept(nodes: Mapping[str, FieldNode], values: Values) -> Values:
 def _fitted(turn: Turn, fields: Values) -> Values:
     """Values that the new version no longer declares stay stored, so that a migration loses nothing by itself."""
     nodes, data = turn.graph.fields, turn.program.data
+    if strays := [name for name in fields if name not in nodes and name not in turn.before.fields]:
+        raise invalid({name: f"the new version has no such field. {suggest(name, nodes)}" for name in strays})
+    if missing := [name for name, node in nodes.items() if node.required and fields.get(name) is None]:
+        raise invalid(dict.fromkeys(missing, "it is required. Give it a value with `data=`."))
     if data:
         try:
             fields = fields | data.build({name: value for name, value in fields.items() if name in data.names})
         except BadValues as error:
             raise invalid(error.fields) from None
     fields = fields | _kept(nodes, fields)
-    if missing := [name for name, node in nodes.items() if node.required and fields.get(name) is None]:
-        raise invalid(dict.fromkeys(missing, "it is required. Give it a value with `data=`."))
     require_fit(fields, "The instance's fields")
     return fields
 
 
-def _carry_visit(turn: Turn) -> None:
-    state, stage = turn.state, turn.stage
-    works: dict[str, Work] = {
-        name: replace(work, fields=_kept(stage.activities[name].fields, work.fields))
-        for name, work in state.activities.items()
-        if name in stage.activities
-    }
-    furnish(turn, _kept(stage.fields, state.stage_fields), works)
-    turn.records[-1].arrival = Arrival(state.stage_fields, state.activities)
-    ballots = {ballot(action) for action in (*stage_actions(stage), *turn.graph.actions.values()) if action.quorum}
-    timers = {timer.name for timer in stage.timers}
-    state.votes = {key: ids for key, ids in state.votes.items() if key in ballots}
-    state.holders = {task: who for task, who in state.holders.items() if task in works or (not task and stage.actions)}
-    state.firings = {name: firings for name, firings in state.firings.items() if name in timers}
-    state.jobs = tuple(filter(None, (_carry_job(turn, job) for job in state.jobs)))
-    if stage.place and not any(job.kind == "stage" for job in state.jobs):
-        queue(turn, "stage", stage.name, stage.place)
-    if stage.kind == "terminal":
-        finish(turn, "completed")
-
-
-def _carry_job(turn: Turn, job: Job) -> Job | None:
-    stage = turn.stage
-    if job.error and job.error.code == "data-mismatch":
-        job = replace(job, due_at=turn.until, error=None)
+def _carry_job(turn: Turn, way: Crossing, job: Job) -> Job | None:
     if job.kind == "effect":
         if job.name not in turn.graph.effects:
             message = f"Effect {job.name!r} is pending, and the new version does not have it. Let it finish first."
             raise NotAvailable(message, code="stranded")
         return job
-    if job.kind == "stage":
-        return replace(job, name=stage.name, place=stage.place) if stage.place else None
-    place = next((timer.place for timer in stage.timers if timer.name == job.name), None)
-    return replace(job, place=place) if place else None
+    if (place := way.place_of(job)) is None:
+        return None
+    if job.error and job.error.code == "data-mismatch":
+        job = replace(job, due_at=turn.until, error=None)
+    if place == job.place:
+        return job
+    return replace(job, place=place, name=way.target.name if job.kind == "stage" else job.name)
+
+
+def _carry_visit(turn: Turn, way: Crossing) -> None:
+    state, stage = turn.state, way.target
+    if way.merges:
+        state.activities, state.votes, state.holders, state.firings = {}, {}, {}, {}
+    if stage.fields or stage.activities or turn.before.stage_fields or turn.before.activities:
+        works = {
+            name: replace(work, fields=_kept(stage.activities[name].fields, work.fields))
+            for name, work in state.activities.items()
+            if name in stage.activities
+        }
+        furnish(turn, _kept(stage.fields, state.stage_fields), works)
+        turn.records[-1].arrival = Arrival(state.stage_fields, state.activities)
+    if state.votes:
+        ballots = {ballot(action) for action in (*stage_actions(stage), *turn.graph.actions.values()) if action.quorum}
+        state.votes = {key: ids for key, ids in state.votes.items() if key in ballots}
+    if state.holders:
+        holdable = {task or "" for task, actions in open_tasks(turn).items() if not any(a.quorum for a in actions)}
+        state.holders = {task: who for task, who in state.holders.items() if task in holdable}
+    if state.firings:
+        _carry_firings(turn, way)
+    if stage.place and not any(job.kind == "stage" for job in state.jobs):
+        queue(turn, "stage", stage.name, stage.place)
+
+
+def _carry_firings(turn: Turn, way: Crossing) -> None:
+    """A timeout's handler that has run does not run again just because the new version puts its deadline elsewhere."""
+    state, then = turn.state, Turn(way.old, turn.before, turn.facts, turn.now, turn.until)
+    earlier, timers = ({timer.name: timer for timer in stage.timers} for stage in (way.source, way.target))
+    state.firings = {name: firings for name, firings in state.firings.items() if name in timers}
+    for name, firings in state.firings.items():
+        timer = timers[name]
+        if isinstance(timer, TimeoutNode) and due_at(then, earlier[name]) is None and (due := due_at(turn, timer)):
+            state.firings[name] = replace(firings, instants=(*firings.instants, due))

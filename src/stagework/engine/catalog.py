@@ -1,7 +1,7 @@
 """The workflows that this process knows, and any stored version of them."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from typing import Any
 
@@ -14,6 +14,8 @@ from stagework.errors import DefinitionError, NotFound, Problem, StoreError, sug
 from stagework.store.batches import ADD_DEFINITIONS
 from stagework.store.transaction import Transaction
 
+Handlers = Mapping[str, Callable[..., Any]]
+
 
 def places(graph: Graph) -> set[str]:
     """Everywhere that a handler belongs."""
@@ -23,11 +25,13 @@ def places(graph: Graph) -> set[str]:
 
 
 class Catalog:
-    def __init__(self, workflows: Iterable[Workflow[Any]], handlers: Mapping[str, Callable[..., Any]]) -> None:
+    def __init__(self, workflows: Iterable[Workflow[Any]], handlers: Handlers, retired: Handlers) -> None:
+        _require_functions(handlers=handlers, retired=retired)
         self.workflows = _with_children([workflows] if isinstance(workflows, Workflow) else list(workflows))
         check_family([workflow.graph for workflow in self.workflows.values()])
         own = {place: function for workflow in self.workflows.values() for place, function in workflow.handlers.items()}
-        self.handlers = {place: Handler(function) for place, function in (own | self._placed(handlers)).items()}
+        functions = {**retired, **own, **self._placed(handlers)}
+        self.handlers = {place: Handler(function) for place, function in functions.items()}
         self.current = {name: Program(one.graph, one.data_class, self.handlers) for name, one in self.workflows.items()}
         self.programs = {program.graph.version: program for program in self.current.values()}
         self.limits = {
@@ -38,7 +42,7 @@ class Catalog:
             for place in (f"{name}.{one}" for one in (stage.name, *stage.was))
         }
 
-    def _placed(self, handlers: Mapping[str, Callable[..., Any]]) -> dict[str, Callable[..., Any]]:
+    def _placed(self, handlers: Handlers) -> dict[str, Callable[..., Any]]:
         """A place that only an older version has is welcome; one that looks misspelt is not."""
         graphs = [workflow.graph for workflow in self.workflows.values()] if handlers else []
         known = {place for graph in graphs for place in places(graph)}
@@ -49,14 +53,14 @@ class Catalog:
             workflow, _, rest = str(key).partition(".")
             siblings = [place.removeprefix(f"{workflow}.") for place in known if place.startswith(f"{workflow}.")]
             unlikely = workflow not in self.workflows or not rest or get_close_matches(rest, siblings, cutoff=0.8)
-            if not callable(function):
-                problems.append(Problem(f"handlers[{key!r}]", "This is not a function.", "Give one of (data, ctx)."))
-            elif not effects and key not in known and unlikely:
-                problems.append(Problem(f"handlers[{key!r}]", "No handler belongs here.", suggest(key, sorted(known))))
+            if not effects and key not in known and unlikely:
+                remedy = f"{suggest(key, sorted(known))} Code that only an older version uses goes in `retired=`."
+                problems.append(Problem(f"handlers[{key!r}]", "No handler belongs here.", remedy))
             placed |= dict.fromkeys(effects or [key], function)
         if problems:
             raise DefinitionError(problems, "The engine")
-        return placed
+        formerly = {former: placed[place] for graph in graphs for place, former in _renamed(graph) if place in placed}
+        return {former: function for former, function in formerly.items() if former not in known} | placed
 
     def find(self, workflow: Workflow[Any] | str) -> Program:
         """The version in this process's own code."""
@@ -101,6 +105,29 @@ class Catalog:
         await transaction.write(
             [(ADD_DEFINITIONS, sorted((one.version, one.name, now, one.document) for one in graphs))]
         )
+
+
+def _require_functions(**given: Handlers) -> None:
+    problems = []
+    for name, handlers in given.items():
+        if not isinstance(handlers, Mapping):
+            problems.append(Problem(name, "This is not a dict.", "Give {place: function}, as in {'hiring.screen': f}."))
+            continue
+        faulty = [key for key, function in handlers.items() if not (isinstance(key, str) and callable(function))]
+        problems += [
+            Problem(f"{name}[{key!r}]", "This is not a function.", "Give one of (data, ctx).") for key in faulty
+        ]
+    if problems:
+        raise DefinitionError(problems, "The engine")
+
+
+def _renamed(graph: Graph) -> Iterator[tuple[str, str]]:
+    """Each place in a stage that had another name, with what the place was then."""
+    for stage in graph.stages.values():
+        nodes: list[Any] = [stage, *stage.timers, *stage_actions(stage)] if stage.was else []
+        for place in filter(None, (node.place for node in nodes)):
+            within = place.removeprefix(f"{graph.name}.{stage.name}")
+            yield from ((place, f"{graph.name}.{former}{within}") for former in stage.was)
 
 
 def _with_children(queue: list[Workflow[Any]]) -> dict[str, Workflow[Any]]:

@@ -10,10 +10,27 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from stagework.definition import Workflow
 from stagework.engine.bound import AsyncBound, Bound
-from stagework.engine.calls import acting, documents, people, reading, repairing, starting, working
+from stagework.engine.calls import (
+    acting,
+    checking,
+    deleting,
+    documents,
+    exporting,
+    migrating,
+    monitoring,
+    people,
+    reading,
+    repairing,
+    repairing_many,
+    scanning,
+    starting,
+    upgrading,
+    working,
+)
 from stagework.engine.catalog import Catalog
 from stagework.engine.records import Documents, Library
 from stagework.engine.runtime import Clock, Runtime, complete
+from stagework.engine.telemetry import Telemetry
 from stagework.engine.views import Data
 from stagework.store import open_database
 
@@ -32,15 +49,39 @@ class BaseEngine:
         clock: Clock | None = None,
         *,
         roles: Callable[[str], Any] | None = None,
+        retired: Mapping[str, Callable[..., Any]] | None = None,
         create_tables: bool = True,
+        tracer_provider: Any = None,
+        meter_provider: Any = None,
     ) -> None:
         """Nothing connects until the first call.
 
         `handlers` replaces or supplies handlers by place, `documents` reads the application's records by type, and
-        `roles` looks up a user's roles by id.
+        `roles` looks up a user's roles by id. `retired` is code, by place, that only older versions still use.
+        The providers are OpenTelemetry's, for use in place of its global ones.
         """
-        catalog = Catalog(workflows, handlers or {})
-        self._runtime = Runtime(open_database(url), catalog, Library(documents), roles, clock, create_tables)
+        catalog, telemetry = (
+            Catalog(workflows, handlers or {}, retired or {}),
+            Telemetry(tracer_provider, meter_provider),
+        )
+        self._runtime = Runtime(open_database(url), catalog, Library(documents), roles, clock, create_tables, telemetry)
+        self._arguments = {
+            "url": url,
+            "workflows": tuple(catalog.workflows.values()),
+            "handlers": handlers,
+            "documents": documents,
+            "clock": clock,
+            "roles": roles,
+            "retired": retired,
+            "create_tables": create_tables,
+            "tracer_provider": tracer_provider,
+            "meter_provider": meter_provider,
+        }
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What it was made with, for making another like it."""
+        return dict(self._arguments)
 
     @property
     def workflows(self) -> Mapping[str, Workflow[Any]]:
@@ -50,6 +91,10 @@ class BaseEngine:
     @property
     def clock(self) -> Clock | None:
         return self._runtime.clock
+
+    def upgrade_sql(self, from_format: int = 0) -> str:
+        """What `upgrade` would run on a database of that format, as a script for psql or sqlite3."""
+        return upgrading.upgrade_sql(self._runtime.database.dialect, from_format)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} on {self._runtime.database.label}>"
@@ -62,22 +107,33 @@ def _as_method(method: Callable[..., Any], call: Callable[..., Any]) -> Any:
     return wraps(call, updated=())(method)
 
 
+def _name(call: Callable[..., Any]) -> str:
+    return call.__name__.removesuffix("_instances").lstrip("_")
+
+
 def blocking(call: Call[P, T]) -> Callable[Concatenate[BaseEngine, P], T]:
+    name = _name(call)
+
     def method(self: BaseEngine, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return complete(call(self._runtime, *args, **kwargs))
+        return complete(self._runtime.telemetry.call(name, call(self._runtime, *args, **kwargs)))
 
     return _as_method(method, call)  # type: ignore[no-any-return]
 
 
 def awaiting(call: Call[P, T], threaded: bool = False) -> Callable[Concatenate[BaseEngine, P], Coroutine[Any, Any, T]]:
-    """sqlite3 only blocks, so there a whole call goes to a thread, as does one that runs blocking handlers."""
+    """sqlite3 only blocks, so there a whole call goes to a thread, as does a long one or one that runs handlers."""
+    name = _name(call)
 
     async def method(self: BaseEngine, /, *args: P.args, **kwargs: P.kwargs) -> T:
         runtime = replace(self._runtime, loop=asyncio.get_running_loop())
+
+        def begin() -> Coroutine[Any, Any, T]:
+            return runtime.telemetry.call(name, call(runtime, *args, **kwargs))
+
         if kwargs.get("connection") is None and (threaded or runtime.database.single_writer):
-            return await asyncio.to_thread(lambda: complete(call(runtime, *args, **kwargs)))
+            return await asyncio.to_thread(lambda: complete(begin()))
         runtime.awaits = True
-        return await call(runtime, *args, **kwargs)
+        return await begin()
 
     return _as_method(method, call)  # type: ignore[no-any-return]
 
@@ -114,6 +170,21 @@ class Engine(BaseEngine):
     move = blocking(repairing.move)
     retry = blocking(repairing.retry)
     reset_activity = blocking(repairing.reset_activity)
+    undo_many = blocking(repairing_many.undo_many)
+    abort_many = blocking(repairing_many.abort_many)
+    move_many = blocking(repairing_many.move_many)
+    retry_many = blocking(repairing_many.retry_many)
+    reset_activity_many = blocking(repairing_many.reset_activity_many)
+    retry_incidents = blocking(repairing_many.retry_incidents)
+    incidents = blocking(monitoring.incidents)
+    status = blocking(monitoring.status)
+    stored_workflows = blocking(scanning.stored_workflows)
+    check = blocking(checking.check)
+    migrate = blocking(migrating.migrate)
+    prune = blocking(deleting.prune)
+    erase = blocking(deleting.erase)
+    export = blocking(exporting.export)
+    upgrade = blocking(upgrading.upgrade)
     next_due = blocking(working.next_due)
     run_due = blocking(working.run_due)
 
@@ -165,6 +236,21 @@ class AsyncEngine(BaseEngine):
     move = awaiting(repairing.move)
     retry = awaiting(repairing.retry)
     reset_activity = awaiting(repairing.reset_activity)
+    undo_many = awaiting(repairing_many.undo_many)
+    abort_many = awaiting(repairing_many.abort_many)
+    move_many = awaiting(repairing_many.move_many)
+    retry_many = awaiting(repairing_many.retry_many)
+    reset_activity_many = awaiting(repairing_many.reset_activity_many)
+    retry_incidents = awaiting(repairing_many.retry_incidents, threaded=True)
+    incidents = awaiting(monitoring.incidents)
+    status = awaiting(monitoring.status)
+    stored_workflows = awaiting(scanning.stored_workflows)
+    check = awaiting(checking.check, threaded=True)
+    migrate = awaiting(migrating.migrate, threaded=True)
+    prune = awaiting(deleting.prune, threaded=True)
+    erase = awaiting(deleting.erase)
+    export = awaiting(exporting.export, threaded=True)
+    upgrade = awaiting(upgrading.upgrade)
     next_due = awaiting(working.next_due)
     run_due = awaiting(working.run_due, threaded=True)
 

@@ -1,0 +1,121 @@
+"""What this code would do to the instances that are already running. It writes nothing, not even tables."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from stagework.core.facts import Program
+from stagework.core.migration import successor
+from stagework.core.permissions import stage_actions
+from stagework.core.state import State
+from stagework.definition.graph import Graph, StageNode
+from stagework.definition.values import BadValues
+from stagework.engine.calls.arguments import WorkflowRef
+from stagework.engine.calls.scanning import Meter, ask, pages, scan
+from stagework.engine.calls.upgrading import has_tables
+from stagework.engine.catalog import Catalog
+from stagework.engine.ledger import ALONE
+from stagework.engine.reports import Check, Finding, FindingKind, Progress
+from stagework.engine.runtime import Runtime
+from stagework.engine.unit import open_unit
+
+EXAMPLES = 3
+Fault = tuple[FindingKind, str]
+
+
+async def check(
+    runtime: Runtime, workflow: WorkflowRef | None = None, *, progress: Progress | None = None, connection: Any = None
+) -> Check:
+    """Compare this code with the live instances: stages that are gone, missing code, and data that does not fit."""
+    catalog, meter = runtime.catalog, Meter(progress)
+    programs = list(catalog.current.values()) if workflow is None else [catalog.find(workflow)]
+    if not await has_tables(runtime):
+        return Check(0, (), {})
+    runtime = replace(runtime, create_tables=False)
+    running: Counter[str] = Counter()
+    for name, _, status, count, *_ in await ask(runtime, connection, "tallies", workflow=None):
+        running[name] += count if status == "running" else 0
+    meter.total = sum(running[program.graph.name] for program in programs)
+    lanes = [row[0] for row in await ask(runtime, connection, "backlog", now=0)]
+    findings = []
+    for program in programs:
+        name, inspector = program.graph.name, Inspector(catalog, program)
+        orphaned = [one for one in lanes if one.startswith(f"{name}.") and inspector.lacks(one.removesuffix(ALONE))]
+        for source in scan(runtime, connection, name), pages(runtime, connection, "finished_with_jobs", lanes=orphaned):
+            async for page in source:
+                async with open_unit(runtime, connection, write=False) as unit:
+                    for state in await unit.read([row[0] for row in page]):
+                        inspector.inspect(state)
+                meter.add(len(page))
+        findings += inspector.findings()
+    unchecked = {name: count for name, count in sorted(running.items()) if count and name not in catalog.current}
+    return Check(meter.done, tuple(findings), unchecked)
+
+
+class Inspector:
+    """Gathers the findings for one workflow."""
+
+    def __init__(self, catalog: Catalog, program: Program) -> None:
+        self._catalog, self._program = catalog, program
+        self._effects = {effect.place for effect in program.graph.effects.values()}
+        self._ahead: dict[tuple[str, str], set[str]] = {}
+        self._counts: Counter[tuple[str, str, FindingKind, str]] = Counter()
+        self._examples: dict[tuple[str, str, FindingKind, str], list[str]] = defaultdict(list)
+
+    def lacks(self, place: str) -> bool:
+        """An effect that this code declares without a handler is completed from outside."""
+        return place not in self._catalog.handlers and place not in self._effects
+
+    def inspect(self, state: State) -> None:
+        for fault in self._faults(state):
+            group = state.version, state.stage, *fault
+            self._counts[group] += 1
+            if self._counts[group] <= EXAMPLES:
+                self._examples[group].append(state.id)
+
+    def findings(self) -> list[Finding]:
+        name = self._program.graph.name
+        return [
+            Finding(name, *group[:3], count, group[3], tuple(self._examples[group]))
+            for group, count in sorted(self._counts.items())
+        ]
+
+    def _faults(self, state: State) -> Iterator[Fault]:
+        running, data = state.status == "running", self._program.data
+        if running and successor(self._program.graph, state.stage, {}) is None:
+            remedy = f"Give its successor `was={state.stage!r}`, or migrate with a map of stages."
+            yield "stranded", f"This code has no stage {state.stage!r}. {remedy}"
+        missing = {repr(job.place) for job in state.jobs if self.lacks(job.place)}
+        if missing := missing | self._missing_ahead(state.version, state.stage) if running else missing:
+            remedy = "Keep the old code in `Engine(retired=…)`, or migrate."
+            yield "missing-code", f"There is no code for {', '.join(sorted(missing))}. {remedy}"
+        if running and data:
+            try:
+                data.load(state.fields)
+            except BadValues as error:  # by name only: a report goes to a CI log, and the faults quote values
+                misfit = f"The stored data does not fit {data.cls.__name__} in {', '.join(sorted(error.fields))}."
+                yield "data-mismatch", f"{misfit} Give new fields a default, or migrate with a `data` function."
+
+    def _missing_ahead(self, version: str, stage: str) -> set[str]:
+        """The code that an instance may yet need, on any way from here."""
+        if (version, stage) not in self._ahead:
+            graph = self._catalog.programs[version].graph
+            stages = _reachable(graph, stage)
+            actions = [*graph.actions.values(), *(action for one in stages for action in stage_actions(one))]
+            nodes: list[Any] = [*stages, *actions, *(timer for one in stages for timer in one.timers)]
+            nodes += [effect for action in actions for effect in action.effects]
+            children = {action.spawn.workflow for action in actions if action.spawn} - self._catalog.current.keys()
+            places = {node.place for node in nodes if node.place and self.lacks(node.place)}
+            self._ahead[version, stage] = {*map(repr, places), *(f"workflow {name!r}" for name in children)}
+        return self._ahead[version, stage]
+
+
+def _reachable(graph: Graph, start: str) -> list[StageNode]:
+    names = list(dict.fromkeys([start, *(edge.to for action in graph.actions.values() for edge in action.routes)]))
+    seen = set(names)
+    for name in names:
+        fresh = {edge.to for edge in graph.stages[name].edges} - seen
+        seen |= fresh
+        names += fresh
+    return [graph.stages[name] for name in names]

@@ -1,0 +1,93 @@
+"""Writing instances out as JSON Lines, in constant memory."""
+
+import io
+import os
+from collections import defaultdict
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any, Literal, TextIO, get_args
+
+from msgspec import json
+
+from stagework.core.history import Record
+from stagework.core.state import State, Status
+from stagework.engine.calls.arguments import WorkflowRef, optional_text
+from stagework.engine.calls.reading import CHUNK, list_instances, records
+from stagework.engine.calls.scanning import Meter, ask, chosen, scan
+from stagework.engine.reports import Progress
+from stagework.engine.runtime import Runtime
+from stagework.engine.unit import Unit, open_unit
+from stagework.engine.views import Event, Instance
+from stagework.errors import InvalidInput
+from stagework.store.rows import to_record
+
+SHORT = 40  # histories up to this long are read a page of instances at a time
+
+
+async def export(
+    runtime: Runtime,
+    to: str | os.PathLike[str] | TextIO,
+    workflow: WorkflowRef | None = None,
+    *,
+    stage: str | None = None,
+    status: Literal["running", "completed", "aborted"] | None = None,
+    history: bool = True,
+    progress: Progress | None = None,
+    connection: Any = None,
+) -> int:
+    """Write a line of JSON for each instance, with its history, to a path or an open text file. Returns how many."""
+    stage, meter = optional_text(stage, "A stage"), Meter(progress)
+    names = await chosen(runtime, workflow, connection)
+    # It refuses a misspelt filter, before the file is touched.
+    await list_instances(runtime, workflow, stage=stage, status=status, limit=0, connection=connection)
+    statuses = [status] if status else get_args(Status)
+    tallies = await ask(runtime, connection, "tallies", workflow=None)
+    meter.total = sum(row[3] for row in tallies if row[0] in names and stage in (None, row[1]) and row[2] in statuses)
+    with _opened(to) as file:
+        for name in names:
+            async for page in scan(runtime, connection, name, statuses, stage):
+                async with open_unit(runtime, connection, write=False) as unit:
+                    states = await unit.read([id for id, _ in page])
+                    fitting = [state for state in states if stage in (None, state.stage) and state.status in statuses]
+                    written = await _write(unit, file, fitting, history)
+                meter.add(written)
+    return meter.done
+
+
+def _opened(to: str | os.PathLike[str] | TextIO) -> AbstractContextManager[TextIO]:
+    if isinstance(to, str | os.PathLike):
+        return Path(to).open("w", encoding="utf-8", newline="\n")
+    if isinstance(to, io.RawIOBase | io.BufferedIOBase) or not hasattr(to, "write"):
+        raise InvalidInput("Give a path, or a file that is open for writing text.")
+    return nullcontext(to)
+
+
+async def _write(unit: Unit, file: TextIO, states: list[State], history: bool) -> int:
+    """A history ends at its instance's snapshot, whatever has happened since."""
+    short: dict[str, list[Record]] = defaultdict(list)
+    if history:
+        for row in await unit.transaction.query("histories", ids=[one.id for one in states if one.seq <= SHORT]):
+            short[row[0]].append(to_record(row[1:]))
+    written = 0
+    for state in states:
+        head = _text({**Instance(state, None).to_dict(), "context": state.context})
+        if not history:
+            file.write(f"{head}\n")
+        elif part := short.get(state.id, [])[: state.seq] or await _after(unit, state, 0):
+            file.write(f'{head[:-1]},"history":[')
+            while part:
+                file.write("," * (part[0].seq > 1) + _text([Event.of(record).to_dict() for record in part])[1:-1])
+                part = await _after(unit, state, part[-1].seq)
+            file.write("]}\n")
+        else:
+            continue  # it has just been deleted
+        written += 1
+    return written
+
+
+async def _after(unit: Unit, state: State, seq: int) -> list[Record]:
+    return await records(unit, state.id, seq, min(CHUNK, state.seq - seq)) if seq < state.seq else []
+
+
+def _text(value: object) -> str:
+    return json.encode(value).decode()

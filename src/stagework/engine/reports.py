@@ -1,0 +1,141 @@
+"""What the upkeep calls give back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from msgspec import json
+
+from stagework.core.state import Failure, Values
+
+Progress = Callable[[int, int], object]  # of what is done, and an estimate of the whole
+
+
+class Report:
+    __slots__ = ()
+
+    def to_dict(self) -> Values:
+        """As JSON values."""
+        return dict(json.decode(json.encode(self)))
+
+
+@dataclass(frozen=True, slots=True)
+class Moved(Report):
+    """Instances that came from one stage of one version. `to` is where the new version's rules then left them."""
+
+    version: str
+    stage: str
+    to: str
+    count: int
+
+
+@dataclass(frozen=True, slots=True)
+class Unmoved(Report):
+    id: str
+    version: str
+    stage: str
+    code: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Migration(Report):
+    workflow: str
+    version: str
+    dry_run: bool
+    moved: tuple[Moved, ...]
+    failures: tuple[Unmoved, ...]
+
+    @property
+    def migrated(self) -> int:
+        return sum(one.count for one in self.moved)
+
+    @property
+    def ok(self) -> bool:
+        return not self.failures
+
+
+FindingKind = Literal["stranded", "missing-code", "data-mismatch"]
+
+
+@dataclass(frozen=True, slots=True)
+class Finding(Report):
+    """Instances in one stage of one version that this code would fail in the same way."""
+
+    workflow: str
+    version: str
+    stage: str
+    kind: FindingKind
+    count: int
+    message: str
+    examples: tuple[str, ...]  # a few ids
+
+    def __str__(self) -> str:
+        instances = "1 instance" if self.count == 1 else f"{self.count:,} instances"
+        return f"{instances} of {self.workflow!r} in {self.stage!r} (version {self.version}): {self.message}"
+
+
+@dataclass(frozen=True, slots=True)
+class Check(Report):
+    checked: int
+    findings: tuple[Finding, ...]
+    unchecked: dict[str, int]  # running instances of the workflows that this engine was not given
+
+    @property
+    def ok(self) -> bool:
+        return not self.findings
+
+
+@dataclass(frozen=True, slots=True)
+class LiveWorker(Report):
+    id: str
+    host: str
+    pid: int
+    workflows: tuple[str, ...]
+    concurrency: int
+    started_at: datetime
+    expires_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Backlog(Report):
+    """The jobs of one place. `later` ones are waiting out a delay; `served`: a live worker has the handler."""
+
+    place: str
+    due: int
+    running: int
+    later: int
+    oldest_due: datetime | None
+    served: bool
+
+
+@dataclass(frozen=True, slots=True)
+class IncidentGroup(Report):
+    """Incidents with one code in one stage. `failure` is that of `example`, the id of the newest instance."""
+
+    workflow: str
+    stage: str
+    code: str
+    count: int
+    example: str
+    failure: Failure
+
+
+@dataclass(frozen=True, slots=True)
+class Status(Report):
+    now: datetime
+    format: int
+    workers: tuple[LiveWorker, ...]
+    backlog: tuple[Backlog, ...]
+    overdue: dict[str, int]  # by workflow, instances with a timer that is due and not yet seen to
+    incidents: tuple[IncidentGroup, ...]
+
+    @property
+    def oldest_due(self) -> datetime | None:
+        return min((one.oldest_due for one in self.backlog if one.oldest_due), default=None)
+
+    @property
+    def unserved(self) -> tuple[Backlog, ...]:
+        """The places with waiting jobs that no live worker has the code for."""
+        return tuple(one for one in self.backlog if (one.due or one.later) and not one.served)
