@@ -10,23 +10,26 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Executor
+from concurrent.futures import BrokenExecutor, Executor
+from functools import partial
 from queue import SimpleQueue
 
 from stagework.core.outcomes import Result
 from stagework.engine.handlers import Attempt, failed
-from stagework.engine.shift import Claim, Shift, attempt_async
+from stagework.engine.queue.claim import Claim
+from stagework.engine.queue.shift import Shift
 
 
 class Runners:
     def __init__(self, shift: Shift, executor: Executor | None, report: Callable[[Claim], None]) -> None:
         self._shift, self._executor, self._report = shift, executor, report
+        self.breakage: BaseException | None = None  # why the executor takes no more work
         self._waiting: deque[Claim] = deque()
         self._lock = threading.Lock()
         self._busy = 0
         self._threads = self._idle_threads = 0
         self._for_threads: SimpleQueue[Claim | None] = SimpleQueue()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[Result]] = set()
 
     def add(self, claims: list[Claim]) -> None:
         self._waiting.extend(claims)
@@ -34,14 +37,15 @@ class Runners:
 
     def open_slots(self, count: int) -> None:
         with self._lock:
-            count = min(count, self._shift.slots - self._busy, len(self._waiting))
+            count = min(count, self._shift.capacity.slots - self._busy, len(self._waiting))
             firsts = [self._waiting.popleft() for _ in range(count)]
             self._busy += count
         self._start(firsts)
 
-    def oldest_waiting(self) -> float | None:
+    def longest_wait(self) -> float:
+        """For how many seconds a job has been waiting for a slot."""
         with self._lock:
-            return self._waiting[0].since if self._waiting else None
+            return time.monotonic() - self._waiting[0].since if self._waiting else 0
 
     def take_back(self) -> list[Claim]:
         """The jobs that have not begun."""
@@ -51,6 +55,7 @@ class Runners:
         return claims
 
     def close(self) -> None:
+        self.take_back()
         for _ in range(self._threads):
             self._for_threads.put(None)
 
@@ -61,14 +66,15 @@ class Runners:
             self._busy -= 1
         return None
 
-    def _on_loop(self, claim: Claim) -> bool:
-        return claim.attempt.handler.is_async
+    def _end(self, claim: Claim, result: Result) -> None:
+        if self._shift.end(claim, result):  # else a stopping worker has handed it back
+            self._report(claim)
 
     def _start(self, claims: list[Claim]) -> None:
-        if asynchronous := [claim for claim in claims if self._on_loop(claim)]:
+        if asynchronous := [claim for claim in claims if claim.attempt.handler.is_async]:
             self._shift.runtime.handler_loop().call_soon_threadsafe(self._start_tasks, asynchronous)
         for claim in claims:
-            if not self._on_loop(claim):
+            if not claim.attempt.handler.is_async:
                 with self._lock:
                     spare = self._idle_threads > 0
                     self._idle_threads -= spare
@@ -77,40 +83,52 @@ class Runners:
                     threading.Thread(target=self._thread, name="stagework-handler", daemon=True).start()
                 self._for_threads.put(claim)
 
-    def _start_tasks(self, claims: list[Claim]) -> None:
-        for claim in claims:
-            task = asyncio.create_task(self._task(claim))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
-
     def _thread(self) -> None:
         while claim := self._for_threads.get():
-            while claim and not self._on_loop(claim):
-                began = time.monotonic()
-                self._end(claim, self._run(claim.attempt), began)
+            while claim and not claim.attempt.handler.is_async:
+                self._end(claim, self._run(claim))
                 claim = self._next()
             with self._lock:
                 self._idle_threads += 1
             if claim:
                 self._start([claim])
 
-    def _run(self, attempt: Attempt) -> Result:
+    def _run(self, claim: Claim) -> Result:
         try:
-            if attempt.context.cancelled:
+            if claim.attempt.context.cancelled:
                 return Result("later")
-            return self._executor.submit(attempt.run).result() if self._executor else attempt.run()
-        except BaseException as error:  # the executor's own failure: a handler's is already a result
+            if self._executor is None:
+                return claim.run()
+            claim.began = time.monotonic()
+            return self._shift.runtime.telemetry.delegate(claim.attempt, partial(self._submit, self._executor, claim))
+        except BaseException as error:  # such as an attempt that cannot be pickled
             return failed(error)
 
-    async def _task(self, first: Claim) -> None:
-        claim: Claim | None = first
-        while claim and self._on_loop(claim):
-            began = time.monotonic()
-            self._end(claim, Result("later") if claim.attempt.context.cancelled else await attempt_async(claim), began)
-            claim = self._next()
-        if claim:
-            self._start([claim])
+    def _submit(self, executor: Executor, claim: Claim, attempt: Attempt) -> Result:
+        """An executor that is broken or shut down is no failure of the job, and must not fail every later one."""
+        try:
+            future = executor.submit(attempt.run)
+        except RuntimeError as error:
+            self.breakage = error
+            return Result("later")
+        claim.cancel = future.cancel
+        try:
+            return future.result()
+        except BrokenExecutor as error:
+            self.breakage = error
+            return Result("lost")
 
-    def _end(self, claim: Claim, result: Result, began: float) -> None:
-        if self._shift.end(claim, result, time.monotonic() - began):  # else a stopping worker has handed it back
-            self._report(claim)
+    def _start_tasks(self, claims: list[Claim]) -> None:
+        for claim in claims:
+            task = asyncio.create_task(claim.arun())
+            self._tasks.add(task)
+            task.add_done_callback(partial(self._task_ended, claim))
+
+    def _task_ended(self, claim: Claim, task: asyncio.Task[Result]) -> None:
+        self._tasks.discard(task)
+        if task.cancelled():
+            self._end(claim, Result("later", delay=1_000_000))
+        else:
+            self._end(claim, failed(error) if (error := task.exception()) else task.result())
+        if following := self._next():
+            (self._start_tasks if following.attempt.handler.is_async else self._start)([following])

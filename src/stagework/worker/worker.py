@@ -1,38 +1,30 @@
-"""The worker's loop."""
+"""The worker, as an application sets it up, starts it and stops it."""
 
 import asyncio
-import logging
 import os
-import signal
 import socket
 import threading
-import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import Executor
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
-from queue import Empty, SimpleQueue
 from typing import Any, Self
 
 from msgspec import json
 
-from stagework.core.outcomes import Result
 from stagework.definition import Workflow
 from stagework.engine.calls.arguments import duration
 from stagework.engine.facade import BaseEngine
-from stagework.engine.keeper import Keeper
+from stagework.engine.queue.agenda import Agenda
+from stagework.engine.queue.faults import describe, log
+from stagework.engine.queue.keeper import Keeper
+from stagework.engine.queue.shift import Shift
 from stagework.engine.runtime import complete
-from stagework.engine.shift import SLICE, Claim, Shift
-from stagework.errors import InvalidInput, StoreError
-from stagework.store.database import UNAVAILABLE, Watch
+from stagework.errors import InvalidInput, StageworkError
+from stagework.worker.loop import Inbox, Loop
 from stagework.worker.runners import Runners
-
-log = logging.getLogger("stagework.worker")
-
-POLL = 0.25  # notifications are only a hint
-LINGER = 0.002  # how long a result waits for others to share its commit
-HOARDING = 10 * SLICE  # how long a claimed job may wait for a slot
+from stagework.worker.signals import on_stop_signals
 
 Seconds = timedelta | str | float
 
@@ -56,139 +48,89 @@ class Worker:
     ) -> None:
         if type(concurrency) is not int or concurrency < 1:
             raise InvalidInput(f"`concurrency` must be a whole number above zero, not {concurrency!r}.")
+        if not isinstance(executor, Executor | None):
+            raise InvalidInput("`executor` must be a concurrent.futures.Executor. For Dask: client.get_executor().")
         self._runtime = replace(engine._runtime)
         catalog = self._runtime.catalog
         chosen = [workflows] if isinstance(workflows, str | Workflow) else workflows
-        self._workflows = [catalog.find(one).graph.name for one in (catalog.workflows if chosen is None else chosen)]
+        names = (catalog.find(one).graph.name for one in (catalog.workflows if chosen is None else chosen))
+        self._workflows = list(dict.fromkeys(names))
+        if not self._workflows:
+            raise InvalidInput("This worker has no workflow to serve. Give some in Engine(url, workflows).")
         self._concurrency, self._executor = concurrency, executor
         self._lease, self._grace = _micros(lease, "lease"), _micros(grace, "grace") / 1e6
         if self._lease < 100_000:
             raise InvalidInput("A lease under 0.1 seconds cannot be renewed in time. Give a longer one.")
-        self._inbox: SimpleQueue[Claim | None] = SimpleQueue()  # results; None is only a nudge
-        self._stop_by: float | None = None
+        self._inbox = Inbox()
+        self._running = threading.Lock()
 
-    def stop(self) -> None:
-        """Ask `run` to return, once the running handlers have finished. Any thread or signal handler may call it."""
-        if self._stop_by is None:
-            self._stop_by = time.monotonic() + self._grace
-        self._inbox.put(None)
+    def stop(self, *, now: bool = False) -> None:
+        """Ask `run` to return, once the running handlers have finished; with `now`, hand their jobs back instead.
+
+        Any thread or signal handler may call it.
+        """
+        self._inbox.stop(0 if now else self._grace)
 
     def run(self) -> None:
         """Work until stopped. In the main thread, SIGTERM and SIGINT stop it; a second one stops it at once."""
-        shift = Shift(self._runtime, self._workflows, self._concurrency, self._lease)
+        self._reserve()
+        try:
+            with on_stop_signals(lambda again: self.stop(now=again)):
+                self._work()
+        finally:
+            self._release()
+
+    def _reserve(self) -> None:
+        if not self._running.acquire(blocking=False):
+            raise InvalidInput("This worker is already running. Make another Worker.")
+
+    def _release(self) -> None:
+        self._inbox = Inbox()
+        self._running.release()
+
+    def _work(self) -> None:
+        shift, inbox = Shift(self._runtime, self._workflows, self._concurrency, self._lease), self._inbox
         about = {
             "host": socket.gethostname(),
             "pid": os.getpid(),
             "workflows": self._workflows,
-            "concurrency": shift.slots,
+            "places": sorted(shift.agenda.places),
+            "concurrency": self._concurrency,
         }
-        with self._signals():
-            complete(shift.survey())  # a database that cannot be used at all is an error, not an outage
-            log.info("Worker %s serves %s.", shift.id, ", ".join(self._workflows))
-            with (
-                Keeper(shift, json.encode(about).decode()) as keeper,
-                closing(Runners(shift, self._executor, self._inbox.put)) as runners,
-                closing(self._runtime.database.watch(lambda: self._inbox.put(None))) as watch,
-            ):
-                keeper.start()
-                self._work(shift, runners, watch)
-        self._stop_by = None
+        complete(shift.agenda.survey())  # a database that cannot be used at all is an error, not an outage
+        log.info("Worker %s serves %s.", shift.id, ", ".join(self._workflows))
+        with (
+            Keeper(shift, json.encode(about).decode()) as keeper,
+            closing(Runners(shift, self._executor, inbox.results.put)) as runners,
+            closing(self._runtime.database.watch(inbox.nudge)) as watch,
+        ):
+            keeper.start()
+            Loop(shift, runners, watch, inbox, self._grace).run()
         log.info("Worker %s has stopped.", shift.id)
-
-    def _work(self, shift: Shift, runners: Runners, watch: Watch) -> None:
-        finished: list[Claim] = []
-        suspects: list[Claim] = []  # claimed, and waiting to run alone
-        surveyed, backoff = 0.0, 0.05
-        while True:
-            self._reclaim(shift, runners, suspects, finished)
-            if self._stop_by is not None and not shift.held:
-                return
-            try:
-                if shift.claiming and (watch.changed() or time.monotonic() - surveyed >= POLL):
-                    surveyed = time.monotonic()
-                    complete(shift.survey())
-                claims = complete(shift.exchange(finished)) if finished or shift.can_claim() else []
-                finished += [claim for claim in claims if claim.result]
-                suspects += [claim for claim in claims if not claim.result and claim.job.losses]
-                runners.add([claim for claim in claims if not claim.result and not claim.job.losses])
-                # Others that outlast a lease must not keep it waiting for ever.
-                if suspects and (len(shift.held) == 1 or time.monotonic() - suspects[0].since > shift.lease / 1e6):
-                    runners.add([suspects.pop()])
-                complete(shift.wake())
-                backoff = 0.05
-            except StoreError as error:
-                if error.code != UNAVAILABLE or (self._stop_by is not None and time.monotonic() > self._stop_by + 5):
-                    raise
-                log.warning("The database is unavailable; trying again. %s", error)
-                time.sleep(backoff)
-                backoff = min(backoff * 2, 1)
-            pause = min(POLL, watch.pause(), shift.idle_for(), SLICE if runners.oldest_waiting() else POLL)
-            self._collect(shift, finished, 0 if finished or (self._stop_by is not None and not shift.held) else pause)
-
-    def _collect(self, shift: Shift, finished: list[Claim], pause: float) -> None:
-        """Wait for a result, and briefly for others that are about to end."""
-        until, lingering = time.monotonic() + pause, False
-        with suppress(Empty):
-            while claim := self._inbox.get(timeout=max(until - time.monotonic(), 0)):
-                finished.append(claim)
-                if len(finished) >= len(shift.held):
-                    return
-                if not lingering:
-                    until, lingering = time.monotonic() + (LINGER if claim.weight < 1 else 0), True
-
-    def _reclaim(self, shift: Shift, runners: Runners, suspects: list[Claim], finished: list[Claim]) -> None:
-        """Hand back what another worker could start sooner, and on stopping, all that will not finish here."""
-        moment, since = time.monotonic(), runners.oldest_waiting()
-        returned = []
-        if since is not None and moment - since > 2 * SLICE:
-            shift.slow_down()
-            runners.open_slots(shift.slots)
-        if self._stop_by is not None:
-            shift.claiming = False
-            returned = runners.take_back() + suspects
-            suspects.clear()
-            if moment >= self._stop_by:
-                returned = [claim for claim in shift.held.values() if claim.result is None]
-        elif since is not None and moment - since > HOARDING:
-            returned = runners.take_back()
-        for claim in returned:
-            if shift.end(claim, Result("later")):
-                claim.abandon()
-                finished.append(claim)
-
-    @contextmanager
-    def _signals(self) -> Iterator[None]:
-        def on_signal(*_: object) -> None:
-            if self._stop_by is not None:
-                self._stop_by = time.monotonic()
-            self.stop()
-
-        main = threading.current_thread() is threading.main_thread()
-        previous = {number: signal.signal(number, on_signal) for number in (signal.SIGTERM, signal.SIGINT) if main}
-        try:
-            yield
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
+        if runners.breakage:
+            message = "The worker's executor takes no more work. Its jobs are back in the queue; start a new worker."
+            raise StageworkError(message, code="executor-broken") from runners.breakage
 
     def __enter__(self) -> Self:
         """Work on a thread, for as long as the block lasts."""
+        complete(Agenda(self._runtime, []).survey())  # so that a bad database is reported here
+        self._reserve()
         self._failure: BaseException | None = None
-        complete(Shift(self._runtime, [], 1, self._lease).survey())  # so that a bad database is reported here
-        self._thread = threading.Thread(target=self._run_in_background, name="stagework-worker", daemon=True)
+        self._thread = threading.Thread(target=self._work_in_background, name="stagework-worker", daemon=True)
         self._thread.start()
         return self
 
-    def _run_in_background(self) -> None:
+    def _work_in_background(self) -> None:
         try:
-            self.run()
+            self._work()
         except BaseException as error:
-            log.exception("The worker has stopped.")
+            log.error("The worker has stopped. %s", describe(error))
             self._failure = error
 
     def __exit__(self, *exception: object) -> None:
         self.stop()
         self._thread.join()
+        self._release()
         if self._failure:
             raise self._failure
 
@@ -205,4 +147,4 @@ class Worker:
 
 
 def _micros(value: Seconds, what: str) -> int:
-    return duration(timedelta(seconds=value) if isinstance(value, int | float) else value, what)
+    return duration(f"{value:f}s" if type(value) in (int, float) else value, what)  # type: ignore[arg-type]

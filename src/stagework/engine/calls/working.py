@@ -4,61 +4,54 @@ import time
 from datetime import datetime
 from typing import Any
 
-from stagework.core.outcomes import Result
 from stagework.definition.durations import from_micros
-from stagework.engine.keeper import Keeper
+from stagework.engine.queue.agenda import Agenda
+from stagework.engine.queue.capacity import SLICE
+from stagework.engine.queue.claim import Claim
+from stagework.engine.queue.keeper import Keeper
+from stagework.engine.queue.shift import Shift
+from stagework.engine.queue.waking import wake
 from stagework.engine.runtime import Runtime
-from stagework.engine.shift import SLICE, Claim, Shift, attempt_async
 
 LEASE = 30_000_000
 
 
 async def run_due(runtime: Runtime, *, connection: Any = None) -> int:
     """Do all the work that is due, until none is. Returns how many handlers ran and timers moved an instance."""
-    shift = Shift(runtime, runtime.catalog.workflows, 1, LEASE, connection)
+    shift = Shift(runtime, list(runtime.catalog.workflows), 1, LEASE, connection=connection, waits=True)
     done = 0
     with Keeper(shift) as keeper:
-        await shift.survey()
-        while True:
-            done += await shift.wake()
-            if not shift.can_claim():
-                return done
-            claims = await shift.exchange([])
-            while claims:
+        await shift.agenda.survey()
+        while shift.idle_for() == 0:
+            done += await wake(shift)
+            while (claims := await shift.exchange()) or shift.finished:
                 if connection is None:  # in the caller's transaction, nobody else can see the claims
                     keeper.start()
-                finished = await _run(runtime, shift, claims)
-                done += sum(claim.took is not None for claim in finished)
-                claims = [claim for claim in claims if claim.result is None] + await shift.exchange(finished)
-            await shift.survey()
+                done += await _run(runtime, shift, claims)
+            await shift.agenda.survey()
+    return done
 
 
-async def _run(runtime: Runtime, shift: Shift, claims: list[Claim]) -> list[Claim]:
-    began = time.monotonic()
-    ordinary = [claim for claim in claims if claim.result or not claim.job.losses]
+async def _run(runtime: Runtime, shift: Shift, claims: list[Claim]) -> int:
+    """If they prove slow, those that have not begun go back, so that the results in hand are not kept waiting."""
+    until = time.monotonic() + 5 * SLICE
     try:
-        for claim in ordinary or claims:  # a job that must run alone waits until the others are committed
-            if claim.result is None and (moment := time.monotonic()) - began < 5 * SLICE:
-                attempt = claim.attempt
-                result = await runtime.resolve(attempt_async(claim)) if attempt.handler.is_async else attempt.run()
-                shift.end(claim, result, time.monotonic() - moment)
+        for claim in claims:
+            shift.end(claim, await runtime.resolve(claim.arun()) if claim.attempt.handler.is_async else claim.run())
+            shift.finished.append(claim)
+            if time.monotonic() > until:
+                break
     except KeyboardInterrupt:
         shift.claiming = False
-        await shift.exchange(_hand_back(shift, claims))
+        shift.hand_back(claims)
+        await shift.exchange()
         raise
-    return _hand_back(shift, ordinary or claims)
-
-
-def _hand_back(shift: Shift, claims: list[Claim]) -> list[Claim]:
-    """Those that have not run go back to the queue, so that the results in hand are not kept waiting."""
-    for claim in claims:
-        if claim.result is None:
-            shift.end(claim, Result("later"))
-    return list(claims)
+    shift.hand_back(claims)
+    return sum(claim.began is not None for claim in claims)
 
 
 async def next_due(runtime: Runtime, *, connection: Any = None) -> datetime | None:
     """When this engine next has work to do, which may be in the past; None if it has none."""
-    shift = Shift(runtime, runtime.catalog.workflows, 1, LEASE, connection)
-    await shift.survey()
-    return None if (due := shift.next_due()) is None else from_micros(due)
+    agenda = Agenda(runtime, list(runtime.catalog.workflows), connection)
+    await agenda.survey()
+    return None if (due := agenda.next_due()) is None else from_micros(due)

@@ -16,11 +16,14 @@ select 'now', null, {now};
 -- name: due_jobs sqlite
 -- A job waits while its instance has an overdue timer, which may end it.
 select j.id, j.worker, {instance} from {t}jobs as j cross join {t}instances as i on i.id = j.instance
-where j.lane = :lane and j.due_at <= :now and coalesce(i.wake_at > :now, true) order by j.due_at limit :limit;
+where j.lane = :lane and j.due_at <= :now and (j.worker is null or j.due_at <= :expired)
+    and coalesce(i.wake_at > :now, true)
+order by j.due_at limit :limit;
 
 -- name: due_jobs postgresql
 with due as materialized (
-    select id, worker, instance from {t}jobs where lane = :lane and due_at <= :now
+    select id, worker, instance from {t}jobs
+    where lane = :lane and due_at <= :now and (worker is null or due_at <= :expired)
     order by due_at limit :limit for update skip locked
 )
 select j.id, j.worker, {instance} from due as j
@@ -34,7 +37,12 @@ select 1;
 select 1 where pg_try_advisory_xact_lock(hashtext('{schema} ' || :lane));
 
 -- name: leased
-select count(*) from {t}jobs where lane {in lanes} and due_at > :now and worker is not null;
+select count(*) from {t}jobs where lane {in lanes} and due_at > :expired and worker is not null;
+
+-- name: lock_free_families postgresql
+-- As `lock_families`, less those that another transaction holds.
+select {instance} from {t}instances as i
+where id = any(array(select coalesce(root, id) from {t}instances where id {in ids})) for update skip locked;
 
 -- name: end_jobs
 -- The fence: a result counts only if its worker still holds the job.
@@ -46,6 +54,11 @@ select id from {t}jobs where id {in ids} and worker = :worker;
 -- name: renew_jobs
 -- A locked job is being ended, and waiting for it could deadlock.
 update {t}jobs set due_at = :until where id in (
+    select id from {t}jobs where id {in ids} and worker = :worker {skip_locked}
+) and id {in ids};
+
+-- name: release_jobs
+update {t}jobs set worker = null, due_at = :now where id in (
     select id from {t}jobs where id {in ids} and worker = :worker {skip_locked}
 ) and id {in ids};
 

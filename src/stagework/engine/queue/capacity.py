@@ -1,0 +1,70 @@
+"""How many more jobs a worker should take.
+
+A slot holds one job, or as many quick ones as fill a `SLICE`. So quick jobs share a commit, and slow ones are never
+hoarded. A job that a worker has died holding is a suspect, and runs alone.
+"""
+
+import time
+from collections.abc import Collection
+from math import inf
+
+from stagework.engine.ledger import ALONE
+from stagework.engine.queue.claim import Claim
+
+SLICE = 0.01  # seconds
+MOST_JOBS = 256  # held at once, unless there are more slots than that
+
+
+class Capacity:
+    def __init__(self, slots: int, lease: float) -> None:
+        self.slots = slots
+        self.held: dict[str, Claim] = {}
+        self.suspect: Claim | None = None
+        self._lease = lease  # the longest that a suspect and other jobs keep each other waiting
+        self._weights: dict[str, float] = {}  # by place, from recent running times
+        self._most = max(slots, MOST_JOBS)
+        self._load, self._count, self._newest = 0.0, 0, -inf  # of the jobs held, or about to be
+
+    def weight(self, place: str) -> float:
+        return self._weights.get(place, 1)
+
+    def room(self, lane: str) -> int:
+        """How many more of this lane's jobs fit."""
+        if lane.endswith(ALONE):
+            return int(not self.suspect and self._newest < time.monotonic() - self._lease and self._fit(1) > 0)
+        if self.suspect and self.suspect.since > time.monotonic() - self._lease:
+            return 0
+        return self._fit(self._weights.get(lane, 1))
+
+    def _fit(self, weight: float) -> int:
+        return min(int((self.slots - self._load) / weight + 1e-6), self._most - self._count)
+
+    def reserve(self, claim: Claim) -> None:
+        self._load += claim.weight
+        self._count += 1
+        self._newest = claim.since
+        if claim.job.losses:
+            self.suspect = claim
+
+    def recount(self, leaving: Collection[Claim] = ()) -> None:
+        staying = set(self.held.values()).difference(leaving)
+        self._load, self._count = sum([claim.weight for claim in staying]), len(staying)
+        self._newest = max([claim.since for claim in staying], default=-inf)
+        self.suspect = next((claim for claim in staying if claim.job.losses), None)
+
+    def learn(self, finished: Collection[Claim]) -> None:
+        timings: dict[str, list[float]] = {}
+        for claim in finished:
+            if claim.took is not None:
+                timings.setdefault(claim.job.place, []).append(claim.took)
+        for place, took in timings.items():
+            weight = max(sum(took) / len(took) / SLICE, self._weights.get(place, 0) / 2)  # quick to fear, slow to trust
+            self._weights[place] = min(max(weight, 1 / MOST_JOBS), 1)
+
+    def reweigh(self) -> None:
+        """A job that was thought quick, and is still running, fills its slot. So may others of its kind."""
+        overdue = time.monotonic() - 2 * SLICE
+        for claim in self.held.values():
+            if claim.result is None and claim.began is not None and claim.began < overdue and claim.weight < 1:
+                claim.weight = self._weights[claim.job.place] = 1
+        self.recount()

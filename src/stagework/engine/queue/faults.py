@@ -1,0 +1,48 @@
+"""Telling a database that is away from an instance that is at fault."""
+
+import logging
+import time
+import traceback
+from math import inf
+
+from stagework.errors import StoreError
+from stagework.store.database import UNAVAILABLE
+
+log = logging.getLogger("stagework.worker")
+
+FAULTS = (Exception, SystemExit)  # user code runs inside some transactions, and must not end the worker
+POSTPONED = 30_000_000  # for how long an instance that cannot be read or evaluated is left alone
+
+
+def is_outage(error: BaseException | None) -> bool:
+    """Also for an error that came of clearing up after one."""
+    while error and not (isinstance(error, StoreError) and error.code == UNAVAILABLE):
+        error = error.__context__
+    return error is not None
+
+
+def describe(error: BaseException) -> str:
+    """For the log. Other errors' messages may quote an instance's fields, so they give only their type and origin."""
+    if isinstance(error, StoreError):
+        return error.message
+    origin = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__} at {origin.filename}:{origin.lineno}."
+
+
+class Contact:
+    """An outage that kept this worker from renewing its leases kept the others too, so it proves none of them dead."""
+
+    def __init__(self, lease: float) -> None:
+        self._lease = lease
+        self._lapses_at = inf  # leases are renewed with two thirds left, so a shorter outage ends none
+        self._truce_until = -inf
+
+    def renewed(self) -> None:
+        moment = time.monotonic()
+        if moment > self._lapses_at:
+            self._truce_until = moment + self._lease / 2
+        self._lapses_at = moment + self._lease * 2 / 3
+
+    def expired_by(self, now: int) -> int:
+        """A lease that ended by this time may be taken over."""
+        return now if self._truce_until <= time.monotonic() <= self._lapses_at else 0

@@ -1,0 +1,121 @@
+"""Several worker processes, kept alive.
+
+A process is told to stop through a pipe. So a signal that a terminal or systemd sends to the whole group does not reach
+it twice, and when the supervisor dies, however it dies, the pipe closes and no orphan is left.
+"""
+
+import multiprocessing
+import pickle
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from math import inf
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+
+from stagework.engine.queue.faults import log
+from stagework.errors import InvalidInput
+from stagework.worker.signals import on_stop_signals
+from stagework.worker.worker import Worker
+
+GLANCE = 0.1  # how soon a signal is passed on
+FIRST_BACKOFF, LONGEST_BACKOFF = 0.1, 30  # a process that lives for the longest is healthy again
+LAST_COMMIT = 5  # how long after its grace a process is killed
+
+
+def supervise(factory: Callable[[], Worker], processes: int, *, grace: float = 30.0) -> None:
+    """Run `factory().run()` in each of so many new processes, and replace any that ends, until SIGTERM or SIGINT.
+
+    The workers then stop as on a signal of their own. Those that outlast `grace` seconds, or a second signal, hand
+    back their jobs.
+    """
+    if type(processes) is not int or processes < 1:
+        raise InvalidInput(f"`processes` must be a whole number above zero, not {processes!r}.")
+    try:
+        pickle.dumps(factory)
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise InvalidInput("The factory cannot be sent to a process. Give a module-level function.") from error
+    signals: list[bool] = []
+    posts = [_Post(factory) for _ in range(processes)]
+    with on_stop_signals(signals.append):
+        try:
+            while not signals:
+                for post in posts:
+                    post.tend()
+                _wait_for_an_end(posts)
+        finally:
+            _stop(posts, False, grace, lambda: any(signals))
+            _stop(posts, True, LAST_COMMIT, lambda: False)
+            for post in posts:
+                post.kill()
+
+
+def _stop(posts: list["_Post"], now: bool, seconds: float, impatient: Callable[[], bool]) -> None:
+    for post in posts:
+        post.tell(now)
+    until = time.monotonic() + seconds
+    while any(post.living() for post in posts) and time.monotonic() < until and not impatient():
+        _wait_for_an_end(posts)
+
+
+def _wait_for_an_end(posts: list["_Post"]) -> None:
+    wait([process.sentinel for post in posts if (process := post.living())], GLANCE)
+
+
+class _Post:
+    """The place of one process, and of those that replace it."""
+
+    def __init__(self, factory: Callable[[], Worker]) -> None:
+        self._factory = factory
+        self._staff: tuple[BaseProcess, Connection] | None = None
+        self._started, self._start_at, self._backoff = -inf, -inf, 0.0
+
+    def living(self) -> BaseProcess | None:
+        return self._staff[0] if self._staff and self._staff[0].is_alive() else None
+
+    def tend(self) -> None:
+        moment = time.monotonic()
+        if self._staff and not self.living():
+            process = self._staff[0]
+            healthy = moment - self._started >= LONGEST_BACKOFF
+            self._backoff = FIRST_BACKOFF if healthy else min(self._backoff * 2 or FIRST_BACKOFF, LONGEST_BACKOFF)
+            self._start_at = moment + self._backoff
+            story = "Worker process %s ended with code %s. Another starts in %g s."
+            log.warning(story, process.pid, process.exitcode, self._backoff)
+            self.kill()
+        if not self._staff and moment >= self._start_at:
+            context = multiprocessing.get_context("spawn")
+            theirs, ours = context.Pipe(duplex=False)
+            with theirs:
+                fresh = context.Process(target=_serve, args=(self._factory, theirs), name="stagework-worker")
+                fresh.start()
+            self._staff, self._started = (fresh, ours), moment
+
+    def tell(self, now: bool) -> None:
+        if self._staff:
+            with suppress(OSError):  # it has ended
+                self._staff[1].send(now)
+
+    def kill(self) -> None:
+        if self._staff:
+            (process, orders), self._staff = self._staff, None
+            process.kill()
+            process.join()
+            process.close()
+            orders.close()
+
+
+def _serve(factory: Callable[[], Worker], orders: Connection) -> None:
+    signal.signal(signal.SIGINT, lambda *_: None)  # until the worker takes it over, Ctrl-C is the supervisor's
+    worker = factory()
+
+    def obey() -> None:
+        with suppress(EOFError, OSError):
+            while True:
+                worker.stop(now=orders.recv())
+        worker.stop()
+
+    threading.Thread(target=obey, name="stagework-orders", daemon=True).start()
+    worker.run()
