@@ -12,7 +12,7 @@ from stagework.core.state import Failure, Job, Values
 from stagework.core.timers import skip_missed
 from stagework.core.turn import Turn, failure_of
 from stagework.core.visits import enter
-from stagework.core.writes import checked_all, require_fit, write_changes
+from stagework.core.writes import apply_given_ops, checked_all, require_fit, write_changes
 from stagework.definition.durations import clamp
 from stagework.definition.graph import Graph
 from stagework.definition.retry import Retry, type_names
@@ -164,7 +164,7 @@ def _settle_effect(turn: Turn, job: Job, status: str, outputs: Values) -> None:
         state.effect_status = {**state.effect_status, job.name: status}
 
 
-def complete_effect(turn: Turn, effect: str, failed: bool, outputs: Values, changes: Values) -> None:
+def complete_effect(turn: Turn, effect: str, failed: bool, outputs: Values, changes: Values, ops: Any) -> None:
     """Finish a pending effect from outside: the one with this key, else the oldest with this name."""
     pending = [job for job in turn.state.jobs if job.kind == "effect"]
     job = next((job for job in pending if effect in (job.name, job_key(turn.state.id, job.number))), None)
@@ -173,7 +173,7 @@ def complete_effect(turn: Turn, effect: str, failed: bool, outputs: Values, chan
         raise NotFound(
             f"No effect {effect!r} is pending; it may have been completed already. {hint}", code="not-available"
         )
-    if failed and (outputs or changes):
+    if failed and (outputs or changes or ops):
         raise InvalidInput("A failed effect has no outputs and changes nothing.", code="invalid-outputs")
     end_loop(turn.state)
     _begin(turn, job)
@@ -183,6 +183,7 @@ def complete_effect(turn: Turn, effect: str, failed: bool, outputs: Values, chan
     _end(turn, job)
     _settle_effect(turn, job, "failed" if failed else "done", outputs)
     write_changes(turn, changes)
+    apply_given_ops(turn, ops)
 
 
 def job_key(instance: str, number: int) -> str:

@@ -32,7 +32,9 @@ def due_at(turn: Turn, timer: TimeoutNode | EveryNode) -> int | None:
         due = timer.schedule.next(state.entered_at, firings.instants[-1] if firings else state.entered_at, zone)
     except ValueError as error:
         raise invalid({timer.zone.name if timer.zone else timer.name: str(error)}) from None
-    return None if due is None or (timer.until and due >= timer.until.add_to(state.entered_at)) else due
+    if due is None or (timer.until and max(due, turn.now) >= timer.until.add_to(state.entered_at)):
+        return None  # `until` is a deadline, so a firing that an outage held up does not outlast it
+    return due
 
 
 def next_expiry(turn: Turn) -> tuple[int, TimeoutNode] | None:

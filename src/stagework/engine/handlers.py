@@ -9,6 +9,8 @@ from datetime import datetime
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from msgspec import to_builtins
+
 from stagework.core.actor import Actor
 from stagework.core.outcomes import Result
 from stagework.core.state import Failure, Values
@@ -16,7 +18,7 @@ from stagework.core.writes import checked, invalid
 from stagework.definition.data import DataClass
 from stagework.definition.durations import from_micros, parse_duration
 from stagework.definition.retry import type_names
-from stagework.definition.values import BadValues, plain, same
+from stagework.definition.values import BadValues, same
 from stagework.errors import InvalidInput, RetryLater, StageworkError
 
 
@@ -68,7 +70,7 @@ class Context:
     @property
     def fields(self) -> Values:
         """A copy of every field in scope, as JSON values."""
-        return dict(plain(self._fields))
+        return dict(to_builtins(self._fields))
 
     @property
     def now(self) -> datetime:
@@ -103,7 +105,7 @@ class Draft:
     def __init__(self, data: DataClass | None, fields: Values, tracked: bool = True) -> None:
         self._data = data
         self._fields = fields if tracked else None  # an effect's input is not the instance's, so it cannot be changed
-        self.value = load_data(data, fields) if data else plain(fields)
+        self.value = load_data(data, fields) if data else to_builtins(fields)
         self._snapshot: Any = data.snapshot(self.value) if data else None
 
     def changes(self, returned: Any) -> Values:
@@ -218,7 +220,11 @@ def failed(error: BaseException) -> Result:
             return Result("later", delay=parse_duration(error.delay))
         except ValueError as fault:
             error = StageworkError(f"RetryLater: {fault}", code="invalid-value")
-    return Result("failed", error=Failure.of(error, traced=True), error_types=type_names(error))
+    trace = error.__traceback__
+    while trace and trace.tb_frame.f_globals.get("__name__", "").startswith("stagework."):
+        trace = trace.tb_next  # the story begins in the user's code
+    failure = Failure.of(error.with_traceback(trace), traced=trace is not None)
+    return Result("failed", error=failure, error_types=type_names(error))
 
 
 def _unfit(error: Exception) -> Result:

@@ -4,7 +4,7 @@ They share their keywords: `actor` is who acts, `reason` goes into the history, 
 hold, `idempotency_key` makes a repeat a no-op, and `connection` joins the caller's transaction.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal
 
@@ -124,6 +124,7 @@ async def complete_effect(
     *,
     status: Literal["done", "failed"] = "done",
     changes: Mapping[str, Any] | None = None,
+    ops: Sequence[Mapping[str, Any]] | None = None,
     actor: Actor | None = None,
     reason: str | None = None,
     expect: str | None = None,
@@ -138,6 +139,7 @@ async def complete_effect(
         status == "failed",
         mapping(outputs, "Outputs"),
         mapping(changes, "Changes"),
+        ops,
     )
     change = Change(
         lambda turn: outcomes.complete_effect(turn, *ending),

@@ -52,13 +52,20 @@ class Change:
             self.idempotency_key = checked_name(self.idempotency_key, "An idempotency key")
 
     def digest(self) -> str:
-        request = checked("input", None, [self.request, self.actor and self.actor.id], "invalid-input")
+        request = [*map(_as_json, self.request), self.actor and self.actor.id]
         return sha256(json.encode(request, order="sorted")).hexdigest()[:32]
 
     def __call__(self, turn: Turn) -> None:
         self.command(turn)
         if self.reason and turn.records:
             turn.records[0].reason = self.reason
+
+
+def _as_json(part: Any) -> Any:
+    """Named values are taken one by one, so that the limit on nesting is the same as without a key."""
+    if not isinstance(part, dict):
+        return checked("input", None, part, "invalid-input")
+    return {_as_json(name): checked(name[:100], None, value, "invalid-input") for name, value in part.items()}
 
 
 def snapshot(runtime: Runtime, state: State) -> Instance[Any]:
