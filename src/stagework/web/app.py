@@ -40,7 +40,7 @@ def create_app(
             code="no-authenticator",
         )
     policy = Policy(engine, operator_role, visible, may_start)
-    router = Router([*api.routes(policy.workflows), *console.routes])
+    router = Router([*api.routes(policy.workflows), *console.routes], redirect_slashes=False)
     origins = [trusted_origins] if isinstance(trusted_origins, str) else trusted_origins
     return Gate(router, policy, authenticate, _report, max_body, frozenset(one.rstrip("/") for one in origins))
 

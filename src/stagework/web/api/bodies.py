@@ -1,0 +1,169 @@
+"""What requests hold. Anything that is not declared here is refused, so no request can name an actor or a context."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+MAX_PAGE = 500
+MAX_BULK = 1_000
+
+Values = dict[str, Any]
+Name = Annotated[str, Meta(min_length=1, max_length=500)]
+Reason = Annotated[str, Meta(max_length=10_000, description="Goes into the history.")]
+Duration = Annotated[str, Meta(max_length=100, examples=["90 days"])]
+Limit = Annotated[int, Meta(ge=1, le=MAX_PAGE)]
+Cursor = Annotated[str, Meta(max_length=100, description="The `next` of the page before.")]
+Ids = Annotated[list[Name], Meta(max_length=MAX_BULK)]
+Key = Annotated[str, Meta(min_length=1, max_length=500, description="A business key: it starts one instance only.")]
+
+
+class Strict(Struct, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+# Query strings
+
+
+class NoQuery(Strict):
+    pass
+
+
+class ListQuery(Strict):
+    workflow: Name | None = None
+    stage: Name | None = None
+    status: Literal["running", "completed", "aborted"] | None = None
+    incident: bool = False
+    parent: Name | None = None
+    subject_type: Name | None = None
+    subject_id: Name | None = None
+    newest_first: bool = False
+    limit: Limit = 50
+    after: Cursor | None = None
+
+
+class KeyQuery(Strict):
+    key: Key
+
+
+class TimeQuery(Strict):
+    at: Annotated[str, Meta(extra_json_schema={"format": "date-time"})]
+
+
+class HistoryQuery(Strict):
+    newest_first: bool = False
+    limit: Limit = 100
+    after: Annotated[int, Meta(ge=0, le=1 << 53, description="The `next` of the page before.")] | None = None
+
+
+class InboxQuery(Strict):
+    workflow: Name | None = None
+    limit: Limit = 50
+    after: Cursor | None = None
+
+
+class CountsQuery(Strict):
+    status: Literal["running", "completed", "aborted"] | None = None
+
+
+class WorkflowQuery(Strict):
+    workflow: Name | None = None
+
+
+# Bodies
+
+
+class Start(Strict):
+    data: Values = {}
+    key: Key | None = None
+
+
+class StartAny(Start, kw_only=True):
+    workflow: Name
+
+
+class StartMany(Strict):
+    instances: Annotated[list[Start], Meta(max_length=MAX_BULK)]
+
+
+class Reasoned(Strict):
+    reason: Reason | None = None
+
+
+class OnTask(Reasoned):
+    activity: Name | None = None
+
+
+class Fire(OnTask):
+    params: Values = {}
+
+
+class Send(Fire):
+    ttl: Duration | None = None
+
+
+class Edit(OnTask, kw_only=True):
+    changes: Values
+    mode: Literal["set", "append", "unset"] = "set"
+    scope: Literal["workflow", "stage", "activity"] | None = None
+
+
+class Assign(OnTask, kw_only=True):
+    to: Name
+
+
+class Move(Reasoned, kw_only=True):
+    stage: Name
+
+
+class Reset(Reasoned, kw_only=True):
+    activity: Name
+    to: Literal["active", "skipped"] = "active"
+
+
+class EndEffect(Reasoned):
+    status: Literal["done", "failed"] = "done"
+    outputs: Values = {}
+    changes: Values = {}
+
+
+class OnMany(Reasoned, kw_only=True):
+    instances: Ids
+
+
+class FireMany(OnMany, kw_only=True):
+    action: Name
+    params: Values = {}
+    activity: Name | None = None
+
+
+class MoveMany(OnMany, kw_only=True):
+    stage: Name
+
+
+class RetryIncidents(Reasoned):
+    workflow: Name | None = None
+    stage: Name | None = None
+    code: Name | None = None
+
+
+class Migrate(Reasoned):
+    stages: dict[str, Name] = {}
+    dry_run: bool = False
+    downgrade: bool = False
+
+
+class Prune(Strict):
+    older_than: Duration
+    workflow: Name | None = None
+    dry_run: bool = False
+
+
+class Record(Strict):
+    type: Name
+    id: Name
+
+
+class RecordWrite(Record):
+    action: Literal["create", "update", "delete", "publish", "unpublish"] = "update"
+    before: Values | None = None
+    after: Values | None = None

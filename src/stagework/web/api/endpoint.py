@@ -1,0 +1,105 @@
+"""An endpoint is a plain function. Its annotations say how its request is read, and how it is documented."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar, get_type_hints
+from urllib.parse import quote
+
+from msgspec import json
+from starlette.requests import Request
+from starlette.responses import Response
+
+from stagework.errors import Conflict, NotFound
+from stagework.web.access import Access, How
+from stagework.web.api import bodies, replies
+from stagework.web.api.reading import read_body, read_query
+from stagework.web.faults import Fault
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Method = Literal["GET", "POST", "PATCH", "DELETE"]
+
+OPERATORS = "Operating"  # the heading of the endpoints that need that role
+
+_etag = re.compile(r'(?:W/)?"([^"]{1,100})"|([\w-]{1,100})').fullmatch
+
+
+@dataclass
+class Endpoint:
+    """`function` takes `access` and the path's parts, and by name any of `query`, `body`, `how` and `idempotency_key`.
+
+    `how` is the body's reason with the Idempotency-Key and If-Match headers, as keywords for the engine.
+    """
+
+    method: Method
+    path: str
+    function: Callable[..., Any]
+    tag: str
+    status: int
+    hints: dict[str, Any] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.hints = get_type_hints(self.function)
+
+    def respond(self, request: Request, content: bytes) -> Response:
+        access, headers, hints = request.state.access, request.headers, self.hints
+        if self.tag == OPERATORS:
+            access.require_operator("This call")
+        given: dict[str, Any] = dict(request.path_params)
+        query = read_query(request.scope["query_string"], hints.get("query", bodies.NoQuery))
+        body = read_body(content, headers.get("content-type", ""), hints.get("body", bodies.Strict))
+        key, expect = _key(headers.get("idempotency-key")), _expected(headers.get("if-match"))
+        if expect and self.method != "GET" and "how" not in hints:  # ignoring a condition is worse than refusing it
+            raise Fault(400, "invalid-header", "This call cannot be made conditional. Leave out If-Match.")
+        how = How(reason=getattr(body, "reason", None), expect=expect, idempotency_key=key)
+        offered = {"query": query, "body": body, "how": how, "idempotency_key": key}
+        try:
+            result = self.function(access, **given, **{name: one for name, one in offered.items() if name in hints})
+        except Conflict as error:
+            if error.code == "conflict" and expect and not _is_current(access, given["id"], expect):
+                raise Fault(412, error.code, error.message) from None
+            raise
+        if result is None:
+            return Response(status_code=self.status)
+        response = Response(json.encode(result), self.status, media_type="application/json")
+        if isinstance(result, replies.Instance | replies.Explanation):
+            response.headers["etag"] = f'"{result.etag}"'
+        if self.status == 201 and isinstance(result, replies.Instance):
+            response.headers["location"] = f"{quote(request.scope['root_path'])}/api/instances/{result.id}"
+        return response
+
+
+def _is_current(access: Access, id: str, etag: str) -> bool:
+    """Tells a failed precondition from another conflict, such as a task that is already claimed."""
+    try:
+        return access.get(id).etag == etag
+    except NotFound:
+        return False
+
+
+def _key(header: str | None) -> str | None:
+    """The header is a quoted string by its specification, and bare by custom."""
+    return header and header.removeprefix('"').removesuffix('"')
+
+
+def _expected(header: str | None) -> str | None:
+    """A proxy that compresses a reply marks its ETag as weak, though it still names the same revision."""
+    if header is None or header == "*":
+        return None
+    if not (found := _etag(header)):
+        raise Fault(400, "invalid-header", "If-Match takes one ETag, as a reply gave it.")
+    return found[1] or found[2]
+
+
+class Group(list[Endpoint]):
+    """Endpoints under one heading."""
+
+    def __init__(self, tag: str) -> None:
+        self.tag = tag
+
+    def __call__(self, method: Method, path: str, status: int = 200) -> Callable[[Function], Function]:
+        def add(function: Function) -> Function:
+            self.append(Endpoint(method, path, function, self.tag, status))
+            return function
+
+        return add

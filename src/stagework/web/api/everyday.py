@@ -1,0 +1,208 @@
+"""The endpoints that any actor may call. Their docstrings are the API's documentation."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from stagework.core.permissions import stage_actions
+from stagework.engine.views import Outcome
+from stagework.errors import InvalidInput, NotFound
+from stagework.web.access import Access, How
+from stagework.web.api import bodies, replies
+from stagework.web.api.endpoint import Group
+from stagework.web.api.replies import Instance, Instances, reply
+from stagework.web.faults import fault_of
+
+reading, acting = Group("Reading"), Group("Acting")
+
+
+@reading("GET", "/me")
+def me(access: Access) -> replies.Me:
+    """Who the caller is."""
+    return replies.Me(access.actor.id, access.actor.kind, access.actor.roles, access.is_operator)
+
+
+@reading("GET", "/workflows")
+def list_workflows(access: Access) -> replies.Workflows:
+    """The workflows in the server's code."""
+    return replies.Workflows([get_workflow(access, name) for name in access.workflows])
+
+
+@reading("GET", "/workflows/{workflow}")
+def get_workflow(access: Access, workflow: str) -> replies.Workflow:
+    """A workflow's inputs, stages and actions."""
+    graph = access.graph(workflow)
+    stages = [
+        replies.Stage(
+            stage.name,
+            stage.title,
+            stage.description,
+            stage.kind,
+            [*dict.fromkeys(action.name for action in stage_actions(stage) if not action.when)],
+        )
+        for stage in graph.stages.values()
+    ]
+    inputs = [replies.Input.of(node) for node in access.start_inputs(workflow).values()]
+    about = graph.name, graph.title, graph.description, graph.version
+    return replies.Workflow(*about, access.may_start(workflow), inputs, stages, [*graph.actions])
+
+
+@reading("GET", "/workflows/{workflow}/find")
+def find(access: Access, workflow: str, query: bodies.KeyQuery) -> Instance:
+    """The instance that was started with a business key."""
+    if (found := access.find(workflow, query.key)) is None:
+        raise NotFound(f"No instance of {workflow!r} has the key {query.key!r}.")
+    return reply(Instance, found)
+
+
+@reading("GET", "/instances")
+def list_instances(access: Access, query: bodies.ListQuery) -> Instances:
+    """The instances that the caller may see, in the order of their starting."""
+    if (query.subject_type is None) != (query.subject_id is None):
+        raise InvalidInput("A subject has a type and an id. Give both `subject_type` and `subject_id`.")
+    page = access.list(
+        query.workflow,
+        stage=query.stage,
+        status=query.status,
+        incident=query.incident,
+        parent=query.parent,
+        subject=(query.subject_type, query.subject_id) if query.subject_type and query.subject_id else None,
+        limit=query.limit,
+        after=query.after,
+        newest_first=query.newest_first,
+    )
+    return Instances(reply(list[Instance], [*page]), page.next)
+
+
+@reading("GET", "/instances/{id}")
+def get_instance(access: Access, id: str) -> Instance:
+    """An instance as it is now."""
+    return reply(Instance, access.get(id))
+
+
+@reading("GET", "/instances/{id}/state")
+def state_at(access: Access, id: str, query: bodies.TimeQuery) -> Instance:
+    """An instance as it was at a time."""
+    try:
+        time = datetime.fromisoformat(query.at.upper())
+    except ValueError:
+        raise InvalidInput("`at` takes a time such as 2030-01-31T09:00:00Z. In a URL, write + as %2B.") from None
+    if (then := access.state_at(id, time)) is None:
+        raise NotFound("The instance had not started then.")
+    return reply(Instance, then)
+
+
+@reading("GET", "/instances/{id}/history")
+def history(access: Access, id: str, query: bodies.HistoryQuery) -> replies.Events:
+    """An instance's events, oldest first."""
+    events = access.history(id, after=query.after, limit=query.limit + 1, newest_first=query.newest_first)
+    page = events[: query.limit]
+    return replies.Events(reply(list[replies.Event], page), page[-1].seq if len(events) > len(page) else None)
+
+
+@reading("GET", "/instances/{id}/explain")
+def explain(access: Access, id: str) -> replies.Explanation:
+    """What an instance waits for, and each action for the caller: allowed, or why not."""
+    return replies.Explanation.of(access.explain(id))
+
+
+@reading("GET", "/inbox")
+def inbox(access: Access, query: bodies.InboxQuery) -> replies.Tasks:
+    """The caller's tasks, soonest deadline first."""
+    page = access.inbox(workflow=query.workflow, limit=query.limit, after=query.after)
+    return replies.Tasks(reply(list[replies.Task], [*page]), page.next)
+
+
+@acting("POST", "/instances", 201)
+def start_any(access: Access, body: bodies.StartAny, idempotency_key: str | None) -> Instance:
+    """Start an instance of the workflow that the body names."""
+    return start(access, body.workflow, body, idempotency_key)
+
+
+@acting("POST", "/workflows/{workflow}/instances", 201)
+def start(access: Access, workflow: str, body: bodies.Start, idempotency_key: str | None) -> Instance:
+    """Start an instance. A repeated `key` gives the existing one."""
+    return reply(Instance, access.start(workflow, body.data, key=body.key, idempotency_key=idempotency_key))
+
+
+@acting("POST", "/workflows/{workflow}/bulk/start", 201)
+def start_many(access: Access, workflow: str, body: bodies.StartMany, idempotency_key: str | None) -> Instances:
+    """Start many instances in one commit: if any is refused, none starts."""
+    rows, keys = [one.data for one in body.instances], [one.key for one in body.instances]
+    return Instances(reply(list[Instance], access.start_many(workflow, rows, keys, idempotency_key=idempotency_key)))
+
+
+@acting("POST", "/instances/{id}/actions/{action}")
+def fire(access: Access, id: str, action: str, body: bodies.Fire, how: How) -> Instance:
+    """Perform an action now."""
+    return reply(Instance, access.fire(id, action, body.params, activity=body.activity, **how))
+
+
+@acting("POST", "/workflows/{workflow}/instances/{id}/actions/{action}")
+def fire_in(access: Access, workflow: str, id: str, action: str, body: bodies.Fire, how: How) -> Instance:
+    """Perform an action now, on an instance of this workflow."""
+    return reply(Instance, access.fire(id, action, body.params, activity=body.activity, workflow=workflow, **how))
+
+
+@acting("POST", "/bulk/fire")
+def fire_many(access: Access, body: bodies.FireMany, idempotency_key: str | None) -> replies.Outcomes:
+    """Perform one action on many instances, and report each one's outcome."""
+    return outcomes(
+        access.fire_many(
+            body.instances,
+            body.action,
+            body.params,
+            activity=body.activity,
+            reason=body.reason,
+            idempotency_key=idempotency_key,
+        )
+    )
+
+
+def outcomes(results: Iterable[Outcome]) -> replies.Outcomes:
+    return replies.Outcomes(
+        [
+            replies.Outcome(
+                one.id,
+                reply(Instance, one.instance) if one.instance else None,
+                replies.Problem.of(fault_of(one.error)) if one.error else None,
+            )
+            for one in results
+        ]
+    )
+
+
+@acting("POST", "/instances/{id}/send/{action}", 202)
+def send(access: Access, id: str, action: str, body: bodies.Send, how: How) -> None:
+    """Perform an action, or keep it until a stage offers it. For webhooks that may come early."""
+    access.send(id, action, body.params, activity=body.activity, ttl=body.ttl, **how)
+
+
+@acting("PATCH", "/instances/{id}")
+def edit(access: Access, id: str, body: bodies.Edit, how: How) -> Instance:
+    """Write editable fields."""
+    edited = access.edit(id, body.changes, mode=body.mode, activity=body.activity, scope=body.scope, **how)
+    return reply(Instance, edited)
+
+
+@acting("POST", "/instances/{id}/claim")
+def claim(access: Access, id: str, body: bodies.OnTask, how: How) -> Instance:
+    """Take a task, so that only the caller may act on it."""
+    return reply(Instance, access.claim(id, body.activity, **how))
+
+
+@acting("POST", "/instances/{id}/release")
+def release(access: Access, id: str, body: bodies.OnTask, how: How) -> Instance:
+    """Give a task back. Only its holder or an operator may."""
+    return reply(Instance, access.release(id, body.activity, **how))
+
+
+@acting("POST", "/instances/{id}/assign")
+def assign(access: Access, id: str, body: bodies.Assign, how: How) -> Instance:
+    """Hand a task to someone. Only its holder or an operator may."""
+    return reply(Instance, access.assign(id, body.to, body.activity, **how))
+
+
+@acting("POST", "/instances/{id}/undo")
+def undo(access: Access, id: str, body: bodies.Reasoned, how: How) -> Instance:
+    """Reverse the latest move, if its action is undoable. Only the one who made it or an operator may."""
+    return reply(Instance, access.undo(id, **how))

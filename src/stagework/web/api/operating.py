@@ -1,0 +1,146 @@
+"""The endpoints that need the operator role. Their docstrings are the API's documentation."""
+
+from msgspec import Struct
+
+from stagework.engine import reports
+from stagework.engine.views import StageStats
+from stagework.web.access import Access, How
+from stagework.web.api import bodies
+from stagework.web.api.endpoint import OPERATORS, Group
+from stagework.web.api.everyday import outcomes
+from stagework.web.api.replies import Count, Instance, Outcomes, reply
+
+operating = Group(OPERATORS)
+
+
+class Incidents(Struct):
+    items: list[reports.IncidentGroup]
+
+
+@operating("GET", "/status")
+def status(access: Access) -> reports.Status:
+    """Live workers, the backlog and incidents."""
+    return reply(reports.Status, access.status())
+
+
+@operating("GET", "/check")
+def check(access: Access, query: bodies.WorkflowQuery) -> reports.Check:
+    """Running instances that the server's code cannot drive."""
+    return reply(reports.Check, access.check(query.workflow))
+
+
+@operating("GET", "/workflows/{workflow}/counts")
+def counts(access: Access, workflow: str, query: bodies.CountsQuery) -> dict[str, int]:
+    """How many instances are in each stage that has any."""
+    return dict(access.counts(workflow, status=query.status))
+
+
+@operating("GET", "/workflows/{workflow}/stats")
+def stats(access: Access, workflow: str) -> dict[str, StageStats]:
+    """For each stage that has been used: its instances by status, and how long a visit lasts."""
+    return dict(access.stats(workflow))
+
+
+@operating("GET", "/incidents")
+def incidents(access: Access, query: bodies.WorkflowQuery) -> Incidents:
+    """Incidents, grouped by cause."""
+    return Incidents(access.incidents(query.workflow))
+
+
+@operating("POST", "/incidents/retry")
+def retry_incidents(access: Access, body: bodies.RetryIncidents) -> Count:
+    """Retry every instance with a matching incident."""
+    return Count(access.retry_incidents(body.workflow, stage=body.stage, code=body.code, reason=body.reason))
+
+
+@operating("POST", "/instances/{id}/retry")
+def retry(access: Access, id: str, body: bodies.Reasoned, how: How) -> Instance:
+    """Get past an incident."""
+    return reply(Instance, access.retry(id, **how))
+
+
+@operating("POST", "/instances/{id}/abort")
+def abort(access: Access, id: str, body: bodies.Reasoned, how: How) -> Instance:
+    """End an instance where it stands, with its running descendants."""
+    return reply(Instance, access.abort(id, **how))
+
+
+@operating("POST", "/instances/{id}/move")
+def move(access: Access, id: str, body: bodies.Move, how: How) -> Instance:
+    """Enter any stage, whatever the edges say."""
+    return reply(Instance, access.move(id, body.stage, **how))
+
+
+@operating("POST", "/instances/{id}/reset-activity")
+def reset_activity(access: Access, id: str, body: bodies.Reset, how: How) -> Instance:
+    """Open a finished activity again, or mark it as skipped."""
+    return reply(Instance, access.reset_activity(id, body.activity, body.to, **how))
+
+
+@operating("POST", "/instances/{id}/refresh")
+def refresh(access: Access, id: str, idempotency_key: str | None) -> Instance:
+    """Evaluate an instance's triggers and transitions again."""
+    return reply(Instance, access.refresh(id, idempotency_key=idempotency_key))
+
+
+@operating("POST", "/instances/{id}/effects/{effect}")
+def complete_effect(access: Access, id: str, effect: str, body: bodies.EndEffect, how: How) -> Instance:
+    """Finish a pending effect: the one with this key, else the oldest with this name."""
+    ended = access.complete_effect(id, effect, body.outputs, status=body.status, changes=body.changes, **how)
+    return reply(Instance, ended)
+
+
+@operating("POST", "/bulk/retry")
+def retry_many(access: Access, body: bodies.OnMany, idempotency_key: str | None) -> Outcomes:
+    """Retry many instances, and report each one's outcome."""
+    return outcomes(access.retry_many(body.instances, reason=body.reason, idempotency_key=idempotency_key))
+
+
+@operating("POST", "/bulk/abort")
+def abort_many(access: Access, body: bodies.OnMany, idempotency_key: str | None) -> Outcomes:
+    """Abort many instances, and report each one's outcome."""
+    return outcomes(access.abort_many(body.instances, reason=body.reason, idempotency_key=idempotency_key))
+
+
+@operating("POST", "/bulk/move")
+def move_many(access: Access, body: bodies.MoveMany, idempotency_key: str | None) -> Outcomes:
+    """Move many instances to a stage, and report each one's outcome."""
+    return outcomes(access.move_many(body.instances, body.stage, reason=body.reason, idempotency_key=idempotency_key))
+
+
+@operating("POST", "/workflows/{workflow}/migrate")
+def migrate(access: Access, workflow: str, body: bodies.Migrate, idempotency_key: str | None) -> reports.Migration:
+    """Move running instances to the version in the server's code. `stages` maps old names to new."""
+    done = access.migrate(
+        workflow,
+        stages=body.stages,
+        dry_run=body.dry_run,
+        downgrade=body.downgrade,
+        reason=body.reason,
+        idempotency_key=idempotency_key,
+    )
+    return reply(reports.Migration, done)
+
+
+@operating("POST", "/prune")
+def prune(access: Access, body: bodies.Prune) -> Count:
+    """Delete the instances that finished at least this long ago."""
+    return Count(access.prune(body.older_than, workflow=body.workflow, dry_run=body.dry_run))
+
+
+@operating("DELETE", "/instances/{id}")
+def erase(access: Access, id: str) -> Count:
+    """Delete an instance for good, with its history and its descendants."""
+    return Count(access.erase(id))
+
+
+@operating("POST", "/records/check-write", 204)
+def check_write(access: Access, body: bodies.RecordWrite) -> None:
+    """Answers 409 if a running instance guards this record of the application against the write."""
+    access.check_write(body.type, body.id, body.action, before=body.before, after=body.after)
+
+
+@operating("POST", "/records/changed")
+def document_changed(access: Access, body: bodies.Record, idempotency_key: str | None) -> Count:
+    """Evaluate again each running instance that refers to this record of the application."""
+    return Count(access.document_changed(body.type, body.id, idempotency_key=idempotency_key))

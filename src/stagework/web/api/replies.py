@@ -1,0 +1,223 @@
+"""What replies hold. Only what is declared here leaves the server."""
+
+from datetime import datetime
+from typing import Any, Literal, TypeVar
+
+from msgspec import Struct, convert
+
+from stagework.core import explanation
+from stagework.core.explanation import Alarm, Duty, Passage
+from stagework.core.state import Failure
+from stagework.engine.views import PendingEffect
+from stagework.web.faults import Fault
+
+T = TypeVar("T")
+Values = dict[str, Any]
+Status = Literal["running", "completed", "aborted"]
+
+
+def reply(kind: type[T], source: object) -> T:
+    """A reply that is filled from the like-named attributes of what the engine gave."""
+    return convert(source, kind, from_attributes=True)
+
+
+class Problem(Struct):
+    """An error, as in RFC 9457. `code` is stable. `fields` maps each faulty input to its message."""
+
+    type: str
+    title: str
+    status: int
+    code: str
+    detail: str
+    fields: dict[str, str]
+
+    @classmethod
+    def of(cls, fault: Fault) -> "Problem":
+        # A message may quote half of a surrogate pair, which UTF-8 cannot hold.
+        def text(value: str) -> str:
+            return value.encode(errors="replace").decode()
+
+        fields = {text(name): text(message) for name, message in fault.fields.items()}
+        return cls("about:blank", fault.title, fault.status, fault.code, text(fault.detail), fields)
+
+
+class Actor(Struct):
+    id: str
+    kind: str
+    roles: tuple[str, ...]
+
+
+class Me(Actor):
+    operator: bool
+
+
+class Instance(Struct):
+    """An instance at one moment. `effects` is empty, and `incident` is neutral, for all but operators."""
+
+    id: str
+    workflow: str
+    version: str
+    key: str | None
+    parent: str | None
+    stage: str
+    status: Status
+    visit: int
+    started_at: datetime
+    entered_at: datetime
+    updated_at: datetime
+    fields: Values
+    activities: dict[str, str]
+    activity_fields: dict[str, Values]
+    effects: list[PendingEffect]
+    etag: str
+    incident: Failure | None
+
+
+class Instances(Struct):
+    """The list is complete when `next` is null, however short a page is."""
+
+    items: list[Instance]
+    next: str | None = None
+
+
+class Event(Struct):
+    seq: int
+    at: datetime
+    cause: str
+    name: str
+    from_stage: str | None
+    to_stage: str | None
+    actor: Actor | None
+    changes: Values
+    error: Failure | None
+    visit: int
+    activity: str | None
+    input: Values
+    statuses: dict[str, str]
+    attempt: int | None
+    reason: str | None
+    note: str | None
+
+
+class Events(Struct):
+    items: list[Event]
+    next: int | None
+
+
+class Task(Struct):
+    instance: Instance
+    activity: str | None
+    title: str
+    actions: tuple[str, ...]
+    due_at: datetime | None
+    holder: str | None
+
+
+class Tasks(Struct):
+    items: list[Task]
+    next: str | None
+
+
+class Input(Struct):
+    name: str
+    title: str
+    description: str
+    required: bool
+    schema: Values
+
+    @classmethod
+    def of(cls, node: Any) -> "Input":
+        return cls(node.name, node.title, node.description, node.required, node.shape.json_schema())
+
+
+class Option(Struct):
+    """An action, as it stands for the caller."""
+
+    name: str
+    title: str
+    description: str
+    activity: str | None
+    allowed: bool
+    reason: str | None
+    code: str | None
+    leads_to: str | None
+    targets: tuple[str, ...]
+    inputs: list[Input]
+    votes: tuple[str, ...]
+    quorum: int | None
+
+
+class Editable(Struct):
+    activity: str | None
+    field: Input
+
+
+class Explanation(Struct):
+    instance: str
+    etag: str
+    stage: str
+    kind: str
+    status: Status
+    waiting_for: tuple[str, ...]
+    deadline: datetime | None
+    tasks: tuple[Duty, ...]
+    actions: list[Option]
+    transitions: tuple[Passage, ...]
+    timers: tuple[Alarm, ...]
+    editable: list[Editable]
+    undo_to: str | None
+    incident: Failure | None
+
+    @classmethod
+    def of(cls, source: explanation.Explanation) -> "Explanation":
+        actions = [_like(Option, one, inputs=[*map(Input.of, one.inputs)]) for one in source.actions]
+        editable = [Editable(one.activity, Input.of(one.field)) for one in source.editable]
+        return _like(cls, source, actions=actions, editable=editable)
+
+
+S = TypeVar("S", bound=Struct)
+
+
+def _like(kind: type[S], source: object, **others: Any) -> S:
+    return kind(**{name: getattr(source, name) for name in kind.__struct_fields__} | others)
+
+
+class Stage(Struct):
+    name: str
+    title: str
+    description: str
+    kind: str
+    actions: list[str]
+
+
+class Workflow(Struct):
+    """`actions` are those offered in every stage that is not terminal."""
+
+    name: str
+    title: str
+    description: str
+    version: str
+    may_start: bool
+    inputs: list[Input]
+    stages: list[Stage]
+    actions: list[str]
+
+
+class Workflows(Struct):
+    items: list[Workflow]
+
+
+class Outcome(Struct):
+    """What a bulk call did with one instance: either `instance` or `error` is set."""
+
+    id: str
+    instance: Instance | None
+    error: Problem | None
+
+
+class Outcomes(Struct):
+    items: list[Outcome]
+
+
+class Count(Struct):
+    count: int
