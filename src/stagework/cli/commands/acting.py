@@ -1,0 +1,135 @@
+"""The everyday changes to instances."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any
+
+from typer import Option
+
+from stagework.cli import shapes
+from stagework.cli.failures import ExitCode, UsageError
+from stagework.cli.options import ActivityName, Data, WorkflowName, words
+from stagework.cli.session import Session, Who
+from stagework.cli.targets import Call, Change, Targets, change_one
+from stagework.cli.values import parsed
+from stagework.engine.views import Instance
+
+_ACTION = "[FILE] [INSTANCE...] ACTION [NAME=VALUE...]"
+_EDIT = "[FILE] [INSTANCE...] [NAME=VALUE...]"
+_TASK = "[FILE] INSTANCE"
+_ASSIGN = "[FILE] INSTANCE USER"
+
+
+def _with_inputs(session: Session, method: Callable[..., Any], action: str, activity: str | None) -> Change:
+    def call(instance: Instance[Any]) -> Callable[..., Any]:
+        inputs = shapes.of_inputs(session.engine.graph(instance), instance.stage, action, activity)
+        return partial(method, action=action, params=parsed(session.values, inputs), activity=activity)
+
+    return Change(f"perform {action!r} on", call)
+
+
+def _instances_and_action(given: list[str], targets: Targets) -> tuple[list[str], str]:
+    if len(given) == 1 and targets == Targets():
+        raise UsageError(f"Name both an instance and an action. Expected {_ACTION}")
+    return given[:-1], given[-1]
+
+
+def fire(
+    session: Session,
+    targets: Targets,
+    call: Call,
+    who: Who,
+    arguments: Annotated[list[str] | None, words(_ACTION)] = None,
+    activity: ActivityName = None,
+    data: Data = None,
+) -> ExitCode:
+    """INSTANCE is an id or a key. FILE is needed only if the action runs code.
+
+    For example: stagework fire ada reject reason="Too far away" --as mia --role manager
+    """
+    names, action = _instances_and_action(session.read(arguments, _ACTION, data), targets)
+    change = _with_inputs(session, session.engine.fire, action, activity)
+    return targets.change(session, names, change, call.keywords(session, who))
+
+
+def send(
+    session: Session,
+    targets: Targets,
+    call: Call,
+    who: Who,
+    arguments: Annotated[list[str] | None, words(_ACTION)] = None,
+    activity: ActivityName = None,
+    data: Data = None,
+    ttl: Annotated[str | None, Option(metavar="DURATION", help="Drop it if no stage has offered it by then.")] = None,
+) -> ExitCode:
+    """Like fire, but an action that comes early is kept. For example: stagework send order-7 paid --ttl 2d"""
+    names, action = _instances_and_action(session.read(arguments, _ACTION, data), targets)
+    change = _with_inputs(session, partial(session.engine.send, ttl=ttl), action, activity)
+    return targets.change(session, names, change, call.keywords(session, who))
+
+
+def edit(
+    session: Session,
+    targets: Targets,
+    call: Call,
+    who: Who,
+    arguments: Annotated[list[str] | None, words(_EDIT)] = None,
+    activity: ActivityName = None,
+    data: Data = None,
+    append: Annotated[bool, Option("--append", help="Add each value to its list.")] = False,
+) -> ExitCode:
+    """NAME= with no value unsets a field. Only editable fields can be changed, unless you add --system."""
+    names = session.read(arguments, _EDIT, data)
+    if not session.values:
+        raise UsageError("Say what to change, as NAME=VALUE.")
+
+    def editing(instance: Instance[Any]) -> Callable[..., Any]:
+        fields = shapes.of_fields(session.engine.graph(instance), instance.stage, activity)
+        changes = parsed(session.values, {name: one.member if append else one for name, one in fields.items()})
+        return partial(session.engine.edit, changes=changes, mode="append" if append else "set", activity=activity)
+
+    return targets.change(session, names, Change("edit", editing), call.keywords(session, who))
+
+
+def _hand(session: Session, instance: Instance[Any], method: Callable[..., Any], how: dict[str, Any]) -> ExitCode:
+    return change_one(session, instance, Change("hand over", lambda _: method, may_move=False), how)
+
+
+def claim(
+    session: Session,
+    call: Call,
+    who: Who,
+    arguments: Annotated[list[str] | None, words(_TASK)] = None,
+    activity: ActivityName = None,
+    workflow: WorkflowName = None,
+) -> ExitCode:
+    """Then only you may act on it. For example: stagework claim ada --as mia --role manager"""
+    instance = session.instance(session.read(arguments, _TASK)[0], workflow)
+    return _hand(session, instance, partial(session.engine.claim, activity=activity), call.keywords(session, who))
+
+
+def release(
+    session: Session,
+    call: Call,
+    who: Who,
+    arguments: Annotated[list[str] | None, words(_TASK)] = None,
+    activity: ActivityName = None,
+    workflow: WorkflowName = None,
+) -> ExitCode:
+    """It is then open again to all who may act on it."""
+    instance = session.instance(session.read(arguments, _TASK)[0], workflow)
+    return _hand(session, instance, partial(session.engine.release, activity=activity), call.keywords(session, who))
+
+
+def assign(
+    session: Session,
+    call: Call,
+    who: Who,
+    arguments: Annotated[list[str] | None, words(_ASSIGN)] = None,
+    activity: ActivityName = None,
+    workflow: WorkflowName = None,
+) -> ExitCode:
+    """USER then holds it, whoever held it before."""
+    name, user = session.read(arguments, _ASSIGN)
+    method = partial(session.engine.assign, to=user, activity=activity)
+    return _hand(session, session.instance(name, workflow), method, call.keywords(session, who))

@@ -1,0 +1,131 @@
+"""The commands that work on definitions."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from stagework.cli.display import counted
+from stagework.cli.failures import ExitCode, LoadError, UsageError, described, print_error
+from stagework.cli.options import WorkflowName, words
+from stagework.cli.session import Session
+from stagework.cli.source import Source, is_module
+from stagework.cli.terminal import Terminal
+from stagework.definition import diagrams
+from stagework.definition.diagrams import Direction, Format
+from stagework.definition.graph import Graph
+from stagework.engine.reports import Check
+from stagework.errors import DefinitionError, Problem
+
+_CHECK = "FILE..."
+_DIAGRAM = "[FILE] [WORKFLOW]"
+_SUFFIXES: dict[str, Format] = {
+    ".mmd": "mermaid",
+    ".mermaid": "mermaid",
+    ".md": "mermaid",
+    ".dot": "dot",
+    ".gv": "dot",
+    ".svg": "svg",
+}
+
+
+def check(
+    session: Session,
+    arguments: Annotated[list[str] | None, words(_CHECK)] = None,
+    live: Annotated[bool, Option("--live", help="The same as --db with no value: the usual database.")] = False,
+    strict: Annotated[bool, Option("--strict", help="Exit with 1 on what is legal but suspect, too.")] = False,
+) -> ExitCode:
+    """With --db it also compares the code with the running instances, and exits with 1 if any would be stranded,
+    lack its code or no longer fit its data class. It writes nothing.
+    """
+    session.files += session.read(arguments, "FILE [MODULE...]")
+    terminal = session.terminal
+    if faults := _faults(session):
+        problems = [asdict(one) for fault in faults for one in getattr(fault, "problems", ())]
+        terminal.result(
+            {"ok": False, "error": described(faults[0]), "errors": [*map(described, faults)], "problems": problems}
+        )
+        for fault in [] if terminal.as_json else faults:
+            print_error(fault, terminal)
+        return ExitCode.DEFINITION
+    findings = {name: workflow.findings() for name, workflow in session.workflows.items()}
+    for name, suspects in findings.items():
+        _print_findings(terminal, session.workflows[name].graph, suspects)
+    compared = _compare(session) if live or session.db is not None else None
+    ok = (compared is None or compared.ok) and not (strict and any(findings.values()))
+    workflows: list[dict[str, Any]] = [
+        {"name": name, "version": session.workflows[name].version, "findings": [*map(asdict, suspects)]}
+        for name, suspects in findings.items()
+    ]
+    terminal.result({"ok": ok, "workflows": workflows, "instances": compared and compared.to_dict()})
+    return ExitCode.OK if ok else ExitCode.FAILED
+
+
+def _faults(session: Session) -> list[Exception]:
+    """Those of every file, and not only of the first that has any."""
+    session.source = Source()
+    faults: list[Exception] = []
+    for file in session.files:
+        try:
+            session.source.add(file)
+        except (DefinitionError, LoadError) as fault:
+            faults.append(fault)
+    return faults
+
+
+def _print_findings(terminal: Terminal, graph: Graph, findings: list[Problem]) -> None:
+    verdict = (counted(len(findings), "finding"), "yellow") if findings else ("no problems", "green")
+    terminal.say((graph.name, "bold"), f": {counted(len(graph.stages), 'stage')}, version {graph.version}, ", verdict)
+    for finding in findings:
+        for number, line in enumerate(str(finding).split("\n")):
+            terminal.say("    " if number else "  - ", line)
+
+
+def _compare(session: Session) -> Check:
+    terminal = session.terminal
+    with terminal.progress("Checking instances") as update:
+        report = session.engine.check(progress=update)
+    verdict = ("all fit", "green") if report.ok else ("not all fit", "bold red")
+    terminal.say((session.database, "bold"), f": {counted(report.checked, 'running instance')}, ", verdict)
+    for finding in report.findings:
+        terminal.say("  - ", str(finding))
+    return report
+
+
+def diagram(
+    session: Session,
+    arguments: Annotated[list[str] | None, words(_DIAGRAM)] = None,
+    workflow: WorkflowName = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="PATH", help="Write a file: .svg, .dot, .mmd or .md.")
+    ] = None,
+    format: Annotated[Format | None, Option(help="Default: by the file's suffix, else mermaid.")] = None,
+    direction: Annotated[Direction, Option(help="Right suits a slide.")] = "down",
+) -> None:
+    """Without FILE, it draws the newest version of WORKFLOW in the database."""
+    graph = _graph(session, session.read(arguments, _DIAGRAM), workflow)
+    suffix = output.suffix.lower() if output else ".mmd"
+    if (format := format or _SUFFIXES.get(suffix)) is None:
+        raise UsageError(f"No format has the suffix {suffix!r}. Use .svg, .dot, .mmd or .md, or give --format.")
+    text = diagrams.diagram(graph, format, direction=direction).rstrip("\n") + "\n"
+    if output:
+        output.write_text(
+            f"```mermaid\n{text}```\n" if (suffix, format) == (".md", "mermaid") else text, encoding="utf-8"
+        )
+        session.terminal.result({"workflow": graph.name, "format": format, "output": str(output)}, f"Wrote {output}.")
+    elif session.terminal.as_json:
+        session.terminal.result({"workflow": graph.name, "format": format, "diagram": text})
+    else:
+        session.terminal.data_stream().write(text)
+
+
+def _graph(session: Session, given: list[str], workflow: str | None) -> Graph:
+    if given and not session.files and session.db is None and is_module(given[0]):
+        session.files.append(given.pop())
+    name = session.named_workflow(given, workflow)
+    if session.files:
+        return session.workflow(name).graph
+    if name is None:
+        raise UsageError("Name the FILE that has the workflow, or a WORKFLOW in the database.")
+    return session.engine.graph(name)

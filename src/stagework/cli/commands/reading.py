@@ -1,0 +1,186 @@
+"""The commands that only look."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from itertools import islice
+from typing import Annotated, Any
+
+from msgspec import to_builtins
+from typer import Option
+
+from stagework.cli import display
+from stagework.cli.display import counted, relative, short
+from stagework.cli.failures import ExitCode, UsageError
+from stagework.cli.options import WorkflowName, words
+from stagework.cli.session import Session, Who
+from stagework.cli.targets import Filter
+from stagework.cli.terminal import Part, Terminal
+from stagework.core.actor import Actor
+from stagework.engine.reports import Status
+from stagework.engine.views import Task
+
+SCREENFUL = 50
+
+_SHOW = "[FILE] INSTANCE"
+_LIST = "[FILE] [WORKFLOW]"
+_INBOX = "[FILE] [USER]"
+
+Limit = Annotated[
+    int | None, Option("--limit", "-n", min=1, metavar="N", help="At most this many. A table shows 50 unless told.")
+]
+
+
+def show(
+    session: Session,
+    who: Who,
+    arguments: Annotated[list[str] | None, words(_SHOW)] = None,
+    workflow: WorkflowName = None,
+    limit: Annotated[
+        int | None,
+        Option("--limit", "-n", min=1, metavar="N", help="Only the latest events. Text shows 50 unless told."),
+    ] = None,
+) -> None:
+    """INSTANCE is an id or a key. With --as, the actions are shown as they stand for that person."""
+    instance = session.instance(session.read(arguments, _SHOW)[0], workflow)
+    engine, terminal, actor = session.engine, session.terminal, who.actor(session)
+    explanation = engine.explain(instance, actor)
+    events = engine.history(instance, limit=limit or (None if terminal.as_json else SCREENFUL), newest_first=True)[::-1]
+    if terminal.as_json:
+        return terminal.result(display.explained(instance, explanation, events))
+    display.print_title(terminal, instance)
+    display.print_state(terminal, instance, explanation)
+    display.print_fields(terminal, instance)
+    if instance.activities:
+        terminal.heading("Activities")
+        terminal.table(instance.activities.items(), indent="  ")
+    display.print_actions(terminal, engine.graph(instance), explanation, anonymous=actor is None)
+    if instance.incident:
+        display.print_incident(terminal, instance.incident)
+    display.print_children(terminal, engine.list(parent=instance, limit=SCREENFUL))
+    terminal.heading("Timeline (UTC)")
+    if earlier := events[0].seq - 1:
+        terminal.say((f"  … {counted(earlier, 'earlier event')}; --limit shows more", "dim"))
+    display.print_events(terminal, events)
+
+
+def list_instances(
+    session: Session,
+    chosen: Filter,
+    arguments: Annotated[list[str] | None, words(_LIST)] = None,
+    limit: Limit = None,
+    after: Annotated[str | None, Option(metavar="ID", help="Go on from this instance.")] = None,
+    newest: Annotated[bool, Option("--newest", help="Newest first.")] = False,
+    ids: Annotated[bool, Option("--ids", help="Print only the ids, one on each line.")] = False,
+) -> None:
+    """They are in the order of their starting. --json and --ids give them all, unless you give --limit."""
+    chosen.workflow = session.named_workflow(session.read(arguments, _LIST), chosen.workflow)
+    terminal, found = session.terminal, chosen.instances(session, after, newest_first=newest)
+    if terminal.as_json:
+        return terminal.results(one.id if ids else one.to_dict() for one in islice(found, limit))
+    if ids:
+        terminal.stdout.writelines(f"{one.id}\n" for one in islice(found, limit))
+        return
+    page = list(islice(found, limit or SCREENFUL))
+    if not page:
+        return terminal.say("No instances." if chosen == Filter() else "No instance passes the filter.")
+    rows: list[list[Part]] = [
+        [one.id, one.workflow, one.stage, display.status_of(one), relative(one.entered_at), short(one.key or "-", 40)]
+        for one in page
+    ]
+    terminal.table(rows, ("ID", "WORKFLOW", "STAGE", "STATUS", "ENTERED", "KEY"))
+    if next(found, None):
+        terminal.remark((f"There are more. Go on with --after {page[-1].id}, or raise --limit.", "dim"))
+
+
+def inbox(
+    session: Session,
+    who: Who,
+    arguments: Annotated[list[str] | None, words(_INBOX)] = None,
+    workflow: WorkflowName = None,
+    limit: Limit = None,
+) -> None:
+    """For example: stagework inbox mia --role manager"""
+    who.name = next(iter(session.read(arguments, _INBOX)), who.name)
+    if who.name is None or (actor := who.actor(session)) is None:
+        raise UsageError("Say whose inbox, as in `stagework inbox mia --role manager`.")
+    terminal, found = session.terminal, _tasks(session, actor, workflow)
+    if terminal.as_json:
+        return terminal.results(map(_task_for_scripts, islice(found, limit)))
+    page = list(islice(found, limit or SCREENFUL))
+    if not page:
+        return terminal.say(f"Nothing waits for {actor.id}." + " Tasks for a role need --role." * (not actor.roles))
+    rows = [
+        (one.id, one.workflow, one.title, _when(one.due_at), one.holder or "-", ", ".join(one.actions)) for one in page
+    ]
+    terminal.table(rows, ("ID", "WORKFLOW", "TASK", "DUE", "HELD BY", "ACTIONS"))
+    if next(found, None):
+        terminal.remark(("There are more. Raise --limit to see them.", "dim"))
+
+
+def _tasks(session: Session, actor: Actor, workflow: str | None) -> Iterator[Task]:
+    page = session.engine.inbox(actor, workflow=workflow)
+    yield from page
+    while page.next:
+        page = session.engine.inbox(actor, workflow=workflow, limit=500, after=page.next)
+        yield from page
+
+
+def _task_for_scripts(task: Task) -> dict[str, Any]:
+    names = ("id", "workflow", "stage", "activity", "title", "actions", "holder", "due_at")
+    return {**to_builtins({name: getattr(task, name) for name in names}), "key": task.instance.key}
+
+
+def _when(at: datetime | None) -> str:
+    return "-" if at is None else relative(at)
+
+
+def status(
+    session: Session,
+    arguments: Annotated[list[str] | None, words("[FILE]")] = None,
+    strict: Annotated[
+        bool, Option("--strict", help="Exit with 1 if there is an incident, or due work that no worker serves.")
+    ] = False,
+) -> ExitCode:
+    """It reads the whole database, whichever workflows FILE has."""
+    session.read(arguments, "[FILE]")
+    engine, terminal = session.engine, session.terminal
+    report = engine.status()
+    running = {name: engine.counts(name, status="running") for name in engine.stored_workflows()}
+    terminal.result({**report.to_dict(), "running": running}, (session.database, "bold"))
+    stages = [(name, stage, f"{count:,}") for name, counts in running.items() for stage, count in counts.items()]
+    _section(terminal, "Running", ("WORKFLOW", "STAGE", "INSTANCES"), stages)
+    _print_work(terminal, report)
+    incidents = [
+        (one.workflow, one.stage, one.code, f"{one.count:,}", one.example, short(str(one.failure), 80))
+        for one in report.incidents
+    ]
+    _section(terminal, "Incidents", ("WORKFLOW", "STAGE", "CODE", "COUNT", "EXAMPLE", "ERROR"), incidents)
+    stuck = any(backlog.due for backlog in report.unserved) or (report.overdue and not report.workers)
+    return ExitCode.FAILED if strict and (stuck or report.incidents) else ExitCode.OK
+
+
+def _print_work(terminal: Terminal, report: Status) -> None:
+    workers = [
+        (one.host, str(one.pid), str(one.concurrency), relative(one.started_at), ", ".join(one.workflows))
+        for one in report.workers
+    ]
+    _section(terminal, "Workers", ("HOST", "PID", "CONCURRENCY", "STARTED", "WORKFLOWS"), workers)
+    backlog: list[Sequence[Part]] = [
+        (one.place, f"{one.due:,}", f"{one.running:,}", f"{one.later:,}", _when(one.oldest_due), _served(one.served))
+        for one in report.backlog
+    ]
+    _section(terminal, "Backlog", ("HANDLER", "DUE", "RUNNING", "LATER", "OLDEST DUE", ""), backlog)
+    for workflow, count in report.overdue.items():
+        terminal.say((f"  The timers of {counted(count, 'instance')} of {workflow} are late.", "yellow"))
+
+
+def _served(served: bool) -> Part:
+    return "" if served else ("no worker has this code", "yellow")
+
+
+def _section(terminal: Terminal, title: str, header: Sequence[str], rows: Sequence[Sequence[Part]]) -> None:
+    terminal.heading(title)
+    if rows:
+        terminal.table(rows, header, indent="  ")
+    else:
+        terminal.say(("  None.", "dim"))

@@ -1,0 +1,212 @@
+"""Takes one instance as far as it will go: by its handlers, by a script of actions, and by the person at the prompt."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any
+
+from typer import Option
+
+from stagework.cli import display, shapes
+from stagework.cli.failures import ExitCode, UsageError
+from stagework.cli.options import Context, Data, Key, WorkflowName, words
+from stagework.cli.prompt import Prompt, ask_values
+from stagework.cli.session import Session, Who
+from stagework.cli.steps import Step, require_actions
+from stagework.cli.values import parsed
+from stagework.core.actor import Actor
+from stagework.core.explanation import Explanation
+from stagework.engine.calls.arguments import is_id
+from stagework.engine.views import Instance
+from stagework.errors import StoreError
+
+PATIENCE = timedelta(seconds=15)  # what is due this soon after a start or an action is waited for without asking
+POLL = 0.1
+
+_RUN = "FILE [WORKFLOW] [NAME=VALUE...]"
+
+
+def run(
+    session: Session,
+    who: Who,
+    arguments: Annotated[list[str] | None, words(_RUN)] = None,
+    workflow: WorkflowName = None,
+    data: Data = None,
+    key: Key = None,
+    context: Context = None,
+    resume: Annotated[
+        str | None, Option("--resume", "--instance", metavar="INSTANCE", help="Go on with this one, by id or key.")
+    ] = None,
+    script: Annotated[
+        list[str] | None,
+        Option(
+            "--do",
+            "--fire",
+            "--action",
+            metavar="'ACTION [NAME=VALUE...]'",
+            help="Perform this, with no prompt. Repeat it for each step; one may have its own --as and --role.",
+        ),
+    ] = None,
+    wait: Annotated[bool, Option("--wait", help="Wait for timers, however long they take.")] = False,
+    ask: Annotated[bool, Option("--prompt/--no-prompt", help="Ask what to do, if there is a terminal.")] = True,
+) -> ExitCode:
+    """It starts an instance, runs the handlers that are due and shows each move. Time is real: it can wait for a timer,
+    and never skips one.
+
+    For example: stagework run hiring.py name=Ada --do offer --as mia --role manager
+    """
+    given, terminal = session.read(arguments, _RUN, data), session.terminal
+    if given and is_id(given[0]):
+        resume = given.pop()
+    name, steps = session.named_workflow(given, workflow), [Step.of(text, who) for text in script or ()]
+    terminal.interactive = terminal.interactive and ask and not steps
+    session.may_create = resume is None
+    if resume is None:
+        instance = _started(session, name, steps, key, parsed(context or (), {}), who.actor(session))
+    elif session.values or key or context:
+        raise UsageError("An instance that is resumed has its values already. To change them, use `stagework edit`.")
+    else:
+        instance = session.instance(resume, name)
+        session.workflow(instance.workflow)
+        require_actions(session.engine.graph(instance), steps)
+    display.print_title(terminal, instance)
+    journey = _Journey(session, instance.id, who.actor(session))
+    try:
+        with _without_logs():
+            journey.travel(steps, wait)
+    except KeyboardInterrupt:
+        terminal.remark()
+        terminal.remark(f"Stopped. To go on: {session.spelt('run', '--resume', instance.id)}")
+        raise
+    return journey.conclude()
+
+
+def _started(
+    session: Session, name: str | None, steps: list[Step], key: str | None, context: dict[str, Any], actor: Actor | None
+) -> Instance[Any]:
+    terminal, roots = session.terminal, session.source.roots()
+    while name is None and len(roots) > 1 and terminal.interactive:
+        answer = terminal.ask(f"Which workflow ({', '.join(roots)})", roots[0])
+        name = answer if answer in roots else None
+    workflow = session.workflow(name)
+    require_actions(workflow.graph, steps)
+    values = parsed(session.values, shapes.of_fields(workflow.graph))
+    if key is not None and not values and (existing := session.engine.find(workflow, key)):
+        return existing
+    if terminal.interactive:
+        values |= ask_values(
+            terminal, [one for one in workflow.graph.fields.values() if one.required and one.name not in values]
+        )
+    return session.engine.start(workflow, values, key=key, context=context, actor=actor)
+
+
+@contextmanager
+def _without_logs() -> Iterator[None]:
+    """The timeline shows each failure, so logging's last resort need not."""
+    logger, handler = logging.getLogger("stagework"), logging.NullHandler()
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+
+
+class _Journey:
+    def __init__(self, session: Session, id: str, actor: Actor | None) -> None:
+        self._session, self._engine, self._terminal = session, session.engine, session.terminal
+        self._id = id
+        self._prompt = Prompt(session, actor)
+        [last] = self._engine.history(id, limit=1, newest_first=True)
+        self._shown = max(last.seq - 20, 0)
+
+    def travel(self, steps: list[Step], wait: bool) -> None:
+        """Returns when nothing more will happen without someone who is not here, or when the person quits."""
+        interactive, patient_until = self._terminal.interactive, datetime.now(UTC) + PATIENCE
+        while True:
+            self._work()
+            instance, explanation = self._look()
+            due, is_manual = explanation.next_at, explanation.kind == "manual"
+            is_soon = due is not None and due <= patient_until and not is_manual
+            worth_waiting = is_soon or (due is not None and wait and not (interactive and is_manual))
+            if steps and (not worth_waiting or any(one.name == steps[0].action for one in explanation.actions)):
+                self._perform(instance, steps.pop(0))
+            elif worth_waiting:
+                self._wait(due)
+                continue
+            elif not (interactive and instance.status == "running" and self._ask(instance, explanation)):
+                return
+            patient_until = datetime.now(UTC) + PATIENCE
+
+    def _ask(self, instance: Instance[Any], explanation: Explanation) -> bool:
+        """Returns whether to go on."""
+        choice = self._prompt.offer(instance, explanation)
+        if choice == "wait":
+            with suppress(KeyboardInterrupt):  # back to the prompt
+                self._wait(explanation.next_at)
+        return choice != "quit"
+
+    def conclude(self) -> ExitCode:
+        session, terminal = self._session, self._terminal
+        instance, explanation = self._look()
+        running = instance.status == "running"
+        if terminal.as_json:
+            terminal.result(display.explained(instance, explanation, self._engine.history(instance)))
+        if not (running and terminal.interactive):  # else the prompt has just shown it
+            terminal.say()
+            display.print_state(terminal, instance, explanation)
+            display.print_fields(terminal, instance)
+            display.print_actions(terminal, self._engine.graph(instance), explanation, self._prompt.actor is None)
+            if instance.incident:
+                display.print_incident(terminal, instance.incident)
+        terminal.say()
+        terminal.say((f"It is kept in {session.database}.", "dim"))
+        if running:
+            script = ["--do", "ACTION"] if explanation.actions and not terminal.interactive else []
+            terminal.say(("To go on: ", "dim"), session.spelt("run", "--resume", instance.id, *script))
+        return ExitCode.FAILED if instance.incident else ExitCode.OK
+
+    def _look(self) -> tuple[Instance[Any], Explanation]:
+        return self._engine.get(self._id), self._engine.explain(self._id, self._prompt.actor)
+
+    def _perform(self, instance: Instance[Any], step: Step) -> None:
+        inputs = shapes.of_inputs(self._engine.graph(instance), instance.stage, step.action, step.activity)
+        actor = step.who.actor(self._session)
+        self._engine.fire(instance.id, step.action, parsed(step.values, inputs), activity=step.activity, actor=actor)
+
+    def _work(self) -> bool:
+        """Run what is due, while a thread shows each move as it is made. Returns whether there was any."""
+        before, finished = self._shown, threading.Event()
+
+        def follow() -> None:
+            with suppress(StoreError, BrokenPipeError):  # the main thread meets these too
+                while not finished.wait(POLL):
+                    self._show_news()
+
+        self._show_news()
+        follower = threading.Thread(target=follow, daemon=True)
+        follower.start()
+        try:
+            self._engine.run_due()
+        finally:
+            finished.set()
+            follower.join()
+        self._show_news()
+        return self._shown > before
+
+    def _show_news(self) -> None:
+        if events := self._engine.history(self._id, after=self._shown):
+            self._shown = events[-1].seq
+            display.print_events(self._terminal, events, dated=False)
+
+    def _wait(self, due: datetime | None) -> None:
+        """Until something happens to the instance, here or in another process."""
+        if due is None or due - datetime.now(UTC) > timedelta(seconds=2):
+            until = f"until {display.moment(due)} UTC, {display.relative(due)}" if due else "for something to happen"
+            self._terminal.say((f"  Waiting {until}. Ctrl-C stops waiting.", "dim"))
+        while True:
+            time.sleep(POLL)
+            if self._work() or (due and due <= datetime.now(UTC)):
+                return

@@ -1,0 +1,172 @@
+"""The commands that look after a database."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from stagework.cli.display import counted
+from stagework.cli.failures import ExitCode, UsageError
+from stagework.cli.options import Reason, WorkflowName, Yes, words
+from stagework.cli.session import Session, Who
+from stagework.cli.targets import Status
+from stagework.cli.terminal import Terminal
+from stagework.engine.reports import Migration, Unmoved
+
+_MIGRATE = "FILE [WORKFLOW]"
+_SOME = "[FILE] [WORKFLOW]"
+_ERASE = "[FILE] INSTANCE"
+
+DryRun = Annotated[bool, Option("--dry-run", help="Say what would happen, and change nothing.")]
+
+
+def migrate(
+    session: Session,
+    who: Who,
+    arguments: Annotated[list[str] | None, words(_MIGRATE)] = None,
+    workflow: WorkflowName = None,
+    stages: Annotated[
+        list[str] | None,
+        Option("--stage", "--map", metavar="OLD=NEW", help="Where to put those in a stage that is gone."),
+    ] = None,
+    data: Annotated[
+        str | None, Option(metavar="FUNCTION", help="Changes each instance's fields: a name in FILE, or module:name.")
+    ] = None,
+    dry_run: DryRun = False,
+    downgrade: Annotated[bool, Option("--downgrade", help="Allow a move to an older version.")] = False,
+    reason: Reason = None,
+    yes: Yes = False,
+) -> ExitCode:
+    """It is safe beside running workers, and can be run again. An instance that cannot move is left as it is."""
+    chosen = session.workflow(session.named_workflow(session.read(arguments, _MIGRATE), workflow))
+    terminal, function = session.terminal, None if data is None else session.source.function(data)
+    how = {"stages": _stage_map(stages or []), "data": function, "downgrade": downgrade, "reason": reason}
+
+    def attempt(dry_run: bool) -> Migration:
+        with terminal.progress("Trying" if dry_run else "Migrating") as update:
+            return session.engine.migrate(chosen, dry_run=dry_run, progress=update, actor=who.actor(session), **how)
+
+    report = attempt(dry_run or not yes)
+    if not dry_run and not yes and report.migrated:
+        _print_migration(terminal, report)
+        terminal.confirm(f"migrate {counted(report.migrated, 'instance')} in {session.database}", yes)
+        report = attempt(dry_run=False)
+    terminal.result(report.to_dict())
+    _print_migration(terminal, report)
+    return ExitCode.OK if report.ok else ExitCode.FAILED
+
+
+def _stage_map(pairs: list[str]) -> dict[str, str]:
+    stages: dict[str, str] = {}
+    for pair in pairs:
+        old, _, new = pair.partition("=")
+        if not old or not new or old in stages:
+            raise UsageError(f"Map each stage once, as --stage OLD=NEW, not {pair!r}.")
+        stages[old] = new
+    return stages
+
+
+def _print_migration(terminal: Terminal, report: Migration) -> None:
+    verb = "Would migrate" if report.dry_run else "Migrated"
+    terminal.say(f"{verb} {counted(report.migrated, 'instance')} of {report.workflow} to version {report.version}.")
+    if report.moved:
+        rows = [(one.version, one.stage, one.to, f"{one.count:,}") for one in report.moved]
+        terminal.table(rows, ("VERSION", "FROM", "TO", "INSTANCES"), indent="  ")
+    causes: dict[tuple[str, str], list[Unmoved]] = {}
+    for failure in report.failures:
+        causes.setdefault((failure.stage, failure.code), []).append(failure)
+    for (stage, _), [first, *others] in causes.items():
+        lead = f"{counted(1 + len(others), 'instance')} in {stage!r} cannot move"
+        terminal.say((lead, "red"), f", such as {first.id}: {first.message}")
+
+
+def export(
+    session: Session,
+    arguments: Annotated[list[str] | None, words(_SOME)] = None,
+    workflow: WorkflowName = None,
+    stage: Annotated[str | None, Option(metavar="NAME", help="Only those in this stage.")] = None,
+    status: Annotated[Status | None, Option(help="Only those with this status.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="PATH", help="Default: the standard output.")
+    ] = None,
+    history: Annotated[bool, Option(help="Include each instance's events.")] = True,
+) -> None:
+    """Each line is one instance. For example: stagework export hiring --status completed -o hired.jsonl"""
+    name, terminal = session.named_workflow(session.read(arguments, _SOME), workflow), session.terminal
+    if output is None:
+        session.engine.export(terminal.data_stream(), name, stage=stage, status=status, history=history)
+        return
+    with terminal.progress("Exporting") as update:
+        count = session.engine.export(output, name, stage=stage, status=status, history=history, progress=update)
+    terminal.result({"exported": count, "output": str(output)}, f"Wrote {counted(count, 'instance')} to {output}.")
+
+
+def prune(
+    session: Session,
+    who: Who,
+    older_than: Annotated[
+        str, Option("--older-than", "--before", metavar="WHEN", help="A duration such as 90d, or a date in UTC.")
+    ],
+    arguments: Annotated[list[str] | None, words(_SOME)] = None,
+    workflow: WorkflowName = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+) -> None:
+    """Running instances are never touched. For example: stagework prune --older-than 90d"""
+    name, terminal = session.named_workflow(session.read(arguments, _SOME), workflow), session.terminal
+
+    def attempt(dry_run: bool) -> int:
+        with terminal.progress("Counting" if dry_run else "Deleting") as update:
+            actor = who.actor(session)
+            return session.engine.prune(_age(older_than), workflow=name, dry_run=dry_run, progress=update, actor=actor)
+
+    count = attempt(dry_run or not yes)
+    if not dry_run and not yes and count:
+        terminal.confirm(f"delete {counted(count, 'finished instance')} from {session.database} for good", yes)
+        count = attempt(dry_run=False)
+    summary = f"{'Would delete' if dry_run else 'Deleted'} {counted(count, 'finished instance')}."
+    terminal.result({"deleted": count, "dry_run": dry_run}, summary)
+
+
+def _age(text: str) -> datetime | str:
+    try:
+        instant = datetime.fromisoformat(text)
+    except ValueError:
+        return text
+    return instant if instant.tzinfo else instant.replace(tzinfo=UTC)
+
+
+def erase(
+    session: Session,
+    who: Who,
+    arguments: Annotated[list[str] | None, words(_ERASE)] = None,
+    workflow: WorkflowName = None,
+    reason: Reason = None,
+    yes: Yes = False,
+) -> None:
+    """It may be running. Nothing of it is kept."""
+    instance = session.instance(session.read(arguments, _ERASE)[0], workflow)
+    what = f"{instance.workflow} {instance.id} ({instance.status} in {instance.stage!r})"
+    session.terminal.confirm(f"delete {what} for good, with its history and its descendants", yes)
+    count = session.engine.erase(instance.id, actor=who.actor(session), reason=reason)
+    session.terminal.result({"erased": count}, f"Erased {counted(count, 'instance')}.")
+
+
+def upgrade(
+    session: Session,
+    arguments: Annotated[list[str] | None, words("[FILE]")] = None,
+    sql: Annotated[bool, Option("--sql", help="Print the statements instead, without connecting.")] = False,
+    from_format: Annotated[int, Option(min=0, metavar="N", help="With --sql: the database's present format.")] = 0,
+) -> None:
+    """Needed only where the application may not create tables itself."""
+    session.read(arguments, "[FILE]")
+    session.may_create, terminal = True, session.terminal
+    if sql and terminal.as_json:
+        terminal.result({"sql": session.engine.upgrade_sql(from_format)})
+    elif sql:
+        terminal.stdout.write(session.engine.upgrade_sql(from_format))
+    else:
+        before, after = session.engine.upgrade()
+        change = "is up to date, at" if before == after else f"went from format {before} to" if before else "now has"
+        terminal.result({"before": before, "after": after}, f"{session.database} {change} format {after}.")

@@ -1,0 +1,153 @@
+"""Instances and events, as a person reads them."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import fields as dataclass_fields
+from datetime import UTC, datetime
+from typing import Any
+
+from msgspec import to_builtins
+
+from stagework.cli.terminal import Part, Terminal
+from stagework.core.explanation import Explanation, Option
+from stagework.core.permissions import stage_actions
+from stagework.core.state import Failure
+from stagework.definition.graph import ActionNode, Graph, Input
+from stagework.engine.views import Event, Instance, Page
+
+_PHRASES = {"start": "started", "success": "ran {}", "action": "{}", "error": "{} failed", "transition": "moved"}
+_STATUS_STYLES = {"running": "cyan", "completed": "green", "aborted": "yellow"}
+_UNITS = ((86_400, "day"), (3_600, "hour"), (60, "minute"), (1, "second"))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + "s" * (count != 1)
+
+
+def moment(at: datetime) -> str:
+    return f"{at:%Y-%m-%d %H:%M:%S}"
+
+
+def relative(at: datetime) -> str:
+    """As in "in 14 days", "3 minutes ago" or "just now"."""
+    seconds = (at - datetime.now(UTC)).total_seconds()
+    size, unit = next((one for one in _UNITS if abs(seconds) >= 1.5 * one[0]), _UNITS[-1])
+    if seconds > 0:
+        return f"in {counted(max(round(seconds / size), 1), unit)}"
+    return f"{counted(round(-seconds / size), unit)} ago" if seconds < -1 else "just now"
+
+
+def short(value: Any, limit: int) -> str:
+    text = value if isinstance(value, str) and value.strip() else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= limit else f"{text[: limit - 1]}…"
+
+
+def status_of(instance: Instance[Any]) -> Part:
+    return ("incident", "bold red") if instance.incident else (instance.status, _STATUS_STYLES[instance.status])
+
+
+def print_title(terminal: Terminal, instance: Instance[Any]) -> None:
+    terminal.say(
+        (instance.workflow, "bold"), f" {instance.id}", (f"  key {instance.key}" if instance.key else "", "dim")
+    )
+
+
+def print_state(terminal: Terminal, instance: Instance[Any], explanation: Explanation) -> None:
+    """Where it is, and what it waits for."""
+    lead = f"{instance.status.capitalize()} in "
+    terminal.say((lead, _STATUS_STYLES[instance.status]), (instance.stage, "bold"), (f" ({explanation.kind})", "dim"))
+    for what in explanation.waiting_for:
+        terminal.say("  Waiting for ", what.removesuffix(" This process does not have it."))
+    if explanation.timers:
+        timer = explanation.timers[0]
+        terminal.say(f"  The next timer, {timer.name!r}, is due {relative(timer.due_at)}.")
+
+
+def print_fields(terminal: Terminal, instance: Instance[Any]) -> None:
+    inner = {f"{work}.{name}": one for work, held in instance.activity_fields.items() for name, one in held.items()}
+    if fields := instance.fields | inner:
+        terminal.heading("Fields")
+        rows = ((name, ("unset", "dim") if one is None else short(one, 200)) for name, one in fields.items())
+        terminal.table(rows, indent="  ")
+
+
+def print_children(terminal: Terminal, children: Page[Instance[Any]]) -> None:
+    if children:
+        terminal.heading("Children" if children.next is None else f"The first {len(children)} children")
+        terminal.table(((one.id, one.workflow, one.stage, status_of(one)) for one in children), indent="  ")
+
+
+def print_incident(terminal: Terminal, failure: Failure) -> None:
+    terminal.heading("Incident")
+    terminal.say("  ", (str(failure), "red"), (f" ({failure.code})", "dim"))
+    for line in failure.traceback.splitlines():
+        terminal.say("  ", (line, "dim"))
+
+
+def print_events(terminal: Terminal, events: Iterable[Event], dated: bool = True) -> None:
+    """Each line stands alone, so that they can be printed as they happen."""
+    for event in events:
+        what = _PHRASES.get(event.cause, event.cause + " {}").format(event.name).strip()
+        what += f" by {event.actor.id}" if event.actor else ""
+        move = f"{event.from_stage or ''} → {event.to_stage}".strip() if event.to_stage else ""
+        details = [] if event.cause == "start" else _assignments({**event.input, **event.changes})
+        details += [f"{name} {status}" for name, status in event.statuses.items()]
+        details += [text for text in (event.note, event.reason and f"“{event.reason}”") if text]
+        parts: list[Part] = [(f"{move}  ", "cyan")] if move else []
+        if event.error:
+            attempt = f" (attempt {event.attempt})" if event.attempt else ""
+            parts.append((f"{short(str(event.error), 200)}{attempt}  ", "red"))
+        parts += [(", ".join(details), "dim")] if details else []
+        at = moment(event.at) if dated else f"{event.at:%H:%M:%S}"
+        terminal.say("  ", (at, "dim"), f"  {what:<24}  " if parts else f"  {what}", *parts)
+
+
+def _assignments(values: Mapping[str, Any]) -> list[str]:
+    return [f"{name}={short(value, 40)}" for name, value in values.items()]
+
+
+def action_node(graph: Graph, stage: str, option: Option) -> ActionNode:
+    actions = (*stage_actions(graph.stages[stage]), *graph.actions.values())
+    return next(one for one in actions if (one.name, one.activity) == (option.name, option.activity))
+
+
+def option_row(option: Option, node: ActionNode, anonymous: bool, *remarks: str) -> list[Part]:
+    """An action's name, where it leads, and what it takes or why it is not allowed."""
+    targets = [option.leads_to] if option.leads_to else option.targets
+    notes = [f"in {option.activity}", *remarks] if option.activity else [*remarks]
+    notes += [f"takes {', '.join(one.name for one in option.inputs)}"] if option.inputs else []
+    notes += [f"{len(option.votes)} of {option.quorum} votes"] if option.quorum else []
+    if anonymous and option.code == "not-allowed" and (node.roles or node.exclude or node.quorum):
+        notes += [f"needs the role {' or '.join(node.roles.declared)}"] if node.roles else []
+    elif option.code == "missing-code":
+        notes.append("needs FILE, for its code")
+    elif option.reason:
+        notes.append(option.reason)
+    return [(option.name, "bold"), (f"→ {' or '.join(targets)}" if targets else "", "cyan"), ("; ".join(notes), "dim")]
+
+
+def print_actions(terminal: Terminal, graph: Graph, explanation: Explanation, anonymous: bool) -> None:
+    if explanation.actions:
+        terminal.heading("Actions")
+        rows = (option_row(one, action_node(graph, explanation.stage, one), anonymous) for one in explanation.actions)
+        terminal.table(rows, indent="  ")
+
+
+def explained(instance: Instance[Any], explanation: Explanation, events: Iterable[Event]) -> dict[str, Any]:
+    """What `show` and `run` give a script."""
+    parts = ("kind", "waiting_for", "deadline", "tasks", "transitions", "timers", "undo_to")
+    return {
+        **instance.to_dict(),
+        **to_builtins({name: getattr(explanation, name) for name in parts}),
+        "actions": [_option(option) for option in explanation.actions],
+        "history": [event.to_dict() for event in events],
+    }
+
+
+def _option(option: Option) -> dict[str, Any]:
+    plain = {field.name: getattr(option, field.name) for field in dataclass_fields(option)}
+    return plain | {"inputs": [_input(one) for one in option.inputs]}
+
+
+def _input(one: Input) -> dict[str, Any]:
+    return {"name": one.name, "required": one.required, "schema": one.shape.json_schema()}

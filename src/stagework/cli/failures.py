@@ -1,0 +1,128 @@
+"""Turns an error into a message, or into JSON, and an exit code."""
+
+import site
+import sysconfig
+import traceback
+from dataclasses import asdict
+from enum import IntEnum
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from stagework import errors
+from stagework.cli.terminal import Declined, Terminal
+from stagework.errors import StageworkError
+
+
+class ExitCode(IntEnum):
+    OK = 0
+    FAILED = 1
+    INVALID = 2
+    DEFINITION = 3
+    NOT_FOUND = 4
+    REFUSED = 5
+    CONFLICT = 6
+    DATABASE = 7
+    INTERRUPTED = 130
+    CLOSED_PIPE = 141
+
+
+class UsageError(StageworkError):
+    """The command was not written as it has to be."""
+
+    code = "usage"
+
+
+class LoadError(StageworkError):
+    """FILE cannot be loaded. Its `__cause__`, if any, is what the user's code raised."""
+
+    code = "cannot-load"
+
+
+_EXIT_CODES: dict[ExitCode, tuple[type[Exception], ...]] = {
+    ExitCode.INVALID: (UsageError, Declined, errors.InvalidInput),
+    ExitCode.DEFINITION: (LoadError, errors.DefinitionError),
+    ExitCode.NOT_FOUND: (errors.NotFound,),
+    ExitCode.REFUSED: (
+        errors.NotAvailable,
+        errors.Forbidden,
+        errors.Refused,
+        errors.NoMatchingRoute,
+        errors.GuardDenied,
+    ),
+    ExitCode.CONFLICT: (errors.Conflict,),
+    ExitCode.DATABASE: (errors.StoreError,),
+}
+
+# The engine's remedies are written for Python. This is how to follow them here.
+_HINTS = {
+    "actor=SYSTEM": "On the command line, that is --system.",
+    "actor=": "On the command line, that is --as NAME --role ROLE.",
+    "activity=": "On the command line, that is --activity NAME.",
+    "downgrade=": "On the command line, that is --downgrade.",
+    "has no code for": "On the command line, name the FILE that has the code.",
+    "Engine(documents=": "On the command line, name a FILE that has such an Engine.",
+}
+
+
+def report(error: BaseException, terminal: Terminal) -> ExitCode:
+    """An error that is neither ours nor raised by the user's code is a bug, and keeps its traceback."""
+    if isinstance(error, KeyboardInterrupt | EOFError):
+        terminal.remark()
+        terminal.result({"error": {"code": "interrupted", "message": "Interrupted."}})
+        return ExitCode.INTERRUPTED
+    if isinstance(error, typer.TyperException):
+        context = getattr(error, "ctx", None)
+        error = UsageError(
+            f"{error.format_message()}\nSee `{context.command_path if context else 'stagework'} --help`."
+        )
+    elif isinstance(error, OSError) and not users_frames(error):
+        error = StageworkError(f"{error.filename or 'The system'}: {error.strerror or error}.", code="os-error")
+    elif not isinstance(error, StageworkError) and not users_frames(error):
+        raise error
+    terminal.result({"error": described(error)})
+    if not terminal.as_json:
+        print_error(error, terminal)
+    return exit_code(error)
+
+
+def exit_code(error: BaseException) -> ExitCode:
+    return next((code for code, kinds in _EXIT_CODES.items() if isinstance(error, kinds)), ExitCode.FAILED)
+
+
+def described(error: BaseException) -> dict[str, Any]:
+    """An error as JSON values, without the parts that it does not have."""
+    ours = isinstance(error, StageworkError)
+    message = error.message if isinstance(error, StageworkError) else f"{type(error).__name__}: {error}"
+    parts: dict[str, Any] = {"code": "handler-failed", "message": message}
+    if ours:
+        parts |= {name: getattr(error, name, None) for name in ("code", "instance", "stage", "fields")}
+        parts["problems"] = [asdict(problem) for problem in getattr(error, "problems", ())]
+        parts["hint"] = next((hint for sign, hint in _HINTS.items() if sign in message), None)
+    if not ours or isinstance(error, LoadError | errors.DefinitionError):
+        parts["traceback"] = "".join(traceback.format_list(users_frames(error)))
+    return {name: part for name, part in parts.items() if part}
+
+
+def print_error(error: BaseException, terminal: Terminal, hint: bool = True) -> None:
+    parts = described(error)
+    first, *rest = (str(error) if isinstance(error, StageworkError) else parts["message"]).split("\n")
+    terminal.remark(("Error: ", "bold red"), first)
+    for line in rest:
+        terminal.remark("  ", line)
+    for line in parts.get("traceback", "").splitlines():
+        terminal.remark((line, "dim"))
+    if hint and "hint" in parts:
+        terminal.remark((parts["hint"], "dim"))
+
+
+def users_frames(error: BaseException) -> list[traceback.FrameSummary]:
+    """The last steps of a traceback that are in neither Python, an installed package nor Stagework."""
+    source = error.__cause__ if isinstance(error, LoadError) and error.__cause__ else error
+    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    others = ("<", str(Path(errors.__file__).parent), *folders)
+    frames = [frame for frame in traceback.extract_tb(source.__traceback__) if not frame.filename.startswith(others)]
+    if isinstance(source, SyntaxError) and source.filename:
+        frames.append(traceback.FrameSummary(source.filename, source.lineno, "<module>"))
+    return frames[-8:]

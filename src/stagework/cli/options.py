@@ -1,0 +1,58 @@
+"""Options that several commands share. A parameter whose type is a dataclass stands for all of its fields."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import is_dataclass
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from stagework.cli.terminal import Terminal
+
+Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask before changing many instances.")]
+Reason = Annotated[str | None, Option("--reason", metavar="TEXT", help="Why, for the history.")]
+ActivityName = Annotated[
+    str | None, Option("--activity", metavar="NAME", help="The activity that is meant, if several are open.")
+]
+WorkflowName = Annotated[
+    str | None, Option("--workflow", "-w", metavar="NAME", help="The workflow, if there are several.")
+]
+Key = Annotated[str | None, Option("--key", metavar="KEY", help="Your own name for it. A key starts only once.")]
+Context = Annotated[
+    list[str] | None, Option("--context", metavar="NAME=VALUE", help="What conditions read as $context.")
+]
+Data = Annotated[
+    str | None,
+    Option("--data", "--input", metavar="JSON", help="Values as a JSON object; @PATH reads a file, and - the input."),
+]
+
+
+def words(usage: str) -> Any:
+    """All of a command's arguments as one list, which `Session.read` sorts out."""
+    return Argument(metavar=usage, hidden=True)
+
+
+def flattened(
+    function: Callable[..., Any], terminal: Terminal, around: AbstractContextManager[Any]
+) -> Callable[..., Any]:
+    """The function as typer needs it. Groups that are context managers are entered for the length of the call."""
+    own = inspect.signature(function).parameters
+    groups: dict[str, Any] = {name: one.annotation for name, one in own.items() if is_dataclass(one.annotation)}
+    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    parameters = [one for name, one in own.items() if name not in groups]
+    parameters += [one for fields in reversed(members.values()) for one in fields.values()]
+
+    def command(**given: Any) -> Any:
+        given["terminal"] = terminal
+        with around, ExitStack() as stack:
+            for name, group in groups.items():
+                made = group(**{field: given[field] for field in members[name]})
+                given[name] = stack.enter_context(made) if isinstance(made, AbstractContextManager) else made
+            return function(**{name: given[name] for name in own})
+
+    offered = [one.replace(kind=one.KEYWORD_ONLY) for one in parameters if one.name != "terminal"]
+    command.__signature__ = inspect.Signature(offered)  # type: ignore[attr-defined]
+    command.__annotations__ = {one.name: one.annotation for one in offered}
+    command.__doc__ = function.__doc__
+    return command

@@ -1,0 +1,209 @@
+"""What a command works with: its arguments sorted out, FILE, the database and who is acting."""
+
+import asyncio
+import inspect
+import os
+import re
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, Self
+
+from typer import Option
+
+from stagework.cli.failures import UsageError
+from stagework.cli.source import Source, is_file, is_module
+from stagework.cli.terminal import Terminal
+from stagework.cli.values import data_word, is_value, parsed
+from stagework.core.actor import SYSTEM, Actor
+from stagework.definition import Workflow
+from stagework.definition.graph import Graph
+from stagework.engine.calls.arguments import is_id
+from stagework.engine.facade import Engine
+from stagework.engine.views import Instance
+from stagework.errors import NotAvailable, NotFound, StoreError, suggest
+from stagework.store import open_database
+from stagework.store.sqlite import SQLite
+
+DEFAULT_DATABASE = "stagework.db"
+
+
+@dataclass
+class Session:
+    terminal: Terminal
+    file: Annotated[
+        list[str] | None,
+        Option("--file", "-f", metavar="FILE", help="FILE, as an option. Default: STAGEWORK_FILE."),
+    ] = None
+    db: Annotated[
+        str | None,
+        Option(
+            "--db",
+            metavar="URL",
+            help="A URL or a SQLite file. Default: STAGEWORK_DB, that of an Engine in FILE, or stagework.db.",
+        ),
+    ] = None
+    json: Annotated[bool, Option("--json", help="Print one JSON value, for errors too.")] = False
+
+    def __post_init__(self) -> None:
+        self.files = list(self.file or ())
+        self.values: list[str] = []  # the `name=value` arguments
+        self.may_create = False  # only a command that sets this makes a database, or upgrades one
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if "engine" in vars(self):
+            self.engine.close()
+
+    def read(self, words: Sequence[str] | None, usage: str, data: str | None = None) -> list[str]:
+        """Take FILE and the values from anywhere among the arguments, and return the others.
+
+        `usage` is as the help shows it: brackets mark what is optional, and dots what may be repeated.
+        """
+        slots = usage.split()
+        names = [slot for slot in slots if "FILE" not in slot and "=" not in slot]
+        self.values = [word for word in words or () if "=" in usage and is_value(word)]
+        self.files += [word for word in words or () if is_file(word) and word not in self.values]
+        rest = [word for word in words or () if not is_file(word) and word not in self.values]
+        default = os.environ.get("STAGEWORK_FILE")
+        needs_file = slots[0].startswith("FILE")
+        if rest and not self.files:
+            spare = len(rest) > len(names) or "." in rest[0] or ":" in rest[0]
+            if (needs_file and not default) or (spare and is_module(rest[0])):
+                self.files.append(rest.pop(0))
+        if default and not self.files:
+            self.files.append(default)
+        if needs_file and not self.files:
+            raise UsageError(
+                f"Name the FILE that has the workflow: a .py file, a module or a document. Expected {usage}"
+            )
+        if len(rest) < len(needed := [name for name in names if not name.startswith("[")]):
+            raise UsageError(f"{needed[len(rest)]} is missing. Expected {usage}")
+        if len(rest) > len(names) and not any("..." in name for name in names):
+            raise UsageError(f"There is no place for {rest[len(names)]!r}. Expected {usage}")
+        self.values += [] if data is None else [data_word(data)]
+        return rest
+
+    @cached_property
+    def source(self) -> Source:
+        source = Source()
+        for file in self.files:
+            source.add(file)
+        return source
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """An Engine in FILE gives its handlers, documents and roles, but never its clock: here time is real."""
+        theirs = self.source.engine.arguments if self.source.engine else {}
+        url = os.environ.get("STAGEWORK_DB") or theirs.get("url", DEFAULT_DATABASE) if self.db is None else self.db
+        create = self.may_create and theirs.get("create_tables", True)
+        return {
+            **theirs,
+            "url": url,
+            "workflows": self.source.workflows.values(),
+            "clock": None,
+            "create_tables": create,
+        }
+
+    @cached_property
+    def database(self) -> str:
+        """Its name, without a password."""
+        return open_database(self.settings["url"]).label
+
+    @cached_property
+    def engine(self) -> Engine:
+        database = open_database(self.settings["url"])
+        if not self.may_create and isinstance(database, SQLite) and not database.path.exists():
+            remedy = "Name yours with --db or STAGEWORK_DB, or make this one with `stagework run` or `stagework start`."
+            raise StoreError(f"There is no database at {database.label}. {remedy}", code="no-database")
+        return Engine(**self.settings)
+
+    @cached_property
+    def workflows(self) -> Mapping[str, Workflow[Any]]:
+        """Those in FILE with those that they spawn, checked against each other. It needs no database."""
+        return Engine(**self.settings).workflows
+
+    def named_workflow(self, given: list[str], option: str | None) -> str | None:
+        """A workflow is named as an argument, with --workflow, or as FILE:NAME."""
+        names = {*given, *([option] if option else [])}
+        if len(names) > 1:
+            raise UsageError(f"Name one workflow, not {' and '.join(map(repr, sorted(names)))}.")
+        return next(iter(names), self.source.named[0] if len(self.source.named) == 1 else None)
+
+    def workflow(self, name: str | None) -> Workflow[Any]:
+        """The one in FILE that is meant."""
+        known = self.workflows
+        choices = [name] if name else self.source.roots()
+        if len(choices) > 1:
+            raise UsageError(f"There are several workflows: {', '.join(choices)}. Name one after FILE.")
+        if choices[0] not in known:
+            raise NotFound(f"There is no workflow {name!r} in {' or '.join(self.files)}. {suggest(name, known)}")
+        return known[choices[0]]
+
+    def instance(self, word: str, workflow: str | None = None) -> Instance[Any]:
+        """By its id, or by the key that it was started with."""
+        try:
+            if is_id(word):
+                return self.engine.get(word)
+        except NotFound:
+            pass  # a key can look like an id
+        names = [workflow] if workflow else self.source.named or self.engine.stored_workflows()
+        found = [instance for name in names if (instance := self.engine.find(name, word))]
+        if len(found) > 1:
+            where = " and ".join(instance.workflow for instance in found)
+            raise UsageError(f"{where} each have the key {word!r}. Say which, with --workflow.")
+        if not found:
+            raise NotFound(
+                f"No instance in {self.database} has the id or key {word[:60]!r}. `stagework list` shows them."
+            )
+        return found[0]
+
+    def require_code(self, graph: Graph) -> None:
+        """A move that went on to need code or records would leave an incident, so it is refused beforehand."""
+        triggers = [one.place for stage in graph.stages.values() for one in stage.triggers if one.place]
+        if graph.name not in self.engine.workflows and (triggers or graph.references):
+            need = f"runs code in its trigger {triggers[0]!r}" if triggers else "reads the application's records"
+            raise NotAvailable(f"Workflow {graph.name!r} {need}. Name the FILE that has it.", code="missing-code")
+
+    def spelt(self, *words: str) -> str:
+        """A command to copy, on the same FILE and database. A URL is left out if it could hold a password."""
+        db = [] if self.db is None else ["--db", "URL" if re.search("@|password", self.db) else self.db]
+        return shlex.join(["stagework", words[0], *self.files, *words[1:], *db])
+
+
+@dataclass
+class Who:
+    name: Annotated[str | None, Option("--as", "--actor", metavar="NAME", help="Who is acting.")] = None
+    roles: Annotated[
+        list[str] | None, Option("--role", "--roles", metavar="ROLE", help="Their roles: repeat it, or use commas.")
+    ] = None
+    attributes: Annotated[
+        list[str] | None, Option("--attribute", metavar="NAME=VALUE", help="What conditions read as $attributes.")
+    ] = None
+    system: Annotated[bool, Option("--system", help="Act as the application itself.")] = False
+
+    def actor(self, session: Session) -> Actor | None:
+        if self.system and self.name is not None:
+            raise UsageError("Give --as or --system, not both.")
+        if self.name is None:
+            if self.roles or self.attributes:
+                raise UsageError("Roles and attributes belong to someone. Add --as NAME.")
+            return SYSTEM if self.system else None
+        roles = split_names(self.roles) if self.roles else roles_of(session, self.name)
+        return Actor(self.name, roles, attributes=parsed(self.attributes or (), {}))
+
+
+def roles_of(session: Session, name: str) -> list[str]:
+    """As the Engine in FILE looks them up."""
+    lookup = session.settings.get("roles")
+    found = lookup(name) if lookup else None
+    if inspect.iscoroutine(found):
+        found = asyncio.run(found)
+    return [found] if isinstance(found, str) else list(found or ())
+
+
+def split_names(words: Iterable[str]) -> list[str]:
+    return [name.strip() for word in words for name in word.split(",") if name.strip()]

@@ -1,0 +1,52 @@
+"""The steps of a scripted run."""
+
+import shlex
+from dataclasses import dataclass
+
+from stagework.cli.failures import UsageError
+from stagework.cli.session import Who
+from stagework.cli.values import is_value
+from stagework.core.permissions import stage_actions
+from stagework.definition.graph import Graph
+from stagework.errors import suggest
+
+
+@dataclass
+class Step:
+    """One `--do`."""
+
+    action: str
+    values: list[str]
+    activity: str | None
+    who: Who
+
+    @classmethod
+    def of(cls, text: str, default: Who) -> "Step":
+        options: dict[str, list[str]] = {"--as": [], "--role": [], "--activity": []}
+        values = []
+        try:
+            action, *rest = shlex.split(text)
+            while rest:
+                word = rest.pop(0)
+                option, equals, value = word.partition("=")
+                if option in options:
+                    options[option].append(value if equals else rest.pop(0))
+                elif is_value(word) and not word.startswith("-"):
+                    values.append(word)
+                else:
+                    raise ValueError(word)
+        except (ValueError, IndexError):
+            form = "ACTION [NAME=VALUE...] [--as NAME] [--role ROLE] [--activity NAME]"
+            raise UsageError(f"--do takes '{form}', with quotes round a value that has spaces, not {text!r}.") from None
+        name, activity = next(iter(options["--as"]), default.name), next(iter(options["--activity"]), None)
+        return cls(
+            action, values, activity, Who(name, options["--role"]) if options["--as"] or options["--role"] else default
+        )
+
+
+def require_actions(graph: Graph, steps: list[Step]) -> None:
+    """A misspelt step is refused before anything starts."""
+    known = [*graph.actions, *(one.name for stage in graph.stages.values() for one in stage_actions(stage))]
+    for step in steps:
+        if step.action not in known:
+            raise UsageError(f"Workflow {graph.name!r} has no action {step.action!r}. {suggest(step.action, known)}")

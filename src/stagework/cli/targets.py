@@ -1,0 +1,179 @@
+"""Applies one change to the instances that are named, or to all that pass a filter."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+from stagework.cli import display
+from stagework.cli.display import counted
+from stagework.cli.failures import ExitCode, UsageError, described, users_frames
+from stagework.cli.options import Reason, Yes
+from stagework.cli.session import Session, Who
+from stagework.engine.views import Instance, Outcome
+from stagework.errors import Conflict, StageworkError, StoreError
+
+PAGE = 500
+MAX_REPORTED = 1_000
+
+Status = Literal["running", "completed", "aborted"]
+
+
+@dataclass(frozen=True)
+class Change:
+    """An engine call with its own arguments filled in, so that it lacks only the instance and `Call`'s keywords."""
+
+    verb: str  # completes "This will … 12 instances"
+    call: Callable[[Instance[Any]], Callable[..., Instance[Any]]]  # typed values are read by the instance's version
+    many: Callable[..., list[Outcome]] | None = None  # the bulk form, if the engine has one
+    may_move: bool = True
+    mends_incidents: bool = False
+
+
+@dataclass
+class Filter:
+    workflow: Annotated[str | None, Option("--workflow", "-w", metavar="NAME", help="Only this workflow.")] = None
+    stage: Annotated[str | None, Option("--stage", metavar="NAME", help="Only those in this stage.")] = None
+    status: Annotated[Status | None, Option("--status", help="Only those with this status.")] = None
+    incident: Annotated[bool, Option("--incident", "--incidents", help="Only those with an incident.")] = False
+    code: Annotated[str | None, Option("--code", metavar="CODE", help="Only those whose incident has this code.")] = (
+        None
+    )
+
+    def admits(self, instance: Instance[Any]) -> bool:
+        failure = instance.incident
+        return (
+            self.workflow in (None, instance.workflow)
+            and self.stage in (None, instance.stage)
+            and self.status in (None, instance.status)
+            and (failure is not None or not self.incident)
+            and self.code in (None, failure and failure.code)
+        )
+
+    def instances(self, session: Session, after: str | None = None, **more: Any) -> Iterator[Instance[Any]]:
+        incident = self.incident or self.code is not None
+        while True:
+            page = session.engine.list(
+                self.workflow, stage=self.stage, status=self.status, incident=incident, limit=PAGE, after=after, **more
+            )
+            yield from filter(self.admits, page)
+            if (after := page.next) is None:
+                return
+
+
+@dataclass
+class Call:
+    """The keywords that every change takes."""
+
+    reason: Reason = None
+    idempotency_key: Annotated[
+        str | None, Option("--idempotency-key", metavar="KEY", help="Makes a repeat of this command do nothing.")
+    ] = None
+    expect: Annotated[
+        str | None, Option("--expect", metavar="ETAG", help="Refuse if the instance has changed since this etag.")
+    ] = None
+
+    def keywords(self, session: Session, who: Who) -> dict[str, Any]:
+        given = {"actor": who.actor(session), **vars(self)}
+        return {name: value for name, value in given.items() if value is not None}
+
+
+@dataclass
+class Targets(Filter):
+    everything: Annotated[bool, Option("--all", help="Every running instance, with no other filter.")] = False
+    yes: Yes = False
+
+    def change(self, session: Session, names: Sequence[str], change: Change, how: dict[str, Any]) -> ExitCode:
+        filtered = self.everything or self.stage or self.status or self.incident or self.code
+        if names and filtered:
+            raise UsageError("Name instances or give a filter, not both.")
+        if not (names or filtered or self.workflow):
+            raise UsageError("Name an instance, or choose several with --workflow, --stage, --incident or --all.")
+        if len(names) == 1:
+            return change_one(session, session.instance(names[0], self.workflow), change, how)
+        if "expect" in how:
+            raise UsageError("An etag belongs to one instance. Leave out --expect, or name only that one.")
+        if names:
+            ids = list(dict.fromkeys(session.instance(name, self.workflow).id for name in names))
+        else:
+            self.status, self.incident = self.status or "running", self.incident or change.mends_incidents
+            ids = [instance.id for instance in self.instances(session)]
+        if ids:
+            session.terminal.confirm(f"{change.verb} {counted(len(ids), 'instance')} in {session.database}", self.yes)
+        return _Bulk(session, change, how, ids, None if names else self).run()
+
+
+def change_one(session: Session, instance: Instance[Any], change: Change, how: dict[str, Any]) -> ExitCode:
+    """Apply the change to the instance as it is by then, and show what happened."""
+    engine, terminal = session.engine, session.terminal
+    if change.may_move:
+        session.require_code(engine.graph(instance))
+    [last] = engine.history(instance, limit=1, newest_first=True)
+    changed = change.call(instance)(instance.id, **how)
+    terminal.result(changed.to_dict())
+    if not terminal.as_json:
+        events = engine.history(changed, after=last.seq)
+        display.print_title(terminal, changed)
+        display.print_events(terminal, events, dated=False)
+        if not events:
+            terminal.say(("  Nothing changed.", "dim"))
+        display.print_state(terminal, changed, engine.explain(changed))
+    return ExitCode.OK
+
+
+@dataclass
+class _Bulk:
+    """Under a filter, an instance is changed only if it was counted, still passes, and is as it was just read."""
+
+    session: Session
+    change: Change
+    how: dict[str, Any]
+    ids: list[str]
+    filter: Filter | None
+
+    def run(self) -> ExitCode:
+        terminal, total = self.session.terminal, len(self.ids)
+        done, failed, errors = 0, 0, []
+        with terminal.progress("Changing") as update:
+            for outcome in self._outcomes():
+                if outcome.error is None:
+                    done += 1
+                elif not self._has_moved_on(outcome):
+                    failed += 1
+                    error = {**described(outcome.error), "instance": outcome.id}
+                    errors += [error] if failed <= MAX_REPORTED else []
+                    if not terminal.as_json:
+                        terminal.remark((outcome.id, "red"), f"  {error['message']}")
+                update(done + failed, total)
+        skipped = total - done - failed
+        summary = f"Done for {done:,} of {counted(total, 'instance')}." if total else "No instance passes the filter."
+        summary += f" {failed:,} refused." * bool(failed) + f" {skipped:,} had moved on meanwhile." * bool(skipped)
+        counts = {"matched": total, "done": done, "skipped": skipped, "failed": failed}
+        terminal.result({**counts, "errors": errors}, summary)
+        return ExitCode.FAILED if failed else ExitCode.OK
+
+    def _outcomes(self) -> Iterator[Outcome]:
+        session, agreed = self.session, set(self.ids)
+        found = self.filter.instances(session) if self.filter else map(session.engine.get, self.ids)
+        current = (instance for instance in found if instance.id in agreed)
+        while page := list(islice(current, PAGE)):
+            for instance in {instance.version: instance for instance in page if self.change.may_move}.values():
+                session.require_code(session.engine.graph(instance))
+            targets = [instance if self.filter else instance.id for instance in page]
+            yield from self.change.many(targets, **self.how) if self.change.many else map(self._singly, page, targets)
+
+    def _singly(self, instance: Instance[Any], target: Instance[Any] | str) -> Outcome:
+        try:
+            return Outcome(instance.id, self.change.call(instance)(target, **self.how), None)
+        except Exception as error:
+            if isinstance(error, StoreError) or not (isinstance(error, StageworkError) or users_frames(error)):
+                raise
+            return Outcome(instance.id, None, error)
+
+    def _has_moved_on(self, outcome: Outcome) -> bool:
+        """A child that ended with its parent, say, is no failure."""
+        if self.filter is None or not isinstance(outcome.error, Conflict):
+            return False
+        return not self.filter.admits(self.session.engine.get(outcome.id))
