@@ -6,23 +6,23 @@ suspends, so `complete` runs it to its end in the calling thread, with no event 
 
 import asyncio
 import inspect
-import os
 import threading
 from collections.abc import Callable, Coroutine, Iterable
-from dataclasses import dataclass, field
+from contextvars import copy_context
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Protocol, TypeVar
 
 from stagework.definition.durations import to_micros
+from stagework.engine.background import Background, wait_on
 from stagework.engine.catalog import Catalog
-from stagework.engine.handlers import awaited
 from stagework.engine.records import Library
 from stagework.engine.telemetry import Telemetry
 from stagework.errors import InvalidInput, StoreError
 from stagework.store import schema
 from stagework.store.callers import adapt
 from stagework.store.database import Database, Session
-from stagework.store.transaction import Transaction
+from stagework.store.transaction import Transaction, enclosing
 
 T = TypeVar("T")
 
@@ -41,31 +41,6 @@ def complete(operation: Coroutine[Any, Any, T]) -> T:
     raise RuntimeError("A blocking call tried to suspend.")
 
 
-class BackgroundLoop:
-    """The event loop on which a blocking engine runs `async def` handlers: one for all, as shared clients expect."""
-
-    def __init__(self) -> None:
-        self._loops: dict[int, asyncio.AbstractEventLoop] = {}  # by process, since a fork keeps no threads
-
-    def get(self) -> asyncio.AbstractEventLoop:
-        if (pid := os.getpid()) not in self._loops:
-            loop = asyncio.new_event_loop()
-            if self._loops.setdefault(pid, loop) is loop:
-                threading.Thread(target=self._run, args=(loop,), name="stagework-loop", daemon=True).start()
-            else:
-                loop.close()
-        return self._loops[pid]
-
-    @staticmethod
-    def _run(loop: asyncio.AbstractEventLoop) -> None:
-        loop.run_forever()
-        loop.close()
-
-    def close(self) -> None:
-        if loop := self._loops.pop(os.getpid(), None):
-            loop.call_soon_threadsafe(loop.stop)
-
-
 @dataclass(slots=True)
 class Runtime:
     database: Database
@@ -75,19 +50,39 @@ class Runtime:
     clock: Clock | None
     create_tables: bool
     telemetry: Telemetry = field(default_factory=Telemetry)
-    background: BackgroundLoop = field(default_factory=BackgroundLoop)
+    background: Background = field(default_factory=Background)
     ready: set[str] = field(default_factory=set)  # what is known to be committed: "tables", "definitions"
     loop: asyncio.AbstractEventLoop | None = None  # the caller's, under AsyncEngine
     awaits: bool = False  # whether the call runs on that loop
+    cancelled: threading.Event | None = None  # set when nobody awaits the call's thread any more
+
+    async def awaiting(self, call: Callable[["Runtime"], Coroutine[Any, Any, T]], joins: bool, threaded: bool) -> T:
+        """Make a call for `AsyncEngine`. sqlite3 only blocks, so there it goes to a thread, as a `threaded` one does.
+
+        One that `joins` a caller's connection stays with that connection, on the loop.
+        """
+        runtime = replace(self, loop=(loop := asyncio.get_running_loop()), awaits=False)
+        if joins or not (threaded or self.database.single_writer):
+            runtime.awaits = True
+            return await call(runtime)
+        # All our threads may be waiting for the write lock, so whatever its holder needs goes to the loop's own.
+        threads = None if threaded or enclosing() else self.background.threads()
+        runtime.cancelled = None if threaded else threading.Event()
+        try:
+            return await loop.run_in_executor(threads, copy_context().run, lambda: complete(call(runtime)))
+        except asyncio.CancelledError:
+            if runtime.cancelled:
+                runtime.cancelled.set()
+            raise
 
     async def transaction(self, connection: Any = None, *, write: bool) -> Transaction:
         """To be entered with `async with`."""
-        caller = None if connection is None else self._adapt(connection)
+        caller = None if connection is None else self.adapt(connection)
         if ("definitions" if write else "tables") not in self.ready:
             await self._prepare(caller, write)
-        return Transaction(self.database, caller, write=write, awaits=self.awaits)
+        return Transaction(self.database, caller, write=write, awaits=self.awaits, cancelled=self.cancelled)
 
-    def _adapt(self, connection: Any) -> Session:
+    def adapt(self, connection: Any) -> Session:
         caller = adapt(connection)
         if caller.awaits and not self.awaits:
             raise InvalidInput("That connection is asynchronous. Use it with AsyncEngine.")
@@ -96,24 +91,42 @@ class Runtime:
         return caller
 
     async def _prepare(self, caller: Session | None, write: bool) -> None:
+        single = self.database.single_writer
+        if single and caller and await Transaction(self.database, caller, write=False).is_open():
+            # The caller may hold the one write lock, so the work joins their transaction, and may be rolled back.
+            return await self._set_up(caller, write)
+        if single and self.awaits:
+            await self.awaiting(lambda runtime: runtime._set_up(None, write), joins=False, threaded=False)
+        else:
+            await self._set_up(None, write)
+        self.ready |= {"tables", "definitions"} if write else {"tables"}
+        return None
+
+    async def _set_up(self, caller: Session | None, write: bool) -> None:
+        """Create what is missing of the tables and, for a write, of our definitions."""
         database = self.database
-        async with Transaction(database, None, write=False, awaits=self.awaits) as reading:
-            present = await schema.stored_format(reading)
-            current = present == schema.latest_format()
-            done = current and (not write or await self.catalog.is_stored(reading))
-        if not current and not self.create_tables:
+        if not database.may_exist():
+            self._require_creating(0)
+        elif not (caller and write):  # a transaction that has read cannot wait for SQLite's write lock
+            async with Transaction(database, caller, write=False, awaits=self.awaits) as reading:
+                if await self._has_tables(reading) and (not write or await self.catalog.is_stored(reading)):
+                    return
+        async with Transaction(database, caller, write=True, awaits=self.awaits, tables=False) as writing:
+            if not await self._has_tables(writing):
+                await schema.upgrade(writing)
+            if write and not await self.catalog.is_stored(writing):
+                await self.catalog.store(writing)
+
+    async def _has_tables(self, transaction: Transaction) -> bool:
+        present = await schema.stored_format(transaction)
+        if present < schema.latest_format():
+            self._require_creating(present)
+        return present == schema.latest_format()
+
+    def _require_creating(self, present: int) -> None:
+        if not self.create_tables:
             found = f"has format {present}, which is out of date" if present else "has no Stagework tables"
-            raise StoreError(f"{database.label} {found}. Run `stagework db upgrade`.", code="needs-upgrade")
-        # On SQLite the caller may hold the one write lock, so the work joins their transaction, and may be rolled back.
-        joined = caller if database.single_writer and not done else None
-        if not done:
-            async with Transaction(database, joined, write=True, awaits=self.awaits, tables=current) as writing:
-                if not current:
-                    await schema.upgrade(writing)
-                if write:
-                    await self.catalog.store(writing)
-        if joined is None:
-            self.ready |= {"tables", "definitions"} if write else {"tables"}
+            raise StoreError(f"{self.database.label} {found}. Run `stagework db upgrade`.", code="needs-upgrade")
 
     async def now(self, transaction: Transaction) -> int:
         if self.clock:
@@ -121,7 +134,7 @@ class Runtime:
         return transaction.now if transaction.writable else await self.database.now(transaction)
 
     def handler_loop(self) -> asyncio.AbstractEventLoop:
-        return self.loop or self.background.get()
+        return self.loop or self.background.loop()
 
     async def resolve(self, value: Any) -> Any:
         """What user code returned, awaited if need be."""
@@ -129,4 +142,4 @@ class Runtime:
             return value
         if self.awaits:
             return await value
-        return asyncio.run_coroutine_threadsafe(awaited(value), self.handler_loop()).result()
+        return wait_on(self.handler_loop(), value)

@@ -6,9 +6,9 @@ suspend, and `Engine` runs them to their end without an event loop.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from stagework.errors import StoreError
+from stagework.errors import InvalidInput, StoreError
 from stagework.store.batches import Row
 from stagework.store.dialects import Dialect
 
@@ -16,6 +16,17 @@ if TYPE_CHECKING:
     from stagework.store.transaction import Transaction
 
 UNAVAILABLE = "store-unavailable"  # the code of an error that may pass
+ENDED_EARLY = "Code that was given the connection ended its transaction. It must not commit or roll back."
+
+Params = dict[str, Any] | list[Row] | None
+
+
+def refuse_to_end(*_: object) -> NoReturn:
+    """Stands in for the methods by which user code could commit half of one of our transactions."""
+    raise InvalidInput(
+        "This connection's transaction belongs to the engine, which commits it. Only run statements on it: "
+        "no commit, rollback, script or `with connection:`."
+    )
 
 
 class Session(ABC):
@@ -26,8 +37,12 @@ class Session(ABC):
     awaits = False
 
     @abstractmethod
-    async def execute(self, sql: str, params: dict[str, Any] | list[Row] | None = None) -> list[Row]:
+    async def execute(self, sql: str, params: Params = None) -> list[Row]:
         """Run SQL with `:named` parameters, or on SQLite once for each of a list of rows."""
+
+    @abstractmethod
+    async def in_transaction(self) -> bool:
+        """Whether the database itself has one open."""
 
     @abstractmethod
     async def begin(self) -> bool:
@@ -35,6 +50,18 @@ class Session(ABC):
 
     async def end(self, commit: bool) -> None:
         await self.execute("commit" if commit else "rollback")
+
+    async def savepoint(self, for_code: bool) -> None:
+        """Savepoints nest. One `for_code` also covers what user code does through an ORM."""
+        await self.execute("savepoint stagework")
+
+    async def end_savepoint(self, for_code: bool, keep: bool) -> None:
+        if not keep:
+            await self.execute("rollback to savepoint stagework")
+        await self.execute("release savepoint stagework")
+
+    async def settle(self) -> None:  # noqa: B027
+        """Finish what user code has left pending. An error is that code's own."""
 
     async def release(self) -> None:  # noqa: B027
         """Give our own connection back."""
@@ -59,20 +86,34 @@ class Watch(ABC):
 
 
 class Database(ABC):
-    dialect: Dialect
-    label: str  # safe to show: no password
     single_writer: bool
+
+    def __init__(self, dialect: Dialect, label: str) -> None:
+        self.dialect = dialect
+        self.label = label  # safe to show: no password
+        self.joined: dict[int, Transaction] = {}  # the innermost write on each caller's connection, by its id
+
+    def may_exist(self) -> bool:
+        """False if connecting would create it."""
+        return True
 
     @abstractmethod
     async def connect(self, write: bool, awaits: bool) -> Session: ...
 
     @abstractmethod
-    async def begin(self, transaction: "Transaction") -> int:
-        """Open a transaction on our own connection. Returns the time."""
+    async def begin(self, transaction: "Transaction") -> None:
+        """Open a transaction on our own connection, and set its `now`."""
 
     @abstractmethod
-    async def join(self, transaction: "Transaction", lock: bool) -> int:
-        """Check that the caller's connection leads to this database. Returns the time."""
+    async def recognise(self, transaction: "Transaction") -> None:
+        """Refuse a caller's connection that leads to another database."""
+
+    @abstractmethod
+    async def join(self, transaction: "Transaction") -> None:
+        """Get a caller's open transaction ready for our writes, and set its `now`."""
+
+    async def tune(self, transaction: "Transaction", on: bool) -> None:  # noqa: B027
+        """Switch on the settings that our statements want, or go back to those that the application's expect."""
 
     @abstractmethod
     async def now(self, transaction: "Transaction") -> int: ...
@@ -87,5 +128,12 @@ class Database(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    async def aclose(self) -> None:
-        self.close()
+    @abstractmethod
+    async def aclose(self) -> None: ...
+
+
+def driver_error(error: BaseException) -> BaseException:
+    """SQLAlchemy and Django wrap it, and SQLAlchemy's wrapper quotes the data."""
+    while type(error).__module__.startswith(("sqlalchemy.", "django.")) and error.__cause__:
+        error = error.__cause__
+    return error

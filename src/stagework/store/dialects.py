@@ -5,8 +5,9 @@ the tables below. Lists travel as one JSON text, so every driver gets only text 
 """
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any
 
@@ -28,7 +29,7 @@ def _named() -> dict[str, str]:
     return dict(zip(parts[1::2], parts[2::2], strict=True))
 
 
-class Dialect:
+class Dialect(ABC):
     name: str
 
     def __init__(self, macros: dict[str, str]) -> None:
@@ -50,27 +51,28 @@ class Dialect:
             self._batches[batch] = self.expand(self._render(batch))
         return self._batches[batch]
 
-    def _render(self, batch: Batch) -> str:
-        values = self._values((*batch.columns, *batch.where))
-        pairs = list(zip((*batch.columns, *batch.where), values, strict=True))
-        table, source = f"{{t}}{batch.table} as old", self._source(batch.verb)
-        if batch.verb == "insert":
-            pairs += [("slot", "{slot}")] * batch.slotted
-            names, given = (", ".join(side) for side in zip(*pairs, strict=True))
-            return f"insert into {table} ({names}) {source.replace('...', given)} {batch.conflict}"
-        changed, keys = pairs[: len(batch.columns)], pairs[len(batch.columns) :]
-        sets = ", ".join(f"{c} = coalesce({v}, old.{c})" if c in batch.kept else f"{c} = {v}" for c, v in changed)
-        head = f"update {table} set {sets}" if changed else f"delete from {table}"
-        return f"{head} {source} where " + " and ".join(f"old.{column} = {value}" for column, value in keys)
+    @abstractmethod
+    def _render(self, batch: Batch) -> str: ...
 
-    def _values(self, columns: tuple[str, ...]) -> list[str]:
-        raise NotImplementedError
+    @abstractmethod
+    def statements(self, writes: Writes, notify: bool) -> Iterator[Statement]: ...
 
-    def _source(self, verb: str) -> str:
-        raise NotImplementedError
 
-    def statements(self, writes: Writes, notify: bool) -> Iterator[Statement]:
-        raise NotImplementedError
+def _assignments(batch: Batch, values: dict[str, str]) -> str:
+    return ", ".join(
+        f"{name} = coalesce({values[name]}, old.{name})" if name in batch.kept else f"{name} = {values[name]}"
+        for name in batch.columns
+    )
+
+
+def _matches(batch: Batch, values: dict[str, str]) -> str:
+    return " and ".join(f"old.{name} = {values[name]}" for name in batch.where)
+
+
+@lru_cache(maxsize=512)
+def pyformat(sql: str) -> str:
+    """With parameters as psycopg spells them."""
+    return re.sub(r"(?<![:\w]):([a-z]\w*)", r"%(\1)s", sql.replace("%", "%%"))
 
 
 class SQLiteDialect(Dialect):
@@ -88,19 +90,25 @@ class SQLiteDialect(Dialect):
                 "each": "json_each(:@)",
                 "in": "in (select value from json_each(:@))",
                 "json": "@",
+                "actor": "json_extract(@, '$.actor.id')",  # an older SQLite cannot open a file whose views use ->>
                 "time": "strftime('%Y-%m-%d %H:%M:%f', @ / 1e6, 'unixepoch')",
                 "now": "null",  # the process's clock is the database's
-                "slot": "0",
                 "lock": "",
                 "skip_locked": "",
             }
         )
 
-    def _values(self, columns: tuple[str, ...]) -> list[str]:
-        return ["?"] * len(columns)
-
-    def _source(self, verb: str) -> str:
-        return "values (...)" if verb == "insert" else ""
+    def _render(self, batch: Batch) -> str:
+        values = dict.fromkeys((*batch.columns, *batch.where), "?") | ({"slot": "0"} if batch.slotted else {})
+        table = f"{{t}}{batch.table} as old"
+        match batch.verb:
+            case "insert":
+                names, given = ", ".join(values), ", ".join(values.values())
+                return f"insert into {table} ({names}) values ({given}) {batch.conflict}"
+            case "update":
+                return f"update {table} set {_assignments(batch, values)} where {_matches(batch, values)}"
+            case "delete":
+                return f"delete from {table} where {_matches(batch, values)}"
 
     def statements(self, writes: Writes, notify: bool) -> Iterator[Statement]:
         return ((self.batch(batch), rows) for batch, rows in writes)
@@ -110,7 +118,7 @@ class PostgresDialect(Dialect):
     """Tables have a schema of their own. All of a commit's batches are one statement, and so one round trip."""
 
     name = "postgresql"
-    MAX_PAYLOAD = 1 << 25  # far below the 256 MB of a jsonb value
+    MAX_PAYLOAD = 1 << 23  # far below the 256 MB of a jsonb value
 
     def __init__(self, schema: str, notify: bool) -> None:
         each = "jsonb_array_elements_text(cast(cast(:@ as text) as jsonb))"
@@ -124,28 +132,53 @@ class PostgresDialect(Dialect):
                 "each": each,
                 "in": f"= any(array(select {each}))",
                 "json": "cast(@ as jsonb)",
+                "actor": "cast(@ as jsonb) -> 'actor' ->> 'id'",
                 "time": "to_timestamp(@ / 1e6)",
                 "now": "cast(extract(epoch from clock_timestamp()) * 1000000 as bigint)",
-                "slot": "pg_backend_pid()",
                 "lock": "for update",
                 "skip_locked": "for update skip locked",
             }
         )
         self._notify = f"pg_notify('{schema}', '')" if notify else "1"
 
-    def _values(self, columns: tuple[str, ...]) -> list[str]:
-        return [f"cast(r ->> {n} as bigint)" if name in NUMBERS else f"r ->> {n}" for n, name in enumerate(columns)]
-
-    def _source(self, verb: str) -> str:
-        rows = "jsonb_array_elements(cast(cast(:rows as text) as jsonb)) as r"
-        return {"insert": f"select ... from {rows}", "update": f"from {rows}", "delete": f"using {rows}"}[verb]
+    def _render(self, batch: Batch) -> str:
+        """The rows arrive as one JSON array of arrays."""
+        values = {
+            name: f"cast(r ->> {n} as bigint)" if name in NUMBERS else f"r ->> {n}"
+            for n, name in enumerate((*batch.columns, *batch.where))
+        } | ({"slot": "pg_backend_pid()"} if batch.slotted else {})
+        table, rows = f"{{t}}{batch.table} as old", "jsonb_array_elements(cast(cast(:rows as text) as jsonb)) as r"
+        match batch.verb:
+            case "insert":
+                names, given = ", ".join(values), ", ".join(values.values())
+                return f"insert into {table} ({names}) select {given} from {rows} {batch.conflict}"
+            case "update":
+                return f"update {table} set {_assignments(batch, values)} from {rows} where {_matches(batch, values)}"
+            case "delete":
+                return f"delete from {table} using {rows} where {_matches(batch, values)}"
 
     def statements(self, writes: Writes, notify: bool) -> Iterator[Statement]:
-        params = {f"p{n}": json.encode(rows).decode() for n, (_, rows) in enumerate(writes)}
-        if sum(map(len, params.values())) > self.MAX_PAYLOAD and any(len(rows) > 1 for _, rows in writes):
-            for batch, rows in writes:
-                for half in filter(None, (rows[: len(rows) // 2], rows[len(rows) // 2 :])):
-                    yield from self.statements([(batch, half)], notify)
+        payloads = [(batch, json.encode(rows)) for batch, rows in writes]
+        if sum(len(payload) for _, payload in payloads) <= self.MAX_PAYLOAD:
+            yield self._together(payloads, notify)
             return
-        steps = (f"w{n} as ({self.batch(batch).replace(':rows', f':p{n}')})" for n, (batch, _) in enumerate(writes))
-        yield f"with {', '.join(steps)} select {self._notify if notify else 1}", params
+        del payloads
+        for batch, rows in writes:
+            for part in self._parts(rows):
+                yield self._together([(batch, part)], notify)
+
+    def _together(self, payloads: list[tuple[Batch, bytes]], notify: bool) -> Statement:
+        steps = (f"w{n} as ({self.batch(batch).replace(':rows', f':p{n}')})" for n, (batch, _) in enumerate(payloads))
+        params = {f"p{n}": payload.decode() for n, (_, payload) in enumerate(payloads)}
+        return f"with {', '.join(steps)} select {self._notify if notify else 1}", params
+
+    def _parts(self, rows: list[Row]) -> Iterator[bytes]:
+        """JSON arrays of about MAX_PAYLOAD bytes."""
+        part: list[bytes] = []
+        size = 0
+        for n, row in enumerate(rows, 1):
+            part.append(json.encode(row))
+            size += len(part[-1])
+            if size >= self.MAX_PAYLOAD or n == len(rows):
+                yield b"[%b]" % b",".join(part)
+                part, size = [], 0

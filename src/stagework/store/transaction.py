@@ -1,82 +1,163 @@
 """One use of the database: some reads, or a transaction. On a caller's connection a transaction is a savepoint."""
 
-from collections.abc import Awaitable
-from contextlib import suppress
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Awaitable, Coroutine
+from contextlib import asynccontextmanager, suppress
+from contextvars import ContextVar
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
 from msgspec import json
 
-from stagework.errors import StageworkError, StoreError
-from stagework.store.batches import Row
-from stagework.store.database import UNAVAILABLE, Database, Session
+from stagework.errors import InvalidInput, StageworkError, StoreError
+from stagework.store.batches import UPDATE_INSTANCES, Row
+from stagework.store.database import UNAVAILABLE, Database, Params, Session
 from stagework.store.dialects import Writes
 
 T = TypeVar("T")
-STALE_CONNECTIONS = 100  # after a restart, every connection in the pool is found dead once
+
+_lender: ContextVar["Transaction | None"] = ContextVar("stagework_lender", default=None)
+
+
+def enclosing() -> "Transaction | None":
+    """The transaction whose user code is making this call."""
+    transaction = _lender.get()
+    return transaction if transaction and transaction.lent else None
 
 
 class Transaction:
     session: Session
     now: int  # the database's time when a write began
+    backend: int  # of a caller's PostgreSQL connection, as are
+    settings: tuple[str, ...]  # the settings that it came with
 
     def __init__(
-        self, database: Database, caller: Session | None, *, write: bool, awaits: bool = False, tables: bool = True
+        self,
+        database: Database,
+        caller: Session | None,
+        *,
+        write: bool,
+        awaits: bool = False,
+        tables: bool = True,
+        cancelled: threading.Event | None = None,
     ) -> None:
-        self.database, self.writable = database, write
-        self._caller, self._awaits, self._tables = caller, awaits, tables
-        self._ours = self._nested = self._fresh = False
+        """`tables` says that ours are known to exist. Once `cancelled` is set, nothing is committed."""
+        self.database, self.caller, self.writable, self.tables = database, caller, write, tables
+        self.lent = False  # user code is running inside it
+        self._awaits, self._cancelled, self._outer = awaits, cancelled, enclosing()
+        self._ours = self._nested = self._fresh = self._joined = False
+        self._runs = 0
+        self._changed_by_code: set[str] = set()
+
+    async def is_open(self) -> bool:
+        """Whether the caller already has a transaction."""
+        return self.caller is not None and await self._typed(self.caller.in_transaction())
 
     async def __aenter__(self) -> Self:
-        self.session = self._caller or await self._typed(self.database.connect(self.writable, self._awaits))
+        if self.caller is None and self.writable and self._outer and self._outer.database is self.database:
+            raise InvalidInput(
+                "This code runs inside the engine's transaction. Pass that connection on: `connection=ctx.connection`."
+            )
+        self.session = self.caller or await self._typed(self.database.connect(self.writable, self._awaits))
         self._fresh = True
         try:
-            if self._caller:
+            if self.caller:
                 await self._join()
             elif self.writable:
                 self._ours = True
-                self.now = await self._typed(self.database.begin(self))
+                await self._typed(self.database.begin(self))
         except BaseException:
-            await self._abandon()
+            await self._whole(self._abandon())
             raise
         return self
 
     async def _join(self) -> None:
         if self.writable:
-            self._ours = await self._typed(self.session.begin())
-        if self.writable and not self._ours:
-            await self.execute("savepoint stagework")
+            self._occupy()
+        await self._typed(self.database.recognise(self))
+        if self.writable:
+            await self.session.settle()  # their pending writes must not fall inside our savepoint
+            await self._whole(self._typed(self._open()))
+            await self.database.join(self)
+
+    def _occupy(self) -> None:
+        """Two calls that interleave on one connection would share its locks, and undo each other's writes."""
+        key = id(self.session.connection)
+        self._previous = self.database.joined.get(key)
+        if self._previous not in (None, self._outer):
+            raise InvalidInput("Another call is using that connection. Make one call at a time on it.")
+        self.database.joined[key], self._joined = self, True
+
+    async def _open(self) -> None:
+        self._ours = await self.session.begin()
+        if not self._ours:
+            await self.session.savepoint(for_code=False)
             self._nested = True
-        self.now = await self.database.join(self, lock=self.writable and self._tables)
 
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         if kind:
-            return await self._abandon()
+            await self._whole(self._abandon())
+        else:
+            await (self._whole(self._finish()) if self.caller else self._finish())
+
+    async def _finish(self) -> None:
         try:
+            if self._cancelled and self._cancelled.is_set():
+                raise asyncio.CancelledError
             if self._nested:
-                await self.execute("release savepoint stagework")
+                await self.database.tune(self, on=False)
+                await self._typed(self.session.end_savepoint(for_code=False, keep=True))
             elif self._ours:
-                await self._typed(self.session.end(commit=True))
-        except BaseException as failure:
-            await self._abandon()
-            if isinstance(failure, StoreError) and failure.code == UNAVAILABLE:
-                doubt = "The commit may or may not have happened; an idempotency key makes a repeat safe."
-                raise StoreError(f"{failure.message} {doubt}", code=UNAVAILABLE) from failure.__cause__
+                await self._commit()
+        except BaseException:
+            await self._whole(self._abandon())
             raise
-        return await self.session.release()
+        await self._leave()
+
+    async def _commit(self) -> None:
+        try:
+            await self._typed(self.session.end(commit=True))
+        except StoreError as error:
+            if error.code != UNAVAILABLE:
+                raise
+            doubt = "The commit may or may not have happened; an idempotency key makes a repeat safe."
+            raise StoreError(f"{error.message} {doubt}", code=UNAVAILABLE) from error.__cause__
 
     async def _abandon(self) -> None:
         try:
             with suppress(Exception):  # the connection may be gone, and the first error is the one to show
+                await self.rewind_runs(0)
+            with suppress(Exception):
                 if self._nested:
-                    await self.session.execute("rollback to savepoint stagework")
-                    await self.session.execute("release savepoint stagework")
+                    await self.session.end_savepoint(for_code=False, keep=False)
                 elif self._ours:
                     await self.session.end(commit=False)
         finally:
-            await self.session.release()
+            await self._leave()
+
+    async def _leave(self) -> None:
+        if self._joined and self._previous:
+            self.database.joined[id(self.session.connection)] = self._previous
+        elif self._joined:
+            del self.database.joined[id(self.session.connection)]
+        await self.session.release()
+
+    async def _whole(self, step: Coroutine[Any, Any, None]) -> None:
+        """A cancellation waits until the step is over, so that we always know what is open."""
+        if not self.session.awaits:
+            return await step
+        task, cancellation = asyncio.create_task(step), None
+        while not task.done():
+            try:
+                await asyncio.wait([task])
+            except asyncio.CancelledError as error:
+                cancellation = error
+        if cancellation:
+            raise cancellation from (None if task.cancelled() else task.exception())
+        return task.result()
 
     async def _typed(self, step: Awaitable[T]) -> T:
         try:
@@ -86,15 +167,55 @@ class Transaction:
         except Exception as error:
             raise self.database.typed(error) from error
 
-    async def execute(self, sql: str, params: dict[str, Any] | list[Row] | None = None) -> list[Row]:
+    @asynccontextmanager
+    async def run(self, kept: int) -> AsyncIterator[Any]:
+        """Lend the connection to user code, in a savepoint on top of the first `kept` runs. An error undoes it."""
+        await self.rewind_runs(kept)
+        await self._whole(self._open_run())
+        token = _lender.set(self)
+        try:
+            await self.database.tune(self, on=False)
+            self.lent = True
+            yield self.session.connection
+            await self.session.settle()
+            await self.database.tune(self, on=True)
+        except Exception:
+            await self.rewind_runs(kept)
+            raise
+        finally:
+            self.lent = False
+            _lender.reset(token)
+
+    async def _open_run(self) -> None:
+        await self._typed(self.session.savepoint(for_code=True))
+        self._runs += 1
+
+    async def _end_run(self, keep: bool) -> None:
+        self._runs -= 1
+        await self._typed(self.session.end_savepoint(for_code=True, keep=keep))
+
+    async def rewind_runs(self, kept: int) -> None:
+        while self._runs > kept:
+            await self._whole(self._end_run(keep=False))
+
+    async def keep_runs(self, kept: int) -> None:
+        """The first `kept` runs become part of the transaction, and the rest are undone."""
+        await self.rewind_runs(kept)
+        while self._runs:
+            await self._whole(self._end_run(keep=True))
+
+    async def execute(self, sql: str, params: Params = None) -> list[Row]:
         stale = 0
         while True:
             try:
                 rows = await self.session.execute(sql, params)
+            except StageworkError:
+                raise
             except Exception as error:
-                if not (self._fresh and self.session.is_broken() and stale < STALE_CONNECTIONS):
+                # After a restart, each connection in the pool is found dead once. Nothing is done yet, so start over.
+                if not (self._fresh and self.session.is_broken() and stale < 100):
                     raise self.database.typed(error) from error
-                stale += 1  # nothing has been done yet, so another connection can start over
+                stale += 1
                 await self.session.release()
                 self.session = await self._typed(self.database.connect(self.writable, self._awaits))
             else:
@@ -111,5 +232,21 @@ class Transaction:
     async def write(self, writes: Writes, notify: bool = False) -> None:
         """No two of the batches may touch the same row. `notify` hints to workers that there is work."""
         if writes := [(batch, rows) for batch, rows in writes if rows]:
+            if self._outer or self._changed_by_code:
+                self._refuse_overwriting(
+                    {row[-1] for batch, rows in writes if batch is UPDATE_INSTANCES for row in rows}
+                )
             for sql, params in self.database.dialect.statements(writes, notify):
                 await self.execute(sql, params)
+
+    def _refuse_overwriting(self, ids: set[str]) -> None:
+        """A call decides on instances as it loaded them, and knows nothing of the calls that its user code makes."""
+        if both := ids & self._changed_by_code:
+            raise InvalidInput(
+                f"Code inside a call on instance {min(both)} made another call that changed it too. "
+                "Have that code change its data instead, or make the second call afterwards."
+            )
+        outer = self._outer
+        while outer and outer.session.connection is self.session.connection:
+            outer._changed_by_code |= ids
+            outer = outer._outer

@@ -44,8 +44,14 @@ select instance from {t}lookups where key = :key and rank = 0 and instance > :af
 select instance from {t}lookups where key = :key and rank = 0 and instance < :after
 order by instance desc limit :limit;
 
--- name: is_looked_up
+-- name: is_looked_up sqlite
 select instance from {t}lookups where key = :key and rank = 0 and instance {in ids};
+
+-- name: is_looked_up postgresql
+-- With a list for a later column of an index, the planner may read all that matches the first.
+select found.* from {each ids} as wanted cross join lateral (
+    select instance from {t}lookups where key = :key and rank = 0 and instance = wanted.value offset 0
+) as found;
 
 -- name: any_looked_up
 select distinct instance from {t}lookups where key {in keys};
@@ -54,8 +60,13 @@ select distinct instance from {t}lookups where key {in keys};
 select rank, instance from {t}lookups where key = :key and (rank, instance) > (:rank, :after)
 order by rank, instance limit :limit;
 
--- name: keys
+-- name: keys sqlite
 select key, instance, digest from {t}keys where scope = :scope and key {in keys};
+
+-- name: keys postgresql
+select found.* from {each keys} as wanted cross join lateral (
+    select key, instance, digest from {t}keys where scope = :scope and key = wanted.value offset 0
+) as found;
 
 -- name: requests
 select scope, digest from {t}keys where scope {in ids} and key = :key;
@@ -79,11 +90,13 @@ from {t}tallies where workflow = coalesce(:workflow, workflow) group by workflow
 select 1;
 
 -- name: fold_tallies postgresql
--- Takes over the slots of connections that have ended.
+-- Takes over the slots of connections that have ended. Under an older snapshot that could fail the transaction.
 with ended as (
     delete from {t}tallies where (workflow, stage, status, slot) in (
         select workflow, stage, status, slot from {t}tallies
-        where slot not in (select pid from pg_catalog.pg_stat_activity where pid is not null) for update skip locked
+        where slot not in (select pid from pg_catalog.pg_stat_activity where pid is not null)
+            and current_setting('transaction_isolation') = 'read committed'
+        for update skip locked
     ) returning *
 )
 insert into {t}tallies as old

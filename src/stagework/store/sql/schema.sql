@@ -32,7 +32,11 @@ select version, document from {t}definitions where version {in versions};
 select version from {t}definitions where workflow = :workflow order by stored_at, version;
 
 -- name: now postgresql
-select {now}, current_database();
+select {now}, pg_backend_pid();
+
+-- name: identify postgresql
+-- The time of its start tells one server from another, to any user and under any snapshot.
+select {now}, pg_backend_pid(), current_database() || ' ' || extract(epoch from pg_postmaster_start_time());
 
 -- name: take_write_lock sqlite
 -- A transaction that reads first cannot wait for the lock later: it fails if anyone has written meanwhile.

@@ -100,5 +100,5 @@ from {t}instances;
 
 create view {t}event_view as
 select instance, seq, {time at} as at, cause, name, visit, from_stage, to_stage,
-    {json detail} -> 'actor' ->> 'id' as actor, {json detail} as detail
+    {actor detail} as actor, {json detail} as detail
 from {t}events;

@@ -1,0 +1,127 @@
+"""PostgreSQL, through psycopg 3 and its pools. Nothing depends on a connection's state, so PgBouncer works."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from typing import Any
+
+import psycopg
+from psycopg_pool import PoolTimeout
+
+from stagework.errors import InvalidInput, StoreError
+from stagework.store.database import ENDED_EARLY, UNAVAILABLE, Database, Session, Watch, driver_error
+from stagework.store.dialects import PostgresDialect
+from stagework.store.postgres.addresses import parameters_of
+from stagework.store.postgres.notifications import Notifications
+from stagework.store.postgres.pools import Pools, Server
+from stagework.store.transaction import Transaction
+
+# Every statement of ours is a handful of index look-ups. Left to itself the planner, seeing a queue that is empty or
+# never analysed, picks full scans and keeps them.
+SETTINGS = {
+    "enable_seqscan": "off",
+    "enable_bitmapscan": "off",
+    "enable_hashjoin": "off",
+    "enable_mergejoin": "off",
+    "enable_material": "off",
+    "jit": "off",
+    "plan_cache_mode": "force_generic_plan",
+}
+FROZEN = "60s"  # after which the server frees the locks of a process that has stopped in mid-transaction
+PASSING = ("08", "25", "40", "53", "55", "57", "58")  # classes of SQLSTATE
+REMEDIES = {
+    "25P02": "An earlier statement failed. Let its error propagate, or run it in a savepoint.",
+    "40001": "Run the whole transaction again.",
+    "40P01": "Run the whole transaction again.",
+    "42501": "Grant this user the right. Tables can also be created by another user, with `stagework db upgrade`.",
+    "55P03": "Another transaction holds it. If that is your own, pass it as `connection=`.",
+}
+MOST_BACKENDS = 1000
+
+
+def _setting(values: Any) -> str:
+    """Gives SETTINGS these values until the transaction ends."""
+    pairs = zip(SETTINGS, values, strict=True)
+    return "select " + ", ".join(f"set_config('{name}', '{value}', true)" for name, value in pairs)
+
+
+class Postgres(Database):
+    single_writer = False
+
+    def __init__(self, url: str, schema: str, notify: bool, listen: str, pool_size: int, timeout: int) -> None:
+        if not re.fullmatch(r"[a-z_][a-z0-9_]{0,62}", schema):
+            raise InvalidInput(f"The schema {schema!r} must be lower-case letters, digits and underscores.")
+        parameters = parameters_of(url)
+        label = f"PostgreSQL database {parameters.get('dbname', '')!r} at {parameters.get('host', 'the default host')}"
+        super().__init__(PostgresDialect(schema, notify), label)
+        self._schema, self._notify, self._listen = schema, notify, parameters_of(listen) if listen else None
+        self._server = Server(parameters, self.dialect.query("identify"))
+        self._pools = Pools(self._server, pool_size, timeout)
+        self._backends: set[int] = set()
+        settings = {**SETTINGS, "lock_timeout": f"{timeout}s", "idle_in_transaction_session_timeout": FROZEN}
+        steps = [f"set local {name} = '{value}'" for name, value in settings.items()]
+        self._begin = "; ".join(["begin isolation level read committed", *steps, self.dialect.query("now")])
+        self._identify = ", ".join([self.dialect.query("identify"), *(f"current_setting('{one}')" for one in SETTINGS)])
+
+    async def connect(self, write: bool, awaits: bool) -> Session:
+        return await self._pools.connect(awaits)
+
+    async def begin(self, transaction: Transaction) -> None:
+        [(transaction.now, backend)] = await transaction.execute(self._begin)
+        await self._tidy(transaction, backend)
+
+    async def recognise(self, transaction: Transaction) -> None:
+        [(transaction.now, transaction.backend, identity, *settings)] = await transaction.execute(self._identify)
+        transaction.settings = tuple(settings)
+        if identity != self._server.identity:  # it also changes when the server restarts
+            await self._server.probe(asyncio.get_running_loop() if transaction.session.awaits else None)
+        if identity != self._server.identity:
+            raise InvalidInput(f"That connection is to another database or server than {self.label}.")
+
+    async def join(self, transaction: Transaction) -> None:
+        await self.tune(transaction, on=True)
+        await self._tidy(transaction, transaction.backend)
+
+    async def _tidy(self, transaction: Transaction, backend: int) -> None:
+        """Each connection adds rows to the tallies, so each takes over those of the connections that have ended."""
+        if transaction.tables and backend not in self._backends:
+            if len(self._backends) >= MOST_BACKENDS:
+                self._backends.clear()
+            self._backends.add(backend)
+            await transaction.query("fold_tallies")
+
+    async def tune(self, transaction: Transaction, on: bool) -> None:
+        if on or transaction.caller:
+            await transaction.execute(_setting(SETTINGS.values() if on else transaction.settings))
+        else:
+            await transaction.execute("; ".join(f"set local {name} to default" for name in SETTINGS))
+
+    async def now(self, transaction: Transaction) -> int:
+        return transaction.now if transaction.caller else int((await transaction.query("now"))[0][0])
+
+    def watch(self, wake: Callable[[], None]) -> Watch:
+        def where() -> dict[str, Any] | None:
+            """A pooler would pass our LISTEN on to its next client."""
+            own = self._server.parameters if self._server.direct else None
+            return (self._listen or own) if self._notify else None
+
+        return Notifications(where, self._schema, wake)
+
+    def typed(self, error: Exception) -> StoreError:
+        if isinstance(error, PoolTimeout):
+            return StoreError(f"No connection to {self.label} came free in time. Raise `pool_size`.", code=UNAVAILABLE)
+        cause = driver_error(error)
+        state = getattr(cause, "sqlstate", None) or getattr(cause, "pgcode", None) or ""
+        if state in ("25P01", "3B001"):
+            return StoreError(ENDED_EARLY)
+        lost = not state and isinstance(cause, psycopg.OperationalError | psycopg.InterfaceError | OSError)
+        passing = lost or (state.startswith(PASSING) and state != "25P02")
+        first_line = str(cause).strip().partition("\n")[0].rstrip(".")  # later lines may quote the data
+        message = f"{self.label}: {first_line}. {REMEDIES.get(state, '')}".rstrip()
+        return StoreError(message, code=UNAVAILABLE if passing else None)
+
+    def close(self) -> None:
+        self._pools.close()
+
+    async def aclose(self) -> None:
+        await self._pools.aclose()

@@ -1,0 +1,124 @@
+"""Our own connections: a pool for each process, and for each event loop in it."""
+
+import asyncio
+import os
+import time
+import weakref
+from contextlib import suppress
+from typing import Any
+
+import psycopg
+from psycopg_pool import AsyncConnectionPool, ConnectionPool, PoolTimeout
+
+from stagework.store.database import Session
+from stagework.store.postgres.sessions import AsyncGuarded, Guarded, session_on
+
+GLANCE = 1  # seconds of waiting for a connection, after which we ask whether the server is gone
+
+Loop = asyncio.AbstractEventLoop | None  # None for blocking calls
+
+
+class Server:
+    """What a plain connection finds out. It fails at once and says why, where a pool only times out."""
+
+    def __init__(self, parameters: dict[str, Any], identify: str) -> None:
+        self.parameters, self._identify = parameters, identify
+        self.identity: str | None = None
+        self.direct = False
+        self._probes: dict[Loop, asyncio.Future[None]] = {}
+
+    def _probe(self) -> None:
+        with psycopg.connect(**self.parameters, autocommit=True) as connection:
+            _, pid, identity, *_ = connection.execute(self._identify).fetchall()[0]
+            self.direct = pid == connection.info.backend_pid  # a pooler makes up its own
+            self.identity = identity
+
+    async def probe(self, loop: Loop) -> None:
+        if loop is None:
+            return self._probe()
+        if loop not in self._probes:  # one for all the tasks that are waiting
+            self._probes[loop] = loop.run_in_executor(None, self._probe)
+            self._probes[loop].add_done_callback(lambda _: self._probes.pop(loop).exception())
+        return await asyncio.shield(self._probes[loop])
+
+
+class Pools:
+    def __init__(self, server: Server, size: int, timeout: float) -> None:
+        self._server, self._size, self._timeout = server, size, timeout
+        # By process too: a child must neither use nor close the sockets that it inherited.
+        self._pools: dict[tuple[int, Loop], _Pool] = {}
+        weakref.finalize(self, _close_all, self._pools)
+
+    async def connect(self, awaits: bool) -> Session:
+        loop = asyncio.get_running_loop() if awaits else None
+        key, deadline = (os.getpid(), loop), time.monotonic() + self._timeout
+        while True:
+            if (pool := self._pools.get(key)) is None or pool.is_empty():
+                await self._server.probe(loop)
+                pool = pool or self._pools.get(key) or self._add(key)
+            with suppress(PoolTimeout):
+                return await pool.connect()
+            if time.monotonic() > deadline:
+                raise PoolTimeout
+
+    def _add(self, key: tuple[int, Loop]) -> "_Pool":
+        _close_all(self._pools, only_dead=True)
+        return self._pools.setdefault(key, _Pool(self._server, self._size, key[1]))
+
+    def close(self) -> None:
+        _close_all(self._pools)
+
+    async def aclose(self) -> None:
+        if pool := self._pools.pop((os.getpid(), asyncio.get_running_loop()), None):
+            await pool.pool.close()
+        await asyncio.to_thread(self.close)
+
+
+class _Pool:
+    def __init__(self, server: Server, size: int, loop: Loop) -> None:
+        self.loop = loop
+        self._connections: weakref.WeakSet[Any] = weakref.WeakSet()
+        connections = self._connections
+
+        async def remember(connection: Any) -> None:
+            connections.add(connection)
+
+        # Behind a pooler nothing may be prepared, by user code either: the next transaction is on another server.
+        options = {**server.parameters, "autocommit": True} | ({} if server.direct else {"prepare_threshold": None})
+        # A pool that gives up at once has no back-off to sit out when the server returns.
+        common: dict[str, Any] = {"kwargs": options, "min_size": 1, "max_size": size, "reconnect_timeout": 0}
+        self.pool: Any = (
+            AsyncConnectionPool(connection_class=AsyncGuarded, configure=remember, open=False, **common)
+            if loop
+            else ConnectionPool(connection_class=Guarded, open=False, **common)
+        )
+
+    def is_empty(self) -> bool:
+        """It has lost every connection, and could not make another."""
+        return not self.pool.get_stats()["pool_size"]
+
+    async def connect(self) -> Session:
+        if self.loop is None:
+            if self.pool.closed:
+                self.pool.open()
+            return session_on(self.pool.getconn(GLANCE), self.pool)
+        if self.pool.closed:
+            await self.pool.open()
+        return session_on(await self.pool.getconn(GLANCE), self.pool)
+
+    def close(self) -> None:
+        """From any thread."""
+        if self.loop is None:
+            self.pool.close()
+        elif self.loop.is_running():
+            asyncio.run_coroutine_threadsafe(self.pool.close(), self.loop)
+        else:  # its tasks have ended with the loop, and only the sockets are left
+            for connection in list(self._connections):
+                connection.pgconn.finish()
+
+
+def _close_all(pools: dict[tuple[int, Loop], _Pool], only_dead: bool = False) -> None:
+    for pid, loop in list(pools):
+        wanted = pid == os.getpid() and (not only_dead or (loop and loop.is_closed()))
+        if wanted and (pool := pools.pop((pid, loop), None)):
+            pool.close()

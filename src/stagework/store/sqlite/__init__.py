@@ -1,0 +1,125 @@
+"""SQLite: one writer at a time, in WAL mode, with every commit synced."""
+
+import asyncio
+import os
+import shutil
+import sqlite3
+import tempfile
+import time
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from stagework.errors import InvalidInput, StoreError
+from stagework.store.batches import Row
+from stagework.store.database import ENDED_EARLY, UNAVAILABLE, Database, Session, Watch, driver_error
+from stagework.store.dialects import SQLiteDialect
+from stagework.store.sqlite.connections import Connections, OwnSession
+from stagework.store.sqlite.sessions import error_kind, run
+from stagework.store.transaction import Transaction
+
+PASSING = {"LOCKED", "FULL", "IOERR", "NOMEM", "PROTOCOL"}
+OLDEST = (3, 38)  # RETURNING, and JSON functions and operators built in
+
+
+class SQLite(Database):
+    single_writer = True
+
+    def __init__(self, path: str, timeout: float) -> None:
+        if sqlite3.sqlite_version_info < OLDEST:
+            raise StoreError(f"This Python has SQLite {sqlite3.sqlite_version}. Stagework needs 3.38 or later.")
+        if path in ("", ":memory:"):  # a file, so that threads and workers share it
+            folder, owner = tempfile.mkdtemp(prefix="stagework-"), os.getpid()
+            weakref.finalize(self, lambda: shutil.rmtree(folder, True) if os.getpid() == owner else None)
+            path = f"{folder}/stagework.db"
+        self.path = Path(path).expanduser().absolute()
+        self._connections = Connections(self.path, timeout)
+        super().__init__(SQLiteDialect(), str(self.path))
+
+    def may_exist(self) -> bool:
+        return os.path.exists(self.path)  # noqa: PTH110 - Path.exists raises for a folder that we may not search
+
+    async def connect(self, write: bool, awaits: bool) -> Session:
+        return OwnSession(self._connections.borrow(write), self._connections, write)
+
+    async def begin(self, transaction: Transaction) -> None:
+        await transaction.execute("begin immediate")
+        transaction.now = await self.now(transaction)
+
+    async def recognise(self, transaction: Transaction) -> None:
+        file = (await transaction.execute("pragma database_list"))[0][2]  # the pragma itself starts no read
+        if not (file and self.may_exist() and self.path.samefile(file)):
+            raise InvalidInput(f"That connection is to {file or 'a database in memory'}, not to {self.label}.")
+
+    async def join(self, transaction: Transaction) -> None:
+        try:
+            await transaction.query("take_write_lock")
+        except StoreError as error:
+            if transaction.tables or error_kind(driver_error(error.__cause__ or error)) != "ERROR":
+                raise
+            await transaction.query("create_format")  # there is no table yet, and creating one takes the lock too
+        transaction.now = await self.now(transaction)
+
+    async def now(self, transaction: Transaction) -> int:
+        return time.time_ns() // 1000
+
+    def watch(self, wake: Callable[[], None]) -> Watch:
+        return _Commits(self._connections)
+
+    def typed(self, error: Exception) -> StoreError:
+        cause = driver_error(error)
+        match error_kind(cause):
+            case "BUSY":  # on the caller's connection, since ours wait for themselves
+                remedy = "Roll back and try again. A transaction that reads first should start with BEGIN IMMEDIATE."
+                return StoreError(
+                    f"Another connection is writing, or wrote, to {self.label}. {remedy}", code=UNAVAILABLE
+                )
+            case "NOTADB":
+                return StoreError(f"{self.label} is not a SQLite database. Name another file.", code="not-a-database")
+            case "CANTOPEN" if os.path.isdir(self.path):  # noqa: PTH112
+                return StoreError(f"{self.label} is a folder. Name a file.", code="not-a-database")
+            case "CANTOPEN":
+                remedy = "Check that its folder exists, and that you may write to both."
+                return StoreError(f"Cannot open {self.label}. {remedy}", code=UNAVAILABLE)
+            case "READONLY":
+                remedy = "Stagework must be able to write to the file and its folder."
+                return StoreError(f"{self.label} is read-only. {remedy}", code=UNAVAILABLE)
+            case "ERROR" if str(cause).startswith("no such savepoint"):
+                return StoreError(ENDED_EARLY)
+            case kind:
+                message = f"SQLite, on {self.label}: {str(cause).rstrip('.')}."
+                return StoreError(message, code=UNAVAILABLE if kind in PASSING else None)
+
+    def close(self) -> None:
+        self._connections.close()
+
+    async def aclose(self) -> None:
+        await asyncio.to_thread(self.close)  # the last connection to close syncs the file
+
+
+class _Commits(Watch):
+    """Polls `data_version`, which takes no write lock: very often just after a commit, and seldom when quiet."""
+
+    def __init__(self, connections: Connections) -> None:
+        self._connections = connections
+        self._seen: tuple[sqlite3.Connection, list[Row]] | None = None  # each connection counts for itself
+        self._changed_at = time.monotonic()
+
+    def changed(self) -> bool:
+        with suppress(sqlite3.Error):  # the next real read reports it
+            connection = self._connections.borrow(write=False)
+            try:
+                seen = connection, run(connection, "pragma data_version")
+            finally:
+                self._connections.give_back(connection, write=False)
+            if self._seen != seen:
+                self._seen, self._changed_at = seen, time.monotonic()
+                return True
+        return False
+
+    def pause(self) -> float:
+        return 0.0005 if time.monotonic() - self._changed_at < 0.5 else 0.025
+
+    def close(self) -> None:
+        self._seen = None

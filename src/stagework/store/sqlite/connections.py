@@ -1,0 +1,161 @@
+"""Our own connections to a file: any number that read, and one that writes."""
+
+import logging
+import os
+import random
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+
+from stagework.errors import StoreError
+from stagework.store.batches import Row
+from stagework.store.database import UNAVAILABLE, Params, refuse_to_end
+from stagework.store.sqlite.sessions import SQLiteSession, error_kind, run
+from stagework.store.transaction import enclosing
+
+log = logging.getLogger("stagework.store")
+
+WRITING = ("synchronous = full", "fullfsync = on", "foreign_keys = on", "cache_size = -16000", "secure_delete = fast")
+PASS_YOURS = "If that is your own open transaction, pass it as `connection=`."
+PATIENCE = 2  # seconds of waiting for a lock, after which the log says so
+FORK_WAIT = 5
+
+
+class Guarded(sqlite3.Connection):
+    commit = rollback = executescript = __enter__ = refuse_to_end
+
+
+class OwnSession(SQLiteSession):
+    def __init__(self, connection: sqlite3.Connection, source: "Connections", write: bool) -> None:
+        self.connection, self._source, self._write = connection, source, write
+
+    async def execute(self, sql: str, params: Params = None) -> list[Row]:
+        if self.connection.in_transaction:
+            return run(self.connection, sql, params)
+        return self._source.insist(self.connection, sql, params)
+
+    async def release(self) -> None:
+        self._source.give_back(self.connection, self._write)
+
+
+class Connections:
+    def __init__(self, path: Path, timeout: float) -> None:
+        self._path, self._timeout = path, timeout
+        self._idle: dict[bool, list[sqlite3.Connection]] = {False: [], True: []}  # by whether they write
+        self._lent = 0
+        self._gate = threading.Condition()
+        self._write_lock = threading.Lock()
+        self._forks = 0  # that are under way
+        self._inherited = False
+        weakref.finalize(self, _close_all, self._idle)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(
+                before=_weakly(self._before_fork),
+                after_in_parent=_weakly(self._after_fork),
+                after_in_child=_weakly(self._start_afresh),
+            )
+
+    def borrow(self, write: bool) -> sqlite3.Connection:
+        if self._inherited:
+            remedy = "Fork outside the engine's transactions, or start processes with 'spawn'."
+            raise StoreError(f"This process was forked in the middle of a transaction on {self._path}. {remedy}")
+        if write and not self._write_lock.acquire(timeout=self._timeout):
+            raise self._busy()
+        with self._gate:
+            while self._forks and not enclosing():  # a fork waits for the enclosing transaction, which waits for us
+                self._gate.wait()
+            self._lent += 1
+            if idle := self._idle[write]:
+                return idle.pop()
+        try:
+            return self._open(write)
+        except BaseException:
+            self.give_back(None, write)
+            raise
+
+    def give_back(self, connection: sqlite3.Connection | None, write: bool) -> None:
+        with self._gate:
+            if connection and connection.in_transaction:  # not even a rollback worked
+                connection.close()
+            elif connection:
+                self._idle[write].append(connection)
+            self._lent -= 1
+            if self._forks:
+                self._gate.notify_all()
+        if write:
+            self._write_lock.release()
+
+    def _open(self, write: bool) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            self._path, timeout=0, isolation_level=None, check_same_thread=False, factory=Guarded
+        )
+        try:
+            if write and self.insist(connection, "pragma journal_mode = wal") != [("wal",)]:
+                raise StoreError(f"{self._path} cannot use write-ahead logging. Keep it on a local disk.")
+            for setting in WRITING if write else ():
+                self.insist(connection, f"pragma {setting}")
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def insist(self, connection: sqlite3.Connection, sql: str, params: Params = None) -> list[Row]:
+        """SQLite's own busy handler sleeps up to 100 ms at a time, and misses the gaps in a busy worker's commits."""
+        began, warned = time.monotonic(), False
+        while True:
+            try:
+                return run(connection, sql, params)
+            except sqlite3.OperationalError as error:
+                waited = time.monotonic() - began
+                if error_kind(error) != "BUSY":
+                    raise
+                if waited > self._timeout:
+                    raise self._busy() from error
+            if waited > PATIENCE and not warned:
+                log.warning("Waiting for another connection to unlock %s. %s", self._path, PASS_YOURS)
+                warned = True
+            time.sleep(random.uniform(0.5, 1) * (0.0002 if waited < 0.002 else 0.02 if warned else 0.001))
+
+    def _busy(self) -> StoreError:
+        message = f"Another connection kept {self._path} locked for {self._timeout:g} s. {PASS_YOURS}"
+        return StoreError(message, code=UNAVAILABLE)
+
+    def close(self) -> None:
+        with self._gate:
+            _close_all(self._idle)
+
+    def _before_fork(self) -> None:
+        """SQLite's locks do not survive a fork, and a child that inherits an open file can lose its commits."""
+        self._gate.acquire()
+        self._forks += 1
+        self._gate.wait_for(lambda: not self._lent, timeout=0 if enclosing() else FORK_WAIT)
+        _close_all(self._idle)
+
+    def _after_fork(self) -> None:
+        self._forks -= 1
+        self._gate.notify_all()
+        self._gate.release()
+
+    def _start_afresh(self) -> None:
+        self._gate, self._write_lock = threading.Condition(), threading.Lock()
+        self._forks, self._inherited = 0, self._lent > 0
+
+
+def _weakly(method: Callable[[], None]) -> Callable[[], None]:
+    """A fork hook cannot be removed, so it must not keep its object alive."""
+    reference = weakref.WeakMethod(method)
+
+    def hook() -> None:
+        if alive := reference():
+            alive()
+
+    return hook
+
+
+def _close_all(idle: dict[bool, list[sqlite3.Connection]]) -> None:
+    for connections in idle.values():
+        while connections:
+            connections.pop().close()

@@ -1,0 +1,51 @@
+"""Running statements on a sqlite3 connection."""
+
+import sqlite3
+from typing import Any
+
+from stagework.store.batches import Row
+from stagework.store.database import Params, Session
+
+
+def run(connection: sqlite3.Connection, sql: str, params: Params = None) -> list[Row]:
+    """Gives tuples and text, whatever factories the application has set."""
+    cursor, text_factory = sqlite3.Cursor(connection), connection.text_factory
+    if isinstance(params, list):
+        cursor.executemany(sql, params)
+        return []
+    connection.text_factory = str
+    try:
+        return cursor.execute(sql, params or ()).fetchall()
+    finally:
+        connection.text_factory = text_factory
+
+
+async def begin_on(session: Session, driver: Any) -> bool:
+    """Open a transaction on a caller's sqlite3 or aiosqlite connection, where a savepoint would commit on release.
+
+    It is ours to end only if the driver commits each statement by itself.
+    """
+    await session.execute("begin immediate")
+    autocommit = getattr(driver, "autocommit", None)  # from Python 3.12; unless it is a bool, the old rule holds
+    return autocommit if isinstance(autocommit, bool) else driver.isolation_level is None
+
+
+def error_kind(error: BaseException) -> str:
+    """'BUSY' for SQLITE_BUSY_SNAPSHOT, say."""
+    return str(getattr(error, "sqlite_errorname", "_").split("_")[1])
+
+
+class SQLiteSession(Session):
+    dialect = "sqlite"
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self.connection = connection
+
+    async def execute(self, sql: str, params: Params = None) -> list[Row]:
+        return run(self.connection, sql, params)
+
+    async def in_transaction(self) -> bool:
+        return bool(self.connection.in_transaction)
+
+    async def begin(self) -> bool:
+        return not self.connection.in_transaction and await begin_on(self, self.connection)
