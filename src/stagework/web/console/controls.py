@@ -1,0 +1,250 @@
+"""A form control for every shape: what it shows of a stored value, and how it reads what comes back."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+from starlette.datastructures import FormData
+
+from stagework.definition.documents.specs import title_of
+from stagework.definition.durations import format_duration
+from stagework.definition.shapes import Shape
+from stagework.definition.values import BadValue, same
+from stagework.web.console.times import Times
+from stagework.web.console.values import words
+
+MAX_ROWS = 50  # a longer list of objects is edited as JSON
+RADIOS = 4  # more choices than these go in a drop-down list
+_WIDGETS = {"date": "date", "datetime": "datetime-local", "time": "time"}
+_NUMBERS = ("number", "decimal")
+
+
+@dataclass(kw_only=True)
+class Control:
+    """One control, or a group of them. `read` leaves what was typed in `typed`, and any fault in `error`."""
+
+    name: str
+    label: str
+    shape: Shape
+    value: Any
+    times: Times
+    required: bool = False
+    description: str = ""
+    widget: str = ""
+    typed: list[str] = field(default_factory=list)
+    options: list[tuple[str, Any]] = field(default_factory=list)  # label and value; the form sends the position
+    parts: dict[str, "Control"] = field(default_factory=dict)  # an object's fields, or a list's rows
+    error: str = ""
+
+    def __post_init__(self) -> None:
+        shape, value = self.shape, self.value
+        choosing = shape.member if shape.is_list else shape
+        self.options = [(words(choosing, one.value, self.times), one.value) for one in choosing.choices]
+        if shape.family == "boolean":
+            self.options = [("Yes", True), ("No", False)]
+        self.widget = self._widget()
+        if self.options:
+            chosen = (value or []) if shape.is_list else [value]
+            self.typed = [str(n) for n, (_, one) in enumerate(self.options) if any(same(one, v) for v in chosen)]
+        elif self.widget == "group":
+            for key, part in shape.fields.items():
+                self.parts[key] = self._part(key, part.title or title_of(key), part, (value or {}).get(key))
+        elif self.widget == "rows":
+            self.parts = {str(n): self.row(n, row) for n, row in enumerate(value or [None])}
+        elif value is not None and value != shape.empty():
+            self.typed = [self._text()]
+
+    def _widget(self) -> str:
+        shape, value = self.shape, self.value
+        if self.options:
+            return "checkboxes" if shape.is_list else "radios" if len(self.options) <= RADIOS else "select"
+        if shape.kind == "object":
+            return "group"
+        if shape.is_list and shape.member.kind == "object":
+            return "rows" if len(value or ()) <= MAX_ROWS and "[" not in self.name else "json"
+        if shape.is_list:
+            member = shape.member
+            if member.is_list or member.kind in ("json", "map"):
+                return "json"
+            lines = ["" if one is None else _typed(member, one, self.times) for one in value or ()]
+            return "lines" if all(line.splitlines() == [line.strip()] for line in lines) else "json"
+        if shape.kind in ("json", "map"):
+            return "json"
+        if shape.kind == "text" or (isinstance(value, str) and re.search("[\r\n]", value)):
+            return "textarea"  # a one-line control would drop the line breaks
+        return "url" if shape.kind == "url" else _WIDGETS.get(shape.family, "text")
+
+    def _text(self) -> str:
+        if self.widget == "json":
+            return json.dumps(self.value, indent=2, ensure_ascii=False)
+        if self.widget == "lines":
+            return "\n".join(_typed(self.shape.member, one, self.times) for one in self.value)
+        return _typed(self.shape, self.value, self.times)
+
+    def _part(self, key: str, label: str, shape: Shape, value: Any) -> "Control":
+        required = shape.required and not shape.nullable
+        name, about = f"{self.name}.{key}", shape.description
+        return Control(
+            name=name, label=label, shape=shape, value=value, times=self.times, required=required, description=about
+        )
+
+    def row(self, number: int | str, value: Any = None) -> "Control":
+        return Control(name=f"{self.name}[{number}]", label="", shape=self.shape.member, value=value, times=self.times)
+
+    def walk(self) -> Iterator["Control"]:
+        yield self
+        for part in self.parts.values():
+            yield from part.walk()
+
+    @property
+    def needs_typing(self) -> bool:
+        """A list that is required may still be empty."""
+        return self.required and (not self.shape.is_list or bool(self.shape.min))
+
+    @property
+    def keyboard(self) -> str | None:
+        """A phone's number pads have no minus sign, so they suit only numbers that are never negative."""
+        if self.shape.family not in _NUMBERS or self.shape.min is None or self.shape.min < 0:
+            return None
+        return "numeric" if self.shape.kind == "integer" else "decimal"
+
+    @property
+    def hint(self) -> str:
+        if self.options or self.widget in ("group", "rows"):
+            return self.description
+        if self.widget == "json":
+            form = 'In JSON, such as {"key": "value"}.' if self.shape.kind == "map" else "In JSON."
+        elif self.widget == "lines":
+            form = f"One on each line. {_hint(self.shape.member, self.times)}"
+        else:
+            form = _hint(self.shape, self.times)
+        return f"{self.description} {form}".strip()
+
+    def read(self, form: FormData) -> Any:
+        """The stored form of what was sent, or None if it is empty or at fault."""
+        try:
+            if self.widget == "group":
+                return self._read_group(form)
+            return self._read_rows(form) if self.widget == "rows" else self._read_typed(form)
+        except BadValue as fault:
+            self.error = str(fault)
+            return None
+
+    def require(self, value: Any) -> Any:
+        """What stands for this control's value when one must be given."""
+        if value is not None or any(part.error for part in self.walk()):
+            return value
+        if not self.needs_typing:
+            return []
+        for part in self.parts.values():
+            if part.required:
+                part.require(None)
+        if not any(part.error for part in self.walk()):
+            self.error = "Choose one." if self.options else "Fill this in."
+        return None
+
+    def _read_typed(self, form: FormData) -> Any:
+        shown, self.typed = self.typed, sent(form, self.name)
+        if not self.typed:
+            return None
+        if self.typed == [_plain_breaks(text) for text in shown]:
+            return self.value  # exactly: a control drops a time's seconds, and an actor's roles
+        if self.options:
+            offered = {str(n): value for n, (_, value) in enumerate(self.options)}
+            if not offered.keys() >= set(self.typed):
+                raise BadValue("Choose from the options shown.")
+            chosen = [offered[position] for position in self.typed]
+            return self.shape.check(chosen if self.shape.is_list else chosen[0])
+        if self.widget == "lines":
+            member = self.shape.member
+            kept = {_typed(member, one, self.times): one for one in self.value or ()}
+            lines = filter(None, map(str.strip, self.typed[0].split("\n")))
+            return self.shape.check([kept[one] if one in kept else _parse(member, one, self.times) for one in lines])
+        return _parse(self.shape, self.typed[0], self.times)
+
+    def _read_group(self, form: FormData) -> Any:
+        values = {key: part.read(form) for key, part in self.parts.items()}
+        if not any(part.typed for part in self.walk()):
+            return None
+        entries = dict(self.value or {})  # what the form does not show stays, such as a row's key
+        for key, part in self.parts.items():
+            value = part.require(values[key]) if part.required else values[key]
+            if value is not None or (part.shape.nullable and (part.shape.required or key in entries)):
+                entries[key] = value
+            elif part.shape.is_list and key in entries:
+                entries[key] = []
+            else:
+                entries.pop(key, None)
+        return None if any(part.error for part in self.walk()) else self.shape.check(entries)
+
+    def _read_rows(self, form: FormData) -> Any:
+        pattern = re.compile(re.escape(self.name) + r"\[(0|[1-9][0-9]{0,2})\]")
+        for number in sorted({int(found[1]) for key in form if (found := pattern.match(key))}):
+            self.parts.setdefault(str(number), self.row(number))
+        rows = [row for part in self.parts.values() if (row := part.read(form)) is not None]
+        return self.shape.check(rows) if rows and not any(part.error for part in self.walk()) else None
+
+
+def sent(form: FormData, name: str) -> list[str]:
+    return [_plain_breaks(text) for text in form.getlist(name) if isinstance(text, str) and text.strip()]
+
+
+def _plain_breaks(text: str) -> str:
+    """Browsers send every line break as CR LF."""
+    return re.sub("\r\n?", "\n", text)
+
+
+def _typed(shape: Shape, value: Any, times: Times) -> str:
+    """What a person would type for a value that has no parts."""
+    match shape.kind, shape.family:
+        case "actor", _:
+            return str(value["id"])
+        case "member", _:
+            return f"role:{value['role']}" if value["type"] == "role" else str(value["id"])
+        case "doc.ref" | "subject", _:
+            return str(value["id"]) if len(shape.types) == 1 else f"{value['type']}:{value['id']}"
+        case _, "datetime":
+            return times.local(datetime.fromisoformat(value)).replace(tzinfo=None).isoformat(timespec="minutes")
+        case _, "time":
+            return str(value)[:5]
+        case _, "duration":
+            return format_duration(shape.rules.read(value) // timedelta(microseconds=1))
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _parse(shape: Shape, text: str, times: Times) -> Any:
+    if shape.family == "datetime":
+        return shape.check(times.instant(text))
+    try:
+        return shape.parse(text)
+    except BadValue:
+        if shape.family in _NUMBERS:
+            digits = "" if shape.kind == "integer" else ", with a point before any decimals"
+            raise BadValue(f"Enter {shape.describe()}. Use digits only{digits}.") from None
+        if shape.family == "duration" or shape.is_reference:
+            raise BadValue(f"That is not in the right form. {_hint(shape, times)}") from None
+        raise
+
+
+def _hint(shape: Shape, times: Times) -> str:
+    match shape.kind, shape.family:
+        case "actor", _:
+            return "A person's id."
+        case "member", _:
+            return f"A person's id, or a role such as role:{shape.roles[0] if shape.roles else 'manager'}."
+        case "doc.ref" | "subject", _ if len(shape.types) == 1:
+            return f"The id of the {shape.types[0]}."
+        case "doc.ref" | "subject", _:
+            return f"A record's type and id, such as {shape.types[0] if shape.types else 'order'}:42."
+        case _, "datetime":
+            return f"{times.zone.key.replace('_', ' ')} time."
+        case _, "duration":
+            return "A length of time, such as 3 days or 1h 30m."
+    is_bounded = shape.min is not None or shape.max is not None
+    if shape.family in (*_NUMBERS, "uuid") or (is_bounded and not (shape.min == 1 and shape.max is None)):
+        phrase = shape.describe()
+        return f"{phrase[0].upper()}{phrase[1:]}."
+    return ""

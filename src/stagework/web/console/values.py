@@ -1,0 +1,159 @@
+"""Stored values, made ready to read. Everything here is plain text: the templates escape it."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from itertools import islice
+from typing import Any, Literal
+
+from stagework.definition.documents.specs import title_of
+from stagework.definition.durations import Elapsed
+from stagework.definition.graph import FieldNode, Graph
+from stagework.definition.shapes import Shape
+from stagework.definition.values import same
+from stagework.engine.views import Instance
+from stagework.web.console.times import Times, day
+
+ANYTHING = Shape("json")
+MEMBERS = 100  # of a list or an object, beyond which a page says how many more there are
+_NAMING = ("title", "name", "subject", "summary", "headline", "label", "purpose", "description")
+
+
+@dataclass(frozen=True, slots=True)
+class Shown:
+    """A value in the form that suits it. `parts` are labelled in a record, and not in a list."""
+
+    form: Literal["empty", "text", "link", "code", "list", "record", "table"]
+    text: str = ""
+    parts: list[tuple[str, "Shown"]] = field(default_factory=list)
+    more: int = 0
+
+
+def is_empty(value: Any) -> bool:
+    return value is None or value in ("", [], {})
+
+
+def clipped(text: str, limit: int) -> str:
+    line = " ".join(text[: 4 * limit].split())
+    return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
+
+
+def words(shape: Shape, value: Any, times: Times) -> str:
+    """A value on one line."""
+    if value is None or value == []:
+        return "not set"
+    for choice in shape.choices:
+        if same(choice.value, value):
+            return title_of(choice.title) if choice.title == choice.value and choice.title.islower() else choice.title
+    try:
+        return _typed_words(shape, value, times)
+    except (ValueError, TypeError, KeyError, ArithmeticError):  # stored by a version in which it had another type
+        return _typed_words(ANYTHING, value, times)
+
+
+def _typed_words(shape: Shape, value: Any, times: Times) -> str:
+    match shape.kind, shape.family, value:
+        case _, _, bool():
+            return "Yes" if value else "No"
+        case _, _, list():
+            return _listed((words(shape.member, one, times) for one in value), len(value))
+        case "actor", _, _:
+            return str(value["id"])
+        case "member", _, _:
+            return f"role {value['role']}" if value["type"] == "role" else str(value["id"])
+        case "doc.ref" | "subject", _, _:
+            return f"{title_of(value['type'])} {value['id']}"
+        case _, _, dict():
+            parts = _entries(shape, value)
+            return _listed((f"{label}: {words(part, one, times)}" for label, part, one in parts), len(parts))
+        case "progress", _, _:
+            return f"{value}%"
+        case _, "decimal", _:
+            return f"{Decimal(value):,f}"
+        case _, "date", _:
+            return day(date.fromisoformat(value))
+        case _, "datetime", _:
+            return times.exact(datetime.fromisoformat(value))
+        case _, "time", str():
+            return value.removesuffix(":00") if len(value) == len("09:30:00") else value
+        case _, "duration", _:
+            return Elapsed(shape.rules.read(value) // timedelta(microseconds=1)).label
+    return str(value)
+
+
+def _listed(texts: Iterable[str], count: int) -> str:
+    return ", ".join(islice(texts, 10)) + (f" and {count - 10:,} more" if count > 10 else "")
+
+
+def _entries(shape: Shape, value: Mapping[str, Any]) -> list[tuple[str, Shape, Any]]:
+    declared = [(part.title or title_of(name), part, value.get(name)) for name, part in shape.fields.items()]
+    others = [name for name in value if name not in shape.fields and name != "_key"]
+    return declared + [(name, shape.item or ANYTHING, value[name]) for name in others]
+
+
+def shown(shape: Shape, value: Any, times: Times) -> Shown:
+    if is_empty(value):
+        return Shown("empty")
+    if shape.kind == "json" and isinstance(value, list | dict) and not shape.choices:
+        return Shown("code", json.dumps(value, indent=2, ensure_ascii=False))
+    if isinstance(value, list):
+        members = [("", shown(shape.member, one, times)) for one in value[:MEMBERS]]
+        columns = {tuple(label for label, _ in member.parts) for _, member in members}
+        is_table = shape.kind == "array" and len(columns) == 1 and () not in columns
+        return Shown("table" if is_table else "list", parts=members, more=len(value) - len(members))
+    if isinstance(value, dict) and shape.kind in ("object", "map"):
+        entries = _entries(shape, value)
+        parts = [(label, shown(part, one, times)) for label, part, one in entries[:MEMBERS]]
+        return Shown("record", parts=parts, more=len(entries) - len(parts))
+    is_link = shape.kind == "url" and str(value).startswith(("https://", "http://", "mailto:", "tel:"))
+    return Shown("link" if is_link else "text", words(shape, value, times))
+
+
+def visible_fields(graph: Graph, stage: str, activity: str | None = None) -> dict[str, FieldNode]:
+    """The fields in scope, an inner name hiding an outer one. A past event may name a stage that is gone."""
+    node = graph.stages.get(stage)
+    inner = node.activities[activity].fields if node and activity and activity in node.activities else {}
+    return graph.fields | (node.fields if node else {}) | inner
+
+
+def details(graph: Graph, instance: Instance[Any], times: Times) -> list[tuple[str, Shown]]:
+    values = instance.fields
+    rows = [
+        (node.title, shown(node.shape, values.get(name), times))
+        for name, node in visible_fields(graph, instance.stage).items()
+    ]
+    for name, inner in instance.activity_fields.items():
+        activity = graph.stages[instance.stage].activities[name]
+        for node in activity.fields.values():
+            rows.append((f"{activity.title}: {node.title}", shown(node.shape, inner.get(node.name), times)))
+    return rows
+
+
+@dataclass(frozen=True, slots=True)
+class Heading:
+    """What an instance is about: a name, and a few facts that tell it from its neighbours in a list."""
+
+    name: str
+    facts: list[tuple[str, str]]
+
+
+def heading(graph: Graph, instance: Instance[Any], times: Times) -> Heading:
+    values = instance.fields
+    filled = {name: node for name, node in graph.fields.items() if not is_empty(values.get(name))}
+    texts = [name for name, node in filled.items() if node.shape.kind in ("string", "text") and not node.shape.choices]
+    texts = [name for name in texts if str(values[name]).strip()]
+    candidates = [name for name in _NAMING if name in texts] + [name for name in filled if name == graph.subject]
+    # Only what it started with: the name must not change when someone fills in a reason.
+    given = [] if instance.key else [name for name in texts if filled[name].input == "anyone"]
+    naming = next(iter(candidates + given), None)
+    name = words(filled[naming].shape, values[naming], times) if naming else instance.key
+    brief = [node for node in filled.values() if node.name != naming and _is_brief(node.shape)]
+    brief.sort(key=lambda node: node.input != "anyone")
+    facts = [(node.title, clipped(words(node.shape, values[node.name], times), 40)) for node in brief[:3]]
+    return Heading(clipped(name or f"{graph.title} {instance.id[-6:]}", 90), facts)
+
+
+def _is_brief(shape: Shape) -> bool:
+    return shape.kind not in ("text", "url", "json", "object", "map", "array", "uuid", "boolean")

@@ -1,0 +1,94 @@
+"""The engine speaks to programmers. These are its names and refusals for someone who only uses the console."""
+
+import re
+from collections.abc import Callable
+
+from stagework.core.explanation import Duty, Passage
+from stagework.definition.documents.specs import title_of
+from stagework.definition.graph import ActionNode, Graph
+
+STATUSES = {"running": "In progress", "completed": "Finished", "aborted": "Stopped"}
+KINDS = {"automatic": "Runs by itself", "manual": "Needs a person", "wait": "Waits", "terminal": "An end"}
+
+_NAME = r"""['"](.*?)['"]"""
+_Reword = Callable[..., str]
+# A refusal that none of these matches is shown as it is.
+_REFUSALS: list[tuple[str, _Reword]] = [
+    (r".* needs the role (.*), which .*", lambda roles: f"Only someone with the role {_bare(roles)} can do this."),
+    (rf"(?:This task is held by )?{_NAME}(?:\. | has already claimed).*", lambda who: f"{who} has claimed this task."),
+    (r".* is barred from .*", lambda: "You are involved in this case, so someone else must do this."),
+    (r".* bars (.*), which is unset.*", lambda field: f"Nobody can do this until {field} is filled in."),
+    (
+        rf"Requirement {_NAME} is not met \((.*)\)\.",
+        lambda name, why: f"“{title_of(name)}” is not yet met ({why}).",
+    ),
+    (
+        rf"Workflow .* cannot start: requirement {_NAME} is not met \((.*)\)\.",
+        lambda name, why: f"It cannot start, because “{title_of(name)}” is not met ({why}).",
+    ),
+    (r".* is not (?:allowed|editable) now \((.*)\)\.", lambda why: f"Not possible at present ({why})."),
+    (r"No route of .* matches: (.*)\. Add .*", lambda tried: f"No next stage fits these details (tried {tried})."),
+    (r"Activity .* is already (\w+)[.,].*", lambda status: f"This task is already {status}."),
+    (r"This stage (?:does not offer|has no) .*", lambda: "That is no longer possible: the case has moved on."),
+    (r"The instance is already .*", lambda: "This case has already ended."),
+    (r"There is nothing to undo\..*|.* cannot be undone: .*", lambda: "That can no longer be undone."),
+    (r"The time for undoing .*", lambda: "The time for undoing that has passed."),
+    (r"This process has no code for .*", lambda: "This server lacks the code for this step. Tell an operator."),
+]
+
+
+def _bare(names: str) -> str:
+    return re.sub(_NAME, r"\1", names)
+
+
+def refusal(message: str) -> str:
+    for pattern, reword in _REFUSALS:
+        if found := re.fullmatch(pattern, message, re.DOTALL):
+            return reword(*found.groups())
+    return message
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def audience(duty: Duty) -> str:
+    if duty.users:
+        return " or ".join(duty.users)
+    return f"anyone with the role {' or '.join(duty.roles)}" if duty.roles else "anyone"
+
+
+def condition(passage: Passage) -> str:
+    if passage.condition.removeprefix("$") == "allActivitiesDone":
+        return "once every task is done"
+    return f"when {passage.condition}"
+
+
+def stage_title(graph: Graph, name: str) -> str:
+    """A past event, or a tally, may name a stage of another version."""
+    return graph.stages[name].title if name in graph.stages else title_of(name)
+
+
+def task_title(graph: Graph, stage: str, activity: str | None) -> str:
+    if activity is None:
+        return stage_title(graph, stage)
+    node = graph.stages[stage].activities.get(activity) if stage in graph.stages else None
+    return node.title if node else title_of(activity)
+
+
+def find_action(graph: Graph, stage: str, activity: str | None, name: str) -> ActionNode | None:
+    if (node := graph.stages.get(stage)) is None:
+        return None
+    if activity is None:
+        return node.actions.get(name) or graph.actions.get(name)
+    return node.activities[activity].actions.get(name) if activity in node.activities else None
+
+
+def action_title(graph: Graph, stage: str, activity: str | None, name: str) -> str:
+    action = find_action(graph, stage, activity, name)
+    return action.title if action else title_of(name)
+
+
+def timer_title(graph: Graph, stage: str, name: str) -> str:
+    timers = graph.stages[stage].timers if stage in graph.stages else ()
+    return next((timer.title for timer in timers if timer.name == name), title_of(name))

@@ -1,0 +1,108 @@
+"""Pictures of the console, with sample data.
+
+python -m tests.console.screenshots          # the README's, docs/images/console.png
+python -m tests.console.screenshots FOLDER   # every page, empty and full, on a desktop and a phone
+"""
+
+import logging
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from stagework import Engine
+from stagework.testing import ManualClock
+from stagework.web import create_app
+from stagework.web.login import Login
+from tests.console import sample
+from tests.console.browsing import DESKTOP, PHONE, chromium, mounted
+from tests.web.servers import running
+
+README = Path(__file__).parents[2] / "docs/images/console.png"
+EMPTY = {
+    "inbox": ("lead", "/"),
+    "cases": ("lead", "/instances"),
+    "workflows": ("employee", "/workflows"),
+    "workflow": ("lead", "/workflows/contracts"),
+    "incidents": ("lead", "/incidents"),
+    "start": ("employee", "/workflows/purchases/start"),
+    "every-kind": ("employee", "/workflows/every-kind/start"),
+    "401": ("nobody", "/"),
+    "403": ("employee", "/incidents"),
+    "404": ("employee", "/instances/0"),
+}
+FULL = {
+    "inbox": ("lead", "/"),
+    "cases": ("lead", "/instances"),
+    "workflows": ("lead", "/workflows"),
+    "workflow": ("lead", "/workflows/purchases"),
+    "incidents": ("lead", "/incidents"),
+    "task": ("lead", "/instances/{review}/task"),
+    "vote": ("manager", "/instances/{vote}/task"),
+    "edit": ("manager", "/instances/{vote}/edit"),
+    "case": ("lead", "/instances/{review}"),
+    "family": ("lead", "/instances/{signing}"),
+    "stuck": ("lead", "/instances/{stuck}"),
+    "repair": ("lead", "/instances/{stuck}/repair"),
+    "account": ("manager", "/actor"),
+}
+
+
+def visit(page, home, who, path):
+    page.context.add_cookies([{"name": "who", "value": who, "url": home}])
+    page.goto(home + path)
+
+
+def shoot(page, folder, name):
+    for device, size in ("desktop", DESKTOP), ("phone", PHONE):
+        page.set_viewport_size(size)
+        page.screenshot(path=folder / f"{device}-{name}.png", full_page=True)
+
+
+def gallery(page, home, engine, supplier, folder):
+    for name, (who, path) in EMPTY.items():
+        visit(page, home, who, path)
+        shoot(page, folder, f"empty-{name}")
+    cases = sample.two_weeks(engine, supplier)
+    for name, (who, path) in FULL.items():
+        visit(page, home, who, path.format(**cases))
+        shoot(page, folder, name)
+    visit(page, home, "manager", "/instances/{vote}/edit".format(**cases))
+    page.get_by_label("Value").fill("a lot")
+    page.get_by_role("button", name="Save").click()
+    shoot(page, folder, "fault")
+    visit(page, home, "manager", "/instances/{vote}/task".format(**cases))
+    engine.edit(cases["vote"], {"value": "9900.00"}, actor=sample.PEOPLE["director"])
+    page.get_by_role("button", name="Vote: Agree").click()
+    shoot(page, folder, "stale")
+    visit(page, home, "lead", "/instances/{review}/task".format(**cases))
+    page.get_by_role("button", name="Approve").click()
+    shoot(page, folder, "done")
+    login = Login(dev=True)
+    with running(create_app(engine, login)) as origin:
+        page.goto(origin)
+        shoot(page, folder, "sign-in")
+        page.goto(f"{origin}/?token={login.token}")
+        page.goto(f"{origin}/actor")
+        shoot(page, folder, "switch")
+
+
+def main(folder=None):
+    logging.getLogger("stagework").setLevel(logging.CRITICAL)  # the sample's failures are meant
+    supplier = sample.Supplier()
+    workflows = [sample.purchases(supplier), sample.contracts, sample.every_kind]
+    with (
+        TemporaryDirectory() as scratch,
+        Engine(f"sqlite:///{scratch}/sample.db", workflows, clock=ManualClock(sample.MONDAY)) as engine,
+        mounted(engine) as home,
+        chromium() as browser,
+    ):
+        page = browser.new_page(viewport=DESKTOP, timezone_id="UTC", device_scale_factor=1 if folder else 1.5)
+        if folder:
+            gallery(page, home, engine, supplier, Path(folder))
+        else:
+            visit(page, home, "lead", "/instances/{review}".format(**sample.two_weeks(engine, supplier)))
+            page.screenshot(path=README)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
