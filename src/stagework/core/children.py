@@ -1,16 +1,20 @@
 """Spawning and adopting children, and the counts by which a parent knows them."""
 
 from collections import Counter
+from hashlib import sha256
 from typing import Any
 
+from msgspec import json
 from msgspec.structs import replace
 
-from stagework.core.facts import Definition, Relatives
+from stagework.core.facts import Birth, Definition, Relatives, Viable
 from stagework.core.inputs import starting_context, starting_fields
 from stagework.core.state import Brood, Link, State, Values
-from stagework.core.turn import Birth, Turn
+from stagework.core.turn import Turn
 from stagework.core.variables import evaluate, whole_store
+from stagework.core.writes import find_field
 from stagework.definition.graph import ActionNode, SpawnNode
+from stagework.definition.values import show
 from stagework.errors import InvalidInput, NotFound, Refused
 
 MAX_CHILDREN = 10_000
@@ -28,11 +32,9 @@ def spawn(turn: Turn, action: ActionNode, node: SpawnNode, params: Values) -> No
 def _spawn(turn: Turn, action: ActionNode, node: SpawnNode, params: Values) -> None:
     state = turn.state
     found = evaluate(turn, node.for_each, action.activity, {"params": params, **whole_store(turn, node.for_each)})
-    rows: dict[str, Any] = {}
-    for row in [] if found is None else found if isinstance(found, list) else [found]:
-        if (identity := _identity(row)) in rows:
-            raise InvalidInput(f"Two rows are both {identity!r}. Give each row its own `id`.")
-        rows[identity] = row
+    sources = [find_field(turn, name, action.activity) for name in node.for_each.fields]
+    of_class = any(source.shape.member.closed for source in sources if source)
+    rows = _by_identity([] if found is None else found if isinstance(found, list) else [found], of_class)
     ancestors = (*(state.link.ancestors if state.link else ()), state.id)
     if rows and len(ancestors) > MAX_ANCESTORS:
         raise InvalidInput(f"Children can be nested {MAX_ANCESTORS} levels deep at most.")
@@ -43,6 +45,7 @@ def _spawn(turn: Turn, action: ActionNode, node: SpawnNode, params: Values) -> N
     program = turn.facts.ask(Definition(node.workflow, node.version))
     extra = {"params": params}
     context = starting_context({key: evaluate(turn, to, action.activity, extra) for key, to in node.context.items()})
+    births = []
     for identity, row in rows.items():
         link = Link(ancestors, action.activity, action.name, identity, state.visit, node.on_exit)
         if identity in running:
@@ -50,19 +53,33 @@ def _spawn(turn: Turn, action: ActionNode, node: SpawnNode, params: Values) -> N
             continue
         given = {name: evaluate(turn, to, action.activity, {"row": row, **extra}) for name, to in node.fields.items()}
         fields = starting_fields(program, {name: value for name, value in given.items() if value is not None})
-        turn.births.append(Birth(program, fields, context, link))
+        births.append(Birth(program, fields, context, link))
     if rows:
+        turn.facts.ask(Viable(state.seq, births))
+        turn.births += births
         turn.paused = True
         adopted = len(rows.keys() & running.keys())
         turn.records[-1].note = f"Spawned {len(rows) - adopted} and adopted {adopted} of {node.workflow!r}."
 
 
-def _identity(row: Any) -> str:
-    if isinstance(row, dict):
-        row = next((row[key] for key in ("_key", "_id", "id") if row.get(key) is not None), None)
-    if row is None or isinstance(row, dict | list):
-        raise InvalidInput("A row has no identity. Use plain values, or objects that have an `id`.")
-    return str(row)
+def _by_identity(rows: list[Any], of_class: bool) -> dict[str, Any]:
+    """A data class has no place for a `_key`, so its rows are known by their content unless they have an `id`."""
+    known: dict[str, Any] = {}
+    alike: Counter[str] = Counter()
+    for row in rows:
+        identity = row
+        if isinstance(row, dict):
+            identity = next((row[key] for key in ("_key", "_id", "id") if row.get(key) is not None), None)
+            if identity is None and of_class:
+                digest = sha256(json.encode(row, order="sorted")).hexdigest()[:16]
+                alike[digest] += 1
+                identity = f"{digest}-{alike[digest]}"
+        if identity is None or isinstance(identity, dict | list):
+            raise InvalidInput("A row has no identity. Use plain values, or objects that have an `id`.")
+        if (text := str(identity)) in known:
+            raise InvalidInput(f"Two rows are both {show(text)}. Give each row its own `id`.")
+        known[text] = row
+    return known
 
 
 def _running(turn: Turn, action: ActionNode, node: SpawnNode) -> dict[str, str]:

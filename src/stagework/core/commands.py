@@ -16,7 +16,7 @@ from stagework.core.variables import holds, reasons
 from stagework.core.visits import enter, seed_fields
 from stagework.core.writes import append, find_field, require_eligible, unknown_field, validate, write
 from stagework.definition.durations import iso
-from stagework.definition.graph import ActionNode, FieldNode, Scope
+from stagework.definition.graph import ActionNode, FieldNode, Graph, Scope
 from stagework.errors import Forbidden, NotAvailable, Refused, suggest
 
 
@@ -26,7 +26,7 @@ def start(turn: Turn, fields: Values) -> None:
         _require_startable(turn, fields)
     state.started_at = turn.now
     record = turn.record("start", graph.name)
-    record.version, record.input = graph.version, state.context or None
+    record.input = state.context or None
     if len(fields) == len(graph.fields):
         state.fields = fields
     else:
@@ -44,20 +44,22 @@ def _require_startable(turn: Turn, fields: Values) -> None:
     for requirement in graph.start_requirements:
         why = None
         if when := requirement.when:
-            runs = [] if when.dataset_types == frozenset() else turn.facts.ask(Runs(graph.name, None))
-            extra = {"fields": fields, "*": [_as_run(run, graph.subject) for run in runs]}
+            runs = [] if when.dataset_types == frozenset() else turn.facts.ask(Runs(None, None))
+            extra = {"fields": fields, "*": [_as_run(*run) for run in runs]}
             why = None if holds(turn, when, None, extra) else reasons(turn, when, None, extra)
         elif subject:
             runs = turn.facts.ask(Runs(graph.name, (subject["type"], subject["id"])))
-            why = next((f"{run.id} is still running on this subject" for run in runs if run.status == "running"), None)
+            rivals = [run.id for run, _ in runs if run.status == "running"]
+            why = f"{rivals[0]} is still running on this subject" if rivals else None
         if why:
             message = f"Workflow {graph.name!r} cannot start: requirement {requirement.name!r} is not met ({why})."
             raise Refused(message, code="requirements-unmet")
 
 
-def _as_run(run: State, subject: str | None) -> Values:
+def _as_run(run: State, graph: Graph) -> Values:
+    subject = run.fields.get(graph.subject or "")
     completed_at = None if run.status == "running" else iso(run.updated_at)
-    return {"definition": run.workflow, "subject": run.fields.get(subject or ""), "completedAt": completed_at}
+    return {"definition": run.workflow, "subject": subject and subject["id"], "completedAt": completed_at}
 
 
 def fire(turn: Turn, name: str, activity: str | None, given: Mapping[str, Any] | None) -> None:
@@ -84,25 +86,31 @@ def edit(turn: Turn, changes: Mapping[str, Any], mode: str, activity: str | None
     if activity is not None and activity not in turn.stage.activities:
         raise NotAvailable(f"This stage has no activity {activity!r}. {suggest(activity, turn.stage.activities)}")
     require_unguarded(turn)
-    nodes = []
-    for name in changes:
-        if (node := find_field(turn, name, activity, scope)) is None:
-            raise unknown_field(turn, name, activity)
-        require_editable(turn, node, activity)
-        nodes.append(node)
+    targets = [_edited(turn, name, activity, scope) for name in changes]
+    for node, owner in targets:
+        require_editable(turn, node, owner)
     mark = turn.mark()
     record = turn.record("edit", ", ".join(changes))
-    record.activity = activity
-    for node in nodes:
+    record.activity = next((owner for _, owner in targets if owner), activity)
+    for node, owner in targets:
         if mode == "append":
-            append(turn, node, changes[node.name], activity)
+            append(turn, node, changes[node.name], owner)
         else:
-            write(turn, node, node.shape.empty() if mode == "unset" else changes[node.name], activity)
+            write(turn, node, node.shape.empty() if mode == "unset" else changes[node.name], owner)
     validate(turn)
     end_loop(turn.state)
     drop_stale_votes(turn)
     if not record.changes():
         turn.rewind(mark)
+
+
+def _edited(turn: Turn, name: str, activity: str | None, scope: Scope | None) -> tuple[FieldNode, str | None]:
+    """The nearest field of a name, and the activity that it belongs to: unless one is named, the first that has it."""
+    if activity is None:
+        activity = next((one.name for one in turn.stage.activities.values() if name in one.fields), None)
+    if (node := find_field(turn, name, activity, scope)) is None:
+        raise unknown_field(turn, name, activity, "not-available")
+    return node, activity if node.scope == "activity" else None
 
 
 def require_editable(turn: Turn, node: FieldNode, activity: str | None) -> None:

@@ -1,10 +1,10 @@
 """What a decision may need to know of the world outside its instance."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from stagework.core.state import State, Values
+from stagework.core.state import Link, State, Values
 from stagework.definition.data import DataClass
 from stagework.definition.graph import Graph
 from stagework.errors import StageworkError
@@ -17,6 +17,19 @@ class Program:
     graph: Graph
     data: DataClass | None
     handlers: Mapping[str, Callable[..., Any]]
+
+
+@dataclass(frozen=True, slots=True)
+class Birth:
+    """A child for the engine to start."""
+
+    program: Program
+    fields: Values
+    context: Values
+    link: Link
+
+    def unstarted(self, id: str) -> State:
+        return State(id, self.program.graph.name, self.program.graph.version, context=self.context, link=self.link)
 
 
 class Question:
@@ -63,10 +76,18 @@ class Relatives(Question):
 
 
 @dataclass(frozen=True, slots=True)
-class Runs(Question):
-    """The states of a workflow's instances, or of those about one subject. No other can start until the commit."""
+class Viable(Question):
+    """The refusal that starting one of these children would meet, if any: the spawn fails while it still can."""
 
-    workflow: str
+    seq: int  # of the event that spawns them
+    births: list[Birth] = field(compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Runs(Question):
+    """A workflow's instances about one subject, or else all of any: (state, graph). No rival starts until the commit."""
+
+    workflow: str | None
     subject: tuple[str, str] | None
 
 
@@ -104,6 +125,16 @@ class CodeFailed(StageworkError):
     code = "handler-failed"
 
 
+class RecordsUnavailable(StageworkError):
+    """The application's records, or a user's roles, cannot be read."""
+
+    code = "records-unavailable"
+
+
+class NoLoader(RecordsUnavailable):
+    """The engine was given no way to read records of this type."""
+
+
 class Facts(dict[Question, Any]):
     """The answers so far. An answer that is an error is raised where it is asked for."""
 
@@ -115,7 +146,7 @@ class Facts(dict[Question, Any]):
             raise answer
         return answer
 
-    def ask_all(self, questions: list[Question]) -> list[Any]:
+    def require(self, questions: Iterable[Question]) -> None:
+        """Have them all answered in one round, and not one in each."""
         if missing := [question for question in dict.fromkeys(questions) if question not in self]:
             raise Need(*missing)
-        return [self.ask(question) for question in questions]

@@ -2,26 +2,14 @@
 
 from collections.abc import Iterable
 from copy import copy
-from dataclasses import dataclass
 from typing import Any
 
 from stagework.core.actor import Actor
-from stagework.core.facts import CodeFailed, Document, Facts, Program, Run
+from stagework.core.facts import Birth, CodeFailed, Document, Facts, NoLoader, Program, Run
 from stagework.core.history import Record
 from stagework.core.state import Failure, Link, State, Values
 from stagework.definition.graph import StageNode
 from stagework.errors import NotAvailable, StageworkError
-
-
-@dataclass(frozen=True, slots=True)
-class Birth:
-    """A child for the engine to start."""
-
-    program: Program
-    fields: Values
-    context: Values
-    link: Link
-
 
 Mark = tuple[State, int, int, int, int, int, bool]
 
@@ -77,7 +65,7 @@ class Turn:
         state = self.state
         state.seq += 1
         state.updated_at = self.now
-        record = Record(state.seq, self.now, cause, name, state.visit)
+        record = Record(state.seq, self.now, cause, name, state.visit, version=state.version)
         if self.actor:
             record.actor = self.actor.to_dict()
         self.records.append(record)
@@ -96,9 +84,16 @@ class Turn:
         self.runs += 1
         return answer
 
-    def documents(self, refs: Iterable[tuple[str, str]]) -> list[Values | None]:
-        """The application's records, by type and id."""
-        return self.facts.ask_all([Document(kind, id, self.asked) for kind, id in refs])
+    def documents(self, refs: Iterable[tuple[str, str]], contents: bool = False) -> list[Values | None]:
+        """The application's records. Unless its `contents` matter, one that has no loader is just its reference."""
+        questions = [Document(kind, id, self.asked) for kind, id in refs]
+        self.facts.require(questions)
+        return [
+            {"_id": one.id, "_type": one.type, "id": one.id, "type": one.type}
+            if isinstance(self.facts[one], NoLoader) and not contents
+            else self.facts.ask(one)
+            for one in questions
+        ]
 
     def mark(self) -> Mark:
         counts = len(self.records), len(self.stays), len(self.births), len(self.adoptions)

@@ -102,13 +102,13 @@ def fulfilling(turn: Turn, roles: Iterable[str]) -> list[str]:
 
 
 def _fields(variables: Variables) -> Values:
-    fields = variables.turn.state.visible(variables.activity)
-    if not variables.condition.documents:
-        return fields
-    refs = {name: ref for name in variables.condition.documents if (ref := fields.get(name))}
-    found = variables.turn.documents((ref["type"], ref["id"]) for ref in refs.values())
-    stubs = [{"_id": ref["id"], "_type": ref["type"]} for ref in refs.values()]
-    return fields | {name: record or stub for name, record, stub in zip(refs, found, stubs, strict=True)}
+    turn, condition = variables.turn, variables.condition
+    fields = turn.state.visible(variables.activity)
+    for name in condition.documents:
+        if ref := fields.get(name):
+            [record] = turn.documents([(ref["type"], ref["id"])], name in condition.looks_into)
+            fields = {**fields, name: record or {"_id": ref["id"], "_type": ref["type"]}}
+    return fields
 
 
 def _stored(variables: Variables) -> Values:
@@ -181,7 +181,7 @@ def _dataset(variables: Variables) -> list[Values]:
         family += turn.facts.ask(Relatives(turn.state.id, children=False))
     if turn.state.broods:
         family += [kid for kid in turn.facts.ask(Relatives(turn.state.id, children=True)) if kid.status == "running"]
-    found = turn.documents(references(turn))
+    found = turn.documents(references(turn), contents=True)
     return [*map(_as_document, family), *filter(None, found)]
 
 

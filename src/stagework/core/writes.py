@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
+from itertools import count
 from typing import Any
 
 from msgspec import json
@@ -11,6 +12,7 @@ from stagework.core.facts import UserRoles
 from stagework.core.state import Values
 from stagework.core.turn import Turn
 from stagework.core.variables import evaluate, fulfilling, holds
+from stagework.definition.given_ops import lower_given_ops
 from stagework.definition.graph import FieldNode, Scope, SetStatus, Write
 from stagework.definition.shapes import Shape
 from stagework.definition.values import BadValue, BadValues, plain, same
@@ -62,8 +64,8 @@ def find_field(turn: Turn, name: str, activity: str | None, scope: Scope | None 
     return None
 
 
-def unknown_field(turn: Turn, name: object, activity: str | None) -> InvalidInput:
-    return invalid({str(name)[:100]: f"no such field here. {suggest(name, turn.state.visible(activity))}"})
+def unknown_field(turn: Turn, name: object, activity: str | None, code: str = "invalid-value") -> InvalidInput:
+    return invalid({str(name)[:100]: f"no such field here. {suggest(name, turn.state.visible(activity))}"}, code)
 
 
 def read(turn: Turn, scope: Scope, name: str, activity: str | None) -> Any:
@@ -158,7 +160,9 @@ def append(turn: Turn, node: FieldNode, member: Any, activity: str | None) -> No
     members = read(turn, node.scope, node.name, activity) or []
     typed = turn.program.data and node.name in turn.program.data.names
     if node.shape.kind == "array" and isinstance(member, dict) and not typed:
-        member = {"_key": f"{turn.state.seq}-{len(members)}", **member}
+        taken = {row.get("_key") for row in members}
+        keys = (f"{turn.state.seq}-{number}" for number in count(len(members)))
+        member = {"_key": next(key for key in keys if key not in taken), **member}
     write(turn, node, [*members, member], activity)
 
 
@@ -169,6 +173,13 @@ def apply_ops(turn: Turn, ops: Iterable[Write | SetStatus], activity: str | None
             set_status(turn, op.activity, op.status)
         elif op.param is None or op.param in params:
             _apply(turn, op, activity, params)
+
+
+def apply_given_ops(turn: Turn, ops: Any) -> None:
+    """Run the field ops that came with a call."""
+    if ops is not None:
+        apply_ops(turn, lower_given_ops(turn.graph, turn.state.stage, ops), None, {})
+        validate(turn)
 
 
 def _apply(turn: Turn, op: Write, activity: str | None, params: Values) -> None:
@@ -193,6 +204,9 @@ def _apply(turn: Turn, op: Write, activity: str | None, params: Values) -> None:
         case "updateWhere":
             if not isinstance(value, dict):
                 raise invalid({node.name: "only an object can be merged into its rows."})
+            for name, shape in node.shape.member.fields.items():  # even if no row matches
+                if name in value:
+                    checked(f"{node.name}.{name}", shape, value[name])
             value = [row | value if matches(row) else row for row in old or ()]
     return write(turn, node, value, activity)
 

@@ -243,4 +243,4 @@ def _check_paths(graph: Graph, report: Report) -> None:
         # A loop of `when: true` is left to the cascade's limit, as in Sanity. This one only looks as if it waits.
         if unaware := [stage for stage, edge in loop if edge.when and edge.when.text == ALL_DONE]:
             message = f"The loop {tour(loop)} never waits: with no activities, all are done at once."
-            report.add(f"stages[{unaware[0].name}].transitions[0]", message, "Add `when`, or an activity.")
+            report.doubt(f"stages[{unaware[0].name}].transitions[0]", message, "Add `when`, or an activity.")

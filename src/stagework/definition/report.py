@@ -13,13 +13,24 @@ _COMPARISONS = 20_000
 
 
 class Report:
-    def __init__(self) -> None:
+    def __init__(self, *, lints: bool = True, tolerant: bool = False) -> None:
+        self.lints = lints
         self.problems: list[Problem] = []
+        self.doubts: list[Problem] = [] if tolerant or not lints else self.problems
         self.children: dict[str, Any] = {}  # the workflows that spawns name as objects, by path
         self._comparisons = _COMPARISONS
 
     def add(self, path: str, message: str, remedy: str) -> None:
         self.problems.append(Problem(path or "workflow", message, remedy))
+
+    def lint(self, path: str, message: str, remedy: str) -> None:
+        """A mistake that still has a meaning. It refuses a new definition, and never one that is already stored."""
+        if self.lints:
+            self.add(path, message, remedy)
+
+    def doubt(self, path: str, message: str, remedy: str) -> None:
+        """A mistake that Sanity's engine leaves to run time. Its documents load as they are: there it is a finding."""
+        self.doubts.append(Problem(path, message, remedy))
 
     def unknown(self, path: str, what: str, name: str, known: Collection[str]) -> None:
         """Reports a name that nothing declares. Searches of long lists are rationed, or many typos take minutes."""

@@ -78,7 +78,7 @@ class Workflow(Generic[Data]):
             "semantics": semantics,
             "runtime": runtime,
         }
-        self._define(document, {})
+        self._define(document, {}, tolerant=False)
 
     @classmethod
     def from_dict(
@@ -120,19 +120,24 @@ class Workflow(Generic[Data]):
 
     def findings(self) -> list[Problem]:
         """What is legal but suspect."""
-        return self._locate(find_suspects(self._document, self.graph, self.handlers))
+        return self._locate([*self._doubts, *find_suspects(self._document, self.graph, self.handlers)])
 
     def __repr__(self) -> str:
         return f"<Workflow {self.name} {self.version}>"
 
     def _define(
-        self, given: Any, handlers: Handlers, data: type[Any] | None = None, folder: Path | None = None
+        self,
+        given: Any,
+        handlers: Handlers,
+        data: type[Any] | None = None,
+        folder: Path | None = None,
+        tolerant: bool = True,
     ) -> None:
         try:
             check_size(given)
         except Unreadable as error:
             raise DefinitionError([error.problem]) from None
-        report = Report()
+        report = Report(tolerant=tolerant)
         document = _read(given, report)
         if data is not None:
             document["data"] = data
@@ -147,13 +152,13 @@ class Workflow(Generic[Data]):
         _raise_if_faulty(report, document)
         self.name, self.version = self.graph.name, self.graph.version
         self.children = tuple(dict.fromkeys(report.children.values()))
-        self._document = document
+        self._document, self._doubts = document, dict.fromkeys(report.doubts)
         self._locate: Callable[[list[Problem]], list[Problem]] = list
 
 
 def compile_stored(document: str) -> Graph:
-    """Compiles `Graph.document` again. Nothing is imported, and the structure is taken as checked when stored."""
-    report = Report()
+    """Compiles `Graph.document` again. Nothing is imported, and no rule made since it was stored can refuse it."""
+    report = Report(lints=False)
     read = _read(json.loads(document), report)
     graph = _compile(read, report, document)
     _raise_if_faulty(report, read)

@@ -1,53 +1,126 @@
 """Finding out what a decision asks of the outside."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import Any
 
-from stagework.core import facts
-from stagework.core.facts import CodeFailed, Question
+from stagework.core import commands, facts
+from stagework.core.facts import Birth, CodeFailed, Facts, Need, Question, RecordsUnavailable
 from stagework.core.lookups import key
 from stagework.core.outcomes import job_key
 from stagework.core.state import State, Values
 from stagework.core.turn import Turn
+from stagework.definition.graph import Graph
 from stagework.definition.values import plain
 from stagework.engine.handlers import Context, Draft
-from stagework.engine.records import RecordsUnavailable, as_document
+from stagework.engine.ids import new_ids
+from stagework.engine.records import as_document
+from stagework.engine.workspace import EVERYTHING, Workspace
 from stagework.errors import StageworkError, StoreError
+from stagework.store.database import UNAVAILABLE
 
-if TYPE_CHECKING:
-    from stagework.engine.unit import Unit
-
-EVERYTHING = 1 << 62  # as a limit
+LASTING = (facts.Document, facts.Documents, facts.UserRoles, facts.Definition)  # answers that outlive one decision
 
 
-async def answer(unit: "Unit", turn: Turn, question: Question) -> Any:
-    """A refusal is an answer too: it is raised inside the decision, which knows what to make of it."""
-    try:
+class Answers:
+    """Fills in `known` for one decision, and keeps a savepoint for each run of user code in it."""
+
+    def __init__(self, workspace: Workspace, known: Facts) -> None:
+        self._workspace, self._known = workspace, known
+        self._passing: list[Question] = []
+        self._open_runs = 0
+
+    async def find(self, turn: Turn, questions: Iterable[Question]) -> None:
+        """A refusal is an answer too: it is raised inside the decision, which knows what to make of it."""
+        for question in questions:
+            try:
+                self._known[question] = await self._answer(turn, question)
+            except StoreError:
+                raise
+            except StageworkError as error:
+                self._known[question] = error
+            if not isinstance(question, LASTING):
+                self._passing.append(question)
+
+    async def close(self, turn: Turn) -> None:
+        """Keep the database writes of the runs that stand, and forget what the decision may have made untrue."""
+        for question in self._passing:
+            del self._known[question]
+        if turn.asked:
+            self._known.clear()
+        await self._rewind_runs(turn.runs)
+        if self._open_runs:
+            await self._workspace.transaction.execute("release savepoint stagework_run_0")
+
+    async def _answer(self, turn: Turn, question: Question) -> Any:
+        workspace = self._workspace
         match question:
             case facts.Run():
-                return await _run(unit, turn, question)
+                return await self._run(turn, question)
             case facts.Definition(workflow, version):
-                return await unit.runtime.catalog.stored(unit.transaction, workflow, version)
+                return await workspace.runtime.catalog.stored(workspace.transaction, workflow, version)
             case facts.Relatives(_, children):
-                return await (unit.children(turn.before) if children else unit.ancestors(turn.before))
+                return await (workspace.children(turn.before) if children else workspace.ancestors(turn.before))
+            case facts.Viable(births=births):
+                return await self._rehearse(turn, births)
             case facts.Runs(workflow, subject):
-                return await _runs(unit, turn.before, workflow, subject)
+                return await _runs(workspace, turn.before, workflow, subject)
             case facts.Begun(instance, numbers):
-                holders = await unit.transaction.query("job_holders", ids=[job_key(instance, n) for n in numbers])
+                holders = await workspace.transaction.query("job_holders", ids=[job_key(instance, n) for n in numbers])
                 return any(worker for (worker,) in holders)
             case _:
-                return await _ask_application(unit, question)
-    except StoreError:
-        raise
-    except StageworkError as error:
-        return error
+                return await _ask_application(workspace, question)
+
+    async def _rehearse(self, parent: Turn, births: list[Birth]) -> None:
+        for id, birth in zip(new_ids(len(births)), births, strict=True):
+            while True:
+                turn = Turn(birth.program, birth.unstarted(id), self._known, parent.now, parent.until, parent.actor)
+                try:
+                    commands.start(turn, birth.fields)
+                    break
+                except Need as need:
+                    await self.find(turn, need.questions)
+
+    async def _run(self, turn: Turn, run: facts.Run) -> Values:
+        """Each run has a savepoint, so that its database writes go if its part of the decision does."""
+        runtime, transaction = self._workspace.runtime, self._workspace.transaction
+        if not transaction.writable:
+            return {}  # a preview runs no code
+        await self._rewind_runs(run.kept)
+        await transaction.execute(f"savepoint stagework_run_{self._open_runs}")
+        self._open_runs += 1
+        connection, state, program = transaction.session.connection, run.state, turn.program
+        try:
+            if run.place is None:
+                for write in run.params["writes"]:
+                    await runtime.resolve(write(connection))
+                return {}
+            actor = run.actor and {**run.actor.to_dict(), "attributes": run.actor.attributes}
+            fields = state.visible(run.activity)
+            once = f"{state.id}-event-{state.seq}"
+            context = Context(state.id, once, 1, actor, plain(run.params), fields, state.updated_at, connection)
+            draft = Draft(program.data, state.fields if program.data else fields)
+            return draft.changes(await runtime.resolve(program.handlers[run.place](draft.value, context)))
+        except Exception as error:
+            await self._rewind_runs(run.kept)
+            if run.place is None and (typed := transaction.database.typed(error)).code == UNAVAILABLE:
+                raise typed from error  # not the handler's fault: its result is committed again
+            if isinstance(error, StageworkError) and not isinstance(error, StoreError):
+                raise
+            raise CodeFailed(f"{type(error).__name__}: {error}") from error
+
+    async def _rewind_runs(self, kept: int) -> None:
+        if self._open_runs > kept:
+            self._open_runs = kept
+            await self._workspace.transaction.execute(f"rollback to savepoint stagework_run_{kept}")
+            await self._workspace.transaction.execute(f"release savepoint stagework_run_{kept}")
 
 
-async def _ask_application(unit: "Unit", question: Question) -> Any:
-    runtime, library = unit.runtime, unit.runtime.library
+async def _ask_application(workspace: Workspace, question: Question) -> Any:
+    runtime, library = workspace.runtime, workspace.runtime.library
     try:
         match question:
             case facts.Document(kind, id):
-                record = await runtime.resolve(library.get(kind, id, unit.transaction.session.connection))
+                record = await runtime.resolve(library.get(kind, id, workspace.transaction.session.connection))
                 return as_document(kind, id, record)
             case facts.Documents(types):
                 kinds = library.types() if types is None else sorted(types)
@@ -60,40 +133,24 @@ async def _ask_application(unit: "Unit", question: Question) -> Any:
         raise RecordsUnavailable(f"The application's look-up failed with {type(error).__name__}: {error}") from error
 
 
-async def _runs(unit: "Unit", starting: State, workflow: str, subject: tuple[str, str] | None) -> list[State]:
-    await unit.flush()
-    transaction, about = unit.transaction, key("subject", *subject) if subject else "*"
-    await transaction.query("lock_key", scope=f"start:{workflow}", key=about, instance=starting.id)
+async def lock_starts(workspace: Workspace, workflow: str | None, subject: tuple[str, str] | None, by: str) -> str:
+    """Until the commit, no other transaction gets past the same start requirement. Returns the subject's key."""
+    about = key("subject", *subject) if subject else "*"
+    await workspace.transaction.query("lock_key", scope=f"start:{workflow or '*'}", key=about, instance=by)
+    return about
+
+
+async def _runs(
+    workspace: Workspace, starting: State, workflow: str | None, subject: tuple[str, str] | None
+) -> list[tuple[State, Graph]]:
+    await workspace.flush()
+    transaction, about = workspace.transaction, await lock_starts(workspace, workflow, subject, starting.id)
     everything = {"after": "", "limit": EVERYTHING}
     if subject:
         found = await transaction.query("looked_up", key=about, **everything)
     else:
         found = []
-        for _, stage, status, *_ in await transaction.query("tallies", workflow=workflow):
-            found += await transaction.query("in_stage", workflow=workflow, stage=stage, status=status, **everything)
-    return [run for run in await unit.read([id for (id,) in found]) if run.workflow == workflow]
-
-
-async def _run(unit: "Unit", turn: Turn, run: facts.Run) -> Values:
-    """Each run has a savepoint, so that its database writes go if its part of the decision does."""
-    if not unit.transaction.writable:
-        return {}  # a preview runs no code
-    await unit.rewind_runs(run.kept)
-    await unit.open_run()
-    connection, state, program = unit.transaction.session.connection, run.state, turn.program
-    try:
-        if run.place is None:
-            for write in run.params["writes"]:
-                await unit.runtime.resolve(write(connection))
-            return {}
-        actor = run.actor and {**run.actor.to_dict(), "attributes": run.actor.attributes}
-        fields = state.visible(run.activity)
-        idempotency_key = f"{state.id}-event-{state.seq}"
-        context = Context(state.id, idempotency_key, 1, actor, plain(run.params), fields, state.updated_at, connection)
-        draft = Draft(program.data, state.fields if program.data else fields)
-        return draft.changes(await unit.runtime.resolve(program.handlers[run.place](draft.value, context)))
-    except Exception as error:
-        await unit.rewind_runs(run.kept)
-        if isinstance(error, StageworkError) and not isinstance(error, StoreError):
-            raise
-        raise CodeFailed(f"{type(error).__name__}: {error}") from error
+        for name, stage, status, *_ in await transaction.query("tallies", workflow=workflow):
+            found += await transaction.query("in_stage", workflow=name, stage=stage, status=status, **everything)
+    runs = await workspace.read([id for (id,) in found])
+    return [(run, workspace.programs[run.version].graph) for run in runs if workflow in (None, run.workflow)]

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Any
 
+from stagework.core.facts import NoLoader, RecordsUnavailable
 from stagework.core.state import Values
 from stagework.definition.values import BadValue, plain
 from stagework.engine.handlers import Handler
-from stagework.errors import InvalidInput, StageworkError, suggest
+from stagework.errors import InvalidInput, suggest
 
 
 @dataclass(frozen=True)
@@ -25,10 +27,6 @@ class Records:
 Documents = Mapping[str, Records | Callable[..., Any] | Mapping[str, Any]]
 
 
-class RecordsUnavailable(StageworkError):
-    code = "records-unavailable"
-
-
 class Library:
     def __init__(self, documents: Documents | None) -> None:
         if not isinstance(documents, Mapping | None):
@@ -42,13 +40,13 @@ class Library:
         try:
             return self._documents[kind]
         except KeyError:
-            remedy = f"Pass Engine(documents={{{kind!r}: load}}). {suggest(kind, self._documents)}"
-            raise RecordsUnavailable(f"This engine cannot read records of type {kind!r}. {remedy}") from None
+            remedy = f"Pass Engine(documents={{{kind!r}: load}}). {suggest(kind, self._documents) if self._documents else ''}"
+            raise NoLoader(f"This engine cannot read records of type {kind!r}. {remedy}".strip()) from None
 
     def get(self, kind: str, id: str, connection: Any) -> Any:
         source = self._source(kind)
         if isinstance(source, Mapping):
-            return source.get(id)
+            return source.get(int(id) if id not in source and id.isdecimal() else id)
         return Handler(source.get if isinstance(source, Records) else source)(id, connection)
 
     def all(self, kind: str) -> Any:
@@ -69,10 +67,17 @@ def as_document(kind: str, id: str | None, record: Any) -> Values | None:
         record = {name: getattr(record, name) for name in names if not name.startswith("_")}
     document = {}
     for name, value in record.items():
-        if isinstance(value, datetime) and value.tzinfo is None:  # as SQLite's drivers return them
-            value = value.replace(tzinfo=UTC)
         try:
-            document[str(name)] = plain(value)
+            document[str(name)] = plain(_comparable(value))
         except BadValue:
             continue
     return {**document, "_id": id or str(document.get("_id", document.get("id"))), "_type": kind}
+
+
+def _comparable(value: Any) -> Any:
+    """A record has no declared types, so its values must compare rightly as they are."""
+    if isinstance(value, datetime) and value.tzinfo is None:  # as SQLite's drivers return them
+        return value.replace(tzinfo=UTC)
+    if isinstance(value, Decimal) and value.is_finite():
+        return int(value) if value == value.to_integral_value() else float(value)
+    return value

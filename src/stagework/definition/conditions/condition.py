@@ -32,6 +32,7 @@ class Condition:
         self.fields = reads.fields_read(nodes, site.fields)
         loaded = sorted(self.fields & site.fields.keys()) if site.load_documents else []
         self.documents = tuple(name for name in loaded if site.fields[name].is_reference)
+        self.looks_into = reads.looked_into(nodes)
         self.dataset_types = reads.dataset_types(nodes)
         self.constant = truthy(tree.value) if isinstance(tree, n.Literal) and tree.value is not None else None
         self._source = source

@@ -22,6 +22,18 @@ def fields_read(nodes: list[n.Node], visible: Iterable[str]) -> frozenset[str]:
     return frozenset(named if uses == len(named) else visible)
 
 
+def looked_into(nodes: list[n.Node]) -> frozenset[str]:
+    """The fields of which more is read than a reference has."""
+    names = set()
+    for node in nodes:
+        match node:
+            case n.Traversal(n.Variable("fields"), (n.Attribute(), n.Attribute("_id" | "_type" | "id"))):
+                continue
+            case n.Traversal(n.Variable("fields"), (n.Attribute(name), _, *_)):
+                names.add(name)
+    return frozenset(names)
+
+
 def dataset_types(nodes: list[n.Node]) -> frozenset[str] | None:
     """The `_type`s of the records that `*` needs to hold, or None if it needs them all."""
     narrowed: list[frozenset[str]] = []

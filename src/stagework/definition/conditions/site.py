@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from stagework.definition.shapes import Choice, Shape
+from stagework.errors import Problem
 
 ANY = Shape("json")
 BOOLEAN = Shape("boolean")
@@ -32,6 +33,8 @@ class Site:
     bare: frozenset[str] = frozenset()  # the attributes of the root; only a guard's predicate has one
     cascade: bool = False  # nobody calls to have it evaluated, so it must be known when `$now` will change it
     value: bool = False  # the result is stored, not tested
+    lints: bool = True  # report what is mistaken in a text that parses; each such text still has a value
+    doubts: list[Problem] | None = None  # where to note what only looks mistaken; by default among the faults
 
 
 def list_of(member: Shape) -> Shape:

@@ -33,7 +33,12 @@ class Source:
         return one_line(self.text[node.start : node.end], 60)
 
     def report(self, node: n.Node, message: str, remedy: str) -> None:
-        self.problems.append(problem(self.path, self.within, self.text, node.start, message, remedy))
+        if self.site.lints:
+            self.problems.append(problem(self.path, self.within, self.text, node.start, message, remedy))
+
+    def doubt(self, node: n.Node, message: str, remedy: str) -> None:
+        found = self.problems if self.site.doubts is None else self.site.doubts
+        found.append(problem(self.path, self.within, self.text, node.start, message, remedy))
 
 
 def problem(path: str, within: str, text: str, position: int, message: str, remedy: str = "") -> Problem:

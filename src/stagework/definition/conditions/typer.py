@@ -104,7 +104,7 @@ class _Typer:
         shape = self.source.of(term).shape
         if shape.family not in ("boolean", "any"):
             message = f"{self.source.quote(term)} is {noun(shape)}, which &&, || and ! take for null."
-            self.source.report(term, message, "Compare it with something, or test it with defined(…) or is_null().")
+            self.source.doubt(term, message, "Compare it with something, or test it with defined(…) or is_null().")
 
     def order(self, node: n.Order) -> Typed:
         base = self.visit(node.base)

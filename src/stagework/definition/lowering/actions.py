@@ -84,7 +84,7 @@ def _inputs(scope: Scope, action: Json, path: str) -> dict[str, Input]:
             inputs[name] = Input(**labels, shape=field.shape, required=False, field=field)
     for where, param in parts(action, "params", path):
         if param["name"] in action.get("accept", ()):
-            scope.report.add(where, f"{param['name']!r} is both a param and an accepted field.", "Keep one of them.")
+            scope.report.lint(where, f"{param['name']!r} is both a param and an accepted field.", "Keep one of them.")
         shape = _passed_shape(scope, param, where)
         inputs[param["name"]] = Input(**named(param), shape=shape, required=param.get("required", False), field=None)
     return inputs
@@ -94,7 +94,7 @@ def _passed_shape(scope: Scope, node: Json, path: str) -> Shape:
     shape = Shape.from_document(node, path, scope.report.problems)
     if shape.kind in ("subject", "dueDate", "dueDatetime"):
         plainer = "doc.ref" if shape.is_reference else shape.family
-        scope.report.add(f"{path}.type", f"Only a field can be of type {shape.kind!r}.", f"Use {plainer!r} here.")
+        scope.report.lint(f"{path}.type", f"Only a field can be of type {shape.kind!r}.", f"Use {plainer!r} here.")
     return shape
 
 

@@ -35,12 +35,12 @@ def declare_fields(scope: Scope, owner: Json, owner_path: str) -> dict[str, Fiel
         may_give = _INPUTS[node.get("input", False) if scope.level == "workflow" else False]
         if node.get("required") and may_give == "never":
             remedy = "Add `input: true`." if scope.level == "workflow" else "Make it a required param of an action."
-            report.add(f"{path}.required", "Only a field that is given at the start can be required.", remedy)
+            report.lint(f"{path}.required", "Only a field that is given at the start can be required.", remedy)
         if shape.kind == "subject" and scope.level != "workflow":
-            report.add(f"{path}.type", "Only the workflow has a subject.", "Move the field there, or use 'doc.ref'.")
+            report.lint(f"{path}.type", "Only the workflow has a subject.", "Move the field there, or use 'doc.ref'.")
         elif (role := _ONE_EACH.get(shape.kind)) and firsts.setdefault(role, node["name"]) != node["name"]:
             message = f"{firsts[role]!r} is already the {role} field of this {scope.level}."
-            report.add(f"{path}.type", message, "Give one of them a plainer type.")
+            report.lint(f"{path}.type", message, "Give one of them a plainer type.")
         arguments: Json = named(node) | {
             "scope": scope.level,
             "shape": shape,
@@ -62,7 +62,7 @@ def declare_fields(scope: Scope, owner: Json, owner_path: str) -> dict[str, Fiel
 def _seed(scope: Scope, value: Json, shape: Shape, path: str) -> Condition:
     if scope.level == "activity" and value.get("scope") == "stage":
         remedy = f"Write the expression F.{value['field']}, or move the field to the workflow."
-        scope.report.add(path, "An activity's field cannot copy a stage's.", remedy)
+        scope.report.lint(path, "An activity's field cannot copy a stage's.", remedy)
     return Values(scope, "an initial value, which sees only the fields declared before it", SEED).compiled(
         value, shape, path
     )
@@ -76,6 +76,7 @@ class Values:
     what: str
     variables: frozenset[str]
     site: Mapping[str, Any] = field(default_factory=dict)
+    refusable: bool = False  # the value is an op's, so one that does not fit refuses the action
     copied: set[str] = field(default_factory=set)  # the fields read through `$stored`, which a Condition cannot tell
 
     def compiled(self, value: Json, shape: Shape, path: str) -> Condition:
@@ -90,8 +91,8 @@ class Values:
                 try:
                     return literal(shape.check(value["value"]))
                 except BadValue as fault:
-                    self.scope.report.add(path, "The value does not fit the field.", str(fault))
-                    return "null"
+                    self._misfit(path, "The value does not fit the field.", str(fault))
+                    return literal(value["value"])
             case "groq" | "query":
                 return str(value["query"])
             case "object":
@@ -125,6 +126,9 @@ class Values:
         if source is None:
             return "null"
         self.copied.add(source.name)
+        is_into_record = source.shape.is_reference and value.get("path", "id") not in ("id", "type")
+        if is_into_record and self.scope.shapes[source.name] is source.shape:
+            return self._along(Expr("$fields")[source.name], ANYTHING, value, target, path)
         return self._along(Expr("$stored")[source.scope][source.name], source.shape, value, target, path)
 
     def _along(self, read: Expr, shape: Shape, value: Json, target: Shape, path: str) -> str:
@@ -139,8 +143,8 @@ class Values:
                 shape = ANYTHING
             else:
                 remedy = suggest(step, shape.fields) if shape.kind == "object" else f"It is {shape.describe()}."
-                self.scope.report.add(f"{path}.path", f"The value has no part {step[:100]!r}.", remedy)
-                return "null"
+                self.scope.report.lint(f"{path}.path", f"The value has no part {step[:100]!r}.", remedy)
+                shape = ANYTHING
             read = read[int(step) if is_index else step]
         self._check_fit(shape, target, path)
         return read.groq
@@ -149,7 +153,11 @@ class Values:
         has_short_forms = target.is_reference or target.kind in ("assignee", "assignees")
         if not has_short_forms and _json_types(source).isdisjoint(_json_types(target)):
             message = f"The value is {source.rules.noun}, but the field holds {target.rules.noun}."
-            self.scope.report.add(path, message, "Change one of the types.")
+            self._misfit(path, message, "Change one of the types.")
+
+    def _misfit(self, path: str, message: str, remedy: str) -> None:
+        report = self.scope.report
+        (report.doubt if self.refusable else report.lint)(path, message, remedy)
 
 
 def _json_types(shape: Shape) -> set[str]:

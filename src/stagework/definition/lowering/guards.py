@@ -43,5 +43,7 @@ def _reference(values: Values, ref: Json, types: list[str], path: str) -> Condit
         text = f"select(defined({text}) => [{records}])"
     elif field and not (field.shape.is_reference or field.shape.kind in ("doc.refs", "json")):
         message = f"{field.name!r} is {field.shape.describe()}, not a reference to a record."
-        scope.report.add(path, message, "Give the field the type 'doc.ref'. If it holds an id, give the guard `types`.")
+        scope.report.lint(
+            path, message, "Give the field the type 'doc.ref'. If it holds an id, give the guard `types`."
+        )
     return values.compile(text, path)

@@ -74,7 +74,7 @@ class Scope:
         condition = self._compiled(text, path, what, variables, site)
         if condition.dataset_types and variables != START:
             remedy = "Refer to the record in a field, or search in a field's initial value."
-            self.report.add(path, "A condition cannot search the records: no change to them would wake it.", remedy)
+            self.report.lint(path, "A condition cannot search the records: no change to them would wake it.", remedy)
         return condition
 
     def optional(
@@ -98,12 +98,15 @@ class Scope:
         return Edge(cause=cause, name=name, when=when, to=to)
 
     def _compiled(self, text: str, path: str, what: str, variables: frozenset[str], more: Json) -> Condition:
-        hosted = frozenset(_HOSTED_NAMES.findall(text))
+        report, hosted = self.report, frozenset(_HOSTED_NAMES.findall(text))
         # A predicate may read anything in BASE, so it has no meaning where part of that is missing.
         site: Json = {"fields": self.shapes, "predicates": self.predicates if variables >= BASE else {}} | more
         condition = compile_condition(
-            text, Site(variables=variables | hosted, what=what, **site), path, self.report.problems
+            text,
+            Site(variables=variables | hosted, what=what, lints=report.lints, doubts=report.doubts, **site),
+            path,
+            report.problems,
         )
         for name in sorted(hosted & condition.variables):
-            self.report.add(path, f"${name} belongs to Sanity's hosted store, and has no value here.", _HOSTED[name])
+            self.report.lint(path, f"${name} belongs to Sanity's hosted store, and has no value here.", _HOSTED[name])
         return condition

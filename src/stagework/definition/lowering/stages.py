@@ -64,11 +64,11 @@ def _predicates(scope: Scope, workflow: Json) -> dict[str, str]:
     variables = BASE | names
     for name, text in predicates.items():
         path, before = f"predicates.{name}", len(report.problems)
-        if name in RESERVED:
+        if name in RESERVED and report.lints:  # in a stored definition it keeps a name that became built in later
             report.add(path, f"${name} is built in, so a predicate cannot take that name.", "Rename the predicate.")
             continue
         if others := scope.condition(text, path, "a predicate", variables, fields=shapes).variables & names:
-            report.add(path, f"A predicate cannot read another, as ${min(others)} is.", "Write that condition out.")
+            report.lint(path, f"A predicate cannot read another, as ${min(others)} is.", "Write that condition out.")
         usable[name] = text if len(report.problems) == before else "null"
     return usable
 
@@ -78,13 +78,13 @@ def _start_requirements(scope: Scope, workflow: Json) -> tuple[RequirementNode, 
     try:
         groq.parse(start.get("filter", "true"))  # the application runs it, on records that only it knows
     except groq.GroqSyntaxError as error:
-        scope.report.add("start.filter", "This is not valid GROQ.", str(error))
+        scope.report.lint("start.filter", "This is not valid GROQ.", str(error))
     inputs = {name: field.shape for name, field in scope.levels["workflow"].items() if field.input != "never"}
     requirements = []
     for path, node in parts(start, "requirements", "start"):
         when = scope.optional(node, "query", path, "a start requirement", START, fields=inputs)
         if when is None and not any(shape.kind == "subject" for shape in inputs.values()):
-            scope.report.add(path, "singleSubject needs a subject.", "Add an input field of type 'subject'.")
+            scope.report.lint(path, "singleSubject needs a subject.", "Add an input field of type 'subject'.")
         requirements.append(RequirementNode(**named(node), when=when))
     return tuple(requirements)
 
@@ -151,11 +151,10 @@ def _narrowed(scope: Scope, stage: Json, path: str) -> Iterator[tuple[str, Json,
     for name, rule in stage.get("editable", {}).items():
         where = f"{path}.editable.{name}"
         field = None if "editable" in inner.get(name, ()) else scope.find(name, where)
-        if field is None or field.editable:
-            yield name, rule, where
-        else:
+        yield name, rule, where
+        if field and not field.editable:
             message = f"{name!r} is not editable, and a stage can only narrow who edits."
-            scope.report.add(where, message, "Give the field itself `editable`.")
+            scope.report.lint(where, message, "Give the field itself `editable`.")
 
 
 def _activity(

@@ -23,13 +23,13 @@ def _timeout(scope: Scope, node: Json, path: str) -> TimeoutNode:
     if "field" not in node and after is None:
         report.add(path, "The timeout has no deadline.", "Give `after`, `field`, or both.")
     elif "field" not in node and after and after.sign < 0:
-        report.add(f"{path}.after", "It would be due before the stage is entered.", "Count back from a `field`.")
+        report.lint(f"{path}.after", "It would be due before the stage is entered.", "Count back from a `field`.")
     if ("to" in node) == ("run" in node):
         report.add(
             path, "A timeout needs exactly one of `to` and `run`.", "To do both, run the code in the next stage."
         )
     elif "retry" in node and "to" in node:
-        report.add(f"{path}.retry", "The timeout runs no code that could be retried.", "Remove `retry`.")
+        report.lint(f"{path}.retry", "The timeout runs no code that could be retried.", "Remove `retry`.")
     return TimeoutNode(
         **named(node),
         field=_typed(scope, node["field"], f"{path}.field", "date", "datetime") if "field" in node else None,
@@ -44,7 +44,7 @@ def _every(scope: Scope, node: Json, path: str) -> EveryNode | None:
     report, zone = scope.report, node.get("zone")
     field = _typed(scope, zone["field"], f"{path}.zone", "string") if isinstance(zone, dict) else None
     if "cron" in node and zone is None:
-        report.add(path, "`cron` means nothing without a time zone.", "Add `zone`, such as 'Europe/Berlin' or 'UTC'.")
+        report.lint(path, "`cron` means nothing without a time zone.", "Add `zone`, such as 'Europe/Berlin' or 'UTC'.")
     try:
         schedule = schedule_from(node.get("interval"), node.get("cron"), "UTC" if isinstance(zone, dict) else zone)
     except ValueError as error:
@@ -53,7 +53,7 @@ def _every(scope: Scope, node: Json, path: str) -> EveryNode | None:
     until = delay_from(node["until"]) if "until" in node else None
     first = delay_from(node.get("interval", "0s"))
     if until and (until.sign <= 0 or (type(first) is type(until) is Elapsed and until.amount <= first.amount)):
-        report.add(f"{path}.until", "The timer would stop before it first fires.", "Make `until` longer.")
+        report.lint(f"{path}.until", "The timer would stop before it first fires.", "Make `until` longer.")
     return EveryNode(
         **named(node),
         schedule=schedule_from(cron=node["cron"]) if field else schedule,

@@ -23,7 +23,7 @@ def lower_writes(
     for where, op in parts(action, "ops", path):
         if op["type"] != "status.set":
             if field := values.scope.find(op["target"]["field"], f"{where}.target", op["target"].get("scope")):
-                writes.append(_write(values, op, field, where))
+                writes.append(_write(replace(values, refusable=True), op, field, where))
         elif (target := op.get("activity", activity)) is None:
             report.add(where, "The action is in no activity, so the op must name one.", "Add `activity`.")
         elif target not in activities:
@@ -64,7 +64,7 @@ def _write(values: Values, op: Json, field: FieldNode, path: str) -> Write:
     value = op.get("value", _ONE if kind in ("inc", "dec") else None)
     value_path = f"{path}.value" if "target" in op else path
     if value and kind == "updateWhere" and {"_key", "_type"} & (_entries(value) or {}).keys():
-        values.scope.report.add(value_path, "A merge cannot write `_key` or `_type`.", "Leave them out.")
+        values.scope.report.lint(value_path, "A merge cannot write `_key` or `_type`.", "Leave them out.")
     if value and op["type"] == "audit":
         value = _stamped(values, value, op.get("stampFields", {}), value_path)
     per_row = values.variables | {"row"}
@@ -76,7 +76,7 @@ def _write(values: Values, op: Json, field: FieldNode, path: str) -> Write:
         where=values.scope.optional(
             op, "where", path, "an op's `where`", per_row, **values.site, row=field.shape.member, load_documents=False
         ),
-        param=value and (value.get("param") or named_by("params", text or "")),
+        param=(value.get("param") or named_by("params", text or "")) if value and kind.startswith("set") else None,
     )
 
 
@@ -109,5 +109,5 @@ def _stamped(values: Values, value: Json, names: Json, path: str) -> Json:
         values.scope.report.add(path, "An audit entry must be an object.", "Write it as {'body': ...}.")
     elif len(stamps) < 2 or stamps.keys() & entries.keys():
         message = f"The stamps {' and '.join(map(repr, stamps))} would overwrite a part of the entry."
-        values.scope.report.add(path, message, "Rename that part, or the stamps with `stampFields`.")
+        values.scope.report.lint(path, message, "Rename that part, or the stamps with `stampFields`.")
     return {"type": "object", "fields": (entries or {}) | stamps}

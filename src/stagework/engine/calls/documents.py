@@ -1,5 +1,6 @@
 """Calls about the application's own records: guards on them, and news of their changes."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
 
@@ -14,6 +15,7 @@ from stagework.engine.unit import open_unit
 from stagework.errors import InvalidInput, suggest
 
 ACTIONS = ("create", "update", "delete", "publish", "unpublish")
+Describe = Callable[[], tuple[str, Any, Any]]  # gives a write's action, and the record before and after it
 
 
 async def check_write(
@@ -31,10 +33,18 @@ async def check_write(
     (kind, id), actor = reference((type, id)), actor_of(actor)
     if action not in ACTIONS:
         raise InvalidInput(f"A write cannot be {action!r}. {suggest(action, ACTIONS)}")
+    await check_described_write(runtime, kind, id, lambda: (action, before, after), lambda: actor, connection)
+
+
+async def check_described_write(
+    runtime: Runtime, kind: str, id: str, describe: Describe, who: Callable[[], Actor | None], connection: Any
+) -> None:
+    """Most records have no guard. For them this is one indexed look-up, and neither function is called."""
     async with open_unit(runtime, connection, write=False) as unit:
         keys = [key("guard", kind, id), key("guard", kind), key("guard", "*")]
         if holders := [holder for (holder,) in await unit.transaction.query("any_looked_up", keys=keys)]:
             unit.now = await runtime.now(unit.transaction)
+            (action, before, after), actor = describe(), actor_of(who())
             old, new = as_document(kind, id, before), as_document(kind, id, after)
             check = partial(guards.check_write, kind=kind, id=id, action=action, before=old, after=new)
             for state in await unit.read(holders):

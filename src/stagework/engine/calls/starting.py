@@ -12,10 +12,12 @@ from stagework.core.inputs import starting_context, starting_fields
 from stagework.core.state import Values
 from stagework.definition import Workflow
 from stagework.definition.values import same
+from stagework.engine.answers import lock_starts
 from stagework.engine.calls.arguments import actor_of
 from stagework.engine.calls.changing import GROUP, snapshot
+from stagework.engine.ids import new_ids
 from stagework.engine.runtime import Runtime
-from stagework.engine.unit import Unit, new_ids, open_unit
+from stagework.engine.unit import Unit, open_unit
 from stagework.engine.views import Data, Instance
 from stagework.errors import Conflict, InvalidInput
 from stagework.store.batches import ADD_KEYS
@@ -99,6 +101,8 @@ async def _start(
 ) -> list[Instance[Any]]:
     async with open_unit(runtime, connection, write=True) as unit:
         owners = await _reserve(unit, starters)
+        if len(starters) > 1 and program.graph.start_requirements:
+            await _lock_in_order(unit, program, starters)
         repeats = [starter for starter in starters if starter.once and owners[starter.once] != starter.id]
         for n, starter in enumerate(starters, 1):
             if not starter.once or owners[starter.once] == starter.id:
@@ -121,6 +125,17 @@ async def _reserve(unit: Unit, starters: list[Starter]) -> dict[tuple[str, str],
     if len(owners) < len(wanted):
         raise Conflict("An instance with this key is being erased. Try again.")
     return owners
+
+
+async def _lock_in_order(unit: Unit, program: Program, starters: list[Starter]) -> None:
+    """Take at once the locks that start requirements ask for, so that two batches cannot wait for each other."""
+    graph = program.graph
+    if any(one.when and one.when.dataset_types != frozenset() for one in graph.start_requirements):
+        await lock_starts(unit, None, None, starters[0].id)
+    elif any(one.when is None for one in graph.start_requirements):
+        about = [(ref["type"], ref["id"], one.id) for one in starters if (ref := one.fields.get(graph.subject or ""))]
+        for kind, id, starter in sorted(about):
+            await lock_starts(unit, graph.name, (kind, id), starter)
 
 
 async def _require_same(

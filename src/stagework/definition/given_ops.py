@@ -1,0 +1,37 @@
+"""Ops that come with a call, as those of `complete_effect` do, and not from a definition."""
+
+from typing import Any
+
+from stagework.definition.documents.files import Unreadable, check_size
+from stagework.definition.documents.writes import OP
+from stagework.definition.graph import Graph, SetStatus, Write
+from stagework.definition.lowering.fields import Values
+from stagework.definition.lowering.scope import CALLER, Scope
+from stagework.definition.lowering.writes import lower_writes
+from stagework.definition.report import Report
+from stagework.errors import InvalidInput
+
+
+def lower_given_ops(graph: Graph, stage: str, ops: Any) -> tuple[Write | SetStatus, ...]:
+    """Field ops on the workflow's fields and on those of one stage, checked as an action's are."""
+    if not isinstance(ops, list | tuple):
+        raise InvalidInput(f"`ops` is a list, such as [Op.set('note', 'sent')], not {type(ops).__name__}.")
+    try:
+        check_size(ops)
+    except Unreadable as error:
+        raise InvalidInput(f"ops: {error.problem.message}") from None
+    report = Report()
+    read = [OP.read(op, f"ops[{index}]", report) for index, op in enumerate(ops)]
+    if report.problems:
+        raise InvalidInput(" ".join(map(str, report.problems)))
+    if any(op["type"] == "status.set" for op in read):
+        raise InvalidInput("These ops can only change fields. To finish an activity, give it a trigger.")
+    scope = Scope(report, "", graph.stages, graph.role_aliases, {})
+    for level, owner in ("workflow", graph), ("stage", graph.stages[stage]):
+        scope = scope.inside(level, owner.name)
+        for field in owner.fields.values():
+            scope.declare(field)
+    writes = lower_writes(Values(scope, "an op", CALLER), {"ops": read}, "", None, ())
+    if report.problems:
+        raise InvalidInput(" ".join(map(str, report.problems)), code="invalid-value")
+    return writes

@@ -1,0 +1,49 @@
+"""The instances that one transaction has read, as it has changed them so far."""
+
+from stagework.core.state import State
+from stagework.engine.ledger import Ledger, Taker
+from stagework.engine.runtime import Runtime
+from stagework.store.batches import Row
+from stagework.store.rows import to_state
+from stagework.store.transaction import Transaction
+
+EVERYTHING = 1 << 62  # as a limit
+
+
+class Workspace:
+    def __init__(self, runtime: Runtime, transaction: Transaction, now: int) -> None:
+        self.runtime, self.transaction, self.now = runtime, transaction, now
+        self.programs = runtime.catalog.programs
+        self.states: dict[str, State] = {}
+        self.ledger = Ledger()
+        self.born: dict[str, list[str]] = {}  # the children that this transaction has started, by parent
+
+    async def decode(self, rows: list[Row]) -> list[State]:
+        states = [to_state(row) for row in rows]
+        await self.runtime.catalog.load(self.transaction, {state.version for state in states})
+        return states
+
+    async def read(self, ids: list[str]) -> list[State]:
+        """Those of the instances that exist, in this order. To change one, its family must be locked."""
+        if missing := [id for id in ids if id not in self.states]:
+            for state in await self.decode(await self.transaction.query("instances", ids=missing)):
+                self.states[state.id] = state
+        return [self.states[id] for id in ids if id in self.states]
+
+    async def lock(self, ids: list[str]) -> None:
+        """Once for a transaction, so that all locks are taken in one order."""
+        for state in await self.decode(await self.transaction.query("lock_families", ids=ids)):
+            self.states[state.id] = state
+        await self.read(ids)
+
+    async def ancestors(self, state: State) -> list[State]:
+        return await self.read(list(state.link.ancestors)) if state.link else []
+
+    async def children(self, state: State) -> list[State]:
+        """It does not flush: a decision may ask while a savepoint is open, which would take others' rows with it."""
+        rows = await self.transaction.query("children", parent=state.id, after="", limit=EVERYTHING)
+        return await self.read(list(dict.fromkeys([*(id for (id,) in rows), *self.born.get(state.id, ())])))
+
+    async def flush(self, take: Taker | None = None) -> None:
+        if self.transaction.writable:
+            await self.ledger.flush(self.transaction, self.now, take)

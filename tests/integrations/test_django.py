@@ -1,0 +1,77 @@
+from decimal import Decimal
+
+import pytest
+from django.db import models, transaction
+
+from stagework import Actor, Engine, GuardDenied, InvalidInput
+from stagework.integrations.django import enforce_guards
+from tests.integrations.flows import audit
+from tests.support.django_app import use_database
+from tests.support.django_app.models import Note, Order
+
+
+class PaidOrder(Order):
+    class Meta:
+        proxy = True
+        app_label = "auth"  # which creates no table for it
+
+
+@pytest.fixture
+def connection(url):
+    with use_database(url) as connection:
+        Order.objects.bulk_create([Order(id=id, reference=str(id), total=10) for id in (1, 2, 3)])
+        Note.objects.create(id=7, order_id=2)
+        yield connection
+
+
+def change(id, model=Order, only=None, **values):
+    order = model.objects.get(id=id)
+    for name, value in values.items():
+        setattr(order, name, value)
+    order.save(update_fields=only)
+
+
+def denied(write, *args, **kwargs):
+    with pytest.raises(GuardDenied) as caught:
+        write(*args, **kwargs)
+    return str(caught.value)
+
+
+def test_a_model_obeys_guards_until_they_are_lifted(url, connection):
+    with Engine(url, [audit]) as engine, enforce_guards(engine, Order, Note) as guards:
+        run = engine.start(audit, {"order": 1, "note": 7})
+        assert "update order '1'" in denied(change, 1, status="paid")
+        assert "update order '1'" in denied(change, 1, PaidOrder, status="paid")
+        assert "update order '1'" in denied(Order(id=1, reference="other").save)
+        assert "delete order '1'" in denied(Order.objects.filter(id=1).delete)
+        assert "delete note '7'" in denied(Order.objects.get(id=2).delete)
+        assert "create note" in denied(Note.objects.create, order_id=3)
+        denied(change, 1, total="15.01")
+        denied(change, 1, total=models.F("total") + 6)
+        assert (Order.objects.get(id=1).status, Note.objects.count()) == ("new", 1)
+
+        change(3, status="paid")
+        change(1, only=["total"], total=Decimal(15), status="not saved")
+        change(1, total=models.F("total") + 5)
+        with guards.acting_as(Actor("auditor")):
+            change(1, status="seen")
+        denied(change, 1, status="paid")
+        Order.objects.update(status="bulk")  # no signal is sent for it
+
+        engine.fire(run, "lift")
+        change(1, status="paid")
+        assert Order.objects.values_list("status", "total").get(id=1) == ("paid", 20)
+
+
+def test_the_check_sees_djangos_own_transaction_and_hooks_can_be_removed(url, connection):
+    with Engine(url, [audit]) as engine:
+        with enforce_guards(engine, Order), transaction.atomic():
+            first = engine.start(audit, {"order": 1}, connection=connection)
+            denied(change, 1, status="paid")
+            engine.fire(first, "lift", connection=connection)
+            change(1, status="paid")
+            engine.start(audit, {"order": 1}, connection=connection)
+        change(1, status="shipped")
+        assert engine.counts(audit) == {"frozen": 1, "done": 1}
+        with pytest.raises(InvalidInput, match="not a Django model"):
+            enforce_guards(engine, Order.objects)

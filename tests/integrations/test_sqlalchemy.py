@@ -1,0 +1,145 @@
+import asyncio
+import os
+from datetime import datetime
+from decimal import Decimal
+
+import pytest
+import sqlalchemy
+from sqlalchemy import ForeignKey, Numeric, update
+from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
+from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, relationship
+
+from stagework import Actor, AsyncEngine, Engine, GuardDenied, InvalidInput
+from stagework.integrations.sqlalchemy import enforce_guards
+from tests.integrations.flows import audit
+
+ORDERS = f"guarded_order_{os.getpid()}"  # test processes may share one PostgreSQL database
+
+
+class Base(DeclarativeBase):
+    pass
+
+
+class Order(Base):
+    __tablename__ = ORDERS
+    id: Mapped[int] = mapped_column(primary_key=True)
+    status: Mapped[str] = mapped_column("state", default="new")
+    total: Mapped[Decimal] = mapped_column(Numeric(10, 2), default=10)
+    scan: Mapped[bytes] = mapped_column(default=b"first")
+    placed: Mapped[datetime] = mapped_column(default=datetime(2030, 1, 1))
+    notes: Mapped[list["Note"]] = relationship(cascade="all, delete-orphan")
+
+
+class Note(Base):
+    __tablename__ = f"guarded_note_{os.getpid()}"
+    id: Mapped[int] = mapped_column(primary_key=True)
+    order_id: Mapped[int] = mapped_column(ForeignKey(f"{ORDERS}.id"))
+
+
+def address(url, sqlite, postgres):
+    scheme, rest = url.partition("?")[0].split("://")
+    return f"{sqlite if scheme == 'sqlite' else postgres}://{rest}"
+
+
+@pytest.fixture
+def session(url):
+    options = {} if url.startswith("sqlite") else {"prepare_threshold": None}
+    database = sqlalchemy.create_engine(address(url, "sqlite", "postgresql+psycopg"), connect_args=options)
+    Base.metadata.create_all(database)
+    with Session(database) as session:
+        session.add_all([Order(id=1), Order(id=2, notes=[Note(id=7)]), Order(id=3)])
+        session.commit()
+        yield session
+    Base.metadata.drop_all(database)
+    database.dispose()
+
+
+def change(session, id, /, **values):
+    order = session.get(Order, id)
+    session.expire(order)
+    for name, value in values.items():
+        setattr(order, name, value)
+    session.commit()
+
+
+def denied(session, write, *args, **kwargs):
+    with pytest.raises(GuardDenied) as caught:
+        write(*args, **kwargs)
+        session.commit()
+    session.rollback()
+    return str(caught.value)
+
+
+def test_a_session_obeys_guards_until_they_are_lifted(url, session):
+    with Engine(url, [audit]) as engine, enforce_guards(engine, Base) as guards:
+        run = engine.start(audit, {"order": 1, "note": 7})
+        assert "update order '1'" in denied(session, change, session, 1, status="paid")
+        assert "delete order '1'" in denied(session, session.delete, session.get(Order, 1))
+        assert "delete note '7'" in denied(session, session.get(Order, 2).notes.clear)
+        assert "delete note '7'" in denied(session, session.delete, session.get(Order, 2))
+        assert "create note" in denied(session, session.add, Note(order_id=3))
+        denied(session, change, session, 1, id=9)
+        denied(session, change, session, 1, total=Decimal("15.01"))
+        denied(session, change, session, 1, total=Order.total + 6)
+        denied(session, change, session, 1, total=11, scan=b"second")
+        assert (session.get(Order, 1).status, session.query(Note).count()) == ("new", 1)
+
+        change(session, 3, status="paid")
+        change(session, 1, total=Decimal("15.00"))
+        change(session, 1, total=Order.total + 5)
+        with guards.acting_as(Actor("auditor")):
+            change(session, 1, status="seen")
+        denied(session, change, session, 1, status="paid")
+        session.execute(update(Order).values(status="bulk"))  # no hook sees a bulk statement
+        session.commit()
+
+        engine.fire(run, "lift")
+        change(session, 1, status="paid")
+        assert (session.get(Order, 1).status, session.get(Order, 1).total) == ("paid", 20)
+
+
+def test_the_check_sees_the_sessions_own_transaction(url, session):
+    with Engine(url, [audit]) as engine, enforce_guards(engine, Order):
+        engine.start(audit, {"order": 1}, connection=session)
+        denied(session, change, session, 1, status="paid")
+        change(session, 1, status="paid")  # the start was rolled back with the refused write
+
+        run = engine.start(audit, {"order": 1})
+        engine.fire(run, "lift", connection=session)
+        change(session, 1, status="shipped")
+        assert engine.get(run).stage == "done"
+
+
+def test_the_engine_may_have_a_database_of_its_own_and_hooks_can_be_removed(session, tmp_path):
+    user = Actor("clerk")
+    with Engine(tmp_path / "own.db", [audit]) as engine:
+        engine.start(audit, {"note": 1})
+        with enforce_guards(engine, Order, type="note", actor=lambda: user, same_database=False):
+            denied(session, change, session, 1, status="paid")
+            user = Actor("auditor")
+            change(session, 1, status="paid")
+            user = None
+        change(session, 1, status="shipped")
+        with pytest.raises(InvalidInput, match="not a mapped class"):
+            enforce_guards(engine, session)
+
+
+def test_an_async_session_obeys_guards(url, session):
+    async def story():
+        options = {} if url.startswith("sqlite") else {"prepare_threshold": None}
+        database = create_async_engine(address(url, "sqlite+aiosqlite", "postgresql+psycopg"), connect_args=options)
+        async with AsyncEngine(url, [audit]) as engine, AsyncSession(database) as own:
+            with enforce_guards(engine, Order) as guards:
+                await engine.start(audit, {"order": 1}, connection=own)
+                with guards.acting_as(Actor("auditor")):
+                    (await own.get(Order, 1)).status = "seen"
+                    await own.commit()
+                (await own.get(Order, 1)).total += 5
+                await own.commit()
+                (await own.get(Order, 1)).status = "paid"
+                with pytest.raises(GuardDenied):
+                    await own.commit()
+        await database.dispose()
+
+    asyncio.run(story())
+    assert (session.get(Order, 1).status, session.get(Order, 1).total) == ("seen", 15)
