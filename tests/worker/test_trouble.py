@@ -1,0 +1,119 @@
+"""A database that refuses, loses or holds up a commit, and rows that cannot be read."""
+
+import time
+from collections import Counter
+
+import pytest
+
+from stagework import Engine, Retry, Stage, StoreError, Timeout, Worker, Workflow
+from stagework.store.database import UNAVAILABLE
+from stagework.store.transaction import Transaction
+from tests.support.fronts import eventually
+from tests.worker.steps import Gate, causes, connect, one_step, sql, until_done
+
+
+def test_a_refused_group_is_committed_singly_and_no_handler_runs_again(open_engine, url):
+    runs = Counter()
+
+    def write(item):
+        runs[item.n] += 1
+        item.note = "forbidden" if item.n == 70 else "fine"
+
+    flow = one_step(write, on_error="failed")
+    engine = open_engine(flow)
+    instances = engine.start_many(flow, [{"n": n} for n in range(100)])
+    if url.startswith("sqlite"):
+        rule = "when instr(new.fields, 'forbidden') begin select raise(abort, 'no'); end"
+        sql(url, f"create trigger rule before update on {{t}}instances {rule}")
+    else:
+        sql(url, "alter table {t}instances add check (strpos(fields, 'forbidden') = 0)")
+    with Worker(engine):
+        until_done(engine, flow, 99)
+        until_done(engine, flow, 1, "failed")
+    assert runs == Counter(range(100))
+    assert engine.history(instances[70].id)[-1].error.type == "StoreError"
+
+
+def test_an_instance_that_cannot_be_read_holds_up_no_other(open_engine, url, clock, caplog):
+    job = one_step(lambda item: None)
+    wait = Workflow("wait", stages=[Stage("wait", timers=[Timeout("up", after="1s", to="done")]), Stage("done")])
+    engine = open_engine(job, wait, clock=clock)
+    damaged = [engine.start_many(flow, [{}] * 5)[0].id for flow in (job, wait)]
+    sql(url, f"update {{t}}instances set state = 'damaged' || state where id in {tuple(damaged)}")
+    clock.jump("1s")
+    with Worker(engine, concurrency=1):
+        for flow in job, wait:
+            until_done(engine, flow, 4)
+        assert all(id in caplog.text for id in damaged)
+        sql(url, f"update {{t}}instances set state = substr(state, 8) where id in {tuple(damaged)}")
+        clock.jump("1m")
+        for flow in job, wait:
+            until_done(engine, flow, 5)
+
+
+def test_an_instance_locked_by_the_application_holds_up_no_other(postgres_url):
+    gate = Gate()
+    flow = one_step(gate)
+    with Engine(postgres_url, [flow]) as engine, Worker(engine, concurrency=2):
+        locked, *_ = engine.start_many(flow, [{}] * 2)
+        eventually(lambda: gate.inside == 2)
+        with connect(postgres_url) as (connection, prefix):
+            connection.execute(f"select 1 from {prefix}instances where id = %s for update", [locked.id])
+            gate.open.set()
+            engine.start_many(flow, [{}] * 20)
+            until_done(engine, flow, 21)
+        until_done(engine, flow, 22)
+    assert gate.calls == 22
+
+
+@pytest.mark.parametrize("committed", [True, False])
+def test_a_commit_in_doubt_applies_each_result_once_and_strands_no_job(open_engine, monkeypatch, committed):
+    """Every other commit of a result or a claim is reported as failed. A stranded job would wait for an hour."""
+    attempts, query, leave = [], Transaction.query, Transaction.__aexit__
+    exchanges = []
+
+    async def noting(transaction, name, /, **params):
+        if name in ("end_jobs", "due_jobs") and transaction not in exchanges:
+            exchanges.append(transaction)
+        return await query(transaction, name, **params)
+
+    async def doubting(transaction, *exception):
+        if transaction not in exchanges[::2]:
+            return await leave(transaction, *exception)
+        await leave(transaction, *(exception if committed else (StoreError, None, None)))
+        raise StoreError("The connection was lost.", code=UNAVAILABLE)
+
+    def flaky(item, ctx):
+        attempts.append(ctx.attempt)
+        if ctx.attempt < 3:
+            raise OSError
+
+    stages = [Stage(name, run=flaky, retry=Retry(3, delay="0s"), on_success=to) for name, to in ("ab", "bc")]
+    flow = Workflow("flow", stages=[*stages, Stage("c")])
+    engine = open_engine(flow)
+    instance = engine.start(flow)
+    monkeypatch.setattr(Transaction, "query", noting)
+    monkeypatch.setattr(Transaction, "__aexit__", doubting)
+    with Worker(engine, lease="1h"):
+        until_done(engine, flow, 1, "c")
+    assert attempts == [1, 2, 3] * 2
+    assert causes(engine, instance) == ["start", *["error", "error", "success"] * 2]
+
+
+def test_an_outage_longer_than_the_lease_costs_no_running_job(open_engine, url):
+    gate = Gate()
+    flow = one_step(gate)
+    engine = open_engine(flow)
+    with Worker(engine, concurrency=4, lease=1):
+        instances = engine.start_many(flow, [{}] * 4)
+        eventually(lambda: gate.inside == 4)
+        with Worker(open_engine(flow), lease=1):
+            eventually(lambda: len(sql(url, "select id from {t}workers")) == 2)
+            with connect(url) as (connection, prefix):
+                connection.execute("begin immediate" if url.startswith("sqlite") else f"lock table {prefix}jobs")
+                time.sleep(1.3)
+            time.sleep(0.3)
+            gate.open.set()
+            until_done(engine, flow, 4)
+    assert gate.calls == 4
+    assert [causes(engine, one) for one in instances] == [["start", "success"]] * 4
