@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
+import psycopg
 import pytest
 
 from stagework import (
@@ -30,6 +31,7 @@ from stagework import (
     Workflow,
 )
 from tests.engine.kit import MIA, causes, moves, nothing, refused, wait
+from tests.support.fronts import eventually
 
 paper = Workflow(
     "paper",
@@ -199,7 +201,7 @@ def test_a_finished_activity_can_be_reset(make_engine):
     engine.fire(engine.fire(one, "fail-a"), "fail-b")
     assert engine.reset_activity(one, "a").activities == {"a": "active", "b": "failed"}
     engine.fire(one, "a")
-    engine.reset_activity(one, "b", "skipped")
+    assert engine.reset_activity(one, "b", "skipped") == engine.reset_activity(one, "b")  # finished: nothing to do
     assert moves(engine, one) == [("transition", "to-done", "done")]
 
 
@@ -269,3 +271,16 @@ def test_an_actions_code_may_call_the_engine_and_those_calls_share_its_fate(url)
         assert engine.counts("race") == {"open": 3}
         engine.fire(one, "win", actor=MIA)
         assert engine.counts("race") == {"won": 1, "lost": 2}
+
+
+def test_a_start_that_waits_on_a_key_wins_if_the_first_rolls_back(postgres_url, postgres_server):
+    with Engine(postgres_url, [paper]) as engine, ThreadPoolExecutor() as pool:
+        engine.start(paper)
+        with psycopg.connect(postgres_server) as first, psycopg.connect(postgres_server, autocommit=True) as watcher:
+            engine.start(paper, {"text": "first"}, key="k", connection=first)
+            second = pool.submit(engine.start, paper, {"text": "second"}, key="k")
+            blocked = "select 1 from pg_stat_activity where %s = any(pg_blocking_pids(pid))"
+            eventually(lambda: watcher.execute(blocked, [first.info.backend_pid]).fetchone())
+            first.rollback()
+        assert second.result() == engine.find(paper, "k")
+        assert (second.result().fields["text"], engine.counts(paper)) == ("second", {"review": 2})

@@ -33,11 +33,14 @@ from tests.engine.kit import HOUR, MIA, TICK
 ACTORS = [MIA, MIA, Actor("max", roles=["manager"]), None]
 STAGES = ["working", "review", "signing", "resting"]
 ACTIONS = ["approve", "redo", "rest", "tally", "sign", "spoil", "wake", "cancel"]
+CAUSES = ["action", "discard", "drop", "edit", "error", "every", "move", "success", "timeout", "transition", "undo"]
 
 
-def moody(chance):
-    def handler(data):
+def moody(chance, meddle):
+    def handler(data, ctx):
         mood = chance.random()
+        if mood > 0.9:
+            meddle(ctx.instance_id)
         if mood < 0.3:
             raise ConnectionError("down")
         if mood < 0.4:
@@ -53,8 +56,8 @@ def refuse_five(data):
     data["n"] += 1
 
 
-def lively(chance):
-    run = moody(chance)
+def lively(chance, meddle):
+    run = moody(chance, meddle)
     mail = Effect("mail", run=lambda input: None if chance.random() < 0.6 else ValueError("bounced"))
     sign = Activity(
         "sign",
@@ -77,7 +80,7 @@ def lively(chance):
             Stage(
                 "working",
                 run=run,
-                retry=Retry(2, delay="1h"),
+                retry=Retry(2, delay="1h", max_delay="1h"),
                 on_success=[Route("working", when=F.n == 0), Route("review", when=F.n < 5)],
                 timers=[Timeout("stuck", after="2d", to="review")],
             ),
@@ -117,7 +120,8 @@ def lively(chance):
 
 def random_call(engine, chance, id, reason):
     how = {"actor": chance.choice(ACTORS), "reason": reason}
-    offered = [option.name for option in engine.explain(id).actions if option.name != "cancel"]
+    explained = engine.explain(id, MIA)
+    offered = [option.name for option in explained.actions if option.name != "cancel"]
     action = chance.choice(offered if offered and chance.random() < 0.8 else ACTIONS)
     params = {"n": chance.randrange(7)} if action == "approve" else None
     due = engine.clock.now() + chance.randrange(-3, 30) * HOUR
@@ -126,7 +130,7 @@ def random_call(engine, chance, id, reason):
         lambda: engine.fire(id, action, params, **how): 30,
         lambda: engine.send(id, chance.choice(ACTIONS), ttl=chance.choice([None, "4h"]), **how): 6,
         lambda: engine.edit(id, changes, **how): 12,
-        lambda: engine.undo(id, **how): 10,
+        lambda: engine.undo(id, **how): 60 if explained.undo_to else 3,
         lambda: engine.retry(id, **how): 5,
         lambda: engine.move(id, chance.choice(STAGES), actor=SYSTEM): 4,
         lambda: engine.reset_activity(id, "sign", chance.choice(["active", "skipped"])): 4,
@@ -175,20 +179,14 @@ def live(engine, chance, steps):
 
 def test_the_history_adds_up_to_the_instance(make_engine):
     chance = random.Random(1)
-    engine = make_engine(flow := lively(chance))
-    seen = Counter(event.cause for _ in range(12) for event in live(engine, chance, 25))
-    assert seen.keys() >= {
-        "action",
-        "edit",
-        "error",
-        "every",
-        "move",
-        "success",
-        "timeout",
-        "transition",
-        "undo",
-        "drop",
-    }
+    flow = lively(chance, meddle=lambda id: other.move(id, chance.choice(STAGES)))  # while a handler runs
+    engine, other = make_engine(flow), make_engine(flow)
+    unseen = set(CAUSES)
+    for lives in range(200):
+        unseen -= {event.cause for event in live(engine, chance, 25)}
+        if lives >= 10 and not unseen:
+            break
+    assert not unseen
     assert engine.counts(flow) == Counter(one.stage for one in engine.list())
     engine.run_due()
     assert engine.next_due() is None

@@ -11,6 +11,7 @@ from stagework import (
     Forbidden,
     NotAvailable,
     Retry,
+    Spawn,
     Stage,
     Timeout,
     Transition,
@@ -137,3 +138,24 @@ def test_undo_reverses_the_whole_cascade_of_the_operation(make_engine):
     assert (done.stage, done.fields) == ("done", {"n": 1})
     back = engine.undo(done)
     assert (back.stage, back.fields, back.activities) == ("review", {"n": 0, "decision": None}, {"decide": "active"})
+
+
+def test_a_child_cannot_undo_what_its_parent_has_built_on(make_engine):
+    part = Workflow("part", stages=[Stage("open", actions=[Action("end", to="done", undoable=True)]), Stage("done")])
+    split = Activity(
+        "split", actions=[Action("split", when=True, spawn=Spawn(part, for_each="['a', 'b']"), status="done")]
+    )
+    ended = Transition("done", when="count($subworkflows[status == 'done']) == 2")
+    whole = Workflow("whole", stages=[Stage("open", activities=[split], transitions=[ended]), Stage("done")])
+    engine = make_engine(whole)
+    finished, aborted = engine.start_many(whole, [{}, {}])
+    first, second = (child.id for child in engine.list(parent=finished))
+    assert engine.undo(engine.fire(first, "end")).stage == "open"
+    engine.fire(first, "end")
+    assert engine.get(finished).stage == "open"
+    engine.clock.jump("1h")
+    engine.fire(second, "end")
+    orphan = engine.fire(engine.list(parent=aborted)[0], "end").id
+    engine.abort(aborted.id)
+    assert engine.get(finished).stage == "done"
+    assert all(cannot_undo(engine, child) for child in (first, second, orphan))

@@ -49,9 +49,10 @@ def retry(turn: Turn) -> None:
 
 
 def reset_activity(turn: Turn, activity: str, to: str) -> None:
-    turn.require_running()
     if to not in ("active", "skipped"):
-        raise InvalidInput(f"An activity can be reset to 'active' or 'skipped', not to {to!r}.")
+        raise InvalidInput(f"An activity can be reset to 'active' or 'skipped', not to {to!r}.", code="not-available")
+    if turn.state.status != "running":
+        return
     works = {name: work for name, work in turn.state.activities.items() if not work.hidden}
     if activity not in works:
         raise NotAvailable(f"This visit has no activity {activity!r}. {suggest(activity, works)}")
@@ -77,7 +78,8 @@ def require_undoable(turn: Turn) -> Undo:
     begun = later and turn.facts.ask(Begun(state.id, later))
     if state.link and not begun:
         parent = turn.facts.ask(Relatives(state.id, children=False))[-1]
-        begun = parent.entered_at >= state.entered_at and parent.visit != state.link.visit  # it has moved on since
+        moved_on = parent.entered_at >= state.entered_at and parent.visit != state.link.visit
+        begun = moved_on or parent.status == "aborted"
     if begun:
         raise NotAvailable(f"{undo.action!r} cannot be undone: later work has begun.", code="not-undoable")
     return undo
