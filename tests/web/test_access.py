@@ -97,6 +97,8 @@ def test_an_instance_is_seen_by_those_who_took_part_and_those_it_waits_for(site)
     site.max.fire(claim, "reject", 412, {"If-Match": claim["etag"]})
     site.engine.run_due()
     assert seers() == ["ann", "mia", "bank", "ops"]
+    site.bank.fire(claim, "settled", params={"fee": 1})
+    assert site.max.do(claim, "send/reject", 409) | {"code": ""} == late | {"code": ""}
 
 
 def test_filters_assignees_and_children_each_have_their_own_audience(site):
@@ -161,7 +163,8 @@ def test_a_task_is_handed_on_by_its_holder_or_an_operator(site):
     site.max.do(claim, "claim", 409)
     site.ann.do(claim, "assign", 403, to="ann")
     site.ann.do(claim, "release", 403)
-    site.mia.do(claim, "assign", to="max")
+    for key, status in (("k", 200), ("k", 200), ("other", 403)):
+        site.mia.post(f"/instances/{claim['id']}/assign", {"to": "max"}, status, headers={"Idempotency-Key": key})
     assert (site.mia.inbox(), site.max.inbox()) == ([], [claim["id"]])
     site.ops.do(claim, "release")
     site.ops.do(claim, "assign", to="mia")

@@ -66,7 +66,12 @@ def test_each_kind_of_refusal_has_its_status_and_code(site, caplog):
     claim = site.ann.fire(site.ann.start("closed"), "submit")
     assert refusal(site.ann.fire(claim, "approve", 403)) == (403, "Forbidden", "not-allowed")
     assert refusal(site.ann.fire(claim, "submit", 409)) == (409, "Conflict", "not-available")
-    assert site.mia.fire(claim, "approve", 409)["detail"] == "The books are closed."
+    refused = site.mia.fire(claim, "approve", 409)
+    assert (refused["detail"], refused["instance_id"], refused["stage"]) == (
+        "The books are closed.",
+        claim["id"],
+        "review",
+    )
     assert list(site.mia.fire(claim, "reject", 422, params={"note": 7, "score": 1})["fields"]) == ["note", "score"]
     assert site.ann.get("/instances/nonsense", 404)["code"] == site.ann.get("/nothing", 404)["code"] == "not-found"
     wrong = site.ann.raw("PUT", "/instances")
@@ -76,7 +81,7 @@ def test_each_kind_of_refusal_has_its_status_and_code(site, caplog):
     problem = site.mia.fire(site.ann.fire(site.ann.start("buggy"), "submit"), "approve", 500)
     assert problem["code"] == "internal-error"
     assert SECRET not in str(problem)
-    assert "KeyError" in caplog.text
+    assert ("KeyError" in caplog.text, "in audit" in caplog.text, "hunter2" in caplog.text) == (True, True, False)
 
 
 def test_a_database_that_cannot_be_used_is_a_503_that_does_not_say_where_it_is(tmp_path):
@@ -97,7 +102,7 @@ def test_a_repeated_idempotency_key_does_nothing_twice(site):
     assert site.ann.fire(claim, "submit", headers=once) == site.ann.fire(claim, "submit", headers=once)
     assert site.ann.fire(claim, "withdraw", 409, once)["code"] == "key-conflict"
     assert [event["name"] for event in site.ann.read(claim, "/history")["items"]] == ["expense", "submit"]
-    site.ann.start(status=422, headers={"Idempotency-Key": ""})
+    site.ann.start(status=400, headers={"Idempotency-Key": ""})
 
 
 def test_if_match_refuses_a_decision_on_what_has_changed(site):

@@ -46,7 +46,7 @@ def test_numbers_and_text_arrive_exactly(site):
         (b'{"free": %s}' % (b"[" * 100_000 + b"]" * 100_000), 400, "nested"),
         (b'{"free": %s}' % (b"[" * 70 + b"]" * 70), 422, "nested"),
         (b'{"real": 1e999}', 422, "inf"),
-        (b'{"exact": 1e-99999999999999999999}', 422, "exact"),
+        (b'{"exact": 1e-99999999999999999999}', 400, "digits"),
         (b'{"whole": 1.0000000000000000001}', 422, "whole number"),
         (b'{"whole": true}', 422, "whole number"),
         (b'{"text": "a\\u0000"}', 422, "NUL"),

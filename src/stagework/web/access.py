@@ -1,6 +1,7 @@
 """Every engine call that a request makes, from the API or the console, as its actor and within their rights."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Literal, TypedDict, Unpack
 
 from stagework.core.actor import Actor
@@ -14,6 +15,8 @@ from stagework.web.policy import resolved
 from stagework.web.sight import Sight, Snapshot
 
 Values = Mapping[str, Any]
+
+LATE = "This is not waiting for you now. Someone else may have taken it or decided it."
 
 
 class How(TypedDict, total=False):
@@ -179,12 +182,16 @@ class Access(Sight):
     ) -> None:
         """A webhook may come before the instance addresses its sender, so the action's role is enough."""
         instance = self._engine.get(id)
-        actions = named(self._policy.graph_of(instance), action, activity)
-        if not self._sees(instance, any(role_is_enough(one, self.actor) for one in actions)):
-            raise not_found(id)
+        is_hidden = not self._sees(instance)
+        if is_hidden:
+            self._require_role(instance, action, activity)
+        actions = named(self.graph(instance), action, activity)
         if actions and all(one.roles and not holds(self.actor, one.roles) for one in actions):
             raise Forbidden(f"{action!r} needs a role that {self.actor.id!r} does not have.")
-        self._as_actor(self._engine.send, id, action, params, activity=activity, ttl=ttl, **how)
+        try:
+            self._as_actor(self._engine.send, id, action, params, activity=activity, ttl=ttl, **how)
+        except (Conflict, Forbidden, NotAvailable) as error:  # these say who did what, and what the fields hold
+            raise type(error)(LATE, code=error.code) if is_hidden else error from None
 
     def edit(
         self,
@@ -211,32 +218,40 @@ class Access(Sight):
         return self._engine.release(id, activity, actor=Actor(self.actor.id, self.actor.roles, kind="system"), **how)
 
     def assign(self, id: str, to: str, activity: str | None = None, **how: Unpack[How]) -> Snapshot:
-        if not self.is_operator:
-            holders = self._visible(id)._state.holders
-            mine = [task for task, holder in holders.items() if holder == self.actor.id and activity in (None, task)]
-            if not mine:
-                self.require_operator("Assigning a task that you do not hold")
-            activity = (mine[0] or None) if len(mine) == 1 else activity
-        return self._as_actor(self._engine.assign, id, to, activity, **how)
+        if self.is_operator:
+            return self._as_actor(self._engine.assign, id, to, activity, **how)
+        instance = self._visible(id)
+        holders = {task.activity: task.holder for task in self._engine.explain(id).tasks}
+        # As the engine does, take the only open task if none is named.
+        holder = holders.get(activity) if activity or len(holders) != 1 else next(iter(holders.values()))
+        if holder == self.actor.id:
+            how["expect"] = how.get("expect") or instance.etag  # so that it is the task that was checked
+            return self._as_actor(self._engine.assign, id, to, activity, **how)
+        if how.get("idempotency_key"):
+            # A repeat comes from one who no longer holds the task. Only a repeat gets past an etag that is wrong.
+            with suppress(Conflict):
+                return self._as_actor(self._engine.assign, id, to, activity, **{**how, "expect": "repeat"})
+        raise self._not_operator("Assigning a task that you do not hold")
 
     def undo(self, id: str, **how: Unpack[How]) -> Snapshot:
-        if not self.may_undo(id) and self._visible(id)._state.undo:
-            self.require_operator("Undoing another's move")
+        if not self.is_operator:
+            instance = self._visible(id)
+            if instance._state.undo and not self.may_undo(id):
+                raise self._not_operator("Undoing another's move")
+            how["expect"] = how.get("expect") or instance.etag  # so that it is the move that was checked
         return self._as_actor(self._engine.undo, id, **how)
 
     def _as_actor(self, call: Callable[..., Snapshot], *args: Any, **kwargs: Any) -> Snapshot:
         return self._shown(call(*args, actor=self.actor, **kwargs))
 
-    def _require_visible(self, id: str) -> None:
-        if not self.is_operator:
-            self._visible(id)
-
     def _require_reach(self, id: str, action: str | None, activity: str | None, expect: str | None = None) -> None:
         """A colleague who comes second no longer sees the instance. They learn that they are late, and no more."""
         if self.is_operator or self._sees(instance := self._engine.get(id)):
             return
-        actions = named(self._policy.graph_of(instance), action, activity)
-        if not self._sees(instance, any(role_is_enough(one, self.actor) for one in actions)):
-            raise not_found(id)
-        late = "This is not waiting for you now. Someone else may have taken it or decided it."
-        raise Conflict(late) if expect else NotAvailable(late)
+        self._require_role(instance, action, activity)
+        raise Conflict(LATE) if expect else NotAvailable(LATE)
+
+    def _require_role(self, hidden: Snapshot, action: str | None, activity: str | None) -> None:
+        actions = named(self.graph(hidden), action, activity)
+        if not self._sees(hidden, any(role_is_enough(one, self.actor) for one in actions)):
+            raise not_found(hidden.id)

@@ -10,6 +10,7 @@ from stagework.core.actor import Actor
 from stagework.core.explanation import Explanation, Option
 from stagework.core.permissions import stage_actions
 from stagework.definition.conditions import Condition
+from stagework.definition.conditions.addressee import addressee
 from stagework.definition.graph import ActionNode, EditRule, FieldNode, Graph, Roles, StageNode
 
 ABOUT_THE_ACTOR = frozenset({"actor", "attributes", "assigned", "identity()"})
@@ -42,15 +43,30 @@ def _could_edit(stage: StageNode, node: FieldNode, actor: Actor) -> bool:
     return any(rule and (holds(actor, rule.roles) if rule.roles else _asks_who(rule.when)) for rule in rules)
 
 
+def _fields(stage: StageNode) -> list[FieldNode]:
+    return [*stage.fields.values(), *(node for work in stage.activities.values() for node in work.fields.values())]
+
+
+def _names_user(action: ActionNode) -> bool:
+    """Whether its filter puts the task in one person's inbox."""
+    return bool(action.filter and (path := addressee(action.filter.text)) and path[0] not in action.filter.documents)
+
+
+def needs_search(graph: Graph, stage: StageNode, actor: Actor) -> bool:
+    """Whether an instance in this stage might address the actor without being in the index of their inbox."""
+    actions = [*graph.actions.values(), *(action for action in stage_actions(stage) if not _names_user(action))]
+    return stage.kind != "terminal" and (
+        any(could_mean(action, actor) for action in actions)
+        or any(_could_edit(stage, node, actor) for node in (*graph.fields.values(), *_fields(stage)))
+    )
+
+
 def could_address(graph: Graph, stage: StageNode, actor: Actor) -> bool:
     """From the definition alone: whether some instance in this stage might address the actor."""
-    if stage.kind == "terminal":
-        return False
-    own = [*stage.fields.values(), *(node for work in stage.activities.values() for node in work.fields.values())]
     return (
-        any(could_mean(action, actor) for action in (*stage_actions(stage), *graph.actions.values()))
-        or any(node.shape.kind in ("assignee", "assignees") for node in own)
-        or any(_could_edit(stage, node, actor) for node in (*graph.fields.values(), *own))
+        needs_search(graph, stage, actor)
+        or any(map(_names_user, stage_actions(stage)))
+        or any(node.shape.kind in ("assignee", "assignees") for node in _fields(stage))
     )
 
 

@@ -3,10 +3,12 @@
 import logging
 from dataclasses import dataclass, field
 from http import HTTPStatus
+from traceback import format_tb
 
 from starlette.exceptions import HTTPException
 
 from stagework import errors
+from stagework.core.facts import RecordsUnavailable
 
 log = logging.getLogger("stagework.web")
 
@@ -20,9 +22,10 @@ STATUSES: dict[type[Exception], int] = {
     errors.Refused: 409,
     errors.InvalidInput: 422,
 }
-_ROUTING = {
-    404: ("not-found", "Nothing is at this address."),
-    405: ("method-not-allowed", "This address does not take that method. The Allow header lists those that it does."),
+_CODES = {401: "unauthenticated", 403: "not-allowed", 404: "not-found", 405: "method-not-allowed"}
+_DETAILS = {
+    404: "Nothing is at this address.",
+    405: "This address does not take that method. The Allow header lists those that it does.",
 }
 
 
@@ -35,6 +38,8 @@ class Fault(Exception):
     detail: str
     fields: dict[str, str] = field(default_factory=dict)
     headers: dict[str, str] = field(default_factory=dict)
+    instance: str | None = None
+    stage: str | None = None
 
     @property
     def title(self) -> str:
@@ -45,14 +50,28 @@ def fault_of(error: Exception) -> Fault:
     """What went wrong in the database or in the application's code goes to the log, not to the client."""
     if isinstance(error, Fault):
         return error
-    if isinstance(error, HTTPException):
-        code, detail = _ROUTING.get(error.status_code, ("bad-request", error.detail))
-        return Fault(error.status_code, code, detail, headers=dict(error.headers or {}))
-    status = next((status for kind, status in STATUSES.items() if isinstance(error, kind)), None)
-    if status and isinstance(error, errors.StageworkError):
-        return Fault(status, error.code, error.message, getattr(error, "fields", {}))
-    log.error("A request failed.", exc_info=error)
-    if isinstance(error, errors.StoreError):
-        detail = "The database cannot be used now. Try again, with the same Idempotency-Key."
+    if isinstance(error, HTTPException):  # from the router, a form's parser or the application's authenticator
+        status = error.status_code
+        detail = _DETAILS.get(status, str(error.detail))
+        return Fault(status, _CODES.get(status, "bad-request"), detail, headers=dict(error.headers or {}))
+    if isinstance(error, errors.StageworkError):
+        for kind, status in STATUSES.items():
+            if isinstance(error, kind):
+                fields = getattr(error, "fields", {})
+                return Fault(status, error.code, error.message, fields, instance=error.instance, stage=error.stage)
+    _log(error)
+    if isinstance(error, errors.StoreError | RecordsUnavailable):
+        detail = "A database cannot be used now. Try again, with the same Idempotency-Key."
         return Fault(503, error.code, detail, headers={"Retry-After": "1"})
-    return Fault(500, "internal-error", "The request failed on the server, whose log says why.")
+    return Fault(500, "internal-error", "The request failed on the server, whose log says where.")
+
+
+def _log(error: Exception) -> None:
+    """An exception's message may quote an instance's fields, so it is logged only when debugging."""
+    if isinstance(error, errors.StoreError):
+        log.error("A request failed. %s", error.message)
+    elif log.isEnabledFor(logging.DEBUG):
+        log.error("A request failed.", exc_info=error)
+    else:
+        origin = error.__cause__ or error
+        log.error("A request failed with %s:\n%s", type(origin).__name__, "".join(format_tb(origin.__traceback__)))

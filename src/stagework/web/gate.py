@@ -45,10 +45,9 @@ class Gate:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
         login = self.authenticate if isinstance(self.authenticate, Login) else None
-        scope["state"] = {**scope.get("state", {}), "access": None, "login": login}
-        scope.setdefault("root_path", "")
+        state = {**scope.get("state", {}), "access": None, "login": login}
         # The router raises its 404 and 405 only if it has an app. An outer app's error handlers are not for ours.
-        scope.setdefault("app", self)
+        scope = {"app": self, "root_path": "", **scope, "state": state}
         scope.pop("starlette.exception_handlers", None)
         request, begun = Request(scope, receive), False
 

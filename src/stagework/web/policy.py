@@ -8,11 +8,11 @@ from typing import Any, TypeVar, cast
 from anyio import from_thread
 
 from stagework.core.actor import Actor
+from stagework.definition.family import spawns_of
 from stagework.definition.graph import Graph
-from stagework.engine.facade import AsyncEngine, Engine
+from stagework.engine.facade import AsyncEngine, Call, Engine, awaiting, blocking
 from stagework.engine.handlers import awaited
 from stagework.engine.views import Instance
-from stagework.web.audience import named
 
 T = TypeVar("T")
 Visible = Callable[[Actor, Instance[Any]], bool | Awaitable[bool | None] | None]
@@ -24,20 +24,22 @@ class Policy:
         self, engine: Engine | AsyncEngine, operator_role: str, visible: Visible | None, may_start: MayStart | None
     ) -> None:
         self.engine = cast(Engine, _Bridge(engine)) if isinstance(engine, AsyncEngine) else engine
+        self._target = engine
         self.operator_role, self.visible, self.may_start = operator_role, visible, may_start
         self.workflows = {name: workflow.graph for name, workflow in engine.workflows.items()}
-        self.spawned = {child for graph in self.workflows.values() for child in _spawned(graph)}
+        self.spawned = {spawn.workflow for graph in self.workflows.values() for _, spawn in spawns_of(graph)}
         self.graphs = {graph.version: graph for graph in self.workflows.values()}
+
+    def run(self, call: Call[[Actor], T], actor: Actor) -> T:
+        """A read that the engine has no call of its own for."""
+        if isinstance(self._target, AsyncEngine):
+            return from_thread.run(awaiting(call), self._target, actor)
+        return blocking(call)(self._target, actor)
 
     def graph_of(self, instance: Instance[Any]) -> Graph:
         if instance.version not in self.graphs:
             self.graphs[instance.version] = self.engine.graph(instance)
         return self.graphs[instance.version]
-
-
-def _spawned(graph: Graph) -> list[str]:
-    triggers = [trigger for stage in graph.stages.values() for trigger in stage.triggers]
-    return [action.spawn.workflow for action in (*named(graph, None, None), *triggers) if action.spawn]
 
 
 def resolved(answer: T | Awaitable[T]) -> T:

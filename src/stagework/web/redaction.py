@@ -4,9 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from stagework.core.explanation import Explanation
+from stagework.core.facts import CodeFailed, RecordsUnavailable
 from stagework.core.state import Failure, Values
 from stagework.engine.views import Event, Instance, PendingEffect
 
+FROM_CODE = (CodeFailed.code, RecordsUnavailable.code)
 NEUTRAL = "A step failed. An operator can see why."
 
 
@@ -46,9 +48,7 @@ def explanation(full: Explanation, of: Instance[Any]) -> Explanation:
         "an operator, since a step failed." if any(message in wait for message in messages) else wait
         for wait in full.waiting_for
     ]
-    actions = [
-        option if option.code != "handler-failed" else replace(option, reason=NEUTRAL) for option in full.actions
-    ]
+    actions = [replace(option, reason=NEUTRAL) if option.code in FROM_CODE else option for option in full.actions]
     return replace(
         full, waiting_for=tuple(dict.fromkeys(waits)), actions=tuple(actions), incident=failure(full.incident)
     )

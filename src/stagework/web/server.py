@@ -3,7 +3,8 @@
 import asyncio
 import signal
 import socket
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AsyncExitStack, contextmanager
 from functools import partial
 from ipaddress import ip_address
@@ -26,15 +27,17 @@ def serve(
     *,
     dev: bool = False,
     worker: Worker | bool = True,
+    names: Iterable[str] = (),
     announce: Callable[[str], object] = partial(print, flush=True),  # noqa: B008
 ) -> None:
     """Serve until SIGTERM or SIGINT. It prints a login link, whose token is fresh and makes its holder an operator.
 
     With `dev`, the holder can act as anyone, so it is allowed on loopback only. Port 0 picks a free port.
+    `names` are further host names to answer to, such as a proxy's.
     """
     with _listen(host, port, dev) as listener:
         address, port = listener.getsockname()[:2]
-        login = Login(frozenset({"localhost", host.lower(), socket.gethostname().lower()}), dev)
+        login = Login(frozenset(map(str.lower, ("localhost", host, socket.gethostname(), *names))), dev)
         config = uvicorn.Config(
             create_app(engine, login),
             log_config=None,
@@ -49,7 +52,7 @@ def serve(
         if not ip_address(address).is_loopback:
             lines.append("Other machines can reach it, and the token travels unencrypted. Put it behind TLS.")
         running = Worker(engine) if worker is True else worker or None
-        asyncio.run(_run(uvicorn.Server(config), listener, engine, running, lambda: announce("\n".join(lines))))
+        asyncio.run(_run(_Server(config, running), listener, engine, running, lambda: announce("\n".join(lines))))
 
 
 def _listen(host: str, port: int, dev: bool) -> socket.socket:
@@ -67,6 +70,17 @@ def _listen(host: str, port: int, dev: bool) -> socket.socket:
     # Connections inherit this. Without it, each reply's body waits 40 ms for the headers to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
+
+
+class _Server(uvicorn.Server):
+    """It stops if its worker does, so that whatever supervises the process can restart both."""
+
+    def __init__(self, config: uvicorn.Config, worker: Worker | None) -> None:
+        super().__init__(config)
+        self._worker = worker
+
+    async def on_tick(self, counter: int) -> bool:
+        return await super().on_tick(counter) or bool(self._worker and self._worker._failure)
 
 
 async def _run(
@@ -91,7 +105,8 @@ async def _run(
 @contextmanager
 def _stopping(server: uvicorn.Server) -> Iterator[None]:
     """uvicorn raises a signal again once it has stopped, which would kill the process before the worker stops."""
-    previous = {number: signal.signal(number, server.handle_exit) for number in (signal.SIGTERM, signal.SIGINT)}
+    numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.signal(number, server.handle_exit) for number in numbers}
     try:
         yield
     finally:

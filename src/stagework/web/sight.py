@@ -1,12 +1,9 @@
 """The engine's reads, for one actor. What they may not see does not exist."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
-from heapq import merge
 from itertools import groupby
-from typing import Any, Literal
+from typing import Any, Unpack
 
 from stagework.core.actor import Actor
 from stagework.core.explanation import Explanation
@@ -16,6 +13,7 @@ from stagework.engine.views import Event, Instance, Page, Task
 from stagework.errors import Forbidden, NotFound, suggest
 from stagework.web import redaction
 from stagework.web.audience import addresses, could_address, could_mean
+from stagework.web.listing import Selection, candidates
 from stagework.web.policy import Policy, resolved
 
 MAX_SKIPPED = 2_000  # hidden instances that one request looks past; then its page ends early
@@ -36,7 +34,10 @@ class Sight:
 
     def require_operator(self, what: str) -> None:
         if not self.is_operator:
-            raise Forbidden(f"{what} needs the role {self._policy.operator_role!r}, which {self.actor.id!r} lacks.")
+            raise self._not_operator(what)
+
+    def _not_operator(self, what: str) -> Forbidden:
+        return Forbidden(f"{what} needs the role {self._policy.operator_role!r}, which {self.actor.id!r} lacks.")
 
     def get(self, id: str) -> Snapshot:
         return self._shown(self._visible(id))
@@ -55,9 +56,8 @@ class Sight:
     def explain(self, id: str) -> Explanation:
         if self.is_operator:
             return self._engine.explain(id, self.actor)
-        # In this order, the instance that is checked is no older than what is said about it.
-        explanation = self._engine.explain(id, self.actor)
-        shown = redaction.explanation(explanation, self._visible(id))
+        instance = self._visible(id)
+        shown = redaction.explanation(self._engine.explain(id, self.actor), instance)
         return replace(shown, undo_to=None) if shown.undo_to and not self.may_undo(id) else shown
 
     def may_undo(self, id: str) -> bool:
@@ -71,11 +71,9 @@ class Sight:
     def history(
         self, id: str, *, after: int | None = None, limit: int | None = None, newest_first: bool = False
     ) -> list[Event]:
+        self._require_visible(id)
         events = self._engine.history(id, after=after, limit=limit, newest_first=newest_first)
-        if self.is_operator:
-            return events
-        self._visible(id)
-        return [redaction.event(event) for event in events]
+        return events if self.is_operator else [redaction.event(event) for event in events]
 
     def state_at(self, id: str, time: datetime) -> Snapshot | None:
         then = self._engine.state_at(self._visible(id), time)
@@ -99,61 +97,19 @@ class Sight:
                 return page
 
     def list(
-        self,
-        workflow: str | None = None,
-        *,
-        stage: str | None = None,
-        status: Literal["running", "completed", "aborted"] | None = None,
-        incident: bool = False,
-        parent: str | None = None,
-        subject: tuple[str, str] | None = None,
-        limit: int = 50,
-        after: str | None = None,
-        newest_first: bool = False,
+        self, workflow: str | None = None, *, limit: int = 50, after: str | None = None, **wanted: Unpack[Selection]
     ) -> Page[Snapshot]:
-        fetch = partial(
-            self._engine.list,
-            workflow=workflow,
-            stage=stage,
-            status=status,
-            incident=incident,
-            parent=parent,
-            subject=subject,
-            newest_first=newest_first,
-        )
         if self.is_operator:
-            return fetch(limit=limit, after=after)
-
-        def pages(**narrower: Any) -> Iterator[tuple[Snapshot, bool]]:
-            cursor, size = after, limit + 1
-            while True:
-                found = fetch(limit=size, after=cursor, **narrower)
-                yield from ((one, "involving" in narrower) for one in found)
-                if (cursor := found.next) is None:
-                    return
-                size = max(size, 200)
-
-        sources = [pages(involving=self.actor)]
-        if self._policy.visible or parent or subject:
-            sources.append(pages())
-        elif status in (None, "running"):
-            sources += [
-                pages(workflow=name, stage=node.name, status="running")
-                for name, graph in self.workflows.items()
-                for node in graph.stages.values()
-                if workflow in (None, name) and stage in (None, node.name) and could_address(graph, node, self.actor)
-            ]
+            return self._engine.list(workflow, **wanted, limit=limit, after=after)
         page: Page[Snapshot] = Page()
         skipped = 0
-        ordered = merge(*sources, key=lambda entry: entry[0].id, reverse=newest_first)
-        for id, group in groupby(ordered, lambda entry: entry[0].id):
-            entries = [*group]
-            if not self._sees(entries[0][0], any(own for _, own in entries)):
+        for instance, took_part in candidates(self._policy, self.actor, workflow, wanted, after, limit + 1):
+            if not self._sees(instance, took_part):
                 if (skipped := skipped + 1) >= MAX_SKIPPED:
-                    page.next = id
+                    page.next = instance.id
                     break
             elif len(page) < limit:
-                page.append(self._shown(entries[0][0]))
+                page.append(self._shown(instance))
             else:
                 page.next = page[-1].id if page else after
                 break
@@ -168,6 +124,10 @@ class Sight:
         if not self._sees(instance := self._engine.get(id)):
             raise not_found(id)
         return instance
+
+    def _require_visible(self, id: str) -> None:
+        if not self.is_operator:
+            self._visible(id)
 
     def _sees(self, instance: Snapshot, by_default: bool = False) -> bool:
         """`by_default` says that the default rule is already known to show it."""

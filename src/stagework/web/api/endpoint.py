@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar, get_type_hints
 from urllib.parse import quote
 
@@ -14,11 +14,12 @@ from stagework.errors import Conflict, NotFound
 from stagework.web.access import Access, How
 from stagework.web.api import bodies, replies
 from stagework.web.api.reading import read_body, read_query
-from stagework.web.faults import Fault
+from stagework.web.faults import Fault, fault_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Method = Literal["GET", "POST", "PATCH", "DELETE"]
 
+MAX_KEY = 255
 OPERATORS = "Operating"  # the heading of the endpoints that need that role
 
 _etag = re.compile(r'(?:W/)?"([^"]{1,100})"|([\w-]{1,100})').fullmatch
@@ -57,7 +58,7 @@ class Endpoint:
             result = self.function(access, **given, **{name: one for name, one in offered.items() if name in hints})
         except Conflict as error:
             if error.code == "conflict" and expect and not _is_current(access, given["id"], expect):
-                raise Fault(412, error.code, error.message) from None
+                raise replace(fault_of(error), status=412) from None
             raise
         if result is None:
             return Response(status_code=self.status)
@@ -78,8 +79,9 @@ def _is_current(access: Access, id: str, etag: str) -> bool:
 
 
 def _key(header: str | None) -> str | None:
-    """The header is a quoted string by its specification, and bare by custom."""
-    return header and header.removeprefix('"').removesuffix('"')
+    if header is not None and not 0 < len(header) <= MAX_KEY:
+        raise Fault(400, "invalid-header", f"An Idempotency-Key has 1 to {MAX_KEY} characters.")
+    return header
 
 
 def _expected(header: str | None) -> str | None:

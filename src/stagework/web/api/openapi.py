@@ -11,7 +11,7 @@ from msgspec.json import schema_components
 from stagework.definition.graph import ActionNode, FieldNode, Graph, Input
 from stagework.web.access import start_inputs
 from stagework.web.api import everyday, replies
-from stagework.web.api.endpoint import OPERATORS, Endpoint
+from stagework.web.api.endpoint import MAX_KEY, OPERATORS, Endpoint
 from stagework.web.audience import named
 
 Json = dict[str, Any]
@@ -21,7 +21,7 @@ KEY_HEADER = {
     "name": "Idempotency-Key",
     "in": "header",
     "description": "Makes a repeat of this call a no-op.",
-    "schema": {"type": "string", "minLength": 1, "maxLength": 400},
+    "schema": {"type": "string", "minLength": 1, "maxLength": MAX_KEY},
 }
 MATCH_HEADER = {
     "name": "If-Match",

@@ -48,9 +48,13 @@ def incidents(access: Access, query: bodies.WorkflowQuery) -> Incidents:
 
 
 @operating("POST", "/incidents/retry")
-def retry_incidents(access: Access, body: bodies.RetryIncidents) -> Count:
+def retry_incidents(access: Access, body: bodies.RetryIncidents, idempotency_key: str | None) -> Count:
     """Retry every instance with a matching incident."""
-    return Count(access.retry_incidents(body.workflow, stage=body.stage, code=body.code, reason=body.reason))
+    return Count(
+        access.retry_incidents(
+            body.workflow, stage=body.stage, code=body.code, reason=body.reason, idempotency_key=idempotency_key
+        )
+    )
 
 
 @operating("POST", "/instances/{id}/retry")
@@ -129,9 +133,9 @@ def prune(access: Access, body: bodies.Prune) -> Count:
 
 
 @operating("DELETE", "/instances/{id}")
-def erase(access: Access, id: str) -> Count:
+def erase(access: Access, id: str, idempotency_key: str | None) -> Count:
     """Delete an instance for good, with its history and its descendants."""
-    return Count(access.erase(id))
+    return Count(access.erase(id, idempotency_key=idempotency_key))
 
 
 @operating("POST", "/records/check-write", 204)

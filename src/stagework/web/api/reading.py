@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl
 
 from msgspec import ValidationError, convert
 
-from stagework.definition.values import MAX_DIGITS, BadValue, plain
+from stagework.definition.values import MAX_DIGITS, BadValue, Written, plain
 from stagework.errors import InvalidInput
 from stagework.web.faults import Fault
 
@@ -26,6 +26,7 @@ def read_body(body: bytes, content_type: str, kind: type[T]) -> T:
         value = json.loads(
             body.decode("utf-8-sig"),
             object_pairs_hook=_object,
+            parse_float=_fraction,
             parse_int=_integer,
             parse_constant=_constant,
         )
@@ -66,6 +67,12 @@ def _integer(digits: str) -> int:
     if len(digits) > MAX_DIGITS:
         raise ValueError(f"a number has more than {MAX_DIGITS} digits")
     return int(digits)
+
+
+def _fraction(text: str) -> Written:
+    if len(text) > MAX_DIGITS or len(text.lower().partition("e")[2]) > 6:
+        raise ValueError(f"a number has more than {MAX_DIGITS} digits")
+    return Written(text)
 
 
 def _constant(word: str) -> NoReturn:

@@ -30,6 +30,8 @@ class Problem(Struct):
     code: str
     detail: str
     fields: dict[str, str]
+    instance_id: str | None
+    stage: str | None
 
     @classmethod
     def of(cls, fault: Fault) -> "Problem":
@@ -38,7 +40,16 @@ class Problem(Struct):
             return value.encode(errors="replace").decode()
 
         fields = {text(name): text(message) for name, message in fault.fields.items()}
-        return cls("about:blank", fault.title, fault.status, fault.code, text(fault.detail), fields)
+        return cls(
+            "about:blank",
+            fault.title,
+            fault.status,
+            fault.code,
+            text(fault.detail),
+            fields,
+            fault.instance,
+            fault.stage,
+        )
 
 
 class Actor(Struct):

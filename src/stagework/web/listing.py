@@ -1,0 +1,74 @@
+"""Where to look for an actor's instances, so that a list need not try everyone's."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from heapq import merge
+from itertools import groupby
+from typing import Any, Literal, TypedDict
+
+from stagework.core.actor import Actor
+from stagework.core.lookups import key
+from stagework.engine.runtime import Runtime
+from stagework.engine.unit import open_unit
+from stagework.engine.views import Instance
+from stagework.errors import NotFound
+from stagework.web.audience import needs_search
+from stagework.web.policy import Policy
+
+Entry = tuple[str, Instance[Any] | None, bool]  # an id, its instance if that is read, and whether the actor took part
+
+
+class Selection(TypedDict, total=False):
+    stage: str | None
+    status: Literal["running", "completed", "aborted"] | None
+    incident: bool
+    parent: str | None
+    subject: tuple[str, str] | None
+    newest_first: bool
+
+
+def candidates(
+    policy: Policy, actor: Actor, workflow: str | None, wanted: Selection, after: str | None, size: int
+) -> Iterator[tuple[Instance[Any], bool]]:
+    """In order, each selected instance that the actor might see, and whether they took part in it."""
+    descending = wanted.get("newest_first", False)
+
+    def listed(**narrower: Any) -> Iterator[Entry]:
+        cursor, limit = after, size
+        while True:
+            page = policy.engine.list(**{"workflow": workflow, **wanted, **narrower}, limit=limit, after=cursor)
+            yield from ((one.id, one, "involving" in narrower) for one in page)
+            if (cursor := page.next) is None:
+                return
+            limit = max(limit, 200)
+
+    def indexed() -> Iterator[Entry]:
+        for id in sorted(policy.run(addressed_to, actor), reverse=descending):
+            if after is None or (id < after if descending else id > after):
+                yield id, None, False
+
+    sources = [listed(involving=actor)]
+    if policy.visible or wanted.get("parent") or wanted.get("subject") or wanted.get("incident"):
+        sources.append(listed())
+    elif wanted.get("status") in (None, "running"):
+        sources.append(indexed())
+        sources += [
+            listed(workflow=name, stage=stage.name, status="running")
+            for name, graph in policy.workflows.items()
+            if workflow in (None, name)
+            for stage in graph.stages.values()
+            if wanted.get("stage") in (None, stage.name) and needs_search(graph, stage, actor)
+        ]
+    for id, group in groupby(merge(*sources, key=lambda entry: entry[0], reverse=descending), lambda entry: entry[0]):
+        entries = list(group)
+        with suppress(NotFound):  # erased since the index was read
+            one = next((one for _, one, _ in entries if one), None) or policy.engine.get(id)
+            if workflow in (None, one.workflow) and wanted.get("stage") in (None, one.stage):
+                yield one, any(took_part for _, _, took_part in entries)
+
+
+async def addressed_to(runtime: Runtime, actor: Actor) -> list[str]:
+    """The instances with a task for this actor by name or by role."""
+    keys = [key("inbox", box) for box in (f"user:{actor.id}", *(f"role:{role}" for role in actor.roles))]
+    async with open_unit(runtime, None, write=False) as unit:
+        return [id for (id,) in await unit.transaction.query("any_looked_up", keys=keys)]
