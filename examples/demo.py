@@ -5,7 +5,7 @@ The engine and the SQLite file are real. Only the clock is ours to move.
 
 import logging
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, time, timedelta
 from pathlib import Path
 
 from rich.console import Console
@@ -147,7 +147,8 @@ def main() -> None:
         names = Text(", ").join(stage(one.name) for one in loans.stages if one.kind == kind)
         console.print(Text.assemble(f"  {kind:<11}", (f"{meaning:<19}", "dim"), names))
 
-    with Engine(f"sqlite:///{DATABASE}", [loans], clock=ManualClock(datetime(2030, 3, 4, 9, tzinfo=UTC))) as engine:
+    began = datetime.combine(datetime.now(UTC).date() - timedelta(days=22), time(9), UTC)
+    with Engine(f"sqlite:///{DATABASE}", [loans], clock=ManualClock(began)) as engine:
         refusal = play(engine)
         for loan in engine.list(loans):
             console.print(f"\n[bold]{loan.data.name}[/]: {HEADLINES[loan.data.name]}")

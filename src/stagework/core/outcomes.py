@@ -29,7 +29,7 @@ class Result:
     values: Values = field(default_factory=dict)  # changes, or an effect's outputs
     error: Failure | None = None
     error_types: tuple[str, ...] = ()
-    delay: int = 0
+    delay: int | None = None  # of `RetryLater`; None when a worker hands the job back
     writes: tuple[Any, ...] = ()  # functions of a connection, to commit with the result
 
 
@@ -65,7 +65,7 @@ def conclude(turn: Turn, number: int, name: str, result: Result, held: bool) -> 
             turn.rewind(mark)
             _fail(turn, job, failure_of(error), type_names(error.__cause__ or error))
     elif result.kind == "later":
-        if not result.delay:
+        if result.delay == 0:
             count_rerun(turn.state, job.place)
         _keep(turn, replace(job, due_at=clamp(turn.now + (result.delay or pause(turn)))))
     elif result.kind == "lost":
