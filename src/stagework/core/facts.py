@@ -85,7 +85,7 @@ class Viable(Question):
 
 @dataclass(frozen=True, slots=True)
 class Runs(Question):
-    """A workflow's instances about one subject, or else all of any: (state, graph). No rival starts until the commit."""
+    """The (state, graph) of a workflow's instances about a subject, or else of all. No rival starts meanwhile."""
 
     workflow: str | None
     subject: tuple[str, str] | None

@@ -12,7 +12,7 @@ from stagework.core.facts import UserRoles
 from stagework.core.state import Values
 from stagework.core.turn import Turn
 from stagework.core.variables import evaluate, fulfilling, holds
-from stagework.definition.given_ops import lower_given_ops
+from stagework.definition.given_ops import lower_given_ops, read_ops
 from stagework.definition.graph import FieldNode, Scope, SetStatus, Write
 from stagework.definition.shapes import Shape
 from stagework.definition.values import BadValue, BadValues, plain, same
@@ -177,8 +177,8 @@ def apply_ops(turn: Turn, ops: Iterable[Write | SetStatus], activity: str | None
 
 def apply_given_ops(turn: Turn, ops: Any) -> None:
     """Run the field ops that came with a call."""
-    if ops is not None:
-        apply_ops(turn, lower_given_ops(turn.graph, turn.state.stage, ops), None, {})
+    if ops:
+        apply_ops(turn, lower_given_ops(turn.graph, turn.state.stage, read_ops(ops)), None, {})
         validate(turn)
 
 

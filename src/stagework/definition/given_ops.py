@@ -3,6 +3,7 @@
 from typing import Any
 
 from stagework.definition.documents.files import Unreadable, check_size
+from stagework.definition.documents.specs import Json
 from stagework.definition.documents.writes import OP
 from stagework.definition.graph import Graph, SetStatus, Write
 from stagework.definition.lowering.fields import Values
@@ -12,8 +13,10 @@ from stagework.definition.report import Report
 from stagework.errors import InvalidInput
 
 
-def lower_given_ops(graph: Graph, stage: str, ops: Any) -> tuple[Write | SetStatus, ...]:
-    """Field ops on the workflow's fields and on those of one stage, checked as an action's are."""
+def read_ops(ops: Any) -> list[Json]:
+    """Field ops in their normal spelling, which is JSON."""
+    if ops is None:
+        return []
     if not isinstance(ops, list | tuple):
         raise InvalidInput(f"`ops` is a list, such as [Op.set('note', 'sent')], not {type(ops).__name__}.")
     try:
@@ -26,12 +29,18 @@ def lower_given_ops(graph: Graph, stage: str, ops: Any) -> tuple[Write | SetStat
         raise InvalidInput(" ".join(map(str, report.problems)))
     if any(op["type"] == "status.set" for op in read):
         raise InvalidInput("These ops can only change fields. To finish an activity, give it a trigger.")
+    return read
+
+
+def lower_given_ops(graph: Graph, stage: str, ops: list[Json]) -> tuple[Write | SetStatus, ...]:
+    """They reach the workflow's fields and those of one stage, and are checked as an action's are."""
+    report = Report()
     scope = Scope(report, "", graph.stages, graph.role_aliases, {})
     for level, owner in ("workflow", graph), ("stage", graph.stages[stage]):
         scope = scope.inside(level, owner.name)
         for field in owner.fields.values():
             scope.declare(field)
-    writes = lower_writes(Values(scope, "an op", CALLER), {"ops": read}, "", None, ())
+    writes = lower_writes(Values(scope, "an op", CALLER), {"ops": ops}, "", None, ())
     if report.problems:
         raise InvalidInput(" ".join(map(str, report.problems)), code="invalid-value")
     return writes

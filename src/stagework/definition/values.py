@@ -19,6 +19,15 @@ _INT_BOUND: int = 10**MAX_DIGITS
 NAIVE = "has no time zone, so it names no instant. Give it one, as in datetime(2030, 1, 31, 9, tzinfo=UTC)"
 
 
+class Written(float):
+    """A number from JSON text. It is a float, except to a decimal or an integer field, which reads its digits."""
+
+    __slots__ = ("text",)
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+
 class BadValue(ValueError):
     """A value that cannot be stored. `path` says where in it the fault lies, and is empty at the top."""
 

@@ -3,17 +3,19 @@
 from collections.abc import Iterable
 from typing import Any
 
+from msgspec import to_builtins
+
 from stagework.core import commands, facts
-from stagework.core.facts import Birth, CodeFailed, Facts, Need, Question, RecordsUnavailable
+from stagework.core.facts import Birth, CodeFailed, Facts, Need, Program, Question, RecordsUnavailable
 from stagework.core.lookups import key
 from stagework.core.outcomes import job_key
 from stagework.core.state import State, Values
 from stagework.core.turn import Turn
 from stagework.definition.graph import Graph
-from stagework.definition.values import plain
 from stagework.engine.handlers import Context, Draft
 from stagework.engine.ids import new_ids
 from stagework.engine.records import as_document
+from stagework.engine.runtime import Runtime
 from stagework.engine.workspace import EVERYTHING, Workspace
 from stagework.errors import StageworkError, StoreError
 from stagework.store.database import UNAVAILABLE
@@ -22,12 +24,11 @@ LASTING = (facts.Document, facts.Documents, facts.UserRoles, facts.Definition)  
 
 
 class Answers:
-    """Fills in `known` for one decision, and keeps a savepoint for each run of user code in it."""
+    """Fills in `known` for one decision."""
 
     def __init__(self, workspace: Workspace, known: Facts) -> None:
         self._workspace, self._known = workspace, known
         self._passing: list[Question] = []
-        self._open_runs = 0
 
     async def find(self, turn: Turn, questions: Iterable[Question]) -> None:
         """A refusal is an answer too: it is raised inside the decision, which knows what to make of it."""
@@ -47,9 +48,7 @@ class Answers:
             del self._known[question]
         if turn.asked:
             self._known.clear()
-        await self._rewind_runs(turn.runs)
-        if self._open_runs:
-            await self._workspace.transaction.execute("release savepoint stagework_run_0")
+        await self._workspace.transaction.keep_runs(turn.runs)
 
     async def _answer(self, turn: Turn, question: Question) -> Any:
         workspace = self._workspace
@@ -85,34 +84,27 @@ class Answers:
         runtime, transaction = self._workspace.runtime, self._workspace.transaction
         if not transaction.writable:
             return {}  # a preview runs no code
-        await self._rewind_runs(run.kept)
-        await transaction.execute(f"savepoint stagework_run_{self._open_runs}")
-        self._open_runs += 1
-        connection, state, program = transaction.session.connection, run.state, turn.program
         try:
-            if run.place is None:
-                for write in run.params["writes"]:
-                    await runtime.resolve(write(connection))
-                return {}
-            actor = run.actor and {**run.actor.to_dict(), "attributes": run.actor.attributes}
-            fields = state.visible(run.activity)
-            once = f"{state.id}-event-{state.seq}"
-            context = Context(state.id, once, 1, actor, plain(run.params), fields, state.updated_at, connection)
-            draft = Draft(program.data, state.fields if program.data else fields)
-            return draft.changes(await runtime.resolve(program.handlers[run.place](draft.value, context)))
+            async with transaction.run(run.kept) as connection:
+                return await _call(runtime, turn.program, run, connection)
         except Exception as error:
-            await self._rewind_runs(run.kept)
             if run.place is None and (typed := transaction.database.typed(error)).code == UNAVAILABLE:
                 raise typed from error  # not the handler's fault: its result is committed again
             if isinstance(error, StageworkError) and not isinstance(error, StoreError):
                 raise
             raise CodeFailed(f"{type(error).__name__}: {error}") from error
 
-    async def _rewind_runs(self, kept: int) -> None:
-        if self._open_runs > kept:
-            self._open_runs = kept
-            await self._workspace.transaction.execute(f"rollback to savepoint stagework_run_{kept}")
-            await self._workspace.transaction.execute(f"release savepoint stagework_run_{kept}")
+
+async def _call(runtime: Runtime, program: Program, run: facts.Run, connection: Any) -> Values:
+    if run.place is None:
+        for write in run.params["writes"]:
+            await runtime.resolve(write(connection))
+        return {}
+    state, actor = run.state, run.actor and {**run.actor.to_dict(), "attributes": run.actor.attributes}
+    fields, once = state.visible(run.activity), f"{state.id}-event-{state.seq}"
+    context = Context(state.id, once, 1, actor, to_builtins(run.params), fields, state.updated_at, connection)
+    draft = Draft(program.data, state.fields if program.data else fields)
+    return draft.changes(await runtime.resolve(program.handlers[run.place](draft.value, context)))
 
 
 async def _ask_application(workspace: Workspace, question: Question) -> Any:

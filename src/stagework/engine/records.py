@@ -40,7 +40,8 @@ class Library:
         try:
             return self._documents[kind]
         except KeyError:
-            remedy = f"Pass Engine(documents={{{kind!r}: load}}). {suggest(kind, self._documents) if self._documents else ''}"
+            hint = suggest(kind, self._documents) if self._documents else ""
+            remedy = f"Pass Engine(documents={{{kind!r}: load}}). {hint}"
             raise NoLoader(f"This engine cannot read records of type {kind!r}. {remedy}".strip()) from None
 
     def get(self, kind: str, id: str, connection: Any) -> Any:

@@ -98,6 +98,7 @@ _PARTS: dict[str, Spec] = {
     **LABELS,
     "required": FLAG,
     "nullable": FLAG,
+    "closed": FLAG,
     "options": Node(
         "the options",
         {"list": ListOf(_CHOICE)},

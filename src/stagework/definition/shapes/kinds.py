@@ -12,7 +12,7 @@ from uuid import UUID
 
 from pydantic_core import SchemaValidator, core_schema
 
-from stagework.definition.values import MAX_DIGITS, NAIVE, BadValue, entries, plain, show
+from stagework.definition.values import MAX_DIGITS, NAIVE, BadValue, Written, entries, plain, show
 
 _DECIMAL = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,6})?", re.ASCII)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
@@ -50,6 +50,8 @@ def _number(value: Any) -> Any:
 
 
 def _integer(value: Any) -> Any:
+    if isinstance(value, Written):
+        value = Decimal(_decimal(value))
     number = _number(value)
     if value != int(number):
         raise Mismatch
@@ -57,6 +59,8 @@ def _integer(value: Any) -> Any:
 
 
 def _decimal(value: Any) -> Any:
+    if isinstance(value, Written):
+        value = value.text
     if isinstance(value, str) and _DECIMAL.fullmatch(value):
         value = Decimal(value)
     elif not isinstance(value, Decimal):

@@ -12,7 +12,7 @@ from uuid import UUID
 
 from stagework.definition.durations import parse_duration
 from stagework.definition.shapes.kinds import KINDS, MEMBER, Kind, unwrapped
-from stagework.definition.values import MAX_DEPTH, BadValue, plain, same, show
+from stagework.definition.values import MAX_DEPTH, BadValue, Written, plain, same, show
 from stagework.errors import Problem, suggest
 
 _YES_NO = dict.fromkeys(("true", "yes", "y", "on", "1"), True) | dict.fromkeys(("false", "no", "n", "off", "0"), False)
@@ -132,7 +132,7 @@ class Shape:
             return self.check(_typed_number(word))
         if family == "any" or (family in ("list", "object") and word[0] in "[{"):
             try:
-                value = json.loads(word)
+                value = json.loads(word, parse_float=Written)
             except (ValueError, RecursionError):
                 if word[0] in "[{":
                     raise BadValue(f"{show(word)} is not valid JSON. Check its quotes and brackets.") from None

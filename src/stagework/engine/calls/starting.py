@@ -10,7 +10,9 @@ from stagework.core.actor import Actor, checked_name
 from stagework.core.facts import Program
 from stagework.core.inputs import starting_context, starting_fields
 from stagework.core.state import Values
+from stagework.core.writes import checked
 from stagework.definition import Workflow
+from stagework.definition.graph import Graph
 from stagework.definition.values import same
 from stagework.engine.answers import lock_starts
 from stagework.engine.calls.arguments import actor_of
@@ -110,7 +112,7 @@ async def _start(
             if n % GROUP == 0:
                 await unit.flush()
         if repeats:
-            await _require_same(unit, program, repeats, owners, context)
+            await _require_same(unit, repeats, owners, context)
     return [snapshot(runtime, unit.states[owners[one.once] if one.once else one.id]) for one in starters]
 
 
@@ -139,7 +141,7 @@ async def _lock_in_order(unit: Unit, program: Program, starters: list[Starter]) 
 
 
 async def _require_same(
-    unit: Unit, program: Program, repeats: list[Starter], owners: dict[tuple[str, str], str], context: Values
+    unit: Unit, repeats: list[Starter], owners: dict[tuple[str, str], str], context: Values
 ) -> None:
     await unit.flush()
     ids = [owners[starter.once] for starter in repeats if starter.once]
@@ -148,7 +150,8 @@ async def _require_same(
         raise Conflict("An instance with this key is being erased. Try again.")
     for starter, id in zip(repeats, ids, strict=True):
         state = unit.states[id]
-        differing = _differences(program, starter, firsts[id].fields) + ["context"] * (not same(state.context, context))
+        differing = _differences(unit.programs[state.version].graph, starter, firsts[id].fields)
+        differing += [] if same(state.context, context) else ["context"]
         if differing and starter.once:
             message = f"The key {starter.once[1]!r} started an instance with a different {', '.join(differing)}."
             raise Conflict(
@@ -156,16 +159,17 @@ async def _require_same(
             )
 
 
-def _differences(program: Program, starter: Starter, first: Values) -> list[str]:
-    """A default that is computed, such as a fresh UUID, differs every time and so is not compared."""
-    given = (
-        starter.fields if starter.given is not None and not isinstance(starter.given, Mapping) else starter.given or {}
-    )
+def _differences(graph: Graph, starter: Starter, first: Values) -> list[str]:
+    """`graph` is the version that the first call started. A default that is computed differs every time."""
+    is_object = starter.given is not None and not isinstance(starter.given, Mapping)
+    given = starter.fields if is_object else starter.given or {}
     found = []
-    for name, node in program.graph.fields.items():
-        if name in given or (name in starter.fields and node.seed):
+    for name, node in graph.fields.items():
+        if name in given:
             value = starter.fields[name]
-        elif name not in starter.fields and node.seed is None:
+        elif node.seed and not node.lenient and not node.seed.variables and node.seed.dataset_types == frozenset():
+            value = checked(name, node.shape, node.seed.evaluate({}))
+        elif node.seed is None and starter.fields.get(name) is None:
             value = node.shape.empty()
         else:
             continue
