@@ -150,12 +150,14 @@ def test_run_due_in_several_threads_beside_a_worker_runs_each_job_once(open_engi
     assert 0 < by_callers <= 400
 
 
-def test_run_due_fires_more_timers_than_fit_in_one_commit(open_engine, clock):
-    flow = Workflow("wait", stages=[Stage("wait", timers=[Timeout("up", after="1d", to="done")]), Stage("done")])
+def test_run_due_fires_more_timers_than_fit_in_one_commit_and_runs_no_job_that_they_end(open_engine, clock):
+    calls = []
+    flow = one_step(calls.append, timers=[Timeout("late", after="1d", to="expired")])
     engine = open_engine(flow, clock=clock)
     engine.start_many(flow, [{}] * 1100)
     clock.jump("1d")
     assert engine.run_due() == 1100
+    assert (engine.counts(flow)["expired"], calls) == (1100, [])
 
 
 def test_work_is_found_when_no_notification_comes(postgres_url):

@@ -1,0 +1,66 @@
+"""The workflow under load. Each step leaves a receipt in its instance, and another in a table of the application's."""
+
+import asyncio
+import secrets
+import sqlite3
+import time
+from dataclasses import dataclass, field
+
+from stagework import Action, Retry, Stage, Timeout, Workflow
+
+RECEIPTS = "create table receipts (instance text, step text, token text, claimed_at text)"  # no key hides a repeat
+
+
+@dataclass
+class Order:
+    n: int
+    receipts: dict[str, str] = field(default_factory=dict)
+
+
+def sign(order, ctx, step):
+    order.receipts[step] = token = secrets.token_hex(8)  # which differs at each attempt
+
+    def write(connection):
+        marks = ", ".join(["?" if isinstance(connection, sqlite3.Connection) else "%s"] * 4)
+        connection.execute(f"insert into receipts values ({marks})", (ctx.instance_id, step, token, str(ctx.now)))
+
+    ctx.transact(write)
+
+
+def reserve(order, ctx):
+    sign(order, ctx, "reserve")
+
+
+async def charge(order, ctx):
+    await asyncio.sleep(0.3 if order.n % 50 == 1 else 0.02)
+    sign(order, ctx, "charge")
+    if declines(order.n) and ctx.attempt == 1:
+        raise ConnectionError("The bank is busy.")
+
+
+def ship(order, ctx):
+    time.sleep(0.3 if order.n % 50 == 2 else 0.005)
+    sign(order, ctx, "ship")
+
+
+def declines(n):
+    return n % 20 == 3
+
+
+def is_approved(n):
+    """The rest are left to their timeout."""
+    return n % 10 != 0
+
+
+orders = Workflow(
+    "orders",
+    data=Order,
+    stages=[
+        Stage("reserve", run=reserve, on_success="charge"),
+        Stage("charge", run=charge, retry=Retry(2, delay="20ms", on=ConnectionError), on_success="review"),
+        Stage("review", actions=[Action("approve", to="ship")], timers=[Timeout("lapse", after="3s", to="lapsed")]),
+        Stage("ship", run=ship, on_success="shipped"),
+        Stage("shipped"),
+        Stage("lapsed"),
+    ],
+)
