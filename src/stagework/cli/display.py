@@ -57,10 +57,11 @@ def print_state(terminal: Terminal, instance: Instance[Any], explanation: Explan
     lead = f"{instance.status.capitalize()} in "
     terminal.say((lead, _STATUS_STYLES[instance.status]), (instance.stage, "bold"), (f" ({explanation.kind})", "dim"))
     for what in explanation.waiting_for:
-        terminal.say("  Waiting for ", what.removesuffix(" This process does not have it."))
-    if explanation.timers:
-        timer = explanation.timers[0]
-        terminal.say(f"  The next timer, {timer.name!r}, is due {relative(timer.due_at)}.")
+        if not any(f"when {timer.name!r} moves" in what for timer in explanation.timers):
+            terminal.say("  Waiting for ", what.removesuffix(" This process does not have it."))
+    for timer in explanation.timers:
+        due = f"  Timer {timer.name!r} is due {relative(timer.due_at)}"
+        terminal.say(due, (f" ({moment(timer.due_at)} UTC)", "dim"), f", and leads to {timer.to}." if timer.to else ".")
 
 
 def print_fields(terminal: Terminal, instance: Instance[Any]) -> None:

@@ -57,18 +57,20 @@ _EXIT_CODES: dict[ExitCode, tuple[type[Exception], ...]] = {
 
 # The engine's remedies are written for Python. This is how to follow them here.
 _HINTS = {
-    "actor=SYSTEM": "On the command line, that is --system.",
-    "actor=": "On the command line, that is --as NAME --role ROLE.",
-    "activity=": "On the command line, that is --activity NAME.",
-    "downgrade=": "On the command line, that is --downgrade.",
-    "has no code for": "On the command line, name the FILE that has the code.",
-    "Engine(documents=": "On the command line, name a FILE that has such an Engine.",
+    "actor=SYSTEM": "that is --system",
+    "actor=": "that is --as NAME --role ROLE",
+    "activity=": "that is --activity NAME",
+    "stages={": "that is --stage OLD=NEW",
+    "it is required.": "a value is written as NAME=VALUE",
+    "downgrade=": "that is --downgrade",
+    "has no code for": "name the FILE that has the code",
+    "Engine(documents=": "name a FILE that has such an Engine",
 }
 
 
 def report(error: BaseException, terminal: Terminal) -> ExitCode:
     """An error that is neither ours nor raised by the user's code is a bug, and keeps its traceback."""
-    if isinstance(error, KeyboardInterrupt | EOFError):
+    if isinstance(error, KeyboardInterrupt) or (isinstance(error, EOFError) and not users_frames(error)):
         terminal.remark()
         terminal.result({"error": {"code": "interrupted", "message": "Interrupted."}})
         return ExitCode.INTERRUPTED
@@ -87,6 +89,15 @@ def report(error: BaseException, terminal: Terminal) -> ExitCode:
     return exit_code(error)
 
 
+def is_refusal(error: Exception) -> bool:
+    """Whether it concerns only the one call, so that a command can report it and go on."""
+    return not isinstance(error, errors.StoreError) and (isinstance(error, StageworkError) or bool(users_frames(error)))
+
+
+def hint_for(message: str) -> str | None:
+    return next((f"On the command line, {hint}." for sign, hint in _HINTS.items() if sign in message), None)
+
+
 def exit_code(error: BaseException) -> ExitCode:
     return next((code for code, kinds in _EXIT_CODES.items() if isinstance(error, kinds)), ExitCode.FAILED)
 
@@ -99,7 +110,7 @@ def described(error: BaseException) -> dict[str, Any]:
     if ours:
         parts |= {name: getattr(error, name, None) for name in ("code", "instance", "stage", "fields")}
         parts["problems"] = [asdict(problem) for problem in getattr(error, "problems", ())]
-        parts["hint"] = next((hint for sign, hint in _HINTS.items() if sign in message), None)
+        parts["hint"] = hint_for(message)
     if not ours or isinstance(error, LoadError | errors.DefinitionError):
         parts["traceback"] = "".join(traceback.format_list(users_frames(error)))
     return {name: part for name, part in parts.items() if part}

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Literal
 
 from stagework.cli import display
-from stagework.cli.failures import print_error, users_frames
+from stagework.cli.failures import is_refusal, print_error
 from stagework.cli.session import Session, roles_of, split_names
 from stagework.cli.terminal import Part, Terminal
 from stagework.core.actor import Actor
@@ -14,7 +14,7 @@ from stagework.core.explanation import Explanation, Option
 from stagework.definition.graph import ActionNode, FieldNode, Input
 from stagework.definition.values import BadValue
 from stagework.engine.views import Instance
-from stagework.errors import StageworkError, StoreError, suggest
+from stagework.errors import suggest
 
 MAX_CHILDREN = 9
 
@@ -46,15 +46,12 @@ class Prompt:
     def __init__(self, session: Session, actor: Actor | None) -> None:
         self._session, self._engine, self._terminal = session, session.engine, session.terminal
         self.actor = actor
+        self._described: Instance[Any] | None = None
 
     def offer(self, instance: Instance[Any], explanation: Explanation) -> Choice:
         """A decision applies to the instance as it was shown: one that has moved on meanwhile refuses it."""
         terminal, menu = self._terminal, self._menu(instance, explanation)
-        terminal.say()
-        display.print_state(terminal, instance, explanation)
-        display.print_fields(terminal, instance)
-        if instance.incident:
-            display.print_incident(terminal, instance.incident)
+        self._describe(instance, explanation)
         terminal.say()
         terminal.table(([(key, "cyan"), *row] for key, (row, _) in menu.items()), indent="  ")
         try:
@@ -66,11 +63,21 @@ class Prompt:
             terminal.say()
             return "quit"
         except Exception as error:
-            if isinstance(error, StoreError) or not (isinstance(error, StageworkError) or users_frames(error)):
+            if not is_refusal(error):
                 raise
             print_error(error, terminal, hint=False)
-        terminal.say()
         return "acted"
+
+    def _describe(self, instance: Instance[Any], explanation: Explanation) -> None:
+        """Only what is new. The fields are shown once, since the timeline has each change."""
+        terminal, before, self._described = self._terminal, self._described, instance
+        if instance != before:
+            terminal.say()
+            display.print_state(terminal, instance, explanation)
+            if before is None:
+                display.print_fields(terminal, instance)
+            if instance.incident:
+                display.print_incident(terminal, instance.incident)
 
     def _choose(self, menu: dict[str, Entry]) -> Callable[[], object] | Choice:
         names = {row[0][0]: key for key, (row, _) in reversed(menu.items())}

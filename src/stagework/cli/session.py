@@ -65,13 +65,14 @@ class Session:
         """
         slots = usage.split()
         names = [slot for slot in slots if "FILE" not in slot and "=" not in slot]
+        needed = [name for name in names if not name.startswith("[")]
         self.values = [word for word in words or () if "=" in usage and is_value(word)]
         self.files += [word for word in words or () if is_file(word) and word not in self.values]
         rest = [word for word in words or () if not is_file(word) and word not in self.values]
         default = os.environ.get("STAGEWORK_FILE")
         needs_file = slots[0].startswith("FILE")
         if rest and not self.files:
-            spare = len(rest) > len(names) or "." in rest[0] or ":" in rest[0]
+            spare = len(rest) > (len(needed) if "." in rest[0] or ":" in rest[0] else len(names))
             if (needs_file and not default) or (spare and is_module(rest[0])):
                 self.files.append(rest.pop(0))
         if default and not self.files:
@@ -80,7 +81,7 @@ class Session:
             raise UsageError(
                 f"Name the FILE that has the workflow: a .py file, a module or a document. Expected {usage}"
             )
-        if len(rest) < len(needed := [name for name in names if not name.startswith("[")]):
+        if len(rest) < len(needed):
             raise UsageError(f"{needed[len(rest)]} is missing. Expected {usage}")
         if len(rest) > len(names) and not any("..." in name for name in names):
             raise UsageError(f"There is no place for {rest[len(names)]!r}. Expected {usage}")

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from importlib import import_module, invalidate_caches
-from importlib.util import find_spec, module_from_spec, spec_from_file_location
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -26,10 +27,11 @@ def is_file(word: str) -> bool:
 
 
 def is_module(word: str) -> bool:
-    """Whether the word could be imported from here. Nothing is run to find out."""
+    """Whether the word could name a module of the user's. Nothing is run to find out."""
     found = _MODULE.fullmatch(word)
     _import_from(Path.cwd())
-    return found is not None and _origin(found[1].partition(".")[0]) is not None
+    top = found[1].partition(".")[0] if found else None
+    return top is not None and top not in sys.stdlib_module_names and _origin(top) is not None
 
 
 @dataclass
@@ -160,11 +162,10 @@ def _imported(place: str) -> ModuleType:
     with _users_code(place):
         if is_free and origin and Path(origin).resolve() in (top, top / "__init__.py"):
             return import_module(".".join(parts))
-        spec = spec_from_file_location(f"_stagework_file_{path.stem.replace('.', '_')}", path)
-        if spec is None or spec.loader is None:
-            raise ImportError("Python cannot import it.")
-        module = sys.modules[spec.name] = module_from_spec(spec)
-        spec.loader.exec_module(module)
+        loader = SourceFileLoader(f"_stagework_file_{path.stem.replace('.', '_')}", str(path))
+        module = sys.modules[loader.name] = module_from_spec(ModuleSpec(loader.name, loader, origin=loader.path))
+        module.__file__ = loader.path
+        loader.exec_module(module)
         return module
 
 

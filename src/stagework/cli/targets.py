@@ -9,11 +9,11 @@ from typer import Option
 
 from stagework.cli import display
 from stagework.cli.display import counted
-from stagework.cli.failures import ExitCode, UsageError, described, users_frames
+from stagework.cli.failures import ExitCode, UsageError, described, is_refusal
 from stagework.cli.options import Reason, Yes
 from stagework.cli.session import Session, Who
 from stagework.engine.views import Instance, Outcome
-from stagework.errors import Conflict, StageworkError, StoreError
+from stagework.errors import Conflict
 
 PAGE = 500
 MAX_REPORTED = 1_000
@@ -88,7 +88,7 @@ class Targets(Filter):
     def change(self, session: Session, names: Sequence[str], change: Change, how: dict[str, Any]) -> ExitCode:
         filtered = self.everything or self.stage or self.status or self.incident or self.code
         if names and filtered:
-            raise UsageError("Name instances or give a filter, not both.")
+            raise UsageError("Name instances or give a filter, not both. If you meant a module, put --file before it.")
         if not (names or filtered or self.workflow):
             raise UsageError("Name an instance, or choose several with --workflow, --stage, --incident or --all.")
         if len(names) == 1:
@@ -168,7 +168,7 @@ class _Bulk:
         try:
             return Outcome(instance.id, self.change.call(instance)(target, **self.how), None)
         except Exception as error:
-            if isinstance(error, StoreError) or not (isinstance(error, StageworkError) or users_frames(error)):
+            if not is_refusal(error):
                 raise
             return Outcome(instance.id, None, error)
 

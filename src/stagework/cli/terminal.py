@@ -37,6 +37,17 @@ class _Console(Console):
         raise BrokenPipeError
 
 
+class _Screen(io.StringIO):
+    """Passes a file's text on to a terminal."""
+
+    def __init__(self, stdout: TextIO) -> None:
+        super().__init__()
+        self._stdout = stdout
+
+    def write(self, text: str) -> int:
+        return self._stdout.write("\n".join(map(safe, text.split("\n"))))
+
+
 class Terminal:
     """Results go to stdout, as text or as one JSON value. Questions, progress and remarks go to stderr."""
 
@@ -90,6 +101,8 @@ class Terminal:
 
     def data_stream(self) -> TextIO:
         """Stdout, for the text of a file: that is UTF-8, whatever the locale."""
+        if self.stdout.isatty():
+            return _Screen(self.stdout)
         if isinstance(self.stdout, io.TextIOWrapper):
             self.stdout.reconfigure(encoding="utf-8")
         return self.stdout

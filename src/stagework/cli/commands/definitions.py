@@ -86,10 +86,14 @@ def _compare(session: Session) -> Check:
     terminal = session.terminal
     with terminal.progress("Checking instances") as update:
         report = session.engine.check(progress=update)
-    verdict = ("all fit", "green") if report.ok else ("not all fit", "bold red")
+    verdict = (
+        ("all fit" if report.checked else "nothing to compare", "green") if report.ok else ("not all fit", "bold red")
+    )
     terminal.say((session.database, "bold"), f": {counted(report.checked, 'running instance')}, ", verdict)
     for finding in report.findings:
         terminal.say("  - ", str(finding))
+    for name, count in report.unchecked.items():
+        terminal.say((f"  Not checked: {counted(count, 'running instance')} of {name}, which FILE lacks.", "yellow"))
     return report
 
 

@@ -175,7 +175,7 @@ def _print_work(terminal: Terminal, report: Status) -> None:
 
 
 def _served(served: bool) -> Part:
-    return "" if served else ("no worker has this code", "yellow")
+    return "" if served else ("no worker serves it", "yellow")
 
 
 def _section(terminal: Terminal, title: str, header: Sequence[str], rows: Sequence[Sequence[Part]]) -> None:

@@ -1,6 +1,7 @@
 """Takes one instance as far as it will go: by its handlers, by a script of actions, and by the person at the prompt."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterator
@@ -207,6 +208,7 @@ class _Journey:
             until = f"until {display.moment(due)} UTC, {display.relative(due)}" if due else "for something to happen"
             self._terminal.say((f"  Waiting {until}. Ctrl-C stops waiting.", "dim"))
         while True:
-            time.sleep(POLL)
+            left = (due - datetime.now(UTC)).total_seconds() if due else math.inf
+            time.sleep(min(max(left, POLL), 5 * POLL))
             if self._work() or (due and due <= datetime.now(UTC)):
                 return

@@ -10,7 +10,7 @@ from typer import Option
 
 from stagework.cli import display, shapes
 from stagework.cli.display import counted
-from stagework.cli.failures import ExitCode, UsageError, described
+from stagework.cli.failures import ExitCode, UsageError
 from stagework.cli.options import Context, Data, Key, WorkflowName, words
 from stagework.cli.session import Session, Who
 from stagework.cli.targets import MAX_REPORTED, PAGE
@@ -116,7 +116,9 @@ class _Import:
         """Rows for one commit, and the number of the last line that was read."""
         batch: list[_Row] = []
         number = size = 0
-        for number, text in numbered_lines(file):
+        for position, (number, text) in enumerate(numbered_lines(file)):
+            if not position and text.lstrip().startswith("["):  # its last row alone could pass for a line
+                raise InvalidInput("This is a JSON array. Put one object on each line, as `jq -c '.[]'` does.")
             try:
                 batch.append(self._row(number, text))
             except InvalidInput as error:
@@ -165,7 +167,7 @@ class _Import:
             if not self.session.terminal.as_json:
                 self.session.terminal.remark((f"Line {line}: ", "red"), error.message)
             elif self.failed <= MAX_REPORTED:
-                self.errors.append({"line": line, **described(error)})
+                self.errors.append({"line": line, "code": error.code, "message": error.message})
         self._faults.clear()
 
 

@@ -2,12 +2,12 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from stagework.cli.display import counted
-from stagework.cli.failures import ExitCode, UsageError
+from stagework.cli.failures import ExitCode, UsageError, hint_for
 from stagework.cli.options import Reason, WorkflowName, Yes, words
 from stagework.cli.session import Session, Who
 from stagework.cli.targets import Status
@@ -35,13 +35,20 @@ def migrate(
     ] = None,
     dry_run: DryRun = False,
     downgrade: Annotated[bool, Option("--downgrade", help="Allow a move to an older version.")] = False,
+    wait: Annotated[str, Option(metavar="DURATION", help="How long to wait for a handler that is running.")] = "10s",
     reason: Reason = None,
     yes: Yes = False,
 ) -> ExitCode:
     """It is safe beside running workers, and can be run again. An instance that cannot move is left as it is."""
     chosen = session.workflow(session.named_workflow(session.read(arguments, _MIGRATE), workflow))
     terminal, function = session.terminal, None if data is None else session.source.function(data)
-    how = {"stages": _stage_map(stages or []), "data": function, "downgrade": downgrade, "reason": reason}
+    how: dict[str, Any] = {
+        "stages": _stage_map(stages or []),
+        "data": function,
+        "downgrade": downgrade,
+        "wait": wait,
+        "reason": reason,
+    }
 
     def attempt(dry_run: bool) -> Migration:
         with terminal.progress("Trying" if dry_run else "Migrating") as update:
@@ -79,6 +86,8 @@ def _print_migration(terminal: Terminal, report: Migration) -> None:
     for (stage, _), [first, *others] in causes.items():
         lead = f"{counted(1 + len(others), 'instance')} in {stage!r} cannot move"
         terminal.say((lead, "red"), f", such as {first.id}: {first.message}")
+        if hint := hint_for(first.message):
+            terminal.say((hint, "dim"))
 
 
 def export(
@@ -97,6 +106,8 @@ def export(
     if output is None:
         session.engine.export(terminal.data_stream(), name, stage=stage, status=status, history=history)
         return
+    if output.exists() and Path(session.database).exists() and output.samefile(session.database):
+        raise UsageError(f"{output} is the database itself. Name another file.")
     with terminal.progress("Exporting") as update:
         count = session.engine.export(output, name, stage=stage, status=status, history=history, progress=update)
     terminal.result({"exported": count, "output": str(output)}, f"Wrote {counted(count, 'instance')} to {output}.")
