@@ -25,15 +25,13 @@ from stagework.errors import InvalidInput, RetryLater, StageworkError
 class Handler:
     """A user's function, of `(data)` or `(data, ctx)`."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], second: tuple[str, ...] = ("ctx", "context")) -> None:
         self.function = function
         self.is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
         parameters = inspect.signature(function).parameters.values()
         positional = [one for one in parameters if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)]
         # A second parameter with a default, as in `lambda data, n=n:`, is the function's own unless it is named for us.
-        self.takes_context = any(
-            one.default is one.empty or one.name in ("ctx", "context", "connection") for one in positional[1:2]
-        )
+        self.takes_context = any(one.default is one.empty or one.name in second for one in positional[1:2])
 
     def __call__(self, data: Any, context: "Context") -> Any:
         return self.function(data, context) if self.takes_context else self.function(data)
