@@ -87,12 +87,14 @@ class SQLiteDialect(Dialect):
                 "i": "stagework_",
                 "key": "text",
                 "clustered": " without rowid",
+                "only_given": "",
                 "each": "json_each(:@)",
                 "in": "in (select value from json_each(:@))",
                 "json": "@",
                 "actor": "json_extract(@, '$.actor.id')",  # an older SQLite cannot open a file whose views use ->>
                 "time": "strftime('%Y-%m-%d %H:%M:%f', @ / 1e6, 'unixepoch')",
                 "now": "null",  # the process's clock is the database's
+                "page": "limit :limit",
                 "lock": "",
                 "skip_locked": "",
             }
@@ -129,12 +131,15 @@ class PostgresDialect(Dialect):
                 "i": "",
                 "key": 'text collate "C"',
                 "clustered": "",
+                "only_given": " where @ is not null",
                 "each": each,
                 "in": f"= any(array(select {each}))",
                 "json": "cast(@ as jsonb)",
                 "actor": "cast(@ as jsonb) -> 'actor' ->> 'id'",
                 "time": "to_timestamp(@ / 1e6)",
                 "now": "cast(extract(epoch from clock_timestamp()) * 1000000 as bigint)",
+                # Not told the size of a page, the planner follows an index. Else it may sort all that match.
+                "page": "limit (select cast(:limit as bigint))",
                 "lock": "for update",
                 "skip_locked": "for update skip locked",
             }
@@ -148,14 +153,16 @@ class PostgresDialect(Dialect):
             for n, name in enumerate((*batch.columns, *batch.where))
         } | ({"slot": "pg_backend_pid()"} if batch.slotted else {})
         table, rows = f"{{t}}{batch.table} as old", "jsonb_array_elements(cast(cast(:rows as text) as jsonb)) as r"
+        # A plain `=` would let the planner loop over the table, and not over the rows, if it last saw the table empty.
+        keys = values | {name: f"any(array[{values[name]}])" for name in batch.where[:1]}
         match batch.verb:
             case "insert":
                 names, given = ", ".join(values), ", ".join(values.values())
                 return f"insert into {table} ({names}) select {given} from {rows} {batch.conflict}"
             case "update":
-                return f"update {table} set {_assignments(batch, values)} from {rows} where {_matches(batch, values)}"
+                return f"update {table} set {_assignments(batch, values)} from {rows} where {_matches(batch, keys)}"
             case "delete":
-                return f"delete from {table} using {rows} where {_matches(batch, values)}"
+                return f"delete from {table} using {rows} where {_matches(batch, keys)}"
 
     def statements(self, writes: Writes, notify: bool) -> Iterator[Statement]:
         payloads = [(batch, json.encode(rows)) for batch, rows in writes]

@@ -28,7 +28,7 @@ SETTINGS = {
     "plan_cache_mode": "force_generic_plan",
 }
 FROZEN = "60s"  # after which the server frees the locks of a process that has stopped in mid-transaction
-PASSING = ("08", "25", "40", "53", "55", "57", "58")  # classes of SQLSTATE
+PASSING = ("08", "25006", "25P03", "40", "53", "55P03", "57", "58")  # how such an error's SQLSTATE begins
 REMEDIES = {
     "25P02": "An earlier statement failed. Let its error propagate, or run it in a savepoint.",
     "40001": "Run the whole transaction again.",
@@ -114,8 +114,8 @@ class Postgres(Database):
         state = getattr(cause, "sqlstate", None) or getattr(cause, "pgcode", None) or ""
         if state in ("25P01", "3B001"):
             return StoreError(ENDED_EARLY)
-        lost = not state and isinstance(cause, psycopg.OperationalError | psycopg.InterfaceError | OSError)
-        passing = lost or (state.startswith(PASSING) and state != "25P02")
+        lost = not state and isinstance(cause, psycopg.OperationalError | psycopg.InterfaceError)
+        passing = lost or state.startswith(PASSING)
         first_line = str(cause).strip().partition("\n")[0].rstrip(".")  # later lines may quote the data
         message = f"{self.label}: {first_line}. {REMEDIES.get(state, '')}".rstrip()
         return StoreError(message, code=UNAVAILABLE if passing else None)

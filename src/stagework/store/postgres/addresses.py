@@ -28,11 +28,11 @@ def parameters_of(url: str) -> dict[str, Any]:
     )
     address, _, query = url.partition("?")
     names = [pair.partition("=")[0] for pair in query.split("&") if pair]
-    if re.search(r"://.*[@/].*@", address) or ("@" not in address and "@" in "".join(names)):
-        raise unreadable  # libpq would take a piece of the password for the host
+    if re.search(r"://.*[@/].*@", address) or ("@" in query and not re.search(r"://.*[@/]", address)):
+        raise unreadable  # a piece of the password would be taken for the host, or for an option
     known = [option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()]
     for name in names:
-        if name not in known and name.isidentifier() and "@" not in query:
+        if name not in known and name.isidentifier():
             raise InvalidInput(f"A PostgreSQL URL has no option {name!r}. {suggest(name, [*OUR_OPTIONS, *known])}")
     try:
         return DEFAULTS | conninfo_to_dict(url.removesuffix("?"))

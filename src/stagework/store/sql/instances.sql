@@ -12,37 +12,37 @@ where id = any(array(select coalesce(root, id) from {t}instances where id {in id
 order by id for update;
 
 -- name: children
-select id from {t}instances where parent = :parent and id > :after order by id limit :limit;
+select id from {t}instances where parent = :parent and id > :after order by id {page};
 
 -- name: children_descending
-select id from {t}instances where parent = :parent and id < :after order by id desc limit :limit;
+select id from {t}instances where parent = :parent and id < :after order by id desc {page};
 
 -- name: everything
-select id from {t}instances where id > :after order by id limit :limit;
+select id from {t}instances where id > :after order by id {page};
 
 -- name: everything_descending
-select id from {t}instances where id < :after order by id desc limit :limit;
+select id from {t}instances where id < :after order by id desc {page};
 
 -- name: in_stage
 select id from {t}instances where workflow = :workflow and stage = :stage and status = :status and id > :after
-order by id limit :limit;
+order by id {page};
 
 -- name: in_stage_descending
 select id from {t}instances where workflow = :workflow and stage = :stage and status = :status and id < :after
-order by id desc limit :limit;
+order by id desc {page};
 
 -- name: with_incident
-select id from {t}instances where incident is not null and id > :after order by id limit :limit;
+select id from {t}instances where incident is not null and id > :after order by id {page};
 
 -- name: with_incident_descending
-select id from {t}instances where incident is not null and id < :after order by id desc limit :limit;
+select id from {t}instances where incident is not null and id < :after order by id desc {page};
 
 -- name: looked_up
-select instance from {t}lookups where key = :key and rank = 0 and instance > :after order by instance limit :limit;
+select instance from {t}lookups where key = :key and rank = 0 and instance > :after order by instance {page};
 
 -- name: looked_up_descending
 select instance from {t}lookups where key = :key and rank = 0 and instance < :after
-order by instance desc limit :limit;
+order by instance desc {page};
 
 -- name: is_looked_up sqlite
 select instance from {t}lookups where key = :key and rank = 0 and instance {in ids};
@@ -58,7 +58,7 @@ select distinct instance from {t}lookups where key {in keys};
 
 -- name: ranked
 select rank, instance from {t}lookups where key = :key and (rank, instance) > (:rank, :after)
-order by rank, instance limit :limit;
+order by rank, instance {page};
 
 -- name: keys sqlite
 select key, instance, digest from {t}keys where scope = :scope and key {in keys};
@@ -76,7 +76,7 @@ insert into {t}keys (scope, key, instance) values (:scope, :key, :instance)
 on conflict (scope, key) do update set instance = excluded.instance;
 
 -- name: events
-select {event} from {t}events where instance = :instance and seq > :after order by seq limit :limit;
+select {event} from {t}events where instance = :instance and seq > :after order by seq {page};
 
 -- name: first_events
 select instance, {event} from {t}events where instance {in ids} and seq = 1;

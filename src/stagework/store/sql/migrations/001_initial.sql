@@ -27,7 +27,8 @@ create table {t}instances (
     state text not null,
     fields text not null
 );
-create index {i}instances_by_stage on {t}instances (workflow, stage, status, id);
+-- Only a statement that names a status can use this. Else PostgreSQL may read all of it to find an id.
+create index {i}instances_by_stage on {t}instances (workflow, stage, status, id){only_given status};
 create index {i}instances_by_wake on {t}instances (workflow, wake_at) where wake_at is not null;
 create index {i}instances_by_parent on {t}instances (parent, id) where parent is not null;
 create index {i}instances_with_incident on {t}instances (id) where incident is not null;
