@@ -312,7 +312,7 @@ def test_a_guard_gives_raw_references():
     variables = {"stored": {"workflow": {"post": {"id": "p", "type": "post"}, "n": 7}}}
     assert (first.refs[0].evaluate(variables), first.refs[0].documents) == ({"id": "p", "type": "post"}, ())
     assert first.actions == {"create", "update", "delete", "publish", "unpublish"}
-    assert (second.refs[0].evaluate(variables), second.actions) == ([{"type": "order", "id": "7"}], {"delete"})
+    assert (second.refs[0].evaluate(variables), second.actions) == (7, {"delete"})
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,33 @@ def test_leaving_the_stage_detaches_or_aborts_the_descendants(make_engine, on_ex
     assert [one.status for one in engine.list()] == ["completed", *[status] * 6]
 
 
+@pytest.mark.parametrize(("child_after", "outcome"), [("1d", "closed"), ("3d", "late")])
+@pytest.mark.parametrize("first_seen", [0, 1, 2], ids=["root", "middle", "leaf"])
+def test_after_an_outage_a_familys_deadlines_pass_in_their_order(local, clock, child_after, outcome, first_seen):
+    def story(let_time_pass):
+        began, run = clock.now(), engine.start(flow)
+        family = [run, *(middle := engine.list(parent=run)), *engine.list(parent=middle[0])]
+        let_time_pass(family)
+        return [(one.stage, one.status, one.updated_at - began) for one in map(engine.get, family)]
+
+    def outage(family):
+        clock.jump("5d")
+        engine.refresh(family[first_seen].id)
+
+    timed = desk(
+        name="timed",
+        fields=[Field("row", type=str)],
+        stage={"timers": [Timeout("lapse", after=child_after, to="closed")]},
+    )
+    document = parent_of(parent_of(timed, name="middle", rows="a"), rows="a", on_exit="abort").to_dict()
+    document["stages"][0]["timers"] = [{"name": "late", "after": "2d", "to": "late"}]
+    document["stages"].append({"name": "late"})
+    engine = local(flow := Workflow.from_dict(document), parent_of(timed, name="middle", rows="a"))
+    on_time = story(lambda _: advance(engine, "5d"))
+    assert on_time[0][0] == outcome
+    assert story(outage) == on_time
+
+
 def test_an_abort_reaches_all_descendants_and_a_last_grandchild_completes_the_root(make_engine):
     engine = make_engine(flow := parent_of(parent_of(leaf, name="middle")))
     engine.abort(engine.start(flow))

@@ -179,3 +179,16 @@ def test_guards_match_by_pattern_or_plain_id_and_pass_only_on_true(local):
     engine.start(flow, {"post_id": 1, "cap": 5}, context={"owner": "max"})
     assert not allowed(engine, "post", 1, after=Post(1))  # any denial wins
     assert refusal(engine.check_write, "post", 1, "updte") == "invalid-input"
+
+
+def test_a_guard_takes_ids_from_any_value_and_says_when_one_names_no_record(local):
+    guards = [Guard("listed", types="post", id_refs=[F.ids, Var.context.lead]), Guard("loose", id_refs=F.loose)]
+    engine = local(
+        flow := desk(fields=[Field("ids", type=list[int]), Field("loose", type="json")], stage={"guards": guards})
+    )
+    run = engine.start(flow, {"ids": [0, 1], "loose": {"name": "no id"}}, context={"lead": "2"})
+    assert run.incident.code == engine.refresh(run).incident.code == "invalid-value"
+    assert engine.edit(run.id, {"loose": {"type": "page", "id": 5}}, actor=SYSTEM).incident is None
+    assert [allowed(engine, "post", id) for id in range(4)] == [False, False, False, True]
+    assert engine.edit(run.id, {"loose": 6}, actor=SYSTEM).incident.code == "invalid-value"
+    assert [allowed(engine, "page", 5), allowed(engine, "post", 0)] == [False, False]

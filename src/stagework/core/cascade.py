@@ -1,9 +1,10 @@
 """All that follows a command: triggers, messages and transitions until the instance settles, then its deadlines."""
 
 from collections.abc import Callable
+from typing import TypeVar
 
 from stagework.core.actions import perform
-from stagework.core.guards import resolve_holds
+from stagework.core.guards import resolve_hold
 from stagework.core.lookups import lookups
 from stagework.core.mail import PASSING, deliver, sweep
 from stagework.core.permissions import has_roles, missing_record
@@ -15,6 +16,7 @@ from stagework.core.visits import enter
 from stagework.definition.graph import ActionNode, Edge
 from stagework.errors import StageworkError
 
+T = TypeVar("T")
 Command = Callable[[Turn], object]
 
 MAX_HOPS = 100
@@ -128,7 +130,14 @@ def _catch_up(turn: Turn) -> None:
     turn.actor = caller
 
 
-def _guarded(turn: Turn, step: Callable[..., int | None], *args: object) -> int | None:
+def next_move(turn: Turn) -> int | None:
+    """When time alone may next move the instance."""
+    expiry = _guarded(turn, next_expiry)
+    instants = expiry and expiry[0], _guarded(turn, next_change) if turn.stage.clocked else None
+    return min((at for at in instants if at is not None), default=None)
+
+
+def _guarded(turn: Turn, step: Callable[..., T], *args: object) -> T | None:
     """Nothing after the command may refuse it: a fault becomes an incident."""
     try:
         return step(turn, *args)
@@ -155,7 +164,9 @@ def _close(turn: Turn) -> None:
     state.wake_at = min((at for at in wakes if at is not None and at > turn.now), default=None) if wakes else None
     if not (running and stage.guards):
         state.holds = ()
-    elif turn.records:
-        state.holds = resolve_holds(turn)
+    elif turn.records or turn.before.incident:
+        former = {hold.name: hold for hold in state.holds}  # a guard that cannot be worked out again stays as it was
+        resolved = [_guarded(turn, resolve_hold, guard) or former.get(guard.name) for guard in stage.guards]
+        state.holds = tuple(filter(None, resolved))
     if state.lookups or state.holds or turn.graph.references or stage.kind == "manual":
         state.lookups = lookups(turn)

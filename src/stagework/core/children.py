@@ -112,6 +112,10 @@ def retire_broods(turn: Turn) -> None:
     turn.paused = turn.paused or owes_aborts(turn.state)
 
 
+def has_running_children(parent: State) -> bool:
+    return any(brood.status == "running" for brood, _ in parent.broods)
+
+
 def is_doomed(parent: State, on_exit: str, visit: int) -> bool:
     return parent.status == "aborted" or (on_exit == "abort" and visit != parent.visit)
 

@@ -2,27 +2,36 @@
 
 from fnmatch import fnmatchcase
 from glob import escape
+from typing import Any
 
 from stagework.core.state import Hold, Values
 from stagework.core.turn import Turn
 from stagework.core.variables import evaluate
 from stagework.core.writes import checked
 from stagework.definition.graph import GuardNode
+from stagework.definition.shapes import Shape
 from stagework.errors import GuardDenied
 
 INSTANCE = "stagework.instance"  # the record type of an instance itself
+_REFERENCE = Shape("doc.ref")
 
 
-def resolve_holds(turn: Turn) -> tuple[Hold, ...]:
-    """The present stage's guards, with the records that they cover now."""
-    holds = []
-    for guard in turn.stage.guards:
-        found = [evaluate(turn, ref) for ref in guard.refs]
-        refs = [ref for value in found if value for ref in (value if isinstance(value, list) else [value])]
-        records = [(ref["type"], ref["id"]) if isinstance(ref, dict) else (INSTANCE, str(ref)) for ref in refs]
-        metadata = {key: checked(key, None, evaluate(turn, value)) for key, value in guard.metadata.items()}
-        holds.append(Hold(guard.name, tuple(dict.fromkeys(records)), metadata))
-    return tuple(holds)
+def resolve_hold(turn: Turn, guard: GuardNode) -> Hold:
+    """A guard, with the records that it covers now."""
+    found = [evaluate(turn, ref) for ref in guard.refs]
+    refs = [ref for value in found for ref in (value if isinstance(value, list) else [value]) if ref not in (None, "")]
+    records = dict.fromkeys(record for ref in refs for record in _records(turn, guard, ref))
+    metadata = {key: checked(key, None, evaluate(turn, value)) for key, value in guard.metadata.items()}
+    return Hold(guard.name, tuple(records), metadata)
+
+
+def _records(turn: Turn, guard: GuardNode, ref: Any) -> list[tuple[str, str]]:
+    """A bare id stands for the record of that id in each of the guard's types."""
+    if ref == turn.state.id:
+        return [(INSTANCE, ref)]
+    given = [{"type": kind, "id": ref} for kind in sorted(guard.types) if not isinstance(ref, dict)] or [ref]
+    found = [checked(f"A record of guard {guard.name!r}", _REFERENCE, one) for one in given]
+    return [(one["type"], one["id"]) for one in found]
 
 
 def pattern_types(guard: GuardNode, hold: Hold) -> list[str]:

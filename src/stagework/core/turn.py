@@ -89,7 +89,7 @@ class Turn:
         questions = [Document(kind, id, self.asked) for kind, id in refs]
         self.facts.require(questions)
         return [
-            {"_id": one.id, "_type": one.type, "id": one.id, "type": one.type}
+            {"_id": one.id, "_type": one.type, "id": one.id}
             if isinstance(self.facts[one], NoLoader) and not contents
             else self.facts.ask(one)
             for one in questions

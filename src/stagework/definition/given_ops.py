@@ -5,7 +5,8 @@ from typing import Any
 from stagework.definition.documents.files import Unreadable, check_size
 from stagework.definition.documents.specs import Json
 from stagework.definition.documents.writes import OP
-from stagework.definition.graph import Graph, SetStatus, Write
+from stagework.definition.graph import Graph, SetStatus, StageNode, Write
+from stagework.definition.graph import Scope as Level
 from stagework.definition.lowering.fields import Values
 from stagework.definition.lowering.scope import CALLER, Scope
 from stagework.definition.lowering.writes import lower_writes
@@ -36,7 +37,8 @@ def lower_given_ops(graph: Graph, stage: str, ops: list[Json]) -> tuple[Write | 
     """They reach the workflow's fields and those of one stage, and are checked as an action's are."""
     report = Report()
     scope = Scope(report, "", graph.stages, graph.role_aliases, {})
-    for level, owner in ("workflow", graph), ("stage", graph.stages[stage]):
+    owners: dict[Level, Graph | StageNode] = {"workflow": graph, "stage": graph.stages[stage]}
+    for level, owner in owners.items():
         scope = scope.inside(level, owner.name)
         for field in owner.fields.values():
             scope.declare(field)

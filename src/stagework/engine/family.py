@@ -19,7 +19,7 @@ from stagework.engine.ids import new_ids
 from stagework.engine.workspace import Workspace
 from stagework.errors import StageworkError
 
-Decide = Callable[[str, Command, Actor | None], Awaitable[None]]
+Decide = Callable[[str, Command, Actor | None, int, int], Awaitable[None]]  # as `Unit.decide`
 
 
 class FamilyFailed(Exception):
@@ -34,6 +34,7 @@ class News:
     """What a parent has yet to hear. As a command, it continues the parent's cascade."""
 
     actor: Actor | None
+    at: int  # when the latest of it happened, which is when the parent counts as hearing it
     ended: list[State] = field(default_factory=list)
     hops: int = 0  # that the cascade had made when it paused for the children
 
@@ -52,7 +53,8 @@ class Family:
         assert child.link
         states = self._workspace.states
         parent = states[child.link.ancestors[-1]]
-        news = self._news.setdefault(parent.id, News(actor))
+        news = self._news.setdefault(parent.id, News(actor, child.updated_at))
+        news.at = max(news.at, child.updated_at)
         if (before.stage, before.status, before.link) != (child.stage, child.status, child.link):
             counted = states[parent.id] = copy(parent)
             counted.broods = recount(parent, before, child)
@@ -68,12 +70,18 @@ class Family:
             await self._abort_doomed(turn)
         except StageworkError as error:
             raise FamilyFailed(error) from error
-        self._news.setdefault(turn.state.id, News(turn.actor)).hops = turn.hops
-        await self._resume(turn.state.id)
+        news = self._news.setdefault(turn.state.id, News(turn.actor, 0))
+        news.at, news.hops = turn.state.updated_at, turn.hops
+        await self.resume(turn.state.id, turn.until)
 
     async def settle(self) -> None:
         while self._news:
-            await self._resume(next(iter(self._news)))
+            await self.resume(next(iter(self._news)), self._workspace.now)
+
+    async def resume(self, id: str, until: int) -> None:
+        """Evaluate a parent, if it has news."""
+        if news := self._news.pop(id, None):
+            await self._decide(id, news, news.actor, news.at, until)
 
     def _adopt(self, turn: Turn) -> None:
         states = self._workspace.states
@@ -89,14 +97,15 @@ class Family:
         for id, birth in zip(new_ids(len(turn.births)), turn.births, strict=True):
             workspace.states[id] = birth.unstarted(id)
             workspace.born.setdefault(turn.state.id, []).append(id)
-            await self._decide(id, partial(commands.start, fields=birth.fields), turn.actor)
+            await self._command(turn, id, partial(commands.start, fields=birth.fields))
 
     async def _abort_doomed(self, turn: Turn) -> None:
         parent = self._workspace.states[turn.state.id]
         for child in await self._workspace.children(parent) if owes_aborts(parent) else ():
             if child.link and child.status == "running" and is_doomed(parent, child.link.on_exit, child.link.visit):
-                await self._decide(child.id, repairs.abort, turn.actor)
+                await self._command(turn, child.id, repairs.abort)
 
-    async def _resume(self, id: str) -> None:
-        news = self._news.pop(id)
-        await self._decide(id, news, news.actor)
+    async def _command(self, parent: Turn, id: str, command: Command) -> None:
+        """At the instant of the parent's move, which is in the past if that was overdue."""
+        at = parent.state.updated_at
+        await self._decide(id, command, parent.actor, at, min(at, parent.until))

@@ -24,7 +24,7 @@ class Records:
     all: Callable[[], Iterable[Any]] | None = None
 
 
-Documents = Mapping[str, Records | Callable[..., Any] | Mapping[str, Any]]
+Documents = Mapping[str, Records | Callable[..., Any] | Mapping[Any, Any]]
 
 
 class Library:
@@ -36,7 +36,7 @@ class Library:
     def types(self) -> list[str]:
         return list(self._documents)
 
-    def _source(self, kind: str) -> Records | Callable[..., Any] | Mapping[str, Any]:
+    def _source(self, kind: str) -> Records | Callable[..., Any] | Mapping[Any, Any]:
         try:
             return self._documents[kind]
         except KeyError:
@@ -48,12 +48,12 @@ class Library:
         source = self._source(kind)
         if isinstance(source, Mapping):
             return source.get(int(id) if id not in source and id.isdecimal() else id)
-        return Handler(source.get if isinstance(source, Records) else source)(id, connection)
+        return Handler(source.get if isinstance(source, Records) else source, second=("connection",))(id, connection)
 
     def all(self, kind: str) -> Any:
         source = self._source(kind)
         if isinstance(source, Mapping):
-            return [as_document(kind, id, record) for id, record in source.items()]
+            return [as_document(kind, str(id), record) for id, record in source.items()]
         if isinstance(source, Records) and source.all:
             return source.all()
         raise RecordsUnavailable(f"A query lists the {kind!r} records. Pass `Records(get=…, all=…)` for that type.")

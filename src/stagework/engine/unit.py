@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 from stagework.core import commands
 from stagework.core.actor import Actor
-from stagework.core.cascade import Command, play
+from stagework.core.cascade import Command, next_move, play
+from stagework.core.children import has_running_children
 from stagework.core.facts import Facts, Need, Program
 from stagework.core.state import State, Values
 from stagework.core.turn import Turn
@@ -91,9 +92,23 @@ class Unit(Workspace):
         await self._wake(id, until)
 
     async def _wake(self, id: str, until: int) -> None:
+        """What a parent's children did, or were due to do, before its own deadline comes first."""
+        state = self.states[id]
+        if state.broods and state.wake_at is not None and state.wake_at <= until:
+            _, due = await self.consider(state, next_move, None, state.wake_at - 1, until)
+            if due is not None and due <= until:
+                await self._wake_children(id, due)
         wake_at = self.states[id].wake_at
         if wake_at is not None and wake_at <= until:
             await self.decide(id, None, None, wake_at - 1, until)
+
+    async def _wake_children(self, id: str, until: int) -> None:
+        parent = self.states[id]
+        for child in await self.children(parent) if has_running_children(parent) else ():
+            await self._wake(child.id, until)
+            await self._wake_children(child.id, until)
+        if self._family:
+            await self._family.resume(id, until)
 
     async def decide(
         self,

@@ -2,7 +2,6 @@
 
 from stagework.definition.conditions import Condition
 from stagework.definition.documents.specs import Json
-from stagework.definition.expressions import literal
 from stagework.definition.graph import GuardNode
 from stagework.definition.lowering.fields import ANYTHING, Values
 from stagework.definition.lowering.scope import BASE, Scope, named
@@ -31,19 +30,19 @@ def lower_guard(scope: Scope, node: Json, path: str) -> GuardNode:
 
 
 def _reference(values: Values, ref: Json, types: list[str], path: str) -> Condition:
-    """A field that holds a bare id refers to the record of that id in each of the guard's types."""
     scope = values.scope
     if ref["type"] == "fieldRead" and ref["field"] in scope.levels["workflow"]:
         ref = {"scope": "workflow"} | ref  # as in Sanity, whose guards read no other scope
     text = values.text(ref, Shape("doc.ref", types=tuple(types)) if ref["type"] == "literal" else ANYTHING, path)
     is_whole_field = ref["type"] == "fieldRead" and "path" not in ref and text != "null"
     field = scope.find(ref["field"], path, ref.get("scope")) if is_whole_field else None
-    if field and field.shape.family in ("string", "number", "uuid") and types:
-        records = ", ".join(f'{{"type": {literal(kind)}, "id": string({text})}}' for kind in types)
-        text = f"select(defined({text}) => [{records}])"
-    elif field and not (field.shape.is_reference or field.shape.kind in ("doc.refs", "json")):
+    if field and not _names_records(field.shape.member if field.shape.is_list else field.shape, types):
         message = f"{field.name!r} is {field.shape.describe()}, not a reference to a record."
         scope.report.lint(
             path, message, "Give the field the type 'doc.ref'. If it holds an id, give the guard `types`."
         )
     return values.compile(text, path)
+
+
+def _names_records(shape: Shape, types: list[str]) -> bool:
+    return shape.is_reference or shape.kind == "json" or (bool(types) and shape.family in ("string", "number", "uuid"))
