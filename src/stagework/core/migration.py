@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from stagework.core.actions import ballot
+from stagework.core.cascade import settle
 from stagework.core.facts import Program
 from stagework.core.history import Arrival
 from stagework.core.permissions import stage_actions
@@ -81,13 +82,17 @@ def migrate(turn: Turn, way: Crossing, fields: Values) -> None:
     record.removed = tuple(sorted(old.fields.keys() - state.fields.keys()))
     state.jobs = tuple(filter(None, (_carry_job(turn, way, job) for job in state.jobs)))
     if way.target.kind == "terminal":
-        return enter(turn, way.target.name)
+        enter(turn, way.target.name)
+        return
     if way.target.name != old.stage:
         state.stage = record.to_stage = way.target.name
         record.from_stage = old.stage
     if record.revises():
         state.revision = record.seq
-    return _carry_visit(turn, way)
+    _carry_visit(turn, way)
+    settle(turn)
+    if (incident := turn.state.incident) and not old.incident:
+        raise NotAvailable(f"The new version would stall it at once. {incident.message}", code=incident.code)
 
 
 def _kept(nodes: Mapping[str, FieldNode], values: Values) -> Values:

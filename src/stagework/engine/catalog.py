@@ -1,6 +1,5 @@
 """The workflows that this process knows, and any stored version of them."""
 
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from typing import Any
@@ -101,7 +100,7 @@ class Catalog:
         return len(await transaction.query("stored_versions", versions=versions)) == len(versions)
 
     async def store(self, transaction: Transaction) -> None:
-        graphs, now = [program.graph for program in self.current.values()], time.time_ns() // 1000
+        graphs, now = [program.graph for program in self.current.values()], transaction.now
         await transaction.write(
             [(ADD_DEFINITIONS, sorted((one.version, one.name, now, one.document) for one in graphs))]
         )

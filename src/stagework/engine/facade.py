@@ -1,10 +1,8 @@
 """`Engine` and `AsyncEngine`: the same calls, run to their end or awaited."""
 
-import asyncio
 import inspect
 import os
 from collections.abc import Callable, Coroutine, Iterable, Mapping
-from dataclasses import replace
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
@@ -121,19 +119,14 @@ def blocking(call: Call[P, T]) -> Callable[Concatenate[BaseEngine, P], T]:
 
 
 def awaiting(call: Call[P, T], threaded: bool = False) -> Callable[Concatenate[BaseEngine, P], Coroutine[Any, Any, T]]:
-    """sqlite3 only blocks, so there a whole call goes to a thread, as does a long one or one that runs handlers."""
+    """A `threaded` call runs blocking handlers, so it never stays on the event loop."""
     name = _name(call)
 
     async def method(self: BaseEngine, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        runtime = replace(self._runtime, loop=asyncio.get_running_loop())
-
-        def begin() -> Coroutine[Any, Any, T]:
+        def begin(runtime: Runtime) -> Coroutine[Any, Any, T]:
             return runtime.telemetry.call(name, call(runtime, *args, **kwargs))
 
-        if kwargs.get("connection") is None and (threaded or runtime.database.single_writer):
-            return await asyncio.to_thread(lambda: complete(begin()))
-        runtime.awaits = True
-        return await begin()
+        return await self._runtime.awaiting(begin, joins=kwargs.get("connection") is not None, threaded=threaded)
 
     return _as_method(method, call)  # type: ignore[no-any-return]
 
@@ -241,15 +234,15 @@ class AsyncEngine(BaseEngine):
     move_many = awaiting(repairing_many.move_many)
     retry_many = awaiting(repairing_many.retry_many)
     reset_activity_many = awaiting(repairing_many.reset_activity_many)
-    retry_incidents = awaiting(repairing_many.retry_incidents, threaded=True)
+    retry_incidents = awaiting(repairing_many.retry_incidents)
     incidents = awaiting(monitoring.incidents)
     status = awaiting(monitoring.status)
     stored_workflows = awaiting(scanning.stored_workflows)
-    check = awaiting(checking.check, threaded=True)
-    migrate = awaiting(migrating.migrate, threaded=True)
-    prune = awaiting(deleting.prune, threaded=True)
+    check = awaiting(checking.check)
+    migrate = awaiting(migrating.migrate)
+    prune = awaiting(deleting.prune)
     erase = awaiting(deleting.erase)
-    export = awaiting(exporting.export, threaded=True)
+    export = awaiting(exporting.export)
     upgrade = awaiting(upgrading.upgrade)
     next_due = awaiting(working.next_due)
     run_due = awaiting(working.run_due, threaded=True)

@@ -50,8 +50,11 @@ async def prune(
     for name, stage, status, count, *_ in buckets:
         bucket = {"workflow": name, "stage": stage, "status": status}
         async for page in pages(runtime, connection, "old_roots", **bucket, before=before):
-            async with open_unit(runtime, connection, write=not dry_run) as unit:
-                deleted += await _prune(unit, [id for (id,) in page], before)
+            roots = [id for (id,) in page]
+            while roots:
+                async with open_unit(runtime, connection, write=not dry_run) as unit:
+                    batch, roots = await _split(unit, roots)
+                    deleted += await _prune(unit, batch, before)
             meter.add(len(page))
             count -= len(page)
         meter.add(max(count, 0))
@@ -70,22 +73,31 @@ async def _cutoff(runtime: Runtime, older_than: timedelta | str | datetime, conn
         return await runtime.now(transaction) - age + 1
 
 
-async def _prune(unit: Unit, roots: list[str], before: int) -> int:
-    """Roots are locked in id order, as in any write, so pruners and workers wait for each other and never deadlock."""
+async def _split(unit: Unit, roots: list[str]) -> tuple[list[str], list[str]]:
+    """The roots for this commit, and the rest. Large families go few at a time, so that no lock is held for long."""
     if unit.transaction.writable:
-        await unit.lock(roots)
-    members: dict[str, list[str]] = {}
+        await unit.lock(roots)  # in id order, as in any write, so pruners and workers never deadlock
+    size = 0
+    for state in await unit.read(roots):
+        if size >= 4 * PAGE:
+            return roots[: roots.index(state.id)], roots[roots.index(state.id) :]
+        size += 1 + sum(count for _, count in state.broods)
+    return roots, []
+
+
+async def _prune(unit: Unit, roots: list[str], before: int) -> int:
+    members: Counter[str] = Counter()
     spared = set()
     async for states in _families(unit, roots):
         for state in states:
             root = state.link.ancestors[0] if state.link else state.id
-            members.setdefault(root, []).append(state.id)
+            members[root] += 1
             if state.status == "running" or state.jobs or state.updated_at >= before:
                 spared.add(root)
     ripe = [root for root in members if root not in spared]
     if unit.transaction.writable:
         return await _delete(unit, ripe)
-    return sum(len(members[root]) for root in ripe)
+    return sum(members[root] for root in ripe)
 
 
 async def erase(

@@ -1,5 +1,6 @@
 """Moving running instances to the version in this process's code."""
 
+import asyncio
 import sys
 import time
 from collections import Counter
@@ -9,6 +10,8 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
+from msgspec import to_builtins
+
 from stagework.core import migration
 from stagework.core.actor import Actor
 from stagework.core.cascade import play
@@ -17,7 +20,6 @@ from stagework.core.migration import Crossing
 from stagework.core.outcomes import job_key
 from stagework.core.state import Failure, State, Values
 from stagework.core.writes import checked
-from stagework.definition.values import plain
 from stagework.engine.calls.arguments import WorkflowRef, duration, mapping, text
 from stagework.engine.calls.changing import Change
 from stagework.engine.calls.scanning import PAGE, Meter, ask, scan
@@ -67,7 +69,10 @@ async def migrate(
         meter.add(len(page))
     until = time.monotonic() + (patience if connection is None else 0)  # the caller's locks would hold the results up
     while (busy := [id for id, one in migrator.failures.items() if one.code == BUSY]) and time.monotonic() < until:
-        time.sleep(GLANCE)
+        if runtime.awaits:
+            await asyncio.sleep(GLANCE)
+        else:
+            time.sleep(GLANCE)
         for start in range(0, len(busy), PAGE):
             await migrator.move(busy[start : start + PAGE])
     moved = tuple(Moved(*route, count) for route, count in sorted(migrator.moved.items()))
@@ -149,13 +154,15 @@ class Migrator:
         key, withdrawn = self._change.idempotency_key, []
         async with open_unit(self._runtime, self._connection, write=not self._dry_run) as unit:
             running = await self._load(unit, ids)
-            used = dict(await unit.transaction.query("requests", ids=ids, key=key)) if key else {}
+            used: dict[str, str] = dict(await unit.transaction.query("requests", ids=ids, key=key)) if key else {}
             for id in ids:
                 state = unit.states.get(id)  # read now, since migrating a parent may have ended its child
                 if state is None or state.status != "running" or state.version == self._program.graph.version:
                     continue
+                if used.get(id) == self._digest:
+                    continue
                 try:
-                    if used.get(id, self._digest) != self._digest:
+                    if id in used:
                         message = f"The idempotency key {key!r} was used for another call. Use a new one."
                         raise Conflict(message, code="key-conflict")
                     way = self._crossing(state)
@@ -210,7 +217,7 @@ class Migrator:
 
     async def _rewritten(self, stored: Values, rewrite: Rewrite) -> Values:
         """A field that the new version declares keeps its value when a returned dict leaves it out."""
-        fields = plain(stored)
+        fields = to_builtins(stored)
         try:
             returned = await self._runtime.resolve(rewrite(fields))
         except Exception as error:

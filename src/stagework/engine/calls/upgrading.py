@@ -6,18 +6,17 @@ from stagework.engine.runtime import Runtime
 from stagework.errors import InvalidInput
 from stagework.store import schema
 from stagework.store.dialects import Dialect
-from stagework.store.sqlite import SQLite
 from stagework.store.transaction import Transaction
 
 
 def _unprepared(runtime: Runtime, connection: Any, *, write: bool) -> Transaction:
     """A transaction that neither needs our tables nor makes them."""
-    caller = None if connection is None else runtime._adapt(connection)
+    caller = None if connection is None else runtime.adapt(connection)
     return Transaction(runtime.database, caller, write=write, awaits=runtime.awaits, tables=False)
 
 
 async def has_tables(runtime: Runtime) -> bool:
-    if isinstance(runtime.database, SQLite) and not runtime.database.path.exists():
+    if not runtime.database.may_exist():
         return False  # connecting would create the file
     async with _unprepared(runtime, None, write=False) as transaction:
         return await schema.stored_format(transaction) > 0

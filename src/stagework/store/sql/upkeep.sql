@@ -43,7 +43,7 @@ order by id limit :limit;
 select id from {t}instances where parent {in ids};
 
 -- name: actors
-select distinct instance, {json detail} -> 'actor' ->> 'id' from {t}events where instance {in ids};
+select distinct instance, {actor detail} from {t}events where instance {in ids};
 
 -- name: delete_events
 delete from {t}events where instance {in ids};
