@@ -16,6 +16,7 @@ from stagework.store.database import Watch
 from stagework.worker.runners import Runners
 
 POLL = 0.25  # notifications are only a hint
+QUIET = 0.025  # the shortest pause after a second without work, however busy the database is
 LINGER = 0.002  # how long a quick job's result waits for others to share its commit
 HOARDING = 10 * SLICE  # how long a claimed job may wait for a slot
 LAST_COMMIT = 3  # how long after its grace a worker still tries to commit
@@ -40,7 +41,7 @@ class Loop:
     def __init__(self, shift: Shift, runners: Runners, watch: Watch, inbox: Inbox, grace: float) -> None:
         self._shift, self._runners, self._watch, self._inbox, self._grace = shift, runners, watch, inbox, grace
         self._held = shift.capacity.held
-        self._surveyed = -inf
+        self._surveyed = self._worked = -inf
 
     def run(self) -> None:
         backoff = 0.0
@@ -69,6 +70,7 @@ class Loop:
             self._surveyed = moment
             complete(shift.agenda.survey())
         if shift.has_business():
+            self._worked = moment
             self._runners.add(complete(shift.exchange()))
         if shift.claiming:
             complete(wake(shift))
@@ -78,7 +80,8 @@ class Loop:
         shift, finished = self._shift, self._shift.finished
         pause = min(shift.idle_for(), SLICE if self._runners.longest_wait() else POLL)
         if shift.claiming:
-            pause = min(pause, self._watch.pause()) if shift.agenda.complete or self._held else 0
+            glance = max(self._watch.pause(), QUIET if time.monotonic() - self._worked > 1 else 0)
+            pause = min(pause, glance) if shift.agenda.complete or self._held else 0
         until, lingering = time.monotonic() + pause, False
         with suppress(Empty):
             while claim := self._inbox.results.get(timeout=max(until - time.monotonic(), 0)):

@@ -66,7 +66,7 @@ class Keeper:
         shift = self._shift
         async with await self._runtime.transaction(write=True) as transaction:
             until = await self._runtime.now(transaction) + shift.lease
-            await transaction.query("renew_jobs", ids=list(self._held), worker=shift.id, until=until)
+            await transaction.query("reset_leases", ids=list(self._held), worker=shift.id, holder=shift.id, until=until)
         shift.contact.renewed()
         self._failing = False
 
@@ -84,7 +84,6 @@ class Keeper:
             now = await self._runtime.now(transaction)
             await transaction.query("forget_workers", id="", now=now)
             await transaction.query("heartbeat", id=shift.id, about=self._about, now=now, until=now + shift.lease)
-            await transaction.query("fold_tallies")
 
     async def _sign_off(self) -> None:
         async with await self._runtime.transaction(write=True) as transaction:

@@ -24,6 +24,7 @@ from stagework.engine.unit import Unit, open_unit
 from stagework.store.batches import LEASE_JOBS
 
 MOST_PASSES = 8  # exchanges in which the jobs that follow from results may go before those that wait in the queue
+MOST_SLOW_RESULTS = 100
 SINGLY = 2  # the setbacks after which a result has a commit to itself
 
 
@@ -93,7 +94,9 @@ class Shift:
             await self._commit_singly(troubled)
         if not self.has_business():
             return []
-        group = self.finished
+        # Results that filled their slots go in smaller groups, so that the first slots work while the rest commit.
+        size = MOST_SLOW_RESULTS if self.finished and self.finished[0].weight == 1 else len(self.finished)
+        group = self.finished[:size]
         try:
             fresh = await self._transact(group, claiming=self.claiming)
         except FAULTS as error:
@@ -103,7 +106,7 @@ class Shift:
             if outage or not group:
                 raise
             return await self.exchange()
-        self.finished = [claim for claim in fresh if claim.result]
+        self.finished = self.finished[size:] + [claim for claim in fresh if claim.result]
         return [claim for claim in fresh if not claim.result]
 
     async def _commit_singly(self, claims: list[Claim]) -> None:
@@ -141,8 +144,9 @@ class Shift:
         try:
             async with open_unit(self.runtime, self.connection, write=True) as unit:
                 self.agenda.set_time(unit.now)
-                if self._strays:
-                    await unit.transaction.query("release_jobs", ids=self._strays, worker=self.id, now=unit.now)
+                if strays := self._strays:
+                    query = unit.transaction.query
+                    await query("reset_leases", ids=strays, worker=self.id, holder=None, until=unit.now)
                 free, locked = await self._lock(unit, finished)
                 await self._conclude(unit, free)
                 await unit.finish(partial(self._chain, unit, fresh, claiming and self._passes < MOST_PASSES))

@@ -2,13 +2,16 @@
 -- When each lane's first job and each workflow's first instance is due. It steps from lane to lane through the
 -- index, so it costs the same however much is waiting.
 with recursive lanes (lane) as (
-    select min(lane) from {t}jobs
+    select (select lane from {t}jobs order by lane limit 1)
     union all
-    select (select min(lane) from {t}jobs where lane > lanes.lane) from lanes where lane is not null
+    select (select lane from {t}jobs as j where j.lane > lanes.lane order by lane limit 1)
+    from lanes where lane is not null
 )
-select 'lane', lane, (select min(due_at) from {t}jobs as j where j.lane = lanes.lane) from lanes where lane is not null
+select 'lane', lane, (select due_at from {t}jobs as j where j.lane = lanes.lane order by due_at limit 1)
+from lanes where lane is not null
 union all
-select 'wake', w.value, (select min(wake_at) from {t}instances where workflow = w.value and wake_at is not null)
+select 'wake', w.value,
+    (select wake_at from {t}instances where workflow = w.value and wake_at is not null order by wake_at limit 1)
 from {each workflows} as w
 union all
 select 'now', null, {now};
@@ -51,16 +54,14 @@ delete from {t}jobs where id {in ids} and worker = :worker returning id;
 -- name: held_jobs
 select id from {t}jobs where id {in ids} and worker = :worker;
 
--- name: renew_jobs
--- A locked job is being ended, and waiting for it could deadlock.
-update {t}jobs set due_at = :until where id in (
-    select id from {t}jobs where id {in ids} and worker = :worker {skip_locked}
-) and id {in ids};
+-- name: reset_leases sqlite
+-- Renews this worker's leases, or with no `holder` gives them up.
+update {t}jobs set worker = :holder, due_at = :until where id {in ids} and worker = :worker;
 
--- name: release_jobs
-update {t}jobs set worker = null, due_at = :now where id in (
-    select id from {t}jobs where id {in ids} and worker = :worker {skip_locked}
-) and id {in ids};
+-- name: reset_leases postgresql
+-- A locked job is being ended, and waiting for it could deadlock.
+update {t}jobs set worker = :holder, due_at = :until
+where id = any(array(select id from {t}jobs where id {in ids} and worker = :worker for update skip locked));
 
 -- name: job_holders
 select worker from {t}jobs where id {in ids} {lock};
@@ -69,11 +70,11 @@ select worker from {t}jobs where id {in ids} {lock};
 select id from {t}instances where workflow = :workflow and wake_at <= :now order by wake_at limit :limit;
 
 -- name: due_instances postgresql
-select i.id from {t}instances as i join {t}instances as r on r.id = coalesce(i.root, i.id)
+select i.id from {t}instances as i join {t}instances as r on r.id = any(array[coalesce(i.root, i.id)])
 where i.workflow = :workflow and i.wake_at <= :now order by i.wake_at limit :limit for update of r skip locked;
 
 -- name: postpone_wake
-update {t}instances set wake_at = :until where id = :id and wake_at < :until;
+update {t}instances set wake_at = :until where id = :id and coalesce(wake_at, :until) < :until;
 
 -- name: heartbeat
 insert into {t}workers (id, about, started_at, expires_at) values (:id, :about, :now, :until)
