@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: demo test lint conformance pgbouncer faults bench
+.PHONY: demo test lint conformance pgbouncer faults bench bench-wide
 
 demo: .venv/.base
 	$(BIN)/python examples/demo.py
@@ -30,9 +30,12 @@ faults: .venv/.dev
 bench: .venv-bench/.ready
 	.venv-bench/bin/python -m benchmarks $(ARGS)
 
+bench-wide: .venv-bench/.ready
+	.venv-bench/bin/python -m benchmarks.wide $(ARGS)
+
 .venv-bench/.ready: pyproject.toml benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/python -m pip install -q -r benchmarks/requirements.txt -e '.[postgres]'
+	.venv-bench/bin/python -m pip install -q -r benchmarks/requirements.txt -e '.[postgres,web]'
 	touch $@
 
 $(BIN)/python:

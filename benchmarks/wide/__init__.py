@@ -1,0 +1,1 @@
+"""Stagework alone, on work that is not three empty steps: `python -m benchmarks.wide`."""

@@ -1,0 +1,109 @@
+"""Prints Markdown tables. `--crowd N` measures everything again beside N finished and N waiting instances."""
+
+import argparse
+import sys
+import tempfile
+from collections import defaultdict
+
+from benchmarks.entrants.stagework import WORKFLOWS as PLAIN
+from benchmarks.harness import STATE, connect, is_pg, now, scratch
+from benchmarks.wide import calls, throughput
+from benchmarks.wide.throughput import ROW
+from benchmarks.wide.workflows import WORKFLOWS, count, review
+from stagework import Engine, F, Field, Route, Stage, Workflow
+from tests.support.postgres import Cluster
+
+
+def crowd(engine, url, size):
+    for row in {**ROW, "checks": 1}, ROW:
+        for _ in range(size // 2000):
+            engine.start_many(review, [row] * 2000)
+    if is_pg(url):  # what autovacuum and the checkpointer would have done long before a database grew so large
+        with connect(url) as db:
+            db.execute("vacuum analyze")
+            db.execute("checkpoint")
+
+
+def long_history(engine):
+    id = engine.start(review, ROW).id
+    engine.fire_many([id] * 10_000, "poke", actor=calls.MANAGER)
+    return id
+
+
+def stored_bytes(url):
+    db = connect(url)
+    pages = "select page_count * page_size from pragma_page_count, pragma_page_size"
+    if is_pg(url):
+        db.execute("vacuum full")
+    size = db.execute("select pg_database_size(current_database())" if is_pg(url) else pages).fetchone()[0]
+    db.close()
+    return size
+
+
+def bytes_a_step(db):
+    """Of finished three-step instances with 276 bytes of fields: their rows, history and indexes."""
+    with scratch(db) as url, Engine(url, PLAIN) as engine:
+        engine.run_due()
+        before = stored_bytes(url)
+        for _ in range(20):
+            engine.start_many("pipeline", [STATE] * 500)
+            engine.run_due()
+        return (stored_bytes(url) - before) / 30_000
+
+
+def define(size):
+    def stage(n):
+        return Stage(f"s{n}", run=count, on_success=[Route("end", when=F.checks > n), Route(f"s{n + 1}")])
+
+    began = now()
+    stages = [*map(stage, range(size - 2)), Stage(f"s{size - 2}"), Stage("end")]
+    Workflow("long", fields=[Field("checks", type=int)], stages=stages).findings()
+    return 1e3 * (now() - began)
+
+
+def show(title, table):
+    columns = list(dict.fromkeys(column for row in table.values() for column in row))
+    print(f"\n| {title} | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
+    for name, row in table.items():
+        cells = [f"{row[c]:,.{0 if row[c] >= 100 else 1 if row[c] >= 10 else 2}f}" if c in row else "" for c in columns]
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--crowd", type=int, default=1_000_000)
+    parser.add_argument("--only", choices=["SQLite", "PostgreSQL"])
+    arguments = parser.parse_args()
+    work, times, alone = defaultdict(dict), defaultdict(dict), defaultdict(dict)
+    with tempfile.TemporaryDirectory(dir=".", prefix=".bench-") as folder, Cluster() as cluster:
+        for name, db in {"SQLite": f"{folder}/wide.db", "PostgreSQL": cluster.url}.items():
+            if arguments.only not in (None, name):
+                continue
+            for size in sorted({0, arguments.crowd}):
+                column = f"{name}, crowded" if size else name
+                with scratch(db) as url, Engine(url, WORKFLOWS) as engine:
+                    engine.upgrade()
+                    crowd(engine, url, size)
+                    parts = (
+                        (times, calls.measure(engine, url, long_history(engine))),
+                        (work, throughput.measure(engine, url)),
+                    )
+                    for table, figures in parts:
+                        for row, figure in figures:
+                            table[row][column] = figure
+                            print(f"{column}: {row}: {figure:,.2f}", file=sys.stderr)
+            work["Bytes stored for each step"][name] = bytes_a_step(db)
+    python = [sys.executable, "-c"]
+    alone["Define and check 1,000 stages"]["ms"] = define(1000)
+    alone["Define and check 10,000 stages"]["ms"] = define(10_000)
+    alone["`import stagework`"]["ms"] = calls.run_ms(*python, "import stagework")
+    alone["`from stagework import *`"]["ms"] = calls.run_ms(*python, "from stagework import *")
+    alone["`stagework --help`"]["ms"] = calls.run_ms(*calls.CLI, "--help")
+    alone["`import dbos`"]["ms"] = calls.run_ms(*python, "import dbos")
+    show("Work", work)
+    show("One call, median ms", times)
+    show("Without a database", alone)
+
+
+if __name__ == "__main__":
+    main()

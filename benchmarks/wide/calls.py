@@ -1,0 +1,124 @@
+"""The median time of one call, in milliseconds, through each interface."""
+
+import asyncio
+import http.client
+import json
+import re
+import statistics
+import subprocess
+import sys
+from contextlib import closing, contextmanager
+
+from benchmarks.harness import now
+from benchmarks.wide.throughput import ROW
+from benchmarks.wide.workflows import WORKFLOWS, review
+from stagework import Actor, AsyncEngine
+
+MANAGER = Actor("mia", ["manager"])
+SOURCE = "benchmarks.wide.workflows"
+CLI = [sys.executable, "-m", "stagework"]
+
+
+def median_ms(call, times):
+    took = []
+    for _ in range(times):
+        began = now()
+        call()
+        took.append(now() - began)
+    return 1e3 * statistics.median(took)
+
+
+def library_calls(engine, id, long):
+    return {
+        "start": lambda: engine.start(review, ROW),
+        "fire": lambda: engine.fire(id, "poke", actor=MANAGER),
+        "get": lambda: engine.get(id),
+        "explain": lambda: engine.explain(id, MANAGER),
+        "list, 50": lambda: engine.list(review, limit=50),
+        "counts": lambda: engine.counts(review),
+        "inbox, 50": lambda: engine.inbox(MANAGER),
+        "fire, after 10,000 events": lambda: engine.fire(long, "poke", actor=MANAGER),
+        "history, the last 50 of 10,000": lambda: engine.history(long, limit=50, newest_first=True),
+    }
+
+
+async def awaited(url, id, long):
+    async with AsyncEngine(url, WORKFLOWS) as engine:
+        medians = {}
+        for name, call in library_calls(engine, id, long).items():
+            took = []
+            for _ in range(100):
+                began = now()
+                await call()
+                took.append(now() - began)
+            medians[name] = 1e3 * statistics.median(took)
+        return medians
+
+
+def serve_as_manager():
+    """The body of the server's process."""
+    import uvicorn
+
+    from stagework import Engine
+    from stagework.web import create_app
+
+    app = create_app(Engine(sys.argv[1], WORKFLOWS), lambda request: Actor("mia", ["manager", "operator"]))
+    uvicorn.run(app, port=0, access_log=False)
+
+
+@contextmanager
+def server(url):
+    command = [sys.executable, "-c", f"from {__name__} import serve_as_manager; serve_as_manager()", url]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            port = next(found[1] for line in process.stderr if (found := re.search(r"127.0.0.1:(\d+)", line)))
+            with closing(http.client.HTTPConnection("127.0.0.1", int(port))) as connection:
+
+                def request(path, body=None):
+                    headers = {"Content-Type": "application/json", "Origin": f"http://127.0.0.1:{port}"}
+                    method, content = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
+                    connection.request(method, path, content, headers)
+                    response = connection.getresponse()
+                    text = response.read()
+                    assert response.status < 300, (path, text[:500])
+
+                yield request
+        finally:
+            process.terminate()
+
+
+def over_http(url, id, long):
+    requests = {
+        "HTTP start": ("/api/workflows/review/instances", {"data": ROW}),
+        "HTTP fire": (f"/api/instances/{id}/actions/poke", {}),
+        "HTTP get": (f"/api/instances/{id}",),
+        "HTTP explain": (f"/api/instances/{id}/explain",),
+        "HTTP list, 50": ("/api/instances?workflow=review&limit=50",),
+        "HTTP counts": ("/api/workflows/review/counts",),
+        "HTTP inbox, 50": ("/api/inbox?limit=50",),
+        "Console inbox": ("/",),
+        "Console task": (f"/instances/{id}/task",),
+        "Console workflow": ("/workflows/review",),
+        "Console stage": ("/instances?workflow=review&stage=open",),
+        "Console instance, 10,000 events": (f"/instances/{long}",),
+        "Console incidents": ("/incidents",),
+    }
+    with server(url) as request:
+        for name, arguments in requests.items():
+            yield name, median_ms(lambda arguments=arguments: request(*arguments), 40)
+
+
+def run_ms(*command):
+    return median_ms(lambda: subprocess.run(command, check=True, capture_output=True), 5)
+
+
+def measure(engine, url, long):
+    id = engine.start(review, ROW).id
+    for name, call in library_calls(engine, id, long).items():
+        yield f"Engine {name}", median_ms(call, 100)
+    for name, took in asyncio.run(awaited(url, id, long)).items():
+        yield f"AsyncEngine {name}", took
+    yield from over_http(url, id, long)
+    yield "CLI start", run_ms(*CLI, "start", SOURCE, "-w", "review", "customer=Ada", "--db", url)
+    yield "CLI fire", run_ms(*CLI, "fire", id, "poke", "--as", "mia", "--role", "manager", "--db", url)
+    yield "CLI list", run_ms(*CLI, "list", "--db", url)

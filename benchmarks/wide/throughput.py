@@ -1,0 +1,93 @@
+"""How much gets done in a second, with the worker in another process."""
+
+import asyncio
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+
+import psutil
+
+from benchmarks.harness import chunks, now, processes, wait_until
+from benchmarks.wide.workflows import WORKFLOWS, alarm, awaiting, blocking, effects, review, routed
+from stagework import AsyncEngine, Engine, Worker
+
+ROW = {"customer": "Ada Lovelace"}
+
+
+def serve(url, options):
+    Worker(Engine(url, WORKFLOWS), **options).run()
+
+
+@contextmanager
+def worker(engine, url, **options):
+    with processes(1, serve, url, options) as [process]:
+        finish(engine, routed, [ROW] * 20)
+        yield psutil.Process(process.pid)
+
+
+def done(engine, workflow):
+    return engine.counts(workflow).get("done", 0)
+
+
+def finish(engine, workflow, rows, batch=500):
+    """Seconds from the first start to the last completion."""
+    total, began = done(engine, workflow) + len(rows), now()
+    for some in chunks(rows, batch):
+        engine.start_many(workflow, some)
+    wait_until(lambda: done(engine, workflow) >= total, 0.02)
+    return now() - began
+
+
+def steps(engine, workflow, rows, batch=500):
+    return 3 * len(rows) / finish(engine, workflow, rows, batch)
+
+
+def from_threads(engine, count):
+    with ThreadPoolExecutor(16) as pool:
+        began = now()
+        list(pool.map(lambda _: engine.start(review, ROW), range(count)))
+        return count / (now() - began)
+
+
+async def from_tasks(url, count):
+    async def starter(engine):
+        for _ in range(count // 16):
+            await engine.start(review, ROW)
+
+    async with AsyncEngine(url, WORKFLOWS) as engine:
+        await engine.start(review, ROW)
+        began = now()
+        await asyncio.gather(*(starter(engine) for _ in range(16)))
+        return count / (now() - began)
+
+
+def timers(engine, count):
+    """Seconds from the deadline until the last has moved."""
+    total, due = done(engine, alarm) + count, datetime.now(UTC) + timedelta(seconds=count / 6000)
+    for some in chunks([{**ROW, "due": due}] * count, 1000):
+        engine.start_many(alarm, some)
+    assert datetime.now(UTC) < due, "The deadline passed before all had started."
+    time.sleep((due - datetime.now(UTC)).total_seconds())
+    wait_until(lambda: done(engine, alarm) >= total, 0.02)
+    return (datetime.now(UTC) - due).total_seconds()
+
+
+def measure(engine, url):
+    with worker(engine, url) as process:
+        time.sleep(1)
+        before = sum(process.cpu_times()[:2])
+        time.sleep(5)
+        yield "Idle worker, % of a core", (sum(process.cpu_times()[:2]) - before) * 20
+        yield "Idle worker, MB", process.memory_info().rss / 2**20
+        yield "Pydantic data, routes and a timeout on each stage, steps/s", steps(engine, routed, [ROW] * 8000)
+        yield "The same with 1 KB of fields", steps(engine, routed, [{**ROW, "note": "x" * 1000}] * 6000)
+        yield "The same with 100 KB", steps(engine, routed, [{**ROW, "note": "lorem ipsum " * 8400}] * 600, 50)
+        yield "Activities with two triggers and an effect, steps/s", steps(engine, effects, [ROW] * 5000)
+        yield "100,000 timers due at once, s until the last", timers(engine, 100_000)
+        yield "Single starts from 16 threads, a second", from_threads(engine, 4800)
+        yield "Single starts from 16 async tasks, a second", asyncio.run(from_tasks(url, 4800))
+    for name, workflow, slots in ("async", awaiting, 1000), ("blocking", blocking, 100):
+        with worker(engine, url, concurrency=slots):
+            share = steps(engine, workflow, [ROW] * (slots * 20)) / (slots / 0.05)
+            yield f"{slots:,} {name} handlers that wait 50 ms, % of the ideal rate", 100 * share
