@@ -145,11 +145,11 @@ class Basket:
 
 def test_rows_of_a_data_class_need_no_id(local):
     pick = desk(name="pick", data=Item)
-    spawn = Spawn(pick, for_each=F.items, with_={"sku": Var.row.sku, "price": Var.row.price})
+    spawn = Spawn(pick, for_each=F.items, with_={"sku": Var.row.sku, "price": Var.row.price * 2})
     engine = local(flow := desk(Action("send", spawn=spawn), data=Basket))
     items = [Item("a", Decimal("1.10")), Item("a", Decimal("1.10")), Item("b", Decimal(2))]
     run = engine.fire(engine.fire(engine.start(flow, Basket(items)), "send"), "send")
-    assert [child.data for child in engine.list(pick, parent=run)] == items
+    assert [child.data for child in engine.list(pick, parent=run)] == [Item(one.sku, one.price * 2) for one in items]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 from threading import Event
 
 from stagework import SYSTEM, Action, Effect, Engine, F, Field, Op, Retry, Transition, Var
@@ -118,3 +119,14 @@ def test_after_its_lease_another_worker_takes_an_effect_and_the_slower_result_is
         working.result()
         assert second.get(run).fields["receipt"] == "fast"
         assert second.history(run)[-1].cause == "discard"
+
+
+def test_an_output_compares_as_its_declared_type(local):
+    quote = Action("ask", effects=[Effect("quote", outputs=[Field("fee", type=Decimal)])])
+    flow = desk(quote, stage={"transitions": [Transition("closed", when=Var.effects.quote.fee > 9)]})
+    engine = local(flow)
+    runs = [engine.fire(engine.start(flow), "ask") for _ in range(2)]
+    ended = [
+        engine.complete_effect(run, "quote", {"fee": fee}) for run, fee in zip(runs, ("9.00", "10.5"), strict=True)
+    ]
+    assert [run.stage for run in ended] == ["open", "closed"]

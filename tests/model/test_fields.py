@@ -195,3 +195,15 @@ def test_requirements_gate_callers_and_starts(local):
     assert run.fields["seen"] is True
     assert refusal(engine.fire, run, "close") == "requirements-unmet"
     assert engine.list() == [run]
+
+
+def test_an_assignee_inside_a_row_needs_its_roles_too(local):
+    tasks = Field("tasks", type="array", of=[Field("owner", type="assignee", roles=["editor"])], editable=True)
+    staff = {"mia": ["editor"]}
+    engine = local(flow := desk(fields=[tasks]), roles=staff.get)
+    id = engine.start(flow, {"tasks": [{"owner": {"type": "user", "id": "mia"}}]}).id
+    staff.clear()  # only those who are newly added are checked
+    engine.edit(id, {"tasks": {"owner": None}}, mode="append")
+    assert (
+        refusal(engine.edit, id, {"tasks": {"owner": {"type": "user", "id": "max"}}}, mode="append") == "invalid-value"
+    )

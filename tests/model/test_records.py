@@ -192,3 +192,18 @@ def test_a_guard_takes_ids_from_any_value_and_says_when_one_names_no_record(loca
     assert [allowed(engine, "post", id) for id in range(4)] == [False, False, False, True]
     assert engine.edit(run.id, {"loose": 6}, actor=SYSTEM).incident.code == "invalid-value"
     assert [allowed(engine, "page", 5), allowed(engine, "post", 0)] == [False, False]
+
+
+def test_a_condition_follows_properties_and_related_objects_of_a_record_loaded_once(local):
+    class Story:
+        def __init__(self, id):
+            loads.append(id)
+
+        @property
+        def sequel(self):
+            return Post(2)
+
+    loads = []
+    transitions = [Transition("open", when=F.post.missing), Transition("closed", when=F.post.sequel.fee > 9)]
+    engine = local(flow := desk(fields=[SUBJECT], stage={"transitions": transitions}), documents={"post": Story})
+    assert (engine.start(flow, {"post": ("post", 1)}).stage, loads) == ("closed", ["1"])

@@ -12,7 +12,6 @@ from stagework.core.inputs import starting_context, starting_fields
 from stagework.core.state import Brood, Link, State, Values
 from stagework.core.turn import Turn
 from stagework.core.variables import evaluate, whole_store
-from stagework.core.writes import find_field
 from stagework.definition.graph import ActionNode, SpawnNode
 from stagework.definition.values import show
 from stagework.errors import InvalidInput, NotFound, Refused
@@ -32,8 +31,7 @@ def spawn(turn: Turn, action: ActionNode, node: SpawnNode, params: Values) -> No
 def _spawn(turn: Turn, action: ActionNode, node: SpawnNode, params: Values) -> None:
     state = turn.state
     found = evaluate(turn, node.for_each, action.activity, {"params": params, **whole_store(turn, node.for_each)})
-    sources = [find_field(turn, name, action.activity) for name in node.for_each.fields]
-    of_class = any(source.shape.member.closed for source in sources if source)
+    of_class = node.for_each.shape.closed or node.for_each.shape.member.closed
     rows = _by_identity([] if found is None else found if isinstance(found, list) else [found], of_class)
     ancestors = (*(state.link.ancestors if state.link else ()), state.id)
     if rows and len(ancestors) > MAX_ANCESTORS:

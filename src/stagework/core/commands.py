@@ -32,8 +32,8 @@ def start(turn: Turn, fields: Values) -> None:
     else:
         seed_fields(turn, graph.fields.values(), fields)
     for name, node in graph.fields.items():
-        if node.shape.roles and name in fields:
-            require_eligible(turn, node, fields[name], [])
+        if node.shape.limits_roles and name in fields:
+            require_eligible(turn, node, fields[name], None)
     record.fields = state.fields
     enter(turn, graph.initial)
 

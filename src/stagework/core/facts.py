@@ -9,6 +9,8 @@ from stagework.definition.data import DataClass
 from stagework.definition.graph import Graph
 from stagework.errors import StageworkError
 
+Paths = frozenset[tuple[str, ...]]
+
 
 @dataclass(frozen=True, slots=True)
 class Program:
@@ -43,6 +45,7 @@ class Document(Question):
     type: str
     id: str
     after_runs: int  # user code in the transaction may have changed it since it was last read
+    paths: Paths | None = None  # of attributes to read, even if the record computes them or loads them late
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from copy import copy
 from typing import Any
 
 from stagework.core.actor import Actor
-from stagework.core.facts import Birth, CodeFailed, Document, Facts, NoLoader, Program, Run
+from stagework.core.facts import Birth, CodeFailed, Document, Facts, NoLoader, Paths, Program, Run
 from stagework.core.history import Record
 from stagework.core.state import Failure, Link, State, Values
 from stagework.definition.graph import StageNode
@@ -84,13 +84,13 @@ class Turn:
         self.runs += 1
         return answer
 
-    def documents(self, refs: Iterable[tuple[str, str]], contents: bool = False) -> list[Values | None]:
-        """The application's records. Unless its `contents` matter, one that has no loader is just its reference."""
-        questions = [Document(kind, id, self.asked) for kind, id in refs]
+    def documents(self, refs: Iterable[tuple[str, str]], paths: Paths | None = None) -> list[Values | None]:
+        """The application's records. Unless `paths` lead into it, one that has no loader is just its reference."""
+        questions = [Document(kind, id, self.asked, paths) for kind, id in refs]
         self.facts.require(questions)
         return [
             {"_id": one.id, "_type": one.type, "id": one.id}
-            if isinstance(self.facts[one], NoLoader) and not contents
+            if isinstance(self.facts[one], NoLoader) and paths is None
             else self.facts.ask(one)
             for one in questions
         ]

@@ -106,7 +106,7 @@ def _fields(variables: Variables) -> Values:
     fields = turn.state.visible(variables.activity)
     for name in condition.documents:
         if ref := fields.get(name):
-            [record] = turn.documents([(ref["type"], ref["id"])], name in condition.looks_into)
+            [record] = turn.documents([(ref["type"], ref["id"])], condition.looks_into.get(name))
             fields = {**fields, name: record or {"_id": ref["id"], "_type": ref["type"]}}
     return fields
 
@@ -181,7 +181,7 @@ def _dataset(variables: Variables) -> list[Values]:
         family += turn.facts.ask(Relatives(turn.state.id, children=False))
     if turn.state.broods:
         family += [kid for kid in turn.facts.ask(Relatives(turn.state.id, children=True)) if kid.status == "running"]
-    found = turn.documents(references(turn), contents=True)
+    found = turn.documents(references(turn), paths=frozenset())
     return [*map(_as_document, family), *filter(None, found)]
 
 

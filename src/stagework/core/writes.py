@@ -1,6 +1,6 @@
 """Changes to fields and activity statuses: checked, applied, and noted in the open event."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from itertools import count
 from typing import Any
@@ -12,7 +12,7 @@ from stagework.core.facts import UserRoles
 from stagework.core.state import Values
 from stagework.core.turn import Turn
 from stagework.core.variables import evaluate, fulfilling, holds
-from stagework.definition.given_ops import lower_given_ops, read_ops
+from stagework.definition.given_ops import lower_given_ops
 from stagework.definition.graph import FieldNode, Scope, SetStatus, Write
 from stagework.definition.shapes import Shape
 from stagework.definition.values import BadValue, BadValues, plain, same
@@ -95,8 +95,8 @@ def store(turn: Turn, scope: Scope, name: str, value: Any, activity: str | None 
 
 def write(turn: Turn, node: FieldNode, value: Any, activity: str | None = None) -> None:
     value = checked(node.name, node.shape, value)
-    if node.shape.roles:
-        require_eligible(turn, node, value, read(turn, node.scope, node.name, activity) or [])
+    if node.shape.limits_roles:
+        require_eligible(turn, node, value, read(turn, node.scope, node.name, activity))
     store(turn, node.scope, node.name, value, activity)
 
 
@@ -127,11 +127,11 @@ def validate(turn: Turn) -> None:
         require_fit((state.fields, state.stage_fields, state.activities), "The instance's fields")
 
 
-def require_eligible(turn: Turn, node: FieldNode, members: list[Values], present: list[Values]) -> None:
+def require_eligible(turn: Turn, node: FieldNode, value: Any, former: Any) -> None:
     """A user newly added to an assignee field must hold one of the field's roles."""
-    needed = node.shape.roles or ()
-    for member in members:
-        if member["type"] != "user" or member in present:
+    present = list(_assigned_users(node.shape, former))
+    for member, needed in _assigned_users(node.shape, value):
+        if (member, needed) in present:
             continue
         roles = turn.facts.ask(UserRoles(member["id"]))
         if roles is None and turn.actor and turn.actor.id == member["id"]:
@@ -140,6 +140,17 @@ def require_eligible(turn: Turn, node: FieldNode, members: list[Values], present
             raise invalid({node.name: f"the roles of {member['id']!r} are unknown. Pass Engine(roles=look_up)."})
         if set(fulfilling(turn, needed)).isdisjoint(roles):
             raise invalid({node.name: f"{member['id']!r} needs one of the roles {', '.join(needed)}."})
+
+
+def _assigned_users(shape: Shape, value: Any) -> Iterator[tuple[Values, tuple[str, ...]]]:
+    """Each user in a value, at any depth, with the roles that their place asks for."""
+    if not (value and shape.limits_roles):
+        return
+    if shape.roles:
+        yield from ((member, shape.roles) for member in value if member["type"] == "user")
+    for row in value if shape.is_list else [value]:
+        for name, part in shape.fields.items():
+            yield from _assigned_users(part, row.get(name))
 
 
 def set_status(turn: Turn, activity: str, status: str) -> None:
@@ -175,10 +186,10 @@ def apply_ops(turn: Turn, ops: Iterable[Write | SetStatus], activity: str | None
             _apply(turn, op, activity, params)
 
 
-def apply_given_ops(turn: Turn, ops: Any) -> None:
+def apply_given_ops(turn: Turn, ops: list[Values]) -> None:
     """Run the field ops that came with a call."""
     if ops:
-        apply_ops(turn, lower_given_ops(turn.graph, turn.state.stage, read_ops(ops)), None, {})
+        apply_ops(turn, lower_given_ops(turn.graph, turn.state.stage, ops), None, {})
         validate(turn)
 
 

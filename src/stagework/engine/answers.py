@@ -29,6 +29,7 @@ class Answers:
     def __init__(self, workspace: Workspace, known: Facts) -> None:
         self._workspace, self._known = workspace, known
         self._passing: list[Question] = []
+        self._records: dict[tuple[str, str, int], Any] = {}  # as loaded, so that each is loaded once
 
     async def find(self, turn: Turn, questions: Iterable[Question]) -> None:
         """A refusal is an answer too: it is raised inside the decision, which knows what to make of it."""
@@ -67,7 +68,7 @@ class Answers:
                 holders = await workspace.transaction.query("job_holders", ids=[job_key(instance, n) for n in numbers])
                 return any(worker for (worker,) in holders)
             case _:
-                return await _ask_application(workspace, question)
+                return await _ask_application(workspace, question, self._records)
 
     async def _rehearse(self, parent: Turn, births: list[Birth]) -> None:
         for id, birth in zip(new_ids(len(births)), births, strict=True):
@@ -107,13 +108,15 @@ async def _call(runtime: Runtime, program: Program, run: facts.Run, connection: 
     return draft.changes(await runtime.resolve(program.handlers[run.place](draft.value, context)))
 
 
-async def _ask_application(workspace: Workspace, question: Question) -> Any:
+async def _ask_application(workspace: Workspace, question: Question, records: dict[tuple[str, str, int], Any]) -> Any:
     runtime, library = workspace.runtime, workspace.runtime.library
     try:
         match question:
-            case facts.Document(kind, id):
-                record = await runtime.resolve(library.get(kind, id, workspace.transaction.session.connection))
-                return as_document(kind, id, record)
+            case facts.Document(kind, id, runs, paths):
+                if (kind, id, runs) not in records:
+                    loading = library.get(kind, id, workspace.transaction.session.connection)
+                    records[kind, id, runs] = await runtime.resolve(loading)
+                return as_document(kind, id, records[kind, id, runs], paths or ())
             case facts.Documents(types):
                 kinds = library.types() if types is None else sorted(types)
                 return [as_document(k, None, one) for k in kinds for one in await runtime.resolve(library.all(k))]

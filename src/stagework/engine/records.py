@@ -1,6 +1,7 @@
 """The application's own records, which reference fields point at."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -59,20 +60,28 @@ class Library:
         raise RecordsUnavailable(f"A query lists the {kind!r} records. Pass `Records(get=…, all=…)` for that type.")
 
 
-def as_document(kind: str, id: str | None, record: Any) -> Values | None:
-    """A record as conditions read it. Attributes that JSON cannot hold, such as an ORM's own, are left out."""
+def as_document(kind: str, id: str | None, record: Any, paths: Iterable[tuple[str, ...]] = ()) -> Values | None:
+    """A record as conditions read it: what it holds, and the properties and related objects along `paths`."""
     if record is None:
         return None
+    document = _readable(record, [path for path in paths if path])
+    return {**document, "_id": id or str(document.get("_id", document.get("id"))), "_type": kind}
+
+
+def _readable(record: Any, paths: list[tuple[str, ...]]) -> Values:
+    """Attributes that JSON cannot hold, such as an ORM's own, are left out."""
     if not isinstance(record, Mapping):
-        names = vars(record) if hasattr(record, "__dict__") else getattr(record, "_fields", None) or record.__slots__
-        record = {name: getattr(record, name) for name in names if not name.startswith("_")}
+        held = getattr(record, "__dict__", None) or getattr(record, "_fields", None) or getattr(record, "__slots__", ())
+        names = dict.fromkeys([*held, *(path[0] for path in paths)])
+        record = {name: getattr(record, name, None) for name in names if not name.startswith("_")}
     document = {}
     for name, value in record.items():
-        try:
-            document[str(name)] = plain(_comparable(value))
-        except BadValue:
-            continue
-    return {**document, "_id": id or str(document.get("_id", document.get("id"))), "_type": kind}
+        further = [path[1:] for path in paths if path[0] == name and path[1:]]
+        with suppress(BadValue):
+            document[str(name)] = (
+                _readable(value, further) if further and value is not None else plain(_comparable(value))
+            )
+    return document
 
 
 def _comparable(value: Any) -> Any:

@@ -28,6 +28,7 @@ class Condition:
         site = source.site
         self.text = text
         self.evaluate: Callable[[Any], Any] = groq.compile(tree)
+        self.shape = source.of(source.tree).shape
         self.variables = reads.variables_read(nodes)
         self.fields = reads.fields_read(nodes, site.fields)
         loaded = sorted(self.fields & site.fields.keys()) if site.load_documents else []

@@ -1,6 +1,7 @@
 """What a tree reads, so that the engine loads nothing else."""
 
 from collections.abc import Iterable
+from itertools import takewhile
 
 from stagework.definition.conditions.site import CHILD_GROUP
 from stagework.groq import nodes as n
@@ -22,16 +23,17 @@ def fields_read(nodes: list[n.Node], visible: Iterable[str]) -> frozenset[str]:
     return frozenset(named if uses == len(named) else visible)
 
 
-def looked_into(nodes: list[n.Node]) -> frozenset[str]:
-    """The fields of which more is read than a reference has."""
-    names = set()
+def looked_into(nodes: list[n.Node]) -> dict[str, frozenset[tuple[str, ...]]]:
+    """For each field of which more is read than a reference has, the paths of attributes that are followed."""
+    paths: dict[str, frozenset[tuple[str, ...]]] = {}
     for node in nodes:
         match node:
-            case n.Traversal(n.Variable("fields"), (n.Attribute(), n.Attribute("_id" | "_type" | "id"))):
-                continue
-            case n.Traversal(n.Variable("fields"), (n.Attribute(name), _, *_)):
-                names.add(name)
-    return frozenset(names)
+            case n.Traversal(n.Variable("fields"), (n.Attribute(name), *steps)) if steps:
+                named = takewhile(lambda step: isinstance(step, n.Attribute), steps)
+                path = tuple(step.name for step in named if isinstance(step, n.Attribute))
+                if path not in (("_id",), ("_type",), ("id",)):
+                    paths[name] = paths.get(name, frozenset()) | {path}
+    return paths
 
 
 def dataset_types(nodes: list[n.Node]) -> frozenset[str] | None:

@@ -28,6 +28,7 @@ class Site:
     predicates: Mapping[str, str]
     params: Mapping[str, Shape] = field(default_factory=dict)
     row: Shape | None = None
+    effects: Shape = ANY
     what: str = "a transition"
     load_documents: bool = True  # a reference field reads as the record that it refers to
     bare: frozenset[str] = frozenset()  # the attributes of the root; only a guard's predicate has one

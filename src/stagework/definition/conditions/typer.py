@@ -89,6 +89,8 @@ class _Typer:
             return Typed(n.Native(verdict, (tested(body),)), BOOLEAN)
         if name in ("fields", "params"):
             return Typed(node, Shape("map"))
+        if name == "effects":
+            return Typed(node, self.site.effects)
         return Typed(node, (self.site.row or ANY) if name == "row" else BUILT_IN.get(name, ANY))
 
     def row(self, levels_up: int) -> Shape:
@@ -161,8 +163,8 @@ class _Typer:
 
     def attribute(self, holder: Shape, name: str, node: n.Node, subject: str) -> Shape:
         parts = PARTS.get(holder.kind, holder.fields)
-        if holder.family == "any" or (holder.family == "object" and not parts):
-            return holder.member
+        if holder.family == "any" or holder.kind == "map" or (holder.family == "object" and not parts):
+            return parts.get(name, holder.member)
         if holder.family == "object":
             if name in parts or name in _ROW_MARKS:
                 return parts.get(name, STRING)

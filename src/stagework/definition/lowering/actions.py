@@ -8,7 +8,7 @@ from stagework.definition.documents.specs import Json
 from stagework.definition.durations import parse_duration
 from stagework.definition.graph import ActionNode, Edge, EffectNode, Input, SpawnNode
 from stagework.definition.lowering.fields import Values
-from stagework.definition.lowering.scope import BASE, CALLER, Scope, named
+from stagework.definition.lowering.scope import BASE, CALLER, Scope, named, with_types
 from stagework.definition.lowering.writes import lower_writes
 from stagework.definition.report import parts
 from stagework.definition.retry import Retry
@@ -98,10 +98,10 @@ def _passed_shape(scope: Scope, node: Json, path: str) -> Shape:
     return shape
 
 
-def _computed(values: Values, node: Json, key: str, path: str, *more: str) -> dict[str, Condition]:
-    what, variables = f"`{key}` of {values.what}", values.variables.union(more)
+def _computed(values: Values, node: Json, key: str, path: str, row: Shape | None = None) -> dict[str, Condition]:
+    what, variables = f"`{key}` of {values.what}", values.variables | ({"row"} if row else set())
     return {
-        name: values.scope.value(text, f"{path}.{key}.{name}", what, variables, **values.site)
+        name: values.scope.value(text, f"{path}.{key}.{name}", what, variables, row=row, **values.site)
         for name, text in node.get(key, {}).items()
     }
 
@@ -119,11 +119,15 @@ def _effect(values: Values, node: Json, path: str) -> EffectNode:
 
 
 def _spawn(values: Values, node: Json, path: str) -> SpawnNode:
+    rows = values.scope.value(node["forEach"], f"{path}.forEach", "`for_each`", values.variables, **values.site)
+    row = rows.shape.member if rows.shape.is_list else rows.shape
     return SpawnNode(
-        for_each=values.scope.value(node["forEach"], f"{path}.forEach", "`for_each`", values.variables, **values.site),
+        for_each=rows,
         workflow=node["definition"]["name"],
         version=node["definition"].get("version"),
-        fields=_computed(values, node, "with", path, "row"),
+        fields=_computed(
+            values, node, "with", path, with_types(row.fields) if row.family == "object" and not row.closed else row
+        ),
         context=_computed(values, node, "context", path),
         on_exit=node.get("onExit", "detach"),
     )

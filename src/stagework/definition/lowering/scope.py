@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from stagework.definition.conditions import BUILT_IN, Condition, Site, compile_condition
+from stagework.definition.conditions.typed import CONVERSIONS
 from stagework.definition.documents.specs import Json, title_of
 from stagework.definition.graph import Edge, EditRule, FieldNode, Roles
 from stagework.definition.graph import Scope as Level
@@ -34,6 +35,11 @@ def named(node: Json) -> dict[str, Any]:
     return {"name": name, "title": node.get("title") or title_of(name), "description": node.get("description", "")}
 
 
+def with_types(parts: Mapping[str, Shape]) -> Shape:
+    """An object that may hold anything. Only its parts that are stored as text, but are not text, need their shapes."""
+    return Shape("map", {name: shape for name, shape in parts.items() if shape.family in CONVERSIONS})
+
+
 @dataclass(frozen=True)
 class Scope:
     report: Report
@@ -41,6 +47,7 @@ class Scope:
     stages: Collection[str]
     aliases: Mapping[str, Collection[str]]
     predicates: Mapping[str, str]
+    effects: Shape = Shape("json")  # noqa: RUF009 (it is frozen)
     levels: Mapping[Level, dict[str, FieldNode]] = field(default_factory=dict)  # the nearest first
     shapes: ChainMap[str, Shape] = field(default_factory=ChainMap)
 
@@ -100,7 +107,8 @@ class Scope:
     def _compiled(self, text: str, path: str, what: str, variables: frozenset[str], more: Json) -> Condition:
         report, hosted = self.report, frozenset(_HOSTED_NAMES.findall(text))
         # A predicate may read anything in BASE, so it has no meaning where part of that is missing.
-        site: Json = {"fields": self.shapes, "predicates": self.predicates if variables >= BASE else {}} | more
+        predicates = self.predicates if variables >= BASE else {}
+        site: Json = {"fields": self.shapes, "predicates": predicates, "effects": self.effects} | more
         condition = compile_condition(
             text,
             Site(variables=variables | hosted, what=what, lints=report.lints, doubts=report.doubts, **site),

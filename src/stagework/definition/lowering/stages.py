@@ -8,12 +8,12 @@ from stagework.definition.conditions import Condition
 from stagework.definition.declared import kind_of
 from stagework.definition.documents.schema import ALL_DONE
 from stagework.definition.documents.specs import Json
-from stagework.definition.documents.walk import owners_of
+from stagework.definition.documents.walk import effects_of, owners_of
 from stagework.definition.graph import ActivityNode, Graph, RequirementNode, StageNode
 from stagework.definition.lowering.actions import lower_actions, lower_retry, lower_routes
 from stagework.definition.lowering.fields import ANYTHING, declare_fields
 from stagework.definition.lowering.guards import lower_guard
-from stagework.definition.lowering.scope import BASE, CALLER, RESERVED, START, Scope, named
+from stagework.definition.lowering.scope import BASE, CALLER, RESERVED, START, Scope, named, with_types
 from stagework.definition.lowering.timers import lower_timers
 from stagework.definition.report import Report, parts
 from stagework.definition.shapes import Shape
@@ -22,7 +22,9 @@ from stagework.definition.shapes import Shape
 def lower(workflow: Json, version: str, document: str, report: Report) -> Graph:
     """`workflow` is the stored form, and `document` its text. The graph is sound only if nothing is reported."""
     aliases = {role: tuple(holders) for role, holders in workflow.get("roleAliases", {}).items()}
-    outside = Scope(report, "", dict.fromkeys(stage["name"] for stage in workflow["stages"]), aliases, {})
+    outside = Scope(
+        report, "", dict.fromkeys(stage["name"] for stage in workflow["stages"]), aliases, {}, _effects(workflow)
+    )
     scope = replace(outside, predicates=_predicates(outside, workflow)).inside("workflow", workflow["name"])
     fields = declare_fields(scope, workflow, "")
     actions = lower_actions(scope, workflow, "")
@@ -48,6 +50,15 @@ def lower(workflow: Json, version: str, document: str, report: Report) -> Graph:
         role_aliases=aliases,
         hold_on_null=workflow.get("onNull") == "hold",
     )
+
+
+def _effects(workflow: Json) -> Shape:
+    """The shape of `$effects`. A faulty output is reported with its effect."""
+    outputs = {
+        effect["name"]: with_types({one["name"]: Shape.from_document(one, "", []) for one in effect.get("outputs", ())})
+        for _, _, effect in effects_of(workflow)
+    }
+    return Shape("map", outputs)
 
 
 def _predicates(scope: Scope, workflow: Json) -> dict[str, str]:

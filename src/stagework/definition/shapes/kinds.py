@@ -140,6 +140,8 @@ def _reference(value: Any) -> Any:
     match value:
         case {"_id": identifier, "_type": str(kind)} | {"id": identifier, "type": str(kind)} if kind:
             return {"id": _identifier(identifier), "type": plain(kind)}
+        case tuple([str(kind), identifier]) if kind:  # as `list(subject=)` takes one
+            return {"id": _identifier(identifier), "type": plain(kind)}
     raise Mismatch
 
 

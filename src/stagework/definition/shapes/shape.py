@@ -49,10 +49,13 @@ class Shape:
     required: bool = False  # a sub-field that its object must have
     closed: bool = False  # an object, or each row, has no keys but `fields`, since a class has to hold it
     _as_is: type | None = field(init=False, repr=False, compare=False)  # any value of exactly this type fits
+    limits_roles: bool = field(init=False, repr=False, compare=False)  # it has `roles`, or one of its `fields` does
 
     def __post_init__(self) -> None:
         is_free = not self.choices and self.min is None and self.max is None
         object.__setattr__(self, "_as_is", _PYTHON_TYPES.get(self.kind) if is_free else None)
+        limited = bool(self.roles) or any(part.limits_roles for part in self.fields.values())
+        object.__setattr__(self, "limits_roles", limited)
 
     @staticmethod
     def from_document(node: Mapping[str, Any], path: str, problems: list[Problem]) -> "Shape":

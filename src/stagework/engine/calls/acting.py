@@ -11,6 +11,7 @@ from typing import Any, Literal
 from stagework.core import commands, outcomes, sending
 from stagework.core.actor import Actor
 from stagework.core.state import Values
+from stagework.definition.given_ops import read_ops
 from stagework.definition.graph import Scope
 from stagework.engine.calls.arguments import Target, WorkflowRef, duration, mapping, optional_text, text
 from stagework.engine.calls.changing import Change, change_many, change_one
@@ -139,7 +140,7 @@ async def complete_effect(
         status == "failed",
         mapping(outputs, "Outputs"),
         mapping(changes, "Changes"),
-        ops,
+        read_ops(ops),
     )
     change = Change(
         lambda turn: outcomes.complete_effect(turn, *ending),
