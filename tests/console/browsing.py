@@ -12,7 +12,13 @@ from tests.console.sample import PEOPLE
 from tests.web.servers import running
 
 DESKTOP, PHONE = {"width": 1360, "height": 860}, {"width": 375, "height": 740}
-FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+FLAGS = [
+    "--disable-gpu",
+    "--disable-software-rasterizer",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+]
 
 
 def find_chromium():
@@ -25,9 +31,45 @@ def chromium():
         yield playwright.chromium.launch(executable_path=find_chromium(), args=FLAGS)
 
 
+class Site:
+    """A loopback server whose application can be changed, so that one browser tab serves many tests."""
+
+    app = origin = None
+
+    async def __call__(self, scope, receive, send):
+        if scope["type"] == "http":
+            await self.app(scope, receive, send)
+
+    @property
+    def home(self):
+        return f"{self.origin}/back/office/"
+
+    def mount(self, engine):
+        """The cookie `who` stands in for the application's own sign-in."""
+        console = create_app(engine, lambda request: PEOPLE.get(request.cookies.get("who")))
+        self.app = Starlette(routes=[Mount("/back/office", console)])
+
+    def open_tab(self, browser, **options):
+        return browser.new_page(**{"viewport": DESKTOP, "timezone_id": "UTC", "base_url": self.home} | options)
+
+    def visit(self, page, who, path):
+        page.context.add_cookies([{"name": "who", "value": who, "url": self.origin}])
+        return page.goto(self.home + path.removeprefix("/"))
+
+
 @contextmanager
-def mounted(engine, **options):
-    """The console's address. The cookie `who` stands in for the application's own sign-in."""
-    console = create_app(engine, lambda request: PEOPLE.get(request.cookies.get("who")), **options)
-    with running(Starlette(routes=[Mount("/back/office", console)])) as origin:
-        yield f"{origin}/back/office"
+def serving():
+    site = Site()
+    with running(site) as site.origin:
+        yield site
+
+
+def press(within, name):
+    """Click a button or link, and wait for the page that it leads to."""
+    target = within.get_by_role("button", name=name).or_(within.get_by_role("link", name=name))
+    with target.page.expect_navigation():
+        target.click()
+
+
+def text(page, selector="main"):
+    return " ".join(" ".join(page.locator(selector).all_inner_texts()).split())

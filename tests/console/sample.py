@@ -241,4 +241,7 @@ def two_weeks(engine, supplier):
     stuck = [buy(engine, f"Sample: printer paper, box {n}", "24.90") for n in (1, 2, 3)]
     clock.jump("1d 7h")
     engine.run_due()
-    return {"review": review.id, "vote": vote.id, "signing": signing.id, "stuck": stuck[0].id}
+    rows = [{"label": "Bolts", "count": 40}, {"label": "Washers for the long shelf", "count": 12}]
+    values = {"essay": "A sample of a longer text. " * 8, "part": rows[0], "parts": rows, "anything": {"sample": [1]}}
+    kinds = engine.start(every_kind, values | {"length": "PT90M", "colours": ["red"]}, actor=PEOPLE["employee"])
+    return {"kinds": kinds.id, "review": review.id, "vote": vote.id, "signing": signing.id, "stuck": stuck[0].id}

@@ -14,8 +14,7 @@ from stagework.testing import ManualClock
 from stagework.web import create_app
 from stagework.web.login import Login
 from tests.console import sample
-from tests.console.browsing import DESKTOP, PHONE, chromium, mounted
-from tests.web.servers import running
+from tests.console.browsing import DESKTOP, PHONE, chromium, serving
 
 README = Path(__file__).parents[2] / "docs/images/console.png"
 EMPTY = {
@@ -43,13 +42,10 @@ FULL = {
     "family": ("lead", "/instances/{signing}"),
     "stuck": ("lead", "/instances/{stuck}"),
     "repair": ("lead", "/instances/{stuck}/repair"),
+    "every-kind": ("employee", "/instances/{kinds}"),
+    "edit-every-kind": ("employee", "/instances/{kinds}/edit"),
     "account": ("manager", "/actor"),
 }
-
-
-def visit(page, home, who, path):
-    page.context.add_cookies([{"name": "who", "value": who, "url": home}])
-    page.goto(home + path)
 
 
 def shoot(page, folder, name):
@@ -58,32 +54,32 @@ def shoot(page, folder, name):
         page.screenshot(path=folder / f"{device}-{name}.png", full_page=True)
 
 
-def gallery(page, home, engine, supplier, folder):
+def gallery(page, site, engine, supplier, folder):
     for name, (who, path) in EMPTY.items():
-        visit(page, home, who, path)
+        site.visit(page, who, path)
         shoot(page, folder, f"empty-{name}")
     cases = sample.two_weeks(engine, supplier)
     for name, (who, path) in FULL.items():
-        visit(page, home, who, path.format(**cases))
+        site.visit(page, who, path.format(**cases))
         shoot(page, folder, name)
-    visit(page, home, "manager", "/instances/{vote}/edit".format(**cases))
+    site.visit(page, "manager", "/instances/{vote}/edit".format(**cases))
     page.get_by_label("Value").fill("a lot")
     page.get_by_role("button", name="Save").click()
     shoot(page, folder, "fault")
-    visit(page, home, "manager", "/instances/{vote}/task".format(**cases))
+    site.visit(page, "manager", "/instances/{vote}/task".format(**cases))
     engine.edit(cases["vote"], {"value": "9900.00"}, actor=sample.PEOPLE["director"])
     page.get_by_role("button", name="Vote: Agree").click()
     shoot(page, folder, "stale")
-    visit(page, home, "lead", "/instances/{review}/task".format(**cases))
+    site.visit(page, "lead", "/instances/{review}/task".format(**cases))
     page.get_by_role("button", name="Approve").click()
     shoot(page, folder, "done")
     login = Login(dev=True)
-    with running(create_app(engine, login)) as origin:
-        page.goto(origin)
-        shoot(page, folder, "sign-in")
-        page.goto(f"{origin}/?token={login.token}")
-        page.goto(f"{origin}/actor")
-        shoot(page, folder, "switch")
+    site.app = create_app(engine, login)
+    page.goto("/")
+    shoot(page, folder, "sign-in")
+    page.goto(f"/?token={login.token}")
+    page.goto("/actor")
+    shoot(page, folder, "switch")
 
 
 def main(folder=None):
@@ -93,14 +89,15 @@ def main(folder=None):
     with (
         TemporaryDirectory() as scratch,
         Engine(f"sqlite:///{scratch}/sample.db", workflows, clock=ManualClock(sample.MONDAY)) as engine,
-        mounted(engine) as home,
+        serving() as site,
         chromium() as browser,
     ):
-        page = browser.new_page(viewport=DESKTOP, timezone_id="UTC", device_scale_factor=1 if folder else 1.5)
+        site.mount(engine)
+        page = site.open_tab(browser, device_scale_factor=1 if folder else 1.5)
         if folder:
-            gallery(page, home, engine, supplier, Path(folder))
+            gallery(page, site, engine, supplier, Path(folder))
         else:
-            visit(page, home, "lead", "/instances/{review}".format(**sample.two_weeks(engine, supplier)))
+            site.visit(page, "lead", "/instances/{review}".format(**sample.two_weeks(engine, supplier)))
             page.screenshot(path=README)
 
 

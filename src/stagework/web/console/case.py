@@ -8,7 +8,7 @@ from typing import Any
 from stagework.core.explanation import Explanation
 from stagework.definition.graph import Graph
 from stagework.engine.views import Event, Instance
-from stagework.errors import Conflict, InvalidInput, NotFound, StageworkError
+from stagework.errors import InvalidInput, NotFound, StageworkError
 from stagework.web.console import timeline, values, wording
 from stagework.web.console.exchange import Exchange
 from stagework.web.console.timeline import Entry
@@ -87,13 +87,15 @@ class Case:
         return next((entry for entry in self.recent if entry.who == me and entry.at >= since), None)
 
     def setback(self, error: StageworkError) -> Setback:
-        if isinstance(error, Conflict) and error.code != "key-conflict" and self.x.sent("etag") != self.instance.etag:
+        """The page comes back with a new etag, so it must tell of a change even if the form had other faults too."""
+        plain = setback(error)
+        if error.code != "key-conflict" and self.x.sent("etag") not in (None, self.instance.etag):
             pairs = zip(self.events, self.recent, strict=True)
             changes = (entry for event, entry in pairs if event.to_stage or event.changes or event.cause == "abort")
             return Setback(
                 409, "This case changed while you had it open. Please look at it again.", next(changes, None)
             )
-        return setback(error)
+        return plain
 
 
 def setback(error: StageworkError) -> Setback:
@@ -103,4 +105,4 @@ def setback(error: StageworkError) -> Setback:
         raise fault from error
     if error.code == "key-conflict":
         return Setback(fault.status, "You had already sent this form, and that first answer stands.")
-    return Setback(fault.status, error.message if isinstance(error, InvalidInput) else wording.refusal(error.message))
+    return Setback(fault.status, error.message if isinstance(error, InvalidInput) else wording.plainly(error.message))

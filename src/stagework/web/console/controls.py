@@ -15,6 +15,7 @@ from stagework.definition.shapes import Shape
 from stagework.definition.values import BadValue, same
 from stagework.web.console.times import Times
 from stagework.web.console.values import words
+from stagework.web.console.wording import sentence
 
 MAX_ROWS = 50  # a longer list of objects is edited as JSON
 RADIOS = 4  # more choices than these go in a drop-down list
@@ -240,11 +241,11 @@ def _hint(shape: Shape, times: Times) -> str:
         case "doc.ref" | "subject", _:
             return f"A record's type and id, such as {shape.types[0] if shape.types else 'order'}:42."
         case _, "datetime":
-            return f"{times.zone.key.replace('_', ' ')} time."
+            return f"In the time zone {times.zone.key.replace('_', ' ')}."
         case _, "duration":
             return "A length of time, such as 3 days or 1h 30m."
     is_bounded = shape.min is not None or shape.max is not None
-    if shape.family in (*_NUMBERS, "uuid") or (is_bounded and not (shape.min == 1 and shape.max is None)):
-        phrase = shape.describe()
-        return f"{phrase[0].upper()}{phrase[1:]}."
+    is_only_needed = shape.family == "string" and (shape.min, shape.max) == (1, None)
+    if shape.family == "uuid" or (is_bounded and not is_only_needed):
+        return f"{sentence(shape.describe())}."
     return ""

@@ -2,14 +2,13 @@
 
 import secrets
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
 from typing import Any, cast
 from urllib.parse import quote, unquote, urlencode
 from zlib import crc32
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import ZoneInfo, available_timezones
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.concurrency import run_in_threadpool
@@ -28,6 +27,7 @@ from stagework.web.login import Login
 PACKAGE = "stagework.web.console"
 PAGE_SIZE = 30
 MAX_CONTROLS = 10_000
+_zones = cache(available_timezones)
 
 
 class Exchange:
@@ -39,9 +39,8 @@ class Exchange:
 
     def _zone(self) -> ZoneInfo:
         """A form is read in the zone that it showed, whatever the browser has said since."""
-        with suppress(ZoneInfoNotFoundError, ValueError, OSError):
-            return ZoneInfo(self.sent("zone") or unquote(self.request.cookies.get("stagework_zone", "UTC")))
-        return ZoneInfo("UTC")
+        name = self.sent("zone") or unquote(self.request.cookies.get("stagework_zone", ""))
+        return ZoneInfo(name if name in _zones() else "UTC")
 
     def asked(self, name: str) -> str | None:
         """A part of the path or of the query."""
@@ -116,7 +115,6 @@ def _templates() -> Environment:
         loader=PackageLoader(PACKAGE),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
     )

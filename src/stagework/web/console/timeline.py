@@ -11,7 +11,7 @@ from stagework.definition.graph import Graph
 from stagework.engine.views import Event
 from stagework.web.console.times import Times
 from stagework.web.console.values import ANYTHING, clipped, is_empty, visible_fields, words
-from stagework.web.console.wording import action_title, find_action, stage_title, task_title, timer_title
+from stagework.web.console.wording import action_title, find_action, plainly, stage_title, task_title, timer_title
 
 # What a caller does, to follow their name.
 DEEDS = {
@@ -94,7 +94,7 @@ def _entry(graph: Graph, stage: str, event: Event, times: Times) -> Entry:
         moved_to=event.to_stage and stage_title(graph, event.to_stage),
         facts=[(label, clipped(text, 300)) for label, text in _facts(graph, stage, event, times)],
         reason=event.reason,
-        note=event.note,
+        note=event.note and plainly(event.note),
         error=event.error,
     )
 

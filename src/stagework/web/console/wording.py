@@ -1,10 +1,11 @@
-"""The engine speaks to programmers. These are its names and refusals for someone who only uses the console."""
+"""The engine speaks to programmers. These are its names and messages for someone who only uses the console."""
 
 import re
 from collections.abc import Callable
 
 from stagework.core.explanation import Duty, Passage
 from stagework.definition.documents.specs import title_of
+from stagework.definition.durations import counted
 from stagework.definition.graph import ActionNode, Graph
 
 STATUSES = {"running": "In progress", "completed": "Finished", "aborted": "Stopped"}
@@ -12,8 +13,8 @@ KINDS = {"automatic": "Runs by itself", "manual": "Needs a person", "wait": "Wai
 
 _NAME = r"""['"](.*?)['"]"""
 _Reword = Callable[..., str]
-# A refusal that none of these matches is shown as it is.
-_REFUSALS: list[tuple[str, _Reword]] = [
+# A message that none of these matches is shown as it is.
+_REWORDINGS: list[tuple[str, _Reword]] = [
     (r".* needs the role (.*), which .*", lambda roles: f"Only someone with the role {_bare(roles)} can do this."),
     (rf"(?:This task is held by )?{_NAME}(?:\. | has already claimed).*", lambda who: f"{who} has claimed this task."),
     (r".* is barred from .*", lambda: "You are involved in this case, so someone else must do this."),
@@ -34,6 +35,7 @@ _REFUSALS: list[tuple[str, _Reword]] = [
     (r"There is nothing to undo\..*|.* cannot be undone: .*", lambda: "That can no longer be undone."),
     (r"The time for undoing .*", lambda: "The time for undoing that has passed."),
     (r"This process has no code for .*", lambda: "This server lacks the code for this step. Tell an operator."),
+    (r"Spawned (\d+) and adopted .*", lambda count: f"It started {counted(int(count), 'related case')}."),
 ]
 
 
@@ -41,8 +43,8 @@ def _bare(names: str) -> str:
     return re.sub(_NAME, r"\1", names)
 
 
-def refusal(message: str) -> str:
-    for pattern, reword in _REFUSALS:
+def plainly(message: str) -> str:
+    for pattern, reword in _REWORDINGS:
         if found := re.fullmatch(pattern, message, re.DOTALL):
             return reword(*found.groups())
     return message

@@ -1,11 +1,12 @@
 """Acting on a case, and editing its details."""
 
 from dataclasses import dataclass, field
+from typing import cast
 
 from starlette.responses import Response
 
 from stagework.core.explanation import Duty, Option
-from stagework.definition.graph import ActionNode, FieldNode
+from stagework.definition.graph import ActionNode, FieldNode, Scope
 from stagework.errors import InvalidInput, NotAvailable, StageworkError
 from stagework.web.console.case import Case
 from stagework.web.console.exchange import Exchange
@@ -54,7 +55,8 @@ def _panels(case: Case, sent: Forms) -> list[Panel]:
         if action and panel:
             again = sent.get((option.activity, option.name)) if case.x.sent("stage") == stage.name else None
             panel.offers.append(Offer(option, again or _form(case, action), again is not None))
-    return [panel for panel in (*panels.values(), others) if panel.offers]
+    mine_first = sorted(panels.values(), key=lambda panel: not any(offer.option.allowed for offer in panel.offers))
+    return [panel for panel in (*mine_first, others) if panel.offers]
 
 
 def _form(case: Case, action: ActionNode) -> Form:
@@ -100,11 +102,12 @@ def _fire(x: Exchange, case: Case, activity: str | None, sent: Forms) -> None:
     x.access.fire(case.id, action.name, form.given(x.form), activity=activity, **x.how())
 
 
-def _edit_forms(case: Case) -> dict[str | None, Form]:
-    nodes: dict[str | None, list[FieldNode]] = {}
+def _edit_forms(case: Case) -> dict[tuple[str | None, str], Form]:
+    """By activity and scope, since fields in different scopes may share a name."""
+    nodes: dict[tuple[str | None, str], list[FieldNode]] = {}
     for one in () if case.is_moving else case.explanation.editable:
-        nodes.setdefault(one.activity, []).append(one.field)
-    return {activity: edit_form(own, case.fields(activity), case.x.times) for activity, own in nodes.items()}
+        nodes.setdefault((one.activity, one.field.scope), []).append(one.field)
+    return {place: edit_form(own, case.fields(place[0]), case.x.times) for place, own in nodes.items()}
 
 
 def show_edit(x: Exchange) -> Response:
@@ -113,15 +116,18 @@ def show_edit(x: Exchange) -> Response:
 
 
 def edit(x: Exchange) -> Response:
-    case, activity = Case.asked_for(x), x.sent("activity")
+    case, activity, scope = Case.asked_for(x), x.sent("activity"), x.needed("scope")
     forms = _edit_forms(case)
-    form = forms.get(activity, Form({}))
+    form = forms.get((activity, scope), Form({}))
     try:
         if not form.covers(x.form):
             raise NotAvailable("Some of these details can no longer be edited.")
         if changes := form.changes(x.form):
-            x.access.edit(case.id, changes, activity=activity, **x.how())
+            x.access.edit(case.id, changes, activity=activity, scope=cast(Scope, scope), **x.how())
     except StageworkError as error:
         setback = case.setback(form.blame(error) if isinstance(error, InvalidInput) else error)
         return x.render("edit.html", setback.status, case=case, forms=forms, setback=setback)
-    return x.redirect("instances", case.id, *["task"] * case.needs_me, done=case.id if changes else None)
+    edited = Case.if_visible(x, case.id)
+    if edited is None:
+        return x.redirect()
+    return x.redirect("instances", case.id, *["task"] if edited.needs_me else [], done=case.id if changes else None)
