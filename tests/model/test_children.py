@@ -9,7 +9,7 @@ from decimal import Decimal
 
 import pytest
 
-from stagework import Action, Engine, F, Field, NotAvailable, Spawn, Stage, Timeout, Transition, Var, Workflow
+from stagework import SYSTEM, Action, Engine, F, Field, NotAvailable, Spawn, Stage, Timeout, Transition, Var, Workflow
 from tests.model.support import JOINED, desk, path, refusal
 from tests.support.fronts import advance
 
@@ -217,3 +217,23 @@ def test_parents_and_children_that_finish_and_abort_at_once_never_deadlock(url):
         assert engine.list(status="running") == []
         for parent in engine.list(flow, status="completed"):
             assert [event.cause for event in engine.history(parent)].count("child") == 3
+
+
+def test_a_fixed_list_of_objects_can_be_the_rows(local):
+    items = [Item("a", Decimal("1.10")), Item("a", Decimal("1.10"))]
+    pick = desk(name="pick", data=Item)
+    spawn = Spawn(pick, for_each=items, with_={"sku": Var.row.sku, "price": Var.row.price})
+    engine = local(flow := desk(Action("send", spawn=spawn)))
+    engine.fire(engine.start(flow), "send")
+    assert [child.data for child in engine.list(pick)] == items
+
+
+def test_a_parent_with_large_fields_is_never_read_stale(local):
+    flow = parent_of(leaf, when="$fields.row[0] == 'go'")
+    engine, other = local(flow), local(flow)
+    run = engine.start(flow, {"row": ["no", "x" * 10_000]})
+    engine.fire(engine.list(parent=run)[0], "close")
+    engine.get(run).fields["row"].clear()
+    assert engine.get(run).fields["row"][0] == "no"
+    other.edit(run.id, {"row": ["go", "x" * 10_000]}, actor=SYSTEM)
+    assert engine.get(run).fields["row"][0] == "go"

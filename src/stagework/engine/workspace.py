@@ -8,6 +8,9 @@ from stagework.store.rows import to_state
 from stagework.store.transaction import Transaction
 
 EVERYTHING = 1 << 62  # as a limit
+FIELDS = State.__struct_fields__.index("fields")  # the column
+LARGE = 4096  # characters
+RECENT_PARENTS = 8
 
 
 class Workspace:
@@ -19,9 +22,20 @@ class Workspace:
         self.born: dict[str, list[str]] = {}  # the children that this transaction has started, by parent
 
     async def decode(self, rows: list[Row]) -> list[State]:
-        states = [to_state(row) for row in rows]
+        states = [to_state(row) if len(row[FIELDS]) < LARGE else self._decode_large(row) for row in rows]
         await self.runtime.catalog.load(self.transaction, {state.version for state in states})
         return states
+
+    def _decode_large(self, row: Row) -> State:
+        """A parent is loaded whenever a child changes, and its fields often hold a row for each of them."""
+        recent = self.runtime.decoded
+        text, fields = recent.get(row[0], (None, None))
+        state = to_state(row, fields if text == row[FIELDS] else None)
+        if state.broods and state.fields is not fields:
+            if len(recent) >= RECENT_PARENTS:
+                recent.clear()
+            recent[state.id] = row[FIELDS], state.fields
+        return state
 
     async def read(self, ids: list[str]) -> list[State]:
         """Those of the instances that exist, in this order. To change one, its family must be locked."""

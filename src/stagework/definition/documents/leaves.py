@@ -13,7 +13,7 @@ from stagework.definition.expressions import Expr, literal
 from stagework.definition.report import Report
 from stagework.definition.retry import Retry
 from stagework.definition.schedules import delay_from
-from stagework.definition.values import plain, show
+from stagework.definition.values import entries, plain, show
 from stagework.errors import suggest
 
 _LONGEST_NAME = 200
@@ -85,6 +85,16 @@ def groq(value: Any) -> str:
 def computed(value: Any) -> str:
     """As `groq`, but a number or a list stands for itself."""
     return literal(value) if isinstance(value, int | float | list | tuple) else groq(value)
+
+
+def _rows(value: Any) -> str:
+    """Objects of a class have no place for a `_key`, so those in a fixed list are given their position as one."""
+
+    def keyed_row(position: int, row: Any) -> Any:
+        parts = None if isinstance(row, Mapping | Expr) else entries(row)
+        return row if parts is None or "id" in parts else {"_key": str(position), **parts}
+
+    return computed([keyed_row(*row) for row in enumerate(value)] if isinstance(value, list | tuple) else value)
 
 
 def _barred(value: Any) -> str:
@@ -212,6 +222,7 @@ CONDITION = Leaf(groq, _EXPRESSION, stand_in="null", reads_null=True)
 ROLES = one_or_more(NAME, "Name at least one role, or leave `roles` out to allow anyone.", reads_null=True)
 BARRED = Leaf(_barred, {"type": ["string", "array"]}, reads_null=True)
 COMPUTED = Leaf(computed, {"type": ["string", "boolean", "number", "array"]}, stand_in="null")
+ROWS = Leaf(_rows, {"type": ["string", "boolean", "number", "array"]}, stand_in="null")
 DELAY = Leaf(_delay, _DELAY, stand_in="1d")
 UNDOABLE = Leaf(_undoable, {"type": ["boolean", "string"]})
 HANDLER = Leaf(_handler, {"type": ["string", "boolean"]}, lambda _: True, stand_in=True)

@@ -182,6 +182,7 @@ def _object_schema(**properties: dict[str, Any]) -> dict[str, Any]:
 _NAME = {"type": "string", "minLength": 1}
 _CHOSEN = frozenset({"options"})
 _BOUNDED = frozenset({"options", "validation"})
+_ID = {"type": ["string", "integer"], "minLength": 1}
 _LIST = {"type": "array"}
 
 _STRING = Kind("string", "text", {"type": "string"}, _string, _BOUNDED)
@@ -198,7 +199,7 @@ _MOMENT = Kind(
 _REFERENCE = Kind(
     "object",
     'a reference such as {"type": "order", "id": "42"}',
-    _object_schema(id=_NAME, type=_NAME),
+    _object_schema(id=_ID, type=_NAME),
     _reference,
     frozenset({"types"}),
 )
@@ -209,7 +210,13 @@ _ASSIGNEES = Kind("list", f"a list of members such as {_MEMBER_FORMS}", _LIST, _
 MEMBER = Kind(
     "object",
     f"a member such as {_MEMBER_FORMS}",
-    {"anyOf": [_object_schema(type={"const": "user"}, id=_NAME), _object_schema(type={"const": "role"}, role=_NAME)]},
+    {
+        "anyOf": [
+            _object_schema(type={"const": "user"}, id=_ID),
+            _object_schema(type={"const": "role"}, role=_NAME),
+            _object_schema(kind={}, id=_ID),
+        ]
+    },
     _member,
 )
 
@@ -244,14 +251,14 @@ KINDS: Mapping[str, Kind] = {
     "duration": Kind(
         "duration",
         "a duration such as PT90M",
-        _text_schema("duration"),
+        {"type": ["string", "number"], "format": "duration"},
         _duration,
         _CHOSEN,
         _TIMEDELTA.validate_python,
     ),
     "uuid": Kind("uuid", "a UUID", _text_schema("uuid"), _read_as(UUID, UUID), _CHOSEN, UUID),
     "json": Kind("any", "any JSON value", {}, plain, _CHOSEN),
-    "actor": Kind("object", 'an actor such as {"kind": "person", "id": "mia"}', _object_schema(id=_NAME), _actor),
+    "actor": Kind("object", 'an actor such as {"kind": "person", "id": "mia"}', _object_schema(id=_ID), _actor),
     "assignee": _ASSIGNEES,
     "assignees": _ASSIGNEES,
     "doc.ref": _REFERENCE,

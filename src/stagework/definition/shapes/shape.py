@@ -181,9 +181,18 @@ class Shape:
                 schema[keyword] = bound
         if self.choices:
             schema["enum"] = [choice.value for choice in self.choices]
-        if self.nullable and schema:
-            schema = {"anyOf": [schema, {"type": "null"}]}
+        if others := [*self._short_forms(schema), *([{"type": "null"}] if self.nullable and schema else [])]:
+            schema = {"anyOf": [schema, *others]}
         return schema | {key: text for key, text in (("title", self.title), ("description", self.description)) if text}
+
+    def _short_forms(self, full: dict[str, Any]) -> list[dict[str, Any]]:
+        if self.kind in ("assignee", "assignees"):
+            return [full["items"]]
+        if not self.is_reference:
+            return []
+        parts = {f"_{name}": part for name, part in full["properties"].items()}
+        record = {"type": "object", "properties": parts, "required": list(parts)}
+        return [record, parts["_id"]] if len(self.types) == 1 else [record]
 
     def _expected(self, value: Any) -> BadValue:
         return BadValue(f"Expected {self.describe()}, not {show(value)}.")
