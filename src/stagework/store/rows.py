@@ -4,7 +4,7 @@ from msgspec import json
 from msgspec.structs import astuple
 
 from stagework.core.history import Record
-from stagework.core.state import State
+from stagework.core.state import State, Values
 from stagework.store.batches import Row
 
 # The leading attributes of a State and a Record have columns of their own; the rest are one JSON object.
@@ -19,11 +19,12 @@ _encode, _decode = json.Encoder().encode, json.Decoder().decode
 _decode_state, _decode_record = json.Decoder(State).decode, json.Decoder(Record).decode
 
 
-def to_state(row: Row) -> State:
+def to_state(row: Row, fields: Values | None = None) -> State:
+    """`fields` are the row's, if they are decoded already."""
     s = _decode_state(row[13])
     s.id, s.workflow, s.version, s.key, s.stage, s.status, s.visit, s.seq = row[:8]
     s.started_at, s.entered_at, s.updated_at, s.wake_at = row[8:12]
-    s.fields = _decode(row[12])
+    s.fields = _decode(row[12]) if fields is None else fields
     return s
 
 

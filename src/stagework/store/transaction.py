@@ -75,7 +75,7 @@ class Transaction:
     async def _join(self) -> None:
         if self.writable:
             self._occupy()
-        await self._typed(self.database.recognise(self))
+        await self._whole(self._typed(self.database.recognise(self)))
         if self.writable:
             await self.session.settle()  # their pending writes must not fall inside our savepoint
             await self._whole(self._typed(self._open()))

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 import psycopg
-from psycopg_pool import AsyncConnectionPool, ConnectionPool, PoolTimeout
+from psycopg_pool import AsyncConnectionPool, ConnectionPool, PoolClosed, PoolTimeout
 
 from stagework.store.database import Session
 from stagework.store.postgres.sessions import AsyncGuarded, Guarded, session_on
@@ -56,7 +56,7 @@ class Pools:
             if (pool := self._pools.get(key)) is None or pool.is_empty():
                 await self._server.probe(loop)
                 pool = pool or self._pools.get(key) or self._add(key)
-            with suppress(PoolTimeout):
+            with suppress(PoolTimeout, PoolClosed):  # another thread may close the engine
                 return await pool.connect()
             if time.monotonic() > deadline:
                 raise PoolTimeout
@@ -77,8 +77,7 @@ class Pools:
 class _Pool:
     def __init__(self, server: Server, size: int, loop: Loop) -> None:
         self.loop = loop
-        self._connections: weakref.WeakSet[Any] = weakref.WeakSet()
-        connections = self._connections
+        self._connections = connections = weakref.WeakSet[Any]()
 
         async def remember(connection: Any) -> None:
             connections.add(connection)

@@ -48,7 +48,7 @@ class Connections:
         self._lent = 0
         self._gate = threading.Condition()
         self._write_lock = threading.Lock()
-        self._forks = 0  # that are under way
+        self._forks: set[int] = set()  # the threads that are about to fork
         self._inherited = False
         weakref.finalize(self, _close_all, self._idle)
         if hasattr(os, "register_at_fork"):
@@ -130,18 +130,19 @@ class Connections:
     def _before_fork(self) -> None:
         """SQLite's locks do not survive a fork, and a child that inherits an open file can lose its commits."""
         self._gate.acquire()
-        self._forks += 1
+        self._forks.add(threading.get_ident())
         self._gate.wait_for(lambda: not self._lent, timeout=0 if enclosing() else FORK_WAIT)
         _close_all(self._idle)
 
     def _after_fork(self) -> None:
-        self._forks -= 1
-        self._gate.notify_all()
-        self._gate.release()
+        if threading.get_ident() in self._forks:  # else we were made while the fork was under way
+            self._forks.remove(threading.get_ident())
+            self._gate.notify_all()
+            self._gate.release()
 
     def _start_afresh(self) -> None:
         self._gate, self._write_lock = threading.Condition(), threading.Lock()
-        self._forks, self._inherited = 0, self._lent > 0
+        self._forks, self._inherited = set(), self._lent > 0 or any(self._idle.values())
 
 
 def _weakly(method: Callable[[], None]) -> Callable[[], None]:
