@@ -5,6 +5,8 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from stagework import Engine, F, Route, Stage, Timeout, Worker, Workflow
 from tests.support.fronts import eventually
 from tests.worker.steps import Gate, Item, causes, one_step, until_done
@@ -166,3 +168,17 @@ def test_work_is_found_when_no_notification_comes(postgres_url):
         for count in 1, 2, 3:
             mute.start(flow)
             until_done(mute, flow, count)
+
+
+@pytest.mark.parametrize("skew", [3600, -3600])
+def test_a_workers_own_clock_neither_hurries_nor_delays_a_timer(postgres_url, monkeypatch, skew):
+    stages = [Stage("wait", timers=[Timeout("up", after="300ms", to="work")]), *one_step(nothing).stages]
+    flow = Workflow("flow", data=Item, stages=stages)
+    true_time = time.time_ns
+    monkeypatch.setattr(time, "time_ns", lambda: true_time() + skew * 10**9)
+    monkeypatch.setattr(time, "time", lambda: time.time_ns() / 1e9)
+    with Engine(postgres_url, [flow]) as engine, Worker(engine):
+        began = time.monotonic()
+        engine.start(flow)
+        until_done(engine, flow, 1)
+        assert time.monotonic() - began >= 0.3
