@@ -1,6 +1,7 @@
 from decimal import Decimal
 
 import pytest
+from asgiref.sync import async_to_sync
 from django.db import models, transaction
 
 from stagework import Actor, Engine, GuardDenied, InvalidInput
@@ -75,3 +76,15 @@ def test_the_check_sees_djangos_own_transaction_and_hooks_can_be_removed(url, co
         assert engine.counts(audit) == {"frozen": 1, "done": 1}
         with pytest.raises(InvalidInput, match="not a Django model"):
             enforce_guards(engine, Order.objects)
+
+
+def test_an_async_save_is_checked_with_its_tasks_actor(url, connection):
+    async def save(status):
+        await Order(id=1, reference="1", status=status).asave()
+
+    with Engine(url, [audit]) as engine, enforce_guards(engine, Order) as guards:
+        engine.start(audit, {"order": 1})
+        denied(async_to_sync(save), "paid")
+        with guards.acting_as(Actor("auditor")):
+            async_to_sync(save)("seen")
+        assert Order.objects.get(id=1).status == "seen"

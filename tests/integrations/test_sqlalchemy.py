@@ -9,7 +9,7 @@ from sqlalchemy import ForeignKey, Numeric, update
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, relationship
 
-from stagework import Actor, AsyncEngine, Engine, GuardDenied, InvalidInput
+from stagework import Action, Actor, AsyncEngine, Engine, Field, GuardDenied, InvalidInput, Stage, Workflow
 from stagework.integrations.sqlalchemy import enforce_guards
 from tests.integrations.flows import audit
 
@@ -34,6 +34,11 @@ class Note(Base):
     __tablename__ = f"guarded_note_{os.getpid()}"
     id: Mapped[int] = mapped_column(primary_key=True)
     order_id: Mapped[int] = mapped_column(ForeignKey(f"{ORDERS}.id"))
+
+
+class Reminder(Note):
+    __tablename__ = f"guarded_reminder_{os.getpid()}"
+    id: Mapped[int] = mapped_column(ForeignKey(Note.id), primary_key=True)
 
 
 def address(url, sqlite, postgres):
@@ -143,3 +148,32 @@ def test_an_async_session_obeys_guards(url, session):
 
     asyncio.run(story())
     assert (session.get(Order, 1).status, session.get(Order, 1).total) == ("seen", 15)
+
+
+def test_an_actions_own_code_is_bound_by_guards(url, session):
+    def pay(data, ctx):
+        ctx.connection.get(Order, data["id"]).status = "paid"
+
+    till = Workflow(
+        "till",
+        fields=[Field("id", type=int)],
+        stages=[Stage("open", actions=[Action("pay", run=pay, to="paid")]), Stage("paid")],
+    )
+    with Engine(url, [audit, till]) as engine, enforce_guards(engine, Order):
+        engine.start(audit, {"order": 1})
+        guarded, free = engine.start_many(till, [{"id": 1}, {"id": 3}])
+        assert engine.fire(free, "pay", connection=session).stage == "paid"
+        with pytest.raises(GuardDenied):
+            engine.fire(guarded, "pay", connection=session)
+        session.commit()  # a refusal leaves the caller's transaction usable
+        assert [engine.get(run).stage for run in (guarded, free)] == ["open", "paid"]
+        assert [session.get(Order, id).status for id in (1, 3)] == ["new", "paid"]
+
+
+def test_a_guard_on_a_type_covers_its_subclasses(url, session):
+    session.add(Reminder(id=8, order_id=3))
+    session.commit()
+    with Engine(url, [audit]) as engine, enforce_guards(engine, Note):
+        engine.start(audit, {"note": 8})
+        session.get(Reminder, 8).order_id = 1
+        assert "update note '8'" in denied(session, session.flush)

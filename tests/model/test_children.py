@@ -237,3 +237,22 @@ def test_a_parent_with_large_fields_is_never_read_stale(local):
     assert engine.get(run).fields["row"][0] == "no"
     other.edit(run.id, {"row": ["go", "x" * 10_000]}, actor=SYSTEM)
     assert engine.get(run).fields["row"][0] == "go"
+
+
+def test_workers_finish_children_while_their_parents_are_aborted(url, caplog):
+    stages = [
+        Stage("a", run=lambda _: None, on_success="b"),
+        Stage("b", run=lambda _: None, on_success="c"),
+        Stage("c"),
+    ]
+    flow = parent_of(Workflow("busy", fields=[Field("row", type=int)], stages=stages), rows=range(20))
+    with Engine(url, [flow]) as engine, ThreadPoolExecutor(5) as pool:
+        runs = [run.id for run in engine.start_many(flow, [{}] * 20)]
+        work = [pool.submit(engine.run_due) for _ in range(3)]
+        work += [pool.submit(engine.abort, id) for id in runs[::-2]]
+        for future in work:
+            future.result()
+        engine.run_due()
+        assert engine.list(status="running") == []
+        assert {engine.get(id).status for id in runs[::2]} == {"completed"}
+        assert [record.message for record in caplog.records if record.levelname in ("WARNING", "ERROR")] == []
