@@ -108,3 +108,28 @@ def test_a_filter_that_names_the_actor_routes_the_task_to_them(make_engine):
     assert engine.explain(mine).waiting_for == ("7 to act on 'Open'.",)
     engine.edit(nobodys.id, {"manager": 7}, actor=SYSTEM)
     assert ids(engine.inbox(Actor(7))) == [mine.id, nobodys.id]
+
+
+def test_involved_keeps_actions_that_name_nobody_to_those_who_took_part(make_engine):
+    def workflow(name, *actions):
+        return Workflow(name, fields=[Field("by", type=str)], stages=[Stage("open", actions=actions), Stage("done")])
+
+    workflows = [
+        workflow("draft", Action("submit", to="done")),
+        workflow("mixed", Action("withdraw", to="done"), Action("approve", to="done", roles=["manager"])),
+        workflow("second", Action("confirm", to="done", exclude=F.by)),
+    ]
+    engine = make_engine(*workflows)
+    ann, bob, mia = Actor("ann"), Actor("bob"), Actor("mia", ["manager"])
+    engine.start_many("draft", [{}] * 30, actor=Actor("zed"))
+    for one in workflows:
+        engine.start(one, {"by": "ann"}, actor=ann)
+
+    def seen(actor):
+        page = engine.inbox(actor, involved=True, limit=1)
+        return [
+            task.workflow for task in page + (engine.inbox(actor, involved=True, after=page.next) if page.next else [])
+        ]
+
+    assert (seen(ann), seen(bob), seen(mia)) == (["draft", "mixed"], ["second"], ["mixed", "second"])
+    assert len(engine.inbox(bob)) == 33

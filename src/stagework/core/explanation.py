@@ -11,7 +11,7 @@ from stagework.core.commands import require_editable
 from stagework.core.permissions import listed_actions, missing_record, require_allowed
 from stagework.core.repairs import require_undoable
 from stagework.core.state import Failure, Job
-from stagework.core.tasks import audience, deadline, inboxes, open_tasks
+from stagework.core.tasks import ANYONE, SOME, audience, deadline, inboxes, open_tasks
 from stagework.core.timers import due_at, next_change
 from stagework.core.turn import Turn
 from stagework.core.variables import holds, reasons
@@ -200,11 +200,13 @@ def _alarm(turn: Turn, timer: TimeoutNode | EveryNode) -> Alarm | None:
 
 
 def _duty(turn: Turn, activity: str | None, actions: list[ActionNode]) -> Duty:
-    boxes = [inbox.partition(":") for inbox in sorted(set(audience(turn, activity, actions)))]
+    names = set(audience(turn, activity, actions))
+    anyone = ANYONE in names or SOME in names
+    boxes = [] if anyone else [name.partition(":") for name in sorted(names)]
     return Duty(
         activity=activity,
         title=turn.stage.activities[activity].title if activity else turn.stage.title,
-        anyone=("anyone", "", "") in boxes,
+        anyone=anyone,
         users=tuple(name for kind, _, name in boxes if kind == "user"),
         roles=tuple(name for kind, _, name in boxes if kind == "role"),
         holder=turn.state.holders.get(activity or ""),

@@ -8,10 +8,15 @@ from stagework.core.permissions import require_entitled
 from stagework.core.timers import next_expiry
 from stagework.core.turn import Turn
 from stagework.core.variables import assignees, scoped_fields
+from stagework.definition.conditions import Condition
 from stagework.definition.conditions.addressee import addressee
 from stagework.definition.durations import instant
 from stagework.definition.graph import ActionNode
 from stagework.errors import Conflict, Forbidden, NotAvailable, suggest
+
+# Everyone looks in these two inboxes: one for actions that name nobody, and one for those that must be tried to know.
+ANYONE, SOME = "anyone", "some"
+ABOUT_THE_ACTOR = frozenset({"actor", "attributes", "assigned", "identity()"})
 
 
 def open_tasks(turn: Turn) -> dict[str | None, list[ActionNode]]:
@@ -33,8 +38,16 @@ def audience(turn: Turn, activity: str | None, actions: list[ActionNode]) -> lis
         return [f"user:{user}" for user in users]
     if roles:
         return [f"role:{role}" for role in roles]
-    boxes = [box for action in actions for box in _action_audience(turn, action)]
-    return ["anyone"] if "anyone" in boxes else boxes
+    return [box for action in actions for box in _action_audience(turn, action)]
+
+
+def asks_who(condition: Condition | None) -> bool:
+    return condition is not None and not ABOUT_THE_ACTOR.isdisjoint(condition.variables)
+
+
+def picks_people(action: ActionNode) -> bool:
+    """Whether an action says who may perform it in some other way than by roles."""
+    return bool(action.exclude or action.quorum) or asks_who(action.filter)
 
 
 def _action_audience(turn: Turn, action: ActionNode) -> list[str]:
@@ -44,11 +57,13 @@ def _action_audience(turn: Turn, action: ActionNode) -> list[str]:
         for step in path:
             named = named.get(step) if isinstance(named, dict) else None
         return [f"user:{user}" for user in (named if isinstance(named, list) else [named]) if user is not None]
-    return [f"role:{role}" for role in action.roles.holders] if action.roles else ["anyone"]
+    if action.roles:
+        return [f"role:{role}" for role in action.roles.holders]
+    return [SOME if picks_people(action) else ANYONE]
 
 
 def inboxes(actor: Actor) -> list[str]:
-    return ["anyone", f"user:{actor.id}", *(f"role:{role}" for role in actor.roles)]
+    return [ANYONE, SOME, f"user:{actor.id}", *(f"role:{role}" for role in actor.roles)]
 
 
 def deadline(turn: Turn) -> int | None:

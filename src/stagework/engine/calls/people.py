@@ -24,6 +24,7 @@ from stagework.engine.runtime import Runtime
 from stagework.engine.unit import Unit, open_unit
 from stagework.engine.views import Data, Instance, Page, Task
 from stagework.errors import InvalidInput
+from stagework.store.batches import Row
 
 
 async def explain(
@@ -43,11 +44,15 @@ async def inbox(
     actor: Actor,
     *,
     workflow: WorkflowRef | None = None,
+    involved: bool = False,
     limit: int | None = 50,
     after: str | None = None,
     connection: Any = None,
 ) -> Page[Task]:
-    """The tasks that this actor can act on, soonest deadline first. `limit` counts instances."""
+    """The tasks that this actor can act on, soonest deadline first. `limit` counts instances.
+
+    With `involved`, actions that name nobody make a task only in instances that the actor started or has acted on.
+    """
     if actor_of(actor) is None:
         raise InvalidInput("An inbox belongs to someone. Give an Actor.")
     room, name = count(limit, "limit"), None if workflow is None else name_of(workflow)
@@ -61,9 +66,11 @@ async def inbox(
             for one in keys:
                 found[one] = await unit.transaction.query("ranked", key=one, rank=place[0], after=place[1], limit=size)
             entries = sorted({entry for rows in found.values() for entry in rows})[:size]
-            await unit.read([id for _, id in entries])
+            ids = [id for _, id in entries]
+            ids = await _involving(unit, actor, ids, found) if involved else ids
+            states = {state.id: state for state in await unit.read(ids)}
             for rank, id in entries:
-                state = unit.states.pop(id, None)
+                state = states.get(id)
                 if state and name in (None, state.workflow) and (mine := await _tasks(unit, state, actor, rank)):
                     if not room:
                         page.next = f"{place[0]}_{place[1]}"
@@ -71,9 +78,18 @@ async def inbox(
                     page += mine
                     room -= 1
                 place = rank, id
+            unit.states.clear()
             keys = [one for one, rows in found.items() if rows and (len(rows) == size or rows[-1] > place)]
             size = min(size * 4, 500)
     return page
+
+
+async def _involving(unit: Unit, actor: Actor, ids: list[str], boxes: dict[str, list[Row]]) -> list[str]:
+    """Decided from the index, so that other people's instances are never read."""
+    kept = {id for box, rows in boxes.items() if box != key("inbox", tasks.ANYONE) for _, id in rows}
+    if rest := [id for id in ids if id not in kept]:
+        kept |= {id for (id,) in await unit.transaction.query("is_looked_up", key=key("actor", actor.id), ids=rest)}
+    return [id for id in ids if id in kept]
 
 
 def _cursor(after: str | None) -> tuple[int, str]:
