@@ -189,6 +189,7 @@ def test_paging_loses_nothing_among_many_hidden_instances(site, monkeypatch):
         desk, starter = ("news", "eve") if n % 7 == 0 else ("sport", "bob")
         mine += [site.engine.start("article", {"page": n + 1, "desk": desk}).id][: starter == "eve"]
         mine += [site.engine.start("values", actor=Actor(starter)).id][: starter == "eve"]
+    assert site.ann.get("/inbox") == site.ann.get("/instances") == {"items": [], "next": None}  # none was even tried
     for limit in (1, 4, 50):
         assert site.eve.ids(limit=limit) == site.eve.ids(limit=limit, newest_first=True)[::-1] == mine
         assert site.eve.inbox(limit=limit) == mine

@@ -11,7 +11,7 @@ from tests.web.clients import mounted
 # Valid input may still be refused: a schema cannot say which stage an instance is in, or that text has no NUL.
 SETTINGS = """
 [checks]
-positive_data_acceptance.enabled = false
+positive_data_acceptance.expected-statuses = ["2xx", "403", "404", "409", "412", "422"]
 ignored_auth.enabled = false
 [parameters]
 "path.workflow" = "expense"

@@ -71,6 +71,8 @@ def test_faulty_json_is_refused_cleanly(site, data, status, words):
         ("/instances?stage=%00", 422),
         ("/instances?workflow=valeus", 404),
         ("/instances?statsu=running", 422),
+        ("/instances?status=null", 422),
+        ("/instances?workflow=null", 404),
         ("/instances?subject_id=1", 422),
         ("/instances?after=nonsense", 422),
         ("/inbox?after=nonsense", 422),

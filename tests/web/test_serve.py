@@ -20,7 +20,7 @@ from tests.web.workflows import ALL
 SCRIPT = """
 import sys, stagework, stagework.web
 from tests.web.workflows import ALL
-stagework.web.serve(getattr(stagework, sys.argv[1])(sys.argv[2], ALL), port=0, dev=True)
+stagework.web.serve(getattr(stagework, sys.argv[1])(sys.argv[2], ALL), port=0, dev=True, names=['Flows.example'])
 print("stopped")
 """
 
@@ -43,7 +43,7 @@ def test_it_serves_works_and_stops_cleanly(request, kind, database, stop):
                 r"(http://127\.0\.0\.1:\d+)/\?token=(\S{40,})", process.stdout.readline()
             ).groups()
             with client(address) as http:
-                assert http.get("/api/instances").status_code == 401
+                assert http.get("/api/instances", headers={"host": "flows.example"}).status_code == 401
                 http.headers["authorization"] = f"Bearer {token}"
                 body = {"workflow": "expense", "data": {"what": "taxi", "amount": 1}}
                 path = http.post("/api/instances", json=body).headers["location"]

@@ -9,19 +9,13 @@ from collections.abc import Iterable
 from stagework.core.actor import Actor
 from stagework.core.explanation import Explanation, Option
 from stagework.core.permissions import stage_actions
-from stagework.definition.conditions import Condition
+from stagework.core.tasks import asks_who, picks_people
 from stagework.definition.conditions.addressee import addressee
 from stagework.definition.graph import ActionNode, EditRule, FieldNode, Graph, Roles, StageNode
-
-ABOUT_THE_ACTOR = frozenset({"actor", "attributes", "assigned", "identity()"})
 
 
 def holds(actor: Actor, roles: Roles | None) -> bool:
     return roles is not None and not roles.holders.isdisjoint(actor.roles)
-
-
-def _asks_who(condition: Condition | None) -> bool:
-    return condition is not None and not ABOUT_THE_ACTOR.isdisjoint(condition.variables)
 
 
 def could_mean(action: ActionNode, actor: Actor) -> bool:
@@ -30,17 +24,17 @@ def could_mean(action: ActionNode, actor: Actor) -> bool:
         return False
     if action.roles:
         return holds(actor, action.roles)
-    return bool(action.exclude or action.quorum) or _asks_who(action.filter)
+    return picks_people(action)
 
 
 def role_is_enough(action: ActionNode, actor: Actor) -> bool:
     """Whether this actor's role entitles them to the action, on every instance alike."""
-    return holds(actor, action.roles) and not _asks_who(action.filter)
+    return holds(actor, action.roles) and not asks_who(action.filter)
 
 
 def _could_edit(stage: StageNode, node: FieldNode, actor: Actor) -> bool:
     rules: Iterable[EditRule | None] = (node.editable, stage.editable.get(node.name)) if node.editable else ()
-    return any(rule and (holds(actor, rule.roles) if rule.roles else _asks_who(rule.when)) for rule in rules)
+    return any(rule and (holds(actor, rule.roles) if rule.roles else asks_who(rule.when)) for rule in rules)
 
 
 def _fields(stage: StageNode) -> list[FieldNode]:
@@ -83,7 +77,7 @@ def addresses(graph: Graph, explanation: Explanation, actor: Actor) -> bool:
             return option.activity in routed or could_mean(action, actor)
         # Blocked, but not for who they are. They need to see what is missing.
         waiting = option.code not in ("not-allowed", "not-available")
-        return waiting and could_mean(action, actor) and not _asks_who(action.filter)
+        return waiting and could_mean(action, actor) and not asks_who(action.filter)
 
     return (
         any(actor.id in task.users for task in tasks)

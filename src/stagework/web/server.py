@@ -52,7 +52,7 @@ def serve(
         if not ip_address(address).is_loopback:
             lines.append("Other machines can reach it, and the token travels unencrypted. Put it behind TLS.")
         running = Worker(engine) if worker is True else worker or None
-        asyncio.run(_run(_Server(config, running), listener, engine, running, lambda: announce("\n".join(lines))))
+        asyncio.run(_run(uvicorn.Server(config), listener, engine, running, lambda: announce("\n".join(lines))))
 
 
 def _listen(host: str, port: int, dev: bool) -> socket.socket:
@@ -70,17 +70,6 @@ def _listen(host: str, port: int, dev: bool) -> socket.socket:
     # Connections inherit this. Without it, each reply's body waits 40 ms for the headers to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
-
-
-class _Server(uvicorn.Server):
-    """It stops if its worker does, so that whatever supervises the process can restart both."""
-
-    def __init__(self, config: uvicorn.Config, worker: Worker | None) -> None:
-        super().__init__(config)
-        self._worker = worker
-
-    async def on_tick(self, counter: int) -> bool:
-        return await super().on_tick(counter) or bool(self._worker and self._worker._failure)
 
 
 async def _run(

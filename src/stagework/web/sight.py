@@ -81,10 +81,11 @@ class Sight:
 
     def inbox(self, *, workflow: str | None = None, limit: int = 50, after: str | None = None) -> Page[Task]:
         page: Page[Task] = Page()
+        involved = not (self.is_operator or self._policy.visible)
         page.next, room, skipped = after, limit, 0
         while True:
             # The engine's cursor is only known at the end of its page, so no more is asked for than fits.
-            tasks = self._engine.inbox(self.actor, workflow=workflow, limit=room, after=page.next)
+            tasks = self._engine.inbox(self.actor, workflow=workflow, involved=involved, limit=room, after=page.next)
             page.next = tasks.next
             for _, group in groupby(tasks, lambda task: task.id):
                 own = [*group]

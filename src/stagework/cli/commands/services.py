@@ -89,6 +89,9 @@ def serve(
     arguments: Annotated[list[str] | None, words("FILE")] = None,
     port: Annotated[int, Option(metavar="N", help="0 picks a free one.")] = 8000,
     host: Annotated[str, Option(metavar="ADDRESS", help="Any but loopback lets other machines in.")] = "127.0.0.1",
+    names: Annotated[
+        list[str] | None, Option("--allow-host", metavar="NAME", help="Answer to this host name too, as for a proxy.")
+    ] = None,
     dev: Annotated[bool, Option("--dev", help="Let the token's holder act as anyone. On loopback only.")] = False,
     with_worker: Annotated[bool, Option("--worker/--no-worker", help="Run handlers and timers too.")] = True,
     concurrency: Concurrency = 16,
@@ -108,7 +111,7 @@ def serve(
     session.engine.next_due()
     _log_to_stderr(terminal.as_json, logging.WARNING)
     working = with_worker and Worker(session.engine, concurrency)
-    web.serve(session.engine, host, port, dev=dev, worker=working, announce=announce)
+    web.serve(session.engine, host, port, dev=dev, worker=working, names=names or (), announce=announce)
 
 
 class _Lines(logging.Formatter):

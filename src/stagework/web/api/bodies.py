@@ -7,14 +7,17 @@ from msgspec import Meta, Struct
 MAX_PAGE = 500
 MAX_BULK = 1_000
 
+NO_NUL = r"^[^\u0000]*$"
+
 Values = dict[str, Any]
-Name = Annotated[str, Meta(min_length=1, max_length=500)]
-Reason = Annotated[str, Meta(max_length=10_000, description="Goes into the history.")]
-Duration = Annotated[str, Meta(max_length=100, examples=["90 days"])]
+Text = Annotated[str, Meta(extra_json_schema={"pattern": NO_NUL})]
+Name = Annotated[Text, Meta(min_length=1, max_length=500)]
+Reason = Annotated[Text, Meta(max_length=10_000, description="Goes into the history.")]
+Duration = Annotated[Text, Meta(max_length=100, examples=["90 days"])]
 Limit = Annotated[int, Meta(ge=1, le=MAX_PAGE)]
-Cursor = Annotated[str, Meta(max_length=100, description="The `next` of the page before.")]
+NEXT = Meta(description="The `next` of the page before.")
 Ids = Annotated[list[Name], Meta(max_length=MAX_BULK)]
-Key = Annotated[str, Meta(min_length=1, max_length=500, description="A business key: it starts one instance only.")]
+Key = Annotated[Name, Meta(description="A business key: it starts one instance only.")]
 
 
 class Strict(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -38,7 +41,7 @@ class ListQuery(Strict):
     subject_id: Name | None = None
     newest_first: bool = False
     limit: Limit = 50
-    after: Cursor | None = None
+    after: Annotated[str, Meta(pattern="^[0-9a-f]{24}$"), NEXT] | None = None
 
 
 class KeyQuery(Strict):
@@ -52,13 +55,13 @@ class TimeQuery(Strict):
 class HistoryQuery(Strict):
     newest_first: bool = False
     limit: Limit = 100
-    after: Annotated[int, Meta(ge=0, le=1 << 53, description="The `next` of the page before.")] | None = None
+    after: Annotated[int, Meta(ge=0, le=1 << 53), NEXT] = 0
 
 
 class InboxQuery(Strict):
     workflow: Name | None = None
     limit: Limit = 50
-    after: Cursor | None = None
+    after: Annotated[str, Meta(pattern="^-?[0-9]{1,19}_[0-9a-f]{0,24}$"), NEXT] | None = None
 
 
 class CountsQuery(Strict):

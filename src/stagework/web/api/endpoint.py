@@ -22,7 +22,7 @@ Method = Literal["GET", "POST", "PATCH", "DELETE"]
 MAX_KEY = 255
 OPERATORS = "Operating"  # the heading of the endpoints that need that role
 
-_etag = re.compile(r'(?:W/)?"([^"]{1,100})"|([\w-]{1,100})').fullmatch
+IF_MATCH = re.compile(r'^(?:\*|(?:W/)?"([^"]{1,100})"|([0-9a-f]{8}-[0-9]{1,20}))$')
 
 
 @dataclass
@@ -88,7 +88,7 @@ def _expected(header: str | None) -> str | None:
     """A proxy that compresses a reply marks its ETag as weak, though it still names the same revision."""
     if header is None or header == "*":
         return None
-    if not (found := _etag(header)):
+    if not (found := IF_MATCH.match(header)):
         raise Fault(400, "invalid-header", "If-Match takes one ETag, as a reply gave it.")
     return found[1] or found[2]
 

@@ -94,7 +94,7 @@ def state_at(access: Access, id: str, query: bodies.TimeQuery) -> Instance:
 @reading("GET", "/instances/{id}/history")
 def history(access: Access, id: str, query: bodies.HistoryQuery) -> replies.Events:
     """An instance's events, oldest first."""
-    events = access.history(id, after=query.after, limit=query.limit + 1, newest_first=query.newest_first)
+    events = access.history(id, after=query.after or None, limit=query.limit + 1, newest_first=query.newest_first)
     page = events[: query.limit]
     return replies.Events(reply(list[replies.Event], page), page[-1].seq if len(events) > len(page) else None)
 

@@ -11,7 +11,7 @@ from msgspec.json import schema_components
 from stagework.definition.graph import ActionNode, FieldNode, Graph, Input
 from stagework.web.access import start_inputs
 from stagework.web.api import everyday, replies
-from stagework.web.api.endpoint import MAX_KEY, OPERATORS, Endpoint
+from stagework.web.api.endpoint import IF_MATCH, MAX_KEY, OPERATORS, Endpoint
 from stagework.web.audience import named
 
 Json = dict[str, Any]
@@ -27,7 +27,7 @@ MATCH_HEADER = {
     "name": "If-Match",
     "in": "header",
     "description": "The call applies only if the instance still has this ETag.",
-    "schema": {"type": "string"},
+    "schema": {"type": "string", "pattern": IF_MATCH.pattern},
 }
 ERRORS = {
     400: "The JSON, the query string or a header cannot be read.",
@@ -50,8 +50,13 @@ def document(endpoints: Sequence[Endpoint], workflows: Mapping[str, Graph]) -> J
     ordered = sorted({*kinds, replies.Problem}, key=repr)
     found, components = schema_components(ordered, ref_template=REFERENCE + "{name}")
     writer = _Writer(dict(zip(ordered, found, strict=True)), components)
-    operations: list[tuple[str, str, Json]] = [(one.path, one.method, writer.operation(one)) for one in endpoints]
     by_function = {one.function: one for one in endpoints}
+    start_any = by_function[everyday.start_any]
+    starts = [writer.start(start_any, graph) for graph in workflows.values()]
+    typed = {"oneOf": starts, "required": ["workflow"]} if starts else None
+    operations: list[tuple[str, str, Json]] = [
+        (one.path, one.method, writer.operation(one, body=typed if one is start_any else None)) for one in endpoints
+    ]
     for graph in workflows.values():
         operations += writer.typed(graph, by_function)
     paths: Json = {}
@@ -135,6 +140,14 @@ class _Writer:
         del usual["title"]
         return usual | {"properties": usual["properties"] | {name: schema}, "required": [name] * is_required}
 
+    def start(self, endpoint: Endpoint, graph: Graph) -> Json:
+        data = _object(start_inputs(graph))
+        body = self._body(endpoint, "data", data, bool(data["required"]))
+        if "workflow" in body["properties"]:
+            body["properties"]["workflow"] = {"type": "string", "const": graph.name}
+            body["required"].append("workflow")
+        return body
+
     def typed(self, graph: Graph, endpoints: Mapping[Any, Endpoint]) -> Iterator[tuple[str, str, Json]]:
         def filled(endpoint: Endpoint, body: Json, about: Json, **parts: str) -> tuple[str, str, Json]:
             parts["workflow"] = graph.name
@@ -144,8 +157,7 @@ class _Writer:
             return path, endpoint.method, operation
 
         start, many, fire = (endpoints[one] for one in (everyday.start, everyday.start_many, everyday.fire_in))
-        data = _object(start_inputs(graph))
-        one = self._body(start, "data", data, bool(data["required"]))
+        one = self.start(start, graph)
         yield filled(start, one, {"description": graph.description})
         rows = self._full(many.hints["body"])["properties"]["instances"] | {"items": one}
         yield filled(many, self._body(many, "instances", rows, True), {})

@@ -42,7 +42,10 @@ def read_query(query: bytes, kind: type[T]) -> T:
         values = _object(parse_qsl(query.decode(), keep_blank_values=True, errors="strict", max_num_fields=100))
     except ValueError as error:
         raise Fault(400, "invalid-query", f"The query string cannot be read: {error}.") from None
-    return _as(kind, values, strict=False)
+    found = _as(kind, values, strict=False)
+    if name := next((name for name in values if getattr(found, name) is None), None):
+        raise InvalidInput(f"`{name}` cannot be null. Leave it out.")
+    return found
 
 
 def _as(kind: type[T], value: Any, strict: bool = True) -> T:
