@@ -101,6 +101,7 @@ def postgres_script():
 if __name__ == "__main__":
     for database, make in {"sqlite": sqlite_script, "postgres": postgres_script}.items():
         number, script = make()
+        script = script.replace(f"{FOLDER.parents[2]}/", "")  # stored tracebacks name files
         path = FOLDER / f"{number:03}.{database}.sql"
         path.write_text(f"-- Made by tests/formats/make_fixture.py.\n{script}", encoding="utf-8", newline="\n")
         print(path)

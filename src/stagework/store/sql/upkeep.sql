@@ -10,17 +10,17 @@ where i.id in (
 ) order by i.id limit :limit;
 
 -- name: scan postgresql
--- The row comparisons leave the planner no choice but the index by stage.
+-- The row comparison leaves the planner no choice but the index by stage. What it reads past a stage's end is dropped.
 select i.id, i.version from (
     select stage, status from {t}tallies
     where workflow = :workflow and stage = coalesce(:stage, stage) and status {in statuses}
     group by stage, status having sum(instances) <> 0
 ) as b cross join lateral (
-    select id, version from {t}instances
-    where (workflow, stage, status, id) > (:workflow, b.stage, b.status, :after)
-        and (workflow, stage, status) <= (:workflow, b.stage, b.status)
+    select workflow, stage, status, id, version from {t}instances
+    where (workflow, stage, status, id) > (:workflow, b.stage, b.status, :after) and status is not null
     order by workflow, stage, status, id limit :limit
-) as i order by i.id limit :limit;
+) as i
+where (i.workflow, i.stage, i.status) = (:workflow, b.stage, b.status) order by i.id limit :limit;
 
 -- name: running_jobs
 -- Locks the jobs, so that no other can begin until the commit.
