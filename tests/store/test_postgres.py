@@ -122,7 +122,7 @@ def test_nothing_is_left_on_postgres_connections_behind_pgbouncer(pgbouncer, dir
     url = f"{pgbouncer}?schema={schema_of(direct_url)}"
     leftovers = """
         select name from pg_prepared_statements union all select name from pg_settings where source = 'session'
-            and name not in ('application_name', 'client_encoding')
+            and name not in ('application_name', 'client_encoding', 'TimeZone') -- PgBouncer keeps these by client
         union all select pg_listening_channels()
         union all select locktype from pg_locks where locktype = 'advisory' and pid = pg_backend_pid()
     """

@@ -21,6 +21,7 @@ from stagework.engine.telemetry import Telemetry
 from stagework.errors import InvalidInput, StoreError
 from stagework.store import schema
 from stagework.store.callers import adapt
+from stagework.store.crowds import Crowd
 from stagework.store.database import Database, Session
 from stagework.store.transaction import Transaction, enclosing
 
@@ -51,6 +52,7 @@ class Runtime:
     create_tables: bool
     telemetry: Telemetry = field(default_factory=Telemetry)
     background: Background = field(default_factory=Background)
+    crowd: Crowd = field(default_factory=Crowd)
     ready: set[str] = field(default_factory=set)  # what is known to be committed: "tables", "definitions"
     decoded: dict[str, tuple[str, dict[str, Any]]] = field(default_factory=dict)  # recent parents' large fields
     loop: asyncio.AbstractEventLoop | None = None  # the caller's, under AsyncEngine
@@ -92,12 +94,11 @@ class Runtime:
         return caller
 
     async def _prepare(self, caller: Session | None, write: bool) -> None:
-        single = self.database.single_writer
-        if single and caller and await Transaction(self.database, caller, write=False).is_open():
+        if self.database.single_writer and caller and await Transaction(self.database, caller, write=False).is_open():
             # The caller may hold the one write lock, so the work joins their transaction, and may be rolled back.
             return await self._set_up(caller, write)
-        if single and self.awaits:
-            await self.awaiting(lambda runtime: runtime._set_up(None, write), joins=False, threaded=False)
+        if self.awaits:
+            await self.crowd.share(write, lambda: self.awaiting(lambda own: own._set_up(None, write), False, False))
         else:
             await self._set_up(None, write)
         self.ready |= {"tables", "definitions"} if write else {"tables"}

@@ -1,6 +1,5 @@
 """PostgreSQL, through psycopg 3 and its pools. Nothing depends on a connection's state, so PgBouncer works."""
 
-import asyncio
 import re
 from collections.abc import Callable
 from typing import Any
@@ -74,7 +73,7 @@ class Postgres(Database):
         [(transaction.now, transaction.backend, identity, *settings)] = await transaction.execute(self._identify)
         transaction.settings = tuple(settings)
         if identity != self._server.identity:  # it also changes when the server restarts
-            await self._server.probe(asyncio.get_running_loop() if transaction.session.awaits else None)
+            await self._server.probe(transaction.session.awaits)
         if identity != self._server.identity:
             raise InvalidInput(f"That connection is to another database or server than {self.label}.")
 

@@ -4,12 +4,13 @@ import asyncio
 import os
 import time
 import weakref
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import psycopg
 from psycopg_pool import AsyncConnectionPool, ConnectionPool, PoolClosed, PoolTimeout
 
+from stagework.store.crowds import Crowd
 from stagework.store.database import Session
 from stagework.store.postgres.sessions import AsyncGuarded, Guarded, session_on
 
@@ -25,7 +26,7 @@ class Server:
         self.parameters, self._identify = parameters, identify
         self.identity: str | None = None
         self.direct = False
-        self._probes: dict[Loop, asyncio.Future[None]] = {}
+        self._crowd = Crowd()
 
     def _probe(self) -> None:
         with psycopg.connect(**self.parameters, autocommit=True) as connection:
@@ -33,13 +34,10 @@ class Server:
             self.direct = pid == connection.info.backend_pid  # a pooler makes up its own
             self.identity = identity
 
-    async def probe(self, loop: Loop) -> None:
-        if loop is None:
+    async def probe(self, awaits: bool) -> None:
+        if not awaits:
             return self._probe()
-        if loop not in self._probes:  # one for all the tasks that are waiting
-            self._probes[loop] = loop.run_in_executor(None, self._probe)
-            self._probes[loop].add_done_callback(lambda _: self._probes.pop(loop).exception())
-        return await asyncio.shield(self._probes[loop])
+        return await self._crowd.share("probe", lambda: asyncio.to_thread(self._probe))
 
 
 class Pools:
@@ -50,16 +48,12 @@ class Pools:
         weakref.finalize(self, _close_all, self._pools)
 
     async def connect(self, awaits: bool) -> Session:
-        loop = asyncio.get_running_loop() if awaits else None
-        key, deadline = (os.getpid(), loop), time.monotonic() + self._timeout
+        key = os.getpid(), asyncio.get_running_loop() if awaits else None
         while True:
-            if (pool := self._pools.get(key)) is None or pool.is_empty():
-                await self._server.probe(loop)
-                pool = pool or self._pools.get(key) or self._add(key)
-            with suppress(PoolTimeout, PoolClosed):  # another thread may close the engine
-                return await pool.connect()
-            if time.monotonic() > deadline:
-                raise PoolTimeout
+            if key not in self._pools:
+                await self._server.probe(awaits)
+            with suppress(PoolClosed):  # another thread may close the engine
+                return await (self._pools.get(key) or self._add(key)).connect(self._timeout)
 
     def _add(self, key: tuple[int, Loop]) -> "_Pool":
         _close_all(self._pools, only_dead=True)
@@ -76,7 +70,10 @@ class Pools:
 
 class _Pool:
     def __init__(self, server: Server, size: int, loop: Loop) -> None:
-        self.loop = loop
+        self.loop, self._server = loop, server
+        self._served_at = 0.0
+        # The pool's own queue is slow when long, and our glances would shuffle it.
+        self._door = asyncio.Semaphore(size) if loop else nullcontext()
         self._connections = connections = weakref.WeakSet[Any]()
 
         async def remember(connection: Any) -> None:
@@ -92,11 +89,20 @@ class _Pool:
             else ConnectionPool(connection_class=Guarded, open=False, **common)
         )
 
-    def is_empty(self) -> bool:
-        """It has lost every connection, and could not make another."""
-        return not self.pool.get_stats()["pool_size"]
+    async def connect(self, timeout: float) -> Session:
+        """Waits for as long as the queue moves."""
+        began = time.monotonic()
+        async with self._door:
+            while time.monotonic() < max(began, self._served_at) + timeout:
+                if not self.pool.get_stats()["pool_size"]:  # it lost every connection, and could not make another
+                    await self._server.probe(self.loop is not None)
+                with suppress(PoolTimeout):
+                    session = await self._glance()
+                    self._served_at = time.monotonic()
+                    return session
+        raise PoolTimeout
 
-    async def connect(self) -> Session:
+    async def _glance(self) -> Session:
         if self.loop is None:
             if self.pool.closed:
                 self.pool.open()
