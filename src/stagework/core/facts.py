@@ -7,18 +7,30 @@ from typing import Any
 from stagework.core.state import Link, State, Values
 from stagework.definition.data import DataClass
 from stagework.definition.graph import Graph
+from stagework.definition.shapes import Shape
 from stagework.errors import StageworkError
 
 Paths = frozenset[tuple[str, ...]]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Program:
     """One version of a workflow, with whatever code this process has for it."""
 
     graph: Graph
     data: DataClass | None
     handlers: Mapping[str, Callable[..., Any]]
+    inputs: frozenset[str] = field(init=False)  # the fields that a start may give,
+    required: frozenset[str] = field(init=False)  # that it must give,
+    unchecked: dict[str, Shape] = field(init=False)  # and whose shapes the data class does not check
+
+    def __post_init__(self) -> None:
+        nodes, data = self.graph.fields.values(), self.data
+        self.inputs = frozenset(node.name for node in nodes if node.input != "never")
+        self.required = frozenset(node.name for node in nodes if node.required)
+        self.unchecked = {
+            node.name: node.shape for node in nodes if not (data and data.stores_as(node.name, node.shape))
+        }
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,7 +13,7 @@ class Arrival(Struct, frozen=True, omit_defaults=True):
     activities: dict[str, Work] = {}
 
 
-class Record(Struct, omit_defaults=True):
+class Record(Struct, omit_defaults=True, gc=False):
     """One event. Its changes happen before its move."""
 
     # In columns of their own.

@@ -12,13 +12,14 @@ from stagework.errors import InvalidInput, suggest
 
 def starting_fields(program: Program, given: Any) -> Values:
     """Check what a caller or a parent gives. A data class adds its defaults; other fields are seeded later."""
-    nodes, data = program.graph.fields, program.data
+    data = program.data
     if given is None:
         given = {}
     if data and isinstance(given, data.cls):
         typed, given = given, {}
     elif isinstance(given, Mapping):
-        _require_inputs(program, given)
+        if not program.required <= given.keys() <= program.inputs:
+            raise _wrong_names(program, given)
         typed = {name: value for name, value in given.items() if name in data.names} if data else None
     else:
         wanted = f"a {data.cls.__name__} or a dict" if data else "a dict"
@@ -28,14 +29,16 @@ def starting_fields(program: Program, given: Any) -> Values:
     except BadValues as error:
         raise invalid(error.fields) from None
     values = {**given, **built}
-    if missing := [name for name, node in nodes.items() if node.required and values.get(name) is None]:
+    if missing := sorted(name for name in program.required if values.get(name) is None):
         raise invalid(dict.fromkeys(missing, "it is required. Give it a value."), "invalid-input")
-    values = checked_all({name: node.shape for name, node in nodes.items()}, values, "the fields", "invalid-value")
+    if shapes := program.unchecked:
+        rest = {name: value for name, value in values.items() if name in shapes}
+        values |= checked_all(shapes, rest, "the fields", "invalid-value")
     require_fit(values, "The instance's fields")
     return values
 
 
-def _require_inputs(program: Program, given: Mapping[str, Any]) -> None:
+def _wrong_names(program: Program, given: Mapping[str, Any]) -> InvalidInput:
     nodes, faults = program.graph.fields, {}
     for name in given:
         if name not in nodes:
@@ -45,8 +48,7 @@ def _require_inputs(program: Program, given: Mapping[str, Any]) -> None:
     for name, node in nodes.items():
         if node.required and name not in given:
             faults[name] = "it is required. Give it a value."
-    if faults:
-        raise invalid(faults, "invalid-input")
+    return invalid(faults, "invalid-input")
 
 
 def starting_context(context: Mapping[str, Any] | None) -> Values:

@@ -56,7 +56,7 @@ class Work(Struct, frozen=True, omit_defaults=True):
     completed_by: str | None = None
 
 
-class Job(Struct, frozen=True, omit_defaults=True):
+class Job(Struct, frozen=True, omit_defaults=True, gc=False):
     """A handler that has yet to succeed: that of a stage, a timer or an effect."""
 
     number: int
@@ -135,7 +135,7 @@ class Hold(Struct, frozen=True, omit_defaults=True):
     metadata: Values = {}
 
 
-class State(Struct, omit_defaults=True):
+class State(Struct, omit_defaults=True, gc=False):
     # In columns of their own.
     id: str = ""
     workflow: str = ""

@@ -96,8 +96,8 @@ class Turn:
         ]
 
     def mark(self) -> Mark:
-        counts = len(self.records), len(self.stays), len(self.births), len(self.adoptions)
-        return copy(self.state), *counts, self.runs, self.paused
+        state = self.state.__copy__()  # type: ignore[attr-defined]
+        return state, len(self.records), len(self.stays), len(self.births), len(self.adoptions), self.runs, self.paused
 
     def rewind(self, mark: Mark) -> None:
         self.state, records, stays, births, adoptions, self.runs, self.paused = mark

@@ -11,6 +11,8 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
+from itertools import compress, repeat
+from operator import is_not
 from typing import Any
 from uuid import UUID
 
@@ -22,8 +24,8 @@ from stagework.errors import Problem, suggest
 
 _IMMUTABLE = frozenset({type(None), str, int, float, bool, Decimal, date, datetime, time, timedelta, UUID})
 
-# Each field's value, the JSON of those that can change in place, and the names of the object's attributes.
-Snapshot = tuple[list[Any], dict[str, Any], frozenset[str]]
+# Each field's value, the JSON of those that can change in place, and the object's attributes.
+Snapshot = tuple[list[Any], dict[str, Any], dict[str, Any]]
 
 
 class DataClass:
@@ -57,11 +59,16 @@ class DataClass:
         # `x: int | None` has no default for pydantic, but a field that may be null need not be given.
         self._unset = {node["name"]: None for node in self._nodes if node["input"] is True and "required" not in node}
         self._nested = [name for name, shape in self._shapes.items() if _holds_class(shape)]
+        self._order = {name: position for position, name in enumerate(self._shapes)}
         self._validate = adapter.validator.validate_json
         self._serializer = adapter.serializer
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (self.cls,)
+
+    def stores_as(self, name: str, shape: Shape) -> bool:
+        """Whether `build` already holds a field to this shape, which a `Field` may have refined."""
+        return self._shapes.get(name) == shape
 
     def field_documents(self) -> list[dict[str, Any]]:
         return copy.deepcopy(self._nodes)
@@ -108,38 +115,41 @@ class DataClass:
 
     def snapshot(self, data: Any) -> Snapshot:
         """What `changes` compares with, taken before a handler gets `data`."""
-        values = [getattr(data, name) for name in self._shapes]
+        values = self._values(data)
         mutable = [
             name
-            for name, value in zip(self._shapes, values, strict=True)
-            if type(value) not in _IMMUTABLE and not isinstance(value, Enum)
+            for name, position in self._order.items()
+            if type(values[position]) not in _IMMUTABLE and not isinstance(values[position], Enum)
         ]
-        return values, self._dump(data, mutable) if mutable else {}, frozenset(getattr(data, "__dict__", ()))
+        return values, self._dump(data, mutable) if mutable else {}, {**getattr(data, "__dict__", {})}
 
     def changes(self, data: Any, snapshot: Snapshot) -> dict[str, Any]:
         """The fields that differ from the snapshot, as JSON."""
         values, stored, attributes = snapshot
         changed, faults = {}, {}
-        for name, old in zip(self._shapes, values, strict=True):
-            value = getattr(data, name, dataclasses.MISSING)
-            if value is old and name not in stored:
-                continue
+        present = self._values(data)
+        rebound = compress(self._order, map(is_not, present, values))
+        for name in dict.fromkeys([*rebound, *stored]):
+            position = self._order[name]
             try:
-                new = self._stored(data, name, value)
+                new = self._stored(data, name, present[position])
                 if name in self._nested:
-                    _refuse_strays(value)
+                    _refuse_strays(present[position])
             except BadValue as fault:
                 faults[name] = str(fault)
                 continue
-            if not (same(new, stored[name]) if name in stored else _is_stored_as(old, new)):
+            if not (same(new, stored[name]) if name in stored else _is_stored_as(values[position], new)):
                 changed[name] = new
-        added = getattr(data, "__dict__", {}).keys() - attributes
+        added = getattr(data, "__dict__", {}).keys() - attributes.keys()
         for name in (*added, *(getattr(data, "__pydantic_extra__", None) or ())):
             if _is_stray(self.cls, name, self.names):
                 faults[name] = self._no_such_field(name)
         if faults:
             raise BadValues(faults)
         return changed
+
+    def _values(self, data: Any) -> list[Any]:
+        return [*map(getattr, repeat(data), self._order, repeat(dataclasses.MISSING))]
 
     def accept(self, fields: Mapping[str, Any], changed: Iterable[str]) -> dict[str, Any]:
         """The changed fields as the class's validators leave them. A fault that the change did not cause is let be."""
@@ -167,7 +177,8 @@ class DataClass:
         return checked
 
     def _object(self, fields: Mapping[str, Any]) -> Any:
-        own = self._unset | {name: fields[name] for name in self._shapes if name in fields}
+        exact = fields.keys() == self.names
+        own = fields if exact else self._unset | {name: fields[name] for name in self._shapes if name in fields}
         try:
             return self._validate(to_json(own), strict=False, by_alias=False, by_name=True)
         except ValidationError:

@@ -89,7 +89,8 @@ class Unit(Workspace):
         if state.link:
             for ancestor in await self.ancestors(state):
                 await self._wake(ancestor.id, until)
-        await self._wake(id, until)
+        if state.wake_at is not None or state.link:
+            await self._wake(id, until)
 
     async def _wake(self, id: str, until: int) -> None:
         """What a parent's children did, or were due to do, before its own deadline comes first."""

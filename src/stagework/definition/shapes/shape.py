@@ -49,11 +49,14 @@ class Shape:
     required: bool = False  # a sub-field that its object must have
     closed: bool = False  # an object, or each row, has no keys but `fields`, since a class has to hold it
     _as_is: type | None = field(init=False, repr=False, compare=False)  # any value of exactly this type fits
+    _members_as_is: set[type] = field(init=False, repr=False, compare=False)  # and any list of just these
     limits_roles: bool = field(init=False, repr=False, compare=False)  # it has `roles`, or one of its `fields` does
 
     def __post_init__(self) -> None:
         is_free = not self.choices and self.min is None and self.max is None
         object.__setattr__(self, "_as_is", _PYTHON_TYPES.get(self.kind) if is_free else None)
+        member = self.item._as_is if self.item and self.kind == "list" and is_free else None
+        object.__setattr__(self, "_members_as_is", {member} if member else set())
         limited = bool(self.roles) or any(part.limits_roles for part in self.fields.values())
         object.__setattr__(self, "limits_roles", limited)
 
@@ -98,8 +101,11 @@ class Shape:
 
     def check(self, value: Any, depth: int = 0) -> Any:
         """The stored form of a Python or JSON value. Raises `BadValue`; nothing is coerced from another type."""
-        if type(value) is self._as_is:
-            return plain(value)
+        kind = type(value)
+        if kind is self._as_is:
+            return value if kind is bool or (kind is str and value.isascii() and "\0" not in value) else plain(value)
+        if kind is list and self._members_as_is and depth < MAX_DEPTH and {*map(type, value)} <= self._members_as_is:
+            return plain(value, depth)
         value = unwrapped(value)
         if value is None:
             if not self.nullable:
