@@ -14,7 +14,6 @@ from tests.web.servers import running
 DESKTOP, PHONE = {"width": 1360, "height": 860}, {"width": 375, "height": 740}
 FLAGS = [
     "--disable-gpu",
-    "--disable-software-rasterizer",
     "--disable-quic",
     "--disable-background-networking",
     "--disable-component-update",

@@ -7,9 +7,7 @@ import pytest
 from stagework import Engine
 from stagework.testing import ManualClock
 from tests.console import sample
-from tests.console.browsing import chromium, find_chromium, serving
-
-SMALL_DESKTOP = {"width": 1100, "height": 600}  # painting is most of what these tests cost
+from tests.console.browsing import DESKTOP, chromium, find_chromium, serving
 
 
 @pytest.fixture(scope="package")
@@ -71,7 +69,7 @@ def open_as(browser, site, tab, engine):
         return page
 
     site.mount(engine)
-    tab.set_viewport_size(SMALL_DESKTOP)
+    tab.set_viewport_size(DESKTOP)
     with ExitStack() as stack:
         watched(tab)
         yield open_as

@@ -172,10 +172,17 @@ def test_a_data_classs_own_rules_and_an_actions_refusal_reach_the_form(sqlite_ur
         to: str
         day: date | None
 
+    @dataclass
+    class Wishes:
+        meal: str | None
+        seat: str = "any"
+
     class Trip(pydantic.BaseModel):
         code: str = pydantic.Field(pattern="^[A-Z]+$")
         legs: list[Leg]
         notes: list[str]
+        extras: dict[str, int]
+        wishes: Wishes
 
     def book(trip):
         raise Refused("No seats are left.")
@@ -190,7 +197,9 @@ def test_a_data_classs_own_rules_and_an_actions_refusal_reach_the_form(sqlite_ur
         assert "pattern" in text(page, ".control:has([aria-invalid]) .fault")
         control(page, "code").fill("ABC")
         press(page, "Start")
-        assert engine.list("trips")[0].data == Trip(code="ABC", legs=[Leg("Oslo", None)], notes=[])
+        assert engine.list("trips")[0].data == Trip(
+            code="ABC", legs=[Leg("Oslo", None)], notes=[], extras={}, wishes=Wishes(None)
+        )
         press(page, "See the actions")
         press(page, "Book")
         assert text(page, "[role=alert]") == "Nothing was saved. No seats are left."

@@ -102,8 +102,10 @@ class Control:
 
     @property
     def needs_typing(self) -> bool:
-        """A list that is required may still be empty."""
-        return self.required and (not self.shape.is_list or bool(self.shape.min))
+        """A list, a map or an object that is required may still be empty."""
+        if self.widget == "group":
+            return self.required and any(part.needs_typing for part in self.parts.values())
+        return self.required and (bool(self.shape.min) if self.shape.is_list else self.shape.kind != "map")
 
     @property
     def keyboard(self) -> str | None:
@@ -139,7 +141,9 @@ class Control:
         if value is not None or any(part.error for part in self.walk()):
             return value
         if not self.needs_typing:
-            return []
+            return (
+                self._entries(dict.fromkeys(self.parts)) if self.widget == "group" else [] if self.shape.is_list else {}
+            )
         for part in self.parts.values():
             if part.required:
                 part.require(None)
@@ -170,6 +174,10 @@ class Control:
         values = {key: part.read(form) for key, part in self.parts.items()}
         if not any(part.typed for part in self.walk()):
             return None
+        entries = self._entries(values)
+        return None if any(part.error for part in self.walk()) else self.shape.check(entries)
+
+    def _entries(self, values: dict[str, Any]) -> dict[str, Any]:
         entries = dict(self.value or {})  # what the form does not show stays, such as a row's key
         for key, part in self.parts.items():
             value = part.require(values[key]) if part.required else values[key]
@@ -179,7 +187,7 @@ class Control:
                 entries[key] = []
             else:
                 entries.pop(key, None)
-        return None if any(part.error for part in self.walk()) else self.shape.check(entries)
+        return entries
 
     def _read_rows(self, form: FormData) -> Any:
         pattern = re.compile(re.escape(self.name) + r"\[(0|[1-9][0-9]{0,2})\]")

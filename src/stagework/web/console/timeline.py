@@ -43,6 +43,7 @@ _HAPPENINGS = {
     "every": "“{timer}” ran on schedule",
     "drop": "“{action}”, sent earlier, could not be applied",
     "child": "A related case of “{name}” ended",
+    "erase": "A related case of “{name}” was erased",
     "incident": "The case got stuck",
 }
 

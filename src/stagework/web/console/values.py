@@ -152,7 +152,7 @@ def heading(graph: Graph, instance: Instance[Any], times: Times) -> Heading:
     brief = [node for node in filled.values() if node.name != naming and _is_brief(node.shape)]
     brief.sort(key=lambda node: node.input != "anyone")
     facts = [(node.title, clipped(words(node.shape, values[node.name], times), 40)) for node in brief[:3]]
-    return Heading(clipped(name or f"{graph.title} {instance.id[-6:]}", 90), facts)
+    return Heading(clipped(name or f"{graph.title} {instance.id[-6:]}", 70), facts)
 
 
 def _is_brief(shape: Shape) -> bool:
