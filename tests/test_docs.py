@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import stagework
+from stagework.definition.diagrams import diagram
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -65,3 +66,9 @@ def test_the_manual_shows_every_public_name_and_call():
 def test_the_readme_lists_every_page():
     readme = text_of(ROOT / "README.md")
     assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_readmes_diagram_is_that_of_its_example():
+    names = {"__name__": __name__}
+    exec(EXAMPLE.search(text_of(ROOT / "README.md"))[2].partition("engine =")[0], names)
+    assert text_of(ROOT / "docs/images/hiring.svg") == diagram(names["hiring"].graph, "svg")
