@@ -11,13 +11,14 @@ where i.id in (
 
 -- name: scan postgresql
 -- The row comparison leaves the planner no choice but the index by stage. What it reads past a stage's end is dropped.
+-- That index needs a condition on the status, and PostgreSQL 17 would discard `is not null` as redundant.
 select i.id, i.version from (
     select stage, status from {t}tallies
     where workflow = :workflow and stage = coalesce(:stage, stage) and status {in statuses}
     group by stage, status having sum(instances) <> 0
 ) as b cross join lateral (
     select workflow, stage, status, id, version from {t}instances
-    where (workflow, stage, status, id) > (:workflow, b.stage, b.status, :after) and status is not null
+    where (workflow, stage, status, id) > (:workflow, b.stage, b.status, :after) and status > ''
     order by workflow, stage, status, id limit :limit
 ) as i
 where (i.workflow, i.stage, i.status) = (:workflow, b.stage, b.status) order by i.id limit :limit;
@@ -30,8 +31,10 @@ select id, worker is not null and due_at > :now from {t}jobs where id {in ids} o
 delete from {t}jobs where id {in ids} returning id, instance, lane, due_at;
 
 -- name: finished_with_jobs
+-- `coalesce` keeps the planner off the index by stage.
 select distinct i.id from {t}jobs as j cross join {t}instances as i
-where j.lane {in lanes} and i.id = j.instance and i.status <> 'running' and i.id > :after order by i.id limit :limit;
+where j.lane {in lanes} and i.id = j.instance and coalesce(i.status, '') <> 'running' and i.id > :after
+order by i.id limit :limit;
 
 -- name: old_roots
 select id from {t}instances
