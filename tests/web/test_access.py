@@ -3,7 +3,7 @@
 import pytest
 
 from stagework import Action, Actor, AsyncEngine, Engine, F, Field, InvalidInput, Stage, Var, Workflow
-from stagework.web import create_app, sight
+from stagework.web import create_app, listing, sight
 from stagework.web.api import ENDPOINTS
 from stagework.web.api.operating import operating
 from tests.web.clients import PEOPLE, mounted
@@ -190,6 +190,8 @@ def test_paging_loses_nothing_among_many_hidden_instances(site, monkeypatch):
         mine += [site.engine.start("article", {"page": n + 1, "desk": desk}).id][: starter == "eve"]
         mine += [site.engine.start("values", actor=Actor(starter)).id][: starter == "eve"]
     assert site.ann.get("/inbox") == site.ann.get("/instances") == {"items": [], "next": None}  # none was even tried
+    monkeypatch.setattr(listing, "MAX_INDEXED", 5)
+    assert site.lee.ids(limit=7) == site.ops.ids(workflow="article")
     for limit in (1, 4, 50):
         assert site.eve.ids(limit=limit) == site.eve.ids(limit=limit, newest_first=True)[::-1] == mine
         assert site.eve.inbox(limit=limit) == mine

@@ -112,7 +112,8 @@ def test_if_match_refuses_a_decision_on_what_has_changed(site):
     again = site.ann.fire(claim, "submit")
     stale = site.mia.fire(claim, "approve", 412, seen)
     assert (stale["code"], "'withdraw' by 'ann'" in stale["detail"]) == ("conflict", True)
-    site.mia.fire(claim, "approve", 400, {"If-Match": '"a", "b"'})
+    for nonsense in ("", '""', '"a", "b"'):
+        site.mia.fire(claim, "approve", 412, {"If-Match": nonsense})
     site.mia.post("/bulk/fire", {"instances": [claim["id"]], "action": "approve"}, 400, headers=seen)
     assert site.mia.fire(claim, "approve", headers={"If-Match": f'W/"{again["etag"]}"'})["stage"] == "paying"
 

@@ -8,10 +8,12 @@ import pytest
 
 from tests.web.clients import mounted
 
+# 412 is a refusal too, and Schemathesis does not know that our header signs in.
 # Valid input may still be refused: a schema cannot say which stage an instance is in, or that text has no NUL.
 SETTINGS = """
 [checks]
 positive_data_acceptance.expected-statuses = ["2xx", "403", "404", "409", "412", "422"]
+negative_data_rejection.expected-statuses = ["4xx"]
 ignored_auth.enabled = false
 [parameters]
 "path.workflow" = "expense"

@@ -12,8 +12,10 @@ from stagework.engine.runtime import Runtime
 from stagework.engine.unit import open_unit
 from stagework.engine.views import Instance
 from stagework.errors import NotFound
-from stagework.web.audience import needs_search
+from stagework.web.audience import could_address, needs_search
 from stagework.web.policy import Policy
+
+MAX_INDEXED = 2_000
 
 Entry = tuple[str, Instance[Any] | None, bool]  # an id, its instance if that is read, and whether the actor took part
 
@@ -42,22 +44,20 @@ def candidates(
                 return
             limit = max(limit, 200)
 
-    def indexed() -> Iterator[Entry]:
-        for id in sorted(policy.run(addressed_to, actor), reverse=descending):
-            if after is None or (id < after if descending else id > after):
-                yield id, None, False
-
     sources = [listed(involving=actor)]
     if policy.visible or wanted.get("parent") or wanted.get("subject") or wanted.get("incident"):
         sources.append(listed())
     elif wanted.get("status") in (None, "running"):
-        sources.append(indexed())
+        ids = sorted(set(found := policy.run(addressed_to, actor)), reverse=descending)
+        sources.append((id, None, False) for id in ids if after is None or (id < after if descending else id > after))
+        # With more tasks than were read, the stages that may hold them are searched: matches there are many.
+        searched = needs_search if len(found) < MAX_INDEXED else could_address
         sources += [
             listed(workflow=name, stage=stage.name, status="running")
             for name, graph in policy.workflows.items()
             if workflow in (None, name)
             for stage in graph.stages.values()
-            if wanted.get("stage") in (None, stage.name) and needs_search(graph, stage, actor)
+            if wanted.get("stage") in (None, stage.name) and searched(graph, stage, actor)
         ]
     for id, group in groupby(merge(*sources, key=lambda entry: entry[0], reverse=descending), lambda entry: entry[0]):
         entries = list(group)
@@ -68,7 +68,10 @@ def candidates(
 
 
 async def addressed_to(runtime: Runtime, actor: Actor) -> list[str]:
-    """The instances with a task for this actor by name or by role."""
-    keys = [key("inbox", box) for box in (f"user:{actor.id}", *(f"role:{role}" for role in actor.roles))]
+    """The instances with a task for this actor by name or by role, up to a limit for each."""
+    ids = []
     async with open_unit(runtime, None, write=False) as unit:
-        return [id for (id,) in await unit.transaction.query("any_looked_up", keys=keys)]
+        for box in (f"user:{actor.id}", *(f"role:{role}" for role in actor.roles)):
+            start = {"key": key("inbox", box), "rank": -(1 << 63), "after": ""}
+            ids += [id for _, id in await unit.transaction.query("ranked", **start, limit=MAX_INDEXED)]
+    return ids

@@ -1,6 +1,5 @@
 """An endpoint is a plain function. Its annotations say how its request is read, and how it is documented."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar, get_type_hints
@@ -21,8 +20,6 @@ Method = Literal["GET", "POST", "PATCH", "DELETE"]
 
 MAX_KEY = 255
 OPERATORS = "Operating"  # the heading of the endpoints that need that role
-
-IF_MATCH = re.compile(r'^(?:\*|(?:W/)?"([^"]{1,100})"|([0-9a-f]{8}-[0-9]{1,20}))$')
 
 
 @dataclass
@@ -88,9 +85,7 @@ def _expected(header: str | None) -> str | None:
     """A proxy that compresses a reply marks its ETag as weak, though it still names the same revision."""
     if header is None or header == "*":
         return None
-    if not (found := IF_MATCH.match(header)):
-        raise Fault(400, "invalid-header", "If-Match takes one ETag, as a reply gave it.")
-    return found[1] or found[2]
+    return header.removeprefix("W/").strip('"') or '""'  # an empty one matches nothing
 
 
 class Group(list[Endpoint]):

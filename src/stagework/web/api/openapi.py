@@ -11,7 +11,7 @@ from msgspec.json import schema_components
 from stagework.definition.graph import ActionNode, FieldNode, Graph, Input
 from stagework.web.access import start_inputs
 from stagework.web.api import everyday, replies
-from stagework.web.api.endpoint import IF_MATCH, MAX_KEY, OPERATORS, Endpoint
+from stagework.web.api.endpoint import MAX_KEY, OPERATORS, Endpoint
 from stagework.web.audience import named
 
 Json = dict[str, Any]
@@ -27,7 +27,7 @@ MATCH_HEADER = {
     "name": "If-Match",
     "in": "header",
     "description": "The call applies only if the instance still has this ETag.",
-    "schema": {"type": "string", "pattern": IF_MATCH.pattern},
+    "schema": {"type": "string"},
 }
 ERRORS = {
     400: "The JSON, the query string or a header cannot be read.",
@@ -112,7 +112,7 @@ class _Writer:
     def _parameters(self, endpoint: Endpoint) -> Iterator[Json]:
         hints = endpoint.hints
         for name in re.findall(r"{(\w+)}", endpoint.path):
-            schema = {"type": "string"} | ({"pattern": "^[0-9a-f]{24}$"} if name == "id" else {})
+            schema = {"type": "string", "pattern": "^[0-9a-f]{24}$" if name == "id" else r"^[^\u0000-\u001f]+$"}
             yield {"name": name, "in": "path", "required": True, "schema": schema}
         query = self._full(hints["query"]) if "query" in hints else {}
         for name, schema in query.get("properties", {}).items():
