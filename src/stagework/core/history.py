@@ -22,6 +22,7 @@ class Record(Struct, omit_defaults=True, gc=False):
     cause: str = ""
     name: str = ""
     visit: int = 0  # after the event
+    version: str = ""
     from_stage: str | None = None
     to_stage: str | None = None
 
@@ -35,7 +36,6 @@ class Record(Struct, omit_defaults=True, gc=False):
     statuses: dict[str, str] = {}
     arrival: Arrival | None = None
     status: Status | None = None
-    version: str | None = None
     error: Failure | None = None
     attempt: int | None = None
     reason: str | None = None  # the caller's words
@@ -71,4 +71,4 @@ def fold(state: State, record: Record) -> None:
         state.stage_fields, state.activities = record.arrival.fields, record.arrival.activities
     state.stage = record.to_stage or state.stage
     state.status = record.status or state.status
-    state.version = record.version or state.version
+    state.version = record.version

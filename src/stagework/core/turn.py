@@ -65,7 +65,7 @@ class Turn:
         state = self.state
         state.seq += 1
         state.updated_at = self.now
-        record = Record(state.seq, self.now, cause, name, state.visit, version=state.version)
+        record = Record(state.seq, self.now, cause, name, state.visit, state.version)
         if self.actor:
             record.actor = self.actor.to_dict()
         self.records.append(record)

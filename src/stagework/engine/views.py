@@ -168,7 +168,7 @@ class Event:
             changes=record.changes(),
             error=record.error,
             visit=record.visit,
-            version=record.version or "",
+            version=record.version,
             activity=record.activity,
             input=record.input or {},
             statuses=record.statuses,

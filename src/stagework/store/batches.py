@@ -33,7 +33,9 @@ ADD_INSTANCES = Batch(
 )
 UPDATE_INSTANCES = Batch("update", "instances", (*_CHANGING, "fields"), ("id",), kept=("fields",))
 ADD_EVENTS = Batch(
-    "insert", "events", ("instance", "seq", "at", "cause", "name", "visit", "from_stage", "to_stage", "detail")
+    "insert",
+    "events",
+    ("instance", "seq", "at", "cause", "name", "visit", "version", "from_stage", "to_stage", "detail"),
 )
 PUT_JOBS = Batch(
     "insert",

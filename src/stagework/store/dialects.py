@@ -88,6 +88,7 @@ class SQLiteDialect(Dialect):
                 "key": "text",
                 "clustered": " without rowid",
                 "only_given": "",
+                "compress_quickly": "select 1 where 0",
                 "each": "json_each(:@)",
                 "in": "in (select value from json_each(:@))",
                 "json": "@",
@@ -132,6 +133,10 @@ class PostgresDialect(Dialect):
                 "key": 'text collate "C"',
                 "clustered": "",
                 "only_given": " where @ is not null",
+                # The default method takes most of a step's time once the fields are large. Not every build has lz4.
+                "compress_quickly": f'do $$ begin alter table "{schema}".instances alter fields set compression lz4; '
+                f'alter table "{schema}".events alter detail set compression lz4; '
+                "exception when feature_not_supported then null; end $$",
                 "each": each,
                 "in": f"= any(array(select {each}))",
                 "json": "cast(@ as jsonb)",

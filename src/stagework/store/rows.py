@@ -11,6 +11,7 @@ from stagework.store.batches import Row
 _STATE_COLUMNS = State.__struct_fields__[: State.__struct_fields__.index("fields") + 1]
 _EVENT_COLUMNS = Record.__struct_fields__[: Record.__struct_fields__.index("to_stage") + 1]
 _STATE_BLANKS, _EVENT_BLANKS = astuple(State())[: len(_STATE_COLUMNS)], astuple(Record())[: len(_EVENT_COLUMNS)]
+_NO_DETAIL = astuple(Record())[len(_EVENT_COLUMNS) :]
 
 INSTANCE = ", ".join(f"i.{column}" for column in (*_STATE_COLUMNS, "state"))
 EVENT = ", ".join((*_EVENT_COLUMNS, "detail"))
@@ -57,13 +58,13 @@ def new_row(s: State) -> Row:
 
 
 def to_record(row: Row) -> Record:
-    r = _decode_record(row[7]) if row[7] else Record()
-    r.seq, r.at, r.cause, r.name, r.visit, r.from_stage, r.to_stage = row[:7]
+    r = _decode_record(row[8]) if row[8] else Record()
+    r.seq, r.at, r.cause, r.name, r.visit, r.version, r.from_stage, r.to_stage = row[:8]
     return r
 
 
 def event_row(instance: str, record: Record) -> Row:
     """For ADD_EVENTS."""
     values = astuple(record)
-    detail = _encode(Record(*_EVENT_BLANKS, *values[7:]))
-    return instance, *values[:7], None if detail == b"{}" else detail.decode()
+    rest = values[8:]
+    return instance, *values[:8], None if rest == _NO_DETAIL else _encode(Record(*_EVENT_BLANKS, *rest)).decode()

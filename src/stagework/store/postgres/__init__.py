@@ -38,10 +38,9 @@ REMEDIES = {
 MOST_BACKENDS = 1000
 
 
-def _setting(values: Any) -> str:
-    """Gives SETTINGS these values until the transaction ends."""
-    pairs = zip(SETTINGS, values, strict=True)
-    return "select " + ", ".join(f"set_config('{name}', '{value}', true)" for name, value in pairs)
+def _setting(values: dict[str, str]) -> str:
+    """A select list that sets these until the transaction ends."""
+    return ", ".join(f"set_config('{name}', '{value}', true)" for name, value in values.items())
 
 
 class Postgres(Database):
@@ -58,15 +57,14 @@ class Postgres(Database):
         self._pools = Pools(self._server, pool_size, timeout)
         self._backends: set[int] = set()
         settings = {**SETTINGS, "lock_timeout": f"{timeout}s", "idle_in_transaction_session_timeout": FROZEN}
-        steps = [f"set local {name} = '{value}'" for name, value in settings.items()]
-        self._begin = "; ".join(["begin isolation level read committed", *steps, self.dialect.query("now")])
+        self._begin = f"begin isolation level read committed; {self.dialect.query('now')}, {_setting(settings)}"
         self._identify = ", ".join([self.dialect.query("identify"), *(f"current_setting('{one}')" for one in SETTINGS)])
 
     async def connect(self, write: bool, awaits: bool) -> Session:
         return await self._pools.connect(awaits)
 
     async def begin(self, transaction: Transaction) -> None:
-        [(transaction.now, backend)] = await transaction.execute(self._begin)
+        [(transaction.now, backend, *_)] = await transaction.execute(self._begin)
         await self._tidy(transaction, backend)
 
     async def recognise(self, transaction: Transaction) -> None:
@@ -91,7 +89,8 @@ class Postgres(Database):
 
     async def tune(self, transaction: Transaction, on: bool) -> None:
         if on or transaction.caller:
-            await transaction.execute(_setting(SETTINGS.values() if on else transaction.settings))
+            values = SETTINGS if on else dict(zip(SETTINGS, transaction.settings, strict=True))
+            await transaction.execute(f"select {_setting(values)}")
         else:
             await transaction.execute("; ".join(f"set local {name} to default" for name in SETTINGS))
 

@@ -40,11 +40,14 @@ create table {t}events (
     cause text not null,
     name text not null,
     visit bigint not null,
+    version text not null,
     from_stage text,
     to_stage text,
     detail text,
     primary key (instance, seq)
 );
+
+{compress_quickly};
 
 -- The queue. A job's own state is in its instance; while `worker` holds it, `due_at` is the end of the lease.
 create table {t}jobs (
@@ -100,6 +103,6 @@ select id, workflow, version, key, parent, stage, status, visit, incident,
 from {t}instances;
 
 create view {t}event_view as
-select instance, seq, {time at} as at, cause, name, visit, from_stage, to_stage,
+select instance, seq, {time at} as at, cause, name, visit, version, from_stage, to_stage,
     {actor detail} as actor, {json detail} as detail
 from {t}events;
