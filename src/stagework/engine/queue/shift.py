@@ -16,7 +16,7 @@ from stagework.core.state import Job, State
 from stagework.engine.handlers import failed
 from stagework.engine.ledger import ALONE, Lease, lane_of
 from stagework.engine.queue.agenda import Agenda
-from stagework.engine.queue.capacity import Capacity
+from stagework.engine.queue.capacity import MOST_JOBS, Capacity
 from stagework.engine.queue.claim import Claim
 from stagework.engine.queue.faults import FAULTS, POSTPONED, Contact, describe, is_outage, log
 from stagework.engine.runtime import Runtime
@@ -24,7 +24,6 @@ from stagework.engine.unit import Unit, open_unit
 from stagework.store.batches import LEASE_JOBS
 
 MOST_PASSES = 8  # exchanges in which the jobs that follow from results may go before those that wait in the queue
-MOST_SLOW_RESULTS = 100
 SINGLY = 2  # the setbacks after which a result has a commit to itself
 
 
@@ -94,9 +93,7 @@ class Shift:
             await self._commit_singly(troubled)
         if not self.has_business():
             return []
-        # Results that filled their slots go in smaller groups, so that the first slots work while the rest commit.
-        size = MOST_SLOW_RESULTS if self.finished and self.finished[0].weight == 1 else len(self.finished)
-        group = self.finished[:size]
+        group = self.finished[:MOST_JOBS]  # with many slots, the first are at work again while the rest commit
         try:
             fresh = await self._transact(group, claiming=self.claiming)
         except FAULTS as error:
@@ -106,7 +103,7 @@ class Shift:
             if outage or not group:
                 raise
             return await self.exchange()
-        self.finished = self.finished[size:] + [claim for claim in fresh if claim.result]
+        self.finished = self.finished[len(group) :] + [claim for claim in fresh if claim.result]
         return [claim for claim in fresh if not claim.result]
 
     async def _commit_singly(self, claims: list[Claim]) -> None:
