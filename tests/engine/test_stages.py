@@ -113,6 +113,12 @@ def test_bind_gives_each_action_a_method(make_engine):
     with refused(engine, ada, NotFound, "belongs to workflow 'hiring'"):
         Other.reject(ada)
     assert Hiring.reject(ada, {"reason": "No"}, actor=MIA).data == Candidate("Ada", 7, "No")
+    assert Hiring.get(ada.id).stage == "rejected"
+    with refused(engine, ada, NotFound, "belongs to workflow 'hiring'"):
+        Other.get(ada.id)
+    with refused(engine, ada, NotFound, "belongs to workflow 'hiring'"):
+        engine.send(ada.id, "reject", workflow=other)
+    assert Other["start"](Other.start()).stage == "shut"
     assert Hiring.counts() == {"rejected": 1}
     assert Other.send_back(Other.start()).visit == 2
     with pytest.raises(AttributeError, match="Did you mean 'offer'"):

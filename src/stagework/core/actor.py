@@ -24,7 +24,7 @@ def checked_name(value: object, what: str) -> str:
     return text
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True)
 class Actor:
     """A person or program that the application has authenticated. Conditions read `attributes` as `$attributes`."""
 

@@ -8,24 +8,9 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from stagework.definition import Workflow
 from stagework.engine.bound import AsyncBound, Bound
-from stagework.engine.calls import (
-    acting,
-    checking,
-    deleting,
-    documents,
-    exporting,
-    migrating,
-    monitoring,
-    people,
-    reading,
-    repairing,
-    repairing_many,
-    scanning,
-    starting,
-    upgrading,
-    working,
-)
+from stagework.engine.calls import upgrading
 from stagework.engine.catalog import Catalog
+from stagework.engine.methods import CALLS, AsyncCalls, Calls
 from stagework.engine.records import Documents, Library
 from stagework.engine.runtime import Clock, Runtime, complete
 from stagework.engine.telemetry import Telemetry
@@ -131,55 +116,8 @@ def awaiting(call: Call[P, T], threaded: bool = False) -> Callable[Concatenate[B
     return _as_method(method, call)  # type: ignore[no-any-return]
 
 
-class Engine(BaseEngine):
+class Engine(BaseEngine, Calls):
     """Runs workflows on a database. It is safe to share between threads, and across `fork`."""
-
-    start = blocking(starting.start)
-    start_many = blocking(starting.start_many)
-    fire = blocking(acting.fire)
-    fire_many = blocking(acting.fire_many)
-    send = blocking(acting.send)
-    edit = blocking(acting.edit)
-    complete_effect = blocking(acting.complete_effect)
-    refresh = blocking(acting.refresh)
-    get = blocking(reading.get)
-    find = blocking(reading.find)
-    list = blocking(reading.list_instances)
-    counts = blocking(reading.counts)
-    stats = blocking(reading.stats)
-    history = blocking(reading.history)
-    state_at = blocking(reading.state_at)
-    graph = blocking(reading.graph)
-    took_part = blocking(reading.took_part)
-    explain = blocking(people.explain)
-    inbox = blocking(people.inbox)
-    claim = blocking(people.claim)
-    release = blocking(people.release)
-    assign = blocking(people.assign)
-    check_write = blocking(documents.check_write)
-    document_changed = blocking(documents.document_changed)
-    undo = blocking(repairing.undo)
-    abort = blocking(repairing.abort)
-    move = blocking(repairing.move)
-    retry = blocking(repairing.retry)
-    reset_activity = blocking(repairing.reset_activity)
-    undo_many = blocking(repairing_many.undo_many)
-    abort_many = blocking(repairing_many.abort_many)
-    move_many = blocking(repairing_many.move_many)
-    retry_many = blocking(repairing_many.retry_many)
-    reset_activity_many = blocking(repairing_many.reset_activity_many)
-    retry_incidents = blocking(repairing_many.retry_incidents)
-    incidents = blocking(monitoring.incidents)
-    status = blocking(monitoring.status)
-    stored_workflows = blocking(scanning.stored_workflows)
-    check = blocking(checking.check)
-    migrate = blocking(migrating.migrate)
-    prune = blocking(deleting.prune)
-    erase = blocking(deleting.erase)
-    export = blocking(exporting.export)
-    upgrade = blocking(upgrading.upgrade)
-    next_due = blocking(working.next_due)
-    run_due = blocking(working.run_due)
 
     def bind(self, workflow: Workflow[Data] | str) -> Bound[Data]:
         """One workflow's own interface, with a method for each action."""
@@ -197,55 +135,8 @@ class Engine(BaseEngine):
         self.close()
 
 
-class AsyncEngine(BaseEngine):
+class AsyncEngine(BaseEngine, AsyncCalls):
     """`Engine`, with every call awaited."""
-
-    start = awaiting(starting.start)
-    start_many = awaiting(starting.start_many)
-    fire = awaiting(acting.fire)
-    fire_many = awaiting(acting.fire_many)
-    send = awaiting(acting.send)
-    edit = awaiting(acting.edit)
-    complete_effect = awaiting(acting.complete_effect)
-    refresh = awaiting(acting.refresh)
-    get = awaiting(reading.get)
-    find = awaiting(reading.find)
-    list = awaiting(reading.list_instances)
-    counts = awaiting(reading.counts)
-    stats = awaiting(reading.stats)
-    history = awaiting(reading.history)
-    state_at = awaiting(reading.state_at)
-    graph = awaiting(reading.graph)
-    took_part = awaiting(reading.took_part)
-    explain = awaiting(people.explain)
-    inbox = awaiting(people.inbox)
-    claim = awaiting(people.claim)
-    release = awaiting(people.release)
-    assign = awaiting(people.assign)
-    check_write = awaiting(documents.check_write)
-    document_changed = awaiting(documents.document_changed)
-    undo = awaiting(repairing.undo)
-    abort = awaiting(repairing.abort)
-    move = awaiting(repairing.move)
-    retry = awaiting(repairing.retry)
-    reset_activity = awaiting(repairing.reset_activity)
-    undo_many = awaiting(repairing_many.undo_many)
-    abort_many = awaiting(repairing_many.abort_many)
-    move_many = awaiting(repairing_many.move_many)
-    retry_many = awaiting(repairing_many.retry_many)
-    reset_activity_many = awaiting(repairing_many.reset_activity_many)
-    retry_incidents = awaiting(repairing_many.retry_incidents)
-    incidents = awaiting(monitoring.incidents)
-    status = awaiting(monitoring.status)
-    stored_workflows = awaiting(scanning.stored_workflows)
-    check = awaiting(checking.check)
-    migrate = awaiting(migrating.migrate)
-    prune = awaiting(deleting.prune)
-    erase = awaiting(deleting.erase)
-    export = awaiting(exporting.export)
-    upgrade = awaiting(upgrading.upgrade)
-    next_due = awaiting(working.next_due)
-    run_due = awaiting(working.run_due, threaded=True)
 
     def bind(self, workflow: Workflow[Data] | str) -> AsyncBound[Data]:
         """One workflow's own interface, with a method for each action."""
@@ -261,3 +152,8 @@ class AsyncEngine(BaseEngine):
 
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
+
+
+for _method, _call in CALLS.items():
+    setattr(Engine, _method, blocking(_call))
+    setattr(AsyncEngine, _method, awaiting(_call, threaded=_method == "run_due"))

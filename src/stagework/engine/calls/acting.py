@@ -11,9 +11,10 @@ from typing import Any, Literal
 from stagework.core import commands, outcomes, sending
 from stagework.core.actor import Actor
 from stagework.core.state import Values
+from stagework.definition import Workflow
 from stagework.definition.given_ops import read_ops
 from stagework.definition.graph import Scope
-from stagework.engine.calls.arguments import Target, WorkflowRef, duration, mapping, optional_text, text
+from stagework.engine.calls.arguments import Target, duration, mapping, optional_text, text
 from stagework.engine.calls.changing import Change, change_many, change_one
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Data, Instance, Outcome
@@ -37,7 +38,7 @@ async def fire(
     params: Mapping[str, Any] | None = None,
     *,
     activity: str | None = None,
-    workflow: WorkflowRef | None = None,
+    workflow: Workflow[Data] | str | None = None,
     actor: Actor | None = None,
     reason: str | None = None,
     expect: str | None = None,
@@ -74,6 +75,7 @@ async def send(
     *,
     activity: str | None = None,
     ttl: timedelta | str | None = None,
+    workflow: Workflow[Data] | str | None = None,
     actor: Actor | None = None,
     reason: str | None = None,
     expect: str | None = None,
@@ -83,10 +85,8 @@ async def send(
     """Like `fire`, but an action that is not offered yet is kept until it is, for at most `ttl`."""
     action, activity = text(action, "An action's name"), optional_text(activity, "An activity's name")
     given, life = _input(params), None if ttl is None else duration(ttl, "ttl")
-    request = "send", action, activity, given
-    change = Change(
-        lambda turn: sending.send(turn, action, activity, given, life), request, actor, reason, idempotency_key, expect
-    )
+    how = ("send", action, activity, given), actor, reason, idempotency_key, expect, workflow
+    change = Change(lambda turn: sending.send(turn, action, activity, given, life), *how)
     return await change_one(runtime, instance, change, connection)
 
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from stagework.core.actor import Actor, checked_name
-from stagework.core.state import Values
+from stagework.core.state import State, Values
 from stagework.core.writes import checked
 from stagework.definition import Workflow
 from stagework.definition.durations import parse_duration
@@ -37,6 +37,11 @@ def not_found(id: str) -> NotFound:
 
 def name_of(workflow: WorkflowRef) -> str:
     return workflow.name if isinstance(workflow, Workflow) else text(workflow, "A workflow's name")
+
+
+def require_workflow(state: State, workflow: WorkflowRef) -> None:
+    if state.workflow != (name := name_of(workflow)):
+        raise NotFound(f"Instance {state.id} belongs to workflow {state.workflow!r}, not to {name!r}.")
 
 
 def text(value: object, what: str) -> str:

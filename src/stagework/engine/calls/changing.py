@@ -18,10 +18,10 @@ from stagework.engine.calls.arguments import (
     WorkflowRef,
     actor_of,
     id_of,
-    name_of,
     not_found,
     optional_text,
     reason_of,
+    require_workflow,
 )
 from stagework.engine.runtime import Runtime
 from stagework.engine.unit import Unit, open_unit
@@ -151,8 +151,8 @@ async def _commit(
 async def _apply(unit: Unit, id: str, target: Target, change: Change, used_for: str | None, digest: str | None) -> None:
     if id not in unit.states:
         raise not_found(id)
-    if change.workflow is not None and unit.states[id].workflow != (name := name_of(change.workflow)):
-        raise NotFound(f"Instance {id} belongs to workflow {unit.states[id].workflow!r}, not to {name!r}.")
+    if change.workflow is not None:
+        require_workflow(unit.states[id], change.workflow)
     await unit.catch_up(id, unit.now)
     state = unit.states[id]
     if used_for is not None:

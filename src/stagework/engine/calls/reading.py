@@ -23,6 +23,7 @@ from stagework.engine.calls.arguments import (
     not_found,
     optional_text,
     reference,
+    require_workflow,
 )
 from stagework.engine.calls.changing import snapshot
 from stagework.engine.calls.starting import Key, key_scope
@@ -43,10 +44,19 @@ async def _one(unit: Unit, instance: Target) -> State:
     raise not_found(id)
 
 
-async def get(runtime: Runtime, instance: Instance[Data] | str, *, connection: Any = None) -> Instance[Data]:
-    """The instance as it is now."""
+async def get(
+    runtime: Runtime,
+    instance: Instance[Data] | str,
+    *,
+    workflow: Workflow[Data] | str | None = None,
+    connection: Any = None,
+) -> Instance[Data]:
+    """The instance as it is now. With `workflow`, an instance of any other is not found."""
     async with open_unit(runtime, connection, write=False) as unit:
-        return snapshot(runtime, await _one(unit, instance))
+        state = await _one(unit, instance)
+    if workflow is not None:
+        require_workflow(state, workflow)
+    return snapshot(runtime, state)
 
 
 async def find(
