@@ -10,7 +10,6 @@ from msgspec import to_builtins
 
 from stagework.cli.terminal import Part, Terminal
 from stagework.core.explanation import Explanation, Option
-from stagework.core.permissions import stage_actions
 from stagework.core.state import Failure
 from stagework.definition.graph import ActionNode, Graph, Input
 from stagework.engine.views import Event, Instance, Page
@@ -107,11 +106,6 @@ def _assignments(values: Mapping[str, Any]) -> list[str]:
     return [f"{name}={short(value, 40)}" for name, value in values.items()]
 
 
-def action_node(graph: Graph, stage: str, option: Option) -> ActionNode:
-    actions = (*stage_actions(graph.stages[stage]), *graph.actions.values())
-    return next(one for one in actions if (one.name, one.activity) == (option.name, option.activity))
-
-
 def option_row(option: Option, node: ActionNode, anonymous: bool, *remarks: str) -> list[Part]:
     """An action's name, where it leads, and what it takes or why it is not allowed."""
     targets = [option.leads_to] if option.leads_to else option.targets
@@ -130,7 +124,10 @@ def option_row(option: Option, node: ActionNode, anonymous: bool, *remarks: str)
 def print_actions(terminal: Terminal, graph: Graph, explanation: Explanation, anonymous: bool) -> None:
     if explanation.actions:
         terminal.heading("Actions")
-        rows = (option_row(one, action_node(graph, explanation.stage, one), anonymous) for one in explanation.actions)
+        rows = (
+            option_row(one, graph.action(explanation.stage, one.activity, one.name), anonymous)
+            for one in explanation.actions
+        )
         terminal.table(rows, indent="  ")
 
 

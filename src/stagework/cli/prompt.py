@@ -114,7 +114,7 @@ class Prompt:
     def _actions(self, instance: Instance[Any], explanation: Explanation) -> list[Entry]:
         entries: list[Entry] = []
         for option in explanation.actions:
-            node = display.action_node(self._engine.graph(instance), explanation.stage, option)
+            node = self._engine.graph(instance).action(explanation.stage, option.activity, option.name)
             whose = [f"of {instance.workflow} {instance.id}"] if instance.parent else []
             row = display.option_row(option, node, self.actor is None, *whose)
             entries.append((row, partial(self._fire, instance, option, node)))

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from stagework.cli.failures import UsageError
 from stagework.cli.session import Who
 from stagework.cli.values import is_value
-from stagework.core.permissions import stage_actions
 from stagework.definition.graph import Graph
 from stagework.errors import suggest
 
@@ -46,7 +45,7 @@ class Step:
 
 def require_actions(graph: Graph, steps: list[Step]) -> None:
     """A misspelt step is refused before anything starts."""
-    known = [*graph.actions, *(one.name for stage in graph.stages.values() for one in stage_actions(stage))]
+    known = [action.name for action in graph.all_actions()]
     for step in steps:
         if step.action not in known:
             raise UsageError(f"Workflow {graph.name!r} has no action {step.action!r}. {suggest(step.action, known)}")

@@ -9,7 +9,6 @@ from stagework.core.actions import ballot
 from stagework.core.cascade import settle
 from stagework.core.facts import Program
 from stagework.core.history import Arrival
-from stagework.core.permissions import stage_actions
 from stagework.core.queueing import queue
 from stagework.core.state import Job, State, Values
 from stagework.core.tasks import open_tasks
@@ -145,7 +144,7 @@ def _carry_visit(turn: Turn, way: Crossing) -> None:
         furnish(turn, _kept(stage.fields, state.stage_fields), works)
         turn.records[-1].arrival = Arrival(state.stage_fields, state.activities)
     if state.votes:
-        ballots = {ballot(action) for action in (*stage_actions(stage), *turn.graph.actions.values()) if action.quorum}
+        ballots = {ballot(action) for action in (*stage.all_actions(), *turn.graph.actions.values()) if action.quorum}
         state.votes = {key: ids for key, ids in state.votes.items() if key in ballots}
     if state.holders:
         holdable = {task or "" for task, actions in open_tasks(turn).items() if not any(a.quorum for a in actions)}

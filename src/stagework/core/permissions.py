@@ -21,7 +21,7 @@ def listed_actions(turn: Turn) -> list[ActionNode]:
     if turn.state.status != "running":
         return []
     works, own = turn.state.activities, turn.stage.actions
-    actions = [a for a in stage_actions(turn.stage) if not a.when and not (a.activity and works[a.activity].hidden)]
+    actions = [a for a in turn.stage.all_actions() if not a.when and not (a.activity and works[a.activity].hidden)]
     return actions + [action for name, action in turn.graph.actions.items() if name not in own]
 
 
@@ -40,7 +40,7 @@ def find_action(turn: Turn, name: str, activity: str | None) -> ActionNode:
         return (active or found)[0]
     if activity is not None and activity not in stage.activities:
         raise NotAvailable(f"This stage has no activity {activity!r}. {suggest(activity, stage.activities)}")
-    if any(action.name == name and action.when for action in stage_actions(stage)):
+    if any(action.name == name and action.when for action in stage.all_actions()):
         raise NotAvailable(f"{name!r} is a trigger: it fires by itself when its condition holds.")
     offered = dict.fromkeys(action.name for action in listed)
     remedy = suggest(name, offered) if offered else f"It is {stage.kind} and has no actions; wait, or use `send`."

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from stagework.core.children import owes_aborts
 from stagework.core.facts import Begun, Relatives
-from stagework.core.permissions import require_roles, stage_actions
+from stagework.core.permissions import require_roles
 from stagework.core.queueing import end_loop
 from stagework.core.state import Undo
 from stagework.core.turn import Turn
@@ -71,8 +71,7 @@ def require_undoable(turn: Turn) -> Undo:
         raise NotAvailable(f"There is nothing to undo. {why} `move` can still repair it.", code="not-undoable")
     if undo.expires_at is not None and turn.now >= undo.expires_at:
         raise NotAvailable(f"The time for undoing {undo.action!r} has passed.", code="not-undoable")
-    actions = (*stage_actions(turn.graph.stages[undo.stage]), *turn.graph.actions.values())
-    action = next(one for one in actions if (one.name, one.activity) == (undo.action, undo.activity))
+    action = turn.graph.action(undo.stage, undo.activity, undo.action)
     require_roles(turn, action.roles, f"Undoing {undo.action!r}")
     later = tuple(job.number for job in state.jobs if job.number > undo.jobs_queued)
     begun = later and turn.facts.ask(Begun(state.id, later))

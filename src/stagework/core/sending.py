@@ -6,7 +6,6 @@ from typing import Any
 from stagework.core.actions import checked_params
 from stagework.core.commands import fire
 from stagework.core.mail import NOT_YET
-from stagework.core.permissions import stage_actions
 from stagework.core.state import Message, Values
 from stagework.core.turn import Turn
 from stagework.core.writes import require_fit
@@ -39,16 +38,12 @@ def send(turn: Turn, name: str, activity: str | None, given: Mapping[str, Any] |
 
 def _plausible(turn: Turn, name: str, activity: str | None, given: Mapping[str, Any] | None) -> Values:
     """Refuse at once a message that no stage could ever take."""
-    graph = turn.graph
-    actions = [action for stage in graph.stages.values() for action in stage_actions(stage) if not action.when]
-    actions += graph.actions.values()
     refusal: StageworkError | None = None
-    for action in actions:
-        if action.name == name and activity in (None, action.activity):
-            try:
-                return checked_params(action, given)
-            except InvalidInput as error:
-                refusal = error
-    known = dict.fromkeys(action.name for action in actions if activity in (None, action.activity))
+    for action in turn.graph.callable_actions(name, activity):
+        try:
+            return checked_params(action, given)
+        except InvalidInput as error:
+            refusal = error
+    known = dict.fromkeys(action.name for action in turn.graph.callable_actions(activity=activity))
     where = "" if activity is None else f" in an activity {activity!r}"
     raise refusal or NotAvailable(f"No stage offers {name!r}{where}. {suggest(name, known)}")

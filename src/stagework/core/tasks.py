@@ -50,9 +50,18 @@ def picks_people(action: ActionNode) -> bool:
     return bool(action.exclude or action.quorum) or asks_who(action.filter)
 
 
-def _action_audience(turn: Turn, action: ActionNode) -> list[str]:
-    # A record can change without the instance hearing of it, so a person named there is not indexed.
+def addressee_path(action: ActionNode) -> tuple[str, ...] | None:
+    """The path to the field that names who may perform an action, if its task can be indexed by that.
+
+    A record can change without the instance hearing of it, so a person named there is not indexed.
+    """
     if action.filter and (path := addressee(action.filter.text)) and path[0] not in action.filter.documents:
+        return path
+    return None
+
+
+def _action_audience(turn: Turn, action: ActionNode) -> list[str]:
+    if path := addressee_path(action):
         named: Any = turn.state.visible(action.activity)
         for step in path:
             named = named.get(step) if isinstance(named, dict) else None

@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from stagework.definition.checks import idle_loops, reachable, tour
+from stagework.definition.documents.schema import ALL_DONE
 from stagework.definition.documents.specs import Json
 from stagework.definition.documents.walk import actions_of, effects_of, owners_of, runners_of
-from stagework.definition.graph import ActivityNode, Edge, FieldNode, Graph, StageNode, TimeoutNode, Write
+from stagework.definition.graph import Edge, FieldNode, Graph, StageNode, TimeoutNode, Write
 from stagework.definition.report import child, labelled, parts
 from stagework.errors import Problem, suggest
 
@@ -52,7 +53,7 @@ def _in_edges(graph: Graph, stage: StageNode) -> Iterator[Problem]:
         if shadow:
             message = f"It is shadowed by {shadow.name!r}, which comes first and holds whenever this one does."
             yield Problem(f"{path}.transitions[{index}]", message, "Reorder them, or change a condition.")
-        elif _is_fallback(edge) or (edge.when and edge.when.text == "$allActivitiesDone" and not stage.activities):
+        elif _is_fallback(edge) or (edge.when and edge.when.text == ALL_DONE and not stage.activities):
             shadow = edge
             if index == 0 and stage.kind == "manual":
                 message = "It always holds, so the instance leaves before anybody can act."
@@ -91,9 +92,7 @@ def _may_be_unset(field: FieldNode) -> bool:
 def _idle_deadlines(workflow: Json, graph: Graph) -> Iterator[Problem]:
     if any(runners_of(workflow)) or graph.effects:  # code may write any field
         return
-    owners: list[Graph | StageNode | ActivityNode] = [graph, *graph.stages.values()]
-    owners += (activity for stage in graph.stages.values() for activity in stage.activities.values())
-    actions = [action for owner in owners for action in owner.actions.values()]
+    actions = list(graph.all_actions())
     written = {op.field.name for action in actions for op in action.ops if isinstance(op, Write)}
     written.update(name for action in actions for name, given in action.inputs.items() if given.field)
     for stage in graph.stages.values():

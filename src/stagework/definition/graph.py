@@ -5,6 +5,7 @@ Every spelling (`data`, `accept`, `set`, `status`, op values, predicates, role a
 `Condition`, a write is a `Write`, and a way out of a stage is an `Edge`. Times are microseconds since the epoch.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -187,6 +188,12 @@ class StageNode(Named):
     concurrency: int | None
     edges: tuple[Edge, ...]  # every way out of its own, for the checks and the diagrams
 
+    def all_actions(self) -> Iterator[ActionNode]:
+        """Its own and those of its activities, triggers too."""
+        yield from self.actions.values()
+        for activity in self.activities.values():
+            yield from activity.actions.values()
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Graph(Named):
@@ -202,3 +209,27 @@ class Graph(Named):
     start_requirements: tuple[RequirementNode, ...]
     role_aliases: dict[str, tuple[str, ...]]  # required role (or "*") to the roles that fulfil it
     hold_on_null: bool
+
+    def all_actions(self) -> Iterator[ActionNode]:
+        """Those of every stage, triggers too, and then the workflow's own."""
+        for stage in self.stages.values():
+            yield from stage.all_actions()
+        yield from self.actions.values()
+
+    def callable_actions(self, name: str | None = None, activity: str | None = None) -> list[ActionNode]:
+        """The actions for callers in any stage: all, or those with this name, or in this activity."""
+        offered = (action for action in self.all_actions() if not action.when)
+        return [action for action in offered if name in (None, action.name) and activity in (None, action.activity)]
+
+    def action(self, stage: str, activity: str | None, name: str) -> ActionNode:
+        """A stage's own action hides the workflow's of the same name. Raises `KeyError` if there is none."""
+        node = self.stages[stage]
+        if activity is None:
+            return node.actions.get(name) or self.actions[name]
+        return node.activities[activity].actions[name]
+
+    def visible_fields(self, stage: str, activity: str | None = None) -> dict[str, FieldNode]:
+        """The fields in scope, an inner name hiding an outer one. A past event may name a stage that is gone."""
+        node = self.stages.get(stage)
+        work = node.activities.get(activity or "") if node else None
+        return self.fields | (node.fields if node else {}) | (work.fields if work else {})

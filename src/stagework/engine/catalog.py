@@ -5,7 +5,6 @@ from difflib import get_close_matches
 from typing import Any
 
 from stagework.core.facts import Program
-from stagework.core.permissions import stage_actions
 from stagework.definition import Workflow, check_family, compile_stored
 from stagework.definition.graph import Graph
 from stagework.engine.handlers import Handler
@@ -18,8 +17,8 @@ Handlers = Mapping[str, Callable[..., Any]]
 
 def places(graph: Graph) -> set[str]:
     """Everywhere that a handler belongs."""
-    nodes: list[Any] = [*graph.stages.values(), *graph.actions.values(), *graph.effects.values()]
-    nodes += [node for stage in graph.stages.values() for node in (*stage.timers, *stage_actions(stage))]
+    nodes: list[Any] = [*graph.stages.values(), *graph.all_actions(), *graph.effects.values()]
+    nodes += [timer for stage in graph.stages.values() for timer in stage.timers]
     return {node.place for node in nodes if node.place}
 
 
@@ -123,7 +122,7 @@ def _require_functions(**given: Handlers) -> None:
 def _renamed(graph: Graph) -> Iterator[tuple[str, str]]:
     """Each place in a stage that had another name, with what the place was then."""
     for stage in graph.stages.values():
-        nodes: list[Any] = [stage, *stage.timers, *stage_actions(stage)] if stage.was else []
+        nodes: list[Any] = [stage, *stage.timers, *stage.all_actions()] if stage.was else []
         for place in filter(None, (node.place for node in nodes)):
             within = place.removeprefix(f"{graph.name}.{stage.name}")
             yield from ((place, f"{graph.name}.{former}{within}") for former in stage.was)

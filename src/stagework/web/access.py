@@ -10,7 +10,7 @@ from stagework.definition.graph import FieldNode, Graph, Scope
 from stagework.engine.calls.arguments import not_found
 from stagework.engine.views import Outcome
 from stagework.errors import Conflict, Forbidden, InvalidInput, NotAvailable, NotFound, Refused, suggest
-from stagework.web.audience import holds, named, role_is_enough
+from stagework.web.audience import holds, role_is_enough
 from stagework.web.policy import resolved
 from stagework.web.sight import Sight, Snapshot
 
@@ -185,7 +185,7 @@ class Access(Sight):
         is_hidden = not self._sees(instance)
         if is_hidden:
             self._require_role(instance, action, activity)
-        actions = named(self.graph(instance), action, activity)
+        actions = self.graph(instance).callable_actions(action, activity)
         if actions and all(one.roles and not holds(self.actor, one.roles) for one in actions):
             raise Forbidden(f"{action!r} needs a role that {self.actor.id!r} does not have.")
         try:
@@ -252,6 +252,6 @@ class Access(Sight):
         raise Conflict(LATE) if expect else NotAvailable(LATE)
 
     def _require_role(self, hidden: Snapshot, action: str | None, activity: str | None) -> None:
-        actions = named(self.graph(hidden), action, activity)
+        actions = self.graph(hidden).callable_actions(action, activity)
         if not self._sees(hidden, any(role_is_enough(one, self.actor) for one in actions)):
             raise not_found(hidden.id)

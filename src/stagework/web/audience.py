@@ -8,9 +8,7 @@ from collections.abc import Iterable
 
 from stagework.core.actor import Actor
 from stagework.core.explanation import Explanation, Option
-from stagework.core.permissions import stage_actions
-from stagework.core.tasks import asks_who, picks_people
-from stagework.definition.conditions.addressee import addressee
+from stagework.core.tasks import addressee_path, asks_who, picks_people
 from stagework.definition.graph import ActionNode, EditRule, FieldNode, Graph, Roles, StageNode
 
 
@@ -41,14 +39,9 @@ def _fields(stage: StageNode) -> list[FieldNode]:
     return [*stage.fields.values(), *(node for work in stage.activities.values() for node in work.fields.values())]
 
 
-def _names_user(action: ActionNode) -> bool:
-    """Whether its filter puts the task in one person's inbox."""
-    return bool(action.filter and (path := addressee(action.filter.text)) and path[0] not in action.filter.documents)
-
-
 def needs_search(graph: Graph, stage: StageNode, actor: Actor) -> bool:
     """Whether an instance in this stage might address the actor without being in the index of their inbox."""
-    actions = [*graph.actions.values(), *(action for action in stage_actions(stage) if not _names_user(action))]
+    actions = [*graph.actions.values(), *(action for action in stage.all_actions() if not addressee_path(action))]
     return stage.kind != "terminal" and (
         any(could_mean(action, actor) for action in actions)
         or any(_could_edit(stage, node, actor) for node in (*graph.fields.values(), *_fields(stage)))
@@ -59,7 +52,7 @@ def could_address(graph: Graph, stage: StageNode, actor: Actor) -> bool:
     """From the definition alone: whether some instance in this stage might address the actor."""
     return (
         needs_search(graph, stage, actor)
-        or any(map(_names_user, stage_actions(stage)))
+        or any(map(addressee_path, stage.all_actions()))
         or any(node.shape.kind in ("assignee", "assignees") for node in _fields(stage))
     )
 
@@ -71,8 +64,7 @@ def addresses(graph: Graph, explanation: Explanation, actor: Actor) -> bool:
     routed = {task.activity for task in tasks if not set(task.roles).isdisjoint(actor.roles)}
 
     def is_theirs(option: Option) -> bool:
-        own = stage.activities[option.activity].actions if option.activity else graph.actions | stage.actions
-        action = own[option.name]
+        action = graph.action(stage.name, option.activity, option.name)
         if option.allowed:
             return option.activity in routed or could_mean(action, actor)
         # Blocked, but not for who they are. They need to see what is missing.
@@ -84,9 +76,3 @@ def addresses(graph: Graph, explanation: Explanation, actor: Actor) -> bool:
         or any(map(is_theirs, explanation.actions))
         or any(_could_edit(stage, one.field, actor) for one in explanation.editable)
     )
-
-
-def named(graph: Graph, name: str | None, activity: str | None) -> list[ActionNode]:
-    """The actions for callers that have this name, or any name, in any stage."""
-    actions = [*graph.actions.values(), *(action for stage in graph.stages.values() for action in stage_actions(stage))]
-    return [one for one in actions if not one.when and name in (None, one.name) and activity in (None, one.activity)]

@@ -117,9 +117,9 @@ class Sight:
         return page
 
     def _is_meant(self, task: Task) -> bool:
-        stage = self._policy.graph_of(task.instance).stages[task.stage]
-        actions = (stage.activities[task.activity] if task.activity else stage).actions
-        return task.holder == self.actor.id or any(could_mean(actions[name], self.actor) for name in task.actions)
+        graph = self._policy.graph_of(task.instance)
+        actions = [graph.action(task.stage, task.activity, name) for name in task.actions]
+        return task.holder == self.actor.id or any(could_mean(action, self.actor) for action in actions)
 
     def _visible(self, id: str) -> Snapshot:
         if not self._sees(instance := self._engine.get(id)):

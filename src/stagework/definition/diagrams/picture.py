@@ -176,8 +176,7 @@ def _staying(actions: Iterable[ActionNode], roles: tuple[str, ...]) -> Iterator[
 
 def _common_roles(stage: StageNode) -> tuple[str, ...]:
     """The roles of all a stage's actions, if they are the same: the stage then says them once."""
-    groups = stage.actions, *(activity.actions for activity in stage.activities.values())
-    offered = [action for group in groups for action in group.values() if not action.when]
+    offered = [action for action in stage.all_actions() if not action.when]
     roles = {action.roles.declared if action.roles else () for action in offered}
     return roles.pop() if len(roles) == 1 else ()
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from stagework.core.facts import Program
 from stagework.core.migration import successor
-from stagework.core.permissions import stage_actions
 from stagework.core.state import State
+from stagework.definition.checks import reachable
 from stagework.definition.graph import Graph, StageNode
 from stagework.definition.values import BadValues
 from stagework.engine.calls.arguments import WorkflowRef
@@ -102,7 +102,7 @@ class Inspector:
         if (version, stage) not in self._ahead:
             graph = self._catalog.programs[version].graph
             stages = _reachable(graph, stage)
-            actions = [*graph.actions.values(), *(action for one in stages for action in stage_actions(one))]
+            actions = [*graph.actions.values(), *(action for one in stages for action in one.all_actions())]
             nodes: list[Any] = [*stages, *actions, *(timer for one in stages for timer in one.timers)]
             nodes += [effect for action in actions for effect in action.effects]
             children = {action.spawn.workflow for action in actions if action.spawn} - self._catalog.current.keys()
@@ -112,10 +112,6 @@ class Inspector:
 
 
 def _reachable(graph: Graph, start: str) -> list[StageNode]:
-    names = list(dict.fromkeys([start, *(edge.to for action in graph.actions.values() for edge in action.routes)]))
-    seen = set(names)
-    for name in names:
-        fresh = {edge.to for edge in graph.stages[name].edges} - seen
-        seen |= fresh
-        names += fresh
-    return [graph.stages[name] for name in names]
+    starts = [start, *(edge.to for action in graph.actions.values() for edge in action.routes)]
+    following = {name: [edge.to for edge in stage.edges] for name, stage in graph.stages.items()}
+    return [graph.stages[name] for name in reachable(starts, following)]

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from stagework.core.permissions import stage_actions
 from stagework.engine.views import Outcome
 from stagework.errors import InvalidInput, NotFound
 from stagework.web.access import Access, How
@@ -37,7 +36,7 @@ def get_workflow(access: Access, workflow: str) -> replies.Workflow:
             stage.title,
             stage.description,
             stage.kind,
-            [*dict.fromkeys(action.name for action in stage_actions(stage) if not action.when)],
+            [*dict.fromkeys(action.name for action in stage.all_actions() if not action.when)],
         )
         for stage in graph.stages.values()
     ]

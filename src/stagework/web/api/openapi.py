@@ -12,7 +12,6 @@ from stagework.definition.graph import ActionNode, FieldNode, Graph, Input
 from stagework.web.access import start_inputs
 from stagework.web.api import everyday, replies
 from stagework.web.api.endpoint import MAX_KEY, OPERATORS, Endpoint
-from stagework.web.audience import named
 
 Json = dict[str, Any]
 
@@ -162,7 +161,7 @@ class _Writer:
         rows = self._full(many.hints["body"])["properties"]["instances"] | {"items": one}
         yield filled(many, self._body(many, "instances", rows, True), {})
         shared: dict[str, list[ActionNode]] = {}
-        for action in named(graph, None, None):
+        for action in graph.callable_actions():
             shared.setdefault(action.name, []).append(action)
         for name, actions in shared.items():
             # Stages that share a name may each take other inputs.

@@ -10,7 +10,7 @@ from stagework.definition.documents.specs import title_of
 from stagework.definition.graph import Graph
 from stagework.engine.views import Event
 from stagework.web.console.times import Times
-from stagework.web.console.values import ANYTHING, clipped, is_empty, visible_fields, words
+from stagework.web.console.values import ANYTHING, clipped, is_empty, words
 from stagework.web.console.wording import action_title, find_action, plainly, stage_title, task_title, timer_title
 
 # What a caller does, to follow their name.
@@ -111,5 +111,5 @@ def _facts(graph: Graph, stage: str, event: Event, times: Times) -> Iterator[tup
         activity, _, name = path.rpartition(".")
         if (name in given and given[name] == value) or (event.cause == "start" and is_empty(value)):
             continue
-        node = visible_fields(graph, stage, activity or None).get(name)
+        node = graph.visible_fields(stage, activity or None).get(name)
         yield node.title if node else title_of(name), words(node.shape if node else ANYTHING, value, times)

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from stagework.definition.documents.specs import title_of
 from stagework.definition.durations import Elapsed
-from stagework.definition.graph import FieldNode, Graph
+from stagework.definition.graph import Graph
 from stagework.definition.shapes import Shape
 from stagework.definition.values import same
 from stagework.engine.views import Instance
@@ -111,18 +111,11 @@ def shown(shape: Shape, value: Any, times: Times) -> Shown:
     return Shown("link" if is_link else "text", words(shape, value, times))
 
 
-def visible_fields(graph: Graph, stage: str, activity: str | None = None) -> dict[str, FieldNode]:
-    """The fields in scope, an inner name hiding an outer one. A past event may name a stage that is gone."""
-    node = graph.stages.get(stage)
-    inner = node.activities[activity].fields if node and activity and activity in node.activities else {}
-    return graph.fields | (node.fields if node else {}) | inner
-
-
 def details(graph: Graph, instance: Instance[Any], times: Times) -> list[tuple[str, Shown]]:
     values = instance.fields
     rows = [
         (node.title, shown(node.shape, values.get(name), times))
-        for name, node in visible_fields(graph, instance.stage).items()
+        for name, node in graph.visible_fields(instance.stage).items()
     ]
     for name, inner in instance.activity_fields.items():
         activity = graph.stages[instance.stage].activities[name]

@@ -79,11 +79,11 @@ def task_title(graph: Graph, stage: str, activity: str | None) -> str:
 
 
 def find_action(graph: Graph, stage: str, activity: str | None, name: str) -> ActionNode | None:
-    if (node := graph.stages.get(stage)) is None:
+    """A past event, or a stale form, may name one that this version does not have."""
+    try:
+        return graph.action(stage, activity, name)
+    except KeyError:
         return None
-    if activity is None:
-        return node.actions.get(name) or graph.actions.get(name)
-    return node.activities[activity].actions.get(name) if activity in node.activities else None
 
 
 def action_title(graph: Graph, stage: str, activity: str | None, name: str) -> str:

@@ -4,7 +4,6 @@ from starlette.responses import Response
 
 from stagework.core.actor import Actor
 from stagework.errors import NotFound
-from stagework.web.audience import named
 from stagework.web.console.exchange import Exchange
 from stagework.web.login import Login
 
@@ -37,7 +36,7 @@ def sign_out(x: Exchange) -> Response:
 
 
 def show(x: Exchange) -> Response:
-    actions = [action for graph in x.access.workflows.values() for action in named(graph, None, None)]
+    actions = [action for graph in x.access.workflows.values() for action in graph.callable_actions()]
     roles = {role for action in actions if action.roles for role in action.roles.declared}
     return x.render("account.html", roles=sorted(roles))
 
