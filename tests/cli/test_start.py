@@ -28,6 +28,15 @@ def test_values_can_be_json(cli):
         assert (started["fields"]["name"], started["fields"]["tags"]) == ("Zoë", ["a,b"])
 
 
+@pytest.mark.parametrize("amount", ["19.90", "12345678901234567.89"])
+def test_a_decimal_in_json_keeps_every_digit(cli, amount):
+    row = f'{{"name": "Ada", "amount": {amount}}}'
+    cli(f"start loans.py name=Ada amount:={amount}")
+    cli(f"start loans.py --data '{row}'")
+    cli("start loans.py --from -", stdin=row.encode())
+    assert [one["fields"]["amount"] for one in cli.json("list")] == [amount] * 3
+
+
 @pytest.mark.parametrize(
     ("values", "words"),
     [

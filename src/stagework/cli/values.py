@@ -1,17 +1,16 @@
 """Values as people give them: `name=value`, `name:=JSON`, a JSON object, or a file of JSON Lines."""
 
 import io
-import json
 import sys
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
 from stagework.core.writes import invalid
+from stagework.definition.json_text import read_json
 from stagework.definition.shapes import Shape
-from stagework.definition.values import MAX_DEPTH, BadValue, show
+from stagework.definition.values import BadValue, show
 from stagework.errors import InvalidInput
 
 MAX_TEXT = 4 * 2**20  # an instance's 1 MiB of fields, with every character escaped
@@ -89,21 +88,8 @@ def _json(text: str) -> Any:
         raise InvalidInput("This is over 4 MiB of text, and an instance holds 1 MiB. Store a reference instead.")
     try:
         text.encode()
-        return json.loads(text, object_pairs_hook=_without_repeats)
+        return read_json(text)
     except UnicodeEncodeError:
         raise InvalidInput("This is not UTF-8 text. Save it with the encoding UTF-8.") from None
-    except json.JSONDecodeError as error:
-        fault = f"{error.msg.removesuffix(' at')} at character {error.pos + 1}"
-        raise InvalidInput(f"This is not valid JSON: {fault}. Check its quotes, commas and brackets.") from None
-    except RecursionError:
-        raise InvalidInput(f"This is nested more than {MAX_DEPTH} levels deep. Flatten it.") from None
-    except ValueError:
-        raise InvalidInput("A number has too many digits. Write it as text.") from None
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members = dict(pairs)
-    if len(members) < len(pairs):
-        [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
-        raise InvalidInput(f"The key {show(name)} is given twice. Remove one.")
-    return members
+    except BadValue as fault:
+        raise InvalidInput(fault.message) from None

@@ -137,6 +137,8 @@ class _Import:
             key = fields.pop(name, None)
         if key is None and self.key_field:
             raise InvalidInput(f"{name}: it is this row's key, and is missing.")
+        if isinstance(key, float):
+            raise InvalidInput(f"A key must be text or a whole number, not {key}.")
         return _Row(number, None if key is None else checked_name(key, "A key"), self.defaults | fields)
 
     def _start(self, rows: list[_Row]) -> None:
