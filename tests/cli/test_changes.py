@@ -56,6 +56,11 @@ def test_edit(cli, three):
     assert "Nothing changed." in cli("edit a months=1 --system").out
 
 
+def test_an_activity_s_field_is_read_by_its_type_without_naming_the_activity(cli):
+    cli("start posts.yaml --key p")
+    assert cli.json("edit p slug=2024")["activity_fields"] == {"write": {"slug": "2024"}}
+
+
 def test_activities_effects_and_an_action_that_is_sent_early(cli):
     cli("start posts.yaml --key p")
     assert cli.json("send p rate rating=4 --ttl 1d")["stage"] == "draft"

@@ -10,6 +10,15 @@ def of_fields(graph: Graph, stage: str | None = None, activity: str | None = Non
     return {name: node.shape for name, node in nodes.items()}
 
 
+def of_edits(graph: Graph, stage: str, activity: str | None) -> dict[str, Shape]:
+    """Unless an activity is named, an edit finds a field in the first activity that has it."""
+    shapes = of_fields(graph, stage, activity)
+    if activity is None:
+        for work in reversed(graph.stages[stage].activities.values()):
+            shapes |= {name: node.shape for name, node in work.fields.items()}
+    return shapes
+
+
 def of_inputs(graph: Graph, stage: str, action: str, activity: str | None) -> dict[str, Shape]:
     """An action that is sent early belongs to a later stage, so every stage is asked, and the present one wins."""
     here = graph.stages[stage]

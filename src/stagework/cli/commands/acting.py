@@ -84,7 +84,7 @@ def edit(
         raise UsageError("Say what to change, as NAME=VALUE.")
 
     def editing(instance: Instance[Any]) -> Callable[..., Any]:
-        fields = shapes.of_fields(session.engine.graph(instance), instance.stage, activity)
+        fields = shapes.of_edits(session.engine.graph(instance), instance.stage, activity)
         changes = parsed(session.values, {name: one.member if append else one for name, one in fields.items()})
         return partial(session.engine.edit, changes=changes, mode="append" if append else "set", activity=activity)
 
