@@ -10,6 +10,7 @@ from stagework import (
     F,
     Field,
     InvalidInput,
+    NotFound,
     Stage,
     Timeout,
     Transition,
@@ -43,6 +44,14 @@ ann = Actor("ann", ["legal"])
 
 def ids(tasks):
     return [task.instance.id for task in tasks]
+
+
+def test_a_misspelt_workflow_does_not_pass_for_an_empty_inbox(make_engine):
+    engine = make_engine(contract, survey)
+    engine.start(contract)
+    assert engine.inbox(ann, workflow="survey") == []
+    with pytest.raises(NotFound, match="Did you mean 'contract'"):
+        engine.inbox(ann, workflow="contracts")
 
 
 def test_tasks_of_all_workflows_come_soonest_deadline_first(make_engine, clock):

@@ -20,6 +20,7 @@ from stagework.engine.calls.arguments import (
     optional_text,
 )
 from stagework.engine.calls.changing import Change, change_one, snapshot
+from stagework.engine.calls.reading import require_known
 from stagework.engine.runtime import Runtime
 from stagework.engine.unit import Unit, open_unit
 from stagework.engine.views import Data, Instance, Page, Task
@@ -81,6 +82,8 @@ async def inbox(
             unit.states.clear()
             keys = [one for one, rows in found.items() if rows and (len(rows) == size or rows[-1] > place)]
             size = min(size * 4, 500)
+        if name and not page:
+            await require_known(unit, name)
     return page
 
 

@@ -68,7 +68,7 @@ async def find(
         rows = await unit.transaction.query("keys", scope=key_scope(name), keys=[key])
         for state in await unit.read([id for _, id, _ in rows]):
             return snapshot(runtime, state)
-        await _require_known(unit, name)
+        await require_known(unit, name)
     return None
 
 
@@ -141,7 +141,7 @@ async def list_instances(
                 page.next = page[-1].id if page else cursor
                 break
         if name and not page:
-            await _require_known(unit, name, stage)
+            await require_known(unit, name, stage)
     return page
 
 
@@ -184,7 +184,7 @@ def _require_status(status: str | None) -> None:
         raise InvalidInput(f"There is no status {status!r}. {suggest(status, get_args(Status))}")
 
 
-async def _require_known(unit: Unit, name: str, stage: str | None = None) -> None:
+async def require_known(unit: Unit, name: str, stage: str | None = None) -> None:
     """A misspelt name must not pass for an empty result."""
     catalog = unit.runtime.catalog
     current = catalog.current.get(name)
@@ -206,7 +206,7 @@ async def _tallies(runtime: Runtime, workflow: WorkflowRef, connection: Any) -> 
     name = name_of(workflow)
     async with open_unit(runtime, connection, write=False) as unit:
         if not (rows := await unit.transaction.query("tallies", workflow=name)):
-            await _require_known(unit, name)
+            await require_known(unit, name)
     current = runtime.catalog.current.get(name)
     order = {stage: n for n, stage in enumerate(current.graph.stages)} if current else {}
     return sorted(rows, key=lambda row: (order.get(row[1], len(order)), row[1]))
