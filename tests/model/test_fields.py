@@ -181,6 +181,12 @@ def test_roles_aliases_and_assignees(make_engine):
     assert engine.fire(id, "close").status == "completed"  # assignment gates nothing by itself
 
 
+def test_a_role_look_up_may_give_one_role_as_text(local):
+    flow = desk(fields=[Field("owner", type="assignee", roles=["editor"], editable=True)])
+    engine, mia = local(flow, roles={"mia": "editor"}.get), {"type": "user", "id": "mia"}
+    assert engine.edit(engine.start(flow), {"owner": mia}).fields["owner"] == [mia]
+
+
 def test_requirements_gate_callers_and_starts(local):
     flow = desk(
         Action("restock", when=F.stock == 0, set={"seen": True}),

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import to_builtins
 
 from stagework.core import commands, facts
+from stagework.core.actor import Actor
 from stagework.core.facts import Birth, CodeFailed, Facts, Need, Program, Question, RecordsUnavailable
 from stagework.core.lookups import key
 from stagework.core.outcomes import job_key
@@ -121,7 +122,7 @@ async def _ask_application(workspace: Workspace, question: Question, records: di
                 kinds = library.types() if types is None else sorted(types)
                 return [as_document(k, None, one) for k in kinds for one in await runtime.resolve(library.all(k))]
             case facts.UserRoles(user):
-                return runtime.roles and list(await runtime.resolve(runtime.roles(user)) or ())
+                return Actor(user, await runtime.resolve(runtime.roles(user)) or ()).roles if runtime.roles else None
     except StageworkError:
         raise
     except Exception as error:
