@@ -41,7 +41,7 @@ def test_refusals_are_in_plain_words(sqlite_url, clock):
     def said(call, *args):
         with pytest.raises(StageworkError) as refusal:
             call(*args, actor=Actor("mia"))
-        return plainly(refusal.value.message)
+        return plainly(refusal.value.message, refusal.value.code)
 
     with Engine(sqlite_url, [claims], clock=clock) as engine, Engine(sqlite_url, clock=clock) as bare:
         assert said(engine.start, claims, {"amount": 0}).startswith("It cannot start, because “Is positive” is not met")
@@ -58,6 +58,11 @@ def test_refusals_are_in_plain_words(sqlite_url, clock):
         clock.jump("2h")
         assert said(engine.undo, id) == "The time for undoing that has passed."
         assert said(engine.fire, id, "close") == "This case has already ended."
+
+
+def test_a_refused_start_is_in_plain_words_without_its_reasons_too():
+    shortened = "Workflow 'claims' cannot start: requirement 'is-positive' is not met."
+    assert plainly(shortened, "requirements-unmet") == "It cannot start, because “Is positive” is not met."
 
 
 def test_lengths_of_time_are_rounded_to_a_unit_that_says_enough():

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import to_builtins
 
 from stagework.cli.terminal import Part, Terminal
-from stagework.core.explanation import Explanation, Option
+from stagework.core.explanation import NOT_HERE, Explanation, Option, alarm_wait
 from stagework.core.state import Failure
 from stagework.definition.graph import ActionNode, Graph, Input
 from stagework.engine.views import Event, Instance, Page
@@ -55,9 +55,10 @@ def print_state(terminal: Terminal, instance: Instance[Any], explanation: Explan
     """Where it is, and what it waits for."""
     lead = f"{instance.status.capitalize()} in "
     terminal.say((lead, _STATUS_STYLES[instance.status]), (instance.stage, "bold"), (f" ({explanation.kind})", "dim"))
+    about_timers = {alarm_wait(timer) for timer in explanation.timers}  # they get lines of their own
     for what in explanation.waiting_for:
-        if not any(f"when {timer.name!r} moves" in what for timer in explanation.timers):
-            terminal.say("  Waiting for ", what.removesuffix(" This process does not have it."))
+        if what not in about_timers:
+            terminal.say("  Waiting for ", what.removesuffix(NOT_HERE))
     for timer in explanation.timers:
         due = f"  Timer {timer.name!r} is due {relative(timer.due_at)}"
         terminal.say(due, (f" ({moment(timer.due_at)} UTC)", "dim"), f", and leads to {timer.to}." if timer.to else ".")

@@ -19,6 +19,8 @@ from stagework.definition.durations import from_micros
 from stagework.definition.graph import ActionNode, Edge, EveryNode, FieldNode, Input, TimeoutNode
 from stagework.errors import StageworkError
 
+NOT_HERE = " This process does not have it."  # ends the sentence about a job that it has no code for
+
 
 @dataclass(frozen=True, slots=True)
 class Option:
@@ -194,7 +196,10 @@ def _passage(turn: Turn, edge: Edge) -> Passage:
 
 
 def _alarm(turn: Turn, timer: TimeoutNode | EveryNode) -> Alarm | None:
-    due = None if _refusal(due_at, turn, timer) else due_at(turn, timer)
+    try:
+        due = due_at(turn, timer)
+    except StageworkError:  # the instance's incident says why
+        return None
     edge = timer.edge if isinstance(timer, TimeoutNode) else None
     return None if due is None else Alarm(timer.name, from_micros(due), edge.to if edge else None)
 
@@ -242,10 +247,15 @@ def _waiting_for(turn: Turn, tasks: tuple[Duty, ...], passages: tuple[Passage, .
     if children := sum(count for brood, count in state.broods if brood.status == "running" and brood.visit):
         waits.append(f"{children} running {'child' if children == 1 else 'children'}.")
     waits += [f"a condition, to go to {one.to!r} ({one.reason})." for one in passages if not one.holds]
-    waits += [f"{_when(one.due_at)}, when {one.name!r} moves it to {one.to!r}." for one in alarms if one.to]
+    waits += [alarm_wait(one) for one in alarms if one.to]
     if (change := next_change(turn)) is not None:
         waits.append(f"{_when(change)}, when its conditions are read again.")
     return waits
+
+
+def alarm_wait(alarm: Alarm) -> str:
+    """The sentence in `waiting_for` about a timer that moves the instance."""
+    return f"{_when(alarm.due_at)}, when {alarm.name!r} moves it to {alarm.to!r}."
 
 
 def _job_wait(turn: Turn, job: Job) -> str:
@@ -253,6 +263,6 @@ def _job_wait(turn: Turn, job: Job) -> str:
         return f"`retry`, since {job.place!r} failed with {job.error}"
     if job.place not in turn.program.handlers:
         outside = ", or `complete_effect`" if job.kind == "effect" else ""
-        return f"a worker that has the code for {job.place!r}{outside}. This process does not have it."
+        return f"a worker that has the code for {job.place!r}{outside}.{NOT_HERE}"
     later = f" at {_when(job.due_at)}" if job.due_at > turn.now else ""
     return f"a worker to run {job.place!r}{later}" + (f" (attempt {job.failures + 1})." if job.failures else ".")

@@ -105,4 +105,5 @@ def setback(error: StageworkError) -> Setback:
         raise fault from error
     if error.code == "key-conflict":
         return Setback(fault.status, "You had already sent this form, and that first answer stands.")
-    return Setback(fault.status, error.message if isinstance(error, InvalidInput) else wording.plainly(error.message))
+    text = error.message if isinstance(error, InvalidInput) else wording.plainly(error.message, error.code)
+    return Setback(fault.status, text)

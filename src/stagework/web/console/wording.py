@@ -13,7 +13,7 @@ KINDS = {"automatic": "Runs by itself", "manual": "Needs a person", "wait": "Wai
 
 _NAME = r"""['"](.*?)['"]"""
 _Reword = Callable[..., str]
-# A message that none of these matches is shown as it is.
+# For refusals that share a code, or whose details matter to the reader. The first that matches is used.
 _REWORDINGS: list[tuple[str, _Reword]] = [
     (r".* needs the role (.*), which .*", lambda roles: f"Only someone with the role {_bare(roles)} can do this."),
     (rf"(?:This task is held by )?{_NAME}(?:\. | has already claimed).*", lambda who: f"{who} has claimed this task."),
@@ -24,30 +24,33 @@ _REWORDINGS: list[tuple[str, _Reword]] = [
         lambda name, why: f"“{title_of(name)}” is not yet met ({why}).",
     ),
     (
-        rf"Workflow .* cannot start: requirement {_NAME} is not met \((.*)\)\.",
-        lambda name, why: f"It cannot start, because “{title_of(name)}” is not met ({why}).",
+        rf"Workflow .* cannot start: requirement {_NAME} is not met(.*)",
+        lambda name, why: f"It cannot start, because “{title_of(name)}” is not met{why}",
     ),
     (r".* is not (?:allowed|editable) now \((.*)\)\.", lambda why: f"Not possible at present ({why})."),
     (r"No route of .* matches: (.*)\. Add .*", lambda tried: f"No next stage fits these details (tried {tried})."),
     (r"Activity .* is already (\w+)[.,].*", lambda status: f"This task is already {status}."),
     (r"This stage (?:does not offer|has no) .*", lambda: "That is no longer possible: the case has moved on."),
-    (r"The instance is already .*", lambda: "This case has already ended."),
-    (r"There is nothing to undo\..*|.* cannot be undone: .*", lambda: "That can no longer be undone."),
     (r"The time for undoing .*", lambda: "The time for undoing that has passed."),
-    (r"This process has no code for .*", lambda: "This server lacks the code for this step. Tell an operator."),
     (r"Spawned (\d+) and adopted .*", lambda count: f"It started {counted(int(count), 'related case')}."),
 ]
+_BY_CODE = {
+    "finished": "This case has already ended.",
+    "not-undoable": "That can no longer be undone.",
+    "missing-code": "This server lacks the code for this step. Tell an operator.",
+}
 
 
 def _bare(names: str) -> str:
     return re.sub(_NAME, r"\1", names)
 
 
-def plainly(message: str) -> str:
+def plainly(message: str, code: str | None = None) -> str:
+    """A message that has no other wording is shown as it is."""
     for pattern, reword in _REWORDINGS:
         if found := re.fullmatch(pattern, message, re.DOTALL):
             return reword(*found.groups())
-    return message
+    return _BY_CODE.get(code or "", message)
 
 
 def sentence(text: str) -> str:

@@ -24,7 +24,7 @@ def _words(fault: Fault, path: str) -> tuple[str, str]:
         case 403 if fault.code == "cross-site":
             return "Nothing was done", "This form was not sent from the console. Open its page, and try from there."
         case 403:
-            return "This is not open to you", plainly(fault.detail)
+            return "This is not open to you", plainly(fault.detail, fault.code)
         case 404 if path.startswith("/instances/"):
             why = "Someone else may have taken it or decided it already, or the link may be wrong."
             return "This case is not waiting for you", why
@@ -35,4 +35,4 @@ def _words(fault: Fault, path: str) -> tuple[str, str]:
         case status if status >= 500:
             check = "If you sent a form, look at its case before you send it again."
             return "Something went wrong on the server", f"Please try again in a moment. {check}"
-    return "That did not work", plainly(fault.detail)
+    return "That did not work", plainly(fault.detail, fault.code)
