@@ -57,6 +57,8 @@ def test_edit(cli, three):
 
 
 def test_an_activity_s_field_is_read_by_its_type_without_naming_the_activity(cli):
+    posts, slug = Path("posts.yaml"), "        fields: [{name: slug, type: string, editable: true}]\n"
+    posts.write_text(posts.read_text().replace("name: write\n", f"name: write\n{slug}"))
     cli("start posts.yaml --key p")
     assert cli.json("edit p slug=2024")["activity_fields"] == {"write": {"slug": "2024"}}
 

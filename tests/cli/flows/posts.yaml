@@ -6,7 +6,6 @@ stages:
   - name: draft
     activities:
       - name: write
-        fields: [{name: slug, type: string, editable: true}]
         actions:
           - {name: submit, status: done}
       - name: publicise
