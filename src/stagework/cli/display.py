@@ -11,16 +11,13 @@ from msgspec import to_builtins
 from stagework.cli.terminal import Part, Terminal
 from stagework.core.explanation import NOT_HERE, Explanation, Option, alarm_wait
 from stagework.core.state import Failure
+from stagework.definition.durations import counted
 from stagework.definition.graph import ActionNode, Graph, Input
 from stagework.engine.views import Event, Instance, Page
 
 _PHRASES = {"start": "started", "success": "ran {}", "action": "{}", "error": "{} failed", "transition": "moved"}
 _STATUS_STYLES = {"running": "cyan", "completed": "green", "aborted": "yellow"}
 _UNITS = ((86_400, "day"), (3_600, "hour"), (60, "minute"), (1, "second"))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + "s" * (count != 1)
 
 
 def moment(at: datetime) -> str:

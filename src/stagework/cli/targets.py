@@ -3,22 +3,21 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Option
 
 from stagework.cli import display
-from stagework.cli.display import counted
 from stagework.cli.failures import ExitCode, UsageError, described, is_refusal
 from stagework.cli.options import Reason, Yes
 from stagework.cli.session import Session, Who
+from stagework.core.state import Status
+from stagework.definition.durations import counted
 from stagework.engine.views import Instance, Outcome
 from stagework.errors import Conflict
 
 PAGE = 500
 MAX_REPORTED = 1_000
-
-Status = Literal["running", "completed", "aborted"]
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,12 @@ from stagework.core.guards import resolve_hold
 from stagework.core.lookups import lookups
 from stagework.core.mail import PASSING, deliver, sweep
 from stagework.core.permissions import has_roles, missing_record
-from stagework.core.queueing import SECOND, end_loop
+from stagework.core.queueing import end_loop
 from stagework.core.timers import next_change, next_expiry, ring
 from stagework.core.turn import Turn
 from stagework.core.variables import choose, holds
 from stagework.core.visits import enter
+from stagework.definition.durations import SECOND
 from stagework.definition.graph import ActionNode, Edge
 from stagework.errors import StageworkError
 

@@ -6,13 +6,12 @@ from typing import Any
 
 from stagework.core.state import Hold, Values
 from stagework.core.turn import Turn
-from stagework.core.variables import evaluate
+from stagework.core.variables import INSTANCE, evaluate
 from stagework.core.writes import checked
 from stagework.definition.graph import GuardNode
 from stagework.definition.shapes import Shape
 from stagework.errors import GuardDenied
 
-INSTANCE = "stagework.instance"  # the record type of an instance itself
 _REFERENCE = Shape("doc.ref")
 
 

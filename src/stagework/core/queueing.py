@@ -4,8 +4,8 @@ from typing import Literal
 
 from stagework.core.state import Job, State, Values
 from stagework.core.turn import Turn
+from stagework.definition.durations import SECOND
 
-SECOND = 1_000_000
 FREE_ROUNDS = 100
 
 

@@ -10,6 +10,7 @@ from stagework.definition.conditions import Condition, truthy
 from stagework.definition.durations import iso
 from stagework.definition.graph import Edge, FieldNode
 
+INSTANCE = "stagework.instance"  # the record type of an instance itself
 CHILD_STATUS = {"running": "active", "completed": "done", "aborted": "aborted"}
 
 
@@ -187,7 +188,7 @@ def _dataset(variables: Variables) -> list[Values]:
 
 def _as_document(state: State) -> Values:
     about = {"definition": state.workflow, "stage": state.stage, "fields": state.visible()}
-    return {"_id": state.id, "_type": "stagework.instance", **about}
+    return {"_id": state.id, "_type": INSTANCE, **about}
 
 
 def whole_store(turn: Turn, query: Condition) -> Values:

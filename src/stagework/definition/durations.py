@@ -130,7 +130,7 @@ def format_duration(micros: int) -> str:
 
 
 def counted(count: float, noun: str) -> str:
-    return f"{count:.12g} {noun}" + "s" * (abs(count) != 1)
+    return f"{count:,.12g} {noun}" + "s" * (abs(count) != 1)
 
 
 @dataclass(frozen=True)
@@ -180,7 +180,8 @@ class Elapsed(Delay):
 
     @property
     def label(self) -> str:
-        return "-" * (self.amount < 0) + " ".join(counted(count, word) for count, _, word in _split(self.amount))
+        words = " ".join(counted(count, word) for count, _, word in _split(self.amount))
+        return "-" * (self.amount < 0) + words.replace(",", "")  # so that `parse_duration` reads it back
 
     def to_document(self) -> str:
         return format_duration(self.amount)

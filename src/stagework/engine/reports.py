@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import json
 
 from stagework.core.state import Failure, Values
+from stagework.definition.durations import counted
 
 Progress = Callable[[int, int], object]  # of what is done, and an estimate of the whole
 
@@ -72,7 +73,7 @@ class Finding(Report):
     examples: tuple[str, ...]  # a few ids
 
     def __str__(self) -> str:
-        instances = "1 instance" if self.count == 1 else f"{self.count:,} instances"
+        instances = counted(self.count, "instance")
         return f"{instances} of {self.workflow!r} in {self.stage!r} (version {self.version}): {self.message}"
 
 

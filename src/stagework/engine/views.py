@@ -18,6 +18,12 @@ from stagework.engine.handlers import DataMismatch, load_data
 Data = TypeVar("Data", default=Any)
 Item = TypeVar("Item")
 
+_EXPORTED = (
+    *("id", "workflow", "version", "key", "parent", "stage", "status", "visit"),
+    *("started_at", "entered_at", "updated_at"),
+    *("fields", "activities", "activity_fields", "effects", "etag", "incident"),
+)
+
 
 @dataclass(frozen=True, slots=True)
 class PendingEffect:
@@ -119,9 +125,7 @@ class Instance(Generic[Data]):
         return self._state.trouble()
 
     def to_dict(self) -> Values:
-        names = "id workflow version key parent stage status visit started_at entered_at updated_at fields activities"
-        more = "activity_fields effects etag incident"
-        return dict(to_builtins({name: getattr(self, name) for name in f"{names} {more}".split()}))
+        return dict(to_builtins({name: getattr(self, name) for name in _EXPORTED}))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Instance) and self._state == other._state
@@ -131,6 +135,11 @@ class Instance(Generic[Data]):
 
     def __repr__(self) -> str:
         return f"<Instance {self.id} of {self.workflow!r}, {self.status} in {self.stage!r}>"
+
+
+def state_of(instance: Instance[Any]) -> State:
+    """All that is stored of a snapshot, for our own layers. Not to be changed."""
+    return instance._state
 
 
 @dataclass(frozen=True, slots=True)

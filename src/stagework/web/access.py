@@ -8,7 +8,7 @@ from stagework.core.actor import Actor
 from stagework.core.writes import invalid
 from stagework.definition.graph import FieldNode, Graph, Scope
 from stagework.engine.calls.arguments import not_found
-from stagework.engine.views import Outcome
+from stagework.engine.views import Outcome, state_of
 from stagework.errors import Conflict, Forbidden, InvalidInput, NotAvailable, NotFound, Refused, suggest
 from stagework.web.audience import holds, role_is_enough
 from stagework.web.policy import resolved
@@ -236,7 +236,7 @@ class Access(Sight):
     def undo(self, id: str, **how: Unpack[How]) -> Snapshot:
         if not self.is_operator:
             instance = self._visible(id)
-            if instance._state.undo and not self.may_undo(id):
+            if state_of(instance).undo and not self.may_undo(id):
                 raise self._not_operator("Undoing another's move")
             how["expect"] = how.get("expect") or instance.etag  # so that it is the move that was checked
         return self._as_actor(self._engine.undo, id, **how)

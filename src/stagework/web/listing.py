@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from heapq import merge
 from itertools import groupby
-from typing import Any, Literal, TypedDict
+from typing import Any, TypedDict
 
 from stagework.core.actor import Actor
 from stagework.core.lookups import key
+from stagework.core.state import Status
 from stagework.engine.runtime import Runtime
 from stagework.engine.unit import open_unit
 from stagework.engine.views import Instance
@@ -22,7 +23,7 @@ Entry = tuple[str, Instance[Any] | None, bool]  # an id, its instance if that is
 
 class Selection(TypedDict, total=False):
     stage: str | None
-    status: Literal["running", "completed", "aborted"] | None
+    status: Status | None
     incident: bool
     parent: str | None
     subject: tuple[str, str] | None

@@ -6,7 +6,7 @@ from typing import Any
 from stagework.core.explanation import Explanation
 from stagework.core.facts import CodeFailed, RecordsUnavailable
 from stagework.core.state import Failure, Values
-from stagework.engine.views import Event, Instance, PendingEffect
+from stagework.engine.views import Event, Instance, PendingEffect, state_of
 
 FROM_CODE = (CodeFailed.code, RecordsUnavailable.code)
 NEUTRAL = "A step failed. An operator can see why."
@@ -18,6 +18,9 @@ def failure(full: Failure | None) -> Failure | None:
 
 class Redacted(Instance[Any]):
     __slots__ = ()
+
+    def __init__(self, full: Instance[Any]) -> None:
+        super().__init__(full._state, full._data)
 
     @property
     def incident(self) -> Failure | None:
@@ -32,17 +35,13 @@ class Redacted(Instance[Any]):
         return []
 
 
-def instance(full: Instance[Any]) -> Instance[Any]:
-    return Redacted(full._state, full._data)
-
-
 def event(full: Event) -> Event:
     error = full.error if full.cause == "drop" and full.error and not full.error.traceback else failure(full.error)
     return replace(full, error=error, input={} if full.cause in ("start", "effect") else full.input)
 
 
 def explanation(full: Explanation, of: Instance[Any]) -> Explanation:
-    state = of._state
+    state = state_of(of)
     messages = [one.message for one in (full.incident, state.incident, *(job.error for job in state.jobs)) if one]
     waits = [
         "an operator, since a step failed." if any(message in wait for message in messages) else wait

@@ -9,7 +9,7 @@ from stagework.core.actor import Actor
 from stagework.core.explanation import Explanation
 from stagework.definition.graph import Graph
 from stagework.engine.calls.arguments import not_found
-from stagework.engine.views import Event, Instance, Page, Task
+from stagework.engine.views import Event, Instance, Page, Task, state_of
 from stagework.errors import Forbidden, NotFound, suggest
 from stagework.web import redaction
 from stagework.web.audience import addresses, could_address, could_mean
@@ -64,7 +64,7 @@ class Sight:
         """A person takes back their own move. Another's is a repair."""
         if self.is_operator:
             return True
-        undo = self._visible(id)._state.undo
+        undo = state_of(self._visible(id)).undo
         moves = self._engine.history(id, after=undo.seq - 1, limit=1) if undo else []
         return any(move.actor and move.actor.id == self.actor.id for move in moves)
 
@@ -142,7 +142,7 @@ class Sight:
         graph = self._policy.graph_of(instance)
         if instance.status != "running":
             return False
-        if self.actor.id in instance._state.holders.values():
+        if self.actor.id in state_of(instance).holders.values():
             return True
         if not could_address(graph, graph.stages[instance.stage], self.actor):
             return False
@@ -153,4 +153,4 @@ class Sight:
         return explanation.stage in graph.stages and addresses(graph, explanation, self.actor)
 
     def _shown(self, instance: Snapshot) -> Snapshot:
-        return instance if self.is_operator else redaction.instance(instance)
+        return instance if self.is_operator else redaction.Redacted(instance)

@@ -9,13 +9,14 @@ from msgspec import to_builtins
 from typer import Option
 
 from stagework.cli import display
-from stagework.cli.display import counted, relative, short
+from stagework.cli.display import relative, short
 from stagework.cli.failures import ExitCode, UsageError
 from stagework.cli.options import WorkflowName, words
 from stagework.cli.session import Session, Who
 from stagework.cli.targets import Filter
 from stagework.cli.terminal import Part, Terminal
 from stagework.core.actor import Actor
+from stagework.definition.durations import counted
 from stagework.engine.reports import Status
 from stagework.engine.views import Task
 

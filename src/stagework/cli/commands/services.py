@@ -10,11 +10,11 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from stagework.cli.display import counted
 from stagework.cli.failures import UsageError
 from stagework.cli.options import words
 from stagework.cli.session import Session, split_names
 from stagework.cli.terminal import Terminal, safe
+from stagework.definition.durations import counted
 from stagework.definition.family import spawns_of
 from stagework.engine.calls.arguments import duration
 from stagework.worker import Worker, supervise

@@ -9,7 +9,6 @@ from typing import Annotated, Any, NamedTuple, TextIO
 from typer import Option
 
 from stagework.cli import display, shapes
-from stagework.cli.display import counted
 from stagework.cli.failures import ExitCode, UsageError
 from stagework.cli.options import Context, Data, Key, WorkflowName, words
 from stagework.cli.session import Session, Who
@@ -17,6 +16,7 @@ from stagework.cli.targets import MAX_REPORTED, PAGE
 from stagework.cli.values import MAX_TEXT, json_object, numbered_lines, opened, parsed
 from stagework.core.actor import checked_name
 from stagework.definition import Workflow
+from stagework.definition.durations import counted
 from stagework.engine.ids import new_ids
 from stagework.errors import InvalidInput, StageworkError, StoreError
 

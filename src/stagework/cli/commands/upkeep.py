@@ -6,12 +6,12 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from stagework.cli.display import counted
 from stagework.cli.failures import ExitCode, UsageError, hint_for
 from stagework.cli.options import Reason, WorkflowName, Yes, words
 from stagework.cli.session import Session, Who
-from stagework.cli.targets import Status
 from stagework.cli.terminal import Terminal
+from stagework.core.state import Status
+from stagework.definition.durations import counted
 from stagework.engine.reports import Migration, Unmoved
 
 _MIGRATE = "FILE [WORKFLOW]"

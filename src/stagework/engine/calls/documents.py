@@ -7,6 +7,7 @@ from typing import Any, Literal
 from stagework.core import guards
 from stagework.core.actor import Actor
 from stagework.core.lookups import key
+from stagework.definition.documents.schema import WRITE_KINDS
 from stagework.engine.calls.arguments import actor_of, reference
 from stagework.engine.calls.changing import Change, change_many
 from stagework.engine.records import as_document
@@ -14,7 +15,6 @@ from stagework.engine.runtime import Runtime
 from stagework.engine.unit import open_unit
 from stagework.errors import InvalidInput, suggest
 
-ACTIONS = ("create", "update", "delete", "publish", "unpublish")
 Describe = Callable[[], tuple[str, Any, Any]]  # gives a write's action, and the record before and after it
 
 
@@ -31,8 +31,8 @@ async def check_write(
 ) -> None:
     """Raise `GuardDenied` if a running instance guards this record. A guard's predicate reads `before` and `after`."""
     (kind, id), actor = reference((type, id)), actor_of(actor)
-    if action not in ACTIONS:
-        raise InvalidInput(f"A write cannot be {action!r}. {suggest(action, ACTIONS)}")
+    if action not in WRITE_KINDS:
+        raise InvalidInput(f"A write cannot be {action!r}. {suggest(action, WRITE_KINDS)}")
     await check_described_write(runtime, kind, id, lambda: (action, before, after), lambda: actor, connection)
 
 

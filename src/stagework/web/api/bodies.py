@@ -1,15 +1,17 @@
 """What requests hold. Anything that is not declared here is refused, so no request can name an actor or a context."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+
+from stagework.core.state import Status, Values
+from stagework.definition.graph import Scope
 
 MAX_PAGE = 500
 MAX_BULK = 1_000
 
 NO_NUL = r"^[^\u0000]*$"
 
-Values = dict[str, Any]
 Text = Annotated[str, Meta(extra_json_schema={"pattern": NO_NUL})]
 Name = Annotated[Text, Meta(min_length=1, max_length=500)]
 Reason = Annotated[Text, Meta(max_length=10_000, description="Goes into the history.")]
@@ -34,7 +36,7 @@ class NoQuery(Strict):
 class ListQuery(Strict):
     workflow: Name | None = None
     stage: Name | None = None
-    status: Literal["running", "completed", "aborted"] | None = None
+    status: Status | None = None
     incident: bool = False
     parent: Name | None = None
     subject_type: Name | None = None
@@ -65,7 +67,7 @@ class InboxQuery(Strict):
 
 
 class CountsQuery(Strict):
-    status: Literal["running", "completed", "aborted"] | None = None
+    status: Status | None = None
 
 
 class WorkflowQuery(Strict):
@@ -107,7 +109,7 @@ class Send(Fire):
 class Edit(OnTask, kw_only=True):
     changes: Values
     mode: Literal["set", "append", "unset"] = "set"
-    scope: Literal["workflow", "stage", "activity"] | None = None
+    scope: Scope | None = None
 
 
 class Assign(OnTask, kw_only=True):

@@ -1,19 +1,17 @@
 """What replies hold. Only what is declared here leaves the server."""
 
 from datetime import datetime
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 from msgspec import Struct, convert
 
 from stagework.core import explanation
 from stagework.core.explanation import Alarm, Duty, Passage
-from stagework.core.state import Failure
+from stagework.core.state import Failure, Status, Values
 from stagework.engine.views import PendingEffect
 from stagework.web.faults import Fault
 
 T = TypeVar("T")
-Values = dict[str, Any]
-Status = Literal["running", "completed", "aborted"]
 
 
 def reply(kind: type[T], source: object) -> T:
