@@ -11,6 +11,7 @@ import pytest
 from stagework import (
     Action,
     Activity,
+    DefinitionError,
     Effect,
     Every,
     F,
@@ -360,3 +361,23 @@ def test_an_on_error_stage_that_cannot_be_entered_leaves_an_incident(make_engine
     event, stuck = engine.history(one)[-1], engine.get(one)
     assert (event.error.message, event.attempt, event.to_stage, event.visit) == ("down", 1, None, 1)
     assert (stuck.stage, stuck.visit, stuck.incident.code) == ("working", 1, "invalid-value")
+
+
+def test_on_tells_a_class_from_another_of_the_same_name(make_engine):
+    mine, theirs = (type("Error", (Exception,), {}) for _ in range(2))
+    errors, tried = [mine, type("Busy", (mine,), {}), KeyError, theirs], []
+
+    def fails(data):
+        tried.append(data["n"])
+        raise errors[data["n"]]
+
+    flow = working(fails, retry=Retry(2, on=mine | KeyError), on_error="failed")
+    engine = make_engine(flow)
+    engine.start_many(flow, [{"n": n} for n in range(4)])
+    advance(engine, MINUTE)
+    assert sorted(tried) == [0, 0, 1, 1, 2, 2, 3]
+
+
+def test_a_fake_under_its_functions_name_is_refused_and_not_ignored(make_engine):
+    with pytest.raises(DefinitionError, match=r"flow\.working"):
+        make_engine(working(broken), handlers={"flow.broken": nothing})

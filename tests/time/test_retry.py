@@ -26,8 +26,11 @@ def test_waits_grow_with_a_little_jitter_up_to_the_cap():
     assert retry.wait(1, 7) == stored(retry).wait(1, 7)
 
 
-def test_the_default_cap_does_not_shorten_a_long_delay():
-    assert stored(Retry(3, delay="1d")).wait(1, 0) == DAY
+def test_the_default_cap_lets_a_long_delay_back_off():
+    assert DAY <= stored(Retry(3, delay="1d")).wait(1, 0) <= 1.1 * DAY
+    assert 4 * HOUR <= stored(Retry(4, delay="1h", backoff="exponential")).wait(3, 0) <= 4.4 * HOUR
+    assert HOUR <= stored(Retry(4, delay="1h", backoff="fixed")).wait(3, 0) <= 1.1 * HOUR
+    assert stored(Retry(4, delay="30m", max_delay="1h")).wait(3, 0) == HOUR
     assert stored(Retry(30)).wait(29, 0) == HOUR
 
 

@@ -18,6 +18,7 @@ class Report:
         self.problems: list[Problem] = []
         self.doubts: list[Problem] = [] if tolerant or not lints else self.problems
         self.children: dict[str, Any] = {}  # the workflows that spawns name as objects, by path
+        self.retried: dict[str, tuple[type, ...]] = {}  # the exception classes that each `retry` names, by path
         self._comparisons = _COMPARISONS
 
     def add(self, path: str, message: str, remedy: str) -> None:

@@ -7,26 +7,30 @@ from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
 from functools import cached_property
 from math import inf, log
-from typing import Any
+from types import UnionType
+from typing import Any, Literal, get_args
 from zlib import crc32
 
 from stagework.definition.durations import DAY, HOUR, format_duration, parse_duration
 from stagework.errors import Problem, suggest
 
-_DEFAULTS = {"delay": "1s", "backoff": 2, "maxDelay": "1h", "on": [], "timeLimit": None, "within": None}
+_DEFAULTS = {"delay": "1s", "backoff": 2, "maxDelay": None, "on": [], "timeLimit": None, "within": None}
 _DURATIONS = ("delay", "maxDelay", "timeLimit", "within")
 _KEYS = ("attempts", *_DEFAULTS, "expiryMs", "kind")
 _CAMEL = {"max_delay": "maxDelay", "time_limit": "timeLimit", "expiry_ms": "expiryMs", "delay_ms": "delayMs"}
+_FACTORS = {"fixed": 1, "exponential": 2}
 _MOST_ATTEMPTS = 1_000_000
 _LONGEST_MS = 366 * DAY // 1000
 
 
-def type_names(error: BaseException) -> tuple[str, ...]:
+def type_names(error: BaseException, meant: tuple[type, ...] = ()) -> tuple[str, ...]:
     """The names of an exception's class and its bases.
 
     They leave the module out: one file is `__main__` to the process that starts an instance, and not to the worker.
+    So a name is left out if it only looks like that of a class in `meant`, those which this process's policy gives.
     """
-    return tuple(cls.__name__ for cls in type(error).__mro__[:-1])
+    namesakes = set() if isinstance(error, meant) else {cls.__name__ for cls in meant}
+    return tuple(cls.__name__ for cls in type(error).__mro__[:-1] if cls.__name__ not in namesakes)
 
 
 @dataclass(frozen=True)
@@ -40,17 +44,18 @@ class Retry:
     attempts: int = 1
     _: KW_ONLY
     delay: timedelta | str = "1s"
-    backoff: float = 2
-    max_delay: timedelta | str = "1h"
-    on: type[BaseException] | str | Iterable[type[BaseException] | str] = ()
+    backoff: float | Literal["fixed", "exponential"] = 2
+    max_delay: timedelta | str | None = None
+    on: type[BaseException] | UnionType | str | Iterable[type[BaseException] | str] = ()
     time_limit: timedelta | str | None = None
     within: timedelta | str | None = None
 
     def to_document(self) -> dict[str, Any]:
         """The one JSON spelling, without defaults. A faulty value stays as it is, for `from_document` to report."""
+        backoff = _factor(self.backoff)
         node: dict[str, Any] = {
             "delay": self.delay,
-            "backoff": int(self.backoff) if isinstance(self.backoff, float) and self.backoff % 1 == 0 else self.backoff,
+            "backoff": int(backoff) if isinstance(backoff, float) and backoff % 1 == 0 else backoff,
             "maxDelay": self.max_delay,
             "on": self.on,
             "timeLimit": self.time_limit,
@@ -117,18 +122,25 @@ class Retry:
 
     @cached_property
     def _cap(self) -> int:
-        cap = parse_duration(self.max_delay)
-        return max(cap, self._first) if cap == HOUR else cap  # the default must not cut `delay="1d"` short
+        if self.max_delay is not None:
+            return parse_duration(self.max_delay)
+        # Unless told, an hour for short delays; a long one must still be able to back off.
+        return max(HOUR, self._first, min(1000 * self._first, 1000 * _LONGEST_MS))
+
+    @cached_property
+    def classes(self) -> tuple[type[BaseException], ...]:
+        """The entries of `on` that are classes. Only their names are stored."""
+        return tuple(entry for entry in _entries(self.on) if isinstance(entry, type))
 
     @cached_property
     def _names(self) -> frozenset[str]:
         return _exception_names(self.on)
 
     def _nominal(self, failures: int) -> int:
-        steps = max(failures - 1, 0)
-        if not self._first or self._first >= self._cap or steps * log(self.backoff) >= log(self._cap / self._first):
+        steps, backoff = max(failures - 1, 0), _factor(self.backoff)
+        if not self._first or self._first >= self._cap or steps * log(backoff) >= log(self._cap / self._first):
             return self._first and self._cap
-        return min(round(self._first * self.backoff**steps), self._cap)
+        return min(round(self._first * backoff**steps), self._cap)
 
     def _total_wait(self) -> int:
         return sum(map(self._nominal, range(1, self.attempts)))
@@ -141,6 +153,7 @@ def _checked(key: str, value: Any) -> Any:
             raise ValueError(f"{shown} is no number of attempts. Give 1 to {_MOST_ATTEMPTS:,}; the first one counts.")
         return value
     if key == "backoff":
+        value = _factor(value)
         if type(value) not in (int, float) or not 1 <= value < inf:
             raise ValueError(f"{shown} is no backoff. Give a factor of 1 or more: 2 doubles each wait, 1 keeps it.")
         return value
@@ -152,9 +165,19 @@ def _checked(key: str, value: Any) -> Any:
     return format_duration(micros)
 
 
+def _factor(backoff: Any) -> Any:
+    return _FACTORS.get(backoff, backoff) if isinstance(backoff, str) else backoff
+
+
+def _entries(on: object) -> Iterable[Any]:
+    if isinstance(on, UnionType):
+        return get_args(on)
+    return on if isinstance(on, Iterable) and not isinstance(on, str) else [on]
+
+
 def _exception_names(on: object) -> frozenset[str]:
     names = set()
-    for entry in on if isinstance(on, Iterable) and not isinstance(on, str) else [on]:
+    for entry in _entries(on):
         if isinstance(entry, type) and issubclass(entry, BaseException):
             names.add(entry.__name__)
         elif isinstance(entry, str) and (name := entry.rpartition(".")[2]).isidentifier():
@@ -189,7 +212,7 @@ def _from_milliseconds(given: dict[str, Any], path: str, problems: list[Problem]
         ours["within"] = duration(given["expiryMs"], "expiryMs", 1)
     if isinstance(given.get("backoff"), Mapping):
         backoff = _camel(given["backoff"], ("kind", "delayMs"), f"{path}.backoff", problems)
-        kind, kinds = backoff.get("kind"), ("fixed", "exponential")
+        kind, kinds = backoff.get("kind"), tuple(_FACTORS)
         if kind not in kinds:
             message = f"{reprlib.repr(kind)} is no kind of backoff."
             problems.append(Problem(f"{path}.backoff.kind", message, suggest(kind, kinds)))

@@ -37,6 +37,7 @@ class Workflow(Generic[Data]):
     version: str  # the hash of what it means: handlers' names, the order of keys and spelling make no difference
     graph: Graph
     handlers: dict[str, Callable[..., Any]]  # by place, former places too
+    retried: dict[str, tuple[type, ...]]  # by place, the classes in `Retry.on`
     data_class: DataClass | None
     children: tuple["Workflow[Any]", ...]  # those that its spawns were given as objects
 
@@ -141,9 +142,16 @@ class Workflow(Generic[Data]):
         document = _read(given, report)
         if data is not None:
             document["data"] = data
+        has_class = "data" in document
         self.data_class = bind_data(document, folder, report)
+        if has_class and self.data_class is None:  # every use of its fields would look like one more fault
+            _raise_if_faulty(report, document)
         _default_inputs(given.get("fields"), document)
         self.handlers = bind_handlers(document, handlers, folder, report)
+        self.retried = {
+            ".".join(names): report.retried.get(f"{path}.retry", ())
+            for names, path, _ in (*runners_of(document), *effects_of(document))
+        }
         self.graph = _compile(document, report)
         check(document, self.graph, report)
         for path, spawn in spawns_of(self.graph):

@@ -29,7 +29,8 @@ class Catalog:
         check_family([workflow.graph for workflow in self.workflows.values()])
         own = {place: function for workflow in self.workflows.values() for place, function in workflow.handlers.items()}
         functions = {**retired, **own, **self._placed(handlers)}
-        self.handlers = {place: Handler(function) for place, function in functions.items()}
+        retried = {place: classes for one in self.workflows.values() for place, classes in one.retried.items()}
+        self.handlers = {place: Handler(function, retried.get(place, ())) for place, function in functions.items()}
         self.current = {name: Program(one.graph, one.data_class, self.handlers) for name, one in self.workflows.items()}
         self.programs = {program.graph.version: program for program in self.current.values()}
         self.limits = {
@@ -50,6 +51,8 @@ class Catalog:
             effects = [graph.effects[key].place for graph in graphs if key in graph.effects]
             workflow, _, rest = str(key).partition(".")
             siblings = [place.removeprefix(f"{workflow}.") for place in known if place.startswith(f"{workflow}.")]
+            if workflow in self.workflows:  # a function's name, given in place of its stage's
+                siblings += [getattr(one, "__name__", "") for one in self.workflows[workflow].handlers.values()]
             unlikely = workflow not in self.workflows or not rest or get_close_matches(rest, siblings, cutoff=0.8)
             if not effects and key not in known and unlikely:
                 remedy = f"{suggest(key, sorted(known))} Code that only an older version uses goes in `retired=`."

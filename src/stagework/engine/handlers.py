@@ -25,8 +25,10 @@ from stagework.errors import InvalidInput, RetryLater, StageworkError
 class Handler:
     """A user's function, of `(data)` or `(data, ctx)`."""
 
-    def __init__(self, function: Callable[..., Any], second: tuple[str, ...] = ("ctx", "context")) -> None:
-        self.function = function
+    def __init__(
+        self, function: Callable[..., Any], retried: tuple[type, ...] = (), second: tuple[str, ...] = ("ctx", "context")
+    ) -> None:
+        self.function, self.retried = function, retried
         self.is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
         parameters = inspect.signature(function).parameters.values()
         positional = [one for one in parameters if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)]
@@ -184,7 +186,7 @@ class Attempt:
         except KeyboardInterrupt:
             raise
         except BaseException as error:
-            return failed(error)
+            return failed(error, self.handler.retried)
 
     async def arun(self) -> Result:
         try:
@@ -201,7 +203,7 @@ class Attempt:
             raise
         except BaseException as error:
             if not timeout.expired():
-                return failed(error)
+                return failed(error, self.handler.retried)
         return self._overran()
 
     def _overran(self) -> Result:
@@ -212,7 +214,7 @@ class Attempt:
         )
 
 
-def failed(error: BaseException) -> Result:
+def failed(error: BaseException, retried: tuple[type, ...] = ()) -> Result:
     if isinstance(error, RetryLater):
         try:
             return Result("later", delay=parse_duration(error.delay))
@@ -222,7 +224,7 @@ def failed(error: BaseException) -> Result:
     while trace and trace.tb_frame.f_globals.get("__name__", "").startswith("stagework."):
         trace = trace.tb_next  # the story begins in the user's code
     failure = Failure.of(error.with_traceback(trace), traced=trace is not None)
-    return Result("failed", error=failure, error_types=type_names(error))
+    return Result("failed", error=failure, error_types=type_names(error, retried))
 
 
 def _unfit(error: Exception) -> Result:

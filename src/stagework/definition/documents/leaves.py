@@ -175,8 +175,9 @@ def _handler(value: Any) -> Any:
 @dataclass
 class _RetryPolicy(Spec):
     def _read(self, value: Any, path: str, report: Report) -> Any:
-        node = value.to_document() if isinstance(value, Retry) else value
-        return Retry.from_document(node, path, report.problems).to_document()
+        if isinstance(value, Retry):
+            value, report.retried[path] = value.to_document(), value.classes
+        return Retry.from_document(value, path, report.problems).to_document()
 
     def stored(self, value: Any) -> Any:
         return ABSENT if value == Retry().to_document() else value
