@@ -51,7 +51,6 @@ def test_a_field_that_may_be_unset_before_a_fallback(when):
     ("action", "says"),
     [
         ({"run": "charge"}, "No function is bound to 'charge'"),
-        ({"set": {"note": "$fields.note"}}, "the text '$fields.note' itself"),
         ({"effects": [Effect("mail")], "filter": "$effectStatus['mial'] == 'done'"}, "Did you mean 'mail'?"),
         ({"effects": [Effect("mail")], "filter": "$effects.mail.id == 1"}, "has no output 'id'"),
     ],

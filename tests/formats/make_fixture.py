@@ -68,7 +68,7 @@ def populate(stack, url):
             engine.start(article, {"headline": "Draft", "page": {"type": "page", "id": key}}, key=key), "submit"
         )
     review = engine.find(article, "review").id
-    engine.edit(review, {"mood": "calm", "typos": 3}, activity="proof")
+    engine.edit(review, {"mood": "calm", "typos": 3})
     engine.fire(review, "agree", actor=ann)
     engine.claim(review, activity="proof", actor=Actor("cy"))
     engine.fire(engine.start(article, {"headline": "Stop press"}, key="effect"), "rush")

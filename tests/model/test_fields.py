@@ -144,7 +144,8 @@ def test_edits_need_an_editable_field_and_find_the_nearest(make_engine):
     id = engine.start(flow).id
     assert refusal(engine.edit, id, {"room": "4a", "code": "x"}, actor=MIA) == "not-allowed"
     assert refusal(engine.edit, id, {"tags": ["a"]}) == "not-allowed"
-    assert refusal(engine.edit, id, {"cap": 1}, activity="work", actor=MIA) == "not-allowed"  # not the activity's field
+    assert refusal(engine.edit, id, {"cap": 1}, actor=MIA) == "not-allowed"  # not the activity's field
+    assert refusal(engine.edit, id, {"code": "x"}, activity="work", actor=SYSTEM) == "not-available"
     assert refusal(engine.edit, id, {"rom": "4a"}) == "not-available"
     assert refusal(engine.edit, id, {"room": 4}) == "invalid-value"
     assert len(engine.history(id)) == 1

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from stagework import Action, Engine, F, Field, InvalidInput, Op, Refused, Requirement
+from stagework import Action, Effect, Engine, F, Field, InvalidInput, Op, Refused, Requirement
 from tests.model.support import desk, refusal
 
 shop = desk(
@@ -63,3 +63,11 @@ def test_simultaneous_calls_share_a_key_and_cannot_overdraw_a_requirement(url):
     with Engine(url, [shop]) as engine, ThreadPoolExecutor(6) as pool:
         assert len([*filter(None, pool.map(start_and_take, range(6)))]) == 2
         assert [run.fields for run in engine.list()] == [{"stock": 0}]
+
+
+def test_computed_ops_of_a_completion_are_applied_once_under_a_key(make_engine):
+    flow = desk(Action("ask", effects=[Effect("quote")]), fields=[Field("n", type=int, initial_value=1)])
+    engine = make_engine(flow)
+    id = engine.fire(engine.start(flow), "ask").id
+    for _ in range(2):
+        assert engine.complete_effect(id, "quote", ops=[Op.set("n", F.n + 1)], idempotency_key="k").fields == {"n": 2}

@@ -138,3 +138,65 @@ def test_a_stored_definition_opens_whatever_later_checks_say_of_it(local, tmp_pa
     with closing(sqlite3.connect(tmp_path / "test.db")) as database, database:  # as a laxer release would have left it
         database.execute("update stagework_definitions set document = ?", [text])
     assert local().fire(id, "close").stage == "closed"
+
+
+class Parcel(pydantic.BaseModel):
+    net_weight: Decimal | int = pydantic.Field(alias="netWeight")
+
+
+class Shipment(pydantic.BaseModel):
+    sent_at: datetime = pydantic.Field(validation_alias=pydantic.AliasChoices("sentAt", "sent"))
+    parcels: list[Parcel]
+
+
+def test_a_start_takes_aliases_and_a_repeat_is_compared_by_value(make_engine):
+    flow = desk(Action("lift", filter=F.parcels[0].net_weight > 9), data=Shipment)
+    engine = make_engine(flow)
+    noon = datetime(2030, 1, 1, 12, tzinfo=UTC)
+    first = engine.start(flow, {"sentAt": noon, "parcels": [{"netWeight": Decimal("10.5")}]}, key="k")
+    assert first.fields == {"sent_at": "2030-01-01T12:00:00Z", "parcels": [{"net_weight": "10.5"}]}
+    engine.fire(first, "lift")
+    again = {"sent": "2030-01-01T13:00:00+01:00", "parcels": [{"net_weight": Decimal("10.50")}]}
+    assert engine.start(flow, again, key="k").id == first.id
+    assert refusal(engine.start, flow, again | {"sent": "2030-01-01T13:00:00Z"}, key="k") == "key-conflict"
+    assert refusal(engine.start, flow, again | {"sent_at": noon}) == "invalid-input"
+
+
+def test_a_class_that_changes_a_value_at_every_load_is_refused(make_engine):
+    @dataclass
+    class Price:
+        cents: int
+        seen: datetime | None = None
+
+        def __post_init__(self):
+            self.cents *= 100
+            self.seen = datetime.now(UTC)
+
+    flow = desk(data=Price)
+    engine = make_engine(flow)
+    assert refusal(engine.start, flow, Price(2)) == refusal(engine.start, flow, {"cents": 2}) == "invalid-value"
+    assert engine.start(flow, Price(0)).data.cents == 0
+
+
+def test_an_unusable_class_is_one_fault_and_not_one_for_each_use_of_its_fields():
+    @dataclass
+    class Scan:
+        image: bytes
+        pages: int
+
+    with pytest.raises(DefinitionError) as caught:
+        desk(Action("file", filter=F.pages > 1), data=Scan)
+    assert [problem.path for problem in caught.value.problems] == ["data.image"]
+
+
+def test_set_reads_groq_text_and_an_op_does_not(make_engine):
+    add = Action(
+        "add",
+        params=[Param("who", type=str)],
+        set={"total": "$fields.total + 0.2", "buyer": "$params.who", "tags": ["$5"]},
+        ops=[Op.set("note", "$fields.total")],
+    )
+    flow = desk(add, data=Order)
+    engine = make_engine(flow)
+    order = engine.fire(engine.start(flow), "add", {"who": "ada"}).data
+    assert (order.total, order.buyer, order.tags, order.note) == (Decimal("0.3"), "ada", ["$5"], "$fields.total")

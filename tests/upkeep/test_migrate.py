@@ -129,7 +129,7 @@ def board(*stages, extra=()):
 
 def under_way(engine):
     one = engine.start("board")
-    engine.edit(one.id, {"mood": "calm", "text": "draft"}, activity="note")
+    engine.edit(one.id, {"mood": "calm", "text": "draft"})
     engine.fire(one.id, "seen")
     engine.claim(one.id, activity="note", actor=cy)
     engine.fire(one.id, "agree", actor=ann)
@@ -464,3 +464,17 @@ def test_migrating_beside_busy_workers_misses_none_and_runs_nothing_twice(url):
             eventually(lambda: new.counts(v2) == {"wait": 600})
         assert (report.migrated, report.ok, len(runs), len(set(runs))) == (600, True, 1200, 1200)
         assert {(one.version, one.fields["n"]) for one in new.list(v2)} == {(v2.version, 102)}
+
+
+def test_the_data_function_may_return_an_object_of_the_new_class(make_engine):
+    @dataclass
+    class Terms:
+        n: int
+        months: int
+
+    stages = [Stage("review", actions=[Action("sign", to="signed")]), Stage("signed")]
+    old = Workflow("terms", fields=[Field("n", type=int)], stages=stages)
+    id = make_engine(old).start(old, {"n": 2}).id
+    engine = make_engine(Workflow("terms", data=Terms, stages=stages))
+    assert engine.migrate("terms", data=lambda fields: Terms(fields["n"], 12)).failures == ()
+    assert engine.get(id).data == Terms(2, 12)

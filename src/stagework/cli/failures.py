@@ -62,6 +62,7 @@ _HINTS = {
     "activity=": "that is --activity NAME",
     "stages={": "that is --stage OLD=NEW",
     "it is required.": "a value is written as NAME=VALUE",
+    "No such option: --param": "a value is written as NAME=VALUE",
     "downgrade=": "that is --downgrade",
     "has no code for": "name the FILE that has the code",
     "Engine(documents=": "name a FILE that has such an Engine",

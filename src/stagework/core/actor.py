@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from stagework.definition.values import BadValue, plain
+from stagework.definition.values import BadValue, plain, untyped
 from stagework.errors import InvalidInput
 
 MAX_NAME = 500
@@ -42,10 +42,10 @@ class Actor:
         kind: str = "person",
     ) -> None:
         try:
-            checked = plain(attributes) if attributes else {}
+            checked = untyped(attributes) if attributes else {}
         except BadValue as error:
             raise InvalidInput(f"An actor's attribute {error.path}: {error.message}") from None
-        names = [roles] if isinstance(roles, str) else roles
+        names = [roles] if isinstance(roles, str) else roles or ()
         vars(self).update(
             id=checked_name(id, "An actor's id"),
             roles=tuple(checked_name(role, "A role") for role in names),

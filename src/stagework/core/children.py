@@ -12,7 +12,9 @@ from stagework.core.inputs import starting_context, starting_fields
 from stagework.core.state import Brood, Link, State, Values
 from stagework.core.turn import Turn
 from stagework.core.variables import evaluate, whole_store
+from stagework.definition.conditions.typed import as_decimal
 from stagework.definition.graph import ActionNode, SpawnNode
+from stagework.definition.shapes import Shape
 from stagework.definition.values import show
 from stagework.errors import InvalidInput, NotFound, Refused
 
@@ -42,7 +44,9 @@ def _spawn(turn: Turn, action: ActionNode, node: SpawnNode, params: Values) -> N
         raise InvalidInput(f"That makes {total:,} children, and the limit is {MAX_CHILDREN:,}. Spawn them in groups.")
     program = turn.facts.ask(Definition(node.workflow, node.version))
     extra = {"params": params}
-    context = starting_context({key: evaluate(turn, to, action.activity, extra) for key, to in node.context.items()})
+    context = starting_context(
+        {key: _typed(to.shape, evaluate(turn, to, action.activity, extra)) for key, to in node.context.items()}
+    )
     births = []
     for identity, row in rows.items():
         link = Link(ancestors, action.activity, action.name, identity, state.visit, node.on_exit)
@@ -58,6 +62,11 @@ def _spawn(turn: Turn, action: ActionNode, node: SpawnNode, params: Values) -> N
         turn.paused = True
         adopted = len(rows.keys() & running.keys())
         turn.records[-1].note = f"Spawned {len(rows) - adopted} and adopted {adopted} of {node.workflow!r}."
+
+
+def _typed(shape: Shape, value: Any) -> Any:
+    """A decimal field reads as text, and a child's context has no declared type to say otherwise."""
+    return as_decimal(value) if shape.family == "decimal" else value
 
 
 def _by_identity(rows: list[Any], of_class: bool) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from stagework.core.state import State, Undo, Values
 from stagework.core.turn import Turn
 from stagework.core.variables import holds, reasons
 from stagework.core.visits import enter, seed_fields
-from stagework.core.writes import append, find_field, require_eligible, unknown_field, validate, write
+from stagework.core.writes import append, find_field, invalid, require_eligible, unknown_field, validate, write
 from stagework.definition.durations import iso
 from stagework.definition.graph import ActionNode, FieldNode, Graph, Scope
 from stagework.errors import Forbidden, NotAvailable, Refused, suggest
@@ -105,9 +105,12 @@ def edit(turn: Turn, changes: Mapping[str, Any], mode: str, activity: str | None
 
 
 def _edited(turn: Turn, name: str, activity: str | None, scope: Scope | None) -> tuple[FieldNode, str | None]:
-    """The nearest field of a name, and the activity that it belongs to: unless one is named, the first that has it."""
+    """The field, and the activity that it belongs to: the named activity's own, else the nearest of that name."""
     if activity is None:
         activity = next((one.name for one in turn.stage.activities.values() if name in one.fields), None)
+    elif scope is None and name not in turn.stage.activities[activity].fields and find_field(turn, name, None):
+        remedy = "To edit the stage's or the workflow's, name no activity."
+        raise invalid({name: f"activity {activity!r} has no such field. {remedy}"}, "not-available")
     if (node := find_field(turn, name, activity, scope)) is None:
         raise unknown_field(turn, name, activity, "not-available")
     return node, activity if node.scope == "activity" else None

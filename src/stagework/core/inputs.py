@@ -6,7 +6,7 @@ from typing import Any
 from stagework.core.facts import Program
 from stagework.core.state import Values
 from stagework.core.writes import checked, checked_all, invalid, require_fit
-from stagework.definition.values import BadValues
+from stagework.definition.values import BadValues, untyped
 from stagework.errors import InvalidInput, suggest
 
 
@@ -56,6 +56,7 @@ def starting_context(context: Mapping[str, Any] | None) -> Values:
         return {}
     if not isinstance(context, Mapping):
         raise InvalidInput(f"The context must be a dict, not {type(context).__name__}.")
-    values: Values = checked("context", None, context, "invalid-input")
+    checked("context", None, context, "invalid-input")
+    values: Values = untyped(context)
     require_fit(values, "The context")
     return values

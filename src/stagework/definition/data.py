@@ -29,13 +29,13 @@ Snapshot = tuple[list[Any], dict[str, Any], dict[str, Any]]
 
 
 class DataClass:
-    """A dataclass or pydantic model as the fields of a workflow. Fields go by attribute name, never by alias."""
+    """A dataclass or pydantic model as the fields of a workflow. Fields are stored by attribute name."""
 
     def __init__(self, cls: type) -> None:
         # Imported here, since pydantic's schema builder would double the time that `import stagework` takes.
         from pydantic import BaseModel, PydanticUserError, RootModel, TypeAdapter
 
-        from stagework.definition.data_fields import field_nodes
+        from stagework.definition.data_fields import aliases, field_nodes, has_code
 
         is_model = isinstance(cls, type) and issubclass(cls, BaseModel) and not issubclass(cls, RootModel)
         if not is_model and not (isinstance(cls, type) and dataclasses.is_dataclass(cls)):
@@ -62,6 +62,8 @@ class DataClass:
         self._order = {name: position for position, name in enumerate(self._shapes)}
         self._validate = adapter.validator.validate_json
         self._serializer = adapter.serializer
+        self.aliases = aliases(adapter)
+        self._has_code = has_code(adapter)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (self.cls,)
@@ -73,13 +75,20 @@ class DataClass:
     def field_documents(self) -> list[dict[str, Any]]:
         return copy.deepcopy(self._nodes)
 
+    def unaliased(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """A mapping such as the class itself takes, with each field's name in place of its alias."""
+        renamed: dict[str, Any] = _unaliased(given, Shape("object", self._shapes), self.aliases)
+        return renamed
+
     def build(self, given: Any) -> dict[str, Any]:
         """The fields of a new instance, from an object of the class or a mapping: validated, with defaults filled."""
         if isinstance(given, self.cls):
             if others := self._undeclared(given):
                 raise BadValues({name: self._no_such_field(name) for name in others})
             fields = self._dump(given)
-            self.load(fields)  # a dataclass has checked nothing yet, and a model may have been changed since
+            loaded = self.load(fields)  # a dataclass has checked nothing yet, and a model may have been changed since
+            if self._has_code:
+                self._require_settled(self._dump(loaded))
             return fields
         if not isinstance(given, Mapping):
             raise BadValues({"data": f"Expected a {self.cls.__name__} or a dict, not {show(given)}."})
@@ -104,7 +113,22 @@ class DataClass:
         }
         if faults:
             raise BadValues(faults)
-        return self._dump(built)
+        fields = self._dump(built)
+        if self._has_code:
+            self._require_settled(fields)
+        return fields
+
+    def _require_settled(self, fields: dict[str, Any]) -> None:
+        """The class's code runs at every load, so what it changes each time would never read as it was stored."""
+        again = self._dump(self.load(fields))
+        cause = f"{self.cls.__name__} changes the value each time that it is loaded."
+        if unsettled := [
+            name
+            for name, shape in self._shapes.items()
+            if shape.family != "datetime" and not shape.equal(fields[name], again[name])  # a stamp is meant to change
+        ]:
+            remedy = "Make its validator or __post_init__ leave its own result alone, or convert before the start."
+            raise BadValues(dict.fromkeys(unsettled, f"{cause} {remedy}"))
 
     def load(self, fields: Mapping[str, Any]) -> Any:
         """A fresh object of the class. Keys that are not its fields are ignored."""
@@ -254,6 +278,19 @@ class DataClass:
 def _unpickled(cls: type) -> DataClass:
     """A process pool unpickles the class with every job, and reading one takes milliseconds."""
     return DataClass(cls)
+
+
+def _unaliased(value: Any, shape: Shape, aliases: Mapping[str, set[str]]) -> Any:
+    if shape.is_list and isinstance(value, list | tuple) and _holds_class(shape):
+        return [_unaliased(member, shape.member, aliases) for member in value]
+    if not (isinstance(value, Mapping) and _holds_class(shape)):
+        return value
+    renamed = {}
+    for key, part in value.items():
+        meant = () if key in shape.fields else aliases.get(key, ())
+        name = next((one for one in meant if one in shape.fields and one not in value and one not in renamed), key)
+        renamed[name] = _unaliased(part, shape.fields.get(name, shape.member), aliases)
+    return renamed
 
 
 def _field_names(cls: Any) -> list[str]:

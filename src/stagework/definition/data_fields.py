@@ -1,6 +1,7 @@
 """The field declarations that a data class stands for, read from pydantic's description of it."""
 
 import math
+from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal
 from enum import Flag
@@ -36,6 +37,34 @@ def field_nodes(adapter: TypeAdapter[Any]) -> list[Node]:
         if (default := root["properties"][node["name"]].get("constant")) is not None:
             node["initialValue"] = {"type": "literal", "value": default[0]}
     return nodes
+
+
+def aliases(adapter: TypeAdapter[Any]) -> dict[str, set[str]]:
+    """The names of the fields that go by each alias, in the class and those inside it."""
+    found: dict[str, set[str]] = {}
+    for node in _nodes(adapter.core_schema):
+        if node.get("type") in ("model-fields", "dataclass-args"):
+            fields = node["fields"]
+            for name, field in fields.items() if isinstance(fields, dict) else ((one["name"], one) for one in fields):
+                alias = field.get("validation_alias")
+                for path in alias if isinstance(alias, list) else [[alias]]:  # AliasChoices is a list of paths
+                    if isinstance(path, list) and len(path) == 1 and path[0]:
+                        found.setdefault(path[0], set()).add(name)
+    return found
+
+
+def has_code(adapter: TypeAdapter[Any]) -> bool:
+    """Whether loading runs a validator or a `__post_init__`."""
+    nodes = _nodes(adapter.core_schema)
+    return any(node.get("post_init") or str(node.get("type")).startswith("function-") for node in nodes)
+
+
+def _nodes(schema: Any) -> Iterator[Node]:
+    if isinstance(schema, dict):
+        yield schema
+        schema = list(schema.values())
+    for part in schema if isinstance(schema, list | tuple) else ():
+        yield from _nodes(part)
 
 
 class _Description(GenerateJsonSchema):
@@ -144,6 +173,8 @@ class _Reader:
             node = nodes[0]
         elif kinds in ({"integer", "number"}, {"string"}, {"integer"}):
             node = {"type": max(kinds)}
+        elif kinds == {"decimal", "integer"}:
+            node = {"type": "decimal"}
         else:
             node = {"type": "json"}
         node.pop("nullable", None)

@@ -8,14 +8,13 @@ from typing import Any
 from stagework.definition.checks import idle_loops, reachable, tour
 from stagework.definition.documents.schema import ALL_DONE
 from stagework.definition.documents.specs import Json
-from stagework.definition.documents.walk import actions_of, effects_of, owners_of, runners_of
+from stagework.definition.documents.walk import effects_of, owners_of, runners_of
 from stagework.definition.graph import Edge, FieldNode, Graph, StageNode, TimeoutNode, Write
 from stagework.definition.report import child, labelled, parts
 from stagework.errors import Problem, suggest
 
 _STEP = r"""(?:\.(\w+)|\[["']([^"']+)["']\])"""
 _EFFECT_READ = re.compile(rf"\$(effectStatus|effects){_STEP}{_STEP}?")
-_LOOKS_COMPUTED = re.compile(r"\$(fields|params|actor|context|now)\b")
 
 
 def find_suspects(workflow: Json, graph: Graph, bound: Collection[str]) -> list[Problem]:
@@ -120,11 +119,6 @@ def _without_effect(workflow: Json) -> Iterator[Problem]:
         for where, guard in parts(owner, "guards", path):
             if not guard["match"].get("idRefs") and not guard["match"].get("idPatterns"):
                 yield Problem(where, "The guard names no records, so it guards nothing.", "Add `idRefs`.")
-    for _, path, action in actions_of(workflow):
-        for name, value in action.get("set", {}).items():
-            if isinstance(text := value.get("value"), str) and _LOOKS_COMPUTED.match(text):
-                remedy = "To compute it, write an F expression, or {type: groq, query: ...} in a document."
-                yield Problem(f"{path}.set.{name}", f"The field is set to the text {text[:60]!r} itself.", remedy)
 
 
 def _in_text(value: Any, path: str, graph: Graph) -> Iterator[Problem]:

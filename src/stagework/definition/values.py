@@ -89,6 +89,21 @@ def plain(value: Any, depth: int = 0) -> Any:
     return _converted(value, depth)
 
 
+def untyped(value: Any, depth: int = 0) -> Any:
+    """`plain`, for a place with no declared type to say that some text is a number: a Decimal becomes one.
+
+    It stays text only if a float would lose some of its digits.
+    """
+    if isinstance(value, Decimal) and value.is_finite() and value.adjusted() < MAX_DIGITS:
+        if value == value.to_integral_value():
+            return int(value)
+        return float(value) if Decimal(repr(float(value))) == value else str(value)
+    stored = plain(value, depth)
+    if isinstance(stored, dict) and (parts := entries(value)) is not None:
+        return dict(zip(stored, (untyped(part, depth + 1) for part in parts.values()), strict=True))
+    return [untyped(member, depth + 1) for member in value] if isinstance(value, list | tuple) else stored
+
+
 def same(a: Any, b: Any) -> bool:
     """Whether two JSON values are equal. Unlike with `==`, True is not 1, at any depth."""
     if a != b:

@@ -1,15 +1,17 @@
 """The application's own records, which reference fields point at."""
 
-from collections.abc import Callable, Iterable, Mapping
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from stagework.core.facts import NoLoader, RecordsUnavailable
 from stagework.core.state import Values
-from stagework.definition.values import BadValue, plain
+from stagework.definition.values import MAX_DEPTH, BadValue, entries, plain
 from stagework.engine.handlers import Handler
 from stagework.errors import InvalidInput, suggest
 
@@ -25,19 +27,31 @@ class Records:
     all: Callable[[], Iterable[Any]] | None = None
 
 
-Documents = Mapping[str, Records | Callable[..., Any] | Mapping[Any, Any]]
+Loader = Records | Callable[..., Any] | Mapping[Any, Any]
+Documents = Mapping[str, Loader] | Callable[[str, str], Any] | Sequence[Mapping[str, Any]]
 
 
 class Library:
     def __init__(self, documents: Documents | None) -> None:
-        if not isinstance(documents, Mapping | None):
-            raise InvalidInput("`documents` maps each type of record to its loader: {'article': load_article}.")
+        if not _is_usable(documents):
+            raise InvalidInput(
+                "`documents` maps each type of record to its loader, as in {'article': load_article}. "
+                "It may also be one function of (type, id), or a list of records that have `_type` and `_id`."
+            )
         self._documents = {} if documents is None else documents
 
     def types(self) -> list[str]:
-        return list(self._documents)
+        if isinstance(self._documents, Sequence):
+            return list(dict.fromkeys(record["_type"] for record in self._documents))
+        if isinstance(self._documents, Mapping):
+            return list(self._documents)
+        raise RecordsUnavailable("A query lists all records. Pass `Records(get=…, all=…)` for each type.")
 
-    def _source(self, kind: str) -> Records | Callable[..., Any] | Mapping[Any, Any]:
+    def _source(self, kind: str) -> Loader:
+        if isinstance(self._documents, Sequence):
+            return {str(record["_id"]): record for record in self._documents if record["_type"] == kind}
+        if not isinstance(self._documents, Mapping):
+            return partial(self._documents, kind)
         try:
             return self._documents[kind]
         except KeyError:
@@ -58,6 +72,23 @@ class Library:
         if isinstance(source, Records) and source.all:
             return source.all()
         raise RecordsUnavailable(f"A query lists the {kind!r} records. Pass `Records(get=…, all=…)` for that type.")
+
+
+def _is_usable(documents: Any) -> bool:
+    if isinstance(documents, Mapping):  # and not of ids to records, which would otherwise pass for types
+        return all(
+            isinstance(kind, str) and ("_type" not in one if isinstance(one, Mapping) else _is_loader(one))
+            for kind, one in documents.items()
+        )
+    if isinstance(documents, Sequence):
+        return all(isinstance(record, Mapping) and {"_type", "_id"} <= record.keys() for record in documents)
+    with suppress(TypeError, ValueError):
+        return bool(inspect.signature(documents).bind("type", "id"))
+    return documents is None
+
+
+def _is_loader(source: Any) -> bool:
+    return isinstance(source, Records) or callable(source)
 
 
 def as_document(kind: str, id: str | None, record: Any, paths: Iterable[tuple[str, ...]] = ()) -> Values | None:
@@ -84,10 +115,14 @@ def _readable(record: Any, paths: list[tuple[str, ...]]) -> Values:
     return document
 
 
-def _comparable(value: Any) -> Any:
+def _comparable(value: Any, depth: int = 0) -> Any:
     """A record has no declared types, so its values must compare rightly as they are."""
     if isinstance(value, datetime) and value.tzinfo is None:  # as SQLite's drivers return them
         return value.replace(tzinfo=UTC)
     if isinstance(value, Decimal) and value.is_finite():
         return int(value) if value == value.to_integral_value() else float(value)
-    return value
+    if depth >= MAX_DEPTH or isinstance(value, str | int | float | None):
+        return value
+    if (parts := entries(value)) is not None:
+        return {name: _comparable(part, depth + 1) for name, part in parts.items()}
+    return [_comparable(member, depth + 1) for member in value] if isinstance(value, list | tuple) else value

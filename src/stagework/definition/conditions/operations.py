@@ -22,7 +22,9 @@ from stagework.definition.conditions.site import (
 from stagework.definition.conditions.source import Source, Typed
 from stagework.definition.durations import SECOND, parse_duration
 from stagework.definition.shapes import Shape
+from stagework.definition.shapes.kinds import RFC_3339
 from stagework.groq import nodes as n
+from stagework.groq.operators import BINARY
 
 EXTRA_FUNCTIONS = {"decimal": 1, "duration": 1}
 """What conditions add to GROQ, with the number of arguments."""
@@ -115,7 +117,16 @@ def compare(source: Source, node: n.Compare, tree: n.Compare) -> Typed:
     first = converted(source, left, family)
     if family == "decimal":
         return Typed(n.Native(t.DECIMAL_OPERATORS[op], (first, second)), BOOLEAN)
+    if op != "in" and all(_may_be_an_instant(*source.of(side)) for side in (left, right)):
+        holds = partial(t.compare_untyped, holds=BINARY[op])
+        return Typed(n.Native(holds, (first, second)), BOOLEAN)
     return Typed(n.Compare(op, first, second), BOOLEAN)
+
+
+def _may_be_an_instant(node: n.Node, shape: Shape) -> bool:
+    if isinstance(node, n.Literal):
+        return isinstance(node.value, str) and bool(RFC_3339.fullmatch(node.value))
+    return shape.family == "any"
 
 
 def _members(source: Source, node: n.Compare) -> tuple[str | None, n.Node]:

@@ -12,6 +12,7 @@ from typing import Any
 
 from stagework.definition.durations import from_micros, instant
 from stagework.definition.shapes import KINDS
+from stagework.definition.shapes.kinds import RFC_3339
 from stagework.definition.values import MAX_DIGITS
 from stagework.groq.operators import ORDERINGS, equal, within
 from stagework.groq.values import whole
@@ -46,6 +47,15 @@ def as_datetime(value: Any) -> Any:
 def only_datetime(value: Any) -> datetime | None:
     moment = as_datetime(value)
     return moment if type(moment) is datetime else None
+
+
+def compare_untyped(left: Any, right: Any, holds: Callable[[Any, Any], Any]) -> Any:
+    """With no declared type on either side, two texts that each name an instant compare as instants."""
+    if type(left) is type(right) is str and RFC_3339.fullmatch(left) and RFC_3339.fullmatch(right):
+        first, second = only_datetime(left), only_datetime(right)
+        if first and second:
+            return holds(first, second)
+    return holds(left, right)
 
 
 def as_decimal(value: Any) -> Any:

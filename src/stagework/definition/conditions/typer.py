@@ -158,7 +158,9 @@ class _Typer:
     def declared(self, shapes: Mapping[str, Shape], step: n.Attribute, what: str) -> Shape:
         if step.name not in shapes:
             message = f"There is no {what} {show(step.name)} that {self.site.what} can read here."
-            self.source.report(step, message, suggest(step.name, shapes))
+            is_param = what == "field" and self.site.params and step.name in ("params", *self.site.params)
+            remedy = "A param is read as Var.params.name, or $params.name." if is_param else suggest(step.name, shapes)
+            self.source.report(step, message, remedy)
         return shapes.get(step.name, ANY)
 
     def attribute(self, holder: Shape, name: str, node: n.Node, subject: str) -> Shape:

@@ -32,7 +32,7 @@ from stagework.definition.documents.leaves import (
     one_or_more,
 )
 from stagework.definition.documents.specs import ABSENT, Json, Leaf, ListOf, MapOf, Misfit, Node, OneOf, Spec, camel
-from stagework.definition.documents.writes import OP, READ, VALUE, tagged
+from stagework.definition.documents.writes import ASSIGNED, OP, READ, tagged
 from stagework.definition.expressions import Expr
 from stagework.definition.graph import Graph
 from stagework.definition.report import Report
@@ -233,7 +233,7 @@ _ACTION = Node(
         "when": CONDITION,
         "accept": one_or_more(FIELD_NAME),
         "params": ListOf(PARAM),
-        "set": MapOf(VALUE, leaves.field_name),
+        "set": MapOf(ASSIGNED, leaves.field_name),
         "ops": ListOf(OP),
         "run": HANDLER,
         "effects": ListOf(_EFFECT),

@@ -1,6 +1,8 @@
 """The part of the schema that says what is written to a field: values and ops."""
 
+import re
 from collections.abc import Mapping
+from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
 from typing import Any
@@ -12,6 +14,7 @@ from stagework.definition.expressions import Expr, literal
 from stagework.definition.values import plain
 
 SCOPE = choice("workflow", "stage", "activity")
+_QUERY = re.compile(r"(\w*\()*\$(fields|params|context|effects|now|actor)\b")
 
 
 def tagged(what: str, tag: str, keys: dict[str, Spec], *required: str, **more: Any) -> Node:
@@ -32,6 +35,11 @@ def _spell_value(tags: tuple[str, ...], value: Any) -> Any:
     if _is_computed(value):
         return {"type": "groq", "query": literal(value)}
     return {"type": "literal", "value": value}
+
+
+def _spell_query(value: Any) -> Any:
+    """Only in `set`, which an author writes. An op may come with a call, and carry anyone's text."""
+    return {"type": "groq", "query": value} if isinstance(value, str) and _QUERY.match(value) else value
 
 
 def _is_computed(value: Any) -> bool:
@@ -60,6 +68,7 @@ _ANYWHERE = ("literal", "groq", "fieldRead", "effectsRead", "object", "actor", "
 VALUE = _values("a value", "param", *_ANYWHERE)
 SEED = _values("an initial value", "input", "query", *_ANYWHERE)
 READ = _values("a guard's value", *_ANYWHERE)
+ASSIGNED = replace(VALUE, spell_out=lambda value: VALUE.spell_out(_spell_query(value)))
 _VALUES["object"].keys["fields"] = MapOf(VALUE, leaves.text)
 
 _TARGET = Node(

@@ -16,7 +16,7 @@ from stagework.definition.values import MAX_DIGITS, NAIVE, BadValue, Written, en
 
 _DECIMAL = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,6})?", re.ASCII)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
-_RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)", re.ASCII)
+RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)", re.ASCII)
 _TIMEDELTA = SchemaValidator(core_schema.timedelta_schema())
 
 
@@ -91,7 +91,7 @@ def _datetime(value: Any) -> Any:
     moment = datetime.fromisoformat(_string(value))
     if moment.tzinfo is None:
         raise BadValue(f"{show(value)} {NAIVE}, or as in '2030-01-31T09:00:00Z'.")
-    return plain(value if _RFC_3339.fullmatch(value) else moment)
+    return plain(value if RFC_3339.fullmatch(value) else moment)
 
 
 def _read_as(kind: type, read: Callable[[str], Any]) -> Callable[[Any], Any]:

@@ -41,7 +41,10 @@ class _Reader:
         if not isinstance(kind, str) or not (kind in KINDS or kind in _ROW_SHORTHANDS):
             familiar = _FAMILIAR.get(str(kind))
             remedy = f"Did you mean {familiar!r}?" if familiar else suggest(kind, [*KINDS, *_ROW_SHORTHANDS])
-            self.report("type", "A type is needed." if kind is None else f"There is no type {show(kind)}.", remedy)
+            if kind is None:
+                self.report("type", "A type is needed.", "Give one, such as type='string', or a Python type.")
+            else:
+                self.report("type", f"There is no type {show(kind)}.", remedy)
             return Shape("json")
         if self.depth and kind in _TOP_LEVEL_KINDS:
             plainer = "doc.ref" if kind == "subject" else KINDS[kind].family

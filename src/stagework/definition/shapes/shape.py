@@ -124,6 +124,18 @@ class Shape:
             self._check_bounds(stored)
         return self._chosen(stored) if self.choices else stored
 
+    def equal(self, a: Any, b: Any) -> bool:
+        """Whether two stored values mean the same, as 1.0 and 1.00 do, or one instant at two offsets."""
+        if same(a, b):
+            return True
+        if isinstance(a, list) and isinstance(b, list):
+            return len(a) == len(b) and all(map(self.member.equal, a, b))
+        if isinstance(a, dict) and isinstance(b, dict):
+            return a.keys() == b.keys() and all(self.fields.get(key, self.member).equal(a[key], b[key]) for key in a)
+        with suppress(ValueError, ArithmeticError):  # one of them may be of another version's type
+            return type(a) is type(b) is str and bool(self.rules.read(a) == self.rules.read(b))
+        return False
+
     def parse(self, text: str) -> Any:
         """The stored form of what a person typed. Nothing typed is the empty value, or "" for text that needs one."""
         family, word = self.family, text.strip()

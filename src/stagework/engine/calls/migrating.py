@@ -20,6 +20,7 @@ from stagework.core.migration import Crossing
 from stagework.core.outcomes import job_key
 from stagework.core.state import Failure, State, Values
 from stagework.core.writes import checked
+from stagework.definition.values import entries
 from stagework.engine.calls.arguments import WorkflowRef, duration, mapping, text
 from stagework.engine.calls.changing import Change
 from stagework.engine.calls.scanning import PAGE, Meter, ask, scan
@@ -224,7 +225,7 @@ class Migrator:
             raise StageworkError(f"The `data` function raised {Failure.of(error)}", code="data-failed") from None
         if returned is not None:
             kept = {name: value for name, value in fields.items() if name in self._program.graph.fields}
-            fields = kept | mapping(returned, "What the `data` function returns")
+            fields = kept | mapping(entries(returned) or returned, "What the `data` function returns")
         return {str(name): checked(str(name), None, value) for name, value in fields.items()}
 
 

@@ -95,6 +95,8 @@ def _starter(
         once = key_scope(name), text
     elif request is not None:  # by actor, so that one caller's key never returns another's instance
         once = f"request:{name}:{actor.id if actor else ''}", checked_name(request, "An idempotency key")
+    if program.data and program.data.aliases and isinstance(given, Mapping):  # a repeat is compared by these names
+        given = program.data.unaliased(given)
     return Starter(id, given, starting_fields(program, given), text, once)
 
 
@@ -173,6 +175,6 @@ def _differences(graph: Graph, starter: Starter, first: Values) -> list[str]:
             value = node.shape.empty()
         else:
             continue
-        if name in first and not same(first[name], value):
+        if name in first and not node.shape.equal(first[name], value):
             found.append(name)
     return found
