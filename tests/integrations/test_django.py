@@ -4,8 +4,8 @@ import pytest
 from asgiref.sync import async_to_sync
 from django.db import models, transaction
 
-from stagework import Actor, Engine, GuardDenied, InvalidInput
-from stagework.integrations.django import enforce_guards
+from stagework import Actor, AsyncEngine, Engine, GuardDenied, InvalidInput
+from stagework.integrations.django import DjangoDatabase, enforce_guards
 from tests.integrations.flows import audit
 from tests.support.django_app import use_database
 from tests.support.django_app.models import Note, Order
@@ -88,3 +88,10 @@ def test_an_async_save_is_checked_with_its_tasks_actor(url, connection):
         with guards.acting_as(Actor("auditor")):
             async_to_sync(save)("seen")
         assert Order.objects.get(id=1).status == "seen"
+
+
+def test_djangos_database_is_refused_where_it_cannot_work(sqlite_url):
+    with pytest.raises(InvalidInput, match="SQLite in a file"):
+        Engine(DjangoDatabase())
+    with use_database(sqlite_url), pytest.raises(InvalidInput, match="sync_to_async"):
+        AsyncEngine(DjangoDatabase())

@@ -1,8 +1,10 @@
 import traceback
 
 import pytest
+from sqlalchemy import make_url
 
 from stagework import Engine, InvalidInput
+from stagework.engine.location import url_of
 from tests.store.shop import review
 
 
@@ -31,6 +33,14 @@ def test_a_bad_url_is_explained_without_its_password(url, message):
     with pytest.raises(InvalidInput, match=message) as caught:
         Engine(url)
     assert "hunter2" not in "".join(traceback.format_exception(caught.value))
+
+
+def test_a_sqlalchemy_url_keeps_the_password_that_its_text_hides(tmp_path):
+    assert url_of(make_url("postgresql+asyncpg://ada:hunter2@db/shop")) == "postgresql+asyncpg://ada:hunter2@db/shop"
+    with Engine(make_url(f"sqlite+aiosqlite:///{tmp_path}/a.db"), [review]) as engine:
+        started = engine.start(review)
+    with Engine(tmp_path / "a.db") as engine:
+        assert engine.get(started.id).stage == started.stage
 
 
 def test_a_path_or_memory_is_a_database_too(tmp_path, monkeypatch):

@@ -21,6 +21,7 @@ from stagework.definition import Workflow
 from stagework.definition.graph import Graph
 from stagework.engine.calls.arguments import is_id
 from stagework.engine.facade import Engine
+from stagework.engine.location import url_of
 from stagework.engine.views import Instance
 from stagework.errors import NotAvailable, NotFound, StoreError, suggest
 from stagework.store import open_database
@@ -112,11 +113,11 @@ class Session:
     @cached_property
     def database(self) -> str:
         """Its name, without a password."""
-        return open_database(self.settings["url"]).label
+        return open_database(url_of(self.settings["url"])).label
 
     @cached_property
     def engine(self) -> Engine:
-        database = open_database(self.settings["url"])
+        database = open_database(url_of(self.settings["url"]))
         if not self.may_create and isinstance(database, SQLite) and not database.path.exists():
             remedy = "Name yours with --db or STAGEWORK_DB, or make this one with `stagework run` or `stagework start`."
             raise StoreError(f"There is no database at {database.label}. {remedy}", code="no-database")

@@ -1,5 +1,6 @@
 """Loads FILE: a Python file, a module or a document, with `:name` to pick one thing from it."""
 
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -118,6 +119,7 @@ def _picked(place: str, members: dict[str, Any], name: str) -> Any:
 def _users_code(place: str) -> Iterator[None]:
     try:
         with redirect_stdout(sys.stderr):  # stdout is for the result
+            _set_up_django()
             yield
     except DefinitionError:
         raise
@@ -125,6 +127,13 @@ def _users_code(place: str) -> Iterator[None]:
         raise LoadError(f'{place} exits while it loads. Put that code under `if __name__ == "__main__":`.') from error
     except Exception as error:
         raise LoadError(f"Loading {place} raised {type(error).__name__}: {error}") from error
+
+
+def _set_up_django() -> None:
+    """A module that imports models cannot load before this."""
+    if os.environ.get("DJANGO_SETTINGS_MODULE") and _origin("django") and not import_module("django.apps").apps.ready:
+        _import_from(Path.cwd())
+        import_module("django").setup()
 
 
 def _import_from(folder: Path) -> None:

@@ -1,7 +1,6 @@
 """`Engine` and `AsyncEngine`: the same calls, run to their end or awaited."""
 
 import inspect
-import os
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
@@ -10,11 +9,13 @@ from stagework.definition import Workflow
 from stagework.engine.bound import AsyncBound, Bound
 from stagework.engine.calls import upgrading
 from stagework.engine.catalog import Catalog
+from stagework.engine.location import Host, Location, url_of
 from stagework.engine.methods import CALLS, AsyncCalls, Calls
 from stagework.engine.records import Documents, Library
 from stagework.engine.runtime import Clock, Runtime, complete
 from stagework.engine.telemetry import Telemetry
 from stagework.engine.views import Data
+from stagework.errors import InvalidInput
 from stagework.store import open_database
 
 P = ParamSpec("P")
@@ -25,7 +26,7 @@ Call = Callable[Concatenate[Runtime, P], Coroutine[Any, Any, T]]
 class BaseEngine:
     def __init__(
         self,
-        url: str | os.PathLike[str],
+        url: Location,
         workflows: Iterable[Workflow[Any]] = (),
         handlers: Mapping[str, Callable[..., Any]] | None = None,
         documents: Documents | None = None,
@@ -47,7 +48,15 @@ class BaseEngine:
             Catalog(workflows, handlers or {}, retired or {}),
             Telemetry(tracer_provider, meter_provider),
         )
-        self._runtime = Runtime(open_database(url), catalog, Library(documents), roles, clock, create_tables, telemetry)
+        database = open_database(address := url_of(url))
+        self._runtime = Runtime(database, catalog, Library(documents), roles, clock, create_tables, telemetry)
+        if isinstance(url, Host):
+            if isinstance(self, AsyncEngine):
+                raise InvalidInput("That database's connections block. Use it with Engine, inside `sync_to_async`.")
+            self._runtime.host, self._runtime.host_url = url, str(address)
+            for handler in catalog.handlers.values():
+                if not handler.is_async:
+                    handler.function = url.adopt(handler.function)
         self._arguments = {
             "url": url,
             "workflows": tuple(catalog.workflows.values()),

@@ -8,6 +8,7 @@ import asyncio
 import inspect
 import threading
 from collections.abc import Callable, Coroutine, Iterable
+from contextlib import closing
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -16,10 +17,11 @@ from typing import Any, Protocol, TypeVar
 from stagework.definition.durations import to_micros
 from stagework.engine.background import Background, wait_on
 from stagework.engine.catalog import Catalog
+from stagework.engine.location import Host
 from stagework.engine.records import Library
 from stagework.engine.telemetry import Telemetry
 from stagework.errors import InvalidInput, StoreError
-from stagework.store import schema
+from stagework.store import open_database, schema
 from stagework.store.callers import adapt
 from stagework.store.crowds import Crowd
 from stagework.store.database import Database, Session
@@ -51,6 +53,9 @@ class Runtime:
     clock: Clock | None
     create_tables: bool
     telemetry: Telemetry = field(default_factory=Telemetry)
+    host: Host | None = None
+    host_url: str = ""  # from which `database` was opened
+    setting_up: threading.Lock = field(default_factory=threading.Lock)
     background: Background = field(default_factory=Background)
     crowd: Crowd = field(default_factory=Crowd)
     ready: set[str] = field(default_factory=set)  # what is known to be committed: "tables", "definitions"
@@ -80,12 +85,20 @@ class Runtime:
 
     async def transaction(self, connection: Any = None, *, write: bool) -> Transaction:
         """To be entered with `async with`."""
-        caller = None if connection is None else self.adapt(connection)
+        caller = self.caller(connection)
         if ("definitions" if write else "tables") not in self.ready:
             await self._prepare(caller, write)
         return Transaction(self.database, caller, write=write, awaits=self.awaits, cancelled=self.cancelled)
 
-    def adapt(self, connection: Any) -> Session:
+    def caller(self, connection: Any) -> Session | None:
+        """The connection that a call joins, if any. With a host, this is also where its database is followed."""
+        if self.host:
+            if (url := self.host.url()) != self.host_url:
+                self.database.close()
+                self.database, self.ready, self.host_url = open_database(url), set(), url
+            connection = self.host.connection() if connection is None else connection
+        if connection is None:
+            return None
         caller = adapt(connection)
         if caller.awaits and not self.awaits:
             raise InvalidInput("That connection is asynchronous. Use it with AsyncEngine.")
@@ -99,6 +112,10 @@ class Runtime:
             return await self._set_up(caller, write)
         if self.awaits:
             await self.crowd.share(write, lambda: self.awaiting(lambda own: own._set_up(None, write), False, False))
+        elif self.host and not self.database.single_writer:
+            # A connection left open would keep a test runner from dropping its database.
+            with self.setting_up, closing(self.database):
+                await self._set_up(None, write)
         else:
             await self._set_up(None, write)
         self.ready |= {"tables", "definitions"} if write else {"tables"}

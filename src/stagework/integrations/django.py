@@ -1,18 +1,85 @@
-"""Guards for Django: `save` and `delete` raise `GuardDenied` on a guarded record."""
+"""Django: its database for an engine, its users for the console, and guards on its models."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
+from os import PathLike
 from typing import Any
+from urllib.parse import quote, urlencode
 
 from django.apps import apps
+from django.conf import settings
+from django.contrib.auth import get_user
 from django.db import connections
 from django.db.models import Model
 from django.db.models.signals import pre_delete, pre_save
+from django.http import HttpRequest
+from django.utils.module_loading import import_string
 
+from stagework.core.actor import Actor
 from stagework.engine.facade import BaseEngine
+from stagework.engine.location import Host
 from stagework.errors import InvalidInput
 from stagework.integrations.enforcement import Enforcement, Who, record_of
 
-__all__ = ["Enforcement", "enforce_guards"]
+__all__ = ["DjangoDatabase", "Enforcement", "enforce_guards", "signed_in"]
+
+
+class DjangoDatabase(Host):
+    """In place of a URL, as in `Engine(DjangoDatabase(), workflows)`. Every call then joins Django's transaction."""
+
+    def __init__(self, alias: str = "default", *, schema: str = "stagework") -> None:
+        self._alias, self._schema = alias, schema
+
+    def url(self) -> str:
+        database: Any = connections[self._alias]
+        if database.vendor == "sqlite" and not database.is_in_memory_db():
+            return str(database.settings_dict["NAME"])
+        if database.vendor != "postgresql":
+            raise InvalidInput(
+                f"DATABASES[{self._alias!r}] must be PostgreSQL, or SQLite in a file. "
+                'For tests on SQLite, add "TEST": {"NAME": "test.db"} to it.'
+            )
+        # The rest are psycopg's own arguments, which libpq does not know.
+        given = database.get_connection_params() | {"schema": self._schema, "prepare_threshold": None}
+        options = {name: value for name, value in given.items() if isinstance(value, str | int | PathLike)}
+        return f"postgresql:///?{urlencode(options, quote_via=quote)}"
+
+    def connection(self) -> Any:
+        database = connections[self._alias]
+        if database.errors_occurred:  # a worker's threads see no request end, at which Django would replace it
+            _retire(database)
+        return database
+
+    def adopt(self, handler: Callable[..., Any]) -> Callable[..., Any]:
+        return partial(_as_request, handler)
+
+
+def _retire(*databases: Any) -> None:
+    for database in databases:
+        if database.autocommit:  # so never one in a transaction
+            database.close_if_unusable_or_obsolete()
+
+
+def _as_request(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Django looks after its connections at both ends of a request, and at no other time."""
+    _retire(*connections.all(initialized_only=True))
+    try:
+        return function(*arguments)
+    finally:
+        _retire(*connections.all(initialized_only=True))
+
+
+def signed_in(request: Any) -> Actor | None:
+    """For `create_app`: the user of Django's session cookie, by primary key, with their groups' names as roles."""
+    actor: Actor | None = _as_request(_actor_of, request.cookies.get(settings.SESSION_COOKIE_NAME))
+    return actor
+
+
+def _actor_of(session_key: str | None) -> Actor | None:
+    request = HttpRequest()
+    request.session = import_string(f"{settings.SESSION_ENGINE}.SessionStore")(session_key)
+    user: Any = get_user(request)
+    return Actor(user.pk, user.groups.values_list("name", flat=True)) if user.is_authenticated else None
 
 
 def enforce_guards(

@@ -11,14 +11,15 @@ from stagework.store.transaction import Transaction
 
 def _unprepared(runtime: Runtime, connection: Any, *, write: bool) -> Transaction:
     """A transaction that neither needs our tables nor makes them."""
-    caller = None if connection is None else runtime.adapt(connection)
+    caller = runtime.caller(connection)
     return Transaction(runtime.database, caller, write=write, awaits=runtime.awaits, tables=False)
 
 
 async def has_tables(runtime: Runtime) -> bool:
-    if not runtime.database.may_exist():
+    transaction = _unprepared(runtime, None, write=False)
+    if not transaction.database.may_exist():
         return False  # connecting would create the file
-    async with _unprepared(runtime, None, write=False) as transaction:
+    async with transaction:
         return await schema.stored_format(transaction) > 0
 
 

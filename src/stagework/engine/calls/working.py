@@ -19,13 +19,15 @@ LEASE = 30_000_000
 async def run_due(runtime: Runtime, *, connection: Any = None) -> int:
     """Do all the work that is due, until none is. Returns how many handlers ran and timers moved an instance."""
     shift = Shift(runtime, list(runtime.catalog.workflows), 1, LEASE, connection=connection, waits=True)
+    # In the caller's open transaction, nobody else can see the claims.
+    private = await (await runtime.transaction(connection, write=False)).is_open()
     done = 0
     with Keeper(shift) as keeper:
         await shift.agenda.survey()
         while shift.idle_for() == 0:
             done += await wake(shift)
             while (claims := await shift.exchange()) or shift.finished:
-                if connection is None:  # in the caller's transaction, nobody else can see the claims
+                if not private:
                     keeper.start()
                 done += await _run(runtime, shift, claims)
             await shift.agenda.survey()
