@@ -1,10 +1,11 @@
 """Running handlers: both kinds, their leases, their cancelling and their limits."""
 
 import asyncio
+import sqlite3
 import sys
 import threading
 import time
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 
 import pytest
 from fastapi import FastAPI
@@ -98,8 +99,22 @@ def test_ending_the_visit_cancels_both_kinds_and_their_results_become_events(ope
         for instance in instances:
             engine.fire(instance.id, "cancel")
             eventually(lambda instance=instance: causes(engine, instance) == ["start", "action", "discard"])
+            assert engine.history(instance.id)[-1].error is None
     assert ended == [True]
     assert [(one.stage, one.data.n) for one in engine.list()] == [("cancelled", 0)] * 2
+
+
+def test_run_due_watches_its_jobs_on_a_connection_with_no_transaction_open(tmp_path):
+    def cancels_itself(item, ctx):
+        engine.fire(ctx.instance_id, "cancel")
+        eventually(lambda: ctx.cancelled)
+
+    flow = one_step(cancels_itself, "polls", CANCEL)
+    with Engine(tmp_path / "a.db", [flow]) as engine, closing(sqlite3.connect(tmp_path / "a.db")) as connection:
+        connection.isolation_level = None
+        instance = engine.start(flow)
+        engine.run_due(connection=connection)
+        assert [(one.cause, one.error) for one in engine.history(instance.id)[-1:]] == [("discard", None)]
 
 
 def test_a_timeout_moves_on_while_every_slot_is_busy(open_engine, clock):

@@ -49,7 +49,8 @@ def conclude(turn: Turn, number: int, name: str, result: Result, held: bool) -> 
     else:
         if result.kind not in ("lost", "later"):
             record = turn.record("discard", name)
-            record.error = result.error
+            if result.error and result.error.type != "CancelledError":  # which is how we told it to stop
+                record.error = result.error
             record.note = "The result came after the job had ended, or had passed to another worker."
         return
     turn.trace = job.trace
