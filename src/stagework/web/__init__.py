@@ -10,7 +10,7 @@ if not all(map(find_spec, ("starlette", "uvicorn", "jinja2", "python_multipart")
         code="missing-extra",
     )
 
-from stagework.web.app import create_app
+from stagework.web.app import create_app, error_response
 from stagework.web.server import serve
 
-__all__ = ["create_app", "serve"]
+__all__ = ["create_app", "error_response", "serve"]

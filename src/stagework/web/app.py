@@ -10,7 +10,7 @@ from starlette.types import ASGIApp
 from stagework.engine.facade import AsyncEngine, Engine
 from stagework.errors import InvalidInput
 from stagework.web import api, console
-from stagework.web.faults import Fault
+from stagework.web.faults import Fault, fault_of
 from stagework.web.gate import Authenticator, Gate, own_path
 from stagework.web.login import OPERATOR
 from stagework.web.policy import MayStart, Policy, Visible
@@ -43,6 +43,13 @@ def create_app(
     router = Router([*api.routes(policy.workflows), *console.routes], redirect_slashes=False)
     origins = [trusted_origins] if isinstance(trusted_origins, str) else trusted_origins
     return Gate(router, policy, authenticate, _report, max_body, frozenset(one.rstrip("/") for one in origins))
+
+
+def error_response(request: Request, error: Exception) -> Response:
+    """The API's answer, for your own routes: `app.add_exception_handler(StageworkError, error_response)`."""
+    response = api.problem(fault := fault_of(error))
+    response.headers.update(fault.headers)
+    return response
 
 
 def _report(request: Request, fault: Fault) -> Response:
