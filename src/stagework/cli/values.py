@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
-from stagework.core.writes import invalid
+from stagework.core.checks import invalid
 from stagework.definition.json_text import read_json
 from stagework.definition.shapes import Shape
 from stagework.definition.values import BadValue, show

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from stagework.core.checks import checked, checked_all, invalid, require_fit
 from stagework.core.children import spawn
 from stagework.core.permissions import missing_code, require_allowed
 from stagework.core.queueing import end_loop, queue
@@ -12,7 +13,7 @@ from stagework.core.state import Values
 from stagework.core.turn import Turn
 from stagework.core.variables import choose, evaluate, reasons
 from stagework.core.visits import enter
-from stagework.core.writes import apply_ops, checked, checked_all, invalid, require_fit, validate, write, write_changes
+from stagework.core.writes import apply_ops, validate, write, write_changes
 from stagework.definition.graph import ActionNode, Edge
 from stagework.errors import InvalidInput, NoMatchingRoute
 

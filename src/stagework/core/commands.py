@@ -6,6 +6,7 @@ from typing import Any
 
 from stagework.core.actions import act, drop_stale_votes
 from stagework.core.cascade import settle
+from stagework.core.checks import invalid
 from stagework.core.facts import Runs
 from stagework.core.guards import require_unguarded
 from stagework.core.permissions import find_action, require_roles
@@ -14,7 +15,7 @@ from stagework.core.state import State, Undo, Values
 from stagework.core.turn import Turn
 from stagework.core.variables import holds, reasons
 from stagework.core.visits import enter, seed_fields
-from stagework.core.writes import append, find_field, invalid, require_eligible, unknown_field, validate, write
+from stagework.core.writes import append, find_field, require_eligible, unknown_field, validate, write
 from stagework.definition.durations import iso
 from stagework.definition.graph import ActionNode, FieldNode, Graph, Scope
 from stagework.errors import Forbidden, NotAvailable, Refused, suggest

@@ -4,10 +4,10 @@ from fnmatch import fnmatchcase
 from glob import escape
 from typing import Any
 
+from stagework.core.checks import checked
 from stagework.core.state import Hold, Values
 from stagework.core.turn import Turn
 from stagework.core.variables import INSTANCE, evaluate
-from stagework.core.writes import checked
 from stagework.definition.graph import GuardNode
 from stagework.definition.shapes import Shape
 from stagework.errors import GuardDenied

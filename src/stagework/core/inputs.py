@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from stagework.core.checks import checked, checked_all, invalid, require_fit
 from stagework.core.facts import Program
 from stagework.core.state import Values
-from stagework.core.writes import checked, checked_all, invalid, require_fit
 from stagework.definition.values import BadValues, untyped
 from stagework.errors import InvalidInput, suggest
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from stagework.core.actions import ballot
 from stagework.core.cascade import settle
+from stagework.core.checks import checked_all, invalid, require_fit
 from stagework.core.facts import Program
 from stagework.core.history import Arrival
 from stagework.core.queueing import queue
@@ -15,7 +16,6 @@ from stagework.core.tasks import open_tasks
 from stagework.core.timers import due_at
 from stagework.core.turn import Turn
 from stagework.core.visits import enter, furnish, seed_fields
-from stagework.core.writes import checked_all, invalid, require_fit
 from stagework.definition.graph import FieldNode, Graph, StageNode, TimeoutNode
 from stagework.definition.values import BadValues, same
 from stagework.errors import NotAvailable, suggest

@@ -7,12 +7,13 @@ from zlib import crc32
 from msgspec.structs import replace
 
 from stagework.core.actions import route
+from stagework.core.checks import checked_all, require_fit
 from stagework.core.queueing import count_rerun, end_loop, pause
 from stagework.core.state import Failure, Job, Values
 from stagework.core.timers import skip_missed
 from stagework.core.turn import Turn, failure_of
 from stagework.core.visits import enter
-from stagework.core.writes import apply_given_ops, checked_all, require_fit, write_changes
+from stagework.core.writes import apply_given_ops, write_changes
 from stagework.definition.durations import clamp
 from stagework.definition.graph import Graph
 from stagework.definition.retry import Retry, type_names

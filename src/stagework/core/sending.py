@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from stagework.core.actions import checked_params
+from stagework.core.checks import require_fit
 from stagework.core.commands import fire
 from stagework.core.mail import NOT_YET
 from stagework.core.state import Message, Values
 from stagework.core.turn import Turn
-from stagework.core.writes import require_fit
 from stagework.definition.durations import clamp
 from stagework.errors import InvalidInput, NotAvailable, Refused, StageworkError, suggest
 

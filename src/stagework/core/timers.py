@@ -1,10 +1,11 @@
 """When a stage's timers are due. A timer is never stored: it follows from the entry time and the fields."""
 
+from stagework.core.checks import invalid
 from stagework.core.queueing import count_rerun, queue
 from stagework.core.state import Firings
 from stagework.core.turn import Turn
 from stagework.core.variables import Variables
-from stagework.core.writes import invalid, read
+from stagework.core.writes import read
 from stagework.definition.durations import instant
 from stagework.definition.graph import EveryNode, TimeoutNode
 

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from stagework.core.checks import checked
 from stagework.core.children import retire_broods
 from stagework.core.history import Arrival
 from stagework.core.queueing import count_lap, queue
 from stagework.core.state import Status, Values, Work
 from stagework.core.turn import Turn
 from stagework.core.variables import evaluate, whole_store
-from stagework.core.writes import checked
 from stagework.definition.conditions import truthy
 from stagework.definition.graph import FieldNode
 from stagework.errors import InvalidInput

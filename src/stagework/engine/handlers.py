@@ -12,9 +12,9 @@ from typing import Any
 from msgspec import to_builtins
 
 from stagework.core.actor import Actor
+from stagework.core.checks import checked, invalid
 from stagework.core.outcomes import Result
 from stagework.core.state import Failure, Values
-from stagework.core.writes import checked, invalid
 from stagework.definition.data import DataClass
 from stagework.definition.durations import from_micros, parse_duration
 from stagework.definition.retry import type_names

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any, Literal, TypedDict, Unpack
 
 from stagework.core.actor import Actor
-from stagework.core.writes import invalid
+from stagework.core.checks import invalid
 from stagework.definition.graph import FieldNode, Graph, Scope
 from stagework.engine.calls.arguments import not_found
 from stagework.engine.views import Outcome, state_of

@@ -6,8 +6,8 @@ from datetime import timedelta
 from typing import Any
 
 from stagework.core.actor import Actor, checked_name
+from stagework.core.checks import checked
 from stagework.core.state import State, Values
-from stagework.core.writes import checked
 from stagework.definition import Workflow
 from stagework.definition.durations import parse_duration
 from stagework.engine.views import Instance

@@ -9,10 +9,10 @@ from msgspec import json
 
 from stagework.core.actor import Actor, checked_name
 from stagework.core.cascade import Command
+from stagework.core.checks import checked
 from stagework.core.facts import CodeFailed
 from stagework.core.state import State
 from stagework.core.turn import Turn
-from stagework.core.writes import checked
 from stagework.engine.calls.arguments import (
     Target,
     WorkflowRef,

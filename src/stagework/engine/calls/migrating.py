@@ -15,11 +15,11 @@ from msgspec import to_builtins
 from stagework.core import migration
 from stagework.core.actor import Actor
 from stagework.core.cascade import play
+from stagework.core.checks import checked
 from stagework.core.facts import Program
 from stagework.core.migration import Crossing
 from stagework.core.outcomes import job_key
 from stagework.core.state import Failure, State, Values
-from stagework.core.writes import checked
 from stagework.definition.values import entries
 from stagework.engine.calls.arguments import WorkflowRef, duration, mapping, text
 from stagework.engine.calls.changing import Change

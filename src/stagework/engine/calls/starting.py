@@ -7,10 +7,10 @@ from typing import Any
 from uuid import UUID
 
 from stagework.core.actor import Actor, checked_name
+from stagework.core.checks import checked
 from stagework.core.facts import Program
 from stagework.core.inputs import starting_context, starting_fields
 from stagework.core.state import Values
-from stagework.core.writes import checked
 from stagework.definition import Workflow
 from stagework.definition.graph import Graph
 from stagework.definition.values import same
