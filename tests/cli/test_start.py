@@ -44,6 +44,7 @@ def test_a_decimal_in_json_keeps_every_digit(cli, amount):
         ("name=Ada mnths=6", "Did you mean 'months'?"),
         ("name=Ada name=Bob", "given twice"),
         ("""--data '{"name": "a", "name": "b"}'""", "given twice"),
+        ("""name=Ada tags='[{"a": 1, "a": 2}]'""", "given twice"),
         ("--data [1]", "Expected a JSON object"),
         ("--data '{name: 1}'", "not valid JSON"),
         ("--data @nowhere", "cannot be read"),

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from stagework.definition.durations import parse_duration
+from stagework.definition.json_text import read_json
 from stagework.definition.shapes.kinds import KINDS, MEMBER, Kind, unwrapped
-from stagework.definition.values import MAX_DEPTH, BadValue, Written, plain, same, show
+from stagework.definition.values import MAX_DEPTH, BadValue, plain, same, show
 from stagework.errors import Problem, suggest
 
 _YES_NO = dict.fromkeys(("true", "yes", "y", "on", "1"), True) | dict.fromkeys(("false", "no", "n", "off", "0"), False)
@@ -153,10 +154,10 @@ class Shape:
             return self.check(_typed_number(word))
         if family == "any" or (family in ("list", "object") and word[0] in "[{"):
             try:
-                value = json.loads(word, parse_float=Written)
-            except (ValueError, RecursionError):
+                value = read_json(word)
+            except BadValue:
                 if word[0] in "[{":
-                    raise BadValue(f"{show(word)} is not valid JSON. Check its quotes and brackets.") from None
+                    raise
                 value = text
             return self.check(value)
         if family == "list":
