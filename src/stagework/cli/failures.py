@@ -55,18 +55,18 @@ _EXIT_CODES: dict[ExitCode, tuple[type[Exception], ...]] = {
     ExitCode.DATABASE: (errors.StoreError,),
 }
 
-# The engine's remedies are written for Python. This is how to follow them here.
-_HINTS = {
+# The engine's remedies are written for Python. This is how to follow them here: found by the error's code
+# or, where many errors share one, by what the remedy says to write.
+_REMEDY_HINTS = {
     "actor=SYSTEM": "that is --system",
     "actor=": "that is --as NAME --role ROLE",
     "activity=": "that is --activity NAME",
     "stages={": "that is --stage OLD=NEW",
-    "it is required.": "a value is written as NAME=VALUE",
     "No such option: --param": "a value is written as NAME=VALUE",
-    "downgrade=": "that is --downgrade",
-    "has no code for": "name the FILE that has the code",
+    "it is required.": "a value is written as NAME=VALUE",
     "Engine(documents=": "name a FILE that has such an Engine",
 }
+_CODE_HINTS = {"missing-code": "name the FILE that has the code", "downgrade": "that is --downgrade"}
 
 
 def report(error: BaseException, terminal: Terminal) -> ExitCode:
@@ -95,8 +95,9 @@ def is_refusal(error: Exception) -> bool:
     return not isinstance(error, errors.StoreError) and (isinstance(error, StageworkError) or bool(users_frames(error)))
 
 
-def hint_for(message: str) -> str | None:
-    return next((f"On the command line, {hint}." for sign, hint in _HINTS.items() if sign in message), None)
+def hint_for(message: str, code: str) -> str | None:
+    hint = _CODE_HINTS.get(code) or next((hint for words, hint in _REMEDY_HINTS.items() if words in message), None)
+    return hint and f"On the command line, {hint}."
 
 
 def exit_code(error: BaseException) -> ExitCode:
@@ -111,7 +112,7 @@ def described(error: BaseException) -> dict[str, Any]:
     if ours:
         parts |= {name: getattr(error, name, None) for name in ("code", "instance", "stage", "fields")}
         parts["problems"] = [asdict(problem) for problem in getattr(error, "problems", ())]
-        parts["hint"] = hint_for(message)
+        parts["hint"] = hint_for(message, parts["code"])
     if not ours or isinstance(error, LoadError | errors.DefinitionError):
         parts["traceback"] = "".join(traceback.format_list(users_frames(error)))
     return {name: part for name, part in parts.items() if part}
