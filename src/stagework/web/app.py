@@ -45,7 +45,7 @@ def create_app(
     return Gate(router, policy, authenticate, _report, max_body, frozenset(one.rstrip("/") for one in origins))
 
 
-def error_response(request: Request, error: Exception) -> Response:
+async def error_response(request: Request, error: Exception) -> Response:
     """The API's answer, for your own routes: `app.add_exception_handler(StageworkError, error_response)`."""
     response = api.problem(fault := fault_of(error))
     response.headers.update(fault.headers)
