@@ -76,3 +76,8 @@ def check(text: str) -> None:
     for node in nodes.walk(tree):
         assert all(node.start <= child.start <= child.end <= node.end for child in nodes.children(node))
     assert json.loads(json.dumps(result, allow_nan=False)) == result
+
+
+def transform(node, change):
+    """A copy of the tree in which every node has been through `change`, children first."""
+    return change(nodes.rebuild(node, lambda child: transform(child, change)))

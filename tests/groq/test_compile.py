@@ -3,6 +3,7 @@
 import pytest
 
 from stagework.groq import compile, evaluate, nodes, parse
+from tests.groq.queries import transform
 
 
 class Lazy(dict):
@@ -78,7 +79,7 @@ def test_a_subquery_is_evaluated_once_for_the_rows_that_it_reads(text, times):
     def splice(node):
         return nodes.Native(seen, node.args) if isinstance(node, nodes.Call) and node.name == "seen" else node
 
-    compile(nodes.transform(parse(text, {"seen": 1}), splice))({"*": [{"n": n} for n in range(20)], "limit": 3})
+    compile(transform(parse(text, {"seen": 1}), splice))({"*": [{"n": n} for n in range(20)], "limit": 3})
     assert len(calls) == times
 
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 
 from stagework.errors import StageworkError
 from stagework.groq import GroqSyntaxError, compile, evaluate, nodes, parse
-from tests.groq.queries import check, texts
+from tests.groq.queries import check, texts, transform
 
 
 @pytest.mark.parametrize(
@@ -135,7 +135,7 @@ def test_a_caller_can_add_functions_and_splice_in_their_code():
     def splice(node):
         return nodes.Native(max, node.args) if isinstance(node, nodes.Call) and node.name == "larger" else node
 
-    tree = nodes.transform(parse("$all[larger(@, 2) == @]", {"larger": 2}), splice)
+    tree = transform(parse("$all[larger(@, 2) == @]", {"larger": 2}), splice)
     assert compile(tree)({"all": [1, 2, 3]}) == [2, 3]
     with pytest.raises(GroqSyntaxError, match="takes 2 arguments"):
         parse("larger(1)", {"larger": 2})

@@ -68,4 +68,9 @@ class Actor:
         return cls(value["id"], value.get("roles", ()), attributes=value.get("attributes"), kind=value["kind"])
 
 
+def with_attributes(actor: Actor | None) -> dict[str, Any] | None:
+    """All of an actor, for `Actor.from_dict`. The history never keeps the attributes, which may be private."""
+    return {**actor.to_dict(), "attributes": actor.attributes} if actor else None
+
+
 SYSTEM = Actor("system", kind="system")

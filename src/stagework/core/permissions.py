@@ -1,19 +1,12 @@
 """Whether an action may be performed now. `fire`, `explain` and the inbox all ask here, so they cannot disagree."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from stagework.core.guards import require_unguarded
 from stagework.core.turn import Turn
 from stagework.core.variables import evaluate, holds, reasons
-from stagework.definition.graph import ActionNode, Roles, StageNode
+from stagework.definition.graph import ActionNode, Roles
 from stagework.errors import Forbidden, NotAvailable, Refused, suggest
-
-
-def stage_actions(stage: StageNode) -> Iterator[ActionNode]:
-    yield from stage.actions.values()
-    for activity in stage.activities.values():
-        yield from activity.actions.values()
 
 
 def listed_actions(turn: Turn) -> list[ActionNode]:

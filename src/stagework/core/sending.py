@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from stagework.core.actions import checked_params
+from stagework.core.actor import with_attributes
 from stagework.core.checks import require_fit
 from stagework.core.commands import fire
 from stagework.core.mail import NOT_YET
@@ -28,7 +29,7 @@ def send(turn: Turn, name: str, activity: str | None, given: Mapping[str, Any] |
     if len(state.mail) >= MAX_MESSAGES:
         remedy = "Let the instance move on first, or give messages a `ttl`."
         raise Refused(f"{MAX_MESSAGES} messages are already waiting. {remedy}", code="too-many-messages")
-    sender = {**turn.actor.to_dict(), "attributes": turn.actor.attributes} if turn.actor else None
+    sender = with_attributes(turn.actor)
     state.mail = (*state.mail, Message(name, activity, params, sender, None if ttl is None else clamp(turn.now + ttl)))
     require_fit(state.mail, "The waiting messages")
     record = turn.record("send", name)

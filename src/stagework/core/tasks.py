@@ -72,7 +72,12 @@ def _action_audience(turn: Turn, action: ActionNode) -> list[str]:
 
 
 def inboxes(actor: Actor) -> list[str]:
-    return [ANYONE, SOME, f"user:{actor.id}", *(f"role:{role}" for role in actor.roles)]
+    return [ANYONE, SOME, *own_inboxes(actor)]
+
+
+def own_inboxes(actor: Actor) -> list[str]:
+    """Those that name this actor, or one of their roles."""
+    return [f"user:{actor.id}", *(f"role:{role}" for role in actor.roles)]
 
 
 def deadline(turn: Turn) -> int | None:

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import to_builtins
 
 from stagework.core import commands, facts
-from stagework.core.actor import Actor
+from stagework.core.actor import Actor, with_attributes
 from stagework.core.facts import Birth, CodeFailed, Facts, Need, Program, Question, RecordsUnavailable
 from stagework.core.lookups import key
 from stagework.core.outcomes import job_key
@@ -102,7 +102,7 @@ async def _call(runtime: Runtime, program: Program, run: facts.Run, connection: 
         for write in run.params["writes"]:
             await runtime.resolve(write(connection))
         return {}
-    state, actor = run.state, run.actor and {**run.actor.to_dict(), "attributes": run.actor.attributes}
+    state, actor = run.state, with_attributes(run.actor)
     fields, once = state.visible(run.activity), f"{state.id}-event-{state.seq}"
     context = Context(state.id, once, 1, actor, to_builtins(run.params), fields, state.updated_at, connection)
     draft = Draft(program.data, state.fields if program.data else fields)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from stagework.core.permissions import stage_actions
 from stagework.definition.graph import Graph
 from stagework.engine.methods import AsyncBoundCalls, BoundCalls
 from stagework.engine.views import Data
@@ -16,8 +15,7 @@ OWN = ("start", "start_many", "get", "find", "list", "counts", "stats")
 class _Interface:
     def __init__(self, engine: Any, graph: Graph) -> None:
         self._engine, self._name = engine, graph.name
-        actions = [*graph.actions.values(), *(one for stage in graph.stages.values() for one in stage_actions(stage))]
-        names = [action.name for action in actions if not action.when]
+        names = [action.name for action in graph.callable_actions()]
         spellings = {name.replace("-", "_").replace(" ", "_"): name for name in names} | {name: name for name in names}
         self._actions = {spelling: partial(self._fire, name) for spelling, name in spellings.items()}
         self._methods = self._actions | {name: partial(getattr(engine, name), graph.name) for name in OWN}

@@ -251,8 +251,3 @@ def rebuild(node: _N, change: Callable[[Node], Node]) -> _N:
         elif type(value) is tuple and type(node) is not Literal:
             changes[field] = tuple(map(change, value))
     return replace(node, **changes) if changes else node
-
-
-def transform(node: Node, change: Callable[[Node], Node]) -> Node:
-    """A copy of the tree in which every node has been through `change`, children first."""
-    return change(rebuild(node, lambda child: transform(child, change)))

@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 from stagework.core.actor import Actor
 from stagework.core.lookups import key
 from stagework.core.state import Status
+from stagework.core.tasks import own_inboxes
 from stagework.engine.runtime import Runtime
 from stagework.engine.unit import open_unit
 from stagework.engine.views import Instance
@@ -72,7 +73,7 @@ async def addressed_to(runtime: Runtime, actor: Actor) -> list[str]:
     """The instances with a task for this actor by name or by role, up to a limit for each."""
     ids = []
     async with open_unit(runtime, None, write=False) as unit:
-        for box in (f"user:{actor.id}", *(f"role:{role}" for role in actor.roles)):
+        for box in own_inboxes(actor):
             start = {"key": key("inbox", box), "rank": -(1 << 63), "after": ""}
             ids += [id for _, id in await unit.transaction.query("ranked", **start, limit=MAX_INDEXED)]
     return ids

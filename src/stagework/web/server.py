@@ -1,11 +1,9 @@
 """`serve`: the API, the console and a worker in one process."""
 
 import asyncio
-import signal
 import socket
-import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AsyncExitStack, contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import AsyncExitStack
 from functools import partial
 from ipaddress import ip_address
 
@@ -16,6 +14,7 @@ from stagework.errors import InvalidInput, StageworkError
 from stagework.web.app import create_app
 from stagework.web.login import Login
 from stagework.worker import Worker
+from stagework.worker.signals import on_stop_signals
 
 DRAIN = 10  # seconds that open requests get to finish
 
@@ -79,8 +78,12 @@ async def _run(
     worker: Worker | None,
     ready: Callable[[], object],
 ) -> None:
+    def stop(again: bool) -> None:
+        server.should_exit = True
+
     async with AsyncExitStack() as stack:
-        stack.enter_context(_stopping(server))
+        # uvicorn raises a signal again once it has stopped, which would kill the process before the worker stops.
+        stack.enter_context(on_stop_signals(stop))
         if isinstance(engine, AsyncEngine):
             stack.push_async_callback(engine.close)  # its connections belong to this loop
         if worker and isinstance(engine, AsyncEngine):
@@ -89,15 +92,3 @@ async def _run(
             stack.enter_context(worker)
         ready()
         await server.serve([listener])
-
-
-@contextmanager
-def _stopping(server: uvicorn.Server) -> Iterator[None]:
-    """uvicorn raises a signal again once it has stopped, which would kill the process before the worker stops."""
-    numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.signal(number, server.handle_exit) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

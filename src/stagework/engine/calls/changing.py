@@ -55,6 +55,10 @@ class Change:
         request = [*map(_as_json, self.request), self.actor and self.actor.id]
         return sha256(json.encode(request, order="sorted")).hexdigest()[:32]
 
+    def key_conflict(self, state: State) -> Conflict:
+        message = f"The idempotency key {self.idempotency_key!r} was used for another call. Use a new one."
+        return Conflict(message, code="key-conflict", instance=state.id, stage=state.stage)
+
     def __call__(self, turn: Turn) -> None:
         self.command(turn)
         if self.reason and turn.records:
@@ -74,8 +78,9 @@ def snapshot(runtime: Runtime, state: State) -> Instance[Any]:
 
 async def change_one(runtime: Runtime, target: Target, change: Change, connection: Any) -> Instance[Any]:
     [outcome] = await _commit(runtime, [(id_of(target), target)], change, connection)
-    if outcome.instance is None:
-        raise outcome.error or AssertionError
+    if outcome.error is not None:
+        raise outcome.error
+    assert outcome.instance
     return outcome.instance
 
 
@@ -157,8 +162,7 @@ async def _apply(unit: Unit, id: str, target: Target, change: Change, used_for: 
     state = unit.states[id]
     if used_for is not None:
         if used_for != digest:
-            message = f"The idempotency key {change.idempotency_key!r} was used for another call. Use a new one."
-            raise Conflict(message, code="key-conflict", instance=id, stage=state.stage)
+            raise change.key_conflict(state)
         return
     for seen in (change.expect, target.etag if isinstance(target, Instance) else None):
         if seen is not None and seen != state.etag():

@@ -164,8 +164,7 @@ class Migrator:
                     continue
                 try:
                     if id in used:
-                        message = f"The idempotency key {key!r} was used for another call. Use a new one."
-                        raise Conflict(message, code="key-conflict")
+                        raise self._change.key_conflict(state)
                     way = self._crossing(state)
                     disturbed = [job_key(id, job.number) for job in way.disturbed(state)]
                     if not running.isdisjoint(disturbed):
