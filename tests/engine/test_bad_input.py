@@ -129,6 +129,7 @@ def test_unknown_names_and_wrong_arguments_are_named(engine):
         (NotFound, "Did you mean 'flow'", lambda: engine.bind("flwo")),
         (InvalidInput, "Did you mean 'later'", lambda: engine.move(id, "latre")),
         (InvalidInput, "must be text", lambda: engine.move(id, None)),
+        (InvalidInput, "takes an Actor", lambda: engine.took_part(id, "mia")),
         (InvalidInput, "must be text", lambda: engine.fire(id, Action("now"))),
         (InvalidInput, "NUL", lambda: engine.fire(id, "no\0w")),
         (InvalidInput, "ttl", lambda: engine.send(id, "then", ttl=60)),

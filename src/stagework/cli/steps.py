@@ -38,9 +38,8 @@ class Step:
             form = "ACTION [NAME=VALUE...] [--as NAME] [--role ROLE] [--activity NAME]"
             raise UsageError(f"--do takes '{form}', with quotes round a value that has spaces, not {text!r}.") from None
         name, activity = next(iter(options["--as"]), default.name), next(iter(options["--activity"]), None)
-        return cls(
-            action, values, activity, Who(name, options["--role"]) if options["--as"] or options["--role"] else default
-        )
+        who = Who(name, options["--role"]) if options["--as"] or options["--role"] else default
+        return cls(action, values, activity, who)
 
 
 def require_actions(graph: Graph, steps: list[Step]) -> None:

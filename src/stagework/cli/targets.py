@@ -142,13 +142,17 @@ class _Bulk:
                 elif not self._has_moved_on(outcome):
                     failed += 1
                     error = {**described(outcome.error), "instance": outcome.id}
-                    errors += [error] if failed <= MAX_REPORTED else []
+                    if failed <= MAX_REPORTED:
+                        errors.append(error)
                     if not terminal.as_json:
                         terminal.remark((outcome.id, "red"), f"  {error['message']}")
                 update(done + failed, total)
         skipped = total - done - failed
         summary = f"Done for {done:,} of {counted(total, 'instance')}." if total else "No instance passes the filter."
-        summary += f" {failed:,} refused." * bool(failed) + f" {skipped:,} had moved on meanwhile." * bool(skipped)
+        if failed:
+            summary += f" {failed:,} refused."
+        if skipped:
+            summary += f" {skipped:,} had moved on meanwhile."
         counts = {"matched": total, "done": done, "skipped": skipped, "failed": failed}
         terminal.result({**counts, "errors": errors}, summary)
         return ExitCode.FAILED if failed else ExitCode.OK
@@ -158,8 +162,9 @@ class _Bulk:
         found = self.filter.instances(session) if self.filter else map(session.engine.get, self.ids)
         current = (instance for instance in found if instance.id in agreed)
         while page := list(islice(current, PAGE)):
-            for instance in {instance.version: instance for instance in page if self.change.may_move}.values():
-                session.require_code(session.engine.graph(instance))
+            if self.change.may_move:
+                for one_of_each_version in {instance.version: instance for instance in page}.values():
+                    session.require_code(session.engine.graph(one_of_each_version))
             targets = [instance if self.filter else instance.id for instance in page]
             yield from self.change.many(targets, **self.how) if self.change.many else map(self._singly, page, targets)
 

@@ -118,7 +118,7 @@ class Begun(Question):
 class Run(Question):
     """The changes that user code makes when it runs inside the transaction."""
 
-    serial: int
+    serial: int  # tells this run from the turn's others
     kept: int  # how many earlier runs of this turn still stand; the database writes of the others are rolled back
     place: str | None  # None: the writes that a job's handler registered
     state: State = field(compare=False)

@@ -45,7 +45,8 @@ def pause(turn: Turn) -> int:
 
 
 def count_lap(state: State, target: str) -> None:
-    # Any cycle has an edge that does not ascend in the order of names, so counting those counts every loop's rounds.
+    # Names cannot rise all the way round a loop. So counting the moves to a name that sorts no later counts the rounds
+    # of every loop, with no analysis of the graph.
     if target <= state.stage:
         state.laps = {**state.laps, target: state.laps.get(target, 0) + 1}
 

@@ -89,9 +89,9 @@ class Catalog:
         if version is None and name in self.current:
             return self.current[name]
         versions = [row[0] for row in await transaction.query("versions", workflow=name)]
-        known = (
-            {None: versions[-1], **dict(enumerate(versions, 1)), **{one: one for one in versions}} if versions else {}
-        )
+        known: dict[str | int | None, str] = {}
+        for number, stored in enumerate(versions, 1):
+            known[stored] = known[number] = known[None] = stored
         if version not in known:
             raise NotFound(f"The database has no {f'version {version} of ' if version else ''}workflow {name!r}.")
         await self.load(transaction, [known[version]])

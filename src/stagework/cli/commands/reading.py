@@ -109,7 +109,7 @@ def inbox(
         return terminal.results(map(_task_for_scripts, islice(found, limit)))
     page = list(islice(found, limit or SCREENFUL))
     if not page:
-        return terminal.say(f"Nothing waits for {actor.id}." + " Tasks for a role need --role." * (not actor.roles))
+        return terminal.say(f"Nothing waits for {actor.id}.", "" if actor.roles else " Tasks for a role need --role.")
     rows = [
         (one.id, one.workflow, one.title, _when(one.due_at), one.holder or "-", ", ".join(one.actions)) for one in page
     ]

@@ -60,7 +60,7 @@ def start(
             return _Import(session, chosen, values, key_field, how).run(file)
     if key_field is not None:
         raise UsageError("--key-field goes with --from. For one instance, give --key.")
-    [mark] = new_ids(1)
+    [mark] = new_ids(1)  # ids are ordered by time: a lower one was there before
     instance = session.engine.start(chosen, values, key=key, **how)
     session.terminal.result(instance.to_dict())
     if not session.terminal.as_json:
@@ -104,8 +104,10 @@ class _Import:
             terminal.remark(f"Stopped. Every line up to {reached:,} is done, and some of the next {PAGE} may be.")
             raise
         summary = f"Started {counted(self.started, 'instance')} of {self.workflow.name}."
-        summary += f" {self.existing:,} existed already." * bool(self.existing)
-        summary += f" Refused {counted(self.failed, 'line')}." * bool(self.failed)
+        if self.existing:
+            summary += f" {self.existing:,} existed already."
+        if self.failed:
+            summary += f" Refused {counted(self.failed, 'line')}."
         if self.failed and self.keyless:
             summary += " Rows without a key would start twice, so run only the mended lines again."
         counts = {"started": self.started, "existing": self.existing, "failed": self.failed}
@@ -149,11 +151,12 @@ class _Import:
         try:
             fields, keys = [row.fields for row in rows], [row.key for row in rows]
             instances = self.session.engine.start_many(self.workflow, fields, keys=keys, **self.how)
+        except StoreError:
+            raise
         except StageworkError as error:
-            if isinstance(error, StoreError):
-                raise
-            error.message = error.message.removeprefix("rows[0]: ")
-            self._faults += [(rows[0].line, error.with_traceback(None))] if len(rows) == 1 else []
+            if len(rows) == 1:
+                error.message = error.message.removeprefix("rows[0]: ")
+                self._faults.append((rows[0].line, error.with_traceback(None)))
         else:
             started = len({instance.id for instance in instances if instance.id > mark})
             self.started, self.existing = self.started + started, self.existing + len(rows) - started

@@ -179,5 +179,8 @@ def upgrade(
         terminal.stdout.write(session.engine.upgrade_sql(from_format))
     else:
         before, after = session.engine.upgrade()
-        change = "is up to date, at" if before == after else f"went from format {before} to" if before else "now has"
+        if before == after:
+            change = "is up to date, at"
+        else:
+            change = f"went from format {before} to" if before else "now has"
         terminal.result({"before": before, "after": after}, f"{session.database} {change} format {after}.")

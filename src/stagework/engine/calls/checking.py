@@ -87,7 +87,9 @@ class Inspector:
             remedy = f"Give its successor `was={state.stage!r}`, or migrate with a map of stages."
             yield "stranded", f"This code has no stage {state.stage!r}. {remedy}"
         missing = {repr(job.place) for job in state.jobs if self.lacks(job.place)}
-        if missing := missing | self._missing_ahead(state.version, state.stage) if running else missing:
+        if running:
+            missing |= self._missing_ahead(state.version, state.stage)
+        if missing:
             remedy = "Keep the old code in `Engine(retired=…)`, or migrate."
             yield "missing-code", f"There is no code for {', '.join(sorted(missing))}. {remedy}"
         if running and data:

@@ -74,9 +74,11 @@ async def _write(unit: Unit, file: TextIO, states: list[State], history: bool) -
         if not history:
             file.write(f"{head}\n")
         elif part := short.get(state.id, [])[: state.seq] or await _after(unit, state, 0):
+            # A history may not fit in memory, so the line is written in pieces, each without its closing bracket.
             file.write(f'{head[:-1]},"history":[')
             while part:
-                file.write("," * (part[0].seq > 1) + _text([Event.of(record).to_dict() for record in part])[1:-1])
+                events = _text([Event.of(record).to_dict() for record in part])[1:-1]
+                file.write(events if part[0].seq == 1 else f",{events}")
                 part = await _after(unit, state, part[-1].seq)
             file.write("]}\n")
         else:

@@ -76,9 +76,9 @@ async def graph(runtime: Runtime, of: Instance[Any] | WorkflowRef, *, connection
     """The compiled definition that an instance runs on; for a workflow, ours or else the newest stored."""
     async with open_unit(runtime, connection, write=False) as unit:
         name, version = (of.workflow, of.version) if isinstance(of, Instance) else (name_of(of), None)
-        return (
-            runtime.catalog.programs.get(version or "") or await runtime.catalog.stored(unit.transaction, name, version)
-        ).graph
+        known = runtime.catalog.programs.get(version) if version else None
+        program = known or await runtime.catalog.stored(unit.transaction, name, version)
+    return program.graph
 
 
 async def list_instances(
@@ -97,11 +97,8 @@ async def list_instances(
     connection: Any = None,
 ) -> Page[Instance[Data]]:
     """Instances in the order of their starting. `incident` keeps those that have one, `involving` an actor's own."""
-    name, stage, room = (
-        None if workflow is None else name_of(workflow),
-        optional_text(stage, "A stage"),
-        count(limit, "limit"),
-    )
+    name = None if workflow is None else name_of(workflow)
+    stage, room = optional_text(stage, "A stage"), count(limit, "limit")
     _require_status(status)
     cursor = after.id if isinstance(after, Instance) else after
     if cursor is not None and not is_id(str(cursor)):
@@ -288,6 +285,8 @@ async def state_at(
 
 async def took_part(runtime: Runtime, instance: Target, actor: Actor, *, connection: Any = None) -> bool:
     """Whether this actor started the instance or has acted on it."""
+    if actor_of(actor) is None:
+        raise InvalidInput("Say who may have taken part. Give an Actor.")
     async with open_unit(runtime, connection, write=False) as unit:
         return bool(
             await unit.transaction.query("is_looked_up", key=lookup_key("actor", actor.id), ids=[id_of(instance)])

@@ -59,10 +59,9 @@ class Case:
 
     @property
     def needs_me(self) -> bool:
-        me, wide = self.x.access.actor.id, self.graph.actions
-        own = [
-            one for one in self.explanation.actions if one.activity or one.name not in wide.keys() - self.stage.actions
-        ]
+        """Whether a task is open to the reader. An action that the whole workflow offers is no task."""
+        me, everywhere = self.x.access.actor.id, self.graph.actions.keys() - self.stage.actions
+        own = [one for one in self.explanation.actions if one.activity or one.name not in everywhere]
         return not self.is_moving and any(one.allowed and me not in one.votes for one in own)
 
     def fields(self, activity: str | None) -> dict[str, Any]:

@@ -141,9 +141,9 @@ class Control:
         if value is not None or any(part.error for part in self.walk()):
             return value
         if not self.needs_typing:
-            return (
-                self._entries(dict.fromkeys(self.parts)) if self.widget == "group" else [] if self.shape.is_list else {}
-            )
+            if self.widget == "group":
+                return self._entries(dict.fromkeys(self.parts))
+            return [] if self.shape.is_list else {}
         for part in self.parts.values():
             if part.required:
                 part.require(None)
