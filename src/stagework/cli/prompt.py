@@ -7,8 +7,10 @@ from typing import Any, Literal
 
 from stagework.cli import display
 from stagework.cli.failures import is_refusal, print_error
-from stagework.cli.session import Session, roles_of, split_names
+from stagework.cli.session import Session
 from stagework.cli.terminal import Part, Terminal
+from stagework.cli.values import split_names
+from stagework.cli.who import roles_of
 from stagework.core.actor import Actor
 from stagework.core.explanation import Explanation, Option
 from stagework.definition.graph import ActionNode, FieldNode, Input

@@ -1,11 +1,9 @@
-"""What a command works with: its arguments sorted out, FILE, the database and who is acting."""
+"""What a command works with: its arguments sorted out, FILE and the database."""
 
-import asyncio
-import inspect
 import os
 import re
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Self
@@ -15,8 +13,7 @@ from typer import Option
 from stagework.cli.failures import UsageError
 from stagework.cli.source import Source, is_file, is_module
 from stagework.cli.terminal import Terminal
-from stagework.cli.values import data_word, is_value, parsed
-from stagework.core.actor import SYSTEM, Actor
+from stagework.cli.values import data_word, is_value
 from stagework.definition import Workflow
 from stagework.definition.graph import Graph
 from stagework.engine.calls.arguments import is_id
@@ -174,38 +171,3 @@ class Session:
         """A command to copy, on the same FILE and database. A URL is left out if it could hold a password."""
         db = [] if self.db is None else ["--db", "URL" if re.search("@|password", self.db) else self.db]
         return shlex.join(["stagework", words[0], *self.files, *words[1:], *db])
-
-
-@dataclass
-class Who:
-    name: Annotated[str | None, Option("--as", "--actor", metavar="NAME", help="Who is acting.")] = None
-    roles: Annotated[
-        list[str] | None, Option("--role", "--roles", metavar="ROLE", help="Their roles: repeat it, or use commas.")
-    ] = None
-    attributes: Annotated[
-        list[str] | None, Option("--attribute", metavar="NAME=VALUE", help="What conditions read as $attributes.")
-    ] = None
-    system: Annotated[bool, Option("--system", help="Act as the application itself.")] = False
-
-    def actor(self, session: Session) -> Actor | None:
-        if self.system and self.name is not None:
-            raise UsageError("Give --as or --system, not both.")
-        if self.name is None:
-            if self.roles or self.attributes:
-                raise UsageError("Roles and attributes belong to someone. Add --as NAME.")
-            return SYSTEM if self.system else None
-        roles = split_names(self.roles) if self.roles else roles_of(session, self.name)
-        return Actor(self.name, roles, attributes=parsed(self.attributes or (), {}))
-
-
-def roles_of(session: Session, name: str) -> list[str]:
-    """As the Engine in FILE looks them up."""
-    lookup = session.settings.get("roles")
-    found = lookup(name) if lookup else None
-    if inspect.iscoroutine(found):
-        found = asyncio.run(found)
-    return [found] if isinstance(found, str) else list(found or ())
-
-
-def split_names(words: Iterable[str]) -> list[str]:
-    return [name.strip() for word in words for name in word.split(",") if name.strip()]

@@ -4,8 +4,8 @@ import shlex
 from dataclasses import dataclass
 
 from stagework.cli.failures import UsageError
-from stagework.cli.session import Who
 from stagework.cli.values import is_value
+from stagework.cli.who import Who
 from stagework.definition.graph import Graph
 from stagework.errors import suggest
 

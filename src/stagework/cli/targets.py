@@ -10,7 +10,8 @@ from typer import Option
 from stagework.cli import display
 from stagework.cli.failures import ExitCode, UsageError, described, is_refusal
 from stagework.cli.options import Reason, Yes
-from stagework.cli.session import Session, Who
+from stagework.cli.session import Session
+from stagework.cli.who import Who
 from stagework.core.state import Status
 from stagework.definition.durations import counted
 from stagework.engine.views import Instance, Outcome

@@ -45,6 +45,10 @@ def parsed(words: Iterable[str], shapes: Mapping[str, Shape]) -> dict[str, Any]:
     return values
 
 
+def split_names(words: Iterable[str]) -> list[str]:
+    return [name.strip() for word in words for name in word.split(",") if name.strip()]
+
+
 def data_word(data: str) -> str:
     """The JSON object that `--data` gives or names."""
     if data == "-" or data.startswith("@"):

@@ -9,9 +9,10 @@ from typer import Option
 from stagework.cli import shapes
 from stagework.cli.failures import ExitCode, UsageError
 from stagework.cli.options import ActivityName, Data, WorkflowName, words
-from stagework.cli.session import Session, Who
+from stagework.cli.session import Session
 from stagework.cli.targets import Call, Change, Targets, change_one
 from stagework.cli.values import parsed
+from stagework.cli.who import Who
 from stagework.engine.views import Instance
 
 _ACTION = "[FILE] [INSTANCE...] ACTION [NAME=VALUE...]"

@@ -12,9 +12,10 @@ from stagework.cli import display
 from stagework.cli.display import relative, short
 from stagework.cli.failures import ExitCode, UsageError
 from stagework.cli.options import WorkflowName, words
-from stagework.cli.session import Session, Who
+from stagework.cli.session import Session
 from stagework.cli.targets import Filter
 from stagework.cli.terminal import Part, Terminal
+from stagework.cli.who import Who
 from stagework.core.actor import Actor
 from stagework.definition.durations import counted
 from stagework.engine.reports import Status

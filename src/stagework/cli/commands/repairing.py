@@ -9,9 +9,10 @@ from typer import Option
 from stagework.cli import shapes
 from stagework.cli.failures import ExitCode
 from stagework.cli.options import Data, words
-from stagework.cli.session import Session, Who
+from stagework.cli.session import Session
 from stagework.cli.targets import Call, Change, Targets
 from stagework.cli.values import parsed
+from stagework.cli.who import Who
 from stagework.engine.views import Instance
 
 _ANY = "[FILE] [INSTANCE...]"

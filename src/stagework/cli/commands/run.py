@@ -15,9 +15,10 @@ from stagework.cli import display, shapes
 from stagework.cli.failures import ExitCode, UsageError
 from stagework.cli.options import Context, Data, Key, WorkflowName, words
 from stagework.cli.prompt import Prompt, ask_values
-from stagework.cli.session import Session, Who
+from stagework.cli.session import Session
 from stagework.cli.steps import Step, require_actions
 from stagework.cli.values import parsed
+from stagework.cli.who import Who
 from stagework.core.actor import Actor
 from stagework.core.explanation import Explanation
 from stagework.engine.calls.arguments import is_id

@@ -12,8 +12,9 @@ from typer import Option
 
 from stagework.cli.failures import UsageError
 from stagework.cli.options import words
-from stagework.cli.session import Session, split_names
+from stagework.cli.session import Session
 from stagework.cli.terminal import Terminal, safe
+from stagework.cli.values import split_names
 from stagework.definition.durations import counted
 from stagework.definition.family import spawns_of
 from stagework.engine.calls.arguments import duration

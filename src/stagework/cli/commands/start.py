@@ -11,9 +11,10 @@ from typer import Option
 from stagework.cli import display, shapes
 from stagework.cli.failures import ExitCode, UsageError
 from stagework.cli.options import Context, Data, Key, WorkflowName, words
-from stagework.cli.session import Session, Who
+from stagework.cli.session import Session
 from stagework.cli.targets import MAX_REPORTED, PAGE
 from stagework.cli.values import MAX_TEXT, json_object, numbered_lines, opened, parsed
+from stagework.cli.who import Who
 from stagework.core.actor import checked_name
 from stagework.definition import Workflow
 from stagework.definition.durations import counted

@@ -8,8 +8,9 @@ from typer import Option
 
 from stagework.cli.failures import ExitCode, UsageError, hint_for
 from stagework.cli.options import Reason, WorkflowName, Yes, words
-from stagework.cli.session import Session, Who
+from stagework.cli.session import Session
 from stagework.cli.terminal import Terminal
+from stagework.cli.who import Who
 from stagework.core.state import Status
 from stagework.definition.durations import counted
 from stagework.engine.reports import Migration, Unmoved
@@ -181,6 +182,8 @@ def upgrade(
         before, after = session.engine.upgrade()
         if before == after:
             change = "is up to date, at"
+        elif before:
+            change = f"went from format {before} to"
         else:
-            change = f"went from format {before} to" if before else "now has"
+            change = "now has"
         terminal.result({"before": before, "after": after}, f"{session.database} {change} format {after}.")
