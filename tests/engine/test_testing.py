@@ -4,7 +4,7 @@ from datetime import datetime
 
 import pytest
 
-from stagework import InvalidInput, Retry, Stage, Timeout, Workflow
+from stagework import Engine, InvalidInput, Retry, Stage, Timeout, Workflow
 from stagework.testing import IncidentRaised, ManualClock
 from tests.engine.kit import DAY, T0, broken
 from tests.support.fronts import advance
@@ -42,3 +42,9 @@ def test_a_clock_moves_only_forward_and_advance_needs_one(make_engine, clock):
         with pytest.raises(InvalidInput, match=words):
             call()
     assert clock.now() == T0
+
+
+@pytest.mark.parametrize("clock", [datetime.now, datetime])
+def test_a_clock_must_be_one(sqlite_url, clock):
+    with pytest.raises(InvalidInput, match="ManualClock"):
+        Engine(sqlite_url, clock=clock)

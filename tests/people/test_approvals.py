@@ -80,6 +80,14 @@ def test_an_unset_exclusion_bars_everyone(make_engine):
         engine.fire(engine.start(purchase, Purchase(None)), "approve", actor=ann)
 
 
+@pytest.mark.parametrize(("kind", "requester"), [(str, ""), (float, 7.0)])
+def test_a_blank_or_a_float_id_does_not_let_the_requester_through(make_engine, kind, requester):
+    stages = [Stage("asked", actions=[Action("approve", to="done", exclude=F.requester)]), Stage("done")]
+    engine = make_engine(Workflow("ask", fields=[Field("requester", type=kind)], stages=stages))
+    with pytest.raises(Forbidden):
+        engine.fire(engine.start("ask", {"requester": requester}), "approve", actor=Actor(7))
+
+
 def test_votes_end_with_their_visit_and_with_the_fields_they_saw(make_engine):
     engine = make_engine(purchase)
     id = engine.start(purchase, Purchase(7)).id

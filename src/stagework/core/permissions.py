@@ -72,7 +72,7 @@ def require_entitled(turn: Turn, action: ActionNode) -> None:
     if action.exclude:
         barred = evaluate(turn, action.exclude, action.activity)
         barred = barred if isinstance(barred, list) else [barred]
-        if None in barred:
+        if None in barred or "" in barred:
             raise Forbidden(
                 f"{action.name!r} bars {action.exclude.label}, which is unset, so nobody may. Set it first."
             )
@@ -81,6 +81,8 @@ def require_entitled(turn: Turn, action: ActionNode) -> None:
 
 
 def _actor_id(value: Any) -> str:
+    if isinstance(value, float) and value.is_integer():  # an id in a `number` field
+        value = int(value)
     return str(value.get("id") if isinstance(value, dict) else value)
 
 

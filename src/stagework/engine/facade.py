@@ -44,6 +44,8 @@ class BaseEngine:
         `roles` looks up a user's roles by id. `retired` is code, by place, that only older versions still use.
         The providers are OpenTelemetry's, for use in place of its global ones.
         """
+        if clock is not None and (isinstance(clock, type) or not hasattr(clock, "now")):
+            raise InvalidInput("`clock` takes an object whose now() gives an aware datetime, such as ManualClock().")
         catalog, telemetry = (
             Catalog(workflows, handlers or {}, retired or {}),
             Telemetry(tracer_provider, meter_provider),
