@@ -1,12 +1,13 @@
 """The worker, as an application sets it up, starts it and stops it."""
 
 import asyncio
+import gc
 import os
 import socket
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any, Self
@@ -27,6 +28,7 @@ from stagework.worker.runners import Runners
 from stagework.worker.signals import on_stop_signals
 
 Seconds = timedelta | str | float
+YOUNG_OBJECTS = 50_000
 
 
 class Worker:
@@ -75,7 +77,7 @@ class Worker:
         """Work until stopped. In the main thread, SIGTERM and SIGINT stop it; a second one stops it at once."""
         self._reserve()
         try:
-            with on_stop_signals(lambda again: self.stop(now=again)):
+            with on_stop_signals(lambda again: self.stop(now=again)), _fewer_collections():
                 self._work()
         finally:
             self._release()
@@ -144,6 +146,21 @@ class Worker:
             await asyncio.to_thread(self.__exit__)
         finally:
             self._runtime.loop = None
+
+
+@contextmanager
+def _fewer_collections() -> Iterator[None]:
+    """A group of jobs keeps thousands of objects alive for some milliseconds. At Python's usual threshold they reach
+    the oldest generation, and scanning that takes a fifth of the worker's time. Only a worker that has the main thread
+    changes it, since the process is then its own.
+    """
+    usual = gc.get_threshold()
+    if threading.current_thread() is threading.main_thread() and usual[0]:
+        gc.set_threshold(max(usual[0], YOUNG_OBJECTS), *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def _micros(value: Seconds, what: str) -> int:
