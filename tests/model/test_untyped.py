@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta, timezone
 from decimal import Decimal
 
-from stagework import Action, Actor, F, Field, Spawn, Stage, Transition, Var, Workflow
+from stagework import Action, Actor, F, Field, Param, Spawn, Stage, Transition, Var, Workflow
 from tests.model.support import desk, refusal
 
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
@@ -34,6 +34,23 @@ def test_a_childs_context_takes_a_decimal_field_as_a_number(make_engine):
     engine = make_engine(flow)
     engine.fire(engine.start(flow, {"budget": Decimal("10.50")}), "split")
     assert engine.counts(child) == {"open": 1}
+
+
+def test_a_handler_without_a_data_class_calculates_with_decimals(make_engine):
+    def double(data):
+        data["total"] *= 2
+        data["parts"][0] += 1
+
+    def tip(data, ctx):
+        data["total"] += ctx.params["tip"]
+
+    fields = [Field("total", type=Decimal), Field("parts", type=list[Decimal])]
+    pay = Action("pay", to="paid", params=[Param("tip", type=Decimal)], run=tip)
+    stages = [Stage("double", run=double, on_success="due"), Stage("due", actions=[pay]), Stage("paid")]
+    engine = make_engine(Workflow("bill", fields=fields, stages=stages))
+    id = engine.start("bill", {"total": 15, "parts": [Decimal("0.10")]}).id
+    engine.run_due()
+    assert engine.fire(id, "pay", {"tip": Decimal("0.50")}).fields == {"total": "30.50", "parts": ["1.10"]}
 
 
 def test_an_actors_limit_is_a_number(make_engine):

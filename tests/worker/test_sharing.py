@@ -48,6 +48,22 @@ def test_a_stages_concurrency_holds_across_workers_and_leaves_room_for_other_wor
     assert (gate.most, gate.calls) == (3, 30)
 
 
+def test_a_stages_concurrency_covers_the_jobs_under_its_former_name(open_engine):
+    gate = Gate()
+    old = one_step(gate, concurrency=2)
+    renamed = Stage("toil", was="work", run=gate, on_success="done", concurrency=2)
+    new = Workflow("job", data=Item, stages=[renamed, Stage("done")])
+    open_engine(old).start_many(old, [{}] * 5)
+    engine = open_engine(new)
+    engine.start_many(new, [{}] * 5)
+    with Worker(engine):
+        eventually(lambda: gate.inside >= 2)
+        time.sleep(0.1)
+        gate.open.set()
+        until_done(engine, new, 10)
+    assert (gate.most, gate.calls) == (2, 10)
+
+
 def test_a_worker_serves_only_its_chosen_workflows(open_engine):
     mine, theirs = one_step(nothing, "mine"), one_step(nothing, "theirs")
     engine = open_engine(mine, theirs)

@@ -23,6 +23,7 @@ class Program:
     inputs: frozenset[str] = field(init=False)  # the fields that a start may give,
     required: frozenset[str] = field(init=False)  # that it must give,
     unchecked: dict[str, Shape] = field(init=False)  # and whose shapes the data class does not check
+    _visible: dict[tuple[str, str | None], Shape | None] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
         nodes, data = self.graph.fields.values(), self.data
@@ -31,6 +32,15 @@ class Program:
         self.unchecked = {
             node.name: node.shape for node in nodes if not (data and data.stores_as(node.name, node.shape))
         }
+
+    def decimals(self, stage: str, activity: str | None = None) -> Shape | None:
+        """The shape of the fields that are visible there, if there is a decimal among them."""
+        if (stage, activity) not in self._visible:
+            own = self.graph.stages[stage]
+            nodes = {**self.graph.fields, **own.fields, **(own.activities[activity].fields if activity else {})}
+            shape = Shape("object", {name: node.shape for name, node in nodes.items()})
+            self._visible[stage, activity] = shape if shape.holds_decimal else None
+        return self._visible[stage, activity]
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from typing import Any
 
-from msgspec import to_builtins
-
 from stagework.core import commands, facts
 from stagework.core.actor import Actor, with_attributes
 from stagework.core.facts import Birth, CodeFailed, Facts, Need, Program, Question, RecordsUnavailable
@@ -13,6 +11,7 @@ from stagework.core.outcomes import job_key
 from stagework.core.state import State, Values
 from stagework.core.turn import Turn
 from stagework.definition.graph import Graph
+from stagework.definition.shapes import Shape
 from stagework.engine.handlers import Context, Draft
 from stagework.engine.ids import new_ids
 from stagework.engine.records import as_document
@@ -104,8 +103,11 @@ async def _call(runtime: Runtime, program: Program, run: facts.Run, connection: 
         return {}
     state, actor = run.state, with_attributes(run.actor)
     fields, once = state.visible(run.activity), f"{state.id}-event-{state.seq}"
-    context = Context(state.id, once, 1, actor, to_builtins(run.params), fields, state.updated_at, connection)
-    draft = Draft(program.data, state.fields if program.data else fields)
+    actions = (*program.graph.actions.values(), *program.graph.stages[state.stage].all_actions())
+    inputs = next(action.inputs for action in actions if action.place == run.place)
+    params = Shape("object", {name: one.shape for name, one in inputs.items()}).with_decimals(run.params)
+    context = Context(state.id, once, 1, actor, params, fields, state.updated_at, connection)
+    draft = Draft(program.data or program.decimals(state.stage, run.activity), state.fields if program.data else fields)
     return draft.changes(await runtime.resolve(program.handlers[run.place](draft.value, context)))
 
 

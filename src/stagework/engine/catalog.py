@@ -33,12 +33,13 @@ class Catalog:
         self.handlers = {place: Handler(function, retried.get(place, ())) for place, function in functions.items()}
         self.current = {name: Program(one.graph, one.data_class, self.handlers) for name, one in self.workflows.items()}
         self.programs = {program.graph.version: program for program in self.current.values()}
-        self.limits = {
-            place: stage.concurrency
+        self.limits = {  # a stage's limit, and all the places that share it
+            place: (stage.concurrency, shared)
             for name, workflow in self.workflows.items()
             for stage in workflow.graph.stages.values()
             if stage.concurrency
-            for place in (f"{name}.{one}" for one in (stage.name, *stage.was))
+            for shared in [[f"{name}.{one}" for one in (stage.name, *stage.was)]]
+            for place in shared
         }
 
     def _placed(self, handlers: Handlers) -> dict[str, Callable[..., Any]]:

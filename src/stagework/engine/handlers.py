@@ -18,6 +18,7 @@ from stagework.core.state import Failure, Values
 from stagework.definition.data import DataClass
 from stagework.definition.durations import from_micros, parse_duration
 from stagework.definition.retry import type_names
+from stagework.definition.shapes import Shape
 from stagework.definition.values import BadValues, same
 from stagework.errors import InvalidInput, RetryLater, StageworkError
 
@@ -102,10 +103,12 @@ class Draft:
 
     __slots__ = ("_data", "_fields", "_snapshot", "value")
 
-    def __init__(self, data: DataClass | None, fields: Values, tracked: bool = True) -> None:
-        self._data = data
+    def __init__(self, form: DataClass | Shape | None, fields: Values, tracked: bool = True) -> None:
+        """`form` is the data class, or the shape of a dict that has decimals in it."""
+        self._data = data = form if isinstance(form, DataClass) else None
         self._fields = fields if tracked else None  # an effect's input is not the instance's, so it cannot be changed
-        self.value = load_data(data, fields) if data else to_builtins(fields)
+        copy = form.with_decimals if isinstance(form, Shape) else to_builtins
+        self.value = load_data(data, fields) if data else copy(fields)
         self._snapshot: Any = data.snapshot(self.value) if data else None
 
     def changes(self, returned: Any) -> Values:
@@ -149,7 +152,7 @@ class Attempt:
     def __init__(
         self,
         handler: Handler,
-        data: DataClass | None,
+        data: DataClass | Shape | None,
         fields: Values,
         tracked: bool,
         context: Context,

@@ -125,6 +125,19 @@ class Shape:
             self._check_bounds(stored)
         return self._chosen(stored) if self.choices else stored
 
+    @property
+    def holds_decimal(self) -> bool:
+        parts = (*self.fields.values(), self.item)
+        return self.kind == "decimal" or any(part and part.holds_decimal for part in parts)
+
+    def with_decimals(self, stored: Any) -> Any:
+        """A copy of a stored value for user code, to which a decimal must not be text: "15" * 2 is "1515"."""
+        if isinstance(stored, list):
+            return list(map(self.member.with_decimals, stored))
+        if isinstance(stored, dict):
+            return {key: self.fields.get(key, self.member).with_decimals(part) for key, part in stored.items()}
+        return Decimal(stored) if self.kind == "decimal" and isinstance(stored, str) else stored
+
     def equal(self, a: Any, b: Any) -> bool:
         """Whether two stored values mean the same, as 1.0 and 1.00 do, or one instant at two offsets."""
         if same(a, b):

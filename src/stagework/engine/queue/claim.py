@@ -78,9 +78,9 @@ class Claim:
 def _attempt(unit: Unit, state: State, job: Job, key: str) -> Attempt:
     runtime, program, visible = unit.runtime, unit.programs[state.version], state.visible()
     effect = job.kind == "effect"
-    data = None if effect else program.data
+    data = None if effect else program.data or program.decimals(state.stage)
     context = Context(state.id, key, job.failures + 1, job.actor, job.input, visible, unit.now)
-    fields = job.input if effect else state.fields if data else visible
+    fields = job.input if effect else state.fields if program.data else visible
     limit = retry_of(program.graph, state.stage, job).limit
     attempt = Attempt(runtime.catalog.handlers[job.place], data, fields, not effect, context, limit)
     return runtime.telemetry.watch(attempt, state, job, unit.now)

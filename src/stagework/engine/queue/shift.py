@@ -225,13 +225,15 @@ class Shift:
             await self._claim_from(unit, lane, await self._allowance(unit, lane, room), fresh)
 
     async def _allowance(self, unit: Unit, lane: str, room: int) -> int:
-        """A stage's `concurrency` counts the leases of every worker."""
+        """A stage's `concurrency` counts the leases of every worker, under its former names too."""
         place, query = lane.removesuffix(ALONE), unit.transaction.query
-        if not (limit := self.runtime.catalog.limits.get(place)):
+        if place not in self.runtime.catalog.limits:
             return room
-        if not await query("lock_lane", lane=place):
+        limit, places = self.runtime.catalog.limits[place]
+        if not await query("lock_lane", lane=places[0]):
             return 0
-        [(leased,)] = await query("leased", lanes=[place, place + ALONE], expired=self.contact.expired_by(unit.now))
+        lanes = [*places, *(one + ALONE for one in places)]
+        [(leased,)] = await query("leased", lanes=lanes, expired=self.contact.expired_by(unit.now))
         return min(room, limit - int(leased))
 
     async def _claim_from(self, unit: Unit, lane: str, wanted: int, fresh: list[Claim]) -> None:
