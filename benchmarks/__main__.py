@@ -26,12 +26,14 @@ def tuned(shared="", **workloads):
     return {name: f"{shared} {options}" for name, options in (workloads | single).items()}
 
 
-OURS = tuned(pipeline="--n 15000", approval="--n 10000", latency="", call="")
+OURS = tuned(
+    pipeline="--n 30000 --workers 2 --settle 1", approval="--n 15000 --workers 2 --settle 1", latency="", call=""
+)
 LANGGRAPH = tuned(
     pipeline="--n 600 --workers 2 --settle 1", approval="--n 300 --workers 2 --settle 1", latency="", call=""
 )
 DBOS_LATENCY = "--poll 0.003 --concurrency 1"
-# (name, module, database, options by workload). The peers' options are the best that a search found for each.
+# (name, module, database, options by workload). Each peer has the best options known for it.
 FIELD = [
     ("Stagework", "stagework", "sqlite", OURS),
     ("SpiffWorkflow", "spiff", "sqlite", tuned(pipeline="--n 800", approval="--n 500", latency="", call="")),

@@ -145,6 +145,7 @@ class State(Struct, omit_defaults=True, gc=False):
     status: Status = "running"
     visit: int = 0
     seq: int = 0  # of the latest event
+    serial: int = 0  # counts the writes of its row, which not all make an event
     started_at: int = 0
     entered_at: int = 0
     updated_at: int = 0
@@ -183,6 +184,11 @@ class State(Struct, omit_defaults=True, gc=False):
         if inner:
             return {**self.fields, **self.stage_fields, **inner}
         return {**self.fields, **self.stage_fields} if self.stage_fields else self.fields
+
+    @property
+    def root(self) -> str:
+        """The id by which its family is locked."""
+        return self.link.ancestors[0] if self.link else self.id
 
     def etag(self) -> str:
         return f"{self.id[-8:]}-{self.revision}"

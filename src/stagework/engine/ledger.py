@@ -1,5 +1,6 @@
 """What a transaction has decided and not yet written. The rows follow from comparing states."""
 
+from collections import defaultdict
 from collections.abc import Callable
 
 from stagework.core.lookups import key
@@ -28,7 +29,7 @@ class Ledger:
         self.keys: list[Row] = []
         self._events: list[Row] = []
         self._took_part: set[Row] = set()
-        self._tallies: dict[tuple[str, str, str], list[int]] = {}
+        self._tallies: dict[tuple[str, str, str], list[int]] = defaultdict(lambda: [0, 0, 0])
 
     def put(self, before: State, after: State) -> None:
         stored = self.changed[after.id][0] if after.id in self.changed else before if before.stage else None
@@ -42,12 +43,9 @@ class Ledger:
             if record.actor and record.actor["kind"] != "system":
                 self._took_part.add((key("actor", record.actor["id"]), 0, state.id))
         for stage, spent in turn.stays:
-            tally = self._tally(state.workflow, stage, "running")
+            tally = self._tallies[state.workflow, stage, "running"]
             tally[1] += 1
             tally[2] += spent // 1000
-
-    def _tally(self, workflow: str, stage: str, status: str) -> list[int]:
-        return self._tallies.setdefault((workflow, stage, status), [0, 0, 0])
 
     async def flush(self, transaction: Transaction, now: int, take: Taker | None = None) -> None:
         """`take` may lease a new job to the worker whose commit creates it."""
@@ -57,11 +55,12 @@ class Ledger:
             if stored is None:
                 writes[batches.ADD_INSTANCES].append(rows.new_row(state))
             else:
+                state.serial = stored.serial + 1
                 writes[batches.UPDATE_INSTANCES].append(rows.changed_row(state, stored))
             if stored is None or stored.stage != state.stage or stored.status != state.status:
-                self._tally(state.workflow, state.stage, state.status)[0] += 1
+                self._tallies[state.workflow, state.stage, state.status][0] += 1
                 if stored:
-                    self._tally(state.workflow, stored.stage, stored.status)[0] -= 1
+                    self._tallies[state.workflow, stored.stage, stored.status][0] -= 1
             old = stored or _NOTHING
             if old.jobs is not state.jobs:
                 notify |= self._requeue(writes, old, state, take)
@@ -74,7 +73,8 @@ class Ledger:
         writes[batches.ADD_LOOKUPS] += self._took_part
         writes[batches.ADD_KEYS] = self.keys
         writes[batches.ADD_TALLIES] = [(*bucket, *tally) for bucket, tally in self._tallies.items() if any(tally)]
-        self.changed, self.keys, self._events, self._took_part, self._tallies = {}, [], [], set(), {}
+        self.changed, self.keys, self._events, self._took_part = {}, [], [], set()
+        self._tallies.clear()
         await transaction.write(list(writes.items()), notify)
 
     def _requeue(self, writes: dict[Batch, list[Row]], old: State, state: State, take: Taker | None) -> bool:

@@ -4,11 +4,10 @@ from stagework.core.state import State
 from stagework.engine.ledger import Ledger, Taker
 from stagework.engine.runtime import Runtime
 from stagework.store.batches import Row
-from stagework.store.rows import to_state
+from stagework.store.rows import FIELDS, to_state
 from stagework.store.transaction import Transaction
 
 EVERYTHING = 1 << 62  # as a limit
-FIELDS = State.__struct_fields__.index("fields")  # the column
 LARGE = 4096  # characters
 RECENT_PARENTS = 8
 

@@ -34,7 +34,8 @@ def _sqlite(address: str, options: dict[str, str]) -> Database:
     if address and not address.startswith("/"):
         raise InvalidInput(f"A SQLite URL has three slashes before the path: 'sqlite:///{address}'.")
     timeout = _positive(options, "timeout", TIMEOUT)
-    for name in options:
+    if options:
+        name = min(options)
         raise InvalidInput(f"A SQLite URL has no option {name!r}. {suggest(name, ['timeout'])}")
     return SQLite(address[1:], timeout)
 

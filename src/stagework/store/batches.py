@@ -7,7 +7,7 @@ Row = tuple[Any, ...]
 
 NUMBERS = frozenset(
     {"at", "due_at", "entered_at", "instances", "rank", "seq", "started_at", "stayed_ms", "stays", "stored_at"}
-    | {"updated_at", "visit", "wake_at"}
+    | {"serial", "updated_at", "visit", "wake_at"}
 )
 
 
@@ -24,7 +24,19 @@ class Batch:
     slotted: bool = False
 
 
-_CHANGING = ("version", "stage", "status", "visit", "seq", "entered_at", "updated_at", "wake_at", "incident", "state")
+_CHANGING = (
+    "version",
+    "stage",
+    "status",
+    "visit",
+    "seq",
+    "serial",
+    "entered_at",
+    "updated_at",
+    "wake_at",
+    "incident",
+    "state",
+)
 _IGNORE = "on conflict do nothing"
 
 ADD_DEFINITIONS = Batch("insert", "definitions", ("version", "workflow", "stored_at", "document"), conflict=_IGNORE)

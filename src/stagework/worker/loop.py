@@ -100,6 +100,7 @@ class Loop:
         waited = runners.longest_wait()
         if waited > HOARDING or not shift.claiming:
             shift.hand_back(runners.take_back())
+            shift.capacity.stop_claiming_ahead()
         if waited > 2 * SLICE:
             shift.capacity.reweigh()
             runners.open_slots(shift.capacity.slots)

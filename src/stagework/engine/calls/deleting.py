@@ -90,7 +90,7 @@ async def _prune(unit: Unit, roots: list[str], before: int) -> int:
     spared = set()
     async for states in _families(unit, roots):
         for state in states:
-            root = state.link.ancestors[0] if state.link else state.id
+            root = state.root
             members[root] += 1
             if state.status == "running" or state.jobs or state.updated_at >= before:
                 spared.add(root)

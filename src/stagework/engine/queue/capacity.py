@@ -1,7 +1,8 @@
 """How many more jobs a worker should take.
 
 A slot holds one job, or as many quick ones as fill a `SLICE`. So quick jobs share a commit, and slow ones are never
-hoarded. A job that a worker has died holding is a suspect, and runs alone.
+hoarded. Between the two, a few more are claimed than there are slots, so that a slot does not stand empty during the
+commit of its last result. A job that a worker has died holding is a suspect, and runs alone.
 """
 
 import time
@@ -12,7 +13,8 @@ from stagework.engine.ledger import ALONE
 from stagework.engine.queue.claim import Claim
 
 SLICE = 0.01  # seconds
-MOST_JOBS = 256  # held at once, unless there are more slots than that
+MOST_JOBS = 512  # held at once, unless there are more slots than that
+HANDOVER = 0.025  # about how long a busy worker takes from one result to the next claim
 
 
 class Capacity:
@@ -22,7 +24,7 @@ class Capacity:
         self.suspect: Claim | None = None
         self._lease = lease  # the longest that a suspect and other jobs keep each other waiting
         self._weights: dict[str, float] = {}  # by place, from recent running times
-        self._most = max(slots, MOST_JOBS)
+        self._ahead: dict[str, int] = {}  # by place: how many jobs end during one handover
         self._load, self._count, self._newest = 0.0, 0, -inf  # of the jobs held, or about to be
 
     def weight(self, place: str) -> float:
@@ -31,13 +33,15 @@ class Capacity:
     def room(self, lane: str) -> int:
         """How many more of this lane's jobs fit."""
         if lane.endswith(ALONE):
-            return int(not self.suspect and self._newest < time.monotonic() - self._lease and self._fit(1) > 0)
+            return int(
+                not self.suspect and self._newest < time.monotonic() - self._lease and self._fit(1, self.slots) > 0
+            )
         if self.suspect and self.suspect.since > time.monotonic() - self._lease:
             return 0
-        return self._fit(self._weights.get(lane, 1))
+        return self._fit(self._weights.get(lane, 1), self.slots + self._ahead.get(lane, 0))
 
-    def _fit(self, weight: float) -> int:
-        return min(int((self.slots - self._load) / weight + 1e-6), self._most - self._count)
+    def _fit(self, weight: float, slots: int) -> int:
+        return min(int((slots - self._load) / weight + 1e-6), max(slots, MOST_JOBS) - self._count)
 
     def reserve(self, claim: Claim) -> None:
         self._load += claim.weight
@@ -58,7 +62,9 @@ class Capacity:
             if claim.took is not None:
                 timings.setdefault(claim.job.place, []).append(claim.took)
         for place, took in timings.items():
-            weight = max(sum(took) / len(took) / SLICE, self._weights.get(place, 0) / 2)  # quick to fear, slow to trust
+            mean = sum(took) / len(took)
+            self._ahead[place] = int(self.slots * min(HANDOVER / mean, 0.5)) if mean > SLICE else 0
+            weight = max(mean / SLICE, self._weights.get(place, 0) / 2)  # quick to fear, slow to trust
             self._weights[place] = min(max(weight, 1 / MOST_JOBS), 1)
 
     def reweigh(self) -> None:
@@ -68,3 +74,6 @@ class Capacity:
             if claim.result is None and claim.began is not None and claim.began < overdue and claim.weight < 1:
                 claim.weight = self._weights[claim.job.place] = 1
         self.recount()
+
+    def stop_claiming_ahead(self) -> None:
+        self._ahead.clear()

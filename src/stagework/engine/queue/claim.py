@@ -25,6 +25,7 @@ class Claim:
         "result",
         "setbacks",
         "since",
+        "state",
         "took",
         "unsure",
         "weight",
@@ -32,7 +33,7 @@ class Claim:
 
     def __init__(self, unit: Unit, state: State, job: Job, weight: float) -> None:
         self.id = job_key(state.id, job.number)
-        self.instance, self.job = state.id, job
+        self.instance, self.state, self.job = state.id, state, job
         self.weight = weight  # its share of a slot
         self.attempt = _attempt(unit, state, job, self.id)
         self.since = time.monotonic()

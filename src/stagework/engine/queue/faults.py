@@ -25,8 +25,8 @@ def describe(error: BaseException) -> str:
     """For the log. Other errors' messages may quote an instance's fields, so they give only their type and origin."""
     if isinstance(error, StoreError):
         return error.message
-    origin = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__} at {origin.filename}:{origin.lineno}."
+    origin = "".join(f" at {one.filename}:{one.lineno}" for one in traceback.extract_tb(error.__traceback__)[-1:])
+    return f"{type(error).__name__}{origin}."
 
 
 class Contact:

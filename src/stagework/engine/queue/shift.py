@@ -169,16 +169,18 @@ class Shift:
 
     async def _lock(self, unit: Unit, finished: list[Claim]) -> tuple[list[Claim], list[Claim]]:
         """Those whose instances we have locked, and those that someone else's transaction holds up."""
-        ids = [claim.instance for claim in finished]
-        if not ids:
+        if not finished:
             return [], []
-        if self._waits or self.runtime.database.single_writer:
-            await unit.lock(ids)
+        known = {claim.instance: claim.state for claim in finished}
+        waits = self._waits or self.runtime.database.single_writer
+        serials: dict[str, int] = dict(
+            await unit.transaction.query("lock_serials" if waits else "lock_free_serials", ids=list(known))
+        )
+        # One that nobody has written since the claim need not be loaded again.
+        unit.states |= {id: state for id, state in known.items() if serials.get(id) == state.serial}
+        states = await unit.read(list(known))
+        if waits or not (busy := {state.id for state in states if state.root not in serials}):
             return finished, []
-        for root in await unit.decode(await unit.transaction.query("lock_free_families", ids=ids)):
-            unit.states[root.id] = root
-        roots = set(unit.states)
-        busy = {one.id for one in await unit.read(ids) if (one.link.ancestors[0] if one.link else one.id) not in roots}
         return [one for one in finished if one.instance not in busy], [one for one in finished if one.instance in busy]
 
     async def _conclude(self, unit: Unit, finished: list[Claim]) -> None:
@@ -263,7 +265,7 @@ class Shift:
         await unit.transaction.write([(LEASE_JOBS, leases)])
         if not leases:
             self.agenda.rest(("lane", lane))
-        elif len(leases) == len(rows) < wanted:
+        elif len(leases) == len(rows) < wanted:  # if an overdue timer held some back, waking it surveys again
             self.agenda.strike_off(("lane", lane))
 
     def _take(self, unit: Unit, state: State, job: Job) -> Claim:

@@ -42,9 +42,17 @@ select 1 where pg_try_advisory_xact_lock(hashtext('{schema} ' || :lane));
 -- name: leased
 select count(*) from {t}jobs where lane {in lanes} and due_at > :expired and worker is not null;
 
--- name: lock_free_families postgresql
--- As `lock_families`, less those that another transaction holds.
-select {instance} from {t}instances as i
+-- name: lock_serials sqlite
+select id, serial from {t}instances where id {in ids};
+
+-- name: lock_serials postgresql
+-- As `lock_families`, for a worker, which mostly has the instances already.
+select id, serial from {t}instances
+where id = any(array(select coalesce(root, id) from {t}instances where id {in ids})) order by id for update;
+
+-- name: lock_free_serials postgresql
+-- The same, less those that another transaction holds.
+select id, serial from {t}instances
 where id = any(array(select coalesce(root, id) from {t}instances where id {in ids})) for update skip locked;
 
 -- name: end_jobs
@@ -74,7 +82,8 @@ select i.id from {t}instances as i join {t}instances as r on r.id = any(array[co
 where i.workflow = :workflow and i.wake_at <= :now order by i.wake_at limit :limit for update of r skip locked;
 
 -- name: postpone_wake
-update {t}instances set wake_at = :until where id = :id and coalesce(wake_at, :until) < :until;
+update {t}instances set wake_at = :until, serial = serial + 1
+where id = :id and coalesce(wake_at, :until) < :until;
 
 -- name: heartbeat
 insert into {t}workers (id, about, started_at, expires_at) values (:id, :about, :now, :until)

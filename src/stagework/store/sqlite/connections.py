@@ -18,7 +18,14 @@ from stagework.store.transaction import enclosing
 
 log = logging.getLogger("stagework.store")
 
-WRITING = ("synchronous = full", "fullfsync = on", "foreign_keys = on", "cache_size = -16000", "secure_delete = fast")
+WRITING = (
+    "synchronous = full",
+    "fullfsync = on",
+    "foreign_keys = on",
+    "cache_size = -16000",
+    "secure_delete = fast",
+    "wal_autocheckpoint = 4000",  # busy pages are then copied back once for many commits
+)
 PASS_YOURS = "If that is your own open transaction, pass it as `connection=`."
 PATIENCE = 2  # seconds of waiting for a lock, after which the log says so
 FORK_WAIT = 5
@@ -117,7 +124,7 @@ class Connections:
             if waited > PATIENCE and not warned:
                 log.warning("Waiting for another connection to unlock %s. %s", self._path, PASS_YOURS)
                 warned = True
-            time.sleep(random.uniform(0.5, 1) * (0.0002 if waited < 0.002 else 0.02 if warned else 0.001))
+            time.sleep(random.uniform(0.5, 1) * (0.0003 if waited < 0.05 else 0.02 if warned else 0.001))
 
     def _busy(self) -> StoreError:
         message = f"Another connection kept {self._path} locked for {self._timeout:g} s. {PASS_YOURS}"

@@ -19,6 +19,7 @@ create table {t}instances (
     status {key} not null,
     visit bigint not null,
     seq bigint not null,
+    serial bigint not null,
     started_at bigint not null,
     entered_at bigint not null,
     updated_at bigint not null,
@@ -47,6 +48,7 @@ create table {t}events (
     primary key (instance, seq)
 );
 
+-- Of the columns that hold the fields.
 {compress_quickly};
 
 -- The queue. A job's own state is in its instance; while `worker` holds it, `due_at` is the end of the lease.
