@@ -7,7 +7,7 @@ from collections import defaultdict
 
 from benchmarks.entrants.stagework import WORKFLOWS as PLAIN
 from benchmarks.harness import STATE, connect, is_pg, now, scratch
-from benchmarks.wide import calls, throughput
+from benchmarks.wide import calls, fanout, throughput
 from benchmarks.wide.throughput import ROW
 from benchmarks.wide.workflows import WORKFLOWS, count, review
 from stagework import Engine, F, Field, Route, Stage, Workflow
@@ -92,6 +92,8 @@ def main():
                         for row, figure in figures:
                             table[row][column] = figure
                             print(f"{column}: {row}: {figure:,.2f}", file=sys.stderr)
+            for children in 1000, 10_000:
+                work[f"{children:,} children, finished one at a time, s"][name] = fanout.seconds(db, children)
             work["Bytes stored for each step"][name] = bytes_a_step(db)
     python = [sys.executable, "-c"]
     alone["Define and check 1,000 stages"]["ms"] = define(1000)

@@ -24,7 +24,12 @@ class Awaited:
         self.target, self.loop = target, loop
 
     def __getattr__(self, name):
-        attribute = getattr(self.target, name)
+        return self._awaiting(name, getattr(self.target, name))
+
+    def __getitem__(self, name):
+        return self._awaiting(name, self.target[name])
+
+    def _awaiting(self, name, attribute):
         if not callable(attribute):
             return attribute
 

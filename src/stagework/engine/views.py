@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any, Generic, Literal, cast
 
 from msgspec import to_builtins
+from msgspec.structs import replace
 from typing_extensions import TypeVar
 
 from stagework.core.actor import Actor
@@ -128,7 +129,7 @@ class Instance(Generic[Data]):
         return dict(to_builtins({name: getattr(self, name) for name in _EXPORTED}))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Instance) and self._state == other._state
+        return isinstance(other, Instance) and replace(self._state, serial=0) == replace(other._state, serial=0)
 
     def __hash__(self) -> int:
         return hash((self.id, self._state.seq))

@@ -24,7 +24,7 @@ _decode_state, _decode_record = json.Decoder(State).decode, json.Decoder(Record)
 def to_state(row: Row, fields: Values | None = None) -> State:
     """`fields` are the row's, if they are decoded already."""
     rest = astuple(_decode_state(row[_REST]))[_REST:]
-    return State(*row[:FIELDS], _decode(row[FIELDS]) if fields is None else fields, *rest)  # type: ignore[arg-type]
+    return State(*row[:FIELDS], _decode(row[FIELDS]) if fields is None else fields, *rest)  # type: ignore[call-arg]
 
 
 def changed_row(s: State, stored: State | None) -> Row:
