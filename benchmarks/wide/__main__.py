@@ -1,10 +1,12 @@
 """Prints Markdown tables. `--crowd N` measures everything again beside N finished and N waiting instances."""
 
 import argparse
+import compileall
 import sys
 import tempfile
 from collections import defaultdict
 
+import stagework
 from benchmarks.entrants.stagework import WORKFLOWS as PLAIN
 from benchmarks.harness import STATE, connect, is_pg, now, scratch
 from benchmarks.wide import calls, fanout, throughput
@@ -74,6 +76,7 @@ def main():
     parser.add_argument("--crowd", type=int, default=1_000_000)
     parser.add_argument("--only", choices=["SQLite", "PostgreSQL"])
     arguments = parser.parse_args()
+    compileall.compile_dir(stagework.__path__[0], quiet=1)  # as an install from a wheel would have
     work, times, alone = defaultdict(dict), defaultdict(dict), defaultdict(dict)
     with tempfile.TemporaryDirectory(dir=".", prefix=".bench-") as folder, Cluster() as cluster:
         for name, db in {"SQLite": f"{folder}/wide.db", "PostgreSQL": cluster.url}.items():

@@ -75,10 +75,10 @@ def timers(engine, count):
 
 def measure(engine, url):
     with worker(engine, url) as process:
-        time.sleep(1)
+        time.sleep(2)
         before = sum(process.cpu_times()[:2])
-        time.sleep(5)
-        yield "Idle worker, % of a core", (sum(process.cpu_times()[:2]) - before) * 20
+        time.sleep(10)
+        yield "Idle worker, % of a core", (sum(process.cpu_times()[:2]) - before) * 10
         yield "Idle worker, MB", process.memory_info().rss / 2**20
         yield "Pydantic data, routes and a timeout on each stage, steps/s", steps(engine, routed, [ROW] * 8000)
         yield "The same with 1 KB of fields", steps(engine, routed, [{**ROW, "note": "x" * 1000}] * 6000)

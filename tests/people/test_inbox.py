@@ -142,3 +142,18 @@ def test_involved_keeps_actions_that_name_nobody_to_those_who_took_part(make_eng
 
     assert (seen(ann), seen(bob), seen(mia)) == (["draft", "mixed"], ["second"], ["mixed", "second"])
     assert len(engine.inbox(bob)) == 33
+
+
+def test_ones_own_drafts_are_found_behind_many_of_other_peoples(make_engine, clock):
+    engine, bob = make_engine(contract, survey), Actor("bob")
+    first = engine.start(survey, actor=ann)
+    clock.jump("1m")
+    engine.start_many(survey, [{}] * 900, actor=bob)
+    clock.jump("1m")
+    later = engine.start_many(survey, [{}] * 3, actor=ann)
+    engine.fire(later.pop(), "answer", actor=ann)
+    by_role = engine.start(contract)
+    expected = [one.id for one in (first, *later, by_role)]
+    assert ids(engine.inbox(ann, involved=True)) == ids(engine.inbox(ann, involved=True, limit=None)) == expected
+    page = engine.inbox(ann, involved=True, limit=2)
+    assert ids(page + engine.inbox(ann, involved=True, after=page.next)) == expected

@@ -16,7 +16,7 @@ from stagework.store.database import Watch
 from stagework.worker.runners import Runners
 
 POLL = 0.25  # notifications are only a hint
-QUIET = 0.025  # the shortest pause after a second without work, however busy the database is
+QUIET = 0.035  # the shortest pause after a second without work, however busy the database is
 LINGER = 0.002  # how long a quick job's result waits for others to share its commit
 HOARDING = 10 * SLICE  # how long a claimed job may wait for a slot
 LAST_COMMIT = 3  # how long after its grace a worker still tries to commit

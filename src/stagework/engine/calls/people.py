@@ -27,6 +27,9 @@ from stagework.engine.views import Data, Instance, Page, Task
 from stagework.errors import InvalidInput
 from stagework.store.batches import Row
 
+EVERYONES = key("inbox", tasks.ANYONE)
+MOST_OWN = 2_000
+
 
 async def explain(
     runtime: Runtime, instance: Target, actor: Actor | None = None, *, connection: Any = None
@@ -62,8 +65,14 @@ async def inbox(
     async with open_unit(runtime, connection, write=False) as unit:
         unit.now = await runtime.now(unit.transaction)
         keys, size = [key("inbox", box) for box in dict.fromkeys(tasks.inboxes(actor))], min(room + 1, 500)
-        while keys:
-            found = {}
+        own: list[Row] = []  # the actor's share of everyone's inbox, once that has proved long
+        may_narrow = involved
+        while keys or own:
+            if may_narrow and size == 500 and EVERYONES in keys:
+                may_narrow = False
+                if (share := await _own_share(unit, actor)) is not None:
+                    own, keys = share, [one for one in keys if one != EVERYONES]
+            found = {"": [entry for entry in own if entry > place][:size]}
             for one in keys:
                 found[one] = await unit.transaction.query("ranked", key=one, rank=place[0], after=place[1], limit=size)
             entries = sorted({entry for rows in found.values() for entry in rows})[:size]
@@ -80,16 +89,26 @@ async def inbox(
                     room -= 1
                 place = rank, id
             unit.states.clear()
-            keys = [one for one, rows in found.items() if rows and (len(rows) == size or rows[-1] > place)]
+            keys = [one for one in keys if (rows := found[one]) and (len(rows) == size or rows[-1] > place)]
+            own = [entry for entry in own if entry > place]
             size = min(size * 4, 500)
         if name and not page:
             await require_known(unit, name)
     return page
 
 
+async def _own_share(unit: Unit, actor: Actor) -> list[Row] | None:
+    """Found from the instances that the actor took part in. None if those are too many for that to be quicker."""
+    rows = await unit.transaction.query("looked_up", key=key("actor", actor.id), after="", limit=MOST_OWN + 1)
+    if len(rows) > MOST_OWN:
+        return None
+    states = await unit.read([id for (id,) in rows])
+    return sorted((rank, state.id) for state in states for box, rank in state.lookups if box == EVERYONES)
+
+
 async def _involving(unit: Unit, actor: Actor, ids: list[str], boxes: dict[str, list[Row]]) -> list[str]:
     """Decided from the index, so that other people's instances are never read."""
-    kept = {id for box, rows in boxes.items() if box != key("inbox", tasks.ANYONE) for _, id in rows}
+    kept = {id for box, rows in boxes.items() if box != EVERYONES for _, id in rows}
     if rest := [id for id in ids if id not in kept]:
         kept |= {id for (id,) in await unit.transaction.query("is_looked_up", key=key("actor", actor.id), ids=rest)}
     return [id for id in ids if id in kept]

@@ -119,7 +119,7 @@ class _Commits(Watch):
         return False
 
     def pause(self) -> float:
-        return 0.0005 if time.monotonic() - self._changed_at < 0.5 else 0.025
+        return 0.0005 if time.monotonic() - self._changed_at < 0.5 else 0.035
 
     def close(self) -> None:
         self._seen = None
