@@ -21,6 +21,7 @@ class Claim:
         "id",
         "instance",
         "job",
+        "limit",
         "patience",
         "result",
         "setbacks",
@@ -35,7 +36,7 @@ class Claim:
         self.id = job_key(state.id, job.number)
         self.instance, self.state, self.job = state.id, state, job
         self.weight = weight  # its share of a slot
-        self.attempt = _attempt(unit, state, job, self.id)
+        self.limit = retry_of(unit.programs[state.version].graph, state.stage, job).limit
         self.since = time.monotonic()
         self.began: float | None = None
         self.took: float | None = None  # None if the handler did not run to its end
@@ -45,6 +46,17 @@ class Claim:
         self.setbacks = 0  # commits that failed with its result in them
         self.patience = 0.0  # seconds for which its commit was last put off
         self.unsure = False  # its result went into a commit that may have happened
+
+    def prepare(self, unit: Unit) -> None:
+        """Make the attempt. It waits until the lease is committed, so that no lock is held meanwhile."""
+        runtime, state, job = unit.runtime, self.state, self.job
+        program, visible = unit.programs[state.version], state.visible()
+        effect = job.kind == "effect"
+        data = None if effect else program.data or program.decimals(state.stage)
+        context = Context(state.id, self.id, job.failures + 1, job.actor, job.input, visible, unit.now)
+        fields = job.input if effect else state.fields if program.data else visible
+        attempt = Attempt(runtime.catalog.handlers[job.place], data, fields, not effect, context, self.limit)
+        self.attempt = runtime.telemetry.watch(attempt, state, job, unit.now)
 
     def run(self) -> Result:
         self.began = time.monotonic()
@@ -74,14 +86,3 @@ class Claim:
         if cancel := self.cancel:
             with suppress(RuntimeError):  # its loop has closed
                 cancel()
-
-
-def _attempt(unit: Unit, state: State, job: Job, key: str) -> Attempt:
-    runtime, program, visible = unit.runtime, unit.programs[state.version], state.visible()
-    effect = job.kind == "effect"
-    data = None if effect else program.data or program.decimals(state.stage)
-    context = Context(state.id, key, job.failures + 1, job.actor, job.input, visible, unit.now)
-    fields = job.input if effect else state.fields if program.data else visible
-    limit = retry_of(program.graph, state.stage, job).limit
-    attempt = Attempt(runtime.catalog.handlers[job.place], data, fields, not effect, context, limit)
-    return runtime.telemetry.watch(attempt, state, job, unit.now)

@@ -159,7 +159,9 @@ class Shift:
             self._strays = []
             for claim in free:
                 del capacity.held[claim.id]
-            capacity.held.update((claim.id, claim) for claim in fresh)
+            for claim in fresh:
+                claim.prepare(unit)
+                capacity.held[claim.id] = claim
             self.agenda.rouse(places)
             if locked:
                 self._postpone(locked)
@@ -208,9 +210,10 @@ class Shift:
             return None
         plain = not job.losses and place not in self.runtime.catalog.limits
         if allowed and plain and job.due_at <= unit.now and capacity.room(place) > 0:
-            again = job_key(state.id, job.number) in capacity.held
-            if not again:
-                fresh.append(self._take(unit, state, job))
+            claim = Claim(unit, state, job, capacity.weight(place))
+            if claim.id not in capacity.held:  # else it is the job that has just ended, to be run again
+                capacity.reserve(claim)
+                fresh.append(claim)
                 return unit.now + self.lease, self.id
         self.agenda.expect(("lane", lane_of(job)), job.due_at)
         return None
@@ -251,13 +254,14 @@ class Shift:
             try:
                 [state] = await unit.decode([row[2:]])
                 [job] = [job for job in state.jobs if job_key(state.id, job.number) == id]
-                claim = self._take(unit, state, job)
+                claim = Claim(unit, state, job, self.capacity.weight(job.place))
             except Exception as error:
                 if is_outage(error):
                     raise
                 log.error("Job %s cannot be read, and is put off. %s", id, describe(error))
                 leases.append((unit.now + POSTPONED, None, id))
                 continue
+            self.capacity.reserve(claim)
             if holder:
                 self.end(claim, Result("lost"))
             fresh.append(claim)
@@ -267,8 +271,3 @@ class Shift:
             self.agenda.rest(("lane", lane))
         elif len(leases) == len(rows) < wanted:  # if an overdue timer held some back, waking it surveys again
             self.agenda.strike_off(("lane", lane))
-
-    def _take(self, unit: Unit, state: State, job: Job) -> Claim:
-        claim = Claim(unit, state, job, self.capacity.weight(job.place))
-        self.capacity.reserve(claim)
-        return claim
