@@ -153,7 +153,7 @@ def test_a_class_s_name_and_docstring_are_not_part_of_its_fields():
         (Booking, Booking(guestName="Ada", voucher="V")),
         (Tree, Tree([Tree([])])),
     ],
-    ids=lambda value: str(value)[:30],
+    ids=lambda value: type(value).__name__,
 )
 def test_a_value_comes_back_as_it_went_in(annotation, value):
     data_class = holding(annotation)
