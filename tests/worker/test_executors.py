@@ -49,7 +49,7 @@ def test_a_broken_pool_fails_no_job_and_ends_the_worker_with_the_reason(open_eng
         with Worker(engine, executor=pool):
             unsendable = engine.start(local)
             until_done(engine, local, 1, "failed")
-        assert "pickle" in engine.history(unsendable.id)[-1].error.message
+        assert "local object" in engine.history(unsendable.id)[-1].error.message
         poison, *healthy = engine.start_many(errands, [{"poison": True}, {}, {}])
         with pytest.raises(StageworkError) as raised:
             Worker(engine, concurrency=1, executor=pool).run()
