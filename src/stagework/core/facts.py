@@ -36,8 +36,7 @@ class Program:
     def decimals(self, stage: str, activity: str | None = None) -> Shape | None:
         """The shape of the fields that are visible there, if there is a decimal among them."""
         if (stage, activity) not in self._visible:
-            own = self.graph.stages[stage]
-            nodes = {**self.graph.fields, **own.fields, **(own.activities[activity].fields if activity else {})}
+            nodes = self.graph.visible_fields(stage, activity)
             shape = Shape("object", {name: node.shape for name, node in nodes.items()})
             self._visible[stage, activity] = shape if shape.holds_decimal else None
         return self._visible[stage, activity]

@@ -28,6 +28,7 @@ from stagework.errors import InvalidInput
 from stagework.store.batches import Row
 
 EVERYONES = key("inbox", tasks.ANYONE)
+MOST_ENTRIES = 500  # read from an inbox at a time
 MOST_OWN = 2_000
 
 
@@ -64,11 +65,11 @@ async def inbox(
     page: Page[Task] = Page()
     async with open_unit(runtime, connection, write=False) as unit:
         unit.now = await runtime.now(unit.transaction)
-        keys, size = [key("inbox", box) for box in dict.fromkeys(tasks.inboxes(actor))], min(room + 1, 500)
+        keys, size = [key("inbox", box) for box in dict.fromkeys(tasks.inboxes(actor))], min(room + 1, MOST_ENTRIES)
         own: list[Row] = []  # the actor's share of everyone's inbox, once that has proved long
         may_narrow = involved
         while keys or own:
-            if may_narrow and size == 500 and EVERYONES in keys:
+            if may_narrow and size == MOST_ENTRIES and EVERYONES in keys:
                 may_narrow = False
                 if (share := await _own_share(unit, actor)) is not None:
                     own, keys = share, [one for one in keys if one != EVERYONES]
@@ -91,7 +92,7 @@ async def inbox(
             unit.states.clear()
             keys = [one for one in keys if (rows := found[one]) and (len(rows) == size or rows[-1] > place)]
             own = [entry for entry in own if entry > place]
-            size = min(size * 4, 500)
+            size = min(size * 4, MOST_ENTRIES)
         if name and not page:
             await require_known(unit, name)
     return page
