@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from stagework import Engine, StoreError
+from stagework import Action, Engine, Field, Stage, StoreError, Workflow
 from stagework.store.sqlite import connections
 from tests.store.shop import Children, address, order, review, sql, with_options
 
@@ -114,3 +114,19 @@ def test_an_idle_poll_needs_no_write_lock(sqlite_url):
         engine.start(review)
         holder.execute("begin immediate")
         assert (engine.run_due(), engine.next_due()) == (0, None)
+
+
+def test_the_log_stays_short_under_writers_that_never_pause(sqlite_url):
+    log, row = Path(address(sqlite_url) + "-wal"), {"text": "x" * 100_000}
+    stages = [Stage("open", actions=[Action("close", to="closed")]), Stage("closed")]
+    notes = Workflow("notes", fields=[Field("text", type="string")], stages=stages)
+
+    def write(number):
+        with Engine(sqlite_url, [notes]) as engine:
+            return max(engine.start_many(notes, [row] * 5) and log.stat().st_size for _ in range(40))
+
+    with Engine(sqlite_url, [notes]) as engine:
+        engine.start(notes)
+        longest = max(Children(3, write).results())
+        assert engine.counts(notes) == {"open": 601}
+    assert longest < 40 << 20  # of the 120 MB written
