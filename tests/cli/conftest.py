@@ -1,5 +1,6 @@
 """`cli` runs the command line in this process, in an empty folder that holds the files of `flows/`."""
 
+import gc
 import io
 import json
 import os
@@ -60,6 +61,7 @@ def cli(tmp_path, capsys, monkeypatch):
     for name in ("STAGEWORK_DB", "STAGEWORK_FILE", "FORCE_COLOR"):
         monkeypatch.delenv(name, raising=False)
     yield Cli(capsys, monkeypatch)
+    gc.unfreeze()
     for name, module in list(sys.modules.items()):
         if (vars(module).get("__file__") or "").startswith(str(tmp_path)):
             del sys.modules[name]

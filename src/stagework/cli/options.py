@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import is_dataclass
+from functools import partial
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -36,15 +37,20 @@ def words(usage: str) -> Any:
 def flattened(
     function: Callable[..., Any], terminal: Terminal, around: AbstractContextManager[Any]
 ) -> Callable[..., Any]:
-    """The function as typer needs it. Groups that are context managers are entered for the length of the call."""
+    """The function as typer needs it. That gives the call without making it.
+
+    Groups that are context managers are entered for the length of the call.
+    """
     own = inspect.signature(function).parameters
     groups: dict[str, Any] = {name: one.annotation for name, one in own.items() if is_dataclass(one.annotation)}
     members = {name: inspect.signature(group).parameters for name, group in groups.items()}
     parameters = [one for name, one in own.items() if name not in groups]
     parameters += [one for fields in reversed(members.values()) for one in fields.values()]
 
-    def command(**given: Any) -> Any:
-        given["terminal"] = terminal
+    def command(**given: Any) -> Callable[[], Any]:
+        return partial(call, given | {"terminal": terminal})
+
+    def call(given: dict[str, Any]) -> Any:
         with around, ExitStack() as stack:
             for name, group in groups.items():
                 made = group(**{field: given[field] for field in members[name]})

@@ -1,10 +1,11 @@
 """Finds the command in the arguments, and imports only that one: the list of commands needs no engine."""
 
+import gc
 import inspect
 import os
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from importlib import import_module
 from typing import Any
 
@@ -76,16 +77,31 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(words: list[str], terminal: Terminal) -> int:
     words = _command_first(words) or ["--help"]
-    command = typer.main.get_command(_application(words, terminal))
     try:
-        with command.make_context("stagework", words) as context:
-            return command.invoke(context) or ExitCode.OK
+        with _loading():
+            command = typer.main.get_command(_application(words, terminal))
+            with command.make_context("stagework", words) as context:
+                run = command.invoke(context)
+        return run() or ExitCode.OK
     except typer.Exit as end:
         return end.exit_code
     except BrokenPipeError:
         raise
     except (Exception, KeyboardInterrupt) as error:
         return report(error, terminal)
+
+
+@contextmanager
+def _loading() -> Iterator[None]:
+    """Our modules and our libraries' last as long as the process. Searching them for garbage, as they are imported and
+    again at the exit, would take a quarter of a command's time. FILE is loaded later, and is collected as usual.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _command_first(words: list[str]) -> list[str]:
