@@ -15,6 +15,7 @@ from stagework.errors import InvalidInput, StoreError
 from stagework.store.batches import Row
 from stagework.store.database import ENDED_EARLY, UNAVAILABLE, Database, Session, Watch, driver_error
 from stagework.store.dialects import SQLiteDialect
+from stagework.store.sqlite.checkpoints import Checkpoints
 from stagework.store.sqlite.connections import Connections, OwnSession
 from stagework.store.sqlite.sessions import error_kind, run
 from stagework.store.transaction import Transaction
@@ -35,6 +36,7 @@ class SQLite(Database):
             path = f"{folder}/stagework.db"
         self.path = Path(path).expanduser().absolute()
         self._connections = Connections(self.path, timeout)
+        self._checkpoints = Checkpoints()
         super().__init__(SQLiteDialect(), str(self.path))
 
     def may_exist(self) -> bool:
@@ -44,6 +46,7 @@ class SQLite(Database):
         return OwnSession(self._connections.borrow(write), self._connections, write)
 
     async def begin(self, transaction: Transaction) -> None:
+        self._checkpoints.before_write(transaction.session.connection)
         await transaction.execute("begin immediate")
         transaction.now = await self.now(transaction)
 

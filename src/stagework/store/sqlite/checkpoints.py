@@ -1,41 +1,44 @@
 """When the write-ahead log is copied into the database, so that it can start over.
 
 SQLite's own checkpoints let other writers in, and a log that is written to meanwhile cannot start over. Under two busy
-processes it then grows without end. Ours keep writers out.
+processes it then grows without end. So each of our writers looks first, and waits for a log that is too long.
 """
 
 import os
 import sqlite3
+import time
 from contextlib import suppress
 
 from stagework.store.sqlite.sessions import run
 
 LIMIT = 16 << 20  # bytes, to which a longer log is cut back when it starts over
-FEWEST_COMMITS = 32  # between checkpoints, below the limit
-READER_WAIT = 20  # milliseconds
+FEWEST_WRITES = 32  # between checkpoints, below the limit
+PATIENCE = 0.1  # seconds
 
 
 class Checkpoints:
     def __init__(self) -> None:
         self._log = ""
-        self._size = self._commits = 0
+        self._size = self._writes = 0
+        self._allowed = LIMIT
 
-    def after_commit(self, connection: sqlite3.Connection) -> None:
-        """A commit that lengthens the file takes twice as long to sync, so the log starts over once it has to grow."""
-        self._commits += 1
-        with suppress(OSError, sqlite3.Error):  # the commit stands, and the next one tries again
+    def before_write(self, connection: sqlite3.Connection) -> None:
+        self._writes += 1
+        with suppress(OSError, sqlite3.Error):  # if it matters, the write says why
             self._log = self._log or run(connection, "pragma database_list")[0][2] + "-wal"  # past any symbolic link
             former, self._size = self._size, os.stat(self._log).st_size  # noqa: PTH116
-            if self._size > former and (self._size > LIMIT or self._commits >= FEWEST_COMMITS):
-                self._commits = 0
-                # A long read must not slow every commit, so readers are waited for once in each LIMIT of growth.
-                overgrown = (self._size - 1) // LIMIT > max(former - 1, 0) // LIMIT
-                _restart(connection, READER_WAIT if overgrown else 0)
+            if self._size <= LIMIT:
+                self._allowed = LIMIT
+            if self._size > self._allowed:
+                if not self._restart(connection, PATIENCE):
+                    self._allowed = self._size + LIMIT  # a long read is in the way, and must not slow every write
+            elif self._size > former and self._writes >= FEWEST_WRITES:
+                self._restart(connection, 0)  # a commit that lengthens the file takes twice as long to sync
 
-
-def _restart(connection: sqlite3.Connection, wait: int) -> None:
-    run(connection, f"pragma busy_timeout = {wait}")
-    try:
-        run(connection, "pragma wal_checkpoint(restart)")
-    finally:
-        run(connection, "pragma busy_timeout = 0")
+    def _restart(self, connection: sqlite3.Connection, patience: float) -> bool:
+        self._writes, until = 0, time.monotonic() + patience
+        while run(connection, "pragma wal_checkpoint(restart)")[0][0]:
+            if time.monotonic() >= until:
+                return False
+            time.sleep(0.0005)
+        return True

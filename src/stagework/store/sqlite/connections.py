@@ -13,7 +13,7 @@ from pathlib import Path
 from stagework.errors import StoreError
 from stagework.store.batches import Row
 from stagework.store.database import UNAVAILABLE, Params, refuse_to_end
-from stagework.store.sqlite.checkpoints import LIMIT, Checkpoints
+from stagework.store.sqlite.checkpoints import LIMIT
 from stagework.store.sqlite.sessions import SQLiteSession, error_kind, run
 from stagework.store.transaction import enclosing
 
@@ -46,11 +46,6 @@ class OwnSession(SQLiteSession):
             return run(self.connection, sql, params)
         return self._source.insist(self.connection, sql, params)
 
-    async def end(self, commit: bool) -> None:
-        await super().end(commit)
-        if commit:
-            self._source.checkpoints.after_commit(self.connection)
-
     async def release(self) -> None:
         self._source.give_back(self.connection, self._write)
 
@@ -60,7 +55,6 @@ class Connections:
         self._path, self._timeout = path, timeout
         self._idle: dict[bool, list[sqlite3.Connection]] = {False: [], True: []}  # by whether they write
         self._lent = 0
-        self.checkpoints = Checkpoints()
         self._gate = threading.Condition()
         self._write_lock = threading.Lock()
         self._forks: set[int] = set()  # the threads that are about to fork
