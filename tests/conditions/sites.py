@@ -1,6 +1,6 @@
 """A site with a field of every type, on which the tests of conditions compile their text."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from stagework.definition.conditions import BUILT_IN, Site, compile_condition
 from stagework.definition.expressions import Expr

@@ -1,9 +1,10 @@
 """Asks the person at the terminal what to do with an instance, and does it."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
+
+from msgspec.structs import replace
 
 from stagework.cli import display
 from stagework.cli.failures import is_refusal, print_error

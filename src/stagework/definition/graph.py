@@ -6,8 +6,9 @@ Every spelling (`data`, `accept`, `set`, `status`, op values, predicates, role a
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, Literal
+
+from msgspec import Struct
 
 from stagework.definition.conditions import Condition
 from stagework.definition.retry import Retry
@@ -18,31 +19,27 @@ Scope = Literal["workflow", "stage", "activity"]
 Kind = Literal["automatic", "manual", "wait", "terminal"]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Named:
+class Named(Struct, frozen=True, kw_only=True):
     name: str
     title: str  # as declared, else made from the name
     description: str
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Roles:
+class Roles(Struct, frozen=True, kw_only=True):
     """Who may. `holders` is `declared` plus every role that fulfils one of them by an alias."""
 
     declared: tuple[str, ...]
     holders: frozenset[str]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class EditRule:
+class EditRule(Struct, frozen=True, kw_only=True):
     """One test that an edit must pass. With neither part, anyone passes."""
 
     roles: Roles | None
     when: Condition | None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class FieldNode(Named):
+class FieldNode(Named, frozen=True, kw_only=True):
     scope: Scope
     shape: Shape
     seed: Condition | None  # the initial value, when no input is given
@@ -53,8 +50,7 @@ class FieldNode(Named):
     editable: EditRule | None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Edge:
+class Edge(Struct, frozen=True, kw_only=True):
     """A way out of a stage. `name` is that of the transition, action or timeout, or of the stage for its handler."""
 
     cause: Literal["transition", "action", "success", "error", "timeout"]
@@ -63,8 +59,7 @@ class Edge:
     to: str
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Write:
+class Write(Struct, frozen=True, kw_only=True):
     """One change to a field."""
 
     kind: Literal["set", "setIfMissing", "unset", "inc", "dec", "append", "updateWhere", "removeWhere"]
@@ -74,14 +69,12 @@ class Write:
     param: str | None  # the value is just this input: skip the write when the caller omits it
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class SetStatus:
+class SetStatus(Struct, frozen=True, kw_only=True):
     activity: str
     status: Literal["active", "done", "skipped", "failed"]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Input(Named):
+class Input(Named, frozen=True, kw_only=True):
     """Something that the caller of an action may give: a param, or an accepted field."""
 
     shape: Shape
@@ -89,8 +82,7 @@ class Input(Named):
     field: FieldNode | None  # accepted: written to this field before the routes are read
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class EffectNode(Named):
+class EffectNode(Named, frozen=True, kw_only=True):
     place: str
     bindings: dict[str, Condition]
     input: dict[str, Any]
@@ -98,8 +90,7 @@ class EffectNode(Named):
     retry: Retry
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class SpawnNode:
+class SpawnNode(Struct, frozen=True, kw_only=True):
     for_each: Condition
     workflow: str
     version: str | int | None  # a hash, or the nth stored version; None is the one in the process's own code
@@ -108,8 +99,7 @@ class SpawnNode:
     on_exit: Literal["detach", "abort"]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class ActionNode(Named):
+class ActionNode(Named, frozen=True, kw_only=True):
     activity: str | None  # None for an action of the stage or of the workflow
     place: str | None  # where its `run` is found; None without one
     when: Condition | None  # makes it a trigger
@@ -126,21 +116,18 @@ class ActionNode(Named):
     routes: tuple[Edge, ...]  # empty: the instance stays
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class RequirementNode(Named):
+class RequirementNode(Named, frozen=True, kw_only=True):
     when: Condition | None  # None: singleSubject
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class ActivityNode(Named):
+class ActivityNode(Named, frozen=True, kw_only=True):
     fields: dict[str, FieldNode]
     filter: Condition | None
     requirements: tuple[RequirementNode, ...]
     actions: dict[str, ActionNode]  # triggers too
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class TimeoutNode(Named):
+class TimeoutNode(Named, frozen=True, kw_only=True):
     field: FieldNode | None  # a date or datetime; None counts from the entry
     after: Delay | None
     edge: Edge | None  # exactly one of `edge` and `place`
@@ -148,8 +135,7 @@ class TimeoutNode(Named):
     retry: Retry
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class EveryNode(Named):
+class EveryNode(Named, frozen=True, kw_only=True):
     schedule: Schedule
     zone: FieldNode | None  # the field that names the time zone, when it is not a literal
     until: Delay | None  # counted from the entry, exclusive
@@ -158,8 +144,7 @@ class EveryNode(Named):
     retry: Retry
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class GuardNode(Named):
+class GuardNode(Named, frozen=True, kw_only=True):
     actions: frozenset[str]  # create, update, delete, publish, unpublish
     refs: tuple[Condition, ...]  # each gives a reference {type, id}, a list of them, `$self`, or null
     patterns: tuple[str, ...]  # of ids, with `*`
@@ -168,8 +153,7 @@ class GuardNode(Named):
     metadata: dict[str, Condition]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class StageNode(Named):
+class StageNode(Named, frozen=True, kw_only=True):
     kind: Kind
     was: tuple[str, ...]
     fields: dict[str, FieldNode]
@@ -195,8 +179,7 @@ class StageNode(Named):
             yield from activity.actions.values()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Graph(Named):
+class Graph(Named, frozen=True, kw_only=True):
     version: str  # the content hash: 12 hex digits
     document: str  # canonical JSON without handlers' names; what is stored, and compiled again by other processes
     initial: str

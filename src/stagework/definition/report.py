@@ -52,7 +52,7 @@ def labelled(path: str, items: Iterable[T]) -> Iterator[tuple[str, T]]:
     by_name = not path.endswith("transitions")  # their names are optional, and a path must not depend on spelling
     for index, item in enumerate(items):
         node = vars(item) if isinstance(item, Declared) else item
-        name = node.get("name") if by_name and isinstance(node, Mapping) else None
+        name = node.get("name") if by_name and isinstance(node, (dict, Mapping)) else None
         if isinstance(name, str) and 0 < len(name) <= 200 and name.isprintable() and name not in taken:
             taken.add(name)
             yield f"{path}[{name}]", item

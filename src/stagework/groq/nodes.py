@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 
-class Node(Struct, frozen=True, kw_only=True):
+class Node(Struct, frozen=True, kw_only=True, gc=False):  # a tree has no cycles
     """A part of a query. `text[start:end]` is its source, without the parentheses around it."""
 
     start: int = 0

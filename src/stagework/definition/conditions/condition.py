@@ -1,9 +1,10 @@
 """`compile_condition`, and the `Condition` that it gives."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
+
+from msgspec.structs import replace
 
 from stagework import groq
 from stagework.definition.conditions import reads

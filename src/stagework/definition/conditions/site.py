@@ -1,12 +1,14 @@
 """The place where a condition stands, and the shapes of the variables that it may read."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from stagework.definition.shapes import Choice, Shape
 from stagework.errors import Problem
 
 ANY = Shape("json")
+MAP = Shape("map")
 BOOLEAN = Shape("boolean")
 STRING = Shape("string")
 NUMBER = Shape("number")
@@ -21,12 +23,11 @@ DAYS = Shape("duration")  # the difference of two dates, for which a bare number
 ID = Shape("string")  # of an actor or a record: text, though the application may have it as a number
 
 
-@dataclass(frozen=True, slots=True)
-class Site:
+class Site(Struct, frozen=True):
     fields: Mapping[str, Shape]
     variables: frozenset[str]  # the `$names` that can be read here
     predicates: Mapping[str, str]
-    params: Mapping[str, Shape] = field(default_factory=dict)
+    params: Mapping[str, Shape] = {}
     row: Shape | None = None
     effects: Shape = ANY
     what: str = "a transition"

@@ -52,4 +52,4 @@ def one_line(text: str, limit: int) -> str:
     """Text that is safe to print, and no longer than `limit`."""
     text = " ".join(text.split())
     text = text if len(text) <= limit else text[: limit - 1] + "…"
-    return "".join(char if char.isprintable() else "\N{REPLACEMENT CHARACTER}" for char in text)
+    return text if text.isprintable() else "".join(char if char.isprintable() else "\ufffd" for char in text)

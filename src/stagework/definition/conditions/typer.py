@@ -6,7 +6,7 @@ from decimal import Decimal
 from stagework.definition.conditions import operations
 from stagework.definition.conditions.comparisons import noun
 from stagework.definition.conditions.reads import by_child_groups
-from stagework.definition.conditions.site import ANY, BOOLEAN, BUILT_IN, NUMBER, PARTS, STRING, list_of
+from stagework.definition.conditions.site import ANY, BOOLEAN, BUILT_IN, MAP, NUMBER, PARTS, STRING, list_of
 from stagework.definition.conditions.source import Source, Typed
 from stagework.definition.conditions.typed import verdict
 from stagework.definition.shapes import Shape
@@ -72,7 +72,7 @@ class _Typer:
             case n.Array(items), _:
                 return Typed(tree, list_of(operations.common([source.of(item) for item in items])))
             case n.Object(), _:
-                return Typed(tree, Shape("map"))
+                return Typed(tree, MAP)
         return Typed(tree, ANY)
 
     def literal(self, node: n.Literal) -> Typed:
@@ -88,7 +88,7 @@ class _Typer:
         if body := self.source.predicates.get(name):
             return Typed(n.Native(verdict, (tested(body),)), BOOLEAN)
         if name in ("fields", "params"):
-            return Typed(node, Shape("map"))
+            return Typed(node, MAP)
         if name == "effects":
             return Typed(node, self.site.effects)
         return Typed(node, (self.site.row or ANY) if name == "row" else BUILT_IN.get(name, ANY))
@@ -152,7 +152,7 @@ class _Typer:
                 return self.declared(self.site.params, step, "param")
             if node.base.name == "fields":
                 shape = self.declared(self.site.fields, step, "field")
-                return Shape("map") if shape.is_reference and self.site.load_documents else shape
+                return MAP if shape.is_reference and self.site.load_documents else shape
         return self.attribute(holder, step.name, step, self.source.quote(n.Node(start=node.start, end=step.start)))
 
     def declared(self, shapes: Mapping[str, Shape], step: n.Attribute, what: str) -> Shape:

@@ -36,13 +36,13 @@ def check_size(document: Any) -> None:
     measured: dict[int, tuple[int, int]] = {}
 
     def measure(value: Any, depth: int) -> tuple[int, int]:
-        if not isinstance(value, dict | list | tuple | Declared):
+        if not isinstance(value, (dict, list, tuple, Declared)):
             return 8 + (len(value) if isinstance(value, str) else 0), 0
         if id(value) not in measured and depth <= MAX_NESTING:
             node = value.entries() if isinstance(value, Declared) else value
             members = [*node, *node.values()] if isinstance(node, dict) else node
-            sizes = [measure(member, depth + 1) for member in members]
-            measured[id(value)] = 8 + sum(size for size, _ in sizes), 1 + max((high for _, high in sizes), default=0)
+            sizes, heights = zip((8, 0), *[measure(member, depth + 1) for member in members], strict=True)
+            measured[id(value)] = sum(sizes), 1 + max(heights)
         if depth > MAX_NESTING or depth + measured[id(value)][1] > MAX_NESTING:
             raise Unreadable(*_TOO_DEEP)
         return measured[id(value)]
@@ -154,7 +154,7 @@ class Source:
             raise Unreadable(*_TOO_DEEP) from None
         except ValueError:
             raise Unreadable("A number has too many digits.", "Write it as text.") from None
-        line = 1
+        line, decode = 1, json.JSONDecoder().raw_decode
         for match in _JSON_TOKEN.finditer(text):  # again, for the lines and the repeated keys that `json` forgets
             if (token := match[0]) == "\n":
                 line += 1
@@ -163,7 +163,7 @@ class Source:
             elif token in "}]":
                 self._end()
             else:
-                self._add(json.loads(token), line)
+                self._add(decode(token)[0], line)
 
     def _read_yaml(self, text: str) -> None:
         from ruamel.yaml import YAML, events

@@ -14,6 +14,8 @@ from stagework.definition.report import parts
 from stagework.definition.retry import Retry
 from stagework.definition.shapes import Shape
 
+_USUAL = Retry()
+
 
 def lower_actions(
     scope: Scope, owner: Json, path: str, roles: Collection[str] | None = None, activities: Collection[str] = ()
@@ -39,7 +41,7 @@ def lower_routes(
 
 
 def lower_retry(scope: Scope, owner: Json, path: str) -> Retry:
-    return Retry.from_document(owner["retry"], f"{path}.retry", scope.report.problems) if "retry" in owner else Retry()
+    return Retry.from_document(owner["retry"], f"{path}.retry", scope.report.problems) if "retry" in owner else _USUAL
 
 
 def _action(

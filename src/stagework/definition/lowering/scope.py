@@ -3,8 +3,10 @@
 import re
 from collections import ChainMap
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
 from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from stagework.definition.conditions import BUILT_IN, Condition, Site, compile_condition
 from stagework.definition.conditions.typed import CONVERSIONS
@@ -40,14 +42,13 @@ def with_types(parts: Mapping[str, Shape]) -> Shape:
     return Shape("map", {name: shape for name, shape in parts.items() if shape.family in CONVERSIONS})
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(Struct, frozen=True):
     report: Report
     place: str  # the names from the workflow down to here, joined by dots
     stages: Collection[str]
     aliases: Mapping[str, Collection[str]]
     predicates: Mapping[str, str]
-    effects: Shape = Shape("json")  # noqa: RUF009 (it is frozen)
+    effects: Shape = Shape("json")
     levels: Mapping[Level, dict[str, FieldNode]] = field(default_factory=dict)  # the nearest first
     shapes: ChainMap[str, Shape] = field(default_factory=ChainMap)
 
@@ -109,9 +110,10 @@ class Scope:
         # A predicate may read anything in BASE, so it has no meaning where part of that is missing.
         predicates = self.predicates if variables >= BASE else {}
         site: Json = {"fields": self.shapes, "predicates": predicates, "effects": self.effects} | more
+        variables = variables | hosted if hosted else variables  # each condition keeps its site
         condition = compile_condition(
             text,
-            Site(variables=variables | hosted, what=what, lints=report.lints, doubts=report.doubts, **site),
+            Site(variables=variables, what=what, lints=report.lints, doubts=report.doubts, **site),
             path,
             report.problems,
         )

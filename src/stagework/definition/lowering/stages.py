@@ -1,7 +1,8 @@
 """Lowers the workflow and its stages."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from stagework import groq
 from stagework.definition.conditions import Condition
