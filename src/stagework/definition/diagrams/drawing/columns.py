@@ -15,6 +15,7 @@ from stagework.definition.diagrams.drawing.ports import Size, awkward
 
 _ROUNDS = 40
 _MOST_PUSHED = 40
+_MOST_TIES = 200  # a column with more links is pushed by no other, since each try would go through them all
 _SLIDING_EFFORT = 30_000  # columns tried, over all rounds
 
 _Gaps = dict[int, dict[int, float]]  # for a column, the least distance to each neighbour on one side
@@ -90,6 +91,8 @@ def _slide(column: int, sign: int, gaps: _Gaps, ties: dict[int, list[int]], x: d
     for member in group:
         for other, gap in gaps[member].items():
             if other not in members and sign * (x[other] - x[member]) - gap < 0.01:
+                if len(ties[other]) > _MOST_TIES:
+                    return 0
                 group.append(other)
                 members.add(other)
         if len(group) > _MOST_PUSHED:
