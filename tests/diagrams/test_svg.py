@@ -2,7 +2,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from stagework.definition.diagrams import Overlay, Trail, svg
+from stagework.definition.diagrams import Drawing, Overlay, Trail, svg
 from stagework.errors import InvalidInput
 from tests.diagrams.workflows import claims, tangle
 
@@ -66,6 +66,14 @@ def test_live_figures_do_not_rearrange_the_stages():
     graph = claims().graph
     for name in graph.stages:
         assert from_the_left(svg(graph, overlays={name: Overlay(count=10**12)})) == from_the_left(svg(graph))
+
+
+def test_a_kept_drawing_shows_nothing_of_its_earlier_uses():
+    graph = claims().graph
+    kept = Drawing(graph)
+    moves = [(name, edge.to, edge.cause) for name, stage in graph.stages.items() for edge in stage.edges]
+    for live in {"trail": Trail("paid", moves)}, {"overlays": {"assess": Overlay(count=10**12)}}, {}:
+        assert kept.svg(**live) == svg(graph, **live)
 
 
 def test_in_a_huge_tangle_the_longest_arrows_name_their_target():

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 from anyio import from_thread
 
 from stagework.core.actor import Actor
+from stagework.definition.diagrams import Drawing
 from stagework.definition.family import spawns_of
 from stagework.definition.graph import Graph
 from stagework.engine.facade import AsyncEngine, Call, Engine, awaiting, blocking
@@ -29,6 +30,7 @@ class Policy:
         self.workflows = {name: workflow.graph for name, workflow in engine.workflows.items()}
         self.spawned = {spawn.workflow for graph in self.workflows.values() for _, spawn in spawns_of(graph)}
         self.graphs = {graph.version: graph for graph in self.workflows.values()}
+        self._drawings: dict[str, Drawing] = {}
 
     def run(self, call: Call[[Actor], T], actor: Actor) -> T:
         """A read that the engine has no call of its own for."""
@@ -40,6 +42,11 @@ class Policy:
         if instance.version not in self.graphs:
             self.graphs[instance.version] = self.engine.graph(instance)
         return self.graphs[instance.version]
+
+    def drawing_of(self, graph: Graph) -> Drawing:
+        if graph.version not in self._drawings:
+            self._drawings[graph.version] = Drawing(graph)
+        return self._drawings[graph.version]
 
 
 def resolved(answer: T | Awaitable[T]) -> T:

@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 from stagework.core.actor import Actor
 from stagework.core.explanation import Explanation
+from stagework.definition.diagrams import Drawing
 from stagework.definition.graph import Graph
 from stagework.engine.calls.arguments import not_found
 from stagework.engine.views import Event, Instance, Page, Task, state_of
@@ -52,6 +53,9 @@ class Sight:
         if of not in self.workflows:
             raise NotFound(f"There is no workflow {of[:100]!r}. {suggest(of, self.workflows)}")
         return self.workflows[of]
+
+    def drawing(self, graph: Graph) -> Drawing:
+        return self._policy.drawing_of(graph)
 
     def explain(self, id: str) -> Explanation:
         if self.is_operator:

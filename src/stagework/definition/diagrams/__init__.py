@@ -4,13 +4,13 @@ from typing import Literal
 
 from stagework.definition.diagrams.dot import dot
 from stagework.definition.diagrams.drawing.live import Overlay, Trail
-from stagework.definition.diagrams.drawing.svg import svg
+from stagework.definition.diagrams.drawing.svg import Drawing, svg
 from stagework.definition.diagrams.mermaid import mermaid
 from stagework.definition.diagrams.picture import Direction
 from stagework.definition.graph import Graph
 from stagework.errors import InvalidInput, suggest
 
-__all__ = ["FORMATS", "Direction", "Format", "Overlay", "Trail", "diagram", "svg"]
+__all__ = ["FORMATS", "Direction", "Drawing", "Format", "Overlay", "Trail", "diagram", "svg"]
 
 Format = Literal["mermaid", "dot", "svg"]
 FORMATS: tuple[Format, ...] = ("mermaid", "dot", "svg")

@@ -8,6 +8,8 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any, Literal
 
+import msgspec
+
 from stagework.definition.documents.specs import title_of
 from stagework.definition.durations import Elapsed
 from stagework.definition.graph import Graph
@@ -97,7 +99,7 @@ def shown(shape: Shape, value: Any, times: Times) -> Shown:
     if is_empty(value):
         return Shown("empty")
     if shape.kind == "json" and isinstance(value, list | dict) and not shape.choices:
-        return Shown("code", json.dumps(value, indent=2, ensure_ascii=False))
+        return Shown("code", msgspec.json.format(json.dumps(value, ensure_ascii=False)))  # `indent=` is far slower
     if isinstance(value, list):
         members = [("", shown(shape.member, one, times)) for one in value[:MEMBERS]]
         columns = {tuple(label for label, _ in member.parts) for _, member in members}

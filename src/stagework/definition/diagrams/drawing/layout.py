@@ -36,30 +36,59 @@ def least_sizes(picture: Picture, layers: Layers) -> list[Size]:
     above, below = (Counter(link[end] for link in layers.links) for end in (1, 0))
     loops = Counter(arrow.source for arrow in picture.arrows if arrow.source == arrow.target)
     sizes = [Size(13 * max(above[box], below[box]), 12 + 26 * loops[box]) for box in range(layers.boxes)]
-    return [Size(height, width) for width, height, _ in sizes] if picture.direction == "right" else sizes
+    return [_upright(picture, size) for size in sizes]
+
+
+def best_order(picture: Picture, layers: Layers, captions: Sequence[Size]) -> Rows:
+    """Of the orders with the fewest crossings, the one whose lines stray least."""
+    # Orders are compared with boxes of one size, or a live diagram would rearrange itself as its counts change.
+    slots = _Slots(picture, layers, [_USUAL_BOX] * layers.boxes, captions)
+
+    def straying(rows: Rows) -> int:
+        x = place(layers, rows, slots.sizes, slots.extents)
+        return round(sum(abs(x[upper] - x[lower]) for upper, lower in layers.links))
+
+    tries = orderings(layers)[: _PLACING_EFFORT // len(slots.sizes) + 1]
+    return min(tries, key=straying) if len(tries) > 1 else tries[0]
+
+
+class _Slots:
+    """How large each slot is, upright, and the room that it needs on either side of its centre."""
+
+    def __init__(self, picture: Picture, layers: Layers, boxes: Sequence[Size], captions: Sequence[Size]) -> None:
+        self.sizes = [*(_upright(picture, size) for size in boxes), *[Size(0, 0)] * (len(layers.row_of) - len(boxes))]
+        self.loops: dict[int, dict[int, Size]] = defaultdict(dict)  # by box, then by arrow: the caption's size
+        for number, (arrow, size) in enumerate(zip(picture.arrows, captions, strict=True)):
+            if arrow.source == arrow.target:
+                self.loops[arrow.source][number] = _upright(picture, size)
+            else:
+                self.sizes[layers.caption_of[number]] = _upright(picture, size)
+        self.beside = {box: _LOOP + 2 + max(size.width for size in own.values()) for box, own in self.loops.items()}
+        margins = [_BESIDE_BOX] * len(boxes) + [_BESIDE_LINE] * (len(self.sizes) - len(boxes))
+        halves = [size.width / 2 + margin for size, margin in zip(self.sizes, margins, strict=True)]
+        self.extents = [(half, half + self.beside.get(slot, 0)) for slot, half in enumerate(halves)]
 
 
 class Layout:
     """`boxes` and `captions` (by arrow) hold centres, inside `size`."""
 
-    def __init__(self, picture: Picture, layers: Layers, boxes: Sequence[Size], captions: Sequence[Size]) -> None:
+    def __init__(
+        self, picture: Picture, layers: Layers, rows: Rows, boxes: Sequence[Size], captions: Sequence[Size]
+    ) -> None:
         self._arrows, self._layers = picture.arrows, layers
         self._turned = picture.direction == "right"
-        self._sizes = [*map(self._upright, boxes), *[Size(0, 0)] * (len(layers.row_of) - len(boxes))]
-        self._loops: dict[int, dict[int, Size]] = defaultdict(dict)  # by box, then by arrow: the caption's size
-        for number, (arrow, size) in enumerate(zip(picture.arrows, map(self._upright, captions), strict=True)):
-            if arrow.source == arrow.target:
-                self._loops[arrow.source][number] = size
-            else:
-                self._sizes[layers.caption_of[number]] = size
-        beside = {box: _LOOP + 2 + max(size.width for size in own.values()) for box, own in self._loops.items()}
+        slots = _Slots(picture, layers, boxes, captions)
+        self._sizes, self._loops = slots.sizes, slots.loops
 
-        rows, self._x, width = self._across(beside)
-        self._ports = ports(layers, rows, self._x, self._sizes, beside)
+        x = place(layers, rows, slots.sizes, slots.extents)
+        least = min(at - extent[0] for at, extent in zip(x, slots.extents, strict=True))
+        most = max(at + extent[1] for at, extent in zip(x, slots.extents, strict=True))
+        self._x = [at - least for at in x]
+        self._ports = ports(layers, rows, self._x, self._sizes, slots.beside)
         self._y, self._tracks, height = self._down(rows)
         self._covered: set[int] = set()
 
-        self.size = self._upright(Size(width, height))
+        self.size = _upright(picture, Size(most - least, height))
         self.boxes = [self._point(self._x[box], self._y[box]) for box in range(len(boxes))]
         self.captions = {arrow: self._point(self._x[slot], self._y[slot]) for arrow, slot in layers.caption_of.items()}
         for box, own in self._loops.items():
@@ -88,30 +117,6 @@ class Layout:
             if slot != target:
                 self._covered.add(slot)
         return Line([self._point(x, y) for x, y in _turns(corners)], has_head=slot == target)
-
-    def _across(self, loops: dict[int, float]) -> tuple[Rows, list[float], float]:
-        """Of the orders with the fewest crossings, the one whose lines stray least; each slot's x; the width."""
-        layers = self._layers
-
-        def room(sizes: Sequence[Size]) -> list[tuple[float, float]]:
-            margins = [_BESIDE_BOX] * layers.boxes + [_BESIDE_LINE] * (len(sizes) - layers.boxes)
-            halves = [size.width / 2 + margin for size, margin in zip(sizes, margins, strict=True)]
-            return [(half, half + loops.get(slot, 0)) for slot, half in enumerate(halves)]
-
-        # Orders are compared with boxes of one size, or a live diagram would rearrange itself as its counts change.
-        plain = [self._upright(_USUAL_BOX)] * layers.boxes + self._sizes[layers.boxes :]
-
-        def straying(rows: Rows) -> int:
-            x = place(layers, rows, plain, room(plain))
-            return round(sum(abs(x[upper] - x[lower]) for upper, lower in layers.links))
-
-        tries = orderings(layers)[: _PLACING_EFFORT // len(plain) + 1]
-        rows = min(tries, key=straying) if len(tries) > 1 else tries[0]
-        extents = room(self._sizes)
-        x = place(layers, rows, self._sizes, extents)
-        least = min(at - extent[0] for at, extent in zip(x, extents, strict=True))
-        most = max(at + extent[1] for at, extent in zip(x, extents, strict=True))
-        return rows, [at - least for at in x], most - least
 
     def _down(self, rows: Rows) -> tuple[list[float], dict[Pair, float], float]:
         """The y of each slot, the y at which each link that is not straight runs sideways, and the height."""
@@ -157,8 +162,9 @@ class Layout:
     def _point(self, x: float, y: float) -> Point:
         return Point(y, x) if self._turned else Point(x, y)
 
-    def _upright(self, size: Size) -> Size:
-        return Size(size.height, size.width, size.radius) if self._turned else size
+
+def _upright(picture: Picture, size: Size) -> Size:
+    return Size(size.height, size.width, size.radius) if picture.direction == "right" else size
 
 
 def _turns(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:

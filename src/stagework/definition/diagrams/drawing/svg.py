@@ -6,7 +6,7 @@ from math import ceil, dist
 
 from stagework.definition.diagrams.drawing.cards import Card, box_card, caption_card, legend_card
 from stagework.definition.diagrams.drawing.layers import layers_of
-from stagework.definition.diagrams.drawing.layout import Layout, Line, Point, least_sizes
+from stagework.definition.diagrams.drawing.layout import Layout, Line, Point, best_order, least_sizes
 from stagework.definition.diagrams.drawing.live import Overlay, Trail, followed
 from stagework.definition.diagrams.drawing.markup import element, number
 from stagework.definition.diagrams.lettering import FONTS
@@ -28,59 +28,76 @@ def svg(
     legend: bool = True,
 ) -> str:
     """One `<svg>` element, for a file or straight into a page. `overlays` are by stage name."""
-    picture = picture_of(graph, direction)
-    visited, taken = followed(picture, trail) if trail else (set(), set())
-    extras = [(overlays or {}).get(box.stage or "", Overlay()) for box in picture.boxes]
-    here = [trail is not None and box.stage == trail.current for box in picture.boxes]
-    layers = layers_of(picture)
+    return Drawing(graph, direction).svg(overlays=overlays, trail=trail, legend=legend)
 
-    boxes = [
-        box_card(picture.boxes[n], least, extras[n], visited=n in visited, current=here[n])
-        for n, least in enumerate(least_sizes(picture, layers))
-    ]
-    captions = [
-        caption_card(arrow, taken=n in taken, leads_to=picture.boxes[arrow.target].title if layers.is_cut(n) else None)
-        for n, arrow in enumerate(picture.arrows)
-    ]
-    layout = Layout(picture, layers, [card.size for card in boxes], [card.size for card in captions])
 
-    # The trail goes on top of the other lines, and all text on top of that.
-    order = sorted(range(len(picture.arrows)), key=taken.__contains__)
-    lines = [_line(picture, picture.arrows[n], layout.line(n, whole=n in taken), taken=n in taken) for n in order]
-    words = [_at(layout.captions[n], card, class_="caption") for n, card in enumerate(captions) if card.markup]
-    stages = [
-        _stage(picture, n, extras[n], card, layout.boxes[n], "current" if here[n] else "visited" * (n in visited))
-        for n, card in enumerate(boxes)
-    ]
-    width, height = layout.size.width, layout.size.height
-    if legend:
-        key = legend_card(picture, max(width, 260))
-        words.append(_at(Point(width / 2, height + 26 + key.size.height / 2), key, class_="legend"))
-        width, height = max(width, key.size.width), height + 26 + key.size.height
-    left = round((layout.size.width - width) / 2) - _MARGIN
-    wide, high = ceil(width) + 2 * _MARGIN, ceil(height) + 2 * _MARGIN
-    parts = [
-        element("rect", class_="paper", x=left, y=-_MARGIN, width=wide, height=high, fill=PAPER),
-        element("g", *_one_a_line(lines + words), aria_hidden="true"),
-        *stages,
-    ]
-    drawing = element(
-        "svg",
-        *_one_a_line(parts),
-        xmlns="http://www.w3.org/2000/svg",
-        class_="stagework-diagram",
-        viewBox=f"{left} {-_MARGIN} {wide} {high}",
-        width=wide,
-        height=high,
-        role="group",
-        aria_label=f"Diagram of {picture.title}",
-        font_family=FONTS,
-        direction="ltr",
-        fill="none",
-        stroke_linecap="round",
-        stroke_linejoin="round",
-    )
-    return drawing + "\n"
+class Drawing:
+    """What no overlay or trail changes, which is most of the work. Keep one to draw a graph often, from any thread."""
+
+    def __init__(self, graph: Graph, direction: Direction = "down") -> None:
+        picture = self._picture = picture_of(graph, direction)
+        layers = self._layers = layers_of(picture)
+        self._least = least_sizes(picture, layers)
+        self._captions = [self._caption(n, taken=False) for n in range(len(picture.arrows))]
+        self._rows = best_order(picture, layers, [card.size for card in self._captions])
+
+    def _caption(self, number: int, *, taken: bool) -> Card:
+        arrow = self._picture.arrows[number]
+        leads_to = self._picture.boxes[arrow.target].title if self._layers.is_cut(number) else None
+        return caption_card(arrow, taken=taken, leads_to=leads_to)
+
+    def svg(
+        self, *, overlays: Mapping[str, Overlay] | None = None, trail: Trail | None = None, legend: bool = True
+    ) -> str:
+        picture, layers = self._picture, self._layers
+        visited, taken = followed(picture, trail) if trail else (set(), set())
+        extras = [(overlays or {}).get(box.stage or "", Overlay()) for box in picture.boxes]
+        here = [trail is not None and box.stage == trail.current for box in picture.boxes]
+
+        boxes = [
+            box_card(picture.boxes[n], least, extras[n], visited=n in visited, current=here[n])
+            for n, least in enumerate(self._least)
+        ]
+        captions = [self._caption(n, taken=True) if n in taken else card for n, card in enumerate(self._captions)]
+        layout = Layout(picture, layers, self._rows, [card.size for card in boxes], [card.size for card in captions])
+
+        # The trail goes on top of the other lines, and all text on top of that.
+        order = sorted(range(len(picture.arrows)), key=taken.__contains__)
+        lines = [_line(picture, picture.arrows[n], layout.line(n, whole=n in taken), taken=n in taken) for n in order]
+        words = [_at(layout.captions[n], card, class_="caption") for n, card in enumerate(captions) if card.markup]
+        stages = [
+            _stage(picture, n, extras[n], card, layout.boxes[n], "current" if here[n] else "visited" * (n in visited))
+            for n, card in enumerate(boxes)
+        ]
+        width, height = layout.size.width, layout.size.height
+        if legend:
+            key = legend_card(picture, max(width, 260))
+            words.append(_at(Point(width / 2, height + 26 + key.size.height / 2), key, class_="legend"))
+            width, height = max(width, key.size.width), height + 26 + key.size.height
+        left = round((layout.size.width - width) / 2) - _MARGIN
+        wide, high = ceil(width) + 2 * _MARGIN, ceil(height) + 2 * _MARGIN
+        parts = [
+            element("rect", class_="paper", x=left, y=-_MARGIN, width=wide, height=high, fill=PAPER),
+            element("g", *_one_a_line(lines + words), aria_hidden="true"),
+            *stages,
+        ]
+        drawing = element(
+            "svg",
+            *_one_a_line(parts),
+            xmlns="http://www.w3.org/2000/svg",
+            class_="stagework-diagram",
+            viewBox=f"{left} {-_MARGIN} {wide} {high}",
+            width=wide,
+            height=high,
+            role="group",
+            aria_label=f"Diagram of {picture.title}",
+            font_family=FONTS,
+            direction="ltr",
+            fill="none",
+            stroke_linecap="round",
+            stroke_linejoin="round",
+        )
+        return drawing + "\n"
 
 
 def _line(picture: Picture, arrow: Arrow, line: Line, *, taken: bool) -> str:

@@ -5,7 +5,7 @@ from typing import Any, cast
 from markupsafe import Markup
 from starlette.responses import Response
 
-from stagework.definition.diagrams import Trail, svg
+from stagework.definition.diagrams import Trail
 from stagework.engine.calls.arguments import is_id
 from stagework.web.console import timeline
 from stagework.web.console.case import RECENT, Case
@@ -57,7 +57,7 @@ def show(x: Exchange) -> Response:
     return x.render(
         "instance.html",
         case=case,
-        drawing=Markup(svg(case.graph, trail=trail)),
+        drawing=Markup(x.access.drawing(case.graph).svg(trail=trail)),
         is_whole_path=latest[-1].seq == 1,
         count=latest[0].seq,
         entries=list(timeline.entries(case.graph, stage, events, x.times)),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from markupsafe import Markup
 from starlette.responses import Response
 
-from stagework.definition.diagrams import Overlay, svg
+from stagework.definition.diagrams import Overlay
 from stagework.definition.graph import Graph
 from stagework.engine.views import StageStats
 from stagework.errors import Forbidden, InvalidInput, StageworkError
@@ -55,7 +55,7 @@ def show(x: Exchange) -> Response:
         totals=_totals(stats),
         stuck=sum(group.count for group in x.access.incidents(graph.name)) if x.access.is_operator else 0,
         rows=rows.values(),
-        drawing=Markup(svg(graph, overlays=overlays)),
+        drawing=Markup(x.access.drawing(graph).svg(overlays=overlays)),
     )
 
 
