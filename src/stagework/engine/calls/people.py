@@ -6,7 +6,7 @@ from typing import Any
 from stagework.core import explanation, tasks
 from stagework.core.actor import Actor
 from stagework.core.explanation import Explanation
-from stagework.core.lookups import UNDATED, key
+from stagework.core.lookups import UNDATED
 from stagework.core.state import State
 from stagework.definition.durations import from_micros
 from stagework.engine.calls.arguments import (
@@ -20,16 +20,12 @@ from stagework.engine.calls.arguments import (
     optional_text,
 )
 from stagework.engine.calls.changing import Change, change_one, snapshot
+from stagework.engine.calls.inboxes import Entry, Inboxes
 from stagework.engine.calls.reading import require_known
 from stagework.engine.runtime import Runtime
 from stagework.engine.unit import Unit, open_unit
 from stagework.engine.views import Data, Instance, Page, Task
 from stagework.errors import InvalidInput
-from stagework.store.batches import Row
-
-EVERYONES = key("inbox", tasks.ANYONE)
-MOST_ENTRIES = 500  # read from an inbox at a time
-MOST_OWN = 2_000
 
 
 async def explain(
@@ -65,20 +61,9 @@ async def inbox(
     page: Page[Task] = Page()
     async with open_unit(runtime, connection, write=False) as unit:
         unit.now = await runtime.now(unit.transaction)
-        keys, size = [key("inbox", box) for box in dict.fromkeys(tasks.inboxes(actor))], min(room + 1, MOST_ENTRIES)
-        own: list[Row] = []  # the actor's share of everyone's inbox, once that has proved long
-        may_narrow = involved
-        while keys or own:
-            if may_narrow and size == MOST_ENTRIES and EVERYONES in keys:
-                may_narrow = False
-                if (share := await _own_share(unit, actor)) is not None:
-                    own, keys = share, [one for one in keys if one != EVERYONES]
-            found = {"": [entry for entry in own if entry > place][:size]}
-            for one in keys:
-                found[one] = await unit.transaction.query("ranked", key=one, rank=place[0], after=place[1], limit=size)
-            entries = sorted({entry for rows in found.values() for entry in rows})[:size]
-            ids = [id for _, id in entries]
-            ids = await _involving(unit, actor, ids, found) if involved else ids
+        inboxes = Inboxes(unit, actor, place, room + 1, involved=involved)
+        while inboxes.has_more:
+            entries, ids = await inboxes.read()
             states = {state.id: state for state in await unit.read(ids)}
             for rank, id in entries:
                 state = states.get(id)
@@ -90,32 +75,12 @@ async def inbox(
                     room -= 1
                 place = rank, id
             unit.states.clear()
-            keys = [one for one in keys if (rows := found[one]) and (len(rows) == size or rows[-1] > place)]
-            own = [entry for entry in own if entry > place]
-            size = min(size * 4, MOST_ENTRIES)
         if name and not page:
             await require_known(unit, name)
     return page
 
 
-async def _own_share(unit: Unit, actor: Actor) -> list[Row] | None:
-    """Found from the instances that the actor took part in. None if those are too many for that to be quicker."""
-    rows = await unit.transaction.query("looked_up", key=key("actor", actor.id), after="", limit=MOST_OWN + 1)
-    if len(rows) > MOST_OWN:
-        return None
-    states = await unit.read([id for (id,) in rows])
-    return sorted((rank, state.id) for state in states for box, rank in state.lookups if box == EVERYONES)
-
-
-async def _involving(unit: Unit, actor: Actor, ids: list[str], boxes: dict[str, list[Row]]) -> list[str]:
-    """Decided from the index, so that other people's instances are never read."""
-    kept = {id for box, rows in boxes.items() if box != EVERYONES for _, id in rows}
-    if rest := [id for id in ids if id not in kept]:
-        kept |= {id for (id,) in await unit.transaction.query("is_looked_up", key=key("actor", actor.id), ids=rest)}
-    return [id for id in ids if id in kept]
-
-
-def _cursor(after: str | None) -> tuple[int, str]:
+def _cursor(after: str | None) -> Entry:
     if after is None:
         return -(1 << 63), ""
     found = re.fullmatch(r"(-?[0-9]{1,19})_([0-9a-f]{0,24})", str(after))
