@@ -99,8 +99,8 @@ def faults(call, *args):
 
 
 def changes_by(handler, data_class=ORDERS, given=None):
-    data = data_class.load(data_class.build(given or {"name": "Ada", "lines": [{"sku": "tea"}], "score": 1}))
-    snapshot = data_class.snapshot(data)
+    data = data_class.load(fields := data_class.build(given or {"name": "Ada", "lines": [{"sku": "tea"}], "score": 1}))
+    snapshot = data_class.snapshot(data, fields)
     handler(data)
     return data_class.changes(data, snapshot)
 
@@ -163,7 +163,7 @@ def test_a_value_comes_back_as_it_went_in(annotation, value):
         assert loaded.x == value
         assert type(loaded.x) is type(value)
         assert data_class.build(stored) == stored
-        assert data_class.changes(loaded, data_class.snapshot(loaded)) == {}
+        assert data_class.changes(loaded, data_class.snapshot(loaded, stored)) == {}
 
 
 @pytest.mark.parametrize(
@@ -288,3 +288,42 @@ def test_a_crash_in_the_class_s_own_code_is_a_fault_of_the_values():
 
 def test_a_data_class_pickles():
     assert pickle.loads(pickle.dumps(ORDERS)).load({"name": "Ada"}) == Order("Ada", None)
+
+
+@dataclass
+class Secretive:
+    shown: str
+    hidden: str
+
+    def __getstate__(self):
+        return {"shown": self.shown}
+
+
+@dataclass
+class Keeper:
+    part: Secretive
+
+
+def test_a_change_in_place_is_seen_however_its_class_pickles():
+    @dataclass
+    class Local:
+        hidden: str
+        shown: str
+
+    @dataclass
+    class LocalKeeper:
+        part: Local
+
+    for cls in Keeper, LocalKeeper:
+        given = {"part": {"shown": "a", "hidden": "b"}}
+        assert changes_by(lambda data: None, DataClass(cls), given) == {}
+        changes = changes_by(lambda data: setattr(data.part, "hidden", "c"), DataClass(cls), given)
+        assert changes == {"part": {"shown": "a", "hidden": "c"}}
+
+
+def test_a_list_that_is_changed_back_is_no_change_though_its_stored_form_is_older():
+    fields = ORDERS.build({"name": "Ada", "lines": [{"sku": "tea"}]}) | {"lines": [{"sku": "tea"}]}
+    data = ORDERS.load(fields)
+    snapshot = ORDERS.snapshot(data, fields)
+    data.lines = list(data.lines)
+    assert ORDERS.changes(data, snapshot) == {}

@@ -20,7 +20,9 @@ def starting_fields(program: Program, given: Any) -> Values:
     elif isinstance(given, Mapping):
         if not program.required <= given.keys() <= program.inputs:
             raise _wrong_names(program, given)
-        typed = {name: value for name, value in given.items() if name in data.names} if data else None
+        typed = given
+        if data and not data.names.issuperset(given):
+            typed = {name: value for name, value in given.items() if name in data.names}
     else:
         wanted = f"a {data.cls.__name__} or a dict" if data else "a dict"
         raise InvalidInput(f"Workflow {program.graph.name!r} starts from {wanted}, not {type(given).__name__}.")
@@ -29,7 +31,8 @@ def starting_fields(program: Program, given: Any) -> Values:
     except BadValues as error:
         raise invalid(error.fields) from None
     values = {**given, **built}
-    if missing := sorted(name for name in program.required if values.get(name) is None):
+    if None in map(values.get, program.required):
+        missing = sorted(name for name in program.required if values.get(name) is None)
         raise invalid(dict.fromkeys(missing, "it is required. Give it a value."), "invalid-input")
     if shapes := program.unchecked:
         rest = {name: value for name, value in values.items() if name in shapes}

@@ -5,27 +5,31 @@ Shapes decide what type a value has, strictly. Pydantic then builds the object a
 
 import copy
 import dataclasses
-from collections.abc import Iterable, Mapping
+import pickle
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
-from itertools import compress, repeat
-from operator import is_not
+from itertools import compress
+from operator import attrgetter, is_not
 from typing import Any
 from uuid import UUID
 
-from pydantic_core import ValidationError, to_json, to_jsonable_python
+from msgspec import json
+from pydantic_core import ValidationError, to_jsonable_python
 
 from stagework.definition.shapes import Shape
 from stagework.definition.values import BadValue, BadValues, in_order, plain, same, show
 from stagework.errors import Problem, suggest
 
-_IMMUTABLE = frozenset({type(None), str, int, float, bool, Decimal, date, datetime, time, timedelta, UUID})
+_encode = json.Encoder().encode
+_SCALARS = frozenset({str, int, float, bool})
+_IMMUTABLE = _SCALARS | {type(None), Decimal, date, datetime, time, timedelta, UUID}
 
-# Each field's value, the JSON of those that can change in place, and the object's attributes.
-Snapshot = tuple[list[Any], dict[str, Any], dict[str, Any]]
+# Each field's value, the fingerprints of those that can change in place, the object's attributes, and the stored JSON.
+Snapshot = tuple[tuple[Any, ...], dict[str, bytes | None], dict[str, Any], Mapping[str, Any]]
 
 
 class DataClass:
@@ -35,7 +39,7 @@ class DataClass:
         # Imported here, since pydantic's schema builder would double the time that `import stagework` takes.
         from pydantic import BaseModel, PydanticUserError, RootModel, TypeAdapter
 
-        from stagework.definition.data_fields import aliases, field_nodes, has_code
+        from stagework.definition.data_fields import aliases, field_nodes, has_code, pickles_whole
 
         is_model = isinstance(cls, type) and issubclass(cls, BaseModel) and not issubclass(cls, RootModel)
         if not is_model and not (isinstance(cls, type) and dataclasses.is_dataclass(cls)):
@@ -60,10 +64,11 @@ class DataClass:
         self._unset = {node["name"]: None for node in self._nodes if node["input"] is True and "required" not in node}
         self._nested = [name for name, shape in self._shapes.items() if _holds_class(shape)]
         self._order = {name: position for position, name in enumerate(self._shapes)}
+        self._attributes: Callable[[Any], tuple[Any, ...]] = attrgetter(*self._order, "__class__", "__class__")
         self._validate = adapter.validator.validate_json
         self._serializer = adapter.serializer
         self.aliases = aliases(adapter)
-        self._has_code = has_code(adapter)
+        self._has_code, self._pickles_whole = has_code(adapter), pickles_whole(adapter)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (self.cls,)
@@ -108,12 +113,12 @@ class DataClass:
         except BadValues as error:
             found = {name: doubtful.get(name, message) for name, message in error.fields.items()}
             raise BadValues(found | faults) from None
-        faults |= {
-            name: message for name, message in doubtful.items() if not _is_intact(getattr(built, name), given[name])
-        }
+        for name, message in doubtful.items():
+            if not _is_intact(getattr(built, name), given[name]):
+                faults[name] = message
         if faults:
             raise BadValues(faults)
-        fields = self._dump(built)
+        fields = self._dump(built, checked=fields)
         if self._has_code:
             self._require_settled(fields)
         return fields
@@ -137,23 +142,24 @@ class DataClass:
         except ValidationError as error:
             raise BadValues(self._faults(error, self.cls.__name__)) from None
 
-    def snapshot(self, data: Any) -> Snapshot:
-        """What `changes` compares with, taken before a handler gets `data`."""
-        values = self._values(data)
-        mutable = [
-            name
-            for name, position in self._order.items()
-            if type(values[position]) not in _IMMUTABLE and not isinstance(values[position], Enum)
-        ]
-        return values, self._dump(data, mutable) if mutable else {}, {**getattr(data, "__dict__", {})}
+    def snapshot(self, data: Any, fields: Mapping[str, Any]) -> Snapshot:
+        """What `changes` compares with, taken before a handler gets `data`, which was loaded from `fields`."""
+        values, prints = self._values(data), {}
+        for name, value in zip(self._order, values, strict=False):
+            if type(value) not in _IMMUTABLE and not isinstance(value, Enum):
+                prints[name] = _fingerprint(value) if self._pickles_whole else None
+        return values, prints, {**getattr(data, "__dict__", {})}, fields
 
     def changes(self, data: Any, snapshot: Snapshot) -> dict[str, Any]:
         """The fields that differ from the snapshot, as JSON."""
-        values, stored, attributes = snapshot
+        values, prints, attributes, fields = snapshot
         changed, faults = {}, {}
-        present = self._values(data)
-        rebound = compress(self._order, map(is_not, present, values))
-        for name in dict.fromkeys([*rebound, *stored]):
+        present, pristine = self._values(data), None
+        touched = [*compress(self._order, map(is_not, present, values))]
+        for name, before in prints.items():
+            if name not in touched and (before is None or before != _fingerprint(present[self._order[name]])):
+                touched.append(name)
+        for name in touched:
             position = self._order[name]
             try:
                 new = self._stored(data, name, present[position])
@@ -162,18 +168,29 @@ class DataClass:
             except BadValue as fault:
                 faults[name] = str(fault)
                 continue
-            if not (same(new, stored[name]) if name in stored else _is_stored_as(values[position], new)):
-                changed[name] = new
-        added = getattr(data, "__dict__", {}).keys() - attributes.keys()
-        for name in (*added, *(getattr(data, "__pydantic_extra__", None) or ())):
-            if _is_stray(self.cls, name, self.names):
-                faults[name] = self._no_such_field(name)
+            if name in prints:  # its old value is gone, and need not have been the stored one: a default, say
+                with suppress(BadValue, BadValues):
+                    pristine = self.load(fields) if pristine is None else pristine
+                    if same(new, self._stored(pristine, name, getattr(pristine, name))):
+                        continue
+            elif _is_stored_as(values[position], new):
+                continue
+            changed[name] = new
+        own, extra = getattr(data, "__dict__", attributes), getattr(data, "__pydantic_extra__", None)
+        if extra or not self.names.issuperset(own):
+            for name in (*(own.keys() - attributes.keys()), *(extra or ())):
+                if _is_stray(self.cls, name, self.names):
+                    faults[name] = self._no_such_field(name)
         if faults:
             raise BadValues(faults)
         return changed
 
-    def _values(self, data: Any) -> list[Any]:
-        return [*map(getattr, repeat(data), self._order, repeat(dataclasses.MISSING))]
+    def _values(self, data: Any) -> tuple[Any, ...]:
+        """In the order of the fields, and perhaps with more after them."""
+        try:
+            return self._attributes(data)
+        except AttributeError:
+            return tuple(getattr(data, name, dataclasses.MISSING) for name in self._order)
 
     def accept(self, fields: Mapping[str, Any], changed: Iterable[str]) -> dict[str, Any]:
         """The changed fields as the class's validators leave them. A fault that the change did not cause is let be."""
@@ -204,7 +221,7 @@ class DataClass:
         exact = fields.keys() == self.names
         own = fields if exact else self._unset | {name: fields[name] for name in self._shapes if name in fields}
         try:
-            return self._validate(to_json(own), strict=False, by_alias=False, by_name=True)
+            return self._validate(_encode(own), strict=False, by_alias=False, by_name=True)
         except ValidationError:
             raise
         except Exception as error:  # the class's own code, which pydantic expects to raise only ValueError
@@ -232,11 +249,23 @@ class DataClass:
             faults.setdefault(str(name), str(fault))
         return faults
 
-    def _dump(self, data: Any, names: Iterable[str] | None = None) -> dict[str, Any]:
+    def _dump(
+        self, data: Any, names: Iterable[str] | None = None, checked: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
+        """A plain value that is just as in `checked` is not checked again."""
         fields, faults = {}, {}
         for name in self._shapes if names is None else names:
+            value = getattr(data, name, dataclasses.MISSING)
+            if (
+                checked
+                and type(value) in _SCALARS
+                and type(known := checked.get(name)) is type(value)
+                and known == value
+            ):
+                fields[name] = known
+                continue
             try:
-                fields[name] = self._stored(data, name, getattr(data, name, dataclasses.MISSING))
+                fields[name] = self._stored(data, name, value)
             except BadValue as fault:
                 faults[name] = str(fault)
         if faults:
@@ -297,6 +326,14 @@ def _field_names(cls: Any) -> list[str]:
     if dataclasses.is_dataclass(cls):
         return [field.name for field in dataclasses.fields(cls)]
     return list(cls.model_fields)
+
+
+def _fingerprint(value: Any) -> bytes | None:
+    """If two are equal, nothing in the value has changed. Pickling is many times quicker than checking it again."""
+    try:
+        return pickle.dumps(value)
+    except Exception:  # a class that is local to a function, say
+        return None
 
 
 def _is_stored_as(value: Any, stored: Any) -> bool:

@@ -160,7 +160,7 @@ def _list(value: Any, depth: int) -> list[Any]:
     result: list[Any] = []
     try:
         for item in value:
-            result.append(plain(item, depth))
+            result.append(item if type(item) is str and item.isascii() and "\0" not in item else plain(item, depth))
     except BadValue as fault:
         raise fault.within(len(result)) from None
     return result

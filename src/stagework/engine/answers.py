@@ -27,7 +27,7 @@ class Answers:
     """Fills in `known` for one decision."""
 
     def __init__(self, workspace: Workspace, known: Facts) -> None:
-        self._workspace, self._known = workspace, known
+        self._workspace, self._transaction, self._known = workspace, workspace.transaction, known
         self._passing: list[Question] = []
         self._records: dict[tuple[str, str, int], Any] = {}  # as loaded, so that each is loaded once
 
@@ -49,7 +49,7 @@ class Answers:
             del self._known[question]
         if turn.asked:
             self._known.clear()
-        await self._workspace.transaction.keep_runs(turn.runs)
+        await self._transaction.keep_runs(turn.runs)
 
     async def _answer(self, turn: Turn, question: Question) -> Any:
         workspace = self._workspace
@@ -82,7 +82,7 @@ class Answers:
 
     async def _run(self, turn: Turn, run: facts.Run) -> Values:
         """Each run has a savepoint, so that its database writes go if its part of the decision does."""
-        runtime, transaction = self._workspace.runtime, self._workspace.transaction
+        runtime, transaction = self._workspace.runtime, self._transaction
         if not transaction.writable:
             return {}  # a preview runs no code
         try:

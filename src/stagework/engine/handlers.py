@@ -109,7 +109,7 @@ class Draft:
         self._fields = fields if tracked else None  # an effect's input is not the instance's, so it cannot be changed
         copy = form.with_decimals if isinstance(form, Shape) else to_builtins
         self.value = load_data(data, fields) if data else copy(fields)
-        self._snapshot: Any = data.snapshot(self.value) if data else None
+        self._snapshot: Any = data.snapshot(self.value, fields) if data else None
 
     def changes(self, returned: Any) -> Values:
         value, data, fields = self.value, self._data, self._fields

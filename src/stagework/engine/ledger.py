@@ -9,6 +9,7 @@ from stagework.core.state import Job, State
 from stagework.core.turn import Turn
 from stagework.store import batches, rows
 from stagework.store.batches import Batch, Row
+from stagework.store.dialects import Writes
 from stagework.store.transaction import Transaction
 
 ALONE = "#alone"  # the lane of jobs that a worker has died holding
@@ -27,6 +28,7 @@ class Ledger:
         self.changed: dict[str, tuple[State | None, State]] = {}  # as stored, and as decided
         self.dequeued: set[str] = set()  # jobs whose rows this transaction has deleted
         self.keys: list[Row] = []
+        self._sealed: list[tuple[Writes, bool]] = []
         self._events: list[Row] = []
         self._took_part: set[Row] = set()
         self._tallies: dict[tuple[str, str, str], list[int]] = defaultdict(lambda: [0, 0, 0])
@@ -47,8 +49,15 @@ class Ledger:
             tally[1] += 1
             tally[2] += spent // 1000
 
-    async def flush(self, transaction: Transaction, now: int, take: Taker | None = None) -> None:
-        """`take` may lease a new job to the worker whose commit creates it."""
+    async def write(self, transaction: Transaction) -> None:
+        sealed, self._sealed = self._sealed, []
+        for writes, notify in sealed:
+            await transaction.write(writes, notify)
+
+    def seal(self, now: int, take: Taker | None = None) -> None:
+        """Turn what is decided into rows. `take` may lease a new job to the worker whose commit creates it."""
+        if not (self.changed or self.keys):
+            return
         writes: dict[Batch, list[Row]] = {batch: [] for batch in ORDER}
         notify = False
         for stored, state in self.changed.values():
@@ -75,7 +84,7 @@ class Ledger:
         writes[batches.ADD_TALLIES] = [(*bucket, *tally) for bucket, tally in self._tallies.items() if any(tally)]
         self.changed, self.keys, self._events, self._took_part = {}, [], [], set()
         self._tallies.clear()
-        await transaction.write(list(writes.items()), notify)
+        self._sealed.append((list(writes.items()), notify))
 
     def _requeue(self, writes: dict[Batch, list[Row]], old: State, state: State, take: Taker | None) -> bool:
         """Returns whether there is a new job for any worker to claim."""

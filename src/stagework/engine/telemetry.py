@@ -55,6 +55,10 @@ class Telemetry:
         """Have an executor run an attempt. Its span stays here, since another process may export none."""
         return self._instruments.delegate(attempt, submit) if self._instruments else submit(attempt)
 
+    def is_listening(self) -> bool:
+        """To every event, and not only to failures."""
+        return self._instruments is not None or log.isEnabledFor(logging.DEBUG)
+
     def committed(self, turns: list[Turn]) -> None:
         verbose = log.isEnabledFor(logging.DEBUG)
         for turn in turns:

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from stagework.core import commands
@@ -22,6 +23,10 @@ from stagework.store.transaction import Transaction
 
 T = TypeVar("T")
 
+_error_of = attrgetter("error")
+
+FRESH = 1_000_000  # for how long a rehearsal's time may stand for that of its commit
+
 
 @asynccontextmanager
 async def open_unit(runtime: Runtime, connection: Any, *, write: bool) -> AsyncIterator["Unit"]:
@@ -38,10 +43,11 @@ async def open_unit(runtime: Runtime, connection: Any, *, write: bool) -> AsyncI
 
 
 class Unit(Workspace):
-    def __init__(self, runtime: Runtime, transaction: Transaction, now: int) -> None:
+    def __init__(self, runtime: Runtime, transaction: Transaction | None, now: int) -> None:
         super().__init__(runtime, transaction, now)
-        self.turns: list[Turn] = []  # those that were kept
-        self._trace = runtime.telemetry.trace() if transaction.writable else None
+        self.turns: list[Turn] = []  # those that were kept, if telemetry wants to hear of them
+        self._trace = runtime.telemetry.trace() if transaction is None or transaction.writable else None
+        self._watched = runtime.telemetry.is_listening()
         self._facts = Facts()
         self._family: Family | None = None  # made when needed: it refers back here, and a cycle is freed late
 
@@ -126,7 +132,8 @@ class Unit(Workspace):
         state = self.states[id] = turn.state
         if turn.records or state != before:
             self.ledger.add(turn)
-            self.turns.append(turn)
+            if self._watched or any(map(_error_of, turn.records)):
+                self.turns.append(turn)
         if turn.paused or (state.link and turn.records):
             family = self._family = self._family or Family(self, self.decide)
             if state.link:
@@ -145,5 +152,11 @@ class Unit(Workspace):
         """Evaluate each parent once for all its children that changed, and write."""
         if self._family:
             await self._family.settle()
-        if self.ledger.changed or self.ledger.keys:
-            await self.flush(take)
+        await self.flush(take)
+
+    def adopt(self, rehearsal: "Unit", within: int = FRESH) -> bool:
+        """Take a rehearsal's decisions for our own, unless they were made too long ago. Ours must not have begun."""
+        if not 0 <= self.now - rehearsal.now <= within:
+            return False
+        self.states, self.ledger, self.turns = rehearsal.states, rehearsal.ledger, rehearsal.turns
+        return True

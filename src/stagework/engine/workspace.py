@@ -12,13 +12,24 @@ LARGE = 4096  # characters
 RECENT_PARENTS = 8
 
 
+class NeedsTransaction(Exception):
+    """A rehearsal can go no further."""
+
+
 class Workspace:
-    def __init__(self, runtime: Runtime, transaction: Transaction, now: int) -> None:
-        self.runtime, self.transaction, self.now = runtime, transaction, now
+    def __init__(self, runtime: Runtime, transaction: Transaction | None, now: int) -> None:
+        """Without a transaction it is a rehearsal."""
+        self.runtime, self._transaction, self.now = runtime, transaction, now
         self.programs = runtime.catalog.programs
         self.states: dict[str, State] = {}
         self.ledger = Ledger()
         self.born: dict[str, list[str]] = {}  # the children that this transaction has started, by parent
+
+    @property
+    def transaction(self) -> Transaction:
+        if self._transaction is None:
+            raise NeedsTransaction
+        return self._transaction
 
     async def decode(self, rows: list[Row]) -> list[State]:
         states = [to_state(row) if len(row[FIELDS]) < LARGE else self._decode_large(row) for row in rows]
@@ -49,6 +60,20 @@ class Workspace:
             self.states[state.id] = state
         await self.read(ids)
 
+    async def lock_known(self, known: dict[str, State], waits: bool = True) -> tuple[bool, set[str]]:
+        """As `lock`, but one that nobody has written since it was read is not loaded again.
+
+        Returns whether that holds for all and, unless it `waits`, those that someone else's transaction holds up.
+        """
+        waits = waits or self.runtime.database.single_writer
+        locking = self.transaction.query("lock_serials" if waits else "lock_free_serials", ids=list(known))
+        serials: dict[str, int] = dict(await locking)
+        self.states |= {id: state for id, state in known.items() if serials.get(id) == state.serial}
+        if len(self.states) == len(known):
+            return True, set()
+        states = await self.read(list(known))
+        return False, set() if waits else {state.id for state in states if state.root not in serials}
+
     async def ancestors(self, state: State) -> list[State]:
         return await self.read(list(state.link.ancestors)) if state.link else []
 
@@ -58,5 +83,8 @@ class Workspace:
         return await self.read(list(dict.fromkeys([*(id for (id,) in rows), *self.born.get(state.id, ())])))
 
     async def flush(self, take: Taker | None = None) -> None:
-        if self.transaction.writable:
-            await self.ledger.flush(self.transaction, self.now, take)
+        if self._transaction is None:
+            self.ledger.seal(self.now, take)
+        elif self._transaction.writable:
+            self.ledger.seal(self.now, take)
+            await self.ledger.write(self._transaction)

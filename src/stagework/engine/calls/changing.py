@@ -23,6 +23,7 @@ from stagework.engine.calls.arguments import (
     reason_of,
     require_workflow,
 )
+from stagework.engine.rehearsal import pays_to_rehearse, rehearse
 from stagework.engine.runtime import Runtime
 from stagework.engine.unit import Unit, open_unit
 from stagework.engine.views import Event, Instance, Outcome
@@ -125,8 +126,9 @@ async def _commit(
     ids, key = [id for id, _ in targets], change.idempotency_key
     digest = change.digest() if key else None
     errors: list[Exception | None] = []
-    async with open_unit(runtime, connection, write=True) as unit:
-        await unit.lock(ids)
+
+    async def apply_all(unit: Unit) -> None:
+        errors.clear()
         used: dict[str, str | None] = dict(await unit.transaction.query("requests", ids=ids, key=key)) if key else {}
         for id, target in targets:
             try:
@@ -134,23 +136,39 @@ async def _commit(
             except StoreError:
                 raise
             except StageworkError as error:
-                cause = error.__cause__
-                errors.append(cause if isinstance(error, CodeFailed) and isinstance(cause, Exception) else error)
-                if (
-                    len(targets) == 1
-                    and isinstance(error, NotAvailable)
-                    and error.code in ("not-available", "finished")
-                ):
-                    await _say_how_it_got_there(unit, unit.states[id], error)
+                errors.append(await _refusal(unit, id, error, alone=len(targets) == 1))
             else:
                 errors.append(None)
                 if key and id not in used:
                     used[id] = digest
                     unit.ledger.keys.append((id, key, id, digest))
+
+    known, rehearsal = {}, None
+    if not key and pays_to_rehearse(runtime, connection, len(targets)):
+        async with open_unit(runtime, None, write=False) as reading:
+            known = {state.id: state for state in await reading.read(ids)}
+        rehearsal = await rehearse(runtime, known, apply_all)
+    async with open_unit(runtime, connection, write=True) as unit:
+        if not (rehearsal and await _still_stands(unit, known) and unit.adopt(rehearsal)):
+            await unit.lock(ids)
+            await apply_all(unit)
     return [
         Outcome(id, None if error else snapshot(runtime, unit.states[id]), error)
         for id, error in zip(ids, errors, strict=True)
     ]
+
+
+async def _still_stands(unit: Unit, known: dict[str, State]) -> bool:
+    """Nobody has written to these instances since they were read, and none of their deadlines has come."""
+    unchanged, _ = await unit.lock_known(known)
+    return unchanged and all(state.wake_at is None or state.wake_at > unit.now for state in known.values())
+
+
+async def _refusal(unit: Unit, id: str, error: StageworkError, alone: bool) -> Exception:
+    """The error as the caller gets it."""
+    if alone and isinstance(error, NotAvailable) and error.code in ("not-available", "finished"):
+        await _say_how_it_got_there(unit, unit.states[id], error)
+    return error.__cause__ if isinstance(error, CodeFailed) and isinstance(error.__cause__, Exception) else error
 
 
 async def _apply(unit: Unit, id: str, target: Target, change: Change, used_for: str | None, digest: str | None) -> None:

@@ -18,6 +18,7 @@ from stagework.engine.answers import lock_starts
 from stagework.engine.calls.arguments import actor_of
 from stagework.engine.calls.changing import GROUP, snapshot
 from stagework.engine.ids import new_ids
+from stagework.engine.rehearsal import pays_to_rehearse, rehearse
 from stagework.engine.runtime import Runtime
 from stagework.engine.unit import Unit, open_unit
 from stagework.engine.views import Data, Instance
@@ -103,16 +104,21 @@ def _starter(
 async def _start(
     runtime: Runtime, program: Program, starters: list[Starter], context: Values, actor: Actor | None, connection: Any
 ) -> list[Instance[Any]]:
+    async def start_all(unit: Unit, new: list[Starter] = starters) -> None:
+        for n, starter in enumerate(new, 1):
+            await unit.start(starter.id, program, starter.fields, context, actor, key=starter.key)
+            if n % GROUP == 0:
+                await unit.flush()
+
+    rehearses = pays_to_rehearse(runtime, connection, len(starters))
+    rehearsal = await rehearse(runtime, {}, start_all) if rehearses else None
     async with open_unit(runtime, connection, write=True) as unit:
         owners = await _reserve(unit, starters)
         if len(starters) > 1 and program.graph.start_requirements:
             await _lock_in_order(unit, program, starters)
         repeats = [starter for starter in starters if starter.once and owners[starter.once] != starter.id]
-        for n, starter in enumerate(starters, 1):
-            if not starter.once or owners[starter.once] == starter.id:
-                await unit.start(starter.id, program, starter.fields, context, actor, key=starter.key)
-            if n % GROUP == 0:
-                await unit.flush()
+        if repeats or not (rehearsal and unit.adopt(rehearsal)):
+            await start_all(unit, [one for one in starters if not one.once or owners[one.once] == one.id])
         if repeats:
             await _require_same(unit, repeats, owners, context)
     return [snapshot(runtime, unit.states[owners[one.once] if one.once else one.id]) for one in starters]

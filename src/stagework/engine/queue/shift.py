@@ -19,8 +19,9 @@ from stagework.engine.queue.agenda import Agenda
 from stagework.engine.queue.capacity import MOST_JOBS, Capacity
 from stagework.engine.queue.claim import Claim
 from stagework.engine.queue.faults import FAULTS, POSTPONED, Contact, describe, is_outage, log
+from stagework.engine.rehearsal import pays_to_rehearse, rehearse
 from stagework.engine.runtime import Runtime
-from stagework.engine.unit import Unit, open_unit
+from stagework.engine.unit import FRESH, Unit, open_unit
 from stagework.store.batches import LEASE_JOBS
 
 MOST_PASSES = 8  # exchanges in which the jobs that follow from results may go before those that wait in the queue
@@ -138,15 +139,30 @@ class Shift:
         capacity.learn(finished)
         capacity.recount(leaving=finished)
         self.agenda.rouse(places)
+        known = {claim.instance: claim.state for claim in finished}
+        rehearses = pays_to_rehearse(self.runtime, self.connection, len(finished))
+        chaining = claiming and self._passes < MOST_PASSES
+
+        async def as_claimed(unit: Unit) -> None:
+            await self._conclude(unit, finished, {claim.id for claim in finished}, fresh, chaining)
+
         try:
+            rehearsal = await rehearse(self.runtime, known, as_claimed) if rehearses else None
             async with open_unit(self.runtime, self.connection, write=True) as unit:
                 self.agenda.set_time(unit.now)
                 if strays := self._strays:
                     query = unit.transaction.query
                     await query("reset_leases", ids=strays, worker=self.id, holder=None, until=unit.now)
-                free, locked = await self._lock(unit, finished)
-                await self._conclude(unit, free)
-                await unit.finish(partial(self._chain, unit, fresh, claiming and self._passes < MOST_PASSES))
+                unchanged, busy = await unit.lock_known(known, self._waits) if known else (True, set())
+                free = [claim for claim in finished if claim.instance not in busy]
+                ours = await self._end_jobs(unit, free)
+                as_believed = unchanged and len(ours) == len(finished)
+                if rehearsal and as_believed and unit.adopt(rehearsal, min(FRESH, self.lease // 4)):
+                    await unit.finish()
+                else:
+                    fresh.clear()
+                    capacity.recount(leaving=finished)
+                    await self._conclude(unit, free, ours, fresh, chaining)
                 for state in unit.states.values():
                     if state.wake_at is not None and state.workflow in self.agenda.workflows:
                         self.agenda.expect(("wake", state.workflow), state.wake_at)
@@ -163,33 +179,20 @@ class Shift:
                 claim.prepare(unit)
                 capacity.held[claim.id] = claim
             self.agenda.rouse(places)
-            if locked:
-                self._postpone(locked)
+            if busy:
+                self._postpone([claim for claim in finished if claim.instance in busy])
             return fresh
         finally:
             capacity.recount()
 
-    async def _lock(self, unit: Unit, finished: list[Claim]) -> tuple[list[Claim], list[Claim]]:
-        """Those whose instances we have locked, and those that someone else's transaction holds up."""
-        if not finished:
-            return [], []
-        known = {claim.instance: claim.state for claim in finished}
-        waits = self._waits or self.runtime.database.single_writer
-        serials: dict[str, int] = dict(
-            await unit.transaction.query("lock_serials" if waits else "lock_free_serials", ids=list(known))
-        )
-        # One that nobody has written since the claim need not be loaded again.
-        unit.states |= {id: state for id, state in known.items() if serials.get(id) == state.serial}
-        states = await unit.read(list(known))
-        if waits or not (busy := {state.id for state in states if state.root not in serials}):
-            return finished, []
-        return [one for one in finished if one.instance not in busy], [one for one in finished if one.instance in busy]
+    async def _end_jobs(self, unit: Unit, claims: list[Claim]) -> set[str]:
+        """Those that were still ours."""
+        ids = [claim.id for claim in claims]
+        return {id for (id,) in await unit.transaction.query("end_jobs", ids=ids, worker=self.id)} if ids else set()
 
-    async def _conclude(self, unit: Unit, finished: list[Claim]) -> None:
-        if not finished:
-            return
-        rows = await unit.transaction.query("end_jobs", ids=[claim.id for claim in finished], worker=self.id)
-        ours = {id for (id,) in rows}
+    async def _conclude(
+        self, unit: Unit, finished: list[Claim], ours: set[str], fresh: list[Claim], chaining: bool
+    ) -> None:
         unit.ledger.dequeued |= ours
         for claim in finished:
             held, result = claim.id in ours, claim.result
@@ -202,6 +205,7 @@ class Shift:
             await unit.decide(claim.instance, command, None, at)
             if held and result.kind == "later":  # its row must come back, even if the instance is just as it was
                 unit.ledger.put(before, unit.states[claim.instance])
+        await unit.finish(partial(self._chain, unit, fresh, chaining))
 
     def _chain(self, unit: Unit, fresh: list[Claim], allowed: bool, state: State, job: Job) -> Lease | None:
         """The commit that creates a job claims it too, if there is room."""
