@@ -7,8 +7,8 @@ because in Python the calls are most of the cost.
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from stagework.groq.operators import BINARY, ORDERINGS
-from stagework.groq.values import NUMBERS, ORDERED
+from stagework.groq.operators import ARITHMETIC, BINARY, ORDERINGS
+from stagework.groq.values import COMPARABLE, LARGEST, NUMBERS
 
 Run = Callable[[Any, Any], Any]
 
@@ -89,14 +89,46 @@ def apply(function: Callable[..., Any], args: Sequence[Run]) -> Run:
     return lambda variables, row: function(*[arg(variables, row) for arg in args])
 
 
+def arithmetic(op: str, left: Run, right: Run, known: Any) -> Run:
+    """A number that a double cannot hold is null. `known` is the right operand if that is a constant, else None."""
+    of_numbers, of_others = ARITHMETIC[op]
+
+    def calculate(variables: Any, row: Any) -> Any:
+        first, second = left(variables, row), known or right(variables, row)
+        if type(first) in NUMBERS and type(second) in NUMBERS:
+            try:
+                result = of_numbers(first, second)
+            except (ArithmeticError, ValueError):
+                return None
+            return result if abs(result) <= LARGEST else None
+        return of_others(first, second) if of_others else None
+
+    return calculate
+
+
+def calculated(op: str, left: Any, right: Any) -> Any:
+    """The same arithmetic, on values that are at hand."""
+    return arithmetic(op, lambda variables, row: left, lambda variables, row: right, None)(None, None)
+
+
+def ordering(op: str, left: Run, right: Run) -> Run:
+    """`<`, `<=`, `>` or `>=`."""
+    holds = ORDERINGS[op]
+
+    def decide(variables: Any, row: Any) -> Any:
+        first, second = left(variables, row), right(variables, row)
+        return holds(first, second) if type(second) in COMPARABLE.get(type(first), ()) else None
+
+    return decide
+
+
 def against_constant(op: str, left: Run, right: Any) -> Run:
-    """A binary operator whose right operand is known."""
-    kinds = NUMBERS if type(right) in NUMBERS else frozenset({type(right)})
+    """A comparison whose right operand is known."""
     if op in ("==", "!=") and (right is None or type(right) is bool):
         if op == "==":
             return lambda variables, row: left(variables, row) is right
         return lambda variables, row: left(variables, row) is not right
-    if type(right) in ORDERED:
+    if kinds := COMPARABLE.get(type(right)):
         if op == "==":
             return lambda variables, row: (value := left(variables, row)) == right and type(value) in kinds
         if op == "!=":

@@ -14,7 +14,7 @@ from stagework.groq import nodes as n
 from stagework.groq.closures import Frame, Run
 from stagework.groq.functions import FUNCTIONS, WITH_SELECTOR
 from stagework.groq.matching import word_matcher
-from stagework.groq.operators import BINARY, UNARY, member_test, within
+from stagework.groq.operators import BINARY, ORDERINGS, UNARY, member_test, within
 from stagework.groq.traversal import Step
 
 _PREPARED = {"in": member_test, "match": word_matcher}
@@ -75,8 +75,11 @@ class _Compiler:
                 return self.apply(partial(within, inclusive=inclusive), list(map(self.expression, (left, low, high))))
             case n.Compare(op, left, right) if op in _PREPARED:
                 return self.search(op, self.expression(left), right)
-            case n.Compare(op, left, right) | n.Arithmetic(op, left, right):
+            case n.Compare(op, left, right):
                 return self.binary(op, self.expression(left), self.expression(right))
+            case n.Arithmetic(op, left, right):
+                operands = self.expression(left), self.expression(right)
+                return self.folded(closures.arithmetic(op, *operands, self.constants.get(operands[1])), operands)
             case n.And(terms) | n.Or(terms):
                 return closures.junction(list(map(self.expression, terms)), isinstance(node, n.Or))
             case n.Unary(op, operand):
@@ -109,15 +112,21 @@ class _Compiler:
         return run
 
     def apply(self, function: Callable[..., Any], args: Sequence[Run]) -> Run:
+        return self.folded(closures.apply(function, args), args)
+
+    def folded(self, run: Run, args: Sequence[Run]) -> Run:
+        """`run` reads nothing but `args`. If those are constants, so is its value."""
         if all(arg in self.constants for arg in args):
-            value = function(*[self.constants[arg] for arg in args])
+            value = run(None, None)
             if not isinstance(value, list | dict):  # callers may change these, so each gets its own
                 return self.constant(value)
-        return closures.apply(function, args)
+        return run
 
     def binary(self, op: str, left: Run, right: Run) -> Run:
         if right in self.constants and left not in self.constants:
             return closures.against_constant(op, left, self.constants[right])
+        if op in ORDERINGS:
+            return self.folded(closures.ordering(op, left, right), [left, right])
         return self.apply(BINARY[op], [left, right])
 
     def search(self, op: str, value: Run, among: n.Node) -> Run:

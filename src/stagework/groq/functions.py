@@ -5,7 +5,7 @@ from collections.abc import Callable
 from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import Any, NamedTuple
 
-from stagework.groq.operators import BINARY
+from stagework.groq.closures import calculated
 from stagework.groq.values import NUMBERS, Path, finite, identities, identity, to_datetime, to_text, whole
 
 _MOST_DECIMALS = 1074  # the smallest double has this many
@@ -143,7 +143,7 @@ FUNCTIONS = {
     "delta::operation": Function(0, 0, _operation, CHANGE),
     "diff::changedAny": Function(3, 3),
     "diff::changedOnly": Function(3, 3),
-    "math::avg": _of_numbers(lambda numbers: BINARY["/"](_sum(numbers), len(numbers))),
+    "math::avg": _of_numbers(lambda numbers: calculated("/", _sum(numbers), len(numbers))),
     "math::max": _of_numbers(lambda numbers: max(numbers, default=None)),
     "math::min": _of_numbers(lambda numbers: min(numbers, default=None)),
     "math::sum": _of_numbers(_sum),

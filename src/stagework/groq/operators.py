@@ -8,7 +8,7 @@ from itertools import repeat
 from typing import Any
 
 from stagework.groq.matching import in_path, word_matcher
-from stagework.groq.values import LARGEST, NUMBERS, ORDERED, Path, identities, identity
+from stagework.groq.values import COMPARABLE, NUMBERS, ORDERED, Path, identities, identity
 
 Binary = Callable[[Any, Any], Any]
 
@@ -19,11 +19,11 @@ def equal(left: Any, right: Any) -> bool:
     """`==`. An array or an object equals nothing, not even itself."""
     if left is None or type(left) is str:
         return type(left) is type(right) and left == right
-    return ORDERED.get(type(left), 0) == ORDERED.get(type(right)) and left == right
+    return type(right) in COMPARABLE.get(type(left), ()) and left == right
 
 
 def _ordering(holds: Binary) -> Binary:
-    return lambda left, right: holds(left, right) if ORDERED.get(type(left), 0) == ORDERED.get(type(right)) else None
+    return lambda left, right: holds(left, right) if type(right) in COMPARABLE.get(type(left), ()) else None
 
 
 def _contains(value: Any, collection: Any) -> bool | None:
@@ -96,18 +96,15 @@ def _power(base: float, exponent: float) -> float:
     return int(base**exponent) if type(base) is int and type(exponent) is int and exponent >= 0 else rough
 
 
-def _arithmetic(of_numbers: Binary, of_others: Binary | None = None) -> Binary:
-    def calculate(left: Any, right: Any) -> Any:
-        if type(left) in NUMBERS and type(right) in NUMBERS:
-            try:
-                result = of_numbers(left, right)
-            except (ArithmeticError, ValueError):
-                return None
-            return result if abs(result) <= LARGEST else None
-        return of_others(left, right) if of_others else None
-
-    return calculate
-
+# Each operator, for two numbers and for any other operands.
+ARITHMETIC: dict[str, tuple[Binary, Binary | None]] = {
+    "+": (operator.add, _add_others),
+    "-": (operator.sub, _subtract_others),
+    "*": (operator.mul, None),
+    "/": (_divide, None),
+    "%": (_remainder, None),
+    "**": (_power, None),
+}
 
 BINARY: dict[str, Binary] = {
     "==": equal,
@@ -115,12 +112,6 @@ BINARY: dict[str, Binary] = {
     **{op: _ordering(holds) for op, holds in ORDERINGS.items()},
     "in": _contains,
     "match": lambda value, patterns: word_matcher(patterns)(value),
-    "+": _arithmetic(operator.add, _add_others),
-    "-": _arithmetic(operator.sub, _subtract_others),
-    "*": _arithmetic(operator.mul),
-    "/": _arithmetic(_divide),
-    "%": _arithmetic(_remainder),
-    "**": _arithmetic(_power),
 }
 
 UNARY: dict[str, Callable[[Any], Any]] = {

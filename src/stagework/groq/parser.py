@@ -5,11 +5,12 @@ from typing import Any
 
 from stagework.errors import suggest
 from stagework.groq import nodes as n
+from stagework.groq.closures import calculated
 from stagework.groq.cursor import HINTS, Cursor
 from stagework.groq.errors import GroqSyntaxError
 from stagework.groq.functions import FUNCTIONS, UNSUPPORTED, WITH_SELECTOR
 from stagework.groq.lexer import Token, number_value, string_value
-from stagework.groq.operators import BINARY, UNARY
+from stagework.groq.operators import UNARY
 from stagework.groq.values import NUMBERS, whole
 
 MAX_HEIGHT = 200
@@ -256,7 +257,7 @@ class _Parser(Cursor):
                 case n.Unary(op):
                     values.append(UNARY[op](values.pop()))
                 case n.Arithmetic(op):
-                    values[-2:] = [BINARY[op](*values[-2:])]
+                    values[-2:] = [calculated(op, *values[-2:])]
                 case _:
                     return _VARIES
         return values[0]

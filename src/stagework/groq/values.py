@@ -22,9 +22,11 @@ MAX_DEPTH = 64
 NUMBERS = frozenset({int, float})
 ORDERED = {datetime: 1, int: 2, float: 2, str: 3, bool: 4}
 """The types that can be compared, by their place in a sort. Two values compare only if that place is the same."""
+COMPARABLE = {kind: frozenset(other for other in ORDERED if ORDERED[other] == ORDERED[kind]) for kind in ORDERED}
 
 LARGEST = sys.float_info.max
 _TIMESTAMP = re.compile(r"\d\d\d\d-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(?:\.\d+|)(?:[Zz]|[+-]\d\d:[0-5]\d)", re.ASCII)
+_is_timestamp, _read_timestamp = _TIMESTAMP.fullmatch, datetime.fromisoformat  # bound once, for speed
 
 
 class Path(Struct, frozen=True):
@@ -61,10 +63,10 @@ def to_datetime(value: Any) -> datetime | None:
     """The instant that RFC 3339 text or a datetime stands for, else null."""
     if type(value) is not str:
         return value if type(value) is datetime else None
-    if not _TIMESTAMP.fullmatch(value):
+    if not _is_timestamp(value):
         return None
     try:
-        moment = datetime.fromisoformat(value.upper())
+        moment = _read_timestamp(value.upper())
         return moment if moment.tzinfo is UTC else moment.astimezone(UTC)
     except (ValueError, OverflowError):
         return None
