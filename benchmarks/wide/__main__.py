@@ -2,17 +2,23 @@
 
 import argparse
 import compileall
+import json
 import sys
 import tempfile
 from collections import defaultdict
+from pathlib import Path
+
+from ruamel.yaml import YAML
 
 import stagework
 from benchmarks.entrants.stagework import WORKFLOWS as PLAIN
-from benchmarks.harness import STATE, connect, is_pg, now, scratch
+from benchmarks.harness import STATE, connect, is_pg, scratch
 from benchmarks.wide import calls, fanout, throughput
 from benchmarks.wide.throughput import ROW
 from benchmarks.wide.workflows import WORKFLOWS, count, review
 from stagework import Engine, F, Field, Route, Stage, Workflow
+from stagework.definition import compile_stored
+from stagework.definition.diagrams import diagram
 from tests.support.postgres import Cluster
 
 
@@ -57,10 +63,24 @@ def define(size):
     def stage(n):
         return Stage(f"s{n}", run=count, on_success=[Route("end", when=F.checks > n), Route(f"s{n + 1}")])
 
-    began = now()
     stages = [*map(stage, range(size - 2)), Stage(f"s{size - 2}"), Stage("end")]
-    Workflow("long", fields=[Field("checks", type=int)], stages=stages).findings()
-    return 1e3 * (now() - began)
+    workflow = Workflow("long", fields=[Field("checks", type=int)], stages=stages)
+    workflow.findings()
+    return workflow
+
+
+def definitions():
+    yield "Define and check 1,000 stages", calls.median_ms(lambda: define(1000), 3)
+    yield "Define and check 10,000 stages", calls.median_ms(lambda: define(10_000), 1)
+    long = define(1000)
+    with tempfile.TemporaryDirectory() as folder:
+        as_json, as_yaml = Path(folder, "long.json"), Path(folder, "long.yaml")
+        as_json.write_text(json.dumps(long.to_dict(), indent=2))
+        YAML().dump(long.to_dict(), as_yaml)
+        yield "Load 1,000 stages from JSON", calls.median_ms(lambda: Workflow.load(as_json), 3)
+        yield "Load 1,000 stages from YAML", calls.median_ms(lambda: Workflow.load(as_yaml), 3)
+    yield "Compile a stored version of 1,000 stages", calls.median_ms(lambda: compile_stored(long.graph.document), 3)
+    yield "Draw 1,000 stages as SVG", calls.median_ms(lambda: diagram(long.graph, "svg"), 3)
 
 
 def show(title, table):
@@ -99,8 +119,8 @@ def main():
                 work[f"{children:,} children, finished one at a time, s"][name] = fanout.seconds(db, children)
             work["Bytes stored for each step"][name] = bytes_a_step(db)
     python = [sys.executable, "-c"]
-    alone["Define and check 1,000 stages"]["ms"] = define(1000)
-    alone["Define and check 10,000 stages"]["ms"] = define(10_000)
+    for row, figure in definitions():
+        alone[row]["ms"] = figure
     alone["`import stagework`"]["ms"] = calls.run_ms(*python, "import stagework")
     alone["`from stagework import *`"]["ms"] = calls.run_ms(*python, "from stagework import *")
     alone["`stagework --help`"]["ms"] = calls.run_ms(*calls.CLI, "--help")
