@@ -33,6 +33,7 @@ class Answers:
 
     async def find(self, turn: Turn, questions: Iterable[Question]) -> None:
         """A refusal is an answer too: it is raised inside the decision, which knows what to make of it."""
+        await self._transaction.send()  # the application's code may use the connection
         for question in questions:
             try:
                 self._known[question] = await self._answer(turn, question)

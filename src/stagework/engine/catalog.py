@@ -103,7 +103,7 @@ class Catalog:
         return len(await transaction.query("stored_versions", versions=versions)) == len(versions)
 
     async def store(self, transaction: Transaction) -> None:
-        graphs, now = [program.graph for program in self.current.values()], transaction.now
+        graphs, now = [program.graph for program in self.current.values()], await transaction.database.now(transaction)
         await transaction.write(
             [(ADD_DEFINITIONS, sorted((one.version, one.name, now, one.document) for one in graphs))]
         )

@@ -148,9 +148,11 @@ class Runtime:
             raise StoreError(f"{self.database.label} {found}. Run `stagework db upgrade`.", code="needs-upgrade")
 
     async def now(self, transaction: Transaction) -> int:
-        if self.clock:
-            return to_micros(self.clock.now())
-        return transaction.now if transaction.writable else await self.database.now(transaction)
+        if self.clock is None:
+            return await self.database.now(transaction)
+        if transaction.writable:
+            await self.database.now(transaction)  # which sees to it that the transaction has begun
+        return to_micros(self.clock.now())
 
     def handler_loop(self) -> asyncio.AbstractEventLoop:
         return self.loop or self.background.loop()

@@ -29,9 +29,10 @@ FRESH = 1_000_000  # for how long a rehearsal's time may stand for that of its c
 
 
 @asynccontextmanager
-async def open_unit(runtime: Runtime, connection: Any, *, write: bool) -> AsyncIterator["Unit"]:
+async def open_unit(runtime: Runtime, connection: Any, *, write: bool, timed: bool = True) -> AsyncIterator["Unit"]:
+    """A write that is not `timed` calls `tell_time` after its first statement, which saves a round trip."""
     async with await runtime.transaction(connection, write=write) as transaction:
-        unit = Unit(runtime, transaction, await runtime.now(transaction) if write else 0)
+        unit = Unit(runtime, transaction, await runtime.now(transaction) if write and timed else 0)
         try:
             yield unit
             if write:

@@ -31,6 +31,9 @@ class Workspace:
             raise NeedsTransaction
         return self._transaction
 
+    async def tell_time(self) -> None:
+        self.now = await self.runtime.now(self.transaction)
+
     async def decode(self, rows: list[Row]) -> list[State]:
         states = [to_state(row) if len(row[FIELDS]) < LARGE else self._decode_large(row) for row in rows]
         await self.runtime.catalog.load(self.transaction, {state.version for state in states})

@@ -10,15 +10,13 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from stagework.errors import InvalidInput, StoreError
 from stagework.store.batches import Row
-from stagework.store.dialects import Dialect
+from stagework.store.dialects import Dialect, Params, Statement
 
 if TYPE_CHECKING:
     from stagework.store.transaction import Transaction
 
 UNAVAILABLE = "store-unavailable"  # the code of an error that may pass
 ENDED_EARLY = "Code that was given the connection ended its transaction. It must not commit or roll back."
-
-Params = dict[str, Any] | list[Row] | None
 
 
 def refuse_to_end(*_: object) -> NoReturn:
@@ -35,10 +33,14 @@ class Session(ABC):
     dialect: str
     connection: Any  # what an action's code gets as `ctx.connection`
     awaits = False
+    pipelines = False  # whether statements can share a round trip
 
     @abstractmethod
     async def execute(self, sql: str, params: Params = None) -> list[Row]:
         """Run SQL with `:named` parameters, or on SQLite once for each of a list of rows."""
+
+    async def execute_all(self, statements: list[Statement]) -> list[list[Row]]:
+        return [await self.execute(sql, params) for sql, params in statements]
 
     @abstractmethod
     async def in_transaction(self) -> bool:
@@ -87,6 +89,7 @@ class Watch(ABC):
 
 class Database(ABC):
     single_writer: bool
+    tuning = ""  # what goes before a read on a connection that pipelines
 
     def __init__(self, dialect: Dialect, label: str) -> None:
         self.dialect = dialect
@@ -102,7 +105,7 @@ class Database(ABC):
 
     @abstractmethod
     async def begin(self, transaction: "Transaction") -> None:
-        """Open a transaction on our own connection, and set its `now`."""
+        """Open a transaction on our own connection."""
 
     @abstractmethod
     async def recognise(self, transaction: "Transaction") -> None:
@@ -110,13 +113,14 @@ class Database(ABC):
 
     @abstractmethod
     async def join(self, transaction: "Transaction") -> None:
-        """Get a caller's open transaction ready for our writes, and set its `now`."""
+        """Get a caller's open transaction ready for our writes."""
 
     async def tune(self, transaction: "Transaction", on: bool) -> None:  # noqa: B027
         """Switch on the settings that our statements want, or go back to those that the application's expect."""
 
     @abstractmethod
-    async def now(self, transaction: "Transaction") -> int: ...
+    async def now(self, transaction: "Transaction") -> int:
+        """On PostgreSQL, a write's time is that of its beginning."""
 
     @abstractmethod
     def watch(self, wake: Callable[[], None]) -> Watch: ...

@@ -16,9 +16,11 @@ from msgspec import json
 from stagework.store.batches import NUMBERS, Batch, Row
 from stagework.store.rows import EVENT, INSTANCE
 
-Statement = tuple[str, dict[str, Any] | list[Row]]  # with one set of named parameters, or many rows of them
+Params = dict[str, Any] | list[Row] | None  # one set of named parameters, or many rows of them
+Statement = tuple[str, Params]
 Writes = Sequence[tuple[Batch, list[Row]]]
 
+PARAMETER = r"(?<![:\w]):([a-z]\w*)"
 SQL = files(__package__) / "sql"
 
 
@@ -72,7 +74,7 @@ def _matches(batch: Batch, values: dict[str, str]) -> str:
 @lru_cache(maxsize=512)
 def pyformat(sql: str) -> str:
     """With parameters as psycopg spells them."""
-    return re.sub(r"(?<![:\w]):([a-z]\w*)", r"%(\1)s", sql.replace("%", "%%"))
+    return re.sub(PARAMETER, r"%(\1)s", sql.replace("%", "%%"))
 
 
 class SQLiteDialect(Dialect):

@@ -12,10 +12,12 @@ from msgspec import json
 
 from stagework.errors import InvalidInput, StageworkError, StoreError
 from stagework.store.batches import UPDATE_INSTANCES, Row
-from stagework.store.database import UNAVAILABLE, Database, Params, Session
-from stagework.store.dialects import Writes
+from stagework.store.database import UNAVAILABLE, Database, Session
+from stagework.store.dialects import Params, Statement, Writes
 
 T = TypeVar("T")
+
+MOST_POSTED = 3
 
 _lender: ContextVar["Transaction | None"] = ContextVar("stagework_lender", default=None)
 
@@ -28,9 +30,7 @@ def enclosing() -> "Transaction | None":
 
 class Transaction:
     session: Session
-    now: int  # the database's time when a write began
-    backend: int  # of a caller's PostgreSQL connection, as are
-    settings: tuple[str, ...]  # the settings that it came with
+    opening: list[Row]  # on PostgreSQL, what its first statement says: the time, the backend, and a caller's settings
 
     def __init__(
         self,
@@ -48,6 +48,7 @@ class Transaction:
         self._awaits, self._cancelled, self._outer = awaits, cancelled, enclosing()
         self._ours = self._nested = self._fresh = self._joined = False
         self._runs = 0
+        self._posted: list[tuple[Statement, list[Row]]] = []  # each with the list that its rows will go into
         self._changed_by_code: set[str] = set()
 
     async def is_open(self) -> bool:
@@ -118,15 +119,17 @@ class Transaction:
         await self._leave()
 
     async def _commit(self) -> None:
+        self._fresh, together = False, bool(self._posted)
         try:
-            await self._typed(self.session.end(commit=True))
+            await (self.execute("commit") if together else self._typed(self.session.end(commit=True)))
         except StoreError as error:
-            if error.code != UNAVAILABLE:
+            if error.code != UNAVAILABLE or (together and not self.session.is_broken()):
                 raise
             doubt = "The commit may or may not have happened; an idempotency key makes a repeat safe."
             raise StoreError(f"{error.message} {doubt}", code=UNAVAILABLE) from error.__cause__
 
     async def _abandon(self) -> None:
+        self._posted.clear()
         try:
             with suppress(Exception):  # the connection may be gone, and the first error is the one to show
                 await self.rewind_runs(0)
@@ -204,11 +207,30 @@ class Transaction:
         while self._runs:
             await self._whole(self._end_run(keep=True))
 
+    def post(self, sql: str, params: Params = None) -> list[Row]:
+        """Have a statement travel with the next, or with the commit. Its rows then appear in the list returned."""
+        rows: list[Row] = []
+        self._posted.append(((sql, params), rows))
+        return rows
+
+    async def send(self) -> None:
+        """Run what has been posted."""
+        if self._posted:
+            statement, rows = self._posted.pop()
+            rows += await self.execute(*statement)
+
     async def execute(self, sql: str, params: Params = None) -> list[Row]:
-        stale = 0
+        if self.session.pipelines and not self.writable:
+            self.post(self.database.tuning)
+        posted, self._posted, stale = self._posted, [], 0
         while True:
             try:
-                rows = await self.session.execute(sql, params)
+                if posted:
+                    *earlier, rows = await self.session.execute_all([*(one for one, _ in posted), (sql, params)])
+                    for (_, awaited), found in zip(posted, earlier, strict=True):
+                        awaited += found
+                else:
+                    rows = await self.session.execute(sql, params)
             except StageworkError:
                 raise
             except Exception as error:
@@ -237,7 +259,10 @@ class Transaction:
                     {row[-1] for batch, rows in writes if batch is UPDATE_INSTANCES for row in rows}
                 )
             for sql, params in self.database.dialect.statements(writes, notify):
-                await self.execute(sql, params)
+                if self.session.pipelines and len(self._posted) < MOST_POSTED:
+                    self.post(sql, params)
+                else:
+                    await self.execute(sql, params)
 
     def _refuse_overwriting(self, ids: set[str]) -> None:
         """A call decides on instances as it loaded them, and knows nothing of the calls that its user code makes."""

@@ -148,9 +148,10 @@ async def _commit(
         async with open_unit(runtime, None, write=False) as reading:
             known = {state.id: state for state in await reading.read(ids)}
         rehearsal = await rehearse(runtime, known, apply_all)
-    async with open_unit(runtime, connection, write=True) as unit:
+    async with open_unit(runtime, connection, write=True, timed=False) as unit:
         if not (rehearsal and await _still_stands(unit, known) and unit.adopt(rehearsal)):
             await unit.lock(ids)
+            await unit.tell_time()
             await apply_all(unit)
     return [
         Outcome(id, None if error else snapshot(runtime, unit.states[id]), error)
@@ -161,6 +162,7 @@ async def _commit(
 async def _still_stands(unit: Unit, known: dict[str, State]) -> bool:
     """Nobody has written to these instances since they were read, and none of their deadlines has come."""
     unchanged, _ = await unit.lock_known(known)
+    await unit.tell_time()
     return unchanged and all(state.wake_at is None or state.wake_at > unit.now for state in known.values())
 
 

@@ -43,7 +43,7 @@ async def check_described_write(
     async with open_unit(runtime, connection, write=False) as unit:
         keys = [key("guard", kind, id), key("guard", kind), key("guard", "*")]
         if holders := [holder for (holder,) in await unit.transaction.query("any_looked_up", keys=keys)]:
-            unit.now = await runtime.now(unit.transaction)
+            await unit.tell_time()
             (action, before, after), actor = describe(), actor_of(who())
             old, new = as_document(kind, id, before), as_document(kind, id, after)
             check = partial(guards.check_write, kind=kind, id=id, action=action, before=old, after=new)

@@ -186,7 +186,7 @@ class Migrator:
     async def _load(self, unit: Unit, ids: list[str]) -> set[str]:
         """Get the instances, with whatever is overdue done by their old rules. Returns the jobs that are running."""
         if self._dry_run:
-            unit.now = await self._runtime.now(unit.transaction)
+            await unit.tell_time()
             for state in await unit.read(ids):
                 unit.states[state.id] = await unit.present(state)
             return set()

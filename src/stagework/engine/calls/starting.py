@@ -112,8 +112,9 @@ async def _start(
 
     rehearses = pays_to_rehearse(runtime, connection, len(starters))
     rehearsal = await rehearse(runtime, {}, start_all) if rehearses else None
-    async with open_unit(runtime, connection, write=True) as unit:
+    async with open_unit(runtime, connection, write=True, timed=False) as unit:
         owners = await _reserve(unit, starters)
+        await unit.tell_time()
         if len(starters) > 1 and program.graph.start_requirements:
             await _lock_in_order(unit, program, starters)
         repeats = [starter for starter in starters if starter.once and owners[starter.once] != starter.id]

@@ -148,12 +148,13 @@ class Shift:
 
         try:
             rehearsal = await rehearse(self.runtime, known, as_claimed) if rehearses else None
-            async with open_unit(self.runtime, self.connection, write=True) as unit:
+            async with open_unit(self.runtime, self.connection, write=True, timed=False) as unit:
+                unchanged, busy = await unit.lock_known(known, self._waits) if known else (True, set())
+                await unit.tell_time()
                 self.agenda.set_time(unit.now)
                 if strays := self._strays:
                     query = unit.transaction.query
                     await query("reset_leases", ids=strays, worker=self.id, holder=None, until=unit.now)
-                unchanged, busy = await unit.lock_known(known, self._waits) if known else (True, set())
                 free = [claim for claim in finished if claim.instance not in busy]
                 ours = await self._end_jobs(unit, free)
                 as_believed = unchanged and len(ours) == len(finished)

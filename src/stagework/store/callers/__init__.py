@@ -13,9 +13,9 @@ def adapt(connection: Any) -> Session:
     if isinstance(connection, sqlite3.Connection):
         return SQLiteSession(connection)
     if _is_a(connection, "psycopg", "Connection", "AsyncConnection"):
-        from stagework.store.postgres.sessions import session_on
+        from stagework.store.postgres.sessions import CallersSession
 
-        return session_on(connection)
+        return CallersSession(connection)
     if _is_a(connection, "sqlalchemy.orm", "scoped_session"):
         return adapt(connection())
     if _is_a(connection, "sqlalchemy.ext.asyncio", "async_scoped_session"):

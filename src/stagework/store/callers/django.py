@@ -10,8 +10,8 @@ from django.utils.connection import ConnectionProxy
 
 from stagework.errors import InvalidInput
 from stagework.store.batches import Row
-from stagework.store.database import Params, Session
-from stagework.store.dialects import pyformat
+from stagework.store.database import Session
+from stagework.store.dialects import Params, pyformat
 from stagework.store.sqlite.sessions import run
 
 

@@ -7,7 +7,8 @@ from sqlalchemy import exc, text
 
 from stagework.errors import InvalidInput
 from stagework.store.batches import Row
-from stagework.store.database import Params, Session
+from stagework.store.database import Session
+from stagework.store.dialects import Params
 from stagework.store.sqlite.sessions import begin_on
 
 T = TypeVar("T")

@@ -57,19 +57,19 @@ class Postgres(Database):
         self._pools = Pools(self._server, pool_size, timeout)
         self._backends: set[int] = set()
         settings = {**SETTINGS, "lock_timeout": f"{timeout}s", "idle_in_transaction_session_timeout": FROZEN}
-        self._begin = f"begin isolation level read committed; {self.dialect.query('now')}, {_setting(settings)}"
+        self.tuning = f"select {_setting(SETTINGS)}"
+        self._opening = f"{self.dialect.query('now')}, {_setting(settings)}"
         self._identify = ", ".join([self.dialect.query("identify"), *(f"current_setting('{one}')" for one in SETTINGS)])
 
     async def connect(self, write: bool, awaits: bool) -> Session:
         return await self._pools.connect(awaits)
 
     async def begin(self, transaction: Transaction) -> None:
-        [(transaction.now, backend, *_)] = await transaction.execute(self._begin)
-        await self._tidy(transaction, backend)
+        transaction.post("begin isolation level read committed")
+        transaction.opening = transaction.post(self._opening)
 
     async def recognise(self, transaction: Transaction) -> None:
-        [(transaction.now, transaction.backend, identity, *settings)] = await transaction.execute(self._identify)
-        transaction.settings = tuple(settings)
+        [(_, _, identity, *_)] = transaction.opening = await transaction.execute(self._identify)
         if identity != self._server.identity:  # it also changes when the server restarts
             await self._server.probe(transaction.session.awaits)
         if identity != self._server.identity:
@@ -77,25 +77,34 @@ class Postgres(Database):
 
     async def join(self, transaction: Transaction) -> None:
         await self.tune(transaction, on=True)
-        await self._tidy(transaction, transaction.backend)
+
+    async def tune(self, transaction: Transaction, on: bool) -> None:
+        if on:
+            await transaction.execute(self.tuning)
+        elif transaction.caller:
+            theirs = dict(zip(SETTINGS, transaction.opening[0][3:], strict=True))
+            await transaction.execute(f"select {_setting(theirs)}")
+        else:
+            for name in SETTINGS:
+                transaction.post(f"set local {name} to default")
+            await transaction.send()
+
+    async def now(self, transaction: Transaction) -> int:
+        if not (transaction.caller or transaction.writable):
+            return int((await transaction.query("now"))[0][0])
+        if not transaction.opening:
+            await transaction.send()
+        [(now, backend, *_)] = transaction.opening
+        if transaction.writable and transaction.tables and backend not in self._backends:
+            await self._tidy(transaction, backend)
+        return int(now)
 
     async def _tidy(self, transaction: Transaction, backend: int) -> None:
         """Each connection adds rows to the tallies, so each takes over those of the connections that have ended."""
-        if transaction.tables and backend not in self._backends:
-            if len(self._backends) >= MOST_BACKENDS:
-                self._backends.clear()
-            self._backends.add(backend)
-            await transaction.query("fold_tallies")
-
-    async def tune(self, transaction: Transaction, on: bool) -> None:
-        if on or transaction.caller:
-            values = SETTINGS if on else dict(zip(SETTINGS, transaction.settings, strict=True))
-            await transaction.execute(f"select {_setting(values)}")
-        else:
-            await transaction.execute("; ".join(f"set local {name} to default" for name in SETTINGS))
-
-    async def now(self, transaction: Transaction) -> int:
-        return transaction.now if transaction.caller else int((await transaction.query("now"))[0][0])
+        if len(self._backends) >= MOST_BACKENDS:
+            self._backends.clear()
+        self._backends.add(backend)
+        await transaction.query("fold_tallies")
 
     def watch(self, wake: Callable[[], None]) -> Watch:
         def where() -> dict[str, Any] | None:

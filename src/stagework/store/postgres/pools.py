@@ -12,7 +12,8 @@ from psycopg_pool import AsyncConnectionPool, ConnectionPool, PoolClosed, PoolTi
 
 from stagework.store.crowds import Crowd
 from stagework.store.database import Session
-from stagework.store.postgres.sessions import AsyncGuarded, Guarded, session_on
+from stagework.store.postgres.pipeline import Pipeline
+from stagework.store.postgres.sessions import AsyncGuarded, Guarded, OwnSession
 
 GLANCE = 1  # seconds of waiting for a connection, after which we ask whether the server is gone
 
@@ -76,17 +77,22 @@ class _Pool:
         self._door = asyncio.Semaphore(size) if loop else nullcontext()
         self._connections = connections = weakref.WeakSet[Any]()
 
+        def equip(connection: Any) -> None:
+            # Behind a pooler nothing may be prepared: the next transaction is on another server.
+            connection.ours = Pipeline(connection, prepares=server.direct)
+
         async def remember(connection: Any) -> None:
+            equip(connection)
             connections.add(connection)
 
-        # Behind a pooler nothing may be prepared, by user code either: the next transaction is on another server.
-        options = {**server.parameters, "autocommit": True} | ({} if server.direct else {"prepare_threshold": None})
+        # If psycopg prepared the application's statements, it would discard ours along with them.
+        options = {**server.parameters, "autocommit": True, "prepare_threshold": None}
         # A pool that gives up at once has no back-off to sit out when the server returns.
         common: dict[str, Any] = {"kwargs": options, "min_size": 1, "max_size": size, "reconnect_timeout": 0}
         self.pool: Any = (
             AsyncConnectionPool(connection_class=AsyncGuarded, configure=remember, open=False, **common)
             if loop
-            else ConnectionPool(connection_class=Guarded, open=False, **common)
+            else ConnectionPool(connection_class=Guarded, configure=equip, open=False, **common)
         )
 
     async def connect(self, timeout: float) -> Session:
@@ -106,10 +112,10 @@ class _Pool:
         if self.loop is None:
             if self.pool.closed:
                 self.pool.open()
-            return session_on(self.pool.getconn(GLANCE), self.pool)
+            return OwnSession(self.pool.getconn(GLANCE), self.pool)
         if self.pool.closed:
             await self.pool.open()
-        return session_on(await self.pool.getconn(GLANCE), self.pool)
+        return OwnSession(await self.pool.getconn(GLANCE), self.pool)
 
     def close(self) -> None:
         """From any thread."""

@@ -1,7 +1,10 @@
 """Running statements on a psycopg connection, ours or the caller's."""
 
+import asyncio
 import inspect
+import selectors
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any
 
 import psycopg
@@ -9,18 +12,26 @@ from psycopg.rows import tuple_row
 
 from stagework.errors import InvalidInput
 from stagework.store.batches import Row
-from stagework.store.database import Params, Session, refuse_to_end
-from stagework.store.dialects import pyformat
+from stagework.store.database import Session, refuse_to_end
+from stagework.store.dialects import Params, Statement, pyformat
+from stagework.store.postgres.pipeline import Pipeline
+
+CANCELLING = 5  # seconds for which the server is asked to stop a statement
+
+# Unlike epoll, neither keeps a descriptor that a fork would share.
+Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
 class Guarded(psycopg.Connection[Any]):
     commit = rollback = __enter__ = refuse_to_end
+    ours: Pipeline
 
 
 class AsyncGuarded(psycopg.AsyncConnection[Any]):
     """Code that forgets to await a statement would lose its write in silence, so we look."""
 
     commit = rollback = __aenter__ = refuse_to_end
+    ours: Pipeline
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -38,23 +49,8 @@ class AsyncGuarded(psycopg.AsyncConnection[Any]):
         return bool(unawaited)
 
 
-def session_on(connection: Any, pool: Any = None) -> Session:
-    """With `pool`, the connection is ours."""
-    if connection.pgconn.status == psycopg.pq.ConnStatus.OK and connection.pgconn.pipeline_status:
-        raise InvalidInput("That connection is in pipeline mode. Make the call outside the `pipeline()` block.")
-    return (_Awaiting if isinstance(connection, psycopg.AsyncConnection) else _Blocking)(connection, pool)
-
-
 class _Psycopg(Session):
     dialect = "postgresql"
-
-    def __init__(self, connection: Any, pool: Any) -> None:
-        self.connection, self._pool, self._ours = connection, pool, pool is not None
-
-    def _arguments(self, sql: str, params: Any) -> dict[str, Any]:
-        # Only inside our own transactions, whose settings make a kept plan safe.
-        prepare = bool(self._ours and params and self.connection.pgconn.transaction_status)
-        return {"query": pyformat(sql) if params else sql, "params": params, "prepare": prepare}
 
     async def in_transaction(self) -> bool:
         return bool(self.connection.pgconn.transaction_status)
@@ -65,39 +61,94 @@ class _Psycopg(Session):
         await self.execute("begin")
         return True
 
+
+class CallersSession(_Psycopg):
+    def __init__(self, connection: Any) -> None:
+        if connection.pgconn.status == psycopg.pq.ConnStatus.OK and connection.pgconn.pipeline_status:
+            raise InvalidInput("That connection is in pipeline mode. Make the call outside the `pipeline()` block.")
+        self.connection, self.awaits = connection, isinstance(connection, psycopg.AsyncConnection)
+
+    async def execute(self, sql: str, params: Params = None) -> list[Row]:
+        """Nothing is prepared: our settings, which make a kept plan safe, are not always on here."""
+        cursor: Any = (psycopg.AsyncCursor if self.awaits else psycopg.Cursor)(self.connection, row_factory=tuple_row)
+        running = cursor.execute(pyformat(sql) if params else sql, params, prepare=False)
+        if self.awaits:
+            await running
+        if cursor.rownumber is None:
+            return []
+        rows: list[Row] = await cursor.fetchall() if self.awaits else cursor.fetchall()
+        return rows
+
+
+class OwnSession(_Psycopg):
+    pipelines = True
+
+    def __init__(self, connection: Guarded | AsyncGuarded, pool: Any) -> None:
+        self.connection, self._pool, self.awaits = connection, pool, isinstance(connection, AsyncGuarded)
+
+    async def execute(self, sql: str, params: Params = None) -> list[Row]:
+        return (await self.execute_all([(sql, params)]))[0]
+
+    async def execute_all(self, statements: list[Statement]) -> list[list[Row]]:
+        pipeline: Pipeline = self.connection.ours
+        try:
+            pipeline.send(statements)
+            await self._drain(pipeline)
+        except BaseException:
+            await self._interrupt(pipeline)
+            raise
+        return pipeline.rows()
+
+    async def _drain(self, pipeline: Pipeline, timeout: float | None = None) -> None:
+        while pipeline.awaited:
+            await (_awaiting if self.awaits else _blocking)(self.connection.pgconn.socket, pipeline.awaited, timeout)
+            pipeline.advance()
+
+    async def _interrupt(self, pipeline: Pipeline) -> None:
+        """A pipeline that is cut short may be waiting for a lock, with a commit behind it."""
+        connection = self.connection
+        try:
+            if pipeline.awaited and not connection.closed:
+                with suppress(psycopg.Error, TimeoutError):
+                    cancelling = connection.cancel_safe(timeout=CANCELLING)
+                    if self.awaits:
+                        await cancelling
+                    await self._drain(pipeline, CANCELLING)
+        finally:
+            if not connection.closed and connection.pgconn.pipeline_status:
+                connection.pgconn.finish()
+
     def is_broken(self) -> bool:
-        return self._ours and bool(self.connection.closed)
-
-
-class _Blocking(_Psycopg):
-    async def execute(self, sql: str, params: Params = None) -> list[Row]:
-        cursor = psycopg.Cursor(self.connection, row_factory=tuple_row).execute(**self._arguments(sql, params))
-        while cursor.nextset():
-            pass
-        return cursor.fetchall() if cursor.rownumber is not None else []
-
-    async def release(self) -> None:
-        if pool := self._pool:
-            self._pool = None
-            pool.putconn(self.connection)
-
-
-class _Awaiting(_Psycopg):
-    awaits = True
-
-    async def execute(self, sql: str, params: Params = None) -> list[Row]:
-        cursor = psycopg.AsyncCursor(self.connection, row_factory=tuple_row)
-        await cursor.execute(**self._arguments(sql, params))
-        while cursor.nextset():
-            pass
-        return await cursor.fetchall() if cursor.rownumber is not None else []
+        return bool(self.connection.closed)
 
     async def settle(self) -> None:
-        if self._ours and self.connection.drop_unawaited():
+        if self.awaits and self.connection.drop_unawaited():
             raise InvalidInput("Here the connection is asynchronous. Use `async def`, and await its `execute`.")
 
     async def release(self) -> None:
-        if pool := self._pool:
-            self._pool = None
+        pool, self._pool = self._pool, None
+        if pool and self.awaits:
             self.connection.drop_unawaited()
             await pool.putconn(self.connection)
+        elif pool:
+            pool.putconn(self.connection)
+
+
+async def _blocking(socket: int, events: int, timeout: float | None) -> None:
+    with Selector() as selector:
+        selector.register(socket, events)
+        if not selector.select(timeout) and timeout:
+            raise TimeoutError
+
+
+async def _awaiting(socket: int, events: int, timeout: float | None) -> None:
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(socket, ready.set)
+    if events & selectors.EVENT_WRITE:
+        loop.add_writer(socket, ready.set)
+    try:
+        await asyncio.wait_for(ready.wait(), timeout)
+    finally:
+        loop.remove_reader(socket)
+        if events & selectors.EVENT_WRITE:
+            loop.remove_writer(socket)

@@ -48,7 +48,6 @@ class SQLite(Database):
     async def begin(self, transaction: Transaction) -> None:
         self._checkpoints.before_write(transaction.session.connection)
         await transaction.execute("begin immediate")
-        transaction.now = await self.now(transaction)
 
     async def recognise(self, transaction: Transaction) -> None:
         file = (await transaction.execute("pragma database_list"))[0][2]  # the pragma itself starts no read
@@ -62,7 +61,6 @@ class SQLite(Database):
             if transaction.tables or error_kind(driver_error(error.__cause__ or error)) != "ERROR":
                 raise
             await transaction.query("create_format")  # there is no table yet, and creating one takes the lock too
-        transaction.now = await self.now(transaction)
 
     async def now(self, transaction: Transaction) -> int:
         return time.time_ns() // 1000

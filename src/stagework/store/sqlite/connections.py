@@ -12,7 +12,8 @@ from pathlib import Path
 
 from stagework.errors import StoreError
 from stagework.store.batches import Row
-from stagework.store.database import UNAVAILABLE, Params, refuse_to_end
+from stagework.store.database import UNAVAILABLE, refuse_to_end
+from stagework.store.dialects import Params
 from stagework.store.sqlite.checkpoints import LIMIT
 from stagework.store.sqlite.sessions import SQLiteSession, error_kind, run
 from stagework.store.transaction import enclosing

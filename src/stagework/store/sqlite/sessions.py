@@ -4,7 +4,8 @@ import sqlite3
 from typing import Any
 
 from stagework.store.batches import Row
-from stagework.store.database import Params, Session
+from stagework.store.database import Session
+from stagework.store.dialects import Params
 
 
 def run(connection: sqlite3.Connection, sql: str, params: Params = None) -> list[Row]:

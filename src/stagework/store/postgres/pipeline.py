@@ -1,0 +1,131 @@
+"""Several statements in one round trip, on one of our own connections, through psycopg's libpq interface.
+
+psycopg's own pipeline writes each statement separately. A process that froze between two of them would keep its locks,
+since the server counts a transaction as idle only once the pipeline has ended.
+"""
+
+import re
+from functools import lru_cache
+from itertools import count
+from selectors import EVENT_READ, EVENT_WRITE
+from typing import Any
+
+import psycopg
+from psycopg.adapt import Transformer
+from psycopg.pq import ConnStatus, DiagnosticField, ExecStatus
+from psycopg.pq.abc import PGresult
+
+from stagework.store.batches import Row
+from stagework.store.dialects import PARAMETER, Statement
+
+LOST = "the connection is lost"
+NOT_PREPARED = "26000"
+
+
+class Refusal(psycopg.DatabaseError):
+    """The server's answer to a statement that failed."""
+
+    def __init__(self, message: str, sqlstate: str) -> None:
+        super().__init__(message)
+        self.sqlstate = sqlstate
+
+
+class Pipeline:
+    """`send`, then `advance` for as long as something is `awaited`, and then `rows`. It never waits."""
+
+    def __init__(self, connection: psycopg.BaseConnection[Any], prepares: bool) -> None:
+        self._pgconn, self._encoding, self._prepares = connection.pgconn, connection.info.encoding, prepares
+        self.awaited = 0  # what the socket must be ready for, until all the results are in
+        self._transformer = Transformer(connection)
+        self._prepared: dict[str, bytes] = {}
+        self._numbers = count()
+        self._sent: list[tuple[str, bytes] | None] = []  # what each result answers: a preparation, or a statement
+        self._results: list[PGresult] = []
+
+    def send(self, statements: list[Statement]) -> None:
+        pgconn, bound = self._pgconn, [self._bind(*statement) for statement in statements]
+        self._sent, self._results = [], []
+        if pgconn.status == ConnStatus.BAD:
+            raise psycopg.OperationalError(LOST)
+        pgconn.enter_pipeline_mode()
+        for sql, values in bound:
+            name = self._prepared.get(sql)
+            if name is None and self._prepares and (values or sql.startswith("select")):
+                pgconn.send_prepare(name := b"stagework_%d" % next(self._numbers), sql.encode(self._encoding))
+                self._sent.append((sql, name))
+            if name:
+                pgconn.send_query_prepared(name, values)
+            else:
+                pgconn.send_query_params(sql.encode(self._encoding), values)
+            self._sent.append(None)
+        pgconn.pipeline_sync()
+        self._flush()
+
+    def _bind(self, sql: str, params: Any) -> tuple[str, list[bytes | None]]:
+        if not params:
+            return sql, []
+        sql, names = _numbered(sql)
+        values = [None if params[name] is None else str(params[name]).encode(self._encoding) for name in names]
+        if any(value and 0 in value for value in values):  # libpq would cut the text short there
+            raise psycopg.DataError("Text cannot hold a NUL character")
+        return sql, values
+
+    def advance(self) -> None:
+        pgconn = self._pgconn
+        try:
+            pgconn.consume_input()
+        except psycopg.OperationalError:
+            self._raise_first_error()  # the server may have said why it hung up
+            raise
+        self._flush()
+        between = False
+        while not pgconn.is_busy():
+            after_gap, between = between, (result := pgconn.get_result()) is None
+            if result is None:
+                if after_gap:  # one None parts two statements' results; a second means that no more will come
+                    self._raise_first_error()
+                    raise psycopg.OperationalError(LOST)
+            elif result.status == ExecStatus.PIPELINE_SYNC:
+                pgconn.exit_pipeline_mode()
+                self.awaited = 0
+                return
+            else:
+                self._results.append(result)
+
+    def _flush(self) -> None:
+        self.awaited = EVENT_READ | EVENT_WRITE if self._pgconn.flush() else EVENT_READ
+
+    def rows(self) -> list[list[Row]]:
+        """Of each statement. After one that fails, the server skips the rest."""
+        found = []
+        for preparation, result in zip(self._sent, self._results, strict=False):
+            if result.status == ExecStatus.FATAL_ERROR:
+                self._raise_first_error()
+            if preparation:
+                self._prepared[preparation[0]] = preparation[1]
+            elif result.ntuples:
+                self._transformer.set_pgresult(result)
+                found.append(self._transformer.load_rows(0, result.ntuples, tuple))
+            else:
+                found.append([])
+        self._raise_first_error()  # of the commit that ends a read, say
+        self._transformer.set_pgresult(None)
+        self._results = []
+        return found
+
+    def _raise_first_error(self) -> None:
+        for result in self._results:
+            if result.status == ExecStatus.FATAL_ERROR:
+                state = (result.error_field(DiagnosticField.SQLSTATE) or b"").decode()
+                text = result.error_field(DiagnosticField.MESSAGE_PRIMARY) or result.error_message
+                if state == NOT_PREPARED:  # the application's code has discarded them
+                    self._prepared.clear()
+                message = text.decode(self._encoding, "replace")
+                raise Refusal(message, state) if state else psycopg.OperationalError(message)
+
+
+@lru_cache(maxsize=512)
+def _numbered(sql: str) -> tuple[str, list[str]]:
+    """With parameters as the server spells them, and their names in that order."""
+    names = list(dict.fromkeys(re.findall(PARAMETER, sql)))
+    return re.sub(PARAMETER, lambda found: f"${names.index(found[1]) + 1}", sql), names
