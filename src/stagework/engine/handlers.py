@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import nullcontext
 from contextvars import copy_context
 from datetime import datetime
 from queue import Empty, SimpleQueue
@@ -21,6 +22,8 @@ from stagework.definition.retry import type_names
 from stagework.definition.shapes import Shape
 from stagework.definition.values import BadValues, same
 from stagework.errors import InvalidInput, RetryLater, StageworkError
+
+_UNLIMITED = nullcontext()
 
 
 class Handler:
@@ -196,16 +199,16 @@ class Attempt:
             draft = Draft(self.data, self.fields, self.tracked)
         except Exception as error:
             return _unfit(error)
-        timeout = asyncio.timeout(self.limit)
+        timeout = None if self.limit is None else asyncio.timeout(self.limit)
         try:
-            async with timeout:
+            async with timeout or _UNLIMITED:
                 returned = await self.handler(draft.value, self.context)
-            if not timeout.expired():  # else it swallowed its cancellation
+            if not (timeout and timeout.expired()):  # else it swallowed its cancellation
                 return Result("done", draft.changes(returned), writes=self.context._writes)
         except KeyboardInterrupt:
             raise
         except BaseException as error:
-            if not timeout.expired():
+            if not (timeout and timeout.expired()):
                 return failed(error, self.handler.retried)
         return self._overran()
 

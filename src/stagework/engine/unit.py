@@ -149,6 +149,10 @@ class Unit(Workspace):
         self.states[id] = State(id, program.graph.name, program.graph.version, key, context=context)
         await self.decide(id, lambda turn: commands.start(turn, fields), actor)
 
+    def has_family(self) -> bool:
+        """Whether `finish` may yet change instances."""
+        return self._family is not None
+
     async def finish(self, take: Taker | None = None) -> None:
         """Evaluate each parent once for all its children that changed, and write."""
         if self._family:

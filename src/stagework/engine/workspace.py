@@ -10,6 +10,7 @@ from stagework.store.transaction import Transaction
 EVERYTHING = 1 << 62  # as a limit
 LARGE = 4096  # characters
 RECENT_PARENTS = 8
+STRIDE = 128  # instances
 
 
 class NeedsTransaction(Exception):
@@ -84,6 +85,13 @@ class Workspace:
         """It does not flush: a decision may ask while a savepoint is open, which would take others' rows with it."""
         rows = await self.transaction.query("children", parent=state.id, after="", limit=EVERYTHING)
         return await self.read(list(dict.fromkeys([*(id for (id,) in rows), *self.born.get(state.id, ())])))
+
+    async def keep_up(self, take: Taker | None = None) -> None:
+        """Between the members of a batch: write what has gathered. PostgreSQL works on it while we decide the rest."""
+        if len(self.ledger.changed) >= STRIDE:
+            await self.flush(take)
+            if self._transaction:
+                await self._transaction.dispatch()
 
     async def flush(self, take: Taker | None = None) -> None:
         if self._transaction is None:

@@ -40,7 +40,12 @@ class Session(ABC):
         """Run SQL with `:named` parameters, or on SQLite once for each of a list of rows."""
 
     async def execute_all(self, statements: list[Statement]) -> list[list[Row]]:
-        return [await self.execute(sql, params) for sql, params in statements]
+        """If it `pipelines`: in one round trip. It also waits for those dispatched, and raises their error."""
+        raise NotImplementedError
+
+    def dispatch(self, statements: list[Statement]) -> None:
+        """If it `pipelines`: have the server begin on these."""
+        raise NotImplementedError
 
     @abstractmethod
     async def in_transaction(self) -> bool:

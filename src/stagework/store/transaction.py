@@ -17,7 +17,7 @@ from stagework.store.dialects import Params, Statement, Writes
 
 T = TypeVar("T")
 
-MOST_POSTED = 3
+MOST_DISPATCHED = 4
 
 _lender: ContextVar["Transaction | None"] = ContextVar("stagework_lender", default=None)
 
@@ -47,7 +47,7 @@ class Transaction:
         self.lent = False  # user code is running inside it
         self._awaits, self._cancelled, self._outer = awaits, cancelled, enclosing()
         self._ours = self._nested = self._fresh = self._joined = False
-        self._runs = 0
+        self._runs = self._dispatched = 0
         self._posted: list[tuple[Statement, list[Row]]] = []  # each with the list that its rows will go into
         self._changed_by_code: set[str] = set()
 
@@ -119,7 +119,7 @@ class Transaction:
         await self._leave()
 
     async def _commit(self) -> None:
-        self._fresh, together = False, bool(self._posted)
+        self._fresh, together = False, bool(self._posted or self._dispatched)
         try:
             await (self.execute("commit") if together else self._typed(self.session.end(commit=True)))
         except StoreError as error:
@@ -214,15 +214,27 @@ class Transaction:
         return rows
 
     async def send(self) -> None:
-        """Run what has been posted."""
-        if self._posted:
-            statement, rows = self._posted.pop()
+        """Run what has been posted, and wait for what has been dispatched."""
+        if self._posted or self._dispatched:
+            statement, rows = self._posted.pop() if self._posted else (("select 1", None), [])
             rows += await self.execute(*statement)
+
+    async def dispatch(self) -> None:
+        """Have the server do the posted writes while we go on. It is never more than a few behind."""
+        if self._fresh or self._dispatched >= MOST_DISPATCHED:
+            await self.send()
+        elif self._posted:
+            posted, self._posted = self._posted, []
+            self._dispatched += 1
+            try:
+                self.session.dispatch([statement for statement, _ in posted])
+            except Exception as error:
+                raise self.database.typed(error) from error
 
     async def execute(self, sql: str, params: Params = None) -> list[Row]:
         if self.session.pipelines and not self.writable:
             self.post(self.database.tuning)
-        posted, self._posted, stale = self._posted, [], 0
+        posted, self._posted, self._dispatched, stale = self._posted, [], 0, 0
         while True:
             try:
                 if posted:
@@ -259,7 +271,9 @@ class Transaction:
                     {row[-1] for batch, rows in writes if batch is UPDATE_INSTANCES for row in rows}
                 )
             for sql, params in self.database.dialect.statements(writes, notify):
-                if self.session.pipelines and len(self._posted) < MOST_POSTED:
+                if self.session.pipelines:
+                    if not self._fresh:
+                        await self.dispatch()
                     self.post(sql, params)
                 else:
                     await self.execute(sql, params)

@@ -131,6 +131,7 @@ async def _commit(
         errors.clear()
         used: dict[str, str | None] = dict(await unit.transaction.query("requests", ids=ids, key=key)) if key else {}
         for id, target in targets:
+            await unit.keep_up()
             try:
                 await _apply(unit, id, target, change, used.get(id), digest)
             except StoreError:

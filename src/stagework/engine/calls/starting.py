@@ -16,7 +16,7 @@ from stagework.definition.graph import Graph
 from stagework.definition.values import same
 from stagework.engine.answers import lock_starts
 from stagework.engine.calls.arguments import actor_of
-from stagework.engine.calls.changing import GROUP, snapshot
+from stagework.engine.calls.changing import snapshot
 from stagework.engine.ids import new_ids
 from stagework.engine.rehearsal import pays_to_rehearse, rehearse
 from stagework.engine.runtime import Runtime
@@ -105,10 +105,9 @@ async def _start(
     runtime: Runtime, program: Program, starters: list[Starter], context: Values, actor: Actor | None, connection: Any
 ) -> list[Instance[Any]]:
     async def start_all(unit: Unit, new: list[Starter] = starters) -> None:
-        for n, starter in enumerate(new, 1):
+        for starter in new:
+            await unit.keep_up()
             await unit.start(starter.id, program, starter.fields, context, actor, key=starter.key)
-            if n % GROUP == 0:
-                await unit.flush()
 
     rehearses = pays_to_rehearse(runtime, connection, len(starters))
     rehearsal = await rehearse(runtime, {}, start_all) if rehearses else None

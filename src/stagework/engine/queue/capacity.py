@@ -14,7 +14,7 @@ from stagework.engine.queue.claim import Claim
 
 SLICE = 0.01  # seconds
 MOST_JOBS = 512  # held at once, unless there are more slots than that
-HANDOVER = 0.025  # about how long a busy worker takes from one result to the next claim
+LONGEST_HANDOVER = 0.07  # that is made up for by claiming ahead
 
 
 class Capacity:
@@ -25,6 +25,7 @@ class Capacity:
         self._lease = lease  # the longest that a suspect and other jobs keep each other waiting
         self._weights: dict[str, float] = {}  # by place, from recent running times
         self._ahead: dict[str, int] = {}  # by place: how many jobs end during one handover
+        self._handover = SLICE  # seconds from a result to the claim that replaces it
         self._load, self._count, self._newest = 0.0, 0, -inf  # of the jobs held, or about to be
 
     def weight(self, place: str) -> float:
@@ -56,14 +57,17 @@ class Capacity:
         self._newest = max([claim.since for claim in staying], default=-inf)
         self.suspect = next((claim for claim in staying if claim.job.losses), None)
 
-    def learn(self, finished: Collection[Claim]) -> None:
+    def learn(self, finished: list[Claim]) -> None:
         timings: dict[str, list[float]] = {}
+        if finished and (first := finished[0]).began and first.took:
+            waited = time.monotonic() - first.began - first.took  # for one commit, and now comes its own
+            self._handover = min(max(2 * waited, 0.9 * self._handover, SLICE), LONGEST_HANDOVER)
         for claim in finished:
             if claim.took is not None:
                 timings.setdefault(claim.job.place, []).append(claim.took)
         for place, took in timings.items():
             mean = sum(took) / len(took)
-            self._ahead[place] = int(self.slots * min(HANDOVER / mean, 0.5)) if mean > SLICE else 0
+            self._ahead[place] = int(self.slots * min(self._handover / mean, 1)) if mean > SLICE else 0
             weight = max(mean / SLICE, self._weights.get(place, 0) / 2)  # quick to fear, slow to trust
             self._weights[place] = min(max(weight, 1 / MOST_JOBS), 1)
 

@@ -195,7 +195,12 @@ class Shift:
         self, unit: Unit, finished: list[Claim], ours: set[str], fresh: list[Claim], chaining: bool
     ) -> None:
         unit.ledger.dequeued |= ours
+        take = partial(self._chain, unit, fresh, chaining)
+        # A job that is claimed halfway must not be ended by a later result: of its own instance, or of a relative.
+        apart = len({claim.state.root for claim in finished}) == len(finished)
         for claim in finished:
+            if apart and not unit.has_family():
+                await unit.keep_up(take)
             held, result = claim.id in ours, claim.result
             if result is None or claim.instance not in unit.states or (claim.unsure and not held):
                 continue
@@ -206,7 +211,7 @@ class Shift:
             await unit.decide(claim.instance, command, None, at)
             if held and result.kind == "later":  # its row must come back, even if the instance is just as it was
                 unit.ledger.put(before, unit.states[claim.instance])
-        await unit.finish(partial(self._chain, unit, fresh, chaining))
+        await unit.finish(take)
 
     def _chain(self, unit: Unit, fresh: list[Claim], allowed: bool, state: State, job: Job) -> Lease | None:
         """The commit that creates a job claims it too, if there is room."""

@@ -42,6 +42,7 @@ async def _catch_up(unit: Unit, ids: list[str]) -> int:
     await unit.lock(ids)
     before = {id: unit.states[id].seq for id in ids if id in unit.states}
     for id in before:
+        await unit.keep_up()
         await unit.catch_up(id, unit.now)
     return sum(unit.states[id].seq > seq for id, seq in before.items())
 

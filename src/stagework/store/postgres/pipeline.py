@@ -5,6 +5,7 @@ since the server counts a transaction as idle only once the pipeline has ended.
 """
 
 import re
+from collections import deque
 from functools import lru_cache
 from itertools import count
 from selectors import EVENT_READ, EVENT_WRITE
@@ -31,7 +32,7 @@ class Refusal(psycopg.DatabaseError):
 
 
 class Pipeline:
-    """`send`, then `advance` for as long as something is `awaited`, and then `rows`. It never waits."""
+    """`send` once or more, `advance` for as long as something is `awaited`, and take the `rows`. It never waits."""
 
     def __init__(self, connection: psycopg.BaseConnection[Any], prepares: bool) -> None:
         self._pgconn, self._encoding, self._prepares = connection.pgconn, connection.info.encoding, prepares
@@ -39,25 +40,28 @@ class Pipeline:
         self._transformer = Transformer(connection)
         self._prepared: dict[str, bytes] = {}
         self._numbers = count()
-        self._sent: list[tuple[str, bytes] | None] = []  # what each result answers: a preparation, or a statement
+        self._expected: deque[deque[str | None]] = deque()  # by sending, the SQL that each result prepares, if any
         self._results: list[PGresult] = []
 
     def send(self, statements: list[Statement]) -> None:
         pgconn, bound = self._pgconn, [self._bind(*statement) for statement in statements]
-        self._sent, self._results = [], []
         if pgconn.status == ConnStatus.BAD:
             raise psycopg.OperationalError(LOST)
-        pgconn.enter_pipeline_mode()
+        if not self.awaited:
+            self._results = []
+            pgconn.enter_pipeline_mode()
+        self._expected.append(expected := deque[str | None]())
         for sql, values in bound:
             name = self._prepared.get(sql)
             if name is None and self._prepares and (values or sql.startswith("select")):
-                pgconn.send_prepare(name := b"stagework_%d" % next(self._numbers), sql.encode(self._encoding))
-                self._sent.append((sql, name))
+                name = self._prepared[sql] = b"stagework_%d" % next(self._numbers)
+                pgconn.send_prepare(name, sql.encode(self._encoding))
+                expected.append(sql)
             if name:
                 pgconn.send_query_prepared(name, values)
             else:
                 pgconn.send_query_params(sql.encode(self._encoding), values)
-            self._sent.append(None)
+            expected.append(None)
         pgconn.pipeline_sync()
         self._flush()
 
@@ -85,32 +89,35 @@ class Pipeline:
                 if after_gap:  # one None parts two statements' results; a second means that no more will come
                     self._raise_first_error()
                     raise psycopg.OperationalError(LOST)
-            elif result.status == ExecStatus.PIPELINE_SYNC:
-                pgconn.exit_pipeline_mode()
-                self.awaited = 0
+                continue
+            self._receive(result)
+            if not self.awaited:
                 return
-            else:
-                self._results.append(result)
+
+    def _receive(self, result: PGresult) -> None:
+        if result.status == ExecStatus.PIPELINE_SYNC:
+            self._expected.popleft()
+            if not self._expected:
+                self._pgconn.exit_pipeline_mode()
+                self.awaited = 0
+            return
+        preparing = self._expected[0].popleft() if self._expected[0] else None  # an error may come unasked
+        if preparing and result.status == ExecStatus.COMMAND_OK:
+            return
+        self._prepared.pop(preparing or "", None)
+        self._results.append(result)
 
     def _flush(self) -> None:
         self.awaited = EVENT_READ | EVENT_WRITE if self._pgconn.flush() else EVENT_READ
 
     def rows(self) -> list[list[Row]]:
-        """Of each statement. After one that fails, the server skips the rest."""
-        found = []
-        for preparation, result in zip(self._sent, self._results, strict=False):
-            if result.status == ExecStatus.FATAL_ERROR:
-                self._raise_first_error()
-            if preparation:
-                self._prepared[preparation[0]] = preparation[1]
-            elif result.ntuples:
-                self._transformer.set_pgresult(result)
-                found.append(self._transformer.load_rows(0, result.ntuples, tuple))
-            else:
-                found.append([])
-        self._raise_first_error()  # of the commit that ends a read, say
+        """Of each statement."""
+        self._raise_first_error()
+        found, results, self._results = [], self._results, []
+        for result in results:
+            self._transformer.set_pgresult(result)
+            found.append(self._transformer.load_rows(0, result.ntuples, tuple) if result.ntuples else [])
         self._transformer.set_pgresult(None)
-        self._results = []
         return found
 
     def _raise_first_error(self) -> None:

@@ -89,6 +89,9 @@ class OwnSession(_Psycopg):
     async def execute(self, sql: str, params: Params = None) -> list[Row]:
         return (await self.execute_all([(sql, params)]))[0]
 
+    def dispatch(self, statements: list[Statement]) -> None:
+        self.connection.ours.send(statements)
+
     async def execute_all(self, statements: list[Statement]) -> list[list[Row]]:
         pipeline: Pipeline = self.connection.ours
         try:
@@ -97,7 +100,7 @@ class OwnSession(_Psycopg):
         except BaseException:
             await self._interrupt(pipeline)
             raise
-        return pipeline.rows()
+        return pipeline.rows()[-len(statements) :]
 
     async def _drain(self, pipeline: Pipeline, timeout: float | None = None) -> None:
         while pipeline.awaited:
