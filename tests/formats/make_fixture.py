@@ -71,7 +71,7 @@ def populate(stack, url):
     engine.edit(review, {"mood": "calm", "typos": 3})
     engine.fire(review, "agree", actor=ann)
     engine.claim(review, activity="proof", actor=Actor("cy"))
-    engine.fire(engine.start(article, {"headline": "Stop press"}, key="effect"), "rush")
+    engine.fire(engine.start(article, {"headline": "Stop press " * 800}, key="effect"), "rush")
     parent = engine.start(edition, key="parent", actor=ann)
     engine.fire(engine.list(parent=parent)[0], "rush")
     return engine

@@ -88,7 +88,7 @@ def finish_articles(engine):
     assert engine.fire(review.id, "agree", actor=bob).stage == "published"
     engine.check_write("page", "review")
 
-    assert engine.find("article", "effect").effects[0].input == {"text": "Stop press"}
+    assert engine.find("article", "effect").effects[0].input == {"text": "Stop press " * 800}
     engine.fire(engine.list(parent=engine.find("edition", "parent"), status="running")[0], "rush")
     assert engine.find("edition", "parent").stage == "out"
     for one in engine.list("article"):

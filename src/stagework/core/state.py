@@ -164,6 +164,7 @@ class State(Struct, omit_defaults=True, gc=False):
     link: Link | None = None
     broods: tuple[tuple[Brood, int], ...] = ()
     lookups: tuple[tuple[str, int], ...] = ()
+    bulky: tuple[tuple[str, int], ...] = ()  # the name and position of each field that is stored apart, for its size
 
     # Since a caller acted or time last had to pass, by stage or handler: returns to it, and exits by `on_error`.
     laps: dict[str, int] = {}

@@ -61,11 +61,16 @@ class Ledger:
         writes: dict[Batch, list[Row]] = {batch: [] for batch in ORDER}
         notify = False
         for stored, state in self.changed.values():
+            fields, bulk = rows.stored_fields(state, stored)
+            if bulk:
+                writes[batches.PUT_BULK].append((state.id, bulk))
+            elif stored and stored.bulky and not state.bulky:
+                writes[batches.DROP_BULK].append((state.id,))
             if stored is None:
-                writes[batches.ADD_INSTANCES].append(rows.new_row(state))
+                writes[batches.ADD_INSTANCES].append(rows.new_row(state, fields))
             else:
                 state.serial = stored.serial + 1
-                writes[batches.UPDATE_INSTANCES].append(rows.changed_row(state, stored))
+                writes[batches.UPDATE_INSTANCES].append(rows.changed_row(state, fields))
             if stored is None or stored.stage != state.stage or stored.status != state.status:
                 self._tallies[state.workflow, state.stage, state.status][0] += 1
                 if stored:
@@ -111,6 +116,8 @@ _NOTHING = State()
 ORDER = (
     batches.ADD_INSTANCES,
     batches.UPDATE_INSTANCES,
+    batches.PUT_BULK,
+    batches.DROP_BULK,
     batches.ADD_EVENTS,
     batches.DROP_JOBS,
     batches.PUT_JOBS,

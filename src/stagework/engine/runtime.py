@@ -59,7 +59,7 @@ class Runtime:
     background: Background = field(default_factory=Background)
     crowd: Crowd = field(default_factory=Crowd)
     ready: set[str] = field(default_factory=set)  # what is known to be committed: "tables", "definitions"
-    decoded: dict[str, tuple[str, dict[str, Any]]] = field(default_factory=dict)  # recent parents' large fields
+    decoded: dict[str, tuple[Any, dict[str, Any]]] = field(default_factory=dict)  # recent parents' large fields
     loop: asyncio.AbstractEventLoop | None = None  # the caller's, under AsyncEngine
     awaits: bool = False  # whether the call runs on that loop
     cancelled: threading.Event | None = None  # set when nobody awaits the call's thread any more

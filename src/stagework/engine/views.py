@@ -129,13 +129,18 @@ class Instance(Generic[Data]):
         return dict(to_builtins({name: getattr(self, name) for name in _EXPORTED}))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Instance) and replace(self._state, serial=0) == replace(other._state, serial=0)
+        return isinstance(other, Instance) and _meaning(self._state) == _meaning(other._state)
 
     def __hash__(self) -> int:
         return hash((self.id, self._state.seq))
 
     def __repr__(self) -> str:
         return f"<Instance {self.id} of {self.workflow!r}, {self.status} in {self.stage!r}>"
+
+
+def _meaning(state: State) -> State:
+    """Without what tells only how it is stored."""
+    return replace(state, serial=0, bulky=())
 
 
 def state_of(instance: Instance[Any]) -> State:

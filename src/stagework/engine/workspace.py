@@ -4,11 +4,10 @@ from stagework.core.state import State
 from stagework.engine.ledger import Ledger, Taker
 from stagework.engine.runtime import Runtime
 from stagework.store.batches import Row
-from stagework.store.rows import FIELDS, to_state
+from stagework.store.rows import BULK, FIELDS, to_state
 from stagework.store.transaction import Transaction
 
 EVERYTHING = 1 << 62  # as a limit
-LARGE = 4096  # characters
 RECENT_PARENTS = 8
 STRIDE = 128  # instances
 
@@ -36,7 +35,7 @@ class Workspace:
         self.now = await self.runtime.now(self.transaction)
 
     async def decode(self, rows: list[Row]) -> list[State]:
-        states = [to_state(row) if len(row[FIELDS]) < LARGE else self._decode_large(row) for row in rows]
+        states = [self._decode_large(row) if row[BULK] else to_state(row) for row in rows]
         await self.runtime.catalog.load(self.transaction, {state.version for state in states})
         return states
 
@@ -44,11 +43,11 @@ class Workspace:
         """A parent is loaded whenever a child changes, and its fields often hold a row for each of them."""
         recent = self.runtime.decoded
         text, fields = recent.get(row[0], (None, None))
-        state = to_state(row, fields if text == row[FIELDS] else None)
+        state = to_state(row, fields if text == (row[FIELDS], row[BULK]) else None)
         if state.broods and state.fields is not fields:
             if len(recent) >= RECENT_PARENTS:
                 recent.clear()
-            recent[state.id] = row[FIELDS], state.fields
+            recent[state.id] = (row[FIELDS], row[BULK]), state.fields
         return state
 
     async def read(self, ids: list[str]) -> list[State]:
@@ -60,8 +59,12 @@ class Workspace:
 
     async def lock(self, ids: list[str]) -> None:
         """Once for a transaction, so that all locks are taken in one order."""
-        for state in await self.decode(await self.transaction.query("lock_families", ids=ids)):
-            self.states[state.id] = state
+        rows = await self.transaction.query("lock_families", ids=ids)
+        for row, state in zip(rows, await self.decode(rows), strict=True):
+            if row[BULK] or not state.bulky:
+                self.states[state.id] = state
+            else:
+                self.states.pop(state.id, None)
         await self.read(ids)
 
     async def lock_known(self, known: dict[str, State], waits: bool = True) -> tuple[bool, set[str]]:

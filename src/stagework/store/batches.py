@@ -44,6 +44,10 @@ ADD_INSTANCES = Batch(
     "insert", "instances", (*_CHANGING, "fields", "id", "workflow", "key", "root", "parent", "started_at")
 )
 UPDATE_INSTANCES = Batch("update", "instances", (*_CHANGING, "fields"), ("id",), kept=("fields",))
+PUT_BULK = Batch(
+    "insert", "bulk", ("instance", "fields"), conflict="on conflict (instance) do update set fields = excluded.fields"
+)
+DROP_BULK = Batch("delete", "bulk", where=("instance",))
 ADD_EVENTS = Batch(
     "insert",
     "events",

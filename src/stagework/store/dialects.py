@@ -36,6 +36,7 @@ class Dialect(ABC):
 
     def __init__(self, macros: dict[str, str]) -> None:
         self._macros = {"instance": INSTANCE, "event": EVENT, **macros}
+        self._macros["bulk"] = f"(select fields from {macros['t']}bulk where instance = i.id)"
         self._queries: dict[str, str] = {}
         self._batches: dict[Batch, str] = {}
 
@@ -137,6 +138,7 @@ class PostgresDialect(Dialect):
                 "only_given": " where @ is not null",
                 # The default method takes most of a step's time once the fields are large. Not every build has lz4.
                 "compress_quickly": f'do $$ begin alter table "{schema}".instances alter fields set compression lz4; '
+                f'alter table "{schema}".bulk alter fields set compression lz4; '
                 f'alter table "{schema}".events alter detail set compression lz4; '
                 "exception when feature_not_supported then null; end $$",
                 "each": each,

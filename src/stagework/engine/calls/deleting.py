@@ -160,7 +160,7 @@ async def _delete(unit: Unit, ids: list[str]) -> int:
         jobs = [(job_key(state.id, job.number),) for state in states for job in state.jobs]
         gone = Counter((state.workflow, state.stage, state.status) for state in states)
         tallies = [(*bucket, -count, 0, 0) for bucket, count in gone.items()]
-        for statement in "delete_events", "delete_keys", "delete_instances":
+        for statement in "delete_events", "delete_bulk", "delete_keys", "delete_instances":
             await transaction.query(statement, ids=page)
         await transaction.write([(DROP_JOBS, jobs), (DROP_LOOKUPS, lookups), (ADD_TALLIES, tallies)])
         deleted += len(page)

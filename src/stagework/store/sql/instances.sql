@@ -1,13 +1,13 @@
 -- name: instances
-select {instance} from {t}instances as i where id {in ids};
+select {instance}, {bulk} from {t}instances as i where id {in ids};
 
 -- name: lock_families sqlite
 -- The transaction already holds the one write lock.
-select {instance} from {t}instances as i where id {in ids};
+select {instance}, {bulk} from {t}instances as i where id {in ids};
 
 -- name: lock_families postgresql
--- Gives the roots only. Children are read afterwards, by a statement that sees what the last holder committed.
-select {instance} from {t}instances as i
+-- Gives the roots' own rows. The rest is read afterwards, by a statement that sees what the last holder committed.
+select {instance}, null from {t}instances as i
 where id = any(array(select coalesce(root, id) from {t}instances where id {in ids}))
 order by id for update;
 

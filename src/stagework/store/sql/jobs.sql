@@ -18,7 +18,8 @@ select 'now', null, {now};
 
 -- name: due_jobs sqlite
 -- A job waits while its instance has an overdue timer, which may end it.
-select j.id, j.worker, {instance} from {t}jobs as j cross join {t}instances as i on i.id = j.instance
+select j.id, j.worker, {instance}, {bulk}
+from {t}jobs as j cross join {t}instances as i on i.id = j.instance
 where j.lane = :lane and j.due_at <= :now and (j.worker is null or j.due_at <= :expired)
     and coalesce(i.wake_at > :now, true)
 order by j.due_at limit :limit;
@@ -29,7 +30,7 @@ with due as materialized (
     where lane = :lane and due_at <= :now and (worker is null or due_at <= :expired)
     order by due_at limit :limit for update skip locked
 )
-select j.id, j.worker, {instance} from due as j
+select j.id, j.worker, {instance}, {bulk} from due as j
 cross join lateral (select * from {t}instances where id = j.instance offset 0) as i
 where coalesce(i.wake_at > :now, true);
 

@@ -51,6 +51,9 @@ select distinct instance, {actor detail} from {t}events where instance {in ids};
 -- name: delete_events
 delete from {t}events where instance {in ids};
 
+-- name: delete_bulk
+delete from {t}bulk where instance {in ids};
+
 -- name: delete_keys
 delete from {t}keys where instance {in ids};
 

@@ -34,6 +34,12 @@ create index {i}instances_by_wake on {t}instances (workflow, wake_at) where wake
 create index {i}instances_by_parent on {t}instances (parent, id) where parent is not null;
 create index {i}instances_with_incident on {t}instances (id) where incident is not null;
 
+-- An instance's large fields, as one JSON object. They are apart, so that a step that leaves them does not write them.
+create table {t}bulk (
+    instance {key} not null primary key,
+    fields text not null
+);
+
 create table {t}events (
     instance {key} not null,
     seq bigint not null,
@@ -101,8 +107,15 @@ create table {t}workers (
 create view {t}instance_view as
 select id, workflow, version, key, parent, stage, status, visit, incident,
     {time started_at} as started_at, {time entered_at} as entered_at, {time updated_at} as updated_at,
-    {json fields} as fields
-from {t}instances;
+    {json all_fields} as fields
+from (
+    select i.*, case
+        when b.fields is null then i.fields
+        when i.fields = '{}' then b.fields
+        else substr(i.fields, 1, length(i.fields) - 1) || ',' || substr(b.fields, 2)
+    end as all_fields
+    from {t}instances as i left join {t}bulk as b on b.instance = i.id
+) as joined;
 
 create view {t}event_view as
 select instance, seq, {time at} as at, cause, name, visit, version, from_stage, to_stage,
