@@ -25,10 +25,12 @@ def pays_to_rehearse(runtime: Runtime, connection: Any, size: int) -> bool:
 
 
 async def rehearse(
-    runtime: Runtime, believed: dict[str, State], work: Callable[[Unit], Awaitable[None]]
+    runtime: Runtime, believed: dict[str, State], work: Callable[[Unit], Awaitable[None]], now: int | None = None
 ) -> Unit | None:
     """None if the work is refused, or needs the database or the application."""
-    unit = Unit(runtime, None, to_micros(runtime.clock.now()) if runtime.clock else time.time_ns() // 1000)
+    if now is None:  # SQLite's time is the machine's
+        now = to_micros(runtime.clock.now()) if runtime.clock else time.time_ns() // 1000
+    unit = Unit(runtime, None, now)
     unit.states |= believed
     try:
         await work(unit)

@@ -16,6 +16,7 @@ from typing import Any, Protocol, TypeVar
 
 from stagework.definition.durations import to_micros
 from stagework.engine.background import Background, wait_on
+from stagework.engine.carpool import Carpool
 from stagework.engine.catalog import Catalog
 from stagework.engine.location import Host
 from stagework.engine.records import Library
@@ -58,6 +59,8 @@ class Runtime:
     setting_up: threading.Lock = field(default_factory=threading.Lock)
     background: Background = field(default_factory=Background)
     crowd: Crowd = field(default_factory=Crowd)
+    carpool: Carpool[Any] = field(default_factory=Carpool)
+    solitary: set[str] = field(default_factory=set)  # the versions whose starts have proved unable to share a commit
     ready: set[str] = field(default_factory=set)  # what is known to be committed: "tables", "definitions"
     decoded: dict[str, tuple[Any, dict[str, Any]]] = field(default_factory=dict)  # recent parents' large fields
     loop: asyncio.AbstractEventLoop | None = None  # the caller's, under AsyncEngine

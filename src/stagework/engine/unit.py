@@ -47,7 +47,7 @@ class Unit(Workspace):
     def __init__(self, runtime: Runtime, transaction: Transaction | None, now: int) -> None:
         super().__init__(runtime, transaction, now)
         self.turns: list[Turn] = []  # those that were kept, if telemetry wants to hear of them
-        self._trace = runtime.telemetry.trace() if transaction is None or transaction.writable else None
+        self.trace = runtime.telemetry.trace() if transaction is None or transaction.writable else None
         self._watched = runtime.telemetry.is_listening()
         self._facts = Facts()
         self._family: Family | None = None  # made when needed: it refers back here, and a cycle is freed late
@@ -67,7 +67,7 @@ class Unit(Workspace):
         try:
             while True:
                 turn = Turn(program, state, self._facts, at or self.now, until or self.now, actor)
-                turn.trace = self._trace
+                turn.trace = self.trace
                 try:
                     return turn, decide(turn)
                 except Need as need:

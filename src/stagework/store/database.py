@@ -123,6 +123,9 @@ class Database(ABC):
     async def tune(self, transaction: "Transaction", on: bool) -> None:  # noqa: B027
         """Switch on the settings that our statements want, or go back to those that the application's expect."""
 
+    def hurry(self, transaction: "Transaction", on: bool) -> None:  # noqa: B027
+        """Have the next statements of our own transaction give up on a lock almost at once, or wait as usual."""
+
     @abstractmethod
     async def now(self, transaction: "Transaction") -> int:
         """On PostgreSQL, a write's time is that of its beginning."""

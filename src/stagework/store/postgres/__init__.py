@@ -27,6 +27,7 @@ SETTINGS = {
     "plan_cache_mode": "force_generic_plan",
 }
 FROZEN = "60s"  # after which the server frees the locks of a process that has stopped in mid-transaction
+HURRIED = "50ms"
 PASSING = ("08", "25006", "25P03", "40", "53", "55P03", "57", "58")  # how such an error's SQLSTATE begins
 REMEDIES = {
     "25P02": "An earlier statement failed. Let its error propagate, or run it in a savepoint.",
@@ -56,7 +57,8 @@ class Postgres(Database):
         self._server = Server(parameters, self.dialect.query("identify"))
         self._pools = Pools(self._server, pool_size, timeout)
         self._backends: set[int] = set()
-        settings = {**SETTINGS, "lock_timeout": f"{timeout}s", "idle_in_transaction_session_timeout": FROZEN}
+        self._lock_timeout = f"{timeout}s"
+        settings = {**SETTINGS, "lock_timeout": self._lock_timeout, "idle_in_transaction_session_timeout": FROZEN}
         self.tuning = f"select {_setting(SETTINGS)}"
         self._opening = f"{self.dialect.query('now')}, {_setting(settings)}"
         self._identify = ", ".join([self.dialect.query("identify"), *(f"current_setting('{one}')" for one in SETTINGS)])
@@ -88,6 +90,9 @@ class Postgres(Database):
             for name in SETTINGS:
                 transaction.post(f"set local {name} to default")
             await transaction.send()
+
+    def hurry(self, transaction: Transaction, on: bool) -> None:
+        transaction.post(f"select {_setting({'lock_timeout': HURRIED if on else self._lock_timeout})}")
 
     async def now(self, transaction: Transaction) -> int:
         if not (transaction.caller or transaction.writable):
