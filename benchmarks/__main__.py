@@ -62,7 +62,7 @@ FIELD = [
             call="",
         ),
     ),
-    ("The floor", "floor", "sqlite", tuned(pipeline="--n 30000")),
+    ("The floor", "floor", "sqlite", tuned(pipeline="--n 30000", latency="", call="")),
     ("Stagework", "stagework", "postgres", OURS),
     (
         "DBOS",
@@ -97,7 +97,7 @@ FIELD = [
         "postgres",
         tuned(pipeline="--n 12000 --coalesce 1 --batch 200 --workers 2"),
     ),
-    ("The floor", "floor", "postgres", tuned(pipeline="--n 20000")),
+    ("The floor", "floor", "postgres", tuned(pipeline="--n 20000", latency="", call="")),
 ]
 
 

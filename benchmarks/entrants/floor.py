@@ -1,7 +1,7 @@
-"""The floor: what the disk and the driver allow, in one process, with no engine on top.
+"""The floor: what the disk and the driver allow, with no engine on top.
 
-A hundred rows are leased in one commit. In the next, each has its state decoded and encoded again, is updated under a
-revision check, and gets a history row.
+For the pipeline, a hundred rows are leased in one commit. In the next, each has its state decoded and encoded again, is
+updated under a revision check, and gets a history row. For single calls, see `Single`.
 """
 
 import json
@@ -9,7 +9,7 @@ import time
 
 import msgspec
 
-from benchmarks.harness import STATE, chunks, connect, is_pg, now, parse, scratch
+from benchmarks.harness import STATE, Entrant, chunks, connect, is_pg, main, now, parse, scratch
 
 TEXT = json.dumps(STATE)
 BATCH = 100
@@ -52,8 +52,61 @@ def on_postgres(db, ids):
         db.execute(step, columns, prepare=True)
 
 
-if __name__ == "__main__":
-    a = parse()
+class Single(Entrant):
+    """One instance at a time, with a worker in another process.
+
+    A start, a claim and each move are one statement and one commit, on one row. Nothing is checked or recorded.
+    """
+
+    DONE = "select count(*) from inst where rev = 3"
+    PARKED = "select count(*) from inst where rev = 1 and kind = 'approval'"
+
+    def __init__(self, a):
+        self.db = Statements(a.db)
+        self.db.run("create table inst (id text primary key, kind text, rev int, due int, state text)")
+
+    @staticmethod
+    def worker(a):
+        db = Statements(a.db)
+        for _ in db.wakings():
+            while db.run("select 1 from inst where due = 1 limit 1"):
+                for id, kind, rev in db.run("update inst set due = 0 where due = 1 returning id, kind, rev"):
+                    for step in range(rev + 1, 2 if (kind, rev) == ("approval", 0) else 4):
+                        db.run("update inst set rev = ? where id = ?", step, id)
+
+    def start(self, kind, ids):
+        for id in ids:
+            self.db.run(f"insert into inst values (?, ?, 0, 1, ?){self.db.notify}", id, kind, TEXT)
+
+    def approve(self, ids):
+        self.db.run(f"update inst set rev = 2, due = 1 where id = ?{self.db.notify}", *ids)
+
+
+class Statements:
+    def __init__(self, url):
+        self._db, self._pg = connect(url), is_pg(url)
+        self.notify = " returning pg_notify('due', '')" if self._pg else ""
+        if not self._pg:
+            self._db.executescript(
+                "pragma journal_mode = wal; pragma synchronous = full; pragma wal_autocheckpoint = 64"
+            )
+
+    def run(self, sql, *values):
+        cursor = self._db.execute(sql.replace("?", "%s") if self._pg else sql, values)
+        return cursor.fetchall() if cursor.description else []
+
+    def wakings(self):
+        if self._pg:
+            self.run("listen due")
+        while True:
+            yield
+            if self._pg:
+                list(self._db.notifies(stop_after=1))
+            else:
+                time.sleep(0.0005)
+
+
+def pipeline(a):
     with scratch(a.db) as url:
         db = connect(url)
         db.execute("create table inst (id integer primary key, rev int, state text, due_at float8)")
@@ -67,3 +120,10 @@ if __name__ == "__main__":
         assert db.execute("select count(*) from hist").fetchone()[0] == 3 * a.n
         db.close()
     print(json.dumps({"pipeline": 3 * a.n / took}))
+
+
+if __name__ == "__main__":
+    if (arguments := parse()).workload == "pipeline":
+        pipeline(arguments)
+    else:
+        main(Single)

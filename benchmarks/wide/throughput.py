@@ -13,6 +13,7 @@ from benchmarks.wide.workflows import WORKFLOWS, alarm, awaiting, blocking, effe
 from stagework import AsyncEngine, Engine, Worker
 
 ROW = {"customer": "Ada Lovelace"}
+LINES = [{"sku": f"sku-{n:06}", "title": "lorem ipsum " * 3, "quantity": n, "price": "19.90"} for n in range(1000)]
 
 
 def serve(url, options):
@@ -82,7 +83,8 @@ def measure(engine, url):
         yield "Idle worker, MB", process.memory_info().rss / 2**20
         yield "Pydantic data, routes and a timeout on each stage, steps/s", steps(engine, routed, [ROW] * 8000)
         yield "The same with 1 KB of fields", steps(engine, routed, [{**ROW, "note": "x" * 1000}] * 6000)
-        yield "The same with 100 KB", steps(engine, routed, [{**ROW, "note": "lorem ipsum " * 8400}] * 600, 50)
+        yield "The same with 100 KB of text", steps(engine, routed, [{**ROW, "note": "lorem ipsum " * 8400}] * 600, 50)
+        yield "The same with 100 KB in 1,000 nested models", steps(engine, routed, [{**ROW, "lines": LINES}] * 200, 20)
         yield "Activities with two triggers and an effect, steps/s", steps(engine, effects, [ROW] * 5000)
         yield "100,000 timers due at once, s until the last", timers(engine, 100_000)
         yield "Single starts from 16 threads, a second", from_threads(engine, 4800)

@@ -10,12 +10,20 @@ from pydantic import BaseModel
 from stagework import Action, Activity, Effect, F, Field, Route, Stage, Timeout, Transition, Var, Workflow
 
 
+class Line(BaseModel):
+    sku: str
+    title: str
+    quantity: int
+    price: Decimal
+
+
 class Order(BaseModel):
     customer: str
     amount: Decimal = Decimal("120.50")
     checks: int = 0
     note: str = ""
     due: datetime | None = None
+    lines: list[Line] = []
 
 
 def count(order):

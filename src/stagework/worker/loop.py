@@ -66,7 +66,8 @@ class Loop:
     def _step(self) -> None:
         shift, moment = self._shift, time.monotonic()
         unsure = not (shift.agenda.complete or self._held) or moment - self._surveyed >= POLL
-        if shift.claiming and (self._watch.changed() or unsure):
+        hurried = shift.finished and moment - self._surveyed < SLICE  # results in hand go before a second look
+        if shift.claiming and not hurried and (self._watch.changed() or unsure):
             self._surveyed = moment
             complete(shift.agenda.survey())
         if shift.has_business():
