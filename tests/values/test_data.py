@@ -305,7 +305,7 @@ class Keeper:
 
 
 def test_a_change_in_place_is_seen_however_its_class_pickles():
-    @dataclass
+    @dataclass(slots=True)
     class Local:
         hidden: str
         shown: str
@@ -314,7 +314,13 @@ def test_a_change_in_place_is_seen_however_its_class_pickles():
     class LocalKeeper:
         part: Local
 
-    for cls in Keeper, LocalKeeper:
+    class Open(BaseModel, extra="allow"):
+        shown: str
+
+    class OpenKeeper(BaseModel):
+        part: Open
+
+    for cls in Keeper, LocalKeeper, OpenKeeper:
         given = {"part": {"shown": "a", "hidden": "b"}}
         assert changes_by(lambda data: None, DataClass(cls), given) == {}
         changes = changes_by(lambda data: setattr(data.part, "hidden", "c"), DataClass(cls), given)

@@ -5,7 +5,6 @@ Shapes decide what type a value has, strictly. Pydantic then builds the object a
 
 import copy
 import dataclasses
-import pickle
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
@@ -20,6 +19,7 @@ from uuid import UUID
 from msgspec import json
 from pydantic_core import ValidationError, to_jsonable_python
 
+from stagework.definition.fingerprints import Fingerprints
 from stagework.definition.shapes import Shape
 from stagework.definition.values import BadValue, BadValues, in_order, plain, same, show
 from stagework.errors import Problem, suggest
@@ -39,7 +39,7 @@ class DataClass:
         # Imported here, since pydantic's schema builder would double the time that `import stagework` takes.
         from pydantic import BaseModel, PydanticUserError, RootModel, TypeAdapter
 
-        from stagework.definition.data_fields import aliases, field_nodes, has_code, pickles_whole
+        from stagework.definition.data_fields import aliases, field_nodes, has_code, nested_classes
 
         is_model = isinstance(cls, type) and issubclass(cls, BaseModel) and not issubclass(cls, RootModel)
         if not is_model and not (isinstance(cls, type) and dataclasses.is_dataclass(cls)):
@@ -68,7 +68,8 @@ class DataClass:
         self._validate = adapter.validator.validate_json
         self._serializer = adapter.serializer
         self.aliases = aliases(adapter)
-        self._has_code, self._pickles_whole = has_code(adapter), pickles_whole(adapter)
+        self._has_code = has_code(adapter)
+        self._fingerprint = Fingerprints(nested_classes(adapter, cls)).of
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (self.cls,)
@@ -147,7 +148,7 @@ class DataClass:
         values, prints = self._values(data), {}
         for name, value in zip(self._order, values, strict=False):
             if type(value) not in _IMMUTABLE and not isinstance(value, Enum):
-                prints[name] = _fingerprint(value) if self._pickles_whole else None
+                prints[name] = self._fingerprint(value)
         return values, prints, {**getattr(data, "__dict__", {})}, fields
 
     def changes(self, data: Any, snapshot: Snapshot) -> dict[str, Any]:
@@ -157,7 +158,7 @@ class DataClass:
         present, pristine = self._values(data), None
         touched = [*compress(self._order, map(is_not, present, values))]
         for name, before in prints.items():
-            if name not in touched and (before is None or before != _fingerprint(present[self._order[name]])):
+            if name not in touched and (before is None or before != self._fingerprint(present[self._order[name]])):
                 touched.append(name)
         for name in touched:
             position = self._order[name]
@@ -326,14 +327,6 @@ def _field_names(cls: Any) -> list[str]:
     if dataclasses.is_dataclass(cls):
         return [field.name for field in dataclasses.fields(cls)]
     return list(cls.model_fields)
-
-
-def _fingerprint(value: Any) -> bytes | None:
-    """If two are equal, nothing in the value has changed. Pickling is many times quicker than checking it again."""
-    try:
-        return pickle.dumps(value)
-    except Exception:  # a class that is local to a function, say
-        return None
 
 
 def _is_stored_as(value: Any, stored: Any) -> bool:

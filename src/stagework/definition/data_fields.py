@@ -59,13 +59,11 @@ def has_code(adapter: TypeAdapter[Any]) -> bool:
     return any(node.get("post_init") or str(node.get("type")).startswith("function-") for node in nodes)
 
 
-def pickles_whole(adapter: TypeAdapter[Any]) -> bool:
-    """Whether no class in it has its own way to be pickled, which could leave a field out."""
-    classes = (node["cls"] for node in _nodes(adapter.core_schema) if node.get("type") in ("model", "dataclass"))
-    hooks = (getattr(cls, name) for cls in classes for name in ("__getstate__", "__reduce__", "__reduce_ex__"))
-    return all(
-        getattr(hook, "__module__", "dataclasses").partition(".")[0] in ("dataclasses", "pydantic") for hook in hooks
-    )
+def nested_classes(adapter: TypeAdapter[Any], own: type) -> set[type]:
+    """The dataclasses and models that a class's fields hold, at any depth."""
+    found = [node["cls"] for node in _nodes(adapter.core_schema) if node.get("type") in ("model", "dataclass")]
+    recursive = any(node.get("type") == "definition-ref" for node in _nodes(adapter.core_schema))
+    return {cls for cls in found if cls is not own or recursive}
 
 
 def _nodes(schema: Any) -> Iterator[Node]:

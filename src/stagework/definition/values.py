@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from functools import lru_cache
 from typing import Any, Self
 from uuid import UUID
 
@@ -117,13 +118,21 @@ def same(a: Any, b: Any) -> bool:
 
 def entries(value: Any) -> Mapping[Any, Any] | None:
     """The parts of a mapping, a dataclass or a pydantic model, by name and unconverted. None for anything else."""
-    if isinstance(value, Mapping):
+    if type(value) is dict:
         return value
-    if dataclasses.is_dataclass(type(value)):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if getattr(type(value), "__pydantic_root_model__", None) is False:
-        return {name: getattr(value, name) for name in type(value).model_fields} | (value.model_extra or {})
-    return None
+    if (names := _field_names(value.__class__)) is None:
+        return value if isinstance(value, Mapping) else None
+    parts = {name: getattr(value, name) for name in names}
+    return parts | extra if (extra := getattr(value, "__pydantic_extra__", None)) else parts
+
+
+@lru_cache(maxsize=256)
+def _field_names(cls: Any) -> tuple[str, ...] | None:
+    if issubclass(cls, Mapping):
+        return None
+    if dataclasses.is_dataclass(cls):
+        return tuple(field.name for field in dataclasses.fields(cls))
+    return tuple(cls.model_fields) if getattr(cls, "__pydantic_root_model__", None) is False else None
 
 
 def _text(value: str) -> str:
@@ -149,7 +158,8 @@ def _object(value: Mapping[Any, Any], depth: int) -> dict[str, Any]:
         if not isinstance(key, str):
             raise BadValue(f"The key {show(key)} would come back from JSON as text. Use text keys.")
         try:
-            result[plain(key)] = plain(item, depth)
+            name = key if type(key) is str and key.isascii() and "\0" not in key else plain(key)
+            result[name] = plain(item, depth)
         except BadValue as fault:
             raise fault.within(key) from None
     return result

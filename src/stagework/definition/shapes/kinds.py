@@ -65,7 +65,7 @@ def _decimal(value: Any) -> Any:
         value = Decimal(value)
     elif not isinstance(value, Decimal):
         value = Decimal(repr(_number(value)))
-    text = plain(value)
+    text = str(value) if value.is_finite() else plain(value)  # which refuses it
     if abs(value.adjusted()) >= MAX_DIGITS or len(text) > MAX_DIGITS:
         raise BadValue(f"The number has more than {MAX_DIGITS} digits. Round it.")
     return text

@@ -17,6 +17,8 @@ from stagework.definition.values import MAX_DEPTH, BadValue, plain, same, show
 from stagework.errors import Problem, suggest
 
 _YES_NO = dict.fromkeys(("true", "yes", "y", "on", "1"), True) | dict.fromkeys(("false", "no", "n", "off", "0"), False)
+_ASSIGNEES = ("assignee", "assignees")
+_NO_ENUMS = frozenset({str, int, float, dict, list, Decimal})
 _PYTHON_TYPES = {"string": str, "text": str, "integer": int, "number": float, "boolean": bool}
 _BOUND_KEYWORDS = {
     "string": ("minLength", "maxLength"),
@@ -51,6 +53,7 @@ class Shape:
     closed: bool = False  # an object, or each row, has no keys but `fields`, since a class has to hold it
     _as_is: type | None = field(init=False, repr=False, compare=False)  # any value of exactly this type fits
     _members_as_is: set[type] = field(init=False, repr=False, compare=False)  # and any list of just these
+    _member: "Shape | None" = field(init=False, repr=False, compare=False, default=None)  # made when first needed
     limits_roles: bool = field(init=False, repr=False, compare=False)  # it has `roles`, or one of its `fields` does
 
     def __post_init__(self) -> None:
@@ -88,6 +91,11 @@ class Shape:
     @property
     def member(self) -> "Shape":
         """The shape of one member of a list, or of one value of a map."""
+        if (member := self._member) is None:
+            object.__setattr__(self, "_member", member := self._make_member())
+        return member
+
+    def _make_member(self) -> "Shape":
         match self.kind:
             case "array":
                 return Shape("object", self.fields, nullable=False, closed=self.closed)
@@ -107,14 +115,18 @@ class Shape:
             return value if kind is bool or (kind is str and value.isascii() and "\0" not in value) else plain(value)
         if kind is list and self._members_as_is and depth < MAX_DEPTH and {*map(type, value)} <= self._members_as_is:
             return plain(value, depth)
-        value = unwrapped(value)
+        if kind not in _NO_ENUMS:
+            value = unwrapped(value)
         if value is None:
             if not self.nullable:
                 raise BadValue(f"A value is needed: {self.describe()}.")
             return self.empty()
         rules = self.rules
         try:
-            stored = plain(value, depth) if rules.family == "any" else rules.check(self._in_full(value))
+            if self.types or self.kind in _ASSIGNEES:
+                stored = rules.check(self._in_full(value))
+            else:
+                stored = plain(value, depth) if rules.family == "any" else rules.check(value)
         except BadValue:
             raise
         except ValueError:
@@ -218,7 +230,7 @@ class Shape:
         return schema | {key: text for key, text in (("title", self.title), ("description", self.description)) if text}
 
     def _short_forms(self, full: dict[str, Any]) -> list[dict[str, Any]]:
-        if self.kind in ("assignee", "assignees"):
+        if self.kind in _ASSIGNEES:
             return [full["items"]]
         if not self.is_reference:
             return []
@@ -231,7 +243,7 @@ class Shape:
 
     def _in_full(self, value: Any) -> Any:
         """Spells out the two short forms: a lone assignee, and the id of a record whose type is known."""
-        if self.kind in ("assignee", "assignees") and not isinstance(value, list | tuple | set | frozenset):
+        if self.kind in _ASSIGNEES and not isinstance(value, list | tuple | set | frozenset):
             return [value]
         if len(self.types) == 1 and self.is_reference and isinstance(value, str | int | UUID):
             return {"id": value, "type": self.types[0]}
@@ -255,14 +267,18 @@ class Shape:
     def _parts(self, value: Any, depth: int) -> Any:
         if depth > MAX_DEPTH:
             raise BadValue(f"The value is nested more than {MAX_DEPTH} levels deep. Flatten it.")
+        if self.kind in ("object", "map"):
+            return self._entries(value, depth)
         if self.is_list:
-            member = self.member
-            members = [member._check_at(index, item, depth) for index, item in enumerate(value)]
+            check, members = self.member.check, []
+            try:
+                for item in value:
+                    members.append(check(item, depth))
+            except BadValue as fault:
+                raise fault.within(len(members)) from None
             if self.kind == "assignee" and sum(entry["type"] == "user" for entry in members) > 1:
                 raise BadValue("At most one user can be assigned here. Declare the field as 'assignees' for more.")
             return members
-        if self.kind in ("object", "map"):
-            return self._entries(value, depth)
         if self.types and value["type"] not in self.types:
             raise BadValue(f"A record of type {show(value['type'])} does not fit. {suggest(value['type'], self.types)}")
         if self.roles and value["type"] == "role" and value["role"] not in self.roles:
@@ -270,22 +286,20 @@ class Shape:
         return value
 
     def _entries(self, value: Mapping[Any, Any], depth: int) -> dict[str, Any]:
-        entries, other = {}, self.member
-        for key, item in zip(plain(dict.fromkeys(value)), value.values(), strict=True):
-            if key in self.fields or not self.closed:
-                entries[key] = self.fields.get(key, other)._check_at(key, item, depth)
+        entries, fields = {}, self.fields
+        declared = value.keys() == fields.keys() and type(value) is dict and {*map(type, value)} <= {str}
+        for key, item in value.items() if declared else zip(plain(dict.fromkeys(value)), value.values(), strict=True):
+            if shape := fields.get(key) or (not self.closed and self.member):
+                try:
+                    entries[key] = shape.check(item, depth)
+                except BadValue as fault:
+                    raise fault.within(key) from None
             elif key != "_key":  # the mark that an append gives a row, for which a class has no place
-                raise BadValue(f"There is no sub-field {show(key)}. {suggest(key, self.fields)}")
-        for name, shape in self.fields.items():
+                raise BadValue(f"There is no sub-field {show(key)}. {suggest(key, fields)}")
+        for name, shape in () if declared else fields.items():
             if shape.required and name not in entries:
                 raise BadValue(f"A value is needed: {shape.describe()}.").within(name)
         return entries
-
-    def _check_at(self, step: str | int, value: Any, depth: int) -> Any:
-        try:
-            return self.check(value, depth)
-        except BadValue as fault:
-            raise fault.within(step) from None
 
     def _check_bounds(self, stored: Any) -> None:
         low: Any = self.min
