@@ -33,7 +33,13 @@ class Program:
             node.name: node.shape for node in nodes if not (data and data.stores_as(node.name, node.shape))
         }
 
-    def decimals(self, stage: str, activity: str | None = None) -> Shape | None:
+    def given(self, state: State, activity: str | None = None) -> tuple[DataClass | Shape | None, Values]:
+        """What a handler's data is made with, and from: the data class, or else the visible fields as a dict."""
+        if self.data:
+            return self.data, state.fields
+        return self._decimals(state.stage, activity), state.visible(activity)
+
+    def _decimals(self, stage: str, activity: str | None = None) -> Shape | None:
         """The shape of the fields that are visible there, if there is a decimal among them."""
         if (stage, activity) not in self._visible:
             nodes = self.graph.visible_fields(stage, activity)

@@ -108,7 +108,7 @@ async def _call(runtime: Runtime, program: Program, run: facts.Run, connection: 
     inputs = next(action.inputs for action in actions if action.place == run.place)
     params = Shape("object", {name: one.shape for name, one in inputs.items()}).with_decimals(run.params)
     context = Context(state.id, once, 1, actor, params, fields, state.updated_at, connection)
-    draft = Draft(program.data or program.decimals(state.stage, run.activity), state.fields if program.data else fields)
+    draft = Draft(*program.given(state, run.activity))
     return draft.changes(await runtime.resolve(program.handlers[run.place](draft.value, context)))
 
 

@@ -34,7 +34,7 @@ async def explain(
     """What an instance waits for, and each action for this actor: allowed, or why not. It changes nothing."""
     id, actor = id_of(instance), actor_of(actor)
     async with open_unit(runtime, connection, write=False) as unit:
-        unit.now = await runtime.now(unit.transaction)
+        await unit.tell_time()
         for state in await unit.read([id]):
             return (await unit.consider(await unit.present(state), explanation.explain, actor))[1]
     raise not_found(id)
@@ -60,7 +60,7 @@ async def inbox(
     place = _cursor(after)
     page: Page[Task] = Page()
     async with open_unit(runtime, connection, write=False) as unit:
-        unit.now = await runtime.now(unit.transaction)
+        await unit.tell_time()
         inboxes = Inboxes(unit, actor, place, room + 1, involved=involved)
         while inboxes.has_more:
             entries, ids = await inboxes.read()

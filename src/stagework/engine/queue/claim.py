@@ -50,11 +50,9 @@ class Claim:
     def prepare(self, unit: Unit) -> None:
         """Make the attempt. It waits until the lease is committed, so that no lock is held meanwhile."""
         runtime, state, job = unit.runtime, self.state, self.job
-        program, visible = unit.programs[state.version], state.visible()
         effect = job.kind == "effect"
-        data = None if effect else program.data or program.decimals(state.stage)
-        context = Context(state.id, self.id, job.failures + 1, job.actor, job.input, visible, unit.now)
-        fields = job.input if effect else state.fields if program.data else visible
+        data, fields = (None, job.input) if effect else unit.programs[state.version].given(state)
+        context = Context(state.id, self.id, job.failures + 1, job.actor, job.input, state.visible(), unit.now)
         attempt = Attempt(runtime.catalog.handlers[job.place], data, fields, not effect, context, self.limit)
         self.attempt = runtime.telemetry.watch(attempt, state, job, unit.now)
 
