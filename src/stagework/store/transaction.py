@@ -48,6 +48,7 @@ class Transaction:
         self._awaits, self._cancelled, self._outer = awaits, cancelled, enclosing()
         self._ours = self._nested = self._fresh = self._joined = False
         self._runs = self._dispatched = 0
+        self._wrote = self._exposed = False
         self._posted: list[tuple[Statement, list[Row]]] = []  # each with the list that its rows will go into
         self._changed_by_code: set[str] = set()
 
@@ -119,11 +120,14 @@ class Transaction:
         await self._leave()
 
     async def _commit(self) -> None:
+        if self._exposed and not self._posted:
+            # Had user code's statement failed, PostgreSQL would take the commit for a rollback, and report no error.
+            await self.execute("select 1")
         self._fresh, together = False, bool(self._posted or self._dispatched)
         try:
             await (self.execute("commit") if together else self._typed(self.session.end(commit=True)))
         except StoreError as error:
-            if error.code != UNAVAILABLE or (together and not self.session.is_broken()):
+            if not (self.session.is_broken() if self.session.pipelines else error.code == UNAVAILABLE):
                 raise
             doubt = "The commit may or may not have happened; an idempotency key makes a repeat safe."
             raise StoreError(f"{error.message} {doubt}", code=UNAVAILABLE) from error.__cause__
@@ -132,7 +136,8 @@ class Transaction:
         self._posted.clear()
         try:
             with suppress(Exception):  # the connection may be gone, and the first error is the one to show
-                await self.rewind_runs(0)
+                if not self.session.pipelines:  # a savepoint's end would queue behind what the rollback cancels
+                    await self.rewind_runs(0)
             with suppress(Exception):
                 if self._nested:
                     await self.session.end_savepoint(for_code=False, keep=False)
@@ -203,6 +208,8 @@ class Transaction:
 
     async def keep_runs(self, kept: int) -> None:
         """The first `kept` runs become part of the transaction, and the rest are undone."""
+        if self.session.is_broken():  # nothing will be committed, and another error would hide the first
+            return
         await self.rewind_runs(kept)
         while self._runs:
             await self._whole(self._end_run(keep=True))
@@ -214,10 +221,11 @@ class Transaction:
         return rows
 
     async def send(self) -> None:
-        """Run what has been posted, and wait for what has been dispatched."""
+        """Run what has been posted, and wait for what has been dispatched. User code may then use the connection."""
         if self._posted or self._dispatched:
             statement, rows = self._posted.pop() if self._posted else (("select 1", None), [])
             rows += await self.execute(*statement)
+        self._exposed = self._wrote  # until our next statement succeeds
 
     async def dispatch(self) -> None:
         """Have the server do the posted writes while we go on. It is never more than a few behind."""
@@ -247,13 +255,14 @@ class Transaction:
                 raise
             except Exception as error:
                 # After a restart, each connection in the pool is found dead once. Nothing is done yet, so start over.
-                if not (self._fresh and self.session.is_broken() and stale < 100):
-                    raise self.database.typed(error) from error
+                typed = self.database.typed(error)
+                if not (self._fresh and typed.code == UNAVAILABLE and self.session.is_broken() and stale < 100):
+                    raise typed from error
                 stale += 1
                 await self.session.release()
                 self.session = await self._typed(self.database.connect(self.writable, self._awaits))
             else:
-                self._fresh = False
+                self._fresh = self._exposed = False
                 return rows
 
     async def query(self, name: str, /, **params: Any) -> list[Row]:
@@ -266,6 +275,7 @@ class Transaction:
     async def write(self, writes: Writes, notify: bool = False) -> None:
         """No two of the batches may touch the same row. `notify` hints to workers that there is work."""
         if writes := [(batch, rows) for batch, rows in writes if rows]:
+            self._wrote = True
             if self._outer or self._changed_by_code:
                 self._refuse_overwriting(
                     {row[-1] for batch, rows in writes if batch is UPDATE_INSTANCES for row in rows}

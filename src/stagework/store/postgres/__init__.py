@@ -28,7 +28,7 @@ SETTINGS = {
 }
 FROZEN = "60s"  # after which the server frees the locks of a process that has stopped in mid-transaction
 HURRIED = "50ms"
-PASSING = ("08", "25006", "25P03", "40", "53", "55P03", "57", "58")  # how such an error's SQLSTATE begins
+PASSING = ("08", "25006", "25P03", "25P04", "40", "53", "55P03", "57", "58")  # how such an error's SQLSTATE begins
 REMEDIES = {
     "25P02": "An earlier statement failed. Let its error propagate, or run it in a savepoint.",
     "40001": "Run the whole transaction again.",

@@ -13,6 +13,7 @@ from typing import Any
 
 import psycopg
 from psycopg.adapt import Transformer
+from psycopg.errors import error_from_result
 from psycopg.pq import ConnStatus, DiagnosticField, ExecStatus
 from psycopg.pq.abc import PGresult
 
@@ -21,39 +22,38 @@ from stagework.store.dialects import PARAMETER, Statement
 
 LOST = "the connection is lost"
 NOT_PREPARED = "26000"
-
-
-class Refusal(psycopg.DatabaseError):
-    """The server's answer to a statement that failed."""
-
-    def __init__(self, message: str, sqlstate: str) -> None:
-        super().__init__(message)
-        self.sqlstate = sqlstate
+MOST_PREPARED = 200  # each keeps its plan in the server's memory
 
 
 class Pipeline:
     """`send` once or more, `advance` for as long as something is `awaited`, and take the `rows`. It never waits."""
 
     def __init__(self, connection: psycopg.BaseConnection[Any], prepares: bool) -> None:
-        self._pgconn, self._encoding, self._prepares = connection.pgconn, connection.info.encoding, prepares
+        self._connection, self._pgconn, self._room = connection, connection.pgconn, MOST_PREPARED if prepares else 0
+        self._encoding, self._transformer = connection.info.encoding, Transformer(connection)
         self.awaited = 0  # what the socket must be ready for, until all the results are in
-        self._transformer = Transformer(connection)
+        self.torn = False  # an exception, such as Ctrl-C, has left us out of step with libpq for good
         self._prepared: dict[str, bytes] = {}
         self._numbers = count()
         self._expected: deque[deque[str | None]] = deque()  # by sending, the SQL that each result prepares, if any
         self._results: list[PGresult] = []
 
     def send(self, statements: list[Statement]) -> None:
-        pgconn, bound = self._pgconn, [self._bind(*statement) for statement in statements]
-        if pgconn.status == ConnStatus.BAD:
+        pgconn = self._pgconn
+        if self.torn or pgconn.status == ConnStatus.BAD:
             raise psycopg.OperationalError(LOST)
+        if (encoding := self._connection.info.encoding) != self._encoding:  # the application's code has set it
+            self._encoding, self._transformer = encoding, Transformer(self._connection)
+        bound = [self._bind(*statement) for statement in statements]
+        self.torn = True
         if not self.awaited:
             self._results = []
             pgconn.enter_pipeline_mode()
+            self.awaited = EVENT_READ
         self._expected.append(expected := deque[str | None]())
         for sql, values in bound:
             name = self._prepared.get(sql)
-            if name is None and self._prepares and (values or sql.startswith("select")):
+            if name is None and len(self._prepared) < self._room and (values or sql.startswith("select")):
                 name = self._prepared[sql] = b"stagework_%d" % next(self._numbers)
                 pgconn.send_prepare(name, sql.encode(self._encoding))
                 expected.append(sql)
@@ -62,8 +62,14 @@ class Pipeline:
             else:
                 pgconn.send_query_params(sql.encode(self._encoding), values)
             expected.append(None)
+        if pgconn.status == ConnStatus.BAD:  # libpq would only say that it is not in pipeline mode
+            raise psycopg.OperationalError(LOST)
         pgconn.pipeline_sync()
         self._flush()
+        self.torn = False
+
+    def forget_prepared(self) -> None:
+        self._prepared.clear()
 
     def _bind(self, sql: str, params: Any) -> tuple[str, list[bytes | None]]:
         if not params:
@@ -75,7 +81,7 @@ class Pipeline:
         return sql, values
 
     def advance(self) -> None:
-        pgconn = self._pgconn
+        pgconn, self.torn = self._pgconn, True
         try:
             pgconn.consume_input()
         except psycopg.OperationalError:
@@ -83,7 +89,7 @@ class Pipeline:
             raise
         self._flush()
         between = False
-        while not pgconn.is_busy():
+        while self.awaited and not pgconn.is_busy():
             after_gap, between = between, (result := pgconn.get_result()) is None
             if result is None:
                 if after_gap:  # one None parts two statements' results; a second means that no more will come
@@ -91,8 +97,7 @@ class Pipeline:
                     raise psycopg.OperationalError(LOST)
                 continue
             self._receive(result)
-            if not self.awaited:
-                return
+        self.torn = False
 
     def _receive(self, result: PGresult) -> None:
         if result.status == ExecStatus.PIPELINE_SYNC:
@@ -124,11 +129,10 @@ class Pipeline:
         for result in self._results:
             if result.status == ExecStatus.FATAL_ERROR:
                 state = (result.error_field(DiagnosticField.SQLSTATE) or b"").decode()
-                text = result.error_field(DiagnosticField.MESSAGE_PRIMARY) or result.error_message
-                if state == NOT_PREPARED:  # the application's code has discarded them
-                    self._prepared.clear()
-                message = text.decode(self._encoding, "replace")
-                raise Refusal(message, state) if state else psycopg.OperationalError(message)
+                if state == NOT_PREPARED:  # the application's code has discarded them unseen
+                    self.forget_prepared()
+                error = error_from_result(result, self._encoding)
+                raise error if state else psycopg.OperationalError(str(error))
 
 
 @lru_cache(maxsize=512)

@@ -13,7 +13,7 @@ from psycopg_pool import AsyncConnectionPool, ConnectionPool, PoolClosed, PoolTi
 from stagework.store.crowds import Crowd
 from stagework.store.database import Session
 from stagework.store.postgres.pipeline import Pipeline
-from stagework.store.postgres.sessions import AsyncGuarded, Guarded, OwnSession
+from stagework.store.postgres.sessions import AsyncGuarded, AsyncObserved, Guarded, Observed, OwnSession
 
 GLANCE = 1  # seconds of waiting for a connection, after which we ask whether the server is gone
 
@@ -87,6 +87,7 @@ class _Pool:
 
         # If psycopg prepared the application's statements, it would discard ours along with them.
         options = {**server.parameters, "autocommit": True, "prepare_threshold": None}
+        options["cursor_factory"] = AsyncObserved if loop else Observed
         # A pool that gives up at once has no back-off to sit out when the server returns.
         common: dict[str, Any] = {"kwargs": options, "min_size": 1, "max_size": size, "reconnect_timeout": 0}
         self.pool: Any = (

@@ -2,7 +2,9 @@
 
 import asyncio
 import inspect
+import math
 import selectors
+import time
 from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
@@ -17,9 +19,27 @@ from stagework.store.dialects import Params, Statement, pyformat
 from stagework.store.postgres.pipeline import Pipeline
 
 CANCELLING = 5  # seconds for which the server is asked to stop a statement
+LOOK_AGAIN = 0.1  # seconds; over TLS, an older libpq can hold input that the socket no longer shows
+DISCARDS = ("DEALLOCATE ALL", "DISCARD ALL")  # what it answers on dropping the prepared statements
 
 # Unlike epoll, neither keeps a descriptor that a fork would share.
 Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
+
+
+class Observed(psycopg.Cursor[Any]):
+    def execute(self, *arguments: Any, **options: Any) -> Any:
+        return _observe(super().execute(*arguments, **options))
+
+
+class AsyncObserved(psycopg.AsyncCursor[Any]):
+    async def execute(self, *arguments: Any, **options: Any) -> Any:
+        return _observe(await super().execute(*arguments, **options))
+
+
+def _observe(cursor: Any) -> Any:
+    if cursor.statusmessage in DISCARDS:
+        cursor.connection.ours.forget_prepared()
+    return cursor
 
 
 class Guarded(psycopg.Connection[Any]):
@@ -85,6 +105,7 @@ class OwnSession(_Psycopg):
 
     def __init__(self, connection: Guarded | AsyncGuarded, pool: Any) -> None:
         self.connection, self._pool, self.awaits = connection, pool, isinstance(connection, AsyncGuarded)
+        self._unanswered = False
 
     async def execute(self, sql: str, params: Params = None) -> list[Row]:
         return (await self.execute_all([(sql, params)]))[0]
@@ -94,35 +115,42 @@ class OwnSession(_Psycopg):
 
     async def execute_all(self, statements: list[Statement]) -> list[list[Row]]:
         pipeline: Pipeline = self.connection.ours
-        try:
-            pipeline.send(statements)
-            await self._drain(pipeline)
-        except BaseException:
-            await self._interrupt(pipeline)
-            raise
+        pipeline.send(statements)
+        self._unanswered = True
+        await self._drain(pipeline)
+        self._unanswered = False
         return pipeline.rows()[-len(statements) :]
 
-    async def _drain(self, pipeline: Pipeline, timeout: float | None = None) -> None:
-        while pipeline.awaited:
-            await (_awaiting if self.awaits else _blocking)(self.connection.pgconn.socket, pipeline.awaited, timeout)
+    async def _drain(self, pipeline: Pipeline, until: float = math.inf) -> None:
+        while pipeline.awaited and time.monotonic() < until:
+            await (_awaiting if self.awaits else _blocking)(self.connection.pgconn.socket, pipeline.awaited)
             pipeline.advance()
 
-    async def _interrupt(self, pipeline: Pipeline) -> None:
-        """A pipeline that is cut short may be waiting for a lock, with a commit behind it."""
-        connection = self.connection
+    async def _interrupt(self) -> None:
+        """What is still on its way may be waiting for a lock, with a commit behind it."""
+        connection, pipeline = self.connection, self.connection.ours
+        deadline = time.monotonic() + CANCELLING
         try:
-            if pipeline.awaited and not connection.closed:
-                with suppress(psycopg.Error, TimeoutError):
+            with suppress(psycopg.Error):
+                # The server ignores a request that comes between two statements, so we keep asking.
+                while pipeline.awaited and not connection.closed and time.monotonic() < deadline:
                     cancelling = connection.cancel_safe(timeout=CANCELLING)
                     if self.awaits:
                         await cancelling
-                    await self._drain(pipeline, CANCELLING)
+                    if pipeline.torn:
+                        break
+                    await self._drain(pipeline, time.monotonic() + LOOK_AGAIN)
         finally:
-            if not connection.closed and connection.pgconn.pipeline_status:
+            if pipeline.awaited or pipeline.torn:
                 connection.pgconn.finish()
 
+    async def end(self, commit: bool) -> None:
+        if not commit:
+            await self._interrupt()
+        await super().end(commit)
+
     def is_broken(self) -> bool:
-        return bool(self.connection.closed)
+        return bool(self.connection.closed or self.connection.ours.torn or self._unanswered)
 
     async def settle(self) -> None:
         if self.awaits and self.connection.drop_unawaited():
@@ -130,28 +158,34 @@ class OwnSession(_Psycopg):
 
     async def release(self) -> None:
         pool, self._pool = self._pool, None
-        if pool and self.awaits:
-            self.connection.drop_unawaited()
-            await pool.putconn(self.connection)
-        elif pool:
-            pool.putconn(self.connection)
+        if not pool:
+            return
+        try:
+            await self._interrupt()
+        finally:
+            if self.awaits:
+                self.connection.drop_unawaited()
+                await pool.putconn(self.connection)
+            else:
+                pool.putconn(self.connection)
 
 
-async def _blocking(socket: int, events: int, timeout: float | None) -> None:
+async def _blocking(socket: int, events: int) -> None:
     with Selector() as selector:
         selector.register(socket, events)
-        if not selector.select(timeout) and timeout:
-            raise TimeoutError
+        selector.select(LOOK_AGAIN)
 
 
-async def _awaiting(socket: int, events: int, timeout: float | None) -> None:
+async def _awaiting(socket: int, events: int) -> None:
     loop, ready = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(socket, ready.set)
+    timer = loop.call_later(LOOK_AGAIN, ready.set)
     if events & selectors.EVENT_WRITE:
         loop.add_writer(socket, ready.set)
     try:
-        await asyncio.wait_for(ready.wait(), timeout)
+        await ready.wait()
     finally:
+        timer.cancel()
         loop.remove_reader(socket)
         if events & selectors.EVENT_WRITE:
             loop.remove_writer(socket)
