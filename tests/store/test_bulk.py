@@ -4,7 +4,7 @@ import json
 import random
 from concurrent.futures import ThreadPoolExecutor
 
-from stagework import SYSTEM, Action, Engine, Field, Stage, Workflow
+from stagework import SYSTEM, Action, Activity, Engine, Field, Param, Spawn, Stage, Transition, Var, Workflow
 from tests.store.shop import sql
 from tests.upkeep.tables import dump, mentions, prefix
 
@@ -62,3 +62,19 @@ def test_rivals_for_a_large_field_lose_nothing(url):
         one = engine.start(notes, {"log": ["x" * 10_000]})
         list(pool.map(lambda n: engine.edit(one.id, {"log": str(n)}, mode="append", actor=SYSTEM), range(60)))
         assert sorted(map(int, engine.get(one.id).fields["log"][1:])) == list(range(60))
+
+
+def test_a_parent_that_one_batch_writes_twice_keeps_its_large_field(url):
+    """Its own action comes early in the batch, and its child's much later."""
+    text = [Param("text", type=str)]
+    part = Workflow("part", stages=[Stage("open", actions=[Action("go", params=text, to="done")]), Stage("done")])
+    go = Action("go", params=text, set={"report": Var.params.text}, spawn=Spawn(part, for_each=[0, 1]))
+    work = Activity("work", actions=[go, Action("close", status="done")])
+    stages = [Stage("open", activities=[work], transitions=[Transition("done")]), Stage("done")]
+    whole = Workflow("whole", fields=[Field("report", type=str)], stages=stages)
+    with Engine(url, [whole]) as engine:
+        parents = [one.id for one in engine.start_many(whole, [{}] * 100)]
+        engine.fire_many(parents, "go", {"text": "draft"})
+        children = [engine.list(parent=id)[0].id for id in parents]
+        assert all(outcome.ok for outcome in engine.fire_many(parents + children, "go", {"text": "x" * 10_000}))
+        assert {len(engine.get(id).fields["report"]) for id in parents} == {10_000}

@@ -8,7 +8,8 @@ import psycopg
 import pytest
 
 from stagework import Action, Activity, Actor, AsyncEngine, Conflict, Engine, Field, Stage, Transition, Workflow
-from tests.store.shop import address, order, review
+from tests.store.shop import address, order, review, schema_of, sql
+from tests.support.fronts import eventually
 
 tenant = ContextVar("tenant")
 
@@ -69,6 +70,38 @@ def test_a_postgres_key_that_is_locked_holds_up_only_its_own_start(postgres_url)
                 await asyncio.wait_for(asyncio.gather(*(call for n, call in calls.items() if n != 5)), 20)
                 assert not calls[5].done()
             assert (await calls[5]).id == held.id
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("keyed", [False, True])
+def test_a_postgres_start_that_abandons_its_shared_commit_fails_no_other(direct_url, keyed):
+    """Cancelled again and again, as anyio does it, the driver leaves while the server is still committing."""
+    schema = schema_of(direct_url)
+    slow_commits = f"""
+        create function {schema}.dawdle() returns trigger language plpgsql as $$ begin
+            while new.fields like '%driver%' and clock_timestamp() < now() + '0.5s' loop
+                begin perform pg_sleep(0.1); exception when query_canceled then null; end;
+            end loop;
+            return null;
+        end $$;
+        create constraint trigger dawdle after insert on {schema}.instances deferrable initially deferred
+        for each row execute function {schema}.dawdle()
+    """
+    committing = "select 1 from pg_stat_activity where wait_event = 'PgSleep' and query = 'commit'"
+
+    async def main():
+        async with AsyncEngine(direct_url, [order]) as engine:
+            await engine.start(order)
+            sql(direct_url, slow_commits)
+            notes = ["ahead", "driver", "one", "two"]
+            calls = [asyncio.create_task(engine.start(order, {"note": n}, key=n if keyed else None)) for n in notes]
+            await asyncio.to_thread(eventually, lambda: sql(direct_url, committing))
+            while calls[1].cancel():
+                await asyncio.sleep(0)
+            assert [(await call).fields["note"] for call in calls[2:]] == notes[2:]
+            stored = [one.fields["note"] for one in await engine.list()]
+            assert [stored.count(note) for note in notes[2:]] == [1, 1]
 
     asyncio.run(main())
 

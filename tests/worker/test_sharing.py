@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from stagework import Engine, F, Route, Stage, Timeout, Worker, Workflow
+from stagework import Engine, F, Field, Route, Stage, Timeout, Worker, Workflow
 from tests.support.fronts import eventually
 from tests.worker.steps import Gate, Item, causes, one_step, until_done
 
@@ -104,6 +104,25 @@ def test_jobs_that_turn_out_slow_are_not_hoarded(open_engine):
             gate.open.set()
             until_done(engine, flow, 608)
     assert gate.calls == 8
+
+
+def test_a_job_that_is_handed_back_keeps_its_place(open_engine, clock):
+    ran = []
+
+    def work(data):
+        ran.append(data["batch"])
+        if len(ran) == 3:
+            time.sleep(0.1)  # those claimed with it go back
+
+    flow = Workflow(
+        "flow", fields=[Field("batch", type=int)], stages=[Stage("a", run=work, on_success="b"), Stage("b")]
+    )
+    engine = open_engine(flow, clock=clock)
+    for batch in range(3):
+        engine.start_many(flow, [{"batch": batch}] * 300)
+        clock.jump("1s")
+    engine.run_due()
+    assert len(ran) == 900 and ran == sorted(ran)
 
 
 def test_a_slow_handler_delays_no_other_result(open_engine):

@@ -31,9 +31,8 @@ def starting_fields(program: Program, given: Any) -> Values:
     except BadValues as error:
         raise invalid(error.fields) from None
     values = {**given, **built}
-    if None in map(values.get, program.required):
-        missing = sorted(name for name in program.required if values.get(name) is None)
-        raise invalid(dict.fromkeys(missing, "it is required. Give it a value."), "invalid-input")
+    if missing := [name for name in program.required if values.get(name) is None]:
+        raise invalid(dict.fromkeys(sorted(missing), "it is required. Give it a value."), "invalid-input")
     if shapes := program.unchecked:
         rest = {name: value for name, value in values.items() if name in shapes}
         values |= checked_all(shapes, rest, "the fields", "invalid-value")

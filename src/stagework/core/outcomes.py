@@ -69,7 +69,8 @@ def conclude(turn: Turn, number: int, name: str, result: Result, held: bool) -> 
     elif result.kind == "later":
         if result.delay == 0:
             count_rerun(turn.state, job.place)
-        _keep(turn, replace(job, due_at=clamp(turn.now + (result.delay or pause(turn)))))
+        handed_back = result.delay is None  # and then it keeps its place in the queue
+        _keep(turn, replace(job, due_at=job.due_at if handed_back else clamp(turn.now + (result.delay or pause(turn)))))
     elif result.kind == "lost":
         _lose(turn, job)
     elif result.error and result.kind == "unfit":

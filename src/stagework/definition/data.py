@@ -64,6 +64,7 @@ class DataClass:
         self._unset = {node["name"]: None for node in self._nodes if node["input"] is True and "required" not in node}
         self._nested = [name for name, shape in self._shapes.items() if _holds_class(shape)]
         self._order = {name: position for position, name in enumerate(self._shapes)}
+        # With two more names, it gives a tuple for a class of one field or none.
         self._attributes: Callable[[Any], tuple[Any, ...]] = attrgetter(*self._order, "__class__", "__class__")
         self._validate = adapter.validator.validate_json
         self._serializer = adapter.serializer

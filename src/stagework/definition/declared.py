@@ -73,7 +73,7 @@ class Field(Typed):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Param(Typed):
-    """An argument of an action. As a value in `set` or an op, `Param("note")` stands for what the caller gave."""
+    """An argument of an action. In `set` or an op, `Var.params.note` stands for what the caller gave as "note"."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

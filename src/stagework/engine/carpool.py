@@ -20,7 +20,12 @@ class Ride(Generic[T]):
     def __init__(self, awaits: bool) -> None:
         self.passengers: list[T] = []
         self.departed = False
+        self._thread = None if awaits else threading.get_ident()
         self.over = asyncio.Event() if awaits else threading.Event()
+
+    def has_seat(self) -> bool:
+        """A signal handler that has interrupted the driver's thread must not wait for it."""
+        return not self.departed and len(self.passengers) < SEATS and self._thread != threading.get_ident()
 
     async def wait(self, timeout: float | None = None) -> None:
         if isinstance(self.over, threading.Event):
@@ -33,19 +38,18 @@ class Ride(Generic[T]):
 class Carpool(Generic[T]):
     def __init__(self) -> None:
         # By process, since a fork keeps none of the other threads, and by event loop.
-        self._locks: dict[int, threading.Lock] = {}
+        self._locks: dict[int, threading.RLock] = {}
         self._latest: dict[tuple[int, Any], Ride[T]] = {}
 
     async def share(self, passenger: T, drive: Callable[[list[T]], Awaitable[None]], awaits: bool) -> None:
         """Returns when the passenger's ride is over, which may be without having been driven."""
         key = os.getpid(), asyncio.get_running_loop() if awaits else None
-        lock = self._locks.setdefault(key[0], threading.Lock())
+        lock = self._locks.setdefault(key[0], threading.RLock())
         with lock:
-            ride = ahead = self._latest.get(key)
-            if ride is None or ride.departed or len(ride.passengers) >= SEATS:
-                ride = self._latest[key] = Ride(awaits)
+            ahead = self._latest.get(key)
+            ride = self._latest[key] = ahead if ahead and ahead.has_seat() else Ride(awaits)
             ride.passengers.append(passenger)
-        if ride is ahead:
+        if ride.passengers[0] is not passenger:
             return await ride.wait()
         try:
             if ahead:

@@ -58,7 +58,7 @@ class Family:
         if (before.stage, before.status, before.link) != (child.stage, child.status, child.link):
             counted = states[parent.id] = copy(parent)
             counted.broods = recount(parent, before, child)
-            self._workspace.ledger.put(parent, counted)
+            self._workspace.ledger.supersede(parent)
             if child.status != "running":
                 news.ended.append(child)
 
@@ -89,7 +89,7 @@ class Family:
             before = states[id]
             child = states[id] = copy(before)
             child.link = link
-            self._workspace.ledger.put(before, child)
+            self._workspace.ledger.supersede(before)
             self.tell_parent(before, child, turn.actor)
 
     async def _start(self, turn: Turn) -> None:

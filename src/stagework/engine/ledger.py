@@ -24,8 +24,10 @@ def lane_of(job: Job) -> str:
 
 
 class Ledger:
-    def __init__(self) -> None:
-        self.changed: dict[str, tuple[State | None, State]] = {}  # as stored, and as decided
+    def __init__(self, states: dict[str, State]) -> None:
+        """`states` are the workspace's own. Sealing notes in each how it is stored, for whatever changes it next."""
+        self._states = states
+        self.changed: dict[str, State | None] = {}  # as stored
         self.dequeued: set[str] = set()  # jobs whose rows this transaction has deleted
         self.keys: list[Row] = []
         self._sealed: list[tuple[Writes, bool]] = []
@@ -33,13 +35,13 @@ class Ledger:
         self._took_part: set[Row] = set()
         self._tallies: dict[tuple[str, str, str], list[int]] = defaultdict(lambda: [0, 0, 0])
 
-    def put(self, before: State, after: State) -> None:
-        stored = self.changed[after.id][0] if after.id in self.changed else before if before.stage else None
-        self.changed[after.id] = stored, after
+    def supersede(self, before: State) -> None:
+        """Note that a changed copy has taken this state's place."""
+        self.changed.setdefault(before.id, before if before.stage else None)
 
     def add(self, turn: Turn) -> None:
         state = turn.state
-        self.put(turn.before, state)
+        self.supersede(turn.before)
         for record in turn.records:
             self._events.append(rows.event_row(state.id, record))
             if record.actor and record.actor["kind"] != "system":
@@ -60,7 +62,8 @@ class Ledger:
             return
         writes: dict[Batch, list[Row]] = {batch: [] for batch in ORDER}
         notify = False
-        for stored, state in self.changed.values():
+        for id, stored in self.changed.items():
+            state = self._states[id]
             fields, bulk = rows.stored_fields(state, stored)
             if bulk:
                 writes[batches.PUT_BULK].append((state.id, bulk))

@@ -49,10 +49,19 @@ async def start_one(runtime: Runtime, starter: Starter, connection: Any) -> Stat
         if me.outage:
             raise StoreError(me.outage.message, code=UNAVAILABLE) from me.outage.__cause__
         if me.unsure:
-            async with open_unit(runtime, None, write=False) as unit:
-                if found := await unit.read([starter.id]):
-                    return found[0]
+            return await _start_unless_started(runtime, starter)
     return (await start_batch(runtime, [starter], connection))[0]
+
+
+async def _start_unless_started(runtime: Runtime, starter: Starter) -> State:
+    """The shared commit may still be under way. An insert of the same id waits for it, where a read would not."""
+    try:
+        return (await start_batch(runtime, [starter], None))[0]
+    except StoreError:
+        async with open_unit(runtime, None, write=False) as unit:
+            if found := await unit.read([starter.id]):
+                return found[0]
+        raise
 
 
 async def _drive(runtime: Runtime, passengers: list[Passenger]) -> None:

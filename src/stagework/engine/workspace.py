@@ -1,5 +1,7 @@
 """The instances that one transaction has read, as it has changed them so far."""
 
+from operator import is_
+
 from stagework.core.state import State
 from stagework.engine.ledger import Ledger, Taker
 from stagework.engine.runtime import Runtime
@@ -22,7 +24,7 @@ class Workspace:
         self.runtime, self._transaction, self.now = runtime, transaction, now
         self.programs = runtime.catalog.programs
         self.states: dict[str, State] = {}
-        self.ledger = Ledger()
+        self.ledger = Ledger(self.states)
         self.born: dict[str, list[str]] = {}  # the children that this transaction has started, by parent
 
     @property
@@ -67,19 +69,21 @@ class Workspace:
                 self.states.pop(state.id, None)
         await self.read(ids)
 
-    async def lock_known(self, known: dict[str, State], waits: bool = True) -> tuple[bool, set[str]]:
+    async def lock_known(self, known: dict[str, State], waits: bool = True) -> set[str]:
         """As `lock`, but one that nobody has written since it was read is not loaded again.
 
-        Returns whether that holds for all and, unless it `waits`, those that someone else's transaction holds up.
+        Unless it `waits`, it returns those that someone else's transaction holds up.
         """
         waits = waits or self.runtime.database.single_writer
         locking = self.transaction.query("lock_serials" if waits else "lock_free_serials", ids=list(known))
         serials: dict[str, int] = dict(await locking)
         self.states |= {id: state for id, state in known.items() if serials.get(id) == state.serial}
-        if len(self.states) == len(known):
-            return True, set()
-        states = await self.read(list(known))
-        return False, set() if waits else {state.id for state in states if state.root not in serials}
+        states = await self.read([id for id in known if id not in self.states])
+        return set() if waits else {state.id for state in states if state.root not in serials}
+
+    def finds(self, known: dict[str, State]) -> bool:
+        """Whether `lock_known` found them all unchanged."""
+        return all(map(is_, map(self.states.get, known), known.values()))
 
     async def ancestors(self, state: State) -> list[State]:
         return await self.read(list(state.link.ancestors)) if state.link else []

@@ -30,6 +30,7 @@ def to_state(row: Row, fields: Values | None = None) -> State:
     state = State(*row[:FIELDS], _decode(row[FIELDS]) if fields is None else fields, *rest)  # type: ignore[call-arg]
     if fields is None and row[BULK]:
         merged, large = list(state.fields.items()), _decode(row[BULK])
+        assert len(large) == len(state.bulky)
         for name, position in state.bulky:
             merged.insert(position, (name, large[name]))
         state.fields = dict(merged)

@@ -162,9 +162,9 @@ async def _commit(
 
 async def _still_stands(unit: Unit, known: dict[str, State]) -> bool:
     """Nobody has written to these instances since they were read, and none of their deadlines has come."""
-    unchanged, _ = await unit.lock_known(known)
+    await unit.lock_known(known)
     await unit.tell_time()
-    return unchanged and all(state.wake_at is None or state.wake_at > unit.now for state in known.values())
+    return unit.finds(known) and all(state.wake_at is None or state.wake_at > unit.now for state in known.values())
 
 
 async def _refusal(unit: Unit, id: str, error: StageworkError, alone: bool) -> Exception:

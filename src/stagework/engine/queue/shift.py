@@ -154,7 +154,7 @@ class Shift:
             all_ours = partial(self._conclude, finished=finished, ours={claim.id for claim in finished})
             rehearsal = await rehearse(self.runtime, known, all_ours)
         async with open_unit(self.runtime, self.connection, write=True, timed=False) as unit:
-            unchanged, busy = await unit.lock_known(known, self._waits) if known else (True, set())
+            busy = await unit.lock_known(known, self._waits) if known else set()
             await unit.tell_time()
             self.agenda.set_time(unit.now)
             query = partial(unit.transaction.query, worker=self.id)
@@ -162,7 +162,7 @@ class Shift:
                 await query("reset_leases", ids=self._strays, holder=None, until=unit.now)
             free = [claim for claim in finished if claim.instance not in busy]
             ours = {id for (id,) in await query("end_jobs", ids=[claim.id for claim in free])} if free else set()
-            as_believed = unchanged and len(ours) == len(finished)
+            as_believed = unit.finds(known) and len(ours) == len(finished)
             if rehearsal and as_believed and unit.adopt(rehearsal, min(FRESH, self.lease // 4)):
                 await unit.finish()
             else:
@@ -197,5 +197,5 @@ class Shift:
             command = partial(conclude, number=claim.job.number, name=claim.job.name, result=result, held=held)
             await unit.decide(claim.instance, command, None, at)
             if held and result.kind == "later":  # its row must come back, even if the instance is just as it was
-                unit.ledger.put(before, unit.states[claim.instance])
+                unit.ledger.supersede(before)
         await unit.finish(take)
