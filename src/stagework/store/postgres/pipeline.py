@@ -62,9 +62,10 @@ class Pipeline:
             else:
                 pgconn.send_query_params(sql.encode(self._encoding), values)
             expected.append(None)
-        if pgconn.status == ConnStatus.BAD:  # libpq would only say that it is not in pipeline mode
-            raise psycopg.OperationalError(LOST)
-        pgconn.pipeline_sync()
+        try:
+            pgconn.pipeline_sync()
+        except psycopg.OperationalError as error:  # psycopg words every failure as "not in pipeline mode"
+            raise psycopg.OperationalError(pgconn.get_error_message(self._encoding)) from error
         self._flush()
         self.torn = False
 
