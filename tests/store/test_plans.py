@@ -1,5 +1,6 @@
 """PostgreSQL plans statements while the tables are small. They must still touch few rows once the tables are large."""
 
+import time
 from contextlib import closing, nullcontext
 
 import psycopg
@@ -57,6 +58,8 @@ def test_postgres_calls_read_few_rows_of_large_tables(direct_url, clock, whose, 
             lambda: not sql(direct_url, f"select 1 from pg_stat_activity where application_name = '{schema}_{role}'")
         )
         with psycopg.connect(address(direct_url)) as connection:
+            if connection.info.server_version < 150000:
+                time.sleep(0.6)  # its collector of statistics is up to half a second behind
             query = """
                 select relname, seq_tup_read from pg_stat_user_tables where schemaname = %(schema)s
                 union all select indexrelname, idx_tup_read from pg_stat_user_indexes where schemaname = %(schema)s

@@ -60,11 +60,11 @@ def test_code_that_a_start_runs_sees_its_own_callers_context(url):
     asyncio.run(main())
 
 
-def test_a_postgres_key_that_is_locked_holds_up_only_its_own_start(postgres_url):
+def test_a_postgres_key_that_is_locked_holds_up_only_its_own_start(direct_url):
     async def main():
-        async with AsyncEngine(postgres_url, [review]) as engine:
+        async with AsyncEngine(direct_url, [review]) as engine:
             await engine.start(review)
-            async with await psycopg.AsyncConnection.connect(address(postgres_url)) as holder:
+            async with await psycopg.AsyncConnection.connect(address(direct_url)) as holder:
                 held = await engine.start(review, key=5, connection=holder)
                 calls = {n: asyncio.create_task(engine.start(review, key=n)) for n in range(10)}
                 await asyncio.wait_for(asyncio.gather(*(call for n, call in calls.items() if n != 5)), 20)
