@@ -10,11 +10,12 @@ import sys
 from contextlib import closing, contextmanager
 
 from benchmarks.harness import now
-from benchmarks.wide.throughput import ROW
-from benchmarks.wide.workflows import WORKFLOWS, review
+from benchmarks.wide.throughput import LINES, ROW
+from benchmarks.wide.workflows import WORKFLOWS, alarm, review
 from stagework import Actor, AsyncEngine
 
 MANAGER = Actor("mia", ["manager"])
+LARGE = {**ROW, "lines": LINES}  # started in a workflow of its own, so that the lists stay as they are
 SOURCE = "benchmarks.wide.workflows"
 CLI = [sys.executable, "-m", "stagework"]
 
@@ -28,7 +29,7 @@ def median_ms(call, times):
     return 1e3 * statistics.median(took)
 
 
-def library_calls(engine, id, long):
+def library_calls(engine, id, long, large):
     return {
         "start": lambda: engine.start(review, ROW),
         "fire": lambda: engine.fire(id, "poke", actor=MANAGER),
@@ -39,13 +40,15 @@ def library_calls(engine, id, long):
         "inbox, 50": lambda: engine.inbox(MANAGER),
         "fire, after 10,000 events": lambda: engine.fire(long, "poke", actor=MANAGER),
         "history, the last 50 of 10,000": lambda: engine.history(long, limit=50, newest_first=True),
+        "start, 100 KB nested": lambda: engine.start(alarm, LARGE),
+        "get, 100 KB nested": lambda: engine.get(large),
     }
 
 
-async def awaited(url, id, long):
+async def awaited(url, *ids):
     async with AsyncEngine(url, WORKFLOWS) as engine:
         medians = {}
-        for name, call in library_calls(engine, id, long).items():
+        for name, call in library_calls(engine, *ids).items():
             took = []
             for _ in range(100):
                 began = now()
@@ -87,7 +90,7 @@ def server(url):
             process.terminate()
 
 
-def over_http(url, id, long):
+def over_http(url, id, long, large):
     requests = {
         "HTTP start": ("/api/workflows/review/instances", {"data": ROW}),
         "HTTP fire": (f"/api/instances/{id}/actions/poke", {}),
@@ -96,11 +99,14 @@ def over_http(url, id, long):
         "HTTP list, 50": ("/api/instances?workflow=review&limit=50",),
         "HTTP counts": ("/api/workflows/review/counts",),
         "HTTP inbox, 50": ("/api/inbox?limit=50",),
+        "HTTP start, 100 KB nested": ("/api/workflows/alarm/instances", {"data": LARGE}),
+        "HTTP get, 100 KB nested": (f"/api/instances/{large}",),
         "Console inbox": ("/",),
         "Console task": (f"/instances/{id}/task",),
         "Console workflow": ("/workflows/review",),
         "Console stage": ("/instances?workflow=review&stage=open",),
         "Console instance, 10,000 events": (f"/instances/{long}",),
+        "Console instance, 100 KB nested": (f"/instances/{large}",),
         "Console incidents": ("/incidents",),
     }
     with server(url) as request:
@@ -108,17 +114,20 @@ def over_http(url, id, long):
             yield name, median_ms(lambda arguments=arguments: request(*arguments), 40)
 
 
-def run_ms(*command):
-    return median_ms(lambda: subprocess.run(command, check=True, capture_output=True), 5)
+def run_ms(*command, given=b""):
+    return median_ms(lambda: subprocess.run(command, input=given, check=True, capture_output=True), 5)
 
 
 def measure(engine, url, long):
-    id = engine.start(review, ROW).id
-    for name, call in library_calls(engine, id, long).items():
+    id, large = engine.start(review, ROW).id, engine.start(alarm, LARGE).id
+    for name, call in library_calls(engine, id, long, large).items():
         yield f"Engine {name}", median_ms(call, 100)
-    for name, took in asyncio.run(awaited(url, id, long)).items():
+    for name, took in asyncio.run(awaited(url, id, long, large)).items():
         yield f"AsyncEngine {name}", took
-    yield from over_http(url, id, long)
+    yield from over_http(url, id, long, large)
     yield "CLI start", run_ms(*CLI, "start", SOURCE, "-w", "review", "customer=Ada", "--db", url)
     yield "CLI fire", run_ms(*CLI, "fire", id, "poke", "--as", "mia", "--role", "manager", "--db", url)
-    yield "CLI list", run_ms(*CLI, "list", "--db", url)
+    yield "CLI list", run_ms(*CLI, "list", "review", "--db", url)
+    from_input = *CLI, "start", SOURCE, "-w", "alarm", "--data", "-", "--db", url
+    yield "CLI start, 100 KB nested", run_ms(*from_input, given=json.dumps(LARGE).encode())
+    yield "CLI show, 100 KB nested", run_ms(*CLI, "show", large, "--db", url)

@@ -71,7 +71,10 @@ effects = Workflow(
     stages=[with_effect("a", "b"), with_effect("b", "c"), with_effect("c", "done"), Stage("done")],
 )
 alarm = Workflow(
-    "alarm", data=Order, stages=[Stage("set", timers=[Timeout("ring", field="due", to="done")]), Stage("done")]
+    "alarm",
+    data=Order,
+    fields=[Field("lines", input=True)],
+    stages=[Stage("set", timers=[Timeout("ring", field="due", to="done")]), Stage("done")],
 )
 review = Workflow(
     "review",
