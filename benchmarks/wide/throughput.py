@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 import psutil
 
 from benchmarks.harness import chunks, now, processes, wait_until
-from benchmarks.wide.workflows import WORKFLOWS, alarm, awaiting, blocking, effects, review, routed
+from benchmarks.wide.workflows import WORKFLOWS, alarm, awaiting, blocking, effects, plain_awaiting, review, routed
 from stagework import AsyncEngine, Engine, Worker
 
 ROW = {"customer": "Ada Lovelace"}
@@ -89,7 +89,11 @@ def measure(engine, url):
         yield "100,000 timers due at once, s until the last", timers(engine, 100_000)
         yield "Single starts from 16 threads, a second", from_threads(engine, 4800)
         yield "Single starts from 16 async tasks, a second", asyncio.run(from_tasks(url, 4800))
-    for name, workflow, slots in ("async", awaiting, 1000), ("blocking", blocking, 100):
+    for name, workflow, slots in [
+        ("1,000 async handlers that wait 50 ms, % of the ideal rate", plain_awaiting, 1000),
+        ("The same with routes and a timeout on each stage", awaiting, 1000),
+        ("The same with 100 blocking handlers", blocking, 100),
+    ]:
         with worker(engine, url, concurrency=slots):
             share = steps(engine, workflow, [ROW] * (slots * 20)) / (slots / 0.05)
-            yield f"{slots:,} {name} handlers that wait 50 ms, % of the ideal rate", 100 * share
+            yield name, 100 * share

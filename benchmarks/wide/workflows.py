@@ -64,6 +64,14 @@ def with_effect(stage, following):
 
 routed = three_steps("routed", count)
 awaiting = three_steps("awaiting", wait_awaiting)
+plain_awaiting = Workflow(
+    "plain-awaiting",
+    data=Order,
+    stages=[
+        *(Stage(name, run=wait_awaiting, on_success=to) for name, to in ["ab", "bc", ("c", "done")]),
+        Stage("done"),
+    ],
+)
 blocking = three_steps("blocking", wait_blocking)
 effects = Workflow(
     "effects",
@@ -91,4 +99,4 @@ review = Workflow(
         Stage("done"),
     ],
 )
-WORKFLOWS = [routed, awaiting, blocking, effects, alarm, review]
+WORKFLOWS = [routed, awaiting, plain_awaiting, blocking, effects, alarm, review]
