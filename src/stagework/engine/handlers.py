@@ -4,7 +4,6 @@ import asyncio
 import inspect
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import nullcontext
 from contextvars import copy_context
 from datetime import datetime
 from queue import Empty, SimpleQueue
@@ -22,8 +21,6 @@ from stagework.definition.retry import type_names
 from stagework.definition.shapes import Shape
 from stagework.definition.values import BadValues, same
 from stagework.errors import InvalidInput, RetryLater, StageworkError
-
-_UNLIMITED = nullcontext()
 
 
 class Handler:
@@ -201,8 +198,8 @@ class Attempt:
             return _unfit(error)
         timeout = None if self.limit is None else asyncio.timeout(self.limit)
         try:
-            async with timeout or _UNLIMITED:
-                returned = await self.handler(draft.value, self.context)
+            running = self.handler(draft.value, self.context)
+            returned = await (_within(timeout, running) if timeout else running)
             if not (timeout and timeout.expired()):  # else it swallowed its cancellation
                 return Result("done", draft.changes(returned), writes=self.context._writes)
         except KeyboardInterrupt:
@@ -218,6 +215,11 @@ class Attempt:
         return Result(
             "failed", error=Failure("time-limit", "TimeoutError", message), error_types=type_names(TimeoutError())
         )
+
+
+async def _within(timeout: asyncio.Timeout, running: Awaitable[Any]) -> Any:
+    async with timeout:
+        return await running
 
 
 def failed(error: BaseException, retried: tuple[type, ...] = ()) -> Result:

@@ -74,9 +74,11 @@ class Workspace:
 
         Unless it `waits`, it returns those that someone else's transaction holds up.
         """
-        waits = waits or self.runtime.database.single_writer
-        locking = self.transaction.query("lock_serials" if waits else "lock_free_serials", ids=list(known))
-        serials: dict[str, int] = dict(await locking)
+        single = self.runtime.database.single_writer
+        waits, ids = waits or single, list(known if single else {state.root for state in known.values()})
+        serials = dict[str, int](
+            await self.transaction.query("lock_serials" if waits else "lock_free_serials", ids=ids)
+        )
         self.states |= {id: state for id, state in known.items() if serials.get(id) == state.serial}
         states = await self.read([id for id in known if id not in self.states])
         return set() if waits else {state.id for state in states if state.root not in serials}

@@ -12,7 +12,7 @@ from stagework.engine.queue.faults import describe, log
 from stagework.engine.queue.shift import Shift
 from stagework.engine.runtime import complete
 
-GLANCE = 0.1  # how soon a running handler learns that it is cancelled
+GLANCE = 0.1  # between looks for running handlers whose jobs have ended; younger ones are not asked about
 
 
 class Keeper:
@@ -44,7 +44,7 @@ class Keeper:
                 renewed = moment
                 if self._about:
                     self._try(self._sign_on())
-            old = time.monotonic() - GLANCE / 2
+            old = time.monotonic() - GLANCE
             if running := [claim for claim in self._held.copy().values() if not claim.result and claim.since < old]:
                 self._try(self._notice_endings(running))
             if self._stopped.wait(min(GLANCE, self._period / 4)):

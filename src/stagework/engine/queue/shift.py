@@ -139,11 +139,13 @@ class Shift:
             for claim in self._claimer.fresh:
                 claim.prepare(unit)
                 capacity.held[claim.id] = claim
-        finally:
+        except BaseException:
             capacity.recount()
+            raise
         self.agenda.rouse(places)
         if busy:
             self._postpone([claim for claim in finished if claim.instance in busy])
+            capacity.recount()
         return self._claimer.fresh
 
     async def _commit(self, finished: list[Claim], claiming: bool) -> tuple[Unit, set[str]]:

@@ -43,18 +43,13 @@ select 1 where pg_try_advisory_xact_lock(hashtext('{schema} ' || :lane));
 -- name: leased
 select count(*) from {t}jobs where lane {in lanes} and due_at > :expired and worker is not null;
 
--- name: lock_serials sqlite
-select id, serial from {t}instances where id {in ids};
-
--- name: lock_serials postgresql
--- As `lock_families`, for a worker, which mostly has the instances already.
-select id, serial from {t}instances
-where id = any(array(select coalesce(root, id) from {t}instances where id {in ids})) order by id for update;
+-- name: lock_serials
+-- For a worker, which mostly has the instances already.
+select id, serial from {t}instances where id {in ids} order by id {lock};
 
 -- name: lock_free_serials postgresql
 -- The same, less those that another transaction holds.
-select id, serial from {t}instances
-where id = any(array(select coalesce(root, id) from {t}instances where id {in ids})) for update skip locked;
+select id, serial from {t}instances where id {in ids} for update skip locked;
 
 -- name: end_jobs
 -- The fence: a result counts only if its worker still holds the job.
