@@ -116,6 +116,7 @@ def test_an_idle_poll_needs_no_write_lock(sqlite_url):
         assert (engine.run_due(), engine.next_due()) == (0, None)
 
 
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
 def test_the_log_stays_short_under_writers_that_never_pause(sqlite_url):
     log, row = Path(address(sqlite_url) + "-wal"), {"text": "x" * 100_000}
     stages = [Stage("open", actions=[Action("close", to="closed")]), Stage("closed")]
