@@ -21,7 +21,7 @@ from pydantic_core import ValidationError, to_jsonable_python
 
 from stagework.definition.fingerprints import Fingerprints
 from stagework.definition.shapes import Shape
-from stagework.definition.values import BadValue, BadValues, in_order, plain, same, show
+from stagework.definition.values import BadValue, BadValues, field_names, in_order, plain, same, show
 from stagework.errors import Problem, suggest
 
 _encode = json.Encoder().encode
@@ -53,7 +53,7 @@ class DataClass:
             raise BadValue(f"{cls.__name__} cannot be stored: {cause}. {remedy}") from None
         self.cls = cls
         self._nodes = [
-            described.get(name, {"name": name, "type": "json", "input": "application"}) for name in _field_names(cls)
+            described.get(name, {"name": name, "type": "json", "input": "application"}) for name in field_names(cls)
         ]
         problems: list[Problem] = []
         self._shapes = {node["name"]: Shape.from_document(node, node["name"], problems) for node in self._nodes}
@@ -298,7 +298,8 @@ class DataClass:
 
     def _undeclared(self, data: Any) -> list[str]:
         """The names of values that would be lost: a subclass's own fields, and a model's extras."""
-        own = [] if type(data) is self.cls else [name for name in _field_names(type(data)) if name not in self.names]
+        cls: type = type(data)
+        own = [] if cls is self.cls else [name for name in field_names(cls) if name not in self.names]
         return [*own, *(getattr(data, "__pydantic_extra__", None) or ())]
 
     def _no_such_field(self, name: str) -> str:
@@ -322,12 +323,6 @@ def _unaliased(value: Any, shape: Shape, aliases: Mapping[str, set[str]]) -> Any
         name = next((one for one in meant if one in shape.fields and one not in value and one not in renamed), key)
         renamed[name] = _unaliased(part, shape.fields.get(name, shape.member), aliases)
     return renamed
-
-
-def _field_names(cls: Any) -> list[str]:
-    if dataclasses.is_dataclass(cls):
-        return [field.name for field in dataclasses.fields(cls)]
-    return list(cls.model_fields)
 
 
 def _is_stored_as(value: Any, stored: Any) -> bool:
@@ -359,7 +354,8 @@ def _refuse_strays(value: Any) -> None:
     if isinstance(value, list | tuple | dict):
         parts = value.values() if isinstance(value, dict) else value
     elif dataclasses.is_dataclass(value):
-        cls, names = type(value), _field_names(value)
+        cls: type = type(value)
+        names = field_names(cls)
         # __post_init__ may set attributes of its own, and these cannot be told from mistakes.
         for name in () if hasattr(cls, "__post_init__") else getattr(value, "__dict__", ()):
             if _is_stray(cls, name, names):

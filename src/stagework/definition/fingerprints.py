@@ -7,6 +7,8 @@ from collections.abc import Collection
 from functools import partial
 from typing import Any
 
+from stagework.definition.values import field_names
+
 
 class Fingerprints:
     def __init__(self, classes: Collection[type]) -> None:
@@ -26,12 +28,12 @@ class Fingerprints:
         return taken.getvalue()
 
 
-def _slots(cls: type) -> list[str]:
+def _slots(cls: type) -> tuple[str, ...]:
     """The attributes that may be outside an object's `__dict__`."""
     if not dataclasses.is_dataclass(cls):
-        return ["__pydantic_extra__"]
-    return [field.name for field in dataclasses.fields(cls)] if hasattr(cls, "__slots__") else []
+        return ("__pydantic_extra__",)
+    return field_names(cls) if hasattr(cls, "__slots__") else ()
 
 
-def _parts(slots: list[str], value: Any) -> Any:
+def _parts(slots: tuple[str, ...], value: Any) -> Any:
     return tuple, (id(type(value)), getattr(value, "__dict__", None), *map(value.__getattribute__, slots))

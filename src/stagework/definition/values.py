@@ -118,21 +118,26 @@ def same(a: Any, b: Any) -> bool:
 
 def entries(value: Any) -> Mapping[Any, Any] | None:
     """The parts of a mapping, a dataclass or a pydantic model, by name and unconverted. None for anything else."""
-    if type(value) is dict:
+    if isinstance(value, (dict, Mapping)):
         return value
-    if (names := _field_names(value.__class__)) is None:
-        return value if isinstance(value, Mapping) else None
-    parts = {name: getattr(value, name) for name in names}
+    cls: type = type(value)
+    if not _has_fields(cls):
+        return None
+    parts = {name: getattr(value, name) for name in field_names(cls)}
     return parts | extra if (extra := getattr(value, "__pydantic_extra__", None)) else parts
 
 
 @lru_cache(maxsize=256)
-def _field_names(cls: Any) -> tuple[str, ...] | None:
-    if issubclass(cls, Mapping):
-        return None
+def _has_fields(cls: type) -> bool:
+    return dataclasses.is_dataclass(cls) or getattr(cls, "__pydantic_root_model__", None) is False
+
+
+@lru_cache(maxsize=256)
+def field_names(cls: Any) -> tuple[str, ...]:
+    """Of a dataclass or a pydantic model."""
     if dataclasses.is_dataclass(cls):
         return tuple(field.name for field in dataclasses.fields(cls))
-    return tuple(cls.model_fields) if getattr(cls, "__pydantic_root_model__", None) is False else None
+    return tuple(cls.model_fields)
 
 
 def _text(value: str) -> str:
@@ -158,8 +163,7 @@ def _object(value: Mapping[Any, Any], depth: int) -> dict[str, Any]:
         if not isinstance(key, str):
             raise BadValue(f"The key {show(key)} would come back from JSON as text. Use text keys.")
         try:
-            name = key if type(key) is str and key.isascii() and "\0" not in key else plain(key)
-            result[name] = plain(item, depth)
+            result[plain(key)] = plain(item, depth)
         except BadValue as fault:
             raise fault.within(key) from None
     return result
@@ -170,7 +174,7 @@ def _list(value: Any, depth: int) -> list[Any]:
     result: list[Any] = []
     try:
         for item in value:
-            result.append(item if type(item) is str and item.isascii() and "\0" not in item else plain(item, depth))
+            result.append(plain(item, depth))
     except BadValue as fault:
         raise fault.within(len(result)) from None
     return result
