@@ -150,9 +150,11 @@ async def _commit(
             known = {state.id: state for state in await reading.read(ids)}
         rehearsal = await rehearse(runtime, known, apply_all)
     async with open_unit(runtime, connection, write=True, timed=False) as unit:
-        if not (rehearsal and await _still_stands(unit, known) and unit.adopt(rehearsal)):
-            await unit.lock(ids)
-            await unit.tell_time()
+        await (unit.lock_known(known) if known else unit.lock(ids))
+        await unit.tell_time()
+        if not (rehearsal and _still_stands(unit, known) and unit.adopt(rehearsal)):
+            if known:
+                await unit.read(ids)  # any that did not exist a moment ago
             await apply_all(unit)
     return [
         Outcome(id, None if error else snapshot(runtime, unit.states[id]), error)
@@ -160,10 +162,8 @@ async def _commit(
     ]
 
 
-async def _still_stands(unit: Unit, known: dict[str, State]) -> bool:
+def _still_stands(unit: Unit, known: dict[str, State]) -> bool:
     """Nobody has written to these instances since they were read, and none of their deadlines has come."""
-    await unit.lock_known(known)
-    await unit.tell_time()
     return unit.finds(known) and all(state.wake_at is None or state.wake_at > unit.now for state in known.values())
 
 

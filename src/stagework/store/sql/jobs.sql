@@ -44,7 +44,7 @@ select 1 where pg_try_advisory_xact_lock(hashtext('{schema} ' || :lane));
 select count(*) from {t}jobs where lane {in lanes} and due_at > :expired and worker is not null;
 
 -- name: lock_serials
--- For a worker, which mostly has the instances already.
+-- For those that mostly have the instances already: a worker, or a batch that was rehearsed.
 select id, serial from {t}instances where id {in ids} order by id {lock};
 
 -- name: lock_free_serials postgresql
