@@ -123,11 +123,11 @@ class Transaction:
         if self._exposed and not self._posted:
             # Had user code's statement failed, PostgreSQL would take the commit for a rollback, and report no error.
             await self.execute("select 1")
-        self._fresh, together = False, bool(self._posted or self._dispatched)
+        self._fresh, session = False, self.session
         try:
-            await (self.execute("commit") if together else self._typed(self.session.end(commit=True)))
+            await (self.execute("commit") if session.pipelines else self._typed(session.end(commit=True)))
         except StoreError as error:
-            if not (self.session.is_broken() if self.session.pipelines else error.code == UNAVAILABLE):
+            if not (session.is_broken() if session.pipelines else error.code == UNAVAILABLE):
                 raise
             doubt = "The commit may or may not have happened; an idempotency key makes a repeat safe."
             raise StoreError(f"{error.message} {doubt}", code=UNAVAILABLE) from error.__cause__
@@ -229,9 +229,9 @@ class Transaction:
 
     async def dispatch(self) -> None:
         """Have the server do the posted writes while we go on. It is never more than a few behind."""
-        if self._fresh or self._dispatched >= MOST_DISPATCHED:
+        if self._dispatched >= MOST_DISPATCHED:
             await self.send()
-        elif self._posted:
+        elif self._posted and not self._fresh:  # the first statements may have to be sent again
             posted, self._posted = self._posted, []
             self._dispatched += 1
             try:
@@ -282,8 +282,7 @@ class Transaction:
                 )
             for sql, params in self.database.dialect.statements(writes, notify):
                 if self.session.pipelines:
-                    if not self._fresh:
-                        await self.dispatch()
+                    await self.dispatch()
                     self.post(sql, params)
                 else:
                     await self.execute(sql, params)
