@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import stagework
-from stagework.definition.diagrams import diagram
+from stagework.diagrams import diagram
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])

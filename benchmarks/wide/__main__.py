@@ -18,7 +18,7 @@ from benchmarks.wide.throughput import ROW
 from benchmarks.wide.workflows import WORKFLOWS, count, review
 from stagework import Engine, F, Field, Route, Stage, Workflow
 from stagework.definition import compile_stored
-from stagework.definition.diagrams import diagram
+from stagework.diagrams import diagram
 from tests.support.postgres import Cluster
 
 

@@ -29,11 +29,11 @@ if TYPE_CHECKING:
         Var,
         Workflow,
     )
-    from stagework.definition.expressions import Expr
-    from stagework.engine.facade import AsyncEngine, Engine
-    from stagework.engine.handlers import Context
-    from stagework.engine.records import Records
+    from stagework.definition.declare.expressions import Expr
+    from stagework.engine.application.handlers import Context
+    from stagework.engine.application.records import Records
     from stagework.engine.views import Event, Instance, Outcome, Page, Task
+    from stagework.engines import AsyncEngine, Engine
     from stagework.errors import (
         Conflict,
         DefinitionError,
@@ -106,14 +106,14 @@ __all__ = [
 _HOMES = (
     "errors",
     "definition",
-    "definition.expressions",
+    "definition.declare.expressions",
     "core.actor",
     "core.state",
     "core.explanation",
-    "engine.handlers",
-    "engine.records",
+    "engine.application.handlers",
+    "engine.application.records",
     "engine.views",
-    "engine.facade",
+    "engines",
     "worker",
 )
 

@@ -4,12 +4,13 @@ from collections.abc import Coroutine
 from datetime import UTC, datetime, timedelta
 from typing import Any, overload
 
-from stagework.definition.durations import LATEST, from_micros, to_micros
-from stagework.engine.calls import reading, working
+from stagework.engine.calls import reading
 from stagework.engine.calls.arguments import duration
-from stagework.engine.facade import AsyncEngine, Engine, awaiting, blocking
 from stagework.engine.runtime import Runtime
+from stagework.engines import AsyncEngine, Engine, awaiting, blocking
 from stagework.errors import InvalidInput, StageworkError
+from stagework.values.durations import LATEST, from_micros, to_micros
+from stagework.worker.due import next_due, run_due
 
 __all__ = ["IncidentRaised", "ManualClock", "advance"]
 
@@ -72,12 +73,12 @@ async def _advance(runtime: Runtime, delta: timedelta | str, *, connection: Any)
     }
     done = 0
     while True:
-        done += await working.run_due(runtime, connection=connection)
+        done += await run_due(runtime, connection=connection)
         for one in await reading.list_instances(runtime, incident=True, connection=connection):
             if one.incident and (one.id, one.incident) not in known:
                 message = f"An incident appeared at {clock.now()}: {one.incident}\n{one.incident.traceback}".strip()
                 raise IncidentRaised(message, code=one.incident.code, instance=one.id, stage=one.stage)
         if clock.now() >= end:
             return done
-        due = await working.next_due(runtime, connection=connection)
+        due = await next_due(runtime, connection=connection)
         clock.jump((due if due and clock.now() < due < end else end) - clock.now())

@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from stagework.definition.conditions import BUILT_IN, Site, compile_condition
-from stagework.definition.expressions import Expr
-from stagework.definition.shapes import Shape
+from stagework.definition.declare.expressions import Expr
+from stagework.values.shapes import Shape
 
 NOW = "2030-01-01T12:00:00.000000Z"
 

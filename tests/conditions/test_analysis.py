@@ -2,7 +2,7 @@
 
 import pytest
 
-from stagework.definition.expressions import F, Var
+from stagework.definition.declare.expressions import F, Var
 from tests.conditions.sites import FIELDS, SITE, compiled, problems_of, shape, value_of, variables
 
 

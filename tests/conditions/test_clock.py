@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stagework.definition.durations import DAY, HOUR, iso, to_micros
-from stagework.definition.expressions import F, Var
+from stagework.definition.declare.expressions import F, Var
+from stagework.values.durations import DAY, HOUR, iso, to_micros
 from tests.conditions.sites import compiled, variables
 
 DUE = datetime(2030, 6, 1, tzinfo=UTC)

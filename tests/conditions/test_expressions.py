@@ -13,8 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stagework import groq
-from stagework.definition.expressions import F, Var, literal
-from stagework.definition.values import BadValue, same
+from stagework.definition.declare.expressions import F, Var, literal
+from stagework.values.plain import BadValue, same
 from tests.conditions.sites import compiled, shape, value_of
 
 

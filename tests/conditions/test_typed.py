@@ -8,7 +8,7 @@ from uuid import UUID
 import pytest
 
 from stagework.definition.conditions import truthy
-from stagework.definition.expressions import F, Var
+from stagework.definition.declare.expressions import F, Var
 from tests.conditions.sites import compiled, value_of, variables
 
 ID = UUID("a3bb189e-8bf9-3888-9912-ace4e6543002")

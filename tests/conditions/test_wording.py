@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from stagework.definition.expressions import F, Var
+from stagework.definition.declare.expressions import F, Var
 from tests.conditions.sites import compiled, variables
 
 

@@ -6,7 +6,7 @@ from datetime import date
 import pydantic
 
 from stagework import SYSTEM, Action, Activity, Engine, Field, Refused, Stage, Transition, Workflow
-from stagework.definition.shapes import KINDS
+from stagework.values.shapes import KINDS
 from tests.console import sample
 from tests.console.browsing import press, text
 from tests.console.sample import PEOPLE, contract

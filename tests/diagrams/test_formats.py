@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from stagework.definition.diagrams import FORMATS, diagram
+from stagework.diagrams import FORMATS, diagram
 from stagework.errors import InvalidInput, StageworkError
 from tests.diagrams.workflows import AWKWARD, claims, titled
 
@@ -92,7 +92,7 @@ def test_control_characters_and_endless_titles_are_left_out(format):
 
 def test_the_same_workflow_gives_the_same_drawing_in_another_process(pytestconfig):
     script = (
-        "import sys; from stagework.definition.diagrams import diagram; from tests.diagrams.workflows import tangle;"
+        "import sys; from stagework.diagrams import diagram; from tests.diagrams.workflows import tangle;"
         "sys.stdout.buffer.write(diagram(tangle(15).graph, 'svg').encode())"
     )
     runs = {subprocess.check_output([sys.executable, "-c", script], cwd=pytestconfig.rootpath) for _ in range(2)}

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from stagework.definition import Action, Stage, Timeout, Workflow
-from stagework.definition.diagrams import Overlay, Trail, svg
+from stagework.diagrams import Overlay, Trail, svg
 from tests.diagrams.workflows import AWKWARD, claims, tangle, titled, work
 
 MEASURE = """() => {

@@ -2,7 +2,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from stagework.definition.diagrams import Drawing, Overlay, Trail, svg
+from stagework.diagrams import Drawing, Overlay, Trail, svg
 from stagework.errors import InvalidInput
 from tests.diagrams.workflows import claims, tangle
 

@@ -1,4 +1,4 @@
-"""Writes engine/methods.pyi from the calls' own signatures: `python -m tests.editor.make_stub`."""
+"""Writes methods.pyi from the calls' own signatures: `python -m tests.editor.make_stub`."""
 
 import ast
 import inspect
@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from stagework.engine import bound, methods
+from stagework import bound, methods
 
 STUB = Path(methods.__file__).with_suffix(".pyi")
 HEAD = """# Generated from the functions in `calls`. After changing one, run `python -m tests.editor.make_stub`.

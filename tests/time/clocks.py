@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 from hypothesis import settings
 from hypothesis import strategies as st
 
-from stagework.definition.durations import HOUR, MINUTE, from_micros, instant, to_micros
+from stagework.values.durations import HOUR, MINUTE, from_micros, instant, to_micros
 
 BERLIN = "Europe/Berlin"
 QUARTER = 15 * MINUTE

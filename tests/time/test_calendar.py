@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stagework.definition.calendar import Calendar
-from stagework.definition.durations import EARLIEST, HOUR, LATEST, to_micros
-from stagework.definition.schedules import delay_from
 from stagework.errors import DefinitionError
+from stagework.values.calendar import Calendar
+from stagework.values.durations import EARLIEST, HOUR, LATEST, to_micros
+from stagework.values.schedules import delay_from
 from tests.time.clocks import BERLIN, QUARTER, at, local, near_a_change, seeded, shown
 
 OFFICE = Calendar(BERLIN, holidays=["2027-03-26", "2027-03-29"])

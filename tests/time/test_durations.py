@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stagework.definition.durations import (
+from stagework.values.durations import (
     EARLIEST,
     LATEST,
     LONGEST,
@@ -15,7 +15,7 @@ from stagework.definition.durations import (
     parse_duration,
     to_micros,
 )
-from stagework.definition.schedules import delay_from
+from stagework.values.schedules import delay_from
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 

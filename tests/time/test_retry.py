@@ -3,8 +3,8 @@ from datetime import timedelta
 
 import pytest
 
-from stagework.definition.durations import DAY, HOUR, SECOND
 from stagework.definition.retry import Retry, type_names
+from stagework.values.durations import DAY, HOUR, SECOND
 
 
 def read(document):

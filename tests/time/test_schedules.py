@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stagework.definition.calendar import Calendar
-from stagework.definition.durations import DAY, HOUR, LATEST, to_micros
-from stagework.definition.schedules import delay_from, schedule_from
+from stagework.values.calendar import Calendar
+from stagework.values.durations import DAY, HOUR, LATEST, to_micros
+from stagework.values.schedules import delay_from, schedule_from
 from tests.time.clocks import BERLIN, QUARTER, at, local, near_a_change, seeded, shown
 
 

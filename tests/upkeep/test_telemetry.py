@@ -156,7 +156,7 @@ assert not any(name.startswith("opentelemetry") for name in sys.modules)
 
 from opentelemetry import metrics, trace
 work()
-assert "stagework.engine.instruments" not in sys.modules
+assert "stagework.engine.telemetry.instruments" not in sys.modules
 
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor

@@ -16,8 +16,8 @@ import pydantic
 import pytest
 from pydantic import BaseModel, ConfigDict, Field, HttpUrl, NaiveDatetime, SecretStr, field_validator, model_validator
 
-from stagework.definition.data import DataClass
-from stagework.definition.values import BadValue, BadValues
+from stagework.values.data import DataClass
+from stagework.values.plain import BadValue, BadValues
 
 
 class Size(Enum):

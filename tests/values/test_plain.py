@@ -10,7 +10,7 @@ from uuid import UUID
 import pytest
 from pydantic import BaseModel, Field, SecretStr
 
-from stagework.definition.values import BadValue, plain, same
+from stagework.values.plain import BadValue, plain, same
 
 
 class Size(StrEnum):

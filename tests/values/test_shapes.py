@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jsonschema_rs import Draft202012Validator
 
-from stagework.definition.shapes import KINDS, Shape
-from stagework.definition.values import BadValue, same
+from stagework.values.plain import BadValue, same
+from stagework.values.shapes import KINDS, Shape
 from tests.conditions.sites import named, shape
 
 MIA = {"type": "user", "id": "mia"}

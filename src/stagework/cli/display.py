@@ -9,11 +9,11 @@ from typing import Any
 from msgspec import to_builtins
 
 from stagework.cli.terminal import Part, Terminal
-from stagework.core.explanation import NOT_HERE, Explanation, Option, alarm_wait
+from stagework.core.explanation import NOT_HERE, Explanation, Option, timer_wait
 from stagework.core.state import Failure
-from stagework.definition.durations import counted
 from stagework.definition.graph import ActionNode, Graph, Input
 from stagework.engine.views import Event, Instance, Page
+from stagework.values.durations import counted
 
 _PHRASES = {"start": "started", "success": "ran {}", "action": "{}", "error": "{} failed", "transition": "moved"}
 _STATUS_STYLES = {"running": "cyan", "completed": "green", "aborted": "yellow"}
@@ -52,7 +52,7 @@ def print_state(terminal: Terminal, instance: Instance[Any], explanation: Explan
     """Where it is, and what it waits for."""
     lead = f"{instance.status.capitalize()} in "
     terminal.say((lead, _STATUS_STYLES[instance.status]), (instance.stage, "bold"), (f" ({explanation.kind})", "dim"))
-    about_timers = {alarm_wait(timer) for timer in explanation.timers}  # they get lines of their own
+    about_timers = {timer_wait(timer) for timer in explanation.timers}  # they get lines of their own
     for what in explanation.waiting_for:
         if what not in about_timers:
             terminal.say("  Waiting for ", what.removesuffix(NOT_HERE))

@@ -15,9 +15,9 @@ from stagework.cli.who import roles_of
 from stagework.core.actor import Actor
 from stagework.core.explanation import Explanation, Option
 from stagework.definition.graph import ActionNode, FieldNode, Input
-from stagework.definition.values import BadValue
 from stagework.engine.views import Instance
 from stagework.errors import suggest
+from stagework.values.plain import BadValue
 
 MAX_CHILDREN = 9
 

@@ -17,9 +17,9 @@ from stagework.cli.values import data_word, is_value
 from stagework.definition import Workflow
 from stagework.definition.graph import Graph
 from stagework.engine.calls.arguments import is_id
-from stagework.engine.facade import Engine
 from stagework.engine.location import url_of
 from stagework.engine.views import Instance
+from stagework.engines import Engine
 from stagework.errors import NotAvailable, NotFound, StoreError, suggest
 from stagework.store import open_database
 from stagework.store.sqlite import SQLite

@@ -1,7 +1,7 @@
 """Finds the shapes by which typed values are read."""
 
 from stagework.definition.graph import Graph
-from stagework.definition.shapes import Shape
+from stagework.values.shapes import Shape
 
 
 def of_fields(graph: Graph, stage: str | None = None, activity: str | None = None) -> dict[str, Shape]:

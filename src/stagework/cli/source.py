@@ -15,8 +15,8 @@ from typing import Any
 
 from stagework.cli.failures import LoadError
 from stagework.definition import Workflow
-from stagework.definition.family import spawns_of
-from stagework.engine.facade import BaseEngine
+from stagework.definition.compile.family import spawns_of
+from stagework.engine.base import BaseEngine
 from stagework.errors import DefinitionError, suggest
 
 _FILE = re.compile(r"(.+\.(?:py|json|ya?ml))(?::([^/\\]+))?", re.I | re.S)

@@ -13,9 +13,9 @@ from stagework.cli.options import Reason, Yes
 from stagework.cli.session import Session
 from stagework.cli.who import Who
 from stagework.core.state import Status
-from stagework.definition.durations import counted
 from stagework.engine.views import Instance, Outcome
 from stagework.errors import Conflict
+from stagework.values.durations import counted
 
 PAGE = 500
 MAX_REPORTED = 1_000

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from stagework.core.checks import invalid
-from stagework.definition.json_text import read_json
-from stagework.definition.shapes import Shape
-from stagework.definition.values import BadValue, show
 from stagework.errors import InvalidInput
+from stagework.values.json_text import read_json
+from stagework.values.plain import BadValue, show
+from stagework.values.shapes import Shape
 
 MAX_TEXT = 4 * 2**20  # an instance's 1 MiB of fields, with every character escaped
 

@@ -36,7 +36,7 @@ def checked_params(action: ActionNode, given: Mapping[str, Any] | None) -> Value
     return params
 
 
-def ballot(action: ActionNode) -> str:
+def vote_key(action: ActionNode) -> str:
     """The key of an action's votes."""
     return f"{action.activity or ''}/{action.name}"
 
@@ -48,32 +48,32 @@ def act(turn: Turn, action: ActionNode, given: Mapping[str, Any] | None) -> None
     state = turn.state
     end_loop(state)
     if action.quorum and turn.actor:
-        voters = tuple(dict.fromkeys((*state.votes.get(ballot(action), ()), turn.actor.id)))
+        voters = tuple(dict.fromkeys((*state.visit.votes.get(vote_key(action), ()), turn.actor.id)))
         if len(voters) < action.quorum:
-            state.votes, state.undo = {**state.votes, ballot(action): voters}, None
-            record = turn.record("vote", action.name)
-            record.activity, record.input = action.activity, params or None
-            record.note = f"{len(voters)} of {action.quorum} votes."
+            state.visit.votes, state.undo = {**state.visit.votes, vote_key(action): voters}, None
+            event = turn.open_event("vote", action.name)
+            event.activity, event.input = action.activity, params or None
+            event.note = f"{len(voters)} of {action.quorum} votes."
             return
-        state.votes = {key: ids for key, ids in state.votes.items() if key != ballot(action)}
+        state.visit.votes = {key: ids for key, ids in state.visit.votes.items() if key != vote_key(action)}
     perform(turn, action, params)
     drop_stale_votes(turn)
 
 
 def drop_stale_votes(turn: Turn) -> None:
     """A vote is for the fields that the voter saw."""
-    if turn.state.votes and turn.records[-1].changes():
-        turn.state.votes = {}
-        turn.records[-1].note = "The votes so far were dropped, because a field changed."
+    if turn.state.visit.votes and turn.events[-1].changes():
+        turn.state.visit.votes = {}
+        turn.events[-1].note = "The votes so far were dropped, because a field changed."
 
 
 def perform(turn: Turn, action: ActionNode, params: Values) -> None:
     state, activity = turn.state, action.activity
-    record = turn.record("trigger" if action.when else "action", action.name)
-    record.activity, record.input = activity, params or None
+    event = turn.open_event("trigger" if action.when else "action", action.name)
+    event.activity, event.input = activity, params or None
     state.undo = None
-    if activity and action.name not in (work := state.activities[activity]).fired:
-        state.activities = {**state.activities, activity: replace(work, fired=(*work.fired, action.name))}
+    if activity and action.name not in (work := state.visit.activities[activity]).fired:
+        state.visit.activities = {**state.visit.activities, activity: replace(work, fired=(*work.fired, action.name))}
     for name, value in params.items():
         if node := action.inputs[name].field:
             write(turn, node, value, activity)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from stagework.definition.values import BadValue, plain, untyped
 from stagework.errors import InvalidInput
+from stagework.values.plain import BadValue, plain, untyped
 
 MAX_NAME = 500
 

@@ -4,18 +4,18 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from stagework.core.actions import perform
-from stagework.core.guards import resolve_hold
+from stagework.core.guards import activate_guard
 from stagework.core.lookups import lookups
-from stagework.core.mail import PASSING, deliver, sweep
+from stagework.core.messages import PASSING, deliver, drop_undeliverable
 from stagework.core.permissions import has_roles, missing_record
 from stagework.core.queueing import end_loop
-from stagework.core.timers import next_change, next_expiry, ring
+from stagework.core.timers import next_change, next_expiry, queue_if_due
 from stagework.core.turn import Turn
 from stagework.core.variables import choose, holds
 from stagework.core.visits import enter
-from stagework.definition.durations import SECOND
 from stagework.definition.graph import ActionNode, Edge
 from stagework.errors import StageworkError
+from stagework.values.durations import SECOND
 
 T = TypeVar("T")
 Command = Callable[[Turn], object]
@@ -43,7 +43,7 @@ def settle(turn: Turn) -> None:
     turn.state.incident = None
     while turn.state.status == "running" and not turn.paused:
         stage = turn.graph.stages[turn.state.stage]
-        if not (stage.triggers or stage.transitions or turn.state.mail):
+        if not (stage.triggers or stage.transitions or turn.state.messages):
             return
         mark = turn.mark()
         try:
@@ -67,7 +67,7 @@ def _hop(turn: Turn) -> bool:
                 perform(turn, action, {})
                 if turn.paused:
                     return False
-    if turn.state.mail and deliver(turn):
+    if turn.state.messages and deliver(turn):
         return True
     if edge := choose(turn, turn.stage.transitions):
         _take(turn, edge)
@@ -75,7 +75,7 @@ def _hop(turn: Turn) -> bool:
 
 
 def _is_ready(turn: Turn, trigger: ActionNode) -> bool:
-    work = turn.state.activities[trigger.activity or ""]
+    work = turn.state.visit.activities[trigger.activity or ""]
     return (
         work.status == "active"
         and trigger.name not in work.fired
@@ -88,13 +88,13 @@ def _is_ready(turn: Turn, trigger: ActionNode) -> bool:
 def _take(turn: Turn, edge: Edge) -> None:
     _require_budget(turn)
     turn.hops += 1
-    turn.record(edge.cause, edge.name)
+    turn.open_event(edge.cause, edge.name)
     enter(turn, edge.to)
 
 
 def _require_budget(turn: Turn) -> None:
     if turn.hops >= MAX_HOPS:
-        recent = [record.to_stage for record in turn.records if record.to_stage] or [turn.state.stage]
+        recent = [event.to_stage for event in turn.events if event.to_stage] or [turn.state.stage]
         cycle = [*dict.fromkeys(recent[-20:])]
         raise StageworkError(
             f"{MAX_HOPS} moves did not settle the instance: {' → '.join([*cycle, cycle[0]])}. "
@@ -115,7 +115,7 @@ def _catch_up(turn: Turn) -> None:
             due, edge = expiry[0], expiry[1].edge
         if due is None or due > max(turn.until, turn.now):
             break
-        if visits.setdefault(state.stage, state.visit) != state.visit:
+        if visits.setdefault(state.stage, state.visit.number) != state.visit.number:
             due = turn.until  # a loop: its missed rounds collapse into one
         if due > turn.now:
             turn.now, turn.hops = due, 0
@@ -152,10 +152,10 @@ def _close(turn: Turn) -> None:
     state = turn.state
     stage = turn.graph.stages[state.stage]
     running = state.status == "running"
-    wakes = [sweep(turn)] if state.mail else []
+    wakes = [drop_undeliverable(turn)] if state.messages else []
     if running and (stage.timers or stage.clocked):
         turn.actor = None
-        wakes += [_guarded(turn, ring, timer, timer.place) for timer in stage.timers if timer.place]
+        wakes += [_guarded(turn, queue_if_due, timer, timer.place) for timer in stage.timers if timer.place]
         if expiry := next_expiry(turn):
             wakes.append(expiry[0])
         if stage.clocked:
@@ -164,10 +164,11 @@ def _close(turn: Turn) -> None:
         wakes.append(turn.now + RECHECK)
     state.wake_at = min((at for at in wakes if at is not None and at > turn.now), default=None) if wakes else None
     if not (running and stage.guards):
-        state.holds = ()
-    elif turn.records or turn.before.incident:
-        former = {hold.name: hold for hold in state.holds}  # a guard that cannot be worked out again stays as it was
-        resolved = [_guarded(turn, resolve_hold, guard) or former.get(guard.name) for guard in stage.guards]
-        state.holds = tuple(filter(None, resolved))
-    if state.lookups or state.holds or turn.graph.references or stage.kind == "manual":
+        state.visit.guards = ()
+    elif turn.events or turn.before.incident:
+        # A guard that cannot be worked out again stays as it was.
+        former = {active.name: active for active in state.visit.guards}
+        resolved = [_guarded(turn, activate_guard, guard) or former.get(guard.name) for guard in stage.guards]
+        state.visit.guards = tuple(filter(None, resolved))
+    if state.lookups or state.visit.guards or turn.graph.references or stage.kind == "manual":
         state.lookups = lookups(turn)

@@ -6,9 +6,9 @@ from typing import Any
 from msgspec import json
 
 from stagework.core.state import Values
-from stagework.definition.shapes import Shape
-from stagework.definition.values import BadValue, plain
 from stagework.errors import InvalidInput, suggest
+from stagework.values.plain import BadValue, plain
+from stagework.values.shapes import Shape
 
 MAX_BYTES = 1 << 20
 

@@ -7,16 +7,16 @@ from typing import Any
 from msgspec import json
 from msgspec.structs import replace
 
-from stagework.core.facts import Birth, Definition, Relatives, Viable
+from stagework.core.facts import ChildStart, Definition, Relatives, Viable
 from stagework.core.inputs import starting_context, starting_fields
-from stagework.core.state import Brood, Link, State, Values
+from stagework.core.state import ChildGroup, Link, State, Values
 from stagework.core.turn import Turn
 from stagework.core.variables import evaluate, whole_store
 from stagework.definition.conditions.typed import as_decimal
 from stagework.definition.graph import ActionNode, SpawnNode
-from stagework.definition.shapes import Shape
-from stagework.definition.values import show
 from stagework.errors import InvalidInput, NotFound, Refused
+from stagework.values.plain import show
+from stagework.values.shapes import Shape
 
 MAX_CHILDREN = 10_000
 MAX_ANCESTORS = 6
@@ -39,7 +39,7 @@ def _spawn(turn: Turn, action: ActionNode, node: SpawnNode, params: Values) -> N
     if rows and len(ancestors) > MAX_ANCESTORS:
         raise InvalidInput(f"Children can be nested {MAX_ANCESTORS} levels deep at most.")
     running = _running(turn, action, node)
-    total = sum(count for _, count in state.broods) + len(rows.keys() - running.keys())
+    total = sum(count for _, count in state.child_groups) + len(rows.keys() - running.keys())
     if total > MAX_CHILDREN:
         raise InvalidInput(f"That makes {total:,} children, and the limit is {MAX_CHILDREN:,}. Spawn them in groups.")
     program = turn.facts.ask(Definition(node.workflow, node.version))
@@ -47,21 +47,21 @@ def _spawn(turn: Turn, action: ActionNode, node: SpawnNode, params: Values) -> N
     context = starting_context(
         {key: _typed(to.shape, evaluate(turn, to, action.activity, extra)) for key, to in node.context.items()}
     )
-    births = []
+    child_starts = []
     for identity, row in rows.items():
-        link = Link(ancestors, action.activity, action.name, identity, state.visit, node.on_exit)
+        link = Link(ancestors, action.activity, action.name, identity, state.visit.number, node.on_exit)
         if identity in running:
             turn.adoptions.append((running[identity], link))
             continue
         given = {name: evaluate(turn, to, action.activity, {"row": row, **extra}) for name, to in node.fields.items()}
         fields = starting_fields(program, {name: value for name, value in given.items() if value is not None})
-        births.append(Birth(program, fields, context, link))
+        child_starts.append(ChildStart(program, fields, context, link))
     if rows:
-        turn.facts.ask(Viable(state.seq, births))
-        turn.births += births
+        turn.facts.ask(Viable(state.seq, child_starts))
+        turn.child_starts += child_starts
         turn.paused = True
         adopted = len(rows.keys() & running.keys())
-        turn.records[-1].note = f"Spawned {len(rows) - adopted} and adopted {adopted} of {node.workflow!r}."
+        turn.events[-1].note = f"Spawned {len(rows) - adopted} and adopted {adopted} of {node.workflow!r}."
 
 
 def _typed(shape: Shape, value: Any) -> Any:
@@ -92,40 +92,40 @@ def _by_identity(rows: list[Any], of_class: bool) -> dict[str, Any]:
 def _running(turn: Turn, action: ActionNode, node: SpawnNode) -> dict[str, str]:
     """The ids of the running children from this action, by row."""
     origin = (action.activity, action.name, node.workflow, "running")
-    if not any((b.activity, b.action, b.definition, b.status) == origin for b, _ in turn.state.broods):
+    if not any((b.activity, b.action, b.definition, b.status) == origin for b, _ in turn.state.child_groups):
         return {}
     children = turn.facts.ask(Relatives(turn.state.id, children=True))
     return {c.link.row: c.id for c in children if (c.link.activity, c.link.action, c.workflow, c.status) == origin}
 
 
-def recount(parent: State, before: State, after: State) -> tuple[tuple[Brood, int], ...]:
+def recount(parent: State, before: State, after: State) -> tuple[tuple[ChildGroup, int], ...]:
     """The parent's counts once one child has changed. A child that has not started is not yet counted."""
-    counts = Counter(dict(parent.broods))
+    counts = Counter(dict(parent.child_groups))
     for child, step in (before, -1), (after, 1):
         if child.stage and (link := child.link):
-            visit = link.visit if link.visit == parent.visit else 0
+            visit = link.visit if link.visit == parent.visit.number else 0
             counts[
-                Brood(link.activity, link.action, child.workflow, visit, link.on_exit, child.stage, child.status)
+                ChildGroup(link.activity, link.action, child.workflow, visit, link.on_exit, child.stage, child.status)
             ] += step
     return tuple((+counts).items())
 
 
-def retire_broods(turn: Turn) -> None:
+def retire_child_groups(turn: Turn) -> None:
     """At a new visit no child is current any more, and those that end with the stage are owed an abort."""
-    counts: Counter[Brood] = Counter()
-    for brood, count in turn.state.broods:
-        counts[replace(brood, visit=0)] += count
-    turn.state.broods = tuple(counts.items())
+    counts: Counter[ChildGroup] = Counter()
+    for group, count in turn.state.child_groups:
+        counts[replace(group, visit=0)] += count
+    turn.state.child_groups = tuple(counts.items())
     turn.paused = turn.paused or owes_aborts(turn.state)
 
 
 def has_running_children(parent: State) -> bool:
-    return any(brood.status == "running" for brood, _ in parent.broods)
+    return any(group.status == "running" for group, _ in parent.child_groups)
 
 
-def is_doomed(parent: State, on_exit: str, visit: int) -> bool:
-    return parent.status == "aborted" or (on_exit == "abort" and visit != parent.visit)
+def must_be_aborted(parent: State, on_exit: str, visit: int) -> bool:
+    return parent.status == "aborted" or (on_exit == "abort" and visit != parent.visit.number)
 
 
 def owes_aborts(parent: State) -> bool:
-    return any(b.status == "running" and is_doomed(parent, b.on_exit, b.visit) for b, _ in parent.broods)
+    return any(b.status == "running" and must_be_aborted(parent, b.on_exit, b.visit) for b, _ in parent.child_groups)

@@ -1,7 +1,6 @@
 """The everyday commands: start, fire and edit."""
 
 from collections.abc import Mapping
-from copy import copy
 from typing import Any
 
 from stagework.core.actions import act, drop_stale_votes
@@ -16,9 +15,9 @@ from stagework.core.turn import Turn
 from stagework.core.variables import holds, reasons
 from stagework.core.visits import enter, seed_fields
 from stagework.core.writes import append, find_field, require_eligible, unknown_field, validate, write
-from stagework.definition.durations import iso
 from stagework.definition.graph import ActionNode, FieldNode, Graph, Scope
 from stagework.errors import Forbidden, NotAvailable, Refused, suggest
+from stagework.values.durations import iso
 
 
 def start(turn: Turn, fields: Values) -> None:
@@ -26,8 +25,8 @@ def start(turn: Turn, fields: Values) -> None:
     if graph.start_requirements and not state.link:
         _require_startable(turn, fields)
     state.started_at = turn.now
-    record = turn.record("start", graph.name)
-    record.input = state.context or None
+    event = turn.open_event("start", graph.name)
+    event.input = state.context or None
     if len(fields) == len(graph.fields):
         state.fields = fields
     else:
@@ -35,7 +34,7 @@ def start(turn: Turn, fields: Values) -> None:
     for name, node in graph.fields.items():
         if node.shape.limits_roles and name in fields:
             require_eligible(turn, node, fields[name], None)
-    record.fields = state.fields
+    event.fields = state.fields
     enter(turn, graph.initial)
 
 
@@ -65,7 +64,7 @@ def _as_run(run: State, graph: Graph) -> Values:
 
 def fire(turn: Turn, name: str, activity: str | None, given: Mapping[str, Any] | None) -> None:
     action = find_action(turn, name, activity)
-    before = copy(turn.state)
+    before = turn.state.copy()
     act(turn, action, given)
     if action.undoable:
         settle(turn)
@@ -74,12 +73,12 @@ def fire(turn: Turn, name: str, activity: str | None, given: Mapping[str, Any] |
 
 def _offer_undo(turn: Turn, action: ActionNode, before: State) -> None:
     state = turn.state
-    if state.visit == before.visit or turn.paused or len(state.mail) != len(before.mail):
+    if state.visit.number == before.visit.number or turn.paused or len(state.messages) != len(before.messages):
         return  # nothing moved, or children and messages have already acted on the move
-    changed = {name: before.fields.get(name) for record in turn.records for name in record.fields}
+    changed = {name: before.fields.get(name) for event in turn.events for name in event.fields}
     expires_at = None if action.undo_window is None else turn.now + action.undo_window
     seq, queued = before.seq + 1, before.jobs_queued
-    state.undo = Undo(seq, action.name, action.activity, before.stage, expires_at, changed, before.stage_fields, queued)
+    state.undo = Undo(seq, action.name, action.activity, before.stage, expires_at, changed, before.visit.fields, queued)
 
 
 def edit(turn: Turn, changes: Mapping[str, Any], mode: str, activity: str | None, scope: Scope | None) -> None:
@@ -91,8 +90,8 @@ def edit(turn: Turn, changes: Mapping[str, Any], mode: str, activity: str | None
     for node, owner in targets:
         require_editable(turn, node, owner)
     mark = turn.mark()
-    record = turn.record("edit", ", ".join(changes))
-    record.activity = next((owner for _, owner in targets if owner), activity)
+    event = turn.open_event("edit", ", ".join(changes))
+    event.activity = next((owner for _, owner in targets if owner), activity)
     for node, owner in targets:
         if mode == "append":
             append(turn, node, changes[node.name], owner)
@@ -101,7 +100,7 @@ def edit(turn: Turn, changes: Mapping[str, Any], mode: str, activity: str | None
     validate(turn)
     end_loop(turn.state)
     drop_stale_votes(turn)
-    if not record.changes():
+    if not event.changes():
         turn.rewind(mark)
 
 
@@ -118,7 +117,7 @@ def _edited(turn: Turn, name: str, activity: str | None, scope: Scope | None) ->
 
 
 def require_editable(turn: Turn, node: FieldNode, activity: str | None) -> None:
-    if node.scope == "activity" and (status := turn.state.activities[activity or ""].status) != "active":
+    if node.scope == "activity" and (status := turn.state.visit.activities[activity or ""].status) != "active":
         raise NotAvailable(f"Activity {activity!r} is already {status}, so its fields are closed.")
     if turn.actor and turn.actor.kind == "system":
         return

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
-from stagework.core.actions import act, ballot
+from stagework.core.actions import act, vote_key
 from stagework.core.actor import Actor
 from stagework.core.cascade import play
 from stagework.core.commands import require_editable
@@ -15,9 +15,9 @@ from stagework.core.tasks import ANYONE, SOME, audience, deadline, inboxes, open
 from stagework.core.timers import due_at, next_change
 from stagework.core.turn import Turn
 from stagework.core.variables import holds, reasons
-from stagework.definition.durations import from_micros
 from stagework.definition.graph import ActionNode, Edge, EveryNode, FieldNode, Input, TimeoutNode
 from stagework.errors import StageworkError
+from stagework.values.durations import from_micros
 
 NOT_HERE = " This process does not have it."  # ends the sentence about a job that it has no code for
 
@@ -41,7 +41,7 @@ class Option:
 
 
 @dataclass(frozen=True, slots=True)
-class Passage:
+class ExplainedTransition:
     """A transition, and the part of its condition that decides it."""
 
     name: str
@@ -52,7 +52,7 @@ class Passage:
 
 
 @dataclass(frozen=True, slots=True)
-class Alarm:
+class PendingTimer:
     """A timer that is still to fire. `to` is None if it runs a handler instead of moving the instance."""
 
     name: str
@@ -61,7 +61,7 @@ class Alarm:
 
 
 @dataclass(frozen=True, slots=True)
-class Duty:
+class OpenTask:
     """An open task, and whom it is for."""
 
     activity: str | None
@@ -89,10 +89,10 @@ class Explanation:
     waiting_for: tuple[str, ...]  # sentences
     deadline: datetime | None
     next_at: datetime | None  # when it next has something to do by itself, with the code that this process has
-    tasks: tuple[Duty, ...]
+    tasks: tuple[OpenTask, ...]
     actions: tuple[Option, ...]
-    transitions: tuple[Passage, ...]
-    timers: tuple[Alarm, ...]
+    transitions: tuple[ExplainedTransition, ...]
+    timers: tuple[PendingTimer, ...]
     editable: tuple[Editable, ...]
     undo_to: str | None  # the stage to which this actor's `undo` would return
     incident: Failure | None
@@ -109,9 +109,11 @@ class Explanation:
 def explain(turn: Turn) -> Explanation:
     state, stage = turn.state, turn.stage
     running = state.status == "running"
-    tasks = tuple(_duty(turn, activity, actions) for activity, actions in open_tasks(turn).items())
-    passages = tuple(_passage(turn, edge) for edge in stage.transitions if running)
-    alarms = sorted(filter(None, (_alarm(turn, timer) for timer in stage.timers if running)), key=lambda a: a.due_at)
+    tasks = tuple(_open_task(turn, activity, actions) for activity, actions in open_tasks(turn).items())
+    transitions = tuple(_transition(turn, edge) for edge in stage.transitions if running)
+    timers = sorted(
+        filter(None, (_pending_timer(turn, timer) for timer in stage.timers if running)), key=lambda a: a.due_at
+    )
     due = deadline(turn) if running else None
     instants = [job.due_at for job in state.jobs if job.place in turn.program.handlers] + [state.wake_at]
     next_at = min((at for at in instants if at is not None), default=None)
@@ -121,16 +123,16 @@ def explain(turn: Turn) -> Explanation:
         stage=state.stage,
         kind=stage.kind,
         status=state.status,
-        waiting_for=tuple(_waiting_for(turn, tasks, passages, alarms)),
+        waiting_for=tuple(_waiting_for(turn, tasks, transitions, timers)),
         deadline=None if due is None else from_micros(due),
         next_at=None if next_at is None else from_micros(next_at),
         tasks=tasks,
         actions=tuple(_option(turn, action) for action in listed_actions(turn)),
-        transitions=passages,
-        timers=tuple(alarms),
+        transitions=transitions,
+        timers=tuple(timers),
         editable=tuple(_editable(turn)) if running else (),
         undo_to=state.undo.stage if state.undo and not _refusal(require_undoable, turn) else None,
-        incident=state.trouble(),
+        incident=state.open_incident(),
     )
 
 
@@ -149,7 +151,7 @@ def tasks_for(turn: Turn, actor: Actor) -> dict[str | None, list[str]]:
         activity: [action.name for action in actions if _attempt(turn, action)[0] is None]
         for activity, actions in open_tasks(turn).items()
         if not mine.isdisjoint(audience(turn, activity, actions))
-        and not any(actor.id in turn.state.votes.get(ballot(action), ()) for action in actions)
+        and not any(actor.id in turn.state.visit.votes.get(vote_key(action), ()) for action in actions)
     }
     return {activity: names for activity, names in tasks.items() if names}
 
@@ -170,7 +172,7 @@ def _option(turn: Turn, action: ActionNode) -> Option:
     leads_to = None
     if trial and not (action.inputs and routed):
         play(trial, lambda _: None)
-        leads_to = trial.state.stage if trial.state.visit != turn.state.visit else None
+        leads_to = trial.state.stage if trial.state.visit.number != turn.state.visit.number else None
     elif action.routes and not routed and not refusal:
         leads_to = action.routes[0].to
     return Option(
@@ -184,37 +186,37 @@ def _option(turn: Turn, action: ActionNode) -> Option:
         leads_to=leads_to,
         targets=tuple(dict.fromkeys(edge.to for edge in action.routes)),
         inputs=tuple(action.inputs.values()),
-        votes=turn.state.votes.get(ballot(action), ()),
+        votes=turn.state.visit.votes.get(vote_key(action), ()),
         quorum=action.quorum,
     )
 
 
-def _passage(turn: Turn, edge: Edge) -> Passage:
+def _transition(turn: Turn, edge: Edge) -> ExplainedTransition:
     if edge.when is None:
-        return Passage(edge.name, edge.to, "true", True, "always")
-    return Passage(edge.name, edge.to, edge.when.label, holds(turn, edge.when), reasons(turn, edge.when))
+        return ExplainedTransition(edge.name, edge.to, "true", True, "always")
+    return ExplainedTransition(edge.name, edge.to, edge.when.label, holds(turn, edge.when), reasons(turn, edge.when))
 
 
-def _alarm(turn: Turn, timer: TimeoutNode | EveryNode) -> Alarm | None:
+def _pending_timer(turn: Turn, timer: TimeoutNode | EveryNode) -> PendingTimer | None:
     try:
         due = due_at(turn, timer)
     except StageworkError:  # the instance's incident says why
         return None
     edge = timer.edge if isinstance(timer, TimeoutNode) else None
-    return None if due is None else Alarm(timer.name, from_micros(due), edge.to if edge else None)
+    return None if due is None else PendingTimer(timer.name, from_micros(due), edge.to if edge else None)
 
 
-def _duty(turn: Turn, activity: str | None, actions: list[ActionNode]) -> Duty:
+def _open_task(turn: Turn, activity: str | None, actions: list[ActionNode]) -> OpenTask:
     names = set(audience(turn, activity, actions))
     anyone = ANYONE in names or SOME in names
     boxes = [] if anyone else [name.partition(":") for name in sorted(names)]
-    return Duty(
+    return OpenTask(
         activity=activity,
         title=turn.stage.activities[activity].title if activity else turn.stage.title,
         anyone=anyone,
         users=tuple(name for kind, _, name in boxes if kind == "user"),
         roles=tuple(name for kind, _, name in boxes if kind == "role"),
-        holder=turn.state.holders.get(activity or ""),
+        holder=turn.state.visit.holders.get(activity or ""),
         claimable=not any(action.quorum for action in actions),
     )
 
@@ -230,7 +232,9 @@ def _when(at: int | datetime) -> str:
     return f"{from_micros(at) if isinstance(at, int) else at:%Y-%m-%d %H:%M:%S} UTC"
 
 
-def _waiting_for(turn: Turn, tasks: tuple[Duty, ...], passages: tuple[Passage, ...], alarms: list[Alarm]) -> list[str]:
+def _waiting_for(
+    turn: Turn, tasks: tuple[OpenTask, ...], transitions: tuple[ExplainedTransition, ...], timers: list[PendingTimer]
+) -> list[str]:
     state = turn.state
     waits = [_job_wait(turn, job) for job in state.jobs]
     if state.status != "running":
@@ -244,18 +248,18 @@ def _waiting_for(turn: Turn, tasks: tuple[Duty, ...], passages: tuple[Passage, .
             "anyone" if task.anyone else "someone who is not named yet"
         )
         waits.append(f"{who} to act on {task.title!r}.")
-    if children := sum(count for brood, count in state.broods if brood.status == "running" and brood.visit):
+    if children := sum(count for group, count in state.child_groups if group.status == "running" and group.visit):
         waits.append(f"{children} running {'child' if children == 1 else 'children'}.")
-    waits += [f"a condition, to go to {one.to!r} ({one.reason})." for one in passages if not one.holds]
-    waits += [alarm_wait(one) for one in alarms if one.to]
+    waits += [f"a condition, to go to {one.to!r} ({one.reason})." for one in transitions if not one.holds]
+    waits += [timer_wait(one) for one in timers if one.to]
     if (change := next_change(turn)) is not None:
         waits.append(f"{_when(change)}, when its conditions are read again.")
     return waits
 
 
-def alarm_wait(alarm: Alarm) -> str:
+def timer_wait(timer: PendingTimer) -> str:
     """The sentence in `waiting_for` about a timer that moves the instance."""
-    return f"{_when(alarm.due_at)}, when {alarm.name!r} moves it to {alarm.to!r}."
+    return f"{_when(timer.due_at)}, when {timer.name!r} moves it to {timer.to!r}."
 
 
 def _job_wait(turn: Turn, job: Job) -> str:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stagework.core.state import Link, State, Values
-from stagework.definition.data import DataClass
 from stagework.definition.graph import Graph
-from stagework.definition.shapes import Shape
 from stagework.errors import StageworkError
+from stagework.values.data import DataClass
+from stagework.values.shapes import Shape
 
 Paths = frozenset[tuple[str, ...]]
 
@@ -49,7 +49,7 @@ class Program:
 
 
 @dataclass(frozen=True, slots=True)
-class Birth:
+class ChildStart:
     """A child for the engine to start."""
 
     program: Program
@@ -110,7 +110,7 @@ class Viable(Question):
     """The refusal that starting one of these children would meet, if any: the spawn fails while it still can."""
 
     seq: int  # of the event that spawns them
-    births: list[Birth] = field(compare=False)
+    child_starts: list[ChildStart] = field(compare=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,23 +5,23 @@ from glob import escape
 from typing import Any
 
 from stagework.core.checks import checked
-from stagework.core.state import Hold, Values
+from stagework.core.state import ActiveGuard, Values
 from stagework.core.turn import Turn
 from stagework.core.variables import INSTANCE, evaluate
 from stagework.definition.graph import GuardNode
-from stagework.definition.shapes import Shape
 from stagework.errors import GuardDenied
+from stagework.values.shapes import Shape
 
 _REFERENCE = Shape("doc.ref")
 
 
-def resolve_hold(turn: Turn, guard: GuardNode) -> Hold:
+def activate_guard(turn: Turn, guard: GuardNode) -> ActiveGuard:
     """A guard, with the records that it covers now."""
     found = [evaluate(turn, ref) for ref in guard.refs]
     refs = [ref for value in found for ref in (value if isinstance(value, list) else [value]) if ref not in (None, "")]
     records = dict.fromkeys(record for ref in refs for record in _records(turn, guard, ref))
     metadata = {key: checked(key, None, evaluate(turn, value)) for key, value in guard.metadata.items()}
-    return Hold(guard.name, tuple(records), metadata)
+    return ActiveGuard(guard.name, tuple(records), metadata)
 
 
 def _records(turn: Turn, guard: GuardNode, ref: Any) -> list[tuple[str, str]]:
@@ -33,24 +33,24 @@ def _records(turn: Turn, guard: GuardNode, ref: Any) -> list[tuple[str, str]]:
     return [(one["type"], one["id"]) for one in found]
 
 
-def pattern_types(guard: GuardNode, hold: Hold) -> list[str]:
+def pattern_types(guard: GuardNode, active: ActiveGuard) -> list[str]:
     """The record types that a guard's patterns apply to; "*" is any."""
     if not guard.patterns:
         return []
-    return sorted(guard.types or {kind for kind, _ in hold.records}) or ["*"]
+    return sorted(guard.types or {kind for kind, _ in active.records}) or ["*"]
 
 
 def check_write(turn: Turn, kind: str, id: str, action: str, before: Values | None, after: Values | None) -> None:
     """Raise `GuardDenied` if one of this instance's guards covers the write and does not let it pass."""
     guards = {guard.name: guard for guard in turn.stage.guards}
-    for hold in turn.state.holds:
-        guard = guards[hold.name]
-        if action not in guard.actions or not _covers(guard, hold, kind, id):
+    for active in turn.state.visit.guards:
+        guard = guards[active.name]
+        if action not in guard.actions or not _covers(guard, active, kind, id):
             continue
         root = {
             "document": {"before": before, "after": after},
             "mutation": {"action": action},
-            "guard": {"metadata": hold.metadata},
+            "guard": {"metadata": active.metadata},
         }
         extra = {"@": root, "before()": before, "after()": after}
         if guard.predicate is None or evaluate(turn, guard.predicate, None, extra) is not True:
@@ -62,10 +62,10 @@ def check_write(turn: Turn, kind: str, id: str, action: str, before: Values | No
             )
 
 
-def _covers(guard: GuardNode, hold: Hold, kind: str, id: str) -> bool:
-    if (kind, id) in hold.records:
+def _covers(guard: GuardNode, active: ActiveGuard, kind: str, id: str) -> bool:
+    if (kind, id) in active.records:
         return not guard.types or kind in guard.types
-    types = pattern_types(guard, hold)
+    types = pattern_types(guard, active)
     if kind not in types and (types != ["*"] or kind == INSTANCE):
         return False
     return any(fnmatchcase(id, "*".join(map(escape, pattern.split("*")))) for pattern in guard.patterns)
@@ -73,6 +73,6 @@ def _covers(guard: GuardNode, hold: Hold, kind: str, id: str) -> bool:
 
 def require_unguarded(turn: Turn) -> None:
     """A guard on the instance itself stops callers, though not timers or repairs."""
-    if turn.state.holds:
+    if turn.state.visit.guards:
         own = {"_id": turn.state.id, "_type": INSTANCE, "stage": turn.state.stage}
         check_write(turn, INSTANCE, turn.state.id, "update", own, own)

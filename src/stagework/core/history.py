@@ -3,17 +3,17 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stagework.core.state import Failure, State, Status, Values, Work
+from stagework.core.state import ActivityState, Failure, State, Status, Values, Visit
 
 
 class Arrival(Struct, frozen=True, omit_defaults=True):
     """The stage fields and activities that a visit begins with."""
 
     fields: Values = {}
-    activities: dict[str, Work] = {}
+    activities: dict[str, ActivityState] = {}
 
 
-class Record(Struct, omit_defaults=True, gc=False):
+class StoredEvent(Struct, omit_defaults=True, gc=False):
     """One event. Its changes happen before its move."""
 
     # In columns of their own.
@@ -51,24 +51,23 @@ class Record(Struct, omit_defaults=True, gc=False):
         return bool(self.to_stage or self.status or self.changes())
 
 
-def fold(state: State, record: Record) -> None:
+def fold(state: State, event: StoredEvent) -> None:
     """Apply the next event to an instance that is being rebuilt."""
-    state.seq, state.updated_at = record.seq, record.at
-    if record.revises():
-        state.revision = record.seq
-    state.fields = {name: value for name, value in state.fields.items() if name not in record.removed} | record.fields
-    state.stage_fields = state.stage_fields | record.stage_fields
-    activities = dict(state.activities)
-    for name, values in record.activity_fields.items():
+    state.seq, state.updated_at = event.seq, event.at
+    if event.revises():
+        state.revision = event.seq
+    state.fields = {name: value for name, value in state.fields.items() if name not in event.removed} | event.fields
+    state.visit.fields = state.visit.fields | event.stage_fields
+    activities = dict(state.visit.activities)
+    for name, values in event.activity_fields.items():
         activities[name] = replace(activities[name], fields=activities[name].fields | values)
-    for name, status in record.statuses.items():
+    for name, status in event.statuses.items():
         activities[name] = replace(activities[name], status=status)
-    state.activities = activities
-    if record.visit != state.visit:
-        state.visit, state.entered_at = record.visit, record.at
-        state.stage_fields, state.activities = {}, {}
-    if record.arrival:
-        state.stage_fields, state.activities = record.arrival.fields, record.arrival.activities
-    state.stage = record.to_stage or state.stage
-    state.status = record.status or state.status
-    state.version = record.version
+    state.visit.activities = activities
+    if event.visit != state.visit.number:
+        state.visit = Visit(event.visit, event.at)
+    if event.arrival:
+        state.visit.fields, state.visit.activities = event.arrival.fields, event.arrival.activities
+    state.stage = event.to_stage or state.stage
+    state.status = event.status or state.status
+    state.version = event.version

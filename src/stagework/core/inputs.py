@@ -6,8 +6,8 @@ from typing import Any
 from stagework.core.checks import checked, checked_all, invalid, require_fit
 from stagework.core.facts import Program
 from stagework.core.state import Values
-from stagework.definition.values import BadValues, untyped
 from stagework.errors import InvalidInput, suggest
+from stagework.values.plain import BadValues, untyped
 
 
 def starting_fields(program: Program, given: Any) -> Values:

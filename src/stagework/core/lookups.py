@@ -25,14 +25,14 @@ def lookups(turn: Turn) -> tuple[tuple[str, int], ...]:
         found[key("subject", subject["type"], subject["id"])] = 0
     if graph.references and state.status == "running":
         found |= {key("record", *ref): 0 for ref in references(turn)}
-    if state.holds:
+    if state.visit.guards:
         guards = {guard.name: guard for guard in turn.stage.guards}
-        for hold in state.holds:
-            found |= {key("guard", *ref): 0 for ref in hold.records}
-            found |= {key("guard", kind): 0 for kind in pattern_types(guards[hold.name], hold)}
+        for active in state.visit.guards:
+            found |= {key("guard", *ref): 0 for ref in active.records}
+            found |= {key("guard", kind): 0 for kind in pattern_types(guards[active.name], active)}
     if tasks := open_tasks(turn):
         due = deadline(turn)
-        rank = UNDATED + state.entered_at if due is None else due
+        rank = UNDATED + state.visit.entered_at if due is None else due
         for activity, actions in tasks.items():
             found |= {key("inbox", inbox): rank for inbox in audience(turn, activity, actions)}
     return tuple(sorted(found.items()))

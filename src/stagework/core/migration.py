@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from stagework.core.actions import ballot
+from stagework.core.actions import vote_key
 from stagework.core.cascade import settle
 from stagework.core.checks import checked_all, invalid, require_fit
 from stagework.core.facts import Program
@@ -15,14 +15,14 @@ from stagework.core.state import Job, State, Values
 from stagework.core.tasks import open_tasks
 from stagework.core.timers import due_at
 from stagework.core.turn import Turn
-from stagework.core.visits import enter, furnish, seed_fields
+from stagework.core.visits import enter, seed_fields, set_up_visit
 from stagework.definition.graph import FieldNode, Graph, StageNode, TimeoutNode
-from stagework.definition.values import BadValues, same
 from stagework.errors import NotAvailable, suggest
+from stagework.values.plain import BadValues, same
 
 
 @dataclass(frozen=True, slots=True)
-class Crossing:
+class StageMapping:
     """How the instances in one stage of an old version get to the new one."""
 
     old: Program
@@ -53,7 +53,7 @@ def successor(graph: Graph, stage: str, renamed: Mapping[str, str]) -> str | Non
     return next((name for name, node in graph.stages.items() if stage in node.was), None)
 
 
-def crossing(old: Program, new: Graph, stage: str, renamed: Mapping[str, str], rewrites: bool) -> Crossing:
+def map_stage(old: Program, new: Graph, stage: str, renamed: Mapping[str, str], rewrites: bool) -> StageMapping:
     """`rewrites`: the caller has a function over the fields, which may change what any value means."""
     if (name := successor(new, stage, renamed)) is None:
         remedy = f"Map it with `stages={{{stage!r}: …}}`, or give its successor `was={stage!r}`."
@@ -61,33 +61,33 @@ def crossing(old: Program, new: Graph, stage: str, renamed: Mapping[str, str], r
     source, target = old.graph.stages[stage], new.stages[name]
     shapes = {name: node.shape for name, node in (new.fields | target.fields).items()}
     reshapes = any(shapes.get(name) != node.shape for name, node in (old.graph.fields | source.fields).items())
-    return Crossing(old, source, target, name != stage and name in old.graph.stages, rewrites or reshapes)
+    return StageMapping(old, source, target, name != stage and name in old.graph.stages, rewrites or reshapes)
 
 
-def migrate(turn: Turn, way: Crossing, fields: Values) -> None:
+def migrate(turn: Turn, way: StageMapping, fields: Values) -> None:
     """The visit goes on: its entry time, deadlines, votes, claims, activities and jobs stay where they still apply."""
     state, graph, old = turn.state, turn.graph, turn.before
-    record = turn.record("migrate", graph.version)
-    record.version, record.note = graph.version, f"From version {old.version}."
+    event = turn.open_event("migrate", graph.version)
+    event.version, event.note = graph.version, f"From version {old.version}."
     state.version, state.undo = graph.version, None
     fields = _fitted(turn, fields)
     state.fields = {name: value for name, value in fields.items() if name not in graph.fields}
     seed_fields(turn, graph.fields.values(), fields)
-    record.fields = {
+    event.fields = {
         name: value
         for name, value in state.fields.items()
         if name not in old.fields or not same(old.fields[name], value)
     }
-    record.removed = tuple(sorted(old.fields.keys() - state.fields.keys()))
+    event.removed = tuple(sorted(old.fields.keys() - state.fields.keys()))
     state.jobs = tuple(filter(None, (_carry_job(turn, way, job) for job in state.jobs)))
     if way.target.kind == "terminal":
         enter(turn, way.target.name)
         return
     if way.target.name != old.stage:
-        state.stage = record.to_stage = way.target.name
-        record.from_stage = old.stage
-    if record.revises():
-        state.revision = record.seq
+        state.stage = event.to_stage = way.target.name
+        event.from_stage = old.stage
+    if event.revises():
+        state.revision = event.seq
     _carry_visit(turn, way)
     settle(turn)
     if (incident := turn.state.incident) and not old.incident:
@@ -116,7 +116,7 @@ def _fitted(turn: Turn, fields: Values) -> Values:
     return fields
 
 
-def _carry_job(turn: Turn, way: Crossing, job: Job) -> Job | None:
+def _carry_job(turn: Turn, way: StageMapping, job: Job) -> Job | None:
     if job.kind == "effect":
         if job.name not in turn.graph.effects:
             message = f"Effect {job.name!r} is pending, and the new version does not have it. Let it finish first."
@@ -131,36 +131,38 @@ def _carry_job(turn: Turn, way: Crossing, job: Job) -> Job | None:
     return replace(job, place=place, name=way.target.name if job.kind == "stage" else job.name)
 
 
-def _carry_visit(turn: Turn, way: Crossing) -> None:
+def _carry_visit(turn: Turn, way: StageMapping) -> None:
     state, stage = turn.state, way.target
     if way.merges:
-        state.activities, state.votes, state.holders, state.firings = {}, {}, {}, {}
-    if stage.fields or stage.activities or turn.before.stage_fields or turn.before.activities:
+        state.visit.activities, state.visit.votes, state.visit.holders, state.visit.firings = {}, {}, {}, {}
+    if stage.fields or stage.activities or turn.before.visit.fields or turn.before.visit.activities:
         works = {
             name: replace(work, fields=_kept(stage.activities[name].fields, work.fields))
-            for name, work in state.activities.items()
+            for name, work in state.visit.activities.items()
             if name in stage.activities
         }
-        furnish(turn, _kept(stage.fields, state.stage_fields), works)
-        turn.records[-1].arrival = Arrival(state.stage_fields, state.activities)
-    if state.votes:
-        ballots = {ballot(action) for action in (*stage.all_actions(), *turn.graph.actions.values()) if action.quorum}
-        state.votes = {key: ids for key, ids in state.votes.items() if key in ballots}
-    if state.holders:
+        set_up_visit(turn, _kept(stage.fields, state.visit.fields), works)
+        turn.events[-1].arrival = Arrival(state.visit.fields, state.visit.activities)
+    if state.visit.votes:
+        vote_keys = {
+            vote_key(action) for action in (*stage.all_actions(), *turn.graph.actions.values()) if action.quorum
+        }
+        state.visit.votes = {key: ids for key, ids in state.visit.votes.items() if key in vote_keys}
+    if state.visit.holders:
         holdable = {task or "" for task, actions in open_tasks(turn).items() if not any(a.quorum for a in actions)}
-        state.holders = {task: who for task, who in state.holders.items() if task in holdable}
-    if state.firings:
+        state.visit.holders = {task: who for task, who in state.visit.holders.items() if task in holdable}
+    if state.visit.firings:
         _carry_firings(turn, way)
     if stage.place and not any(job.kind == "stage" for job in state.jobs):
         queue(turn, "stage", stage.name, stage.place)
 
 
-def _carry_firings(turn: Turn, way: Crossing) -> None:
+def _carry_firings(turn: Turn, way: StageMapping) -> None:
     """A timeout's handler that has run does not run again just because the new version puts its deadline elsewhere."""
     state, then = turn.state, Turn(way.old, turn.before, turn.facts, turn.now, turn.until)
     earlier, timers = ({timer.name: timer for timer in stage.timers} for stage in (way.source, way.target))
-    state.firings = {name: firings for name, firings in state.firings.items() if name in timers}
-    for name, firings in state.firings.items():
+    state.visit.firings = {name: firings for name, firings in state.visit.firings.items() if name in timers}
+    for name, firings in state.visit.firings.items():
         timer = timers[name]
         if isinstance(timer, TimeoutNode) and due_at(then, earlier[name]) is None and (due := due_at(turn, timer)):
-            state.firings[name] = replace(firings, instants=(*firings.instants, due))
+            state.visit.firings[name] = replace(firings, instants=(*firings.instants, due))

@@ -14,10 +14,10 @@ from stagework.core.timers import skip_missed
 from stagework.core.turn import Turn, failure_of
 from stagework.core.visits import enter
 from stagework.core.writes import apply_given_ops, write_changes
-from stagework.definition.durations import clamp
 from stagework.definition.graph import Graph
 from stagework.definition.retry import Retry, type_names
 from stagework.errors import InvalidInput, NotFound, StageworkError, suggest
+from stagework.values.durations import clamp
 
 MAX_LOSSES = 4  # the first may be a neighbour's fault; after it the job runs alone
 
@@ -49,10 +49,10 @@ def conclude(turn: Turn, number: int, name: str, result: Result, held: bool) -> 
             break
     else:
         if result.kind not in ("lost", "later"):
-            record = turn.record("discard", name)
+            event = turn.open_event("discard", name)
             if result.error and result.error.type != "CancelledError":  # which is how we told it to stop
-                record.error = result.error
-            record.note = "The result came after the job had ended, or had passed to another worker."
+                event.error = result.error
+            event.note = "The result came after the job had ended, or had passed to another worker."
         return
     turn.trace = job.trace
     if turn.state.undo:
@@ -74,7 +74,7 @@ def conclude(turn: Turn, number: int, name: str, result: Result, held: bool) -> 
     elif result.kind == "lost":
         _lose(turn, job)
     elif result.error and result.kind == "unfit":
-        turn.record("incident", result.error.code).error = result.error
+        turn.open_event("incident", result.error.code).error = result.error
         _keep(turn, replace(job, due_at=None, error=result.error))
     elif result.error:
         _fail(turn, job, result.error, result.error_types)
@@ -97,17 +97,17 @@ def _end(turn: Turn, job: Job) -> None:
 
 def _succeed(turn: Turn, job: Job, result: Result) -> None:
     state = turn.state
-    record = turn.record("success" if job.kind == "stage" else job.kind, job.name)
+    event = turn.open_event("success" if job.kind == "stage" else job.kind, job.name)
     if job.failures:
-        record.attempt = job.failures + 1
+        event.attempt = job.failures + 1
     _end(turn, job)
     if job.kind == "effect":
         _settle_effect(turn, job, "done", result.values)
     elif result.values:
         write_changes(turn, result.values)
     if job.kind == "stage":
-        if state.stumbles:
-            state.stumbles = {stage: count for stage, count in state.stumbles.items() if stage != state.stage}
+        if state.error_exits:
+            state.error_exits = {stage: count for stage, count in state.error_exits.items() if stage != state.stage}
         routes = turn.graph.stages[state.stage].on_success
         enter(turn, (route(turn, routes, f"stage {state.stage!r}") if routes[0].when else routes[0]).to)
     if result.writes:
@@ -117,8 +117,8 @@ def _succeed(turn: Turn, job: Job, result: Result) -> None:
 def _fail(turn: Turn, job: Job, error: Failure, types: tuple[str, ...]) -> None:
     retry = retry_of(turn.graph, turn.state.stage, job)
     job = replace(job, failures=job.failures + 1, first_failed_at=job.first_failed_at or turn.now)
-    record = turn.record("error", job.name)
-    record.error, record.attempt = error, job.failures
+    event = turn.open_event("error", job.name)
+    event.error, event.attempt = error, job.failures
     if job.failures < retry.attempts and retry.covers(types):
         due_at = clamp(turn.now + retry.wait(job.failures, crc32(f"{turn.state.id}{turn.state.seq}".encode())))
         if retry.expiry is None or due_at <= (job.first_failed_at or 0) + retry.expiry:
@@ -131,7 +131,7 @@ def _lose(turn: Turn, job: Job) -> None:
     fatal = job.losses >= MAX_LOSSES
     story = f"{job.losses} workers in turn died" if fatal else "A worker died, or outstayed its lease,"
     error = Failure("worker-lost", "WorkerLost", f"{story} while running {job.place!r}.")
-    turn.record("error" if fatal else "lost", job.name).error = error
+    turn.open_event("error" if fatal else "lost", job.name).error = error
     if fatal:
         _give_up(turn, job, error)
     else:
@@ -144,13 +144,13 @@ def _give_up(turn: Turn, job: Job, error: Failure) -> None:
         _end(turn, job)
         return _settle_effect(turn, job, "failed", {})
     if job.kind == "stage" and (edge := turn.stage.on_error):
-        mark, unmoved = turn.mark(), replace(turn.records[-1])
-        state.stumbles = {**state.stumbles, state.stage: state.stumbles.get(state.stage, 0) + 1}
+        mark, unmoved = turn.mark(), replace(turn.events[-1])
+        state.error_exits = {**state.error_exits, state.stage: state.error_exits.get(state.stage, 0) + 1}
         try:
             return enter(turn, edge.to)
         except StageworkError as blocked:
             turn.rewind(mark)
-            turn.records[-1] = unmoved
+            turn.events[-1] = unmoved
             error = failure_of(blocked)
     return _keep(turn, replace(job, due_at=None, error=error))
 
@@ -162,9 +162,9 @@ def _settle_effect(turn: Turn, job: Job, status: str, outputs: Values) -> None:
         outputs = checked_all(shapes, outputs, f"the outputs of effect {job.name!r}", "invalid-outputs")
         require_fit(outputs, f"The outputs of effect {job.name!r}")
         state.effects = {**state.effects, job.name: outputs}
-        turn.records[-1].input = outputs
-    if job.visit == state.visit:
-        state.effect_status = {**state.effect_status, job.name: status}
+        turn.events[-1].input = outputs
+    if job.visit == state.visit.number:
+        state.visit.effect_status = {**state.visit.effect_status, job.name: status}
 
 
 def complete_effect(turn: Turn, effect: str, failed: bool, outputs: Values, changes: Values, ops: Any) -> None:
@@ -180,9 +180,9 @@ def complete_effect(turn: Turn, effect: str, failed: bool, outputs: Values, chan
         raise InvalidInput("A failed effect has no outputs and changes nothing.", code="invalid-outputs")
     end_loop(turn.state)
     _begin(turn, job)
-    record = turn.record("error" if failed else "effect", job.name)
+    event = turn.open_event("error" if failed else "effect", job.name)
     if failed:
-        record.error = Failure("effect-failed", "EffectFailed", "It was reported as failed.")
+        event.error = Failure("effect-failed", "EffectFailed", "It was reported as failed.")
     _end(turn, job)
     _settle_effect(turn, job, "failed" if failed else "done", outputs)
     write_changes(turn, changes)

@@ -13,7 +13,7 @@ def listed_actions(turn: Turn) -> list[ActionNode]:
     """The actions that this stage has for callers, whether or not they are allowed."""
     if turn.state.status != "running":
         return []
-    works, own = turn.state.activities, turn.stage.actions
+    works, own = turn.state.visit.activities, turn.stage.actions
     actions = [a for a in turn.stage.all_actions() if not a.when and not (a.activity and works[a.activity].hidden)]
     return actions + [action for name, action in turn.graph.actions.items() if name not in own]
 
@@ -25,7 +25,7 @@ def find_action(turn: Turn, name: str, activity: str | None) -> ActionNode:
         return action
     listed = listed_actions(turn)
     found = [action for action in listed if action.name == name and activity in (None, action.activity)]
-    active = [action for action in found if turn.state.activities[action.activity or ""].status == "active"]
+    active = [action for action in found if turn.state.visit.activities[action.activity or ""].status == "active"]
     if len(active) > 1:
         where = ", ".join(repr(action.activity) for action in active)
         raise NotAvailable(f"Activities {where} each offer {name!r}. Say which, with `activity=`.", code="ambiguous")
@@ -42,11 +42,11 @@ def find_action(turn: Turn, name: str, activity: str | None) -> ActionNode:
 
 def require_allowed(turn: Turn, action: ActionNode) -> None:
     activity = action.activity
-    if activity and (status := turn.state.activities[activity].status) != "active":
+    if activity and (status := turn.state.visit.activities[activity].status) != "active":
         raise NotAvailable(f"Activity {activity!r} is already {status}. Only `reset_activity` opens it again.")
     require_unguarded(turn)
     require_entitled(turn, action)
-    holder = turn.state.holders.get(activity or "")
+    holder = turn.state.visit.holders.get(activity or "")
     if holder and action is not turn.graph.actions.get(action.name) and (not turn.actor or turn.actor.id != holder):
         raise Forbidden(f"This task is held by {holder!r}. It must be released or assigned to you first.")
     if name := missing_record(turn):

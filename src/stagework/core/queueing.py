@@ -4,7 +4,7 @@ from typing import Literal
 
 from stagework.core.state import Job, State, Values
 from stagework.core.turn import Turn
-from stagework.definition.durations import SECOND
+from stagework.values.durations import SECOND
 
 FREE_ROUNDS = 100
 
@@ -15,9 +15,9 @@ def queue(
     state = turn.state
     state.jobs_queued += 1
     due_at = turn.now if turn.now < turn.until else turn.until
-    if kind == "stage" and state.stumbles and (stumbles := state.stumbles.get(name)):
-        due_at += min(SECOND << min(stumbles - 1, 9), 300 * SECOND)
-    elif state.laps:
+    if kind == "stage" and state.error_exits and (error_exits := state.error_exits.get(name)):
+        due_at += min(SECOND << min(error_exits - 1, 9), 300 * SECOND)
+    elif state.rounds:
         due_at += pause(turn)
     job = Job(
         state.jobs_queued,
@@ -26,7 +26,7 @@ def queue(
         due_at,
         kind,
         input=input or {},
-        visit=state.visit if kind == "effect" else 0,
+        visit=state.visit.number if kind == "effect" else 0,
         actor=turn.actor.to_dict() if turn.actor else None,
         trace=turn.trace,
     )
@@ -35,28 +35,28 @@ def queue(
 
 def pause(turn: Turn) -> int:
     """The wait for having just gone round a loop. Work that follows the loop is not slowed."""
-    laps, before = 0, turn.before.laps
-    for loop, count in turn.state.laps.items():
-        if count > laps and count != before.get(loop):
-            laps = count
-    if laps < FREE_ROUNDS:
+    rounds, before = 0, turn.before.rounds
+    for loop, count in turn.state.rounds.items():
+        if count > rounds and count != before.get(loop):
+            rounds = count
+    if rounds < FREE_ROUNDS:
         return 0
-    return min(SECOND << min(laps // FREE_ROUNDS - 1, 6), 60 * SECOND)
+    return min(SECOND << min(rounds // FREE_ROUNDS - 1, 6), 60 * SECOND)
 
 
-def count_lap(state: State, target: str) -> None:
+def count_round(state: State, target: str) -> None:
     # Names cannot rise all the way round a loop. So counting the moves to a name that sorts no later counts the rounds
     # of every loop, with no analysis of the graph.
     if target <= state.stage:
-        state.laps = {**state.laps, target: state.laps.get(target, 0) + 1}
+        state.rounds = {**state.rounds, target: state.rounds.get(target, 0) + 1}
 
 
 def count_rerun(state: State, place: str) -> None:
     """A handler that is due again the moment that it ends is a loop too."""
-    state.laps = {**state.laps, place: state.laps.get(place, 0) + 1}
+    state.rounds = {**state.rounds, place: state.rounds.get(place, 0) + 1}
 
 
 def end_loop(state: State) -> None:
     """A caller acted or time passed, so whatever follows is not running away."""
-    if state.laps or state.stumbles:
-        state.laps, state.stumbles = {}, {}
+    if state.rounds or state.error_exits:
+        state.rounds, state.error_exits = {}, {}

@@ -17,10 +17,12 @@ def abort(turn: Turn) -> None:
     state = turn.state
     if state.status != "running":
         return
-    turn.record("abort")
-    cancelled = {job.name: "cancelled" for job in state.jobs if job.kind == "effect" and job.visit == state.visit}
+    turn.open_event("abort")
+    cancelled = {
+        job.name: "cancelled" for job in state.jobs if job.kind == "effect" and job.visit == state.visit.number
+    }
     leave(turn)
-    state.jobs, state.effect_status = (), state.effect_status | cancelled
+    state.jobs, state.visit.effect_status = (), state.visit.effect_status | cancelled
     finish(turn, "aborted")
     turn.paused = owes_aborts(state)
 
@@ -31,7 +33,7 @@ def move(turn: Turn, stage: str) -> None:
         raise InvalidInput(message, code="not-available")
     if turn.state.status == "running" and stage != turn.state.stage:
         end_loop(turn.state)
-        turn.record("move", stage)
+        turn.open_event("move", stage)
         enter(turn, stage)
 
 
@@ -40,7 +42,7 @@ def retry(turn: Turn) -> None:
     state = turn.state
     stalled = {job.number for job in state.jobs if job.due_at is None or job.due_at > turn.now}
     if stalled or state.incident:
-        turn.record("retry")
+        turn.open_event("retry")
     end_loop(state)
     fresh = {"due_at": turn.until, "failures": 0, "first_failed_at": None, "error": None}
     state.jobs = tuple(
@@ -53,14 +55,14 @@ def reset_activity(turn: Turn, activity: str, to: str) -> None:
         raise InvalidInput(f"An activity can be reset to 'active' or 'skipped', not to {to!r}.", code="not-available")
     if turn.state.status != "running":
         return
-    works = {name: work for name, work in turn.state.activities.items() if not work.hidden}
+    works = {name: work for name, work in turn.state.visit.activities.items() if not work.hidden}
     if activity not in works:
         raise NotAvailable(f"This visit has no activity {activity!r}. {suggest(activity, works)}")
     if works[activity].status == to:
         return
     if works[activity].status == "active":
         raise NotAvailable(f"Activity {activity!r} is still active, so there is nothing to reset. Use its actions.")
-    turn.record("reset", activity).activity = activity
+    turn.open_event("reset", activity).activity = activity
     set_status(turn, activity, to)
 
 
@@ -77,7 +79,7 @@ def require_undoable(turn: Turn) -> Undo:
     begun = later and turn.facts.ask(Begun(state.id, later))
     if state.link and not begun:
         parent = turn.facts.ask(Relatives(state.id, children=False))[-1]
-        moved_on = parent.entered_at >= state.entered_at and parent.visit != state.link.visit
+        moved_on = parent.visit.entered_at >= state.visit.entered_at and parent.visit.number != state.link.visit
         begun = moved_on or parent.status == "aborted"
     if begun:
         raise NotAvailable(f"{undo.action!r} cannot be undone: later work has begun.", code="not-undoable")
@@ -87,11 +89,11 @@ def require_undoable(turn: Turn) -> Undo:
 def undo(turn: Turn) -> None:
     undo = require_undoable(turn)
     state = turn.state
-    record = turn.record("undo", undo.action)
-    record.activity, record.input = undo.activity, {"undoes": undo.seq}
+    event = turn.open_event("undo", undo.action)
+    event.activity, event.input = undo.activity, {"undoes": undo.seq}
     for name, value in undo.fields.items():
         store(turn, "workflow", name, value)
     state.jobs = tuple(job for job in state.jobs if job.number <= undo.jobs_queued)
     end_loop(state)
     enter(turn, undo.stage, undo.stage_fields)
-    state.status = record.status = "running"
+    state.status = event.status = "running"

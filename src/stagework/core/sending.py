@@ -7,11 +7,11 @@ from stagework.core.actions import checked_params
 from stagework.core.actor import with_attributes
 from stagework.core.checks import require_fit
 from stagework.core.commands import fire
-from stagework.core.mail import NOT_YET
+from stagework.core.messages import NOT_YET
 from stagework.core.state import Message, Values
 from stagework.core.turn import Turn
-from stagework.definition.durations import clamp
 from stagework.errors import InvalidInput, NotAvailable, Refused, StageworkError, suggest
+from stagework.values.durations import clamp
 
 MAX_MESSAGES = 100
 
@@ -26,14 +26,17 @@ def send(turn: Turn, name: str, activity: str | None, given: Mapping[str, Any] |
     turn.rewind(mark)
     state = turn.state
     params = _plausible(turn, name, activity, given)
-    if len(state.mail) >= MAX_MESSAGES:
+    if len(state.messages) >= MAX_MESSAGES:
         remedy = "Let the instance move on first, or give messages a `ttl`."
         raise Refused(f"{MAX_MESSAGES} messages are already waiting. {remedy}", code="too-many-messages")
     sender = with_attributes(turn.actor)
-    state.mail = (*state.mail, Message(name, activity, params, sender, None if ttl is None else clamp(turn.now + ttl)))
-    require_fit(state.mail, "The waiting messages")
-    record = turn.record("send", name)
-    record.activity, record.input = activity, params or None
+    state.messages = (
+        *state.messages,
+        Message(name, activity, params, sender, None if ttl is None else clamp(turn.now + ttl)),
+    )
+    require_fit(state.messages, "The waiting messages")
+    event = turn.open_event("send", name)
+    event.activity, event.input = activity, params or None
     return None
 
 

@@ -1,9 +1,13 @@
-"""What is stored of an instance. These names are the storage format: changing one needs a migration."""
+"""An instance, and its parts.
+
+`store/rows.py` gives the attributes of `State` and `Visit` their stored names. Those of the other classes here are
+stored as they are, so renaming one needs a migration.
+"""
 
 import traceback
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from stagework.errors import StageworkError
 
@@ -45,7 +49,7 @@ class Failure(Struct, frozen=True, omit_defaults=True):
         return f"{self.type}: {self.message}"
 
 
-class Work(Struct, frozen=True, omit_defaults=True):
+class ActivityState(Struct, frozen=True, omit_defaults=True):
     """One activity in the present visit."""
 
     status: str = "active"
@@ -115,7 +119,7 @@ class Link(Struct, frozen=True):
     on_exit: str
 
 
-class Brood(Struct, frozen=True):
+class ChildGroup(Struct, frozen=True):
     """What alike children have in common. A parent counts these, so its row does not grow with its children."""
 
     activity: str | None
@@ -127,7 +131,7 @@ class Brood(Struct, frozen=True):
     status: str
 
 
-class Hold(Struct, frozen=True, omit_defaults=True):
+class ActiveGuard(Struct, frozen=True, omit_defaults=True):
     """A guard in force."""
 
     name: str
@@ -135,56 +139,67 @@ class Hold(Struct, frozen=True, omit_defaults=True):
     metadata: Values = {}
 
 
-class State(Struct, omit_defaults=True, gc=False):
-    # In columns of their own.
+class Visit(Struct, gc=False):
+    """What belongs to one stay in a stage. Entering a stage, even the same one, begins a new one."""
+
+    number: int = 0
+    entered_at: int = 0
+    fields: Values = {}  # the stage's own
+    activities: dict[str, ActivityState] = {}
+    firings: dict[str, Firings] = {}
+    effect_status: dict[str, str] = {}
+    votes: dict[str, tuple[str, ...]] = {}
+    holders: dict[str, str] = {}  # by activity; "" is the stage's own task
+    guards: tuple[ActiveGuard, ...] = ()
+
+
+class State(Struct, gc=False):
+    """An instance at one moment. Two states are equal if no command can tell them apart."""
+
     id: str = ""
     workflow: str = ""
     version: str = ""
     key: str | None = None
     stage: str = ""
     status: Status = "running"
-    visit: int = 0
     seq: int = 0  # of the latest event
-    serial: int = 0  # counts the writes of its row, which not all make an event
     started_at: int = 0
-    entered_at: int = 0
     updated_at: int = 0
     wake_at: int | None = None
     fields: Values = {}
-
-    # Of the instance's whole life.
+    visit: Visit = field(default_factory=Visit)
     revision: int = 0  # seq of the latest event that changed the visit, the status or a field
     context: Values = {}
     incident: Failure | None = None  # of the cascade; a job keeps its own
     jobs: tuple[Job, ...] = ()
     jobs_queued: int = 0
     effects: dict[str, Values] = {}
-    mail: tuple[Message, ...] = ()
+    messages: tuple[Message, ...] = ()
     undo: Undo | None = None
     link: Link | None = None
-    broods: tuple[tuple[Brood, int], ...] = ()
+    child_groups: tuple[tuple[ChildGroup, int], ...] = ()
     lookups: tuple[tuple[str, int], ...] = ()
-    bulky: tuple[tuple[str, int], ...] = ()  # the name and position of each field that is stored apart, for its size
 
     # Since a caller acted or time last had to pass, by stage or handler: returns to it, and exits by `on_error`.
-    laps: dict[str, int] = {}
-    stumbles: dict[str, int] = {}
+    rounds: dict[str, int] = {}
+    error_exits: dict[str, int] = {}
 
-    # Of the present visit.
-    stage_fields: Values = {}
-    activities: dict[str, Work] = {}
-    firings: dict[str, Firings] = {}
-    effect_status: dict[str, str] = {}
-    votes: dict[str, tuple[str, ...]] = {}
-    holders: dict[str, str] = {}  # by activity; "" is the stage's own task
-    holds: tuple[Hold, ...] = ()
+    serial: int = 0  # counts the writes of its row, which not all make an event
+    bulky: tuple[tuple[str, int], ...] = ()  # the name and position of each field that is stored apart, for its size
+
+    def copy(self) -> "State":
+        """A state that can be changed without changing this one, as long as containers are replaced."""
+        state: State = self.__copy__()  # type: ignore[attr-defined]
+        state.visit = self.visit.__copy__()  # type: ignore[attr-defined]
+        return state
 
     def visible(self, activity: str | None = None) -> Values:
         """The fields in scope, an inner name hiding an outer one. Not to be changed."""
-        inner = self.activities[activity].fields if activity in self.activities else None
+        visit = self.visit
+        inner = visit.activities[activity].fields if activity in visit.activities else None
         if inner:
-            return {**self.fields, **self.stage_fields, **inner}
-        return {**self.fields, **self.stage_fields} if self.stage_fields else self.fields
+            return {**self.fields, **visit.fields, **inner}
+        return {**self.fields, **visit.fields} if visit.fields else self.fields
 
     @property
     def root(self) -> str:
@@ -194,7 +209,7 @@ class State(Struct, omit_defaults=True, gc=False):
     def etag(self) -> str:
         return f"{self.id[-8:]}-{self.revision}"
 
-    def trouble(self) -> Failure | None:
+    def open_incident(self) -> Failure | None:
         """The incident that an operator sees."""
         for job in self.jobs:
             if job.due_at is None:

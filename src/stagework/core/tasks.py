@@ -10,9 +10,9 @@ from stagework.core.turn import Turn
 from stagework.core.variables import assignees, scoped_fields
 from stagework.definition.conditions import Condition
 from stagework.definition.conditions.addressee import addressee
-from stagework.definition.durations import instant
 from stagework.definition.graph import ActionNode
 from stagework.errors import Conflict, Forbidden, NotAvailable, suggest
+from stagework.values.durations import instant
 
 # Everyone looks in these two inboxes: one for actions that name nobody, and one for those that must be tried to know.
 ANYONE, SOME = "anyone", "some"
@@ -26,7 +26,7 @@ def open_tasks(turn: Turn) -> dict[str | None, list[ActionNode]]:
         return {}
     tasks: dict[str | None, list[ActionNode]] = {None: list(stage.actions.values())}
     for name, activity in stage.activities.items():
-        if state.activities[name].status == "active":
+        if state.visit.activities[name].status == "active":
             tasks[name] = [action for action in activity.actions.values() if not action.when]
     return {name: actions for name, actions in tasks.items() if actions}
 
@@ -93,7 +93,7 @@ def claim(turn: Turn, activity: str | None) -> None:
         raise Forbidden("A claim needs to know who is acting. Pass `actor=`.")
     activity, actions = _holdable(turn, activity)
     _require_any(turn, actions, turn.actor)
-    holder = turn.state.holders.get(activity or "")
+    holder = turn.state.visit.holders.get(activity or "")
     if holder not in (None, turn.actor.id):
         raise Conflict(f"{holder!r} has already claimed this task. It must be released or assigned to you first.")
     _hand_over(turn, "claim", activity, turn.actor.id)
@@ -101,7 +101,7 @@ def claim(turn: Turn, activity: str | None) -> None:
 
 def release(turn: Turn, activity: str | None) -> None:
     activity, _ = _find(turn, activity)
-    holder = turn.state.holders.get(activity or "")
+    holder = turn.state.visit.holders.get(activity or "")
     if holder and turn.actor and turn.actor.kind != "system" and turn.actor.id != holder:
         raise Forbidden(f"This task is held by {holder!r}. Only they, or SYSTEM, can release it.")
     _hand_over(turn, "release", activity, None)
@@ -151,10 +151,10 @@ def _require_any(turn: Turn, actions: list[ActionNode], actor: Actor) -> None:
 
 def _hand_over(turn: Turn, cause: str, activity: str | None, holder: str | None) -> None:
     state, key = turn.state, activity or ""
-    if state.holders.get(key) == holder:
+    if state.visit.holders.get(key) == holder:
         return
-    state.holders = {task: who for task, who in (state.holders | {key: holder}).items() if who}
+    state.visit.holders = {task: who for task, who in (state.visit.holders | {key: holder}).items() if who}
     if holder:
         state.undo = None
-    record = turn.record(cause, activity or state.stage)
-    record.activity, record.input = activity, {"holder": holder}
+    event = turn.open_event(cause, activity or state.stage)
+    event.activity, event.input = activity, {"holder": holder}

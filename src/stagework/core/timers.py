@@ -6,8 +6,8 @@ from stagework.core.state import Firings
 from stagework.core.turn import Turn
 from stagework.core.variables import Variables
 from stagework.core.writes import read
-from stagework.definition.durations import instant
 from stagework.definition.graph import EveryNode, TimeoutNode
+from stagework.values.durations import instant
 
 REMEMBERED = 16  # deadlines for which a timeout's handler will not run again
 
@@ -15,9 +15,9 @@ REMEMBERED = 16  # deadlines for which a timeout's handler will not run again
 def due_at(turn: Turn, timer: TimeoutNode | EveryNode) -> int | None:
     """When a timer next fires; None if it never will, as things stand."""
     state = turn.state
-    firings = state.firings.get(timer.name)
+    firings = state.visit.firings.get(timer.name)
     if isinstance(timer, TimeoutNode):
-        anchor = state.entered_at
+        anchor = state.visit.entered_at
         if timer.field:
             if (value := read(turn, timer.field.scope, timer.field.name, None)) is None:
                 return None
@@ -30,10 +30,12 @@ def due_at(turn: Turn, timer: TimeoutNode | EveryNode) -> int | None:
     if timer.zone and zone is None:
         return None
     try:
-        due = timer.schedule.next(state.entered_at, firings.instants[-1] if firings else state.entered_at, zone)
+        due = timer.schedule.next(
+            state.visit.entered_at, firings.instants[-1] if firings else state.visit.entered_at, zone
+        )
     except ValueError as error:
         raise invalid({timer.zone.name if timer.zone else timer.name: str(error)}) from None
-    if due is None or (timer.until and max(due, turn.now) >= timer.until.add_to(state.entered_at)):
+    if due is None or (timer.until and max(due, turn.now) >= timer.until.add_to(state.visit.entered_at)):
         return None  # `until` is a deadline, so a firing that an outage held up does not outlast it
     return due
 
@@ -54,14 +56,14 @@ def next_change(turn: Turn) -> int | None:
     instants = [
         at
         for activity, condition in turn.stage.clocked
-        if activity is None or turn.state.activities[activity].status == "active"
+        if activity is None or turn.state.visit.activities[activity].status == "active"
         for at in condition.wake_times(Variables(turn, condition, activity))
         if at > turn.now
     ]
     return min(instants, default=None)
 
 
-def ring(turn: Turn, timer: TimeoutNode | EveryNode, place: str) -> int | None:
+def queue_if_due(turn: Turn, timer: TimeoutNode | EveryNode, place: str) -> int | None:
     """Queue a timer's handler if it is due. Returns when to look at it again."""
     state = turn.state
     earlier = next((job for job in state.jobs if job.place == place), None)
@@ -70,12 +72,12 @@ def ring(turn: Turn, timer: TimeoutNode | EveryNode, place: str) -> int | None:
     due = due_at(turn, timer)
     if due is None or due > turn.now:
         return due
-    firings = state.firings.get(timer.name) or Firings(0, ())
+    firings = state.visit.firings.get(timer.name) or Firings(0, ())
     repeats = isinstance(timer, EveryNode)
     instants = (turn.now,) if repeats else (*firings.instants, due)[-REMEMBERED:]  # missed periods collapse
     if any(job.place == place and job.due_at is not None for job in turn.before.jobs):
         count_rerun(state, place)
-    state.firings = {**state.firings, timer.name: Firings(firings.count + 1, instants)}
+    state.visit.firings = {**state.visit.firings, timer.name: Firings(firings.count + 1, instants)}
     state.jobs = tuple(job for job in state.jobs if job is not earlier)  # a failed firing gives way to the next
     queue(turn, "every" if repeats else "timeout", timer.name, place)
     return None
@@ -84,5 +86,5 @@ def ring(turn: Turn, timer: TimeoutNode | EveryNode, place: str) -> int | None:
 def skip_missed(turn: Turn, name: str) -> None:
     """The periods that passed while a repeating timer's job waited or ran belong to that firing."""
     state = turn.state
-    if firings := state.firings.get(name):
-        state.firings = {**state.firings, name: Firings(firings.count, (turn.now,))}
+    if firings := state.visit.firings.get(name):
+        state.visit.firings = {**state.visit.firings, name: Firings(firings.count, (turn.now,))}

@@ -1,12 +1,11 @@
 """One decision in progress: the instance as it is becoming, and the events so far."""
 
 from collections.abc import Iterable
-from copy import copy
 from typing import Any
 
 from stagework.core.actor import Actor
-from stagework.core.facts import Birth, CodeFailed, Document, Facts, NoLoader, Paths, Program, Run
-from stagework.core.history import Record
+from stagework.core.facts import ChildStart, CodeFailed, Document, Facts, NoLoader, Paths, Program, Run
+from stagework.core.history import StoredEvent
 from stagework.core.state import Failure, Link, State, Values
 from stagework.definition.graph import StageNode
 from stagework.errors import NotAvailable, StageworkError
@@ -20,14 +19,14 @@ class Turn:
         "adoptions",
         "asked",
         "before",
-        "births",
+        "child_starts",
+        "events",
         "facts",
         "graph",
         "hops",
         "now",
         "paused",
         "program",
-        "records",
         "runs",
         "state",
         "stays",
@@ -41,15 +40,15 @@ class Turn:
         self.program = program
         self.graph = program.graph
         self.before = state
-        self.state: State = state.__copy__()  # type: ignore[attr-defined]
+        self.state: State = state.copy()
         self.facts = facts
         self.now = now if now > state.updated_at else state.updated_at  # when the command counts as happening
         self.until = until  # the present, which may be later
         self.actor = actor
         self.trace: str | None = None
-        self.records: list[Record] = []
+        self.events: list[StoredEvent] = []
         self.stays: list[tuple[str, int]] = []  # each stage left, with the time spent in it
-        self.births: list[Birth] = []
+        self.child_starts: list[ChildStart] = []
         self.adoptions: list[tuple[str, Link]] = []
         self.paused = False  # the engine must see to the children before the cascade goes on
         self.hops = 0
@@ -60,16 +59,16 @@ class Turn:
     def stage(self) -> StageNode:
         return self.graph.stages[self.state.stage]
 
-    def record(self, cause: str, name: str = "") -> Record:
+    def open_event(self, cause: str, name: str = "") -> StoredEvent:
         """Open the next event. Writes and moves belong to the event last opened."""
         state = self.state
         state.seq += 1
         state.updated_at = self.now
-        record = Record(state.seq, self.now, cause, name, state.visit, state.version)
+        event = StoredEvent(state.seq, self.now, cause, name, state.visit.number, state.version)
         if self.actor:
-            record.actor = self.actor.to_dict()
-        self.records.append(record)
-        return record
+            event.actor = self.actor.to_dict()
+        self.events.append(event)
+        return event
 
     def require_running(self) -> None:
         if self.state.status != "running":
@@ -80,7 +79,7 @@ class Turn:
     def run(self, place: str | None, activity: str | None, params: Values) -> Any:
         """The answer of user code that runs inside the transaction."""
         self.asked += 1
-        answer = self.facts.ask(Run(self.asked, self.runs, place, copy(self.state), activity, params, self.actor))
+        answer = self.facts.ask(Run(self.asked, self.runs, place, self.state.copy(), activity, params, self.actor))
         self.runs += 1
         return answer
 
@@ -96,20 +95,28 @@ class Turn:
         ]
 
     def mark(self) -> Mark:
-        state = self.state.__copy__()  # type: ignore[attr-defined]
-        return state, len(self.records), len(self.stays), len(self.births), len(self.adoptions), self.runs, self.paused
+        state = self.state.copy()
+        return (
+            state,
+            len(self.events),
+            len(self.stays),
+            len(self.child_starts),
+            len(self.adoptions),
+            self.runs,
+            self.paused,
+        )
 
     def rewind(self, mark: Mark) -> None:
-        self.state, records, stays, births, adoptions, self.runs, self.paused = mark
-        del self.records[records:], self.stays[stays:], self.births[births:], self.adoptions[adoptions:]
+        self.state, events, stays, child_starts, adoptions, self.runs, self.paused = mark
+        del self.events[events:], self.stays[stays:], self.child_starts[child_starts:], self.adoptions[adoptions:]
 
     def stall(self, error: StageworkError) -> None:
         """Set an incident. One that is already in the history is not recorded again."""
         failure = failure_of(error)
         self.state.incident = failure
-        known = next((record.error for record in self.records[-1:]), self.before.incident)
+        known = next((event.error for event in self.events[-1:]), self.before.incident)
         if known is None or (known.code, known.message) != (failure.code, failure.message):
-            self.record("incident", failure.code).error = failure
+            self.open_event("incident", failure.code).error = failure
 
 
 def failure_of(error: StageworkError) -> Failure:

@@ -7,8 +7,8 @@ from stagework.core.facts import Documents, Relatives
 from stagework.core.state import State, Values
 from stagework.core.turn import Turn
 from stagework.definition.conditions import Condition, truthy
-from stagework.definition.durations import iso
 from stagework.definition.graph import Edge, FieldNode
+from stagework.values.durations import iso
 
 INSTANCE = "stagework.instance"  # the record type of an instance itself
 CHILD_STATUS = {"running": "active", "completed": "done", "aborted": "aborted"}
@@ -64,8 +64,8 @@ def scoped_fields(turn: Turn) -> Iterator[tuple[FieldNode, Any]]:
     state, stage = turn.state, turn.graph.stages.get(turn.state.stage)
     scopes = [(turn.graph.fields, state.fields)]
     if stage:
-        scopes.append((stage.fields, state.stage_fields))
-        scopes += [(stage.activities[name].fields, work.fields) for name, work in state.activities.items()]
+        scopes.append((stage.fields, state.visit.fields))
+        scopes += [(stage.activities[name].fields, work.fields) for name, work in state.visit.activities.items()]
     return ((node, values.get(name)) for nodes, values in scopes for name, node in nodes.items())
 
 
@@ -84,10 +84,10 @@ def assignees(turn: Turn, activity: str | None) -> tuple[list[str], list[str]]:
     """The users and roles that a task is routed to. Roles stop counting once there is a user."""
     state, stage = turn.state, turn.stage
     if activity is None:
-        nodes, values = stage.fields, state.stage_fields
+        nodes, values = stage.fields, state.visit.fields
     else:
-        nodes, values = stage.activities[activity].fields, state.activities[activity].fields
-    if holder := state.holders.get(activity or ""):
+        nodes, values = stage.activities[activity].fields, state.visit.activities[activity].fields
+    if holder := state.visit.holders.get(activity or ""):
         return [holder], []
     routing = [name for name, node in nodes.items() if node.shape.kind in ("assignee", "assignees")]
     members = [member for name in routing for member in values.get(name) or ()]
@@ -114,16 +114,16 @@ def _fields(variables: Variables) -> Values:
 
 def _stored(variables: Variables) -> Values:
     state = variables.turn.state
-    work = state.activities.get(variables.activity or "")
-    return {"workflow": state.fields, "stage": state.stage_fields, "activity": work.fields if work else {}}
+    work = state.visit.activities.get(variables.activity or "")
+    return {"workflow": state.fields, "stage": state.visit.fields, "activity": work.fields if work else {}}
 
 
 def _activities(variables: Variables) -> list[Values]:
     state = variables.turn.state
     rows = []
-    for name, work in state.activities.items():
+    for name, work in state.visit.activities.items():
         optional = {
-            "startedAt": None if work.hidden else iso(state.entered_at),
+            "startedAt": None if work.hidden else iso(state.visit.entered_at),
             "completedAt": work.completed_at and iso(work.completed_at),
             "completedBy": work.completed_by,
             "firedActions": list(work.fired),
@@ -143,21 +143,21 @@ def _child_groups(variables: Variables) -> list[Values]:
     state = variables.turn.state
     return [
         {
-            "activity": brood.activity,
-            "action": brood.action,
-            "definition": brood.definition,
-            "current": brood.visit == state.visit,
-            "stage": brood.stage,
-            "status": CHILD_STATUS[brood.status],
+            "activity": group.activity,
+            "action": group.action,
+            "definition": group.definition,
+            "current": group.visit == state.visit.number,
+            "stage": group.stage,
+            "status": CHILD_STATUS[group.status],
             "count": count,
         }
-        for brood, count in state.broods
+        for group, count in state.child_groups
     ]
 
 
 def _subworkflows(variables: Variables) -> list[Values]:
     state = variables.turn.state
-    children = variables.turn.facts.ask(Relatives(state.id, children=True)) if state.broods else []
+    children = variables.turn.facts.ask(Relatives(state.id, children=True)) if state.child_groups else []
     return [
         {
             "_id": child.id,
@@ -165,7 +165,7 @@ def _subworkflows(variables: Variables) -> list[Values]:
             "activity": child.link.activity,
             "action": child.link.action,
             "definition": child.workflow,
-            "current": child.link.visit == state.visit,
+            "current": child.link.visit == state.visit.number,
             "stage": child.stage,
             "status": CHILD_STATUS[child.status],
             "spawnedAt": iso(child.started_at),
@@ -180,7 +180,7 @@ def _dataset(variables: Variables) -> list[Values]:
     family = [turn.state]
     if turn.state.link:
         family += turn.facts.ask(Relatives(turn.state.id, children=False))
-    if turn.state.broods:
+    if turn.state.child_groups:
         family += [kid for kid in turn.facts.ask(Relatives(turn.state.id, children=True)) if kid.status == "running"]
     found = turn.documents(references(turn), paths=frozenset())
     return [*map(_as_document, family), *filter(None, found)]
@@ -208,9 +208,9 @@ READERS: dict[str, Callable[[Variables], Any]] = {
     "ancestors": lambda v: list(v.turn.state.link.ancestors) if v.turn.state.link else [],
     "context": lambda v: v.turn.state.context,
     "activities": _activities,
-    "allActivitiesDone": lambda v: all(w.status in ("done", "skipped") for w in v.turn.state.activities.values()),
-    "anyActivityFailed": lambda v: any(w.status == "failed" for w in v.turn.state.activities.values()),
-    "effectStatus": lambda v: v.turn.state.effect_status,
+    "allActivitiesDone": lambda v: all(w.status in ("done", "skipped") for w in v.turn.state.visit.activities.values()),
+    "anyActivityFailed": lambda v: any(w.status == "failed" for w in v.turn.state.visit.activities.values()),
+    "effectStatus": lambda v: v.turn.state.visit.effect_status,
     "effects": lambda v: v.turn.state.effects,
     "childGroups": _child_groups,
     "subworkflows": _subworkflows,

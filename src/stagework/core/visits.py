@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from stagework.core.checks import checked
-from stagework.core.children import retire_broods
+from stagework.core.children import retire_child_groups
 from stagework.core.history import Arrival
-from stagework.core.queueing import count_lap, queue
-from stagework.core.state import Status, Values, Work
+from stagework.core.queueing import count_round, queue
+from stagework.core.state import ActivityState, Status, Values, Visit
 from stagework.core.turn import Turn
 from stagework.core.variables import evaluate, whole_store
 from stagework.definition.conditions import truthy
@@ -18,21 +18,21 @@ from stagework.errors import InvalidInput
 
 def enter(turn: Turn, name: str, stage_fields: Values | None = None) -> None:
     """Begin a new visit, as part of the open event."""
-    state, record = turn.state, turn.records[-1]
+    state, event = turn.state, turn.events[-1]
     stage = turn.graph.stages[name]
     if state.stage:
-        record.from_stage = state.stage
-        count_lap(state, name)
+        event.from_stage = state.stage
+        count_round(state, name)
         leave(turn)
-    state.stage = record.to_stage = name
-    state.visit = record.visit = state.visit + 1
-    state.entered_at, state.revision = turn.now, record.seq
-    if state.stage_fields or state.activities or state.effect_status:
-        state.stage_fields, state.activities, state.effect_status = {}, {}, {}
-    if state.broods:
-        retire_broods(turn)
+    state.stage = event.to_stage = name
+    event.visit = state.visit.number + 1
+    # The guards stay until the instance settles, so that one which cannot be worked out again is not lifted.
+    state.visit = Visit(event.visit, turn.now, guards=state.visit.guards)
+    state.revision = event.seq
+    if state.child_groups:
+        retire_child_groups(turn)
     if stage.fields or stage.activities:
-        furnish(turn, stage_fields or {}, {})
+        set_up_visit(turn, stage_fields or {}, {})
     if stage.place:
         queue(turn, "stage", name, stage.place)
     elif stage.kind == "terminal":
@@ -43,25 +43,25 @@ def leave(turn: Turn) -> None:
     """End all that belongs to the visit. Effects and children outlive it."""
     state = turn.state
     if state.status == "running":
-        turn.stays.append((state.stage, turn.now - state.entered_at))
+        turn.stays.append((state.stage, turn.now - state.visit.entered_at))
     if state.jobs:
         state.jobs = tuple(job for job in state.jobs if job.kind == "effect")
-    if state.firings or state.votes or state.holders:
-        state.firings, state.votes, state.holders = {}, {}, {}
+    if state.visit.firings or state.visit.votes or state.visit.holders:
+        state.visit.firings, state.visit.votes, state.visit.holders = {}, {}, {}
     state.undo = state.incident = None
 
 
 def finish(turn: Turn, status: Status) -> None:
-    state, record = turn.state, turn.records[-1]
-    state.status = record.status = status
-    state.revision = record.seq
-    state.laps, state.stumbles = {}, {}
+    state, event = turn.state, turn.events[-1]
+    state.status = event.status = status
+    state.revision = event.seq
+    state.rounds, state.error_exits = {}, {}
 
 
-def furnish(turn: Turn, fields: Values, activities: dict[str, Work]) -> None:
+def set_up_visit(turn: Turn, fields: Values, activities: dict[str, ActivityState]) -> None:
     """Give the visit its stage fields and activities: those handed in, and fresh ones for the rest."""
     state, stage = turn.state, turn.stage
-    state.stage_fields, state.activities = {}, {}
+    state.visit.fields, state.visit.activities = {}, {}
     seed_fields(turn, stage.fields.values(), fields)
     hidden = set()  # filters are read once, before any activity exists; only a definite no leaves one out
     for name, activity in stage.activities.items():
@@ -69,14 +69,16 @@ def furnish(turn: Turn, fields: Values, activities: dict[str, Work]) -> None:
             verdict = evaluate(turn, activity.filter)
             if verdict is not None and not truthy(verdict):
                 hidden.add(name)
-    state.activities = {
-        name: Work("skipped", hidden=True) if name in hidden else replace(activities.get(name) or Work(), fields={})
+    state.visit.activities = {
+        name: ActivityState("skipped", hidden=True)
+        if name in hidden
+        else replace(activities.get(name) or ActivityState(), fields={})
         for name in stage.activities
     }
     for name, activity in stage.activities.items():
-        if activity.fields and not state.activities[name].hidden:
+        if activity.fields and not state.visit.activities[name].hidden:
             seed_fields(turn, activity.fields.values(), activities[name].fields if name in activities else {}, name)
-    turn.records[-1].arrival = Arrival(state.stage_fields, state.activities)
+    turn.events[-1].arrival = Arrival(state.visit.fields, state.visit.activities)
 
 
 def seed_fields(turn: Turn, nodes: Iterable[FieldNode], given: Values, activity: str | None = None) -> None:
@@ -87,10 +89,13 @@ def seed_fields(turn: Turn, nodes: Iterable[FieldNode], given: Values, activity:
         if node.scope == "workflow":
             state.fields = {**state.fields, node.name: value}
         elif activity is None:
-            state.stage_fields = {**state.stage_fields, node.name: value}
+            state.visit.fields = {**state.visit.fields, node.name: value}
         else:
-            work = state.activities[activity]
-            state.activities = {**state.activities, activity: replace(work, fields={**work.fields, node.name: value})}
+            work = state.visit.activities[activity]
+            state.visit.activities = {
+                **state.visit.activities,
+                activity: replace(work, fields={**work.fields, node.name: value}),
+            }
 
 
 def _seed(turn: Turn, node: FieldNode, activity: str | None) -> object:
@@ -102,5 +107,5 @@ def _seed(turn: Turn, node: FieldNode, activity: str | None) -> object:
     except InvalidInput as error:
         if not node.lenient:
             raise
-        turn.records[-1].note = f"A query's result was left out. {error.message}"
+        turn.events[-1].note = f"A query's result was left out. {error.message}"
         return node.shape.empty()

@@ -12,11 +12,11 @@ from stagework.core.facts import UserRoles
 from stagework.core.state import Values
 from stagework.core.turn import Turn
 from stagework.core.variables import evaluate, fulfilling, holds
-from stagework.definition.given_ops import lower_given_ops
+from stagework.definition.compile.given_ops import lower_given_ops
 from stagework.definition.graph import FieldNode, Scope, SetStatus, Write
-from stagework.definition.shapes import Shape
-from stagework.definition.values import BadValues, same
 from stagework.errors import InvalidInput, suggest
+from stagework.values.plain import BadValues, same
+from stagework.values.shapes import Shape
 
 
 def find_field(turn: Turn, name: str, activity: str | None, scope: Scope | None = None) -> FieldNode | None:
@@ -35,26 +35,29 @@ def unknown_field(turn: Turn, name: object, activity: str | None, code: str = "i
 def read(turn: Turn, scope: Scope, name: str, activity: str | None) -> Any:
     state = turn.state
     if scope == "activity":
-        return state.activities[activity or ""].fields.get(name)
-    return (state.fields if scope == "workflow" else state.stage_fields).get(name)
+        return state.visit.activities[activity or ""].fields.get(name)
+    return (state.fields if scope == "workflow" else state.visit.fields).get(name)
 
 
 def store(turn: Turn, scope: Scope, name: str, value: Any, activity: str | None = None) -> None:
     """Write a value that is already checked."""
     if same(read(turn, scope, name, activity), value):
         return
-    state, record = turn.state, turn.records[-1]
-    state.revision, state.undo = record.seq, None
+    state, event = turn.state, turn.events[-1]
+    state.revision, state.undo = event.seq, None
     if scope == "workflow":
         state.fields = {**state.fields, name: value}
-        record.fields[name] = value
+        event.fields[name] = value
     elif scope == "stage":
-        state.stage_fields = {**state.stage_fields, name: value}
-        record.stage_fields[name] = value
+        state.visit.fields = {**state.visit.fields, name: value}
+        event.stage_fields[name] = value
     elif activity:
-        work = state.activities[activity]
-        state.activities = {**state.activities, activity: replace(work, fields={**work.fields, name: value})}
-        record.activity_fields.setdefault(activity, {})[name] = value
+        work = state.visit.activities[activity]
+        state.visit.activities = {
+            **state.visit.activities,
+            activity: replace(work, fields={**work.fields, name: value}),
+        }
+        event.activity_fields.setdefault(activity, {})[name] = value
 
 
 def write(turn: Turn, node: FieldNode, value: Any, activity: str | None = None) -> None:
@@ -78,17 +81,17 @@ def write_changes(turn: Turn, changes: Values, activity: str | None = None) -> N
 
 def validate(turn: Turn) -> None:
     """Hold what the open event wrote against the data class and the size limit."""
-    record, data = turn.records[-1], turn.program.data
-    if data and (names := data.names.intersection(record.fields)):
+    event, data = turn.events[-1], turn.program.data
+    if data and (names := data.names.intersection(event.fields)):
         try:
             normalised = data.accept(turn.state.fields, names)
         except BadValues as error:
             raise invalid(error.fields) from None
         for name, value in normalised.items():
             store(turn, "workflow", name, value)
-    if record.fields or record.stage_fields or record.activity_fields:
+    if event.fields or event.stage_fields or event.activity_fields:
         state = turn.state
-        require_fit((state.fields, state.stage_fields, state.activities), "The instance's fields")
+        require_fit((state.fields, state.visit.fields, state.visit.activities), "The instance's fields")
 
 
 def require_eligible(turn: Turn, node: FieldNode, value: Any, former: Any) -> None:
@@ -119,14 +122,14 @@ def _assigned_users(shape: Shape, value: Any) -> Iterator[tuple[Values, tuple[st
 
 def set_status(turn: Turn, activity: str, status: str) -> None:
     state = turn.state
-    work = state.activities[activity]
+    work = state.visit.activities[activity]
     if work.status == status or work.hidden:
         return
     ended = status != "active"
     by = turn.actor.id if ended and turn.actor else None
     work = replace(work, status=status, completed_at=turn.now if ended else None, completed_by=by)
-    state.activities, state.undo = {**state.activities, activity: work}, None
-    turn.records[-1].statuses[activity] = status
+    state.visit.activities, state.undo = {**state.visit.activities, activity: work}, None
+    turn.events[-1].statuses[activity] = status
 
 
 def append(turn: Turn, node: FieldNode, member: Any, activity: str | None) -> None:

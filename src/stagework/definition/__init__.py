@@ -1,7 +1,7 @@
 """Declaring a workflow, in Python or as a document, and compiling it to the graph that everything else reads."""
 
-from stagework.definition.calendar import Calendar
-from stagework.definition.declared import (
+from stagework.definition.compile.family import check_family
+from stagework.definition.declare.classes import (
     Action,
     Activity,
     Effect,
@@ -17,12 +17,12 @@ from stagework.definition.declared import (
     Timeout,
     Transition,
 )
-from stagework.definition.documents.schema import json_schema
-from stagework.definition.expressions import F, Var
-from stagework.definition.family import check_family
-from stagework.definition.ops import Op
+from stagework.definition.declare.expressions import F, Var
+from stagework.definition.declare.ops import Op
+from stagework.definition.document.schema import json_schema
 from stagework.definition.retry import Retry
 from stagework.definition.workflow import Workflow, compile_stored
+from stagework.values.calendar import Calendar
 
 __all__ = [
     "Action",

@@ -9,15 +9,15 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
-from stagework.definition.data import DataClass
-from stagework.definition.documents.fields import FIELD
-from stagework.definition.documents.leaves import check_handler
-from stagework.definition.documents.specs import ABSENT, Json, Misfit
-from stagework.definition.documents.walk import effects_of, runners_of
+from stagework.definition.document.fields import FIELD
+from stagework.definition.document.leaves import check_handler
+from stagework.definition.document.specs import ABSENT, Json, Misfit
+from stagework.definition.document.walk import effects_of, runners_of
 from stagework.definition.report import Report
-from stagework.definition.shapes import Shape
-from stagework.definition.values import BadValue
 from stagework.errors import suggest
+from stagework.values.data import DataClass
+from stagework.values.plain import BadValue
+from stagework.values.shapes import Shape
 
 Handlers = dict[str, Callable[..., Any]]
 

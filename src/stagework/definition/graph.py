@@ -12,8 +12,8 @@ from msgspec import Struct
 
 from stagework.definition.conditions import Condition
 from stagework.definition.retry import Retry
-from stagework.definition.schedules import Delay, Schedule
-from stagework.definition.shapes import Shape
+from stagework.values.schedules import Delay, Schedule
+from stagework.values.shapes import Shape
 
 Scope = Literal["workflow", "stage", "activity"]
 Kind = Literal["automatic", "manual", "wait", "terminal"]

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from stagework.definition.declared import Declared
+from stagework.definition.declare.classes import Declared
 from stagework.errors import Problem, suggest
 
 T = TypeVar("T")

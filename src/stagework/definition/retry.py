@@ -11,8 +11,8 @@ from types import UnionType
 from typing import Any, Literal, get_args
 from zlib import crc32
 
-from stagework.definition.durations import DAY, HOUR, format_duration, parse_duration
 from stagework.errors import Problem, suggest
+from stagework.values.durations import DAY, HOUR, format_duration, parse_duration
 
 _DEFAULTS = {"delay": "1s", "backoff": 2, "maxDelay": None, "on": [], "timeLimit": None, "within": None}
 _DURATIONS = ("delay", "maxDelay", "timeLimit", "within")

@@ -12,19 +12,19 @@ from typing import Any, Generic, Literal
 from typing_extensions import TypeVar
 
 from stagework.definition.binding import bind_data, bind_handlers
-from stagework.definition.checks import check
-from stagework.definition.data import DataClass
-from stagework.definition.declared import Action, Field, Names, Node, Stage, Start, When
-from stagework.definition.documents.files import Source, Unreadable, check_size
-from stagework.definition.documents.schema import STAGE, WORKFLOW
-from stagework.definition.documents.specs import ABSENT, Json
-from stagework.definition.documents.walk import effects_of, runners_of
-from stagework.definition.family import check_spawn, spawns_of
-from stagework.definition.findings import find_suspects
+from stagework.definition.compile import lower
+from stagework.definition.compile.checks import check
+from stagework.definition.compile.family import check_spawn, spawns_of
+from stagework.definition.compile.findings import find_suspects
+from stagework.definition.declare.classes import Action, Field, Names, Node, Stage, Start, When
+from stagework.definition.document.files import Source, Unreadable, check_size
+from stagework.definition.document.schema import STAGE, WORKFLOW
+from stagework.definition.document.specs import ABSENT, Json
+from stagework.definition.document.walk import effects_of, runners_of
 from stagework.definition.graph import Graph
-from stagework.definition.lowering import lower
 from stagework.definition.report import Report
 from stagework.errors import DefinitionError, Problem
+from stagework.values.data import DataClass
 
 Data = TypeVar("Data", default=dict[str, Any])
 Handlers = Mapping[str, Callable[..., Any]]

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
-from stagework.engine.handlers import awaited
+from stagework.engine.application.handlers import awaited
 from stagework.errors import InvalidInput
 
 MOST_THREADS = 64

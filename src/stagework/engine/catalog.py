@@ -7,7 +7,7 @@ from typing import Any
 from stagework.core.facts import Program
 from stagework.definition import Workflow, check_family, compile_stored
 from stagework.definition.graph import Graph
-from stagework.engine.handlers import Handler
+from stagework.engine.application.handlers import Handler
 from stagework.errors import DefinitionError, NotFound, Problem, StoreError, suggest
 from stagework.store.batches import ADD_DEFINITIONS
 from stagework.store.transaction import Transaction

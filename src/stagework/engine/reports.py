@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import json
 
 from stagework.core.state import Failure, Values
-from stagework.definition.durations import counted
+from stagework.values.durations import counted
 
 Progress = Callable[[int, int], object]  # of what is done, and an estimate of the whole
 

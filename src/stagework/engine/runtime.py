@@ -14,12 +14,11 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Protocol, TypeVar
 
-from stagework.definition.durations import to_micros
+from stagework.engine.application.records import RecordLoaders
 from stagework.engine.background import Background, wait_on
-from stagework.engine.carpool import Carpool
 from stagework.engine.catalog import Catalog
+from stagework.engine.commit.carpool import Carpool
 from stagework.engine.location import Host
-from stagework.engine.records import Library
 from stagework.engine.telemetry import Telemetry
 from stagework.errors import InvalidInput, StoreError
 from stagework.store import open_database, schema
@@ -27,6 +26,7 @@ from stagework.store.callers import adapt
 from stagework.store.crowds import Crowd
 from stagework.store.database import Database, Session
 from stagework.store.transaction import Transaction, enclosing
+from stagework.values.durations import to_micros
 
 T = TypeVar("T")
 
@@ -49,7 +49,7 @@ def complete(operation: Coroutine[Any, Any, T]) -> T:
 class Runtime:
     database: Database
     catalog: Catalog
-    library: Library
+    loaders: RecordLoaders
     roles: Callable[[str], Iterable[str] | None] | None
     clock: Clock | None
     create_tables: bool

@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from typing_extensions import TypeVar
 
 from stagework.core.actor import Actor
-from stagework.core.history import Record
+from stagework.core.history import StoredEvent
 from stagework.core.outcomes import job_key
 from stagework.core.state import Failure, State, Values
-from stagework.definition.data import DataClass
-from stagework.definition.durations import from_micros
-from stagework.engine.handlers import DataMismatch, load_data
+from stagework.engine.application.handlers import DataMismatch, load_data
+from stagework.values.data import DataClass
+from stagework.values.durations import from_micros
 
 Data = TypeVar("Data", default=Any)
 Item = TypeVar("Item")
@@ -71,7 +71,7 @@ class Instance(Generic[Data]):
 
     @property
     def visit(self) -> int:
-        return self._state.visit
+        return self._state.visit.number
 
     @property
     def started_at(self) -> datetime:
@@ -79,7 +79,7 @@ class Instance(Generic[Data]):
 
     @property
     def entered_at(self) -> datetime:
-        return from_micros(self._state.entered_at)
+        return from_micros(self._state.visit.entered_at)
 
     @property
     def updated_at(self) -> datetime:
@@ -105,11 +105,11 @@ class Instance(Generic[Data]):
 
     @property
     def activities(self) -> dict[str, str]:
-        return {name: work.status for name, work in self._state.activities.items()}
+        return {name: work.status for name, work in self._state.visit.activities.items()}
 
     @property
     def activity_fields(self) -> dict[str, Values]:
-        return {name: to_builtins(work.fields) for name, work in self._state.activities.items() if work.fields}
+        return {name: to_builtins(work.fields) for name, work in self._state.visit.activities.items() if work.fields}
 
     @property
     def effects(self) -> list[PendingEffect]:
@@ -123,7 +123,7 @@ class Instance(Generic[Data]):
 
     @property
     def incident(self) -> Failure | None:
-        return self._state.trouble()
+        return self._state.open_incident()
 
     def to_dict(self) -> Values:
         return dict(to_builtins({name: getattr(self, name) for name in _EXPORTED}))
@@ -171,25 +171,25 @@ class Event:
     note: str | None
 
     @classmethod
-    def of(cls, record: Record) -> "Event":
+    def of(cls, stored: StoredEvent) -> "Event":
         return cls(
-            seq=record.seq,
-            at=from_micros(record.at),
-            cause=record.cause,
-            name=record.name,
-            from_stage=record.from_stage,
-            to_stage=record.to_stage,
-            actor=Actor.from_dict(record.actor) if record.actor else None,
-            changes=record.changes(),
-            error=record.error,
-            visit=record.visit,
-            version=record.version,
-            activity=record.activity,
-            input=record.input or {},
-            statuses=record.statuses,
-            attempt=record.attempt,
-            reason=record.reason,
-            note=record.note,
+            seq=stored.seq,
+            at=from_micros(stored.at),
+            cause=stored.cause,
+            name=stored.name,
+            from_stage=stored.from_stage,
+            to_stage=stored.to_stage,
+            actor=Actor.from_dict(stored.actor) if stored.actor else None,
+            changes=stored.changes(),
+            error=stored.error,
+            visit=stored.visit,
+            version=stored.version,
+            activity=stored.activity,
+            input=stored.input or {},
+            statuses=stored.statuses,
+            attempt=stored.attempt,
+            reason=stored.reason,
+            note=stored.note,
         )
 
     def to_dict(self) -> Values:

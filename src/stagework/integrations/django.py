@@ -16,7 +16,7 @@ from django.http import HttpRequest
 from django.utils.module_loading import import_string
 
 from stagework.core.actor import Actor
-from stagework.engine.facade import BaseEngine
+from stagework.engine.base import BaseEngine
 from stagework.engine.location import Host
 from stagework.errors import InvalidInput
 from stagework.integrations.enforcement import Enforcement, Who, record_of

@@ -8,11 +8,12 @@ from hashlib import sha256
 from typing import Any, Self
 
 from stagework.core.actor import Actor
-from stagework.definition.values import BadValue, plain
+from stagework.engine.base import BaseEngine
 from stagework.engine.calls.arguments import actor_of
 from stagework.engine.calls.documents import Describe, check_described_write
-from stagework.engine.facade import BaseEngine, blocking
+from stagework.engines import blocking
 from stagework.errors import InvalidInput
+from stagework.values.plain import BadValue, plain
 
 Who = Callable[[], Actor | None]
 

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, event, inspect, select
 from sqlalchemy.orm import InstanceState, Mapper
 from sqlalchemy.sql import ClauseElement
 
-from stagework.engine.facade import BaseEngine
+from stagework.engine.base import BaseEngine
 from stagework.errors import InvalidInput
 from stagework.integrations.enforcement import Enforcement, Who, record_of
 

@@ -1,33 +1,89 @@
 """Instances and events, to and from their rows."""
 
-from msgspec import Raw, json
+from msgspec import Raw, Struct, json
 from msgspec.structs import astuple
 
-from stagework.core.history import Record
-from stagework.core.state import State, Values
+from stagework.core.history import StoredEvent
+from stagework.core.state import (
+    ActiveGuard,
+    ActivityState,
+    ChildGroup,
+    Failure,
+    Firings,
+    Job,
+    Link,
+    Message,
+    State,
+    Undo,
+    Values,
+    Visit,
+)
 from stagework.store.batches import Row
 
 LARGE, BULKY = 8192, 1024  # once an instance's fields take the first in bytes, each that takes the second goes apart
 
-# The leading attributes of a State and a Record have columns of their own; the rest are one JSON object.
-FIELDS = State.__struct_fields__.index("fields")
-_REST = FIELDS + 1
-BULK = _REST + 1
-_DETAIL = Record.__struct_fields__.index("to_stage") + 1
-_STATE_BLANKS = astuple(State())[:_REST]
-_EVENT_BLANKS, _NO_DETAIL = astuple(Record())[:_DETAIL], astuple(Record())[_DETAIL:]
+_COLUMNS = (
+    *("id", "workflow", "version", "key", "stage", "status", "visit", "seq", "serial"),
+    *("started_at", "entered_at", "updated_at", "wake_at", "fields", "state"),
+)
+FIELDS, BULK = _COLUMNS.index("fields"), len(_COLUMNS)
+INSTANCE = ", ".join(f"i.{column}" for column in _COLUMNS)
 
-INSTANCE = ", ".join(f"i.{column}" for column in (*State.__struct_fields__[:_REST], "state"))
-EVENT = ", ".join((*Record.__struct_fields__[:_DETAIL], "detail"))
+# The leading attributes of an event have columns of their own; the rest are one JSON object.
+_DETAIL = StoredEvent.__struct_fields__.index("to_stage") + 1
+_EVENT_BLANKS, _NO_DETAIL = astuple(StoredEvent())[:_DETAIL], astuple(StoredEvent())[_DETAIL:]
+EVENT = ", ".join((*StoredEvent.__struct_fields__[:_DETAIL], "detail"))
+
+
+class _StateColumn(Struct, omit_defaults=True, gc=False):
+    """The JSON in the column `state`: all that has no column of its own. These names are the storage format."""
+
+    revision: int = 0
+    context: Values = {}
+    incident: Failure | None = None
+    jobs: tuple[Job, ...] = ()
+    jobs_queued: int = 0
+    effects: dict[str, Values] = {}
+    mail: tuple[Message, ...] = ()
+    undo: Undo | None = None
+    link: Link | None = None
+    broods: tuple[tuple[ChildGroup, int], ...] = ()
+    lookups: tuple[tuple[str, int], ...] = ()
+    laps: dict[str, int] = {}
+    stumbles: dict[str, int] = {}
+
+    stage_fields: Values = {}
+    activities: dict[str, ActivityState] = {}
+    firings: dict[str, Firings] = {}
+    effect_status: dict[str, str] = {}
+    votes: dict[str, tuple[str, ...]] = {}
+    holders: dict[str, str] = {}
+    holds: tuple[ActiveGuard, ...] = ()
+
+    bulky: tuple[tuple[str, int], ...] = ()
+
+
+# The column holds a run of the state's attributes and then a run of the visit's, each in the order of its class.
+_OF_STATE = slice(State.__struct_fields__.index("revision"), State.__struct_fields__.index("serial"))
+_OF_VISIT = slice(Visit.__struct_fields__.index("fields"), None)
+_FIRST_OF_VISIT = _StateColumn.__struct_fields__.index("stage_fields")
 
 _encode, _decode = json.Encoder().encode, json.Decoder().decode
-_decode_state, _decode_record = json.Decoder(State).decode, json.Decoder(Record).decode
+_decode_state, _decode_event = json.Decoder(_StateColumn).decode, json.Decoder(StoredEvent).decode
 
 
 def to_state(row: Row, fields: Values | None = None) -> State:
     """`fields` are the row's, if they are decoded already. A row may come without its bulk, and then lacks it."""
-    rest = astuple(_decode_state(row[_REST]))[_REST:]
-    state = State(*row[:FIELDS], _decode(row[FIELDS]) if fields is None else fields, *rest)  # type: ignore[call-arg]
+    visit, seq, serial, started_at, entered_at, updated_at, wake_at, text, column = row[6:BULK]
+    rest = astuple(_decode_state(column))
+    state = State(  # type: ignore[misc, call-arg]
+        *row[:6],
+        *(seq, started_at, updated_at, wake_at, _decode(text) if fields is None else fields),
+        Visit(visit, entered_at, *rest[_FIRST_OF_VISIT:-1]),
+        *rest[:_FIRST_OF_VISIT],
+        serial=serial,
+        bulky=rest[-1],
+    )
     if fields is None and row[BULK]:
         merged, large = list(state.fields.items()), _decode(row[BULK])
         assert len(large) == len(state.bulky)
@@ -56,11 +112,11 @@ def stored_fields(s: State, stored: State | None) -> tuple[str | None, str | Non
 
 def changed_row(s: State, fields: str | None) -> Row:
     """For UPDATE_INSTANCES."""
-    rest = _encode(State(*_STATE_BLANKS, *astuple(s)[_REST:])).decode()
-    trouble = s.trouble()
-    incident = trouble.code if trouble else None
-    place = s.version, s.stage, s.status, s.visit, s.seq, s.serial
-    return *place, s.entered_at, s.updated_at, s.wake_at, incident, rest, fields, s.id
+    rest = _encode(_StateColumn(*astuple(s)[_OF_STATE] + astuple(s.visit)[_OF_VISIT] + (s.bulky,))).decode()
+    open_incident = s.open_incident()
+    incident = open_incident.code if open_incident else None
+    place = s.version, s.stage, s.status, s.visit.number, s.seq, s.serial
+    return *place, s.visit.entered_at, s.updated_at, s.wake_at, incident, rest, fields, s.id
 
 
 def new_row(s: State, fields: str | None) -> Row:
@@ -69,13 +125,17 @@ def new_row(s: State, fields: str | None) -> Row:
     return *changed_row(s, fields), s.workflow, s.key, root, parent, s.started_at
 
 
-def to_record(row: Row) -> Record:
-    detail = astuple(_decode_record(row[_DETAIL]))[_DETAIL:] if row[_DETAIL] else ()
-    return Record(*row[:_DETAIL], *detail)
+def to_event(row: Row) -> StoredEvent:
+    detail = astuple(_decode_event(row[_DETAIL]))[_DETAIL:] if row[_DETAIL] else ()
+    return StoredEvent(*row[:_DETAIL], *detail)
 
 
-def event_row(instance: str, record: Record) -> Row:
+def event_row(instance: str, event: StoredEvent) -> Row:
     """For ADD_EVENTS."""
-    values = astuple(record)
+    values = astuple(event)
     rest = values[_DETAIL:]
-    return instance, *values[:_DETAIL], None if rest == _NO_DETAIL else _encode(Record(*_EVENT_BLANKS, *rest)).decode()
+    return (
+        instance,
+        *values[:_DETAIL],
+        None if rest == _NO_DETAIL else _encode(StoredEvent(*_EVENT_BLANKS, *rest)).decode(),
+    )

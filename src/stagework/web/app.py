@@ -7,7 +7,7 @@ from starlette.responses import Response
 from starlette.routing import Router
 from starlette.types import ASGIApp
 
-from stagework.engine.facade import AsyncEngine, Engine
+from stagework.engines import AsyncEngine, Engine
 from stagework.errors import InvalidInput
 from stagework.web import api, console
 from stagework.web.faults import Fault, fault_of

@@ -10,8 +10,8 @@ from stagework.core.actor import Actor
 from stagework.core.lookups import key
 from stagework.core.state import Status
 from stagework.core.tasks import own_inboxes
+from stagework.engine.commit.unit import open_unit
 from stagework.engine.runtime import Runtime
-from stagework.engine.unit import open_unit
 from stagework.engine.views import Instance
 from stagework.errors import NotFound
 from stagework.web.audience import could_address, needs_search

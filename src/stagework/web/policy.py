@@ -8,12 +8,12 @@ from typing import Any, TypeVar, cast
 from anyio import from_thread
 
 from stagework.core.actor import Actor
-from stagework.definition.diagrams import Drawing
-from stagework.definition.family import spawns_of
+from stagework.definition.compile.family import spawns_of
 from stagework.definition.graph import Graph
-from stagework.engine.facade import AsyncEngine, Call, Engine, awaiting, blocking
-from stagework.engine.handlers import awaited
+from stagework.diagrams import Drawing
+from stagework.engine.application.handlers import awaited
 from stagework.engine.views import Instance
+from stagework.engines import AsyncEngine, Call, Engine, awaiting, blocking
 
 T = TypeVar("T")
 Visible = Callable[[Actor, Instance[Any]], bool | Awaitable[bool | None] | None]

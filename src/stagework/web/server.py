@@ -9,7 +9,7 @@ from ipaddress import ip_address
 
 import uvicorn
 
-from stagework.engine.facade import AsyncEngine, Engine
+from stagework.engines import AsyncEngine, Engine
 from stagework.errors import InvalidInput, StageworkError
 from stagework.web.app import create_app
 from stagework.web.login import Login

@@ -7,8 +7,8 @@ from typing import Any, Unpack
 
 from stagework.core.actor import Actor
 from stagework.core.explanation import Explanation
-from stagework.definition.diagrams import Drawing
 from stagework.definition.graph import Graph
+from stagework.diagrams import Drawing
 from stagework.engine.calls.arguments import not_found
 from stagework.engine.views import Event, Instance, Page, Task, state_of
 from stagework.errors import Forbidden, NotFound, suggest
@@ -146,7 +146,7 @@ class Sight:
         graph = self._policy.graph_of(instance)
         if instance.status != "running":
             return False
-        if self.actor.id in state_of(instance).holders.values():
+        if self.actor.id in state_of(instance).visit.holders.values():
             return True
         if not could_address(graph, graph.stages[instance.stage], self.actor):
             return False

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from math import inf
 from queue import Empty, SimpleQueue
 
-from stagework.engine.queue.capacity import SLICE
-from stagework.engine.queue.claim import Claim
-from stagework.engine.queue.faults import describe, is_outage, log
-from stagework.engine.queue.shift import Shift
-from stagework.engine.queue.waking import wake
 from stagework.engine.runtime import complete
 from stagework.store.database import Watch
+from stagework.worker.capacity import SLICE
+from stagework.worker.claim import Claim
+from stagework.worker.faults import describe, is_outage, log
 from stagework.worker.runners import Runners
+from stagework.worker.shift import Shift
+from stagework.worker.waking import wake
 
 POLL = 0.25  # notifications are only a hint
 QUIET = 0.035  # the shortest pause after a second without work, however busy the database is

@@ -15,9 +15,9 @@ from functools import partial
 from queue import SimpleQueue
 
 from stagework.core.outcomes import Result
-from stagework.engine.handlers import Attempt, failed
-from stagework.engine.queue.claim import Claim
-from stagework.engine.queue.shift import Shift
+from stagework.engine.application.handlers import Attempt, failed
+from stagework.worker.claim import Claim
+from stagework.worker.shift import Shift
 
 
 class Runners:

@@ -15,8 +15,8 @@ from math import inf
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 
-from stagework.engine.queue.faults import log
 from stagework.errors import InvalidInput
+from stagework.worker.faults import log
 from stagework.worker.signals import on_stop_signals
 from stagework.worker.worker import Worker
 

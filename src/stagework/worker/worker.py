@@ -15,16 +15,16 @@ from typing import Any, Self
 from msgspec import json
 
 from stagework.definition import Workflow
+from stagework.engine.base import BaseEngine
 from stagework.engine.calls.arguments import duration
-from stagework.engine.facade import BaseEngine
-from stagework.engine.queue.agenda import Agenda
-from stagework.engine.queue.faults import describe, log
-from stagework.engine.queue.keeper import Keeper
-from stagework.engine.queue.shift import Shift
 from stagework.engine.runtime import complete
 from stagework.errors import InvalidInput, StageworkError
+from stagework.worker.agenda import Agenda
+from stagework.worker.faults import describe, log
+from stagework.worker.keeper import Keeper
 from stagework.worker.loop import Inbox, Loop
 from stagework.worker.runners import Runners
+from stagework.worker.shift import Shift
 from stagework.worker.signals import on_stop_signals
 
 Seconds = timedelta | str | float

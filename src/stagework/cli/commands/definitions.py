@@ -6,17 +6,17 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from stagework import diagrams
 from stagework.cli.failures import ExitCode, LoadError, UsageError, described, print_error
 from stagework.cli.options import WorkflowName, words
 from stagework.cli.session import Session
 from stagework.cli.source import Source, is_module
 from stagework.cli.terminal import Terminal
-from stagework.definition import diagrams
-from stagework.definition.diagrams import Direction, Format
-from stagework.definition.durations import counted
 from stagework.definition.graph import Graph
+from stagework.diagrams import Direction, Format
 from stagework.engine.reports import Check
 from stagework.errors import DefinitionError, Problem
+from stagework.values.durations import counted
 
 _CHECK = "FILE..."
 _DIAGRAM = "[FILE] [WORKFLOW]"

@@ -17,9 +17,9 @@ from stagework.cli.targets import Filter
 from stagework.cli.terminal import Part, Terminal
 from stagework.cli.who import Who
 from stagework.core.actor import Actor
-from stagework.definition.durations import counted
 from stagework.engine.reports import Status
 from stagework.engine.views import Task
+from stagework.values.durations import counted
 
 SCREENFUL = 50
 

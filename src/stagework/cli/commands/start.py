@@ -17,9 +17,9 @@ from stagework.cli.values import MAX_TEXT, json_object, numbered_lines, opened, 
 from stagework.cli.who import Who
 from stagework.core.actor import checked_name
 from stagework.definition import Workflow
-from stagework.definition.durations import counted
 from stagework.engine.ids import new_ids
 from stagework.errors import InvalidInput, StageworkError, StoreError
+from stagework.values.durations import counted
 
 _START = "FILE [WORKFLOW] [NAME=VALUE...]"
 

@@ -12,8 +12,8 @@ from stagework.cli.session import Session
 from stagework.cli.terminal import Terminal
 from stagework.cli.who import Who
 from stagework.core.state import Status
-from stagework.definition.durations import counted
 from stagework.engine.reports import Migration, Unmoved
+from stagework.values.durations import counted
 
 _MIGRATE = "FILE [WORKFLOW]"
 _SOME = "[FILE] [WORKFLOW]"

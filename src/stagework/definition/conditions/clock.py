@@ -16,8 +16,8 @@ from stagework.definition.conditions.comparisons import MIRRORED
 from stagework.definition.conditions.operations import converted
 from stagework.definition.conditions.source import Source
 from stagework.definition.conditions.typed import as_datetime
-from stagework.definition.durations import EARLIEST, LATEST, SECOND, to_micros
 from stagework.groq import nodes as n
+from stagework.values.durations import EARLIEST, LATEST, SECOND, to_micros
 
 # One operation applied to `$now`, as its operator and the other operand. "from" is `operand - $now`.
 _Step = tuple[str, n.Node]

@@ -8,10 +8,10 @@ from typing import Any
 from stagework.definition.conditions.site import DAYS, ID
 from stagework.definition.conditions.source import Source
 from stagework.definition.conditions.typed import CONVERSIONS, only_datetime, only_decimal
-from stagework.definition.shapes import Shape
-from stagework.definition.values import NAIVE, BadValue, show
 from stagework.errors import suggest
 from stagework.groq import nodes as n
+from stagework.values.plain import NAIVE, BadValue, show
+from stagework.values.shapes import Shape
 
 MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 

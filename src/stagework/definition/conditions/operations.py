@@ -20,11 +20,11 @@ from stagework.definition.conditions.site import (
     list_of,
 )
 from stagework.definition.conditions.source import Source, Typed
-from stagework.definition.durations import SECOND, parse_duration
-from stagework.definition.shapes import Shape
-from stagework.definition.shapes.kinds import RFC_3339
 from stagework.groq import nodes as n
 from stagework.groq.operators import BINARY
+from stagework.values.durations import SECOND, parse_duration
+from stagework.values.shapes import Shape
+from stagework.values.shapes.kinds import RFC_3339
 
 EXTRA_FUNCTIONS = {"decimal": 1, "duration": 1}
 """What conditions add to GROQ, with the number of arguments."""

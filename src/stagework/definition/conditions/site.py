@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from stagework.definition.shapes import Choice, Shape
 from stagework.errors import Problem
+from stagework.values.shapes import Choice, Shape
 
 ANY = Shape("json")
 MAP = Shape("map")

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from stagework.definition.conditions.site import Site
-from stagework.definition.shapes import Shape
 from stagework.errors import Problem
 from stagework.groq import nodes as n
 from stagework.groq.errors import caret
+from stagework.values.shapes import Shape
 
 
 class Typed(NamedTuple):

@@ -9,10 +9,10 @@ from stagework.definition.conditions.reads import by_child_groups
 from stagework.definition.conditions.site import ANY, BOOLEAN, BUILT_IN, MAP, NUMBER, PARTS, STRING, list_of
 from stagework.definition.conditions.source import Source, Typed
 from stagework.definition.conditions.typed import verdict
-from stagework.definition.shapes import Shape
-from stagework.definition.values import MAX_DIGITS, show
 from stagework.errors import suggest
 from stagework.groq import nodes as n
+from stagework.values.plain import MAX_DIGITS, show
+from stagework.values.shapes import Shape
 
 _LITERALS = {bool: BOOLEAN, int: NUMBER, float: NUMBER, str: STRING}
 _ROW_MARKS = ("_key", "_type")

@@ -8,8 +8,8 @@ from typing import Any
 
 from stagework import groq
 from stagework.definition.conditions.source import Source, one_line
-from stagework.definition.values import plain
 from stagework.groq import nodes as n
+from stagework.values.plain import plain
 
 _BINDINGS = {"+": 4, "-": 4, "*": 5, "/": 5, "%": 5, "**": 7}
 _OR, _AND, _NOT, _COMPARE, _SIGN, _ATOM = 0, 1, 2, 3, 6, 8

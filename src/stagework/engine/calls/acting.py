@@ -12,7 +12,7 @@ from stagework.core import commands, outcomes, sending
 from stagework.core.actor import Actor
 from stagework.core.state import Values
 from stagework.definition import Workflow
-from stagework.definition.given_ops import read_ops
+from stagework.definition.compile.given_ops import read_ops
 from stagework.definition.graph import Scope
 from stagework.engine.calls.arguments import Target, duration, mapping, optional_text, text
 from stagework.engine.calls.changing import Change, change_many, change_one

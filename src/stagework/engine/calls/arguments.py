@@ -9,9 +9,9 @@ from stagework.core.actor import Actor, checked_name
 from stagework.core.checks import checked
 from stagework.core.state import State, Values
 from stagework.definition import Workflow
-from stagework.definition.durations import parse_duration
 from stagework.engine.views import Instance
 from stagework.errors import InvalidInput, NotFound
+from stagework.values.durations import parse_duration
 
 Target = Instance[Any] | str
 WorkflowRef = Workflow[Any] | str

@@ -23,13 +23,13 @@ from stagework.engine.calls.arguments import (
     reason_of,
     require_workflow,
 )
-from stagework.engine.rehearsal import pays_to_rehearse, rehearse
+from stagework.engine.commit.rehearsal import pays_to_rehearse, rehearse
+from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.runtime import Runtime
-from stagework.engine.unit import Unit, open_unit
 from stagework.engine.views import Event, Instance, Outcome
 from stagework.errors import Conflict, InvalidInput, NotAvailable, NotFound, StageworkError, StoreError
 from stagework.store.database import UNAVAILABLE
-from stagework.store.rows import to_record
+from stagework.store.rows import to_event
 
 GROUP = 500  # instances in one commit of a bulk call
 
@@ -62,8 +62,8 @@ class Change:
 
     def __call__(self, turn: Turn) -> None:
         self.command(turn)
-        if self.reason and turn.records:
-            turn.records[0].reason = self.reason
+        if self.reason and turn.events:
+            turn.events[0].reason = self.reason
 
 
 def _as_json(part: Any) -> Any:
@@ -194,7 +194,7 @@ async def _apply(unit: Unit, id: str, target: Target, change: Change, used_for: 
 async def _recent(unit: Unit, state: State, after: int, limit: int) -> list[Event]:
     await unit.flush()
     rows = await unit.transaction.query("events", instance=state.id, after=max(after, 0), limit=limit)
-    return [Event.of(record) for record in map(to_record, rows) if record.revises()]
+    return [Event.of(event) for event in map(to_event, rows) if event.revises()]
 
 
 async def _stale(unit: Unit, state: State, seen: str) -> Conflict:

@@ -8,17 +8,17 @@ from typing import Any
 from stagework.core.facts import Program
 from stagework.core.migration import successor
 from stagework.core.state import State
-from stagework.definition.checks import reachable
+from stagework.definition.compile.checks import reachable
 from stagework.definition.graph import Graph, StageNode
-from stagework.definition.values import BadValues
 from stagework.engine.calls.arguments import WorkflowRef
 from stagework.engine.calls.scanning import Meter, ask, pages, scan
 from stagework.engine.calls.upgrading import has_tables
 from stagework.engine.catalog import Catalog
-from stagework.engine.ledger import ALONE
+from stagework.engine.commit.ledger import ALONE
+from stagework.engine.commit.unit import open_unit
 from stagework.engine.reports import Check, Finding, FindingKind, Progress
 from stagework.engine.runtime import Runtime
-from stagework.engine.unit import open_unit
+from stagework.values.plain import BadValues
 
 EXAMPLES = 3
 Fault = tuple[FindingKind, str]

@@ -12,15 +12,15 @@ from stagework.core.lookups import key
 from stagework.core.outcomes import job_key
 from stagework.core.state import State
 from stagework.core.turn import Turn
-from stagework.definition.durations import to_micros
 from stagework.engine.calls.arguments import Target, WorkflowRef, actor_of, duration, id_of, not_found, optional_text
 from stagework.engine.calls.changing import Change
 from stagework.engine.calls.scanning import PAGE, Meter, ask, chosen, pages
+from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.reports import Progress
 from stagework.engine.runtime import Runtime
-from stagework.engine.unit import Unit, open_unit
 from stagework.errors import InvalidInput
 from stagework.store.batches import ADD_TALLIES, DROP_JOBS, DROP_LOOKUPS
+from stagework.values.durations import to_micros
 
 log = logging.getLogger("stagework")
 
@@ -81,7 +81,7 @@ async def _split(unit: Unit, roots: list[str]) -> tuple[list[str], list[str]]:
     for state in await unit.read(roots):
         if size >= 4 * PAGE:
             return roots[: roots.index(state.id)], roots[roots.index(state.id) :]
-        size += 1 + sum(count for _, count in state.broods)
+        size += 1 + sum(count for _, count in state.child_groups)
     return roots, []
 
 
@@ -116,8 +116,8 @@ async def erase(
     id = id_of(instance)
 
     def forget(turn: Turn) -> None:
-        turn.record("erase", erased.workflow).input = {"id": id}
-        turn.state.broods = recount(turn.state, erased, State())
+        turn.open_event("erase", erased.workflow).input = {"id": id}
+        turn.state.child_groups = recount(turn.state, erased, State())
 
     change = Change(forget, ("erase",), actor, reason, idempotency_key)
     async with open_unit(runtime, connection, write=True) as unit:
@@ -143,7 +143,7 @@ async def _families(unit: Unit, ids: list[str]) -> AsyncIterator[list[State]]:
     while waiting:
         page, waiting[-PAGE:] = waiting[-PAGE:], []
         states = await unit.read(page)
-        if parents := [state.id for state in states if state.broods]:
+        if parents := [state.id for state in states if state.child_groups]:
             waiting += [id for (id,) in await unit.transaction.query("offspring", ids=parents)]
         for state in states:
             del unit.states[state.id]

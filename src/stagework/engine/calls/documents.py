@@ -7,12 +7,12 @@ from typing import Any, Literal
 from stagework.core import guards
 from stagework.core.actor import Actor
 from stagework.core.lookups import key
-from stagework.definition.documents.schema import WRITE_KINDS
+from stagework.definition.document.schema import WRITE_KINDS
+from stagework.engine.application.records import as_document
 from stagework.engine.calls.arguments import actor_of, reference
 from stagework.engine.calls.changing import Change, change_many
-from stagework.engine.records import as_document
+from stagework.engine.commit.unit import open_unit
 from stagework.engine.runtime import Runtime
-from stagework.engine.unit import open_unit
 from stagework.errors import InvalidInput, suggest
 
 Describe = Callable[[], tuple[str, Any, Any]]  # gives a write's action, and the record before and after it

@@ -9,17 +9,17 @@ from typing import Any, Literal, TextIO, get_args
 
 from msgspec import json
 
-from stagework.core.history import Record
+from stagework.core.history import StoredEvent
 from stagework.core.state import State, Status
 from stagework.engine.calls.arguments import WorkflowRef, optional_text
-from stagework.engine.calls.reading import CHUNK, list_instances, records
+from stagework.engine.calls.reading import CHUNK, list_instances, read_events
 from stagework.engine.calls.scanning import Meter, ask, chosen, scan
+from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.reports import Progress
 from stagework.engine.runtime import Runtime
-from stagework.engine.unit import Unit, open_unit
 from stagework.engine.views import Event, Instance
 from stagework.errors import InvalidInput
-from stagework.store.rows import to_record
+from stagework.store.rows import to_event
 
 SHORT = 40  # histories up to this long are read a page of instances at a time
 
@@ -64,10 +64,10 @@ def _opened(to: str | os.PathLike[str] | TextIO) -> AbstractContextManager[TextI
 
 async def _write(unit: Unit, file: TextIO, states: list[State], history: bool) -> int:
     """A history ends at its instance's snapshot, whatever has happened since."""
-    short: dict[str, list[Record]] = defaultdict(list)
+    short: dict[str, list[StoredEvent]] = defaultdict(list)
     if history:
         for row in await unit.transaction.query("histories", ids=[one.id for one in states if one.seq <= SHORT]):
-            short[row[0]].append(to_record(row[1:]))
+            short[row[0]].append(to_event(row[1:]))
     written = 0
     for state in states:
         head = _text({**Instance(state, None).to_dict(), "context": state.context})
@@ -77,7 +77,7 @@ async def _write(unit: Unit, file: TextIO, states: list[State], history: bool) -
             # A history may not fit in memory, so the line is written in pieces, each without its closing bracket.
             file.write(f'{head[:-1]},"history":[')
             while part:
-                events = _text([Event.of(record).to_dict() for record in part])[1:-1]
+                events = _text([Event.of(event).to_dict() for event in part])[1:-1]
                 file.write(events if part[0].seq == 1 else f",{events}")
                 part = await _after(unit, state, part[-1].seq)
             file.write("]}\n")
@@ -87,8 +87,8 @@ async def _write(unit: Unit, file: TextIO, states: list[State], history: bool) -
     return written
 
 
-async def _after(unit: Unit, state: State, seq: int) -> list[Record]:
-    return await records(unit, state.id, seq, min(CHUNK, state.seq - seq)) if seq < state.seq else []
+async def _after(unit: Unit, state: State, seq: int) -> list[StoredEvent]:
+    return await read_events(unit, state.id, seq, min(CHUNK, state.seq - seq)) if seq < state.seq else []
 
 
 def _text(value: object) -> str:

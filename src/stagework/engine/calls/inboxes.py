@@ -3,7 +3,7 @@
 from stagework.core import tasks
 from stagework.core.actor import Actor
 from stagework.core.lookups import key
-from stagework.engine.unit import Unit
+from stagework.engine.commit.unit import Unit
 
 Entry = tuple[int, str]  # a rank and an instance's id
 

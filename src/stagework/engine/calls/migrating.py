@@ -17,19 +17,19 @@ from stagework.core.actor import Actor
 from stagework.core.cascade import play
 from stagework.core.checks import checked
 from stagework.core.facts import Program
-from stagework.core.migration import Crossing
+from stagework.core.migration import StageMapping
 from stagework.core.outcomes import job_key
 from stagework.core.state import Failure, State, Values
-from stagework.definition.values import entries
 from stagework.engine.calls.arguments import WorkflowRef, duration, mapping, text
 from stagework.engine.calls.changing import Change
 from stagework.engine.calls.scanning import PAGE, Meter, ask, scan
+from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.reports import Migration, Moved, Progress, Unmoved
 from stagework.engine.runtime import Runtime
-from stagework.engine.unit import Unit, open_unit
 from stagework.errors import Conflict, InvalidInput, StageworkError, StoreError, suggest
 from stagework.store.batches import PUT_JOBS
 from stagework.store.database import UNAVAILABLE
+from stagework.values.plain import entries
 
 Rewrite = Callable[[Values], Any]
 BUSY = "job-running"
@@ -97,7 +97,7 @@ class Migrator:
         self._renamed, self._rewrite, self._change, self._dry_run = renamed, rewrite, change, dry_run
         self._digest = change.digest()
         self._sources: list[str] = []  # the versions that instances may be taken from
-        self._crossings: dict[tuple[str, str], Crossing] = {}
+        self._crossings: dict[tuple[str, str], StageMapping] = {}
 
     async def prepare(self, downgrade: bool) -> None:
         """Refuse, before anything moves, a misspelt stage and a process that is older than the instances."""
@@ -198,15 +198,15 @@ class Migrator:
         rows = await unit.transaction.query("running_jobs", ids=jobs, now=unit.now) if jobs else []
         return {id for id, is_running in rows if is_running}
 
-    def _crossing(self, state: State) -> Crossing:
+    def _crossing(self, state: State) -> StageMapping:
         if (origin := (state.version, state.stage)) not in self._crossings:
             if state.version not in self._sources:
                 raise self._downgrade(state.version)
             old, new = self._runtime.catalog.programs[state.version], self._program.graph
-            self._crossings[origin] = migration.crossing(old, new, state.stage, self._renamed, bool(self._rewrite))
+            self._crossings[origin] = migration.map_stage(old, new, state.stage, self._renamed, bool(self._rewrite))
         return self._crossings[origin]
 
-    async def _cross(self, unit: Unit, state: State, way: Crossing) -> str:
+    async def _cross(self, unit: Unit, state: State, way: StageMapping) -> str:
         fields = await self._rewritten(state.fields, self._rewrite) if self._rewrite else state.fields
         change = replace(self._change, command=partial(migration.migrate, way=way, fields=fields))
         if self._dry_run:

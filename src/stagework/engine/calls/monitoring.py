@@ -5,15 +5,15 @@ from typing import Any
 
 from msgspec import json
 
-from stagework.definition.durations import from_micros
 from stagework.engine.calls.arguments import WorkflowRef
 from stagework.engine.calls.scanning import chosen
-from stagework.engine.ledger import ALONE
+from stagework.engine.commit.ledger import ALONE
+from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.reports import Backlog, IncidentGroup, LiveWorker, Status
 from stagework.engine.runtime import Runtime
-from stagework.engine.unit import Unit, open_unit
 from stagework.store import schema
 from stagework.store.batches import Row
+from stagework.values.durations import from_micros
 
 
 async def status(runtime: Runtime, *, connection: Any = None) -> Status:
@@ -58,7 +58,7 @@ async def incidents(
 
 async def _incidents(unit: Unit, workflow: str | None) -> list[IncidentGroup]:
     rows = await unit.transaction.query("incident_groups", workflow=workflow)
-    failures = {state.id: state.trouble() for state in await unit.read([row[-1] for row in rows])}
+    failures = {state.id: state.open_incident() for state in await unit.read([row[-1] for row in rows])}
     return [
         IncidentGroup(name, stage, code, count, example, failure)
         for name, stage, code, count, example in rows

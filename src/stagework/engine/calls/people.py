@@ -8,7 +8,6 @@ from stagework.core.actor import Actor
 from stagework.core.explanation import Explanation
 from stagework.core.lookups import UNDATED
 from stagework.core.state import State
-from stagework.definition.durations import from_micros
 from stagework.engine.calls.arguments import (
     Target,
     WorkflowRef,
@@ -22,10 +21,11 @@ from stagework.engine.calls.arguments import (
 from stagework.engine.calls.changing import Change, change_one, snapshot
 from stagework.engine.calls.inboxes import Entry, Inboxes
 from stagework.engine.calls.reading import require_known
+from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.runtime import Runtime
-from stagework.engine.unit import Unit, open_unit
 from stagework.engine.views import Data, Instance, Page, Task
 from stagework.errors import InvalidInput
+from stagework.values.durations import from_micros
 
 
 async def explain(
@@ -90,13 +90,13 @@ def _cursor(after: str | None) -> Entry:
 
 
 async def _tasks(unit: Unit, state: State, actor: Actor, rank: int) -> list[Task]:
-    if (await unit.present(state)).visit != state.visit:
+    if (await unit.present(state)).visit.number != state.visit.number:
         return []  # it has expired, though no worker has said so yet
     turn, mine = await unit.consider(state, lambda turn: explanation.tasks_for(turn, actor), actor)
     instance, due_at = snapshot(unit.runtime, state), from_micros(rank) if rank < UNDATED else None
     titles = {name: (turn.stage.activities[name] if name else turn.stage).title for name in mine}
     return [
-        Task(instance, name, titles[name], tuple(actions), due_at, state.holders.get(name or ""))
+        Task(instance, name, titles[name], tuple(actions), due_at, state.visit.holders.get(name or ""))
         for name, actions in mine.items()
     ]
 

@@ -5,11 +5,10 @@ from datetime import datetime
 from typing import Any, Literal, get_args
 
 from stagework.core.actor import Actor, checked_name
-from stagework.core.history import Record, fold
+from stagework.core.history import StoredEvent, fold
 from stagework.core.lookups import key as lookup_key
 from stagework.core.state import State, Status
 from stagework.definition import Workflow
-from stagework.definition.durations import to_micros
 from stagework.definition.graph import Graph
 from stagework.engine.calls.arguments import (
     Reference,
@@ -27,12 +26,13 @@ from stagework.engine.calls.arguments import (
 )
 from stagework.engine.calls.changing import snapshot
 from stagework.engine.calls.starting import Key, key_scope
+from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.runtime import Runtime
-from stagework.engine.unit import Unit, open_unit
 from stagework.engine.views import Data, Event, Instance, Page, StageStats
 from stagework.errors import InvalidInput, NotFound, suggest
 from stagework.store.batches import Row
-from stagework.store.rows import to_record
+from stagework.store.rows import to_event
+from stagework.values.durations import to_micros
 
 CHUNK = 1_000
 Source = tuple[str, dict[str, Any]]  # a statement that pages through ids, and its parameters
@@ -112,7 +112,7 @@ async def list_instances(
             name in (None, state.workflow)
             and stage in (None, state.stage)
             and status in (None, state.status)
-            and not (incident and state.trouble() is None)
+            and not (incident and state.open_incident() is None)
             and parent_id in (None, state.link and state.link.ancestors[-1])
         )
 
@@ -238,8 +238,8 @@ async def stats(runtime: Runtime, workflow: WorkflowRef, *, connection: Any = No
     return found
 
 
-async def records(unit: Unit, id: str, after: int, limit: int) -> list[Record]:
-    return [to_record(row) for row in await unit.transaction.query("events", instance=id, after=after, limit=limit)]
+async def read_events(unit: Unit, id: str, after: int, limit: int) -> list[StoredEvent]:
+    return [to_event(row) for row in await unit.transaction.query("events", instance=id, after=after, limit=limit)]
 
 
 async def history(
@@ -256,10 +256,10 @@ async def history(
     async with open_unit(runtime, connection, write=False) as unit:
         if newest_first:  # seq has no gaps, so a page is a range
             last = min((await _one(unit, id)).seq, cursor - 1)
-            found = (await records(unit, id, max(last - room, 0), max(min(room, last), 0)))[::-1]
-        elif not (found := await records(unit, id, 0 if after is None else cursor, room)):
+            found = (await read_events(unit, id, max(last - room, 0), max(min(room, last), 0)))[::-1]
+        elif not (found := await read_events(unit, id, 0 if after is None else cursor, room)):
             await _one(unit, id)
-    return [Event.of(record) for record in found]
+    return [Event.of(event) for event in found]
 
 
 async def state_at(
@@ -275,9 +275,9 @@ async def state_at(
             now.id, now.workflow, now.version, now.key, started_at=now.started_at, context=now.context, link=now.link
         )
         while then.seq < now.seq:
-            past = [record for record in await records(unit, now.id, then.seq, CHUNK) if record.at <= until]
-            for record in past:
-                fold(then, record)
+            past = [event for event in await read_events(unit, now.id, then.seq, CHUNK) if event.at <= until]
+            for event in past:
+                fold(then, event)
             if len(past) < CHUNK:
                 break
     return Instance(then, runtime.catalog.programs[now.version].data) if then.seq else None

@@ -107,7 +107,7 @@ async def retry_incidents(
     """`retry` every instance with an incident, or those of one of the groups in `incidents`. Returns how many."""
 
     def retry(turn: Turn) -> None:
-        if turn.state.trouble() is None:
+        if turn.state.open_incident() is None:
             raise NotAvailable("The incident has been mended since it was listed.")
         repairs.retry(turn)
 

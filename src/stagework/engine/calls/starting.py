@@ -12,10 +12,10 @@ from stagework.core.state import Values
 from stagework.definition import Workflow
 from stagework.engine.calls.arguments import actor_of
 from stagework.engine.calls.changing import snapshot
+from stagework.engine.commit.shared_starts import start_one
+from stagework.engine.commit.starters import Starter, start_batch
 from stagework.engine.ids import new_ids
 from stagework.engine.runtime import Runtime
-from stagework.engine.shared_starts import start_one
-from stagework.engine.starters import Starter, start_batch
 from stagework.engine.views import Data, Instance
 from stagework.errors import InvalidInput
 

@@ -6,9 +6,9 @@ from urllib.parse import parse_qsl
 
 from msgspec import ValidationError, convert
 
-from stagework.definition.json_text import read_json, repeated_key
-from stagework.definition.values import BadValue, plain
 from stagework.errors import InvalidInput
+from stagework.values.json_text import read_json, repeated_key
+from stagework.values.plain import BadValue, plain
 from stagework.web.faults import Fault
 
 T = TypeVar("T")

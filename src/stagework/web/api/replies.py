@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from msgspec import Struct, convert
 
 from stagework.core import explanation
-from stagework.core.explanation import Alarm, Duty, Passage
+from stagework.core.explanation import ExplainedTransition, OpenTask, PendingTimer
 from stagework.core.state import Failure, Status, Values
 from stagework.engine.views import PendingEffect
 from stagework.web.faults import Fault
@@ -169,10 +169,10 @@ class Explanation(Struct):
     status: Status
     waiting_for: tuple[str, ...]
     deadline: datetime | None
-    tasks: tuple[Duty, ...]
+    tasks: tuple[OpenTask, ...]
     actions: list[Option]
-    transitions: tuple[Passage, ...]
-    timers: tuple[Alarm, ...]
+    transitions: tuple[ExplainedTransition, ...]
+    timers: tuple[PendingTimer, ...]
     editable: list[Editable]
     undo_to: str | None
     incident: Failure | None

@@ -9,10 +9,10 @@ from typing import Any
 
 from starlette.datastructures import FormData
 
-from stagework.definition.documents.specs import title_of
-from stagework.definition.durations import format_duration
-from stagework.definition.shapes import Shape
-from stagework.definition.values import BadValue, same
+from stagework.definition.document.specs import title_of
+from stagework.values.durations import format_duration
+from stagework.values.plain import BadValue, same
+from stagework.values.shapes import Shape
 from stagework.web.console.times import Times
 from stagework.web.console.values import words
 from stagework.web.console.wording import sentence

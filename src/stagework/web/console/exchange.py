@@ -17,8 +17,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from stagework.definition.durations import counted
 from stagework.errors import InvalidInput
+from stagework.values.durations import counted
 from stagework.web.access import Access, How
 from stagework.web.console import wording
 from stagework.web.console.times import Times, span

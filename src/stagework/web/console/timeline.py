@@ -6,7 +6,7 @@ from datetime import datetime
 
 from stagework.core.actor import SYSTEM
 from stagework.core.state import Failure
-from stagework.definition.documents.specs import title_of
+from stagework.definition.document.specs import title_of
 from stagework.definition.graph import Graph
 from stagework.engine.views import Event
 from stagework.web.console.times import Times

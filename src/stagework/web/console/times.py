@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from stagework.definition.durations import counted
-from stagework.definition.values import BadValue
+from stagework.values.durations import counted
+from stagework.values.plain import BadValue
 
 SOON = timedelta(days=1)
 # A unit is used from two of it, so that "1 day" never stands for 47 hours.

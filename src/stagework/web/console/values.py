@@ -10,12 +10,12 @@ from typing import Any, Literal
 
 import msgspec
 
-from stagework.definition.documents.specs import title_of
-from stagework.definition.durations import Elapsed
+from stagework.definition.document.specs import title_of
 from stagework.definition.graph import Graph
-from stagework.definition.shapes import Shape
-from stagework.definition.values import same
 from stagework.engine.views import Instance
+from stagework.values.durations import Elapsed
+from stagework.values.plain import same
+from stagework.values.shapes import Shape
 from stagework.web.console.times import Times, day
 
 ANYTHING = Shape("json")

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable
 
-from stagework.core.explanation import Duty, Passage
-from stagework.definition.documents.specs import title_of
-from stagework.definition.durations import counted
+from stagework.core.explanation import ExplainedTransition, OpenTask
+from stagework.definition.document.specs import title_of
 from stagework.definition.graph import ActionNode, Graph
+from stagework.values.durations import counted
 
 STATUSES = {"running": "In progress", "completed": "Finished", "aborted": "Stopped"}
 KINDS = {"automatic": "Runs by itself", "manual": "Needs a person", "wait": "Waits", "terminal": "An end"}
@@ -57,13 +57,13 @@ def sentence(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def audience(duty: Duty) -> str:
+def audience(duty: OpenTask) -> str:
     if duty.users:
         return " or ".join(duty.users)
     return f"anyone with the role {' or '.join(duty.roles)}" if duty.roles else "anyone"
 
 
-def condition(passage: Passage) -> str:
+def condition(passage: ExplainedTransition) -> str:
     if passage.condition.removeprefix("$") == "allActivitiesDone":
         return "once every task is done"
     return f"when {passage.condition}"

@@ -5,7 +5,7 @@ from typing import Any, cast
 from markupsafe import Markup
 from starlette.responses import Response
 
-from stagework.definition.diagrams import Trail
+from stagework.diagrams import Trail
 from stagework.engine.calls.arguments import is_id
 from stagework.web.console import timeline
 from stagework.web.console.case import RECENT, Case

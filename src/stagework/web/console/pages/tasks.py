@@ -5,7 +5,7 @@ from typing import cast
 
 from starlette.responses import Response
 
-from stagework.core.explanation import Duty, Option
+from stagework.core.explanation import OpenTask, Option
 from stagework.definition.graph import ActionNode, FieldNode, Scope
 from stagework.errors import InvalidInput, NotAvailable, StageworkError
 from stagework.web.console.case import Case
@@ -27,7 +27,7 @@ class Offer:
 class Panel:
     """A task and its actions. Those that the whole workflow offers belong to no task."""
 
-    duty: Duty | None
+    duty: OpenTask | None
     description: str = ""
     offers: list[Offer] = field(default_factory=list)
 

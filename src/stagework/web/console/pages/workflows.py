@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from markupsafe import Markup
 from starlette.responses import Response
 
-from stagework.definition.diagrams import Overlay
 from stagework.definition.graph import Graph
+from stagework.diagrams import Overlay
 from stagework.engine.views import StageStats
 from stagework.errors import Forbidden, InvalidInput, StageworkError
 from stagework.web.console.case import Case, setback

@@ -1,0 +1,58 @@
+"""Actions that were sent before a stage offered them: delivering them, or dropping them."""
+
+from stagework.core.actions import act
+from stagework.core.actor import Actor
+from stagework.core.permissions import find_action
+from stagework.core.state import Failure, Message
+from stagework.core.turn import Turn, failure_of
+from stagework.errors import StageworkError
+
+NOT_YET = frozenset({"not-available", "requirements-unmet"})
+PASSING = frozenset({"missing-code", "records-unavailable"})  # faults of this process, not of the instance
+
+
+def deliver(turn: Turn) -> bool:
+    """Use up the oldest message that the stage offers, as its sender. Returns whether there was one."""
+    caller = turn.actor
+    try:
+        for message in turn.state.messages:
+            if message.expires_at is not None and message.expires_at <= turn.now:
+                continue
+            turn.actor = Actor.from_dict(message.actor) if message.actor else None
+            mark = turn.mark()
+            try:
+                act(turn, find_action(turn, message.action, message.activity), message.params)
+            except StageworkError as error:
+                turn.rewind(mark)
+                if error.code in PASSING:
+                    raise
+                if error.code in NOT_YET:
+                    continue
+                _drop(turn, message, failure_of(error))
+            else:
+                _remove(turn, message)
+            return True
+        return False
+    finally:
+        turn.actor = caller
+
+
+def drop_undeliverable(turn: Turn) -> int | None:
+    """Drop the messages that can never be delivered. Returns when the next one expires."""
+    for message in turn.state.messages:
+        if turn.state.status != "running":
+            _drop(turn, message, Failure("finished", "NotAvailable", "The instance ended before a stage offered it."))
+        elif message.expires_at is not None and message.expires_at <= turn.now:
+            _drop(turn, message, Failure("expired", "NotAvailable", "Its ttl passed before a stage offered it."))
+    return min((message.expires_at for message in turn.state.messages if message.expires_at is not None), default=None)
+
+
+def _remove(turn: Turn, message: Message) -> None:
+    turn.state.messages = tuple(other for other in turn.state.messages if other is not message)
+
+
+def _drop(turn: Turn, message: Message, why: Failure) -> None:
+    _remove(turn, message)
+    event = turn.open_event("drop", message.action)
+    event.activity, event.input, event.error = message.activity, message.params or None, why
+    event.actor = message.actor and Actor.from_dict(message.actor).to_dict()

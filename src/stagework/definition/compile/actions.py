@@ -1,0 +1,135 @@
+"""Lowers actions, with their inputs, routes, effects and spawns."""
+
+from collections.abc import Collection
+from typing import Any
+
+from stagework.definition.compile.fields import Values
+from stagework.definition.compile.scope import BASE, CALLER, Scope, named, with_types
+from stagework.definition.compile.writes import lower_writes
+from stagework.definition.conditions import Condition
+from stagework.definition.document.specs import Json
+from stagework.definition.graph import ActionNode, Edge, EffectNode, Input, SpawnNode
+from stagework.definition.report import parts
+from stagework.definition.retry import Retry
+from stagework.values.durations import parse_duration
+from stagework.values.shapes import Shape
+
+_USUAL = Retry()
+
+
+def lower_actions(
+    scope: Scope, owner: Json, path: str, roles: Collection[str] | None = None, activities: Collection[str] = ()
+) -> dict[str, ActionNode]:
+    """The actions of a workflow, stage or activity. `roles` and `activities` are those of the stage."""
+    activity = owner["name"] if scope.level == "activity" else None
+    return {
+        node["name"]: _action(scope, node, where, roles, activity, activities)
+        for where, node in parts(owner, "actions", path)
+    }
+
+
+def lower_routes(
+    scope: Scope, owner: Json, key: str, path: str, variables: frozenset[str], **site: Any
+) -> tuple[Edge, ...]:
+    cause, what = ("action", "an action's route") if key == "to" else ("success", "an `on_success` route")
+    return tuple(
+        scope.edge(
+            cause, owner["name"], route["to"], where, scope.optional(route, "when", where, what, variables, **site)
+        )
+        for where, route in parts(owner, key, path)
+    )
+
+
+def lower_retry(scope: Scope, owner: Json, path: str) -> Retry:
+    return Retry.from_document(owner["retry"], f"{path}.retry", scope.report.problems) if "retry" in owner else _USUAL
+
+
+def _action(
+    scope: Scope,
+    node: Json,
+    path: str,
+    roles: Collection[str] | None,
+    activity: str | None,
+    activities: Collection[str],
+) -> ActionNode:
+    is_trigger = "when" in node
+    inputs = _inputs(scope, node, path)
+    site = {"params": {name: given.shape for name, given in inputs.items()}}
+    variables = CALLER if is_trigger else CALLER | {"params"}
+    values = Values(scope, "a trigger" if is_trigger else "an action", variables, site)
+    gate = ("a trigger", BASE) if is_trigger else ("an action's `filter`", CALLER)
+    undoable = node.get("undoable", False)
+    return ActionNode(
+        **named(node),
+        activity=activity,
+        place=f"{scope.place}.{node['name']}" if "run" in node else None,
+        when=scope.optional(node, "when", path, *gate, cascade=True),
+        roles=scope.roles(node.get("roles", None if is_trigger else roles)),
+        filter=scope.optional(node, "filter", path, *gate, cascade=is_trigger),
+        exclude=scope.value(node["exclude"], f"{path}.exclude", "`exclude`", BASE) if "exclude" in node else None,
+        quorum=node.get("quorum"),
+        undoable=bool(undoable),
+        undo_window=parse_duration(undoable) if isinstance(undoable, str) else None,
+        inputs=inputs,
+        ops=lower_writes(values, node, path, activity, activities),
+        effects=tuple(_effect(values, effect, where) for where, effect in parts(node, "effects", path)),
+        spawn=_spawn(values, node["spawn"], f"{path}.spawn") if "spawn" in node else None,
+        routes=lower_routes(scope, node, "to", path, variables, **site),
+    )
+
+
+def _inputs(scope: Scope, action: Json, path: str) -> dict[str, Input]:
+    inputs = {}
+    for name in action.get("accept", ()):
+        if field := scope.find(name, f"{path}.accept"):
+            labels = {"name": name, "title": field.title, "description": field.description}
+            inputs[name] = Input(**labels, shape=field.shape, required=False, field=field)
+    for where, param in parts(action, "params", path):
+        if param["name"] in action.get("accept", ()):
+            scope.report.lint(where, f"{param['name']!r} is both a param and an accepted field.", "Keep one of them.")
+        shape = _passed_shape(scope, param, where)
+        inputs[param["name"]] = Input(**named(param), shape=shape, required=param.get("required", False), field=None)
+    return inputs
+
+
+def _passed_shape(scope: Scope, node: Json, path: str) -> Shape:
+    shape = Shape.from_document(node, path, scope.report.problems)
+    if shape.kind in ("subject", "dueDate", "dueDatetime"):
+        plainer = "doc.ref" if shape.is_reference else shape.family
+        scope.report.lint(f"{path}.type", f"Only a field can be of type {shape.kind!r}.", f"Use {plainer!r} here.")
+    return shape
+
+
+def _computed(values: Values, node: Json, key: str, path: str, row: Shape | None = None) -> dict[str, Condition]:
+    what, variables = f"`{key}` of {values.what}", values.variables | ({"row"} if row else set())
+    return {
+        name: values.scope.value(text, f"{path}.{key}.{name}", what, variables, row=row, **values.site)
+        for name, text in node.get(key, {}).items()
+    }
+
+
+def _effect(values: Values, node: Json, path: str) -> EffectNode:
+    scope = values.scope
+    return EffectNode(
+        **named(node),
+        place=f"{scope.place.partition('.')[0]}.{node['name']}",
+        bindings=_computed(values, node, "bindings", path),
+        input=node.get("input", {}),
+        outputs={output["name"]: _passed_shape(scope, output, where) for where, output in parts(node, "outputs", path)},
+        retry=lower_retry(scope, node, path),
+    )
+
+
+def _spawn(values: Values, node: Json, path: str) -> SpawnNode:
+    rows = values.scope.value(node["forEach"], f"{path}.forEach", "`for_each`", values.variables, **values.site)
+    row = rows.shape.member if rows.shape.is_list else rows.shape
+    return SpawnNode(
+        for_each=rows,
+        workflow=node["definition"]["name"],
+        version=node["definition"].get("version"),
+        fields=_computed(
+            values, node, "with", path, with_types(row.fields) if row.family == "object" and not row.closed else row
+        ),
+        context=_computed(values, node, "context", path),
+        on_exit=node.get("onExit", "detach"),
+    )

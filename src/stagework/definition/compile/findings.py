@@ -1,0 +1,139 @@
+"""What is legal in a workflow but seldom meant."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from stagework.definition.compile.checks import idle_loops, reachable, tour
+from stagework.definition.document.schema import ALL_DONE
+from stagework.definition.document.specs import Json
+from stagework.definition.document.walk import effects_of, owners_of, runners_of
+from stagework.definition.graph import Edge, FieldNode, Graph, StageNode, TimeoutNode, Write
+from stagework.definition.report import child, labelled, parts
+from stagework.errors import Problem, suggest
+
+_STEP = r"""(?:\.(\w+)|\[["']([^"']+)["']\])"""
+_EFFECT_READ = re.compile(rf"\$(effectStatus|effects){_STEP}{_STEP}?")
+
+
+def find_suspects(workflow: Json, graph: Graph, bound: Collection[str]) -> list[Problem]:
+    """`bound` has the places that have a handler."""
+    return [
+        *_without_end(graph),
+        *(finding for stage in graph.stages.values() for finding in _in_edges(graph, stage)),
+        *_idle_deadlines(workflow, graph),
+        *_unbound(workflow, bound),
+        *_without_effect(workflow),
+        *_in_text(workflow, "", graph),
+    ]
+
+
+def _without_end(graph: Graph) -> Iterator[Problem]:
+    before = defaultdict(list)
+    for name, stage in graph.stages.items():
+        for edge in stage.edges:
+            before[edge.to].append(name)
+    ending = reachable((name for name, stage in graph.stages.items() if stage.kind == "terminal"), before)
+    can_be_cancelled = any(edge.to in ending for action in graph.actions.values() for edge in action.routes)
+    for name in () if can_be_cancelled else graph.stages:
+        if name not in ending:
+            message = "No path leads from here to a terminal stage, so an instance can never complete."
+            yield Problem(f"stages[{name}]", message, "Add a way out, unless it is meant to run for ever.")
+    for loop in idle_loops(graph):
+        message = f"The loop {tour(loop)} never waits, so it runs into the cascade's limit."
+        yield Problem(f"stages[{loop[0][0].name}].transitions[0]", message, "Give one of its transitions a condition.")
+
+
+def _in_edges(graph: Graph, stage: StageNode) -> Iterator[Problem]:
+    path = f"stages[{stage.name}]"
+    shadow = None
+    for index, edge in enumerate(stage.transitions):
+        if shadow:
+            message = f"It is shadowed by {shadow.name!r}, which comes first and holds whenever this one does."
+            yield Problem(f"{path}.transitions[{index}]", message, "Reorder them, or change a condition.")
+        elif _is_fallback(edge) or (edge.when and edge.when.text == ALL_DONE and not stage.activities):
+            shadow = edge
+            if index == 0 and stage.kind == "manual":
+                message = "It always holds, so the instance leaves before anybody can act."
+                yield Problem(f"{path}.transitions[0]", message, "Give it a condition.")
+        elif edge.when and edge.when.constant is False:
+            yield Problem(f"{path}.transitions[{index}]", "Its condition never holds.", "Change it, or remove it.")
+    choices = {f"{path}.onSuccess": stage.on_success}
+    choices |= {f"{path}.actions[{name}].to": action.routes for name, action in stage.actions.items()}
+    if not graph.hold_on_null:
+        choices[f"{path}.transitions"] = stage.transitions
+    for where, edges in choices.items():
+        if edges and _is_fallback(edges[-1]):
+            for name in _unset_in(edges, graph.fields | stage.fields):
+                message = f"{name!r} may be unset, and then the instance falls through to {edges[-1].to!r}."
+                yield Problem(where, message, f"Require it, give it a default, or route F.{name}.is_null() first.")
+
+
+def _is_fallback(edge: Edge) -> bool:
+    return edge.when is None or edge.when.constant is True
+
+
+def _unset_in(edges: tuple[Edge, ...], fields: dict[str, FieldNode]) -> list[str]:
+    conditions = [edge.when for edge in edges if edge.when]
+    # `select(defined(…` is how F spells a comparison. Any other `defined`, or a `coalesce`, is a test for null.
+    text = re.sub(r"select\((defined\([^()]*\)( && )?)+ =>", "", " ".join(when.text for when in conditions))
+    tested = set(re.findall(r"(?:defined|coalesce)\(\$fields\.(\w+)", text))
+    tested.update(re.findall(r"\$fields\.(\w+) *[=!]= *null", text))
+    read = {name for when in conditions for name in when.fields} - tested
+    return sorted(name for name in read if name in fields and _may_be_unset(fields[name]))
+
+
+def _may_be_unset(field: FieldNode) -> bool:
+    return field.shape.nullable and field.shape.empty() is None and not field.required and field.seed is None
+
+
+def _idle_deadlines(workflow: Json, graph: Graph) -> Iterator[Problem]:
+    if any(runners_of(workflow)) or graph.effects:  # code may write any field
+        return
+    actions = list(graph.all_actions())
+    written = {op.field.name for action in actions for op in action.ops if isinstance(op, Write)}
+    written.update(name for action in actions for name, given in action.inputs.items() if given.field)
+    for stage in graph.stages.values():
+        for timer in stage.timers:
+            field = timer.field if isinstance(timer, TimeoutNode) else None
+            if field and field.input == "never" and not (field.seed or field.editable or field.name in written):
+                message = f"Nothing gives {field.name!r} a value, so the timeout is never due."
+                yield Problem(f"stages[{stage.name}].timers[{timer.name}].field", message, "Make it an input.")
+
+
+def _unbound(workflow: Json, bound: Collection[str]) -> Iterator[Problem]:
+    for names, path, node in (*runners_of(workflow), *effects_of(workflow)):
+        if "run" in node and (place := ".".join(names)) not in bound:
+            message = f"No function is bound to {place if node['run'] is True else node['run']!r}."
+            remedy = f"Pass it in `handlers`, write 'module:function', or give Engine(handlers={{{place!r}: ...}})."
+            yield Problem(f"{path}.run", message, remedy)
+
+
+def _without_effect(workflow: Json) -> Iterator[Problem]:
+    for place, path, owner in owners_of(workflow):
+        for where, field in parts(owner, "fields", path):
+            if len(place) > 1 and (field.get("input") or field.get("initialValue") == {"type": "input"}):
+                message = "Only the workflow's own fields are given at the start, so this one begins empty."
+                yield Problem(where, message, "Move it to the workflow, or give it an initial value.")
+        for where, guard in parts(owner, "guards", path):
+            if not guard["match"].get("idRefs") and not guard["match"].get("idPatterns"):
+                yield Problem(where, "The guard names no records, so it guards nothing.", "Add `idRefs`.")
+
+
+def _in_text(value: Any, path: str, graph: Graph) -> Iterator[Problem]:
+    """Reads of effects that are not declared, wherever in the document they stand."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if key not in ("title", "description", "value", "input"):
+                yield from _in_text(item, child(path, key), graph)
+    elif isinstance(value, list):
+        for where, item in labelled(path, value):
+            yield from _in_text(item, where, graph)
+    elif isinstance(value, str):
+        for read in _EFFECT_READ.finditer(value):
+            name, output = read[2] or read[3], read[1] == "effects" and (read[4] or read[5])
+            if name not in graph.effects:
+                yield Problem(path, f"There is no effect {name!r}, so this is null.", suggest(name, graph.effects))
+            elif output and output not in (outputs := graph.effects[name].outputs):
+                yield Problem(path, f"The effect {name!r} has no output {output!r}.", suggest(output, outputs))

@@ -1,0 +1,122 @@
+"""What one place in a workflow can see: its fields, and the variables that its conditions may read."""
+
+import re
+from collections import ChainMap
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from stagework.definition.conditions import BUILT_IN, Condition, Site, compile_condition
+from stagework.definition.conditions.typed import CONVERSIONS
+from stagework.definition.document.specs import Json, title_of
+from stagework.definition.graph import Edge, EditRule, FieldNode, Roles
+from stagework.definition.graph import Scope as Level
+from stagework.definition.report import Report
+from stagework.values.shapes import Shape
+
+_EVERYWHERE = frozenset({"fields", "stage", "now", "self", "parent", "ancestors", "context", "definition"})
+_ACTIVITIES = frozenset({"activities", "allActivitiesDone", "anyActivityFailed"})
+BASE = _EVERYWHERE | _ACTIVITIES | {"effectStatus", "effects", "subworkflows"}
+CALLER = BASE | {"actor", "assigned", "attributes"}
+SEED = _EVERYWHERE | {"stored", "activity", "actor", "effects"}
+START = frozenset({"fields", "now", "definition", "context", "actor", "attributes"})
+
+_HOSTED = {
+    "can": "Gate the action with `roles`, or read `$attributes`, which come from the Actor.",
+    "tag": "Each database is its own namespace. Pass such a label in `context`, and read `$context`.",
+}
+_HOSTED_NAMES = re.compile(rf"\$({'|'.join(_HOSTED)})\b")
+RESERVED = CALLER.union(BUILT_IN, _HOSTED)
+
+
+def named(node: Json) -> dict[str, Any]:
+    """The arguments that every `Named` node of the graph takes."""
+    name = node["name"]
+    return {"name": name, "title": node.get("title") or title_of(name), "description": node.get("description", "")}
+
+
+def with_types(parts: Mapping[str, Shape]) -> Shape:
+    """An object that may hold anything. Only its parts that are stored as text, but are not text, need their shapes."""
+    return Shape("map", {name: shape for name, shape in parts.items() if shape.family in CONVERSIONS})
+
+
+class Scope(Struct, frozen=True):
+    report: Report
+    place: str  # the names from the workflow down to here, joined by dots
+    stages: Collection[str]
+    aliases: Mapping[str, Collection[str]]
+    predicates: Mapping[str, str]
+    effects: Shape = Shape("json")
+    levels: Mapping[Level, dict[str, FieldNode]] = field(default_factory=dict)  # the nearest first
+    shapes: ChainMap[str, Shape] = field(default_factory=ChainMap)
+
+    def inside(self, level: Level, name: str) -> "Scope":
+        """The scope of a workflow, stage or activity, which has no fields of its own yet."""
+        place = f"{self.place}.{name}" if self.place else name
+        return replace(self, place=place, levels={level: {}, **self.levels}, shapes=self.shapes.new_child())
+
+    @property
+    def level(self) -> Level:
+        return next(iter(self.levels))
+
+    def declare(self, node: FieldNode) -> None:
+        self.levels[node.scope][node.name] = node
+        self.shapes[node.name] = node.shape
+
+    def find(self, name: str, path: str, level: Level | None = None) -> FieldNode | None:
+        """The nearest field of that name, or the one at `level`. If there is none, that is reported."""
+        searched = [fields for at, fields in self.levels.items() if level in (None, at)]
+        for fields in searched:
+            if name in fields:
+                return fields[name]
+        self.report.unknown(path, f"{level} field" if level else "field", name, ChainMap(*searched))
+        return None
+
+    def value(self, text: str, path: str, what: str, variables: frozenset[str], **site: Any) -> Condition:
+        """Compiles an expression that computes a value."""
+        return self._compiled(text, path, what, variables, {"value": True} | site)
+
+    def condition(self, text: str, path: str, what: str, variables: frozenset[str], **site: Any) -> Condition:
+        condition = self._compiled(text, path, what, variables, site)
+        if condition.dataset_types and variables != START:
+            remedy = "Refer to the record in a field, or search in a field's initial value."
+            self.report.lint(path, "A condition cannot search the records: no change to them would wake it.", remedy)
+        return condition
+
+    def optional(
+        self, node: Json, key: str, path: str, what: str, variables: frozenset[str], **site: Any
+    ) -> Condition | None:
+        return self.condition(node[key], f"{path}.{key}", what, variables, **site) if key in node else None
+
+    def roles(self, names: Collection[str] | None) -> Roles | None:
+        if not names:
+            return None
+        holders = {holder for role in (*names, "*") for holder in self.aliases.get(role, ())}
+        return Roles(declared=tuple(names), holders=frozenset(names) | holders)
+
+    def edit_rule(self, rule: Json, path: str) -> EditRule:
+        when = None if rule["when"] == "true" else self.condition(rule["when"], path, "`editable`", CALLER)
+        return EditRule(roles=self.roles(rule.get("roles")), when=when)
+
+    def edge(self, cause: Any, name: str, to: str, path: str, when: Condition | None = None) -> Edge:
+        if to not in self.stages:
+            self.report.unknown(path, "stage", to, self.stages)
+        return Edge(cause=cause, name=name, when=when, to=to)
+
+    def _compiled(self, text: str, path: str, what: str, variables: frozenset[str], more: Json) -> Condition:
+        report, hosted = self.report, frozenset(_HOSTED_NAMES.findall(text))
+        # A predicate may read anything in BASE, so it has no meaning where part of that is missing.
+        predicates = self.predicates if variables >= BASE else {}
+        site: Json = {"fields": self.shapes, "predicates": predicates, "effects": self.effects} | more
+        variables = variables | hosted if hosted else variables  # each condition keeps its site
+        condition = compile_condition(
+            text,
+            Site(variables=variables, what=what, lints=report.lints, doubts=report.doubts, **site),
+            path,
+            report.problems,
+        )
+        for name in sorted(hosted & condition.variables):
+            self.report.lint(path, f"${name} belongs to Sanity's hosted store, and has no value here.", _HOSTED[name])
+        return condition

@@ -1,0 +1,190 @@
+"""Lowers the workflow and its stages."""
+
+from collections.abc import Collection, Iterator
+
+from msgspec.structs import replace
+
+from stagework import groq
+from stagework.definition.compile.actions import lower_actions, lower_retry, lower_routes
+from stagework.definition.compile.fields import ANYTHING, declare_fields
+from stagework.definition.compile.guards import lower_guard
+from stagework.definition.compile.scope import BASE, CALLER, RESERVED, START, Scope, named, with_types
+from stagework.definition.compile.timers import lower_timers
+from stagework.definition.conditions import Condition
+from stagework.definition.declare.classes import kind_of
+from stagework.definition.document.schema import ALL_DONE
+from stagework.definition.document.specs import Json
+from stagework.definition.document.walk import effects_of, owners_of
+from stagework.definition.graph import ActivityNode, Graph, RequirementNode, StageNode
+from stagework.definition.report import Report, parts
+from stagework.values.shapes import Shape
+
+
+def lower(workflow: Json, version: str, document: str, report: Report) -> Graph:
+    """`workflow` is the stored form, and `document` its text. The graph is sound only if nothing is reported."""
+    aliases = {role: tuple(holders) for role, holders in workflow.get("roleAliases", {}).items()}
+    outside = Scope(
+        report, "", dict.fromkeys(stage["name"] for stage in workflow["stages"]), aliases, {}, _effects(workflow)
+    )
+    scope = replace(outside, predicates=_predicates(outside, workflow)).inside("workflow", workflow["name"])
+    fields = declare_fields(scope, workflow, "")
+    actions = lower_actions(scope, workflow, "")
+    stages = {node["name"]: _stage(scope, node, path) for path, node in parts(workflow, "stages", "")}
+    if stages and workflow["initialStage"] not in stages:
+        report.unknown("initialStage", "stage", workflow["initialStage"], stages)
+    owners: list[StageNode | ActivityNode] = [*stages.values()]
+    owners += (activity for stage in stages.values() for activity in stage.activities.values())
+    every_action = [*actions.values(), *(action for owner in owners for action in owner.actions.values())]
+    every_field = [*fields.values(), *(field for owner in owners for field in owner.fields.values())]
+    return Graph(
+        **named(workflow),
+        version=version,
+        document=document,
+        initial=workflow.get("initialStage", ""),
+        stages=stages,
+        fields=fields,
+        actions=actions,
+        effects={effect.name: effect for action in every_action for effect in action.effects},
+        subject=next((name for name, field in fields.items() if field.shape.kind == "subject"), None),
+        references=any(field.shape.is_reference or field.shape.kind == "doc.refs" for field in every_field),
+        start_requirements=_start_requirements(scope, workflow),
+        role_aliases=aliases,
+        hold_on_null=workflow.get("onNull") == "hold",
+    )
+
+
+def _effects(workflow: Json) -> Shape:
+    """The shape of `$effects`. A faulty output is reported with its effect."""
+    outputs = {
+        effect["name"]: with_types({one["name"]: Shape.from_document(one, "", []) for one in effect.get("outputs", ())})
+        for _, _, effect in effects_of(workflow)
+    }
+    return Shape("map", outputs)
+
+
+def _predicates(scope: Scope, workflow: Json) -> dict[str, str]:
+    """Checks each predicate once by itself, against the fields of every scope. A faulty one stands for null."""
+    predicates = workflow.get("predicates", {})
+    if not predicates:
+        return {}
+    shapes: dict[str, Shape] = {}
+    for _, _, owner in owners_of(workflow):
+        for node in owner.get("fields", ()):
+            shape = Shape.from_document(node, "", [])
+            shapes[node["name"]] = shape if shapes.get(node["name"], shape) == shape else ANYTHING
+    report, names, usable = scope.report, frozenset(predicates) - RESERVED, {}
+    variables = BASE | names
+    for name, text in predicates.items():
+        path, before = f"predicates.{name}", len(report.problems)
+        if name in RESERVED and report.lints:  # in a stored definition it keeps a name that became built in later
+            report.add(path, f"${name} is built in, so a predicate cannot take that name.", "Rename the predicate.")
+            continue
+        if others := scope.condition(text, path, "a predicate", variables, fields=shapes).variables & names:
+            report.lint(path, f"A predicate cannot read another, as ${min(others)} is.", "Write that condition out.")
+        usable[name] = text if len(report.problems) == before else "null"
+    return usable
+
+
+def _start_requirements(scope: Scope, workflow: Json) -> tuple[RequirementNode, ...]:
+    start = workflow.get("start", {})
+    try:
+        groq.parse(start.get("filter", "true"))  # the application runs it, on records that only it knows
+    except groq.GroqSyntaxError as error:
+        scope.report.lint("start.filter", "This is not valid GROQ.", str(error))
+    inputs = {name: field.shape for name, field in scope.levels["workflow"].items() if field.input != "never"}
+    requirements = []
+    for path, node in parts(start, "requirements", "start"):
+        when = scope.optional(node, "query", path, "a start requirement", START, fields=inputs)
+        if when is None and not any(shape.kind == "subject" for shape in inputs.values()):
+            scope.report.lint(path, "singleSubject needs a subject.", "Add an input field of type 'subject'.")
+        requirements.append(RequirementNode(**named(node), when=when))
+    return tuple(requirements)
+
+
+def _stage(outer: Scope, node: Json, path: str) -> StageNode:
+    name = node["name"]
+    scope = outer.inside("stage", name)
+    fields = declare_fields(scope, node, path)
+    names = dict.fromkeys(activity["name"] for activity in node.get("activities", ()))
+    actions = lower_actions(scope, node, path, node.get("roles"), names)
+    activities = {
+        activity["name"]: _activity(scope, activity, where, node.get("roles"), names)
+        for where, activity in parts(node, "activities", path)
+    }
+    triggers = tuple(action for work in activities.values() for action in work.actions.values() if action.when)
+    transitions = tuple(
+        scope.edge(
+            "transition",
+            edge["name"],
+            edge["to"],
+            f"{where}.to",
+            scope.condition(edge.get("when", ALL_DONE), f"{where}.when", "a transition", BASE, cascade=True),
+        )
+        for where, edge in parts(node, "transitions", path)
+    )
+    timers = lower_timers(scope, node, path)
+    on_success = lower_routes(scope, node, "onSuccess", path, BASE)
+    on_error = scope.edge("error", name, node["onError"], f"{path}.onError") if "onError" in node else None
+    watched: list[tuple[str | None, Condition | None]] = [
+        *((trigger.activity, condition) for trigger in triggers for condition in (trigger.when, trigger.filter)),
+        *((None, edge.when) for edge in transitions),
+    ]
+    edges = [
+        *on_success,
+        on_error,
+        *(edge for action in actions.values() for edge in action.routes),
+        *transitions,
+        *(getattr(timer, "edge", None) for timer in timers),
+    ]
+    return StageNode(
+        **named(node),
+        kind=kind_of(node),
+        was=tuple(node.get("was", ())),
+        fields=fields,
+        editable={field: scope.edit_rule(rule, where) for field, rule, where in _narrowed(scope, node, path)},
+        actions=actions,
+        activities=activities,
+        triggers=triggers,
+        transitions=transitions,
+        timers=timers,
+        guards=tuple(lower_guard(scope, guard, where) for where, guard in parts(node, "guards", path)),
+        clocked=tuple((activity, when) for activity, when in watched if when and "now" in when.variables),
+        place=scope.place if "run" in node else None,
+        on_success=on_success,
+        on_error=on_error,
+        retry=lower_retry(scope, node, path),
+        concurrency=node.get("concurrency"),
+        edges=tuple(edge for edge in edges if edge),
+    )
+
+
+def _narrowed(scope: Scope, stage: Json, path: str) -> Iterator[tuple[str, Json, str]]:
+    inner = {field["name"]: field for work in stage.get("activities", ()) for field in work.get("fields", ())}
+    for name, rule in stage.get("editable", {}).items():
+        where = f"{path}.editable.{name}"
+        field = None if "editable" in inner.get(name, ()) else scope.find(name, where)
+        yield name, rule, where
+        if field and not field.editable:
+            message = f"{name!r} is not editable, and a stage can only narrow who edits."
+            scope.report.lint(where, message, "Give the field itself `editable`.")
+
+
+def _activity(
+    outer: Scope, node: Json, path: str, roles: Collection[str] | None, siblings: Collection[str]
+) -> ActivityNode:
+    scope = outer.inside("activity", node["name"])
+    fields = declare_fields(scope, node, path)
+    if isinstance(link := node.get("target", {}).get("field"), str):
+        scope.find(link, f"{path}.target.field")
+    return ActivityNode(
+        **named(node),
+        fields=fields,
+        filter=outer.optional(node, "filter", path, "an activity's `filter`", BASE),
+        requirements=tuple(
+            RequirementNode(
+                **named(requirement), when=scope.optional(requirement, "query", where, "a requirement", CALLER)
+            )
+            for where, requirement in parts(node, "requirements", path)
+        ),
+        actions=lower_actions(scope, node, path, roles, siblings),
+    )

@@ -1,0 +1,1 @@
+"""The classes that a workflow is declared with in Python."""

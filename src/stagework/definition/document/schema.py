@@ -1,0 +1,395 @@
+"""The shape of a workflow's document. Reading, hashing and the JSON Schema for editors all follow this one table."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from stagework.definition.declare import classes as declared
+from stagework.definition.declare.classes import kind_of
+from stagework.definition.declare.expressions import Expr
+from stagework.definition.document import leaves
+from stagework.definition.document.fields import EDIT_RULE, FIELD, LABELS, PARAM, SHAPE
+from stagework.definition.document.leaves import (
+    COMPUTED,
+    CONDITION,
+    COUNT,
+    DELAY,
+    FIELD_NAME,
+    FLAG,
+    HANDLER,
+    IDENTIFIER,
+    JSON,
+    NAME,
+    NAMES,
+    RETRY,
+    ROLES,
+    ROWS,
+    TEXT,
+    choice,
+    keyed,
+    one_or_more,
+)
+from stagework.definition.document.specs import ABSENT, Json, Leaf, ListOf, MapOf, Misfit, Node, OneOf, Spec, camel
+from stagework.definition.document.writes import ASSIGNED, OP, READ, tagged
+from stagework.definition.graph import Graph
+from stagework.definition.report import Report
+from stagework.values.plain import show
+
+ALL_DONE = "$allActivitiesDone"
+MAX_STAGES = 10_000
+TOO_MANY_STAGES = f"There are too many stages: the limit is {MAX_STAGES:,}.", "Split off child workflows."
+WRITE_KINDS = ("create", "update", "delete", "publish", "unpublish")
+
+_STRING = {"type": "string"}
+_NAMED: dict[str, Spec] = {"name": NAME, **LABELS}
+_SLUG = Leaf(leaves.slug, _STRING, stand_in="unnamed")
+_FIELDS = ListOf(FIELD)
+_GROUPS = ListOf(Node("a group", {"name": IDENTIFIER, **LABELS, "kind": TEXT}, required=("name",)))
+_BINDINGS = MapOf(COMPUTED, leaves.name)
+
+
+def _unstored(spec: Leaf) -> Leaf:
+    return Leaf(spec.convert, spec.json_schema, lambda _: ABSENT, stand_in=spec.stand_in)
+
+
+def _entries(value: Any, *classes: type[declared.Declared]) -> Any:
+    return value.entries() if isinstance(value, classes) else value
+
+
+def _spell_requirement(value: Any) -> Any:
+    node = _entries(value, declared.Requirement)
+    return {"type": "groq", **node} if isinstance(node, Mapping) else node
+
+
+def _spell_timer(value: Any) -> Any:
+    node = _entries(value, declared.Timeout, declared.Every)
+    if not isinstance(node, Mapping):
+        return node
+    repeats = any(camel(str(key)) in ("interval", "cron", "zone", "until", "maxFires") for key in node)
+    return {"type": "every" if repeats else "timeout", **node}
+
+
+def _zone(value: Any) -> str | Json:
+    if isinstance(value, Mapping) and list(value) == ["field"]:
+        return {"field": leaves.field_name(value["field"])}
+    if isinstance(value, Expr) or str(value).startswith("$"):
+        return {"field": leaves.field_name(value)}
+    return leaves.name(getattr(value, "key", value))  # a ZoneInfo has its name there
+
+
+def _spell_guard(value: Any) -> Any:
+    """Gathers the keys of `match` that stand in the guard itself."""
+    node = _entries(value, declared.Guard)
+    if not isinstance(node, Mapping) or "match" in node:
+        return node
+    match = {camel(key): part for key, part in node.items() if camel(str(key)) in _MATCH.keys}
+    if match.keys() == {"types"} | ({"actions"} & match.keys()):
+        match["idPatterns"] = "*"
+    if not match.keys() & {"idRefs", "idPatterns"}:
+        raise Misfit("The guard names no records.", "Give `id_refs` (as in F.article), `id_patterns` or `types`.")
+    rest = {key: part for key, part in node.items() if camel(str(key)) not in match}
+    return rest | {"match": {"actions": WRITE_KINDS} | match}
+
+
+@dataclass
+class _Reference(Spec):
+    """A guard's record: a field, by name or as `F.name`, or a tagged value."""
+
+    def _read(self, value: Any, path: str, report: Report) -> Any:
+        if isinstance(value, str) and value.startswith("$") and not leaves.named_by("fields", value):
+            value = {"type": "groq", "query": value}
+        elif isinstance(value, str) or (isinstance(value, Expr) and leaves.named_by("fields", value.groq)):
+            value = {"type": "fieldRead", "field": value}
+        return READ.read(value, path, report)
+
+    def stored(self, value: Any) -> Any:
+        return READ.stored(value)
+
+    def _schema(self, definitions: Json) -> Json:
+        return READ.schema(definitions)
+
+
+@dataclass
+class _Child(Node):
+    """The workflow that a spawn starts. One given as an object is noted, so that an engine learns of it."""
+
+    def _read(self, value: Any, path: str, report: Report) -> Any:
+        if isinstance(getattr(value, "graph", None), Graph):
+            report.children[path] = value
+            value = {"name": value.name}
+        return super()._read(value, path, report)
+
+
+def _version(value: Any) -> Any:
+    is_hash = isinstance(value, str) and re.fullmatch("latest|[0-9a-f]{12}", value)
+    if not is_hash and not (type(value) is int and 1 <= value < 2**31):
+        raise Misfit(f"{show(value)} is not a version.", "Give a version's hash, its number from 1, or 'latest'.")
+    return value
+
+
+def _data(value: Any) -> Any:
+    if not isinstance(value, type | str):
+        remedy = "Give a dataclass or a pydantic model: the class itself, or 'module:Class' in a document."
+        raise Misfit(f"Expected a class, not {show(value)}.", remedy)
+    return value
+
+
+def _spell_stages(value: Any) -> Any:
+    if isinstance(value, Iterator):
+        value = list(islice(value, MAX_STAGES + 1))
+    if isinstance(value, Collection) and not isinstance(value, str) and len(value) > MAX_STAGES:
+        raise Misfit(*TOO_MANY_STAGES)
+    return value
+
+
+def _settle_stage(stage: Json) -> Json:
+    """Names the transitions. Several that lead to one stage are `to-x`, `to-x-2` and so on."""
+    seen: Counter[str] = Counter()
+    transitions = []
+    for transition in stage.get("transitions", ()):
+        seen[to := transition["to"]] += 1
+        transitions.append({"name": f"to-{to}" + (f"-{seen[to]}" if seen[to] > 1 else "")} | transition)
+    return stage | {"transitions": transitions}
+
+
+def _settle_workflow(workflow: Json) -> Json:
+    stages = workflow["stages"]
+    marked = [stage for stage in stages if stage.get("initial")]
+    candidates = marked or [stage for stage in stages if kind_of(stage) != "terminal"] or stages
+    return {"initialStage": candidates[0]["name"]} | workflow if candidates else workflow
+
+
+_ROUTES = ListOf(
+    Node(
+        "a route",
+        {"to": NAME, "when": CONDITION},
+        (declared.Route,),
+        ("to",),
+        {"when": "true"},
+        spell_out=keyed("to"),
+        short_forms=(_STRING,),
+    ),
+    "Name a stage, or list at least one route.",
+    spell_out=NAMES.spell_out,
+    short_forms=(_STRING,),
+)
+_PURE = "A transition only moves. Do this in an action of this stage, or in a trigger of the next."
+_TRANSITION = Node(
+    "a transition",
+    {"to": NAME, "when": CONDITION, **_NAMED},
+    (declared.Transition,),
+    ("to",),
+    {"when": ALL_DONE},
+    misplaced=dict.fromkeys(("ops", "set", "effects", "spawn", "run"), _PURE)
+    | dict.fromkeys(("accept", "params", "roles"), "A transition has no caller. What a caller does is an action."),
+)
+_GROQ_REQUIREMENT = tagged(
+    "a requirement", "groq", {**_NAMED, "query": CONDITION}, "name", "query", classes=(declared.Requirement,)
+)
+_SINGLE_SUBJECT = tagged("a singleSubject rule", "singleSubject", _NAMED, "name", classes=(declared.Requirement,))
+_EFFECT = Node(
+    "an effect",
+    {
+        **_NAMED,
+        "run": _unstored(HANDLER),  # any effect may have a handler, found by its place
+        "bindings": _BINDINGS,
+        "input": MapOf(JSON, leaves.text),
+        "outputs": ListOf(SHAPE),
+        "retry": RETRY,
+        "runtime": JSON,
+    },
+    (declared.Effect,),
+    ("name",),
+)
+_SPAWN = Node(
+    "a spawn",
+    {
+        "definition": _Child(
+            "a child workflow",
+            {"name": NAME, "version": Leaf(_version, {"type": ["string", "integer"]})},
+            required=("name",),
+            defaults={"version": "latest"},
+            spell_out=keyed("name"),
+            short_forms=(_STRING,),
+        ),
+        "forEach": ROWS,
+        "with": _BINDINGS,
+        "context": _BINDINGS,
+        "onExit": choice("detach", "abort"),
+    },
+    (declared.Spawn,),
+    ("definition", "forEach"),
+    {"onExit": "detach"},
+)
+_ACTION = Node(
+    "an action",
+    {
+        **_NAMED,
+        "to": _ROUTES,
+        "status": choice("done", "skipped", "failed"),
+        "when": CONDITION,
+        "accept": one_or_more(FIELD_NAME),
+        "params": ListOf(PARAM),
+        "set": MapOf(ASSIGNED, leaves.field_name),
+        "ops": ListOf(OP),
+        "run": HANDLER,
+        "effects": ListOf(_EFFECT),
+        "spawn": _SPAWN,
+        "roles": ROLES,
+        "filter": CONDITION,
+        "exclude": leaves.BARRED,
+        "quorum": COUNT,
+        "undoable": leaves.UNDOABLE,
+        "semantics": JSON,
+        "group": NAMES,
+    },
+    (declared.Action,),
+    ("name",),
+    {"undoable": False},
+    misplaced={"routes": "List the routes under `to`."},
+)
+_ACTIVITY = Node(
+    "an activity",
+    {
+        **_NAMED,
+        "actions": ListOf(_ACTION),
+        "fields": _FIELDS,
+        "filter": CONDITION,
+        "requirements": ListOf(OneOf("a requirement", {"groq": _GROQ_REQUIREMENT}, spell_out=_spell_requirement)),
+        "target": Node("a link", {"type": choice("url", "field"), "url": TEXT, "field": JSON}, required=("type",)),
+        "semantics": JSON,
+        "groups": _GROUPS,
+        "group": NAMES,
+    },
+    (declared.Activity,),
+    ("name",),
+)
+_TIMER: dict[str, Spec] = {**_NAMED, "run": HANDLER, "retry": RETRY}
+_TIMEOUT = Node(
+    "a timeout",
+    {"type": choice("timeout"), **_TIMER, "after": DELAY, "field": FIELD_NAME, "to": NAME},
+    (declared.Timeout,),
+    ("name",),
+)
+_EVERY = Node(
+    "a repeating timer",
+    {
+        "type": choice("every"),
+        **_TIMER,
+        "interval": DELAY,
+        "cron": TEXT,
+        "zone": Leaf(_zone, {"type": ["string", "object"]}),
+        "until": DELAY,
+        "maxFires": COUNT,
+    },
+    (declared.Every,),
+    ("name", "run"),
+    misplaced={"to": "A repeating timer never moves the instance. Add a timeout with `to`."},
+)
+_MATCH = Node(
+    "a match",
+    {
+        "actions": one_or_more(choice(*WRITE_KINDS), "Name the writes to refuse, such as 'update'."),
+        "idRefs": one_or_more(_Reference()),
+        "idPatterns": NAMES,
+        "types": NAMES,
+    },
+    required=("actions",),
+)
+_GUARD = Node(
+    "a guard",
+    {
+        "name": _SLUG,
+        **LABELS,
+        "match": _MATCH,
+        "predicate": CONDITION,
+        "metadata": MapOf(READ, leaves.name),
+    },
+    (declared.Guard,),
+    ("name", "match"),
+    spell_out=_spell_guard,
+    short_forms=({"type": "object", "required": ["name"], "not": {"required": ["match"]}},),
+)
+STAGE = Node(
+    "a stage",
+    {
+        **_NAMED,
+        "initial": _unstored(FLAG),
+        "terminal": _unstored(FLAG),
+        "was": NAMES,
+        "fields": _FIELDS,
+        "run": HANDLER,
+        "onSuccess": _ROUTES,
+        "onError": NAME,
+        "retry": RETRY,
+        "concurrency": COUNT,
+        "actions": ListOf(_ACTION),
+        "activities": ListOf(_ACTIVITY),
+        "transitions": ListOf(_TRANSITION),
+        "timers": ListOf(OneOf("a timer", {"timeout": _TIMEOUT, "every": _EVERY}, spell_out=_spell_timer)),
+        "guards": ListOf(_GUARD),
+        "editable": MapOf(EDIT_RULE, leaves.field_name),
+        "roles": ROLES,
+        "semantics": JSON,
+        "groups": _GROUPS,
+    },
+    (declared.Stage,),
+    ("name",),
+    settle=_settle_stage,
+    misplaced={
+        "kind": "A stage's kind follows from its shape. Remove the key.",
+        **dict.fromkeys(("timeout", "timeouts", "every"), "List it under `timers`."),
+    },
+)
+_START = Node(
+    "the start",
+    {
+        "requirements": ListOf(
+            OneOf(
+                "a requirement",
+                {"groq": _GROQ_REQUIREMENT, "singleSubject": _SINGLE_SUBJECT},
+                spell_out=_spell_requirement,
+            )
+        ),
+        "kind": choice("interactive", "autonomous"),
+        "filter": CONDITION,
+    },
+    (declared.Start,),
+    defaults={"kind": "interactive"},
+)
+WORKFLOW = Node(
+    "a workflow",
+    {
+        "$schema": _unstored(TEXT),
+        "name": _SLUG,
+        **LABELS,
+        "data": _unstored(Leaf(_data, _STRING)),
+        "fields": _FIELDS,
+        "initialStage": NAME,
+        "stages": ListOf(STAGE, "Declare at least one stage.", spell_out=_spell_stages, stand_in=[]),
+        "actions": ListOf(_ACTION),
+        "predicates": MapOf(CONDITION, leaves.identifier),
+        "roleAliases": MapOf(ROLES, leaves.name),
+        "start": _START,
+        "onNull": choice("skip", "hold"),
+        "lifecycle": choice("standalone", "child"),
+        "semantics": JSON,
+        "groups": _GROUPS,
+        "runtime": JSON,
+    },
+    required=("name", "stages"),
+    defaults={"onNull": "skip", "lifecycle": "standalone"},
+    settle=_settle_workflow,
+    misplaced={"steps": "Write `stages`.", "states": "Write `stages`."},
+)
+
+
+def json_schema() -> Json:
+    """The JSON Schema of a workflow's document, for editors. It knows the keys; the rules between them it does not."""
+    definitions: Json = {}
+    root = WORKFLOW.schema(definitions)
+    header = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "Stagework workflow"}
+    return header | root | {"$defs": definitions}

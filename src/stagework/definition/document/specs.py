@@ -1,0 +1,263 @@
+"""The parts that the document's schema is made of.
+
+A spec has four views of one place in a document: `read` takes any spelling to the normal one, `stored` leaves out of
+that what does not change the meaning, `declared` gives it as the Python classes, and `schema` describes it to editors.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Set
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import Any
+
+from stagework.definition.declare.classes import Declared
+from stagework.definition.declare.expressions import Expr
+from stagework.definition.report import Report, child, labelled
+from stagework.errors import suggest
+from stagework.values.plain import BadValue, same, show
+
+ABSENT: Any = object()
+Json = dict[str, Any]
+
+
+class Misfit(Exception):
+    """A value of the wrong shape for its place."""
+
+    def __init__(self, message: str, remedy: str) -> None:
+        super().__init__(message, remedy)
+
+
+def camel(key: str) -> str:
+    first, *rest = key.split("_")
+    return first + "".join(word[:1].upper() + word[1:] for word in rest) if first else key
+
+
+def snake(key: str) -> str:
+    return re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), key)
+
+
+def title_of(name: str) -> str:
+    """The title of something that declares none: "Send back" for `send-back`."""
+    words = re.sub(r"[-_\s]+|(?<=[a-z])([A-Z])(?=[a-z])", lambda gap: " " + (gap[1] or "").lower(), name).strip()
+    return words[:1].upper() + words[1:] or name
+
+
+def _unchanged(value: Any) -> Any:
+    return value
+
+
+@dataclass(kw_only=True)
+class Spec:
+    spell_out: Callable[[Any], Any] = _unchanged  # turns short forms into the full one
+    short_forms: tuple[Json, ...] = ()  # their JSON Schemas
+    stand_in: Any = ABSENT  # takes a faulty value's place, so that one fault does not look like several
+    reads_null: bool = False  # else null means that the key is absent
+
+    def read(self, value: Any, path: str, report: Report) -> Any:
+        """The normal form of `value`. Faults are reported, and what is left of the value is still usable."""
+        try:
+            return self._read(self.spell_out(value), path, report)
+        except Misfit as misfit:
+            report.add(path, *misfit.args)
+        except BadValue as fault:
+            report.add(path, "This cannot be stored.", str(fault))
+        return self.stand_in
+
+    def stored(self, value: Any) -> Any:
+        return value
+
+    def declared(self, value: Any) -> Any:
+        return value
+
+    def schema(self, definitions: Json) -> Json:
+        full = self._schema(definitions)
+        return {"anyOf": [full, *self.short_forms]} if self.short_forms else full
+
+    def _read(self, value: Any, path: str, report: Report) -> Any:
+        raise NotImplementedError
+
+    def _schema(self, definitions: Json) -> Json:
+        raise NotImplementedError
+
+
+@dataclass
+class Leaf(Spec):
+    convert: Callable[[Any], Any]
+    json_schema: Json
+    store: Callable[[Any], Any] = _unchanged
+
+    def stored(self, value: Any) -> Any:
+        return self.store(value)
+
+    def _read(self, value: Any, path: str, report: Report) -> Any:
+        return self.convert(value)
+
+    def _schema(self, definitions: Json) -> Json:
+        return self.json_schema
+
+
+@dataclass
+class ListOf(Spec):
+    item: Spec
+    if_empty: str = ""  # the remedy, when an empty list is a fault
+
+    def stored(self, value: Any) -> Any:
+        return [self.item.stored(item) for item in value]
+
+    def declared(self, value: Any) -> Any:
+        return [self.item.declared(item) for item in value]
+
+    def _read(self, value: Any, path: str, report: Report) -> Any:
+        if isinstance(value, Declared):
+            value = [value]
+        if isinstance(value, str | bytes | Mapping | Expr) or not isinstance(value, Iterable):
+            raise Misfit(f"Expected a list, not {show(value)}.", "Write [...], or begin each entry with '- ' in YAML.")
+        given = sorted(value, key=str) if isinstance(value, Set) else list(value)
+        if self.if_empty and not given:
+            raise Misfit("The list is empty.", self.if_empty)
+        items = (self.item.read(item, where, report) for where, item in labelled(path, given))
+        return [item for item in items if item is not ABSENT]
+
+    def _schema(self, definitions: Json) -> Json:
+        return {"type": "array", "items": self.item.schema(definitions)} | ({"minItems": 1} if self.if_empty else {})
+
+
+@dataclass
+class MapOf(Spec):
+    """A mapping whose keys are the user's own, and so keep their spelling."""
+
+    item: Spec
+    key: Callable[[Any], str]
+
+    def stored(self, value: Any) -> Any:
+        return {key: self.item.stored(value[key]) for key in sorted(value)}
+
+    def _read(self, value: Any, path: str, report: Report) -> Any:
+        if not isinstance(value, Mapping):
+            raise Misfit(f"Expected a mapping, not {show(value)}.", "Write {name: value}.")
+        named = {self.key(key): item for key, item in value.items()}
+        items = {key: self.item.read(item, child(path, key), report) for key, item in named.items()}
+        return {key: item for key, item in items.items() if item is not ABSENT}
+
+    def _schema(self, definitions: Json) -> Json:
+        return {"type": "object", "additionalProperties": self.item.schema(definitions)}
+
+
+@dataclass
+class Node(Spec):
+    """A mapping with known keys."""
+
+    what: str
+    keys: dict[str, Spec]
+    classes: tuple[type[Declared], ...] = ()  # those that spell it in Python
+    required: tuple[str, ...] = ()
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # values, or functions of the node
+    settle: Callable[[Json], Json] = _unchanged  # picks one of the spellings that span several keys, for storing
+    misplaced: Mapping[str, str] = field(default_factory=dict)  # remedies for keys that people expect here
+
+    def stored(self, value: Any) -> Any:
+        node = self.settle(value)
+        result = {}
+        for key, item in node.items():
+            item = self.keys[key].stored(item)
+            is_idle = item is ABSENT or item in ([], {}, "") or same(item, self._default(node, key))
+            if key in self.required or not is_idle:
+                result[key] = item
+        return result
+
+    def declared(self, value: Any) -> Any:
+        if not self.classes:
+            return value
+        cls: Any = self.classes[0]
+        arguments = {
+            "with_" if key == "with" else snake(key): self.keys[key].declared(item) for key, item in value.items()
+        }
+        return cls(**{name: item for name, item in arguments.items() if name in cls.__dataclass_fields__})
+
+    def _default(self, node: Json, key: str) -> Any:
+        if key == "title" and "name" in node:
+            return title_of(node["name"])
+        default = self.defaults.get(key, ABSENT)
+        return default(node) if callable(default) else default
+
+    def _read(self, value: Any, path: str, report: Report) -> Any:
+        if isinstance(value, self.classes):
+            value = value.entries()
+        if not isinstance(value, Mapping):
+            found = f"{type(value).__name__}(...)" if isinstance(value, Declared) else show(value)
+            spelling = f"{self.classes[0].__name__}(...), or " if self.classes else ""
+            keys = ", ".join(self.required or list(self.keys)[:3])
+            raise Misfit(f"Expected {self.what}, not {found}.", f"Write {spelling}a mapping with: {keys}.")
+        node = {}
+        given = set()
+        for written, item in value.items():
+            key = self._key(written, value, path, report)
+            if key is None or (item is None and not self.keys[key].reads_null):
+                continue
+            if key in given:
+                report.add(child(path, key), f"{key!r} is given twice, in two spellings.", "Remove one.")
+            given.add(key)
+            if (result := self.keys[key].read(item, child(path, key), report)) is not ABSENT:
+                node[key] = result
+        for key in self.required:
+            if key not in given:
+                report.add(path, f"{self.what.capitalize()} needs {key!r}.", "Add it.")
+            if key not in node and self.keys[key].stand_in is not ABSENT:
+                node[key] = self.keys[key].stand_in
+        return node if all(key in node for key in self.required) else self.stand_in
+
+    def _key(self, written: Any, siblings: Mapping[Any, Any], path: str, report: Report) -> str | None:
+        """The key that is meant. A misspelt one is reported and then read as meant, so that checking goes on."""
+        if written in self.keys:
+            return str(written)
+        key = camel(written) if isinstance(written, str) else show(written)
+        if key in self.keys:
+            return key
+        shown = snake if "_" in str(written) else _unchanged
+        remedy = self.misplaced.get(key) or suggest(shown(key), map(shown, self.keys))
+        where = child(path, key) if key.isprintable() and len(key) < 100 else path
+        report.add(where, f"{self.what.capitalize()} has no key {show(written)}.", remedy)
+        unused = [name for name in self.keys if name not in siblings and snake(name) not in siblings]
+        meant = [] if key in self.misplaced else get_close_matches(key[:100], unused, n=1, cutoff=0.75)
+        return meant[0] if meant else None
+
+    def _schema(self, definitions: Json) -> Json:
+        name = re.sub(r"\W", "-", self.what.split(" ", 1)[1])
+        if name not in definitions:
+            definitions[name] = {}  # nodes may contain themselves
+            keys = {key: spec.schema(definitions) for key, spec in self.keys.items()}
+            definitions[name] = {
+                "type": "object",
+                "properties": keys | {snake(key): schema for key, schema in keys.items()},
+                "additionalProperties": False,
+            }
+            if required := [key for key in self.required if key == snake(key)]:
+                definitions[name]["required"] = required
+        return {"$ref": f"#/$defs/{name}"}
+
+
+@dataclass
+class OneOf(Spec):
+    """One of several nodes, told apart by `type`."""
+
+    what: str
+    nodes: dict[str, Node]
+
+    def stored(self, value: Any) -> Any:
+        return self.nodes[value["type"]].stored(value)
+
+    def declared(self, value: Any) -> Any:
+        return self.nodes[value["type"]].declared(value)
+
+    def _read(self, value: Any, path: str, report: Report) -> Any:
+        if not isinstance(value, Mapping):
+            found = f"{type(value).__name__}(...)" if isinstance(value, Declared) else show(value)
+            raise Misfit(f"Expected {self.what}, not {found}.", f"Its types are: {', '.join(self.nodes)}.")
+        tag = value.get("type")
+        if not isinstance(tag, str) or camel(tag) not in self.nodes:
+            message = "needs a 'type'" if tag is None else f"cannot be of type {show(tag)}"
+            raise Misfit(f"{self.what.capitalize()} {message}.", suggest(tag, self.nodes))
+        return self.nodes[camel(tag)].read({**value, "type": camel(tag)}, path, report)
+
+    def _schema(self, definitions: Json) -> Json:
+        return {"anyOf": [node.schema(definitions) for node in self.nodes.values()]}

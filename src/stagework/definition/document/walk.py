@@ -1,0 +1,40 @@
+"""Ways through a document that has been read. A place is a tuple of names, from the workflow's down."""
+
+from collections.abc import Iterator
+
+from stagework.definition.document.specs import Json
+from stagework.definition.report import parts
+
+Found = tuple[tuple[str, ...], str, Json]  # the place, the path and the node
+
+
+def owners_of(workflow: Json) -> Iterator[Found]:
+    """Whatever can have fields and actions: the workflow, its stages and their activities."""
+    yield (workflow["name"],), "", workflow
+    for path, stage in parts(workflow, "stages", ""):
+        yield (workflow["name"], stage["name"]), path, stage
+        for where, activity in parts(stage, "activities", path):
+            yield (workflow["name"], stage["name"], activity["name"]), where, activity
+
+
+def actions_of(workflow: Json) -> Iterator[Found]:
+    for place, path, owner in owners_of(workflow):
+        for where, action in parts(owner, "actions", path):
+            yield (*place, action["name"]), where, action
+
+
+def effects_of(workflow: Json) -> Iterator[Found]:
+    for _, path, action in actions_of(workflow):
+        for where, effect in parts(action, "effects", path):
+            yield (workflow["name"], effect["name"]), where, effect
+
+
+def runners_of(workflow: Json) -> Iterator[Found]:
+    """Every stage, timer and action that has `run`."""
+    for path, stage in parts(workflow, "stages", ""):
+        if "run" in stage:
+            yield (workflow["name"], stage["name"]), path, stage
+        for where, timer in parts(stage, "timers", path):
+            if "run" in timer:
+                yield (workflow["name"], stage["name"], timer["name"]), where, timer
+    yield from (found for found in actions_of(workflow) if "run" in found[2])

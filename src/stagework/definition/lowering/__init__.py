@@ -1,5 +1,0 @@
-"""From the stored document to the `Graph`, reporting each name or type that does not fit on the way."""
-
-from stagework.definition.lowering.stages import lower
-
-__all__ = ["lower"]

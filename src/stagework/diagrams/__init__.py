@@ -1,0 +1,23 @@
+"""A workflow as a diagram. `picture` decides what is shown; each format only draws that."""
+
+from typing import Literal
+
+from stagework.definition.graph import Graph
+from stagework.diagrams.dot import dot
+from stagework.diagrams.drawing.live import Overlay, Trail
+from stagework.diagrams.drawing.svg import Drawing, svg
+from stagework.diagrams.mermaid import mermaid
+from stagework.diagrams.picture import Direction
+from stagework.errors import InvalidInput, suggest
+
+__all__ = ["FORMATS", "Direction", "Drawing", "Format", "Overlay", "Trail", "diagram", "svg"]
+
+Format = Literal["mermaid", "dot", "svg"]
+FORMATS: tuple[Format, ...] = ("mermaid", "dot", "svg")
+
+
+def diagram(graph: Graph, format: Format = "mermaid", *, direction: Direction = "down") -> str:
+    """The source of a diagram, which is the same every time. SVG needs the `svg` extra."""
+    if format not in FORMATS:
+        raise InvalidInput(f"There is no diagram format {format!r}. {suggest(format, FORMATS)}")
+    return {"mermaid": mermaid, "dot": dot, "svg": svg}[format](graph, direction=direction)

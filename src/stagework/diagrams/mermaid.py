@@ -1,0 +1,64 @@
+"""A Mermaid flowchart."""
+
+import re
+
+from stagework.definition.graph import Graph
+from stagework.diagrams.palette import ARROWS, BOXES, INK
+from stagework.diagrams.picture import Box, Direction, picture_of
+
+_SHAPES = {
+    "automatic": "[{}]",
+    "manual": "({})",
+    "wait": "{{{{{}}}}}",
+    "terminal": "([{}])",
+    "anywhere": "({})",
+    "start": "(({}))",
+}
+# Mermaid reads HTML, Markdown, maths, icons and even `direction LR` inside quotes. So all punctuation becomes an
+# entity, but for a few marks where they mean nothing.
+_SPECIAL = re.compile(r"[^\w ,()=>?'.:\x80-\U0010ffff-]|_|^[->]|\.(?!\d)|(?<=^\d)\)|:(?! )|(?<=direction) ")
+# Versions 10 and 11 read these after decoding entities: a line break, maths, an icon, and their own placeholders.
+# An invisible character keeps the halves apart.
+_INSIDE_CODE = re.compile(r"(?<=\\)(?=n)|(?<=\$)(?=\$)|(?<=:)(?=fa-)|(?<=ﬂ)(?=°)|(?<=¶)(?=ß)")
+
+
+def mermaid(graph: Graph, *, direction: Direction = "down") -> str:
+    picture = picture_of(graph, direction)
+    ids = [_id(number, box) for number, box in enumerate(picture.boxes)]
+    lines = []
+    for name, box in zip(ids, picture.boxes, strict=True):
+        rows = [f"<b>{_text(box.title)}</b>", *(_text(note.text) for note in box.notes)]
+        label = '" "' if box.kind == "start" else _label(rows)
+        lines.append(f"{name}{_SHAPES[box.kind].format(label)}:::{box.kind}")
+    for arrow in picture.arrows:
+        rows = [_text(row) for caption in arrow.captions for row in (caption.text, *caption.details) if row]
+        link = ("-.->" if ARROWS[arrow.kind].dashes else "-->") + (f"|{_label(rows)}|" if rows else "")
+        lines.append(f"{ids[arrow.source]} {link} {ids[arrow.target]}")
+    for kind in dict.fromkeys(box.kind for box in picture.boxes):
+        look = BOXES[kind]
+        dashes = f",stroke-dasharray:{look.dashes}" if look.dashes else ""
+        lines.append(f"classDef {kind} fill:{look.fill},stroke:{look.line},color:{INK}{dashes}")
+    for marked, look in ARROWS.items():
+        numbers = [str(number) for number, arrow in enumerate(picture.arrows) if arrow.kind == marked]
+        if numbers and look.dashes:
+            lines.append(f"linkStyle {','.join(numbers)} stroke:{look.line},stroke-dasharray:{look.dashes}")
+    return f"flowchart {'TB' if direction == 'down' else 'LR'}\n" + "".join(f"    {line}\n" for line in lines)
+
+
+def _id(number: int, box: Box) -> str:
+    """Never one of Mermaid's keywords, and readable where the name allows."""
+    if box.stage is None:
+        return box.kind
+    return f"s_{box.stage}" if re.fullmatch(r"[A-Za-z0-9_]+", box.stage) else f"s{number}_" + _ascii(box.stage)
+
+
+def _ascii(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "_", name)
+
+
+def _label(rows: list[str]) -> str:
+    return '"' + "<br>".join(rows) + '"'
+
+
+def _text(text: str) -> str:
+    return _SPECIAL.sub(lambda match: f"#{ord(match[0])};", _INSIDE_CODE.sub("\N{WORD JOINER}", text))

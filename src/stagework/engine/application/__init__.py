@@ -1,0 +1,1 @@
+"""The application's own code and records, as the engine calls and reads them."""

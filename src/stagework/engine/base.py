@@ -1,0 +1,87 @@
+"""What `Engine` and `AsyncEngine` share: their arguments, and the runtime made from them."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, ClassVar
+
+from stagework.definition import Workflow
+from stagework.engine.application.records import Documents, RecordLoaders
+from stagework.engine.calls import upgrading
+from stagework.engine.catalog import Catalog
+from stagework.engine.location import Host, Location, url_of
+from stagework.engine.runtime import Clock, Runtime
+from stagework.engine.telemetry import Telemetry
+from stagework.errors import InvalidInput
+from stagework.store import open_database
+
+
+class BaseEngine:
+    _awaits: ClassVar[bool] = False  # whether its calls are awaited
+
+    def __init__(
+        self,
+        url: Location,
+        workflows: Iterable[Workflow[Any]] = (),
+        handlers: Mapping[str, Callable[..., Any]] | None = None,
+        documents: Documents | None = None,
+        clock: Clock | None = None,
+        *,
+        roles: Callable[[str], Any] | None = None,
+        retired: Mapping[str, Callable[..., Any]] | None = None,
+        create_tables: bool = True,
+        tracer_provider: Any = None,
+        meter_provider: Any = None,
+    ) -> None:
+        """Nothing connects until the first call.
+
+        `handlers` replaces or supplies handlers by place, `documents` reads the application's records by type, and
+        `roles` looks up a user's roles by id. `retired` is code, by place, that only older versions still use.
+        The providers are OpenTelemetry's, for use in place of its global ones.
+        """
+        if clock is not None and (isinstance(clock, type) or not hasattr(clock, "now")):
+            raise InvalidInput("`clock` takes an object whose now() gives an aware datetime, such as ManualClock().")
+        catalog, telemetry = (
+            Catalog(workflows, handlers or {}, retired or {}),
+            Telemetry(tracer_provider, meter_provider),
+        )
+        database = open_database(address := url_of(url))
+        self._runtime = Runtime(database, catalog, RecordLoaders(documents), roles, clock, create_tables, telemetry)
+        if isinstance(url, Host):
+            if self._awaits:
+                raise InvalidInput("That database's connections block. Use it with Engine, inside `sync_to_async`.")
+            self._runtime.host, self._runtime.host_url = url, str(address)
+            for handler in catalog.handlers.values():
+                if not handler.is_async:
+                    handler.function = url.adopt(handler.function)
+        self._arguments = {
+            "url": url,
+            "workflows": tuple(catalog.workflows.values()),
+            "handlers": handlers,
+            "documents": documents,
+            "clock": clock,
+            "roles": roles,
+            "retired": retired,
+            "create_tables": create_tables,
+            "tracer_provider": tracer_provider,
+            "meter_provider": meter_provider,
+        }
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What it was made with, for making another like it."""
+        return dict(self._arguments)
+
+    @property
+    def workflows(self) -> Mapping[str, Workflow[Any]]:
+        """By name, with those that they spawn."""
+        return dict(self._runtime.catalog.workflows)
+
+    @property
+    def clock(self) -> Clock | None:
+        return self._runtime.clock
+
+    def upgrade_sql(self, from_format: int = 0) -> str:
+        """What `upgrade` would run on a database of that format, as a script for psql or sqlite3."""
+        return upgrading.upgrade_sql(self._runtime.database.dialect, from_format)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} on {self._runtime.database.label}>"

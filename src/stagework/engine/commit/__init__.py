@@ -1,0 +1,1 @@
+"""The one way in which instances change: lock, load, step, write."""

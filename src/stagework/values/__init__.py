@@ -1,0 +1,1 @@
+"""Values, whatever workflow holds them: field types, data classes, durations and calendars."""

@@ -1,0 +1,143 @@
+"""When timers are due: once, after a `Delay`, or again and again, on a `Schedule`."""
+
+import reprlib
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+
+from stagework.values.calendar import calendar_delay
+from stagework.values.durations import (
+    DAY,
+    EARLIEST,
+    HOUR,
+    LATEST,
+    MINUTE,
+    Delay,
+    Elapsed,
+    from_micros,
+    parse_duration,
+)
+from stagework.values.zones import instant_of, reading_at, zone_from
+
+__all__ = ["Delay", "Schedule", "delay_from", "schedule_from"]
+
+_NICKNAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+
+
+def delay_from(value: object) -> Delay:
+    """A delay of either sign, from a timedelta, text, a document or a `Delay`."""
+    if isinstance(value, Delay):
+        return value
+    if isinstance(value, Mapping):
+        return calendar_delay(value)
+    return Elapsed(parse_duration(value, signed=True))
+
+
+class Schedule(ABC):
+    @abstractmethod
+    def next(self, entered: int, after: int, zone: str | None = None) -> int | None:
+        """The first occurrence later than both `entered` and `after`; None if there is none by the year 9999."""
+
+    @property
+    @abstractmethod
+    def label(self) -> str:
+        """For people: `every 2 days`, `at 09:00 on Monday (Europe/Berlin)`."""
+
+
+@dataclass(frozen=True)
+class _Interval(Schedule):
+    """The nth occurrence is n intervals from the entry, so neither lateness nor a short month carries over."""
+
+    delay: Delay
+
+    def next(self, entered: int, after: int, zone: str | None = None) -> int | None:
+        delay, after = self.delay, max(entered, after)
+        count = max(1, (delay.measure(entered, after) - 1) // delay.amount)
+        while (due := delay.shift(entered, count * delay.amount)) <= after and due < LATEST:
+            count += 1
+        return due if due < LATEST else None
+
+    @property
+    def label(self) -> str:
+        label = self.delay.label
+        return "every " + (label if any(map(str.isdigit, label[1:])) else label.removeprefix("1 "))
+
+
+@dataclass(frozen=True)
+class _Cron(Schedule):
+    """Each local time that matches fires once: a repeated one the first time, and a skipped 02:30 at 03:30.
+
+    cronsim is given naive times only. With a zone it repeats or drops an hour for expressions that have a `*` in
+    the minute or the hour, and for others may answer with a time that is already past.
+    """
+
+    expression: str
+    zone: ZoneInfo | None
+
+    def next(self, entered: int, after: int, zone: str | None = None) -> int | None:
+        local = zone_from(zone if zone is not None else self.zone or "UTC")
+        after = max(entered, after)
+        # Just after the clocks jump, skipped times are still to fire: look from where the old clock would stand.
+        start = min(reading_at(local, after), reading_at(local, after - DAY) + DAY)
+        due = LATEST
+        try:
+            for match in CronSim(self.expression, from_micros(start - DAY + EARLIEST).replace(tzinfo=None)):
+                reading = match.toordinal() * DAY + match.hour * HOUR + match.minute * MINUTE
+                if (at := instant_of(local, reading)) > after:
+                    due = min(due, at)
+                    if reading_at(local, at) == reading:  # a skipped time can be overtaken by a later, real one
+                        break
+        except OverflowError:
+            pass  # past the year 9999
+        return due if due < LATEST else None
+
+    @property
+    def label(self) -> str:
+        text = CronSim(self.expression, datetime.min).explain()
+        return text[0].lower() + text[1:] + (f" ({self.zone.key})" if self.zone else "")
+
+
+def schedule_from(interval: object = None, cron: object = None, zone: object = None) -> Schedule:
+    """A cron without `zone` takes the one that `next` is given, else UTC."""
+    if (interval is None) == (cron is None):
+        raise ValueError("A repeating timer needs either `interval` or `cron`. Give one of them.")
+    if cron is not None:
+        return _Cron(_expression(cron), None if zone is None else zone_from(zone))
+    delay = delay_from(interval)
+    if zone is not None:
+        raise ValueError(
+            "`zone` goes with `cron`, not with `interval`. Leave it out, or to keep a local time, "
+            'give an interval such as Calendar("Europe/Berlin", weekdays="all").days(1).'
+        )
+    if delay.sign <= 0:
+        raise ValueError(f"An interval of {delay.label} never moves on. Give one that is longer than zero.")
+    return _Interval(delay)
+
+
+def _expression(cron: object) -> str:
+    shown = reprlib.repr(cron)
+    remedy = "Give minute, hour, day of the month, month and weekday, as in '0 9 * * mon-fri'."
+    parts = _NICKNAMES.get(cron.strip().lower(), cron).split() if isinstance(cron, str) and len(cron) <= 1000 else []
+    # A sixth field is the second to some programs and the year to others.
+    if len(parts) != 5:
+        raise ValueError(f"{shown} is not a cron expression of five fields. {remedy}")
+    expression = " ".join(parts)
+    try:
+        first = next(CronSim(expression, datetime(2000, 1, 1)), None)
+    except CronSimError as error:
+        raise ValueError(f"The cron expression {shown} has a {str(error).lower()}. {remedy}") from None
+    if first is None:
+        raise ValueError(f"No date matches the cron expression {shown}. Check its day, month and weekday.")
+    return expression

@@ -1,0 +1,60 @@
+"""Letting time pass for the instances whose timers are due."""
+
+from stagework.engine.commit.unit import Unit, open_unit
+from stagework.worker.faults import FAULTS, POSTPONED, describe, is_outage, log
+from stagework.worker.shift import Shift
+
+MOST_WAKES = 500  # in one commit
+
+
+async def wake(shift: Shift) -> int:
+    """Wake a group of each workflow's instances. Returns how many had an event."""
+    agenda, woken = shift.agenda, 0
+    workflows = agenda.ready("wake")
+    for workflow in workflows:
+        ids: list[str] = []
+        try:
+            async with open_unit(shift.runtime, shift.connection, write=True) as unit:
+                ids = await _due(shift, unit, workflow)
+                moved = await _catch_up(unit, ids)
+        except FAULTS as error:
+            if is_outage(error) or not ids:
+                raise
+            moved = sum([await _wake_singly(shift, id) for id in ids])
+        woken += moved
+        if ids:
+            agenda.rouse()  # a job waits while its instance has an overdue timer
+        else:
+            agenda.rest(("wake", workflow))
+    if workflows:
+        await agenda.survey()
+    return woken
+
+
+async def _due(shift: Shift, unit: Unit, workflow: str) -> list[str]:
+    """An instance whose result is in hand is left to that commit, which knows whether it beat the deadline."""
+    rows = await unit.transaction.query("due_instances", workflow=workflow, now=unit.now, limit=MOST_WAKES)
+    answered = {claim.instance for claim in shift.capacity.held.values() if claim.result and not claim.setbacks}
+    return [id for (id,) in rows if id not in answered]
+
+
+async def _catch_up(unit: Unit, ids: list[str]) -> int:
+    await unit.lock(ids)
+    before = {id: unit.states[id].seq for id in ids if id in unit.states}
+    for id in before:
+        await unit.keep_up()
+        await unit.catch_up(id, unit.now)
+    return sum(unit.states[id].seq > seq for id, seq in before.items())
+
+
+async def _wake_singly(shift: Shift, id: str) -> int:
+    try:
+        async with open_unit(shift.runtime, shift.connection, write=True) as unit:
+            return await _catch_up(unit, [id])
+    except FAULTS as error:
+        if is_outage(error):
+            raise
+        log.error("Instance %s cannot be evaluated, and is put off. %s", id, describe(error))
+    async with open_unit(shift.runtime, shift.connection, write=True) as unit:
+        await unit.transaction.query("postpone_wake", id=id, until=unit.now + POSTPONED)
+    return 0
