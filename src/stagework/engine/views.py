@@ -12,7 +12,7 @@ from stagework.core.actor import Actor
 from stagework.core.history import StoredEvent
 from stagework.core.outcomes import job_key
 from stagework.core.state import Failure, State, Values
-from stagework.engine.application.handlers import DataMismatch, load_data
+from stagework.engine.application.drafts import DataMismatch, load_data
 from stagework.values.data import DataClass
 from stagework.values.durations import from_micros
 

@@ -11,7 +11,8 @@ from stagework.core.outcomes import job_key
 from stagework.core.state import State, Values
 from stagework.core.turn import Turn
 from stagework.definition.graph import Graph
-from stagework.engine.application.handlers import Context, Draft
+from stagework.engine.application.drafts import Draft
+from stagework.engine.application.handlers import Context
 from stagework.engine.application.records import as_document
 from stagework.engine.commit.workspace import EVERYTHING, Workspace
 from stagework.engine.ids import new_ids
