@@ -1,48 +1,62 @@
-"""The interface that `engine.bind(workflow)` generates: `Hiring.start(…)`, `Hiring.reject(ada, {"reason": "…"})`."""
+"""The methods that `engine.bind(workflow)` makes: `Hiring.start(…)`, `Hiring.reject(ada, {"reason": "…"})`."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar
 
-from stagework.definition.graph import Graph
-from stagework.engine.views import Data
+from stagework.core.actor import Actor
+from stagework.definition import Workflow
+from stagework.engine.views import Data, Instance
 from stagework.errors import suggest
-from stagework.methods import AsyncBoundCalls, BoundCalls
 
-OWN = ("start", "start_many", "get", "find", "list", "counts", "stats")
+P = ParamSpec("P")
+Result = TypeVar("Result", covariant=True)
 
 
-class _Interface:
-    def __init__(self, engine: Any, graph: Graph) -> None:
-        self._engine, self._name = engine, graph.name
-        names = [action.name for action in graph.callable_actions()]
-        spellings = {name.replace("-", "_").replace(" ", "_"): name for name in names} | {name: name for name in names}
-        self._actions = {spelling: partial(self._fire, name) for spelling, name in spellings.items()}
-        self._methods = self._actions | {name: partial(getattr(engine, name), graph.name) for name in OWN}
-        self._methods["get"] = partial(engine.get, workflow=graph.name)
+class BoundAction(Protocol[Result, Data]):
+    """The engine's `fire`, with the workflow and the action filled in."""
 
-    def _fire(self, action: str, instance: Any, params: Mapping[str, Any] | None = None, **options: Any) -> Any:
-        return self._engine.fire(instance, action, params, workflow=self._name, **options)
+    def __call__(
+        self,
+        instance: Instance[Data] | str,
+        params: Mapping[str, Any] | None = None,
+        *,
+        activity: str | None = None,
+        actor: Actor | None = None,
+        reason: str | None = None,
+        expect: str | None = None,
+        idempotency_key: str | None = None,
+        connection: Any = None,
+    ) -> Result: ...
 
-    def __getattr__(self, name: str) -> Callable[..., Any]:
-        return _chosen(name, vars(self).get("_methods", {}))
 
-    def __getitem__(self, name: str) -> Callable[..., Any]:
-        return _chosen(name, self._actions)
+def bound_to(method: Callable[Concatenate[Workflow[Data], P], Result], workflow: Workflow[Data]) -> Callable[P, Result]:
+    """An engine's method, with its first parameter, the workflow, filled in."""
+    return partial(method, workflow)
+
+
+class BoundActions(Generic[Result, Data]):
+    """A workflow's actions as methods, each of which returns a `Result`."""
+
+    def __init__(self, engine: Any, workflow: Workflow[Data]) -> None:
+        self._engine = engine
+        self._workflow = workflow
+        names = [action.name for action in workflow.graph.callable_actions()]
+        identifiers = {name.replace("-", "_").replace(" ", "_"): name for name in names}
+        self._spellings = identifiers | {name: name for name in names}
+
+    def __getitem__(self, name: str) -> BoundAction[Result, Data]:
+        spellings = vars(self).get("_spellings", {})  # `copy` asks for attributes before `__init__` has run.
+        if name not in spellings:
+            raise AttributeError(f"This workflow has no action {name!r}. {suggest(name, dir(self))}")
+        return partial(self._fire, spellings[name])
+
+    def __getattr__(self, name: str) -> BoundAction[Result, Data]:
+        return self[name]
 
     def __dir__(self) -> list[str]:
-        return [name for name in self._methods if name.isidentifier()]
+        names = {*super().__dir__(), *vars(self).get("_spellings", {})}
+        return [name for name in names if name.isidentifier() and not name.startswith("_")]
 
-
-def _chosen(name: str, methods: Mapping[str, Callable[..., Any]]) -> Callable[..., Any]:
-    if name not in methods:
-        raise AttributeError(f"This workflow has no action {name!r}. {suggest(name, methods)}")
-    return methods[name]
-
-
-class Bound(BoundCalls[Data], _Interface):
-    """Each action is a method, with `-` written as `_`; `bound["name"]` reaches any, even one called `start`."""
-
-
-class AsyncBound(AsyncBoundCalls[Data], _Interface):
-    """`Bound`, with every call awaited."""
+    def _fire(self, action: str, instance: Any, params: Mapping[str, Any] | None = None, **options: Any) -> Any:
+        return self._engine.fire(instance, action, params, workflow=self._workflow, **options)

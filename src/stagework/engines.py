@@ -1,45 +1,64 @@
-"""`Engine` and `AsyncEngine`: the same calls, run to their end or awaited."""
+"""`Engine` and `AsyncEngine`: the same calls, run to their end or awaited.
+
+Each call is written once, as a coroutine whose first parameter is the engine's runtime. The classes here name them.
+"""
 
 import inspect
 from collections.abc import Callable, Coroutine
-from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from functools import update_wrapper
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
-from stagework.bound import AsyncBound, Bound
+from typing_extensions import TypeAliasType
+
+from stagework.bound import BoundActions, bound_to
 from stagework.definition import Workflow
 from stagework.engine.base import BaseEngine
+from stagework.engine.calls import (
+    acting,
+    checking,
+    deleting,
+    documents,
+    exporting,
+    migrating,
+    monitoring,
+    people,
+    reading,
+    repairing,
+    repairing_many,
+    scanning,
+    starting,
+    upgrading,
+)
 from stagework.engine.runtime import Runtime, complete
-from stagework.engine.views import Data
-from stagework.methods import CALLS, AsyncCalls, Calls
+from stagework.engine.views import Data, Instance
+from stagework.worker import due
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Call = Callable[Concatenate[Runtime, P], Coroutine[Any, Any, T]]
+
+# mypy and Pyright carry a call's parameters over to its method through `P`. Jedi, which many editors use, does not know
+# ParamSpec. It skips aliases of this kind and reads the functions below instead, so tests/editor checks both ways.
+Call = TypeAliasType("Call", Callable[Concatenate[Runtime, P], Coroutine[Any, Any, T]], type_params=(P, T))
+Method = TypeAliasType("Method", Callable[Concatenate[BaseEngine, P], T], type_params=(P, T))
 
 
-def _as_method(method: Callable[..., Any], call: Callable[..., Any]) -> Any:
-    signature = inspect.signature(call)
-    own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    method.__signature__ = signature.replace(parameters=[own, *list(signature.parameters.values())[1:]])  # type: ignore[attr-defined]
-    return wraps(call, updated=())(method)
+def blocking(call: Call[P, T]) -> Method[P, T]:
+    """Make a method that runs a call to its end."""
+    name = _span_name(call)
+
+    def method(self: BaseEngine, /, *args, **kwargs) -> T:  # type: ignore[no-untyped-def]  # Jedi follows bare ones.
+        operation = call(self._runtime, *args, **kwargs)
+        return complete(self._runtime.telemetry.call(name, operation))
+
+    _describe(method, call)
+    return method
 
 
-def _name(call: Callable[..., Any]) -> str:
-    return call.__name__.removesuffix("_instances").lstrip("_")
-
-
-def blocking(call: Call[P, T]) -> Callable[Concatenate[BaseEngine, P], T]:
-    name = _name(call)
-
-    def method(self: BaseEngine, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return complete(self._runtime.telemetry.call(name, call(self._runtime, *args, **kwargs)))
-
-    return _as_method(method, call)  # type: ignore[no-any-return]
-
-
-def awaiting(call: Call[P, T], threaded: bool = False) -> Callable[Concatenate[BaseEngine, P], Coroutine[Any, Any, T]]:
-    """A `threaded` call runs blocking handlers, so it never stays on the event loop."""
-    name = _name(call)
+def awaiting(call: Call[P, T], threaded: bool = False) -> Method[P, Coroutine[Any, Any, T]]:
+    """Make a method that awaits a call. A `threaded` call runs blocking handlers, so it leaves the event loop."""
+    if TYPE_CHECKING:
+        return call  # type: ignore[return-value]  # For Jedi: the method has the call's own parameters and result.
+    name = _span_name(call)
 
     async def method(self: BaseEngine, /, *args: P.args, **kwargs: P.kwargs) -> T:
         def begin(runtime: Runtime) -> Coroutine[Any, Any, T]:
@@ -47,15 +66,90 @@ def awaiting(call: Call[P, T], threaded: bool = False) -> Callable[Concatenate[B
 
         return await self._runtime.awaiting(begin, joins=kwargs.get("connection") is not None, threaded=threaded)
 
-    return _as_method(method, call)  # type: ignore[no-any-return]
+    _describe(method, call)
+    return method
 
 
-class Engine(BaseEngine, Calls):
+def _span_name(call: Callable[..., Any]) -> str:
+    return call.__name__.removesuffix("_instances").lstrip("_")
+
+
+def _describe(method: Any, call: Callable[..., Any]) -> None:
+    """Give a method its call's docstring and signature, with `self` in place of `runtime`, for `help()`."""
+    update_wrapper(method, call, updated=())
+    signature = inspect.signature(call)
+    _, *parameters = signature.parameters.values()
+    own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    method.__signature__ = signature.replace(parameters=[own, *parameters])
+
+
+class Engine(BaseEngine):
     """Runs workflows on a database. It is safe to share between threads, and across `fork`."""
 
-    def bind(self, workflow: Workflow[Data] | str) -> Bound[Data]:
+    # Starting and acting
+    start = blocking(starting.start)
+    start_many = blocking(starting.start_many)
+    fire = blocking(acting.fire)
+    fire_many = blocking(acting.fire_many)
+    send = blocking(acting.send)
+    edit = blocking(acting.edit)
+    complete_effect = blocking(acting.complete_effect)
+    refresh = blocking(acting.refresh)
+
+    # Reading
+    get = blocking(reading.get)
+    find = blocking(reading.find)
+    list = blocking(reading.list_instances)
+    counts = blocking(reading.counts)
+    stats = blocking(reading.stats)
+    history = blocking(reading.history)
+    state_at = blocking(reading.state_at)
+    graph = blocking(reading.graph)
+    took_part = blocking(reading.took_part)
+
+    # People's work
+    explain = blocking(people.explain)
+    inbox = blocking(people.inbox)
+    claim = blocking(people.claim)
+    release = blocking(people.release)
+    assign = blocking(people.assign)
+
+    # The application's records
+    check_write = blocking(documents.check_write)
+    document_changed = blocking(documents.document_changed)
+
+    # Repairs
+    undo = blocking(repairing.undo)
+    abort = blocking(repairing.abort)
+    move = blocking(repairing.move)
+    retry = blocking(repairing.retry)
+    reset_activity = blocking(repairing.reset_activity)
+    undo_many = blocking(repairing_many.undo_many)
+    abort_many = blocking(repairing_many.abort_many)
+    move_many = blocking(repairing_many.move_many)
+    retry_many = blocking(repairing_many.retry_many)
+    reset_activity_many = blocking(repairing_many.reset_activity_many)
+    retry_incidents = blocking(repairing_many.retry_incidents)
+
+    # Operating
+    incidents = blocking(monitoring.incidents)
+    status = blocking(monitoring.status)
+    stored_workflows = blocking(scanning.stored_workflows)
+    check = blocking(checking.check)
+    migrate = blocking(migrating.migrate)
+    prune = blocking(deleting.prune)
+    erase = blocking(deleting.erase)
+    export = blocking(exporting.export)
+    upgrade = blocking(upgrading.upgrade)
+
+    # Work that is due, without a worker
+    next_due = blocking(due.next_due)
+    run_due = blocking(due.run_due)
+
+    def bind(self, workflow: Workflow[Data] | str) -> "Bound[Data]":
         """One workflow's own interface, with a method for each action."""
-        return Bound(self, self._runtime.catalog.find(workflow).graph)
+        name = self._runtime.catalog.find(workflow).graph.name
+        return Bound(self, self.workflows[name])
 
     def close(self) -> None:
         """Close the connections. A later call opens them again."""
@@ -69,14 +163,75 @@ class Engine(BaseEngine, Calls):
         self.close()
 
 
-class AsyncEngine(BaseEngine, AsyncCalls):
+class AsyncEngine(BaseEngine):
     """`Engine`, with every call awaited."""
 
     _awaits = True
 
-    def bind(self, workflow: Workflow[Data] | str) -> AsyncBound[Data]:
+    # Starting and acting
+    start = awaiting(starting.start)
+    start_many = awaiting(starting.start_many)
+    fire = awaiting(acting.fire)
+    fire_many = awaiting(acting.fire_many)
+    send = awaiting(acting.send)
+    edit = awaiting(acting.edit)
+    complete_effect = awaiting(acting.complete_effect)
+    refresh = awaiting(acting.refresh)
+
+    # Reading
+    get = awaiting(reading.get)
+    find = awaiting(reading.find)
+    list = awaiting(reading.list_instances)
+    counts = awaiting(reading.counts)
+    stats = awaiting(reading.stats)
+    history = awaiting(reading.history)
+    state_at = awaiting(reading.state_at)
+    graph = awaiting(reading.graph)
+    took_part = awaiting(reading.took_part)
+
+    # People's work
+    explain = awaiting(people.explain)
+    inbox = awaiting(people.inbox)
+    claim = awaiting(people.claim)
+    release = awaiting(people.release)
+    assign = awaiting(people.assign)
+
+    # The application's records
+    check_write = awaiting(documents.check_write)
+    document_changed = awaiting(documents.document_changed)
+
+    # Repairs
+    undo = awaiting(repairing.undo)
+    abort = awaiting(repairing.abort)
+    move = awaiting(repairing.move)
+    retry = awaiting(repairing.retry)
+    reset_activity = awaiting(repairing.reset_activity)
+    undo_many = awaiting(repairing_many.undo_many)
+    abort_many = awaiting(repairing_many.abort_many)
+    move_many = awaiting(repairing_many.move_many)
+    retry_many = awaiting(repairing_many.retry_many)
+    reset_activity_many = awaiting(repairing_many.reset_activity_many)
+    retry_incidents = awaiting(repairing_many.retry_incidents)
+
+    # Operating
+    incidents = awaiting(monitoring.incidents)
+    status = awaiting(monitoring.status)
+    stored_workflows = awaiting(scanning.stored_workflows)
+    check = awaiting(checking.check)
+    migrate = awaiting(migrating.migrate)
+    prune = awaiting(deleting.prune)
+    erase = awaiting(deleting.erase)
+    export = awaiting(exporting.export)
+    upgrade = awaiting(upgrading.upgrade)
+
+    # Work that is due, without a worker
+    next_due = awaiting(due.next_due)
+    run_due = awaiting(due.run_due, threaded=True)
+
+    def bind(self, workflow: Workflow[Data] | str) -> "AsyncBound[Data]":
         """One workflow's own interface, with a method for each action."""
-        return AsyncBound(self, self._runtime.catalog.find(workflow).graph)
+        name = self._runtime.catalog.find(workflow).graph.name
+        return AsyncBound(self, self.workflows[name])
 
     async def close(self) -> None:
         """Close the connections. A later call opens them again."""
@@ -90,6 +245,39 @@ class AsyncEngine(BaseEngine, AsyncCalls):
         await self.close()
 
 
-for _method, _call in CALLS.items():
-    setattr(Engine, _method, blocking(_call))
-    setattr(AsyncEngine, _method, awaiting(_call, threaded=_method == "run_due"))
+class Bound(BoundActions[Instance[Data], Data]):
+    """Each action is a method, with `-` written as `_`; `bound["name"]` reaches any, even one called `start`."""
+
+    _engine: Engine
+
+    def __init__(self, engine: Engine, workflow: Workflow[Data]) -> None:
+        super().__init__(engine, workflow)
+        self.start = bound_to(engine.start, workflow)
+        self.start_many = bound_to(engine.start_many, workflow)
+        self.find = bound_to(engine.find, workflow)
+        self.list = bound_to(engine.list, workflow)
+        self.counts = bound_to(engine.counts, workflow)
+        self.stats = bound_to(engine.stats, workflow)
+
+    def get(self, instance: Instance[Data] | str, *, connection: Any = None) -> Instance[Data]:
+        """The instance as it is now. An instance of another workflow is not found."""
+        return self._engine.get(instance, workflow=self._workflow, connection=connection)
+
+
+class AsyncBound(BoundActions[Coroutine[Any, Any, Instance[Data]], Data]):
+    """`Bound`, with every call awaited."""
+
+    _engine: AsyncEngine
+
+    def __init__(self, engine: AsyncEngine, workflow: Workflow[Data]) -> None:
+        super().__init__(engine, workflow)
+        self.start = bound_to(engine.start, workflow)
+        self.start_many = bound_to(engine.start_many, workflow)
+        self.find = bound_to(engine.find, workflow)
+        self.list = bound_to(engine.list, workflow)
+        self.counts = bound_to(engine.counts, workflow)
+        self.stats = bound_to(engine.stats, workflow)
+
+    async def get(self, instance: Instance[Data] | str, *, connection: Any = None) -> Instance[Data]:
+        """The instance as it is now. An instance of another workflow is not found."""
+        return await self._engine.get(instance, workflow=self._workflow, connection=connection)

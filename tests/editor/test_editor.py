@@ -1,9 +1,12 @@
-"""What an editor shows of the engine."""
+"""What an editor shows of the engine, through Jedi and `help()`. mypy checks user_code.py."""
+
+import inspect
 
 import jedi
 import pytest
 
-from tests.editor.make_stub import STUB, stub
+from stagework import AsyncEngine, Engine
+from stagework.bound import BoundAction
 
 CODE = """
 from dataclasses import dataclass
@@ -24,13 +27,30 @@ def at(line):
     return jedi.Script(CODE + line, environment=jedi.InterpreterEnvironment())
 
 
-def test_the_stub_declares_the_calls_as_they_are():
-    assert STUB.read_text(encoding="utf-8") == stub(), "Run `python -m tests.editor.make_stub`."
+def public(cls):
+    return {name: method for name, method in vars(cls).items() if not name.startswith("_")}
+
+
+def test_both_engines_have_the_same_documented_calls():
+    blocking, awaited = public(Engine), public(AsyncEngine)
+    assert blocking.keys() == awaited.keys()
+    for name, method in blocking.items():
+        assert method.__doc__ and method.__doc__ == awaited[name].__doc__, name
+        assert inspect.signature(method).parameters == inspect.signature(awaited[name]).parameters, name
+        assert "runtime" not in inspect.signature(method).parameters, name
+
+
+def test_a_bound_action_declares_the_parameters_of_fire():
+    fire = inspect.signature(Engine.fire).parameters
+    declared = inspect.signature(BoundAction.__call__).parameters
+    assert list(declared.values()) == [fire[name] for name in fire if name not in ("action", "workflow")]
 
 
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
+        ("engine.fi", "fire"),
+        ("engine.bind(claims).sta", "start_many"),
         ("engine.fire('id', 'pay').", "stage"),
         ("engine.start(claims, Claim(1)).data.", "amount"),
         ("(await awaited.start(claims, Claim(1))).data.", "amount"),
@@ -45,7 +65,12 @@ def test_it_completes(line, expected):
 
 
 @pytest.mark.parametrize("engine", ["engine", "awaited"])
-def test_a_call_shows_its_signature_and_docstring(engine):
+def test_a_call_shows_its_signature(engine):
     [signature] = at(f"{engine}.fire(").get_signatures()
     assert [one.name for one in signature.params[:3]] == ["instance", "action", "params"]
-    assert signature.docstring(raw=True).startswith("Perform an action now.")
+
+
+@pytest.mark.parametrize("engine", ["engine", "awaited"])
+def test_going_to_a_method_leads_to_the_line_that_names_its_call(engine):
+    [definition] = at(f"{engine}.fire").goto()
+    assert "(acting.fire)" in definition.get_line_code()
