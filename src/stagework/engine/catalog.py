@@ -9,7 +9,7 @@ from stagework.definition import Workflow, check_family, compile_stored
 from stagework.definition.graph import Graph
 from stagework.engine.application.handlers import Handler
 from stagework.errors import DefinitionError, NotFound, Problem, StoreError, suggest
-from stagework.store.batches import ADD_DEFINITIONS
+from stagework.store import queries
 from stagework.store.transaction import Transaction
 
 Handlers = Mapping[str, Callable[..., Any]]
@@ -78,7 +78,7 @@ class Catalog:
     async def load(self, transaction: Transaction, versions: Iterable[str]) -> None:
         """Compile the stored versions that are not yet known. They run on today's handlers and data class."""
         if missing := [version for version in versions if version not in self.programs]:
-            for version, document in await transaction.query("definitions", versions=missing):
+            for version, document in (await queries.definitions.documents(transaction, missing)).items():
                 graph = compile_stored(document)
                 current = self.current.get(graph.name)
                 self.programs[version] = Program(graph, current.data if current else None, self.handlers)
@@ -89,7 +89,7 @@ class Catalog:
         """A version by its hash or its number; by default ours, else the newest."""
         if version is None and name in self.current:
             return self.current[name]
-        versions = [row[0] for row in await transaction.query("versions", workflow=name)]
+        versions = await queries.definitions.versions(transaction, name)
         known: dict[str | int | None, str] = {}
         for number, stored in enumerate(versions, 1):
             known[stored] = known[number] = known[None] = stored
@@ -100,13 +100,11 @@ class Catalog:
 
     async def is_stored(self, transaction: Transaction) -> bool:
         versions = [program.graph.version for program in self.current.values()]
-        return len(await transaction.query("stored_versions", versions=versions)) == len(versions)
+        return len(await queries.definitions.stored(transaction, versions)) == len(versions)
 
     async def store(self, transaction: Transaction) -> None:
-        graphs, now = [program.graph for program in self.current.values()], await transaction.database.now(transaction)
-        await transaction.write(
-            [(ADD_DEFINITIONS, sorted((one.version, one.name, now, one.document) for one in graphs))]
-        )
+        graphs = [program.graph for program in self.current.values()]
+        await queries.definitions.add(transaction, graphs, await transaction.database.now(transaction))
 
 
 def _require_functions(**given: Handlers) -> None:

@@ -100,6 +100,7 @@ class Database(ABC):
         self.dialect = dialect
         self.label = label  # safe to show: no password
         self.joined: dict[int, Transaction] = {}  # the innermost write on each caller's connection, by its id
+        self.recent_fields: dict[str, tuple[Row, dict[str, Any]]] = {}  # some parents' fields, as stored and decoded
 
     def may_exist(self) -> bool:
         """False if connecting would create it."""

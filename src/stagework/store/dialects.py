@@ -1,14 +1,16 @@
-"""The named SQL in `sql/`, and the batches, as each database reads them.
+"""Queries and batches, as each database reads them.
 
-In the files, `-- name: NAME [DIALECT]` heads a statement, `:x` is a parameter and `{macro argument}` is expanded from
-the tables below. Lists travel as one JSON text, so every driver gets only text and numbers.
+In our SQL, `:x` is a parameter and `{macro argument}` is expanded from the tables below.
+Lists travel as one JSON text, so every driver gets only text and numbers.
 """
 
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib.resources import files
+from textwrap import dedent
 from typing import Any
 
 from msgspec import json
@@ -18,10 +20,21 @@ from stagework.store.rows import EVENT, INSTANCE
 
 Params = dict[str, Any] | list[Row] | None  # one set of named parameters, or many rows of them
 Statement = tuple[str, Params]
-Writes = Sequence[tuple[Batch, list[Row]]]
+Batches = Sequence[tuple[Batch, list[Row]]]
+
+Writes = Batches
 
 PARAMETER = r"(?<![:\w]):([a-z]\w*)"
 SQL = files(__package__) / "sql"
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    """A statement for both databases, or one for each."""
+
+    shared: str = ""
+    sqlite: str = ""
+    postgresql: str = ""
 
 
 @cache
@@ -37,17 +50,21 @@ class Dialect(ABC):
     def __init__(self, macros: dict[str, str]) -> None:
         self._macros = {"instance": INSTANCE, "event": EVENT, **macros}
         self._macros["bulk"] = f"(select fields from {macros['t']}bulk where instance = i.id)"
-        self._queries: dict[str, str] = {}
+        self._queries: dict[Query | str, str] = {}
         self._batches: dict[Batch, str] = {}
 
     def expand(self, template: str) -> str:
-        bare = re.sub(r"^--.*\n", "", template, flags=re.M).strip().removesuffix(";")
+        bare = re.sub(r"^--.*\n", "", dedent(template), flags=re.M).strip().removesuffix(";")
         return re.sub(r"\{(\w+) ?(\w*)\}", lambda found: self._macros[found[1]].replace("@", found[2]), bare)
 
-    def query(self, name: str) -> str:
-        if name not in self._queries:
-            self._queries[name] = self.expand(_named().get(f"{name} {self.name}") or _named()[name])
-        return self._queries[name]
+    def query(self, query: Query | str) -> str:
+        if query not in self._queries:
+            if isinstance(query, str):
+                template = _named().get(f"{query} {self.name}") or _named()[query]
+            else:
+                template = getattr(query, self.name) or query.shared
+            self._queries[query] = self.expand(template)
+        return self._queries[query]
 
     def batch(self, batch: Batch) -> str:
         if batch not in self._batches:
@@ -58,7 +75,7 @@ class Dialect(ABC):
     def _render(self, batch: Batch) -> str: ...
 
     @abstractmethod
-    def statements(self, writes: Writes, notify: bool) -> Iterator[Statement]: ...
+    def statements(self, writes: Batches, notify: bool) -> Iterator[Statement]: ...
 
 
 def _assignments(batch: Batch, values: dict[str, str]) -> str:
@@ -116,7 +133,7 @@ class SQLiteDialect(Dialect):
             case "delete":
                 return f"delete from {table} where {_matches(batch, values)}"
 
-    def statements(self, writes: Writes, notify: bool) -> Iterator[Statement]:
+    def statements(self, writes: Batches, notify: bool) -> Iterator[Statement]:
         return ((self.batch(batch), rows) for batch, rows in writes)
 
 
@@ -173,7 +190,7 @@ class PostgresDialect(Dialect):
             case "delete":
                 return f"delete from {table} using {rows} where {_matches(batch, keys)}"
 
-    def statements(self, writes: Writes, notify: bool) -> Iterator[Statement]:
+    def statements(self, writes: Batches, notify: bool) -> Iterator[Statement]:
         payloads = [(batch, json.encode(rows)) for batch, rows in writes]
         if sum(len(payload) for _, payload in payloads) <= self.MAX_PAYLOAD:
             yield self._together(payloads, notify)

@@ -13,7 +13,7 @@ from msgspec import json
 from stagework.errors import InvalidInput, StageworkError, StoreError
 from stagework.store.batches import UPDATE_INSTANCES, Row
 from stagework.store.database import UNAVAILABLE, Database, Session
-from stagework.store.dialects import Params, Statement, Writes
+from stagework.store.dialects import Batches, Params, Query, Statement
 
 T = TypeVar("T")
 
@@ -265,14 +265,17 @@ class Transaction:
                 self._fresh = self._exposed = False
                 return rows
 
-    async def query(self, name: str, /, **params: Any) -> list[Row]:
-        """Run a statement from `sql/`."""
+    async def query(self, query: Query | str, /, **params: Any) -> list[Row]:
         for key, value in params.items():
             if isinstance(value, list):
                 params[key] = json.encode(value).decode()
-        return await self.execute(self.database.dialect.query(name), params or None)
+        return await self.execute(self.database.dialect.query(query), params or None)
 
-    async def write(self, writes: Writes, notify: bool = False) -> None:
+    async def column(self, query: Query, /, **params: Any) -> list[Any]:
+        """The values that a query of one column gives."""
+        return [value for (value,) in await self.query(query, **params)]
+
+    async def write(self, writes: Batches, notify: bool = False) -> None:
         """No two of the batches may touch the same row. `notify` hints to workers that there is work."""
         if writes := [(batch, rows) for batch, rows in writes if rows]:
             self._wrote = True

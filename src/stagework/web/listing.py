@@ -14,6 +14,7 @@ from stagework.engine.commit.unit import open_unit
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Instance
 from stagework.errors import NotFound
+from stagework.store.queries import lookups
 from stagework.web.audience import could_address, needs_search
 from stagework.web.policy import Policy
 
@@ -74,6 +75,6 @@ async def addressed_to(runtime: Runtime, actor: Actor) -> list[str]:
     ids = []
     async with open_unit(runtime, None, write=False) as unit:
         for box in own_inboxes(actor):
-            start = {"key": key("inbox", box), "rank": -(1 << 63), "after": ""}
-            ids += [id for _, id in await unit.transaction.query("ranked", **start, limit=MAX_INDEXED)]
+            entries = await lookups.ranked(unit.transaction, key("inbox", box), lookups.BEFORE_ALL, MAX_INDEXED)
+            ids += [entry.instance for entry in entries]
     return ids

@@ -1,7 +1,7 @@
 """What this code would do to the instances that are already running. It writes nothing, not even tables."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -11,13 +11,14 @@ from stagework.core.state import State
 from stagework.definition.compile.checks import reachable
 from stagework.definition.graph import Graph, StageNode
 from stagework.engine.calls.arguments import WorkflowRef
-from stagework.engine.calls.scanning import Meter, ask, pages, scan
+from stagework.engine.calls.scanning import Meter, read, read_pages, scan
 from stagework.engine.calls.upgrading import has_tables
 from stagework.engine.catalog import Catalog
 from stagework.engine.commit.ledger import ALONE
 from stagework.engine.commit.unit import open_unit
 from stagework.engine.reports import Check, Finding, FindingKind, Progress
 from stagework.engine.runtime import Runtime
+from stagework.store import queries
 from stagework.values.plain import BadValues
 
 EXAMPLES = 3
@@ -34,23 +35,31 @@ async def check(
         return Check(0, (), {})
     runtime = replace(runtime, create_tables=False)
     running: Counter[str] = Counter()
-    for name, _, status, count, *_ in await ask(runtime, connection, "tallies", workflow=None):
-        running[name] += count if status == "running" else 0
+    for tally in await read(runtime, connection, queries.tallies.read):
+        if tally.status == "running":
+            running[tally.workflow] += tally.instances
     meter.total = sum(running[program.graph.name] for program in programs)
-    lanes = [row[0] for row in await ask(runtime, connection, "backlog", now=0)]
+    lanes = [one.lane for one in await read(runtime, connection, queries.jobs.backlog, now=0)]
     findings = []
     for program in programs:
         name, inspector = program.graph.name, Inspector(catalog, program)
         orphaned = [one for one in lanes if one.startswith(f"{name}.") and inspector.lacks(one.removesuffix(ALONE))]
-        for source in scan(runtime, connection, name), pages(runtime, connection, "finished_with_jobs", lanes=orphaned):
-            async for page in source:
-                async with open_unit(runtime, connection, write=False) as unit:
-                    for state in await unit.read([row[0] for row in page]):
-                        inspector.inspect(state)
-                meter.add(len(page))
+        async for ids in _live_ids(runtime, connection, name, orphaned):
+            async with open_unit(runtime, connection, write=False) as unit:
+                for state in await unit.read(ids):
+                    inspector.inspect(state)
+            meter.add(len(ids))
         findings += inspector.findings()
     unchecked = {name: count for name, count in sorted(running.items()) if count and name not in catalog.current}
     return Check(meter.done, tuple(findings), unchecked)
+
+
+async def _live_ids(runtime: Runtime, connection: Any, workflow: str, lanes: list[str]) -> AsyncIterator[list[str]]:
+    """The workflow's running instances, and then the finished ones that still have a job in one of these lanes."""
+    async for page in scan(runtime, connection, workflow):
+        yield [one.id for one in page]
+    async for ids in read_pages(runtime, connection, queries.listings.finished_with_jobs, lanes):
+        yield ids
 
 
 class Inspector:

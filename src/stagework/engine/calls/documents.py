@@ -14,6 +14,7 @@ from stagework.engine.calls.changing import Change, change_many
 from stagework.engine.commit.unit import open_unit
 from stagework.engine.runtime import Runtime
 from stagework.errors import InvalidInput, suggest
+from stagework.store import queries
 
 Describe = Callable[[], tuple[str, Any, Any]]  # gives a write's action, and the record before and after it
 
@@ -42,7 +43,7 @@ async def check_described_write(
     """Most records have no guard. For them this is one indexed look-up, and neither function is called."""
     async with open_unit(runtime, connection, write=False) as unit:
         keys = [key("guard", kind, id), key("guard", kind), key("guard", "*")]
-        if holders := [holder for (holder,) in await unit.transaction.query("any_looked_up", keys=keys)]:
+        if holders := await queries.lookups.with_any(unit.transaction, keys):
             await unit.tell_time()
             (action, before, after), actor = describe(), actor_of(who())
             old, new = as_document(kind, id, before), as_document(kind, id, after)
@@ -64,7 +65,7 @@ async def document_changed(
     record = reference((type, id))
     change = Change(lambda turn: None, ("document_changed", *record), actor, None, idempotency_key)
     async with open_unit(runtime, connection, write=False) as unit:
-        ids = [id for (id,) in await unit.transaction.query("any_looked_up", keys=[key("record", *record)])]
+        ids = await queries.lookups.with_any(unit.transaction, [key("record", *record)])
     outcomes = await change_many(runtime, ids, change, connection)
     for outcome in outcomes:
         if outcome.error and getattr(outcome.error, "code", None) != "not-found":

@@ -2,7 +2,6 @@
 
 import io
 import os
-from collections import defaultdict
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, Literal, TextIO, get_args
@@ -12,14 +11,14 @@ from msgspec import json
 from stagework.core.history import StoredEvent
 from stagework.core.state import State, Status
 from stagework.engine.calls.arguments import WorkflowRef, optional_text
-from stagework.engine.calls.reading import CHUNK, list_instances, read_events
-from stagework.engine.calls.scanning import Meter, ask, chosen, scan
+from stagework.engine.calls.reading import CHUNK, list_instances
+from stagework.engine.calls.scanning import Meter, chosen, read, scan
 from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.reports import Progress
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Event, Instance
 from stagework.errors import InvalidInput
-from stagework.store.rows import to_event
+from stagework.store import queries
 
 SHORT = 40  # histories up to this long are read a page of instances at a time
 
@@ -41,13 +40,14 @@ async def export(
     # It refuses a misspelt filter, before the file is touched.
     await list_instances(runtime, workflow, stage=stage, status=status, limit=0, connection=connection)
     statuses = [status] if status else get_args(Status)
-    tallies = await ask(runtime, connection, "tallies", workflow=None)
-    meter.total = sum(row[3] for row in tallies if row[0] in names and stage in (None, row[1]) and row[2] in statuses)
+    for tally in await read(runtime, connection, queries.tallies.read):
+        if tally.workflow in names and stage in (None, tally.stage) and tally.status in statuses:
+            meter.total += tally.instances
     with _opened(to) as file:
         for name in names:
             async for page in scan(runtime, connection, name, statuses, stage):
                 async with open_unit(runtime, connection, write=False) as unit:
-                    states = await unit.read([id for id, _ in page])
+                    states = await unit.read([one.id for one in page])
                     fitting = [state for state in states if stage in (None, state.stage) and state.status in statuses]
                     written = await _write(unit, file, fitting, history)
                 meter.add(written)
@@ -64,10 +64,8 @@ def _opened(to: str | os.PathLike[str] | TextIO) -> AbstractContextManager[TextI
 
 async def _write(unit: Unit, file: TextIO, states: list[State], history: bool) -> int:
     """A history ends at its instance's snapshot, whatever has happened since."""
-    short: dict[str, list[StoredEvent]] = defaultdict(list)
-    if history:
-        for row in await unit.transaction.query("histories", ids=[one.id for one in states if one.seq <= SHORT]):
-            short[row[0]].append(to_event(row[1:]))
+    short_ids = [state.id for state in states if state.seq <= SHORT]
+    short = await queries.events.histories(unit.transaction, short_ids) if history else {}
     written = 0
     for state in states:
         head = _text({**Instance(state, None).to_dict(), "context": state.context})
@@ -88,7 +86,9 @@ async def _write(unit: Unit, file: TextIO, states: list[State], history: bool) -
 
 
 async def _after(unit: Unit, state: State, seq: int) -> list[StoredEvent]:
-    return await read_events(unit, state.id, seq, min(CHUNK, state.seq - seq)) if seq < state.seq else []
+    if seq >= state.seq:
+        return []
+    return await queries.events.page(unit.transaction, state.id, seq, min(CHUNK, state.seq - seq))
 
 
 def _text(value: object) -> str:

@@ -4,6 +4,7 @@ from stagework.core import tasks
 from stagework.core.actor import Actor
 from stagework.core.lookups import key
 from stagework.engine.commit.unit import Unit
+from stagework.store import queries
 
 Entry = tuple[int, str]  # a rank and an instance's id
 
@@ -28,12 +29,12 @@ class Inboxes:
 
     async def read(self) -> tuple[list[Entry], list[str]]:
         """The next entries, and the ids of those that count. Each read is longer than the last."""
-        size, (rank, id) = self._size, self._after
+        size = self._size
         if self._may_narrow and size == MOST_ENTRIES and EVERYONES in self._keys:
             await self._narrow()
         found = {"": self._own[:size]}
         for one in self._keys:
-            found[one] = await self._unit.transaction.query("ranked", key=one, rank=rank, after=id, limit=size)
+            found[one] = list(await queries.lookups.ranked(self._unit.transaction, one, self._after, size))
         entries = sorted({entry for rows in found.values() for entry in rows})[:size]
         last = self._after = entries[-1] if entries else self._after
         self._keys = [one for one in self._keys if (rows := found[one]) and (len(rows) == size or rows[-1] > last)]
@@ -45,9 +46,9 @@ class Inboxes:
     async def _narrow(self) -> None:
         """Find the actor's share from the instances that they took part in, if those are few enough to be quicker."""
         self._may_narrow = False
-        rows = await self._unit.transaction.query("looked_up", key=self._actor, after="", limit=MOST_OWN + 1)
-        if len(rows) <= MOST_OWN:
-            states = await self._unit.read([id for (id,) in rows])
+        ids = await queries.listings.looked_up(self._actor).page(self._unit.transaction, limit=MOST_OWN + 1)
+        if len(ids) <= MOST_OWN:
+            states = await self._unit.read(ids)
             share = ((rank, state.id) for state in states for box, rank in state.lookups if box == EVERYONES)
             self._own = sorted(entry for entry in share if entry > self._after)
             self._keys.remove(EVERYONES)
@@ -56,5 +57,5 @@ class Inboxes:
         """Decided from the index, so that other people's instances are never read."""
         kept = {id for box, rows in found.items() if box != EVERYONES for _, id in rows}
         if rest := [id for id in ids if id not in kept]:
-            kept |= {id for (id,) in await self._unit.transaction.query("is_looked_up", key=self._actor, ids=rest)}
+            kept |= await queries.lookups.among(self._unit.transaction, self._actor, rest)
         return [id for id in ids if id in kept]

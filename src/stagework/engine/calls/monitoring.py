@@ -11,8 +11,8 @@ from stagework.engine.commit.ledger import ALONE
 from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.reports import Backlog, IncidentGroup, LiveWorker, Status
 from stagework.engine.runtime import Runtime
-from stagework.store import schema
-from stagework.store.batches import Row
+from stagework.store import queries, schema
+from stagework.store.queries.jobs import LaneBacklog
 from stagework.values.durations import from_micros
 
 
@@ -23,26 +23,26 @@ async def status(runtime: Runtime, *, connection: Any = None) -> Status:
         transaction = unit.transaction
         now = await runtime.now(transaction)
         workers, served = [], set()
-        for id, text, started_at, expires_at in await transaction.query("live_workers", now=now):
+        for id, text, started_at, expires_at in await queries.workers.live(transaction, now):
             about = json.decode(text)
             served.update(about["places"])
             traits = about["host"], about["pid"], tuple(about["workflows"]), about["concurrency"]
             workers.append(LiveWorker(id, *traits, from_micros(started_at), from_micros(expires_at)))
-        lanes: dict[str, list[Row]] = defaultdict(list)
-        for row in await transaction.query("backlog", now=now):
-            lanes[row[0].removesuffix(ALONE)].append(row[1:])
+        lanes: dict[str, list[LaneBacklog]] = defaultdict(list)
+        for backlog in await queries.jobs.backlog(transaction, now):
+            lanes[backlog.lane.removesuffix(ALONE)].append(backlog)
         return Status(
             now=from_micros(now),
             format=schema.latest_format(),
             workers=tuple(workers),
             backlog=tuple(_backlog(place, lanes[place], place in served) for place in sorted(lanes)),
-            overdue={name: n for name, n in await transaction.query("overdue", workflows=names, now=now) if n},
+            overdue=await queries.instances.count_overdue(transaction, names, now),
             incidents=tuple(await _incidents(unit, None)),
         )
 
 
-def _backlog(place: str, lanes: list[Row], served: bool) -> Backlog:
-    due, running, later, oldest = zip(*lanes, strict=True)
+def _backlog(place: str, lanes: list[LaneBacklog], served: bool) -> Backlog:
+    _, due, running, later, oldest = zip(*lanes, strict=True)
     since = min((from_micros(at) for at in oldest if at is not None), default=None)
     return Backlog(place, sum(due), sum(running), sum(later), since, served)
 
@@ -57,10 +57,10 @@ async def incidents(
 
 
 async def _incidents(unit: Unit, workflow: str | None) -> list[IncidentGroup]:
-    rows = await unit.transaction.query("incident_groups", workflow=workflow)
-    failures = {state.id: state.open_incident() for state in await unit.read([row[-1] for row in rows])}
+    groups = await queries.listings.incident_counts(unit.transaction, workflow)
+    failures = {state.id: state.open_incident() for state in await unit.read([group.example for group in groups])}
     return [
         IncidentGroup(name, stage, code, count, example, failure)
-        for name, stage, code, count, example in rows
+        for name, stage, code, count, example in groups
         if (failure := failures.get(example))  # else it is being mended at this moment
     ]

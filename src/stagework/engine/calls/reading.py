@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, Literal, get_args
 
 from stagework.core.actor import Actor, checked_name
-from stagework.core.history import StoredEvent, fold
+from stagework.core.history import fold
 from stagework.core.lookups import key as lookup_key
 from stagework.core.state import State, Status
 from stagework.definition import Workflow
@@ -30,12 +30,12 @@ from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Data, Event, Instance, Page, StageStats
 from stagework.errors import InvalidInput, NotFound, suggest
-from stagework.store.batches import Row
-from stagework.store.rows import to_event
+from stagework.store import queries
+from stagework.store.queries.listings import Listing
+from stagework.store.queries.tallies import Tally
 from stagework.values.durations import to_micros
 
 CHUNK = 1_000
-Source = tuple[str, dict[str, Any]]  # a statement that pages through ids, and its parameters
 
 
 async def _one(unit: Unit, instance: Target) -> State:
@@ -65,8 +65,8 @@ async def find(
     """The instance that was started with this key, or None."""
     name, key = name_of(workflow), checked_name(key, "A key")
     async with open_unit(runtime, connection, write=False) as unit:
-        rows = await unit.transaction.query("keys", scope=key_scope(name), keys=[key])
-        for state in await unit.read([id for _, id, _ in rows]):
+        owners = await queries.keys.owners(unit.transaction, key_scope(name), [key])
+        for state in await unit.read(list(owners.values())):
             return snapshot(runtime, state)
         await require_known(unit, name)
     return None
@@ -118,18 +118,19 @@ async def list_instances(
 
     page: Page[Instance[Data]] = Page()
     async with open_unit(runtime, connection, write=False) as unit:
-        sources: list[Source]
         if keys:
-            sources = [("looked_up", {"key": keys.pop(0)})]
-        elif parent_id or incident:
-            sources = [("children", {"parent": parent_id}) if parent_id else ("with_incident", {})]
+            listings = [queries.listings.looked_up(keys.pop(0))]
+        elif parent_id:
+            listings = [queries.listings.children(parent_id)]
+        elif incident:
+            listings = [queries.listings.with_incident()]
         elif name or stage or status:
-            sources = await _stages(unit, name, stage, status)
+            listings = await _stages(unit, name, stage, status)
         else:
-            sources = [("everything", {})]
-        async for ids in merged(unit, sources, cursor, newest_first, min(room + 1, CHUNK)):
+            listings = [queries.listings.everything()]
+        async for ids in _merged(unit, listings, cursor, newest_first, min(room + 1, CHUNK)):
             for key in keys:
-                kept = {id for (id,) in await unit.transaction.query("is_looked_up", key=key, ids=ids)}
+                kept = await queries.lookups.among(unit.transaction, key, ids)
                 ids = [id for id in ids if id in kept]
             page += [snapshot(runtime, state) for state in await unit.read(ids) if fits(state)]
             unit.states.clear()
@@ -142,31 +143,29 @@ async def list_instances(
     return page
 
 
-async def _stages(unit: Unit, name: str | None, stage: str | None, status: str | None) -> list[Source]:
+async def _stages(unit: Unit, name: str | None, stage: str | None, status: str | None) -> list[Listing]:
     """Each (workflow, stage, status) is one range of an index. The tallies say which of them hold anything."""
-    tallies = await unit.transaction.query("tallies", workflow=name)
     return [
-        ("in_stage", {"workflow": row[0], "stage": row[1], "status": row[2]})
-        for row in tallies
-        if row[3] and stage in (None, row[1]) and status in (None, row[2])
+        queries.listings.in_stage(tally.workflow, tally.stage, tally.status)
+        for tally in await queries.tallies.read(unit.transaction, name)
+        if tally.instances and stage in (None, tally.stage) and status in (None, tally.status)
     ]
 
 
-async def merged(
-    unit: Unit, sources: list[Source], after: str | None, descending: bool, size: int
+async def _merged(
+    unit: Unit, listings: list[Listing], after: str | None, descending: bool, size: int
 ) -> AsyncIterator[list[str]]:
-    """The ids from several ordered sources, in one order, some at a time."""
-    after, suffix = after or ("~" if descending else ""), "_descending" if descending else ""
-    waiting: list[list[str]] = [[] for _ in sources]
-    live = dict(enumerate(sources))
+    """The ids from several listings, in one order, some at a time."""
+    waiting: list[list[str]] = [[] for _ in listings]  # read from each, and not yet given
+    unfinished = dict(enumerate(listings))
     while True:
-        for n, (query, params) in list(live.items()):
+        for n, listing in list(unfinished.items()):
             if len(waiting[n]) < size:
                 last = waiting[n][-1] if waiting[n] else after
-                rows = await unit.transaction.query(query + suffix, **params, after=last, limit=size)
-                waiting[n] += [id for (id,) in rows]
-                if len(rows) < size:
-                    del live[n]
+                more = await listing.page(unit.transaction, last, size, descending=descending)
+                waiting[n] += more
+                if len(more) < size:
+                    del unfinished[n]
         ids = sorted({id for found in waiting for id in found}, reverse=descending)[:size]
         if not ids:
             return
@@ -187,7 +186,7 @@ async def require_known(unit: Unit, name: str, stage: str | None = None) -> None
     current = catalog.current.get(name)
     if current and (stage is None or stage in current.graph.stages):
         return
-    versions = [version for (version,) in await unit.transaction.query("versions", workflow=name)]
+    versions = await queries.definitions.versions(unit.transaction, name)
     if not versions and not current:
         raise NotFound(
             f"There is no workflow {name!r}. {suggest(name, catalog.current) if catalog.current else ''}".strip()
@@ -199,14 +198,14 @@ async def require_known(unit: Unit, name: str, stage: str | None = None) -> None
             raise NotFound(f"Workflow {name!r} has no stage {stage!r}. {suggest(stage, stages)}")
 
 
-async def _tallies(runtime: Runtime, workflow: WorkflowRef, connection: Any) -> list[Row]:
+async def _tallies(runtime: Runtime, workflow: WorkflowRef, connection: Any) -> list[Tally]:
     name = name_of(workflow)
     async with open_unit(runtime, connection, write=False) as unit:
-        if not (rows := await unit.transaction.query("tallies", workflow=name)):
+        if not (tallies := await queries.tallies.read(unit.transaction, name)):
             await require_known(unit, name)
     current = runtime.catalog.current.get(name)
     order = {stage: n for n, stage in enumerate(current.graph.stages)} if current else {}
-    return sorted(rows, key=lambda row: (order.get(row[1], len(order)), row[1]))
+    return sorted(tallies, key=lambda tally: (order.get(tally.stage, len(order)), tally.stage))
 
 
 async def counts(
@@ -219,27 +218,25 @@ async def counts(
     """How many instances are in each stage that has any."""
     _require_status(status)
     totals: dict[str, int] = {}
-    for _, stage, of, instances, *_ in await _tallies(runtime, workflow, connection):
-        if instances and status in (None, of):
-            totals[stage] = totals.get(stage, 0) + instances
+    for tally in await _tallies(runtime, workflow, connection):
+        if tally.instances and status in (None, tally.status):
+            totals[tally.stage] = totals.get(tally.stage, 0) + tally.instances
     return totals
 
 
 async def stats(runtime: Runtime, workflow: WorkflowRef, *, connection: Any = None) -> dict[str, StageStats]:
     """For each stage that has been used: its instances by status, and how long a visit has lasted on average."""
-    stages: dict[str, dict[str, Row]] = {}
-    for row in await _tallies(runtime, workflow, connection):
-        stages.setdefault(row[1], dict.fromkeys(get_args(Status), (0, 0, 0)))[row[2]] = row[3:]
-    found = {}
-    for stage, rows in stages.items():
-        running, stays, stayed_ms = rows["running"]
-        mean = stayed_ms / stays / 1000 if stays else None
-        found[stage] = StageStats(running, rows["completed"][0], rows["aborted"][0], stays, mean)
-    return found
+    stages: dict[str, list[Tally]] = {}
+    for tally in await _tallies(runtime, workflow, connection):
+        stages.setdefault(tally.stage, []).append(tally)
+    return {stage: _stage_stats(tallies) for stage, tallies in stages.items()}
 
 
-async def read_events(unit: Unit, id: str, after: int, limit: int) -> list[StoredEvent]:
-    return [to_event(row) for row in await unit.transaction.query("events", instance=id, after=after, limit=limit)]
+def _stage_stats(tallies: list[Tally]) -> StageStats:
+    instances = dict.fromkeys(get_args(Status), 0) | {tally.status: tally.instances for tally in tallies}
+    stays = sum(tally.stays for tally in tallies)
+    mean = sum(tally.stayed_ms for tally in tallies) / stays / 1000 if stays else None
+    return StageStats(instances["running"], instances["completed"], instances["aborted"], stays, mean)
 
 
 async def history(
@@ -256,8 +253,9 @@ async def history(
     async with open_unit(runtime, connection, write=False) as unit:
         if newest_first:  # seq has no gaps, so a page is a range
             last = min((await _one(unit, id)).seq, cursor - 1)
-            found = (await read_events(unit, id, max(last - room, 0), max(min(room, last), 0)))[::-1]
-        elif not (found := await read_events(unit, id, 0 if after is None else cursor, room)):
+            size = max(min(room, last), 0)
+            found = (await queries.events.page(unit.transaction, id, max(last - size, 0), size))[::-1]
+        elif not (found := await queries.events.page(unit.transaction, id, 0 if after is None else cursor, room)):
             await _one(unit, id)
     return [Event.of(event) for event in found]
 
@@ -275,7 +273,11 @@ async def state_at(
             now.id, now.workflow, now.version, now.key, started_at=now.started_at, context=now.context, link=now.link
         )
         while then.seq < now.seq:
-            past = [event for event in await read_events(unit, now.id, then.seq, CHUNK) if event.at <= until]
+            past = [
+                event
+                for event in await queries.events.page(unit.transaction, now.id, then.seq, CHUNK)
+                if event.at <= until
+            ]
             for event in past:
                 fold(then, event)
             if len(past) < CHUNK:
@@ -288,6 +290,4 @@ async def took_part(runtime: Runtime, instance: Target, actor: Actor, *, connect
     if actor_of(actor) is None:
         raise InvalidInput("Say who may have taken part. Give an Actor.")
     async with open_unit(runtime, connection, write=False) as unit:
-        return bool(
-            await unit.transaction.query("is_looked_up", key=lookup_key("actor", actor.id), ids=[id_of(instance)])
-        )
+        return bool(await queries.lookups.among(unit.transaction, lookup_key("actor", actor.id), [id_of(instance)]))

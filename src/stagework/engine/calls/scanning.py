@@ -1,15 +1,54 @@
 """Going through all of a workflow's instances, a page at a time and with no long transaction."""
 
-from collections.abc import AsyncIterator, Collection
-from typing import Any
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from stagework.engine.calls.arguments import WorkflowRef, name_of
 from stagework.engine.reports import Progress
 from stagework.engine.runtime import Runtime
 from stagework.errors import InvalidInput, NotFound, suggest
+from stagework.store import queries
 from stagework.store.batches import Row
+from stagework.store.queries.listings import Versioned
+from stagework.store.transaction import Transaction
 
 PAGE = 250  # instances held in memory, and locked, at once
+
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Identified(Protocol):
+    @property
+    def id(self) -> str: ...
+
+
+Item = TypeVar("Item", bound=str | Identified)
+
+
+async def read(
+    runtime: Runtime,
+    connection: Any,
+    query: Callable[Concatenate[Transaction, P], Awaitable[T]],
+    /,
+    *args: P.args,
+    **kwargs: P.kwargs,
+) -> T:
+    """Run one of the store's queries, outside any transaction of ours."""
+    async with await runtime.transaction(connection, write=False) as transaction:
+        return await query(transaction, *args, **kwargs)
+
+
+async def read_pages(
+    runtime: Runtime, connection: Any, query: Callable[..., Awaitable[list[Item]]], /, *args: Any
+) -> AsyncIterator[list[Item]]:
+    """Every page of a query in `queries.listings`."""
+    after = ""
+    while page := await read(runtime, connection, query, *args, after=after, limit=PAGE):
+        yield page
+        last: str | Identified = page[-1]
+        after = last if isinstance(last, str) else last.id
 
 
 async def ask(runtime: Runtime, connection: Any, query: str, /, **params: Any) -> list[Row]:
@@ -28,14 +67,14 @@ async def pages(runtime: Runtime, connection: Any, query: str, /, **params: Any)
 
 def scan(
     runtime: Runtime, connection: Any, workflow: str, statuses: Collection[str] = ("running",), stage: str | None = None
-) -> AsyncIterator[list[Row]]:
+) -> AsyncIterator[list[Versioned]]:
     """Each instance's id and version, oldest first."""
-    return pages(runtime, connection, "scan", workflow=workflow, stage=stage, statuses=list(statuses))
+    return read_pages(runtime, connection, queries.listings.scan, workflow, list(statuses), stage)
 
 
 async def stored_workflows(runtime: Runtime, *, connection: Any = None) -> list[str]:
     """The names of the workflows that any process has stored in the database."""
-    return [name for (name,) in await ask(runtime, connection, "workflow_names")]
+    return await read(runtime, connection, queries.definitions.workflows)
 
 
 async def chosen(runtime: Runtime, workflow: WorkflowRef | None, connection: Any) -> list[str]:

@@ -1,0 +1,40 @@
+"""The history of instances."""
+
+from collections import defaultdict
+
+from stagework.core.history import StoredEvent
+from stagework.store.dialects import Query
+from stagework.store.rows import to_event
+from stagework.store.transaction import Transaction
+
+_PAGE = Query("select {event} from {t}events where instance = :instance and seq > :after order by seq {page}")
+_FIRST = Query("select instance, {event} from {t}events where instance {in ids} and seq = 1")
+_HISTORIES = Query("select instance, {event} from {t}events where instance {in ids} order by instance, seq")
+_ACTORS = Query("select distinct instance, {actor detail} from {t}events where instance {in ids}")
+
+
+async def page(transaction: Transaction, instance: str, after: int, limit: int) -> list[StoredEvent]:
+    """An instance's events whose `seq` is above `after`, oldest first."""
+    return [to_event(row) for row in await transaction.query(_PAGE, instance=instance, after=after, limit=limit)]
+
+
+async def first(transaction: Transaction, ids: list[str]) -> dict[str, StoredEvent]:
+    """The event that started each of these instances."""
+    return {row[0]: to_event(row[1:]) for row in await transaction.query(_FIRST, ids=ids)}
+
+
+async def histories(transaction: Transaction, ids: list[str]) -> dict[str, list[StoredEvent]]:
+    """The whole history of each of these instances."""
+    found = defaultdict(list)
+    for row in await transaction.query(_HISTORIES, ids=ids):
+        found[row[0]].append(to_event(row[1:]))
+    return dict(found)
+
+
+async def actors(transaction: Transaction, ids: list[str]) -> dict[str, set[str]]:
+    """The ids of the actors in each of these instances' histories."""
+    found = defaultdict(set)
+    for instance, actor in await transaction.query(_ACTORS, ids=ids):
+        if actor:
+            found[instance].add(actor)
+    return dict(found)

@@ -1,0 +1,128 @@
+"""Reading, locking and deleting instances by their ids. A family is locked by its root's row."""
+
+from stagework.core.state import State
+from stagework.store.batches import Row
+from stagework.store.dialects import Query
+from stagework.store.rows import BULK, FIELDS, to_state
+from stagework.store.transaction import Transaction
+
+RECENT_PARENTS = 8  # whose large fields stay decoded
+
+_READ = Query("select {instance}, {bulk} from {t}instances as i where id {in ids}")
+
+
+async def read(transaction: Transaction, ids: list[str]) -> list[State]:
+    """Those of the instances that exist, in any order."""
+    return [decode(transaction, row) for row in await transaction.query(_READ, ids=ids)]
+
+
+def decode(transaction: Transaction, row: Row) -> State:
+    """A row as a state. A parent is read whenever a child changes, so its large fields are not decoded each time."""
+    if not row[BULK]:
+        return to_state(row)
+    recent, stored = transaction.database.recent_fields, (row[FIELDS], row[BULK])
+    seen, fields = recent.get(row[0], (None, None))
+    state = to_state(row, fields if seen == stored else None)
+    if state.child_groups and state.fields is not fields:
+        if len(recent) >= RECENT_PARENTS:
+            recent.clear()
+        recent[state.id] = stored, state.fields
+    return state
+
+
+_LOCK_FAMILIES = Query(
+    sqlite="""
+    -- The transaction already holds the one write lock.
+    select {instance}, {bulk} from {t}instances as i where id {in ids}
+    """,
+    postgresql="""
+    -- Gives the roots' own rows. The rest is read afterwards, by a statement that sees what the last holder committed.
+    select {instance}, null from {t}instances as i
+    where id = any(array(select coalesce(root, id) from {t}instances where id {in ids}))
+    order by id for update
+    """,
+)
+
+
+async def lock_families(transaction: Transaction, ids: list[str]) -> list[State]:
+    """Lock these instances' families, in one order. Returns the instances that were read on the way.
+
+    On PostgreSQL those are the roots, so any other must be read afterwards.
+    """
+    states, without_bulk = [], []
+    for row in await transaction.query(_LOCK_FAMILIES, ids=ids):
+        state = decode(transaction, row)
+        if state.bulky and not row[BULK]:
+            without_bulk.append(state.id)
+        else:
+            states.append(state)
+    return states + await read(transaction, without_bulk) if without_bulk else states
+
+
+_LOCK_SERIALS = Query("select id, serial from {t}instances where id {in ids} order by id {lock}")
+_LOCK_FREE_SERIALS = Query("select id, serial from {t}instances where id {in ids} {skip_locked}")
+
+
+async def lock_serials(transaction: Transaction, ids: list[str], *, wait: bool = True) -> dict[str, int]:
+    """Lock these rows, and give the count of writes to each, which tells whether a state in hand is current.
+
+    Without `wait`, the rows that another transaction holds are left out.
+    """
+    return dict(await transaction.query(_LOCK_SERIALS if wait else _LOCK_FREE_SERIALS, ids=ids))
+
+
+_CHILDREN = Query("select id from {t}instances where parent {in ids}")
+
+
+async def children(transaction: Transaction, parents: list[str]) -> list[str]:
+    """The ids of these instances' children, oldest first."""
+    return sorted(await transaction.column(_CHILDREN, ids=parents))
+
+
+_DUE = Query(
+    sqlite="select id from {t}instances where workflow = :workflow and wake_at <= :now order by wake_at limit :limit",
+    postgresql="""
+    select i.id from {t}instances as i join {t}instances as r on r.id = any(array[coalesce(i.root, i.id)])
+    where i.workflow = :workflow and i.wake_at <= :now order by i.wake_at limit :limit for update of r skip locked
+    """,
+)
+
+
+async def lock_due(transaction: Transaction, workflow: str, now: int, limit: int) -> list[str]:
+    """Lock the families of the instances whose timers are due, earliest first, passing over those that are held."""
+    return await transaction.column(_DUE, workflow=workflow, now=now, limit=limit)
+
+
+_OVERDUE = Query("""
+    select w.value, (select count(*) from {t}instances where workflow = w.value and wake_at <= :now)
+    from {each workflows} as w
+    """)
+
+
+async def count_overdue(transaction: Transaction, workflows: list[str], now: int) -> dict[str, int]:
+    """How many instances have a timer that is due, for each of these workflows that has any."""
+    return {name: count for name, count in await transaction.query(_OVERDUE, workflows=workflows, now=now) if count}
+
+
+_POSTPONE = Query("""
+    update {t}instances set wake_at = :until, serial = serial + 1
+    where id = :id and coalesce(wake_at, :until) < :until
+    """)
+
+
+async def postpone_wake(transaction: Transaction, id: str, until: int) -> None:
+    await transaction.query(_POSTPONE, id=id, until=until)
+
+
+_DELETE = (
+    Query("delete from {t}events where instance {in ids}"),
+    Query("delete from {t}bulk where instance {in ids}"),
+    Query("delete from {t}keys where instance {in ids}"),
+    Query("delete from {t}instances where id {in ids}"),
+)
+
+
+async def delete(transaction: Transaction, ids: list[str]) -> None:
+    """Delete instances with their events, large fields and keys. Jobs, lookups and tallies go through `Writes`."""
+    for statement in _DELETE:
+        await transaction.query(statement, ids=ids)

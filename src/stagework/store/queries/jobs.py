@@ -1,0 +1,192 @@
+"""The queue. While a worker holds a job, the job's `due_at` is the end of the lease."""
+
+import time
+from typing import NamedTuple
+
+from stagework.core.state import State
+from stagework.store.batches import PUT_JOBS, Row
+from stagework.store.dialects import Query
+from stagework.store.queries.instances import decode
+from stagework.store.transaction import Transaction
+
+
+class Survey(NamedTuple):
+    now: int  # by the database's clock
+    lanes: dict[str, int]  # when each lane's first job is due
+    wakes: dict[str, int]  # when each workflow's first timer is due
+
+
+_SURVEY = Query("""
+    -- When each lane's first job and each workflow's first instance is due. It steps from lane to lane through the
+    -- index, so it costs the same however much is waiting.
+    with recursive lanes (lane) as (
+        select (select lane from {t}jobs order by lane limit 1)
+        union all
+        select (select lane from {t}jobs as j where j.lane > lanes.lane order by lane limit 1)
+        from lanes where lane is not null
+    )
+    select 'lane', lane, (select due_at from {t}jobs as j where j.lane = lanes.lane order by due_at limit 1)
+    from lanes where lane is not null
+    union all
+    select 'wake', w.value,
+        (select wake_at from {t}instances where workflow = w.value and wake_at is not null order by wake_at limit 1)
+    from {each workflows} as w
+    union all
+    select 'now', null, {now}
+    """)
+
+
+async def survey(transaction: Transaction, workflows: list[str]) -> Survey:
+    """When anything is next due: in every lane, and among these workflows' timers. It takes no lock."""
+    due: dict[str, dict[str, int]] = {"lane": {}, "wake": {}}
+    now = None
+    for kind, name, at in await transaction.query(_SURVEY, workflows=workflows):
+        if kind == "now":
+            now = at
+        elif at is not None:
+            due[kind][name] = at
+    return Survey(now or time.time_ns() // 1000, lanes=due["lane"], wakes=due["wake"])
+
+
+class DueJob(NamedTuple):
+    id: str
+    holder: str | None  # the worker whose lease has run out
+    instance_row: Row
+
+    def instance(self, transaction: Transaction) -> State:
+        """The job's instance. It is decoded on request, so that one that cannot be read holds up no other job."""
+        return decode(transaction, self.instance_row)
+
+
+_DUE = Query(
+    sqlite="""
+    -- A job waits while its instance has an overdue timer, which may end it.
+    select j.id, j.worker, {instance}, {bulk}
+    from {t}jobs as j cross join {t}instances as i on i.id = j.instance
+    where j.lane = :lane and j.due_at <= :now and (j.worker is null or j.due_at <= :expired)
+        and coalesce(i.wake_at > :now, true)
+    order by j.due_at limit :limit
+    """,
+    postgresql="""
+    with due as materialized (
+        select id, worker, instance from {t}jobs
+        where lane = :lane and due_at <= :now and (worker is null or due_at <= :expired)
+        order by due_at limit :limit for update skip locked
+    )
+    select j.id, j.worker, {instance}, {bulk} from due as j
+    cross join lateral (select * from {t}instances where id = j.instance offset 0) as i
+    where coalesce(i.wake_at > :now, true)
+    """,
+)
+
+
+async def lock_due(transaction: Transaction, lane: str, now: int, expired: int, limit: int) -> list[DueJob]:
+    """Lock a lane's earliest jobs that are free, or whose lease ended by the time `expired`."""
+    rows = await transaction.query(_DUE, lane=lane, now=now, expired=expired, limit=limit)
+    return [DueJob(row[0], row[1], row[2:]) for row in rows]
+
+
+_LOCK_LANE = Query(
+    sqlite="select 1", postgresql="select 1 where pg_try_advisory_xact_lock(hashtext('{schema} ' || :lane))"
+)
+
+
+async def try_lock_lane(transaction: Transaction, lane: str) -> bool:
+    """Whether this transaction is now the only one that claims from the lane."""
+    return bool(await transaction.query(_LOCK_LANE, lane=lane))
+
+
+_LEASED = Query("select count(*) from {t}jobs where lane {in lanes} and due_at > :expired and worker is not null")
+
+
+async def count_leased(transaction: Transaction, lanes: list[str], expired: int) -> int:
+    """How many jobs in these lanes have a lease that ends after the time `expired`."""
+    [(count,)] = await transaction.query(_LEASED, lanes=lanes, expired=expired)
+    return int(count)
+
+
+_END = Query("delete from {t}jobs where id {in ids} and worker = :worker returning id")
+
+
+async def end(transaction: Transaction, ids: list[str], worker: str) -> set[str]:
+    """Delete those of the jobs that this worker still holds, and return them. Only their results count."""
+    return set(await transaction.column(_END, ids=ids, worker=worker))
+
+
+_HELD = Query("select id from {t}jobs where id {in ids} and worker = :worker")
+
+
+async def held(transaction: Transaction, ids: list[str], worker: str) -> set[str]:
+    """Those of the jobs that this worker holds."""
+    return set(await transaction.column(_HELD, ids=ids, worker=worker))
+
+
+_RESET_LEASES = Query(
+    sqlite="""
+    -- Renews this worker's leases, or with no `holder` gives them up.
+    update {t}jobs set worker = :holder, due_at = :until where id {in ids} and worker = :worker
+    """,
+    postgresql="""
+    -- A locked job is being ended, and waiting for it could deadlock.
+    update {t}jobs set worker = :holder, due_at = :until
+    where id = any(array(select id from {t}jobs where id {in ids} and worker = :worker for update skip locked))
+    """,
+)
+
+
+async def renew(transaction: Transaction, ids: list[str], worker: str, until: int) -> None:
+    """Extend the leases that this worker still has."""
+    await transaction.query(_RESET_LEASES, ids=ids, worker=worker, holder=worker, until=until)
+
+
+async def release(transaction: Transaction, ids: list[str], worker: str, now: int) -> None:
+    """Give up the leases that this worker still has, so that the jobs are due at once."""
+    await transaction.query(_RESET_LEASES, ids=ids, worker=worker, holder=None, until=now)
+
+
+_HOLDERS = Query("select worker from {t}jobs where id {in ids} {lock}")
+
+
+async def lock_holders(transaction: Transaction, ids: list[str]) -> list[str | None]:
+    """Lock those of the jobs that are queued. Returns the worker that has claimed each, if any has."""
+    return await transaction.column(_HOLDERS, ids=ids)
+
+
+_RUNNING = Query("select id, worker is not null and due_at > :now from {t}jobs where id {in ids} order by id {lock}")
+
+
+async def lock_running(transaction: Transaction, ids: list[str], now: int) -> set[str]:
+    """Lock these jobs, so that none can begin until the commit. Returns those that are running."""
+    return {id for id, is_running in await transaction.query(_RUNNING, ids=ids, now=now) if is_running}
+
+
+_WITHDRAW = Query("delete from {t}jobs where id {in ids} returning id, instance, lane, due_at")
+
+
+async def reissue(transaction: Transaction, ids: list[str]) -> None:
+    """Give these jobs new rows that nobody holds. A lapsed lease, or a claim under way, then comes to nothing."""
+    rows = await transaction.query(_WITHDRAW, ids=ids)
+    await transaction.write([(PUT_JOBS, [(*row, None) for row in rows])], notify=True)
+
+
+class LaneBacklog(NamedTuple):
+    lane: str
+    due: int
+    running: int
+    later: int
+    oldest_due_at: int | None
+
+
+_BACKLOG = Query("""
+    select lane,
+        count(*) filter (where due_at <= :now),
+        count(*) filter (where due_at > :now and worker is not null),
+        count(*) filter (where due_at > :now and worker is null),
+        min(due_at) filter (where due_at <= :now)
+    from {t}jobs group by lane
+    """)
+
+
+async def backlog(transaction: Transaction, now: int) -> list[LaneBacklog]:
+    """The counts of jobs in each lane that has any."""
+    return [LaneBacklog(*row) for row in await transaction.query(_BACKLOG, now=now)]

@@ -1,0 +1,177 @@
+"""Going through instances in the order of their ids, which is the order of their starting, a page at a time."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from stagework.store.dialects import Query
+from stagework.store.transaction import Transaction
+
+
+class _Order(NamedTuple):
+    ascending: Query
+    descending: Query
+
+
+def _ordered(table: str, condition: str, id: str = "id") -> _Order:
+    select = f"select {id} from {{t}}{table} where {condition} and {id}"
+    return _Order(
+        ascending=Query(f"{select} > :after order by {id} {{page}}"),
+        descending=Query(f"{select} < :after order by {id} desc {{page}}"),
+    )
+
+
+_EVERYTHING = _ordered("instances", "true")
+_CHILDREN = _ordered("instances", "parent = :parent")
+_IN_STAGE = _ordered("instances", "workflow = :workflow and stage = :stage and status = :status")
+_WITH_INCIDENT = _ordered("instances", "incident is not null")
+_LOOKED_UP = _ordered("lookups", "key = :key and rank = 0", id="instance")
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """The ids in one range of an index."""
+
+    _order: _Order
+    _params: dict[str, str]
+
+    async def page(
+        self, transaction: Transaction, after: str | None = None, limit: int = 1 << 62, *, descending: bool = False
+    ) -> list[str]:
+        """The ids that follow `after`; by default all of them."""
+        query, start = (self._order.descending, "~") if descending else (self._order.ascending, "")
+        return await transaction.column(query, **self._params, after=after or start, limit=limit)
+
+
+def everything() -> Listing:
+    return Listing(_EVERYTHING, {})
+
+
+def children(parent: str) -> Listing:
+    return Listing(_CHILDREN, {"parent": parent})
+
+
+def in_stage(workflow: str, stage: str, status: str) -> Listing:
+    return Listing(_IN_STAGE, {"workflow": workflow, "stage": stage, "status": status})
+
+
+def with_incident() -> Listing:
+    return Listing(_WITH_INCIDENT, {})
+
+
+def looked_up(key: str) -> Listing:
+    """The instances that have this key among their unranked lookups."""
+    return Listing(_LOOKED_UP, {"key": key})
+
+
+class Versioned(NamedTuple):
+    id: str
+    version: str
+
+
+_SCAN = Query(
+    sqlite="""
+    -- A workflow's instances in id order. One statement reads every stage, so an instance that is moving is not missed.
+    select i.id, i.version from (
+        select stage, status from {t}tallies
+        where workflow = :workflow and stage = coalesce(:stage, stage) and status {in statuses} and instances <> 0
+    ) as b cross join {t}instances as i
+    where i.id in (
+        select id from {t}instances where workflow = :workflow and stage = b.stage and status = b.status and id > :after
+        order by id limit :limit
+    ) order by i.id limit :limit
+    """,
+    postgresql="""
+    -- The row comparison leaves the planner no choice but the index by stage.
+    -- What it reads past a stage's end is dropped.
+    -- That index needs a condition on the status, and PostgreSQL 17 would discard `is not null` as redundant.
+    select i.id, i.version from (
+        select stage, status from {t}tallies
+        where workflow = :workflow and stage = coalesce(:stage, stage) and status {in statuses}
+        group by stage, status having sum(instances) <> 0
+    ) as b cross join lateral (
+        select workflow, stage, status, id, version from {t}instances
+        where (workflow, stage, status, id) > (:workflow, b.stage, b.status, :after) and status > ''
+        order by workflow, stage, status, id limit :limit
+    ) as i
+    where (i.workflow, i.stage, i.status) = (:workflow, b.stage, b.status) order by i.id limit :limit
+    """,
+)
+
+
+async def scan(
+    transaction: Transaction, workflow: str, statuses: list[str], stage: str | None, *, after: str, limit: int
+) -> list[Versioned]:
+    """A workflow's instances with one of these statuses, in one stage or in all."""
+    rows = await transaction.query(_SCAN, workflow=workflow, stage=stage, statuses=statuses, after=after, limit=limit)
+    return [Versioned(*row) for row in rows]
+
+
+_FINISHED_WITH_JOBS = Query("""
+    -- `coalesce` keeps the planner off the index by stage.
+    select distinct i.id from {t}jobs as j cross join {t}instances as i
+    where j.lane {in lanes} and i.id = j.instance and coalesce(i.status, '') <> 'running' and i.id > :after
+    order by i.id limit :limit
+    """)
+
+
+async def finished_with_jobs(transaction: Transaction, lanes: list[str], *, after: str, limit: int) -> list[str]:
+    """The finished instances that still have a job in one of these lanes."""
+    return await transaction.column(_FINISHED_WITH_JOBS, lanes=lanes, after=after, limit=limit)
+
+
+_OLD_ROOTS = Query("""
+    select id from {t}instances
+    where workflow = :workflow and stage = :stage and status = :status and id > :after
+        and root is null and updated_at < :before
+    order by id limit :limit
+    """)
+
+
+async def old_roots(
+    transaction: Transaction, workflow: str, stage: str, status: str, before: int, *, after: str, limit: int
+) -> list[str]:
+    """The instances without a parent that last changed before this time."""
+    return await transaction.column(
+        _OLD_ROOTS, workflow=workflow, stage=stage, status=status, before=before, after=after, limit=limit
+    )
+
+
+class Incident(NamedTuple):
+    id: str  # the instance's
+    workflow: str
+    stage: str
+    code: str
+
+
+_INCIDENTS = Query("""
+    select id, workflow, stage, incident from {t}instances where incident is not null and id > :after
+    order by id limit :limit
+    """)
+
+
+async def incidents(transaction: Transaction, *, after: str, limit: int) -> list[Incident]:
+    return [Incident(*row) for row in await transaction.query(_INCIDENTS, after=after, limit=limit)]
+
+
+class IncidentCount(NamedTuple):
+    workflow: str
+    stage: str
+    code: str
+    instances: int
+    example: str  # the id of the newest
+
+
+_INCIDENT_COUNTS = Query("""
+    -- It reads only the instances that have an incident, through their own index.
+    with troubled as materialized (
+        select id, workflow, stage, incident from {t}instances where incident is not null order by id
+    )
+    select workflow, stage, incident, count(*), max(id) from troubled
+    where workflow = coalesce(:workflow, workflow) group by workflow, stage, incident
+    order by count(*) desc, workflow, stage, incident
+    """)
+
+
+async def incident_counts(transaction: Transaction, workflow: str | None) -> list[IncidentCount]:
+    """The incidents of one workflow or of all, by stage and code, the largest group first."""
+    return [IncidentCount(*row) for row in await transaction.query(_INCIDENT_COUNTS, workflow=workflow)]

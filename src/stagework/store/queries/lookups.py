@@ -1,0 +1,51 @@
+"""The index of inboxes, guards, subjects, records referred to, and who took part."""
+
+from typing import NamedTuple
+
+from stagework.store.dialects import Query
+from stagework.store.transaction import Transaction
+
+
+class Entry(NamedTuple):
+    """An instance under a key. Entries are ordered as these tuples are."""
+
+    rank: int
+    instance: str
+
+
+BEFORE_ALL = Entry(-(1 << 63), "")
+
+_RANKED = Query("""
+    select rank, instance from {t}lookups where key = :key and (rank, instance) > (:rank, :after)
+    order by rank, instance {page}
+    """)
+
+
+async def ranked(transaction: Transaction, key: str, after: tuple[int, str], limit: int) -> list[Entry]:
+    """The entries under a key that follow the entry `after`."""
+    rank, instance = after
+    return [Entry(*row) for row in await transaction.query(_RANKED, key=key, rank=rank, after=instance, limit=limit)]
+
+
+_AMONG = Query(
+    sqlite="select instance from {t}lookups where key = :key and rank = 0 and instance {in ids}",
+    postgresql="""
+    -- With a list for a later column of an index, the planner may read all that matches the first.
+    select found.* from {each ids} as wanted cross join lateral (
+        select instance from {t}lookups where key = :key and rank = 0 and instance = wanted.value offset 0
+    ) as found
+    """,
+)
+
+
+async def among(transaction: Transaction, key: str, ids: list[str]) -> set[str]:
+    """Those of the instances that have this key, unranked."""
+    return set(await transaction.column(_AMONG, key=key, ids=ids))
+
+
+_WITH_ANY = Query("select distinct instance from {t}lookups where key {in keys}")
+
+
+async def with_any(transaction: Transaction, keys: list[str]) -> list[str]:
+    """The ids of the instances that have any of these keys."""
+    return await transaction.column(_WITH_ANY, keys=keys)

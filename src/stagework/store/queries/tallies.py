@@ -1,0 +1,27 @@
+"""The running totals of instances, by stage."""
+
+from typing import NamedTuple
+
+from stagework.store.dialects import Query
+from stagework.store.transaction import Transaction
+
+
+class Tally(NamedTuple):
+    workflow: str
+    stage: str
+    status: str
+    instances: int
+    stays: int  # the visits to the stage that have ended
+    stayed_ms: int
+
+
+_READ = Query("""
+    select workflow, stage, status,
+        cast(sum(instances) as bigint), cast(sum(stays) as bigint), cast(sum(stayed_ms) as bigint)
+    from {t}tallies where workflow = coalesce(:workflow, workflow) group by workflow, stage, status
+    """)
+
+
+async def read(transaction: Transaction, workflow: str | None = None) -> list[Tally]:
+    """A tally for each stage and status that one workflow, or any, has ever had an instance in."""
+    return [Tally(*row) for row in await transaction.query(_READ, workflow=workflow)]

@@ -1,0 +1,96 @@
+"""Changes to many rows of many tables, gathered so that they reach the database together."""
+
+from collections import defaultdict
+
+from stagework.core.history import StoredEvent
+from stagework.core.state import State
+from stagework.store import batches, rows
+from stagework.store.batches import Batch, Row
+from stagework.store.transaction import Transaction
+
+# Where two batches may touch one key, this order decides. It also keeps the number of distinct statements small.
+_ORDER = (
+    batches.ADD_INSTANCES,
+    batches.UPDATE_INSTANCES,
+    batches.PUT_BULK,
+    batches.DROP_BULK,
+    batches.ADD_EVENTS,
+    batches.DROP_JOBS,
+    batches.PUT_JOBS,
+    batches.LEASE_JOBS,
+    batches.REROUTE_JOBS,
+    batches.DROP_LOOKUPS,
+    batches.ADD_LOOKUPS,
+    batches.ADD_KEYS,
+    batches.ADD_TALLIES,
+)
+
+
+class Writes:
+    """Rows that are encoded and not yet sent. It needs no transaction until `send`. No row may be changed twice."""
+
+    def __init__(self) -> None:
+        self.notify = False  # whether workers should hear that there is work
+        self._rows: defaultdict[Batch, list[Row]] = defaultdict(list)
+        self._tallies: defaultdict[tuple[str, str, str], list[int]] = defaultdict(lambda: [0, 0, 0])
+
+    def put_instance(self, state: State, stored: State | None) -> None:
+        """Insert an instance, or update it from `stored`, and count it. It notes in `state` how that is stored."""
+        fields, bulk = rows.stored_fields(state, stored)
+        if bulk:
+            self._rows[batches.PUT_BULK].append((state.id, bulk))
+        elif stored and stored.bulky and not state.bulky:
+            self._rows[batches.DROP_BULK].append((state.id,))
+        if stored is None:
+            self._rows[batches.ADD_INSTANCES].append(rows.new_row(state, fields))
+            self.count(state, 1)
+            return
+        state.serial = stored.serial + 1
+        self._rows[batches.UPDATE_INSTANCES].append(rows.changed_row(state, fields))
+        if stored.stage != state.stage or stored.status != state.status:
+            self.count(stored, -1)
+            self.count(state, 1)
+
+    def count(self, state: State, change: int) -> None:
+        """Change the number of instances in this one's stage and status."""
+        self._tallies[state.workflow, state.stage, state.status][0] += change
+
+    def add_stay(self, workflow: str, stage: str, micros: int) -> None:
+        """Count a visit to a stage that has ended."""
+        tally = self._tallies[workflow, stage, "running"]
+        tally[1] += 1
+        tally[2] += micros // 1000
+
+    def add_event(self, instance: str, event: StoredEvent) -> None:
+        self._rows[batches.ADD_EVENTS].append(rows.event_row(instance, event))
+
+    def put_job(self, id: str, instance: str, lane: str, due_at: int, worker: str | None = None) -> None:
+        """Queue a job, in place of any with its id. With `worker`, `due_at` is the end of that worker's lease."""
+        self._rows[batches.PUT_JOBS].append((id, instance, lane, due_at, worker))
+
+    def lease_job(self, id: str, until: int, worker: str | None) -> None:
+        """Give a job to a worker until then. With no worker, the job is put off until then."""
+        self._rows[batches.LEASE_JOBS].append((until, worker, id))
+
+    def reroute_job(self, id: str, lane: str) -> None:
+        """Move a job to another lane. Its holder keeps it."""
+        self._rows[batches.REROUTE_JOBS].append((lane, id))
+
+    def drop_job(self, id: str) -> None:
+        self._rows[batches.DROP_JOBS].append((id,))
+
+    def add_lookup(self, key: str, rank: int, instance: str) -> None:
+        """An entry that exists already stays as it is."""
+        self._rows[batches.ADD_LOOKUPS].append((key, rank, instance))
+
+    def drop_lookup(self, key: str, rank: int, instance: str) -> None:
+        self._rows[batches.DROP_LOOKUPS].append((key, rank, instance))
+
+    def add_request(self, instance: str, key: str, digest: str) -> None:
+        """Note that an idempotency key was used on an instance, for the call with this digest."""
+        self._rows[batches.ADD_KEYS].append((instance, key, instance, digest))
+
+    async def send(self, transaction: Transaction) -> None:
+        gathered = self._rows
+        gathered[batches.ADD_TALLIES] = [(*bucket, *tally) for bucket, tally in self._tallies.items() if any(tally)]
+        await transaction.write([(batch, gathered[batch]) for batch in _ORDER if batch in gathered], self.notify)
