@@ -6,11 +6,11 @@ from typing import Any
 
 from stagework.engine.runtime import Runtime
 from stagework.values.durations import from_micros
-from stagework.worker.agenda import Agenda
 from stagework.worker.capacity import SLICE
-from stagework.worker.claim import Claim
-from stagework.worker.keeper import Keeper
-from stagework.worker.shift import Shift
+from stagework.worker.consumer import Consumer
+from stagework.worker.due_times import DueTimes
+from stagework.worker.lease_renewer import LeaseRenewer
+from stagework.worker.leased_job import LeasedJob
 from stagework.worker.waking import wake
 
 LEASE = 30_000_000
@@ -18,42 +18,44 @@ LEASE = 30_000_000
 
 async def run_due(runtime: Runtime, *, connection: Any = None) -> int:
     """Do all the work that is due, until none is. Returns how many handlers ran and timers moved an instance."""
-    shift = Shift(runtime, list(runtime.catalog.workflows), 1, LEASE, connection=connection, waits=True)
+    consumer = Consumer(runtime, list(runtime.catalog.workflows), 1, LEASE, connection=connection, waits=True)
     # In the caller's open transaction, nobody else can see the claims.
     private = await (await runtime.transaction(connection, write=False)).is_open()
     done = 0
-    with Keeper(shift) as keeper:
-        await shift.agenda.survey()
-        while shift.idle_for() == 0:
-            done += await wake(shift)
-            while (claims := await shift.exchange()) or shift.finished:
+    with LeaseRenewer(consumer) as renewer:
+        await consumer.due.refresh()
+        while consumer.idle_for() == 0:
+            done += await wake(consumer)
+            while (jobs := await consumer.exchange()) or consumer.results.finished:
                 if not private:
-                    keeper.start()
-                done += await _run(runtime, shift, claims)
-            await shift.agenda.survey()
+                    renewer.start()
+                done += await _run(runtime, consumer, jobs)
+            await consumer.due.refresh()
     return done
 
 
-async def _run(runtime: Runtime, shift: Shift, claims: list[Claim]) -> int:
+async def _run(runtime: Runtime, consumer: Consumer, jobs: list[LeasedJob]) -> int:
     """If they prove slow, those that have not begun go back, so that the results in hand are not kept waiting."""
     until = time.monotonic() + 5 * SLICE
     try:
-        for claim in claims:
-            shift.end(claim, await runtime.resolve(claim.arun()) if claim.attempt.handler.is_async else claim.run())
-            shift.finished.append(claim)
+        for leased in jobs:
+            consumer.end(
+                leased, await runtime.resolve(leased.arun()) if leased.attempt.handler.is_async else leased.run()
+            )
+            consumer.results.finished.append(leased)
             if time.monotonic() > until:
                 break
     except KeyboardInterrupt:
-        shift.claiming = False
-        shift.hand_back(claims)
-        await shift.exchange()
+        consumer.fetching = False
+        consumer.hand_back(jobs)
+        await consumer.exchange()
         raise
-    shift.hand_back(claims)
-    return sum(claim.began is not None for claim in claims)
+    consumer.hand_back(jobs)
+    return sum(leased.began is not None for leased in jobs)
 
 
 async def next_due(runtime: Runtime, *, connection: Any = None) -> datetime | None:
     """When this engine next has work to do, which may be in the past; None if it has none."""
-    agenda = Agenda(runtime, list(runtime.catalog.workflows), connection)
-    await agenda.survey()
-    return None if (due := agenda.next_due()) is None else from_micros(due)
+    due = DueTimes(runtime, list(runtime.catalog.workflows), connection)
+    await due.refresh()
+    return None if (at := due.next_due()) is None else from_micros(at)

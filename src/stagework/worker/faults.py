@@ -29,20 +29,20 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}{origin}."
 
 
-class Contact:
+class TakeoverGuard:
     """An outage that kept this worker from renewing its leases kept the others too, so it proves none of them dead."""
 
     def __init__(self, lease: float) -> None:
         self._lease = lease
         self._lapses_at = inf  # leases are renewed with two thirds left, so a shorter outage ends none
-        self._truce_until = -inf
+        self._no_takeover_until = -inf
 
     def renewed(self) -> None:
         moment = time.monotonic()
         if moment > self._lapses_at:
-            self._truce_until = moment + self._lease / 2
+            self._no_takeover_until = moment + self._lease / 2
         self._lapses_at = moment + self._lease * 2 / 3
 
     def expired_by(self, now: int) -> int:
         """A lease that ended by this time may be taken over."""
-        return now if self._truce_until <= time.monotonic() <= self._lapses_at else 0
+        return now if self._no_takeover_until <= time.monotonic() <= self._lapses_at else 0

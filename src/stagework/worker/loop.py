@@ -9,44 +9,44 @@ from queue import Empty, SimpleQueue
 from stagework.engine.runtime import complete
 from stagework.store.database import Watch
 from stagework.worker.capacity import SLICE
-from stagework.worker.claim import Claim
+from stagework.worker.consumer import Consumer
 from stagework.worker.faults import describe, is_outage, log
+from stagework.worker.leased_job import LeasedJob
 from stagework.worker.runners import Runners
-from stagework.worker.shift import Shift
 from stagework.worker.waking import wake
 
 POLL = 0.25  # notifications are only a hint
 QUIET = 0.035  # the shortest pause after a second without work, however busy the database is
 LINGER = 0.002  # how long a quick job's result waits for others to share its commit
-HOARDING = 10 * SLICE  # how long a claimed job may wait for a slot
+LONGEST_WAIT = 10 * SLICE  # how long a claimed job may wait for a slot
 LAST_COMMIT = 3  # how long after its grace a worker still tries to commit
 
 
 @dataclass
-class Inbox:
+class LoopInput:
     """All that reaches the loop from other threads, and from signal handlers."""
 
-    results: SimpleQueue[Claim | None] = field(default_factory=SimpleQueue)
+    results: SimpleQueue[LeasedJob | None] = field(default_factory=SimpleQueue)
     stop_by: float = inf
 
-    def nudge(self) -> None:
+    def interrupt(self) -> None:
         self.results.put(None)
 
     def stop(self, grace: float) -> None:
         self.stop_by = min(self.stop_by, time.monotonic() + grace)
-        self.nudge()
+        self.interrupt()
 
 
 class Loop:
-    def __init__(self, shift: Shift, runners: Runners, watch: Watch, inbox: Inbox, grace: float) -> None:
-        self._shift, self._runners, self._watch, self._inbox, self._grace = shift, runners, watch, inbox, grace
-        self._held = shift.capacity.held
-        self._surveyed = self._worked = -inf
+    def __init__(self, consumer: Consumer, runners: Runners, watch: Watch, inputs: LoopInput, grace: float) -> None:
+        self._consumer, self._runners, self._watch, self._inputs, self._grace = consumer, runners, watch, inputs, grace
+        self._held = consumer.capacity.held
+        self._refreshed = self._worked = -inf
 
     def run(self) -> None:
         backoff = 0.0
         while True:
-            self._give_up_claims()
+            self._give_up_jobs()
             try:
                 self._step()
                 backoff = 0
@@ -57,53 +57,55 @@ class Loop:
                     log.warning("The database is unavailable; trying again. %s", describe(error))
                 backoff = min(backoff * 2 or 0.05, 1)
                 time.sleep(backoff)
-            if not (self._shift.claiming or self._held):
+            if not (self._consumer.fetching or self._held):
                 return
-            if time.monotonic() > self._inbox.stop_by + LAST_COMMIT and not self._shift.claiming:
+            if time.monotonic() > self._inputs.stop_by + LAST_COMMIT and not self._consumer.fetching:
                 return log.error("%d jobs could not be committed, and are left to expire.", len(self._held))
             self._collect()
 
     def _step(self) -> None:
-        shift, moment = self._shift, time.monotonic()
-        unsure = not (shift.agenda.complete or self._held) or moment - self._surveyed >= POLL
-        hurried = shift.finished and moment - self._surveyed < SLICE  # results in hand go before a second look
-        if shift.claiming and not hurried and (self._watch.changed() or unsure):
-            self._surveyed = moment
-            complete(shift.agenda.survey())
-        if shift.has_business():
+        consumer, moment = self._consumer, time.monotonic()
+        stale = not (consumer.due.complete or self._held) or moment - self._refreshed >= POLL
+        hurried = (
+            consumer.results.finished and moment - self._refreshed < SLICE
+        )  # results in hand go before a second look
+        if consumer.fetching and not hurried and (self._watch.changed() or stale):
+            self._refreshed = moment
+            complete(consumer.due.refresh())
+        if consumer.has_work():
             self._worked = moment
-            self._runners.add(complete(shift.exchange()))
-        if shift.claiming:
-            complete(wake(shift))
+            self._runners.add(complete(consumer.exchange()))
+        if consumer.fetching:
+            complete(wake(consumer))
 
     def _collect(self) -> None:
         """Wait for a result, and briefly for others that are about to end."""
-        shift, finished = self._shift, self._shift.finished
-        pause = min(shift.idle_for(), SLICE if self._runners.longest_wait() else POLL)
-        if shift.claiming:
-            glance = max(self._watch.pause(), QUIET if time.monotonic() - self._worked > 1 else 0)
-            pause = min(pause, glance) if shift.agenda.complete or self._held else 0
+        consumer, finished = self._consumer, self._consumer.results.finished
+        pause = min(consumer.idle_for(), SLICE if self._runners.longest_wait() else POLL)
+        if consumer.fetching:
+            check_in = max(self._watch.pause(), QUIET if time.monotonic() - self._worked > 1 else 0)
+            pause = min(pause, check_in) if consumer.due.complete or self._held else 0
         until, lingering = time.monotonic() + pause, False
         with suppress(Empty):
-            while claim := self._inbox.results.get(timeout=max(until - time.monotonic(), 0)):
-                finished.append(claim)
+            while leased := self._inputs.results.get(timeout=max(until - time.monotonic(), 0)):
+                finished.append(leased)
                 if len(finished) >= len(self._held):
                     return
                 if not lingering:
-                    until, lingering = time.monotonic() + (LINGER if claim.weight < 1 else 0), True
+                    until, lingering = time.monotonic() + (LINGER if leased.weight < 1 else 0), True
 
-    def _give_up_claims(self) -> None:
+    def _give_up_jobs(self) -> None:
         """Hand back what another worker could start sooner, and on stopping, all that will not finish here."""
-        shift, runners = self._shift, self._runners
-        if runners.breakage and shift.claiming:
-            self._inbox.stop(self._grace)
-        shift.claiming = self._inbox.stop_by == inf
+        consumer, runners = self._consumer, self._runners
+        if runners.executor_error and consumer.fetching:
+            self._inputs.stop(self._grace)
+        consumer.fetching = self._inputs.stop_by == inf
         waited = runners.longest_wait()
-        if waited > HOARDING or not shift.claiming:
-            shift.hand_back(runners.take_back())
-            shift.capacity.stop_claiming_ahead()
+        if waited > LONGEST_WAIT or not consumer.fetching:
+            consumer.hand_back(runners.take_back())
+            consumer.capacity.stop_prefetching()
         if waited > 2 * SLICE:
-            shift.capacity.reweigh()
-            runners.open_slots(shift.capacity.slots)
-        if time.monotonic() >= self._inbox.stop_by:
-            shift.hand_back(list(self._held.values()))
+            consumer.capacity.reweigh()
+            runners.open_slots(consumer.capacity.slots)
+        if time.monotonic() >= self._inputs.stop_by:
+            consumer.hand_back(list(self._held.values()))

@@ -20,7 +20,7 @@ from stagework.worker.faults import log
 from stagework.worker.signals import on_stop_signals
 from stagework.worker.worker import Worker
 
-GLANCE = 0.1  # how soon a signal is passed on
+CHECK_INTERVAL = 0.1  # how soon a signal is passed on
 FIRST_BACKOFF, LONGEST_BACKOFF = 0.1, 30  # a process that lives for the longest is healthy again
 LAST_COMMIT = 5  # how long after its grace a process is killed
 
@@ -38,69 +38,69 @@ def supervise(factory: Callable[[], Worker], processes: int, *, grace: float = 3
     except (pickle.PicklingError, AttributeError, TypeError) as error:
         raise InvalidInput("The factory cannot be sent to a process. Give a module-level function.") from error
     signals: list[bool] = []
-    posts = [_Post(factory) for _ in range(processes)]
+    children = [_Child(factory) for _ in range(processes)]
     with on_stop_signals(signals.append):
         try:
             while not signals:
-                for post in posts:
-                    post.tend()
-                _wait_for_an_end(posts)
+                for child in children:
+                    child.keep_running()
+                _wait_for_an_end(children)
         finally:
-            _stop(posts, False, grace, lambda: any(signals))
-            _stop(posts, True, LAST_COMMIT, lambda: False)
-            for post in posts:
-                post.kill()
+            _stop(children, False, grace, lambda: any(signals))
+            _stop(children, True, LAST_COMMIT, lambda: False)
+            for child in children:
+                child.kill()
 
 
-def _stop(posts: list["_Post"], now: bool, seconds: float, impatient: Callable[[], bool]) -> None:
-    for post in posts:
-        post.tell(now)
+def _stop(children: list["_Child"], now: bool, seconds: float, impatient: Callable[[], bool]) -> None:
+    for child in children:
+        child.tell(now)
     until = time.monotonic() + seconds
-    while any(post.living() for post in posts) and time.monotonic() < until and not impatient():
-        _wait_for_an_end(posts)
+    while any(child.alive() for child in children) and time.monotonic() < until and not impatient():
+        _wait_for_an_end(children)
 
 
-def _wait_for_an_end(posts: list["_Post"]) -> None:
-    wait([process.sentinel for post in posts if (process := post.living())], GLANCE)
+def _wait_for_an_end(children: list["_Child"]) -> None:
+    wait([process.sentinel for child in children if (process := child.alive())], CHECK_INTERVAL)
 
 
-class _Post:
+class _Child:
     """The place of one process, and of those that replace it."""
 
     def __init__(self, factory: Callable[[], Worker]) -> None:
         self._factory = factory
-        self._staff: tuple[BaseProcess, Connection] | None = None
+        self._running: tuple[BaseProcess, Connection] | None = None
         self._started, self._start_at, self._backoff = -inf, -inf, 0.0
 
-    def living(self) -> BaseProcess | None:
-        return self._staff[0] if self._staff and self._staff[0].is_alive() else None
+    def alive(self) -> BaseProcess | None:
+        return self._running[0] if self._running and self._running[0].is_alive() else None
 
-    def tend(self) -> None:
+    def keep_running(self) -> None:
         moment = time.monotonic()
-        if self._staff and not self.living():
-            process = self._staff[0]
+        if self._running and not self.alive():
+            process = self._running[0]
             healthy = moment - self._started >= LONGEST_BACKOFF
             self._backoff = FIRST_BACKOFF if healthy else min(self._backoff * 2 or FIRST_BACKOFF, LONGEST_BACKOFF)
             self._start_at = moment + self._backoff
             story = "Worker process %s ended with code %s. Another starts in %g s."
             log.warning(story, process.pid, process.exitcode, self._backoff)
             self.kill()
-        if not self._staff and moment >= self._start_at:
+        if not self._running and moment >= self._start_at:
             context = multiprocessing.get_context("spawn")
             theirs, ours = context.Pipe(duplex=False)
             with theirs:
                 fresh = context.Process(target=_serve, args=(self._factory, theirs), name="stagework-worker")
                 fresh.start()
-            self._staff, self._started = (fresh, ours), moment
+            self._running, self._started = (fresh, ours), moment
 
     def tell(self, now: bool) -> None:
-        if self._staff:
+        if self._running:
             with suppress(OSError):  # it has ended
-                self._staff[1].send(now)
+                self._running[1].send(now)
 
     def kill(self) -> None:
-        if self._staff:
-            (process, orders), self._staff = self._staff, None
+        if self._running:
+            (process, orders), self._running = self._running, None
             process.kill()
             process.join()
             process.close()

@@ -1,40 +1,42 @@
 """Letting time pass for the instances whose timers are due."""
 
 from stagework.engine.commit.unit import Unit, open_unit
+from stagework.worker.consumer import Consumer
 from stagework.worker.faults import FAULTS, POSTPONED, describe, is_outage, log
-from stagework.worker.shift import Shift
 
 MOST_WAKES = 500  # in one commit
 
 
-async def wake(shift: Shift) -> int:
+async def wake(consumer: Consumer) -> int:
     """Wake a group of each workflow's instances. Returns how many had an event."""
-    agenda, woken = shift.agenda, 0
-    workflows = agenda.ready("wake")
+    due, woken = consumer.due, 0
+    workflows = due.ready("wake")
     for workflow in workflows:
         ids: list[str] = []
         try:
-            async with open_unit(shift.runtime, shift.connection, write=True) as unit:
-                ids = await _due(shift, unit, workflow)
+            async with open_unit(consumer.runtime, consumer.connection, write=True) as unit:
+                ids = await _due(consumer, unit, workflow)
                 moved = await _catch_up(unit, ids)
         except FAULTS as error:
             if is_outage(error) or not ids:
                 raise
-            moved = sum([await _wake_singly(shift, id) for id in ids])
+            moved = sum([await _wake_singly(consumer, id) for id in ids])
         woken += moved
         if ids:
-            agenda.rouse()  # a job waits while its instance has an overdue timer
+            due.end_back_off()  # a job waits while its instance has an overdue timer
         else:
-            agenda.rest(("wake", workflow))
+            due.back_off(("wake", workflow))
     if workflows:
-        await agenda.survey()
+        await due.refresh()
     return woken
 
 
-async def _due(shift: Shift, unit: Unit, workflow: str) -> list[str]:
+async def _due(consumer: Consumer, unit: Unit, workflow: str) -> list[str]:
     """An instance whose result is in hand is left to that commit, which knows whether it beat the deadline."""
     rows = await unit.transaction.query("due_instances", workflow=workflow, now=unit.now, limit=MOST_WAKES)
-    answered = {claim.instance for claim in shift.capacity.held.values() if claim.result and not claim.setbacks}
+    answered = {
+        leased.instance for leased in consumer.capacity.held.values() if leased.result and not leased.failed_commits
+    }
     return [id for (id,) in rows if id not in answered]
 
 
@@ -47,14 +49,14 @@ async def _catch_up(unit: Unit, ids: list[str]) -> int:
     return sum(unit.states[id].seq > seq for id, seq in before.items())
 
 
-async def _wake_singly(shift: Shift, id: str) -> int:
+async def _wake_singly(consumer: Consumer, id: str) -> int:
     try:
-        async with open_unit(shift.runtime, shift.connection, write=True) as unit:
+        async with open_unit(consumer.runtime, consumer.connection, write=True) as unit:
             return await _catch_up(unit, [id])
     except FAULTS as error:
         if is_outage(error):
             raise
         log.error("Instance %s cannot be evaluated, and is put off. %s", id, describe(error))
-    async with open_unit(shift.runtime, shift.connection, write=True) as unit:
+    async with open_unit(consumer.runtime, consumer.connection, write=True) as unit:
         await unit.transaction.query("postpone_wake", id=id, until=unit.now + POSTPONED)
     return 0

@@ -19,12 +19,12 @@ from stagework.engine.base import BaseEngine
 from stagework.engine.calls.arguments import duration
 from stagework.engine.runtime import complete
 from stagework.errors import InvalidInput, StageworkError
-from stagework.worker.agenda import Agenda
+from stagework.worker.consumer import Consumer
+from stagework.worker.due_times import DueTimes
 from stagework.worker.faults import describe, log
-from stagework.worker.keeper import Keeper
-from stagework.worker.loop import Inbox, Loop
+from stagework.worker.lease_renewer import LeaseRenewer
+from stagework.worker.loop import Loop, LoopInput
 from stagework.worker.runners import Runners
-from stagework.worker.shift import Shift
 from stagework.worker.signals import on_stop_signals
 
 Seconds = timedelta | str | float
@@ -63,7 +63,7 @@ class Worker:
         self._lease, self._grace = _micros(lease, "lease"), _micros(grace, "grace") / 1e6
         if self._lease < 100_000:
             raise InvalidInput("A lease under 0.1 seconds cannot be renewed in time. Give a longer one.")
-        self._inbox = Inbox()
+        self._inputs = LoopInput()
         self._running = threading.Lock()
 
     def stop(self, *, now: bool = False) -> None:
@@ -71,7 +71,7 @@ class Worker:
 
         Any thread or signal handler may call it.
         """
-        self._inbox.stop(0 if now else self._grace)
+        self._inputs.stop(0 if now else self._grace)
 
     def run(self) -> None:
         """Work until stopped. In the main thread, SIGTERM and SIGINT stop it; a second one stops it at once."""
@@ -87,35 +87,35 @@ class Worker:
             raise InvalidInput("This worker is already running. Make another Worker.")
 
     def _release(self) -> None:
-        self._inbox = Inbox()
+        self._inputs = LoopInput()
         self._running.release()
 
     def _work(self) -> None:
-        shift, inbox = Shift(self._runtime, self._workflows, self._concurrency, self._lease), self._inbox
+        consumer, inputs = Consumer(self._runtime, self._workflows, self._concurrency, self._lease), self._inputs
         about = {
             "host": socket.gethostname(),
             "pid": os.getpid(),
             "workflows": self._workflows,
-            "places": sorted(shift.agenda.places),
+            "places": sorted(consumer.due.places),
             "concurrency": self._concurrency,
         }
-        complete(shift.agenda.survey())  # a database that cannot be used at all is an error, not an outage
-        log.info("Worker %s serves %s.", shift.id, ", ".join(self._workflows))
+        complete(consumer.due.refresh())  # a database that cannot be used at all is an error, not an outage
+        log.info("Worker %s serves %s.", consumer.id, ", ".join(self._workflows))
         with (
-            Keeper(shift, json.encode(about).decode()) as keeper,
-            closing(Runners(shift, self._executor, inbox.results.put)) as runners,
-            closing(self._runtime.database.watch(inbox.nudge)) as watch,
+            LeaseRenewer(consumer, json.encode(about).decode()) as renewer,
+            closing(Runners(consumer, self._executor, inputs.results.put)) as runners,
+            closing(self._runtime.database.watch(inputs.interrupt)) as watch,
         ):
-            keeper.start()
-            Loop(shift, runners, watch, inbox, self._grace).run()
-        log.info("Worker %s has stopped.", shift.id)
-        if runners.breakage:
+            renewer.start()
+            Loop(consumer, runners, watch, inputs, self._grace).run()
+        log.info("Worker %s has stopped.", consumer.id)
+        if runners.executor_error:
             message = "The worker's executor takes no more work. Its jobs are back in the queue; start a new worker."
-            raise StageworkError(message, code="executor-broken") from runners.breakage
+            raise StageworkError(message, code="executor-broken") from runners.executor_error
 
     def __enter__(self) -> Self:
         """Work on a thread, for as long as the block lasts."""
-        complete(Agenda(self._runtime, []).survey())  # so that a bad database is reported here
+        complete(DueTimes(self._runtime, []).refresh())  # so that a bad database is reported here
         self._reserve()
         self._failure: BaseException | None = None
         self._thread = threading.Thread(target=self._work_in_background, name="stagework-worker", daemon=True)

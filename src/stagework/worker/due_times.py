@@ -8,20 +8,20 @@ from stagework.engine.commit.ledger import ALONE
 from stagework.engine.runtime import Runtime
 from stagework.values.durations import to_micros
 
-REST = 0.05  # seconds before looking again at something that was due, and yet could not be had
+BACK_OFF = 0.05  # seconds before looking again at something that was due, and yet could not be had
 
 Kind = Literal["lane", "wake"]
 Entry = tuple[Kind, str]  # a lane of jobs, or a workflow's timers
 
 
-class Agenda:
+class DueTimes:
     def __init__(self, runtime: Runtime, workflows: list[str], connection: Any = None) -> None:
         self._runtime, self._connection = runtime, connection
         self.workflows = workflows
         self.places = {place for place in runtime.catalog.handlers if place.partition(".")[0] in workflows}
         self.complete = False  # whether nothing has been struck off since the last survey
-        self._due: dict[Entry, int] = {}
-        self._resting: dict[Entry, float] = {}
+        self._times: dict[Entry, int] = {}
+        self._backing_off: dict[Entry, float] = {}
         self._turns: dict[Entry, float] = {}  # when each was last served
         self._offset = 0.0  # the database's time less the monotonic clock's
 
@@ -30,60 +30,62 @@ class Agenda:
         clock = self._runtime.clock
         return to_micros(clock.now()) if clock else int(time.monotonic() * 1e6 + self._offset)
 
-    async def survey(self) -> None:
+    async def refresh(self) -> None:
         """Learn when anything is next due. It takes no lock."""
         async with await self._runtime.transaction(self._connection, write=False) as transaction:
             rows = await transaction.query("survey", workflows=self.workflows)
-        self._due, self.complete = {}, True
+        self._times, self.complete = {}, True
         for kind, name, at in rows:
             if kind == "now":
                 self.set_time(at or time.time_ns() // 1000)
             elif at is not None and (kind == "wake" or name.removesuffix(ALONE) in self.places):
-                self._due[kind, name] = at
+                self._times[kind, name] = at
 
     def set_time(self, now: int) -> None:
         self._offset = now - time.monotonic() * 1e6
 
     def next_due(self) -> int | None:
-        return min(self._due.values(), default=None)
+        return min(self._times.values(), default=None)
 
     def ready(self, kind: Kind) -> list[str]:
         """Those that are due. They take turns, so that a backlog in one keeps no other waiting."""
-        if not self._due:
+        if not self._times:
             return []
         now, moment = self.now(), time.monotonic()
         ready = [
             (self._turns.get(entry, -inf), at, entry[1])
-            for entry, at in self._due.items()
-            if entry[0] == kind and at <= now and self._resting.get(entry, -inf) <= moment
+            for entry, at in self._times.items()
+            if entry[0] == kind and at <= now and self._backing_off.get(entry, -inf) <= moment
         ]
         return [name for *_, name in sorted(ready)]
 
     def until_more(self) -> float:
         """Seconds until something becomes ready that is not ready now."""
         now, moment = self.now(), time.monotonic()
-        waits = (max((at - now) / 1e6, self._resting.get(entry, -inf) - moment) for entry, at in self._due.items())
+        waits = (
+            max((at - now) / 1e6, self._backing_off.get(entry, -inf) - moment) for entry, at in self._times.items()
+        )
         return min((wait for wait in waits if wait > 0), default=inf)
 
     def expect(self, entry: Entry, at: int) -> None:
-        if at < self._due.get(entry, at + 1):
-            self._due[entry] = at
+        if at < self._times.get(entry, at + 1):
+            self._times[entry] = at
 
     def served(self, entry: Entry) -> None:
         self._turns[entry] = time.monotonic()
 
-    def strike_off(self, entry: Entry) -> None:
+    def mark_empty(self, entry: Entry) -> None:
         """Nothing more is due there now. When something next will be takes a survey to find."""
-        del self._due[entry]
+        del self._times[entry]
         self.complete = False
 
-    def rest(self, entry: Entry) -> None:
-        self._resting[entry] = time.monotonic() + REST
+    def back_off(self, entry: Entry) -> None:
+        self._backing_off[entry] = time.monotonic() + BACK_OFF
 
-    def rouse(self, places: set[str] | None = None) -> None:
+    def end_back_off(self, places: set[str] | None = None) -> None:
         """Whatever held up these places' lanes, or by default all lanes, may have passed."""
-        self._resting = {
+        self._backing_off = {
             (kind, name): until
-            for (kind, name), until in self._resting.items()
+            for (kind, name), until in self._backing_off.items()
             if kind == "wake" or (places is not None and name.removesuffix(ALONE) not in places)
         }

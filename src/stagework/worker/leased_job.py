@@ -12,23 +12,23 @@ from stagework.engine.application.handlers import Attempt, Context, failed
 from stagework.engine.commit.unit import Unit
 
 
-class Claim:
+class LeasedJob:
     __slots__ = (
         "attempt",
         "began",
         "cancel",
+        "commit_delay",
         "ended_at",
+        "failed_commits",
         "id",
         "instance",
         "job",
         "limit",
-        "patience",
+        "maybe_committed",
         "result",
-        "setbacks",
         "since",
         "state",
         "took",
-        "unsure",
         "weight",
     )
 
@@ -43,9 +43,9 @@ class Claim:
         self.cancel: Callable[[], object] | None = None  # set while the handler can be interrupted
         self.result: Result | None = None
         self.ended_at = 0  # by the engine's clock
-        self.setbacks = 0  # commits that failed with its result in them
-        self.patience = 0.0  # seconds for which its commit was last put off
-        self.unsure = False  # its result went into a commit that may have happened
+        self.failed_commits = 0  # commits that failed with its result in them
+        self.commit_delay = 0.0  # seconds for which its commit was last put off
+        self.maybe_committed = False  # its result went into a commit that may have happened
 
     def prepare(self, unit: Unit) -> None:
         """Make the attempt. It waits until the lease is committed, so that no lock is held meanwhile."""

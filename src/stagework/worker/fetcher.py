@@ -5,47 +5,51 @@ from stagework.core.state import Job, State
 from stagework.engine.commit.ledger import ALONE, Lease, lane_of
 from stagework.engine.commit.unit import Unit
 from stagework.store.batches import LEASE_JOBS
-from stagework.worker.agenda import Agenda
 from stagework.worker.capacity import Capacity
-from stagework.worker.claim import Claim
-from stagework.worker.faults import POSTPONED, Contact, describe, is_outage, log
+from stagework.worker.due_times import DueTimes
+from stagework.worker.faults import POSTPONED, TakeoverGuard, describe, is_outage, log
+from stagework.worker.leased_job import LeasedJob
 
 MOST_PASSES = 8  # exchanges in which the jobs that follow from results may go before those that wait in the queue
 
 
-class Claimer:
-    def __init__(self, worker: str, lease: int, agenda: Agenda, capacity: Capacity, contact: Contact) -> None:
+class Fetcher:
+    def __init__(self, worker: str, lease: int, due: DueTimes, capacity: Capacity, takeover: TakeoverGuard) -> None:
         self._worker, self._lease = worker, lease
-        self._agenda, self._capacity, self._contact = agenda, capacity, contact
-        self.fresh: list[Claim] = []  # of the transaction in hand
+        self._due, self._capacity, self._takeover = due, capacity, takeover
+        self.fresh: list[LeasedJob] = []  # of the transaction in hand
         self._chains, self._passes = False, 0
 
-    def begin(self, leaving: list[Claim], claiming: bool) -> None:
+    def begin(self, leaving: list[LeasedJob], fetching: bool) -> None:
         """For a transaction that ends these jobs, or for a second try at it."""
         self._capacity.recount(leaving)
-        self.fresh, self._chains = [], claiming and self._passes < MOST_PASSES
+        self.fresh, self._chains = [], fetching and self._passes < MOST_PASSES
 
     def lanes(self) -> list[str]:
         """Those with a job that is due, in turn."""
-        lanes = self._agenda.ready("lane")
+        lanes = self._due.ready("lane")
         return [lane for lane in lanes if not lane.endswith(ALONE)] if self._capacity.suspect else lanes
+
+    def can_fetch(self) -> bool:
+        """Whether a job is due, and there is room for it."""
+        return any(self._capacity.room(lane) > 0 for lane in self.lanes()[:1])
 
     def chain(self, unit: Unit, state: State, job: Job) -> Lease | None:
         """The commit that creates a job claims it too, if there is room."""
         capacity, place = self._capacity, job.place
-        if place not in self._agenda.places or job.due_at is None:
+        if place not in self._due.places or job.due_at is None:
             return None
         plain = not job.losses and place not in unit.runtime.catalog.limits
         if self._chains and plain and job.due_at <= unit.now and capacity.room(place) > 0:
-            claim = Claim(unit, state, job, capacity.weight(place))
-            if claim.id not in capacity.held:  # else it is the job that has just ended, to be run again
-                capacity.reserve(claim)
-                self.fresh.append(claim)
+            leased = LeasedJob(unit, state, job, capacity.weight(place))
+            if leased.id not in capacity.held:  # else it is the job that has just ended, to be run again
+                capacity.reserve(leased)
+                self.fresh.append(leased)
                 return unit.now + self._lease, self._worker
-        self._agenda.expect(("lane", lane_of(job)), job.due_at)
+        self._due.expect(("lane", lane_of(job)), job.due_at)
         return None
 
-    async def claim(self, unit: Unit) -> None:
+    async def fetch(self, unit: Unit) -> None:
         """No lane overtakes one whose turn it is, or quick jobs would always take the room that a slow one needs."""
         lanes = self.lanes()
         self._passes = self._passes + 1 if lanes else 0
@@ -53,8 +57,8 @@ class Claimer:
             if (room := self._capacity.room(lane)) <= 0:
                 return
             self._passes = 0
-            self._agenda.served(("lane", lane))
-            await self._claim_from(unit, lane, await self._allowance(unit, lane, room))
+            self._due.served(("lane", lane))
+            await self._fetch_from(unit, lane, await self._allowance(unit, lane, room))
 
     async def _allowance(self, unit: Unit, lane: str, room: int) -> int:
         """A stage's `concurrency` counts the leases of every worker, under its former names too."""
@@ -65,11 +69,11 @@ class Claimer:
         if not await query("lock_lane", lane=places[0]):
             return 0
         lanes = [*places, *(one + ALONE for one in places)]
-        [(leased,)] = await query("leased", lanes=lanes, expired=self._contact.expired_by(unit.now))
-        return min(room, limit - int(leased))
+        [(count,)] = await query("leased", lanes=lanes, expired=self._takeover.expired_by(unit.now))
+        return min(room, limit - int(count))
 
-    async def _claim_from(self, unit: Unit, lane: str, wanted: int) -> None:
-        query, expired = unit.transaction.query, self._contact.expired_by(unit.now)
+    async def _fetch_from(self, unit: Unit, lane: str, wanted: int) -> None:
+        query, expired = unit.transaction.query, self._takeover.expired_by(unit.now)
         rows = await query("due_jobs", lane=lane, now=unit.now, expired=expired, limit=wanted) if wanted > 0 else []
         leases = []
         for row in rows:
@@ -81,20 +85,20 @@ class Claimer:
             try:
                 [state] = await unit.decode([row[2:]])
                 [job] = [job for job in state.jobs if job_key(state.id, job.number) == id]
-                claim = Claim(unit, state, job, self._capacity.weight(job.place))
+                leased = LeasedJob(unit, state, job, self._capacity.weight(job.place))
             except Exception as error:
                 if is_outage(error):
                     raise
                 log.error("Job %s cannot be read, and is put off. %s", id, describe(error))
                 leases.append((unit.now + POSTPONED, None, id))
                 continue
-            self._capacity.reserve(claim)
+            self._capacity.reserve(leased)
             if holder:
-                claim.ended_at, claim.result = unit.now, Result("lost")
-            self.fresh.append(claim)
+                leased.ended_at, leased.result = unit.now, Result("lost")
+            self.fresh.append(leased)
             leases.append((unit.now + self._lease, self._worker, id))
         await unit.transaction.write([(LEASE_JOBS, leases)])
         if not leases:
-            self._agenda.rest(("lane", lane))
+            self._due.back_off(("lane", lane))
         elif len(leases) == len(rows) < wanted:  # if an overdue timer held some back, waking it surveys again
-            self._agenda.strike_off(("lane", lane))
+            self._due.mark_empty(("lane", lane))

@@ -1,0 +1,70 @@
+"""One worker's end of the job queue: what is due, what it holds, and the results that it has yet to commit."""
+
+import secrets
+import threading
+import time
+from typing import Any
+
+from stagework.core.outcomes import Result
+from stagework.engine.runtime import Runtime
+from stagework.worker.capacity import Capacity
+from stagework.worker.due_times import DueTimes
+from stagework.worker.faults import TakeoverGuard
+from stagework.worker.fetcher import Fetcher
+from stagework.worker.leased_job import LeasedJob
+from stagework.worker.results import Results
+
+
+class Consumer:
+    def __init__(
+        self,
+        runtime: Runtime,
+        workflows: list[str],
+        slots: int,
+        lease: int,
+        *,
+        connection: Any = None,
+        waits: bool = False,
+    ) -> None:
+        self.runtime, self.lease, self.connection = runtime, lease, connection
+        self.id = secrets.token_hex(6)
+        self.due = DueTimes(runtime, workflows, connection)
+        self.capacity = Capacity(slots, lease / 1e6)
+        self.takeover = TakeoverGuard(lease / 1e6)
+        self.fetching = True  # until the worker is told to stop
+        self._fetcher = Fetcher(self.id, lease, self.due, self.capacity, self.takeover)
+        self.results = Results(
+            runtime, self.id, lease, self.due, self.capacity, self._fetcher, connection=connection, waits=waits
+        )
+        self._ending = threading.Lock()
+
+    def end(self, leased: LeasedJob, result: Result) -> bool:
+        """Note how and when an attempt ended, unless that is already noted. Any thread may call it."""
+        at = self.due.now()
+        with self._ending:
+            if leased.result is not None:
+                return False
+            leased.ended_at, leased.result = at, result
+        if leased.began is not None:
+            leased.took = time.monotonic() - leased.began
+        return True
+
+    def hand_back(self, jobs: list[LeasedJob]) -> None:
+        """Return to the queue, at no cost of an attempt, those that have no result."""
+        for leased in jobs:
+            if self.end(leased, Result("later")):
+                leased.abandon()
+                self.results.finished.append(leased)
+
+    def has_work(self) -> bool:
+        return self.results.pending() or (self.fetching and self._fetcher.can_fetch())
+
+    def idle_for(self) -> float:
+        """Seconds until there may be something to do, short of a result or a commit by someone else."""
+        if self.has_work() or (self.fetching and self.due.ready("wake")):
+            return 0
+        return min(self.due.until_more(), self.results.until_resumed())
+
+    async def exchange(self) -> list[LeasedJob]:
+        """Commit the finished jobs, and return new ones to run. If that fails, the results are kept."""
+        return await self.results.commit(self.fetching)
