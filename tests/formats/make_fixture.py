@@ -2,6 +2,7 @@
 
 A fixture is what a release left in a database, with instances in every kind of state, each under a key that says which.
 Those of a format that has been released are never made again: every later release must still run them.
+Until then, make them again whenever the migration is amended.
 """
 
 import sqlite3

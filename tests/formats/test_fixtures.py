@@ -29,6 +29,14 @@ def test_every_format_has_its_fixtures(sqlite_url):
         assert list(range(1, engine.upgrade()[1] + 1)) == FORMATS
 
 
+def test_the_latest_fixture_was_made_by_the_migrations_as_they_stand():
+    with Engine(f"postgresql://unused/unused?schema={SCHEMA}") as engine:
+        script = engine.upgrade_sql()
+    fixture = (FOLDER / f"{FORMATS[-1]:03}.postgres.sql").read_text(encoding="utf-8")
+    is_current = script in fixture
+    assert is_current, "Run `python -m tests.formats.make_fixture`."
+
+
 @pytest.mark.parametrize("number", FORMATS)
 def test_instances_in_every_kind_of_state_run_to_their_end(url, number):
     load(url, number)

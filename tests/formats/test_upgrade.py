@@ -2,9 +2,11 @@ import sqlite3
 import subprocess
 from contextlib import closing
 
+import psycopg
 import pytest
 
-from stagework import Action, InvalidInput, Stage, StoreError, Workflow
+from stagework import Action, Engine, InvalidInput, Stage, StoreError, Workflow
+from tests.formats.test_fixtures import load
 from tests.support.postgres import find
 from tests.upkeep.tables import connect, dump, is_sqlite, prefix, server_of
 
@@ -46,3 +48,41 @@ def test_a_newer_format_is_refused_and_left_alone(make_engine, url):
             call()
         assert refusal.value.code == "newer-format"
     assert dump(url) == stored
+
+
+def test_an_upgrade_rewrites_no_row_and_keeps_the_views(url):
+    load(url, 1)
+
+    def observe():
+        with connect(url) as connection:
+            place = "rowid" if is_sqlite(url) else "ctid::text, xmin::text"
+            return [
+                connection.execute(f"select {columns} from {prefix(url)}{table} order by 1, 2").fetchall()
+                for table, columns in [
+                    ("instances", f"id, state, {place}"),
+                    ("events", f"instance, seq, detail, {place}"),
+                    ("instance_view", "id, stage, started_at, fields"),
+                    ("event_view", "instance, seq, actor, detail"),
+                ]
+            ]
+
+    before = observe()
+    with Engine(url) as engine:
+        assert engine.upgrade()[0] == 1
+    assert all(before) and observe() == before
+
+
+def test_an_upgrade_takes_away_the_column_that_the_first_release_reads_and_writes_with_every_instance(url):
+    load(url, 1)
+    with Engine(url) as engine:
+        engine.upgrade()
+    with connect(url) as connection, pytest.raises((sqlite3.OperationalError, psycopg.errors.UndefinedColumn)):
+        connection.execute(f"select i.serial from {prefix(url)}instances as i")
+
+
+def test_an_applications_broken_sqlite_view_does_not_stop_an_upgrade(sqlite_url):
+    load(sqlite_url, 1)
+    with connect(sqlite_url) as connection:
+        connection.execute("create view stale as select * from dropped_long_ago")
+    with Engine(sqlite_url, [flow]) as engine:
+        assert engine.fire(engine.start(flow), "go").stage == "b"

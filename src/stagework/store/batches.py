@@ -7,7 +7,7 @@ Row = tuple[Any, ...]
 
 NUMBERS = frozenset(
     {"at", "due_at", "entered_at", "instances", "rank", "seq", "started_at", "stayed_ms", "stays", "stored_at"}
-    | {"serial", "updated_at", "visit", "wake_at"}
+    | {"write_count", "updated_at", "visit", "wake_at"}
 )
 
 
@@ -30,7 +30,7 @@ _CHANGING = (
     "status",
     "visit",
     "seq",
-    "serial",
+    "write_count",
     "entered_at",
     "updated_at",
     "wake_at",

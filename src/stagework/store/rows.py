@@ -23,7 +23,7 @@ from stagework.store.batches import Row
 LARGE, BULKY = 8192, 1024  # once an instance's fields take the first in bytes, each that takes the second goes apart
 
 _COLUMNS = (
-    *("id", "workflow", "version", "key", "stage", "status", "visit", "seq", "serial"),
+    *("id", "workflow", "version", "key", "stage", "status", "visit", "seq", "write_count"),
     *("started_at", "entered_at", "updated_at", "wake_at", "fields", "state"),
 )
 FIELDS, BULK = _COLUMNS.index("fields"), len(_COLUMNS)

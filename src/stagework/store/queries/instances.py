@@ -59,8 +59,8 @@ async def lock_families(transaction: Transaction, ids: list[str]) -> list[State]
     return states + await read(transaction, without_bulk) if without_bulk else states
 
 
-_LOCK_SERIALS = Query("select id, serial from {t}instances where id {in ids} order by id {lock}")
-_LOCK_FREE_SERIALS = Query("select id, serial from {t}instances where id {in ids} {skip_locked}")
+_LOCK_SERIALS = Query("select id, write_count from {t}instances where id {in ids} order by id {lock}")
+_LOCK_FREE_SERIALS = Query("select id, write_count from {t}instances where id {in ids} {skip_locked}")
 
 
 async def lock_serials(transaction: Transaction, ids: list[str], *, wait: bool = True) -> dict[str, int]:
@@ -105,7 +105,7 @@ async def count_overdue(transaction: Transaction, workflows: list[str], now: int
 
 
 _POSTPONE = Query("""
-    update {t}instances set wake_at = :until, serial = serial + 1
+    update {t}instances set wake_at = :until, write_count = write_count + 1
     where id = :id and coalesce(wake_at, :until) < :until
     """)
 

@@ -14,10 +14,10 @@ class StoredWorker(NamedTuple):
 
 
 _LIVE = Query(
-    "select id, about, started_at, expires_at from {t}workers where expires_at > :now order by started_at, id"
+    "select id, description, started_at, expires_at from {t}workers where expires_at > :now order by started_at, id"
 )
 _HEARTBEAT = Query("""
-    insert into {t}workers (id, about, started_at, expires_at) values (:id, :about, :now, :until)
+    insert into {t}workers (id, description, started_at, expires_at) values (:id, :about, :now, :until)
     on conflict (id) do update set expires_at = excluded.expires_at
     """)
 _FORGET = Query("""

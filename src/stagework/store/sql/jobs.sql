@@ -45,11 +45,11 @@ select count(*) from {t}jobs where lane {in lanes} and due_at > :expired and wor
 
 -- name: lock_serials
 -- For those that mostly have the instances already: a worker, or a batch that was rehearsed.
-select id, serial from {t}instances where id {in ids} order by id {lock};
+select id, write_count from {t}instances where id {in ids} order by id {lock};
 
 -- name: lock_free_serials postgresql
 -- The same, less those that another transaction holds.
-select id, serial from {t}instances where id {in ids} for update skip locked;
+select id, write_count from {t}instances where id {in ids} for update skip locked;
 
 -- name: end_jobs
 -- The fence: a result counts only if its worker still holds the job.
@@ -78,11 +78,11 @@ select i.id from {t}instances as i join {t}instances as r on r.id = any(array[co
 where i.workflow = :workflow and i.wake_at <= :now order by i.wake_at limit :limit for update of r skip locked;
 
 -- name: postpone_wake
-update {t}instances set wake_at = :until, serial = serial + 1
+update {t}instances set wake_at = :until, write_count = write_count + 1
 where id = :id and coalesce(wake_at, :until) < :until;
 
 -- name: heartbeat
-insert into {t}workers (id, about, started_at, expires_at) values (:id, :about, :now, :until)
+insert into {t}workers (id, description, started_at, expires_at) values (:id, :about, :now, :until)
 on conflict (id) do update set expires_at = excluded.expires_at;
 
 -- name: forget_workers

@@ -67,7 +67,7 @@ select instance, {event} from {t}events where instance {in ids} order by instanc
 select distinct workflow from {t}definitions order by workflow;
 
 -- name: live_workers
-select id, about, started_at, expires_at from {t}workers where expires_at > :now order by started_at, id;
+select id, description, started_at, expires_at from {t}workers where expires_at > :now order by started_at, id;
 
 -- name: backlog
 select lane,

@@ -1,0 +1,35 @@
+-- Writers wait for all of this, so no statement may rewrite the rows of a large table. Add columns that are null or
+-- have a constant default, new tables, and indexes. What older rows lack is filled in when they are read.
+
+-- only: postgresql
+-- Running processes lock these in any order, so taking them one by one could deadlock. A short wait that is tried
+-- again also lets them work on while a long transaction, such as a backup, is in the way.
+do $$
+declare
+    usual text := current_setting('lock_timeout');
+begin
+    for attempt in 1..10 loop
+        begin
+            perform set_config('lock_timeout', '2s', true);
+            lock table {t}instances, {t}jobs, {t}keys, {t}lookups, {t}events, {t}bulk, {t}tallies, {t}workers,
+                {t}definitions;
+            exit;
+        exception when lock_not_available or deadlock_detected then
+            if attempt = 10 then raise; end if;
+            perform pg_sleep(1);
+        end;
+    end loop;
+    perform set_config('lock_timeout', usual, true);
+end $$;
+
+-- only: sqlite
+-- Else a broken view of the application's, in the same file, would fail the renaming.
+pragma writable_schema = on;
+
+-- Release 0.1.0 checks the format only once, and would drop the members of an instance's state that it does not know.
+-- With these names gone, it can neither read nor write an instance, and its workers cannot list themselves as alive.
+alter table {t}instances rename column serial to write_count;
+alter table {t}workers rename column about to description;
+
+-- only: sqlite
+pragma writable_schema = off;
