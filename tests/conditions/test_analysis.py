@@ -2,8 +2,9 @@
 
 import pytest
 
-from stagework.definition.declare.expressions import F, Var
-from tests.conditions.sites import FIELDS, SITE, compiled, problems_of, shape, value_of, variables
+from stagework.definition.declare.expressions import F
+from stagework.definition.declare.variables import Var
+from tests.conditions.environment import ENV, FIELDS, compiled, problems_of, shape, value_of, variables
 
 
 @pytest.mark.parametrize(
@@ -114,19 +115,19 @@ def test_now_is_free_where_a_caller_asks():
     assert problems_of("string($now) match '2030*'", cascade=False) == []
 
 
-def test_params_and_rows_are_typed_by_the_site():
-    site = {"variables": SITE.variables | {"params", "row"}, "params": {"note": shape("string")}}
-    site["row"] = FIELDS["lines"].member
-    assert "Did you mean 'note'?" in str(problems_of(Var.params.nte == "x", **site)[0])
-    assert compiled(Var.row.cost > 9, **site).evaluate({"row": {"cost": "10"}}) is True
+def test_params_and_rows_are_typed_by_the_environment():
+    env = {"variables": ENV.variables | {"params", "row"}, "params": {"note": shape("string")}}
+    env["row"] = FIELDS["lines"].member
+    assert "Did you mean 'note'?" in str(problems_of(Var.params.nte == "x", **env)[0])
+    assert compiled(Var.row.cost > 9, **env).evaluate({"row": {"cost": "10"}}) is True
 
 
 def test_a_guard_reads_its_root():
-    site = {"bare": frozenset({"document", "mutation"}), "variables": frozenset()}
-    condition = compiled("mutation.action == 'update' && identity() == 'mia' && !delta::changedAny(total)", **site)
+    env = {"bare": frozenset({"document", "mutation"}), "variables": frozenset()}
+    condition = compiled("mutation.action == 'update' && identity() == 'mia' && !delta::changedAny(total)", **env)
     given = {"@": {"mutation": {"action": "update"}}, "identity()": "mia", "before()": {"a": 1}, "after()": {"a": 2}}
     assert condition.evaluate(given) is True
-    assert "Did you mean 'document'?" in str(problems_of("documnet.after", **site)[0])
+    assert "Did you mean 'document'?" in str(problems_of("documnet.after", **env)[0])
 
 
 @pytest.mark.parametrize(("name", "expected"), [("x", True), ("", False), (None, None)])

@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stagework.definition.declare.expressions import F, Var
+from stagework.definition.declare.expressions import F
+from stagework.definition.declare.variables import Var
 from stagework.values.durations import DAY, HOUR, iso, to_micros
-from tests.conditions.sites import compiled, variables
+from tests.conditions.environment import compiled, variables
 
 DUE = datetime(2030, 6, 1, tzinfo=UTC)
 AT = to_micros(DUE)

@@ -13,9 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stagework import groq
-from stagework.definition.declare.expressions import F, Var, literal
+from stagework.definition.declare.expressions import F, literal
+from stagework.definition.declare.variables import Var
 from stagework.values.plain import BadValue, same
-from tests.conditions.sites import compiled, shape, value_of
+from tests.conditions.environment import compiled, shape, value_of
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,9 @@ from uuid import UUID
 import pytest
 
 from stagework.definition.conditions import truthy
-from stagework.definition.declare.expressions import F, Var
-from tests.conditions.sites import compiled, value_of, variables
+from stagework.definition.declare.expressions import F
+from stagework.definition.declare.variables import Var
+from tests.conditions.environment import compiled, value_of, variables
 
 ID = UUID("a3bb189e-8bf9-3888-9912-ace4e6543002")
 EAST = timezone(timedelta(hours=2))

@@ -5,8 +5,9 @@ from decimal import Decimal
 
 import pytest
 
-from stagework.definition.declare.expressions import F, Var
-from tests.conditions.sites import compiled, variables
+from stagework.definition.declare.expressions import F
+from stagework.definition.declare.variables import Var
+from tests.conditions.environment import compiled, variables
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ from stagework.definition import (
     Transition,
     Var,
     Workflow,
-    check_family,
+    check_spawns,
 )
 from tests.definition.faults import acting, around, fault, work
 
@@ -348,7 +348,7 @@ def test_a_child_given_by_name_is_checked_with_its_family():
     def parent(name):
         return acting(spawn=Spawn(name, for_each=["de"], with_={"market": Var.row})).graph
 
-    check_family([parent("child"), CHILD.graph])
-    check_family([parent({"name": "retired", "version": 1})])
-    assert "Did you mean 'child'?" in fault(check_family, [parent("chlid"), CHILD.graph])
-    assert "flow → flow" in fault(check_family, [acting(spawn=Spawn("flow", for_each=["de"])).graph])
+    check_spawns([parent("child"), CHILD.graph])
+    check_spawns([parent({"name": "retired", "version": 1})])
+    assert "Did you mean 'child'?" in fault(check_spawns, [parent("chlid"), CHILD.graph])
+    assert "flow → flow" in fault(check_spawns, [acting(spawn=Spawn("flow", for_each=["de"])).graph])

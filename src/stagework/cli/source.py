@@ -15,7 +15,7 @@ from typing import Any
 
 from stagework.cli.failures import LoadError
 from stagework.definition import Workflow
-from stagework.definition.compile.family import spawns_of
+from stagework.definition.compile.spawns import spawns_of
 from stagework.engine.base import BaseEngine
 from stagework.errors import DefinitionError, suggest
 

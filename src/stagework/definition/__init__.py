@@ -1,6 +1,15 @@
-"""Declaring a workflow, in Python or as a document, and compiling it to the graph that everything else reads."""
+"""Declaring a workflow, in Python or as a document, and compiling it to the graph that everything else reads.
 
-from stagework.definition.compile.family import check_family
+A definition passes through these parts in order:
+
+- `declare`: the classes and expressions that spell a workflow in Python.
+- `document`: any spelling, read into one normal document, whose stored form gives the version.
+- `compile`: the stored form, checked and lowered to a `graph`, whose conditions come from `conditions`.
+
+`workflow` takes a definition through all three.
+"""
+
+from stagework.definition.compile.spawns import check_spawns
 from stagework.definition.declare.classes import (
     Action,
     Activity,
@@ -17,8 +26,9 @@ from stagework.definition.declare.classes import (
     Timeout,
     Transition,
 )
-from stagework.definition.declare.expressions import F, Var
+from stagework.definition.declare.expressions import F
 from stagework.definition.declare.ops import Op
+from stagework.definition.declare.variables import Var
 from stagework.definition.document.schema import json_schema
 from stagework.definition.retry import Retry
 from stagework.definition.workflow import Workflow, compile_stored
@@ -45,7 +55,7 @@ __all__ = [
     "Transition",
     "Var",
     "Workflow",
-    "check_family",
+    "check_spawns",
     "compile_stored",
     "json_schema",
 ]

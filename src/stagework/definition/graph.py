@@ -11,12 +11,12 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from stagework.definition.conditions import Condition
+from stagework.definition.declare.classes import Kind
 from stagework.definition.retry import Retry
 from stagework.values.schedules import Delay, Schedule
 from stagework.values.shapes import Shape
 
 Scope = Literal["workflow", "stage", "activity"]
-Kind = Literal["automatic", "manual", "wait", "terminal"]
 
 
 class Named(Struct, frozen=True, kw_only=True):

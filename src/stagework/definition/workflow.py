@@ -11,18 +11,18 @@ from typing import Any, Generic, Literal
 
 from typing_extensions import TypeVar
 
-from stagework.definition.binding import bind_data, bind_handlers
 from stagework.definition.compile import lower
 from stagework.definition.compile.checks import check
-from stagework.definition.compile.family import check_spawn, spawns_of
 from stagework.definition.compile.findings import find_suspects
-from stagework.definition.declare.classes import Action, Field, Names, Node, Stage, Start, When
-from stagework.definition.document.files import Source, Unreadable, check_size
+from stagework.definition.compile.spawns import check_spawn, spawns_of
+from stagework.definition.declare.classes import Action, Defined, Field, Names, Node, Stage, Start, When
+from stagework.definition.document.binding import bind_data, bind_handlers
+from stagework.definition.document.files import DocumentFile, Unreadable, check_size
+from stagework.definition.document.problems import ProblemLog
 from stagework.definition.document.schema import STAGE, WORKFLOW
 from stagework.definition.document.specs import ABSENT, Json
-from stagework.definition.document.walk import effects_of, runners_of
+from stagework.definition.document.walk import effects_of, nodes_with_run
 from stagework.definition.graph import Graph
-from stagework.definition.report import Report
 from stagework.errors import DefinitionError, Problem
 from stagework.values.data import DataClass
 
@@ -30,10 +30,9 @@ Data = TypeVar("Data", default=dict[str, Any])
 Handlers = Mapping[str, Callable[..., Any]]
 
 
-class Workflow(Generic[Data]):
+class Workflow(Defined, Generic[Data]):
     """A checked and compiled definition. Making one raises a `DefinitionError` that lists every fault."""
 
-    name: str
     version: str  # the hash of what it means: handlers' names, the order of keys and spelling make no difference
     graph: Graph
     handlers: dict[str, Callable[..., Any]]  # by place, former places too
@@ -95,7 +94,7 @@ class Workflow(Generic[Data]):
         cls, path: str | PathLike[str], handlers: Handlers | None = None, *, data: type[Any] | None = None
     ) -> "Workflow[Any]":
         """Reads a JSON or YAML file. It may name code to import, such as a module in its own folder."""
-        source = Source(Path(path))
+        source = DocumentFile(Path(path))
         workflow: Workflow[Any] = cls.__new__(cls)
         try:
             workflow._define(source.document, handlers or {}, data, Path(path).resolve().parent)
@@ -110,7 +109,7 @@ class Workflow(Generic[Data]):
     def stages(self) -> tuple[Stage, ...]:
         """The stages as declared, in their normal spelling: conditions are GROQ text, and targets are routes."""
         document = self.to_dict()
-        for names, _, node in (*runners_of(document), *effects_of(document)):
+        for names, _, node in (*nodes_with_run(document), *effects_of(document)):
             if (place := ".".join(names)) in self.handlers:
                 node["run"] = self.handlers[place]
         return tuple(map(STAGE.declared, document["stages"]))
@@ -121,7 +120,7 @@ class Workflow(Generic[Data]):
 
     def findings(self) -> list[Problem]:
         """What is legal but suspect."""
-        return self._locate([*self._doubts, *find_suspects(self._document, self.graph, self.handlers)])
+        return self._locate([*self._warnings, *find_suspects(self._document, self.graph, self.handlers)])
 
     def __repr__(self) -> str:
         return f"<Workflow {self.name} {self.version}>"
@@ -138,45 +137,45 @@ class Workflow(Generic[Data]):
             check_size(given)
         except Unreadable as error:
             raise DefinitionError([error.problem]) from None
-        report = Report(tolerant=tolerant)
-        document = _read(given, report)
+        log = ProblemLog(tolerant=tolerant)
+        document = _read(given, log)
         if data is not None:
             document["data"] = data
         has_class = "data" in document
-        self.data_class = bind_data(document, folder, report)
+        self.data_class = bind_data(document, folder, log)
         if has_class and self.data_class is None:  # every use of its fields would look like one more fault
-            _raise_if_faulty(report, document)
+            _raise_if_faulty(log, document)
         _default_inputs(given.get("fields"), document)
-        self.handlers = bind_handlers(document, handlers, folder, report)
+        self.handlers = bind_handlers(document, handlers, folder, log)
         self.retried = {
-            ".".join(names): report.retried.get(f"{path}.retry", ())
-            for names, path, _ in (*runners_of(document), *effects_of(document))
+            ".".join(names): log.retried.get(f"{path}.retry", ())
+            for names, path, _ in (*nodes_with_run(document), *effects_of(document))
         }
-        self.graph = _compile(document, report)
-        check(document, self.graph, report)
+        self.graph = _compile(document, log)
+        check(document, self.graph, log)
         for path, spawn in spawns_of(self.graph):
-            if child := report.children.get(f"{path}.definition"):
-                check_spawn(spawn, child.graph, path, report)
-        _raise_if_faulty(report, document)
+            if child := log.children.get(f"{path}.definition"):
+                check_spawn(spawn, child.graph, path, log)
+        _raise_if_faulty(log, document)
         self.name, self.version = self.graph.name, self.graph.version
-        self.children = tuple(dict.fromkeys(report.children.values()))
-        self._document, self._doubts = document, dict.fromkeys(report.doubts)
+        self.children = tuple(dict.fromkeys(log.children.values()))
+        self._document, self._warnings = document, dict.fromkeys(log.warnings)
         self._locate: Callable[[list[Problem]], list[Problem]] = list
 
 
 def compile_stored(document: str) -> Graph:
     """Compiles `Graph.document` again. Nothing is imported, and no rule made since it was stored can refuse it."""
-    report = Report(lints=False)
-    read = _read(json.loads(document), report)
-    graph = _compile(read, report, document)
-    _raise_if_faulty(report, read)
+    log = ProblemLog(lints=False)
+    read = _read(json.loads(document), log)
+    graph = _compile(read, log, document)
+    _raise_if_faulty(log, read)
     return graph
 
 
-def _read(given: Any, report: Report) -> Json:
-    document: Json = WORKFLOW.read(given, "", report)
+def _read(given: Any, log: ProblemLog) -> Json:
+    document: Json = WORKFLOW.read(given, "", log)
     if document is ABSENT:
-        raise DefinitionError(report.problems)
+        raise DefinitionError(log.problems)
     return document
 
 
@@ -189,12 +188,12 @@ def _default_inputs(declared: Any, document: Json) -> None:
             node["input"] = node.get("required") or node.get("input", "application")
 
 
-def _compile(document: Json, report: Report, text: str | None = None) -> Graph:
+def _compile(document: Json, log: ProblemLog, text: str | None = None) -> Graph:
     """The graph is lowered from the very text that is stored, so that every process gets the same one."""
     text = text or json.dumps(WORKFLOW.stored(document), sort_keys=True, separators=(",", ":"), ensure_ascii=False)
-    return lower(json.loads(text), sha256(text.encode()).hexdigest()[:12], text, report)
+    return lower(json.loads(text), sha256(text.encode()).hexdigest()[:12], text, log)
 
 
-def _raise_if_faulty(report: Report, document: Json) -> None:
-    if report.problems:
-        raise DefinitionError(list(dict.fromkeys(report.problems)), f"The workflow {document['name']!r}")
+def _raise_if_faulty(log: ProblemLog, document: Json) -> None:
+    if log.problems:
+        raise DefinitionError(list(dict.fromkeys(log.problems)), f"The workflow {document['name']!r}")

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Literal, get_args
 
-from stagework.definition.graph import ActionNode, Edge, EveryNode, Graph, Kind, StageNode, TimeoutNode
+from stagework.definition.declare.classes import Kind
+from stagework.definition.graph import ActionNode, Edge, EveryNode, Graph, StageNode, TimeoutNode
 from stagework.definition.retry import Retry
 from stagework.errors import InvalidInput, suggest
 

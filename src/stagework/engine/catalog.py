@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from stagework.core.facts import Program
-from stagework.definition import Workflow, check_family, compile_stored
+from stagework.definition import Workflow, check_spawns, compile_stored
 from stagework.definition.graph import Graph
 from stagework.engine.application.handlers import Handler
 from stagework.errors import DefinitionError, NotFound, Problem, StoreError, suggest
@@ -26,7 +26,7 @@ class Catalog:
     def __init__(self, workflows: Iterable[Workflow[Any]], handlers: Handlers, retired: Handlers) -> None:
         _require_functions(handlers=handlers, retired=retired)
         self.workflows = _with_children([workflows] if isinstance(workflows, Workflow) else list(workflows))
-        check_family([workflow.graph for workflow in self.workflows.values()])
+        check_spawns([workflow.graph for workflow in self.workflows.values()])
         own = {place: function for workflow in self.workflows.values() for place, function in workflow.handlers.items()}
         functions = {**retired, **own, **self._placed(handlers)}
         retried = {place: classes for one in self.workflows.values() for place, classes in one.retried.items()}

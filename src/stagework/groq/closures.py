@@ -111,17 +111,6 @@ def calculated(op: str, left: Any, right: Any) -> Any:
     return arithmetic(op, lambda variables, row: left, lambda variables, row: right, None)(None, None)
 
 
-def ordering(op: str, left: Run, right: Run) -> Run:
-    """`<`, `<=`, `>` or `>=`."""
-    holds = ORDERINGS[op]
-
-    def decide(variables: Any, row: Any) -> Any:
-        first, second = left(variables, row), right(variables, row)
-        return holds(first, second) if type(second) in COMPARABLE.get(type(first), ()) else None
-
-    return decide
-
-
 def against_constant(op: str, left: Run, right: Any) -> Run:
     """A comparison whose right operand is known."""
     if op in ("==", "!=") and (right is None or type(right) is bool):

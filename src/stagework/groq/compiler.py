@@ -14,7 +14,7 @@ from stagework.groq import nodes as n
 from stagework.groq.closures import Frame, Run
 from stagework.groq.functions import FUNCTIONS, WITH_SELECTOR
 from stagework.groq.matching import word_matcher
-from stagework.groq.operators import BINARY, ORDERINGS, UNARY, member_test, within
+from stagework.groq.operators import BINARY, UNARY, member_test, within
 from stagework.groq.traversal import Step
 
 _PREPARED = {"in": member_test, "match": word_matcher}
@@ -125,8 +125,6 @@ class _Compiler:
     def binary(self, op: str, left: Run, right: Run) -> Run:
         if right in self.constants and left not in self.constants:
             return closures.against_constant(op, left, self.constants[right])
-        if op in ORDERINGS:
-            return self.folded(closures.ordering(op, left, right), [left, right])
         return self.apply(BINARY[op], [left, right])
 
     def search(self, op: str, value: Run, among: n.Node) -> Run:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 from anyio import from_thread
 
 from stagework.core.actor import Actor
-from stagework.definition.compile.family import spawns_of
+from stagework.definition.compile.spawns import spawns_of
 from stagework.definition.graph import Graph
 from stagework.diagrams import Drawing
 from stagework.engine.application.handlers import awaited

@@ -15,7 +15,7 @@ from stagework.cli.options import words
 from stagework.cli.session import Session
 from stagework.cli.terminal import Terminal, safe
 from stagework.cli.values import split_names
-from stagework.definition.compile.family import spawns_of
+from stagework.definition.compile.spawns import spawns_of
 from stagework.engine.calls.arguments import duration
 from stagework.values.durations import counted
 from stagework.worker import Worker, supervise

@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from typing import Any
 
-from stagework.definition.compile.fields import Values
 from stagework.definition.compile.scope import BASE, CALLER, Scope, named, with_types
+from stagework.definition.compile.values import ValueCompiler
 from stagework.definition.compile.writes import lower_writes
 from stagework.definition.conditions import Condition
+from stagework.definition.document.problems import parts
 from stagework.definition.document.specs import Json
 from stagework.definition.graph import ActionNode, Edge, EffectNode, Input, SpawnNode
-from stagework.definition.report import parts
 from stagework.definition.retry import Retry
 from stagework.values.durations import parse_duration
 from stagework.values.shapes import Shape
@@ -29,19 +29,19 @@ def lower_actions(
 
 
 def lower_routes(
-    scope: Scope, owner: Json, key: str, path: str, variables: frozenset[str], **site: Any
+    scope: Scope, owner: Json, key: str, path: str, variables: frozenset[str], **env: Any
 ) -> tuple[Edge, ...]:
     cause, what = ("action", "an action's route") if key == "to" else ("success", "an `on_success` route")
     return tuple(
         scope.edge(
-            cause, owner["name"], route["to"], where, scope.optional(route, "when", where, what, variables, **site)
+            cause, owner["name"], route["to"], where, scope.optional(route, "when", where, what, variables, **env)
         )
         for where, route in parts(owner, key, path)
     )
 
 
 def lower_retry(scope: Scope, owner: Json, path: str) -> Retry:
-    return Retry.from_document(owner["retry"], f"{path}.retry", scope.report.problems) if "retry" in owner else _USUAL
+    return Retry.from_document(owner["retry"], f"{path}.retry", scope.log.problems) if "retry" in owner else _USUAL
 
 
 def _action(
@@ -54,9 +54,9 @@ def _action(
 ) -> ActionNode:
     is_trigger = "when" in node
     inputs = _inputs(scope, node, path)
-    site = {"params": {name: given.shape for name, given in inputs.items()}}
+    env = {"params": {name: given.shape for name, given in inputs.items()}}
     variables = CALLER if is_trigger else CALLER | {"params"}
-    values = Values(scope, "a trigger" if is_trigger else "an action", variables, site)
+    values = ValueCompiler(scope, "a trigger" if is_trigger else "an action", variables, env)
     gate = ("a trigger", BASE) if is_trigger else ("an action's `filter`", CALLER)
     undoable = node.get("undoable", False)
     return ActionNode(
@@ -74,7 +74,7 @@ def _action(
         ops=lower_writes(values, node, path, activity, activities),
         effects=tuple(_effect(values, effect, where) for where, effect in parts(node, "effects", path)),
         spawn=_spawn(values, node["spawn"], f"{path}.spawn") if "spawn" in node else None,
-        routes=lower_routes(scope, node, "to", path, variables, **site),
+        routes=lower_routes(scope, node, "to", path, variables, **env),
     )
 
 
@@ -86,29 +86,29 @@ def _inputs(scope: Scope, action: Json, path: str) -> dict[str, Input]:
             inputs[name] = Input(**labels, shape=field.shape, required=False, field=field)
     for where, param in parts(action, "params", path):
         if param["name"] in action.get("accept", ()):
-            scope.report.lint(where, f"{param['name']!r} is both a param and an accepted field.", "Keep one of them.")
+            scope.log.lint(where, f"{param['name']!r} is both a param and an accepted field.", "Keep one of them.")
         shape = _passed_shape(scope, param, where)
         inputs[param["name"]] = Input(**named(param), shape=shape, required=param.get("required", False), field=None)
     return inputs
 
 
 def _passed_shape(scope: Scope, node: Json, path: str) -> Shape:
-    shape = Shape.from_document(node, path, scope.report.problems)
+    shape = Shape.from_document(node, path, scope.log.problems)
     if shape.kind in ("subject", "dueDate", "dueDatetime"):
         plainer = "doc.ref" if shape.is_reference else shape.family
-        scope.report.lint(f"{path}.type", f"Only a field can be of type {shape.kind!r}.", f"Use {plainer!r} here.")
+        scope.log.lint(f"{path}.type", f"Only a field can be of type {shape.kind!r}.", f"Use {plainer!r} here.")
     return shape
 
 
-def _computed(values: Values, node: Json, key: str, path: str, row: Shape | None = None) -> dict[str, Condition]:
+def _computed(values: ValueCompiler, node: Json, key: str, path: str, row: Shape | None = None) -> dict[str, Condition]:
     what, variables = f"`{key}` of {values.what}", values.variables | ({"row"} if row else set())
     return {
-        name: values.scope.value(text, f"{path}.{key}.{name}", what, variables, row=row, **values.site)
+        name: values.scope.value(text, f"{path}.{key}.{name}", what, variables, row=row, **values.env)
         for name, text in node.get(key, {}).items()
     }
 
 
-def _effect(values: Values, node: Json, path: str) -> EffectNode:
+def _effect(values: ValueCompiler, node: Json, path: str) -> EffectNode:
     scope = values.scope
     return EffectNode(
         **named(node),
@@ -120,8 +120,8 @@ def _effect(values: Values, node: Json, path: str) -> EffectNode:
     )
 
 
-def _spawn(values: Values, node: Json, path: str) -> SpawnNode:
-    rows = values.scope.value(node["forEach"], f"{path}.forEach", "`for_each`", values.variables, **values.site)
+def _spawn(values: ValueCompiler, node: Json, path: str) -> SpawnNode:
+    rows = values.scope.value(node["forEach"], f"{path}.forEach", "`for_each`", values.variables, **values.env)
     row = rows.shape.member if rows.shape.is_list else rows.shape
     return SpawnNode(
         for_each=rows,

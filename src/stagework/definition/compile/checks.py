@@ -3,28 +3,28 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from stagework.definition.declare.classes import kind_of
+from stagework.definition.document.problems import ProblemLog, parts
 from stagework.definition.document.schema import ALL_DONE
 from stagework.definition.document.specs import Json, snake
-from stagework.definition.document.walk import actions_of, effects_of, owners_of, runners_of
+from stagework.definition.document.walk import actions_of, effects_of, nodes_with_run, owners_of
 from stagework.definition.graph import Edge, Graph, StageNode
-from stagework.definition.report import Report, parts
 
 _AUTOMATIC_ONLY = ("onSuccess", "onError", "retry", "concurrency")
 _NEVER_AUTOMATIC = ("actions", "activities", "transitions", "editable", "roles")
 _CALLERS_ONLY = ("params", "accept", "exclude", "quorum", "undoable")
 
 
-def check(workflow: Json, graph: Graph, report: Report) -> None:
+def check(workflow: Json, graph: Graph, log: ProblemLog) -> None:
     """`workflow` is the document as it was read, which still has what its stored form leaves out."""
-    _check_names(workflow, report)
-    _check_start(workflow, graph, report)
+    _check_names(workflow, log)
+    _check_start(workflow, graph, log)
     for path, stage in parts(workflow, "stages", ""):
-        _check_stage(stage, path, report)
+        _check_stage(stage, path, log)
     for place, path, action in actions_of(workflow):
-        _check_action(action, path, report, in_activity=len(place) == 4)
-    _check_groups(workflow, "", frozenset(), report)
+        _check_action(action, path, log, in_activity=len(place) == 4)
+    _check_groups(workflow, "", frozenset(), log)
     if graph.initial in graph.stages:
-        _check_paths(graph, report)
+        _check_paths(graph, log)
 
 
 def reachable(starts: Iterable[str], following: Mapping[str, Iterable[str]]) -> set[str]:
@@ -54,7 +54,7 @@ def idle_loops(graph: Graph) -> Iterator[list[tuple[StageNode, Edge]]]:
             yield [(graph.stages[member], exits[member]) for member in trail[trail.index(name) :]]
 
 
-def tour(loop: list[tuple[StageNode, Edge]]) -> str:
+def describe_loop(loop: list[tuple[StageNode, Edge]]) -> str:
     names = [stage.name for stage, _ in loop]
     return " → ".join([*names[:8], *["…"] * (len(names) > 8), names[0]])
 
@@ -63,26 +63,26 @@ def _always_holds(stage: StageNode, edge: Edge) -> bool:
     return edge.when is None or edge.when.constant is True or (edge.when.text == ALL_DONE and not stage.activities)
 
 
-def _check_unique(what: str, named: Iterable[tuple[str, Json]], report: Report) -> None:
+def _check_unique(what: str, named: Iterable[tuple[str, Json]], log: ProblemLog) -> None:
     seen = set()
     for path, node in named:
         if (name := node.get("name")) is not None and name in seen:
-            report.add(path, f"Two {what} are named {name!r}.", "Rename or remove one.")
+            log.add(path, f"Two {what} are named {name!r}.", "Rename or remove one.")
         seen.add(name)
 
 
-def _check_names(workflow: Json, report: Report) -> None:
+def _check_names(workflow: Json, log: ProblemLog) -> None:
     stages = list(parts(workflow, "stages", ""))
     for _, path, owner in owners_of(workflow):
         for key in ("stages", "fields", "actions", "activities", "transitions", "timers", "requirements", "groups"):
-            _check_unique(key, parts(owner, key, path), report)
+            _check_unique(key, parts(owner, key, path), log)
     for _, path, action in actions_of(workflow):
-        _check_unique("params", parts(action, "params", path), report)
+        _check_unique("params", parts(action, "params", path), log)
     for _, path, effect in (effects := list(effects_of(workflow))):
-        _check_unique("outputs", parts(effect, "outputs", path), report)
-    _check_unique("effects", ((path, effect) for _, path, effect in effects), report)
-    _check_unique("guards", (guard for path, stage in stages for guard in parts(stage, "guards", path)), report)
-    _check_unique("requirements", parts(workflow.get("start", {}), "requirements", "start"), report)
+        _check_unique("outputs", parts(effect, "outputs", path), log)
+    _check_unique("effects", ((path, effect) for _, path, effect in effects), log)
+    _check_unique("guards", (guard for path, stage in stages for guard in parts(stage, "guards", path)), log)
+    _check_unique("requirements", parts(workflow.get("start", {}), "requirements", "start"), log)
 
     places: dict[str, str] = {}
     former = [
@@ -91,44 +91,44 @@ def _check_names(workflow: Json, report: Report) -> None:
         for name in stage.get("was", ())
         if "run" in stage
     ]
-    for names, path, _ in (*runners_of(workflow), *former, *effects):
+    for names, path, _ in (*nodes_with_run(workflow), *former, *effects):
         first = places.setdefault(place := ".".join(names), path)
         is_namesake = first.rpartition("[")[0] == path.rpartition("[")[0] or ".effects[" in first  # reported above
         if first != path and not is_namesake:
-            report.add(path, f"Its handler and that of {first} would both be found at {place!r}.", "Rename one.")
+            log.add(path, f"Its handler and that of {first} would both be found at {place!r}.", "Rename one.")
 
     taken = {stage["name"] for _, stage in stages}
     for path, stage in stages:
         for former in stage.get("was", ()):
             if former in taken:
                 message = f"{former!r} is the present or former name of another stage, or of this one."
-                report.add(f"{path}.was", message, "A name can stand for one stage only. Remove it here.")
+                log.add(f"{path}.was", message, "A name can stand for one stage only. Remove it here.")
             taken.add(former)
     for role in workflow.get("roleAliases", ()):
         if role.startswith("$"):
-            report.add(f"roleAliases.{role}", "A role cannot begin with $.", "Use '*' for every role.")
+            log.add(f"roleAliases.{role}", "A role cannot begin with $.", "Use '*' for every role.")
 
 
-def _check_start(workflow: Json, graph: Graph, report: Report) -> None:
+def _check_start(workflow: Json, graph: Graph, log: ProblemLog) -> None:
     stages = list(parts(workflow, "stages", ""))
     marked = [(path, stage["name"]) for path, stage in stages if stage.get("initial")]
     for path, name in marked:
         if name != graph.initial:
             message = f"Both {graph.initial!r} and {name!r} are named as the initial stage."
-            report.add(f"{path}.initial", message, "A workflow starts in one stage. Remove one of the marks.")
+            log.add(f"{path}.initial", message, "A workflow starts in one stage. Remove one of the marks.")
     if stages and not marked and "initialStage" not in workflow and graph.stages[graph.initial].kind == "terminal":
         remedy = "Give a stage a way out: an action with `to`, a transition, `run` with `on_success`, or a timeout."
-        report.add("stages", "Every stage is terminal, so there is none to start in.", remedy)
+        log.add("stages", "Every stage is terminal, so there is none to start in.", remedy)
     start = workflow.get("start", {})
     if start and workflow.get("lifecycle") == "child":
-        report.add("start", "A workflow that is only spawned is never started.", "Remove `start`, or `lifecycle`.")
+        log.add("start", "A workflow that is only spawned is never started.", "Remove `start`, or `lifecycle`.")
     if start.get("kind") == "autonomous":
         for name in (name for name, field in graph.fields.items() if field.required and name != graph.subject):
             message = "An autonomous start has nobody to ask, so it can require only the subject."
-            report.add(f"fields[{name}].required", message, "Make the field optional, or the start interactive.")
+            log.add(f"fields[{name}].required", message, "Make the field optional, or the start interactive.")
 
 
-def _check_stage(stage: Json, path: str, report: Report) -> None:
+def _check_stage(stage: Json, path: str, log: ProblemLog) -> None:
     def having(*keys: str) -> list[str]:
         return [key for key in keys if stage.get(key)]
 
@@ -136,41 +136,41 @@ def _check_stage(stage: Json, path: str, report: Report) -> None:
     if stage.get("terminal"):
         for key in having("run", *_AUTOMATIC_ONLY, "actions", "activities", "transitions", "timers"):
             message = f"The stage is marked terminal, so it cannot have `{snake(key)}`."
-            report.add(f"{path}.{key}", message, "Remove that, or `terminal`.")
+            log.add(f"{path}.{key}", message, "Remove that, or `terminal`.")
         return
     if kind == "automatic":
         for key in having(*_NEVER_AUTOMATIC):
             remedy = "Split it into an automatic stage and a manual one. The workflow's own `actions` reach any stage."
-            report.add(f"{path}.{key}", f"An automatic stage (one with `run`) cannot have `{key}`.", remedy)
-        _check_outcomes(stage, path, report)
+            log.add(f"{path}.{key}", f"An automatic stage (one with `run`) cannot have `{key}`.", remedy)
+        _check_outcomes(stage, path, log)
         return
     for key in having(*_AUTOMATIC_ONLY):
         message = f"`{snake(key)}` belongs to an automatic stage, and this one has no `run`."
-        report.add(f"{path}.{key}", message, "Add `run`, or remove it.")
+        log.add(f"{path}.{key}", message, "Add `run`, or remove it.")
     if kind == "terminal" and not having("onSuccess"):
-        _check_dead_end(stage, path, report)
+        _check_dead_end(stage, path, log)
     for where, transition in parts(stage, "transitions", path):
         if having("actions") and not having("activities") and transition.get("when", ALL_DONE) == ALL_DONE:
             message = "The stage has no activities to wait for, so this transition would skip its actions at once."
-            report.add(where, message, "Give it `when`, or give an action `to`, or put the actions in an activity.")
+            log.add(where, message, "Give it `when`, or give an action `to`, or put the actions in an activity.")
     finished = set(_finished_by(stage))
     for where, activity in parts(stage, "activities", path):
         if activity["name"] not in finished:
-            report.add(where, "No action can finish this activity.", "Give one of its actions status='done'.")
+            log.add(where, "No action can finish this activity.", "Give one of its actions status='done'.")
 
 
-def _check_dead_end(stage: Json, path: str, report: Report) -> None:
+def _check_dead_end(stage: Json, path: str, log: ProblemLog) -> None:
     if stage.get("activities"):
         message = "The stage has no way out, which makes it terminal, and a terminal stage has no activities."
-        report.add(f"{path}.activities", message, "Add a transition: finishing the activities moves nothing.")
+        log.add(f"{path}.activities", message, "Add a transition: finishing the activities moves nothing.")
     elif stage.get("actions"):
         message = "No action leads anywhere, which makes the stage terminal, and a terminal stage has no actions."
-        report.add(f"{path}.actions", message, "Give an action `to`, or add a transition with `when`.")
+        log.add(f"{path}.actions", message, "Give an action `to`, or add a transition with `when`.")
     elif stage.get("timers"):
         message = "A wait stage needs a way out, and none of its timers moves the instance."
-        report.add(f"{path}.timers", message, "Add a timeout with `to`, or a transition.")
+        log.add(f"{path}.timers", message, "Add a timeout with `to`, or a transition.")
     elif stage.get("terminal") is False:
-        report.add(f"{path}.terminal", "The stage has no way out, so it is terminal.", "Add one, or remove the key.")
+        log.add(f"{path}.terminal", "The stage has no way out, so it is terminal.", "Add one, or remove the key.")
 
 
 def _finished_by(stage: Json) -> Iterator[str]:
@@ -183,54 +183,54 @@ def _finished_by(stage: Json) -> Iterator[str]:
                     yield op.get("activity", owner["name"])
 
 
-def _check_outcomes(stage: Json, path: str, report: Report) -> None:
+def _check_outcomes(stage: Json, path: str, log: ProblemLog) -> None:
     if "onSuccess" not in stage:
-        report.add(path, "An automatic stage needs `on_success`.", "Name the stage that comes next.")
+        log.add(path, "An automatic stage needs `on_success`.", "Name the stage that comes next.")
         return
     has_escape = "onError" in stage or any("to" in timer for timer in stage.get("timers", ()))
-    if not _check_routes(stage, "onSuccess", path, report) and not has_escape:
+    if not _check_routes(stage, "onSuccess", path, log) and not has_escape:
         message = "Every route has a condition, so an instance that matches none would be stuck."
-        report.add(f"{path}.onSuccess", message, "Add a last route without `when`, `on_error`, or a timeout with `to`.")
+        log.add(f"{path}.onSuccess", message, "Add a last route without `when`, `on_error`, or a timeout with `to`.")
 
 
-def _check_routes(owner: Json, key: str, path: str, report: Report) -> bool:
+def _check_routes(owner: Json, key: str, path: str, log: ProblemLog) -> bool:
     """Returns whether there is a fallback."""
     routes = list(parts(owner, key, path))
     fallbacks = [index for index, (_, route) in enumerate(routes) if route.get("when", "true") == "true"]
     for index in fallbacks:
         if index < len(routes) - 1:
             message = "This route is unconditional, so it always matches first and shadows those after it."
-            report.add(routes[index][0], message, "Give it `when`. Only the last route, the fallback, may have none.")
+            log.add(routes[index][0], message, "Give it `when`. Only the last route, the fallback, may have none.")
     return bool(fallbacks)
 
 
-def _check_action(action: Json, path: str, report: Report, *, in_activity: bool) -> None:
-    _check_routes(action, "to", path, report)
+def _check_action(action: Json, path: str, log: ProblemLog, *, in_activity: bool) -> None:
+    _check_routes(action, "to", path, log)
     if in_activity and "to" in action:
         remedy = "Give it `status`, and the stage a transition; or move it to the stage's own `actions`."
-        report.add(f"{path}.to", "An action in an activity does not move the instance.", remedy)
+        log.add(f"{path}.to", "An action in an activity does not move the instance.", remedy)
     if not in_activity and "status" in action:
-        report.add(f"{path}.status", "The action is in no activity.", "Put it in one, or give it `to` instead.")
+        log.add(f"{path}.status", "The action is in no activity.", "Put it in one, or give it `to` instead.")
     if not in_activity and "when" in action:
         remedy = "To limit when a caller may act, write `filter`. To move without a caller, use a transition."
-        report.add(f"{path}.when", "`when` makes a trigger, and a trigger belongs in an activity.", remedy)
+        log.add(f"{path}.when", "`when` makes a trigger, and a trigger belongs in an activity.", remedy)
     elif "when" in action:
         for key in (key for key in _CALLERS_ONLY if action.get(key)):
             message = f"A trigger (an action with `when`) has no caller, so it cannot have `{key}`."
-            report.add(f"{path}.{key}", message, "Remove it, or write `filter` in place of `when`.")
+            log.add(f"{path}.{key}", message, "Remove it, or write `filter` in place of `when`.")
 
 
-def _check_groups(node: Json, path: str, outer: frozenset[str], report: Report) -> None:
+def _check_groups(node: Json, path: str, outer: frozenset[str], log: ProblemLog) -> None:
     known = outer.union(group["name"] for group in node["groups"]) if "groups" in node else outer
     for name in node.get("group", ()):
         if name not in known:
-            report.unknown(f"{path}.group", "group", name, sorted(known))
+            log.unknown(f"{path}.group", "group", name, sorted(known))
     for key in ("fields", "stages", "activities", "actions"):
         for where, part in parts(node, key, path):
-            _check_groups(part, where, known, report)
+            _check_groups(part, where, known, log)
 
 
-def _check_paths(graph: Graph, report: Report) -> None:
+def _check_paths(graph: Graph, log: ProblemLog) -> None:
     following = {name: [edge.to for edge in stage.edges] for name, stage in graph.stages.items()}
     if graph.stages[graph.initial].kind != "terminal":
         following[graph.initial] += [edge.to for action in graph.actions.values() for edge in action.routes]
@@ -238,9 +238,9 @@ def _check_paths(graph: Graph, report: Report) -> None:
     for name in graph.stages:
         if name not in reached:
             message = f"The stage is unreachable: no path leads to it from {graph.initial!r}."
-            report.add(f"stages[{name}]", message, "Lead an action, transition, route or timeout to it, or remove it.")
+            log.add(f"stages[{name}]", message, "Lead an action, transition, route or timeout to it, or remove it.")
     for loop in idle_loops(graph):
         # A loop of `when: true` is left to the cascade's limit, as in Sanity. This one only looks as if it waits.
         if unaware := [stage for stage, edge in loop if edge.when and edge.when.text == ALL_DONE]:
-            message = f"The loop {tour(loop)} never waits: with no activities, all are done at once."
-            report.doubt(f"stages[{unaware[0].name}].transitions[0]", message, "Add `when`, or an activity.")
+            message = f"The loop {describe_loop(loop)} never waits: with no activities, all are done at once."
+            log.warn(f"stages[{unaware[0].name}].transitions[0]", message, "Add `when`, or an activity.")

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from stagework.definition.compile.checks import idle_loops, reachable, tour
+from stagework.definition.compile.checks import describe_loop, idle_loops, reachable
+from stagework.definition.document.problems import child, labelled, parts
 from stagework.definition.document.schema import ALL_DONE
 from stagework.definition.document.specs import Json
-from stagework.definition.document.walk import effects_of, owners_of, runners_of
+from stagework.definition.document.walk import effects_of, nodes_with_run, owners_of
 from stagework.definition.graph import Edge, FieldNode, Graph, StageNode, TimeoutNode, Write
-from stagework.definition.report import child, labelled, parts
 from stagework.errors import Problem, suggest
 
 _STEP = r"""(?:\.(\w+)|\[["']([^"']+)["']\])"""
@@ -41,7 +41,7 @@ def _without_end(graph: Graph) -> Iterator[Problem]:
             message = "No path leads from here to a terminal stage, so an instance can never complete."
             yield Problem(f"stages[{name}]", message, "Add a way out, unless it is meant to run for ever.")
     for loop in idle_loops(graph):
-        message = f"The loop {tour(loop)} never waits, so it runs into the cascade's limit."
+        message = f"The loop {describe_loop(loop)} never waits, so it runs into the cascade's limit."
         yield Problem(f"stages[{loop[0][0].name}].transitions[0]", message, "Give one of its transitions a condition.")
 
 
@@ -89,7 +89,7 @@ def _may_be_unset(field: FieldNode) -> bool:
 
 
 def _idle_deadlines(workflow: Json, graph: Graph) -> Iterator[Problem]:
-    if any(runners_of(workflow)) or graph.effects:  # code may write any field
+    if any(nodes_with_run(workflow)) or graph.effects:  # code may write any field
         return
     actions = list(graph.all_actions())
     written = {op.field.name for action in actions for op in action.ops if isinstance(op, Write)}
@@ -103,7 +103,7 @@ def _idle_deadlines(workflow: Json, graph: Graph) -> Iterator[Problem]:
 
 
 def _unbound(workflow: Json, bound: Collection[str]) -> Iterator[Problem]:
-    for names, path, node in (*runners_of(workflow), *effects_of(workflow)):
+    for names, path, node in (*nodes_with_run(workflow), *effects_of(workflow)):
         if "run" in node and (place := ".".join(names)) not in bound:
             message = f"No function is bound to {place if node['run'] is True else node['run']!r}."
             remedy = f"Pass it in `handlers`, write 'module:function', or give Engine(handlers={{{place!r}: ...}})."

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from stagework.definition.compile.fields import Values
 from stagework.definition.compile.scope import CALLER, Scope
+from stagework.definition.compile.values import ValueCompiler
 from stagework.definition.compile.writes import lower_writes
 from stagework.definition.document.files import Unreadable, check_size
+from stagework.definition.document.problems import ProblemLog
 from stagework.definition.document.specs import Json
 from stagework.definition.document.writes import OP
 from stagework.definition.graph import Graph, SetStatus, StageNode, Write
 from stagework.definition.graph import Scope as Level
-from stagework.definition.report import Report
 from stagework.errors import InvalidInput
 
 
@@ -24,10 +24,10 @@ def read_ops(ops: Any) -> list[Json]:
         check_size(ops)
     except Unreadable as error:
         raise InvalidInput(f"ops: {error.problem.message}") from None
-    report = Report()
-    read = [OP.read(op, f"ops[{index}]", report) for index, op in enumerate(ops)]
-    if report.problems:
-        raise InvalidInput(" ".join(map(str, report.problems)))
+    log = ProblemLog()
+    read = [OP.read(op, f"ops[{index}]", log) for index, op in enumerate(ops)]
+    if log.problems:
+        raise InvalidInput(" ".join(map(str, log.problems)))
     if any(op["type"] == "status.set" for op in read):
         raise InvalidInput("These ops can only change fields. To finish an activity, give it a trigger.")
     return read
@@ -35,14 +35,14 @@ def read_ops(ops: Any) -> list[Json]:
 
 def lower_given_ops(graph: Graph, stage: str, ops: list[Json]) -> tuple[Write | SetStatus, ...]:
     """They reach the workflow's fields and those of one stage, and are checked as an action's are."""
-    report = Report()
-    scope = Scope(report, "", graph.stages, graph.role_aliases, {})
+    log = ProblemLog()
+    scope = Scope(log, "", graph.stages, graph.role_aliases, {})
     owners: dict[Level, Graph | StageNode] = {"workflow": graph, "stage": graph.stages[stage]}
     for level, owner in owners.items():
         scope = scope.inside(level, owner.name)
         for field in owner.fields.values():
             scope.declare(field)
-    writes = lower_writes(Values(scope, "an op", CALLER), {"ops": ops}, "", None, ())
-    if report.problems:
-        raise InvalidInput(" ".join(map(str, report.problems)), code="invalid-value")
+    writes = lower_writes(ValueCompiler(scope, "an op", CALLER), {"ops": ops}, "", None, ())
+    if log.problems:
+        raise InvalidInput(" ".join(map(str, log.problems)), code="invalid-value")
     return writes

@@ -1,11 +1,12 @@
 """Lowers a stage's guards."""
 
-from stagework.definition.compile.fields import ANYTHING, Values
 from stagework.definition.compile.scope import BASE, Scope, named
+from stagework.definition.compile.values import ValueCompiler
 from stagework.definition.conditions import Condition
+from stagework.definition.declare.variables import ANY
+from stagework.definition.document.problems import parts
 from stagework.definition.document.specs import Json
 from stagework.definition.graph import GuardNode
-from stagework.definition.report import parts
 from stagework.values.shapes import Shape
 
 _ROOTS = frozenset({"document", "mutation", "guard"})
@@ -14,7 +15,7 @@ _ROOTS = frozenset({"document", "mutation", "guard"})
 def lower_guard(scope: Scope, node: Json, path: str) -> GuardNode:
     match = node["match"]
     types = match.get("types", [])
-    values = Values(scope, "a guard", BASE, {"load_documents": False})
+    values = ValueCompiler(scope, "a guard", BASE, {"load_documents": False})
     return GuardNode(
         **named(node),
         actions=frozenset(match["actions"]),
@@ -23,24 +24,22 @@ def lower_guard(scope: Scope, node: Json, path: str) -> GuardNode:
         types=frozenset(types),
         predicate=scope.optional(node, "predicate", path, "a guard's predicate", frozenset(), fields={}, bare=_ROOTS),
         metadata={
-            key: values.compiled(value, ANYTHING, f"{path}.metadata.{key}")
+            key: values.compiled(value, ANY, f"{path}.metadata.{key}")
             for key, value in node.get("metadata", {}).items()
         },
     )
 
 
-def _reference(values: Values, ref: Json, types: list[str], path: str) -> Condition:
+def _reference(values: ValueCompiler, ref: Json, types: list[str], path: str) -> Condition:
     scope = values.scope
     if ref["type"] == "fieldRead" and ref["field"] in scope.levels["workflow"]:
         ref = {"scope": "workflow"} | ref  # as in Sanity, whose guards read no other scope
-    text = values.text(ref, Shape("doc.ref", types=tuple(types)) if ref["type"] == "literal" else ANYTHING, path)
+    text = values.text(ref, Shape("doc.ref", types=tuple(types)) if ref["type"] == "literal" else ANY, path)
     is_whole_field = ref["type"] == "fieldRead" and "path" not in ref and text != "null"
     field = scope.find(ref["field"], path, ref.get("scope")) if is_whole_field else None
     if field and not _names_records(field.shape.member if field.shape.is_list else field.shape, types):
         message = f"{field.name!r} is {field.shape.describe()}, not a reference to a record."
-        scope.report.lint(
-            path, message, "Give the field the type 'doc.ref'. If it holds an id, give the guard `types`."
-        )
+        scope.log.lint(path, message, "Give the field the type 'doc.ref'. If it holds an id, give the guard `types`.")
     return values.compile(text, path)
 
 

@@ -8,27 +8,26 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from stagework.definition.conditions import BUILT_IN, Condition, Site, compile_condition
+from stagework.definition.conditions import Condition, Environment, compile_condition
 from stagework.definition.conditions.typed import CONVERSIONS
+from stagework.definition.declare.variables import BUILT_IN, readable
+from stagework.definition.document.problems import ProblemLog
 from stagework.definition.document.specs import Json, title_of
 from stagework.definition.graph import Edge, EditRule, FieldNode, Roles
 from stagework.definition.graph import Scope as Level
-from stagework.definition.report import Report
 from stagework.values.shapes import Shape
 
-_EVERYWHERE = frozenset({"fields", "stage", "now", "self", "parent", "ancestors", "context", "definition"})
-_ACTIVITIES = frozenset({"activities", "allActivitiesDone", "anyActivityFailed"})
-BASE = _EVERYWHERE | _ACTIVITIES | {"effectStatus", "effects", "subworkflows"}
-CALLER = BASE | {"actor", "assigned", "attributes"}
-SEED = _EVERYWHERE | {"stored", "activity", "actor", "effects"}
-START = frozenset({"fields", "now", "definition", "context", "actor", "attributes"})
+BASE = readable("engine")
+CALLER = readable("caller")
+SEED = readable("seed")
+START = readable("start")
 
 _HOSTED = {
     "can": "Gate the action with `roles`, or read `$attributes`, which come from the Actor.",
     "tag": "Each database is its own namespace. Pass such a label in `context`, and read `$context`.",
 }
 _HOSTED_NAMES = re.compile(rf"\$({'|'.join(_HOSTED)})\b")
-RESERVED = CALLER.union(BUILT_IN, _HOSTED)
+RESERVED = frozenset({*BUILT_IN, *_HOSTED})
 
 
 def named(node: Json) -> dict[str, Any]:
@@ -43,7 +42,7 @@ def with_types(parts: Mapping[str, Shape]) -> Shape:
 
 
 class Scope(Struct, frozen=True):
-    report: Report
+    log: ProblemLog
     place: str  # the names from the workflow down to here, joined by dots
     stages: Collection[str]
     aliases: Mapping[str, Collection[str]]
@@ -71,24 +70,24 @@ class Scope(Struct, frozen=True):
         for fields in searched:
             if name in fields:
                 return fields[name]
-        self.report.unknown(path, f"{level} field" if level else "field", name, ChainMap(*searched))
+        self.log.unknown(path, f"{level} field" if level else "field", name, ChainMap(*searched))
         return None
 
-    def value(self, text: str, path: str, what: str, variables: frozenset[str], **site: Any) -> Condition:
+    def value(self, text: str, path: str, what: str, variables: frozenset[str], **env: Any) -> Condition:
         """Compiles an expression that computes a value."""
-        return self._compiled(text, path, what, variables, {"value": True} | site)
+        return self._compiled(text, path, what, variables, {"value": True} | env)
 
-    def condition(self, text: str, path: str, what: str, variables: frozenset[str], **site: Any) -> Condition:
-        condition = self._compiled(text, path, what, variables, site)
+    def condition(self, text: str, path: str, what: str, variables: frozenset[str], **env: Any) -> Condition:
+        condition = self._compiled(text, path, what, variables, env)
         if condition.dataset_types and variables != START:
             remedy = "Refer to the record in a field, or search in a field's initial value."
-            self.report.lint(path, "A condition cannot search the records: no change to them would wake it.", remedy)
+            self.log.lint(path, "A condition cannot search the records: no change to them would wake it.", remedy)
         return condition
 
     def optional(
-        self, node: Json, key: str, path: str, what: str, variables: frozenset[str], **site: Any
+        self, node: Json, key: str, path: str, what: str, variables: frozenset[str], **env: Any
     ) -> Condition | None:
-        return self.condition(node[key], f"{path}.{key}", what, variables, **site) if key in node else None
+        return self.condition(node[key], f"{path}.{key}", what, variables, **env) if key in node else None
 
     def roles(self, names: Collection[str] | None) -> Roles | None:
         if not names:
@@ -102,21 +101,21 @@ class Scope(Struct, frozen=True):
 
     def edge(self, cause: Any, name: str, to: str, path: str, when: Condition | None = None) -> Edge:
         if to not in self.stages:
-            self.report.unknown(path, "stage", to, self.stages)
+            self.log.unknown(path, "stage", to, self.stages)
         return Edge(cause=cause, name=name, when=when, to=to)
 
     def _compiled(self, text: str, path: str, what: str, variables: frozenset[str], more: Json) -> Condition:
-        report, hosted = self.report, frozenset(_HOSTED_NAMES.findall(text))
+        log, hosted = self.log, frozenset(_HOSTED_NAMES.findall(text))
         # A predicate may read anything in BASE, so it has no meaning where part of that is missing.
         predicates = self.predicates if variables >= BASE else {}
-        site: Json = {"fields": self.shapes, "predicates": predicates, "effects": self.effects} | more
-        variables = variables | hosted if hosted else variables  # each condition keeps its site
+        env: Json = {"fields": self.shapes, "predicates": predicates, "effects": self.effects} | more
+        variables = variables | hosted if hosted else variables  # conditions keep this set, so share it
         condition = compile_condition(
             text,
-            Site(variables=variables, what=what, lints=report.lints, doubts=report.doubts, **site),
+            Environment(variables=variables, what=what, lints=log.lints, warnings=log.warnings, **env),
             path,
-            report.problems,
+            log.problems,
         )
         for name in sorted(hosted & condition.variables):
-            self.report.lint(path, f"${name} belongs to Sanity's hosted store, and has no value here.", _HOSTED[name])
+            self.log.lint(path, f"${name} belongs to Sanity's hosted store, and has no value here.", _HOSTED[name])
         return condition

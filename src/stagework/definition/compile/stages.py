@@ -6,32 +6,33 @@ from msgspec.structs import replace
 
 from stagework import groq
 from stagework.definition.compile.actions import lower_actions, lower_retry, lower_routes
-from stagework.definition.compile.fields import ANYTHING, declare_fields
+from stagework.definition.compile.fields import declare_fields
 from stagework.definition.compile.guards import lower_guard
 from stagework.definition.compile.scope import BASE, CALLER, RESERVED, START, Scope, named, with_types
 from stagework.definition.compile.timers import lower_timers
 from stagework.definition.conditions import Condition
 from stagework.definition.declare.classes import kind_of
+from stagework.definition.declare.variables import ANY
+from stagework.definition.document.problems import ProblemLog, parts
 from stagework.definition.document.schema import ALL_DONE
 from stagework.definition.document.specs import Json
 from stagework.definition.document.walk import effects_of, owners_of
 from stagework.definition.graph import ActivityNode, Graph, RequirementNode, StageNode
-from stagework.definition.report import Report, parts
 from stagework.values.shapes import Shape
 
 
-def lower(workflow: Json, version: str, document: str, report: Report) -> Graph:
+def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph:
     """`workflow` is the stored form, and `document` its text. The graph is sound only if nothing is reported."""
     aliases = {role: tuple(holders) for role, holders in workflow.get("roleAliases", {}).items()}
     outside = Scope(
-        report, "", dict.fromkeys(stage["name"] for stage in workflow["stages"]), aliases, {}, _effects(workflow)
+        log, "", dict.fromkeys(stage["name"] for stage in workflow["stages"]), aliases, {}, _effects(workflow)
     )
     scope = replace(outside, predicates=_predicates(outside, workflow)).inside("workflow", workflow["name"])
     fields = declare_fields(scope, workflow, "")
     actions = lower_actions(scope, workflow, "")
     stages = {node["name"]: _stage(scope, node, path) for path, node in parts(workflow, "stages", "")}
     if stages and workflow["initialStage"] not in stages:
-        report.unknown("initialStage", "stage", workflow["initialStage"], stages)
+        log.unknown("initialStage", "stage", workflow["initialStage"], stages)
     owners: list[StageNode | ActivityNode] = [*stages.values()]
     owners += (activity for stage in stages.values() for activity in stage.activities.values())
     every_action = [*actions.values(), *(action for owner in owners for action in owner.actions.values())]
@@ -71,17 +72,17 @@ def _predicates(scope: Scope, workflow: Json) -> dict[str, str]:
     for _, _, owner in owners_of(workflow):
         for node in owner.get("fields", ()):
             shape = Shape.from_document(node, "", [])
-            shapes[node["name"]] = shape if shapes.get(node["name"], shape) == shape else ANYTHING
-    report, names, usable = scope.report, frozenset(predicates) - RESERVED, {}
+            shapes[node["name"]] = shape if shapes.get(node["name"], shape) == shape else ANY
+    log, names, usable = scope.log, frozenset(predicates) - RESERVED, {}
     variables = BASE | names
     for name, text in predicates.items():
-        path, before = f"predicates.{name}", len(report.problems)
-        if name in RESERVED and report.lints:  # in a stored definition it keeps a name that became built in later
-            report.add(path, f"${name} is built in, so a predicate cannot take that name.", "Rename the predicate.")
+        path, before = f"predicates.{name}", len(log.problems)
+        if name in RESERVED and log.lints:  # in a stored definition it keeps a name that became built in later
+            log.add(path, f"${name} is built in, so a predicate cannot take that name.", "Rename the predicate.")
             continue
         if others := scope.condition(text, path, "a predicate", variables, fields=shapes).variables & names:
-            report.lint(path, f"A predicate cannot read another, as ${min(others)} is.", "Write that condition out.")
-        usable[name] = text if len(report.problems) == before else "null"
+            log.lint(path, f"A predicate cannot read another, as ${min(others)} is.", "Write that condition out.")
+        usable[name] = text if len(log.problems) == before else "null"
     return usable
 
 
@@ -90,13 +91,13 @@ def _start_requirements(scope: Scope, workflow: Json) -> tuple[RequirementNode, 
     try:
         groq.parse(start.get("filter", "true"))  # the application runs it, on records that only it knows
     except groq.GroqSyntaxError as error:
-        scope.report.lint("start.filter", "This is not valid GROQ.", str(error))
+        scope.log.lint("start.filter", "This is not valid GROQ.", str(error))
     inputs = {name: field.shape for name, field in scope.levels["workflow"].items() if field.input != "never"}
     requirements = []
     for path, node in parts(start, "requirements", "start"):
         when = scope.optional(node, "query", path, "a start requirement", START, fields=inputs)
         if when is None and not any(shape.kind == "subject" for shape in inputs.values()):
-            scope.report.lint(path, "singleSubject needs a subject.", "Add an input field of type 'subject'.")
+            scope.log.lint(path, "singleSubject needs a subject.", "Add an input field of type 'subject'.")
         requirements.append(RequirementNode(**named(node), when=when))
     return tuple(requirements)
 
@@ -166,7 +167,7 @@ def _narrowed(scope: Scope, stage: Json, path: str) -> Iterator[tuple[str, Json,
         yield name, rule, where
         if field and not field.editable:
             message = f"{name!r} is not editable, and a stage can only narrow who edits."
-            scope.report.lint(where, message, "Give the field itself `editable`.")
+            scope.log.lint(where, message, "Give the field itself `editable`.")
 
 
 def _activity(

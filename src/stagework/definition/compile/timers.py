@@ -2,9 +2,9 @@
 
 from stagework.definition.compile.actions import lower_retry
 from stagework.definition.compile.scope import Scope, named
+from stagework.definition.document.problems import parts
 from stagework.definition.document.specs import Json
 from stagework.definition.graph import EveryNode, FieldNode, TimeoutNode
-from stagework.definition.report import parts
 from stagework.values.durations import Elapsed
 from stagework.values.schedules import delay_from, schedule_from
 
@@ -18,18 +18,16 @@ def lower_timers(scope: Scope, stage: Json, path: str) -> tuple[TimeoutNode | Ev
 
 
 def _timeout(scope: Scope, node: Json, path: str) -> TimeoutNode:
-    report = scope.report
+    log = scope.log
     after = delay_from(node["after"]) if "after" in node else None
     if "field" not in node and after is None:
-        report.add(path, "The timeout has no deadline.", "Give `after`, `field`, or both.")
+        log.add(path, "The timeout has no deadline.", "Give `after`, `field`, or both.")
     elif "field" not in node and after and after.sign < 0:
-        report.lint(f"{path}.after", "It would be due before the stage is entered.", "Count back from a `field`.")
+        log.lint(f"{path}.after", "It would be due before the stage is entered.", "Count back from a `field`.")
     if ("to" in node) == ("run" in node):
-        report.add(
-            path, "A timeout needs exactly one of `to` and `run`.", "To do both, run the code in the next stage."
-        )
+        log.add(path, "A timeout needs exactly one of `to` and `run`.", "To do both, run the code in the next stage.")
     elif "retry" in node and "to" in node:
-        report.lint(f"{path}.retry", "The timeout runs no code that could be retried.", "Remove `retry`.")
+        log.lint(f"{path}.retry", "The timeout runs no code that could be retried.", "Remove `retry`.")
     return TimeoutNode(
         **named(node),
         field=_typed(scope, node["field"], f"{path}.field", "date", "datetime") if "field" in node else None,
@@ -41,19 +39,19 @@ def _timeout(scope: Scope, node: Json, path: str) -> TimeoutNode:
 
 
 def _every(scope: Scope, node: Json, path: str) -> EveryNode | None:
-    report, zone = scope.report, node.get("zone")
+    log, zone = scope.log, node.get("zone")
     field = _typed(scope, zone["field"], f"{path}.zone", "string") if isinstance(zone, dict) else None
     if "cron" in node and zone is None:
-        report.lint(path, "`cron` means nothing without a time zone.", "Add `zone`, such as 'Europe/Berlin' or 'UTC'.")
+        log.lint(path, "`cron` means nothing without a time zone.", "Add `zone`, such as 'Europe/Berlin' or 'UTC'.")
     try:
         schedule = schedule_from(node.get("interval"), node.get("cron"), "UTC" if isinstance(zone, dict) else zone)
     except ValueError as error:
-        report.add(path, "The timer has no usable schedule.", str(error))
+        log.add(path, "The timer has no usable schedule.", str(error))
         return None
     until = delay_from(node["until"]) if "until" in node else None
     first = delay_from(node.get("interval", "0s"))
     if until and (until.sign <= 0 or (type(first) is type(until) is Elapsed and until.amount <= first.amount)):
-        report.lint(f"{path}.until", "The timer would stop before it first fires.", "Make `until` longer.")
+        log.lint(f"{path}.until", "The timer would stop before it first fires.", "Make `until` longer.")
     return EveryNode(
         **named(node),
         schedule=schedule_from(cron=node["cron"]) if field else schedule,
@@ -68,5 +66,5 @@ def _every(scope: Scope, node: Json, path: str) -> EveryNode | None:
 def _typed(scope: Scope, name: str, path: str, *families: str) -> FieldNode | None:
     field = scope.find(name, path)
     if field and field.shape.family not in families:
-        scope.report.add(path, f"{name!r} is {field.shape.describe()}.", f"Name a {' or '.join(families)} field.")
+        scope.log.add(path, f"{name!r} is {field.shape.describe()}.", f"Name a {' or '.join(families)} field.")
     return field

@@ -4,30 +4,30 @@ from collections.abc import Collection
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
-from stagework.definition.compile.fields import Values
-from stagework.definition.document.leaves import named_by
+from stagework.definition.compile.values import ValueCompiler
+from stagework.definition.document.problems import parts
+from stagework.definition.document.scalars import named_by
 from stagework.definition.document.specs import Json
 from stagework.definition.graph import FieldNode, SetStatus, Write
-from stagework.definition.report import parts
 from stagework.values.shapes import Shape
 
 _ONE = {"type": "literal", "value": 1}
 
 
 def lower_writes(
-    values: Values, action: Json, path: str, activity: str | None, activities: Collection[str]
+    values: ValueCompiler, action: Json, path: str, activity: str | None, activities: Collection[str]
 ) -> tuple[Write | SetStatus, ...]:
     """`activity` is the action's own, and `activities` are those of its stage."""
-    report = values.scope.report
+    log = values.scope.log
     writes: list[Write | SetStatus] = [*_together(values, action.get("set", {}), f"{path}.set")]
     for where, op in parts(action, "ops", path):
         if op["type"] != "status.set":
             if field := values.scope.find(op["target"]["field"], f"{where}.target", op["target"].get("scope")):
                 writes.append(_write(replace(values, refusable=True), op, field, where))
         elif (target := op.get("activity", activity)) is None:
-            report.add(where, "The action is in no activity, so the op must name one.", "Add `activity`.")
+            log.add(where, "The action is in no activity, so the op must name one.", "Add `activity`.")
         elif target not in activities:
-            report.unknown(f"{where}.activity", "activity in this stage named", target, activities)
+            log.unknown(f"{where}.activity", "activity in this stage named", target, activities)
         else:
             writes.append(SetStatus(activity=target, status=op["status"]))
     if activity and "status" in action:
@@ -35,7 +35,7 @@ def lower_writes(
     return tuple(writes)
 
 
-def _together(values: Values, assignments: Json, path: str) -> list[Write]:
+def _together(values: ValueCompiler, assignments: Json, path: str) -> list[Write]:
     """A mapping has no order, so every value sees the fields as they were: each is read before it is written."""
     writes = {}
     order: TopologicalSorter[str] = TopologicalSorter()
@@ -50,21 +50,21 @@ def _together(values: Values, assignments: Json, path: str) -> list[Write]:
         return [writes[name] for name in order.static_order() if name in writes]
     except CycleError as cycle:
         message = f"The values of {' and '.join(map(repr, sorted(set(cycle.args[1]))))} depend on each other."
-        values.scope.report.add(path, message, "Use `ops`, which run in order, each seeing the writes before it.")
+        values.scope.log.add(path, message, "Use `ops`, which run in order, each seeing the writes before it.")
         return []
 
 
-def _write(values: Values, op: Json, field: FieldNode, path: str) -> Write:
+def _write(values: ValueCompiler, op: Json, field: FieldNode, path: str) -> Write:
     kind = "append" if op["type"] == "audit" else op["type"].removeprefix("field.")
     shape = _operand(kind, field.shape)
     if shape is None:
         message = f"{op['type']} cannot change {field.name!r}, which is {field.shape.describe()}."
-        values.scope.report.add(path, message, "Use field.set, or change the field's type.")
+        values.scope.log.add(path, message, "Use field.set, or change the field's type.")
         return Write(kind="unset", field=field, value=None, where=None, param=None)
     value = op.get("value", _ONE if kind in ("inc", "dec") else None)
     value_path = f"{path}.value" if "target" in op else path
     if value and kind == "updateWhere" and {"_key", "_type"} & (_entries(value) or {}).keys():
-        values.scope.report.lint(value_path, "A merge cannot write `_key` or `_type`.", "Leave them out.")
+        values.scope.log.lint(value_path, "A merge cannot write `_key` or `_type`.", "Leave them out.")
     if value and op["type"] == "audit":
         value = _stamped(values, value, op.get("stampFields", {}), value_path)
     per_row = values.variables | {"row"}
@@ -74,7 +74,7 @@ def _write(values: Values, op: Json, field: FieldNode, path: str) -> Write:
         field=field,
         value=None if text is None else values.compile(text, value_path),
         where=values.scope.optional(
-            op, "where", path, "an op's `where`", per_row, **values.site, row=field.shape.member, load_documents=False
+            op, "where", path, "an op's `where`", per_row, **values.env, row=field.shape.member, load_documents=False
         ),
         param=(value.get("param") or named_by("params", text or "")) if value and kind.startswith("set") else None,
     )
@@ -102,12 +102,12 @@ def _entries(value: Json) -> Json | None:
     return value.get("fields")
 
 
-def _stamped(values: Values, value: Json, names: Json, path: str) -> Json:
+def _stamped(values: ValueCompiler, value: Json, names: Json, path: str) -> Json:
     stamps = {names.get("actor", "actor"): {"type": "actor"}, names.get("at", "at"): {"type": "now"}}
     entries = _entries(value)
     if entries is None:
-        values.scope.report.add(path, "An audit entry must be an object.", "Write it as {'body': ...}.")
+        values.scope.log.add(path, "An audit entry must be an object.", "Write it as {'body': ...}.")
     elif len(stamps) < 2 or stamps.keys() & entries.keys():
         message = f"The stamps {' and '.join(map(repr, stamps))} would overwrite a part of the entry."
-        values.scope.report.lint(path, message, "Rename that part, or the stamps with `stampFields`.")
+        values.scope.log.lint(path, message, "Rename that part, or the stamps with `stampFields`.")
     return {"type": "object", "fields": (entries or {}) | stamps}

@@ -28,7 +28,7 @@ _REMEDY = 'Write it as $now > $fields.due + duration("3d"), with $now on one sid
 
 
 def wake_tree(source: Source) -> n.Node:
-    """A tree whose value holds the instants, at any depth. At a site of the cascade, reports what cannot be solved."""
+    """A tree whose value holds the instants, at any depth. Where no caller wakes it, reports what is unsolved."""
     return n.Array(tuple(_Solver(source).instants(source.tree)))
 
 
@@ -122,7 +122,7 @@ class _Solver:
         return converted(self.source, node, self.source.of(node).shape.family)
 
     def refuse(self, node: n.Node, message: str) -> None:
-        if self.source.site.cascade:
+        if self.source.env.cascade:
             self.source.report(node, message, _REMEDY)
 
 

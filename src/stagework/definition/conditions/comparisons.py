@@ -5,7 +5,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from stagework.definition.conditions.site import DAYS, ID
+from stagework.definition.conditions.environment import DAYS, ID
 from stagework.definition.conditions.source import Source
 from stagework.definition.conditions.typed import CONVERSIONS, only_datetime, only_decimal
 from stagework.errors import suggest

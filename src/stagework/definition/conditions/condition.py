@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from stagework import groq
 from stagework.definition.conditions import reads
 from stagework.definition.conditions.clock import instants_in, wake_tree
+from stagework.definition.conditions.environment import Environment
+from stagework.definition.conditions.inference import add_types, tested
 from stagework.definition.conditions.names import check_names
 from stagework.definition.conditions.operations import EXTRA_FUNCTIONS
-from stagework.definition.conditions.site import Site
 from stagework.definition.conditions.source import Source, problem
 from stagework.definition.conditions.typed import truthy
-from stagework.definition.conditions.typer import add_types, tested
 from stagework.definition.conditions.wording import Reasons, label
 from stagework.errors import Problem
 from stagework.groq import nodes as n
@@ -26,14 +26,14 @@ class Condition:
     def __init__(self, text: str, source: Source) -> None:
         tree = tested(source)
         nodes = list(n.walk(tree))
-        site = source.site
+        env = source.env
         self.text = text
         self.evaluate: Callable[[Any], Any] = groq.compile(tree)
         self.shape = source.of(source.tree).shape
         self.variables = reads.variables_read(nodes)
-        self.fields = reads.fields_read(nodes, site.fields)
-        loaded = sorted(self.fields & site.fields.keys()) if site.load_documents else []
-        self.documents = tuple(name for name in loaded if site.fields[name].is_reference)
+        self.fields = reads.fields_read(nodes, env.fields)
+        loaded = sorted(self.fields & env.fields.keys()) if env.load_documents else []
+        self.documents = tuple(name for name in loaded if env.fields[name].is_reference)
         self.looks_into = reads.looked_into(nodes)
         self.dataset_types = reads.dataset_types(nodes)
         self.constant = truthy(tree.value) if isinstance(tree, n.Literal) and tree.value is not None else None
@@ -61,30 +61,30 @@ class Condition:
         return f"<Condition {self.label}>"
 
 
-def compile_condition(text: str, site: Site, path: str, problems: list[Problem]) -> Condition:
+def compile_condition(text: str, env: Environment, path: str, problems: list[Problem]) -> Condition:
     """Faults are added to `problems`, never raised. Text that cannot be parsed gives a condition that is null."""
     found: list[Problem] = []
     try:
-        condition = Condition(text, _analysed(text, site, path, found))
+        condition = Condition(text, _analysed(text, env, path, found))
     except RecursionError:  # the parser bounds each text, but not a deep predicate inside a deep condition
         found.append(Problem(path, "The condition is nested too deeply.", "Split it up."))
-        condition = Condition(text, _analysed("null", site, path, found))
+        condition = Condition(text, _analysed("null", env, path, found))
     # `F` writes an operand of == twice, so one mistake can be met at two places.
     problems += {fault.message: fault for fault in found}.values()
     return condition
 
 
-def _analysed(text: str, site: Site, path: str, problems: list[Problem], within: str = "") -> Source:
+def _analysed(text: str, env: Environment, path: str, problems: list[Problem], within: str = "") -> Source:
     try:
         tree = groq.parse(text, functions=EXTRA_FUNCTIONS)
     except groq.GroqSyntaxError as error:
         problems.append(problem(path, within, text, error.position, error.reason))
         tree = n.Literal(None, end=len(text))
-    source = Source(text, tree, site, path, problems, within)
+    source = Source(text, tree, env, path, problems, within)
     check_names(source)
     for node in () if within else n.walk(tree):
-        if isinstance(node, n.Variable) and node.name in site.predicates and node.name not in source.predicates:
-            body = site.predicates[node.name]
-            source.predicates[node.name] = _analysed(body, replace(site, value=False), path, problems, node.name)
+        if isinstance(node, n.Variable) and node.name in env.predicates and node.name not in source.predicates:
+            body = env.predicates[node.name]
+            source.predicates[node.name] = _analysed(body, replace(env, value=False), path, problems, node.name)
     add_types(source)
     return source

@@ -1,18 +1,11 @@
 """Checks that every variable, bare name and function in a text can be read where the text stands."""
 
-from stagework.definition.conditions.site import BUILT_IN, INTERNAL
 from stagework.definition.conditions.source import Source
+from stagework.definition.declare.variables import BUILT_IN, PUBLIC
 from stagework.errors import suggest
 from stagework.groq import nodes as n
 from stagework.groq.functions import FUNCTIONS
 
-_WHERE = {
-    "actor": "No caller is present then. Store the actor in a field when they act, and read that.",
-    "attributes": "No caller is present then. Use it in the filter of a caller's action.",
-    "assigned": "No caller is present then. Use it in the filter of a caller's action.",
-    "params": "Only the action that takes the params can. Store the param in a field, and read that.",
-    "row": "Only an op's `where` and a spawn's `with` have a row.",
-}
 _PYTHON = {"True": "true", "False": "false", "None": "null"}
 
 
@@ -36,31 +29,32 @@ def check_names(source: Source) -> None:
 
 
 def _check_variable(source: Source, node: n.Variable) -> None:
-    site, name = source.site, node.name
-    if name in site.variables or (name in site.predicates and not source.within):
+    env, name = source.env, node.name
+    if name in env.variables or (name in env.predicates and not source.within):
         return
-    readable = [f"${known}" for known in sorted({*site.variables, *site.predicates} - INTERNAL)]
-    if name in site.predicates:
+    internal = BUILT_IN.keys() - PUBLIC
+    readable = [f"${known}" for known in sorted({*env.variables, *env.predicates} - internal)]
+    if name in env.predicates:
         source.report(node, f"A predicate cannot read a predicate, such as ${name}.", "Write that condition out here.")
-    elif name in BUILT_IN and name not in INTERNAL:
-        remedy = _WHERE.get(name, f"It can read {', '.join(readable) or 'no variables'}.")
-        source.report(node, f"{site.what[:1].upper()}{site.what[1:]} cannot read ${name}.", remedy)
+    elif name in PUBLIC:
+        remedy = BUILT_IN[name].remedy or f"It can read {', '.join(readable) or 'no variables'}."
+        source.report(node, f"{env.what[:1].upper()}{env.what[1:]} cannot read ${name}.", remedy)
     else:
-        remedy = f"Did you mean '$fields.{name}'?" if name in site.fields else suggest(f"${name}", readable)
+        remedy = f"Did you mean '$fields.{name}'?" if name in env.fields else suggest(f"${name}", readable)
         source.report(node, f"There is no variable {source.quote(node)}.", remedy)
 
 
 def _check_bare(source: Source, node: n.Name) -> None:
-    site, name = source.site, node.name
-    if name in site.bare:
+    env, name = source.env, node.name
+    if name in env.bare:
         return
     if name in _PYTHON:
         remedy = f"Write {_PYTHON[name]}."
-    elif site.bare:
-        remedy = suggest(name, sorted(site.bare))
-    elif name not in site.fields and (name in site.variables or name in site.predicates):
+    elif env.bare:
+        remedy = suggest(name, sorted(env.bare))
+    elif name not in env.fields and (name in env.variables or name in env.predicates):
         remedy = f"Write ${name}."
-    elif name in site.fields:
+    elif name in env.fields:
         remedy = f"Write $fields.{name}."
     else:
         remedy = "Write a field as $fields.name, and text in quotes."
@@ -68,7 +62,7 @@ def _check_bare(source: Source, node: n.Name) -> None:
 
 
 def _check_root(source: Source, node: n.Node) -> None:
-    if not source.site.bare:
+    if not source.env.bare:
         source.report(node, f"{source.quote(node)} has no row to read here.", "Start from a variable, such as $fields.")
 
 
@@ -80,6 +74,6 @@ def _check_call(source: Source, node: n.Call, depth: int) -> None:
     elif reads == ("@",):
         if depth == 0:
             _check_root(source, node)
-    elif reads and not source.site.bare:
+    elif reads and not source.env.bare:
         remedy = "For the caller, read $actor.id." if node.name == "identity" else "Read $fields instead."
         source.report(node, f"Only a guard's predicate can call {node.name}().", remedy)

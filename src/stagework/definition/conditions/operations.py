@@ -5,21 +5,9 @@ from typing import Any
 
 from stagework.definition.conditions import typed as t
 from stagework.definition.conditions.comparisons import check_comparison, check_instant, fits, is_numeric_id, noun
-from stagework.definition.conditions.site import (
-    ANY,
-    BOOLEAN,
-    DATE,
-    DATETIME,
-    DAYS,
-    DECIMAL,
-    DURATION,
-    ID,
-    INTEGER,
-    NUMBER,
-    STRING,
-    list_of,
-)
+from stagework.definition.conditions.environment import DATE, DAYS, DECIMAL, DURATION, ID, INTEGER, NUMBER
 from stagework.definition.conditions.source import Source, Typed
+from stagework.definition.declare.variables import ANY, BOOLEAN, DATETIME, STRING, list_of
 from stagework.groq import nodes as n
 from stagework.groq.operators import BINARY
 from stagework.values.durations import SECOND, parse_duration

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import takewhile
 
-from stagework.definition.conditions.site import CHILD_GROUP
+from stagework.definition.declare.variables import CHILD_GROUP
 from stagework.groq import nodes as n
 
 

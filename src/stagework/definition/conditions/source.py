@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from stagework.definition.conditions.site import Site
+from stagework.definition.conditions.environment import Environment
 from stagework.errors import Problem
 from stagework.groq import nodes as n
 from stagework.groq.errors import caret
@@ -19,7 +19,7 @@ class Typed(NamedTuple):
 class Source:
     text: str
     tree: n.Node
-    site: Site
+    env: Environment
     path: str
     problems: list[Problem]
     within: str = ""  # the name of the predicate whose body this is
@@ -33,11 +33,11 @@ class Source:
         return one_line(self.text[node.start : node.end], 60)
 
     def report(self, node: n.Node, message: str, remedy: str) -> None:
-        if self.site.lints:
+        if self.env.lints:
             self.problems.append(problem(self.path, self.within, self.text, node.start, message, remedy))
 
-    def doubt(self, node: n.Node, message: str, remedy: str) -> None:
-        found = self.problems if self.site.doubts is None else self.site.doubts
+    def warn(self, node: n.Node, message: str, remedy: str) -> None:
+        found = self.problems if self.env.warnings is None else self.env.warnings
         found.append(problem(self.path, self.within, self.text, node.start, message, remedy))
 
 

@@ -9,15 +9,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
-if TYPE_CHECKING:
-    from stagework.definition.declare.expressions import Expr
-    from stagework.definition.graph import Kind
-    from stagework.definition.retry import Retry
-    from stagework.definition.workflow import Workflow
-    from stagework.values.schedules import Delay
+from stagework.definition.declare.expressions import Expr
+from stagework.definition.retry import Retry
+from stagework.values.schedules import Delay
 
+Kind: TypeAlias = Literal["automatic", "manual", "wait", "terminal"]
 Node: TypeAlias = Mapping[str, Any]  # a document's own shape, which is accepted wherever a class is
 Names: TypeAlias = str | Iterable[str]
 When: TypeAlias = "str | bool | Expr"
@@ -27,8 +25,14 @@ Routes: TypeAlias = "str | Sequence[Route | Node]"
 Editable: TypeAlias = "When | Sequence[str] | Node"
 
 
+class Defined:
+    """A finished workflow, as far as a declaration needs to know one. `Workflow` is the only subclass."""
+
+    name: str
+
+
 class Declared:
-    """An argument that is None was not given."""
+    """One node of a workflow's document. An argument that is None was not given."""
 
     def entries(self) -> dict[str, Any]:
         """This node of the document."""
@@ -143,7 +147,7 @@ class Effect(Titled):
 class Spawn(Declared):
     """Starts one instance of another workflow for each row of `for_each`."""
 
-    definition: Workflow[Any] | str | Node
+    definition: Defined | str | Node
     _: KW_ONLY
     for_each: str | Expr | Sequence[Any] | None = None
     with_: Mapping[str, When] | None = None

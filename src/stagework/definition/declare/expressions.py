@@ -1,4 +1,4 @@
-"""`F` and `Var`: conditions and computed values written in Python. They only build GROQ text."""
+"""`Expr` and `F`: conditions and computed values written in Python. They only build GROQ text."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from stagework.values.shapes.kinds import unwrapped
 
 # How tightly each form of GROQ binds, so that only the needed parentheses are written.
 _OR, _AND, _COMPARE, _SUM, _PRODUCT, _SIGN, _POWER, _NOT, _ATOM = range(9)
-_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _MAX_LENGTH = 1 << 20  # far past a condition's limit; keeps an expression that doubles in a loop from filling memory
 
 
@@ -61,7 +61,7 @@ class Expr:
     def __getitem__(self, key: str | int) -> "Expr":
         if isinstance(key, bool) or not isinstance(key, str | int):
             raise TypeError(f"A step of a path is a name or an index, not {show(key)}. For more, write GROQ text.")
-        step = f".{key}" if isinstance(key, str) and _NAME.fullmatch(key) else f"[{literal(key)}]"
+        step = f".{key}" if isinstance(key, str) and NAME.fullmatch(key) else f"[{literal(key)}]"
         return Expr(self._at(_ATOM) + step)
 
     def __eq__(self, other: object) -> "Expr":  # type: ignore[override]
@@ -191,46 +191,14 @@ class _Fields:
         return "F"
 
 
-class _Variables:
-    """The other things that a condition can read: `Var.now`, `Var.actor.id`, `Var.params.note`."""
-
-    now = Expr("$now", nullable=False)
-    stage = Expr("$stage", nullable=False)
-    self = Expr("$self", nullable=False)
-    parent = Expr("$parent")
-    ancestors = Expr("$ancestors", nullable=False)
-    context = Expr("$context")
-    activities = Expr("$activities", nullable=False)
-    all_activities_done = Expr("$allActivitiesDone", nullable=False)
-    any_activity_failed = Expr("$anyActivityFailed", nullable=False)
-    effect_status = Expr("$effectStatus")
-    effects = Expr("$effects")
-    subworkflows = Expr("$subworkflows", nullable=False)
-    actor = Expr("$actor")
-    attributes = Expr("$attributes")
-    assigned = Expr("$assigned")
-    params = Expr("$params")
-    row = Expr("$row")
-
-    def __getitem__(self, name: str) -> Expr:
-        """Any variable by its name in GROQ, such as a predicate: `Var["is_large"]`."""
-        if not _NAME.fullmatch(name):
-            raise ValueError(f"{show(name)} is not the name of a variable. Use letters, digits and underscores.")
-        return Expr(f"${name}")
-
-    def __repr__(self) -> str:
-        return "Var"
-
-
 F: Final = _Fields()
-Var: Final = _Variables()
 
 
 def literal(value: Any) -> str:
     """GROQ text that gives `value` in its stored form. An `Expr` may stand anywhere in it. Raises `BadValue`."""
     if isinstance(value, Expr):
         return value.groq
-    return _spelt(value, plain(_without_expressions(value, 0)))
+    return _written(value, plain(_without_expressions(value, 0)))
 
 
 def _without_expressions(value: Any, depth: int) -> Any:
@@ -243,15 +211,15 @@ def _without_expressions(value: Any, depth: int) -> Any:
     return value
 
 
-def _spelt(value: Any, stored: Any) -> str:
+def _written(value: Any, stored: Any) -> str:
     """The text of `stored`, with the expressions of `value` back in their places."""
     if isinstance(value, Expr):
         return value.groq
     if isinstance(value, Mapping):
         pairs = zip(stored.items(), value.values(), strict=True)
-        return "{" + ", ".join(f"{_spelt(key, key)}: {_spelt(item, form)}" for (key, form), item in pairs) + "}"
+        return "{" + ", ".join(f"{_written(key, key)}: {_written(item, form)}" for (key, form), item in pairs) + "}"
     if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(_spelt, value, stored)) + "]"
+        return "[" + ", ".join(map(_written, value, stored)) + "]"
     return json.dumps(stored, ensure_ascii=False)
 
 

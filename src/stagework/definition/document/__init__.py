@@ -1,1 +1,1 @@
-"""A workflow as data: files, the shape of the document, and its stored form."""
+"""A workflow as data: files, the shape of the document, its stored form, and the code that it names."""

@@ -6,9 +6,9 @@ from enum import Enum
 from typing import Any, NewType, get_origin
 
 from stagework.definition.declare.classes import Field, Param
-from stagework.definition.document import leaves
-from stagework.definition.document.leaves import CONDITION, FLAG, IDENTIFIER, JSON, NAME, NAMES, ROLES, TEXT
-from stagework.definition.document.specs import Json, Leaf, ListOf, Misfit, Node, Spec, camel
+from stagework.definition.document import scalars
+from stagework.definition.document.scalars import CONDITION, FLAG, IDENTIFIER, JSON, NAME, NAMES, ROLES, TEXT
+from stagework.definition.document.specs import BadPart, Json, ListOf, ObjectOf, Scalar, Spec, camel
 from stagework.definition.document.writes import SEED
 from stagework.values.data import DataClass
 from stagework.values.plain import BadValue, show
@@ -20,7 +20,7 @@ _SIMPLE_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"
 _OF_A_CLASS = ("name", "input", "required", "initialValue", "nullable", "title", "description")
 
 
-def _spell_type(value: Any) -> Any:
+def _expand_type(value: Any) -> Any:
     """Puts the shape that a data class's field of that type would have in the place of a Python type."""
     node = value.entries() if isinstance(value, Field | Param) else value
     annotation = node.get("type") if isinstance(node, Mapping) else None
@@ -37,46 +37,46 @@ def _spell_type(value: Any) -> Any:
     }
 
 
-def _spell_item(value: Any) -> Any:
-    return _spell_type(value if isinstance(value, Mapping | Field) else {"type": value})
+def _expand_item(value: Any) -> Any:
+    return _expand_type(value if isinstance(value, Mapping | Field) else {"type": value})
 
 
 def _kind(value: Any) -> str:
     if not isinstance(value, str):
         remedy = "Give a name such as 'string', or a Python type that JSON can hold, such as int or an Enum."
-        raise Misfit(f"{show(value)} cannot be a field's type.", remedy)
-    return camel(leaves.name(value))
+        raise BadPart(f"{show(value)} cannot be a field's type.", remedy)
+    return camel(scalars.name(value))
 
 
 def _stored_kind(kind: str) -> str:
     return "datetime" if kind == "dateTime" else kind
 
 
-def _spell_options(value: Any) -> Any:
-    return {"list": value} if leaves.is_listing(value) or isinstance(value, type) else value
+def _expand_options(value: Any) -> Any:
+    return {"list": value} if scalars.is_listing(value) or isinstance(value, type) else value
 
 
-def _spell_choice(value: Any) -> Any:
+def _expand_choice(value: Any) -> Any:
     return value if isinstance(value, Mapping) else {"value": value}
 
 
-def _spell_rule(value: Any) -> Any:
+def _expand_rule(value: Any) -> Any:
     if isinstance(value, Mapping):
         return value
-    return {"roles": value} if leaves.is_listing(value) else {"when": value}
+    return {"roles": value} if scalars.is_listing(value) else {"when": value}
 
 
-def _settle_rule(rule: Json) -> Json:
+def _canonical_rule(rule: Json) -> Json:
     return {"when": "true"} | rule
 
 
 def _input(value: Any) -> Any:
     if not isinstance(value, bool) and not (isinstance(value, str | Enum) and value == "application"):
-        raise Misfit(f"{show(value)} does not say who may give the field.", "Write true, false or 'application'.")
+        raise BadPart(f"{show(value)} does not say who may give the field.", "Write true, false or 'application'.")
     return value
 
 
-def _settle_field(node: Json) -> Json:
+def _canonical_field(node: Json) -> Json:
     seed = node.get("initialValue")
     if seed in ({"type": "input"}, {"type": "literal", "value": None}):
         node = {key: part for key, part in node.items() if key != "initialValue"}
@@ -85,61 +85,61 @@ def _settle_field(node: Json) -> Json:
     return {"input": seed == {"type": "input"}} | node
 
 
-_CHOICE = Node(
+_CHOICE = ObjectOf(
     "a choice",
     {"value": JSON, "title": TEXT},
     required=("value",),
     defaults={"title": lambda choice: str(choice["value"])},
-    spell_out=_spell_choice,
+    expand=_expand_choice,
     short_forms=({"type": ["string", "number", "boolean"]},),
 )
 _PARTS: dict[str, Spec] = {
-    "type": Leaf(_kind, {"enum": [*KINDS, "dateTime", "todoList", "notes"]}, _stored_kind, stand_in="json"),
+    "type": Scalar(_kind, {"enum": [*KINDS, "dateTime", "todoList", "notes"]}, _stored_kind, placeholder="json"),
     **LABELS,
     "required": FLAG,
     "nullable": FLAG,
     "closed": FLAG,
-    "options": Node(
+    "options": ObjectOf(
         "the options",
         {"list": ListOf(_CHOICE)},
         required=("list",),
-        spell_out=_spell_options,
+        expand=_expand_options,
         short_forms=({"type": "array"},),
     ),
-    "validation": Node("the bounds", {"min": JSON, "max": JSON}),
+    "validation": ObjectOf("the bounds", {"min": JSON, "max": JSON}),
     "types": NAMES,
     "roles": ROLES,
 }
 _OPTIONAL = {"required": False}
 
-SHAPE = Node("a sub-field", {"name": IDENTIFIER}, (Field,), ("name",), _OPTIONAL, spell_out=_spell_type)
-_ITEM = Node("an item", {}, defaults=_OPTIONAL, spell_out=_spell_item, short_forms=({"type": "string"},))
+SHAPE = ObjectOf("a sub-field", {"name": IDENTIFIER}, (Field,), ("name",), _OPTIONAL, expand=_expand_type)
+_ITEM = ObjectOf("an item", {}, defaults=_OPTIONAL, expand=_expand_item, short_forms=({"type": "string"},))
 _PARTS |= {"fields": ListOf(SHAPE), "of": ListOf(SHAPE), "item": _ITEM}
 SHAPE.keys |= _PARTS
 _ITEM.keys |= _PARTS
 
-EDIT_RULE = Node(
+EDIT_RULE = ObjectOf(
     "an edit rule",
     {"roles": ROLES, "when": CONDITION},
-    settle=_settle_rule,
-    spell_out=_spell_rule,
+    canonical=_canonical_rule,
+    expand=_expand_rule,
     short_forms=({"type": ["boolean", "string", "array"]},),
 )
-PARAM = Node("a param", {"name": NAME, **_PARTS}, (Param,), ("name",), _OPTIONAL, spell_out=_spell_type)
-FIELD = Node(
+PARAM = ObjectOf("a param", {"name": NAME, **_PARTS}, (Param,), ("name",), _OPTIONAL, expand=_expand_type)
+FIELD = ObjectOf(
     "a field",
     {
         "name": IDENTIFIER,
         **_PARTS,
         "initialValue": SEED,
-        "input": Leaf(_input, {"enum": [True, False, "application"]}, stand_in=True),
+        "input": Scalar(_input, {"enum": [True, False, "application"]}, placeholder=True),
         "editable": EDIT_RULE,
         "group": NAMES,
     },
     (Field,),
     ("name",),
     {"required": False, "input": False},
-    _settle_field,
+    _canonical_field,
     {"default": "Write `initialValue`.", "choices": "Write `options`.", "enum": "Write `options`."},
-    spell_out=_spell_type,
+    expand=_expand_type,
 )

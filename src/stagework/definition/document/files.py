@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from stagework.definition.declare.classes import Declared
+from stagework.definition.document.problems import child, labelled
 from stagework.definition.document.schema import MAX_STAGES, TOO_MANY_STAGES
 from stagework.definition.document.specs import camel
-from stagework.definition.report import child, labelled
 from stagework.errors import DefinitionError, Problem
 from stagework.values.plain import MAX_DEPTH, show
 
@@ -59,7 +59,7 @@ class _Open:
     key: list[Any] = field(default_factory=list)
 
 
-class Source:
+class DocumentFile:
     """One file. Both formats are read as a flat run of events, so no input can overflow the stack."""
 
     def __init__(self, path: Path) -> None:

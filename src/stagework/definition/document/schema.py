@@ -10,9 +10,10 @@ from typing import Any
 from stagework.definition.declare import classes as declared
 from stagework.definition.declare.classes import kind_of
 from stagework.definition.declare.expressions import Expr
-from stagework.definition.document import leaves
+from stagework.definition.document import scalars
 from stagework.definition.document.fields import EDIT_RULE, FIELD, LABELS, PARAM, SHAPE
-from stagework.definition.document.leaves import (
+from stagework.definition.document.problems import ProblemLog
+from stagework.definition.document.scalars import (
     COMPUTED,
     CONDITION,
     COUNT,
@@ -32,10 +33,19 @@ from stagework.definition.document.leaves import (
     keyed,
     one_or_more,
 )
-from stagework.definition.document.specs import ABSENT, Json, Leaf, ListOf, MapOf, Misfit, Node, OneOf, Spec, camel
+from stagework.definition.document.specs import (
+    ABSENT,
+    BadPart,
+    Json,
+    ListOf,
+    MapOf,
+    ObjectOf,
+    OneOf,
+    Scalar,
+    Spec,
+    camel,
+)
 from stagework.definition.document.writes import ASSIGNED, OP, READ, tagged
-from stagework.definition.graph import Graph
-from stagework.definition.report import Report
 from stagework.values.plain import show
 
 ALL_DONE = "$allActivitiesDone"
@@ -45,26 +55,26 @@ WRITE_KINDS = ("create", "update", "delete", "publish", "unpublish")
 
 _STRING = {"type": "string"}
 _NAMED: dict[str, Spec] = {"name": NAME, **LABELS}
-_SLUG = Leaf(leaves.slug, _STRING, stand_in="unnamed")
+_SLUG = Scalar(scalars.slug, _STRING, placeholder="unnamed")
 _FIELDS = ListOf(FIELD)
-_GROUPS = ListOf(Node("a group", {"name": IDENTIFIER, **LABELS, "kind": TEXT}, required=("name",)))
-_BINDINGS = MapOf(COMPUTED, leaves.name)
+_GROUPS = ListOf(ObjectOf("a group", {"name": IDENTIFIER, **LABELS, "kind": TEXT}, required=("name",)))
+_BINDINGS = MapOf(COMPUTED, scalars.name)
 
 
-def _unstored(spec: Leaf) -> Leaf:
-    return Leaf(spec.convert, spec.json_schema, lambda _: ABSENT, stand_in=spec.stand_in)
+def _unstored(spec: Scalar) -> Scalar:
+    return Scalar(spec.convert, spec.json_schema, lambda _: ABSENT, placeholder=spec.placeholder)
 
 
 def _entries(value: Any, *classes: type[declared.Declared]) -> Any:
     return value.entries() if isinstance(value, classes) else value
 
 
-def _spell_requirement(value: Any) -> Any:
+def _expand_requirement(value: Any) -> Any:
     node = _entries(value, declared.Requirement)
     return {"type": "groq", **node} if isinstance(node, Mapping) else node
 
 
-def _spell_timer(value: Any) -> Any:
+def _expand_timer(value: Any) -> Any:
     node = _entries(value, declared.Timeout, declared.Every)
     if not isinstance(node, Mapping):
         return node
@@ -74,13 +84,13 @@ def _spell_timer(value: Any) -> Any:
 
 def _zone(value: Any) -> str | Json:
     if isinstance(value, Mapping) and list(value) == ["field"]:
-        return {"field": leaves.field_name(value["field"])}
+        return {"field": scalars.field_name(value["field"])}
     if isinstance(value, Expr) or str(value).startswith("$"):
-        return {"field": leaves.field_name(value)}
-    return leaves.name(getattr(value, "key", value))  # a ZoneInfo has its name there
+        return {"field": scalars.field_name(value)}
+    return scalars.name(getattr(value, "key", value))  # a ZoneInfo has its name there
 
 
-def _spell_guard(value: Any) -> Any:
+def _expand_guard(value: Any) -> Any:
     """Gathers the keys of `match` that stand in the guard itself."""
     node = _entries(value, declared.Guard)
     if not isinstance(node, Mapping) or "match" in node:
@@ -89,7 +99,7 @@ def _spell_guard(value: Any) -> Any:
     if match.keys() == {"types"} | ({"actions"} & match.keys()):
         match["idPatterns"] = "*"
     if not match.keys() & {"idRefs", "idPatterns"}:
-        raise Misfit("The guard names no records.", "Give `id_refs` (as in F.article), `id_patterns` or `types`.")
+        raise BadPart("The guard names no records.", "Give `id_refs` (as in F.article), `id_patterns` or `types`.")
     rest = {key: part for key, part in node.items() if camel(str(key)) not in match}
     return rest | {"match": {"actions": WRITE_KINDS} | match}
 
@@ -98,12 +108,12 @@ def _spell_guard(value: Any) -> Any:
 class _Reference(Spec):
     """A guard's record: a field, by name or as `F.name`, or a tagged value."""
 
-    def _read(self, value: Any, path: str, report: Report) -> Any:
-        if isinstance(value, str) and value.startswith("$") and not leaves.named_by("fields", value):
+    def _read(self, value: Any, path: str, log: ProblemLog) -> Any:
+        if isinstance(value, str) and value.startswith("$") and not scalars.named_by("fields", value):
             value = {"type": "groq", "query": value}
-        elif isinstance(value, str) or (isinstance(value, Expr) and leaves.named_by("fields", value.groq)):
+        elif isinstance(value, str) or (isinstance(value, Expr) and scalars.named_by("fields", value.groq)):
             value = {"type": "fieldRead", "field": value}
-        return READ.read(value, path, report)
+        return READ.read(value, path, log)
 
     def stored(self, value: Any) -> Any:
         return READ.stored(value)
@@ -113,39 +123,39 @@ class _Reference(Spec):
 
 
 @dataclass
-class _Child(Node):
+class _Child(ObjectOf):
     """The workflow that a spawn starts. One given as an object is noted, so that an engine learns of it."""
 
-    def _read(self, value: Any, path: str, report: Report) -> Any:
-        if isinstance(getattr(value, "graph", None), Graph):
-            report.children[path] = value
+    def _read(self, value: Any, path: str, log: ProblemLog) -> Any:
+        if isinstance(value, declared.Defined):
+            log.children[path] = value
             value = {"name": value.name}
-        return super()._read(value, path, report)
+        return super()._read(value, path, log)
 
 
 def _version(value: Any) -> Any:
     is_hash = isinstance(value, str) and re.fullmatch("latest|[0-9a-f]{12}", value)
     if not is_hash and not (type(value) is int and 1 <= value < 2**31):
-        raise Misfit(f"{show(value)} is not a version.", "Give a version's hash, its number from 1, or 'latest'.")
+        raise BadPart(f"{show(value)} is not a version.", "Give a version's hash, its number from 1, or 'latest'.")
     return value
 
 
 def _data(value: Any) -> Any:
     if not isinstance(value, type | str):
         remedy = "Give a dataclass or a pydantic model: the class itself, or 'module:Class' in a document."
-        raise Misfit(f"Expected a class, not {show(value)}.", remedy)
+        raise BadPart(f"Expected a class, not {show(value)}.", remedy)
     return value
 
 
-def _spell_stages(value: Any) -> Any:
+def _expand_stages(value: Any) -> Any:
     if isinstance(value, Iterator):
         value = list(islice(value, MAX_STAGES + 1))
     if isinstance(value, Collection) and not isinstance(value, str) and len(value) > MAX_STAGES:
-        raise Misfit(*TOO_MANY_STAGES)
+        raise BadPart(*TOO_MANY_STAGES)
     return value
 
 
-def _settle_stage(stage: Json) -> Json:
+def _canonical_stage(stage: Json) -> Json:
     """Names the transitions. Several that lead to one stage are `to-x`, `to-x-2` and so on."""
     seen: Counter[str] = Counter()
     transitions = []
@@ -155,7 +165,7 @@ def _settle_stage(stage: Json) -> Json:
     return stage | {"transitions": transitions}
 
 
-def _settle_workflow(workflow: Json) -> Json:
+def _canonical_workflow(workflow: Json) -> Json:
     stages = workflow["stages"]
     marked = [stage for stage in stages if stage.get("initial")]
     candidates = marked or [stage for stage in stages if kind_of(stage) != "terminal"] or stages
@@ -163,21 +173,21 @@ def _settle_workflow(workflow: Json) -> Json:
 
 
 _ROUTES = ListOf(
-    Node(
+    ObjectOf(
         "a route",
         {"to": NAME, "when": CONDITION},
         (declared.Route,),
         ("to",),
         {"when": "true"},
-        spell_out=keyed("to"),
+        expand=keyed("to"),
         short_forms=(_STRING,),
     ),
     "Name a stage, or list at least one route.",
-    spell_out=NAMES.spell_out,
+    expand=NAMES.expand,
     short_forms=(_STRING,),
 )
 _PURE = "A transition only moves. Do this in an action of this stage, or in a trigger of the next."
-_TRANSITION = Node(
+_TRANSITION = ObjectOf(
     "a transition",
     {"to": NAME, "when": CONDITION, **_NAMED},
     (declared.Transition,),
@@ -190,13 +200,13 @@ _GROQ_REQUIREMENT = tagged(
     "a requirement", "groq", {**_NAMED, "query": CONDITION}, "name", "query", classes=(declared.Requirement,)
 )
 _SINGLE_SUBJECT = tagged("a singleSubject rule", "singleSubject", _NAMED, "name", classes=(declared.Requirement,))
-_EFFECT = Node(
+_EFFECT = ObjectOf(
     "an effect",
     {
         **_NAMED,
         "run": _unstored(HANDLER),  # any effect may have a handler, found by its place
         "bindings": _BINDINGS,
-        "input": MapOf(JSON, leaves.text),
+        "input": MapOf(JSON, scalars.text),
         "outputs": ListOf(SHAPE),
         "retry": RETRY,
         "runtime": JSON,
@@ -204,15 +214,15 @@ _EFFECT = Node(
     (declared.Effect,),
     ("name",),
 )
-_SPAWN = Node(
+_SPAWN = ObjectOf(
     "a spawn",
     {
         "definition": _Child(
             "a child workflow",
-            {"name": NAME, "version": Leaf(_version, {"type": ["string", "integer"]})},
+            {"name": NAME, "version": Scalar(_version, {"type": ["string", "integer"]})},
             required=("name",),
             defaults={"version": "latest"},
-            spell_out=keyed("name"),
+            expand=keyed("name"),
             short_forms=(_STRING,),
         ),
         "forEach": ROWS,
@@ -224,7 +234,7 @@ _SPAWN = Node(
     ("definition", "forEach"),
     {"onExit": "detach"},
 )
-_ACTION = Node(
+_ACTION = ObjectOf(
     "an action",
     {
         **_NAMED,
@@ -233,16 +243,16 @@ _ACTION = Node(
         "when": CONDITION,
         "accept": one_or_more(FIELD_NAME),
         "params": ListOf(PARAM),
-        "set": MapOf(ASSIGNED, leaves.field_name),
+        "set": MapOf(ASSIGNED, scalars.field_name),
         "ops": ListOf(OP),
         "run": HANDLER,
         "effects": ListOf(_EFFECT),
         "spawn": _SPAWN,
         "roles": ROLES,
         "filter": CONDITION,
-        "exclude": leaves.BARRED,
+        "exclude": scalars.BARRED,
         "quorum": COUNT,
-        "undoable": leaves.UNDOABLE,
+        "undoable": scalars.UNDOABLE,
         "semantics": JSON,
         "group": NAMES,
     },
@@ -251,15 +261,15 @@ _ACTION = Node(
     {"undoable": False},
     misplaced={"routes": "List the routes under `to`."},
 )
-_ACTIVITY = Node(
+_ACTIVITY = ObjectOf(
     "an activity",
     {
         **_NAMED,
         "actions": ListOf(_ACTION),
         "fields": _FIELDS,
         "filter": CONDITION,
-        "requirements": ListOf(OneOf("a requirement", {"groq": _GROQ_REQUIREMENT}, spell_out=_spell_requirement)),
-        "target": Node("a link", {"type": choice("url", "field"), "url": TEXT, "field": JSON}, required=("type",)),
+        "requirements": ListOf(OneOf("a requirement", {"groq": _GROQ_REQUIREMENT}, expand=_expand_requirement)),
+        "target": ObjectOf("a link", {"type": choice("url", "field"), "url": TEXT, "field": JSON}, required=("type",)),
         "semantics": JSON,
         "groups": _GROUPS,
         "group": NAMES,
@@ -268,20 +278,20 @@ _ACTIVITY = Node(
     ("name",),
 )
 _TIMER: dict[str, Spec] = {**_NAMED, "run": HANDLER, "retry": RETRY}
-_TIMEOUT = Node(
+_TIMEOUT = ObjectOf(
     "a timeout",
     {"type": choice("timeout"), **_TIMER, "after": DELAY, "field": FIELD_NAME, "to": NAME},
     (declared.Timeout,),
     ("name",),
 )
-_EVERY = Node(
+_EVERY = ObjectOf(
     "a repeating timer",
     {
         "type": choice("every"),
         **_TIMER,
         "interval": DELAY,
         "cron": TEXT,
-        "zone": Leaf(_zone, {"type": ["string", "object"]}),
+        "zone": Scalar(_zone, {"type": ["string", "object"]}),
         "until": DELAY,
         "maxFires": COUNT,
     },
@@ -289,7 +299,7 @@ _EVERY = Node(
     ("name", "run"),
     misplaced={"to": "A repeating timer never moves the instance. Add a timeout with `to`."},
 )
-_MATCH = Node(
+_MATCH = ObjectOf(
     "a match",
     {
         "actions": one_or_more(choice(*WRITE_KINDS), "Name the writes to refuse, such as 'update'."),
@@ -299,21 +309,21 @@ _MATCH = Node(
     },
     required=("actions",),
 )
-_GUARD = Node(
+_GUARD = ObjectOf(
     "a guard",
     {
         "name": _SLUG,
         **LABELS,
         "match": _MATCH,
         "predicate": CONDITION,
-        "metadata": MapOf(READ, leaves.name),
+        "metadata": MapOf(READ, scalars.name),
     },
     (declared.Guard,),
     ("name", "match"),
-    spell_out=_spell_guard,
+    expand=_expand_guard,
     short_forms=({"type": "object", "required": ["name"], "not": {"required": ["match"]}},),
 )
-STAGE = Node(
+STAGE = ObjectOf(
     "a stage",
     {
         **_NAMED,
@@ -329,29 +339,29 @@ STAGE = Node(
         "actions": ListOf(_ACTION),
         "activities": ListOf(_ACTIVITY),
         "transitions": ListOf(_TRANSITION),
-        "timers": ListOf(OneOf("a timer", {"timeout": _TIMEOUT, "every": _EVERY}, spell_out=_spell_timer)),
+        "timers": ListOf(OneOf("a timer", {"timeout": _TIMEOUT, "every": _EVERY}, expand=_expand_timer)),
         "guards": ListOf(_GUARD),
-        "editable": MapOf(EDIT_RULE, leaves.field_name),
+        "editable": MapOf(EDIT_RULE, scalars.field_name),
         "roles": ROLES,
         "semantics": JSON,
         "groups": _GROUPS,
     },
     (declared.Stage,),
     ("name",),
-    settle=_settle_stage,
+    canonical=_canonical_stage,
     misplaced={
         "kind": "A stage's kind follows from its shape. Remove the key.",
         **dict.fromkeys(("timeout", "timeouts", "every"), "List it under `timers`."),
     },
 )
-_START = Node(
+_START = ObjectOf(
     "the start",
     {
         "requirements": ListOf(
             OneOf(
                 "a requirement",
                 {"groq": _GROQ_REQUIREMENT, "singleSubject": _SINGLE_SUBJECT},
-                spell_out=_spell_requirement,
+                expand=_expand_requirement,
             )
         ),
         "kind": choice("interactive", "autonomous"),
@@ -360,19 +370,19 @@ _START = Node(
     (declared.Start,),
     defaults={"kind": "interactive"},
 )
-WORKFLOW = Node(
+WORKFLOW = ObjectOf(
     "a workflow",
     {
         "$schema": _unstored(TEXT),
         "name": _SLUG,
         **LABELS,
-        "data": _unstored(Leaf(_data, _STRING)),
+        "data": _unstored(Scalar(_data, _STRING)),
         "fields": _FIELDS,
         "initialStage": NAME,
-        "stages": ListOf(STAGE, "Declare at least one stage.", spell_out=_spell_stages, stand_in=[]),
+        "stages": ListOf(STAGE, "Declare at least one stage.", expand=_expand_stages, placeholder=[]),
         "actions": ListOf(_ACTION),
-        "predicates": MapOf(CONDITION, leaves.identifier),
-        "roleAliases": MapOf(ROLES, leaves.name),
+        "predicates": MapOf(CONDITION, scalars.identifier),
+        "roleAliases": MapOf(ROLES, scalars.name),
         "start": _START,
         "onNull": choice("skip", "hold"),
         "lifecycle": choice("standalone", "child"),
@@ -382,7 +392,7 @@ WORKFLOW = Node(
     },
     required=("name", "stages"),
     defaults={"onNull": "skip", "lifecycle": "standalone"},
-    settle=_settle_workflow,
+    canonical=_canonical_workflow,
     misplaced={"steps": "Write `stages`.", "states": "Write `stages`."},
 )
 

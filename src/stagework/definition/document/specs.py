@@ -12,7 +12,7 @@ from typing import Any
 
 from stagework.definition.declare.classes import Declared
 from stagework.definition.declare.expressions import Expr
-from stagework.definition.report import Report, child, labelled
+from stagework.definition.document.problems import ProblemLog, child, labelled
 from stagework.errors import suggest
 from stagework.values.plain import BadValue, same, show
 
@@ -20,7 +20,7 @@ ABSENT: Any = object()
 Json = dict[str, Any]
 
 
-class Misfit(Exception):
+class BadPart(Exception):
     """A value of the wrong shape for its place."""
 
     def __init__(self, message: str, remedy: str) -> None:
@@ -48,20 +48,20 @@ def _unchanged(value: Any) -> Any:
 
 @dataclass(kw_only=True)
 class Spec:
-    spell_out: Callable[[Any], Any] = _unchanged  # turns short forms into the full one
+    expand: Callable[[Any], Any] = _unchanged  # turns short forms into the full one
     short_forms: tuple[Json, ...] = ()  # their JSON Schemas
-    stand_in: Any = ABSENT  # takes a faulty value's place, so that one fault does not look like several
+    placeholder: Any = ABSENT  # takes a faulty value's place, so that one fault does not look like several
     reads_null: bool = False  # else null means that the key is absent
 
-    def read(self, value: Any, path: str, report: Report) -> Any:
+    def read(self, value: Any, path: str, log: ProblemLog) -> Any:
         """The normal form of `value`. Faults are reported, and what is left of the value is still usable."""
         try:
-            return self._read(self.spell_out(value), path, report)
-        except Misfit as misfit:
-            report.add(path, *misfit.args)
+            return self._read(self.expand(value), path, log)
+        except BadPart as fault:
+            log.add(path, *fault.args)
         except BadValue as fault:
-            report.add(path, "This cannot be stored.", str(fault))
-        return self.stand_in
+            log.add(path, "This cannot be stored.", str(fault))
+        return self.placeholder
 
     def stored(self, value: Any) -> Any:
         return value
@@ -73,7 +73,7 @@ class Spec:
         full = self._schema(definitions)
         return {"anyOf": [full, *self.short_forms]} if self.short_forms else full
 
-    def _read(self, value: Any, path: str, report: Report) -> Any:
+    def _read(self, value: Any, path: str, log: ProblemLog) -> Any:
         raise NotImplementedError
 
     def _schema(self, definitions: Json) -> Json:
@@ -81,7 +81,7 @@ class Spec:
 
 
 @dataclass
-class Leaf(Spec):
+class Scalar(Spec):
     convert: Callable[[Any], Any]
     json_schema: Json
     store: Callable[[Any], Any] = _unchanged
@@ -89,7 +89,7 @@ class Leaf(Spec):
     def stored(self, value: Any) -> Any:
         return self.store(value)
 
-    def _read(self, value: Any, path: str, report: Report) -> Any:
+    def _read(self, value: Any, path: str, log: ProblemLog) -> Any:
         return self.convert(value)
 
     def _schema(self, definitions: Json) -> Json:
@@ -107,15 +107,15 @@ class ListOf(Spec):
     def declared(self, value: Any) -> Any:
         return [self.item.declared(item) for item in value]
 
-    def _read(self, value: Any, path: str, report: Report) -> Any:
+    def _read(self, value: Any, path: str, log: ProblemLog) -> Any:
         if isinstance(value, Declared):
             value = [value]
         if isinstance(value, str | bytes | Mapping | Expr) or not isinstance(value, Iterable):
-            raise Misfit(f"Expected a list, not {show(value)}.", "Write [...], or begin each entry with '- ' in YAML.")
+            raise BadPart(f"Expected a list, not {show(value)}.", "Write [...], or begin each entry with '- ' in YAML.")
         given = sorted(value, key=str) if isinstance(value, Set) else list(value)
         if self.if_empty and not given:
-            raise Misfit("The list is empty.", self.if_empty)
-        items = (self.item.read(item, where, report) for where, item in labelled(path, given))
+            raise BadPart("The list is empty.", self.if_empty)
+        items = (self.item.read(item, where, log) for where, item in labelled(path, given))
         return [item for item in items if item is not ABSENT]
 
     def _schema(self, definitions: Json) -> Json:
@@ -132,11 +132,11 @@ class MapOf(Spec):
     def stored(self, value: Any) -> Any:
         return {key: self.item.stored(value[key]) for key in sorted(value)}
 
-    def _read(self, value: Any, path: str, report: Report) -> Any:
+    def _read(self, value: Any, path: str, log: ProblemLog) -> Any:
         if not isinstance(value, Mapping):
-            raise Misfit(f"Expected a mapping, not {show(value)}.", "Write {name: value}.")
+            raise BadPart(f"Expected a mapping, not {show(value)}.", "Write {name: value}.")
         named = {self.key(key): item for key, item in value.items()}
-        items = {key: self.item.read(item, child(path, key), report) for key, item in named.items()}
+        items = {key: self.item.read(item, child(path, key), log) for key, item in named.items()}
         return {key: item for key, item in items.items() if item is not ABSENT}
 
     def _schema(self, definitions: Json) -> Json:
@@ -144,7 +144,7 @@ class MapOf(Spec):
 
 
 @dataclass
-class Node(Spec):
+class ObjectOf(Spec):
     """A mapping with known keys."""
 
     what: str
@@ -152,11 +152,11 @@ class Node(Spec):
     classes: tuple[type[Declared], ...] = ()  # those that spell it in Python
     required: tuple[str, ...] = ()
     defaults: Mapping[str, Any] = field(default_factory=dict)  # values, or functions of the node
-    settle: Callable[[Json], Json] = _unchanged  # picks one of the spellings that span several keys, for storing
+    canonical: Callable[[Json], Json] = _unchanged  # picks one of the spellings that span several keys, for storing
     misplaced: Mapping[str, str] = field(default_factory=dict)  # remedies for keys that people expect here
 
     def stored(self, value: Any) -> Any:
-        node = self.settle(value)
+        node = self.canonical(value)
         result = {}
         for key, item in node.items():
             item = self.keys[key].stored(item)
@@ -180,33 +180,33 @@ class Node(Spec):
         default = self.defaults.get(key, ABSENT)
         return default(node) if callable(default) else default
 
-    def _read(self, value: Any, path: str, report: Report) -> Any:
+    def _read(self, value: Any, path: str, log: ProblemLog) -> Any:
         if isinstance(value, self.classes):
             value = value.entries()
         if not isinstance(value, Mapping):
             found = f"{type(value).__name__}(...)" if isinstance(value, Declared) else show(value)
             spelling = f"{self.classes[0].__name__}(...), or " if self.classes else ""
             keys = ", ".join(self.required or list(self.keys)[:3])
-            raise Misfit(f"Expected {self.what}, not {found}.", f"Write {spelling}a mapping with: {keys}.")
+            raise BadPart(f"Expected {self.what}, not {found}.", f"Write {spelling}a mapping with: {keys}.")
         node = {}
         given = set()
         for written, item in value.items():
-            key = self._key(written, value, path, report)
+            key = self._key(written, value, path, log)
             if key is None or (item is None and not self.keys[key].reads_null):
                 continue
             if key in given:
-                report.add(child(path, key), f"{key!r} is given twice, in two spellings.", "Remove one.")
+                log.add(child(path, key), f"{key!r} is given twice, in two spellings.", "Remove one.")
             given.add(key)
-            if (result := self.keys[key].read(item, child(path, key), report)) is not ABSENT:
+            if (result := self.keys[key].read(item, child(path, key), log)) is not ABSENT:
                 node[key] = result
         for key in self.required:
             if key not in given:
-                report.add(path, f"{self.what.capitalize()} needs {key!r}.", "Add it.")
-            if key not in node and self.keys[key].stand_in is not ABSENT:
-                node[key] = self.keys[key].stand_in
-        return node if all(key in node for key in self.required) else self.stand_in
+                log.add(path, f"{self.what.capitalize()} needs {key!r}.", "Add it.")
+            if key not in node and self.keys[key].placeholder is not ABSENT:
+                node[key] = self.keys[key].placeholder
+        return node if all(key in node for key in self.required) else self.placeholder
 
-    def _key(self, written: Any, siblings: Mapping[Any, Any], path: str, report: Report) -> str | None:
+    def _key(self, written: Any, siblings: Mapping[Any, Any], path: str, log: ProblemLog) -> str | None:
         """The key that is meant. A misspelt one is reported and then read as meant, so that checking goes on."""
         if written in self.keys:
             return str(written)
@@ -216,7 +216,7 @@ class Node(Spec):
         shown = snake if "_" in str(written) else _unchanged
         remedy = self.misplaced.get(key) or suggest(shown(key), map(shown, self.keys))
         where = child(path, key) if key.isprintable() and len(key) < 100 else path
-        report.add(where, f"{self.what.capitalize()} has no key {show(written)}.", remedy)
+        log.add(where, f"{self.what.capitalize()} has no key {show(written)}.", remedy)
         unused = [name for name in self.keys if name not in siblings and snake(name) not in siblings]
         meant = [] if key in self.misplaced else get_close_matches(key[:100], unused, n=1, cutoff=0.75)
         return meant[0] if meant else None
@@ -241,7 +241,7 @@ class OneOf(Spec):
     """One of several nodes, told apart by `type`."""
 
     what: str
-    nodes: dict[str, Node]
+    nodes: dict[str, ObjectOf]
 
     def stored(self, value: Any) -> Any:
         return self.nodes[value["type"]].stored(value)
@@ -249,15 +249,15 @@ class OneOf(Spec):
     def declared(self, value: Any) -> Any:
         return self.nodes[value["type"]].declared(value)
 
-    def _read(self, value: Any, path: str, report: Report) -> Any:
+    def _read(self, value: Any, path: str, log: ProblemLog) -> Any:
         if not isinstance(value, Mapping):
             found = f"{type(value).__name__}(...)" if isinstance(value, Declared) else show(value)
-            raise Misfit(f"Expected {self.what}, not {found}.", f"Its types are: {', '.join(self.nodes)}.")
+            raise BadPart(f"Expected {self.what}, not {found}.", f"Its types are: {', '.join(self.nodes)}.")
         tag = value.get("type")
         if not isinstance(tag, str) or camel(tag) not in self.nodes:
             message = "needs a 'type'" if tag is None else f"cannot be of type {show(tag)}"
-            raise Misfit(f"{self.what.capitalize()} {message}.", suggest(tag, self.nodes))
-        return self.nodes[camel(tag)].read({**value, "type": camel(tag)}, path, report)
+            raise BadPart(f"{self.what.capitalize()} {message}.", suggest(tag, self.nodes))
+        return self.nodes[camel(tag)].read({**value, "type": camel(tag)}, path, log)
 
     def _schema(self, definitions: Json) -> Json:
         return {"anyOf": [node.schema(definitions) for node in self.nodes.values()]}

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from stagework.definition.document.problems import parts
 from stagework.definition.document.specs import Json
-from stagework.definition.report import parts
 
 Found = tuple[tuple[str, ...], str, Json]  # the place, the path and the node
 
@@ -29,7 +29,7 @@ def effects_of(workflow: Json) -> Iterator[Found]:
             yield (workflow["name"], effect["name"]), where, effect
 
 
-def runners_of(workflow: Json) -> Iterator[Found]:
+def nodes_with_run(workflow: Json) -> Iterator[Found]:
     """Every stage, timer and action that has `run`."""
     for path, stage in parts(workflow, "stages", ""):
         if "run" in stage:

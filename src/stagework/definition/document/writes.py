@@ -8,21 +8,21 @@ from functools import partial
 from typing import Any
 
 from stagework.definition.declare.expressions import Expr, literal
-from stagework.definition.document import leaves
-from stagework.definition.document.leaves import CONDITION, FIELD_NAME, IDENTIFIER, NAME, TEXT, choice, keyed
-from stagework.definition.document.specs import Leaf, MapOf, Node, OneOf, Spec, camel
+from stagework.definition.document import scalars
+from stagework.definition.document.scalars import CONDITION, FIELD_NAME, IDENTIFIER, NAME, TEXT, choice, keyed
+from stagework.definition.document.specs import MapOf, ObjectOf, OneOf, Scalar, Spec, camel
 from stagework.values.plain import plain
 
 SCOPE = choice("workflow", "stage", "activity")
 _QUERY = re.compile(r"(\w*\()*\$(fields|params|context|effects|now|actor)\b")
 
 
-def tagged(what: str, tag: str, keys: dict[str, Spec], *required: str, **more: Any) -> Node:
+def tagged(what: str, tag: str, keys: dict[str, Spec], *required: str, **more: Any) -> ObjectOf:
     """One node of a `OneOf`."""
-    return Node(what, {"type": choice(tag), **keys}, required=("type", *required), **more)
+    return ObjectOf(what, {"type": choice(tag), **keys}, required=("type", *required), **more)
 
 
-def _spell_value(tags: tuple[str, ...], value: Any) -> Any:
+def _expand_value(tags: tuple[str, ...], value: Any) -> Any:
     """Anything that has no tag of ours is a literal. A near miss counts as a tag, so that it is reported."""
     if isinstance(value, Expr) or callable(value):  # a function is refused there, with the right spelling
         return {"type": "groq", "query": value}
@@ -37,7 +37,7 @@ def _spell_value(tags: tuple[str, ...], value: Any) -> Any:
     return {"type": "literal", "value": value}
 
 
-def _spell_query(value: Any) -> Any:
+def _expand_query(value: Any) -> Any:
     """Only in `set`, which an author writes. An op may come with a call, and carry anyone's text."""
     return {"type": "groq", "query": value} if isinstance(value, str) and _QUERY.match(value) else value
 
@@ -50,11 +50,11 @@ def _is_computed(value: Any) -> bool:
 
 def _values(what: str, *tags: str) -> OneOf:
     nodes = {tag: _VALUES[tag] for tag in tags}
-    return OneOf(what, nodes, spell_out=partial(_spell_value, tuple(_VALUES)), short_forms=({},), reads_null=True)
+    return OneOf(what, nodes, expand=partial(_expand_value, tuple(_VALUES)), short_forms=({},), reads_null=True)
 
 
 _VALUES = {
-    "literal": tagged("a literal", "literal", {"value": Leaf(plain, {}, reads_null=True)}, "value"),
+    "literal": tagged("a literal", "literal", {"value": Scalar(plain, {}, reads_null=True)}, "value"),
     "groq": tagged("a computed value", "groq", {"query": CONDITION}, "query"),
     "query": tagged("a query", "query", {"query": CONDITION}, "query"),
     "param": tagged("a param's value", "param", {"param": NAME}, "param"),
@@ -68,21 +68,21 @@ _ANYWHERE = ("literal", "groq", "fieldRead", "effectsRead", "object", "actor", "
 VALUE = _values("a value", "param", *_ANYWHERE)
 SEED = _values("an initial value", "input", "query", *_ANYWHERE)
 READ = _values("a guard's value", *_ANYWHERE)
-ASSIGNED = replace(VALUE, spell_out=lambda value: VALUE.spell_out(_spell_query(value)))
-_VALUES["object"].keys["fields"] = MapOf(VALUE, leaves.text)
+ASSIGNED = replace(VALUE, expand=lambda value: VALUE.expand(_expand_query(value)))
+_VALUES["object"].keys["fields"] = MapOf(VALUE, scalars.text)
 
-_TARGET = Node(
+_TARGET = ObjectOf(
     "a target",
     {"field": FIELD_NAME, "scope": SCOPE},
     required=("field",),
-    spell_out=keyed("field", Expr),
+    expand=keyed("field", Expr),
     short_forms=({"type": "string"},),
 )
-_STAMPS = Node("the stamps", {"actor": IDENTIFIER, "at": IDENTIFIER}, defaults={"actor": "actor", "at": "at"})
+_STAMPS = ObjectOf("the stamps", {"actor": IDENTIFIER, "at": IDENTIFIER}, defaults={"actor": "actor", "at": "at"})
 _BY_ONE = {"value": {"type": "literal", "value": 1}}
 
 
-def _op(tag: str, keys: dict[str, Spec], *required: str, **more: Any) -> tuple[str, Node]:
+def _op(tag: str, keys: dict[str, Spec], *required: str, **more: Any) -> tuple[str, ObjectOf]:
     return tag, tagged(f"the {tag} op", tag, {"target": _TARGET, **keys}, "target", *required, **more)
 
 

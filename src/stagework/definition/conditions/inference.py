@@ -5,10 +5,11 @@ from decimal import Decimal
 
 from stagework.definition.conditions import operations
 from stagework.definition.conditions.comparisons import noun
+from stagework.definition.conditions.environment import MAP, NUMBER, PARTS
 from stagework.definition.conditions.reads import by_child_groups
-from stagework.definition.conditions.site import ANY, BOOLEAN, BUILT_IN, MAP, NUMBER, PARTS, STRING, list_of
 from stagework.definition.conditions.source import Source, Typed
 from stagework.definition.conditions.typed import verdict
+from stagework.definition.declare.variables import ANY, BOOLEAN, BUILT_IN, STRING, list_of
 from stagework.errors import suggest
 from stagework.groq import nodes as n
 from stagework.values.plain import MAX_DIGITS, show
@@ -20,13 +21,13 @@ _ROW_MARKS = ("_key", "_type")
 
 def add_types(source: Source) -> None:
     """Fills `source.typed`. The bodies of the predicates that it reads must be typed already."""
-    _Typer(source).visit(source.tree)
+    _Inference(source).visit(source.tree)
 
 
-class _Typer:
+class _Inference:
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.site = source.site
+        self.env = source.env
         self.rows: list[Shape] = []  # what `@` is in each enclosing scope, outermost first
 
     def visit(self, node: n.Node) -> n.Node:
@@ -90,8 +91,10 @@ class _Typer:
         if name in ("fields", "params"):
             return Typed(node, MAP)
         if name == "effects":
-            return Typed(node, self.site.effects)
-        return Typed(node, (self.site.row or ANY) if name == "row" else BUILT_IN.get(name, ANY))
+            return Typed(node, self.env.effects)
+        if name == "row":
+            return Typed(node, self.env.row or ANY)
+        return Typed(node, BUILT_IN[name].shape if name in BUILT_IN else ANY)
 
     def row(self, levels_up: int) -> Shape:
         return self.rows[-1 - levels_up] if levels_up < len(self.rows) else ANY
@@ -106,7 +109,7 @@ class _Typer:
         shape = self.source.of(term).shape
         if shape.family not in ("boolean", "any"):
             message = f"{self.source.quote(term)} is {noun(shape)}, which &&, || and ! take for null."
-            self.source.doubt(term, message, "Compare it with something, or test it with defined(…) or is_null().")
+            self.source.warn(term, message, "Compare it with something, or test it with defined(…) or is_null().")
 
     def order(self, node: n.Order) -> Typed:
         base = self.visit(node.base)
@@ -147,18 +150,18 @@ class _Typer:
         return Typed(n.Traversal(base, tuple(steps)), shape)
 
     def step(self, node: n.Traversal, index: int, holder: Shape, step: n.Attribute) -> Shape:
-        if index == 0 and isinstance(node.base, n.Variable) and node.base.name in self.site.variables:
+        if index == 0 and isinstance(node.base, n.Variable) and node.base.name in self.env.variables:
             if node.base.name == "params":
-                return self.declared(self.site.params, step, "param")
+                return self.declared(self.env.params, step, "param")
             if node.base.name == "fields":
-                shape = self.declared(self.site.fields, step, "field")
-                return MAP if shape.is_reference and self.site.load_documents else shape
+                shape = self.declared(self.env.fields, step, "field")
+                return MAP if shape.is_reference and self.env.load_documents else shape
         return self.attribute(holder, step.name, step, self.source.quote(n.Node(start=node.start, end=step.start)))
 
     def declared(self, shapes: Mapping[str, Shape], step: n.Attribute, what: str) -> Shape:
         if step.name not in shapes:
-            message = f"There is no {what} {show(step.name)} that {self.site.what} can read here."
-            is_param = what == "field" and self.site.params and step.name in ("params", *self.site.params)
+            message = f"There is no {what} {show(step.name)} that {self.env.what} can read here."
+            is_param = what == "field" and self.env.params and step.name in ("params", *self.env.params)
             remedy = "A param is read as Var.params.name, or $params.name." if is_param else suggest(step.name, shapes)
             self.source.report(step, message, remedy)
         return shapes.get(step.name, ANY)
@@ -184,7 +187,7 @@ class _Typer:
 def tested(source: Source) -> n.Node:
     """The typed tree of a whole text, such that a decimal or a duration of zero is falsy, though stored as text."""
     tree, shape = source.of(source.tree)
-    is_amount = shape.family == "decimal" or (shape.family == "duration" and not source.site.value)
+    is_amount = shape.family == "decimal" or (shape.family == "duration" and not source.env.value)
     return operations.converted(source, source.tree, shape.family) if is_amount else tree
 
 

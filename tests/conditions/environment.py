@@ -1,9 +1,10 @@
-"""A site with a field of every type, on which the tests of conditions compile their text."""
+"""An environment with a field of every type, on which the tests of conditions compile their text."""
 
 from msgspec.structs import replace
 
-from stagework.definition.conditions import BUILT_IN, Site, compile_condition
+from stagework.definition.conditions import Environment, compile_condition
 from stagework.definition.declare.expressions import Expr
+from stagework.definition.declare.variables import BUILT_IN
 from stagework.values.shapes import Shape
 
 NOW = "2030-01-01T12:00:00.000000Z"
@@ -41,19 +42,19 @@ FIELDS = {
     "owner": shape("actor"),
     "order": shape("doc.ref"),
 }
-SITE = Site(FIELDS, frozenset(BUILT_IN) - {"actor", "assigned", "params", "row", "childGroups"}, {}, cascade=True)
+ENV = Environment(FIELDS, frozenset(BUILT_IN) - {"actor", "assigned", "params", "row", "childGroups"}, {}, cascade=True)
 
 
 def problems_of(text, **changes):
     problems = []
-    compile_condition(text.groq if isinstance(text, Expr) else text, replace(SITE, **changes), "when", problems)
+    compile_condition(text.groq if isinstance(text, Expr) else text, replace(ENV, **changes), "when", problems)
     return problems
 
 
 def compiled(text, **changes):
     problems = []
     text = text.groq if isinstance(text, Expr) else text
-    condition = compile_condition(text, replace(SITE, **changes), "when", problems)
+    condition = compile_condition(text, replace(ENV, **changes), "when", problems)
     assert not problems, "\n".join(map(str, problems))
     return condition
 

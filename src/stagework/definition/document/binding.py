@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from stagework.definition.document.fields import FIELD
-from stagework.definition.document.leaves import check_handler
-from stagework.definition.document.specs import ABSENT, Json, Misfit
-from stagework.definition.document.walk import effects_of, runners_of
-from stagework.definition.report import Report
+from stagework.definition.document.problems import ProblemLog
+from stagework.definition.document.scalars import check_handler
+from stagework.definition.document.specs import ABSENT, BadPart, Json
+from stagework.definition.document.walk import effects_of, nodes_with_run
 from stagework.errors import suggest
 from stagework.values.data import DataClass
 from stagework.values.plain import BadValue
@@ -25,67 +25,67 @@ _STORED_AS_TEXT = ("date", "datetime", "time", "duration", "uuid", "decimal")
 
 
 def bind_handlers(
-    workflow: Json, given: Mapping[str, Callable[..., Any]], folder: Path | None, report: Report
+    workflow: Json, given: Mapping[str, Callable[..., Any]], folder: Path | None, log: ProblemLog
 ) -> Handlers:
     """Finds the function for each place, and leaves a name for it in the document. `folder` is its file's."""
     bound: Handlers = {}
     formerly: Handlers = {}
     former_names = {stage["name"]: stage.get("was", ()) for stage in workflow["stages"]}
     effects = list(effects_of(workflow))
-    runners = list(runners_of(workflow))
-    for index, (names, path, node) in enumerate(runners + effects):
-        place, is_effect = ".".join(names), index >= len(runners)
+    with_run = list(nodes_with_run(workflow))
+    for index, (names, path, node) in enumerate(with_run + effects):
+        place, is_effect = ".".join(names), index >= len(with_run)
         try:
             handler = _handler(node.get("run"), given, [place, node["name"]] if is_effect else [place], folder)
-        except Misfit as misfit:
-            report.add(f"{path}.run", *misfit.args)
+        except BadPart as fault:
+            log.add(f"{path}.run", *fault.args)
             continue
         if handler is None:
             continue
         bound[place] = handler
         for former in former_names[names[1]] if path.startswith("stages") and not is_effect else ():
             formerly[".".join((names[0], former, *names[2:]))] = handler
-    _name_functions([(".".join(names), node) for names, _, node in runners + effects if callable(node.get("run"))])
+    _name_functions([(".".join(names), node) for names, _, node in with_run + effects if callable(node.get("run"))])
     return formerly | bound
 
 
-def bind_data(workflow: Json, folder: Path | None, report: Report) -> DataClass | None:
+def bind_data(workflow: Json, folder: Path | None, log: ProblemLog) -> DataClass | None:
     """Reads the data class, and puts its fields before the document's own, which may refine them."""
     if "data" not in workflow:
         return None
     named = workflow.pop("data")
     try:
         data_class = DataClass(_imported(named, folder) if isinstance(named, str) else named)
-    except Misfit as misfit:
-        report.add("data", *misfit.args)
+    except BadPart as fault:
+        log.add("data", *fault.args)
         return None
     except BadValue as fault:
-        report.add(f"data.{fault.path}".rstrip("."), "The class cannot be used as data.", fault.message)
+        log.add(f"data.{fault.path}".rstrip("."), "The class cannot be used as data.", fault.message)
         return None
     if reference := _reference(data_class.cls):
         workflow["data"] = reference
-    nodes = (FIELD.read(node, f"data.{node['name']}", report) for node in data_class.field_documents())
+    nodes = (FIELD.read(node, f"data.{node['name']}", log) for node in data_class.field_documents())
     unrefined = {node["name"]: node for node in nodes if node is not ABSENT}
     fields, others = dict(unrefined), []
     for node in workflow.get("fields", ()):
         if node["name"] in unrefined:
-            fields[node["name"]] = _refined(unrefined.pop(node["name"]), node, report)
+            fields[node["name"]] = _refined(unrefined.pop(node["name"]), node, log)
         elif "type" in node or node["name"] in fields:
             others.append(node)
         else:
             message = f"{data_class.cls.__name__} has no such field, and a field of its own needs a `type`."
-            report.add(f"fields[{node['name']}]", message, suggest(node["name"], fields))
+            log.add(f"fields[{node['name']}]", message, suggest(node["name"], fields))
             others.append(node | {"type": "json"})
     workflow["fields"] = [*fields.values(), *others]
     return data_class
 
 
-def _refined(own: Json, refinement: Json, report: Report) -> Json:
+def _refined(own: Json, refinement: Json, log: ProblemLog) -> Json:
     path = f"fields[{own['name']}]"
     if refinement.get("initialValue") == {"type": "input"}:
         refinement = {"input": True} | {key: part for key, part in refinement.items() if key != "initialValue"}
     if refinement.get("initialValue", own.get("initialValue")) != own.get("initialValue"):
-        report.add(f"{path}.initialValue", "The data class gives this field's default.", "Set the default there.")
+        log.add(f"{path}.initialValue", "The data class gives this field's default.", "Set the default there.")
     if refinement.get("type", own["type"]) == own["type"]:
         return own | refinement
     plainer = {key: part for key, part in own.items() if key not in ("fields", "of", "item")} | refinement
@@ -93,7 +93,7 @@ def _refined(own: Json, refinement: Json, report: Report) -> Json:
     is_spelt_so = old.family == "string" and new.family in _STORED_AS_TEXT
     if old.family != new.family and "any" not in (old.family, new.family) and not is_spelt_so:
         message = f"The data class holds {old.rules.noun} here, but this type is {new.rules.noun}."
-        report.add(f"{path}.type", message, "Change the annotation: a reference is a dict, assignees are a list.")
+        log.add(f"{path}.type", message, "Change the annotation: a reference is a dict, assignees are a list.")
     return plainer
 
 
@@ -115,12 +115,12 @@ def _handler(
 def _imported(reference: str, folder: Path | None) -> Any:
     module_name, _, attribute = reference.partition(":")
     if not all(part.isidentifier() for part in (*module_name.split("."), *attribute.split("."))):
-        raise Misfit(f"{reference[:200]!r} does not name code.", "Write 'module:name', as in 'shop.billing:charge'.")
+        raise BadPart(f"{reference[:200]!r} does not name code.", "Write 'module:name', as in 'shop.billing:charge'.")
     found = _module(module_name, folder)
     for step in attribute.split("."):
         if not hasattr(found, step):
             public = [name for name in dir(found) if not name.startswith("_")]
-            raise Misfit(f"{module_name!r} has no {attribute!r}.", suggest(step, public))
+            raise BadPart(f"{module_name!r} has no {attribute!r}.", suggest(step, public))
         found = getattr(found, step)
     return found
 
@@ -134,14 +134,14 @@ def _module(name: str, folder: Path | None) -> Any:
         present = getattr(sys.modules[top], "__file__", None)
         if present is None or Path(present).resolve() != Path(beside.origin).resolve():
             message = f"Another module named {top!r} is already imported, and would run in place of {beside.origin}."
-            raise Misfit(message, "Rename one of them, or pass the functions in `handlers`.")
+            raise BadPart(message, "Rename one of them, or pass the functions in `handlers`.")
     entries = [str(folder)] if folder else []
     sys.path[:0] = entries
     try:
         return import_module(name)
     except Exception as error:
         message = f"Importing {name!r} failed with {type(error).__name__}: {error}."
-        raise Misfit(message, "Fix that, or put the module beside the file or on the import path.") from error
+        raise BadPart(message, "Fix that, or put the module beside the file or on the import path.") from error
     finally:
         for entry in entries:
             sys.path.remove(entry)

@@ -8,8 +8,8 @@ from enum import Enum
 from typing import Any
 
 from stagework.definition.declare.expressions import Expr, literal
-from stagework.definition.document.specs import ABSENT, Json, Leaf, ListOf, Misfit, Spec
-from stagework.definition.report import Report
+from stagework.definition.document.problems import ProblemLog
+from stagework.definition.document.specs import ABSENT, BadPart, Json, ListOf, Scalar, Spec
 from stagework.definition.retry import Retry
 from stagework.errors import suggest
 from stagework.values.durations import format_duration, parse_duration
@@ -24,17 +24,17 @@ _STRING = {"type": "string"}
 def text(value: Any) -> str:
     if not isinstance(value, str | Enum) or not isinstance(word := plain(value), str):
         remedy = "Put it in quotes." if isinstance(value, int | float | None) else "Give a string."
-        raise Misfit(f"Expected text, not {show(value)}.", remedy)
+        raise BadPart(f"Expected text, not {show(value)}.", remedy)
     return word
 
 
 def name(value: Any) -> str:
     if isinstance(own := getattr(value, "name", None), str) and not isinstance(value, Enum):
-        raise Misfit(f"Expected a name, not a {type(value).__name__}.", f"Write {own!r}.")
+        raise BadPart(f"Expected a name, not a {type(value).__name__}.", f"Write {own!r}.")
     word = text(value)
     if not word or len(word) > _LONGEST_NAME or not word.isprintable() or word != word.strip():
         remedy = f"Use 1 to {_LONGEST_NAME} printable characters, with no space at either end."
-        raise Misfit(f"{show(word)} cannot be a name.", remedy)
+        raise BadPart(f"{show(word)} cannot be a name.", remedy)
     return word
 
 
@@ -42,7 +42,7 @@ def identifier(value: Any) -> str:
     word = name(value)
     if not word.isidentifier():
         remedy = "Use letters, digits and underscores, and do not begin with a digit."
-        raise Misfit(f"{word!r} cannot be read in a condition.", remedy)
+        raise BadPart(f"{word!r} cannot be read in a condition.", remedy)
     return word
 
 
@@ -50,7 +50,7 @@ def slug(value: Any) -> str:
     word = name(value)
     if not re.fullmatch(r"\w[\w-]*", word):
         remedy = "Use letters, digits, hyphens and underscores; `title` takes any text."
-        raise Misfit(f"{word!r} cannot be used in addresses and commands.", remedy)
+        raise BadPart(f"{word!r} cannot be used in addresses and commands.", remedy)
     return word
 
 
@@ -63,7 +63,7 @@ def named_by(variable: str, groq: str) -> str | None:
 def field_name(value: Any) -> str:
     given = value.groq if isinstance(value, Expr) else text(value)
     if isinstance(value, Expr) and not named_by("fields", given):
-        raise Misfit(f"Expected a field, not the expression {show(given)}.", "Name one field, as in F.due or 'due'.")
+        raise BadPart(f"Expected a field, not the expression {show(given)}.", "Name one field, as in F.due or 'due'.")
     return identifier(named_by("fields", given) or given)
 
 
@@ -73,12 +73,12 @@ def groq(value: Any) -> str:
     if isinstance(value, bool):
         return literal(value)
     if callable(value):
-        raise Misfit(
+        raise BadPart(
             "A condition or computed value cannot be a Python function: it is stored with the workflow, as data.",
             'Write F.score >= 5, or "$fields.score >= 5". Code belongs in `run`, which can set a field to read here.',
         )
     if not isinstance(value, str) or not value.strip():
-        raise Misfit(f"Expected an expression, not {show(value)}.", 'Write F.score >= 5, or "$fields.score >= 5".')
+        raise BadPart(f"Expected an expression, not {show(value)}.", 'Write F.score >= 5, or "$fields.score >= 5".')
     return text(value).strip()
 
 
@@ -103,30 +103,30 @@ def _barred(value: Any) -> str:
 
 def _flag(value: Any) -> bool:
     if not isinstance(value, bool):
-        raise Misfit(f"Expected true or false, not {show(value)}.", "Write one of those, without quotes.")
+        raise BadPart(f"Expected true or false, not {show(value)}.", "Write one of those, without quotes.")
     return value
 
 
 def _count(value: Any) -> int:
     if type(value) is not int or not 1 <= value <= _MOST:
-        raise Misfit(f"Expected a count, not {show(value)}.", f"Give a whole number from 1 to {_MOST:,}.")
+        raise BadPart(f"Expected a count, not {show(value)}.", f"Give a whole number from 1 to {_MOST:,}.")
     return value
 
 
-def choice(*options: str) -> Leaf:
+def choice(*options: str) -> Scalar:
     def chosen(value: Any) -> str:
         if (word := text(value)) not in options:
-            raise Misfit(f"{show(word)} is not one of the choices.", suggest(word, options))
+            raise BadPart(f"{show(word)} is not one of the choices.", suggest(word, options))
         return word
 
-    return Leaf(chosen, {"enum": list(options)}, stand_in=options[0])
+    return Scalar(chosen, {"enum": list(options)}, placeholder=options[0])
 
 
 def _timed(read: Callable[[Any], Any], value: Any) -> Any:
     try:
         return read(value)
     except ValueError as error:
-        raise Misfit("This is not a usable length of time.", str(error)) from None
+        raise BadPart("This is not a usable length of time.", str(error)) from None
 
 
 def _delay(value: Any) -> Any:
@@ -137,22 +137,22 @@ def _undoable(value: Any) -> bool | str:
     if isinstance(value, bool):
         return value
     if not (window := _timed(parse_duration, value)):
-        raise Misfit("The window leaves no time to undo.", "Give a longer one, or True for no limit.")
+        raise BadPart("The window leaves no time to undo.", "Give a longer one, or True for no limit.")
     return format_duration(window)
 
 
 def check_handler(handler: Any) -> None:
     if not callable(handler):
-        raise Misfit(f"Expected a function, not {show(handler)}.", "Give the function itself, without calling it.")
+        raise BadPart(f"Expected a function, not {show(handler)}.", "Give the function itself, without calling it.")
     label = getattr(handler, "__name__", type(handler).__name__)
     if inspect.isgeneratorfunction(handler) or inspect.isasyncgenfunction(handler):
-        raise Misfit(f"{label} is a generator, so calling it would run nothing.", "Use `return` in place of `yield`.")
+        raise BadPart(f"{label} is a generator, so calling it would run nothing.", "Use `return` in place of `yield`.")
     try:
         signature = inspect.signature(handler)
     except (TypeError, ValueError):  # some built-in callables do not say
         return
     if not any(_takes(signature, count) for count in (1, 2)):
-        raise Misfit(f"{label}{signature} cannot be called as a handler.", "Make it take (data) or (data, ctx).")
+        raise BadPart(f"{label}{signature} cannot be called as a handler.", "Make it take (data) or (data, ctx).")
 
 
 def _takes(signature: inspect.Signature, count: int) -> bool:
@@ -174,10 +174,10 @@ def _handler(value: Any) -> Any:
 
 @dataclass
 class _RetryPolicy(Spec):
-    def _read(self, value: Any, path: str, report: Report) -> Any:
+    def _read(self, value: Any, path: str, log: ProblemLog) -> Any:
         if isinstance(value, Retry):
-            value, report.retried[path] = value.to_document(), value.classes
-        return Retry.from_document(value, path, report.problems).to_document()
+            value, log.retried[path] = value.to_document(), value.classes
+        return Retry.from_document(value, path, log.problems).to_document()
 
     def stored(self, value: Any) -> Any:
         return ABSENT if value == Retry().to_document() else value
@@ -191,7 +191,7 @@ class _RetryPolicy(Spec):
 
 def one_or_more(item: Spec, if_empty: str = "", **more: Any) -> ListOf:
     """A list, where a lone name or expression is a list of one."""
-    return ListOf(item, if_empty, spell_out=_listed, short_forms=(_STRING,), **more)
+    return ListOf(item, if_empty, expand=_listed, short_forms=(_STRING,), **more)
 
 
 def _listed(value: Any) -> Any:
@@ -210,21 +210,21 @@ def is_listing(value: Any) -> bool:
 _EXPRESSION = {"type": ["string", "boolean"], "description": "GROQ, as in: $fields.score >= 5"}
 _DELAY = {"type": ["string", "object"], "description": "As in 14d, 90 minutes or PT1H; or {days: 3, zone: UTC}"}
 
-TEXT = Leaf(text, _STRING)
-NAME = Leaf(name, _STRING)
-IDENTIFIER = Leaf(identifier, _STRING)
-FIELD_NAME = Leaf(field_name, _STRING)
+TEXT = Scalar(text, _STRING)
+NAME = Scalar(name, _STRING)
+IDENTIFIER = Scalar(identifier, _STRING)
+FIELD_NAME = Scalar(field_name, _STRING)
 NAMES = one_or_more(NAME)
-FLAG = Leaf(_flag, {"type": "boolean"})
-COUNT = Leaf(_count, {"type": "integer", "minimum": 1})
-JSON = Leaf(plain, {})
+FLAG = Scalar(_flag, {"type": "boolean"})
+COUNT = Scalar(_count, {"type": "integer", "minimum": 1})
+JSON = Scalar(plain, {})
 # An empty `when:` or `roles:` is a line left unfinished. Read as absent, it would let everything through.
-CONDITION = Leaf(groq, _EXPRESSION, stand_in="null", reads_null=True)
+CONDITION = Scalar(groq, _EXPRESSION, placeholder="null", reads_null=True)
 ROLES = one_or_more(NAME, "Name at least one role, or leave `roles` out to allow anyone.", reads_null=True)
-BARRED = Leaf(_barred, {"type": ["string", "array"]}, reads_null=True)
-COMPUTED = Leaf(computed, {"type": ["string", "boolean", "number", "array"]}, stand_in="null")
-ROWS = Leaf(_rows, {"type": ["string", "boolean", "number", "array"]}, stand_in="null")
-DELAY = Leaf(_delay, _DELAY, stand_in="1d")
-UNDOABLE = Leaf(_undoable, {"type": ["boolean", "string"]})
-HANDLER = Leaf(_handler, {"type": ["string", "boolean"]}, lambda _: True, stand_in=True)
+BARRED = Scalar(_barred, {"type": ["string", "array"]}, reads_null=True)
+COMPUTED = Scalar(computed, {"type": ["string", "boolean", "number", "array"]}, placeholder="null")
+ROWS = Scalar(_rows, {"type": ["string", "boolean", "number", "array"]}, placeholder="null")
+DELAY = Scalar(_delay, _DELAY, placeholder="1d")
+UNDOABLE = Scalar(_undoable, {"type": ["boolean", "string"]})
+HANDLER = Scalar(_handler, {"type": ["string", "boolean"]}, lambda _: True, placeholder=True)
 RETRY = _RetryPolicy()

@@ -12,11 +12,16 @@ _FEW_NAMES = 40
 _COMPARISONS = 20_000
 
 
-class Report:
+class ProblemLog:
+    """What one reading of a definition has found: its problems, and the Python objects that no document can hold.
+
+    Without `lints`, only what has no meaning at all is a problem. Unless `tolerant`, a warning is a problem too.
+    """
+
     def __init__(self, *, lints: bool = True, tolerant: bool = False) -> None:
         self.lints = lints
         self.problems: list[Problem] = []
-        self.doubts: list[Problem] = [] if tolerant or not lints else self.problems
+        self.warnings: list[Problem] = [] if tolerant or not lints else self.problems
         self.children: dict[str, Any] = {}  # the workflows that spawns name as objects, by path
         self.retried: dict[str, tuple[type, ...]] = {}  # the exception classes that each `retry` names, by path
         self._comparisons = _COMPARISONS
@@ -29,9 +34,9 @@ class Report:
         if self.lints:
             self.add(path, message, remedy)
 
-    def doubt(self, path: str, message: str, remedy: str) -> None:
+    def warn(self, path: str, message: str, remedy: str) -> None:
         """A mistake that Sanity's engine leaves to run time. Its documents load as they are: there it is a finding."""
-        self.doubts.append(Problem(path, message, remedy))
+        self.warnings.append(Problem(path, message, remedy))
 
     def unknown(self, path: str, what: str, name: str, known: Collection[str]) -> None:
         """Reports a name that nothing declares. Searches of long lists are rationed, or many typos take minutes."""
