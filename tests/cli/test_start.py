@@ -98,11 +98,6 @@ def test_bad_lines_are_reported_by_number_and_a_rerun_starts_only_the_mended(cli
     assert "Started 9 instances of loans. 511 existed already." in cli(command, stdin=b"\n".join(lines)).out
 
 
-def test_a_json_array_is_refused_whole(cli):
-    assert "JSON array" in cli("start loans.py --from -", 2, stdin=b'[\n{"name": "a"},\n{"name": "b"}\n]').err
-    assert not Path("stagework.db").exists()
-
-
 def test_rows_without_keys_come_with_a_warning_against_a_rerun(cli):
     result = cli("start loans.py --from -", 1, stdin=b'{"name": "Ada"}\n\n{"name": 5}\n')
     assert result.err.startswith("Line 3: name: ")

@@ -26,7 +26,7 @@ COMMANDS = {
         "diagram": ("definitions:diagram", "Draw a workflow as Mermaid, DOT or SVG."),
     },
     "Act": {
-        "start": ("start:start", "Start an instance, or one for each line of a file."),
+        "start": ("start:start", "Start an instance, or one for each row of a file."),
         "fire": ("acting:fire", "Perform an action now."),
         "send": ("acting:send", "Perform an action as soon as a stage offers it."),
         "edit": ("acting:edit", "Change an instance's fields."),

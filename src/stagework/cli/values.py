@@ -1,11 +1,14 @@
-"""Values as people give them: `name=value`, `name:=JSON`, a JSON object, or a file of JSON Lines."""
+"""Values as people give them: `name=value`, `name:=JSON`, a JSON object, or a file."""
 
+import codecs
 import io
+import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, TextIO
+from tempfile import TemporaryFile
+from typing import IO, Any, TextIO
 
 from stagework.core.checks import invalid
 from stagework.errors import InvalidInput
@@ -14,6 +17,19 @@ from stagework.values.plain import BadValue, show
 from stagework.values.shapes import Shape
 
 MAX_TEXT = 4 * 2**20  # an instance's 1 MiB of fields, with every character escaped
+
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF32_LE: "utf-32",  # It starts like UTF-16's, so it comes first.
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_NOT_TEXT = {
+    b"PK\x03\x04": ("a spreadsheet (.xlsx, .ods) or a zip archive", "Save the sheet as CSV UTF-8."),
+    b"\xd0\xcf\x11\xe0": ("a spreadsheet (.xls)", "Save the sheet as CSV UTF-8."),
+    b"\x1f\x8b": ("a gzip archive", "Unpack it first."),
+    b"%PDF": ("a PDF", "Export the data as CSV or JSON."),
+}
 
 
 def is_value(word: str) -> bool:
@@ -59,14 +75,46 @@ def data_word(data: str) -> str:
 
 
 @contextmanager
-def opened(path: str) -> Iterator[TextIO]:
-    """Bytes that are not UTF-8 are kept as they are, so that they spoil only their own line."""
-    try:
-        binary = sys.stdin.buffer if path == "-" else Path(path).open("rb")  # noqa: SIM115
-    except OSError as error:
-        raise InvalidInput(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-    with io.TextIOWrapper(binary, encoding="utf-8-sig", errors="surrogateescape") as file:
-        yield file
+def opened(path: str, encoding: str | None = None) -> Iterator[TextIO]:
+    """A text file that can be read more than once; "-" is the standard input.
+
+    It is UTF-8, or UTF-16 with a byte order mark, unless `encoding` says otherwise. Bytes that are not text are kept
+    as surrogates, so that a reader can say which line has them.
+    """
+    with ExitStack() as stack:
+        try:
+            binary: IO[bytes] = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
+        except OSError as error:
+            raise InvalidInput(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+        if path == "-" or not binary.seekable():
+            pipe, binary = binary, stack.enter_context(TemporaryFile())
+            shutil.copyfileobj(pipe, binary)
+            binary.seek(0)
+        head = binary.read(512)
+        binary.seek(0)
+        encoding = _encoding(head, encoding)
+        try:
+            file = io.TextIOWrapper(binary, encoding=encoding, errors="surrogateescape")
+        except LookupError:
+            raise InvalidInput(f"There is no encoding {encoding!r}. Name one such as cp1252 or utf-16-le.") from None
+        try:
+            yield stack.enter_context(file)
+        except UnicodeError:
+            raise InvalidInput(f"This is not {encoding} text. Save it as UTF-8.", code="wrong-encoding") from None
+
+
+def _encoding(head: bytes, named: str | None) -> str:
+    """The encoding of a file that starts with these bytes. Raises `InvalidInput` if it is not text."""
+    for signature, (format, remedy) in _NOT_TEXT.items():
+        if head.startswith(signature):
+            raise InvalidInput(f"This is {format}, not text. {remedy}", code="wrong-format")
+    for mark, encoding in _BYTE_ORDER_MARKS.items():
+        if head.startswith(mark):
+            return encoding
+    if b"\0" in head and not named:
+        remedy = "Save it as UTF-8, or name its encoding, as in --encoding utf-16-le."
+        raise InvalidInput(f"This is not UTF-8 text. {remedy}", code="wrong-encoding")
+    return named or "utf-8"
 
 
 def numbered_lines(file: TextIO) -> Iterator[tuple[int, str]]:
