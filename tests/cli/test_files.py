@@ -71,6 +71,7 @@ def test_every_form_gives_the_same_instances(cli, form):
         ("total", ["2.000", "19.90"], "", ["2.000", "19.90"]),
         ("total", ["2.000", "19,90", "\u22121\u202f234,5"], "", ["2000", "19.90", "-1234.5"]),
         ("total", ["1,234", "12,34,567.5", "0.125"], "", ["1234", "1234567.5", "0.125"]),
+        ("total", ["(19.90)", "5-"], "", ["-19.90", "-5"]),
         ("total", ["1,234"], "--decimal ,", ["1.234"]),
         ("count", ["1,234", "7"], "--decimal .", [1234, 7]),
         ("due", ["03/04/2027", "25/4/2027"], "", ["2027-04-03", "2027-04-25"]),
@@ -106,6 +107,8 @@ REFUSED = {
     "missing-column": (b"total,paid\n1,yes\n", "wrong-header", "customer_name"),
     "no-header": (b"Ada,1\nBob,2\n", "wrong-format", "'Ada'"),
     "open-quote": (column("total", *MANY) + b'"Bob,1\nEve,2\n', "wrong-format", "line 602"),
+    "comment-above-json": (b"// March\n" + SAVED["array"], "wrong-format", "line 2"),
+    "utf-16-without-mark": (as_csv(TABLE).encode("utf-16-le"), "wrong-encoding", "--encoding"),
     "xlsx": (workbook(), "wrong-format", ".xlsx"),
     "cp1252": (column("total", *MANY) + b"Zo\xeb,1\n", "wrong-encoding", "602"),
     "cut-utf-16": (SAVED["tabs-utf-16"][:-1], "wrong-encoding", "utf-16"),
@@ -137,9 +140,9 @@ def test_the_key_can_be_a_field_named_by_its_heading(cli):
 
 
 def test_bad_rows_are_reported_by_the_line_that_they_start_on(cli):
-    saved = b'client,placed\n"two\nlines",\nDoe, J,2027-01-01\nshort\nx,soon\nx,2027-10-31 02:30\nlast,\n'
+    saved = b'client,placed\n"two\nlines",\nDoe, J,2027-01-01\nshort\nx,soon\nx,2027-10-31 02:30\nTotal,\nSum,\n'
     report = cli.json("start orders.py --from - --timezone Europe/Oslo", 1, stdin=saved)
-    assert (report["started"], [error["line"] for error in report["errors"]]) == (2, [4, 5, 6, 7])
+    assert (report["started"], [error["line"] for error in report["errors"]]) == (2, [4, 5, 6, 7, 9])
 
 
 def test_an_array_longer_than_the_reading_window_reports_bad_items_by_number(cli):

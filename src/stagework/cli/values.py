@@ -90,7 +90,7 @@ def opened(path: str, encoding: str | None = None) -> Iterator[TextIO]:
             pipe, binary = binary, stack.enter_context(TemporaryFile())
             shutil.copyfileobj(pipe, binary)
             binary.seek(0)
-        head = binary.read(512)
+        head = binary.read(4)
         binary.seek(0)
         encoding = _encoding(head, encoding)
         try:
@@ -111,7 +111,7 @@ def _encoding(head: bytes, named: str | None) -> str:
     for mark, encoding in _BYTE_ORDER_MARKS.items():
         if head.startswith(mark):
             return encoding
-    if b"\0" in head and not named:
+    if b"\0" in head and not named:  # UTF-16 without its mark, or not text at all
         remedy = "Save it as UTF-8, or name its encoding, as in --encoding utf-16-le."
         raise InvalidInput(f"This is not UTF-8 text. {remedy}", code="wrong-encoding")
     return named or "utf-8"

@@ -21,6 +21,7 @@ def _number_pattern(mark: str, separator: str) -> re.Pattern[str]:
 
 
 _NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+_ACCOUNTING_NEGATIVE = re.compile(r"^\((.+)\)$|^(.+)-$")  # (19.90) or 19.90-
 _DATE_AND_TIME = re.compile(r"(.+?)(?:(?:,? +|T)(\d\d?:\d\d.*))?", re.DOTALL)
 _DATE_GAPS = re.compile(r"[-/., ]+")
 _CLEAR_DATES = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
@@ -31,9 +32,10 @@ SHORT_YEAR = re.compile(r"\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d\d( .*)?")
 
 def number_readings(text: str) -> Readings:
     """By decimal mark."""
+    text = _ACCOUNTING_NEGATIVE.sub(r"-\1\2", text.replace("\u2212", "-"))
     readings = {}
     for mark, pattern in _NUMBERS.items():
-        if found := pattern.fullmatch(text.replace("\u2212", "-")):
+        if found := pattern.fullmatch(text):
             sign, whole, fraction, exponent = found.groups("")
             readings[mark] = sign + re.sub(r"\D", "", whole) + fraction.replace(",", ".") + exponent
     return readings

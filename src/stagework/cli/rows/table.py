@@ -16,6 +16,8 @@ from stagework.values.plain import BadValue, show
 
 _DELIMITERS = ",;\t|"
 _EXCEL_HINT = re.compile(r"sep=.\s*")  # a first line that tells Excel the delimiter
+_JSON_START = re.compile(r'\s*[\[{]\s*([{"]|$)')
+_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 _SEARCHED_LINES = 20  # for a header that is not at the top
 
 
@@ -31,14 +33,19 @@ def table_rows(file: TextIO, fields: Fields, spelling: Spelling) -> Iterator[Row
     csv.field_size_limit(MAX_TEXT)
     header = _find_header(file, fields)
     readers = {position: CellReader(column, spelling) for position, column in fields.columns(header.headings).items()}
+    totals_line = None
     for line, cells in _records(file, header):
+        totals_line = line if _TOTAL.fullmatch(next(filter(None, cells))) else None  # Only the last row counts.
         if not _misfit(cells, header):  # Otherwise its cells may be in the wrong columns.
             for position, reader in readers.items():
                 reader.observe(cells[position], line)
     for reader in readers.values():
         reader.settle()
     for line, cells in _records(file, header):
-        yield Row("line", line, sum(map(len, cells)), _misfit(cells, header) or _values(cells, readers))
+        fault = _misfit(cells, header)
+        if line == totals_line:
+            fault = InvalidInput("This looks like a row of totals. Delete it, or move it up if it is an instance.")
+        yield Row("line", line, sum(map(len, cells)), fault or _values(cells, readers))
 
 
 def _find_header(file: TextIO, fields: Fields) -> _Header:
@@ -48,11 +55,15 @@ def _find_header(file: TextIO, fields: Fields) -> _Header:
         for number, text in numbered_lines(file)
         if text.strip(f'{_DELIMITERS}" \n') and not _EXCEL_HINT.fullmatch(text)
     )
-    candidates = (_as_header(number, text, fields) for number, text in islice(lines, _SEARCHED_LINES))
-    first = next(candidates, _Header(1, ",", [""], 0))
-    best = max([first, *candidates], key=lambda header: header.known)
-    is_whole = first.known == sum(map(bool, first.headings))
-    if best.line != first.line and not (is_whole and first.known > 1):
+    candidates: list[_Header] = []
+    for number, text in islice(lines, _SEARCHED_LINES):
+        if _JSON_START.match(text) and not any(header.known for header in candidates):
+            remedy = "Delete the lines above it, such as a comment."
+            raise InvalidInput(f"The JSON starts on line {number}, not at the top. {remedy}", code="wrong-format")
+        candidates.append(_as_header(number, text, fields))
+    first = candidates[0] if candidates else _Header(1, ",", [""], 0)
+    best = max(candidates, key=lambda header: header.known, default=first)
+    if best is not first:
         remedy = "Delete the lines above it, such as a title."
         raise InvalidInput(f"The header is on line {best.line}, not at the top. {remedy}", code="wrong-header")
     if not first.known:
