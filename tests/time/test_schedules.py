@@ -1,11 +1,12 @@
 from datetime import timedelta
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from stagework.values.calendar import Calendar
-from stagework.values.durations import DAY, HOUR, LATEST, to_micros
+from stagework.values.durations import DAY, HOUR, LATEST, MINUTE, to_micros
 from stagework.values.schedules import delay_from, schedule_from
 from tests.time.clocks import BERLIN, QUARTER, at, local, near_a_change, seeded, shown
 
@@ -13,6 +14,10 @@ from tests.time.clocks import BERLIN, QUARTER, at, local, near_a_change, seeded,
 def firings(schedule, entered, count):
     due = entered
     return [shown(due := schedule.next(entered, due, None)) for _ in range(count)]
+
+
+def is_repeated(moment):
+    return moment.replace(fold=1).utcoffset() < moment.replace(fold=0).utcoffset()
 
 
 def test_monthly_from_the_31st_returns_to_the_31st():
@@ -33,6 +38,25 @@ def test_so_do_those_of_a_cron_that_fires_many_times_a_day():
     schedule = schedule_from(cron="*/30 2 * * *", zone=BERLIN)
     assert firings(schedule, at("2027-03-28 00:00"), 3) == ["2027-03-28 03:00", "2027-03-28 03:30", "2027-03-29 02:00"]
     assert firings(schedule, at("2027-10-31 00:00"), 3) == ["2027-10-31 02:00", "2027-10-31 02:30", "2027-11-01 02:00"]
+
+
+@pytest.mark.parametrize(
+    ("cron", "autumn", "spring"),
+    [
+        ("30 * * * *", [60, 60, 60], [60, 60, 60]),
+        ("30 0-23 * * *", [60, 60, 60], [60, 60, 60]),
+        ("*/30 0-6 * * *", [30] * 8, [30] * 8),
+        ("30 */2 * * *", [120, 60, 120], [120, 60, 120]),
+        ("30 0-6 * * *", [60, 60, 120], [60, 60, 60]),
+    ],
+)
+def test_minutes_between_firings_as_the_clocks_change(cron, autumn, spring):
+    schedule = schedule_from(cron=cron, zone=BERLIN)
+    for day, gaps in ("2027-10-31", autumn), ("2027-03-28", spring):
+        dues = [at(f"{day} 00:30")]
+        for _ in gaps:
+            dues.append(schedule.next(0, dues[-1]))
+        assert [(later - earlier) // MINUTE for earlier, later in pairwise(dues)] == gaps
 
 
 def test_a_late_firing_does_not_move_the_next():
@@ -85,6 +109,7 @@ def test_cron_agrees_with_listing_every_local_time(place, minutes, hours):
     hours = {hour % 24 for hour in hours}
     midnight = local(after, zone).replace(hour=0, minute=0) - timedelta(days=2)
     moments = [midnight + timedelta(microseconds=n * QUARTER) for n in range(96 * 5)]
+    moments += [] if hours else [moment.replace(fold=1) for moment in moments if is_repeated(moment)]
     dues = [to_micros(m) for m in moments if m.minute in minutes and (not hours or m.hour in hours)]
     schedule = schedule_from(cron=f"{','.join(map(str, minutes))} {','.join(map(str, hours)) or '*'} * * *", zone=zone)
     for moment in after - 1, after:

@@ -16,8 +16,9 @@ from stagework.definition.compile.checks import check
 from stagework.definition.compile.findings import find_suspects
 from stagework.definition.compile.spawns import check_spawn, spawns_of
 from stagework.definition.declare.classes import Action, Defined, Field, Names, Node, Stage, Start, When
-from stagework.definition.document.binding import bind_data, bind_handlers
+from stagework.definition.document.binding import bind_data, bind_handlers, same_handler
 from stagework.definition.document.files import DocumentFile, Unreadable, check_size
+from stagework.definition.document.numbers import resolve_numbers
 from stagework.definition.document.problems import ProblemLog
 from stagework.definition.document.schema import STAGE, WORKFLOW
 from stagework.definition.document.specs import ABSENT, Json
@@ -146,6 +147,8 @@ class Workflow(Defined, Generic[Data]):
         if has_class and self.data_class is None:  # every use of its fields would look like one more fault
             _raise_if_faulty(log, document)
         _default_inputs(given.get("fields"), document)
+        if folder:  # only a file has numbers as they were written
+            resolve_numbers(document, log)
         self.handlers = bind_handlers(document, handlers, folder, log)
         self.retried = {
             ".".join(names): log.retried.get(f"{path}.retry", ())
@@ -163,6 +166,16 @@ class Workflow(Defined, Generic[Data]):
         self._locate: Callable[[list[Problem]], list[Problem]] = list
 
 
+def differing_code(workflow: Workflow[Any], other: Workflow[Any]) -> str | None:
+    """Names a piece of code that `workflow` has and `other` does not share. Code is no part of a version."""
+    if workflow.data_class and workflow.data_class.cls is not (other.data_class and other.data_class.cls):
+        return "data class"
+    for place, handler in workflow.handlers.items():
+        if not same_handler(handler, other.handlers.get(place)):
+            return f"handler at {place!r}"
+    return None
+
+
 def compile_stored(document: str) -> Graph:
     """Compiles `Graph.document` again. Nothing is imported, and no rule made since it was stored can refuse it."""
     log = ProblemLog(lints=False)
@@ -173,6 +186,8 @@ def compile_stored(document: str) -> Graph:
 
 
 def _read(given: Any, log: ProblemLog) -> Json:
+    if isinstance(given, Mapping) and isinstance(given.get("predicates"), Mapping):
+        log.predicates = given["predicates"]
     document: Json = WORKFLOW.read(given, "", log)
     if document is ABSENT:
         raise DefinitionError(log.problems)

@@ -7,6 +7,7 @@ from typing import Any
 from stagework.core.facts import Program
 from stagework.definition import Workflow, check_spawns, compile_stored
 from stagework.definition.graph import Graph
+from stagework.definition.workflow import differing_code
 from stagework.engine.application.handlers import Handler
 from stagework.errors import DefinitionError, NotFound, Problem, StoreError, suggest
 from stagework.store import queries
@@ -71,8 +72,11 @@ class Catalog:
         if program is None:
             hint = suggest(name, self.current)
             raise NotFound(f"This engine has no workflow {name!r}; give it in Engine(url, workflows). {hint}")
-        if isinstance(workflow, Workflow) and workflow.version != program.graph.version:
-            raise NotFound(f"This engine has another version of {name!r}. Make an engine with this one.")
+        if isinstance(workflow, Workflow) and workflow is not (ours := self.workflows[name]):
+            if workflow.version != ours.version:
+                raise NotFound(f"This engine has another version of {name!r}. Make an engine with this one.")
+            if code := differing_code(workflow, ours):
+                raise NotFound(f"This engine has {name!r} with another {code}. Make an engine with this one.")
         return program
 
     async def load(self, transaction: Transaction, versions: Iterable[str]) -> None:
@@ -132,18 +136,24 @@ def _renamed(graph: Graph) -> Iterator[tuple[str, str]]:
 
 def _with_children(queue: list[Workflow[Any]]) -> dict[str, Workflow[Any]]:
     found: dict[str, Workflow[Any]] = {}
+    seen = set()
     for workflow in queue:
         if not isinstance(workflow, Workflow):
             problem = Problem(
                 "workflows", f"{workflow!r} is not a Workflow.", "For a document, use Workflow.load(path)."
             )
             raise DefinitionError([problem], "The engine")
-        if workflow.name not in found:
-            found[workflow.name] = workflow
+        if workflow not in seen:
+            seen.add(workflow)
+            _require_same(workflow, found.setdefault(workflow.name, workflow))
             queue += workflow.children
-        elif found[workflow.name].version != workflow.version:
-            remedy = "Give only the newest: running instances find their own version in the database."
-            raise DefinitionError(
-                [Problem(workflow.name, "Two different workflows have this name.", remedy)], "The engine"
-            )
     return found
+
+
+def _require_same(workflow: Workflow[Any], namesake: Workflow[Any]) -> None:
+    if workflow.version != namesake.version:
+        remedy = "Give only the newest: running instances find their own version in the database."
+        raise DefinitionError([Problem(workflow.name, "Two different workflows have this name.", remedy)], "The engine")
+    if code := differing_code(workflow, namesake) or differing_code(namesake, workflow):
+        message = f"Two workflows have this name, and differ in their {code}."
+        raise DefinitionError([Problem(workflow.name, message, "Rename one, or give only one.")], "The engine")

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
@@ -77,10 +78,13 @@ class _Interval(Schedule):
 
 @dataclass(frozen=True)
 class _Cron(Schedule):
-    """Each local time that matches fires once: a repeated one the first time, and a skipped 02:30 at 03:30.
+    """Fires at each local time that matches, and for a skipped 02:30 at 03:30.
 
-    cronsim is given naive times only. With a zone it repeats or drops an hour for expressions that have a `*` in
-    the minute or the hour, and for others may answer with a time that is already past.
+    When the clocks go back, an expression that sets a pace fires in both passes of the repeated hour, so that it
+    leaves no gap. One that names times of day fires in the first.
+
+    cronsim is given naive times only. With a zone it drops a skipped time for expressions that have a `*` in the
+    minute or the hour, and for others may answer with a time that is already past.
     """
 
     expression: str
@@ -89,19 +93,30 @@ class _Cron(Schedule):
     def next(self, entered: int, after: int, zone: str | None = None) -> int | None:
         local = zone_from(zone if zone is not None else self.zone or "UTC")
         after = max(entered, after)
-        # Just after the clocks jump, skipped times are still to fire: look from where the old clock would stand.
-        start = min(reading_at(local, after), reading_at(local, after - DAY) + DAY)
+        # Near a change of the clocks, earlier readings may be still to fire: skipped ones just after it, and
+        # repeated ones just before it. So look from where yesterday's or tomorrow's clock would stand.
+        start = min(reading_at(local, after + shift) - shift for shift in (-DAY, 0, DAY))
         due = LATEST
         try:
             for match in CronSim(self.expression, from_micros(start - DAY + EARLIEST).replace(tzinfo=None)):
                 reading = match.toordinal() * DAY + match.hour * HOUR + match.minute * MINUTE
-                if (at := instant_of(local, reading)) > after:
-                    due = min(due, at)
-                    if reading_at(local, at) == reading:  # a skipped time can be overtaken by a later, real one
-                        break
+                first = instant_of(local, reading)
+                last = max(first, instant_of(local, reading, fold=1)) if self._sets_a_pace else first
+                if last > after:
+                    due = min(due, first if first > after else last)
+                # A later reading can overtake a skipped time or a second pass, but not this.
+                if first > after and reading_at(local, first) == reading:
+                    break
         except OverflowError:
             pass  # past the year 9999
         return due if due < LATEST else None
+
+    @cached_property
+    def _sets_a_pace(self) -> bool:
+        """True for `30 * …`, `0 */2 …`, `0 0-23 …` and `*/15 1-5 …`; false for `30 2 …` and `30 1-5 …`."""
+        minute, hour = self.expression.split()[:2]
+        is_every_hour = len(CronSim(self.expression, datetime.min).hours) == 24
+        return "*" in hour or is_every_hour or ("*" in minute and "-" in hour)
 
     @property
     def label(self) -> str:

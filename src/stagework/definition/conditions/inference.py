@@ -18,6 +18,10 @@ from stagework.values.shapes import Shape
 _LITERALS = {bool: BOOLEAN, int: NUMBER, float: NUMBER, str: STRING}
 _ROW_MARKS = ("_key", "_type")
 
+# An actor without roles is stored without the key. Conditions read an empty list, so that `in` gives false, not null.
+_ROLES = n.Call("coalesce", (n.Name("roles"), n.Array(())))
+_WITH_ROLES = n.Projection(n.Object((n.Entry("roles", _ROLES),)))
+
 
 def add_types(source: Source) -> None:
     """Fills `source.typed`. The bodies of the predicates that it reads must be typed already."""
@@ -51,7 +55,8 @@ class _Inference:
             case n.Variable(name), _:
                 return self.variable(node, name)
             case n.Name(name), _:
-                return Typed(node, self.attribute(self.row(0), name, node, "A row"))
+                shape = self.attribute(self.row(0), name, node, "A row")
+                return Typed(_ROLES if _is_roles(self.row(0), name) else node, shape)
             case n.This(), _:
                 return Typed(node, self.row(0))
             case n.Parent(levels), _:
@@ -144,6 +149,8 @@ class _Inference:
                 shape, is_open = member, False
             else:
                 shape, is_mapped, is_open = member if is_open else shape, is_mapped or is_open, False
+                if isinstance(step, n.Attribute) and _is_roles(shape, step.name):
+                    steps.insert(-1, _WITH_ROLES)
                 shape = self.step(node, index, shape, step) if isinstance(step, n.Attribute) else ANY
         if is_mapped and not is_open:
             shape = list_of(shape)
@@ -189,6 +196,10 @@ def tested(source: Source) -> n.Node:
     tree, shape = source.of(source.tree)
     is_amount = shape.family == "decimal" or (shape.family == "duration" and not source.env.value)
     return operations.converted(source, source.tree, shape.family) if is_amount else tree
+
+
+def _is_roles(holder: Shape, name: str) -> bool:
+    return holder.kind == "actor" and name == "roles"
 
 
 def _sortable(value: object) -> object:

@@ -2,11 +2,12 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
 from importlib import import_module, invalidate_caches
 from importlib.machinery import PathFinder
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 from stagework.definition.document.fields import FIELD
@@ -78,6 +79,25 @@ def bind_data(workflow: Json, folder: Path | None, log: ProblemLog) -> DataClass
             others.append(node | {"type": "json"})
     workflow["fields"] = [*fields.values(), *others]
     return data_class
+
+
+def same_handler(one: Any, other: Any) -> bool:
+    """Whether two handlers do the same. A function that is made twice, from the same code and objects, does."""
+    if isinstance(one, FunctionType) and isinstance(other, FunctionType) and one.__code__ == other.__code__:
+        return list(map(id, _objects_of(one))) == list(map(id, _objects_of(other)))
+    return bool(one == other)
+
+
+def _objects_of(function: FunctionType) -> Iterator[Any]:
+    """What a function's behaviour depends on, besides its code."""
+    yield function.__globals__
+    yield from function.__defaults__ or ()
+    yield from (function.__kwdefaults__ or {}).values()
+    for cell in function.__closure__ or ():
+        try:
+            yield cell.cell_contents
+        except ValueError:  # the enclosing function has not set that variable yet
+            yield cell
 
 
 def _refined(own: Json, refinement: Json, log: ProblemLog) -> Json:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from stagework.definition.declare.classes import Declared
+from stagework.definition.document.numbers import number_from
 from stagework.definition.document.problems import child, labelled
 from stagework.definition.document.schema import MAX_STAGES, TOO_MANY_STAGES
 from stagework.definition.document.specs import camel
@@ -20,6 +21,7 @@ MAX_NESTING = MAX_DEPTH + 32  # a literal as deep as is allowed, at the deepest 
 _TOO_BIG = f"The document is larger than {MAX_SIZE // 2**20} MiB, counting each alias in full.", "Make it smaller."
 _TOO_DEEP = f"The document nests more than {MAX_NESTING} levels deep, or contains itself.", "Flatten it."
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}\n]|[^\s,:\[\]{}"]+')
+_DIGITS = re.compile(r"[-+.\d_eE]+")  # a YAML float other than .inf and .nan
 _MERGE = object()
 
 
@@ -146,7 +148,7 @@ class DocumentFile:
 
     def _read_json(self, text: str) -> None:
         try:
-            json.loads(text)
+            json.loads(text, parse_float=number_from)
         except json.JSONDecodeError as error:
             remedy = f"Check the quotes, commas and brackets at column {error.colno}."
             raise Unreadable(f"This is not valid JSON: {error.msg.lower()}.", remedy, error.lineno) from None
@@ -154,7 +156,7 @@ class DocumentFile:
             raise Unreadable(*_TOO_DEEP) from None
         except ValueError:
             raise Unreadable("A number has too many digits.", "Write it as text.") from None
-        line, decode = 1, json.JSONDecoder().raw_decode
+        line, decode = 1, json.JSONDecoder(parse_float=number_from).raw_decode
         for match in _JSON_TOKEN.finditer(text):  # again, for the lines and the repeated keys that `json` forgets
             if (token := match[0]) == "\n":
                 line += 1
@@ -194,6 +196,8 @@ class DocumentFile:
             reason = getattr(error, "problem", None) or str(error).splitlines()[0]
             remedy = "Indent with spaces, and put quotes round text that has ': ' or ' #', or begins with a sign."
             raise Unreadable(f"This is not valid YAML: {reason}.", remedy, mark.line + 1 if mark else line) from None
+        except AssertionError:  # how ruamel.yaml refuses a version that it does not know
+            raise Unreadable("This version of YAML is unknown.", "Remove the %YAML line, or write 1.2.", line) from None
 
     def _is_in_stages(self) -> bool:
         root = self._documents[-1]
@@ -232,6 +236,8 @@ def _scalar(yaml: Any, event: Any, line: int, *, is_key: bool) -> Any:
     if is_key or kind not in ("int", "float", "bool", "null"):
         return _MERGE if is_key and kind == "merge" else event.value
     try:
+        if kind == "float" and _DIGITS.fullmatch(event.value):
+            return number_from(event.value.replace("_", ""))
         return getattr(yaml.constructor, f"construct_yaml_{kind}")(ScalarNode(None, event.value))
     except (ValueError, LookupError):
         raise Unreadable(f"{show(event.value)} is not a usable {kind}.", "Put it in quotes.", line) from None

@@ -13,7 +13,7 @@ _COMPARISONS = 20_000
 
 
 class ProblemLog:
-    """What one reading of a definition has found: its problems, and the Python objects that no document can hold.
+    """What one reading of a definition has found: its problems, and what one part of it tells about another.
 
     Without `lints`, only what has no meaning at all is a problem. Unless `tolerant`, a warning is a problem too.
     """
@@ -22,6 +22,7 @@ class ProblemLog:
         self.lints = lints
         self.problems: list[Problem] = []
         self.warnings: list[Problem] = [] if tolerant or not lints else self.problems
+        self.predicates: Collection[Any] = ()  # the names of the document's own variables
         self.children: dict[str, Any] = {}  # the workflows that spawns name as objects, by path
         self.retried: dict[str, tuple[type, ...]] = {}  # the exception classes that each `retry` names, by path
         self._comparisons = _COMPARISONS

@@ -8,6 +8,7 @@ from enum import Enum
 from typing import Any
 
 from stagework.definition.declare.expressions import Expr, literal
+from stagework.definition.document.numbers import as_floats, plain_as_written
 from stagework.definition.document.problems import ProblemLog
 from stagework.definition.document.specs import ABSENT, BadPart, Json, ListOf, Scalar, Spec
 from stagework.definition.retry import Retry
@@ -84,7 +85,7 @@ def groq(value: Any) -> str:
 
 def computed(value: Any) -> str:
     """As `groq`, but a number or a list stands for itself."""
-    return literal(value) if isinstance(value, int | float | list | tuple) else groq(value)
+    return literal(as_floats(value)) if isinstance(value, int | float | list | tuple) else groq(value)
 
 
 def _rows(value: Any) -> str:
@@ -177,7 +178,7 @@ class _RetryPolicy(Spec):
     def _read(self, value: Any, path: str, log: ProblemLog) -> Any:
         if isinstance(value, Retry):
             value, log.retried[path] = value.to_document(), value.classes
-        return Retry.from_document(value, path, log.problems).to_document()
+        return Retry.from_document(as_floats(value), path, log.problems).to_document()
 
     def stored(self, value: Any) -> Any:
         return ABSENT if value == Retry().to_document() else value
@@ -217,7 +218,7 @@ FIELD_NAME = Scalar(field_name, _STRING)
 NAMES = one_or_more(NAME)
 FLAG = Scalar(_flag, {"type": "boolean"})
 COUNT = Scalar(_count, {"type": "integer", "minimum": 1})
-JSON = Scalar(plain, {})
+JSON = Scalar(plain_as_written, {})
 # An empty `when:` or `roles:` is a line left unfinished. Read as absent, it would let everything through.
 CONDITION = Scalar(groq, _EXPRESSION, placeholder="null", reads_null=True)
 ROLES = one_or_more(NAME, "Name at least one role, or leave `roles` out to allow anyone.", reads_null=True)

@@ -2,19 +2,22 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
 from stagework.definition.declare.expressions import Expr, literal
+from stagework.definition.declare.variables import PUBLIC
 from stagework.definition.document import scalars
+from stagework.definition.document.numbers import plain_as_written
+from stagework.definition.document.problems import ProblemLog
 from stagework.definition.document.scalars import CONDITION, FIELD_NAME, IDENTIFIER, NAME, TEXT, choice, keyed
 from stagework.definition.document.specs import MapOf, ObjectOf, OneOf, Scalar, Spec, camel
-from stagework.values.plain import plain
 
 SCOPE = choice("workflow", "stage", "activity")
-_QUERY = re.compile(r"(\w*\()*\$(fields|params|context|effects|now|actor)\b")
+# A variable at the start of a text, or just inside the calls, brackets and signs that it starts with.
+_LEADING_VARIABLE = re.compile(r"(?:[\w:]*+\(\s*+|[!\[]\s*+|-)*+\$(\w+)")
 
 
 def tagged(what: str, tag: str, keys: dict[str, Spec], *required: str, **more: Any) -> ObjectOf:
@@ -37,9 +40,18 @@ def _expand_value(tags: tuple[str, ...], value: Any) -> Any:
     return {"type": "literal", "value": value}
 
 
-def _expand_query(value: Any) -> Any:
-    """Only in `set`, which an author writes. An op may come with a call, and carry anyone's text."""
-    return {"type": "groq", "query": value} if isinstance(value, str) and _QUERY.match(value) else value
+@dataclass
+class _Assigned(OneOf):
+    """A value in `set`, where text that begins with a built-in variable or a predicate is an expression.
+
+    That holds only in `set`, which an author writes. An op may come with a call, and carry anyone's text.
+    """
+
+    def read(self, value: Any, path: str, log: ProblemLog) -> Any:
+        variable = _LEADING_VARIABLE.match(value) if isinstance(value, str) else None
+        if variable and (variable[1] in PUBLIC or variable[1] in log.predicates):
+            value = {"type": "groq", "query": value}
+        return super().read(value, path, log)
 
 
 def _is_computed(value: Any) -> bool:
@@ -54,7 +66,7 @@ def _values(what: str, *tags: str) -> OneOf:
 
 
 _VALUES = {
-    "literal": tagged("a literal", "literal", {"value": Scalar(plain, {}, reads_null=True)}, "value"),
+    "literal": tagged("a literal", "literal", {"value": Scalar(plain_as_written, {}, reads_null=True)}, "value"),
     "groq": tagged("a computed value", "groq", {"query": CONDITION}, "query"),
     "query": tagged("a query", "query", {"query": CONDITION}, "query"),
     "param": tagged("a param's value", "param", {"param": NAME}, "param"),
@@ -68,7 +80,7 @@ _ANYWHERE = ("literal", "groq", "fieldRead", "effectsRead", "object", "actor", "
 VALUE = _values("a value", "param", *_ANYWHERE)
 SEED = _values("an initial value", "input", "query", *_ANYWHERE)
 READ = _values("a guard's value", *_ANYWHERE)
-ASSIGNED = replace(VALUE, expand=lambda value: VALUE.expand(_expand_query(value)))
+ASSIGNED = _Assigned(**vars(VALUE))
 _VALUES["object"].keys["fields"] = MapOf(VALUE, scalars.text)
 
 _TARGET = ObjectOf(
