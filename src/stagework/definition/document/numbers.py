@@ -71,8 +71,7 @@ def _is_rounded(number: Any) -> bool:
 def _in_declaration(field: Json) -> None:
     _in_value(field.get("initialValue", {}), field)
     for choice in field.get("options", {}).get("list", ()):
-        if _is_rounded(choice["value"]):  # a choice is only compared, so trailing zeros stay out of the version
-            choice["value"] = _typed(choice["value"], field)
+        choice["value"] = _typed(choice["value"], field)
     for part in (*field.get("fields", ()), *field.get("of", ()), *([field["item"]] if "item" in field else ())):
         _in_declaration(part)
 
