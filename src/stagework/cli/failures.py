@@ -8,8 +8,6 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
-import typer
-
 from stagework import errors
 from stagework.cli.terminal import Declined, Terminal
 from stagework.errors import StageworkError
@@ -75,12 +73,7 @@ def report(error: BaseException, terminal: Terminal) -> ExitCode:
         terminal.remark()
         terminal.result({"error": {"code": "interrupted", "message": "Interrupted."}})
         return ExitCode.INTERRUPTED
-    if isinstance(error, typer.TyperException):
-        context = getattr(error, "ctx", None)
-        error = UsageError(
-            f"{error.format_message()}\nSee `{context.command_path if context else 'stagework'} --help`."
-        )
-    elif isinstance(error, OSError) and not users_frames(error):
+    if isinstance(error, OSError) and not users_frames(error):
         error = StageworkError(f"{error.filename or 'The system'}: {error.strerror or error}.", code="os-error")
     elif not isinstance(error, StageworkError) and not users_frames(error):
         raise error

@@ -12,9 +12,12 @@ from typing import Any
 import typer
 from typer.core import TyperArgument, TyperCommand
 
-from stagework.cli.failures import ExitCode, report
+from stagework.cli.failures import ExitCode, UsageError, report
 from stagework.cli.options import flattened
 from stagework.cli.terminal import Terminal
+
+# Click's UsageError. Older versions of typer import Click and newer ones contain it, and neither exports this class.
+_ParserError: Any = typer.BadParameter.__base__
 
 ABOUT = "Business processes that mix code, people and deadlines. To try a workflow: stagework run FILE"
 
@@ -85,6 +88,9 @@ def _run(words: list[str], terminal: Terminal) -> int:
         return run() or ExitCode.OK
     except typer.Exit as end:
         return end.exit_code
+    except _ParserError as error:
+        command_path = error.ctx.command_path if error.ctx else "stagework"
+        return report(UsageError(f"{error.format_message()}\nSee `{command_path} --help`."), terminal)
     except BrokenPipeError:
         raise
     except (Exception, KeyboardInterrupt) as error:
