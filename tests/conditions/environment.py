@@ -5,14 +5,14 @@ from msgspec.structs import replace
 from stagework.definition.conditions import Environment, compile_condition
 from stagework.definition.declare.expressions import Expr
 from stagework.definition.declare.variables import BUILT_IN
-from stagework.values.shapes import Shape
+from stagework.values.shapes import read_shape
 
 NOW = "2030-01-01T12:00:00.000000Z"
 
 
 def shape(kind, **keys):
     problems = []
-    built = Shape.from_document({"type": kind, **keys}, "field", problems)
+    built = read_shape({"type": kind, **keys}, "field", problems)
     assert problems == []
     return built
 

@@ -49,7 +49,7 @@ def in_berlin(open_as, path):
 
 def test_the_sample_has_every_family_of_shape():
     shapes = [node.shape for node in sample.every_kind.graph.fields.values()]
-    assert {shape.rules.noun for shape in shapes} == {kind.noun for kind in KINDS.values()}
+    assert {shape.rules.noun for shape in shapes} == {kind.noun for kind in KINDS.values() if kind.is_declarable}
 
 
 def test_every_kind_is_typed_stored_and_shown(engine, open_as):

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from jsonschema_rs import Draft202012Validator
 
 from stagework.values.plain import BadValue, same
-from stagework.values.shapes import KINDS, Shape
-from tests.conditions.sites import named, shape
+from stagework.values.shapes import TYPE_NAMES, read_shape
+from tests.conditions.environment import named, shape
 
 MIA = {"type": "user", "id": "mia"}
 EDITOR = {"type": "role", "role": "editor"}
@@ -141,12 +141,14 @@ def test_typed_text(declared, text, stored):
 )
 def test_a_faulty_declaration_is_reported(node, path, said):
     problems = []
-    Shape.from_document(node, "f", problems)
+    read_shape(node, "f", problems)
     assert [problem.path for problem in problems] == [path]
     assert said in str(problems[0])
 
 
-words = st.sampled_from([*KINDS, "name", "type", "min", "max", "list", "value", "id", "role", "user", "_id", "_type"])
+words = st.sampled_from(
+    [*TYPE_NAMES, "name", "type", "min", "max", "list", "value", "id", "role", "user", "_id", "_type"]
+)
 junk = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.decimals() | st.text() | words,
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(words, inner, max_size=3),
@@ -156,9 +158,9 @@ keys = st.sampled_from(["options", "validation", "types", "roles", "fields", "of
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)
-@given(st.sampled_from(list(KINDS)), st.dictionaries(keys, junk, max_size=2), junk, st.text())
+@given(st.sampled_from(TYPE_NAMES), st.dictionaries(keys, junk, max_size=2), junk, st.text())
 def test_junk_raises_nothing_but_bad_value(kind, node, value, text):
-    declared = Shape.from_document({"type": kind, **node}, "f", [])
+    declared = read_shape({"type": kind, **node}, "f", [])
     Draft202012Validator(declared.json_schema())  # raises for a schema that is not valid
     for read, given_value in ((declared.check, value), (declared.parse, text)):
         try:

@@ -22,7 +22,7 @@ from pydantic_core import ValidationError, to_jsonable_python
 from stagework.errors import Problem, suggest
 from stagework.values.fingerprints import Fingerprints
 from stagework.values.plain import BadValue, BadValues, field_names, in_order, plain, same, show
-from stagework.values.shapes import Shape
+from stagework.values.shapes import Shape, read_shape
 
 _encode = json.Encoder().encode
 _SCALARS = frozenset({str, int, float, bool})
@@ -56,7 +56,7 @@ class DataClass:
             described.get(name, {"name": name, "type": "json", "input": "application"}) for name in field_names(cls)
         ]
         problems: list[Problem] = []
-        self._shapes = {node["name"]: Shape.from_document(node, node["name"], problems) for node in self._nodes}
+        self._shapes = {node["name"]: read_shape(node, node["name"], problems) for node in self._nodes}
         if problems:
             raise BadValue(f"{problems[0].message} {problems[0].remedy}", problems[0].path)
         self.names = frozenset(self._shapes)

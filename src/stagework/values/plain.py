@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import reprlib
+from collections import deque
 from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -127,6 +128,26 @@ def entries(value: Any) -> Mapping[Any, Any] | None:
     return parts | extra if (extra := getattr(value, "__pydantic_extra__", None)) else parts
 
 
+def members(value: Any, ordered: bool = True) -> list[Any] | None:
+    """The members of a collection, unconverted and in their stored order. None for anything else.
+
+    Unless `ordered`, they are in the order in which a set of them is stored.
+    """
+    if not isinstance(value, list | tuple | deque | set | frozenset):
+        return None
+    if ordered and not isinstance(value, set | frozenset):
+        return list(value)
+    return sorted(value, key=_set_order)
+
+
+def _set_order(member: Any) -> tuple[int, Any]:
+    try:
+        stored = plain(member)
+    except BadValue:  # only a data class knows how to store it
+        stored = member
+    return (0, stored) if type(stored) in (int, float) else (1, str(stored))
+
+
 @lru_cache(maxsize=256)
 def _has_fields(cls: type) -> bool:
     return dataclasses.is_dataclass(cls) or getattr(cls, "__pydantic_root_model__", None) is False
@@ -150,14 +171,14 @@ def _text(value: str) -> str:
     return value
 
 
-def _deeper(depth: int) -> int:
+def deeper(depth: int) -> int:
     if depth >= MAX_DEPTH:
         raise BadValue(f"The value is nested more than {MAX_DEPTH} levels deep, or contains itself. Flatten it.")
     return depth + 1
 
 
 def _object(value: Mapping[Any, Any], depth: int) -> dict[str, Any]:
-    depth = _deeper(depth)
+    depth = deeper(depth)
     result = {}
     for key, item in value.items():
         if not isinstance(key, str):
@@ -170,7 +191,7 @@ def _object(value: Mapping[Any, Any], depth: int) -> dict[str, Any]:
 
 
 def _list(value: Any, depth: int) -> list[Any]:
-    depth = _deeper(depth)
+    depth = deeper(depth)
     result: list[Any] = []
     try:
         for item in value:
@@ -210,6 +231,6 @@ def _converted(value: Any, depth: int) -> Any:
     )
 
 
-def in_order(members: list[Any]) -> list[Any]:
+def in_order(stored: list[Any]) -> list[Any]:
     """The JSON members of a set, in an order that is the same in every process."""
-    return sorted(members, key=lambda member: (0, member) if type(member) in (int, float) else (1, str(member)))
+    return sorted(stored, key=_set_order)

@@ -12,7 +12,7 @@ from stagework.definition.document.specs import Json
 from stagework.definition.graph import ActionNode, Edge, EffectNode, Input, SpawnNode
 from stagework.definition.retry import Retry
 from stagework.values.durations import parse_duration
-from stagework.values.shapes import Shape
+from stagework.values.shapes import Shape, read_shape
 
 _USUAL = Retry()
 
@@ -93,9 +93,8 @@ def _inputs(scope: Scope, action: Json, path: str) -> dict[str, Input]:
 
 
 def _passed_shape(scope: Scope, node: Json, path: str) -> Shape:
-    shape = Shape.from_document(node, path, scope.log.problems)
-    if shape.kind in ("subject", "dueDate", "dueDatetime"):
-        plainer = "doc.ref" if shape.is_reference else shape.family
+    shape = read_shape(node, path, scope.log.problems)
+    if plainer := shape.rules.plainer:
         scope.log.lint(f"{path}.type", f"Only a field can be of type {shape.kind!r}.", f"Use {plainer!r} here.")
     return shape
 

@@ -9,14 +9,13 @@ from stagework.definition.conditions import Condition
 from stagework.definition.document.problems import parts
 from stagework.definition.document.specs import Json
 from stagework.definition.graph import FieldNode
-from stagework.values.shapes import Shape
+from stagework.values.shapes import Shape, read_shape
 
 _INPUTS: Mapping[Any, Literal["never", "application", "anyone"]] = {
     False: "never",
     "application": "application",
     True: "anyone",
 }
-_ONE_EACH = {"subject": "subject", "dueDate": "due", "dueDatetime": "due", "assignees": "assignees"}
 
 
 def declare_fields(scope: Scope, owner: Json, owner_path: str) -> dict[str, FieldNode]:
@@ -25,14 +24,14 @@ def declare_fields(scope: Scope, owner: Json, owner_path: str) -> dict[str, Fiel
     firsts: dict[str, str] = {}
     declared = []
     for path, node in parts(owner, "fields", owner_path):
-        shape = Shape.from_document(node, path, log.problems)
+        shape = read_shape(node, path, log.problems)
         may_give = _INPUTS[node.get("input", False) if scope.level == "workflow" else False]
         if node.get("required") and may_give == "never":
             remedy = "Add `input: true`." if scope.level == "workflow" else "Make it a required param of an action."
             log.lint(f"{path}.required", "Only a field that is given at the start can be required.", remedy)
         if shape.kind == "subject" and scope.level != "workflow":
             log.lint(f"{path}.type", "Only the workflow has a subject.", "Move the field there, or use 'doc.ref'.")
-        elif (role := _ONE_EACH.get(shape.kind)) and firsts.setdefault(role, node["name"]) != node["name"]:
+        elif (role := shape.rules.purpose) and firsts.setdefault(role, node["name"]) != node["name"]:
             message = f"{firsts[role]!r} is already the {role} field of this {scope.level}."
             log.lint(f"{path}.type", message, "Give one of them a plainer type.")
         arguments: Json = named(node) | {

@@ -18,7 +18,7 @@ from stagework.definition.document.schema import ALL_DONE
 from stagework.definition.document.specs import Json
 from stagework.definition.document.walk import effects_of, owners_of
 from stagework.definition.graph import ActivityNode, Graph, RequirementNode, StageNode
-from stagework.values.shapes import Shape
+from stagework.values.shapes import Shape, read_shape
 
 
 def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph:
@@ -47,7 +47,7 @@ def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph
         actions=actions,
         effects={effect.name: effect for action in every_action for effect in action.effects},
         subject=next((name for name, field in fields.items() if field.shape.kind == "subject"), None),
-        references=any(field.shape.is_reference or field.shape.kind == "doc.refs" for field in every_field),
+        references=any(field.shape.is_reference or field.shape.lists_references for field in every_field),
         start_requirements=_start_requirements(scope, workflow),
         role_aliases=aliases,
         hold_on_null=workflow.get("onNull") == "hold",
@@ -57,7 +57,7 @@ def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph
 def _effects(workflow: Json) -> Shape:
     """The shape of `$effects`. A faulty output is reported with its effect."""
     outputs = {
-        effect["name"]: with_types({one["name"]: Shape.from_document(one, "", []) for one in effect.get("outputs", ())})
+        effect["name"]: with_types({one["name"]: read_shape(one, "", []) for one in effect.get("outputs", ())})
         for _, _, effect in effects_of(workflow)
     }
     return Shape("map", outputs)
@@ -71,7 +71,7 @@ def _predicates(scope: Scope, workflow: Json) -> dict[str, str]:
     shapes: dict[str, Shape] = {}
     for _, _, owner in owners_of(workflow):
         for node in owner.get("fields", ()):
-            shape = Shape.from_document(node, "", [])
+            shape = read_shape(node, "", [])
             shapes[node["name"]] = shape if shapes.get(node["name"], shape) == shape else ANY
     log, names, usable = scope.log, frozenset(predicates) - RESERVED, {}
     variables = BASE | names

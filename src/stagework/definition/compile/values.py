@@ -85,7 +85,7 @@ class ValueCompiler:
                 shape = shape.member
             elif shape.kind == "object" and step in shape.fields:
                 shape = shape.fields[step]
-            elif shape.kind in ("actor", "member") or (shape.is_reference and step in ("id", "type")):
+            elif shape.kind in ("actor", "member") or step in shape.rules.parts(shape):
                 shape = ANY
             else:
                 remedy = suggest(step, shape.fields) if shape.kind == "object" else f"It is {shape.describe()}."
@@ -96,16 +96,10 @@ class ValueCompiler:
         return read.groq
 
     def _check_fit(self, source: Shape, target: Shape, path: str) -> None:
-        has_short_forms = target.is_reference or target.kind in ("assignee", "assignees")
-        if not has_short_forms and _json_types(source).isdisjoint(_json_types(target)):
+        if not target.rules.has_short_forms and source.rules.json_types.isdisjoint(target.rules.json_types):
             message = f"The value is {source.rules.noun}, but the field holds {target.rules.noun}."
             self._mismatch(path, message, "Change one of the types.")
 
     def _mismatch(self, path: str, message: str, remedy: str) -> None:
         log = self.scope.log
         (log.warn if self.refusable else log.lint)(path, message, remedy)
-
-
-def _json_types(shape: Shape) -> set[str]:
-    every = {"number", "boolean", "object", "list", "string"}
-    return {"any": every, "decimal": {"number", "string"}}.get(shape.family) or ({shape.family} & every or {"string"})

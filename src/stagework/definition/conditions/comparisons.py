@@ -5,13 +5,14 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from stagework.definition.conditions.environment import DAYS, ID
+from stagework.definition.conditions.environment import DAYS
 from stagework.definition.conditions.source import Source
 from stagework.definition.conditions.typed import CONVERSIONS, only_datetime, only_decimal
 from stagework.errors import suggest
 from stagework.groq import nodes as n
 from stagework.values.plain import NAIVE, BadValue, show
 from stagework.values.shapes import Shape
+from stagework.values.shapes.kinds.text import ID
 
 MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 

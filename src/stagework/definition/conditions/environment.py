@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from stagework.definition.declare.variables import ANY, STRING, list_of, one_of
+from stagework.definition.declare.variables import ANY
 from stagework.errors import Problem
 from stagework.values.shapes import Shape
 
@@ -15,9 +15,8 @@ DECIMAL = Shape("decimal")
 DATE = Shape("date")
 DURATION = Shape("duration")
 
-# These two are told from their kinds by identity.
+# Told from other durations by identity.
 DAYS = Shape("duration")  # the difference of two dates, for which a bare number would be mistaken
-ID = Shape("string")  # of an actor or a record: text, though the application may have it as a number
 
 
 class Environment(Struct, frozen=True):
@@ -36,15 +35,3 @@ class Environment(Struct, frozen=True):
     value: bool = False  # the result is stored, not tested
     lints: bool = True  # report what is mistaken in a text that parses; each such text still has a value
     warnings: list[Problem] | None = None  # where to note what only looks mistaken; by default among the faults
-
-
-_ACTOR = {"kind": one_of("person", "agent", "system"), "id": ID, "roles": list_of(STRING), "onBehalfOf": ANY}
-_REFERENCE = {"id": ID, "type": STRING}
-
-PARTS: Mapping[str, Mapping[str, Shape]] = {
-    "actor": _ACTOR,
-    "member": {"type": one_of("user", "role"), "id": ID, "role": STRING},
-    "doc.ref": _REFERENCE,
-    "subject": _REFERENCE,
-}
-"""The sub-fields of the kinds that have them built in."""

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from stagework.definition.conditions import operations
 from stagework.definition.conditions.comparisons import noun
-from stagework.definition.conditions.environment import MAP, NUMBER, PARTS
+from stagework.definition.conditions.environment import MAP, NUMBER
 from stagework.definition.conditions.reads import by_child_groups
 from stagework.definition.conditions.source import Source, Typed
 from stagework.definition.conditions.typed import verdict
@@ -174,7 +174,7 @@ class _Inference:
         return shapes.get(step.name, ANY)
 
     def attribute(self, holder: Shape, name: str, node: n.Node, subject: str) -> Shape:
-        parts = PARTS.get(holder.kind, holder.fields)
+        parts = holder.rules.parts(holder)
         if holder.family == "any" or holder.kind == "map" or (holder.family == "object" and not parts):
             return parts.get(name, holder.member)
         if holder.family == "object":

@@ -5,14 +5,15 @@ from typing import Any
 
 from stagework.definition.conditions import typed as t
 from stagework.definition.conditions.comparisons import check_comparison, check_instant, fits, is_numeric_id, noun
-from stagework.definition.conditions.environment import DATE, DAYS, DECIMAL, DURATION, ID, INTEGER, NUMBER
+from stagework.definition.conditions.environment import DATE, DAYS, DECIMAL, DURATION, INTEGER, NUMBER
 from stagework.definition.conditions.source import Source, Typed
 from stagework.definition.declare.variables import ANY, BOOLEAN, DATETIME, STRING, list_of
 from stagework.groq import nodes as n
 from stagework.groq.operators import BINARY
 from stagework.values.durations import SECOND, parse_duration
 from stagework.values.shapes import Shape
-from stagework.values.shapes.kinds import RFC_3339
+from stagework.values.shapes.kinds.text import ID
+from stagework.values.shapes.kinds.times import RFC_3339
 
 EXTRA_FUNCTIONS = {"decimal": 1, "duration": 1}
 """What conditions add to GROQ, with the number of arguments."""

@@ -15,7 +15,7 @@ from stagework.groq.values import whole
 from stagework.values.durations import from_micros, instant
 from stagework.values.plain import MAX_DIGITS
 from stagework.values.shapes import KINDS
-from stagework.values.shapes.kinds import RFC_3339
+from stagework.values.shapes.kinds.times import RFC_3339
 
 # Sums and products are exact. Quotients and powers may have no end, and get Python's usual 28 digits.
 _EXACT = Context(prec=4 * MAX_DIGITS, Emax=2 * MAX_DIGITS, Emin=-2 * MAX_DIGITS, rounding=ROUND_HALF_UP)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Final, NoReturn
 
 from stagework.values.durations import format_duration
 from stagework.values.plain import MAX_DEPTH, plain, show
-from stagework.values.shapes.kinds import unwrapped
+from stagework.values.shapes import unwrapped
 
 # How tightly each form of GROQ binds, so that only the needed parentheses are written.
 _OR, _AND, _COMPARE, _SUM, _PRODUCT, _SIGN, _POWER, _NOT, _ATOM = range(9)

@@ -9,7 +9,8 @@ from typing import Final, Literal
 
 from stagework.definition.declare.expressions import NAME, Expr
 from stagework.values.plain import show
-from stagework.values.shapes import Choice, Shape
+from stagework.values.shapes import Shape
+from stagework.values.shapes.kinds.text import one_of
 
 # When a condition is evaluated: before the instance exists, for a field's initial value, by the engine itself (as a
 # transition is), or for a caller.
@@ -28,10 +29,6 @@ DATETIME = Shape("datetime")
 
 def list_of(member: Shape) -> Shape:
     return Shape("list", item=member)
-
-
-def one_of(*values: str) -> Shape:
-    return Shape("string", choices=tuple(Choice(value, value) for value in values))
 
 
 _ACTIVITY = {

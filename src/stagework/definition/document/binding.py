@@ -18,11 +18,9 @@ from stagework.definition.document.walk import effects_of, nodes_with_run
 from stagework.errors import suggest
 from stagework.values.data import DataClass
 from stagework.values.plain import BadValue
-from stagework.values.shapes import Shape
+from stagework.values.shapes import read_shape
 
 Handlers = dict[str, Callable[..., Any]]
-
-_STORED_AS_TEXT = ("date", "datetime", "time", "duration", "uuid", "decimal")
 
 
 def bind_handlers(
@@ -109,8 +107,8 @@ def _refined(own: Json, refinement: Json, log: ProblemLog) -> Json:
     if refinement.get("type", own["type"]) == own["type"]:
         return own | refinement
     plainer = {key: part for key, part in own.items() if key not in ("fields", "of", "item")} | refinement
-    old, new = (Shape.from_document(node, path, []) for node in (own, plainer))
-    is_spelt_so = old.family == "string" and new.family in _STORED_AS_TEXT
+    old, new = (read_shape(node, path, []) for node in (own, plainer))
+    is_spelt_so = old.family == "string" and "string" in new.rules.json_types
     if old.family != new.family and "any" not in (old.family, new.family) and not is_spelt_so:
         message = f"The data class holds {old.rules.noun} here, but this type is {new.rules.noun}."
         log.add(f"{path}.type", message, "Change the annotation: a reference is a dict, assignees are a list.")

@@ -12,7 +12,7 @@ from stagework.definition.document.specs import BadPart, Json, ListOf, ObjectOf,
 from stagework.definition.document.writes import SEED
 from stagework.values.data import DataClass
 from stagework.values.plain import BadValue, show
-from stagework.values.shapes import KINDS
+from stagework.values.shapes import TYPE_NAMES
 
 LABELS: dict[str, Spec] = {"title": TEXT, "description": TEXT}
 
@@ -94,7 +94,7 @@ _CHOICE = ObjectOf(
     short_forms=({"type": ["string", "number", "boolean"]},),
 )
 _PARTS: dict[str, Spec] = {
-    "type": Scalar(_kind, {"enum": [*KINDS, "dateTime", "todoList", "notes"]}, _stored_kind, placeholder="json"),
+    "type": Scalar(_kind, {"enum": sorted([*TYPE_NAMES, "dateTime"])}, _stored_kind, placeholder="json"),
     **LABELS,
     "required": FLAG,
     "nullable": FLAG,

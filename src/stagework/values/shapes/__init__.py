@@ -1,6 +1,6 @@
 """What a field, a param or an effect's output may hold."""
 
-from stagework.values.shapes.kinds import KINDS
-from stagework.values.shapes.shape import Choice, Shape
+from stagework.values.shapes.reading import TYPE_NAMES, read_shape
+from stagework.values.shapes.shape import KINDS, Choice, Shape, unwrapped
 
-__all__ = ["KINDS", "Choice", "Shape"]
+__all__ = ["KINDS", "TYPE_NAMES", "Choice", "Shape", "read_shape", "unwrapped"]

@@ -12,16 +12,19 @@ from stagework.values.shapes.shape import Choice, Shape
 
 _KIND_KEYS = ("options", "validation", "types", "roles", "fields", "of", "item")
 _NESTED_KEYS = ("type", "name", "title", "description", "nullable", "required", "closed", *_KIND_KEYS)
-_TOP_LEVEL_KINDS = ("subject", "dueDate", "dueDatetime")
 _ROW_SHORTHANDS = {
     "todoList": {"label": "string", "status": "string", "assignee": "assignee", "dueDate": "date"},
     "notes": {"body": "text", "actor": "actor", "at": "datetime"},
 }
+TYPE_NAMES = (*(name for name, kind in KINDS.items() if kind.is_declarable), *_ROW_SHORTHANDS)
 _FAMILIAR = {"str": "string", "int": "integer", "float": "number", "bool": "boolean", "dict": "json", "any": "json"}
 
 
 def read_shape(node: Mapping[str, Any], path: str, problems: list[Problem], depth: int = 0) -> Shape:
-    """A faulty declaration gives the nearest usable shape, so that one fault is reported once."""
+    """The shape that a field, param or output declares.
+
+    Faults are added to `problems`, never raised. They leave the nearest usable shape, so that each is reported once.
+    """
     return _Reader(node, path, problems, depth).shape()
 
 
@@ -38,16 +41,15 @@ class _Reader:
     def shape(self) -> Shape:
         declared = self.node.get("type")
         kind = "datetime" if declared == "dateTime" else declared
-        if not isinstance(kind, str) or not (kind in KINDS or kind in _ROW_SHORTHANDS):
+        if not isinstance(kind, str) or kind not in TYPE_NAMES:
             familiar = _FAMILIAR.get(str(kind))
-            remedy = f"Did you mean {familiar!r}?" if familiar else suggest(kind, [*KINDS, *_ROW_SHORTHANDS])
+            remedy = f"Did you mean {familiar!r}?" if familiar else suggest(kind, TYPE_NAMES)
             if kind is None:
                 self.report("type", "A type is needed.", "Give one, such as type='string', or a Python type.")
             else:
                 self.report("type", f"There is no type {show(kind)}.", remedy)
             return Shape("json")
-        if self.depth and kind in _TOP_LEVEL_KINDS:
-            plainer = "doc.ref" if kind == "subject" else KINDS[kind].family
+        if self.depth and kind in KINDS and (plainer := KINDS[kind].plainer):
             self.report("type", f"A {kind} cannot be part of another value.", f"Use {plainer!r} here.")
         for key in _KIND_KEYS:
             if key in self.node and (kind in _ROW_SHORTHANDS or key not in KINDS[kind].keys):
@@ -58,9 +60,10 @@ class _Reader:
             self.node["of"] = [{"name": name, "type": part} for name, part in _ROW_SHORTHANDS[kind].items()]
             kind = "array"
         low, high = self.bounds(kind)
+        fields_key = next((key for key in ("fields", "of") if key in KINDS[kind].keys), None)
         shape = Shape(
             kind,
-            fields=self.fields("of" if kind == "array" else "fields") if kind in ("object", "array") else {},
+            fields=self.fields(fields_key) if fields_key else {},
             item=self.nested(self.node["item"], "item") if "item" in self.node else None,
             min=low,
             max=high,
@@ -117,8 +120,8 @@ class _Reader:
         if not isinstance(given, Mapping):
             self.report("validation", f"Expected bounds, not {show(given)}.", "Write them as {'min': 1, 'max': 5}.")
             given = {}
-        bounds: dict[str, Any] = {"min": 0, "max": 100} if kind == "progress" else {}
-        is_length = KINDS[kind].family in ("string", "list")
+        limits, is_length = KINDS[kind].limits, bool(KINDS[kind].length_unit)
+        bounds: dict[str, Any] = {"min": limits[0], "max": limits[1]} if limits else {}
         for key, bound in given.items():
             where = f"validation.{key}"
             if key not in ("min", "max"):
@@ -129,8 +132,9 @@ class _Reader:
                 self.report(where, f"Expected a number, not {show(bound)}.", "Bounds are inclusive numbers.")
             elif is_length and (bound < 0 or bound != int(bound)):
                 self.report(where, f"{bound} is not a length.", "Use a whole number, 0 or more.")
-            elif kind == "progress" and not 0 <= bound <= 100:
-                self.report(where, f"Progress cannot be {bound}.", "Use a bound from 0 to 100.")
+            elif limits and not limits[0] <= bound <= limits[1]:
+                remedy = f"Use a bound from {limits[0]} to {limits[1]}."
+                self.report(where, f"{kind.capitalize()} cannot be {bound}.", remedy)
             else:
                 bounds[key] = int(bound) if is_length else bound
         if bounds.get("min", -math.inf) > bounds.get("max", math.inf):
@@ -156,7 +160,7 @@ class _Reader:
             except BadValue as fault:
                 self.report(where, "This choice does not fit the field.", str(fault))
                 continue
-            identity = repr(value) if shape.kind == "json" else shape.rules.read(value)
+            identity = repr(value) if shape.family == "any" else shape.rules.read(value)
             if identity in choices:
                 self.report(where, f"The choice {show(value)} is listed twice.", "Remove one.")
             choices[identity] = Choice(value, str(spelt.get("title") or value))

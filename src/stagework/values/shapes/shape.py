@@ -1,31 +1,107 @@
-"""`Shape`: a kind of value with its parts, choices and bounds."""
+"""`Kind`, a field type, and `Shape`, a kind with the parts, choices and bounds that one declaration gives it."""
 
 import copy
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import timedelta
 from decimal import Decimal
-from typing import Any, NamedTuple
-from uuid import UUID
+from enum import Enum
+from typing import Any, ClassVar, NamedTuple
 
-from stagework.errors import Problem, suggest
-from stagework.values.durations import parse_duration
 from stagework.values.json_text import read_json
 from stagework.values.plain import MAX_DEPTH, BadValue, plain, same, show
-from stagework.values.shapes.kinds import KINDS, MEMBER, Kind, unwrapped
 
-_YES_NO = dict.fromkeys(("true", "yes", "y", "on", "1"), True) | dict.fromkeys(("false", "no", "n", "off", "0"), False)
-_ASSIGNEES = ("assignee", "assignees")
+KINDS: dict[str, "Kind"] = {}  # by the name that a document gives as `type`
 _NO_ENUMS = frozenset({str, int, float, dict, list, Decimal})
-_PYTHON_TYPES = {"string": str, "text": str, "integer": int, "number": float, "boolean": bool}
-_BOUND_KEYWORDS = {
-    "string": ("minLength", "maxLength"),
-    "list": ("minItems", "maxItems"),
-    "number": ("minimum", "maximum"),
-    "decimal": ("minimum", "maximum"),
-}
+
+
+class Mismatch(ValueError):
+    """The value is not of the kind. The shape words the message, since it knows the bounds too."""
+
+
+class Kind:
+    """A field type: how its values are checked, compared, described, typed and shown.
+
+    `class Url(String, name="url")` registers one. Each method is given the shape that it acts for.
+    """
+
+    family: ClassVar[str]  # conditions compare and convert the kinds of one family alike
+    noun: ClassVar[str]  # completes "Expected …"
+    schema: ClassVar[dict[str, Any]]  # in JSON Schema
+    formats: ClassVar[tuple[str, ...]] = ()  # the JSON Schema formats by which a Python annotation means this kind
+    as_is: ClassVar[type | None] = None  # any JSON value of exactly this type fits
+    json_types: ClassVar[frozenset[str]] = frozenset({"string"})  # the families of plain JSON that it takes
+
+    # What a declaration may say.
+    keys: ClassVar[frozenset[str]] = frozenset({"options"})
+    bound_keywords: ClassVar[tuple[str, ...]] = ()  # JSON Schema's words for `min` and `max`
+    length_unit: ClassVar[str] = ""  # what the bounds count, if they measure a length
+    limits: ClassVar[tuple[int, int] | None] = None  # the widest bounds that it can have
+    is_declarable: ClassVar[bool] = True
+
+    # What it means to a workflow.
+    purpose: ClassVar[str] = ""  # "subject", "due" or "assignees": a scope has one field at most for each
+    plainer: ClassVar[str] = ""  # the kind to use where it is not a field of its own
+    is_reference: ClassVar[bool] = False  # it names one of the application's records
+    assigns: ClassVar[bool] = False  # it lists the users and roles that a task is for
+    has_short_forms: ClassVar[bool] = False  # it takes more than `json_types`
+
+    # How a page treats it.
+    control: ClassVar[str] = "text"  # the form control for one value
+    is_brief: ClassVar[bool] = True  # it makes sense as one of a few facts on a line
+
+    def __init_subclass__(cls, name: str = "") -> None:
+        if name:
+            KINDS[name] = cls()
+
+    def check(self, shape: "Shape", value: Any, depth: int) -> Any:
+        """The stored form of a value that is not None. Raises `BadValue`, or `ValueError` for the usual message."""
+        raise NotImplementedError
+
+    def read(self, stored: Any) -> Any:
+        """From the stored form to one that compares rightly in Python."""
+        return stored
+
+    def for_code(self, stored: Any) -> Any:
+        """What a handler that has no data class is given for a value without parts."""
+        return stored
+
+    def is_within(self, shape: "Shape", stored: Any) -> bool:
+        size = len(stored) if self.length_unit else stored
+        return (shape.min is None or size >= shape.min) and (shape.max is None or size <= shape.max)
+
+    def member(self, shape: "Shape") -> "Shape":
+        """The shape of one member of a list, or of one value of a map."""
+        return shape.item or Shape("json")
+
+    def parts(self, shape: "Shape") -> Mapping[str, "Shape"]:
+        """The sub-fields that a condition can read."""
+        return shape.fields
+
+    def json_schema(self, shape: "Shape") -> dict[str, Any]:
+        """The schema of a value in full, without its bounds and choices."""
+        return copy.deepcopy(self.schema)
+
+    def short_forms(self, shape: "Shape", full: dict[str, Any]) -> list[dict[str, Any]]:
+        """The schemas of the other ways to write a value."""
+        return []
+
+    def parse(self, shape: "Shape", text: str) -> Any:
+        """What a person typed, as a value for `check`."""
+        return text.strip()
+
+    def typed(self, shape: "Shape", stored: Any) -> str:
+        """What a person would type for a stored value."""
+        return _as_typed(stored)
+
+    def words(self, shape: "Shape", stored: Any) -> str | None:
+        """A stored value for a reader, on one line. None leaves it to its parts, or to the page."""
+        return None
+
+    def advice(self, shape: "Shape") -> str:
+        """A sentence on what to type, if that is not evident."""
+        return ""
 
 
 class Choice(NamedTuple):
@@ -51,29 +127,21 @@ class Shape:
     keeps_null: bool = False  # a list that tells None from [], as a data class's `list[str] | None` does
     required: bool = False  # a sub-field that its object must have
     closed: bool = False  # an object, or each row, has no keys but `fields`, since a class has to hold it
+    rules: Kind = field(init=False, repr=False, compare=False)
+    limits_roles: bool = field(init=False, repr=False, compare=False)  # it has `roles`, or one of its `fields` does
     _as_is: type | None = field(init=False, repr=False, compare=False)  # any value of exactly this type fits
     _members_as_is: set[type] = field(init=False, repr=False, compare=False)  # and any list of just these
     _member: "Shape | None" = field(init=False, repr=False, compare=False, default=None)  # made when first needed
-    limits_roles: bool = field(init=False, repr=False, compare=False)  # it has `roles`, or one of its `fields` does
 
     def __post_init__(self) -> None:
+        rules = KINDS[self.kind]
         is_free = not self.choices and self.min is None and self.max is None
-        object.__setattr__(self, "_as_is", _PYTHON_TYPES.get(self.kind) if is_free else None)
-        member = self.item._as_is if self.item and self.kind == "list" and is_free else None
+        member = self.item._as_is if self.item and rules.family == "list" and is_free else None
+        limits_roles = bool(self.roles) or any(part.limits_roles for part in self.fields.values())
+        object.__setattr__(self, "rules", rules)
+        object.__setattr__(self, "limits_roles", limits_roles)
+        object.__setattr__(self, "_as_is", rules.as_is if is_free else None)
         object.__setattr__(self, "_members_as_is", {member} if member else set())
-        limited = bool(self.roles) or any(part.limits_roles for part in self.fields.values())
-        object.__setattr__(self, "limits_roles", limited)
-
-    @staticmethod
-    def from_document(node: Mapping[str, Any], path: str, problems: list[Problem]) -> "Shape":
-        """The shape that a field, param or output declares. Faults are added to `problems`, never raised."""
-        from stagework.values.shapes.reading import read_shape  # which builds shapes, so imports this module
-
-        return read_shape(node, path, problems)
-
-    @property
-    def rules(self) -> Kind:
-        return MEMBER if self.kind == "member" else KINDS[self.kind]
 
     @property
     def family(self) -> str:
@@ -82,28 +150,32 @@ class Shape:
 
     @property
     def is_list(self) -> bool:
-        return self.family == "list"
+        return self.rules.family == "list"
 
     @property
     def is_reference(self) -> bool:
-        return self.kind in ("doc.ref", "subject")
+        return self.rules.is_reference
+
+    @property
+    def lists_references(self) -> bool:
+        return self.is_list and self.item is None and self.member.is_reference
 
     @property
     def member(self) -> "Shape":
         """The shape of one member of a list, or of one value of a map."""
         if (member := self._member) is None:
-            object.__setattr__(self, "_member", member := self._make_member())
+            object.__setattr__(self, "_member", member := self.rules.member(self))
         return member
 
-    def _make_member(self) -> "Shape":
-        match self.kind:
-            case "array":
-                return Shape("object", self.fields, nullable=False, closed=self.closed)
-            case "assignee" | "assignees":
-                return Shape("member", roles=self.roles, nullable=False)
-            case "doc.refs":
-                return Shape("doc.ref", types=self.types, nullable=False)
-        return self.item or Shape("json")
+    def part(self, key: Any) -> "Shape":
+        """The shape of what an object or a map holds under a key."""
+        return self.fields.get(key) or self.member
+
+    def walk(self) -> Iterator["Shape"]:
+        """This shape, and all that are declared inside it."""
+        yield self
+        for part in filter(None, (*self.fields.values(), self.item)):
+            yield from part.walk()
 
     def empty(self) -> list[Any] | None:
         return [] if self.is_list and not self.keeps_null else None
@@ -121,74 +193,56 @@ class Shape:
             if not self.nullable:
                 raise BadValue(f"A value is needed: {self.describe()}.")
             return self.empty()
-        rules = self.rules
         try:
-            if self.types or self.kind in _ASSIGNEES:
-                stored = rules.check(self._in_full(value))
-            else:
-                stored = plain(value, depth) if rules.family == "any" else rules.check(value)
+            stored = self.rules.check(self, value, depth)
         except BadValue:
             raise
         except ValueError:
             raise self._expected(value) from None
-        if rules.family in ("list", "object"):
-            stored = self._parts(stored, depth + 1)
-        if self.min is not None or self.max is not None:
-            self._check_bounds(stored)
+        if (self.min is not None or self.max is not None) and not self.rules.is_within(self, stored):
+            raise self._expected(stored)
         return self._chosen(stored) if self.choices else stored
 
-    @property
-    def holds_decimal(self) -> bool:
-        parts = (*self.fields.values(), self.item)
-        return self.kind == "decimal" or any(part and part.holds_decimal for part in parts)
-
-    def with_decimals(self, stored: Any) -> Any:
-        """A copy of a stored value for user code, to which a decimal must not be text: "15" * 2 is "1515"."""
-        if isinstance(stored, list):
-            return list(map(self.member.with_decimals, stored))
-        if isinstance(stored, dict):
-            return {key: self.fields.get(key, self.member).with_decimals(part) for key, part in stored.items()}
-        return Decimal(stored) if self.kind == "decimal" and isinstance(stored, str) else stored
-
     def equal(self, a: Any, b: Any) -> bool:
-        """Whether two stored values mean the same, as 1.0 and 1.00 do, or one instant at two offsets."""
+        """Whether two stored values are the same by this type, as 10.5 and 10.50 are, or one instant at two offsets.
+
+        This is what "changed" means, wherever something depends on whether a field has changed.
+        """
         if same(a, b):
             return True
         if isinstance(a, list) and isinstance(b, list):
             return len(a) == len(b) and all(map(self.member.equal, a, b))
         if isinstance(a, dict) and isinstance(b, dict):
-            return a.keys() == b.keys() and all(self.fields.get(key, self.member).equal(a[key], b[key]) for key in a)
+            return a.keys() == b.keys() and all(self.part(key).equal(a[key], b[key]) for key in a)
         with suppress(ValueError, ArithmeticError):  # one of them may be of another version's type
             return type(a) is type(b) is str and bool(self.rules.read(a) == self.rules.read(b))
         return False
 
+    @property
+    def holds_decimal(self) -> bool:
+        """Whether `for_code` gives anything but a copy of the JSON."""
+        return any(type(part.rules).for_code is not Kind.for_code for part in self.walk())
+
+    def with_decimals(self, stored: Any) -> Any:
+        """A copy of a stored value for a handler that has no data class."""
+        if isinstance(stored, list):
+            return list(map(self.member.with_decimals, stored))
+        if isinstance(stored, dict):
+            stored = {key: self.part(key).with_decimals(part) for key, part in stored.items()}
+        return self.rules.for_code(stored)
+
     def parse(self, text: str) -> Any:
         """The stored form of what a person typed. Nothing typed is the empty value, or "" for text that needs one."""
-        family, word = self.family, text.strip()
-        if not word and (self.nullable or family != "string"):
+        word = text.strip()
+        if not word and (self.nullable or self.family != "string"):
             return self.check([] if self.is_list and not self.nullable else None)
-        named = [choice for choice in self.choices if word == _typed(choice.value)]
+        named = [choice for choice in self.choices if word == _as_typed(choice.value)]
         named = named or [choice for choice in self.choices if word.casefold() == choice.title.casefold()]
         if named:
             return self.check(named[0].value)
-        if family == "string":
-            return self.check(word if self.kind == "url" else text)
-        if family == "boolean":
-            return self.check(_YES_NO.get(word.lower(), word))
-        if family == "number":
-            return self.check(_typed_number(word))
-        if family == "any" or (family in ("list", "object") and word[0] in "[{"):
-            try:
-                value = read_json(word)
-            except BadValue:
-                if word[0] in "[{":
-                    raise
-                value = text
-            return self.check(value)
-        if family == "list":
-            member = self.member
-            return self.check([member.parse(part.strip()) for part in word.split(",") if part.strip()])
-        return self.check(self._from_word(word))
+        if self.family in ("any", "list", "object") and word[0] in "[{":
+            return self.check(read_json(word))
+        return self.check(self.rules.parse(self, text))
 
     def describe(self) -> str:
         """What is expected, as a phrase: "a whole number from 1 to 10"."""
@@ -200,115 +254,29 @@ class Shape:
             noun += f", of type {' or '.join(self.types)}"
         if self.min is None and self.max is None:
             return noun
-        unit = {"string": " characters", "list": " items"}.get(self.family, "")
+        unit = self.rules.length_unit and f" {self.rules.length_unit}"
         if self.min is None or self.max is None:
-            return f"{noun} of at {f'most {self.max}' if self.min is None else f'least {self.min}'}{unit}"
+            bound = f"at most {self.max}" if self.min is None else f"at least {self.min}"
+            return f"{noun} of {bound}{unit}"
         return f"{noun} {'of' if unit else 'from'} {self.min} to {self.max}{unit}"
 
     def json_schema(self) -> dict[str, Any]:
         """The JSON Schema (2020-12) of the values that `check` takes."""
-        schema = copy.deepcopy(self.rules.schema)
-        if self.is_list:
-            schema["items"] = self.member.json_schema()
-        elif self.kind == "map":
-            schema["additionalProperties"] = self.member.json_schema()
-        elif self.fields:
-            schema["properties"] = {name: shape.json_schema() for name, shape in self.fields.items()}
-            if required := [name for name, shape in self.fields.items() if shape.required]:
-                schema["required"] = required
-            if self.closed:
-                schema["additionalProperties"] = False
-        elif self.types:
-            schema["properties"]["type"] = {"type": "string", "enum": list(self.types)}
-        for keyword, bound in zip(_BOUND_KEYWORDS.get(self.family, ()), (self.min, self.max), strict=False):
+        schema = self.rules.json_schema(self)
+        for keyword, bound in zip(self.rules.bound_keywords, (self.min, self.max), strict=False):
             if bound is not None:
                 schema[keyword] = bound
         if self.choices:
             schema["enum"] = [choice.value for choice in self.choices]
-        if others := [*self._short_forms(schema), *([{"type": "null"}] if self.nullable and schema else [])]:
+        others = self.rules.short_forms(self, schema)
+        if self.nullable and schema:
+            others.append({"type": "null"})
+        if others:
             schema = {"anyOf": [schema, *others]}
         return schema | {key: text for key, text in (("title", self.title), ("description", self.description)) if text}
 
-    def _short_forms(self, full: dict[str, Any]) -> list[dict[str, Any]]:
-        if self.kind in _ASSIGNEES:
-            return [full["items"]]
-        if not self.is_reference:
-            return []
-        parts = {f"_{name}": part for name, part in full["properties"].items()}
-        record = {"type": "object", "properties": parts, "required": list(parts)}
-        return [record, parts["_id"]] if len(self.types) == 1 else [record]
-
     def _expected(self, value: Any) -> BadValue:
         return BadValue(f"Expected {self.describe()}, not {show(value)}.")
-
-    def _in_full(self, value: Any) -> Any:
-        """Spells out the two short forms: a lone assignee, and the id of a record whose type is known."""
-        if self.kind in _ASSIGNEES and not isinstance(value, list | tuple | set | frozenset):
-            return [value]
-        if len(self.types) == 1 and self.is_reference and isinstance(value, str | int | UUID):
-            return {"id": value, "type": self.types[0]}
-        return value
-
-    def _from_word(self, word: str) -> Any:
-        prefix, colon, rest = word.partition(":")
-        if self.kind == "duration":
-            with suppress(ValueError):
-                return timedelta(microseconds=parse_duration(word, signed=True))
-        if self.kind == "actor":
-            return {"id": word}
-        if self.kind == "member":
-            if colon and prefix == "role":
-                return {"type": "role", "role": rest}
-            return {"type": "user", "id": word.removeprefix("user:")}
-        if self.is_reference and colon and (len(self.types) != 1 or prefix in self.types):
-            return {"type": prefix, "id": rest}
-        return word
-
-    def _parts(self, value: Any, depth: int) -> Any:
-        if depth > MAX_DEPTH:
-            raise BadValue(f"The value is nested more than {MAX_DEPTH} levels deep. Flatten it.")
-        if self.kind in ("object", "map"):
-            return self._entries(value, depth)
-        if self.is_list:
-            check, members = self.member.check, []
-            try:
-                for item in value:
-                    members.append(check(item, depth))
-            except BadValue as fault:
-                raise fault.within(len(members)) from None
-            if self.kind == "assignee" and sum(entry["type"] == "user" for entry in members) > 1:
-                raise BadValue("At most one user can be assigned here. Declare the field as 'assignees' for more.")
-            return members
-        if self.types and value["type"] not in self.types:
-            raise BadValue(f"A record of type {show(value['type'])} does not fit. {suggest(value['type'], self.types)}")
-        if self.roles and value["type"] == "role" and value["role"] not in self.roles:
-            raise BadValue(f"The role {show(value['role'])} cannot be assigned. {suggest(value['role'], self.roles)}")
-        return value
-
-    def _entries(self, value: Mapping[Any, Any], depth: int) -> dict[str, Any]:
-        entries, fields = {}, self.fields
-        declared = value.keys() == fields.keys() and type(value) is dict and {*map(type, value)} <= {str}
-        for key, item in value.items() if declared else zip(plain(dict.fromkeys(value)), value.values(), strict=True):
-            if shape := fields.get(key) or (not self.closed and self.member):
-                try:
-                    entries[key] = shape.check(item, depth)
-                except BadValue as fault:
-                    raise fault.within(key) from None
-            elif key != "_key":  # the mark that an append gives a row, for which a class has no place
-                raise BadValue(f"There is no sub-field {show(key)}. {suggest(key, fields)}")
-        for name, shape in () if declared else fields.items():
-            if shape.required and name not in entries:
-                raise BadValue(f"A value is needed: {shape.describe()}.").within(name)
-        return entries
-
-    def _check_bounds(self, stored: Any) -> None:
-        low: Any = self.min
-        high: Any = self.max
-        size = len(stored) if self.family in ("string", "list") else self.rules.read(stored)
-        if self.family == "decimal":  # a bound of 0.1 means that, and not the nearest float
-            low, high = (bound if bound is None else Decimal(repr(bound)) for bound in (low, high))
-        if (low is not None and size < low) or (high is not None and size > high):
-            raise self._expected(stored)
 
     def _chosen(self, stored: Any) -> Any:
         read = self.rules.read
@@ -318,12 +286,10 @@ class Shape:
         raise self._expected(stored)
 
 
-def _typed(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value)
+def unwrapped(value: Any) -> Any:
+    """An enum member stands for its value, whatever the kind."""
+    return value.value if isinstance(value, Enum) else value
 
 
-def _typed_number(word: str) -> Any:
-    for read in (int, float):
-        with suppress(ValueError):
-            return read(word)
-    return word
+def _as_typed(stored: Any) -> str:
+    return stored if isinstance(stored, str) else json.dumps(stored)

@@ -4,13 +4,12 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 from starlette.datastructures import FormData
 
 from stagework.definition.document.specs import title_of
-from stagework.values.durations import format_duration
 from stagework.values.plain import BadValue, same
 from stagework.values.shapes import Shape
 from stagework.web.console.times import Times
@@ -19,7 +18,6 @@ from stagework.web.console.wording import sentence
 
 MAX_ROWS = 50  # a longer list of objects is edited as JSON
 RADIOS = 4  # more choices than these go in a drop-down list
-_WIDGETS = {"date": "date", "datetime": "datetime-local", "time": "time"}
 _NUMBERS = ("number", "decimal")
 
 
@@ -62,21 +60,17 @@ class Control:
         shape, value = self.shape, self.value
         if self.options:
             return "checkboxes" if shape.is_list else "radios" if len(self.options) <= RADIOS else "select"
-        if shape.kind == "object":
-            return "group"
-        if shape.is_list and shape.member.kind == "object":
+        if shape.is_list and shape.member.rules.control == "group":
             return "rows" if len(value or ()) <= MAX_ROWS and "[" not in self.name else "json"
         if shape.is_list:
             member = shape.member
-            if member.is_list or member.kind in ("json", "map"):
+            if member.is_list or member.rules.control == "json":
                 return "json"
             lines = ["" if one is None else _typed(member, one, self.times) for one in value or ()]
             return "lines" if all(line.splitlines() == [line.strip()] for line in lines) else "json"
-        if shape.kind in ("json", "map"):
-            return "json"
-        if shape.kind == "text" or (isinstance(value, str) and re.search("[\r\n]", value)):
+        if shape.rules.control not in ("json", "group") and isinstance(value, str) and re.search("[\r\n]", value):
             return "textarea"  # a one-line control would drop the line breaks
-        return "url" if shape.kind == "url" else _WIDGETS.get(shape.family, "text")
+        return shape.rules.control
 
     def _text(self) -> str:
         if self.widget == "json":
@@ -208,20 +202,9 @@ def _plain_breaks(text: str) -> str:
 
 def _typed(shape: Shape, value: Any, times: Times) -> str:
     """What a person would type for a value that has no parts."""
-    match shape.kind, shape.family:
-        case "actor", _:
-            return str(value["id"])
-        case "member", _:
-            return f"role:{value['role']}" if value["type"] == "role" else str(value["id"])
-        case "doc.ref" | "subject", _:
-            return str(value["id"]) if len(shape.types) == 1 else f"{value['type']}:{value['id']}"
-        case _, "datetime":
-            return times.local(datetime.fromisoformat(value)).replace(tzinfo=None).isoformat(timespec="minutes")
-        case _, "time":
-            return str(value)[:5]
-        case _, "duration":
-            return format_duration(shape.rules.read(value) // timedelta(microseconds=1))
-    return value if isinstance(value, str) else json.dumps(value)
+    if shape.family == "datetime":  # in the reader's time zone
+        return times.local(datetime.fromisoformat(value)).replace(tzinfo=None).isoformat(timespec="minutes")
+    return shape.rules.typed(shape, value)
 
 
 def _parse(shape: Shape, text: str, times: Times) -> Any:
@@ -239,21 +222,12 @@ def _parse(shape: Shape, text: str, times: Times) -> Any:
 
 
 def _hint(shape: Shape, times: Times) -> str:
-    match shape.kind, shape.family:
-        case "actor", _:
-            return "A person's id."
-        case "member", _:
-            return f"A person's id, or a role such as role:{shape.roles[0] if shape.roles else 'manager'}."
-        case "doc.ref" | "subject", _ if len(shape.types) == 1:
-            return f"The id of the {shape.types[0]}."
-        case "doc.ref" | "subject", _:
-            return f"A record's type and id, such as {shape.types[0] if shape.types else 'order'}:42."
-        case _, "datetime":
-            return f"In the time zone {times.zone.key.replace('_', ' ')}."
-        case _, "duration":
-            return "A length of time, such as 3 days or 1h 30m."
+    if shape.family == "datetime":
+        return f"In the time zone {times.zone.key.replace('_', ' ')}."
+    if advice := shape.rules.advice(shape):
+        return advice
     is_bounded = shape.min is not None or shape.max is not None
     is_only_needed = shape.family == "string" and (shape.min, shape.max) == (1, None)
-    if shape.family == "uuid" or (is_bounded and not is_only_needed):
+    if is_bounded and not is_only_needed:
         return f"{sentence(shape.describe())}."
     return ""

@@ -3,8 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import date, datetime, timedelta
-from decimal import Decimal
+from datetime import date, datetime
 from itertools import islice
 from typing import Any, Literal
 
@@ -13,7 +12,6 @@ import msgspec
 from stagework.definition.document.specs import title_of
 from stagework.definition.graph import Graph
 from stagework.engine.views import Instance
-from stagework.values.durations import Elapsed
 from stagework.values.plain import same
 from stagework.values.shapes import Shape
 from stagework.web.console.times import Times, day
@@ -56,32 +54,21 @@ def words(shape: Shape, value: Any, times: Times) -> str:
 
 
 def _typed_words(shape: Shape, value: Any, times: Times) -> str:
-    match shape.kind, shape.family, value:
-        case _, _, bool():
-            return "Yes" if value else "No"
-        case _, _, list():
-            return _listed((words(shape.member, one, times) for one in value), len(value))
-        case "actor", _, _:
-            return str(value["id"])
-        case "member", _, _:
-            return f"role {value['role']}" if value["type"] == "role" else str(value["id"])
-        case "doc.ref" | "subject", _, _:
-            return f"{title_of(value['type'])} {value['id']}"
-        case _, _, dict():
-            parts = _entries(shape, value)
-            return _listed((f"{label}: {words(part, one, times)}" for label, part, one in parts), len(parts))
-        case "progress", _, _:
-            return f"{value}%"
-        case _, "decimal", _:
-            return f"{Decimal(value):,f}"
-        case _, "date", _:
-            return day(date.fromisoformat(value))
-        case _, "datetime", _:
-            return times.exact(datetime.fromisoformat(value))
-        case _, "time", str():
-            return value.removesuffix(":00") if len(value) == len("09:30:00") else value
-        case _, "duration", _:
-            return Elapsed(shape.rules.read(value) // timedelta(microseconds=1)).label
+    if isinstance(value, bool):
+        return "Yes" if value else "No"
+    if isinstance(value, list):
+        return _listed((words(shape.member, one, times) for one in value), len(value))
+    if (text := shape.rules.words(shape, value)) is not None:
+        return text
+    if shape.is_reference:
+        return f"{title_of(value['type'])} {value['id']}"
+    if isinstance(value, dict):
+        parts = _entries(shape, value)
+        return _listed((f"{label}: {words(part, one, times)}" for label, part, one in parts), len(parts))
+    if shape.family == "date":
+        return day(date.fromisoformat(value))
+    if shape.family == "datetime":  # in the reader's time zone
+        return times.exact(datetime.fromisoformat(value))
     return str(value)
 
 
@@ -144,11 +131,7 @@ def heading(graph: Graph, instance: Instance[Any], times: Times) -> Heading:
     given = [] if instance.key else [name for name in texts if filled[name].input == "anyone"]
     naming = next(iter(candidates + given), None)
     name = words(filled[naming].shape, values[naming], times) if naming else instance.key
-    brief = [node for node in filled.values() if node.name != naming and _is_brief(node.shape)]
+    brief = [node for node in filled.values() if node.name != naming and node.shape.rules.is_brief]
     brief.sort(key=lambda node: node.input != "anyone")
     facts = [(node.title, clipped(words(node.shape, values[node.name], times), 40)) for node in brief[:3]]
     return Heading(clipped(name or f"{graph.title} {instance.id[-6:]}", 70), facts)
-
-
-def _is_brief(shape: Shape) -> bool:
-    return shape.kind not in ("text", "url", "json", "object", "map", "array", "uuid", "boolean")
