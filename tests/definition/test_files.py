@@ -174,3 +174,17 @@ def test_a_namesake_module_from_another_folder_never_runs_in_its_place(tmp_path)
         assert "Another module named 'namesake'" in fault(Workflow.load, tmp_path / "two/flow.yaml")
     finally:
         del sys.modules["namesake"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("flow.yaml", f"```yaml\n{CLEAN}```\n", "Markdown fence"),
+        ("flow.yaml", CLEAN.replace("name: café", "name:\xa0café"), "no-break spaces"),
+        ("flow.json", '```json\n{"name": "w"}\n```\n', "Markdown fence"),
+        ("flow.json", '{\n  // the name\n  "name": "w"}', "Remove the comment"),
+        ("flow.json", "\n", "no documents"),
+    ],
+)
+def test_a_slip_of_copying_is_named(load, name, content, cause):
+    assert cause in fault(load, content, name)

@@ -95,15 +95,15 @@ class Workflow(Defined, Generic[Data]):
         cls, path: str | PathLike[str], handlers: Handlers | None = None, *, data: type[Any] | None = None
     ) -> "Workflow[Any]":
         """Reads a JSON or YAML file. It may name code to import, such as a module in its own folder."""
-        source = DocumentFile(Path(path))
+        file = DocumentFile(Path(path))
         workflow: Workflow[Any] = cls.__new__(cls)
         try:
-            workflow._define(source.document, handlers or {}, data, Path(path).resolve().parent)
+            workflow._define(file.document, handlers or {}, data, Path(path).resolve().parent)
         except DefinitionError as error:
-            raise DefinitionError(source.located(error.problems), str(path)) from None
-        if source.problems:
-            raise DefinitionError(source.problems, str(path))
-        workflow._locate = source.located
+            raise DefinitionError(file.located(error.problems), str(path)) from None
+        if file.problems:
+            raise DefinitionError(file.problems, str(path))
+        workflow._locate = file.located
         return workflow
 
     @cached_property
@@ -132,8 +132,10 @@ class Workflow(Defined, Generic[Data]):
         handlers: Handlers,
         data: type[Any] | None = None,
         folder: Path | None = None,
+        *,
         tolerant: bool = True,
     ) -> None:
+        """Reads, binds, compiles and checks `given`. `folder` is that of its file, if it comes from one."""
         try:
             check_size(given)
         except Unreadable as error:
@@ -197,9 +199,9 @@ def _read(given: Any, log: ProblemLog) -> Json:
 def _default_inputs(declared: Any, document: Json) -> None:
     """The application's code may give a `Field(...)` that does not say otherwise; a document's field must say so."""
     listed = declared if isinstance(declared, Collection) else [declared]
-    silent = {str(field.name) for field in listed if isinstance(field, Field) and field.input is None}
+    undecided = {str(field.name) for field in listed if isinstance(field, Field) and field.input is None}
     for node in document.get("fields", ()):
-        if node["name"] in silent and node.get("initialValue") != {"type": "input"}:
+        if node["name"] in undecided and node.get("initialValue") != {"type": "input"}:
             node["input"] = node.get("required") or node.get("input", "application")
 
 

@@ -45,7 +45,7 @@ class Box:
 
 @dataclass(frozen=True, slots=True)
 class Caption:
-    """One way along an arrow: what happens, then the small print."""
+    """The words for one edge of an arrow: what happens, then its conditions."""
 
     text: str
     details: tuple[str, ...] = ()
@@ -73,7 +73,7 @@ class Picture:
         return self.arrows[bisect_left(self.arrows, box, key=source) : bisect_right(self.arrows, box, key=source)]
 
 
-_Way = tuple[str, ArrowKind, Caption]  # first the stage that it leads to
+_Exit = tuple[str, ArrowKind, Caption]  # one edge: the stage that it leads to, its kind and its caption
 
 
 def picture_of(graph: Graph, direction: Direction) -> Picture:
@@ -84,15 +84,15 @@ def picture_of(graph: Graph, direction: Direction) -> Picture:
     arrows = [Arrow(START, index[graph.initial], "flow", ())]
     for name, stage in graph.stages.items():
         roles = _common_roles(stage)
-        notes = _notes(_inside(stage, roles))
+        notes = _notes(_stage_notes(stage, roles))
         boxes.append(
             Box(stage.kind, name, printable(stage.title) or printable(name), printable(stage.description), notes)
         )
-        arrows += _arrows(index[name], _ways_out(stage, roles), index)
+        arrows += _arrows(index[name], _exits(stage, roles), index)
     if graph.actions:
         # One box stands for every stage that is not terminal; an arrow from each would bury the rest.
-        arrows += _arrows(len(boxes), _ways_by(graph.actions.values(), ()), index)
-        boxes.append(Box("anywhere", None, "Any open stage", notes=_notes(_staying(graph.actions.values(), ()))))
+        arrows += _arrows(len(boxes), _action_exits(graph.actions.values(), ()), index)
+        boxes.append(Box("anywhere", None, "Any open stage", notes=_notes(_action_notes(graph.actions.values(), ()))))
     return Picture(printable(graph.title), direction, tuple(boxes), tuple(arrows))
 
 
@@ -101,9 +101,9 @@ def printable(text: str) -> str:
     return line if len(line) <= _MOST_CHARACTERS else line[: _MOST_CHARACTERS - 1] + "…"
 
 
-def _arrows(source: int, ways: Iterable[_Way], index: dict[str, int]) -> Iterator[Arrow]:
+def _arrows(source: int, exits: Iterable[_Exit], index: dict[str, int]) -> Iterator[Arrow]:
     merged: dict[tuple[str, ArrowKind], list[Caption]] = {}
-    for to, kind, caption in ways:
+    for to, kind, caption in exits:
         merged.setdefault((to, kind), []).append(
             Caption(printable(caption.text), tuple(map(printable, caption.details)))
         )
@@ -121,11 +121,11 @@ def _notes(notes: Iterable[Note]) -> tuple[Note, ...]:
     return tuple(shown)
 
 
-def _ways_out(stage: StageNode, roles: tuple[str, ...]) -> Iterator[_Way]:
+def _exits(stage: StageNode, roles: tuple[str, ...]) -> Iterator[_Exit]:
     for edges in stage.on_success, stage.transitions:
-        for edge, condition in _branches(edges):
+        for edge, condition in _with_conditions(edges):
             yield edge.to, "flow", Caption(condition)
-    yield from _ways_by(stage.actions.values(), roles)
+    yield from _action_exits(stage.actions.values(), roles)
     for timer in stage.timers:
         if isinstance(timer, TimeoutNode) and timer.edge:
             yield timer.edge.to, "timeout", Caption(timer.title, (_deadline(timer),))
@@ -133,32 +133,32 @@ def _ways_out(stage: StageNode, roles: tuple[str, ...]) -> Iterator[_Way]:
         yield stage.on_error.to, "error", Caption("on error")
 
 
-def _ways_by(actions: Iterable[ActionNode], roles: tuple[str, ...]) -> Iterator[_Way]:
+def _action_exits(actions: Iterable[ActionNode], roles: tuple[str, ...]) -> Iterator[_Exit]:
     for action in actions:
-        for edge, condition in _branches(action.routes):
+        for edge, condition in _with_conditions(action.routes):
             details = (condition, *_terms(action, roles)) if condition else _terms(action, roles)
             yield edge.to, "action", Caption(action.title, details)
 
 
-def _branches(edges: Sequence[Edge]) -> Iterator[tuple[Edge, str]]:
+def _with_conditions(edges: Sequence[Edge]) -> Iterator[tuple[Edge, str]]:
     for position, edge in enumerate(edges):
         if edge.when is None or edge.when.constant:
             yield edge, "otherwise" if position else ""
         else:
-            yield edge, ("when " if edge.cause == "transition" else "if ") + _plainly(edge.when.label)
+            yield edge, ("when " if edge.cause == "transition" else "if ") + _readable(edge.when.label)
 
 
-def _plainly(label: str) -> str:
+def _readable(label: str) -> str:
     return re.sub(r"^\$?allActivitiesDone$", "all done", label)
 
 
-def _inside(stage: StageNode, roles: tuple[str, ...]) -> Iterator[Note]:
+def _stage_notes(stage: StageNode, roles: tuple[str, ...]) -> Iterator[Note]:
     if roles:
         yield Note("roles", _by(roles))
     for activity in stage.activities.values():
         yield Note("activity", activity.title)
-        yield from _staying(activity.actions.values(), roles)
-    yield from _staying(stage.actions.values(), roles)
+        yield from _action_notes(activity.actions.values(), roles)
+    yield from _action_notes(stage.actions.values(), roles)
     if stage.retry.attempts > 1:
         yield Note("retry", f"up to {stage.retry.attempts} attempts")
     for timer in stage.timers:
@@ -168,7 +168,7 @@ def _inside(stage: StageNode, roles: tuple[str, ...]) -> Iterator[Note]:
             yield Note("timer", f"{timer.title}: {_deadline(timer)}{_attempts(timer.retry)}")
 
 
-def _staying(actions: Iterable[ActionNode], roles: tuple[str, ...]) -> Iterator[Note]:
+def _action_notes(actions: Iterable[ActionNode], roles: tuple[str, ...]) -> Iterator[Note]:
     for action in actions:
         if not action.routes:
             terms = _terms(action, roles)
@@ -185,7 +185,7 @@ def _common_roles(stage: StageNode) -> tuple[str, ...]:
 def _terms(action: ActionNode, stage_roles: tuple[str, ...]) -> tuple[str, ...]:
     terms = []
     if action.when and not action.when.constant:
-        terms.append("when " + _plainly(action.when.label))
+        terms.append("when " + _readable(action.when.label))
     if action.filter:
         terms.append("only if " + action.filter.label)
     if action.roles and action.roles.declared != stage_roles:

@@ -56,7 +56,8 @@ def idle_loops(graph: Graph) -> Iterator[list[tuple[StageNode, Edge]]]:
 
 def describe_loop(loop: list[tuple[StageNode, Edge]]) -> str:
     names = [stage.name for stage, _ in loop]
-    return " → ".join([*names[:8], *["…"] * (len(names) > 8), names[0]])
+    shown = names if len(names) <= 8 else [*names[:8], "…"]
+    return " → ".join([*shown, names[0]])
 
 
 def _always_holds(stage: StageNode, edge: Edge) -> bool:
@@ -194,7 +195,7 @@ def _check_outcomes(stage: Json, path: str, log: ProblemLog) -> None:
 
 
 def _check_routes(owner: Json, key: str, path: str, log: ProblemLog) -> bool:
-    """Returns whether there is a fallback."""
+    """Reports each route that shadows later ones, and returns whether some route is a fallback."""
     routes = list(parts(owner, key, path))
     fallbacks = [index for index, (_, route) in enumerate(routes) if route.get("when", "true") == "true"]
     for index in fallbacks:

@@ -18,7 +18,7 @@ _EFFECT_READ = re.compile(rf"\$(effectStatus|effects){_STEP}{_STEP}?")
 
 
 def find_suspects(workflow: Json, graph: Graph, bound: Collection[str]) -> list[Problem]:
-    """`bound` has the places that have a handler."""
+    """The findings on a workflow. `bound` holds the places that have a handler."""
     return [
         *_without_end(graph),
         *(finding for stage in graph.stages.values() for finding in _in_edges(graph, stage)),

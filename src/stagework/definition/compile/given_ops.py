@@ -34,7 +34,7 @@ def read_ops(ops: Any) -> list[Json]:
 
 
 def lower_given_ops(graph: Graph, stage: str, ops: list[Json]) -> tuple[Write | SetStatus, ...]:
-    """They reach the workflow's fields and those of one stage, and are checked as an action's are."""
+    """Lowers a call's ops as an action's are. They reach the workflow's fields and those of one stage."""
     log = ProblemLog()
     scope = Scope(log, "", graph.stages, graph.role_aliases, {})
     owners: dict[Level, Graph | StageNode] = {"workflow": graph, "stage": graph.stages[stage]}

@@ -42,6 +42,8 @@ def with_types(parts: Mapping[str, Shape]) -> Shape:
 
 
 class Scope(Struct, frozen=True):
+    """The names that are declared at one place, and the log for faults in using them."""
+
     log: ProblemLog
     place: str  # the names from the workflow down to here, joined by dots
     stages: Collection[str]

@@ -31,6 +31,7 @@ def check_spawns(graphs: Iterable[Graph]) -> None:
 
 
 def spawns_of(graph: Graph) -> Iterator[tuple[str, SpawnNode]]:
+    """Every spawn in a workflow, with its path."""
     owners = {"": graph.actions}
     for stage in graph.stages.values():
         owners[f"stages[{stage.name}]."] = stage.actions

@@ -22,7 +22,7 @@ from stagework.values.shapes import Shape, read_shape
 
 
 def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph:
-    """`workflow` is the stored form, and `document` its text. The graph is sound only if nothing is reported."""
+    """The graph of a stored form, `workflow`, whose text is `document`. It is sound only if nothing is logged."""
     aliases = {role: tuple(holders) for role, holders in workflow.get("roleAliases", {}).items()}
     outside = Scope(
         log, "", dict.fromkeys(stage["name"] for stage in workflow["stages"]), aliases, {}, _effects(workflow)

@@ -17,9 +17,9 @@ _ONE = {"type": "literal", "value": 1}
 def lower_writes(
     values: ValueCompiler, action: Json, path: str, activity: str | None, activities: Collection[str]
 ) -> tuple[Write | SetStatus, ...]:
-    """`activity` is the action's own, and `activities` are those of its stage."""
+    """An action's writes, in order. `activity` is the action's own, and `activities` are those of its stage."""
     log = values.scope.log
-    writes: list[Write | SetStatus] = [*_together(values, action.get("set", {}), f"{path}.set")]
+    writes: list[Write | SetStatus] = [*_lower_set(values, action.get("set", {}), f"{path}.set")]
     for where, op in parts(action, "ops", path):
         if op["type"] != "status.set":
             if field := values.scope.find(op["target"]["field"], f"{where}.target", op["target"].get("scope")):
@@ -35,8 +35,8 @@ def lower_writes(
     return tuple(writes)
 
 
-def _together(values: ValueCompiler, assignments: Json, path: str) -> list[Write]:
-    """A mapping has no order, so every value sees the fields as they were: each is read before it is written."""
+def _lower_set(values: ValueCompiler, assignments: Json, path: str) -> list[Write]:
+    """The writes of `set`, in an order in which every value sees the fields as they were before any of them."""
     writes = {}
     order: TopologicalSorter[str] = TopologicalSorter()
     for name, value in assignments.items():
@@ -44,7 +44,8 @@ def _together(values: ValueCompiler, assignments: Json, path: str) -> list[Write
             values.copied.clear()
             writes[name] = write = _write(values, {"type": "field.set", "value": value}, field, f"{path}.{name}")
             order.add(name)
-            for read in sorted((values.copied | (write.value.fields if write.value else set())) - {name}):
+            reads = values.copied | (write.value.fields if write.value else set())
+            for read in sorted(reads - {name}):
                 order.add(read, name)
     try:
         return [writes[name] for name in order.static_order() if name in writes]

@@ -8,11 +8,12 @@ from stagework.groq import nodes as n
 
 
 def variables_read(nodes: list[n.Node]) -> frozenset[str]:
-    """`nodes` here and below are all those of a tree."""
+    """The variables that a tree reads. Here and below, `nodes` are all those of the tree."""
     return frozenset(node.name for node in nodes if isinstance(node, n.Variable))
 
 
 def fields_read(nodes: list[n.Node], visible: Iterable[str]) -> frozenset[str]:
+    """The fields that a tree reads by name, or all that are `visible` if it uses `$fields` in any other way."""
     named, uses = [], 0
     for node in nodes:
         match node:

@@ -23,6 +23,11 @@ _TOO_DEEP = f"The document nests more than {MAX_NESTING} levels deep, or contain
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}\n]|[^\s,:\[\]{}"]+')
 _DIGITS = re.compile(r"[-+.\d_eE]+")  # a YAML float other than .inf and .nan
 _MERGE = object()
+_SLIPS = {
+    "^```": "Remove the Markdown fence (```) round the document.",
+    r"^ *\xa0|:\xa0": "Replace the no-break spaces, as in text copied from a web page, with plain ones.",
+    r"^[ \t]*(//|/\*)": "Remove the comment. Only YAML has comments, which begin with #.",
+}
 
 
 class Unreadable(Exception):
@@ -54,7 +59,7 @@ def check_size(document: Any) -> None:
 
 
 @dataclass
-class _Open:
+class _OpenContainer:
     """A mapping or list that is being read. In a mapping, `key` holds a key that still waits for its value."""
 
     value: Any
@@ -62,13 +67,16 @@ class _Open:
 
 
 class DocumentFile:
-    """One file. Both formats are read as a flat run of events, so no input can overflow the stack."""
+    """A JSON or YAML file, with its content as `document`.
+
+    Both formats are read as a flat run of events, so no input can overflow the stack.
+    """
 
     def __init__(self, path: Path) -> None:
         self.problems: list[Problem] = []
         self._lines: dict[tuple[int, Any], int] = {}  # by the identity of a container, and a key or index in it
         self._documents: list[Any] = []
-        self._open = [_Open(self._documents)]
+        self._open = [_OpenContainer(self._documents)]
         self._merges = 0
         try:
             (self._read_json if path.suffix.lower() == ".json" else self._read_yaml)(_text_of(path))
@@ -131,7 +139,7 @@ class DocumentFile:
         if len(self._open) > MAX_NESTING:
             raise Unreadable(*_TOO_DEEP, line)
         self._add(container, line)
-        self._open.append(_Open(container))
+        self._open.append(_OpenContainer(container))
 
     def _end(self) -> None:
         mapping = self._open.pop().value
@@ -147,10 +155,13 @@ class DocumentFile:
                 mapping |= {key: item for key, item in base.items() if key not in mapping}
 
     def _read_json(self, text: str) -> None:
+        if not text.strip():
+            return
         try:
             json.loads(text, parse_float=number_from)
         except json.JSONDecodeError as error:
-            remedy = f"Check the quotes, commas and brackets at column {error.colno}."
+            usual = f"Check the quotes, commas and brackets at column {error.colno}. No comma follows a last entry."
+            remedy = _slip_near(text, error.lineno) or usual
             raise Unreadable(f"This is not valid JSON: {error.msg.lower()}.", remedy, error.lineno) from None
         except RecursionError:
             raise Unreadable(*_TOO_DEEP) from None
@@ -194,8 +205,9 @@ class DocumentFile:
         except YAMLError as error:
             mark = getattr(error, "problem_mark", None)
             reason = getattr(error, "problem", None) or str(error).splitlines()[0]
-            remedy = "Indent with spaces, and put quotes round text that has ': ' or ' #', or begins with a sign."
-            raise Unreadable(f"This is not valid YAML: {reason}.", remedy, mark.line + 1 if mark else line) from None
+            line = mark.line + 1 if mark else line
+            usual = "Indent with spaces, and put quotes round text that has ': ' or ' #', or begins with a sign."
+            raise Unreadable(f"This is not valid YAML: {reason}.", _slip_near(text, line) or usual, line) from None
         except AssertionError:  # how ruamel.yaml refuses a version that it does not know
             raise Unreadable("This version of YAML is unknown.", "Remove the %YAML line, or write 1.2.", line) from None
 
@@ -219,6 +231,12 @@ def _text_of(path: Path) -> str:
     if len(text) > MAX_SIZE:
         raise Unreadable(*_TOO_BIG)
     return text
+
+
+def _slip_near(text: str, line: int) -> str | None:
+    """The remedy for a common slip on the line at which a parser gave up, or on the one before."""
+    near = "\n".join(text.split("\n", line)[max(line - 2, 0) : line])
+    return next((remedy for pattern, remedy in _SLIPS.items() if re.search(pattern, near, re.MULTILINE)), None)
 
 
 def _check_tag(tag: str | None, line: int) -> None:

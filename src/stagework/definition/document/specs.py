@@ -48,6 +48,8 @@ def _unchanged(value: Any) -> Any:
 
 @dataclass(kw_only=True)
 class Spec:
+    """The rules for one place in a document."""
+
     expand: Callable[[Any], Any] = _unchanged  # turns short forms into the full one
     short_forms: tuple[Json, ...] = ()  # their JSON Schemas
     placeholder: Any = ABSENT  # takes a faulty value's place, so that one fault does not look like several
@@ -82,6 +84,8 @@ class Spec:
 
 @dataclass
 class Scalar(Spec):
+    """A value that is read whole, by `convert`. `store` gives its stored form."""
+
     convert: Callable[[Any], Any]
     json_schema: Json
     store: Callable[[Any], Any] = _unchanged
@@ -98,6 +102,8 @@ class Scalar(Spec):
 
 @dataclass
 class ListOf(Spec):
+    """A list whose members all follow one spec."""
+
     item: Spec
     if_empty: str = ""  # the remedy, when an empty list is a fault
 
@@ -160,8 +166,8 @@ class ObjectOf(Spec):
         result = {}
         for key, item in node.items():
             item = self.keys[key].stored(item)
-            is_idle = item is ABSENT or item in ([], {}, "") or same(item, self._default(node, key))
-            if key in self.required or not is_idle:
+            adds_nothing = item is ABSENT or item in ([], {}, "") or same(item, self._default(node, key))
+            if key in self.required or not adds_nothing:
                 result[key] = item
         return result
 

@@ -1,4 +1,4 @@
-"""Ways through a document that has been read. A place is a tuple of names, from the workflow's down."""
+"""Iterators over the nodes of a document that has been read. A place is a tuple of names, from the workflow's down."""
 
 from collections.abc import Iterator
 

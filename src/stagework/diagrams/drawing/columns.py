@@ -11,7 +11,7 @@ from graphlib import TopologicalSorter
 from itertools import pairwise
 
 from stagework.diagrams.drawing.layers import Layers, Rows
-from stagework.diagrams.drawing.ports import Size, awkward
+from stagework.diagrams.drawing.ports import Size, portless_span
 
 _ROUNDS = 40
 _MOST_PUSHED = 40
@@ -44,7 +44,7 @@ def place(layers: Layers, rows: Rows, sizes: Sequence[Size], extents: Sequence[t
     anchored = set(column_of[: layers.boxes])
     for box, slot in (sorted(link) for link in layers.links):
         if box < layers.boxes and column_of[slot] not in anchored:
-            (near, far), offset = awkward(sizes[box]), x[column_of[slot]] - x[column_of[box]]
+            (near, far), offset = portless_span(sizes[box]), x[column_of[slot]] - x[column_of[box]]
             if near < abs(offset) < far:  # a little further out, it has one corner less
                 _push(column_of[slot], far - abs(offset), *((1, right) if offset > 0 else (-1, left)), x)
     return [x[column] for column in column_of]
@@ -106,7 +106,7 @@ def _slide(column: int, sign: int, gaps: _Gaps, ties: dict[int, list[int]], x: d
 
 
 def _push(column: int, distance: float, sign: int, gaps: _Gaps, x: dict[int, float]) -> None:
-    """Moves a column and all that is then in its way, unless that is a crowd."""
+    """Moves a column and all that is then in its way, unless those are too many."""
     moved, waiting = {column: x[column] + sign * distance}, [column]
     while waiting:
         member = waiting.pop()

@@ -62,7 +62,7 @@ def _at_side(size: Size, above: dict[int, float], below: dict[int, float], sign:
     for offsets in above, below:
         chosen.append([])
         for slot in sorted(offsets, key=lambda slot: -sign * offsets[slot]):
-            if places and awkward(size)[1] - STRAIGHT <= sign * offsets[slot] <= room - _CLEARANCE:
+            if places and portless_span(size)[1] - STRAIGHT <= sign * offsets[slot] <= room - _CLEARANCE:
                 chosen[-1].append(slot)
                 places -= 1
             else:
@@ -94,7 +94,7 @@ def _reach(size: Size) -> float:
     return max(0, size.width / 2 - size.radius / 5 - 6)
 
 
-def awkward(size: Size) -> tuple[float, float]:
+def portless_span(size: Size) -> tuple[float, float]:
     """The distances from a box's centre at which a line is too far out for its top, and too close for its side."""
     return _reach(size), size.width / 2 + _LEAST_ARM
 
