@@ -6,8 +6,9 @@ from collections import Counter, deque
 from dataclasses import dataclass, field
 
 from stagework import AsyncEngine, Engine, NotAvailable, StoreError, Worker
+from stagework.store import queries
 from stagework.store.database import Watch
-from stagework.store.transaction import Transaction
+from stagework.store.dialects import Query
 from tests.faults.orders import is_approved, orders
 from tests.support.fronts import Awaited, Loop
 
@@ -43,16 +44,7 @@ class Deafened(Watch):
 
 def remove_the_fence():
     """Let a result count whoever holds its job."""
-    query = Transaction.query
-
-    async def unfenced(transaction, name, /, **params):
-        if name != "end_jobs":
-            return await query(transaction, name, **params)
-        prefix = transaction.database.dialect.expand("{t}")
-        ids = ", ".join(f"'{id}'" for id in params["ids"])
-        return await transaction.execute(f"delete from {prefix}jobs where id in ({ids}) returning id")
-
-    Transaction.query = unfenced
+    queries.jobs._END = Query("delete from {t}jobs where id {in ids} returning id")
 
 
 @dataclass

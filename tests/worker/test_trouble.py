@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from stagework import Engine, Retry, Stage, StoreError, Timeout, Worker, Workflow
+from stagework.store import queries
 from stagework.store.database import UNAVAILABLE
 from stagework.store.transaction import Transaction
 from tests.support.fronts import eventually
@@ -73,7 +74,7 @@ def test_a_commit_in_doubt_applies_each_result_once_and_strands_no_job(open_engi
     exchanges = []
 
     async def noting(transaction, name, /, **params):
-        if name in ("end_jobs", "due_jobs") and transaction not in exchanges:
+        if name in (queries.jobs._END, queries.jobs._DUE) and transaction not in exchanges:
             exchanges.append(transaction)
         return await query(transaction, name, **params)
 

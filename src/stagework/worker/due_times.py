@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from stagework.engine.commit.ledger import ALONE
 from stagework.engine.runtime import Runtime
+from stagework.store import queries
 from stagework.values.durations import to_micros
 
 BACK_OFF = 0.05  # seconds before looking again at something that was due, and yet could not be had
@@ -33,13 +34,13 @@ class DueTimes:
     async def refresh(self) -> None:
         """Learn when anything is next due. It takes no lock."""
         async with await self._runtime.transaction(self._connection, write=False) as transaction:
-            rows = await transaction.query("survey", workflows=self.workflows)
-        self._times, self.complete = {}, True
-        for kind, name, at in rows:
-            if kind == "now":
-                self.set_time(at or time.time_ns() // 1000)
-            elif at is not None and (kind == "wake" or name.removesuffix(ALONE) in self.places):
-                self._times[kind, name] = at
+            survey = await queries.jobs.survey(transaction, self.workflows)
+        self.set_time(survey.now)
+        self._times = {
+            ("lane", lane): at for lane, at in survey.lanes.items() if lane.removesuffix(ALONE) in self.places
+        }
+        self._times |= {("wake", workflow): at for workflow, at in survey.wakes.items()}
+        self.complete = True
 
     def set_time(self, now: int) -> None:
         self._offset = now - time.monotonic() * 1e6

@@ -4,7 +4,7 @@ from stagework.core.outcomes import Result, job_key
 from stagework.core.state import Job, State
 from stagework.engine.commit.ledger import ALONE, Lease, lane_of
 from stagework.engine.commit.unit import Unit
-from stagework.store.batches import LEASE_JOBS
+from stagework.store import queries
 from stagework.worker.capacity import Capacity
 from stagework.worker.due_times import DueTimes
 from stagework.worker.faults import POSTPONED, TakeoverGuard, describe, is_outage, log
@@ -62,43 +62,47 @@ class Fetcher:
 
     async def _allowance(self, unit: Unit, lane: str, room: int) -> int:
         """A stage's `concurrency` counts the leases of every worker, under its former names too."""
-        place, query = lane.removesuffix(ALONE), unit.transaction.query
+        place = lane.removesuffix(ALONE)
         if place not in unit.runtime.catalog.limits:
             return room
         limit, places = unit.runtime.catalog.limits[place]
-        if not await query("lock_lane", lane=places[0]):
+        if not await queries.jobs.try_lock_lane(unit.transaction, places[0]):
             return 0
         lanes = [*places, *(one + ALONE for one in places)]
-        [(count,)] = await query("leased", lanes=lanes, expired=self._takeover.expired_by(unit.now))
-        return min(room, limit - int(count))
+        count = await queries.jobs.count_leased(unit.transaction, lanes, self._takeover.expired_by(unit.now))
+        return min(room, limit - count)
 
     async def _fetch_from(self, unit: Unit, lane: str, wanted: int) -> None:
-        query, expired = unit.transaction.query, self._takeover.expired_by(unit.now)
-        rows = await query("due_jobs", lane=lane, now=unit.now, expired=expired, limit=wanted) if wanted > 0 else []
-        leases = []
-        for row in rows:
-            id, holder = row[:2]
+        expired = self._takeover.expired_by(unit.now)
+        found = await queries.jobs.lock_due(unit.transaction, lane, unit.now, expired, wanted) if wanted > 0 else []
+        leases: list[tuple[str, int, str | None]] = []
+        for due in found:
+            id, holder = due.id, due.holder
             if id in self._capacity.held:
                 if holder == self._worker:  # only its renewal is late
-                    leases.append((unit.now + self._lease, holder, id))
+                    leases.append((id, unit.now + self._lease, holder))
                 continue
             try:
-                [state] = await unit.decode([row[2:]])
+                state = due.instance(unit.transaction)
+                await unit.runtime.catalog.load(unit.transaction, [state.version])
                 [job] = [job for job in state.jobs if job_key(state.id, job.number) == id]
                 leased = LeasedJob(unit, state, job, self._capacity.weight(job.place))
             except Exception as error:
                 if is_outage(error):
                     raise
                 log.error("Job %s cannot be read, and is put off. %s", id, describe(error))
-                leases.append((unit.now + POSTPONED, None, id))
+                leases.append((id, unit.now + POSTPONED, None))
                 continue
             self._capacity.reserve(leased)
             if holder:
                 leased.ended_at, leased.result = unit.now, Result("lost")
             self.fresh.append(leased)
-            leases.append((unit.now + self._lease, self._worker, id))
-        await unit.transaction.write([(LEASE_JOBS, leases)])
+            leases.append((id, unit.now + self._lease, self._worker))
+        writes = queries.Writes()
+        for lease in leases:
+            writes.lease_job(*lease)
+        await writes.send(unit.transaction)
         if not leases:
             self._due.back_off(("lane", lane))
-        elif len(leases) == len(rows) < wanted:  # if an overdue timer held some back, waking it surveys again
+        elif len(leases) == len(found) < wanted:  # if an overdue timer held some back, waking it surveys again
             self._due.mark_empty(("lane", lane))

@@ -8,6 +8,7 @@ from math import inf
 from typing import Any, Self
 
 from stagework.engine.runtime import complete
+from stagework.store import queries
 from stagework.worker.consumer import Consumer
 from stagework.worker.faults import describe, log
 from stagework.worker.leased_job import LeasedJob
@@ -43,7 +44,7 @@ class LeaseRenewer:
             if (moment := time.monotonic()) - renewed >= self._period and self._try(self._renew()):
                 renewed = moment
                 if self._about:
-                    self._try(self._heartbeat())
+                    self._try(self._heartbeat(self._about))
             old = time.monotonic() - CHECK_INTERVAL
             if running := [leased for leased in self._held.copy().values() if not leased.result and leased.since < old]:
                 self._try(self._notice_endings(running))
@@ -66,27 +67,24 @@ class LeaseRenewer:
         consumer = self._consumer
         async with await self._runtime.transaction(write=True) as transaction:
             until = await self._runtime.now(transaction) + consumer.lease
-            await transaction.query(
-                "reset_leases", ids=list(self._held), worker=consumer.id, holder=consumer.id, until=until
-            )
+            await queries.jobs.renew(transaction, list(self._held), consumer.id, until)
         consumer.takeover.renewed()
         self._failing = False
 
     async def _notice_endings(self, jobs: list[LeasedJob]) -> None:
         ids = [leased.id for leased in jobs]
         async with await self._runtime.transaction(write=False) as transaction:
-            ours = {id for (id,) in await transaction.query("held_jobs", ids=ids, worker=self._consumer.id)}
+            ours = await queries.jobs.held(transaction, ids, self._consumer.id)
         for leased in jobs:
             if leased.id not in ours and not leased.result and not leased.attempt.context.cancelled:
                 leased.abandon()
 
-    async def _heartbeat(self) -> None:
+    async def _heartbeat(self, about: str) -> None:
         consumer = self._consumer
         async with await self._runtime.transaction(write=True) as transaction:
             now = await self._runtime.now(transaction)
-            await transaction.query("forget_workers", id="", now=now)
-            await transaction.query("heartbeat", id=consumer.id, about=self._about, now=now, until=now + consumer.lease)
+            await queries.workers.heartbeat(transaction, consumer.id, about, now, until=now + consumer.lease)
 
     async def _deregister(self) -> None:
         async with await self._runtime.transaction(write=True) as transaction:
-            await transaction.query("forget_workers", id=self._consumer.id, now=0)
+            await queries.workers.remove(transaction, self._consumer.id)

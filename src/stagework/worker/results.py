@@ -14,6 +14,7 @@ from stagework.engine.application.handlers import failed
 from stagework.engine.commit.rehearsal import pays_to_rehearse, rehearse
 from stagework.engine.commit.unit import FRESH, Unit, open_unit
 from stagework.engine.runtime import Runtime
+from stagework.store import queries
 from stagework.worker.capacity import MOST_JOBS, Capacity
 from stagework.worker.due_times import DueTimes
 from stagework.worker.faults import FAULTS, describe, is_outage, log
@@ -136,11 +137,10 @@ class Results:
             busy = await unit.lock_known(known, self._waits) if known else set()
             await unit.tell_time()
             self._due.set_time(unit.now)
-            query = partial(unit.transaction.query, worker=self._worker)
             if self._unconfirmed:
-                await query("reset_leases", ids=self._unconfirmed, holder=None, until=unit.now)
+                await queries.jobs.release(unit.transaction, self._unconfirmed, self._worker, unit.now)
             free = [leased for leased in finished if leased.instance not in busy]
-            ours = {id for (id,) in await query("end_jobs", ids=[leased.id for leased in free])} if free else set()
+            ours = await queries.jobs.end(unit.transaction, [one.id for one in free], self._worker) if free else set()
             as_believed = unit.finds(known) and len(ours) == len(finished)
             if rehearsal and as_believed and unit.adopt(rehearsal, min(FRESH, self._lease // 4)):
                 await unit.finish()

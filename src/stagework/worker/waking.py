@@ -1,6 +1,7 @@
 """Letting time pass for the instances whose timers are due."""
 
 from stagework.engine.commit.unit import Unit, open_unit
+from stagework.store import queries
 from stagework.worker.consumer import Consumer
 from stagework.worker.faults import FAULTS, POSTPONED, describe, is_outage, log
 
@@ -33,11 +34,11 @@ async def wake(consumer: Consumer) -> int:
 
 async def _due(consumer: Consumer, unit: Unit, workflow: str) -> list[str]:
     """An instance whose result is in hand is left to that commit, which knows whether it beat the deadline."""
-    rows = await unit.transaction.query("due_instances", workflow=workflow, now=unit.now, limit=MOST_WAKES)
+    ids = await queries.instances.lock_due(unit.transaction, workflow, unit.now, MOST_WAKES)
     answered = {
         leased.instance for leased in consumer.capacity.held.values() if leased.result and not leased.failed_commits
     }
-    return [id for (id,) in rows if id not in answered]
+    return [id for id in ids if id not in answered]
 
 
 async def _catch_up(unit: Unit, ids: list[str]) -> int:
@@ -58,5 +59,5 @@ async def _wake_singly(consumer: Consumer, id: str) -> int:
             raise
         log.error("Instance %s cannot be evaluated, and is put off. %s", id, describe(error))
     async with open_unit(consumer.runtime, consumer.connection, write=True) as unit:
-        await unit.transaction.query("postpone_wake", id=id, until=unit.now + POSTPONED)
+        await queries.instances.postpone_wake(unit.transaction, id, unit.now + POSTPONED)
     return 0
