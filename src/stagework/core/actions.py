@@ -6,9 +6,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from stagework.core.checks import checked, checked_all, invalid, require_fit
-from stagework.core.children import spawn
 from stagework.core.permissions import missing_code, require_allowed
 from stagework.core.queueing import end_loop, queue
+from stagework.core.spawning import spawn
 from stagework.core.state import Values
 from stagework.core.turn import Turn
 from stagework.core.variables import choose, evaluate, reasons
@@ -19,8 +19,8 @@ from stagework.errors import InvalidInput, NoMatchingRoute
 
 
 def checked_params(action: ActionNode, given: Mapping[str, Any] | None) -> Values:
-    given = given or {}
-    if not given and not action.inputs:
+    """An action's input as it is stored. None stands for input that is not known yet, as in a trial."""
+    if given is None or not (given or action.inputs):
         return {}
     faults = {
         name: "it is required." for name, one in action.inputs.items() if one.required and given.get(name) is None

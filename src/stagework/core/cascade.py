@@ -18,13 +18,12 @@ from stagework.errors import StageworkError
 from stagework.values.durations import SECOND
 
 T = TypeVar("T")
-Command = Callable[[Turn], object]
 
 MAX_HOPS = 100
 RECHECK = 30 * SECOND
 
 
-def play(turn: Turn, command: Command | None) -> None:
+def play(turn: Turn, command: Callable[[Turn], object] | None) -> Turn:
     """Run a command and settle; without one, only let time pass. A refusal raises, and the turn is then worthless."""
     if command:
         command(turn)
@@ -37,6 +36,7 @@ def play(turn: Turn, command: Command | None) -> None:
     if turn.now < turn.until:
         turn.now = turn.until
     _close(turn)
+    return turn
 
 
 def settle(turn: Turn) -> None:

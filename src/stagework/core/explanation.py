@@ -3,21 +3,26 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
+from typing import TypeVar
 
-from stagework.core.actions import act, vote_key
+from stagework.core.actions import vote_key
 from stagework.core.actor import Actor
-from stagework.core.cascade import play
-from stagework.core.commands import require_editable
-from stagework.core.permissions import listed_actions, missing_record, require_allowed
-from stagework.core.repairs import require_undoable
+from stagework.core.editing import require_editable
+from stagework.core.guards import require_unguarded
+from stagework.core.permissions import missing_record
 from stagework.core.state import Failure, Job
-from stagework.core.tasks import ANYONE, SOME, audience, deadline, inboxes, open_tasks
+from stagework.core.step import Stepper, Steps
+from stagework.core.tasks import ANYONE, SOME, audience, deadline, open_tasks
 from stagework.core.timers import due_at, next_change
+from stagework.core.trials import Trial, try_actions, try_undo
 from stagework.core.turn import Turn
 from stagework.core.variables import holds, reasons
 from stagework.definition.graph import ActionNode, Edge, EveryNode, FieldNode, Input, TimeoutNode
 from stagework.errors import StageworkError
 from stagework.values.durations import from_micros
+
+T = TypeVar("T")
 
 NOT_HERE = " This process does not have it."  # ends the sentence about a job that it has no code for
 
@@ -106,7 +111,14 @@ class Explanation:
         return "\n".join(lines)
 
 
-def explain(turn: Turn) -> Explanation:
+def explain(stepper: Stepper, id: str, actor: Actor | None) -> Steps[Explanation]:
+    """An instance as it stands for this actor. What is overdue must have been done."""
+    trials = yield from try_actions(stepper, id, actor)
+    undo_to = yield from try_undo(stepper, id, actor)
+    return (yield from stepper.consider(stepper.family[id], partial(_explain, trials, undo_to), actor))
+
+
+def _explain(trials: list[Trial], undo_to: str | None, turn: Turn) -> Explanation:
     state, stage = turn.state, turn.stage
     running = state.status == "running"
     tasks = tuple(_open_task(turn, activity, actions) for activity, actions in open_tasks(turn).items())
@@ -114,7 +126,7 @@ def explain(turn: Turn) -> Explanation:
     timers = sorted(
         filter(None, (_pending_timer(turn, timer) for timer in stage.timers if running)), key=lambda a: a.due_at
     )
-    due = deadline(turn) if running else None
+    due = _if_readable(deadline, turn) if running else None
     instants = [job.due_at for job in state.jobs if job.place in turn.program.handlers] + [state.wake_at]
     next_at = min((at for at in instants if at is not None), default=None)
     return Explanation(
@@ -127,11 +139,11 @@ def explain(turn: Turn) -> Explanation:
         deadline=None if due is None else from_micros(due),
         next_at=None if next_at is None else from_micros(next_at),
         tasks=tasks,
-        actions=tuple(_option(turn, action) for action in listed_actions(turn)),
+        actions=tuple(_option(turn, *trial) for trial in trials),
         transitions=transitions,
         timers=tuple(timers),
         editable=tuple(_editable(turn)) if running else (),
-        undo_to=state.undo.stage if state.undo and not _refusal(require_undoable, turn) else None,
+        undo_to=undo_to,
         incident=state.open_incident(),
     )
 
@@ -144,37 +156,15 @@ def _refusal(check: Callable[..., object], *args: object) -> StageworkError | No
     return None
 
 
-def tasks_for(turn: Turn, actor: Actor) -> dict[str | None, list[str]]:
-    """The tasks in this actor's inbox, each with the actions that they can perform."""
-    mine = set(inboxes(actor))
-    tasks = {
-        activity: [action.name for action in actions if _attempt(turn, action)[0] is None]
-        for activity, actions in open_tasks(turn).items()
-        if not mine.isdisjoint(audience(turn, activity, actions))
-        and not any(actor.id in turn.state.visit.votes.get(vote_key(action), ()) for action in actions)
-    }
-    return {activity: names for activity, names in tasks.items() if names}
+def _if_readable(read: Callable[[Turn], T], turn: Turn) -> T | None:
+    """None if a record or a value is at fault. An explanation is most wanted then, and the incident says why."""
+    try:
+        return read(turn)
+    except StageworkError:
+        return None
 
 
-def _attempt(turn: Turn, action: ActionNode) -> tuple[StageworkError | None, Turn | None]:
-    """Why an action would be refused, or else the turn that it makes when it is given no input."""
-    trial = Turn(turn.program, turn.state, turn.facts, turn.now, turn.until, turn.actor)
-    refusal = _refusal(act, trial, action, None)
-    if refusal is None:
-        return None, trial
-    # With inputs, only what no input can mend counts against it.
-    return _refusal(require_allowed, turn, action) if action.inputs else refusal, None
-
-
-def _option(turn: Turn, action: ActionNode) -> Option:
-    refusal, trial = _attempt(turn, action)
-    routed = bool(action.routes and action.routes[0].when)
-    leads_to = None
-    if trial and not (action.inputs and routed):
-        play(trial, lambda _: None)
-        leads_to = trial.state.stage if trial.state.visit.number != turn.state.visit.number else None
-    elif action.routes and not routed and not refusal:
-        leads_to = action.routes[0].to
+def _option(turn: Turn, action: ActionNode, refusal: StageworkError | None, leads_to: str | None) -> Option:
     return Option(
         name=action.name,
         title=action.title,
@@ -194,7 +184,11 @@ def _option(turn: Turn, action: ActionNode) -> Option:
 def _transition(turn: Turn, edge: Edge) -> ExplainedTransition:
     if edge.when is None:
         return ExplainedTransition(edge.name, edge.to, "true", True, "always")
-    return ExplainedTransition(edge.name, edge.to, edge.when.label, holds(turn, edge.when), reasons(turn, edge.when))
+    try:
+        verdict, why = holds(turn, edge.when), reasons(turn, edge.when)
+    except StageworkError:
+        verdict, why = False, "it cannot be read now"
+    return ExplainedTransition(edge.name, edge.to, edge.when.label, verdict, why)
 
 
 def _pending_timer(turn: Turn, timer: TimeoutNode | EveryNode) -> PendingTimer | None:
@@ -222,6 +216,8 @@ def _open_task(turn: Turn, activity: str | None, actions: list[ActionNode]) -> O
 
 
 def _editable(turn: Turn) -> list[Editable]:
+    if _refusal(require_unguarded, turn):
+        return []
     stage = turn.stage
     fields = [Editable(None, node) for node in (turn.graph.fields | stage.fields).values()]
     fields += [Editable(name, node) for name, work in stage.activities.items() for node in work.fields.values()]
@@ -241,7 +237,7 @@ def _waiting_for(
         return waits
     if state.incident:
         waits.append(f"someone to mend an incident: {state.incident.message}")
-    if name := missing_record(turn):
+    if name := _if_readable(missing_record, turn):
         waits.append(f"the record in field {name!r}, which cannot be found.")
     for task in tasks:
         who = " or ".join([*task.users, *(f"role {role}" for role in task.roles)]) or (
@@ -252,7 +248,7 @@ def _waiting_for(
         waits.append(f"{children} running {'child' if children == 1 else 'children'}.")
     waits += [f"a condition, to go to {one.to!r} ({one.reason})." for one in transitions if not one.holds]
     waits += [timer_wait(one) for one in timers if one.to]
-    if (change := next_change(turn)) is not None:
+    if (change := _if_readable(next_change, turn)) is not None:
         waits.append(f"{_when(change)}, when its conditions are read again.")
     return waits
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+from zlib import crc32
 
 from stagework.core.state import Link, State, Values
 from stagework.definition.graph import Graph
@@ -50,7 +51,7 @@ class Program:
 
 @dataclass(frozen=True, slots=True)
 class ChildStart:
-    """A child for the engine to start."""
+    """A child for the step to start."""
 
     program: Program
     fields: Values
@@ -98,25 +99,27 @@ class Definition(Question):
 
 
 @dataclass(frozen=True, slots=True)
-class Relatives(Question):
-    """The states of an instance's children, in the order of their spawning, or else of its ancestors."""
+class Ancestors(Question):
+    """The stored states of these instances."""
 
-    instance: str
-    children: bool
-
-
-@dataclass(frozen=True, slots=True)
-class Viable(Question):
-    """The refusal that starting one of these children would meet, if any: the spawn fails while it still can."""
-
-    seq: int  # of the event that spawns them
-    child_starts: list[ChildStart] = field(compare=False)
+    ids: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Runs(Question):
-    """The (state, graph) of a workflow's instances about a subject, or else of all. No rival starts meanwhile."""
+class Children(Question):
+    """The stored states of an instance's children."""
 
+    parent: str
+
+
+@dataclass(frozen=True, slots=True)
+class OtherInstances(Question):
+    """The states of a workflow's instances about a subject, or else of all instances, less the one that asks.
+
+    Until the commit, no other instance gets past the same start requirement.
+    """
+
+    asking: str
     workflow: str | None
     subject: tuple[str, str] | None
 
@@ -133,6 +136,8 @@ class Begun(Question):
 class Run(Question):
     """The changes that user code makes when it runs inside the transaction."""
 
+    instance: str
+    seq: int  # of the event that the run belongs to
     serial: int  # tells this run from the turn's others
     kept: int  # how many earlier runs of this turn still stand; the database writes of the others are rolled back
     place: str | None  # None: the writes that a job's handler registered
@@ -165,18 +170,49 @@ class NoLoader(RecordsUnavailable):
     """The engine was given no way to read records of this type."""
 
 
+def numbered_ids(parent: State, count: int) -> list[str]:
+    """Children's ids that follow from their parent alone, so that the same step always gives the same family."""
+    first = sum(number for _, number in parent.child_groups)
+    return [f"{parent.id}/{number:05}" for number in range(first, first + count)]
+
+
+def hashed_jitter(state: State) -> int:
+    """A seed that differs between instances and between attempts, so that their retries spread out."""
+    return crc32(f"{state.id}{state.seq}".encode())
+
+
 class Facts(dict[Question, Any]):
-    """The answers so far. An answer that is an error is raised where it is asked for."""
+    """All that a step knows besides its family: the definitions, sources of ids and jitter, and the answers so far."""
+
+    def __init__(
+        self,
+        programs: Mapping[str, Program],
+        new_ids: Callable[[State, int], list[str]] = numbered_ids,
+        jitter: Callable[[State], int] = hashed_jitter,
+    ) -> None:
+        self.programs = programs  # by version
+        self.new_ids = new_ids
+        self.jitter = jitter
 
     def ask(self, question: Question) -> Any:
+        """The answer to a question. An answer that is an error is raised here, where the rules know what it means."""
         if question not in self:
             raise Need(question)
         answer = self[question]
-        if isinstance(answer, StageworkError):
+        if not isinstance(answer, StageworkError):
+            return answer
+        if isinstance(question, Run):
             raise answer
-        return answer
+        raise duplicate(answer) from answer.__cause__  # other instances may ask too, and an error names its own
 
     def require(self, questions: Iterable[Question]) -> None:
         """Have them all answered in one round, and not one in each."""
         if missing := [question for question in dict.fromkeys(questions) if question not in self]:
             raise Need(*missing)
+
+
+def duplicate(error: StageworkError) -> StageworkError:
+    """A copy of an error, whatever arguments its class takes."""
+    twin = type(error).__new__(type(error), *error.args)
+    vars(twin).update(vars(error))
+    return twin

@@ -1,4 +1,4 @@
-"""Carrying a running instance over to another version. The turn's program is the new one."""
+"""Carrying a running instance over to another version."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -64,13 +64,16 @@ def map_stage(old: Program, new: Graph, stage: str, renamed: Mapping[str, str], 
     return StageMapping(old, source, target, name != stage and name in old.graph.stages, rewrites or reshapes)
 
 
-def migrate(turn: Turn, way: StageMapping, fields: Values) -> None:
+def migrate(turn: Turn, version: str, renamed: Mapping[str, str], rewritten: Values | None) -> None:
     """The visit goes on: its entry time, deadlines, votes, claims, activities and jobs stay where they still apply."""
-    state, graph, old = turn.state, turn.graph, turn.before
+    state, old, program = turn.state, turn.before, turn.facts.programs[version]
+    graph = program.graph
+    mapping = map_stage(turn.program, graph, state.stage, renamed, rewritten is not None)
+    turn.program, turn.graph = program, graph
     event = turn.open_event("migrate", graph.version)
     event.version, event.note = graph.version, f"From version {old.version}."
     state.version, state.undo = graph.version, None
-    fields = _fitted(turn, fields)
+    fields = _fitted(turn, state.fields if rewritten is None else rewritten)
     state.fields = {name: value for name, value in fields.items() if name not in graph.fields}
     seed_fields(turn, graph.fields.values(), fields)
     event.fields = {
@@ -79,16 +82,16 @@ def migrate(turn: Turn, way: StageMapping, fields: Values) -> None:
         if name not in old.fields or not same(old.fields[name], value)
     }
     event.removed = tuple(sorted(old.fields.keys() - state.fields.keys()))
-    state.jobs = tuple(filter(None, (_carry_job(turn, way, job) for job in state.jobs)))
-    if way.target.kind == "terminal":
-        enter(turn, way.target.name)
+    state.jobs = tuple(filter(None, (_carry_job(turn, mapping, job) for job in state.jobs)))
+    if mapping.target.kind == "terminal":
+        enter(turn, mapping.target.name)
         return
-    if way.target.name != old.stage:
-        state.stage = event.to_stage = way.target.name
+    if mapping.target.name != old.stage:
+        state.stage = event.to_stage = mapping.target.name
         event.from_stage = old.stage
     if event.revises():
         state.revision = event.seq
-    _carry_visit(turn, way)
+    _carry_visit(turn, mapping)
     settle(turn)
     if (incident := turn.state.incident) and not old.incident:
         raise NotAvailable(f"The new version would stall it at once. {incident.message}", code=incident.code)
@@ -116,24 +119,24 @@ def _fitted(turn: Turn, fields: Values) -> Values:
     return fields
 
 
-def _carry_job(turn: Turn, way: StageMapping, job: Job) -> Job | None:
+def _carry_job(turn: Turn, mapping: StageMapping, job: Job) -> Job | None:
     if job.kind == "effect":
         if job.name not in turn.graph.effects:
             message = f"Effect {job.name!r} is pending, and the new version does not have it. Let it finish first."
             raise NotAvailable(message, code="stranded")
         return job
-    if (place := way.place_of(job)) is None:
+    if (place := mapping.place_of(job)) is None:
         return None
     if job.error and job.error.code == "data-mismatch":
         job = replace(job, due_at=turn.until, error=None)
     if place == job.place:
         return job
-    return replace(job, place=place, name=way.target.name if job.kind == "stage" else job.name)
+    return replace(job, place=place, name=mapping.target.name if job.kind == "stage" else job.name)
 
 
-def _carry_visit(turn: Turn, way: StageMapping) -> None:
-    state, stage = turn.state, way.target
-    if way.merges:
+def _carry_visit(turn: Turn, mapping: StageMapping) -> None:
+    state, stage = turn.state, mapping.target
+    if mapping.merges:
         state.visit.activities, state.visit.votes, state.visit.holders, state.visit.firings = {}, {}, {}, {}
     if stage.fields or stage.activities or turn.before.visit.fields or turn.before.visit.activities:
         works = {
@@ -152,15 +155,15 @@ def _carry_visit(turn: Turn, way: StageMapping) -> None:
         holdable = {task or "" for task, actions in open_tasks(turn).items() if not any(a.quorum for a in actions)}
         state.visit.holders = {task: who for task, who in state.visit.holders.items() if task in holdable}
     if state.visit.firings:
-        _carry_firings(turn, way)
+        _carry_firings(turn, mapping)
     if stage.place and not any(job.kind == "stage" for job in state.jobs):
         queue(turn, "stage", stage.name, stage.place)
 
 
-def _carry_firings(turn: Turn, way: StageMapping) -> None:
+def _carry_firings(turn: Turn, mapping: StageMapping) -> None:
     """A timeout's handler that has run does not run again just because the new version puts its deadline elsewhere."""
-    state, then = turn.state, Turn(way.old, turn.before, turn.facts, turn.now, turn.until)
-    earlier, timers = ({timer.name: timer for timer in stage.timers} for stage in (way.source, way.target))
+    state, then = turn.state, Turn(mapping.old, turn.before, turn.family, turn.facts, turn.now, turn.until)
+    earlier, timers = ({timer.name: timer for timer in stage.timers} for stage in (mapping.source, mapping.target))
     state.visit.firings = {name: firings for name, firings in state.visit.firings.items() if name in timers}
     for name, firings in state.visit.firings.items():
         timer = timers[name]

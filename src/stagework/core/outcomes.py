@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
-from zlib import crc32
 
 from msgspec.structs import replace
 
@@ -120,7 +119,7 @@ def _fail(turn: Turn, job: Job, error: Failure, types: tuple[str, ...]) -> None:
     event = turn.open_event("error", job.name)
     event.error, event.attempt = error, job.failures
     if job.failures < retry.attempts and retry.covers(types):
-        due_at = clamp(turn.now + retry.wait(job.failures, crc32(f"{turn.state.id}{turn.state.seq}".encode())))
+        due_at = clamp(turn.now + retry.wait(job.failures, turn.facts.jitter(turn.state)))
         if retry.expiry is None or due_at <= (job.first_failed_at or 0) + retry.expiry:
             return _keep(turn, replace(job, due_at=due_at))
     return _give_up(turn, job, error)

@@ -3,10 +3,11 @@
 from msgspec.structs import replace
 
 from stagework.core.children import owes_aborts
-from stagework.core.facts import Begun, Relatives
+from stagework.core.facts import Begun
 from stagework.core.permissions import require_roles
 from stagework.core.queueing import end_loop
-from stagework.core.state import Undo
+from stagework.core.starting import require_room_to_reopen
+from stagework.core.state import UndoPoint
 from stagework.core.turn import Turn
 from stagework.core.visits import enter, finish, leave
 from stagework.core.writes import set_status, store
@@ -66,7 +67,7 @@ def reset_activity(turn: Turn, activity: str, to: str) -> None:
     set_status(turn, activity, to)
 
 
-def require_undoable(turn: Turn) -> Undo:
+def _require_undoable(turn: Turn) -> UndoPoint:
     state, undo = turn.state, turn.state.undo
     if undo is None:
         why = "The latest move was not made by an undoable action, or later work has begun."
@@ -78,7 +79,7 @@ def require_undoable(turn: Turn) -> Undo:
     later = tuple(job.number for job in state.jobs if job.number > undo.jobs_queued)
     begun = later and turn.facts.ask(Begun(state.id, later))
     if state.link and not begun:
-        parent = turn.facts.ask(Relatives(state.id, children=False))[-1]
+        parent = turn.ancestors()[-1]
         moved_on = parent.visit.entered_at >= state.visit.entered_at and parent.visit.number != state.link.visit
         begun = moved_on or parent.status == "aborted"
     if begun:
@@ -87,12 +88,14 @@ def require_undoable(turn: Turn) -> Undo:
 
 
 def undo(turn: Turn) -> None:
-    undo = require_undoable(turn)
+    undo = _require_undoable(turn)
     state = turn.state
     event = turn.open_event("undo", undo.action)
     event.activity, event.input = undo.activity, {"undoes": undo.seq}
     for name, value in undo.fields.items():
         store(turn, "workflow", name, value)
+    if state.status != "running":
+        require_room_to_reopen(turn)
     state.jobs = tuple(job for job in state.jobs if job.number <= undo.jobs_queued)
     end_loop(state)
     enter(turn, undo.stage, undo.stage_fields)

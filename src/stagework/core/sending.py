@@ -6,7 +6,7 @@ from typing import Any
 from stagework.core.actions import checked_params
 from stagework.core.actor import with_attributes
 from stagework.core.checks import require_fit
-from stagework.core.commands import fire
+from stagework.core.firing import fire
 from stagework.core.messages import NOT_YET
 from stagework.core.state import Message, Values
 from stagework.core.turn import Turn

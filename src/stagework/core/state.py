@@ -95,7 +95,7 @@ class Message(Struct, frozen=True, omit_defaults=True):
     expires_at: int | None = None
 
 
-class Undo(Struct, frozen=True):
+class UndoPoint(Struct, frozen=True):
     """What it takes to reverse the latest move."""
 
     seq: int
@@ -175,7 +175,7 @@ class State(Struct, gc=False):
     jobs_queued: int = 0
     effects: dict[str, Values] = {}
     messages: tuple[Message, ...] = ()
-    undo: Undo | None = None
+    undo: UndoPoint | None = None
     link: Link | None = None
     child_groups: tuple[tuple[ChildGroup, int], ...] = ()
     lookups: tuple[tuple[str, int], ...] = ()

@@ -1,10 +1,11 @@
-"""One decision in progress: the instance as it is becoming, and the events so far."""
+"""One instance's part in a step: the state that it is becoming, and its events so far."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from stagework.core.actor import Actor
 from stagework.core.facts import ChildStart, CodeFailed, Document, Facts, NoLoader, Paths, Program, Run
+from stagework.core.family import Family
 from stagework.core.history import StoredEvent
 from stagework.core.state import Failure, Link, State, Values
 from stagework.definition.graph import StageNode
@@ -22,6 +23,7 @@ class Turn:
         "child_starts",
         "events",
         "facts",
+        "family",
         "graph",
         "hops",
         "now",
@@ -34,26 +36,25 @@ class Turn:
         "until",
     )
 
-    def __init__(
-        self, program: Program, state: State, facts: Facts, now: int, until: int, actor: Actor | None = None
-    ) -> None:
+    def __init__(self, program: Program, state: State, family: Family, facts: Facts, now: int, until: int) -> None:
         self.program = program
         self.graph = program.graph
         self.before = state
         self.state: State = state.copy()
+        self.family = family
         self.facts = facts
         self.now = now if now > state.updated_at else state.updated_at  # when the command counts as happening
         self.until = until  # the present, which may be later
-        self.actor = actor
+        self.actor: Actor | None = None
         self.trace: str | None = None
         self.events: list[StoredEvent] = []
         self.stays: list[tuple[str, int]] = []  # each stage left, with the time spent in it
         self.child_starts: list[ChildStart] = []
         self.adoptions: list[tuple[str, Link]] = []
-        self.paused = False  # the engine must see to the children before the cascade goes on
+        self.paused = False  # the step must see to the children before the cascade goes on
         self.hops = 0
-        self.runs = 0
-        self.asked = 0
+        self.runs = 0  # of user code, that still stand
+        self.asked = 0  # the same, counting those that were rewound
 
     @property
     def stage(self) -> StageNode:
@@ -79,9 +80,17 @@ class Turn:
     def run(self, place: str | None, activity: str | None, params: Values) -> Any:
         """The answer of user code that runs inside the transaction."""
         self.asked += 1
-        answer = self.facts.ask(Run(self.asked, self.runs, place, self.state.copy(), activity, params, self.actor))
+        state = self.state.copy()
+        run = Run(state.id, state.seq, self.asked, self.runs, place, state, activity, params, self.actor)
+        answer = self.facts.ask(run)
         self.runs += 1
         return answer
+
+    def ancestors(self) -> list[State]:
+        return self.family.ancestors(self.state, self.facts)
+
+    def children(self) -> list[State]:
+        return self.family.children(self.state, self.facts)
 
     def documents(self, refs: Iterable[tuple[str, str]], paths: Paths | None = None) -> list[Values | None]:
         """The application's records. Unless `paths` lead into it, one that has no loader is just its reference."""

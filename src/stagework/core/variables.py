@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from stagework.core.facts import Documents, Relatives
+from stagework.core.facts import Documents
 from stagework.core.state import State, Values
 from stagework.core.turn import Turn
 from stagework.definition.conditions import Condition, truthy
@@ -157,31 +157,28 @@ def _child_groups(variables: Variables) -> list[Values]:
 
 def _subworkflows(variables: Variables) -> list[Values]:
     state = variables.turn.state
-    children = variables.turn.facts.ask(Relatives(state.id, children=True)) if state.child_groups else []
+    children = variables.turn.children()
     return [
         {
             "_id": child.id,
-            "rowKey": child.link.row,
-            "activity": child.link.activity,
-            "action": child.link.action,
+            "rowKey": link.row,
+            "activity": link.activity,
+            "action": link.action,
             "definition": child.workflow,
-            "current": child.link.visit == state.visit.number,
+            "current": link.visit == state.visit.number,
             "stage": child.stage,
             "status": CHILD_STATUS[child.status],
             "spawnedAt": iso(child.started_at),
         }
         for child in children
+        if (link := child.link)
     ]
 
 
 def _dataset(variables: Variables) -> list[Values]:
     """In a condition, `*` is the instance, its ancestors, its running children and the records that it refers to."""
     turn = variables.turn
-    family = [turn.state]
-    if turn.state.link:
-        family += turn.facts.ask(Relatives(turn.state.id, children=False))
-    if turn.state.child_groups:
-        family += [kid for kid in turn.facts.ask(Relatives(turn.state.id, children=True)) if kid.status == "running"]
+    family = [turn.state, *turn.ancestors(), *(child for child in turn.children() if child.status == "running")]
     found = turn.documents(references(turn), paths=frozenset())
     return [*map(_as_document, family), *filter(None, found)]
 

@@ -7,7 +7,7 @@ suspends, so `complete` runs it to its end in the calling thread, with no event 
 import asyncio
 import inspect
 import threading
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Hashable, Iterable
 from contextlib import closing
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
@@ -16,8 +16,8 @@ from typing import Any, Protocol, TypeVar
 
 from stagework.engine.application.records import RecordLoaders
 from stagework.engine.background import Background, wait_on
+from stagework.engine.call_groups import CallGroups
 from stagework.engine.catalog import Catalog
-from stagework.engine.commit.carpool import Carpool
 from stagework.engine.location import Host
 from stagework.engine.telemetry import Telemetry
 from stagework.errors import InvalidInput, StoreError
@@ -59,8 +59,8 @@ class Runtime:
     setting_up: threading.Lock = field(default_factory=threading.Lock)
     background: Background = field(default_factory=Background)
     crowd: Crowd = field(default_factory=Crowd)
-    carpool: Carpool[Any] = field(default_factory=Carpool)
-    solitary: set[str] = field(default_factory=set)  # the versions whose starts have proved unable to share a commit
+    call_groups: CallGroups[Any] = field(default_factory=CallGroups)
+    unshareable: set[Hashable] = field(default_factory=set)  # the kinds of request that cannot share a commit
     ready: set[str] = field(default_factory=set)  # what is known to be committed: "tables", "definitions"
     decoded: dict[str, tuple[Any, dict[str, Any]]] = field(default_factory=dict)  # recent parents' large fields
     loop: asyncio.AbstractEventLoop | None = None  # the caller's, under AsyncEngine

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from stagework.store.transaction import Transaction
 
 UNAVAILABLE = "store-unavailable"  # the code of an error that may pass
+IN_DOUBT = "The commit may or may not have happened; an idempotency key makes a repeat safe."
 ENDED_EARLY = "Code that was given the connection ended its transaction. It must not commit or roll back."
 
 

@@ -14,7 +14,7 @@ from stagework.core.state import (
     Link,
     Message,
     State,
-    Undo,
+    UndoPoint,
     Values,
     Visit,
 )
@@ -45,7 +45,7 @@ class _StateColumn(Struct, omit_defaults=True, gc=False):
     jobs_queued: int = 0
     effects: dict[str, Values] = {}
     mail: tuple[Message, ...] = ()
-    undo: Undo | None = None
+    undo: UndoPoint | None = None
     link: Link | None = None
     broods: tuple[tuple[ChildGroup, int], ...] = ()
     lookups: tuple[tuple[str, int], ...] = ()

@@ -12,7 +12,7 @@ from msgspec import json
 
 from stagework.errors import InvalidInput, StageworkError, StoreError
 from stagework.store.batches import UPDATE_INSTANCES, Row
-from stagework.store.database import UNAVAILABLE, Database, Session
+from stagework.store.database import IN_DOUBT, UNAVAILABLE, Database, Session
 from stagework.store.dialects import Batches, Params, Query, Statement
 
 T = TypeVar("T")
@@ -129,8 +129,7 @@ class Transaction:
         except StoreError as error:
             if not (session.is_broken() if session.pipelines else error.code == UNAVAILABLE):
                 raise
-            doubt = "The commit may or may not have happened; an idempotency key makes a repeat safe."
-            raise StoreError(f"{error.message} {doubt}", code=UNAVAILABLE) from error.__cause__
+            raise StoreError(f"{error.message} {IN_DOUBT}", code=UNAVAILABLE) from error.__cause__
 
     async def _abandon(self) -> None:
         self._posted.clear()

@@ -9,7 +9,7 @@ import time
 from collections.abc import Collection
 from math import inf
 
-from stagework.engine.commit.ledger import ALONE
+from stagework.engine.commit.pending import ALONE
 from stagework.worker.leased_job import LeasedJob
 
 SLICE = 0.01  # seconds

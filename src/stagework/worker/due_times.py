@@ -4,7 +4,7 @@ import time
 from math import inf
 from typing import Any, Literal
 
-from stagework.engine.commit.ledger import ALONE
+from stagework.engine.commit.pending import ALONE
 from stagework.engine.runtime import Runtime
 from stagework.store import queries
 from stagework.values.durations import to_micros

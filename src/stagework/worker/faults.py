@@ -6,19 +6,11 @@ import traceback
 from math import inf
 
 from stagework.errors import StoreError
-from stagework.store.database import UNAVAILABLE
 
 log = logging.getLogger("stagework.worker")
 
 FAULTS = (Exception, SystemExit)  # user code runs inside some transactions, and must not end the worker
 POSTPONED = 30_000_000  # for how long an instance that cannot be read or evaluated is left alone
-
-
-def is_outage(error: BaseException | None) -> bool:
-    """Also for an error that came of clearing up after one."""
-    while error and not (isinstance(error, StoreError) and error.code == UNAVAILABLE):
-        error = error.__context__
-    return error is not None
 
 
 def describe(error: BaseException) -> str:

@@ -2,12 +2,13 @@
 
 from stagework.core.outcomes import Result, job_key
 from stagework.core.state import Job, State
-from stagework.engine.commit.ledger import ALONE, Lease, lane_of
+from stagework.engine.commit.pending import ALONE, Holder, lane_of
+from stagework.engine.commit.routine import is_outage
 from stagework.engine.commit.unit import Unit
 from stagework.store import queries
 from stagework.worker.capacity import Capacity
 from stagework.worker.due_times import DueTimes
-from stagework.worker.faults import POSTPONED, TakeoverGuard, describe, is_outage, log
+from stagework.worker.faults import POSTPONED, TakeoverGuard, describe, log
 from stagework.worker.leased_job import LeasedJob
 
 MOST_PASSES = 8  # exchanges in which the jobs that follow from results may go before those that wait in the queue
@@ -34,7 +35,7 @@ class Fetcher:
         """Whether a job is due, and there is room for it."""
         return any(self._capacity.room(lane) > 0 for lane in self.lanes()[:1])
 
-    def chain(self, unit: Unit, state: State, job: Job) -> Lease | None:
+    def chain(self, unit: Unit, state: State, job: Job) -> Holder | None:
         """The commit that creates a job claims it too, if there is room."""
         capacity, place = self._capacity, job.place
         if place not in self._due.places or job.due_at is None:
@@ -45,7 +46,7 @@ class Fetcher:
             if leased.id not in capacity.held:  # else it is the job that has just ended, to be run again
                 capacity.reserve(leased)
                 self.fresh.append(leased)
-                return unit.now + self._lease, self._worker
+                return Holder(unit.now + self._lease, self._worker)
         self._due.expect(("lane", lane_of(job)), job.due_at)
         return None
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from math import inf
 from queue import Empty, SimpleQueue
 
+from stagework.engine.commit.routine import is_outage
 from stagework.engine.runtime import complete
 from stagework.store.database import Watch
 from stagework.worker.capacity import SLICE
 from stagework.worker.consumer import Consumer
-from stagework.worker.faults import describe, is_outage, log
+from stagework.worker.faults import describe, log
 from stagework.worker.leased_job import LeasedJob
 from stagework.worker.runners import Runners
 from stagework.worker.waking import wake

@@ -5,23 +5,23 @@ a worker never leases a job again until the commit of its last attempt is known 
 """
 
 import time
-from functools import partial
 from math import inf
 from typing import Any
 
-from stagework.core.outcomes import conclude
+from stagework.core.commands import Conclude
+from stagework.core.state import State
 from stagework.engine.application.handlers import failed
-from stagework.engine.commit.rehearsal import pays_to_rehearse, rehearse
-from stagework.engine.commit.unit import FRESH, Unit, open_unit
+from stagework.engine.commit.routine import Work, commit, commit_in_parts, is_outage
+from stagework.engine.commit.unit import Unit
 from stagework.engine.runtime import Runtime
 from stagework.store import queries
 from stagework.worker.capacity import MOST_JOBS, Capacity
 from stagework.worker.due_times import DueTimes
-from stagework.worker.faults import FAULTS, describe, is_outage, log
+from stagework.worker.faults import FAULTS, describe, log
 from stagework.worker.fetcher import Fetcher
 from stagework.worker.leased_job import LeasedJob
 
-SINGLY = 2  # the failed commits after which a result has a commit to itself
+ALONE_AFTER = 2  # the outages after which a result has a commit to itself
 
 
 class Results:
@@ -40,63 +40,62 @@ class Results:
         waits: bool,
     ) -> None:
         """With `waits`, a commit waits for an instance that is locked. Without, it is put off and the rest go on."""
-        self._runtime, self._worker, self._lease = runtime, worker, lease
-        self._due, self._capacity, self._fetcher = due, capacity, fetcher
-        self._connection, self._waits = connection, waits
+        self._runtime, self.worker, self.lease = runtime, worker, lease
+        self.due, self._capacity, self.fetcher = due, capacity, fetcher
+        self._connection, self.waits = connection, waits
         self.finished: list[LeasedJob] = []  # for the next commit
+        self._fresh: list[LeasedJob] = []  # leased by the commits of the present call
         self._postponed: list[LeasedJob] = []
         self._resume_at = inf
-        self._unconfirmed: list[str] = []  # jobs that a commit may have leased to us before it failed
+        self.unconfirmed: list[str] = []  # jobs that a commit may have leased to us before it failed
 
     def pending(self) -> bool:
         """Whether there is something to commit now."""
-        return bool(self.finished or self._unconfirmed) or self._resume_at <= time.monotonic()
+        return bool(self.finished or self.unconfirmed) or self._resume_at <= time.monotonic()
 
     def until_resumed(self) -> float:
         """Seconds until the postponed results are tried again."""
         return self._resume_at - time.monotonic()
 
     async def commit(self, fetching: bool) -> list[LeasedJob]:
-        """Commit what has finished, and return new jobs to run. If it fails, the results are kept."""
+        """Commit what has finished, and return new jobs to run. After an outage, the results are kept."""
         if self._resume_at <= time.monotonic():
             self.finished, self._postponed, self._resume_at = self.finished + self._postponed, [], inf
-        if troubled := [leased for leased in self.finished if leased.failed_commits >= SINGLY]:
-            self.finished = [leased for leased in self.finished if leased.failed_commits < SINGLY]
-            await self._commit_singly(troubled)
-        if not (self.pending() or (fetching and self._fetcher.can_fetch())):
-            return []
+        for leased in [leased for leased in self.finished if leased.failed_commits >= ALONE_AFTER]:
+            await self._commit_alone(leased)
         group = self.finished[:MOST_JOBS]  # with many slots, the first are at work again while the rest commit
-        try:
-            fresh = await self._transact(group, fetching=fetching)
-        except FAULTS as error:
-            outage = is_outage(error)
-            for leased in group:
-                leased.failed_commits += 1 if outage else SINGLY
-            if outage or not group:
-                raise
-            return await self.commit(fetching)
-        self.finished = self.finished[len(group) :] + [leased for leased in fresh if leased.result]
-        return [leased for leased in fresh if not leased.result]
 
-    async def _commit_singly(self, jobs: list[LeasedJob]) -> None:
-        """A result that the database refuses becomes its attempt's failure."""
-        for index, leased in enumerate(jobs):
-            for last in False, True:
-                try:
-                    await self._transact([leased], fetching=False)
-                    break
-                except FAULTS as error:
-                    if is_outage(error) and self._waits:
-                        raise
-                    if is_outage(error):  # perhaps its own doing, so the others go first next time
-                        log.warning("Job %s cannot be committed for now. %s", leased.id, describe(error))
-                        return self._postpone([*jobs[index + 1 :], leased], at_least=0.25)
-                    leased.result = failed(error)
-                    if last:
-                        log.error("Job %s cannot be committed, and is left to expire. %s", leased.id, describe(error))
-                        del self._capacity.held[leased.id]
-                        self._capacity.recount()
-        return None
+        async def commit_part(part: list[LeasedJob]) -> None:
+            await self._commit(part, fetching and part is group)
+
+        self._fresh = []
+        if group:
+            await commit_in_parts(group, commit_part, self._commit_failure, FAULTS)
+        elif self.unconfirmed or (fetching and self.fetcher.can_fetch()):
+            await self._commit([], fetching)
+        return self._fresh
+
+    async def _commit_alone(self, leased: LeasedJob) -> None:
+        """Commit a result that has been through outages. They may be its own doing, so it holds up no other."""
+        try:
+            await commit_in_parts([leased], self._commit, self._commit_failure, FAULTS)
+        except FAULTS as outage:
+            if self.waits:
+                raise
+            log.warning("Job %s cannot be committed for now. %s", leased.id, describe(outage))
+            self.finished.remove(leased)
+            self._postpone([leased], at_least=0.25)
+
+    async def _commit_failure(self, leased: LeasedJob, error: BaseException) -> None:
+        """A result that cannot be committed becomes its attempt's failure."""
+        leased.result = failed(error)
+        await commit_in_parts([leased], self._commit, self._give_up, FAULTS)
+
+    async def _give_up(self, leased: LeasedJob, error: BaseException) -> None:
+        log.error("Job %s cannot be committed, and is left to expire. %s", leased.id, describe(error))
+        self.finished.remove(leased)
+        del self._capacity.held[leased.id]
+        self._capacity.recount()
 
     def _postpone(self, jobs: list[LeasedJob], at_least: float = 0.004) -> None:
         for leased in jobs:
@@ -104,79 +103,86 @@ class Results:
         self._postponed += jobs
         self._resume_at = min(self._resume_at, time.monotonic() + min(leased.commit_delay for leased in jobs))
 
-    async def _transact(self, finished: list[LeasedJob], fetching: bool) -> list[LeasedJob]:
-        capacity, places = self._capacity, {leased.job.place for leased in finished}
-        capacity.learn(finished)
-        self._due.end_back_off(places)
+    async def _commit(self, jobs: list[LeasedJob], fetching: bool = False) -> None:
+        """One transaction, and the books that follow from it."""
+        capacity, places = self._capacity, {leased.job.place for leased in jobs}
+        capacity.learn(jobs)
+        self.due.end_back_off(places)
+        work = _Exchange(self, jobs, fetching)
         try:
-            unit, busy = await self._commit(finished, fetching)
+            unit = await commit(self._runtime, work, self._connection)
+            self.unconfirmed = []
             # Only now are they ours: the lease renewer must not look for a lease that is not yet committed.
-            for leased in finished:
-                if leased.instance not in busy:
-                    del capacity.held[leased.id]
-            for leased in self._fetcher.fresh:
+            for leased in work.free:
+                del capacity.held[leased.id]
+            for leased in self.fetcher.fresh:
                 leased.prepare(unit)
                 capacity.held[leased.id] = leased
-        except BaseException:
+        except BaseException as error:
             capacity.recount()
+            for leased in jobs if is_outage(error) else ():
+                leased.failed_commits += 1
             raise
-        self._due.end_back_off(places)
-        if busy:
-            self._postpone([leased for leased in finished if leased.instance in busy])
+        self.due.end_back_off(places)
+        done, fresh = set(jobs), self.fetcher.fresh
+        self.finished = [leased for leased in self.finished if leased not in done]
+        self.finished += [leased for leased in fresh if leased.result]
+        self._fresh += [leased for leased in fresh if not leased.result]
+        if len(work.free) < len(jobs):
+            self._postpone([leased for leased in jobs if leased.instance in work.busy])
             capacity.recount()
-        return self._fetcher.fresh
 
-    async def _commit(self, finished: list[LeasedJob], fetching: bool) -> tuple[Unit, set[str]]:
-        """Returns the unit, and the instances that someone else's transaction holds up."""
-        known, rehearsal = {leased.instance: leased.state for leased in finished}, None
-        if pays_to_rehearse(self._runtime, self._connection, len(finished)):
-            self._fetcher.begin(finished, fetching)
-            all_ours = partial(self._conclude, finished=finished, ours={leased.id for leased in finished})
-            rehearsal = await rehearse(self._runtime, known, all_ours)
-        async with open_unit(self._runtime, self._connection, write=True, timed=False) as unit:
-            busy = await unit.lock_known(known, self._waits) if known else set()
-            await unit.tell_time()
-            self._due.set_time(unit.now)
-            if self._unconfirmed:
-                await queries.jobs.release(unit.transaction, self._unconfirmed, self._worker, unit.now)
-            free = [leased for leased in finished if leased.instance not in busy]
-            ours = await queries.jobs.end(unit.transaction, [one.id for one in free], self._worker) if free else set()
-            as_believed = unit.finds(known) and len(ours) == len(finished)
-            if rehearsal and as_believed and unit.adopt(rehearsal, min(FRESH, self._lease // 4)):
-                await unit.finish()
-            else:
-                self._fetcher.begin(finished, fetching)
-                await self._conclude(unit, free, ours)
-            for state in unit.states.values():
-                if state.wake_at is not None and state.workflow in self._due.workflows:
-                    self._due.expect(("wake", state.workflow), state.wake_at)
-            if fetching:
-                await self._fetcher.fetch(unit)
-            for leased in free:
-                leased.maybe_committed = True
-            self._unconfirmed = list(
-                {*self._unconfirmed, *(leased.id for leased in self._fetcher.fresh if not leased.result)}
-            )
-        self._unconfirmed = []
-        return unit, busy
 
-    async def _conclude(self, unit: Unit, finished: list[LeasedJob], ours: set[str]) -> None:
-        """Play each result. `ours` are the jobs that passed the fence."""
-        unit.ledger.dequeued |= ours
-        take = partial(self._fetcher.chain, unit)
-        # A job that is claimed halfway must not be ended by a later result: of its own instance, or of a relative.
-        apart = len({leased.state.root for leased in finished}) == len(finished)
-        for leased in finished:
-            if apart and not unit.has_family():
-                await unit.keep_up(take)
-            held, result = leased.id in ours, leased.result
-            if result is None or leased.instance not in unit.states or (leased.maybe_committed and not held):
-                continue
-            at = min(leased.ended_at, unit.now)
-            await unit.catch_up(leased.instance, at)
-            before = unit.states[leased.instance]
-            command = partial(conclude, number=leased.job.number, name=leased.job.name, result=result, held=held)
-            await unit.decide(leased.instance, command, None, at)
-            if held and result.kind == "later":  # its row must come back, even if the instance is just as it was
-                unit.ledger.supersede(before)
-        await unit.finish(take)
+class _Exchange(Work):
+    """One transaction of a worker: finished jobs go behind the fence, and new ones are leased in their place."""
+
+    def __init__(self, results: Results, jobs: list[LeasedJob], fetching: bool) -> None:
+        self._results, self._jobs, self._fetching = results, jobs, fetching
+        self._known = {leased.instance: leased.state for leased in jobs}
+        self.max_age = min(self.max_age, results.lease // 4)  # new leases count from the time of the decision
+        # As expected, until `lock` finds out:
+        self.busy: set[str] = set()  # the instances that someone else's transaction holds
+        self.free = jobs  # the jobs of all the others
+        self._held = {leased.id for leased in jobs}  # those of them that are still ours
+
+    async def believed(self, runtime: Runtime) -> dict[str, State] | None:
+        return self._known if len(self._jobs) > 1 else None
+
+    async def lock(self, unit: Unit) -> bool:
+        results = self._results
+        if self._known:
+            self.busy = await unit.lock_known(self._known, wait=results.waits)
+        await unit.tell_time()
+        results.due.set_time(unit.now)
+        if results.unconfirmed:
+            await queries.jobs.release(unit.transaction, results.unconfirmed, results.worker, unit.now)
+        self.free = [leased for leased in self._jobs if leased.instance not in self.busy]
+        ids = [leased.id for leased in self.free]
+        self._held = await queries.jobs.end(unit.transaction, ids, results.worker) if ids else set()
+        return len(self._held) == len(self._jobs)
+
+    async def decide(self, unit: Unit) -> None:
+        fetcher = self._results.fetcher
+        fetcher.begin(self._jobs, self._fetching)
+        unit.pending.dequeued |= self._held
+        unit.leaser = fetcher.chain
+        # A job that is leased halfway must not be ended by a later result: of its own instance, or of a relative.
+        unrelated = len({leased.state.root for leased in self.free}) == len(self.free)
+        for leased in self.free:
+            if unrelated and not unit.stepper.family.news:
+                await unit.flush_if_full()
+            held, job = leased.id in self._held, leased.job
+            if leased.result and leased.instance in unit.states and (held or not leased.maybe_committed):
+                at = min(leased.ended_at, unit.now)
+                await unit.step(Conclude(job.number, job.name, leased.result, at, held, instance=leased.instance))
+
+    async def before_commit(self, unit: Unit) -> None:
+        results, due, fetcher = self._results, self._results.due, self._results.fetcher
+        for state in unit.states.values():
+            if state.wake_at is not None and state.workflow in due.workflows:
+                due.expect(("wake", state.workflow), state.wake_at)
+        if self._fetching:
+            await fetcher.fetch(unit)
+        for leased in self.free:
+            leased.maybe_committed = True
+        results.unconfirmed = list({*results.unconfirmed, *(one.id for one in fetcher.fresh if not one.result)})

@@ -1,9 +1,10 @@
 """Letting time pass for the instances whose timers are due."""
 
+from stagework.engine.commit.routine import Work, commit, commit_in_parts, is_outage
 from stagework.engine.commit.unit import Unit, open_unit
 from stagework.store import queries
 from stagework.worker.consumer import Consumer
-from stagework.worker.faults import FAULTS, POSTPONED, describe, is_outage, log
+from stagework.worker.faults import FAULTS, POSTPONED, describe, log
 
 MOST_WAKES = 500  # in one commit
 
@@ -13,15 +14,7 @@ async def wake(consumer: Consumer) -> int:
     due, woken = consumer.due, 0
     workflows = due.ready("wake")
     for workflow in workflows:
-        ids: list[str] = []
-        try:
-            async with open_unit(consumer.runtime, consumer.connection, write=True) as unit:
-                ids = await _due(consumer, unit, workflow)
-                moved = await _catch_up(unit, ids)
-        except FAULTS as error:
-            if is_outage(error) or not ids:
-                raise
-            moved = sum([await _wake_singly(consumer, id) for id in ids])
+        ids, moved = await _wake_workflow(consumer, workflow)
         woken += moved
         if ids:
             due.end_back_off()  # a job waits while its instance has an overdue timer
@@ -32,32 +25,54 @@ async def wake(consumer: Consumer) -> int:
     return woken
 
 
-async def _due(consumer: Consumer, unit: Unit, workflow: str) -> list[str]:
-    """An instance whose result is in hand is left to that commit, which knows whether it beat the deadline."""
-    ids = await queries.instances.lock_due(unit.transaction, workflow, unit.now, MOST_WAKES)
-    answered = {
-        leased.instance for leased in consumer.capacity.held.values() if leased.result and not leased.failed_commits
-    }
-    return [id for id in ids if id not in answered]
+async def _wake_workflow(consumer: Consumer, workflow: str) -> tuple[list[str], int]:
+    """Returns the instances that were due, and how many of them had an event."""
+    runtime, connection = consumer.runtime, consumer.connection
+    group, moved = _Wakes(consumer, workflow), 0
 
+    async def commit_part(ids: list[str]) -> None:
+        nonlocal moved
+        await commit(runtime, part := _Wakes(consumer, workflow, ids), connection)
+        moved += part.moved
 
-async def _catch_up(unit: Unit, ids: list[str]) -> int:
-    await unit.lock(ids)
-    before = {id: unit.states[id].seq for id in ids if id in unit.states}
-    for id in before:
-        await unit.keep_up()
-        await unit.catch_up(id, unit.now)
-    return sum(unit.states[id].seq > seq for id, seq in before.items())
-
-
-async def _wake_singly(consumer: Consumer, id: str) -> int:
-    try:
-        async with open_unit(consumer.runtime, consumer.connection, write=True) as unit:
-            return await _catch_up(unit, [id])
-    except FAULTS as error:
-        if is_outage(error):
-            raise
+    async def put_off(id: str, error: BaseException) -> None:
         log.error("Instance %s cannot be evaluated, and is put off. %s", id, describe(error))
-    async with open_unit(consumer.runtime, consumer.connection, write=True) as unit:
-        await queries.instances.postpone_wake(unit.transaction, id, unit.now + POSTPONED)
-    return 0
+        async with open_unit(runtime, connection, write=True) as unit:
+            await unit.tell_time()
+            await queries.instances.postpone_wake(unit.transaction, id, unit.now + POSTPONED)
+
+    try:
+        await commit(runtime, group, connection)
+        moved = group.moved
+    except FAULTS as error:
+        if is_outage(error) or not group.ids:
+            raise
+        await commit_in_parts(group.ids, commit_part, put_off, FAULTS)
+    return group.ids, moved
+
+
+class _Wakes(Work):
+    """One commit that does what is overdue: for these instances, or by default for the first that are due."""
+
+    def __init__(self, consumer: Consumer, workflow: str, ids: list[str] | None = None) -> None:
+        self._consumer, self._workflow = consumer, workflow
+        self.ids = ids or []
+        self.moved = 0
+
+    async def lock(self, unit: Unit) -> bool:
+        if not self.ids:
+            await unit.tell_time()
+            due = await queries.instances.lock_due(unit.transaction, self._workflow, unit.now, MOST_WAKES)
+            # An instance whose result is in hand is left to that commit, which knows whether it beat the deadline.
+            held = self._consumer.capacity.held.values()
+            answered = {leased.instance for leased in held if leased.result and not leased.failed_commits}
+            self.ids = [id for id in due if id not in answered]
+        await unit.lock(self.ids)
+        return True
+
+    async def decide(self, unit: Unit) -> None:
+        before = {id: unit.states[id].seq for id in self.ids if id in unit.states}
+        for id in before:
+            await unit.flush_if_full()
+            await unit.present(id)
+        self.moved = sum(unit.states[id].seq > seq for id, seq in before.items())

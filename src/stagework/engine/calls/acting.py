@@ -8,14 +8,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal
 
-from stagework.core import commands, outcomes, sending
+from stagework.core import commands
 from stagework.core.actor import Actor
 from stagework.core.state import Values
 from stagework.definition import Workflow
 from stagework.definition.compile.given_ops import read_ops
 from stagework.definition.graph import Scope
-from stagework.engine.calls.arguments import Target, duration, mapping, optional_text, text
-from stagework.engine.calls.changing import Change, change_many, change_one
+from stagework.engine.calls.arguments import Target, activity_of, duration, mapping, text
+from stagework.engine.calls.changing import Change
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Data, Instance, Outcome
 from stagework.errors import InvalidInput
@@ -25,10 +25,8 @@ def _input(params: Mapping[str, Any] | None) -> Values:
     return mapping(params, "An action's input", "invalid-params")
 
 
-def _firing(action: str, activity: str | None, params: Mapping[str, Any] | None, **how: Any) -> Change:
-    action, activity = text(action, "An action's name"), optional_text(activity, "An activity's name")
-    given = _input(params)
-    return Change(lambda turn: commands.fire(turn, action, activity, given), ("fire", action, activity, given), **how)
+def _fire(action: str, activity: str | None, params: Mapping[str, Any] | None) -> commands.Fire:
+    return commands.Fire(text(action, "An action's name"), activity_of(activity), _input(params))
 
 
 async def fire(
@@ -46,8 +44,8 @@ async def fire(
     connection: Any = None,
 ) -> Instance[Data]:
     """Perform an action now. With `workflow`, an instance of any other is not found."""
-    how = {"actor": actor, "reason": reason, "idempotency_key": idempotency_key, "expect": expect, "workflow": workflow}
-    return await change_one(runtime, instance, _firing(action, activity, params, **how), connection)
+    change = Change(_fire(action, activity, params), actor, reason, idempotency_key)
+    return await change.apply(runtime, instance, connection, expect, workflow)
 
 
 async def fire_many(
@@ -63,8 +61,8 @@ async def fire_many(
     connection: Any = None,
 ) -> list[Outcome]:
     """Perform one action on many instances, and report each one's outcome, in the order given."""
-    change = _firing(action, activity, params, actor=actor, reason=reason, idempotency_key=idempotency_key)
-    return await change_many(runtime, instances, change, connection)
+    change = Change(_fire(action, activity, params), actor, reason, idempotency_key)
+    return await change.apply_to_each(runtime, instances, connection)
 
 
 async def send(
@@ -83,11 +81,10 @@ async def send(
     connection: Any = None,
 ) -> Instance[Data]:
     """Like `fire`, but an action that is not offered yet is kept until it is, for at most `ttl`."""
-    action, activity = text(action, "An action's name"), optional_text(activity, "An activity's name")
-    given, life = _input(params), None if ttl is None else duration(ttl, "ttl")
-    how = ("send", action, activity, given), actor, reason, idempotency_key, expect, workflow
-    change = Change(lambda turn: sending.send(turn, action, activity, given, life), *how)
-    return await change_one(runtime, instance, change, connection)
+    life = None if ttl is None else duration(ttl, "ttl")
+    command = commands.Send(text(action, "An action's name"), activity_of(activity), _input(params), life)
+    change = Change(command, actor, reason, idempotency_key)
+    return await change.apply(runtime, instance, connection, expect, workflow)
 
 
 async def edit(
@@ -109,12 +106,9 @@ async def edit(
         raise InvalidInput(f"An edit's mode is 'set', 'append' or 'unset', not {mode!r}.")
     if scope not in (None, "workflow", "stage", "activity"):
         raise InvalidInput(f"A scope is 'workflow', 'stage' or 'activity', not {scope!r}.")
-    values, activity = mapping(changes, "The changes"), optional_text(activity, "An activity's name")
-    request = "edit", values, mode, activity, scope
-    change = Change(
-        lambda turn: commands.edit(turn, values, mode, activity, scope), request, actor, reason, idempotency_key, expect
-    )
-    return await change_one(runtime, instance, change, connection)
+    command = commands.Edit(mapping(changes, "The changes"), mode, activity_of(activity), scope)
+    change = Change(command, actor, reason, idempotency_key)
+    return await change.apply(runtime, instance, connection, expect)
 
 
 async def complete_effect(
@@ -135,22 +129,15 @@ async def complete_effect(
     """Finish a pending effect from outside: the one with this key, else the oldest with this name."""
     if status not in ("done", "failed"):
         raise InvalidInput(f"An effect ends as 'done' or 'failed', not {status!r}.")
-    ending = (
+    command = commands.CompleteEffect(
         text(effect, "An effect's name"),
-        status == "failed",
-        mapping(outputs, "Outputs"),
-        mapping(changes, "Changes"),
-        read_ops(ops),
+        failed=status == "failed",
+        outputs=mapping(outputs, "Outputs"),
+        changes=mapping(changes, "Changes"),
+        ops=read_ops(ops),
     )
-    change = Change(
-        lambda turn: outcomes.complete_effect(turn, *ending),
-        ("effect", *ending),
-        actor,
-        reason,
-        idempotency_key,
-        expect,
-    )
-    return await change_one(runtime, instance, change, connection)
+    change = Change(command, actor, reason, idempotency_key)
+    return await change.apply(runtime, instance, connection, expect)
 
 
 async def refresh(
@@ -162,6 +149,5 @@ async def refresh(
     connection: Any = None,
 ) -> Instance[Data]:
     """Evaluate an instance's triggers and transitions again."""
-    return await change_one(
-        runtime, instance, Change(commands.refresh, ("refresh",), actor, None, idempotency_key), connection
-    )
+    change = Change(commands.Refresh(), actor, None, idempotency_key)
+    return await change.apply(runtime, instance, connection)

@@ -7,10 +7,11 @@ from typing import Any
 
 from stagework.core.actor import Actor, checked_name
 from stagework.core.checks import checked
-from stagework.core.state import State, Values
+from stagework.core.state import Values
 from stagework.definition import Workflow
+from stagework.engine.commit.conflicts import not_found as not_found
 from stagework.engine.views import Instance
-from stagework.errors import InvalidInput, NotFound
+from stagework.errors import InvalidInput
 from stagework.values.durations import parse_duration
 
 Target = Instance[Any] | str
@@ -31,17 +32,8 @@ def id_of(instance: Target) -> str:
     return instance
 
 
-def not_found(id: str) -> NotFound:
-    return NotFound(f"No instance has the id {id[:60]!r}. `list` shows the ids, and `find` looks one up by its key.")
-
-
 def name_of(workflow: WorkflowRef) -> str:
     return workflow.name if isinstance(workflow, Workflow) else text(workflow, "A workflow's name")
-
-
-def require_workflow(state: State, workflow: WorkflowRef) -> None:
-    if state.workflow != (name := name_of(workflow)):
-        raise NotFound(f"Instance {state.id} belongs to workflow {state.workflow!r}, not to {name!r}.")
 
 
 def text(value: object, what: str) -> str:
@@ -52,6 +44,10 @@ def text(value: object, what: str) -> str:
 
 def optional_text(value: object, what: str) -> str | None:
     return None if value is None else text(value, what)
+
+
+def activity_of(activity: object) -> str | None:
+    return optional_text(activity, "An activity's name")
 
 
 def actor_of(actor: object) -> Actor | None:

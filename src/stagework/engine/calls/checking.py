@@ -14,7 +14,7 @@ from stagework.engine.calls.arguments import WorkflowRef
 from stagework.engine.calls.scanning import Meter, read, read_pages, scan
 from stagework.engine.calls.upgrading import has_tables
 from stagework.engine.catalog import Catalog
-from stagework.engine.commit.ledger import ALONE
+from stagework.engine.commit.pending import ALONE
 from stagework.engine.commit.unit import open_unit
 from stagework.engine.reports import Check, Finding, FindingKind, Progress
 from stagework.engine.runtime import Runtime

@@ -6,20 +6,27 @@ from collections.abc import AsyncIterator
 from datetime import datetime, timedelta
 from typing import Any
 
+from stagework.core import commands
 from stagework.core.actor import Actor
-from stagework.core.children import recount
 from stagework.core.lookups import key
 from stagework.core.outcomes import job_key
 from stagework.core.state import State
-from stagework.core.turn import Turn
-from stagework.engine.calls.arguments import Target, WorkflowRef, actor_of, duration, id_of, not_found, optional_text
-from stagework.engine.calls.changing import Change
-from stagework.engine.calls.scanning import PAGE, Meter, ask, chosen, pages
+from stagework.engine.calls.arguments import (
+    Target,
+    WorkflowRef,
+    actor_of,
+    duration,
+    id_of,
+    not_found,
+    optional_text,
+    reason_of,
+)
+from stagework.engine.calls.scanning import PAGE, Meter, chosen, read, read_pages
 from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.reports import Progress
 from stagework.engine.runtime import Runtime
 from stagework.errors import InvalidInput
-from stagework.store.batches import ADD_TALLIES, DROP_JOBS, DROP_LOOKUPS
+from stagework.store import queries
 from stagework.values.durations import to_micros
 
 log = logging.getLogger("stagework")
@@ -44,13 +51,12 @@ async def prune(
     optional_text(idempotency_key, "An idempotency key")  # a repeat finds nothing to delete, so none is kept
     before = await _cutoff(runtime, older_than, connection)
     names = await chosen(runtime, workflow, connection)
-    tallies = await ask(runtime, connection, "tallies", workflow=None)
-    buckets = [row for row in tallies if row[0] in names and row[2] != "running" and row[3]]
-    meter.total = sum(row[3] for row in buckets)
-    for name, stage, status, count, *_ in buckets:
-        bucket = {"workflow": name, "stage": stage, "status": status}
-        async for page in pages(runtime, connection, "old_roots", **bucket, before=before):
-            roots = [id for (id,) in page]
+    tallies = await read(runtime, connection, queries.tallies.read)
+    finished = [one for one in tallies if one.workflow in names and one.status != "running" and one.instances]
+    meter.total = sum(tally.instances for tally in finished)
+    for name, stage, status, count, *_ in finished:
+        async for page in read_pages(runtime, connection, queries.listings.old_roots, name, stage, status, before):
+            roots = page
             while roots:
                 async with open_unit(runtime, connection, write=not dry_run) as unit:
                     batch, roots = await _split(unit, roots)
@@ -75,8 +81,7 @@ async def _cutoff(runtime: Runtime, older_than: timedelta | str | datetime, conn
 
 async def _split(unit: Unit, roots: list[str]) -> tuple[list[str], list[str]]:
     """The roots for this commit, and the rest. Large families go few at a time, so that no lock is held for long."""
-    if unit.transaction.writable:
-        await unit.lock(roots)  # in id order, as in any write, so pruners and workers never deadlock
+    await unit.lock(roots)  # in id order, as in any write, so pruners and workers never deadlock
     size = 0
     for state in await unit.read(roots):
         if size >= 4 * PAGE:
@@ -113,13 +118,8 @@ async def erase(
 
     Its keys go with it, so under any `idempotency_key` an instance that is already gone gives 0.
     """
-    id = id_of(instance)
-
-    def forget(turn: Turn) -> None:
-        turn.open_event("erase", erased.workflow).input = {"id": id}
-        turn.state.child_groups = recount(turn.state, erased, State())
-
-    change = Change(forget, ("erase",), actor, reason, idempotency_key)
+    id, actor, reason = id_of(instance), actor_of(actor), reason_of(reason)
+    optional_text(idempotency_key, "An idempotency key")
     async with open_unit(runtime, connection, write=True) as unit:
         await unit.lock([id])
         if id not in unit.states:
@@ -127,12 +127,15 @@ async def erase(
                 raise not_found(id)
             return 0
         if unit.states[id].link:  # its parent is about to be changed, so what is overdue comes first
-            await unit.catch_up(id, unit.now)
+            await unit.tell_time()
+            await unit.present(id)
             await unit.finish()
         erased = unit.states[id]
         deleted = await _delete(unit, [id])
         if erased.link:
-            await unit.decide(erased.link.ancestors[-1], change, change.actor)
+            await unit.step(
+                commands.ForgetChild(erased, instance=erased.link.ancestors[-1], actor=actor, reason=reason)
+            )
     log.info("Erased instance %s, for %r.", id, actor.id if actor else "the application", extra={"instance": id})
     return deleted
 
@@ -144,24 +147,24 @@ async def _families(unit: Unit, ids: list[str]) -> AsyncIterator[list[State]]:
         page, waiting[-PAGE:] = waiting[-PAGE:], []
         states = await unit.read(page)
         if parents := [state.id for state in states if state.child_groups]:
-            waiting += [id for (id,) in await unit.transaction.query("offspring", ids=parents)]
-        for state in states:
-            del unit.states[state.id]
+            waiting += await queries.instances.children(unit.transaction, parents)
+        unit.forget([state.id for state in states])
         yield states
 
 
 async def _delete(unit: Unit, ids: list[str]) -> int:
-    """Every row of these instances and their descendants, in every table."""
+    """Delete every row of these instances and their descendants, in every table."""
     transaction, deleted = unit.transaction, 0
     async for states in _families(unit, ids):
-        page = [state.id for state in states]
-        lookups = [(*entry, state.id) for state in states for entry in state.lookups]
-        lookups += [(key("actor", who), 0, id) for id, who in await transaction.query("actors", ids=page) if who]
-        jobs = [(job_key(state.id, job.number),) for state in states for job in state.jobs]
-        gone = Counter((state.workflow, state.stage, state.status) for state in states)
-        tallies = [(*bucket, -count, 0, 0) for bucket, count in gone.items()]
-        for statement in "delete_events", "delete_bulk", "delete_keys", "delete_instances":
-            await transaction.query(statement, ids=page)
-        await transaction.write([(DROP_JOBS, jobs), (DROP_LOOKUPS, lookups), (ADD_TALLIES, tallies)])
+        page, writes = [state.id for state in states], queries.Writes()
+        actors = await queries.events.actors(transaction, page)
+        for state in states:
+            writes.count(state, -1)
+            for job in state.jobs:
+                writes.drop_job(job_key(state.id, job.number))
+            for name, rank in (*state.lookups, *((key("actor", who), 0) for who in actors.get(state.id, ()))):
+                writes.drop_lookup(name, rank, state.id)
+        await queries.instances.delete(transaction, page)
+        await writes.send(transaction)
         deleted += len(page)
     return deleted

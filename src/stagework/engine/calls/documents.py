@@ -4,13 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
 
-from stagework.core import guards
+from stagework.core import commands, guards
 from stagework.core.actor import Actor
 from stagework.core.lookups import key
 from stagework.definition.document.schema import WRITE_KINDS
 from stagework.engine.application.records import as_document
 from stagework.engine.calls.arguments import actor_of, reference
-from stagework.engine.calls.changing import Change, change_many
+from stagework.engine.calls.changing import Change
 from stagework.engine.commit.unit import open_unit
 from stagework.engine.runtime import Runtime
 from stagework.errors import InvalidInput, suggest
@@ -49,7 +49,7 @@ async def check_described_write(
             old, new = as_document(kind, id, before), as_document(kind, id, after)
             check = partial(guards.check_write, kind=kind, id=id, action=action, before=old, after=new)
             for state in await unit.read(holders):
-                await unit.consider(await unit.present(state), check, actor)
+                await unit.consider(await unit.present(state.id), check, actor)
 
 
 async def document_changed(
@@ -63,10 +63,10 @@ async def document_changed(
 ) -> int:
     """Evaluate again each running instance that refers to this record. Returns how many there were."""
     record = reference((type, id))
-    change = Change(lambda turn: None, ("document_changed", *record), actor, None, idempotency_key)
+    change = Change(commands.RecordChanged(*record), actor, None, idempotency_key)
     async with open_unit(runtime, connection, write=False) as unit:
         ids = await queries.lookups.with_any(unit.transaction, [key("record", *record)])
-    outcomes = await change_many(runtime, ids, change, connection)
+    outcomes = await change.apply_to_each(runtime, ids, connection)
     for outcome in outcomes:
         if outcome.error and getattr(outcome.error, "code", None) != "not-found":
             raise outcome.error

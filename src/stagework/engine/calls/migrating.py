@@ -5,30 +5,29 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from datetime import timedelta
-from functools import partial
 from typing import Any
 
 from msgspec import to_builtins
+from msgspec.structs import replace
 
-from stagework.core import migration
+from stagework.core import commands
 from stagework.core.actor import Actor
-from stagework.core.cascade import play
 from stagework.core.checks import checked
 from stagework.core.facts import Program
-from stagework.core.migration import StageMapping
+from stagework.core.migration import StageMapping, map_stage
 from stagework.core.outcomes import job_key
 from stagework.core.state import Failure, State, Values
 from stagework.engine.calls.arguments import WorkflowRef, duration, mapping, text
 from stagework.engine.calls.changing import Change
-from stagework.engine.calls.scanning import PAGE, Meter, ask, scan
+from stagework.engine.calls.scanning import PAGE, Meter, read, scan
+from stagework.engine.commit.requests import Request, Requests
+from stagework.engine.commit.routine import commit, commit_in_parts
 from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.reports import Migration, Moved, Progress, Unmoved
 from stagework.engine.runtime import Runtime
-from stagework.errors import Conflict, InvalidInput, StageworkError, StoreError, suggest
-from stagework.store.batches import PUT_JOBS
-from stagework.store.database import UNAVAILABLE
+from stagework.errors import Conflict, InvalidInput, StageworkError, suggest
+from stagework.store import queries
 from stagework.values.plain import entries
 
 Rewrite = Callable[[Values], Any]
@@ -60,13 +59,14 @@ async def migrate(
     renamed = {old: text(new, "A stage's name") for old, new in mapping(stages, "`stages`").items()}
     if data is not None and not callable(data):
         raise InvalidInput("`data` takes a function, which is given a dict of an instance's fields.")
-    name, request = program.graph.name, ("migrate", program.graph.version, renamed)
-    change = Change(lambda turn: None, request, actor, reason, idempotency_key)
+    name, version = program.graph.name, program.graph.version
+    change = Change(commands.Migrate(version, renamed), actor, reason, idempotency_key)
     migrator = Migrator(runtime, connection, program, renamed, data, change, dry_run)
     await migrator.prepare(downgrade)
-    meter.total = sum(row[3] for row in await ask(runtime, connection, "tallies", workflow=name) if row[2] == "running")
+    tallies = await read(runtime, connection, queries.tallies.read, name)
+    meter.total = sum(tally.instances for tally in tallies if tally.status == "running")
     async for page in scan(runtime, connection, name):
-        await migrator.move([id for id, version in page if version != program.graph.version])
+        await migrator.move([one.id for one in page if one.version != version])
         meter.add(len(page))
     until = time.monotonic() + (patience if connection is None else 0)  # the caller's locks would hold the results up
     while (busy := [id for id, one in migrator.failures.items() if one.code == BUSY]) and time.monotonic() < until:
@@ -81,6 +81,8 @@ async def migrate(
 
 
 class Migrator:
+    """One call of `migrate`: what it was asked for, and what has come of it so far."""
+
     def __init__(
         self,
         runtime: Runtime,
@@ -93,17 +95,17 @@ class Migrator:
     ) -> None:
         self.moved: Counter[tuple[str, str, str]] = Counter()
         self.failures: dict[str, Unmoved] = {}
+        self.version = program.graph.version
         self._runtime, self._connection, self._program = runtime, connection, program
         self._renamed, self._rewrite, self._change, self._dry_run = renamed, rewrite, change, dry_run
-        self._digest = change.digest()
         self._sources: list[str] = []  # the versions that instances may be taken from
-        self._crossings: dict[tuple[str, str], StageMapping] = {}
+        self._mappings: dict[tuple[str, str], StageMapping] = {}
 
     async def prepare(self, downgrade: bool) -> None:
         """Refuse, before anything moves, a misspelt stage and a process that is older than the instances."""
         runtime, graph = self._runtime, self._program.graph
         async with await runtime.transaction(self._connection, write=False) as transaction:
-            versions = [version for (version,) in await transaction.query("versions", workflow=graph.name)]
+            versions = await queries.definitions.versions(transaction, graph.name)
             await runtime.catalog.load(transaction, versions)
         graphs = [graph, *(runtime.catalog.programs[version].graph for version in versions)]
         known = {name: None for one in graphs for stage in one.stages.values() for name in (stage.name, *stage.was)}
@@ -116,7 +118,7 @@ class Migrator:
         self._sources = [version for version in versions if version not in later]
         if later:
             async for page in scan(runtime, self._connection, graph.name):
-                if ahead := next((version for _, version in page if version in later), None):
+                if ahead := next((one.version for one in page if one.version in later), None):
                     raise self._downgrade(ahead)
 
     def _downgrade(self, version: str) -> Conflict:
@@ -128,95 +130,43 @@ class Migrator:
         )
 
     async def move(self, ids: list[str]) -> None:
-        """One commit. If the group as a whole is refused, its members go singly, to find the one at fault."""
-        try:
-            outcomes = await self._commit(ids) if ids else []
-        except StageworkError as error:
-            if isinstance(error, StoreError) and error.code == UNAVAILABLE:
-                raise
-            if len(ids) > 1:
-                for id in ids:
-                    await self.move([id])
-                return
-            async with open_unit(self._runtime, self._connection, write=False) as unit:
-                outcomes = [(state, error) for state in await unit.read(ids)]
         for id in ids:
             self.failures.pop(id, None)
-        for state, outcome in outcomes:
-            if isinstance(outcome, str):
-                self.moved[state.version, state.stage, outcome] += 1
-            else:  # failures are mostly alike, so they share their text
-                about = map(sys.intern, (state.version, state.stage, outcome.code, outcome.message))
-                self.failures[state.id] = Unmoved(state.id, *about)
+        await commit_in_parts(ids, self._commit, self._blame)
 
-    async def _commit(self, ids: list[str]) -> list[tuple[State, str | StageworkError]]:
-        """Each instance as it was found, with its new stage or the reason why it stays."""
-        outcomes: list[tuple[State, str | StageworkError]] = []
-        key, withdrawn = self._change.idempotency_key, []
-        async with open_unit(self._runtime, self._connection, write=not self._dry_run) as unit:
-            running = await self._load(unit, ids)
-            used: dict[str, str] = dict(await unit.transaction.query("requests", ids=ids, key=key)) if key else {}
-            for id in ids:
-                state = unit.states.get(id)  # read now, since migrating a parent may have ended its child
-                if state is None or state.status != "running" or state.version == self._program.graph.version:
-                    continue
-                if used.get(id) == self._digest:
-                    continue
-                try:
-                    if id in used:
-                        raise self._change.key_conflict(state)
-                    way = self._crossing(state)
-                    disturbed = [job_key(id, job.number) for job in way.disturbed(state)]
-                    if not running.isdisjoint(disturbed):
-                        remedy = "Migrate again when it has finished."
-                        raise Conflict(f"A handler is running on the old version's terms. {remedy}", code=BUSY)
-                    outcomes.append((state, await self._cross(unit, state, way)))
-                except StoreError:
-                    raise
-                except StageworkError as error:
-                    outcomes.append((state, error))
-                else:
-                    withdrawn += disturbed
-                    if key:
-                        unit.ledger.keys.append((id, key, id, self._digest))
-            if withdrawn and not self._dry_run:
-                await _reissue(unit, withdrawn)
-        return outcomes
+    async def _commit(self, ids: list[str]) -> None:
+        work = _Migrations(self, [self._change.request(id) for id in ids])
+        await commit(self._runtime, work, self._connection, dry_run=self._dry_run)
+        for request in work.requests:
+            if (found := work.found.get(request.command.instance)) is None:
+                continue
+            if isinstance(request.error, StageworkError):
+                self._note_failure(found, request.error)
+            elif stage := work.arrived.get(found.id):
+                self.moved[found.version, found.stage, stage] += 1
 
-    async def _load(self, unit: Unit, ids: list[str]) -> set[str]:
-        """Get the instances, with whatever is overdue done by their old rules. Returns the jobs that are running."""
-        if self._dry_run:
-            await unit.tell_time()
-            for state in await unit.read(ids):
-                unit.states[state.id] = await unit.present(state)
-            return set()
-        await unit.lock(ids)
-        found = [id for id in ids if id in unit.states]
-        for id in found:
-            await unit.catch_up(id, unit.now)
-        jobs = [job_key(id, job.number) for id in found for job in unit.states[id].jobs]
-        rows = await unit.transaction.query("running_jobs", ids=jobs, now=unit.now) if jobs else []
-        return {id for id, is_running in rows if is_running}
+    async def _blame(self, id: str, error: Any) -> None:
+        async with open_unit(self._runtime, self._connection, write=False) as unit:
+            for state in await unit.read([id]):
+                self._note_failure(state, error)
 
-    def _crossing(self, state: State) -> StageMapping:
-        if (origin := (state.version, state.stage)) not in self._crossings:
+    def _note_failure(self, state: State, error: StageworkError) -> None:
+        """Failures are mostly alike, so they share their text."""
+        about = map(sys.intern, (state.version, state.stage, error.code, error.message))
+        self.failures[state.id] = Unmoved(state.id, *about)
+
+    def mapping(self, state: State) -> StageMapping:
+        if (origin := (state.version, state.stage)) not in self._mappings:
             if state.version not in self._sources:
                 raise self._downgrade(state.version)
             old, new = self._runtime.catalog.programs[state.version], self._program.graph
-            self._crossings[origin] = migration.map_stage(old, new, state.stage, self._renamed, bool(self._rewrite))
-        return self._crossings[origin]
+            self._mappings[origin] = map_stage(old, new, state.stage, self._renamed, bool(self._rewrite))
+        return self._mappings[origin]
 
-    async def _cross(self, unit: Unit, state: State, way: StageMapping) -> str:
-        fields = await self._rewritten(state.fields, self._rewrite) if self._rewrite else state.fields
-        change = replace(self._change, command=partial(migration.migrate, way=way, fields=fields))
-        if self._dry_run:
-            turn, _ = await unit.consider(state, partial(play, command=change), change.actor, program=self._program)
-            return turn.state.stage
-        await unit.decide(state.id, change, change.actor, program=self._program)
-        return unit.states[state.id].stage
-
-    async def _rewritten(self, stored: Values, rewrite: Rewrite) -> Values:
-        """A field that the new version declares keeps its value when a returned dict leaves it out."""
+    async def rewritten(self, stored: Values) -> Values | None:
+        """What the `data` function makes of the fields. One that the new version declares stays if a dict omits it."""
+        if (rewrite := self._rewrite) is None:
+            return None
         fields = to_builtins(stored)
         try:
             returned = await self._runtime.resolve(rewrite(fields))
@@ -228,8 +178,42 @@ class Migrator:
         return {str(name): checked(str(name), None, value) for name, value in fields.items()}
 
 
-async def _reissue(unit: Unit, jobs: list[str]) -> None:
-    """Fresh rows, held by nobody. A lapsed lease, or a claim that read the old fields, then comes to nothing."""
-    await unit.flush()
-    rows = await unit.transaction.query("withdraw_jobs", ids=jobs)
-    await unit.transaction.write([(PUT_JOBS, [(*row, None) for row in rows])], notify=True)
+class _Migrations(Requests):
+    """One commit of a migration. What is overdue is done first, by the old version's rules."""
+
+    def __init__(self, migrator: Migrator, requests: list[Request]) -> None:
+        super().__init__(requests)
+        self.found: dict[str, State] = {}  # each instance that was due to migrate, as it was before
+        self.arrived: dict[str, str] = {}  # the stage in which the new version's rules left each
+        self._migrator = migrator
+        self._running: set[str] = set()  # the jobs whose handlers are at work
+        self._withdrawn: list[str] = []
+
+    async def believed(self, runtime: Runtime) -> None:
+        return None
+
+    async def decide(self, unit: Unit) -> None:
+        ids = [id for one in self.requests if (id := one.command.instance) in unit.states]
+        states = [await unit.present(id) for id in ids]
+        jobs = [job_key(state.id, job.number) for state in states for job in state.jobs]
+        if jobs and unit.transaction.writable:
+            self._running = await queries.jobs.lock_running(unit.transaction, jobs, unit.now)
+        for request in self.requests:
+            state = unit.states.get(request.command.instance)  # read now: migrating a parent may have ended its child
+            if state and state.status == "running" and state.version != self._migrator.version:
+                self.found[state.id] = state
+                await self.decide_one(unit, request)
+
+    async def step(self, unit: Unit, command: commands.Command) -> None:
+        state = unit.states[command.instance]
+        disturbed = [job_key(state.id, job.number) for job in self._migrator.mapping(state).disturbed(state)]
+        if not self._running.isdisjoint(disturbed):
+            remedy = "Migrate again when it has finished."
+            raise Conflict(f"A handler is running on the old version's terms. {remedy}", code=BUSY)
+        await unit.step(replace(command, fields=await self._migrator.rewritten(state.fields)))
+        self.arrived[state.id] = unit.states[state.id].stage
+        self._withdrawn += disturbed
+
+    async def before_commit(self, unit: Unit) -> None:
+        if self._withdrawn and unit.transaction.writable:
+            await queries.jobs.reissue(unit.transaction, self._withdrawn)

@@ -7,7 +7,7 @@ from msgspec import json
 
 from stagework.engine.calls.arguments import WorkflowRef
 from stagework.engine.calls.scanning import chosen
-from stagework.engine.commit.ledger import ALONE
+from stagework.engine.commit.pending import ALONE
 from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.reports import Backlog, IncidentGroup, LiveWorker, Status
 from stagework.engine.runtime import Runtime

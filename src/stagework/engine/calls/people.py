@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from stagework.core import explanation, tasks
+from stagework.core import commands, explanation, trials
 from stagework.core.actor import Actor
 from stagework.core.explanation import Explanation
 from stagework.core.lookups import UNDATED
@@ -11,14 +11,14 @@ from stagework.core.state import State
 from stagework.engine.calls.arguments import (
     Target,
     WorkflowRef,
+    activity_of,
     actor_of,
     count,
     id_of,
     name_of,
     not_found,
-    optional_text,
 )
-from stagework.engine.calls.changing import Change, change_one, snapshot
+from stagework.engine.calls.changing import Change, snapshot
 from stagework.engine.calls.inboxes import Entry, Inboxes
 from stagework.engine.calls.reading import require_known
 from stagework.engine.commit.unit import Unit, open_unit
@@ -35,8 +35,9 @@ async def explain(
     id, actor = id_of(instance), actor_of(actor)
     async with open_unit(runtime, connection, write=False) as unit:
         await unit.tell_time()
-        for state in await unit.read([id]):
-            return (await unit.consider(await unit.present(state), explanation.explain, actor))[1]
+        if await unit.read([id]):
+            await unit.present(id)
+            return await unit.run(explanation.explain(unit.stepper, id, actor))
     raise not_found(id)
 
 
@@ -65,6 +66,7 @@ async def inbox(
         while inboxes.has_more:
             entries, ids = await inboxes.read()
             states = {state.id: state for state in await unit.read(ids)}
+            await unit.read([above for state in states.values() if state.link for above in state.link.ancestors])
             for rank, id in entries:
                 state = states.get(id)
                 if state and name in (None, state.workflow) and (mine := await _tasks(unit, state, actor, rank)):
@@ -74,7 +76,7 @@ async def inbox(
                     page += mine
                     room -= 1
                 place = rank, id
-            unit.states.clear()
+            unit.forget()
         if name and not page:
             await require_known(unit, name)
     return page
@@ -90,11 +92,13 @@ def _cursor(after: str | None) -> Entry:
 
 
 async def _tasks(unit: Unit, state: State, actor: Actor, rank: int) -> list[Task]:
-    if (await unit.present(state)).visit.number != state.visit.number:
+    listed, state = state, await unit.present(state.id)
+    if state.visit.number != listed.visit.number:
         return []  # it has expired, though no worker has said so yet
-    turn, mine = await unit.consider(state, lambda turn: explanation.tasks_for(turn, actor), actor)
+    mine = await unit.run(trials.tasks_for(unit.stepper, state.id, actor))
     instance, due_at = snapshot(unit.runtime, state), from_micros(rank) if rank < UNDATED else None
-    titles = {name: (turn.stage.activities[name] if name else turn.stage).title for name in mine}
+    stage = unit.programs[state.version].graph.stages[state.stage]
+    titles = {name: (stage.activities[name] if name else stage).title for name in mine}
     return [
         Task(instance, name, titles[name], tuple(actions), due_at, state.visit.holders.get(name or ""))
         for name, actions in mine.items()
@@ -113,11 +117,8 @@ async def claim(
     connection: Any = None,
 ) -> Instance[Data]:
     """Take a task, so that only this actor may act on it. `activity` is needed only if several are open."""
-    activity = optional_text(activity, "An activity's name")
-    change = Change(
-        lambda turn: tasks.claim(turn, activity), ("claim", activity), actor, reason, idempotency_key, expect
-    )
-    return await change_one(runtime, instance, change, connection)
+    change = Change(commands.Claim(activity_of(activity)), actor, reason, idempotency_key)
+    return await change.apply(runtime, instance, connection, expect)
 
 
 async def release(
@@ -132,11 +133,8 @@ async def release(
     connection: Any = None,
 ) -> Instance[Data]:
     """Give a task back to all who may act on it."""
-    activity = optional_text(activity, "An activity's name")
-    change = Change(
-        lambda turn: tasks.release(turn, activity), ("release", activity), actor, reason, idempotency_key, expect
-    )
-    return await change_one(runtime, instance, change, connection)
+    change = Change(commands.Release(activity_of(activity)), actor, reason, idempotency_key)
+    return await change.apply(runtime, instance, connection, expect)
 
 
 async def assign(
@@ -152,7 +150,6 @@ async def assign(
     connection: Any = None,
 ) -> Instance[Data]:
     """Hand a task to someone, whoever holds it now."""
-    holder, activity = to if isinstance(to, Actor) else Actor(to), optional_text(activity, "An activity's name")
-    request = "assign", activity, holder.id
-    change = Change(lambda turn: tasks.assign(turn, activity, holder), request, actor, reason, idempotency_key, expect)
-    return await change_one(runtime, instance, change, connection)
+    command = commands.Assign(to if isinstance(to, Actor) else Actor(to), activity_of(activity))
+    change = Change(command, actor, reason, idempotency_key)
+    return await change.apply(runtime, instance, connection, expect)

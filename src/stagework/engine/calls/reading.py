@@ -22,10 +22,10 @@ from stagework.engine.calls.arguments import (
     not_found,
     optional_text,
     reference,
-    require_workflow,
 )
 from stagework.engine.calls.changing import snapshot
 from stagework.engine.calls.starting import Key, key_scope
+from stagework.engine.commit.conflicts import require_found
 from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Data, Event, Instance, Page, StageStats
@@ -54,8 +54,7 @@ async def get(
     """The instance as it is now. With `workflow`, an instance of any other is not found."""
     async with open_unit(runtime, connection, write=False) as unit:
         state = await _one(unit, instance)
-    if workflow is not None:
-        require_workflow(state, workflow)
+    require_found(state, state.id, None if workflow is None else name_of(workflow))
     return snapshot(runtime, state)
 
 
@@ -65,8 +64,8 @@ async def find(
     """The instance that was started with this key, or None."""
     name, key = name_of(workflow), checked_name(key, "A key")
     async with open_unit(runtime, connection, write=False) as unit:
-        owners = await queries.keys.owners(unit.transaction, key_scope(name), [key])
-        for state in await unit.read(list(owners.values())):
+        found = await queries.keys.read(unit.transaction, [(key_scope(name), key)])
+        for state in await unit.read([one.instance for one in found.values()]):
             return snapshot(runtime, state)
         await require_known(unit, name)
     return None
@@ -133,7 +132,7 @@ async def list_instances(
                 kept = await queries.lookups.among(unit.transaction, key, ids)
                 ids = [id for id in ids if id in kept]
             page += [snapshot(runtime, state) for state in await unit.read(ids) if fits(state)]
-            unit.states.clear()
+            unit.forget()
             if len(page) > room:
                 del page[room:]
                 page.next = page[-1].id if page else cursor

@@ -2,10 +2,10 @@
 
 from typing import Any, Literal
 
-from stagework.core import repairs
+from stagework.core import commands
 from stagework.core.actor import Actor
 from stagework.engine.calls.arguments import text
-from stagework.engine.calls.changing import Change, change_one
+from stagework.engine.calls.changing import Change
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Data, Instance
 
@@ -21,8 +21,8 @@ async def undo(
     connection: Any = None,
 ) -> Instance[Data]:
     """Reverse the latest move, if an undoable action made it and no later work has begun."""
-    change = Change(repairs.undo, ("undo",), actor, reason, idempotency_key, expect)
-    return await change_one(runtime, instance, change, connection)
+    change = Change(commands.Undo(), actor, reason, idempotency_key)
+    return await change.apply(runtime, instance, connection, expect)
 
 
 async def abort(
@@ -36,8 +36,8 @@ async def abort(
     connection: Any = None,
 ) -> Instance[Data]:
     """End an instance where it stands, with its pending effects and its running descendants."""
-    change = Change(repairs.abort, ("abort",), actor, reason, idempotency_key, expect)
-    return await change_one(runtime, instance, change, connection)
+    change = Change(commands.Abort(), actor, reason, idempotency_key)
+    return await change.apply(runtime, instance, connection, expect)
 
 
 async def move(
@@ -52,9 +52,8 @@ async def move(
     connection: Any = None,
 ) -> Instance[Data]:
     """Enter any stage, whatever the edges say."""
-    stage = text(stage, "A stage's name")
-    change = Change(lambda turn: repairs.move(turn, stage), ("move", stage), actor, reason, idempotency_key, expect)
-    return await change_one(runtime, instance, change, connection)
+    change = Change(commands.Move(text(stage, "A stage's name")), actor, reason, idempotency_key)
+    return await change.apply(runtime, instance, connection, expect)
 
 
 async def retry(
@@ -68,8 +67,8 @@ async def retry(
     connection: Any = None,
 ) -> Instance[Data]:
     """Get past an incident: failed handlers have their attempts back, and the cascade is evaluated again."""
-    change = Change(repairs.retry, ("retry",), actor, reason, idempotency_key, expect)
-    return await change_one(runtime, instance, change, connection)
+    change = Change(commands.Retry(), actor, reason, idempotency_key)
+    return await change.apply(runtime, instance, connection, expect)
 
 
 async def reset_activity(
@@ -85,8 +84,5 @@ async def reset_activity(
     connection: Any = None,
 ) -> Instance[Data]:
     """Open a finished activity again, or mark it as skipped."""
-    reset = text(activity, "An activity's name"), to
-    change = Change(
-        lambda turn: repairs.reset_activity(turn, *reset), ("reset", *reset), actor, reason, idempotency_key, expect
-    )
-    return await change_one(runtime, instance, change, connection)
+    change = Change(commands.ResetActivity(text(activity, "An activity's name"), to), actor, reason, idempotency_key)
+    return await change.apply(runtime, instance, connection, expect)

@@ -1,19 +1,17 @@
 """The repairs, for many instances in few commits. Each instance gets its own `Outcome`."""
 
 from collections.abc import Iterable
-from functools import partial
 from typing import Any, Literal
 
-from stagework.core import repairs
+from stagework.core import commands
 from stagework.core.actor import Actor
-from stagework.core.turn import Turn
 from stagework.engine.calls.arguments import Target, WorkflowRef, optional_text, text
-from stagework.engine.calls.changing import Change, change_many
-from stagework.engine.calls.scanning import Meter, ask, chosen, pages
+from stagework.engine.calls.changing import Change
+from stagework.engine.calls.scanning import Meter, chosen, read, read_pages
 from stagework.engine.reports import Progress
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Outcome
-from stagework.errors import NotAvailable
+from stagework.store import queries
 
 
 async def retry_many(
@@ -26,8 +24,8 @@ async def retry_many(
     connection: Any = None,
 ) -> list[Outcome]:
     """`retry`, for each."""
-    change = Change(repairs.retry, ("retry",), actor, reason, idempotency_key)
-    return await change_many(runtime, instances, change, connection)
+    change = Change(commands.Retry(), actor, reason, idempotency_key)
+    return await change.apply_to_each(runtime, instances, connection)
 
 
 async def undo_many(
@@ -40,8 +38,8 @@ async def undo_many(
     connection: Any = None,
 ) -> list[Outcome]:
     """`undo`, for each."""
-    change = Change(repairs.undo, ("undo",), actor, reason, idempotency_key)
-    return await change_many(runtime, instances, change, connection)
+    change = Change(commands.Undo(), actor, reason, idempotency_key)
+    return await change.apply_to_each(runtime, instances, connection)
 
 
 async def abort_many(
@@ -54,8 +52,8 @@ async def abort_many(
     connection: Any = None,
 ) -> list[Outcome]:
     """`abort`, for each."""
-    change = Change(repairs.abort, ("abort",), actor, reason, idempotency_key)
-    return await change_many(runtime, instances, change, connection)
+    change = Change(commands.Abort(), actor, reason, idempotency_key)
+    return await change.apply_to_each(runtime, instances, connection)
 
 
 async def move_many(
@@ -69,9 +67,8 @@ async def move_many(
     connection: Any = None,
 ) -> list[Outcome]:
     """`move`, for each."""
-    stage = text(stage, "A stage's name")
-    change = Change(partial(repairs.move, stage=stage), ("move", stage), actor, reason, idempotency_key)
-    return await change_many(runtime, instances, change, connection)
+    change = Change(commands.Move(text(stage, "A stage's name")), actor, reason, idempotency_key)
+    return await change.apply_to_each(runtime, instances, connection)
 
 
 async def reset_activity_many(
@@ -86,10 +83,8 @@ async def reset_activity_many(
     connection: Any = None,
 ) -> list[Outcome]:
     """`reset_activity`, for each."""
-    activity = text(activity, "An activity's name")
-    command = partial(repairs.reset_activity, activity=activity, to=to)
-    change = Change(command, ("reset", activity, to), actor, reason, idempotency_key)
-    return await change_many(runtime, instances, change, connection)
+    change = Change(commands.ResetActivity(text(activity, "An activity's name"), to), actor, reason, idempotency_key)
+    return await change.apply_to_each(runtime, instances, connection)
 
 
 async def retry_incidents(
@@ -105,22 +100,18 @@ async def retry_incidents(
     connection: Any = None,
 ) -> int:
     """`retry` every instance with an incident, or those of one of the groups in `incidents`. Returns how many."""
-
-    def retry(turn: Turn) -> None:
-        if turn.state.open_incident() is None:
-            raise NotAvailable("The incident has been mended since it was listed.")
-        repairs.retry(turn)
-
-    def is_wanted(*group: str) -> bool:
-        return all(one in (None, found) for one, found in zip(wanted, group, strict=True))
-
-    change, meter, retried = Change(retry, ("retry",), actor, reason, idempotency_key), Meter(progress), 0
+    change = Change(commands.Retry(only_incident=True), actor, reason, idempotency_key)
+    meter, retried = Meter(progress), 0
     name = None if workflow is None else (await chosen(runtime, workflow, connection))[0]
-    wanted = name, optional_text(stage, "A stage"), optional_text(code, "A code")
-    groups = await ask(runtime, connection, "incident_groups", workflow=name)
-    meter.total = sum(row[3] for row in groups if is_wanted(*row[:3]))
-    async for page in pages(runtime, connection, "troubled"):
-        if ids := [id for id, *group in page if is_wanted(*group)]:
-            retried += sum(outcome.ok for outcome in await change_many(runtime, ids, change, connection))
+    stage, code = optional_text(stage, "A stage"), optional_text(code, "A code")
+
+    def is_wanted(found: queries.listings.Incident | queries.listings.IncidentCount) -> bool:
+        return name in (None, found.workflow) and stage in (None, found.stage) and code in (None, found.code)
+
+    groups = await read(runtime, connection, queries.listings.incident_counts, name)
+    meter.total = sum(group.instances for group in groups if is_wanted(group))
+    async for page in read_pages(runtime, connection, queries.listings.incidents):
+        if ids := [incident.id for incident in page if is_wanted(incident)]:
+            retried += sum(outcome.ok for outcome in await change.apply_to_each(runtime, ids, connection))
             meter.add(len(ids))
     return retried

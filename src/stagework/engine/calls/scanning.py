@@ -8,7 +8,6 @@ from stagework.engine.reports import Progress
 from stagework.engine.runtime import Runtime
 from stagework.errors import InvalidInput, NotFound, suggest
 from stagework.store import queries
-from stagework.store.batches import Row
 from stagework.store.queries.listings import Versioned
 from stagework.store.transaction import Transaction
 
@@ -49,20 +48,6 @@ async def read_pages(
         yield page
         last: str | Identified = page[-1]
         after = last if isinstance(last, str) else last.id
-
-
-async def ask(runtime: Runtime, connection: Any, query: str, /, **params: Any) -> list[Row]:
-    """One read."""
-    async with await runtime.transaction(connection, write=False) as transaction:
-        return await transaction.query(query, **params)
-
-
-async def pages(runtime: Runtime, connection: Any, query: str, /, **params: Any) -> AsyncIterator[list[Row]]:
-    """The rows of a statement that goes on after an id, which is its first column."""
-    after = ""
-    while rows := await ask(runtime, connection, query, **params, after=after, limit=PAGE):
-        yield rows
-        after = rows[-1][0]
 
 
 def scan(

@@ -5,15 +5,17 @@ from itertools import repeat
 from typing import Any
 from uuid import UUID
 
+from stagework.core import commands
 from stagework.core.actor import Actor, checked_name
 from stagework.core.facts import Program
 from stagework.core.inputs import starting_context, starting_fields
 from stagework.core.state import Values
 from stagework.definition import Workflow
 from stagework.engine.calls.arguments import actor_of
-from stagework.engine.calls.changing import snapshot
-from stagework.engine.commit.shared_starts import start_one
-from stagework.engine.commit.starters import Starter, start_batch
+from stagework.engine.calls.changing import apply_request, snapshot
+from stagework.engine.commit import idempotency
+from stagework.engine.commit.requests import Request, Requests
+from stagework.engine.commit.routine import commit
 from stagework.engine.ids import new_ids
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Data, Instance
@@ -39,8 +41,9 @@ async def start(
 ) -> Instance[Data]:
     """Start an instance. A repeated `key` returns the existing one, or raises `Conflict` if the input differs."""
     program, actor = runtime.catalog.find(workflow), actor_of(actor)
-    starter = _starter(program, new_ids(1)[0], data, starting_context(context), key, idempotency_key, actor)
-    return snapshot(runtime, await start_one(runtime, starter, connection))
+    once = _once(program, key, actor, "request", _idempotency_key(idempotency_key))
+    request = _request(program, new_ids(1)[0], data, starting_context(context), key, once, actor)
+    return await apply_request(runtime, request, connection)
 
 
 async def start_many(
@@ -61,25 +64,49 @@ async def start_many(
     given, names = list(rows), None if keys is None else list(keys)
     if names is not None and len(names) != len(given):
         raise InvalidInput(f"There are {len(given)} rows and {len(names)} keys. Give one key for each row.")
-    starters, shared = [], starting_context(context)
+    requests, shared, batch_key = [], starting_context(context), _idempotency_key(idempotency_key)
     for n, (id, row, key) in enumerate(zip(new_ids(len(given)), given, names or repeat(None), strict=False)):
         try:
-            request = None if idempotency_key is None else f"{idempotency_key}/{n}"
-            starters.append(_starter(program, id, row, shared, key, request, actor))
+            once = _once(program, key, actor, "requests", batch_key and f"{batch_key}/{n}")
+            requests.append(_request(program, id, row, shared, key, once, actor))
         except InvalidInput as error:
             raise InvalidInput(f"rows[{n}]: {error.message}", code=error.code, fields=error.fields) from None
-    return [snapshot(runtime, state) for state in await start_batch(runtime, starters, connection)]
+    await commit(runtime, Requests(requests), connection)
+    return [snapshot(runtime, request.state) for request in requests if request.state]
 
 
-def _starter(
-    program: Program, id: str, given: Any, context: Values, key: Key | None, request: str | None, actor: Actor | None
-) -> Starter:
-    name, once = program.graph.name, None
-    text = None if key is None else checked_name(key, "A key")
-    if text is not None:
-        once = key_scope(name), text
-    elif request is not None:  # by actor, so that one caller's key never returns another's instance
-        once = f"request:{name}:{actor.id if actor else ''}", checked_name(request, "An idempotency key")
+def _idempotency_key(key: str | None) -> str | None:
+    return None if key is None else checked_name(key, "An idempotency key")
+
+
+def _once(
+    program: Program, key: Key | None, actor: Actor | None, call: str, text: str | None
+) -> tuple[str, str] | None:
+    """The scope and the key under which an instance starts only once: its business key, else its idempotency key.
+
+    The latter is by actor, so that one caller's key never returns another's instance, and by `call`, so that a single
+    start's key is never taken for that of a row in a bulk start.
+    """
+    if key is not None:
+        return key_scope(program.graph.name), checked_name(key, "A key")
+    return (f"{call}:{program.graph.name}:{actor.id if actor else ''}", text) if text else None
+
+
+def _request(
+    program: Program,
+    id: str,
+    given: Any,
+    context: Values,
+    key: Key | None,
+    once: tuple[str, str] | None,
+    actor: Actor | None,
+) -> Request:
     if program.data and program.data.aliases and isinstance(given, Mapping):  # a repeat is compared by these names
         given = program.data.unaliased(given)
-    return Starter(id, program, given, starting_fields(program, given), context, actor, text, once)
+    fields = starting_fields(program, given)
+    business_key = once[1] if once and key is not None else None
+    command = commands.Start(program.graph.version, fields, context, business_key, instance=id, actor=actor)
+    if once is None:
+        return Request(command)
+    named = given or () if isinstance(given, Mapping | None) else fields
+    return Request(command, idempotency.Key(*once, given=named))

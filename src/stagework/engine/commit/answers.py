@@ -1,43 +1,67 @@
-"""Finding out what a decision asks of the outside."""
+"""Finding out what a step asks of the database and of the application."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Protocol
 
 from stagework.core import commands, facts
 from stagework.core.actor import Actor, with_attributes
-from stagework.core.facts import ChildStart, CodeFailed, Facts, Need, Program, Question, RecordsUnavailable
+from stagework.core.facts import CodeFailed, Program, Question, RecordsUnavailable
 from stagework.core.lookups import key
 from stagework.core.outcomes import job_key
 from stagework.core.state import State, Values
-from stagework.core.turn import Turn
-from stagework.definition.graph import Graph
+from stagework.core.step import Stepper, TurnEnded
 from stagework.engine.application.drafts import Draft
 from stagework.engine.application.handlers import Context
 from stagework.engine.application.records import as_document
-from stagework.engine.commit.workspace import EVERYTHING, Workspace
-from stagework.engine.ids import new_ids
 from stagework.engine.runtime import Runtime
 from stagework.errors import StageworkError, StoreError
+from stagework.store import queries
 from stagework.store.database import UNAVAILABLE
+from stagework.store.transaction import Transaction
 from stagework.values.shapes import Shape
 
-LASTING = (facts.Document, facts.Documents, facts.UserRoles, facts.Definition)  # answers that outlive one decision
+LASTING = (facts.Document, facts.Documents, facts.UserRoles, facts.Definition)  # answers that outlive one turn
+SHAREABLE = (facts.Definition, facts.Ancestors, facts.Children)  # those that need neither user code nor a lock
+
+
+class CannotShare(Exception):
+    """Rolls back a commit that several callers were to share."""
+
+
+class Asker(Protocol):
+    """The unit of work whose step is asking."""
+
+    runtime: Runtime
+    stepper: Stepper
+    is_shared: bool
+    asked_application: bool
+
+    @property
+    def transaction(self) -> Transaction: ...
+
+    async def read(self, ids: list[str]) -> list[State]: ...
+
+    async def flush(self) -> None: ...
 
 
 class Answers:
-    """Fills in `known` for one decision."""
+    """Fills in the facts for one turn."""
 
-    def __init__(self, workspace: Workspace, known: Facts) -> None:
-        self._workspace, self._transaction, self._known = workspace, workspace.transaction, known
+    def __init__(self, unit: Asker) -> None:
+        self._unit, self._transaction, self._known = unit, unit.transaction, unit.stepper.facts
         self._passing: list[Question] = []
         self._records: dict[tuple[str, str, int], Any] = {}  # as loaded, so that each is loaded once
 
-    async def find(self, turn: Turn, questions: Iterable[Question]) -> None:
-        """A refusal is an answer too: it is raised inside the decision, which knows what to make of it."""
+    async def find(self, questions: Iterable[Question]) -> None:
+        """A refusal is an answer too: it is raised inside the turn, which knows what to make of it."""
         await self._transaction.send()  # the application's code may use the connection
         for question in questions:
+            if not isinstance(question, SHAREABLE):
+                if self._unit.is_shared:
+                    raise CannotShare
+                self._unit.asked_application = True
             try:
-                self._known[question] = await self._answer(turn, question)
+                self._known[question] = await self._answer(question)
             except StoreError:
                 raise
             except StageworkError as error:
@@ -45,53 +69,40 @@ class Answers:
             if not isinstance(question, LASTING):
                 self._passing.append(question)
 
-    async def close(self, turn: Turn) -> None:
-        """Keep the database writes of the runs that stand, and forget what the decision may have made untrue."""
+    async def end_turn(self, ended: TurnEnded) -> None:
+        """Keep the database writes of the runs that stand, and forget what the turn may have made untrue."""
         for question in self._passing:
             del self._known[question]
-        if turn.asked:
+        if ended.ran_code:
             self._known.clear()
-        await self._transaction.keep_runs(turn.runs)
+        await self._transaction.keep_runs(ended.runs_kept)
 
-    async def _answer(self, turn: Turn, question: Question) -> Any:
-        workspace = self._workspace
+    async def _answer(self, question: Question) -> Any:
+        unit, transaction = self._unit, self._transaction
         match question:
             case facts.Run():
-                return await self._run(turn, question)
+                return await self._run(question)
             case facts.Definition(workflow, version):
-                return await workspace.runtime.catalog.stored(workspace.transaction, workflow, version)
-            case facts.Relatives(_, children):
-                return await (workspace.children(turn.before) if children else workspace.ancestors(turn.before))
-            case facts.Viable(child_starts=child_starts):
-                return await self._rehearse(turn, child_starts)
-            case facts.Runs(workflow, subject):
-                return await _runs(workspace, turn.before, workflow, subject)
+                return await unit.runtime.catalog.stored(transaction, workflow, version)
+            case facts.Ancestors(ids):
+                return await unit.read(list(ids))
+            case facts.Children(parent):  # with no flush: a savepoint may be open, and would take others' rows with it
+                return await unit.read(await queries.instances.children(transaction, [parent]))
+            case facts.OtherInstances():
+                return await _other_instances(unit, question)
             case facts.Begun(instance, numbers):
-                holders = await workspace.transaction.query("job_holders", ids=[job_key(instance, n) for n in numbers])
-                return any(worker for (worker,) in holders)
+                return any(await queries.jobs.lock_holders(transaction, [job_key(instance, n) for n in numbers]))
             case _:
-                return await _ask_application(workspace, question, self._records)
+                return await _ask_application(unit, question, self._records)
 
-    async def _rehearse(self, parent: Turn, child_starts: list[ChildStart]) -> None:
-        for id, child_start in zip(new_ids(len(child_starts)), child_starts, strict=True):
-            while True:
-                turn = Turn(
-                    child_start.program, child_start.unstarted(id), self._known, parent.now, parent.until, parent.actor
-                )
-                try:
-                    commands.start(turn, child_start.fields)
-                    break
-                except Need as need:
-                    await self.find(turn, need.questions)
-
-    async def _run(self, turn: Turn, run: facts.Run) -> Values:
-        """Each run has a savepoint, so that its database writes go if its part of the decision does."""
-        runtime, transaction = self._workspace.runtime, self._transaction
+    async def _run(self, run: facts.Run) -> Values:
+        """Each run has a savepoint, so that its database writes go if its part of the turn does."""
+        runtime, transaction = self._unit.runtime, self._transaction
         if not transaction.writable:
             return {}  # a preview runs no code
         try:
             async with transaction.run(run.kept) as connection:
-                return await _call(runtime, turn.program, run, connection)
+                return await _call(runtime, self._known.programs[run.state.version], run, connection)
         except Exception as error:
             if run.place is None and (typed := transaction.database.typed(error)).code == UNAVAILABLE:
                 raise typed from error  # not the handler's fault: its result is committed again
@@ -115,13 +126,13 @@ async def _call(runtime: Runtime, program: Program, run: facts.Run, connection: 
     return draft.changes(await runtime.resolve(program.handlers[run.place](draft.value, context)))
 
 
-async def _ask_application(workspace: Workspace, question: Question, records: dict[tuple[str, str, int], Any]) -> Any:
-    runtime, loaders = workspace.runtime, workspace.runtime.loaders
+async def _ask_application(unit: Asker, question: Question, records: dict[tuple[str, str, int], Any]) -> Any:
+    runtime, loaders = unit.runtime, unit.runtime.loaders
     try:
         match question:
             case facts.Document(kind, id, runs, paths):
                 if (kind, id, runs) not in records:
-                    loading = loaders.get(kind, id, workspace.transaction.session.connection)
+                    loading = loaders.get(kind, id, unit.transaction.session.connection)
                     records[kind, id, runs] = await runtime.resolve(loading)
                 return as_document(kind, id, records[kind, id, runs], paths or ())
             case facts.Documents(types):
@@ -135,24 +146,35 @@ async def _ask_application(workspace: Workspace, question: Question, records: di
         raise RecordsUnavailable(f"The application's look-up failed with {type(error).__name__}: {error}") from error
 
 
-async def lock_starts(workspace: Workspace, workflow: str | None, subject: tuple[str, str] | None, by: str) -> str:
-    """Until the commit, no other transaction gets past the same start requirement. Returns the subject's key."""
-    about = key("subject", *subject) if subject else "*"
-    await workspace.transaction.query("lock_key", scope=f"start:{workflow or '*'}", key=about, instance=by)
-    return about
-
-
-async def _runs(
-    workspace: Workspace, starting: State, workflow: str | None, subject: tuple[str, str] | None
-) -> list[tuple[State, Graph]]:
-    await workspace.flush()
-    transaction, about = workspace.transaction, await lock_starts(workspace, workflow, subject, starting.id)
-    everything = {"after": "", "limit": EVERYTHING}
-    if subject:
-        found = await transaction.query("looked_up", key=about, **everything)
+async def _other_instances(unit: Asker, question: facts.OtherInstances) -> list[State]:
+    transaction, workflow = unit.transaction, question.workflow
+    await unit.flush()
+    await _lock_starts(transaction, workflow, question.subject, question.asking)
+    if question.subject:
+        listings = [queries.listings.looked_up(key("subject", *question.subject))]
     else:
-        found = []
-        for name, stage, status, *_ in await transaction.query("tallies", workflow=workflow):
-            found += await transaction.query("in_stage", workflow=name, stage=stage, status=status, **everything)
-    runs = await workspace.read([id for (id,) in found])
-    return [(run, workspace.programs[run.version].graph) for run in runs if workflow in (None, run.workflow)]
+        listings = [
+            queries.listings.in_stage(*tally[:3]) for tally in await queries.tallies.read(transaction, workflow)
+        ]
+    ids = [id for listing in listings for id in await listing.page(transaction) if id != question.asking]
+    return [state for state in await unit.read(ids) if workflow in (None, state.workflow)]
+
+
+async def _lock_starts(
+    transaction: Transaction, workflow: str | None, subject: tuple[str, str] | None, by: str
+) -> None:
+    """Until the commit, no other transaction gets past the same start requirement."""
+    if transaction.writable:
+        about = key("subject", *subject) if subject else "*"
+        await queries.keys.lock(transaction, f"start:{workflow or '*'}", about, by)
+
+
+async def lock_start_requirements(unit: Asker, starts: list[commands.Start]) -> None:
+    """Take in order the locks that one workflow's starts will ask for, so that two batches cannot deadlock."""
+    graph = unit.stepper.facts.programs[starts[0].version].graph
+    if any(one.when and one.when.dataset_types != frozenset() for one in graph.start_requirements):
+        await _lock_starts(unit.transaction, None, None, starts[0].instance)
+    elif any(one.when is None for one in graph.start_requirements):
+        subjects = [(one.fields.get(graph.subject or ""), one.instance) for one in starts]
+        for kind, id, by in sorted((ref["type"], ref["id"], by) for ref, by in subjects if ref):
+            await _lock_starts(unit.transaction, graph.name, (kind, id), by)

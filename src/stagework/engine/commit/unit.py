@@ -1,4 +1,4 @@
-"""One transaction's work on any number of instances: lock, load, decide, write."""
+"""A unit of work: the instances that one transaction has read, and what it has decided for them so far."""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -6,162 +6,196 @@ from functools import partial
 from operator import attrgetter
 from typing import Any, TypeVar
 
-from stagework.core import commands
 from stagework.core.actor import Actor
-from stagework.core.cascade import Command, next_move, play
-from stagework.core.children import has_running_children
-from stagework.core.facts import Facts, Need, Program
-from stagework.core.state import State, Values
+from stagework.core.commands import Command, Wake
+from stagework.core.facts import Facts, Need
+from stagework.core.family import Family
+from stagework.core.state import Job, State
+from stagework.core.step import ChildRefused, Stepper, Steps, TurnEnded
 from stagework.core.turn import Turn
 from stagework.engine.commit.answers import Answers
-from stagework.engine.commit.family import Family, FamilyFailed
-from stagework.engine.commit.ledger import Taker
-from stagework.engine.commit.workspace import Workspace
+from stagework.engine.commit.pending import Holder, PendingWrites
+from stagework.engine.ids import new_ids
 from stagework.engine.runtime import Runtime
-from stagework.errors import StageworkError
+from stagework.store import queries
 from stagework.store.transaction import Transaction
 
 T = TypeVar("T")
 
+FLUSH_AFTER = 128  # changed instances, in the middle of a batch
+
 _error_of = attrgetter("error")
 
-FRESH = 1_000_000  # for how long a rehearsal's time may stand for that of its commit
+
+class NeedsTransaction(Exception):
+    """A unit that is deciding ahead of its transaction can go no further."""
 
 
 @asynccontextmanager
-async def open_unit(runtime: Runtime, connection: Any, *, write: bool, timed: bool = True) -> AsyncIterator["Unit"]:
-    """A write that is not `timed` calls `tell_time` after its first statement, which saves a round trip."""
+async def open_unit(runtime: Runtime, connection: Any, *, write: bool) -> AsyncIterator["Unit"]:
+    """A unit in a transaction. It has no time until `tell_time`, which is free after the first statement."""
     async with await runtime.transaction(connection, write=write) as transaction:
-        unit = Unit(runtime, transaction, await runtime.now(transaction) if write and timed else 0)
+        unit = Unit(runtime, transaction)
         try:
             yield unit
             if write:
                 await unit.finish()
-        except FamilyFailed as failure:
-            raise failure.error from failure.error.__cause__
-    if unit.turns:
-        runtime.telemetry.committed(unit.turns)
+        except ChildRefused as refused:
+            raise refused.error from refused.error.__cause__
+    if unit.reported:
+        runtime.telemetry.committed(unit.reported)
 
 
-class Unit(Workspace):
-    def __init__(self, runtime: Runtime, transaction: Transaction | None, now: int) -> None:
-        super().__init__(runtime, transaction, now)
-        self.turns: list[Turn] = []  # those that were kept, if telemetry wants to hear of them
-        self.trace = runtime.telemetry.trace() if transaction is None or transaction.writable else None
-        self._watched = runtime.telemetry.is_listening()
-        self._facts = Facts()
-        self._family: Family | None = None  # made when needed: it refers back here, and a cycle is freed late
+class Unit:
+    """One that may not write takes the same steps, and so shows what a call would find. It runs no user code."""
 
-    async def consider(
-        self,
-        state: State,
-        decide: Callable[[Turn], T],
-        actor: Actor | None = None,
-        at: int | None = None,
-        until: int | None = None,
-        program: Program | None = None,
-    ) -> tuple[Turn, T]:
-        """Run the core, again after each thing that it needs. Nothing is kept."""
-        program = program or self.programs[state.version]
-        answers = None
-        try:
-            while True:
-                turn = Turn(program, state, self._facts, at or self.now, until or self.now, actor)
-                turn.trace = self.trace
-                try:
-                    return turn, decide(turn)
-                except Need as need:
-                    questions = need.questions
-                answers = answers or Answers(self, self._facts)
-                await answers.find(turn, questions)
-        except StageworkError as error:
-            if state.stage and error.instance is None:
-                error.instance, error.stage = state.id, state.stage
-            turn.runs = 0
-            raise
-        finally:
-            if answers:
-                await answers.close(turn)
+    def __init__(self, runtime: Runtime, transaction: Transaction | None, now: int = 0) -> None:
+        """Without a transaction, it can decide only what needs neither the database nor the application."""
+        self.runtime, self._transaction = runtime, transaction
+        self.programs = runtime.catalog.programs
+        self.stepper = Stepper(Family(), Facts(self.programs, _child_ids), now)
+        self.states = self.stepper.family.members  # as decided so far
+        self.pending = PendingWrites()
+        self.reported: list[Turn] = []  # those that telemetry wants to hear of
+        # A worker's, which may take the jobs that this unit queues.
+        self.leaser: Callable[[Unit, State, Job], Holder | None] | None = None
+        self.is_shared = False  # between callers, so that it must ask nothing of the application
+        self.asked_application = False
+        self._answers: Answers | None = None
+        if transaction is None or transaction.writable:
+            self.stepper.trace = runtime.telemetry.trace()
 
-    async def present(self, state: State) -> State:
-        """The instance as a call would find it, with what is overdue done. Nothing is written."""
-        if state.wake_at is None or state.wake_at > self.now:
-            return state
-        turn, _ = await self.consider(state, partial(play, command=None), None, state.wake_at - 1)
-        return turn.state
+    @property
+    def transaction(self) -> Transaction:
+        if self._transaction is None:
+            raise NeedsTransaction
+        return self._transaction
 
-    async def catch_up(self, id: str, until: int) -> None:
-        """Whatever is overdue happens before any command. An ancestor's deadline may end the instance too."""
-        state = self.states[id]
-        if state.link:
-            for ancestor in await self.ancestors(state):
-                await self._wake(ancestor.id, until)
-        if state.wake_at is not None or state.link:
-            await self._wake(id, until)
+    @property
+    def now(self) -> int:
+        return self.stepper.now
 
-    async def _wake(self, id: str, until: int) -> None:
-        """What a parent's children did, or were due to do, before its own deadline comes first."""
-        state = self.states[id]
-        if state.child_groups and state.wake_at is not None and state.wake_at <= until:
-            _, due = await self.consider(state, next_move, None, state.wake_at - 1, until)
-            if due is not None and due <= until:
-                await self._wake_children(id, due)
-        wake_at = self.states[id].wake_at
-        if wake_at is not None and wake_at <= until:
-            await self.decide(id, None, None, wake_at - 1, until)
+    async def tell_time(self) -> None:
+        self.stepper.now = await self.runtime.now(self.transaction)
 
-    async def _wake_children(self, id: str, until: int) -> None:
-        parent = self.states[id]
-        for child in await self.children(parent) if has_running_children(parent) else ():
-            await self._wake(child.id, until)
-            await self._wake_children(child.id, until)
-        if self._family:
-            await self._family.resume(id, until)
+    # Loading.
 
-    async def decide(
-        self,
-        id: str,
-        command: Command | None,
-        actor: Actor | None = None,
-        at: int | None = None,
-        until: int | None = None,
-        program: Program | None = None,
-    ) -> None:
-        """Play a command on a locked instance, and keep the outcome. A refusal raises and keeps nothing."""
-        before = self.states[id]
-        turn, _ = await self.consider(before, lambda turn: play(turn, command), actor, at, until, program)
-        state = self.states[id] = turn.state
-        if turn.events or state != before:
-            self.ledger.add(turn)
-            if self._watched or any(map(_error_of, turn.events)):
-                self.turns.append(turn)
-        if turn.paused or (state.link and turn.events):
-            family = self._family = self._family or Family(self, self.decide)
-            if state.link:
-                await self.ancestors(state)
-                family.tell_parent(before, state, actor)
-            if turn.paused:
-                await family.see_to_children(turn)
+    async def read(self, ids: list[str]) -> list[State]:
+        """Those of the instances that exist, in this order. To change one, its family must be locked."""
+        if missing := [id for id in ids if id not in self.states]:
+            await self._load(await queries.instances.read(self.transaction, missing))
+        return [self.states[id] for id in ids if id in self.states]
 
-    async def start(
-        self, id: str, program: Program, fields: Values, context: Values, actor: Actor | None, key: str | None = None
-    ) -> None:
-        self.states[id] = State(id, program.graph.name, program.graph.version, key, context=context)
-        await self.decide(id, lambda turn: commands.start(turn, fields), actor)
+    async def lock(self, ids: list[str]) -> None:
+        """Lock and read instances. It is called once for a transaction, so that all locks are taken in one order."""
+        if self.transaction.writable:
+            await self._load(await queries.instances.lock_families(self.transaction, ids))
+        await self.read(ids)
 
-    def has_family(self) -> bool:
-        """Whether `finish` may yet change instances."""
-        return self._family is not None
+    async def lock_known(self, known: dict[str, State], *, wait: bool = True) -> set[str]:
+        """As `lock`, but an instance that nobody has written since it was `known` is not loaded again.
 
-    async def finish(self, take: Taker | None = None) -> None:
-        """Evaluate each parent once for all its children that changed, and write."""
-        if self._family:
-            await self._family.settle()
-        await self.flush(take)
+        Without `wait`, it returns the ids of those that another transaction holds.
+        """
+        single_writer = self.runtime.database.single_writer
+        ids = list(known if single_writer else {state.root for state in known.values()})
+        serials = await queries.instances.lock_serials(self.transaction, ids, wait=wait)
+        self.assume([state for id, state in known.items() if serials.get(id) == state.serial])
+        reloaded = await self.read([id for id in known if id not in self.states])
+        return set() if wait or single_writer else {state.id for state in reloaded if state.root not in serials}
 
-    def adopt(self, rehearsal: "Unit", within: int = FRESH) -> bool:
-        """Take a rehearsal's decisions for our own, unless they were made too long ago. Ours must not have begun."""
-        if not 0 <= self.now - rehearsal.now <= within:
-            return False
-        self.states, self.ledger, self.turns = rehearsal.states, rehearsal.ledger, rehearsal.turns
-        return True
+    def assume(self, states: list[State]) -> None:
+        """Take these for what the database holds."""
+        for state in states:
+            self.pending.stored[state.id] = state
+            self.stepper.family.put(state)
+
+    async def _load(self, states: list[State]) -> None:
+        await self.runtime.catalog.load(self.transaction, {state.version for state in states})
+        self.assume(states)
+
+    def forget(self, ids: list[str] | None = None) -> None:
+        """Drop these instances from memory, or by default all, with whatever was decided for them and not flushed."""
+        for id in list(self.states) if ids is None else ids:
+            self.stepper.family.remove(id)
+            self.stepper.family.news.pop(id, None)
+            self.stepper.changed.pop(id, None)
+            self.pending.stored.pop(id, None)
+        if ids is None:
+            self.stepper.turns.clear()
+
+    # Deciding.
+
+    async def step(self, command: Command) -> None:
+        """Take the core's step on a locked instance. A refusal raises, and keeps only what was overdue."""
+        for request in self.stepper.apply(command):
+            await self._serve(request)
+
+    async def run(self, steps: Steps[T]) -> T:
+        """The result of some of the core's steps, which are given whatever they need."""
+        while True:
+            try:
+                request = next(steps)
+            except StopIteration as end:
+                result: T = end.value
+                return result
+            await self._serve(request)
+
+    async def _serve(self, request: Need | TurnEnded) -> None:
+        answers = self._answers = self._answers or Answers(self)
+        if isinstance(request, Need):
+            await answers.find(request.questions)
+        else:
+            self._answers = None  # it refers back here, and a cycle is freed late
+            await answers.end_turn(request)
+
+    async def present(self, id: str) -> State:
+        """An instance as a call would find it, with what is overdue done."""
+        if self.stepper.may_be_overdue(id, self.now):
+            await self.step(Wake(instance=id))
+        return self.states[id]
+
+    async def consider(self, state: State, rule: Callable[[Turn], T], actor: Actor | None = None) -> T:
+        """What one of the core's rules makes of an instance. Nothing is kept."""
+        return await self.run(self.stepper.consider(state, rule, actor))
+
+    async def evaluate_parents(self) -> None:
+        if self.stepper.family.news:
+            await self.run(self.stepper.evaluate_parents())
+
+    # Writing.
+
+    async def flush_if_full(self) -> None:
+        """Between the members of a batch: write what has gathered. PostgreSQL works on it while we decide the rest."""
+        if len(self.stepper.changed) >= FLUSH_AFTER:
+            await self.flush()
+            if self._transaction:
+                await self._transaction.dispatch()
+
+    async def flush(self) -> None:
+        """Write what has been decided. Ahead of the transaction it is only encoded."""
+        if self._transaction and not self._transaction.writable:
+            return
+        stepper = self.stepper
+        if stepper.changed:
+            listening = self.runtime.telemetry.is_listening()
+            self.reported += [turn for turn in stepper.turns if listening or any(map(_error_of, turn.events))]
+            leaser = partial(self.leaser, self) if self.leaser else None
+            self.pending.add([self.states[id] for id in stepper.changed], stepper.turns, self.now, leaser)
+            stepper.changed, stepper.turns = {}, []
+        if self._transaction:
+            await self.pending.send(self._transaction)
+
+    async def finish(self) -> None:
+        await self.evaluate_parents()
+        await self.flush()
+
+    def adopt(self, ahead: "Unit") -> None:
+        """Take for our own all that another unit decided ahead of this transaction. Ours must have decided nothing."""
+        ahead.stepper.now = self.now
+        self.stepper, self.states = ahead.stepper, ahead.states
+        self.pending, self.reported = ahead.pending, ahead.reported
+
+
+def _child_ids(parent: State, count: int) -> list[str]:
+    return new_ids(count)

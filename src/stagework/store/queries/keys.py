@@ -1,49 +1,42 @@
 """Business keys, idempotency keys, and the keys that serve as locks. Each is unique within its scope."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from stagework.store.batches import ADD_KEYS
 from stagework.store.dialects import Query
 from stagework.store.transaction import Transaction
 
-_OWNERS = Query(
-    sqlite="select key, instance from {t}keys where scope = :scope and key {in keys}",
+
+class StoredKey(NamedTuple):
+    instance: str
+    digest: str | None  # of the call that used it; None for a start
+
+
+_READ = Query(
+    sqlite="""
+    select scope, k.key, instance, digest from {each names} as wanted cross join {t}keys as k
+    where scope = wanted.value ->> 0 and k.key = wanted.value ->> 1
+    """,
     postgresql="""
-    select found.* from {each keys} as wanted cross join lateral (
-        select key, instance from {t}keys where scope = :scope and key = wanted.value offset 0
+    select found.* from jsonb_array_elements(cast(cast(:names as text) as jsonb)) as wanted cross join lateral (
+        select scope, key, instance, digest from {t}keys
+        where scope = wanted.value ->> 0 and key = wanted.value ->> 1 offset 0
     ) as found
     """,
 )
 
 
-async def owners(transaction: Transaction, scope: str, keys: list[str]) -> dict[str, str]:
-    """The id of the instance that has each of these keys, for those that are taken."""
-    return dict(await transaction.query(_OWNERS, scope=scope, keys=keys))
+async def read(transaction: Transaction, names: list[tuple[str, str]]) -> dict[tuple[str, str], StoredKey]:
+    """Those of the (scope, key) pairs that are taken."""
+    rows = await transaction.query(_READ, names=names)
+    return {(scope, key): StoredKey(instance, digest) for scope, key, instance, digest in rows}
 
 
-async def reserve(transaction: Transaction, wanted: Mapping[tuple[str, str], str]) -> dict[tuple[str, str], str]:
-    """Give each free (scope, key) to the instance that wants it. Returns the owner of each.
-
-    A rival waits for our transaction, and wins if that rolls back. A key whose owner is being deleted is left out.
-    """
+async def reserve(transaction: Transaction, wanted: Mapping[tuple[str, str], str]) -> None:
+    """Give each free (scope, key) to the instance that wants it. A rival waits, and wins if we roll back."""
     rows = sorted((scope, key, instance, None) for (scope, key), instance in wanted.items())
     await transaction.write([(ADD_KEYS, rows)])
-    by_scope: dict[str, list[str]] = {}
-    for scope, key in wanted:
-        by_scope.setdefault(scope, []).append(key)
-    found = {}
-    for scope, keys in by_scope.items():
-        for key, instance in (await owners(transaction, scope, keys)).items():
-            found[scope, key] = instance
-    return found
-
-
-_REQUESTS = Query("select scope, digest from {t}keys where scope {in ids} and key = :key")
-
-
-async def requests(transaction: Transaction, ids: list[str], key: str) -> dict[str, str]:
-    """For each of these instances on which this idempotency key was used, the digest of that call."""
-    return dict(await transaction.query(_REQUESTS, ids=ids, key=key))
 
 
 _LOCK = Query("""

@@ -22,6 +22,12 @@ begin
     perform set_config('lock_timeout', usual, true);
 end $$;
 
+-- The rows of a bulk start had their idempotency keys, `KEY/ROW`, in the scope of single starts' keys. They now have
+-- their own. Which kind an older key was is not known, so it stands in both.
+insert into {t}keys (scope, key, instance)
+select 'requests' || substr(scope, 8), key, instance from {t}keys
+where scope > 'request:' and scope < 'request;' and key like '%/%';
+
 -- only: sqlite
 -- Else a broken view of the application's, in the same file, would fail the renaming.
 pragma writable_schema = on;

@@ -1,0 +1,63 @@
+"""Editing fields outside any action."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from stagework.core.actions import drop_stale_votes
+from stagework.core.checks import invalid
+from stagework.core.guards import require_unguarded
+from stagework.core.permissions import require_roles
+from stagework.core.queueing import end_loop
+from stagework.core.turn import Turn
+from stagework.core.variables import holds, reasons
+from stagework.core.writes import append, find_field, unknown_field, validate, write
+from stagework.definition.graph import FieldNode, Scope
+from stagework.errors import Forbidden, NotAvailable, suggest
+
+
+def edit(turn: Turn, changes: Mapping[str, Any], mode: str, activity: str | None, scope: Scope | None) -> None:
+    turn.require_running()
+    if activity is not None and activity not in turn.stage.activities:
+        raise NotAvailable(f"This stage has no activity {activity!r}. {suggest(activity, turn.stage.activities)}")
+    require_unguarded(turn)
+    targets = [_edited(turn, name, activity, scope) for name in changes]
+    for node, owner in targets:
+        require_editable(turn, node, owner)
+    mark = turn.mark()
+    event = turn.open_event("edit", ", ".join(changes))
+    event.activity = next((owner for _, owner in targets if owner), activity)
+    for node, owner in targets:
+        if mode == "append":
+            append(turn, node, changes[node.name], owner)
+        else:
+            write(turn, node, node.shape.empty() if mode == "unset" else changes[node.name], owner)
+    validate(turn)
+    end_loop(turn.state)
+    drop_stale_votes(turn)
+    if not event.changes():
+        turn.rewind(mark)
+
+
+def _edited(turn: Turn, name: str, activity: str | None, scope: Scope | None) -> tuple[FieldNode, str | None]:
+    """The field, and the activity that it belongs to: the named activity's own, else the nearest of that name."""
+    if activity is None:
+        activity = next((one.name for one in turn.stage.activities.values() if name in one.fields), None)
+    elif scope is None and name not in turn.stage.activities[activity].fields and find_field(turn, name, None):
+        remedy = "To edit the stage's or the workflow's, name no activity."
+        raise invalid({name: f"activity {activity!r} has no such field. {remedy}"}, "not-available")
+    if (node := find_field(turn, name, activity, scope)) is None:
+        raise unknown_field(turn, name, activity, "not-available")
+    return node, activity if node.scope == "activity" else None
+
+
+def require_editable(turn: Turn, node: FieldNode, activity: str | None) -> None:
+    if node.scope == "activity" and (status := turn.state.visit.activities[activity or ""].status) != "active":
+        raise NotAvailable(f"Activity {activity!r} is already {status}, so its fields are closed.")
+    if turn.actor and turn.actor.kind == "system":
+        return
+    if node.editable is None:
+        raise Forbidden(f"Field {node.name!r} is not editable. Declare it `editable`, or edit it with `actor=SYSTEM`.")
+    for rule in filter(None, (node.editable, turn.stage.editable.get(node.name))):
+        require_roles(turn, rule.roles, f"Editing {node.name!r}")
+        if rule.when and not holds(turn, rule.when, activity):
+            raise Forbidden(f"Field {node.name!r} is not editable now ({reasons(turn, rule.when, activity)}).")

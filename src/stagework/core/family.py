@@ -1,0 +1,73 @@
+"""The instances that one step may change: an instance, its ancestors and their descendants."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from stagework.core.actor import Actor
+from stagework.core.facts import Ancestors, Children, Facts
+from stagework.core.state import State
+
+
+class ChildNews(Struct):
+    """What has happened among a parent's children, and the parent has yet to be evaluated on."""
+
+    actor: Actor | None
+    at: int  # when the latest of it happened, which is when the parent counts as hearing it
+    ended: list[State] = []
+    hops: int = 0  # that the parent's cascade had made when it paused for the children
+
+
+class Family:
+    """It need not be whole: a relative that the rules want is asked of `Facts`, and joins it.
+
+    Unrelated instances never affect each other, so one `Family` can also hold all those of a batch.
+    """
+
+    __slots__ = ("_children", "members", "news")
+
+    def __init__(self, members: Iterable[State] = ()) -> None:
+        self.members: dict[str, State] = {}
+        self.news: dict[str, ChildNews] = {}  # by parent; empty once a step is over
+        self._children: dict[str, set[str]] = {}
+        self.include(members)
+
+    def __getitem__(self, id: str) -> State:
+        return self.members[id]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Family) and self.members == other.members
+
+    def copy(self) -> "Family":
+        return Family(self.members.values())
+
+    def put(self, state: State) -> None:
+        """Add a member, or replace it with a later state."""
+        self.members[state.id] = state
+        if state.link:
+            self._children.setdefault(state.link.ancestors[-1], set()).add(state.id)
+
+    def include(self, states: Iterable[State]) -> None:
+        """Add those that are not members yet. A member's own state is never older than a stored one."""
+        for state in states:
+            if state.id not in self.members:
+                self.put(state)
+
+    def remove(self, id: str) -> None:
+        if link := self.members.pop(id).link:
+            self._children[link.ancestors[-1]].discard(id)
+
+    def ancestors(self, state: State, facts: Facts) -> list[State]:
+        """An instance's ancestors, the root first."""
+        ids = state.link.ancestors if state.link else ()
+        if not all(id in self.members for id in ids):
+            self.include(facts.ask(Ancestors(ids)))
+        return [self.members[id] for id in ids if id in self.members]
+
+    def children(self, parent: State, facts: Facts) -> list[State]:
+        """An instance's children, in the order of their spawning."""
+        if not parent.child_groups:
+            return []
+        if len(self._children.get(parent.id, ())) < sum(count for _, count in parent.child_groups):
+            self.include(facts.ask(Children(parent.id)))
+        return [self.members[id] for id in sorted(self._children.get(parent.id, ()))]

@@ -1,0 +1,32 @@
+"""A caller's action, and what it takes to undo the move that it makes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from stagework.core.actions import act
+from stagework.core.cascade import settle
+from stagework.core.permissions import find_action
+from stagework.core.state import State, UndoPoint
+from stagework.core.turn import Turn
+from stagework.definition.graph import ActionNode
+
+
+def fire(turn: Turn, name: str, activity: str | None, given: Mapping[str, Any] | None) -> None:
+    action = find_action(turn, name, activity)
+    before = turn.state.copy()
+    act(turn, action, given)
+    if action.undoable:
+        settle(turn)
+        _offer_undo(turn, action, before)
+
+
+def _offer_undo(turn: Turn, action: ActionNode, before: State) -> None:
+    state = turn.state
+    if state.visit.number == before.visit.number or turn.paused or len(state.messages) != len(before.messages):
+        return  # nothing moved, or children and messages have already acted on the move
+    changed = {name: before.fields.get(name) for event in turn.events for name in event.fields}
+    expires_at = None if action.undo_window is None else turn.now + action.undo_window
+    seq, queued = before.seq + 1, before.jobs_queued
+    state.undo = UndoPoint(
+        seq, action.name, action.activity, before.stage, expires_at, changed, before.visit.fields, queued
+    )

@@ -1,0 +1,59 @@
+"""Starting an instance, and the requirements that a start must meet."""
+
+from stagework.core.facts import OtherInstances
+from stagework.core.state import State, Values
+from stagework.core.turn import Turn
+from stagework.core.variables import holds, reasons
+from stagework.core.visits import enter, seed_fields
+from stagework.core.writes import require_eligible
+from stagework.definition.graph import RequirementNode
+from stagework.errors import Refused
+from stagework.values.durations import iso
+
+
+def start(turn: Turn, fields: Values) -> None:
+    state, graph = turn.state, turn.graph
+    if graph.start_requirements and not state.link:
+        for requirement in graph.start_requirements:
+            _require_met(turn, requirement, fields, "start")
+    state.started_at = turn.now
+    event = turn.open_event("start", graph.name)
+    event.input = state.context or None
+    if len(fields) == len(graph.fields):
+        state.fields = fields
+    else:
+        seed_fields(turn, graph.fields.values(), fields)
+    for name, node in graph.fields.items():
+        if node.shape.limits_roles and name in fields:
+            require_eligible(turn, node, fields[name], None)
+    event.fields = state.fields
+    enter(turn, graph.initial)
+
+
+def require_room_to_reopen(turn: Turn) -> None:
+    """A finished instance that runs again counts as a start, for the requirements that are about other instances."""
+    for requirement in () if turn.state.link else turn.graph.start_requirements:
+        if requirement.when is None or requirement.when.dataset_types != frozenset():
+            _require_met(turn, requirement, turn.state.fields, "run again")
+
+
+def _require_met(turn: Turn, requirement: RequirementNode, fields: Values, verb: str) -> None:
+    graph, why = turn.graph, None
+    if when := requirement.when:
+        others = [] if when.dataset_types == frozenset() else turn.facts.ask(OtherInstances(turn.state.id, None, None))
+        extra = {"fields": fields, "*": [_as_row(turn, other) for other in others]}
+        why = None if holds(turn, when, None, extra) else reasons(turn, when, None, extra)
+    elif subject := fields.get(graph.subject or ""):
+        others = turn.facts.ask(OtherInstances(turn.state.id, graph.name, (subject["type"], subject["id"])))
+        rivals = [other.id for other in others if other.status == "running"]
+        why = f"{rivals[0]} is still running on this subject" if rivals else None
+    if why:
+        message = f"Workflow {graph.name!r} cannot {verb}: requirement {requirement.name!r} is not met ({why})."
+        raise Refused(message, code="requirements-unmet")
+
+
+def _as_row(turn: Turn, other: State) -> Values:
+    """Another instance, as a start requirement reads it in `*`."""
+    subject = other.fields.get(turn.facts.programs[other.version].graph.subject or "")
+    completed_at = None if other.status == "running" else iso(other.updated_at)
+    return {"definition": other.workflow, "subject": subject and subject["id"], "completedAt": completed_at}

@@ -1,0 +1,247 @@
+"""The one step by which anything happens to an instance. A call, a worker, `explain` and the inbox all take it.
+
+A step has three parts, in this order:
+
+1. What is overdue happens, at the instant at which it was due. An ancestor's deadline counts, since it may end the
+   instance, and so do those of a parent's children that come before the parent's own.
+2. The command is applied, and the cascade runs. Children that it starts, adopts or ends are seen to on the way.
+3. Each parent whose children changed is evaluated, once.
+
+Each part is made of turns, which change one instance each. A turn that lacks a fact is played again from its start once
+the fact is known. So that the turns before it need not be, `Stepper`'s methods are generators: they yield what they
+need, and go on when the caller has put the answers in `facts`. `step` is the same thing as one plain function.
+"""
+
+from collections.abc import Callable, Generator
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from stagework.core import commands
+from stagework.core.actor import Actor
+from stagework.core.cascade import next_move, play
+from stagework.core.children import has_running_children, must_be_aborted, owes_aborts, recount
+from stagework.core.commands import Command
+from stagework.core.facts import Facts, Need
+from stagework.core.family import ChildNews, Family
+from stagework.core.history import StoredEvent
+from stagework.core.state import State
+from stagework.core.turn import Turn
+from stagework.errors import StageworkError
+
+T = TypeVar("T")
+
+
+class TurnEnded(NamedTuple):
+    """Follows a turn that needed answers, some of which it may have made untrue."""
+
+    ran_code: bool
+    runs_kept: int  # the first so many runs of user code stand; the database writes of the others must be undone
+
+
+Steps = Generator[Need | TurnEnded, None, T]
+
+
+class ChildRefused(Exception):
+    """A child could not be started after its parent's turn was kept. The half-changed family must be dropped."""
+
+    def __init__(self, error: StageworkError) -> None:
+        self.error = error
+
+
+def step(family: Family, command: Command, now: int, facts: Facts) -> tuple[Family, list[tuple[str, StoredEvent]]]:
+    """The family after a command, and the events on the way, each with its instance's id. `family` is not changed.
+
+    It raises the command's refusal, or `Need` for what `facts` does not know.
+    """
+    stepper = Stepper(family.copy(), facts, now)
+    try:
+        without_asking(stepper.apply(command))
+        without_asking(stepper.evaluate_parents())
+    except ChildRefused as refused:
+        raise refused.error from refused.error.__cause__
+    return stepper.family, [(turn.state.id, event) for turn in stepper.turns for event in turn.events]
+
+
+def without_asking(steps: Steps[T]) -> T:
+    """The result of steps whose facts are all known already."""
+    try:
+        while not isinstance(request := next(steps), Need):
+            pass
+    except StopIteration as end:
+        result: T = end.value
+        return result
+    raise request
+
+
+class Stepper:
+    """Takes steps on a family, which it changes in place. Several commands may share one `evaluate_parents`."""
+
+    __slots__ = ("changed", "facts", "family", "now", "trace", "turns")
+
+    def __init__(self, family: Family, facts: Facts, now: int) -> None:
+        self.family = family
+        self.facts = facts
+        self.now = now
+        self.trace: str | None = None  # kept by the jobs that are queued, to link them to the call
+        self.changed: dict[str, None] = {}  # the ids of the members that have a new state
+        self.turns: list[Turn] = []  # those that changed anything, in order
+
+    def fork(self) -> "Stepper":
+        """Another like it, for trying a command without changing this family."""
+        return Stepper(self.family.copy(), self.facts, self.now)
+
+    def apply(self, command: Command) -> Steps[None]:
+        """Do what is overdue, and then the command. After a refusal, what was overdue stays done."""
+        id, at = command.instance, command.at if isinstance(command, commands.Conclude) else self.now
+        if isinstance(command, commands.Start):
+            workflow = self.facts.programs[command.version].graph.name
+            state = State(id, workflow, command.version, command.key, context=command.context)
+        else:
+            if self.may_be_overdue(id, at):
+                yield from self.catch_up(id, at)
+            state = self.family.members[id]
+        if not isinstance(command, commands.Wake):
+            rule = partial(_with_reason, command) if command.reason else command.apply
+            yield from self._take_turn(state, rule, command.actor, at, self.now)
+
+    def evaluate_parents(self) -> Steps[None]:
+        while self.family.news:
+            yield from self._evaluate_parent(next(iter(self.family.news)), self.now)
+
+    def consider(
+        self, state: State, rule: Callable[[Turn], T], actor: Actor | None = None, at: int = 0, until: int = 0
+    ) -> Steps[T]:
+        """What a rule makes of an instance, once all that it needs is known. Nothing is kept."""
+        program, needed = self.facts.programs[state.version], False
+        while True:
+            turn = Turn(program, state, self.family, self.facts, at or self.now, until or self.now)
+            turn.actor, turn.trace = actor, self.trace
+            try:
+                result = rule(turn)
+            except Need as raised:
+                need = raised
+            except StageworkError as error:
+                if state.stage and error.instance is None:
+                    error.instance, error.stage = state.id, state.stage
+                if needed:
+                    yield TurnEnded(turn.asked > 0, 0)
+                raise
+            else:
+                if needed:
+                    yield TurnEnded(turn.asked > 0, turn.runs)
+                return result
+            needed = True
+            yield need
+
+    def _take_turn(
+        self, before: State, rule: Callable[[Turn], object] | None, actor: Actor | None, at: int, until: int
+    ) -> Steps[None]:
+        """Play a rule and the cascade on one instance, keep the outcome, and see to the relatives that it concerns."""
+        turn = yield from self.consider(before, partial(play, command=rule), actor, at, until)
+        state = turn.state
+        if turn.events or state.jobs is not before.jobs or state != before:  # an equal job may have been queued anew
+            self._keep(state)
+            self.turns.append(turn)
+        if state.link and turn.events:
+            yield from self.consider(state, Turn.ancestors)
+            self._tell_parent(before, state, actor)
+        if turn.paused:
+            yield from self._see_to_children(turn)
+
+    def _keep(self, state: State) -> None:
+        self.family.put(state)
+        self.changed[state.id] = None
+
+    # What is overdue.
+
+    def may_be_overdue(self, id: str, until: int) -> bool:
+        """False only if `catch_up` would do nothing."""
+        state = self.family.members[id]
+        return state.link is not None or _is_due(state, until)
+
+    def catch_up(self, id: str, until: int) -> Steps[None]:
+        for ancestor in (yield from self.consider(self.family[id], Turn.ancestors)):
+            yield from self._wake(ancestor.id, until)
+        yield from self._wake(id, until)
+
+    def _wake(self, id: str, until: int) -> Steps[None]:
+        state = self.family[id]
+        if state.child_groups and (wake_at := _is_due(state, until) and state.wake_at):
+            # What its children did, or were due to do, before its own deadline comes first.
+            due = yield from self.consider(state, next_move, None, wake_at - 1, until)
+            if due is not None and due <= until:
+                yield from self._wake_children(id, due)
+                state = self.family[id]
+        if state.wake_at is not None and state.wake_at <= until:
+            yield from self._take_turn(state, None, None, state.wake_at - 1, until)
+
+    def _wake_children(self, id: str, until: int) -> Steps[None]:
+        if has_running_children(self.family[id]):
+            for child in (yield from self.consider(self.family[id], Turn.children)):
+                yield from self._wake(child.id, until)
+                yield from self._wake_children(child.id, until)
+        yield from self._evaluate_parent(id, until)
+
+    # Parents and children.
+
+    def _tell_parent(self, before: State, child: State, actor: Actor | None) -> None:
+        """Bring a parent's counts up to date at once. Its conditions are read later, once for all its children."""
+        assert child.link
+        parent = self.family[child.link.ancestors[-1]]
+        news = self.family.news.setdefault(parent.id, ChildNews(actor, child.updated_at))
+        news.at = max(news.at, child.updated_at)
+        if (before.stage, before.status, before.link) != (child.stage, child.status, child.link):
+            counted = parent.copy()
+            counted.child_groups = recount(parent, before, child)
+            self._keep(counted)
+            if child.status != "running":
+                news.ended.append(child)
+
+    def _evaluate_parent(self, id: str, until: int) -> Steps[None]:
+        if news := self.family.news.pop(id, None):
+            yield from self._take_turn(self.family[id], partial(_hear, news), news.actor, news.at, until)
+
+    def _see_to_children(self, turn: Turn) -> Steps[None]:
+        """Adopt, start and abort the children as a paused turn asks, and then let its cascade go on."""
+        id, actor = turn.state.id, turn.actor
+        at = turn.state.updated_at  # the instant of the parent's move, which is in the past if that was overdue
+        until = min(at, turn.until)
+        for child_id, link in turn.adoptions:
+            before = self.family[child_id]
+            adopted = before.copy()
+            adopted.link = link
+            self._keep(adopted)
+            self._tell_parent(before, adopted, actor)
+        try:
+            ids = self.facts.new_ids(turn.state, len(turn.child_starts))
+            for child_id, child in zip(ids, turn.child_starts, strict=True):
+                start = commands.Start(child.program.graph.version, child.fields)
+                yield from self._take_turn(child.unstarted(child_id), start.apply, actor, at, until)
+        except StageworkError as error:
+            raise ChildRefused(error) from error
+        if owes_aborts(parent := self.family[id]):
+            for state in (yield from self.consider(parent, Turn.children)):
+                if state.status == "running" and state.link and must_be_aborted(parent, state.link):
+                    yield from self._take_turn(state, commands.Abort().apply, actor, at, until)
+        news = self.family.news.setdefault(id, ChildNews(actor, at))
+        news.at, news.hops = at, turn.hops
+        yield from self._evaluate_parent(id, turn.until)
+
+
+def _is_due(state: State, until: int) -> bool:
+    return state.wake_at is not None and state.wake_at <= until
+
+
+def _with_reason(command: Command, turn: Turn) -> None:
+    command.apply(turn)
+    if turn.events:
+        turn.events[0].reason = command.reason
+
+
+def _hear(news: ChildNews, turn: Turn) -> None:
+    """A parent's turn: an event for each child that has ended, after which its cascade goes on."""
+    turn.hops = news.hops
+    if turn.state.status == "running":
+        for child in news.ended:
+            event = turn.open_event("child", child.workflow)
+            event.input = {"id": child.id, "stage": child.stage, "status": child.status}

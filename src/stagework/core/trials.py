@@ -1,0 +1,101 @@
+"""Trying actions without performing them. `explain` and the inbox take the same step as `fire`, on a copy."""
+
+from functools import partial
+from typing import NamedTuple
+
+from stagework.core import commands
+from stagework.core.actions import vote_key
+from stagework.core.actor import Actor
+from stagework.core.permissions import listed_actions, require_allowed
+from stagework.core.step import ChildRefused, Stepper, Steps
+from stagework.core.tasks import audience, inboxes, open_tasks
+from stagework.core.turn import Turn
+from stagework.definition.graph import ActionNode, Graph, Write
+from stagework.errors import StageworkError
+
+
+class Trial(NamedTuple):
+    """What would come of an action."""
+
+    action: ActionNode
+    refusal: StageworkError | None
+    leads_to: str | None  # where the instance would settle; None if it would stay, or if that depends on the input
+
+
+def try_actions(stepper: Stepper, id: str, actor: Actor | None) -> Steps[list[Trial]]:
+    """A trial of each action that the instance lists. What is overdue must have been done."""
+    trials = []
+    for action in (yield from stepper.consider(stepper.family[id], listed_actions)):
+        trials.append((yield from _try_action(stepper, id, action, actor)))
+    return trials
+
+
+def try_undo(stepper: Stepper, id: str, actor: Actor | None) -> Steps[str | None]:
+    """The stage to which this actor's `undo` would return, if it would be allowed."""
+    undo = stepper.family[id].undo
+    if undo is None or (yield from _refusal(stepper.fork().apply(commands.Undo(instance=id, actor=actor)))):
+        return None
+    return undo.stage
+
+
+def tasks_for(stepper: Stepper, id: str, actor: Actor) -> Steps[dict[str | None, list[str]]]:
+    """The instance's tasks that are in this actor's inbox, each with the actions that they can perform."""
+    tasks: dict[str | None, list[str]] = {}
+    for action in (yield from stepper.consider(stepper.family[id], partial(_addressed_to, actor))):
+        if (yield from _try_action(stepper, id, action, actor)).refusal is None:
+            tasks.setdefault(action.activity, []).append(action.name)
+    return tasks
+
+
+def _addressed_to(actor: Actor, turn: Turn) -> list[ActionNode]:
+    """The actions of the tasks that name this actor, or nobody, and in which they have not voted yet."""
+    own, votes = set(inboxes(actor)), turn.state.visit.votes
+    return [
+        action
+        for activity, actions in open_tasks(turn).items()
+        if not own.isdisjoint(audience(turn, activity, actions))
+        and not any(actor.id in votes.get(vote_key(one), ()) for one in actions)
+        for action in actions
+    ]
+
+
+def _refusal(steps: Steps[object]) -> Steps[StageworkError | None]:
+    try:
+        yield from steps
+    except StageworkError as error:
+        return error
+    except ChildRefused as refused:
+        return refused.error
+    return None
+
+
+def _try_action(stepper: Stepper, id: str, action: ActionNode, actor: Actor | None) -> Steps[Trial]:
+    before, trial = stepper.family[id], stepper.fork()
+    fire = commands.Fire(action.name, action.activity, None, instance=id, actor=actor)
+    if refusal := (yield from _refusal(trial.apply(fire))):
+        if action.inputs:  # then only what no input can mend counts against it
+            refusal = yield from _refusal(stepper.consider(before, partial(require_allowed, action=action), actor))
+        return Trial(action, refusal, None)
+    after = trial.family[id]
+    if after.visit.number == before.visit.number:
+        return Trial(action, None, None)
+    moves = [event for turn in trial.turns if turn.state.id == id for event in turn.events if event.to_stage]
+    passed = [event.to_stage for event in moves if event.to_stage] + ([] if action.routes else [before.stage])
+    depends = _input_decides(stepper.facts.programs[before.version].graph, action, passed)
+    return Trial(action, None, None if depends else after.stage)
+
+
+def _input_decides(graph: Graph, action: ActionNode, stages: list[str]) -> bool:
+    """Whether the action's input could lead the instance elsewhere, on its way through these stages."""
+    if not action.inputs:
+        return False
+    written = {one.field.name for one in action.inputs.values() if one.field}
+    written |= {op.field.name for op in action.ops if isinstance(op, Write) and _reads_input(op)}
+    conditions = [edge.when for edge in action.routes]
+    for stage in map(graph.stages.__getitem__, stages):
+        conditions += [edge.when for edge in stage.transitions] + [trigger.when for trigger in stage.triggers]
+    return any("params" in one.variables or not written.isdisjoint(one.fields) for one in conditions if one)
+
+
+def _reads_input(op: Write) -> bool:
+    return op.param is not None or any("params" in one.variables for one in (op.value, op.where) if one)

@@ -1,0 +1,45 @@
+"""The errors for a caller who does not find the instance as they expected. The loser of a race learns who won."""
+
+from stagework.core.state import State
+from stagework.engine.commit.unit import Unit
+from stagework.engine.views import Event
+from stagework.errors import Conflict, NotAvailable, NotFound
+from stagework.store import queries
+
+
+def not_found(id: str) -> NotFound:
+    return NotFound(f"No instance has the id {id[:60]!r}. `list` shows the ids, and `find` looks one up by its key.")
+
+
+def require_found(state: State | None, id: str, workflow: str | None) -> None:
+    if state is None:
+        raise not_found(id)
+    if workflow is not None and state.workflow != workflow:
+        raise NotFound(f"Instance {id} belongs to workflow {state.workflow!r}, not to {workflow!r}.")
+
+
+async def stale(unit: Unit, state: State, etag: str) -> Conflict:
+    prefix, _, revision = etag.rpartition("-")
+    if prefix == state.id[-8:] and revision.isdecimal() and len(revision) < 18 and int(revision) < state.revision:
+        events = await _revisions(unit, state, max(int(revision), state.revision - 50), 50)
+        story = "The instance has changed since you read it: " + "; ".join(map(str, events[-5:]))
+    else:
+        story = f"The etag {etag[:40]!r} is not one of this instance"
+    return Conflict(f"{story}. Read it again, and decide on what it is now.", instance=state.id, stage=state.stage)
+
+
+async def add_latest_move(unit: Unit, state: State, error: NotAvailable) -> None:
+    if error.code not in ("not-available", "finished"):
+        return
+    events = await _revisions(unit, state, state.revision - 10, 10)
+    moves = [event for event in events if event.cause != "start" and (event.to_stage or event.cause == "abort")]
+    if moves:
+        error.message += f" Latest move: {moves[-1]}."
+        error.args = (error.message,)
+
+
+async def _revisions(unit: Unit, state: State, after: int, limit: int) -> list[Event]:
+    """Those of some recent events that changed the etag."""
+    await unit.flush()
+    events = await queries.events.page(unit.transaction, state.id, max(after, 0), limit)
+    return [Event.of(event) for event in events if event.revises()]

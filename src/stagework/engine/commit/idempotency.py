@@ -1,0 +1,114 @@
+"""Applying a call only once for its key, and telling a repeat from another call under the same key."""
+
+from collections.abc import Collection
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from msgspec import json
+
+from stagework.core import commands
+from stagework.core.checks import checked
+from stagework.core.commands import Command
+from stagework.core.state import Values
+from stagework.definition.graph import Graph
+from stagework.engine.commit.unit import Unit
+from stagework.errors import Conflict
+from stagework.store import queries
+from stagework.store.queries.keys import StoredKey
+from stagework.values.plain import same
+
+BEING_ERASED = "An instance with this key is being erased. Try again."
+
+
+class Key(NamedTuple):
+    """A business key or an idempotency key, with what it takes to recognise a repeat of its call."""
+
+    scope: str  # for a call on an instance, its id
+    text: str
+    digest: str | None = None  # of a call on an instance. A start is compared with its first event instead
+    given: Collection[str] = ()  # the fields that a start's caller gave, as against defaults
+
+
+def digest_of(command: Command) -> str:
+    request = [*map(_as_json, command.request()), command.actor and command.actor.id]
+    return sha256(json.encode(request, order="sorted")).hexdigest()[:32]
+
+
+def _as_json(part: Any) -> Any:
+    """Named values are taken one by one, so that the limit on nesting is the same as without a key."""
+    if not isinstance(part, dict):
+        return checked("input", None, part, "invalid-input")
+    return {_as_json(name): checked(name[:100], None, value, "invalid-input") for name, value in part.items()}
+
+
+class UsedKeys:
+    """The keys of one batch that an earlier call has used, or an earlier member of the batch."""
+
+    def __init__(self) -> None:
+        self.found: dict[tuple[str, str], StoredKey] = {}
+        self._repeated_starts: list[tuple[Key, commands.Start]] = []
+
+    async def load(self, unit: Unit, wanted: list[tuple[Key, Command]]) -> None:
+        """A call on an instance holds its lock. A start has none, so it inserts its key, for which a rival waits."""
+        new = {key[:2]: command.instance for key, command in reversed(wanted) if isinstance(command, commands.Start)}
+        await queries.keys.reserve(unit.transaction, new)
+        stored = await queries.keys.read(unit.transaction, [key[:2] for key, _ in wanted])
+        if not new.keys() <= stored.keys():
+            raise Conflict(BEING_ERASED)
+        self.found = {name: key for name, key in stored.items() if key.instance != new.get(name)}
+
+    def is_repeat(self, unit: Unit, key: Key, command: Command) -> bool:
+        """Whether the call has been made before. Another call under its key is a `Conflict`."""
+        if (earlier := self.found.get(key[:2])) is None:
+            return False
+        if isinstance(command, commands.Start):
+            self._repeated_starts.append((key, command))
+        elif earlier.digest != key.digest:
+            message = f"The idempotency key {key.text!r} was used for another call. Use a new one."
+            raise Conflict(message, code="key-conflict", instance=key.scope, stage=unit.states[key.scope].stage)
+        return True
+
+    def use(self, unit: Unit, key: Key, command: Command) -> None:
+        self.found[key[:2]] = StoredKey(command.instance, key.digest)
+        if key.digest:  # a start's is stored already
+            unit.pending.keys.append((command.instance, key.text, key.digest))
+
+    def owner(self, key: Key | None) -> str | None:
+        """The id of the instance that has this key."""
+        return stored.instance if key and (stored := self.found.get(key[:2])) else None
+
+    async def check_repeated_starts(self, unit: Unit) -> None:
+        """Load the instances that were started before, and refuse a repeat whose input differs."""
+        repeats, self._repeated_starts = self._repeated_starts, []
+        if not repeats:
+            return
+        await unit.flush()
+        ids = [self.found[key[:2]].instance for key, _ in repeats]
+        firsts = await queries.events.first(unit.transaction, ids)
+        if len(await unit.read(ids)) < len(ids) or len(firsts) < len(set(ids)):
+            raise Conflict(BEING_ERASED)
+        for (key, start), id in zip(repeats, ids, strict=True):
+            state = unit.states[id]
+            differing = _differences(unit.programs[state.version].graph, start.fields, key.given, firsts[id].fields)
+            differing += [] if same(state.context, start.context) else ["context"]
+            if differing:
+                message = f"The key {key.text!r} started an instance with a different {', '.join(differing)}."
+                remedy = "Repeat its input, or use a new key."
+                raise Conflict(f"{message} {remedy}", code="key-conflict", instance=id, stage=state.stage)
+
+
+def _differences(graph: Graph, fields: Values, given: Collection[str], first: Values) -> list[str]:
+    """The fields in which a start differs from the first. A computed default differs every time, so is left out."""
+    found = []
+    for name, node in graph.fields.items():
+        if name in given:
+            value = fields[name]
+        elif node.seed and not node.lenient and not node.seed.variables and node.seed.dataset_types == frozenset():
+            value = checked(name, node.shape, node.seed.evaluate({}))
+        elif node.seed is None and fields.get(name) is None:
+            value = node.shape.empty()
+        else:
+            continue
+        if name in first and not node.shape.equal(first[name], value):
+            found.append(name)
+    return found

@@ -1,0 +1,101 @@
+"""The rows that a transaction has yet to write. They follow from comparing each state with the stored one."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from stagework.core.lookups import key
+from stagework.core.outcomes import job_key
+from stagework.core.state import Job, State
+from stagework.core.turn import Turn
+from stagework.store.queries import Writes
+from stagework.store.transaction import Transaction
+
+ALONE = "#alone"  # the lane of jobs that a worker has died holding
+SOON = 5_000_000  # a later wake-up is found by polling in time
+
+
+class Holder(NamedTuple):
+    """The worker that takes a job in the commit that queues it, and the end of its lease."""
+
+    until: int
+    worker: str
+
+
+Leaser = Callable[[State, Job], Holder | None]
+
+_UNSTORED = State()
+
+
+def lane_of(job: Job) -> str:
+    return job.place + ALONE if job.losses else job.place
+
+
+class PendingWrites:
+    def __init__(self) -> None:
+        self.stored: dict[str, State] = {}  # each instance as the database has it, once these rows are written
+        self.dequeued: set[str] = set()  # jobs whose rows this transaction has deleted
+        self.keys: list[tuple[str, str, str]] = []  # idempotency keys to add: the instance, the key, the call's digest
+        self._parts: list[Writes] = []  # no row changes twice in one part
+
+    def add(self, states: list[State], turns: list[Turn], now: int, leaser: Leaser | None) -> None:
+        """Encode the rows for these changed states, and for the turns that changed them."""
+        self._parts.append(writes := Writes())
+        for state in states:
+            stored = self.stored.get(state.id)
+            self.stored[state.id] = state
+            writes.put_instance(state, stored)
+            old = stored or _UNSTORED
+            if old.jobs is not state.jobs:
+                self._requeue(writes, old, state, leaser)
+            if old.lookups != state.lookups:
+                _reindex(writes, old, state)
+            if state.wake_at is not None and state.wake_at != old.wake_at and state.wake_at < now + SOON:
+                writes.notify = True
+        took_part = set()
+        for turn in turns:
+            id = turn.state.id
+            for event in turn.events:
+                writes.add_event(id, event)
+                if event.actor and event.actor["kind"] != "system":
+                    took_part.add((event.actor["id"], id))
+            for stage, spent in turn.stays:
+                writes.add_stay(turn.state.workflow, stage, spent)
+        for actor, id in took_part:
+            writes.add_lookup(key("actor", actor), 0, id)
+
+    async def send(self, transaction: Transaction) -> None:
+        parts, self._parts = self._parts, []
+        if self.keys:
+            parts = parts or [Writes()]
+            for used in self.keys:
+                parts[-1].add_request(*used)
+            self.keys = []
+        for writes in parts:
+            await writes.send(transaction)
+
+    def _requeue(self, writes: Writes, old: State, state: State, leaser: Leaser | None) -> None:
+        queued = {job.number: job for job in old.jobs if job.due_at is not None}
+        for job in state.jobs:
+            if job.due_at is None or (earlier := queued.pop(job.number, None)) is job:
+                continue
+            id = job_key(state.id, job.number)
+            if earlier and earlier.due_at == job.due_at and id not in self.dequeued:
+                writes.reroute_job(id, lane_of(job))  # a migration: its holder keeps it
+                continue
+            self.dequeued.discard(id)
+            if leaser and (holder := leaser(state, job)):
+                writes.put_job(id, state.id, lane_of(job), *holder)
+            else:
+                writes.put_job(id, state.id, lane_of(job), job.due_at)
+                writes.notify = True
+        for number in queued:
+            if (id := job_key(state.id, number)) not in self.dequeued:
+                writes.drop_job(id)
+
+
+def _reindex(writes: Writes, old: State, state: State) -> None:
+    former, present = set(old.lookups), set(state.lookups)
+    for name, rank in former - present:
+        writes.drop_lookup(name, rank, state.id)
+    for name, rank in present - former:
+        writes.add_lookup(name, rank, state.id)

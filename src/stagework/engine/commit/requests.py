@@ -1,0 +1,117 @@
+"""Callers' commands as work for one commit. A single call is a batch of one."""
+
+import threading
+from collections.abc import Hashable
+from typing import Any
+
+from msgspec import Struct
+
+from stagework.core import commands
+from stagework.core.commands import Command
+from stagework.core.facts import CodeFailed
+from stagework.core.state import State
+from stagework.engine.commit import conflicts
+from stagework.engine.commit.answers import lock_start_requirements
+from stagework.engine.commit.idempotency import Key, UsedKeys
+from stagework.engine.commit.routine import MOST_AHEAD, Work
+from stagework.engine.commit.unit import Unit, open_unit
+from stagework.engine.runtime import Runtime
+from stagework.errors import NotAvailable, StageworkError, StoreError
+
+
+class Request(Struct):
+    """A command, the conditions on which the caller wants it applied, and in the end what came of it."""
+
+    command: Command
+    key: Key | None = None  # under which it is applied only once
+    etags: tuple[str, ...] = ()  # that must still hold
+    workflow: str | None = None  # to which the instance must belong
+    trace: str | None = None  # the caller's, when it shares a commit
+    cancelled: threading.Event | None = None
+
+    state: State | None = None
+    error: Exception | None = None
+
+    @property
+    def kind(self) -> Hashable:
+        """What it has in common with the requests that are likely to ask the same things of the application."""
+        command: Any = self.command
+        return command.verb, getattr(command, "version", None) or getattr(command, "action", None)
+
+
+class Requests(Work):
+    """Each request gets its own outcome. Starts are the exception: one that is refused fails the whole commit."""
+
+    def __init__(self, requests: list[Request]) -> None:
+        self.requests = requests
+        self._starts = [one.command for one in requests if isinstance(one.command, commands.Start)]
+        self._ids = [one.command.instance for one in requests if not isinstance(one.command, commands.Start)]
+        self._known: dict[str, State] = {}
+        self._keys = UsedKeys()
+
+    async def believed(self, runtime: Runtime) -> dict[str, State] | None:
+        if not 1 < len(self.requests) <= MOST_AHEAD:
+            return None
+        if self._ids:
+            async with open_unit(runtime, None, write=False) as reading:
+                self._known = {state.id: state for state in await reading.read(self._ids)}
+        return self._known
+
+    async def lock(self, unit: Unit) -> bool:
+        if self._known:
+            await unit.lock_known(self._known)
+            await unit.read(self._ids)  # any that did not exist a moment ago
+        elif self._ids:
+            await unit.lock(self._ids)
+        self._keys = UsedKeys()
+        if wanted := [(one.key, one.command) for one in self.requests if one.key]:
+            await self._keys.load(unit, wanted)
+        if len(self._starts) > 1 and not unit.is_shared:
+            await lock_start_requirements(unit, self._starts)
+        return not self._keys.found
+
+    async def decide(self, unit: Unit) -> None:
+        for request in self.requests:
+            await unit.flush_if_full()
+            await self.decide_one(unit, request)
+        await self.note_outcomes(unit, self.requests)
+
+    async def decide_one(self, unit: Unit, request: Request) -> None:
+        request.state = request.error = None
+        try:
+            await self.apply(unit, request)
+        except StoreError:
+            raise
+        except StageworkError as error:
+            refusal = error.__cause__ if isinstance(error, CodeFailed) else None
+            if isinstance(request.command, commands.Start):
+                raise
+            request.error = refusal if isinstance(refusal, Exception) else error
+            if isinstance(error, NotAvailable) and (unit.is_shared or len(self.requests) == 1):
+                await conflicts.add_latest_move(unit, unit.states[request.command.instance], error)
+
+    async def apply(self, unit: Unit, request: Request) -> None:
+        """What is overdue comes before the checks, and stays done if one of them refuses the request."""
+        command, key = request.command, request.key
+        if not isinstance(command, commands.Start):
+            conflicts.require_found(unit.states.get(command.instance), command.instance, request.workflow)
+            state = await unit.present(command.instance)
+        if key and self._keys.is_repeat(unit, key, command):
+            return
+        for etag in request.etags:
+            if etag != state.etag():
+                raise await conflicts.stale(unit, state, etag)
+        await self.step(unit, command)
+        if key:
+            self._keys.use(unit, key, command)
+
+    async def step(self, unit: Unit, command: Command) -> None:
+        await unit.step(command)
+
+    async def note_outcomes(self, unit: Unit, requests: list[Request]) -> None:
+        """Give each request that was not refused its instance, as it is once the parents have been evaluated."""
+        await unit.evaluate_parents()
+        await self._keys.check_repeated_starts(unit)
+        for request in requests:
+            if request.error is None:
+                request.state = unit.states[self._keys.owner(request.key) or request.command.instance]
