@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from benchmarks.harness import STATE, Entrant, chunks, main, wait_until
 from stagework import Action, Engine, Stage, Worker, Workflow
+from stagework.worker import collect_less_often
 
 
 @dataclass
@@ -41,6 +42,7 @@ class Stagework(Entrant):
 
     @staticmethod
     def worker(a):
+        collect_less_often()  # as `stagework worker` does
         Worker(Engine(a.db, WORKFLOWS)).run()
 
     def start(self, kind, ids):

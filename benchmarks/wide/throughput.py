@@ -11,12 +11,14 @@ import psutil
 from benchmarks.harness import chunks, now, processes, wait_until
 from benchmarks.wide.workflows import WORKFLOWS, alarm, awaiting, blocking, effects, plain_awaiting, review, routed
 from stagework import AsyncEngine, Engine, Worker
+from stagework.worker import collect_less_often
 
 ROW = {"customer": "Ada Lovelace"}
 LINES = [{"sku": f"sku-{n:06}", "title": "lorem ipsum " * 3, "quantity": n, "price": "19.90"} for n in range(1000)]
 
 
 def serve(url, options):
+    collect_less_often()  # as `stagework worker` does
     Worker(Engine(url, WORKFLOWS), **options).run()
 
 

@@ -4,15 +4,37 @@ import asyncio
 import inspect
 import os
 import threading
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
-from stagework.engine.application.handlers import awaited
-from stagework.errors import InvalidInput
+from stagework.errors import InvalidInput, StageworkError
 
 MOST_THREADS = 64
+LONGEST_STOP = 5  # seconds for which a thread waits on an event loop that is not running
+
+
+class CannotRun(StageworkError):
+    """This process has no thread or event loop for the application's code just now. The code is not at fault."""
+
+
+def no_thread() -> CannotRun:
+    return CannotRun("The system refused to start a thread.", code="no-thread")
+
+
+def loop_stopped() -> CannotRun:
+    return CannotRun("The event loop for `async def` code is stopped, closed or blocked.", code="loop-stopped")
+
+
+def start_thread(name: str, target: Callable[[], object]) -> threading.Thread:
+    """Start a daemon, so that code that never returns cannot keep the process alive."""
+    thread = threading.Thread(target=target, name=name, daemon=True)
+    try:
+        thread.start()
+    except RuntimeError as error:
+        raise no_thread() from error
+    return thread
 
 
 class Background:
@@ -22,13 +44,25 @@ class Background:
 
     def loop(self) -> asyncio.AbstractEventLoop:
         """Where a blocking engine runs `async def` handlers: one loop for all, as shared clients expect."""
-        if (loop := self._loops.get(os.getpid())) is None:
-            fresh = asyncio.new_event_loop()
-            if (loop := self._loops.setdefault(os.getpid(), fresh)) is fresh:
-                threading.Thread(target=_run, args=(loop,), name="stagework-loop", daemon=True).start()
-            else:
-                fresh.close()
-        return loop
+        if loop := self._loops.get(os.getpid()):
+            return loop
+        fresh = asyncio.new_event_loop()
+        if (loop := self._loops.setdefault(os.getpid(), fresh)) is not fresh:
+            fresh.close()
+            return loop
+        try:
+            start_thread("stagework-loop", lambda: self._run_until_closed(fresh))
+        except CannotRun:
+            self._loops.pop(os.getpid()).close()
+            raise
+        return fresh
+
+    def _run_until_closed(self, loop: asyncio.AbstractEventLoop) -> None:
+        """A handler may stop the loop, and asyncio does so when any task calls `sys.exit`. The others still need it."""
+        with asyncio.Runner(loop_factory=lambda: loop):  # at its end, it cancels the tasks that are left
+            while self._loops.get(os.getpid()) is loop:
+                with suppress(SystemExit, KeyboardInterrupt):  # whoever awaits that task gets the error too
+                    loop.run_forever()
 
     def threads(self) -> ThreadPoolExecutor:
         """Where an asynchronous engine waits for SQLite, so that it never uses up the application's threads."""
@@ -37,32 +71,65 @@ class Background:
 
     def close(self) -> None:
         if loop := self._loops.pop(os.getpid(), None):
-            loop.call_soon_threadsafe(loop.stop)
+            with suppress(RuntimeError):  # its thread has seen that it is not wanted, and closed it
+                loop.call_soon_threadsafe(loop.stop)
         if threads := self._threads.pop(os.getpid(), None):
             threads.shutdown(wait=False)
 
 
-def _run(loop: asyncio.AbstractEventLoop) -> None:
-    with asyncio.Runner(loop_factory=lambda: loop):  # at its end, it cancels the tasks that are left
-        loop.run_forever()
-
-
-def wait_on(loop: asyncio.AbstractEventLoop, awaitable: Awaitable[Any]) -> Any:
-    """Await something on another thread's loop."""
-    with suppress(RuntimeError):
-        if asyncio.get_running_loop() is loop:
-            if inspect.iscoroutine(awaitable):
-                awaitable.close()
-            raise InvalidInput(
-                "A blocking call from an `async def` handler cannot wait for other `async def` code. "
-                "Make the call through `asyncio.to_thread`, or use AsyncEngine."
-            )
-    future = asyncio.run_coroutine_threadsafe(awaited(awaitable), loop)
+def wait_on(
+    loop: asyncio.AbstractEventLoop,
+    awaitable: Awaitable[Any],
+    on_start: Callable[[Callable[[], object]], object] | None = None,
+) -> Any:
+    """Await something on another thread's loop. `on_start` is given a function that cancels it and ends the wait."""
+    if _running_loop() is loop:
+        _discard(awaitable)
+        raise InvalidInput(
+            "A blocking call from an `async def` handler cannot wait for other `async def` code. "
+            "Make the call through `asyncio.to_thread`, or use AsyncEngine."
+        )
+    if loop.is_closed():
+        _discard(awaitable)
+        raise loop_stopped()
+    future = asyncio.run_coroutine_threadsafe(_outcome(awaitable), loop)
+    ended = threading.Event()
+    future.add_done_callback(lambda _: ended.set())
     try:
-        while not (future.done() or loop.is_closed()):
-            with suppress(TimeoutError):
-                future.exception(timeout=1)
-        return future.result(timeout=0)
+        if on_start:
+            on_start(future.cancel)
+        stopped_for = 0
+        while not (ended.wait(1) or loop.is_closed() or stopped_for >= LONGEST_STOP):
+            stopped_for = 0 if loop.is_running() else stopped_for + 1
+        if future.cancelled() or not future.done():
+            raise loop_stopped()
+        value, error = future.result()
     finally:
         if not loop.is_closed():
             future.cancel()  # after Ctrl-C, say
+    if error:
+        raise error
+    return value
+
+
+async def _outcome(awaitable: Awaitable[Any]) -> tuple[Any, BaseException | None]:
+    """Errors go to the waiting thread as values, since a task that raises `SystemExit` stops its loop."""
+    task = asyncio.current_task()
+    try:
+        return await awaitable, None
+    except BaseException as error:
+        if isinstance(error, GeneratorExit) or (task and task.cancelling()):
+            raise
+        return None, error
+
+
+def _running_loop() -> asyncio.AbstractEventLoop | None:
+    with suppress(RuntimeError):
+        return asyncio.get_running_loop()
+    return None
+
+
+def _discard(awaitable: Awaitable[Any]) -> None:
+    """Spare the application a warning that its coroutine was never awaited."""
+    if inspect.iscoroutine(awaitable):
+        awaitable.close()

@@ -6,6 +6,7 @@ import time
 from typing import Any
 
 from stagework.core.outcomes import Result
+from stagework.engine.background import CannotRun
 from stagework.engine.runtime import Runtime
 from stagework.worker.capacity import Capacity
 from stagework.worker.due_times import DueTimes
@@ -38,13 +39,20 @@ class Consumer:
         )
         self._ending = threading.Lock()
 
-    def end(self, leased: LeasedJob, result: Result) -> bool:
-        """Note how and when an attempt ended, unless that is already noted. Any thread may call it."""
+    def end(self, leased: LeasedJob, outcome: Result | CannotRun) -> bool:
+        """Note how and when an attempt ended, unless that is already noted. Any thread may call it.
+
+        A job that this process cannot run goes back to the queue, and its place is left to other workers for a while.
+        """
+        if isinstance(outcome, CannotRun):
+            if not leased.attempt.context.cancelled:
+                self.due.pauses.add(leased.job.place, outcome)
+            outcome, leased.began = Result("later"), None
         at = self.due.now()
         with self._ending:
             if leased.result is not None:
                 return False
-            leased.ended_at, leased.result = at, result
+            leased.ended_at, leased.result = at, outcome
         if leased.began is not None:
             leased.took = time.monotonic() - leased.began
         return True

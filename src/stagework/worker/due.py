@@ -1,9 +1,14 @@
-"""Doing the due work in the caller's thread."""
+"""`run_due` and `next_due`: doing the due work in the caller's thread, one job at a time."""
 
+import asyncio
 import time
+from collections.abc import Awaitable
 from datetime import datetime
 from typing import Any
 
+from stagework.core.outcomes import Result
+from stagework.engine.application.contexts import as_worker, fresh_context
+from stagework.engine.background import CannotRun, wait_on
 from stagework.engine.runtime import Runtime
 from stagework.values.durations import from_micros
 from stagework.worker.capacity import SLICE
@@ -19,29 +24,33 @@ LEASE = 30_000_000
 async def run_due(runtime: Runtime, *, connection: Any = None) -> int:
     """Do all the work that is due, until none is. Returns how many handlers ran and timers moved an instance."""
     consumer = Consumer(runtime, list(runtime.catalog.workflows), 1, LEASE, connection=connection, waits=True)
-    # In the caller's open transaction, nobody else can see the claims.
+    # In the caller's open transaction, nobody else can see the leases.
     private = await (await runtime.transaction(connection, write=False)).is_open()
     done = 0
-    with LeaseRenewer(consumer) as renewer:
+    with as_worker(), LeaseRenewer(consumer) as renewer:
         await consumer.due.refresh()
         while consumer.idle_for() == 0:
             done += await wake(consumer)
             while (jobs := await consumer.exchange()) or consumer.results.finished:
                 if not private:
                     renewer.start()
-                done += await _run(runtime, consumer, jobs)
+                done += await _run_all(consumer, jobs)
             await consumer.due.refresh()
     return done
 
 
-async def _run(runtime: Runtime, consumer: Consumer, jobs: list[LeasedJob]) -> int:
-    """If they prove slow, those that have not begun go back, so that the results in hand are not kept waiting."""
-    until = time.monotonic() + 5 * SLICE
+async def _run_all(consumer: Consumer, jobs: list[LeasedJob]) -> int:
+    """If the jobs prove slow, those that have not begun go back, so that the results in hand are not kept waiting."""
+    until, ran = time.monotonic() + 5 * SLICE, 0
     try:
         for leased in jobs:
-            consumer.end(
-                leased, await runtime.resolve(leased.arun()) if leased.attempt.handler.is_async else leased.run()
-            )
+            outcome: Result | CannotRun
+            try:
+                outcome = await _run(consumer.runtime, leased)
+                ran += leased.began is not None
+            except CannotRun as error:
+                outcome = error
+            consumer.end(leased, outcome)
             consumer.results.finished.append(leased)
             if time.monotonic() > until:
                 break
@@ -51,7 +60,23 @@ async def _run(runtime: Runtime, consumer: Consumer, jobs: list[LeasedJob]) -> i
         await consumer.exchange()
         raise
     consumer.hand_back(jobs)
-    return sum(leased.began is not None for leased in jobs)
+    return ran
+
+
+async def _run(runtime: Runtime, leased: LeasedJob) -> Result:
+    def wait_for(_: LeasedJob, awaitable: Awaitable[Any]) -> Any:
+        return wait_on(runtime.handler_loop(), awaitable, leased.on_cancel)
+
+    attempt, variables = leased.attempt, fresh_context()
+    if not runtime.awaits:
+        if attempt.handler.is_async:
+            result: Result = variables.run(wait_on, runtime.handler_loop(), leased.arun())
+            return result
+        return variables.run(leased.run, wait_for)
+    # This call is on the loop itself, and must not block it to wait for a handler that may need the loop.
+    if attempt.handler.is_async or attempt.time_limit is None:
+        return await asyncio.create_task(leased.arun(), context=variables)
+    return await asyncio.to_thread(variables.run, leased.run, wait_for)
 
 
 async def next_due(runtime: Runtime, *, connection: Any = None) -> datetime | None:

@@ -8,6 +8,7 @@ from stagework.engine.commit.pending import ALONE
 from stagework.engine.runtime import Runtime
 from stagework.store import queries
 from stagework.values.durations import to_micros
+from stagework.worker.pauses import Pauses
 
 BACK_OFF = 0.05  # seconds before looking again at something that was due, and yet could not be had
 
@@ -20,7 +21,8 @@ class DueTimes:
         self._runtime, self._connection = runtime, connection
         self.workflows = workflows
         self.places = {place for place in runtime.catalog.handlers if place.partition(".")[0] in workflows}
-        self.complete = False  # whether nothing has been struck off since the last survey
+        self.complete = False  # whether no lane has been marked empty since the last refresh
+        self.pauses = Pauses()
         self._times: dict[Entry, int] = {}
         self._backing_off: dict[Entry, float] = {}
         self._turns: dict[Entry, float] = {}  # when each was last served
@@ -56,17 +58,20 @@ class DueTimes:
         ready = [
             (self._turns.get(entry, -inf), at, entry[1])
             for entry, at in self._times.items()
-            if entry[0] == kind and at <= now and self._backing_off.get(entry, -inf) <= moment
+            if entry[0] == kind and at <= now and self._held_up_until(entry) <= moment
         ]
         return [name for *_, name in sorted(ready)]
 
     def until_more(self) -> float:
         """Seconds until something becomes ready that is not ready now."""
         now, moment = self.now(), time.monotonic()
-        waits = (
-            max((at - now) / 1e6, self._backing_off.get(entry, -inf) - moment) for entry, at in self._times.items()
-        )
+        waits = (max((at - now) / 1e6, self._held_up_until(entry) - moment) for entry, at in self._times.items())
         return min((wait for wait in waits if wait > 0), default=inf)
+
+    def _held_up_until(self, entry: Entry) -> float:
+        kind, name = entry
+        paused = self.pauses.ends_at(name.removesuffix(ALONE)) if kind == "lane" else -inf
+        return max(self._backing_off.get(entry, -inf), paused)
 
     def expect(self, entry: Entry, at: int) -> None:
         if at < self._times.get(entry, at + 1):
@@ -76,7 +81,7 @@ class DueTimes:
         self._turns[entry] = time.monotonic()
 
     def mark_empty(self, entry: Entry) -> None:
-        """Nothing more is due there now. When something next will be takes a survey to find."""
+        """Nothing more is due there now. When something next will be takes a refresh to find."""
         del self._times[entry]
         self.complete = False
 

@@ -41,6 +41,7 @@ class Fetcher:
         if place not in self._due.places or job.due_at is None:
             return None
         plain = not job.losses and place not in unit.runtime.catalog.limits
+        plain = plain and not self._due.pauses.holds(place)
         if self._chains and plain and job.due_at <= unit.now and capacity.room(place) > 0:
             leased = LeasedJob(unit, state, job, capacity.weight(place))
             if leased.id not in capacity.held:  # else it is the job that has just ended, to be run again

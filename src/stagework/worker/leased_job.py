@@ -1,86 +1,109 @@
-"""A job that this worker holds, from its lease to its commit."""
+"""A job that this worker holds, from its lease to the commit of its result."""
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import InitVar, dataclass, field
 from functools import partial
+from typing import Any
 
 from stagework.core.outcomes import Result, job_key, retry_of
 from stagework.core.state import Job, State
-from stagework.engine.application.handlers import Attempt, Context, failed
+from stagework.engine.application.handlers import Context, failed
 from stagework.engine.commit.unit import Unit
+from stagework.engine.telemetry import JobSpan
+from stagework.worker.attempt import Attempt
+
+JobWaiter = Callable[["LeasedJob", Awaitable[Any]], Any]  # awaits what a job's blocking handler has returned
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class LeasedJob:
-    __slots__ = (
-        "attempt",
-        "began",
-        "cancel",
-        "commit_delay",
-        "ended_at",
-        "failed_commits",
-        "id",
-        "instance",
-        "job",
-        "limit",
-        "maybe_committed",
-        "result",
-        "since",
-        "state",
-        "took",
-        "weight",
-    )
+    unit: InitVar[Unit]
+    state: State  # the instance, as it was when the job was leased
+    job: Job
+    weight: float  # its share of a slot
 
-    def __init__(self, unit: Unit, state: State, job: Job, weight: float) -> None:
-        self.id = job_key(state.id, job.number)
-        self.instance, self.state, self.job = state.id, state, job
-        self.weight = weight  # its share of a slot
-        self.limit = retry_of(unit.programs[state.version].graph, state.stage, job).limit
-        self.since = time.monotonic()
-        self.began: float | None = None
-        self.took: float | None = None  # None if the handler did not run to its end
-        self.cancel: Callable[[], object] | None = None  # set while the handler can be interrupted
-        self.result: Result | None = None
-        self.ended_at = 0  # by the engine's clock
-        self.failed_commits = 0  # commits that failed with its result in them
-        self.commit_delay = 0.0  # seconds for which its commit was last put off
-        self.maybe_committed = False  # its result went into a commit that may have happened
+    id: str = field(init=False)
+    instance: str = field(init=False)
+    attempt: Attempt = field(init=False)
+    since: float = field(default_factory=time.monotonic)  # when it was leased
+    began: float | None = None  # when its handler was called
+    took: float | None = None  # None if the handler did not run
+    result: Result | None = None
+    ended_at: int = 0  # by the engine's clock
+
+    failed_commits: int = 0  # that had its result in them
+    commit_delay: float = 0.0  # seconds for which its commit was last postponed
+    maybe_committed: bool = False  # its result went into a commit whose outcome is not known
+
+    _time_limit: int | None = None
+    _span: JobSpan | None = None
+    _cancel: Callable[[], object] | None = None  # set while the handler can be interrupted
+
+    def __post_init__(self, unit: Unit) -> None:
+        state = self.state
+        self.id, self.instance = job_key(state.id, self.job.number), state.id
+        self._time_limit = retry_of(unit.programs[state.version].graph, state.stage, self.job).limit
 
     def prepare(self, unit: Unit) -> None:
         """Make the attempt. It waits until the lease is committed, so that no lock is held meanwhile."""
         runtime, state, job = unit.runtime, self.state, self.job
         effect = job.kind == "effect"
-        data, fields = (None, job.input) if effect else unit.programs[state.version].given(state)
+        form, fields = (None, job.input) if effect else unit.programs[state.version].given(state)
         context = Context(state.id, self.id, job.failures + 1, job.actor, job.input, state.visible(), unit.now)
-        attempt = Attempt(runtime.catalog.handlers[job.place], data, fields, not effect, context, self.limit)
-        self.attempt = runtime.telemetry.watch(attempt, state, job, unit.now)
+        seconds = None if self._time_limit is None else self._time_limit / 1e6
+        self.attempt = Attempt(runtime.catalog.handlers[job.place], form, fields, not effect, context, seconds)
+        self._span = runtime.telemetry.job_span(state, job, unit.now)
 
-    def run(self) -> Result:
+    def run(self, wait_for: JobWaiter) -> Result:
+        """Run a blocking handler in this thread."""
+        return self.observe(partial(self.attempt.run, partial(wait_for, self)))
+
+    def observe(self, run: Callable[[], Result]) -> Result:
+        """Time and trace a blocking run of the attempt, wherever `run` has it done."""
         self.began = time.monotonic()
-        return self.attempt.run()
+        if self._span is None:
+            result = run()
+        else:
+            with self._span() as record:
+                result = record(run())
+        if self.attempt.context.cancelled:  # it may have passed its time limit while it waited for a coroutine
+            self.abandon()
+        return result
 
     async def arun(self) -> Result:
-        """Run an `async def` handler. The task must be its own, since ending the job cancels it."""
+        """Run the handler on the event loop. The task must be its own, since ending the job cancels it."""
         task, context = asyncio.current_task(), self.attempt.context
         assert task
-        self.cancel = partial(task.get_loop().call_soon_threadsafe, task.cancel)
+        self._cancel = partial(task.get_loop().call_soon_threadsafe, task.cancel)
         try:
             if context.cancelled:
                 return Result("later")
             self.began = time.monotonic()
-            result = await self.attempt.arun()
+            if self._span is None:
+                result = await self.attempt.arun()
+            else:
+                with self._span() as record:
+                    result = record(await self.attempt.arun())
         except KeyboardInterrupt as error:  # it would stop the loop that every handler shares
             return failed(error)
         finally:
-            self.cancel = None
+            self._cancel = None
         if result.error and result.error.type == "CancelledError" and task.cancelling() and not context.cancelled:
             raise asyncio.CancelledError  # by the loop's owner, so no failure of the handler
         return result
 
+    def on_cancel(self, cancel: Callable[[], object]) -> None:
+        """Say how the handler can be interrupted from now on."""
+        self._cancel = cancel
+        if self.attempt.context.cancelled:
+            self.abandon()
+
     def abandon(self) -> None:
         """Tell the handler that its result is not wanted."""
         self.attempt.context.cancelled = True
-        if cancel := self.cancel:
+        if cancel := self._cancel:
             with suppress(RuntimeError):  # its loop has closed
                 cancel()

@@ -98,7 +98,8 @@ class Loop:
     def _give_up_jobs(self) -> None:
         """Hand back what another worker could start sooner, and on stopping, all that will not finish here."""
         consumer, runners = self._consumer, self._runners
-        if runners.executor_error and consumer.fetching:
+        runners.tasks.check()
+        if runners.executor and runners.executor.error and consumer.fetching:
             self._inputs.stop(self._grace)
         consumer.fetching = self._inputs.stop_by == inf
         waited = runners.longest_wait()

@@ -1,13 +1,12 @@
 """The worker, as an application sets it up, starts it and stops it."""
 
 import asyncio
-import gc
 import os
 import socket
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import Executor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any, Self
@@ -15,6 +14,7 @@ from typing import Any, Self
 from msgspec import json
 
 from stagework.definition import Workflow
+from stagework.engine.application.contexts import as_worker, fresh_context
 from stagework.engine.base import BaseEngine
 from stagework.engine.calls.arguments import duration
 from stagework.engine.runtime import complete
@@ -28,7 +28,6 @@ from stagework.worker.runners import Runners
 from stagework.worker.signals import on_stop_signals
 
 Seconds = timedelta | str | float
-YOUNG_OBJECTS = 50_000
 
 
 class Worker:
@@ -77,8 +76,8 @@ class Worker:
         """Work until stopped. In the main thread, SIGTERM and SIGINT stop it; a second one stops it at once."""
         self._reserve()
         try:
-            with on_stop_signals(lambda again: self.stop(now=again)), _fewer_collections():
-                self._work()
+            with on_stop_signals(lambda again: self.stop(now=again)):
+                fresh_context().run(self._work)
         finally:
             self._release()
 
@@ -102,6 +101,7 @@ class Worker:
         complete(consumer.due.refresh())  # a database that cannot be used at all is an error, not an outage
         log.info("Worker %s serves %s.", consumer.id, ", ".join(self._workflows))
         with (
+            as_worker(),
             LeaseRenewer(consumer, json.encode(about).decode()) as renewer,
             closing(Runners(consumer, self._executor, inputs.results.put)) as runners,
             closing(self._runtime.database.watch(inputs.interrupt)) as watch,
@@ -109,16 +109,18 @@ class Worker:
             renewer.start()
             Loop(consumer, runners, watch, inputs, self._grace).run()
         log.info("Worker %s has stopped.", consumer.id)
-        if runners.executor_error:
+        if runners.executor and runners.executor.error:
             message = "The worker's executor takes no more work. Its jobs are back in the queue; start a new worker."
-            raise StageworkError(message, code="executor-broken") from runners.executor_error
+            raise StageworkError(message, code="executor-broken") from runners.executor.error
 
     def __enter__(self) -> Self:
         """Work on a thread, for as long as the block lasts."""
         complete(DueTimes(self._runtime, []).refresh())  # so that a bad database is reported here
         self._reserve()
         self._failure: BaseException | None = None
-        self._thread = threading.Thread(target=self._work_in_background, name="stagework-worker", daemon=True)
+        self._thread = threading.Thread(
+            target=fresh_context().run, args=[self._work_in_background], name="stagework-worker", daemon=True
+        )
         self._thread.start()
         return self
 
@@ -146,21 +148,6 @@ class Worker:
             await asyncio.to_thread(self.__exit__)
         finally:
             self._runtime.loop = None
-
-
-@contextmanager
-def _fewer_collections() -> Iterator[None]:
-    """A group of jobs keeps thousands of objects alive for some milliseconds. At Python's usual threshold they reach
-    the oldest generation, and scanning that takes a fifth of the worker's time. Only a worker that has the main thread
-    changes it, since the process is then its own.
-    """
-    usual = gc.get_threshold()
-    if threading.current_thread() is threading.main_thread() and usual[0]:
-        gc.set_threshold(max(usual[0], YOUNG_OBJECTS), *usual[1:])
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
 
 
 def _micros(value: Seconds, what: str) -> int:

@@ -18,7 +18,7 @@ from stagework.cli.values import split_names
 from stagework.definition.compile.spawns import spawns_of
 from stagework.engine.calls.arguments import duration
 from stagework.values.durations import counted
-from stagework.worker import Worker, supervise
+from stagework.worker import Worker, collect_less_often, supervise
 
 _WORKER = "FILE [WORKFLOW...]"
 
@@ -57,6 +57,7 @@ def worker(
     _log_to_stderr(session.terminal.as_json)
     logging.getLogger("stagework.worker").info("Working on %s. Ctrl-C stops.", session.database)
     if processes == 1:
+        collect_less_often()
         first.run()
     else:
         factory = partial(_process_worker, session.files, session.db, session.terminal.as_json, options)
@@ -70,6 +71,7 @@ def _process_worker(files: list[str], db: str | None, as_json: bool, options: di
         sys.stdout = sys.stderr
     engine = Session(Terminal(as_json), files, db).engine
     _log_to_stderr(as_json)
+    collect_less_often()
     return Worker(engine, **options)
 
 

@@ -12,6 +12,7 @@ from stagework.definition.document.numbers import as_floats, plain_as_written
 from stagework.definition.document.problems import ProblemLog
 from stagework.definition.document.specs import ABSENT, BadPart, Json, ListOf, Scalar, Spec
 from stagework.definition.retry import Retry
+from stagework.definition.signatures import can_be_handler
 from stagework.errors import suggest
 from stagework.values.durations import format_duration, parse_duration
 from stagework.values.plain import entries, plain, show
@@ -148,20 +149,9 @@ def check_handler(handler: Any) -> None:
     label = getattr(handler, "__name__", type(handler).__name__)
     if inspect.isgeneratorfunction(handler) or inspect.isasyncgenfunction(handler):
         raise BadPart(f"{label} is a generator, so calling it would run nothing.", "Use `return` in place of `yield`.")
-    try:
-        signature = inspect.signature(handler)
-    except (TypeError, ValueError):  # some built-in callables do not say
-        return
-    if not any(_takes(signature, count) for count in (1, 2)):
-        raise BadPart(f"{label}{signature} cannot be called as a handler.", "Make it take (data) or (data, ctx).")
-
-
-def _takes(signature: inspect.Signature, count: int) -> bool:
-    try:
-        signature.bind(*range(count))
-    except TypeError:
-        return False
-    return True
+    if not can_be_handler(handler):
+        described = f"{label}{inspect.signature(handler, follow_wrapped=False)}"
+        raise BadPart(f"{described} cannot be called as a handler.", "Make it take (data) or (data, ctx).")
 
 
 def _handler(value: Any) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 
 from stagework.core.facts import NoLoader, RecordsUnavailable
 from stagework.core.state import Values
-from stagework.engine.application.handlers import Handler
+from stagework.definition.signatures import takes_connection
 from stagework.errors import InvalidInput, suggest
 from stagework.values.plain import MAX_DEPTH, BadValue, entries, plain
 
@@ -63,7 +63,8 @@ class RecordLoaders:
         source = self._source(kind)
         if isinstance(source, Mapping):
             return source.get(int(id) if id not in source and id.isdecimal() else id)
-        return Handler(source.get if isinstance(source, Records) else source, second=("connection",))(id, connection)
+        load: Callable[..., Any] = source.get if isinstance(source, Records) else source
+        return load(id, connection) if takes_connection(load) else load(id)
 
     def all(self, kind: str) -> Any:
         source = self._source(kind)

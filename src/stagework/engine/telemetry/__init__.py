@@ -6,18 +6,19 @@ OpenTelemetry is used once the application has set a provider, and is not even i
 import logging
 import sys
 from collections.abc import Callable, Coroutine
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from stagework.core.history import StoredEvent
 from stagework.core.outcomes import Result
 from stagework.core.state import Job, State
 from stagework.core.turn import Turn
-from stagework.engine.application.handlers import Attempt
 
 if TYPE_CHECKING:
     from stagework.engine.telemetry.instruments import Instruments
 
 T = TypeVar("T")
+JobSpan = Callable[[], AbstractContextManager[Callable[[Result], Result]]]  # opens a span, which records the result
 log = logging.getLogger("stagework")
 
 
@@ -27,7 +28,7 @@ class Telemetry:
         self._providers: tuple[Any, Any] = None, None
         self._instruments: Instruments | None = None
 
-    def _look(self) -> "Instruments | None":
+    def _current_instruments(self) -> "Instruments | None":
         """Once for a call or a commit, since providers may be set after the engine is made."""
         tracer, meter = self._given
         providers = tracer or _global("trace", "get_tracer_provider"), meter or _global("metrics", "get_meter_provider")
@@ -39,21 +40,17 @@ class Telemetry:
 
     def call(self, name: str, operation: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:
         """One of the engine's public calls, in a span."""
-        instruments = self._look()
+        instruments = self._current_instruments()
         return instruments.call(name, operation) if instruments else operation
 
     def trace(self) -> str | None:
         """What a job keeps, to be linked to the call that caused it."""
-        instruments = self._look()
+        instruments = self._current_instruments()
         return instruments.carrier() if instruments else None
 
-    def watch(self, attempt: Attempt, state: State, job: Job, now: int) -> Attempt:
-        """The attempt to run for a job that has just been claimed."""
-        return self._instruments.watch(attempt, state, job, now) if self._instruments else attempt
-
-    def delegate(self, attempt: Attempt, submit: Callable[[Attempt], Result]) -> Result:
-        """Have an executor run an attempt. Its span stays here, since another process may export none."""
-        return self._instruments.delegate(attempt, submit) if self._instruments else submit(attempt)
+    def job_span(self, state: State, job: Job, now: int) -> JobSpan | None:
+        """For a job that has just been leased."""
+        return self._instruments.job_span(state, job, now) if self._instruments else None
 
     def is_listening(self) -> bool:
         """To every event, and not only to failures."""
@@ -67,6 +64,14 @@ class Telemetry:
                     _log(turn.state, event)
         if self._instruments:
             self._instruments.committed(turns)
+
+
+def resume_trace(trace: str | None) -> None:
+    """Make the spans of the current context children of a span that may be in another process."""
+    if trace:
+        from stagework.engine.telemetry.instruments import attach
+
+        attach(trace)
 
 
 def _global(module: str, getter: str) -> Any:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 from opentelemetry import context, metrics, trace
@@ -11,7 +12,6 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from stagework.core.outcomes import Result
 from stagework.core.state import Job, State
 from stagework.core.turn import Turn
-from stagework.engine.application.handlers import Attempt
 from stagework.engine.views import Instance
 from stagework.errors import StageworkError
 
@@ -62,12 +62,12 @@ class Instruments:
         W3C.inject(carrier)
         return carrier.get("traceparent")
 
-    def watch(self, attempt: Attempt, state: State, job: Job, now: int) -> Attempt:
+    def job_span(self, state: State, job: Job, now: int) -> Callable[[], Any]:
         labels = {"stagework.workflow": state.workflow, "stagework.place": job.place}
         self._lags.record(max(now - (job.due_at or now), 0) / 1e6, labels)
 
         @contextmanager
-        def running() -> Iterator[trace.Span]:
+        def running() -> Iterator[Callable[[Result], Result]]:
             cause = _context(job.trace)
             origin = trace.get_current_span(cause).get_span_context()
             began = time.monotonic()
@@ -78,16 +78,10 @@ class Instruments:
                 kind=trace.SpanKind.CONSUMER,
                 attributes={**labels, **_about(state), "stagework.attempt": job.failures + 1},
             ) as span:
-                yield span
+                yield partial(_record_result, span)
             self._runs.record(time.monotonic() - began, labels)
 
-        return Watched(attempt, running)
-
-    def delegate(self, attempt: Attempt, submit: Callable[[Attempt], Result]) -> Result:
-        if not isinstance(attempt, Watched):  # it was claimed before the provider was set
-            return submit(attempt)
-        with attempt.running() as span:
-            return _judged(span, submit(Sent(attempt.inner, self.carrier())))
+        return running
 
     def committed(self, turns: list[Turn]) -> None:
         for turn in turns:
@@ -104,48 +98,8 @@ class Instruments:
                 self._stays.record(spent / 1e6, {**workflow, "stagework.stage": stage})
 
 
-class Wrapped(Attempt):
-    __slots__ = ("inner",)
-
-    def __init__(self, inner: Attempt) -> None:
-        self.inner = inner
-        for name in Attempt.__slots__:
-            setattr(self, name, getattr(inner, name))
-
-
-class Watched(Wrapped):
-    """An attempt that runs inside its job's span."""
-
-    __slots__ = ("running",)
-
-    def __init__(self, inner: Attempt, running: Callable[[], Any]) -> None:
-        super().__init__(inner)
-        self.running = running
-
-    def run(self) -> Result:
-        with self.running() as span:
-            return _judged(span, self.inner.run())
-
-    async def arun(self) -> Result:
-        with self.running() as span:
-            return _judged(span, await self.inner.arun())
-
-
-class Sent(Wrapped):
-    """An attempt for another thread or process, where the handler's own spans become children of the job's."""
-
-    __slots__ = ("parent",)
-
-    def __init__(self, inner: Attempt, parent: str | None) -> None:
-        super().__init__(inner)
-        self.parent = parent
-
-    def run(self) -> Result:
-        token = context.attach(_context(self.parent))
-        try:
-            return self.inner.run()
-        finally:
-            context.detach(token)
+def attach(carrier: str) -> None:
+    context.attach(_context(carrier))
 
 
 def _context(carrier: str | None) -> context.Context:
@@ -156,7 +110,7 @@ def _about(one: Instance[Any] | State) -> dict[str, str]:
     return {"stagework.instance": one.id, "stagework.workflow": one.workflow, "stagework.stage": one.stage}
 
 
-def _judged(span: trace.Span, result: Result) -> Result:
+def _record_result(span: trace.Span, result: Result) -> Result:
     if result.error:
         _fail(span, result.error.type, result.error.code)
     return result

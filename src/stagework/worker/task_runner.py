@@ -1,0 +1,121 @@
+"""Running `async def` handlers as tasks on the event loop, and giving their jobs up if that loop stops working."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from contextvars import Context
+from typing import Any
+
+from stagework.core.outcomes import Result
+from stagework.engine.application.contexts import fresh_context
+from stagework.engine.application.handlers import failed
+from stagework.engine.background import CannotRun, loop_stopped, wait_on
+from stagework.engine.runtime import Runtime
+from stagework.worker.leased_job import LeasedJob
+
+CHECK_INTERVAL = 0.1
+LONGEST_SILENCE = 5  # seconds, or a lease if that is less, after which a loop that runs no callback is stalled
+BLOCKED_LEASES = 10  # how long handlers that have begun may be held up by one that blocks the loop
+
+
+class TaskRunner:
+    def __init__(
+        self,
+        runtime: Runtime,
+        lease: float,
+        variables: Context,
+        end: Callable[[LeasedJob, Result | CannotRun], None],
+        free_slot: Callable[[], None],
+    ) -> None:
+        self._runtime, self._lease, self._variables = runtime, lease, variables
+        self._end, self._free_slot = end, free_slot
+        self._loop: asyncio.AbstractEventLoop | None = None  # once a job has needed it
+        # The jobs that have a slot on a loop. Whichever thread removes one frees its slot.
+        self._in_slots: dict[LeasedJob, asyncio.AbstractEventLoop] = {}
+        self._in_threads: dict[LeasedJob, asyncio.AbstractEventLoop] = {}  # those that a thread waits for
+        self._tasks: dict[asyncio.Task[Result], LeasedJob] = {}
+        self._pinged_at: float | None = None  # while the loop has yet to answer
+        self._checked_at = 0.0
+
+    def start(self, jobs: list[LeasedJob]) -> None:
+        """Give each job a task. It raises `CannotRun`, and starts none, if the loop is not working."""
+        loop = self._working_loop()
+        self._in_slots.update(dict.fromkeys(jobs, loop))
+        if asyncio._get_running_loop() is loop:
+            return self._create_tasks(jobs)
+        with suppress(RuntimeError):  # it has just closed, which the next check finds
+            loop.call_soon_threadsafe(self._create_tasks, jobs)
+        return None
+
+    def wait_for(self, leased: LeasedJob, awaitable: Awaitable[Any]) -> Any:
+        """Await what a blocking handler has returned, for the thread that called it."""
+        self._in_threads[leased] = loop = self._working_loop()
+        try:
+            return wait_on(loop, awaitable, leased.on_cancel)
+        finally:
+            del self._in_threads[leased]
+
+    def check(self) -> None:
+        """Ping the loop, and give up the jobs that it is not working on, so that their leases do not last for ever."""
+        moment = time.monotonic()
+        if self._loop is None or moment - self._checked_at < CHECK_INTERVAL:
+            return
+        self._checked_at = moment
+        jobs = self._in_slots.copy() | self._in_threads.copy()
+        if jobs and self._pinged_at is None:
+            self._pinged_at = moment
+            with suppress(RuntimeError):  # it is closed
+                self._loop.call_soon_threadsafe(self._answer_ping)
+        stalled = self._is_stalled()
+        for leased, loop in jobs.items():
+            if loop.is_closed() or (stalled and self._is_stranded(leased, loop)):
+                self._end(leased, loop_stopped())
+                leased.abandon()
+                self._leave_slot(leased)
+
+    def _answer_ping(self) -> None:
+        self._pinged_at = None
+
+    def _silence(self) -> float:
+        pinged_at = self._pinged_at
+        return 0 if pinged_at is None else time.monotonic() - pinged_at
+
+    def _is_stalled(self) -> bool:
+        return self._silence() > min(self._lease, LONGEST_SILENCE)
+
+    def _is_stranded(self, leased: LeasedJob, loop: asyncio.AbstractEventLoop) -> bool:
+        """Whether to give up a job on a stalled loop. One that may itself be what blocks the loop is at work."""
+        if leased.began is None:
+            return True
+        if not loop.is_running():
+            return self._silence() > self._lease
+        task = asyncio.current_task(loop)
+        blocker = self._tasks.get(task) if task else None
+        return blocker not in (None, leased) and self._silence() > BLOCKED_LEASES * self._lease
+
+    def _working_loop(self) -> asyncio.AbstractEventLoop:
+        if (loop := self._runtime.handler_loop()) is not self._loop:
+            self._loop, self._pinged_at = loop, None
+        if loop.is_closed() or self._is_stalled():
+            raise loop_stopped()
+        return loop
+
+    def _create_tasks(self, jobs: list[LeasedJob]) -> None:
+        loop = asyncio.get_running_loop()
+        for leased in jobs:
+            task = loop.create_task(leased.arun(), context=fresh_context(self._variables))
+            self._tasks[task] = leased
+            task.add_done_callback(self._task_ended)
+
+    def _task_ended(self, task: asyncio.Task[Result]) -> None:
+        leased = self._tasks.pop(task)
+        if task.cancelled():  # by the loop's owner
+            self._end(leased, loop_stopped())
+        else:
+            self._end(leased, failed(error) if (error := task.exception()) else task.result())
+        self._leave_slot(leased)
+
+    def _leave_slot(self, leased: LeasedJob) -> None:
+        if self._in_slots.pop(leased, None):
+            self._free_slot()
