@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: demo test lint conformance pgbouncer faults bench bench-wide
+.PHONY: demo test lint conformance floors pgbouncer faults bench bench-wide
 
 demo: .venv/.base
 	$(BIN)/python examples/demo.py
@@ -18,6 +18,9 @@ lint: .venv/.dev
 
 conformance: .venv/.dev
 	$(BIN)/pytest -q -s tests/conformance
+
+floors: .venv-floors/.ready
+	.venv-floors/bin/python -m tests.floors.smoke
 
 # The engine's tests again, with every PostgreSQL case through PgBouncer in transaction mode.
 pgbouncer: .venv/.dev
@@ -36,6 +39,12 @@ bench-wide: .venv-bench/.ready
 .venv-bench/.ready: pyproject.toml benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-bench
 	.venv-bench/bin/python -m pip install -q -r benchmarks/requirements.txt -e '.[postgres,web]'
+	touch $@
+
+.venv-floors/.ready: pyproject.toml tests/floors/pins.py
+	$(PYTHON) -m venv --clear .venv-floors
+	.venv-floors/bin/python -m tests.floors.pins > .venv-floors/pins.txt
+	.venv-floors/bin/python -m pip install -q -c .venv-floors/pins.txt -e '.[all]'
 	touch $@
 
 $(BIN)/python:
