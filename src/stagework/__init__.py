@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from stagework.core.actor import SYSTEM, Actor
     from stagework.core.explanation import Explanation
+    from stagework.core.history import Cause
     from stagework.core.state import Failure
     from stagework.definition import (
         Action,
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
         NotAvailable,
         NotFound,
         Problem,
+        Reason,
         Refused,
         RetryLater,
         StageworkError,
@@ -58,6 +60,7 @@ __all__ = [
     "Actor",
     "AsyncEngine",
     "Calendar",
+    "Cause",
     "Conflict",
     "Context",
     "DefinitionError",
@@ -83,6 +86,7 @@ __all__ = [
     "Page",
     "Param",
     "Problem",
+    "Reason",
     "Records",
     "Refused",
     "Requirement",
@@ -109,6 +113,7 @@ _HOMES = (
     "definition.declare.expressions",
     "core.actor",
     "core.state",
+    "core.history",
     "core.explanation",
     "engine.application.handlers",
     "engine.application.records",

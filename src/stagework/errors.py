@@ -5,19 +5,46 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
+from msgspec import Struct
+
+
+class Reason(Struct, frozen=True, omit_defaults=True):
+    """Why a call was refused, what an instance waits for, or what an event notes: a stable code, and its parameters.
+
+    `public` has the values that all but operators get in place of some of the `params`.
+    """
+
+    code: str
+    params: dict[str, Any]
+    public: dict[str, Any] = {}
+
+    def __hash__(self) -> int:
+        return hash(self.code)
+
 
 class StageworkError(Exception):
-    """The base of all our errors. `code` is stable; the message names the cause and the remedy."""
+    """The base of all our errors. `code` is stable; the message names the cause and the remedy.
+
+    `why` is the finer reason of a refusal by one of the workflow's rules. An application's own error has none.
+    """
 
     code = "error"
+    why: Reason | None = None  # also for an application's subclass that does not call __init__
 
     def __init__(
-        self, message: str = "", *, code: str | None = None, instance: str | None = None, stage: str | None = None
+        self,
+        message: str = "",
+        *,
+        code: str | None = None,
+        instance: str | None = None,
+        stage: str | None = None,
+        why: Reason | None = None,
     ) -> None:
         super().__init__(message)
         self.message = message
         self.instance = instance
         self.stage = stage
+        self.why = why
         if code:
             self.code = code
 
@@ -83,8 +110,15 @@ class InvalidInput(StageworkError):
 
     code = "invalid-input"
 
-    def __init__(self, message: str = "", *, code: str | None = None, fields: dict[str, str] | None = None) -> None:
-        super().__init__(message, code=code)
+    def __init__(
+        self,
+        message: str = "",
+        *,
+        code: str | None = None,
+        fields: dict[str, str] | None = None,
+        why: Reason | None = None,
+    ) -> None:
+        super().__init__(message, code=code, why=why)
         self.fields = fields or {}
 
 

@@ -1,6 +1,7 @@
 """Diagrams, lists, histories, incidents and repairs, and who may see them."""
 
 from stagework import SYSTEM, Engine, Workflow
+from stagework.engine.calls import reading
 from tests.console import sample
 from tests.console.browsing import press, text
 from tests.console.sample import PEOPLE, buy, contract
@@ -49,9 +50,10 @@ def test_a_long_history_is_read_a_page_at_a_time(engine, open_as, monkeypatch):
     lease = contract(engine)
     for n in range(1, 400):
         engine.edit(lease.id, {"value": n}, actor=SYSTEM)
-    limits, history = [], engine.history
-    monkeypatch.setattr(engine, "history", lambda *args, **how: limits.append(how["limit"]) or history(*args, **how))
+    limits, history = [], reading.history
+    monkeypatch.setattr(reading, "history", lambda *args, **how: limits.append(how["limit"]) or history(*args, **how))
     page = open_as("employee", f"/instances/{lease.id}")
+    assert sum(limits) < 400
     assert "400 events" in text(page, "#history header")
     assert page.locator(".timeline .facts").all_inner_texts() == [f"Value: {n}" for n in range(399, 369, -1)]
     press(page, "Older")
@@ -59,7 +61,6 @@ def test_a_long_history_is_read_a_page_at_a_time(engine, open_as, monkeypatch):
     page.goto(f"instances/{lease.id}?before=3")
     assert "employee started this case" in text(page, ".timeline li:last-child")
     assert page.get_by_role("link", name="Older").count() == 0
-    assert max(limits) < 400
 
 
 def test_incidents_are_grouped_and_retried_one_or_all(engine, supplier, open_as):

@@ -3,6 +3,7 @@
 import httpx
 
 from stagework import Action, Actor, Engine, Field, Param, Stage, Workflow
+from stagework.engine.calls import inboxes
 from stagework.web import create_app
 from stagework.web.login import Login
 from tests.console import sample, screenshots
@@ -142,7 +143,7 @@ def test_wrong_addresses_broken_forms_and_failures_get_a_page_and_change_nothing
         ]:
             reply = client.request("POST" if form else "GET", path, data=form)
             assert (path, form, reply.status_code, "</html>" in reply.text) == (path, form, status, True)
-        monkeypatch.setattr(engine, "inbox", lambda *args, **how: 1 / 0)
+        monkeypatch.setattr(inboxes, "tasks_of", lambda *args, **how: 1 / 0)
         reply = client.get("/")
     assert (reply.status_code, "went wrong on the server" in reply.text, "division" in reply.text) == (500, True, False)
     assert len(engine.history(lease.id)) == 1

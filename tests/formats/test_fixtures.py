@@ -8,6 +8,7 @@ from stagework import Actor, Conflict, Engine, Forbidden, GuardDenied
 from stagework.testing import ManualClock, advance
 from tests.formats.make_fixture import FOLDER, SCHEMA, START
 from tests.formats.workflows import DOCUMENTS, WORKFLOWS, Order
+from tests.support.refusals import refused
 from tests.upkeep.tables import connect, dump, is_sqlite, schema_of
 
 FORMATS = sorted({int(path.name[:3]) for path in FOLDER.iterdir()})
@@ -90,7 +91,7 @@ def finish_articles(engine):
     assert (review.id, "proof") in [(task.id, task.activity) for task in engine.inbox(cy)]
     with pytest.raises(GuardDenied):
         engine.check_write("page", "review")
-    with pytest.raises(Forbidden, match="held by 'cy'"):
+    with refused(Forbidden, "task-held", holder="cy"):
         engine.fire(review.id, "pass", actor=bob)
     engine.fire(review.id, "pass", actor=cy)
     assert engine.fire(review.id, "agree", actor=bob).stage == "published"

@@ -21,6 +21,7 @@ from stagework import (
     Transition,
     Workflow,
 )
+from tests.support.refusals import refused
 
 
 @dataclass
@@ -76,7 +77,7 @@ def test_two_distinct_voters_decide_and_each_vote_is_an_event(make_engine):
 
 def test_an_unset_exclusion_bars_everyone(make_engine):
     engine = make_engine(purchase)
-    with pytest.raises(Forbidden, match="unset"):
+    with refused(Forbidden, "excluded-unset"):
         engine.fire(engine.start(purchase, Purchase(None)), "approve", actor=ann)
 
 
@@ -132,12 +133,13 @@ def test_only_the_holder_acts_until_the_task_is_released_or_assigned(make_engine
     assert [isinstance(result, Conflict) for result in results].count(True) == 1
     holder, other = (eve, dan) if isinstance(results[0], Conflict) else (dan, eve)
     assert ([task.holder for task in engine.inbox(holder)], engine.inbox(other)) == ([holder.id], [])
-    for call in lambda: engine.fire(id, "pay", actor=other), lambda: engine.release(id, actor=other):
-        with pytest.raises(Forbidden, match=holder.id):
-            call()
+    with refused(Forbidden, "task-held", holder=holder.id):
+        engine.fire(id, "pay", actor=other)
+    with refused(Forbidden, "not-holder", holder=holder.id):
+        engine.release(id, actor=other)
     engine.release(id, actor=holder)
     assert len(engine.inbox(other)) == 1
-    with pytest.raises(Forbidden, match="clerk"):
+    with refused(Forbidden, "role-needed", roles=["clerk"]):
         engine.assign(id, ann)
     engine.assign(id, other.id, actor=holder, reason="On leave")
     assert (len(engine.inbox(holder)), len(engine.inbox(other))) == (0, 1)
@@ -162,7 +164,7 @@ def test_assigning_uses_the_applications_look_up_of_roles(make_engine):
 
 def test_a_quorum_cannot_be_claimed(make_engine):
     engine = make_engine(purchase)
-    with pytest.raises(NotAvailable, match="votes"):
+    with refused(NotAvailable, "task-is-vote"):
         engine.claim(engine.start(purchase, Purchase(7)), actor=ann)
 
 
@@ -173,7 +175,7 @@ def test_each_activity_is_a_task_of_its_own(make_engine):
     )
     engine = make_engine(contract)
     id = engine.start(contract).id
-    with pytest.raises(NotAvailable, match="activity="):
+    with refused(NotAvailable, "task-ambiguous"):
         engine.claim(id, actor=ann)
     engine.claim(id, "legal", actor=ann)
     assert [task.activity for task in engine.inbox(bob)] == ["finance"]
@@ -188,8 +190,9 @@ def test_a_decision_applies_only_to_what_the_person_saw(make_engine):
     now = engine.fire(seen.id, "resubmit")
     assert now.stage == seen.stage
     for stale in {"instance": seen}, {"instance": seen.id, "expect": seen.etag}:
-        with pytest.raises(Conflict, match="'rework' by 'bob'"):
+        with refused(Conflict, "stale") as raised:
             engine.fire(**stale, action="approve", actor=ann)
+        assert raised.value.why.params["changes"] == "; ".join(map(str, engine.history(seen.id)[1:]))
     engine.fire(now, "approve", actor=cat)  # another's vote leaves it fresh
     first, again = (engine.fire(now, "approve", actor=ann, idempotency_key="click") for _ in range(2))
     assert first == again and first.stage == "paying"
@@ -197,7 +200,7 @@ def test_a_decision_applies_only_to_what_the_person_saw(make_engine):
 
     seen = engine.start(purchase, Purchase(7))
     engine.edit(seen.id, {"amount": 99})
-    with pytest.raises(Conflict, match="amount"):
+    with refused(Conflict, "stale", changes=str(engine.history(seen.id)[-1])):
         engine.fire(seen, "rework", actor=ann)
-    with pytest.raises(Conflict, match="not one of this instance"):
+    with refused(Conflict, "etag-unknown"):
         engine.fire(seen.id, "rework", actor=ann, expect=now.etag)

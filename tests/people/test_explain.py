@@ -65,10 +65,12 @@ def test_it_says_what_is_awaited_from_whom_and_until_when(make_engine, clock):
         ("restart", False, "not-allowed"),
     ]
     assert said.actions[0].leads_to == "panel"
-    assert "'hr'" in said.actions[2].reason and "score < 3: score is 3" in said.actions[3].reason
+    assert said.actions[2].why.params["roles"] == ["hr"]
+    assert said.actions[3].why.params["readings"] == "score < 3: score is 3"
     assert (said.transitions[0].holds, said.transitions[0].reason) == (False, "score >= 5: score is 3")
     assert [one.field.name for one in said.editable] == ["score"]
-    assert "2030-01-04 00:00:00 UTC, when 'expire' moves it to 'panel'" in str(said)
+    assert said.waits[-1].params == {"timer": "expire", "at": "2030-01-04T00:00:00+00:00", "to": "panel"}
+    assert said.waiting_for[-1] in str(said)
     assert engine.explain(instance, PEOPLE[1]).actions[2].leads_to == "panel"
 
     clock.jump("3d")
@@ -90,8 +92,8 @@ def test_it_says_when_code_is_missing_and_runs_none(make_engine):
     assert (engine.explain(id).actions[0].leads_to, ran) == ("work", [])
     assert bare.explain(id).actions[0].code == "missing-code"
     engine.fire(id, "go")
-    assert engine.explain(id).waiting_for == ("a worker to run 'job.work'.",)
-    assert "does not have it" in bare.explain(id).waiting_for[0]
+    assert [(wait.code, wait.params["place"]) for wait in engine.explain(id).waits] == [("worker", "job.work")]
+    assert [wait.code for wait in bare.explain(id).waits] == ["worker-with-code"]
 
 
 def test_it_agrees_with_what_fire_and_the_inbox_then_do(make_engine, clock):

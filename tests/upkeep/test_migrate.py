@@ -26,6 +26,7 @@ from stagework import (
     Workflow,
 )
 from tests.support.fronts import advance, eventually
+from tests.support.refusals import refused
 from tests.upkeep.tables import connect, dump
 
 ann, bob, cy = Actor("ann"), Actor("bob"), Actor("cy")
@@ -143,7 +144,7 @@ def test_votes_claims_and_activities_survive_a_renaming(make_engine, clock):
     for one in new.get(id), new.state_at(id, clock.now()):
         assert one.activities == {"vote": "active", "note": "active", "read": "done", "audit": "active"}
         assert (one.fields, one.activity_fields) == ({"mood": "calm"}, {"note": {"text": "draft"}})
-    with pytest.raises(Forbidden, match="held by 'cy'"):
+    with refused(Forbidden, "task-held", holder="cy"):
         new.fire(id, "file", actor=ann)
     assert new.fire(id, "agree", actor=bob).activities["vote"] == "done"
 

@@ -15,6 +15,7 @@ import pytest
 
 from stagework import Action, DefinitionError, Effect, Engine, NotAvailable, Stage, Timeout, Workflow
 from tests.support.fronts import advance, eventually
+from tests.support.refusals import refused
 from tests.upkeep import releases
 from tests.upkeep.tables import dump, is_sqlite, schema_of
 
@@ -144,7 +145,7 @@ def test_checking_an_empty_database_creates_nothing(make_engine, url, tmp_path):
 def test_missing_code_is_never_skipped_and_history_needs_no_code(make_engine, clock):
     v1, v2 = claims(), claims(lean=True)
     one, new = make_engine(v1).start(v1, Claim(5)), make_engine(v2)
-    with pytest.raises(NotAvailable, match=r"no code for 'claim\.open\.accept'"):
+    with refused(NotAvailable, "code-missing", place="claim.open.accept"):
         new.fire(one.id, "accept")
     advance(new, "2d")
     assert "claim.open.nudge" in " ".join(new.explain(one.id).waiting_for)

@@ -3,7 +3,9 @@
 import pytest
 
 from stagework import Action, Actor, AsyncEngine, Engine, F, Field, InvalidInput, Stage, Var, Workflow
-from stagework.web import create_app, listing, sight
+from stagework.engine import paging
+from stagework.engine.visibility import candidates
+from stagework.web import create_app
 from stagework.web.api import ENDPOINTS
 from stagework.web.api.operating import operating
 from tests.web.clients import PEOPLE, mounted
@@ -33,7 +35,7 @@ def test_every_endpoint_needs_an_actor_and_operating_needs_the_role(site):
         site.stranger.call(endpoint.method, path_of(endpoint, id), status=401)
     site.stranger.get("/openapi.json", 401)
     for endpoint in operating:
-        assert "'operator'" in site.ann.call(endpoint.method, path_of(endpoint, id), status=403)["detail"]
+        assert site.ann.call(endpoint.method, path_of(endpoint, id), status=403)["why"]["code"] == "operator-needed"
     assert {"abort", "move", "retry", "erase", "counts"} < {endpoint.function.__name__ for endpoint in operating}
 
 
@@ -183,14 +185,14 @@ def test_a_task_is_handed_on_by_its_holder_or_an_operator(site):
 
 
 def test_paging_loses_nothing_among_many_hidden_instances(site, monkeypatch):
-    monkeypatch.setattr(sight, "MAX_SKIPPED", 3)
+    monkeypatch.setattr(paging, "MAX_SKIPPED", 3)
     mine = []
     for n in range(30):
         desk, starter = ("news", "eve") if n % 7 == 0 else ("sport", "bob")
         mine += [site.engine.start("article", {"page": n + 1, "desk": desk}).id][: starter == "eve"]
         mine += [site.engine.start("values", actor=Actor(starter)).id][: starter == "eve"]
     assert site.ann.get("/inbox") == site.ann.get("/instances") == {"items": [], "next": None}  # none was even tried
-    monkeypatch.setattr(listing, "MAX_INDEXED", 5)
+    monkeypatch.setattr(candidates, "MAX_INDEXED", 5)
     assert site.lee.ids(limit=7) == site.ops.ids(workflow="article")
     for limit in (1, 4, 50):
         assert site.eve.ids(limit=limit) == site.eve.ids(limit=limit, newest_first=True)[::-1] == mine
@@ -198,7 +200,7 @@ def test_paging_loses_nothing_among_many_hidden_instances(site, monkeypatch):
 
 
 @pytest.mark.parametrize("kind", [Engine, AsyncEngine])
-def test_the_application_can_say_otherwise(sqlite_url, kind):
+def test_the_application_can_say_otherwise(url, kind):
     async def authenticate(request):
         return Actor(request.headers["x-user"], ["admin"] if request.headers["x-user"] == "root" else ["manager"])
 
@@ -209,7 +211,7 @@ def test_the_application_can_say_otherwise(sqlite_url, kind):
         return {"auditor": False, "mia": True}.get(actor.id)
 
     rules = {"authenticate": authenticate, "visible": visible, "may_start": may_start, "operator_role": "admin"}
-    with mounted(sqlite_url, kind=kind, **rules) as site:
+    with mounted(url, kind=kind, **rules) as site:
         draft, sent = site.ann.start(), site.ann.fire(site.ann.start(), "submit")
         assert site.auditor.ids() == site.root.ids() == [draft["id"], sent["id"]]
         assert (site.mia.ids(), site.outsider.ids(), site.outsider.inbox()) == ([sent["id"]], [], [])

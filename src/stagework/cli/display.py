@@ -9,13 +9,21 @@ from typing import Any
 from msgspec import to_builtins
 
 from stagework.cli.terminal import Part, Terminal
-from stagework.core.explanation import NOT_HERE, Explanation, Option, timer_wait
+from stagework.core import reasons, wording
+from stagework.core.explanation import Explanation, Option
+from stagework.core.history import Cause
 from stagework.core.state import Failure
 from stagework.definition.graph import ActionNode, Graph, Input
 from stagework.engine.views import Event, Instance, Page
 from stagework.values.durations import counted
 
-_PHRASES = {"start": "started", "success": "ran {}", "action": "{}", "error": "{} failed", "transition": "moved"}
+_PHRASES = {
+    Cause.START: "started",
+    Cause.SUCCESS: "ran {}",
+    Cause.ACTION: "{}",
+    Cause.ERROR: "{} failed",
+    Cause.TRANSITION: "moved",
+}
 _STATUS_STYLES = {"running": "cyan", "completed": "green", "aborted": "yellow"}
 _UNITS = ((86_400, "day"), (3_600, "hour"), (60, "minute"), (1, "second"))
 
@@ -52,10 +60,9 @@ def print_state(terminal: Terminal, instance: Instance[Any], explanation: Explan
     """Where it is, and what it waits for."""
     lead = f"{instance.status.capitalize()} in "
     terminal.say((lead, _STATUS_STYLES[instance.status]), (instance.stage, "bold"), (f" ({explanation.kind})", "dim"))
-    about_timers = {timer_wait(timer) for timer in explanation.timers}  # they get lines of their own
-    for what in explanation.waiting_for:
-        if what not in about_timers:
-            terminal.say("  Waiting for ", what.removesuffix(NOT_HERE))
+    for wait, sentence in zip(explanation.waits, explanation.waiting_for, strict=True):
+        if wait.code != reasons.WAIT_TIMER.code:  # timers get lines of their own
+            terminal.say("  Waiting for ", wording.for_console(wait, sentence))
     for timer in explanation.timers:
         due = f"  Timer {timer.name!r} is due {relative(timer.due_at)}"
         terminal.say(due, (f" ({moment(timer.due_at)} UTC)", "dim"), f", and leads to {timer.to}." if timer.to else ".")
@@ -88,7 +95,7 @@ def print_events(terminal: Terminal, events: Iterable[Event], dated: bool = True
         what = _PHRASES.get(event.cause, event.cause + " {}").format(event.name).strip()
         what += f" by {event.actor.id}" if event.actor else ""
         move = f"{event.from_stage or ''} → {event.to_stage}".strip() if event.to_stage else ""
-        details = [] if event.cause == "start" else _assignments({**event.input, **event.changes})
+        details = [] if event.cause == Cause.START else _assignments({**event.input, **event.changes})
         details += [f"{name} {status}" for name, status in event.statuses.items()]
         details += [text for text in (event.note, event.reason and f"“{event.reason}”") if text]
         parts: list[Part] = [(f"{move}  ", "cyan")] if move else []
@@ -131,7 +138,7 @@ def print_actions(terminal: Terminal, graph: Graph, explanation: Explanation, an
 
 def explained(instance: Instance[Any], explanation: Explanation, events: Iterable[Event]) -> dict[str, Any]:
     """What `show` and `run` give a script."""
-    parts = ("kind", "waiting_for", "deadline", "tasks", "transitions", "timers", "undo_to")
+    parts = ("kind", "waiting_for", "waits", "deadline", "tasks", "transitions", "timers", "undo_to")
     return {
         **instance.to_dict(),
         **to_builtins({name: getattr(explanation, name) for name in parts}),
@@ -142,7 +149,7 @@ def explained(instance: Instance[Any], explanation: Explanation, events: Iterabl
 
 def _option(option: Option) -> dict[str, Any]:
     plain = {field.name: getattr(option, field.name) for field in dataclass_fields(option)}
-    return plain | {"inputs": [_input(one) for one in option.inputs]}
+    return plain | {"inputs": [_input(one) for one in option.inputs], "why": to_builtins(option.why)}
 
 
 def _input(one: Input) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from stagework import errors
 from stagework.cli.terminal import Declined, Terminal
-from stagework.errors import StageworkError
+from stagework.errors import Reason, StageworkError
 
 
 class ExitCode(IntEnum):
@@ -30,6 +30,7 @@ class UsageError(StageworkError):
     """The command was not written as it has to be."""
 
     code = "usage"
+    hint: str | None = None
 
 
 class LoadError(StageworkError):
@@ -53,18 +54,8 @@ _EXIT_CODES: dict[ExitCode, tuple[type[Exception], ...]] = {
     ExitCode.DATABASE: (errors.StoreError,),
 }
 
-# The engine's remedies are written for Python. This is how to follow them here: found by the error's code
-# or, where many errors share one, by what the remedy says to write.
-_REMEDY_HINTS = {
-    "actor=SYSTEM": "that is --system",
-    "actor=": "that is --as NAME --role ROLE",
-    "activity=": "that is --activity NAME",
-    "stages={": "that is --stage OLD=NEW",
-    "No such option: --param": "a value is written as NAME=VALUE",
-    "it is required.": "a value is written as NAME=VALUE",
-    "Engine(documents=": "name a FILE that has such an Engine",
-}
-_CODE_HINTS = {"missing-code": "name the FILE that has the code", "downgrade": "that is --downgrade"}
+# How to follow, on the command line, a remedy that is written for Python. A reason has its own, in `core/reasons.py`.
+_HINTS = {"missing-code": "name the FILE that has the code", "downgrade": "that is --downgrade"}
 
 
 def report(error: BaseException, terminal: Terminal) -> ExitCode:
@@ -88,9 +79,14 @@ def is_refusal(error: Exception) -> bool:
     return not isinstance(error, errors.StoreError) and (isinstance(error, StageworkError) or bool(users_frames(error)))
 
 
-def hint_for(message: str, code: str) -> str | None:
-    hint = _CODE_HINTS.get(code) or next((hint for words, hint in _REMEDY_HINTS.items() if words in message), None)
-    return hint and f"On the command line, {hint}."
+def hint_for(code: str, why: Reason | None) -> str | None:
+    """What to do on the command line about an error with this code and reason."""
+    hint = _HINTS.get(code)
+    if why and not hint:
+        from stagework.core import wording  # the core is slow to import, and `--help` does not need it
+
+        hint = wording.WORDINGS[why.code].cli
+    return f"On the command line, {hint}." if hint else None
 
 
 def exit_code(error: BaseException) -> ExitCode:
@@ -99,14 +95,14 @@ def exit_code(error: BaseException) -> ExitCode:
 
 def described(error: BaseException) -> dict[str, Any]:
     """An error as JSON values, without the parts that it does not have."""
-    ours = isinstance(error, StageworkError)
     message = error.message if isinstance(error, StageworkError) else f"{type(error).__name__}: {error}"
     parts: dict[str, Any] = {"code": "handler-failed", "message": message}
-    if ours:
+    if isinstance(error, StageworkError):
         parts |= {name: getattr(error, name, None) for name in ("code", "instance", "stage", "fields")}
         parts["problems"] = [asdict(problem) for problem in getattr(error, "problems", ())]
-        parts["hint"] = hint_for(message, parts["code"])
-    if not ours or isinstance(error, LoadError | errors.DefinitionError):
+        parts["why"] = error.why and {"code": error.why.code, "params": error.why.params}
+        parts["hint"] = error.hint if isinstance(error, UsageError) and error.hint else hint_for(error.code, error.why)
+    if not isinstance(error, StageworkError) or isinstance(error, LoadError | errors.DefinitionError):
         parts["traceback"] = "".join(traceback.format_list(users_frames(error)))
     return {name: part for name, part in parts.items() if part}
 

@@ -11,6 +11,7 @@ from stagework.cli.rows import Fields, Row, Spelling, read_rows
 from stagework.cli.session import Session
 from stagework.cli.targets import MAX_REPORTED, PAGE
 from stagework.cli.values import MAX_TEXT
+from stagework.core import reasons
 from stagework.core.actor import checked_name
 from stagework.definition import Workflow
 from stagework.engine.ids import new_ids
@@ -107,7 +108,8 @@ class Import:
             raise
         except StageworkError as error:
             if len(starts) == 1:
-                error.message = error.message.removeprefix("rows[0]: ")
+                if error.why and error.why.code == reasons.ROW_INVALID.code:  # the file's own line number says where
+                    error.message = error.why.params["fault"]
                 self._faults.append((starts[0].row, error.with_traceback(None)))
         else:
             started = len({instance.id for instance in instances if instance.id > mark})

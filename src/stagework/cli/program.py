@@ -90,7 +90,10 @@ def _run(words: list[str], terminal: Terminal) -> int:
         return end.exit_code
     except _ParserError as error:
         command_path = error.ctx.command_path if error.ctx else "stagework"
-        return report(UsageError(f"{error.format_message()}\nSee `{command_path} --help`."), terminal)
+        usage = UsageError(f"{error.format_message()}\nSee `{command_path} --help`.")
+        if getattr(error, "option_name", None) in ("--param", "--params"):
+            usage.hint = "On the command line, a value is written as NAME=VALUE."
+        return report(usage, terminal)
     except BrokenPipeError:
         raise
     except (Exception, KeyboardInterrupt) as error:

@@ -5,17 +5,20 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from stagework.core import reasons
 from stagework.core.checks import checked, checked_all, invalid, require_fit
-from stagework.core.permissions import missing_code, require_allowed
+from stagework.core.history import Cause
+from stagework.core.permissions import require_allowed
 from stagework.core.queueing import end_loop, queue
 from stagework.core.spawning import spawn
 from stagework.core.state import Values
 from stagework.core.turn import Turn
-from stagework.core.variables import choose, evaluate, reasons
+from stagework.core.variables import choose, evaluate, readings
 from stagework.core.visits import enter
+from stagework.core.wording import Private
 from stagework.core.writes import apply_ops, validate, write, write_changes
 from stagework.definition.graph import ActionNode, Edge
-from stagework.errors import InvalidInput, NoMatchingRoute
+from stagework.errors import InvalidInput
 
 
 def checked_params(action: ActionNode, given: Mapping[str, Any] | None) -> Values:
@@ -29,9 +32,9 @@ def checked_params(action: ActionNode, given: Mapping[str, Any] | None) -> Value
     try:
         params = checked_all(shapes, given, f"the inputs of {action.name!r}", "invalid-params")
     except InvalidInput as error:
-        raise invalid(faults | error.fields, error.code) from None
+        raise invalid(faults | error.fields, error.code, missing=faults) from None
     if faults:
-        raise invalid(faults, "invalid-params")
+        raise invalid(faults, "invalid-params", missing=faults)
     require_fit(params, "The action's input")
     return params
 
@@ -51,9 +54,9 @@ def act(turn: Turn, action: ActionNode, given: Mapping[str, Any] | None) -> None
         voters = tuple(dict.fromkeys((*state.visit.votes.get(vote_key(action), ()), turn.actor.id)))
         if len(voters) < action.quorum:
             state.visit.votes, state.undo = {**state.visit.votes, vote_key(action): voters}, None
-            event = turn.open_event("vote", action.name)
+            event = turn.open_event(Cause.VOTE, action.name)
             event.activity, event.input = action.activity, params or None
-            event.note = f"{len(voters)} of {action.quorum} votes."
+            event.set_note(reasons.VOTE_COUNTED.reason(votes=len(voters), quorum=action.quorum))
             return
         state.visit.votes = {key: ids for key, ids in state.visit.votes.items() if key != vote_key(action)}
     perform(turn, action, params)
@@ -64,12 +67,12 @@ def drop_stale_votes(turn: Turn) -> None:
     """A vote is for the fields that the voter saw."""
     if turn.state.visit.votes and turn.events[-1].changes():
         turn.state.visit.votes = {}
-        turn.events[-1].note = "The votes so far were dropped, because a field changed."
+        turn.events[-1].set_note(reasons.VOTES_DROPPED.reason())
 
 
 def perform(turn: Turn, action: ActionNode, params: Values) -> None:
     state, activity = turn.state, action.activity
-    event = turn.open_event("trigger" if action.when else "action", action.name)
+    event = turn.open_event(Cause.TRIGGER if action.when else Cause.ACTION, action.name)
     event.activity, event.input = activity, params or None
     state.undo = None
     if activity and action.name not in (work := state.visit.activities[activity]).fired:
@@ -79,7 +82,7 @@ def perform(turn: Turn, action: ActionNode, params: Values) -> None:
             write(turn, node, value, activity)
     if params and action.routes and action.routes[0].when:
         validate(turn)  # routes read the input as the data class makes it
-    edge = route(turn, action.routes, f"action {action.name!r}", {"params": params}) if action.routes else None
+    edge = route(turn, action.routes, "action", action.name, {"params": params}) if action.routes else None
     # A caller's spawn reads the fields as the caller saw them, and a trigger's as its ops left them.
     if action.spawn and not action.when:
         spawn(turn, action, action.spawn, params)
@@ -87,7 +90,7 @@ def perform(turn: Turn, action: ActionNode, params: Values) -> None:
     validate(turn)
     if action.place:
         if action.place not in turn.program.handlers:
-            raise missing_code(action.place)
+            raise reasons.CODE_MISSING(place=action.place)
         write_changes(turn, turn.run(action.place, activity, params), activity)
     if action.spawn and action.when:
         spawn(turn, action, action.spawn, params)
@@ -100,8 +103,13 @@ def perform(turn: Turn, action: ActionNode, params: Values) -> None:
         enter(turn, edge.to)
 
 
-def route(turn: Turn, edges: tuple[Edge, ...], owner: str, extra: Values | None = None) -> Edge:
+def route(turn: Turn, edges: tuple[Edge, ...], kind: str, name: str, extra: Values | None = None) -> Edge:
+    """The edge to take among the routes of the action or stage (`kind`) of this name."""
     if edge := choose(turn, edges, extra):
         return edge
-    tried = "; ".join(f"to {edge.to!r} ({reasons(turn, edge.when, None, extra)})" for edge in edges if edge.when)
-    raise NoMatchingRoute(f"No route of {owner} matches: {tried}. Add a last route without `when`.")
+    found = [(edge.to, readings(turn, edge.when, None, extra)) for edge in edges if edge.when]
+    tried = Private(
+        "; ".join(f"to {to!r} ({read.value})" for to, read in found),
+        "; ".join(f"to {to!r} ({read.public})" for to, read in found),
+    )
+    raise reasons.NO_ROUTE(kind=kind, name=name, tried=tried)

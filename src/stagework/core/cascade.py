@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from stagework.core.actions import perform
 from stagework.core.guards import activate_guard
+from stagework.core.history import Cause
 from stagework.core.lookups import lookups
 from stagework.core.messages import PASSING, deliver, drop_undeliverable
 from stagework.core.permissions import has_roles, missing_record
@@ -88,7 +89,7 @@ def _is_ready(turn: Turn, trigger: ActionNode) -> bool:
 def _take(turn: Turn, edge: Edge) -> None:
     _require_budget(turn)
     turn.hops += 1
-    turn.open_event(edge.cause, edge.name)
+    turn.open_event(Cause(edge.cause), edge.name)
     enter(turn, edge.to)
 
 

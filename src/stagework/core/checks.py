@@ -1,10 +1,11 @@
 """Values from outside, as they are stored or else refused with `InvalidInput`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from msgspec import json
 
+from stagework.core import reasons
 from stagework.core.state import Values
 from stagework.errors import InvalidInput, suggest
 from stagework.values.plain import BadValue, plain
@@ -13,8 +14,26 @@ from stagework.values.shapes import Shape
 MAX_BYTES = 1 << 20
 
 
-def invalid(faults: dict[str, str], code: str = "invalid-value") -> InvalidInput:
-    return InvalidInput(" ".join(f"{name}: {fault}" for name, fault in faults.items()), code=code, fields=faults)
+def invalid(faults: dict[str, str], code: str = "invalid-value", missing: Iterable[str] = ()) -> InvalidInput:
+    """`faults` has a message for each faulty name. `missing` are those among them that were required and not given."""
+    message = " ".join(f"{name}: {fault}" for name, fault in faults.items())
+    names = list(missing)
+    why = reasons.INPUTS_MISSING.reason(names=names, faults=message) if names else None
+    return InvalidInput(message, code=code, fields=faults, why=why)
+
+
+def invalid_row(row: int, error: InvalidInput) -> InvalidInput:
+    """The error of a whole list of rows, for a fault in the one at this position."""
+    refusal = reasons.ROW_INVALID(row=row, fault=error.message, error_code=error.code)
+    refusal.fields = error.fields
+    return refusal
+
+
+def unfit_private_value(field: str, error: InvalidInput) -> InvalidInput:
+    """The error for a field's value that came from the context or a record. Its message quotes it, for operators."""
+    refusal = reasons.VALUE_UNFIT(field=field, fault=error.message, error_code=error.code)
+    refusal.fields = error.fields
+    return refusal
 
 
 def checked(name: str, shape: Shape | None, value: Any, code: str = "invalid-value") -> Any:

@@ -8,14 +8,14 @@ from typing import Any, ClassVar, Literal
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from stagework.core import editing, firing, migration, outcomes, repairs, sending, starting, tasks
+from stagework.core import editing, firing, migration, outcomes, reasons, repairs, sending, starting, tasks
 from stagework.core.actor import Actor
 from stagework.core.children import recount
 from stagework.core.guards import require_unguarded
+from stagework.core.history import Cause
 from stagework.core.state import State, Values
 from stagework.core.turn import Turn
 from stagework.definition.graph import Scope
-from stagework.errors import NotAvailable
 
 
 class Command(Struct, frozen=True, kw_only=True, repr_omit_defaults=True):
@@ -183,7 +183,7 @@ class Retry(Command, frozen=True):
 
     def apply(self, turn: Turn) -> None:
         if self.only_incident and turn.state.open_incident() is None:
-            raise NotAvailable("The incident has been mended since it was listed.")
+            raise reasons.INCIDENT_MENDED()
         repairs.retry(turn)
 
     def request(self) -> tuple[Any, ...]:
@@ -222,7 +222,7 @@ class ForgetChild(Command, frozen=True):
     child: State
 
     def apply(self, turn: Turn) -> None:
-        turn.open_event("erase", self.child.workflow).input = {"id": self.child.id}
+        turn.open_event(Cause.ERASE, self.child.workflow).input = {"id": self.child.id}
         turn.state.child_groups = recount(turn.state, self.child, State())
 
 

@@ -3,28 +3,30 @@
 from collections.abc import Mapping
 from typing import Any
 
+from stagework.core import reasons
 from stagework.core.actions import drop_stale_votes
 from stagework.core.checks import invalid
 from stagework.core.guards import require_unguarded
+from stagework.core.history import Cause
 from stagework.core.permissions import require_roles
 from stagework.core.queueing import end_loop
 from stagework.core.turn import Turn
-from stagework.core.variables import holds, reasons
+from stagework.core.variables import holds, readings
 from stagework.core.writes import append, find_field, unknown_field, validate, write
 from stagework.definition.graph import FieldNode, Scope
-from stagework.errors import Forbidden, NotAvailable, suggest
+from stagework.errors import suggest
 
 
 def edit(turn: Turn, changes: Mapping[str, Any], mode: str, activity: str | None, scope: Scope | None) -> None:
     turn.require_running()
     if activity is not None and activity not in turn.stage.activities:
-        raise NotAvailable(f"This stage has no activity {activity!r}. {suggest(activity, turn.stage.activities)}")
+        raise reasons.ACTIVITY_UNKNOWN(activity=activity, hint=suggest(activity, turn.stage.activities))
     require_unguarded(turn)
     targets = [_edited(turn, name, activity, scope) for name in changes]
     for node, owner in targets:
         require_editable(turn, node, owner)
     mark = turn.mark()
-    event = turn.open_event("edit", ", ".join(changes))
+    event = turn.open_event(Cause.EDIT, ", ".join(changes))
     event.activity = next((owner for _, owner in targets if owner), activity)
     for node, owner in targets:
         if mode == "append":
@@ -52,12 +54,12 @@ def _edited(turn: Turn, name: str, activity: str | None, scope: Scope | None) ->
 
 def require_editable(turn: Turn, node: FieldNode, activity: str | None) -> None:
     if node.scope == "activity" and (status := turn.state.visit.activities[activity or ""].status) != "active":
-        raise NotAvailable(f"Activity {activity!r} is already {status}, so its fields are closed.")
+        raise reasons.FIELDS_CLOSED(activity=activity, status=status)
     if turn.actor and turn.actor.kind == "system":
         return
     if node.editable is None:
-        raise Forbidden(f"Field {node.name!r} is not editable. Declare it `editable`, or edit it with `actor=SYSTEM`.")
+        raise reasons.FIELD_NOT_EDITABLE(field=node.name)
     for rule in filter(None, (node.editable, turn.stage.editable.get(node.name))):
-        require_roles(turn, rule.roles, f"Editing {node.name!r}")
+        require_roles(turn, rule.roles, node.name, doing="Editing")
         if rule.when and not holds(turn, rule.when, activity):
-            raise Forbidden(f"Field {node.name!r} is not editable now ({reasons(turn, rule.when, activity)}).")
+            raise reasons.FIELD_NOT_EDITABLE_NOW(field=node.name, readings=readings(turn, rule.when, activity))

@@ -1,11 +1,12 @@
 """What an instance waits for, and what an actor could do about it. Each answer comes from trying the real command."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from typing import TypeVar
 
+from stagework.core import reasons, wording
 from stagework.core.actions import vote_key
 from stagework.core.actor import Actor
 from stagework.core.editing import require_editable
@@ -17,14 +18,14 @@ from stagework.core.tasks import ANYONE, SOME, audience, deadline, open_tasks
 from stagework.core.timers import due_at, next_change
 from stagework.core.trials import Trial, try_actions, try_undo
 from stagework.core.turn import Turn
-from stagework.core.variables import holds, reasons
+from stagework.core.variables import holds, is_public, readings
+from stagework.core.wording import Private
+from stagework.definition.conditions import Condition
 from stagework.definition.graph import ActionNode, Edge, EveryNode, FieldNode, Input, TimeoutNode
-from stagework.errors import StageworkError
+from stagework.errors import Reason, StageworkError
 from stagework.values.durations import from_micros
 
 T = TypeVar("T")
-
-NOT_HERE = " This process does not have it."  # ends the sentence about a job that it has no code for
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,8 +37,9 @@ class Option:
     description: str
     activity: str | None
     allowed: bool
-    reason: str | None  # if not allowed: the message and code of the error that `fire` would raise
+    reason: str | None  # if not allowed: the message, code and `why` of the error that `fire` would raise
     code: str | None
+    why: Reason | None
     leads_to: str | None  # where the instance would settle; None if it would stay, or if that depends on the input
     targets: tuple[str, ...]  # the stages that its routes name
     inputs: tuple[Input, ...]
@@ -54,6 +56,7 @@ class ExplainedTransition:
     condition: str
     holds: bool
     reason: str
+    why: Reason
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,18 +83,23 @@ class OpenTask:
 
 @dataclass(frozen=True, slots=True)
 class Editable:
+    """A field that the actor may edit."""
+
     activity: str | None
     field: FieldNode
 
 
 @dataclass(frozen=True, slots=True)
 class Explanation:
+    """An instance as it stands for one actor."""
+
     instance: str
     etag: str
     stage: str
     kind: str
     status: str
-    waiting_for: tuple[str, ...]  # sentences
+    waits: tuple[Reason, ...]
+    waiting_for: tuple[str, ...]  # a sentence for each of the `waits`
     deadline: datetime | None
     next_at: datetime | None  # when it next has something to do by itself, with the code that this process has
     tasks: tuple[OpenTask, ...]
@@ -123,19 +131,20 @@ def _explain(trials: list[Trial], undo_to: str | None, turn: Turn) -> Explanatio
     running = state.status == "running"
     tasks = tuple(_open_task(turn, activity, actions) for activity, actions in open_tasks(turn).items())
     transitions = tuple(_transition(turn, edge) for edge in stage.transitions if running)
-    timers = sorted(
-        filter(None, (_pending_timer(turn, timer) for timer in stage.timers if running)), key=lambda a: a.due_at
-    )
+    pending = (_pending_timer(turn, timer) for timer in stage.timers if running)
+    timers = sorted(filter(None, pending), key=lambda timer: timer.due_at)
     due = _if_readable(deadline, turn) if running else None
     instants = [job.due_at for job in state.jobs if job.place in turn.program.handlers] + [state.wake_at]
     next_at = min((at for at in instants if at is not None), default=None)
+    waits = tuple(_waits(turn, tasks, transitions, timers))
     return Explanation(
         instance=state.id,
         etag=state.etag(),
         stage=state.stage,
         kind=stage.kind,
         status=state.status,
-        waiting_for=tuple(_waiting_for(turn, tasks, transitions, timers)),
+        waits=waits,
+        waiting_for=tuple(map(wording.message, waits)),
         deadline=None if due is None else from_micros(due),
         next_at=None if next_at is None else from_micros(next_at),
         tasks=tasks,
@@ -173,6 +182,7 @@ def _option(turn: Turn, action: ActionNode, refusal: StageworkError | None, lead
         allowed=refusal is None,
         reason=refusal.message if refusal else None,
         code=refusal.code if refusal else None,
+        why=refusal.why if refusal else None,
         leads_to=leads_to,
         targets=tuple(dict.fromkeys(edge.to for edge in action.routes)),
         inputs=tuple(action.inputs.values()),
@@ -182,13 +192,20 @@ def _option(turn: Turn, action: ActionNode, refusal: StageworkError | None, lead
 
 
 def _transition(turn: Turn, edge: Edge) -> ExplainedTransition:
-    if edge.when is None:
-        return ExplainedTransition(edge.name, edge.to, "true", True, "always")
+    verdict, found = _verdict(turn, edge.when)
+    why = reasons.CONDITION_READ.reason(readings=found)
+    condition = edge.when.label if edge.when else "true"
+    return ExplainedTransition(edge.name, edge.to, condition, verdict, wording.message(why), why)
+
+
+def _verdict(turn: Turn, condition: Condition | None) -> tuple[bool, Private | str]:
+    """Whether a condition holds, and what it read."""
+    if condition is None:
+        return True, "always"
     try:
-        verdict, why = holds(turn, edge.when), reasons(turn, edge.when)
+        return holds(turn, condition), readings(turn, condition)
     except StageworkError:
-        verdict, why = False, "it cannot be read now"
-    return ExplainedTransition(edge.name, edge.to, edge.when.label, verdict, why)
+        return False, "it cannot be read now"
 
 
 def _pending_timer(turn: Turn, timer: TimeoutNode | EveryNode) -> PendingTimer | None:
@@ -224,45 +241,48 @@ def _editable(turn: Turn) -> list[Editable]:
     return [one for one in fields if not _refusal(require_editable, turn, one.field, one.activity)]
 
 
-def _when(at: int | datetime) -> str:
-    return f"{from_micros(at) if isinstance(at, int) else at:%Y-%m-%d %H:%M:%S} UTC"
-
-
-def _waiting_for(
+def _waits(
     turn: Turn, tasks: tuple[OpenTask, ...], transitions: tuple[ExplainedTransition, ...], timers: list[PendingTimer]
-) -> list[str]:
+) -> Iterator[Reason]:
     state = turn.state
-    waits = [_job_wait(turn, job) for job in state.jobs]
+    yield from (_job_wait(turn, job) for job in state.jobs)
     if state.status != "running":
-        return waits
+        return
     if state.incident:
-        waits.append(f"someone to mend an incident: {state.incident.message}")
+        yield reasons.WAIT_INCIDENT.reason(error=state.incident.message)
     if name := _if_readable(missing_record, turn):
-        waits.append(f"the record in field {name!r}, which cannot be found.")
-    for task in tasks:
-        who = " or ".join([*task.users, *(f"role {role}" for role in task.roles)]) or (
-            "anyone" if task.anyone else "someone who is not named yet"
-        )
-        waits.append(f"{who} to act on {task.title!r}.")
+        yield reasons.WAIT_RECORD.reason(field=name)
+    yield from map(_task_wait, tasks)
     if children := sum(count for group, count in state.child_groups if group.status == "running" and group.visit):
-        waits.append(f"{children} running {'child' if children == 1 else 'children'}.")
-    waits += [f"a condition, to go to {one.to!r} ({one.reason})." for one in transitions if not one.holds]
-    waits += [timer_wait(one) for one in timers if one.to]
+        yield reasons.WAIT_CHILDREN.reason(count=children)
+    for transition in transitions:
+        if not transition.holds:
+            yield reasons.WAIT_CONDITION.reason(to=transition.to, readings=wording.param(transition.why, "readings"))
+    for timer in timers:
+        if timer.to:
+            yield reasons.WAIT_TIMER.reason(timer=timer.name, at=timer.due_at.isoformat(), to=timer.to)
     if (change := _if_readable(next_change, turn)) is not None:
-        waits.append(f"{_when(change)}, when its conditions are read again.")
-    return waits
+        at = from_micros(change).isoformat()
+        is_known_to_all = all(is_public(condition) for _, condition in turn.stage.clocked)
+        yield reasons.WAIT_TIME.reason(at=Private(at, at if is_known_to_all else None))
 
 
-def timer_wait(timer: PendingTimer) -> str:
-    """The sentence in `waiting_for` about a timer that moves the instance."""
-    return f"{_when(timer.due_at)}, when {timer.name!r} moves it to {timer.to!r}."
+def _task_wait(task: OpenTask) -> Reason:
+    named = " or ".join([*task.users, *(f"role {role}" for role in task.roles)])
+    return reasons.WAIT_TASK.reason(
+        activity=task.activity,
+        title=task.title,
+        users=list(task.users),
+        roles=list(task.roles),
+        anyone=task.anyone,
+        who=named or ("anyone" if task.anyone else "someone who is not named yet"),
+    )
 
 
-def _job_wait(turn: Turn, job: Job) -> str:
+def _job_wait(turn: Turn, job: Job) -> Reason:
     if job.due_at is None:
-        return f"`retry`, since {job.place!r} failed with {job.error}"
+        return reasons.WAIT_RETRY.reason(place=job.place, error=str(job.error))
     if job.place not in turn.program.handlers:
-        outside = ", or `complete_effect`" if job.kind == "effect" else ""
-        return f"a worker that has the code for {job.place!r}{outside}.{NOT_HERE}"
-    later = f" at {_when(job.due_at)}" if job.due_at > turn.now else ""
-    return f"a worker to run {job.place!r}{later}" + (f" (attempt {job.failures + 1})." if job.failures else ".")
+        return (reasons.WAIT_EFFECT if job.kind == "effect" else reasons.WAIT_CODE).reason(place=job.place)
+    at = from_micros(job.due_at).isoformat() if job.due_at > turn.now else None
+    return reasons.WAIT_WORKER.reason(place=job.place, at=at, attempt=job.failures + 1 if job.failures else None)

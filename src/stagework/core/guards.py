@@ -4,12 +4,12 @@ from fnmatch import fnmatchcase
 from glob import escape
 from typing import Any
 
+from stagework.core import reasons
 from stagework.core.checks import checked
 from stagework.core.state import ActiveGuard, Values
 from stagework.core.turn import Turn
 from stagework.core.variables import INSTANCE, evaluate
 from stagework.definition.graph import GuardNode
-from stagework.errors import GuardDenied
 from stagework.values.shapes import Shape
 
 _REFERENCE = Shape("doc.ref")
@@ -54,12 +54,9 @@ def check_write(turn: Turn, kind: str, id: str, action: str, before: Values | No
         }
         extra = {"@": root, "before()": before, "after()": after}
         if guard.predicate is None or evaluate(turn, guard.predicate, None, extra) is not True:
-            raise GuardDenied(
-                f"Guard {guard.name!r} of workflow {turn.graph.name!r} does not let you {action} {kind} {id!r}. "
-                "It is lifted when the instance leaves its stage.",
-                instance=turn.state.id,
-                stage=turn.state.stage,
-            )
+            error = reasons.GUARDED(guard=guard.name, workflow=turn.graph.name, write=action, type=kind, id=id)
+            error.instance, error.stage = turn.state.id, turn.state.stage
+            raise error
 
 
 def _covers(guard: GuardNode, active: ActiveGuard, kind: str, id: str) -> bool:

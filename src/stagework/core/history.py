@@ -1,9 +1,51 @@
 """Events as they are stored, and the instance that they add up to."""
 
+from enum import StrEnum, auto
+
 from msgspec import Struct
 from msgspec.structs import replace
 
+from stagework.core import wording
 from stagework.core.state import ActivityState, Failure, State, Status, Values, Visit
+from stagework.errors import Reason
+
+
+class Cause(StrEnum):
+    """What kind of thing an event records. Each member equals its name in lower case, which is what is stored.
+
+    A new one is hidden from all but operators until it is added to `redaction.PUBLIC_CAUSES`.
+    """
+
+    START = auto()
+    ACTION = auto()
+    VOTE = auto()
+    TRIGGER = auto()
+    TRANSITION = auto()
+    SUCCESS = auto()
+    TIMEOUT = auto()
+    EVERY = auto()
+    EFFECT = auto()
+    ERROR = auto()
+    LOST = auto()
+    DISCARD = auto()
+    INCIDENT = auto()
+    EDIT = auto()
+    SEND = auto()
+    DROP = auto()
+    CLAIM = auto()
+    RELEASE = auto()
+    ASSIGN = auto()
+    CHILD = auto()
+    ERASE = auto()
+    UNDO = auto()
+    MOVE = auto()
+    RESET = auto()
+    ABORT = auto()
+    RETRY = auto()
+    MIGRATE = auto()
+
+    def __repr__(self) -> str:
+        return repr(self.value)
 
 
 class Arrival(Struct, frozen=True, omit_defaults=True):
@@ -40,6 +82,10 @@ class StoredEvent(Struct, omit_defaults=True, gc=False):
     attempt: int | None = None
     reason: str | None = None  # the caller's words
     note: str | None = None  # ours
+    why: Reason | None = None  # of the note
+
+    def set_note(self, why: Reason) -> None:
+        self.why, self.note = why, wording.message(why)
 
     def changes(self) -> Values:
         """The new value of each field that changed; that of an activity is named `activity.field`."""

@@ -9,6 +9,8 @@ from stagework.core.state import Values
 from stagework.errors import InvalidInput, suggest
 from stagework.values.plain import BadValues, untyped
 
+_REQUIRED = "it is required. Give it a value."
+
 
 def starting_fields(program: Program, given: Any) -> Values:
     """Check what a caller or a parent gives. A data class adds its defaults; other fields are seeded later."""
@@ -32,7 +34,7 @@ def starting_fields(program: Program, given: Any) -> Values:
         raise invalid(error.fields) from None
     values = {**given, **built}
     if missing := [name for name in program.required if values.get(name) is None]:
-        raise invalid(dict.fromkeys(sorted(missing), "it is required. Give it a value."), "invalid-input")
+        raise invalid(dict.fromkeys(sorted(missing), _REQUIRED), "invalid-input", missing=sorted(missing))
     if shapes := program.unchecked:
         rest = {name: value for name, value in values.items() if name in shapes}
         values |= checked_all(shapes, rest, "the fields", "invalid-value")
@@ -47,10 +49,8 @@ def _wrong_names(program: Program, given: Mapping[str, Any]) -> InvalidInput:
             faults[str(name)[:100]] = f"workflow {program.graph.name!r} has no such field. {suggest(name, nodes)}"
         elif nodes[name].input == "never":
             faults[name] = "it is not an input. Leave it out, or declare it with `input: true`."
-    for name, node in nodes.items():
-        if node.required and name not in given:
-            faults[name] = "it is required. Give it a value."
-    return invalid(faults, "invalid-input")
+    missing = [name for name, node in nodes.items() if node.required and name not in given]
+    return invalid(faults | dict.fromkeys(missing, _REQUIRED), "invalid-input", missing)
 
 
 def starting_context(context: Mapping[str, Any] | None) -> Values:

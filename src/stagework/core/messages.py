@@ -2,6 +2,7 @@
 
 from stagework.core.actions import act
 from stagework.core.actor import Actor
+from stagework.core.history import Cause
 from stagework.core.permissions import find_action
 from stagework.core.state import Failure, Message
 from stagework.core.turn import Turn, failure_of
@@ -53,6 +54,6 @@ def _remove(turn: Turn, message: Message) -> None:
 
 def _drop(turn: Turn, message: Message, why: Failure) -> None:
     _remove(turn, message)
-    event = turn.open_event("drop", message.action)
+    event = turn.open_event(Cause.DROP, message.action)
     event.activity, event.input, event.error = message.activity, message.params or None, why
     event.actor = message.actor and Actor.from_dict(message.actor).to_dict()

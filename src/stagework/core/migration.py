@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from stagework.core import reasons
 from stagework.core.actions import vote_key
 from stagework.core.cascade import settle
 from stagework.core.checks import checked_all, invalid, require_fit
 from stagework.core.facts import Program
-from stagework.core.history import Arrival
+from stagework.core.history import Arrival, Cause
 from stagework.core.queueing import queue
 from stagework.core.state import Job, State, Values
 from stagework.core.tasks import open_tasks
@@ -17,7 +18,7 @@ from stagework.core.timers import due_at
 from stagework.core.turn import Turn
 from stagework.core.visits import enter, seed_fields, set_up_visit
 from stagework.definition.graph import FieldNode, Graph, StageNode, TimeoutNode
-from stagework.errors import NotAvailable, suggest
+from stagework.errors import suggest
 from stagework.values.plain import BadValues, same
 
 
@@ -56,8 +57,7 @@ def successor(graph: Graph, stage: str, renamed: Mapping[str, str]) -> str | Non
 def map_stage(old: Program, new: Graph, stage: str, renamed: Mapping[str, str], rewrites: bool) -> StageMapping:
     """`rewrites`: the caller has a function over the fields, which may change what any value means."""
     if (name := successor(new, stage, renamed)) is None:
-        remedy = f"Map it with `stages={{{stage!r}: …}}`, or give its successor `was={stage!r}`."
-        raise NotAvailable(f"The new version has no stage {stage!r}. {remedy}", code="stranded")
+        raise reasons.STAGE_REMOVED(stage=stage)
     source, target = old.graph.stages[stage], new.stages[name]
     shapes = {name: node.shape for name, node in (new.fields | target.fields).items()}
     reshapes = any(shapes.get(name) != node.shape for name, node in (old.graph.fields | source.fields).items())
@@ -70,8 +70,9 @@ def migrate(turn: Turn, version: str, renamed: Mapping[str, str], rewritten: Val
     graph = program.graph
     mapping = map_stage(turn.program, graph, state.stage, renamed, rewritten is not None)
     turn.program, turn.graph = program, graph
-    event = turn.open_event("migrate", graph.version)
-    event.version, event.note = graph.version, f"From version {old.version}."
+    event = turn.open_event(Cause.MIGRATE, graph.version)
+    event.version = graph.version
+    event.set_note(reasons.MIGRATED.reason(version=old.version))
     state.version, state.undo = graph.version, None
     fields = _fitted(turn, state.fields if rewritten is None else rewritten)
     state.fields = {name: value for name, value in fields.items() if name not in graph.fields}
@@ -94,7 +95,7 @@ def migrate(turn: Turn, version: str, renamed: Mapping[str, str], rewritten: Val
     _carry_visit(turn, mapping)
     settle(turn)
     if (incident := turn.state.incident) and not old.incident:
-        raise NotAvailable(f"The new version would stall it at once. {incident.message}", code=incident.code)
+        raise reasons.MIGRATION_STALLS(incident=incident.message, error_code=incident.code)
 
 
 def _kept(nodes: Mapping[str, FieldNode], values: Values) -> Values:
@@ -122,8 +123,7 @@ def _fitted(turn: Turn, fields: Values) -> Values:
 def _carry_job(turn: Turn, mapping: StageMapping, job: Job) -> Job | None:
     if job.kind == "effect":
         if job.name not in turn.graph.effects:
-            message = f"Effect {job.name!r} is pending, and the new version does not have it. Let it finish first."
-            raise NotAvailable(message, code="stranded")
+            raise reasons.EFFECT_REMOVED(effect=job.name)
         return job
     if (place := mapping.place_of(job)) is None:
         return None

@@ -5,8 +5,10 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
+from stagework.core import reasons
 from stagework.core.actions import route
 from stagework.core.checks import checked_all, require_fit
+from stagework.core.history import Cause
 from stagework.core.queueing import count_rerun, end_loop, pause
 from stagework.core.state import Failure, Job, Values
 from stagework.core.timers import skip_missed
@@ -48,10 +50,10 @@ def conclude(turn: Turn, number: int, name: str, result: Result, held: bool) -> 
             break
     else:
         if result.kind not in ("lost", "later"):
-            event = turn.open_event("discard", name)
+            event = turn.open_event(Cause.DISCARD, name)
             if result.error and result.error.type != "CancelledError":  # which is how we told it to stop
                 event.error = result.error
-            event.note = "The result came after the job had ended, or had passed to another worker."
+            event.set_note(reasons.RESULT_LATE.reason())
         return
     turn.trace = job.trace
     if turn.state.undo:
@@ -73,7 +75,7 @@ def conclude(turn: Turn, number: int, name: str, result: Result, held: bool) -> 
     elif result.kind == "lost":
         _lose(turn, job)
     elif result.error and result.kind == "unfit":
-        turn.open_event("incident", result.error.code).error = result.error
+        turn.open_event(Cause.INCIDENT, result.error.code).error = result.error
         _keep(turn, replace(job, due_at=None, error=result.error))
     elif result.error:
         _fail(turn, job, result.error, result.error_types)
@@ -96,7 +98,7 @@ def _end(turn: Turn, job: Job) -> None:
 
 def _succeed(turn: Turn, job: Job, result: Result) -> None:
     state = turn.state
-    event = turn.open_event("success" if job.kind == "stage" else job.kind, job.name)
+    event = turn.open_event(Cause.SUCCESS if job.kind == "stage" else Cause(job.kind), job.name)
     if job.failures:
         event.attempt = job.failures + 1
     _end(turn, job)
@@ -108,7 +110,7 @@ def _succeed(turn: Turn, job: Job, result: Result) -> None:
         if state.error_exits:
             state.error_exits = {stage: count for stage, count in state.error_exits.items() if stage != state.stage}
         routes = turn.graph.stages[state.stage].on_success
-        enter(turn, (route(turn, routes, f"stage {state.stage!r}") if routes[0].when else routes[0]).to)
+        enter(turn, (route(turn, routes, "stage", state.stage) if routes[0].when else routes[0]).to)
     if result.writes:
         turn.run(None, None, {"writes": result.writes})
 
@@ -116,7 +118,7 @@ def _succeed(turn: Turn, job: Job, result: Result) -> None:
 def _fail(turn: Turn, job: Job, error: Failure, types: tuple[str, ...]) -> None:
     retry = retry_of(turn.graph, turn.state.stage, job)
     job = replace(job, failures=job.failures + 1, first_failed_at=job.first_failed_at or turn.now)
-    event = turn.open_event("error", job.name)
+    event = turn.open_event(Cause.ERROR, job.name)
     event.error, event.attempt = error, job.failures
     if job.failures < retry.attempts and retry.covers(types):
         due_at = clamp(turn.now + retry.wait(job.failures, turn.facts.jitter(turn.state)))
@@ -130,7 +132,7 @@ def _lose(turn: Turn, job: Job) -> None:
     fatal = job.losses >= MAX_LOSSES
     story = f"{job.losses} workers in turn died" if fatal else "A worker died, or outstayed its lease,"
     error = Failure("worker-lost", "WorkerLost", f"{story} while running {job.place!r}.")
-    turn.open_event("error" if fatal else "lost", job.name).error = error
+    turn.open_event(Cause.ERROR if fatal else Cause.LOST, job.name).error = error
     if fatal:
         _give_up(turn, job, error)
     else:
@@ -179,7 +181,7 @@ def complete_effect(turn: Turn, effect: str, failed: bool, outputs: Values, chan
         raise InvalidInput("A failed effect has no outputs and changes nothing.", code="invalid-outputs")
     end_loop(turn.state)
     _begin(turn, job)
-    event = turn.open_event("error" if failed else "effect", job.name)
+    event = turn.open_event(Cause.ERROR if failed else Cause.EFFECT, job.name)
     if failed:
         event.error = Failure("effect-failed", "EffectFailed", "It was reported as failed.")
     _end(turn, job)

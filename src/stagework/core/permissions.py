@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from stagework.core import reasons
 from stagework.core.guards import require_unguarded
 from stagework.core.turn import Turn
-from stagework.core.variables import evaluate, holds, reasons
+from stagework.core.variables import evaluate, holds, readings
 from stagework.definition.graph import ActionNode, Roles
-from stagework.errors import Forbidden, NotAvailable, Refused, suggest
+from stagework.errors import suggest
 
 
 def listed_actions(turn: Turn) -> list[ActionNode]:
@@ -27,38 +28,37 @@ def find_action(turn: Turn, name: str, activity: str | None) -> ActionNode:
     found = [action for action in listed if action.name == name and activity in (None, action.activity)]
     active = [action for action in found if turn.state.visit.activities[action.activity or ""].status == "active"]
     if len(active) > 1:
-        where = ", ".join(repr(action.activity) for action in active)
-        raise NotAvailable(f"Activities {where} each offer {name!r}. Say which, with `activity=`.", code="ambiguous")
+        raise reasons.ACTION_AMBIGUOUS(action=name, activities=[action.activity for action in active])
     if found:
         return (active or found)[0]
     if activity is not None and activity not in stage.activities:
-        raise NotAvailable(f"This stage has no activity {activity!r}. {suggest(activity, stage.activities)}")
+        raise reasons.ACTIVITY_UNKNOWN(activity=activity, hint=suggest(activity, stage.activities))
     if any(action.name == name and action.when for action in stage.all_actions()):
-        raise NotAvailable(f"{name!r} is a trigger: it fires by itself when its condition holds.")
-    offered = dict.fromkeys(action.name for action in listed)
-    remedy = suggest(name, offered) if offered else f"It is {stage.kind} and has no actions; wait, or use `send`."
-    raise NotAvailable(f"This stage does not offer {name!r}. {remedy}")
+        raise reasons.ACTION_IS_TRIGGER(action=name)
+    if offered := dict.fromkeys(action.name for action in listed):
+        raise reasons.ACTION_NOT_OFFERED(action=name, hint=suggest(name, offered))
+    raise reasons.NO_ACTIONS(action=name, kind=stage.kind)
 
 
 def require_allowed(turn: Turn, action: ActionNode) -> None:
     activity = action.activity
     if activity and (status := turn.state.visit.activities[activity].status) != "active":
-        raise NotAvailable(f"Activity {activity!r} is already {status}. Only `reset_activity` opens it again.")
+        raise reasons.ACTIVITY_CLOSED(activity=activity, status=status)
     require_unguarded(turn)
     require_entitled(turn, action)
     holder = turn.state.visit.holders.get(activity or "")
     if holder and action is not turn.graph.actions.get(action.name) and (not turn.actor or turn.actor.id != holder):
-        raise Forbidden(f"This task is held by {holder!r}. It must be released or assigned to you first.")
+        raise reasons.TASK_HELD(holder=holder)
     if name := missing_record(turn):
-        raise Refused(f"The record in field {name!r} cannot be found. Restore it, or abort.", code="requirements-unmet")
+        raise reasons.RECORD_MISSING(field=name)
     for requirement in turn.stage.activities[activity].requirements if activity else ():
         if requirement.when and not holds(turn, requirement.when, activity):
-            why = reasons(turn, requirement.when, activity)
-            raise Refused(f"Requirement {requirement.name!r} is not met ({why}).", code="requirements-unmet")
+            found = readings(turn, requirement.when, activity)
+            raise reasons.REQUIREMENT_UNMET(requirement=requirement.name, readings=found)
     if action.filter and not holds(turn, action.filter, activity):
-        raise Forbidden(f"{action.name!r} is not allowed now ({reasons(turn, action.filter, activity)}).")
+        raise reasons.FILTER_UNMET(action=action.name, readings=readings(turn, action.filter, activity))
     if action.place and action.place not in turn.program.handlers:
-        raise missing_code(action.place)
+        raise reasons.CODE_MISSING(place=action.place)
 
 
 def require_entitled(turn: Turn, action: ActionNode) -> None:
@@ -66,18 +66,16 @@ def require_entitled(turn: Turn, action: ActionNode) -> None:
     actor = turn.actor
     if actor is None:
         if action.roles or action.exclude or action.quorum:
-            raise Forbidden(f"{action.name!r} needs to know who is acting. Pass `actor=Actor(id, roles=[…])`.")
+            raise reasons.ACTOR_NEEDED(action=action.name)
         return
-    require_roles(turn, action.roles, repr(action.name))
+    require_roles(turn, action.roles, action.name)
     if action.exclude:
         barred = evaluate(turn, action.exclude, action.activity)
         barred = barred if isinstance(barred, list) else [barred]
         if None in barred or "" in barred:
-            raise Forbidden(
-                f"{action.name!r} bars {action.exclude.label}, which is unset, so nobody may. Set it first."
-            )
+            raise reasons.EXCLUDED_UNSET(action=action.name, excluded=action.exclude.label)
         if actor.id in map(_actor_id, barred):
-            raise Forbidden(f"{actor.id!r} is barred from {action.name!r} as {action.exclude.label}. Ask someone else.")
+            raise reasons.EXCLUDED(actor=actor.id, action=action.name, excluded=action.exclude.label)
 
 
 def _actor_id(value: Any) -> str:
@@ -90,11 +88,13 @@ def has_roles(turn: Turn, roles: Roles | None) -> bool:
     return roles is None or (turn.actor is not None and not roles.holders.isdisjoint(turn.actor.roles))
 
 
-def require_roles(turn: Turn, roles: Roles | None, what: str) -> None:
-    if roles and not has_roles(turn, roles):
-        needed = " or ".join(map(repr, roles.declared))
-        lack = f"which {turn.actor.id!r} does not have" if turn.actor else "so pass `actor=`"
-        raise Forbidden(f"{what} needs the role {needed}, {lack}.")
+def require_roles(turn: Turn, roles: Roles | None, name: str, doing: str | None = None) -> None:
+    """`name` is that of the action or the field. `doing` says what is done with it, unless it is performed."""
+    if roles is None or has_roles(turn, roles):
+        return
+    if turn.actor is None:
+        raise reasons.ACTOR_WITH_ROLE_NEEDED(doing=doing, name=name, roles=list(roles.declared))
+    raise reasons.ROLE_NEEDED(doing=doing, name=name, roles=list(roles.declared), actor=turn.actor.id)
 
 
 def missing_record(turn: Turn) -> str | None:
@@ -105,8 +105,3 @@ def missing_record(turn: Turn) -> str | None:
             if ref and turn.documents([(ref["type"], ref["id"])]) == [None]:
                 return name
     return None
-
-
-def missing_code(place: str) -> NotAvailable:
-    remedy = "Give the engine the workflow that has it, or pass it in `handlers`."
-    return NotAvailable(f"This process has no code for {place!r}. {remedy}", code="missing-code")

@@ -2,8 +2,10 @@
 
 from msgspec.structs import replace
 
+from stagework.core import reasons
 from stagework.core.children import owes_aborts
 from stagework.core.facts import Begun
+from stagework.core.history import Cause
 from stagework.core.permissions import require_roles
 from stagework.core.queueing import end_loop
 from stagework.core.starting import require_room_to_reopen
@@ -11,14 +13,14 @@ from stagework.core.state import UndoPoint
 from stagework.core.turn import Turn
 from stagework.core.visits import enter, finish, leave
 from stagework.core.writes import set_status, store
-from stagework.errors import InvalidInput, NotAvailable, suggest
+from stagework.errors import InvalidInput, suggest
 
 
 def abort(turn: Turn) -> None:
     state = turn.state
     if state.status != "running":
         return
-    turn.open_event("abort")
+    turn.open_event(Cause.ABORT)
     cancelled = {
         job.name: "cancelled" for job in state.jobs if job.kind == "effect" and job.visit == state.visit.number
     }
@@ -34,7 +36,7 @@ def move(turn: Turn, stage: str) -> None:
         raise InvalidInput(message, code="not-available")
     if turn.state.status == "running" and stage != turn.state.stage:
         end_loop(turn.state)
-        turn.open_event("move", stage)
+        turn.open_event(Cause.MOVE, stage)
         enter(turn, stage)
 
 
@@ -43,7 +45,7 @@ def retry(turn: Turn) -> None:
     state = turn.state
     stalled = {job.number for job in state.jobs if job.due_at is None or job.due_at > turn.now}
     if stalled or state.incident:
-        turn.open_event("retry")
+        turn.open_event(Cause.RETRY)
     end_loop(state)
     fresh = {"due_at": turn.until, "failures": 0, "first_failed_at": None, "error": None}
     state.jobs = tuple(
@@ -58,24 +60,23 @@ def reset_activity(turn: Turn, activity: str, to: str) -> None:
         return
     works = {name: work for name, work in turn.state.visit.activities.items() if not work.hidden}
     if activity not in works:
-        raise NotAvailable(f"This visit has no activity {activity!r}. {suggest(activity, works)}")
+        raise reasons.ACTIVITY_UNKNOWN(activity=activity, hint=suggest(activity, works))
     if works[activity].status == to:
         return
     if works[activity].status == "active":
-        raise NotAvailable(f"Activity {activity!r} is still active, so there is nothing to reset. Use its actions.")
-    turn.open_event("reset", activity).activity = activity
+        raise reasons.ACTIVITY_ACTIVE(activity=activity)
+    turn.open_event(Cause.RESET, activity).activity = activity
     set_status(turn, activity, to)
 
 
 def _require_undoable(turn: Turn) -> UndoPoint:
     state, undo = turn.state, turn.state.undo
     if undo is None:
-        why = "The latest move was not made by an undoable action, or later work has begun."
-        raise NotAvailable(f"There is nothing to undo. {why} `move` can still repair it.", code="not-undoable")
+        raise reasons.NOTHING_TO_UNDO()
     if undo.expires_at is not None and turn.now >= undo.expires_at:
-        raise NotAvailable(f"The time for undoing {undo.action!r} has passed.", code="not-undoable")
+        raise reasons.UNDO_EXPIRED(action=undo.action)
     action = turn.graph.action(undo.stage, undo.activity, undo.action)
-    require_roles(turn, action.roles, f"Undoing {undo.action!r}")
+    require_roles(turn, action.roles, undo.action, doing="Undoing")
     later = tuple(job.number for job in state.jobs if job.number > undo.jobs_queued)
     begun = later and turn.facts.ask(Begun(state.id, later))
     if state.link and not begun:
@@ -83,14 +84,14 @@ def _require_undoable(turn: Turn) -> UndoPoint:
         moved_on = parent.visit.entered_at >= state.visit.entered_at and parent.visit.number != state.link.visit
         begun = moved_on or parent.status == "aborted"
     if begun:
-        raise NotAvailable(f"{undo.action!r} cannot be undone: later work has begun.", code="not-undoable")
+        raise reasons.UNDO_OVERTAKEN(action=undo.action)
     return undo
 
 
 def undo(turn: Turn) -> None:
     undo = _require_undoable(turn)
     state = turn.state
-    event = turn.open_event("undo", undo.action)
+    event = turn.open_event(Cause.UNDO, undo.action)
     event.activity, event.input = undo.activity, {"undoes": undo.seq}
     for name, value in undo.fields.items():
         store(turn, "workflow", name, value)

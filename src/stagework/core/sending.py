@@ -3,14 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
+from stagework.core import reasons
 from stagework.core.actions import checked_params
 from stagework.core.actor import with_attributes
 from stagework.core.checks import require_fit
 from stagework.core.firing import fire
+from stagework.core.history import Cause
 from stagework.core.messages import NOT_YET
 from stagework.core.state import Message, Values
 from stagework.core.turn import Turn
-from stagework.errors import InvalidInput, NotAvailable, Refused, StageworkError, suggest
+from stagework.errors import InvalidInput, StageworkError, suggest
 from stagework.values.durations import clamp
 
 MAX_MESSAGES = 100
@@ -27,15 +29,14 @@ def send(turn: Turn, name: str, activity: str | None, given: Mapping[str, Any] |
     state = turn.state
     params = _plausible(turn, name, activity, given)
     if len(state.messages) >= MAX_MESSAGES:
-        remedy = "Let the instance move on first, or give messages a `ttl`."
-        raise Refused(f"{MAX_MESSAGES} messages are already waiting. {remedy}", code="too-many-messages")
+        raise reasons.TOO_MANY_MESSAGES(limit=MAX_MESSAGES)
     sender = with_attributes(turn.actor)
     state.messages = (
         *state.messages,
         Message(name, activity, params, sender, None if ttl is None else clamp(turn.now + ttl)),
     )
     require_fit(state.messages, "The waiting messages")
-    event = turn.open_event("send", name)
+    event = turn.open_event(Cause.SEND, name)
     event.activity, event.input = activity, params or None
     return None
 
@@ -49,5 +50,4 @@ def _plausible(turn: Turn, name: str, activity: str | None, given: Mapping[str, 
         except InvalidInput as error:
             refusal = error
     known = dict.fromkeys(action.name for action in turn.graph.callable_actions(activity=activity))
-    where = "" if activity is None else f" in an activity {activity!r}"
-    raise refusal or NotAvailable(f"No stage offers {name!r}{where}. {suggest(name, known)}")
+    raise refusal or reasons.NO_STAGE_OFFERS(action=name, activity=activity, hint=suggest(name, known))

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import json
 
+from stagework.core import reasons
 from stagework.core.facts import ChildStart, Definition, Need, Question
 from stagework.core.inputs import starting_context, starting_fields
 from stagework.core.starting import start
@@ -14,7 +15,7 @@ from stagework.core.turn import Turn
 from stagework.core.variables import evaluate, whole_store
 from stagework.definition.conditions.typed import as_decimal
 from stagework.definition.graph import ActionNode, SpawnNode
-from stagework.errors import InvalidInput, NotFound, Refused
+from stagework.errors import InvalidInput, NotFound
 from stagework.values.plain import show
 from stagework.values.shapes import Shape
 
@@ -27,7 +28,7 @@ def spawn(turn: Turn, action: ActionNode, node: SpawnNode, params: Values) -> No
     try:
         _spawn(turn, action, node, params)
     except (InvalidInput, NotFound) as error:
-        raise Refused(f"Cannot spawn {node.workflow!r}. {error.message}", code="spawn-failed") from None
+        raise reasons.SPAWN_FAILED(workflow=node.workflow, fault=error.message) from None
 
 
 def _spawn(turn: Turn, action: ActionNode, node: SpawnNode, params: Values) -> None:
@@ -61,7 +62,9 @@ def _spawn(turn: Turn, action: ActionNode, node: SpawnNode, params: Values) -> N
         turn.child_starts += child_starts
         turn.paused = True
         adopted = len(rows.keys() & running.keys())
-        turn.events[-1].note = f"Spawned {len(rows) - adopted} and adopted {adopted} of {node.workflow!r}."
+        turn.events[-1].set_note(
+            reasons.SPAWNED.reason(workflow=node.workflow, started=len(rows) - adopted, adopted=adopted)
+        )
 
 
 def _typed(shape: Shape, value: Any) -> Any:

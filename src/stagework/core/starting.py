@@ -1,13 +1,14 @@
 """Starting an instance, and the requirements that a start must meet."""
 
+from stagework.core import reasons
 from stagework.core.facts import OtherInstances
+from stagework.core.history import Cause
 from stagework.core.state import State, Values
 from stagework.core.turn import Turn
-from stagework.core.variables import holds, reasons
+from stagework.core.variables import holds, readings
 from stagework.core.visits import enter, seed_fields
 from stagework.core.writes import require_eligible
 from stagework.definition.graph import RequirementNode
-from stagework.errors import Refused
 from stagework.values.durations import iso
 
 
@@ -17,7 +18,7 @@ def start(turn: Turn, fields: Values) -> None:
         for requirement in graph.start_requirements:
             _require_met(turn, requirement, fields, "start")
     state.started_at = turn.now
-    event = turn.open_event("start", graph.name)
+    event = turn.open_event(Cause.START, graph.name)
     event.input = state.context or None
     if len(fields) == len(graph.fields):
         state.fields = fields
@@ -42,14 +43,15 @@ def _require_met(turn: Turn, requirement: RequirementNode, fields: Values, verb:
     if when := requirement.when:
         others = [] if when.dataset_types == frozenset() else turn.facts.ask(OtherInstances(turn.state.id, None, None))
         extra = {"fields": fields, "*": [_as_row(turn, other) for other in others]}
-        why = None if holds(turn, when, None, extra) else reasons(turn, when, None, extra)
+        why = None if holds(turn, when, None, extra) else readings(turn, when, None, extra).value
     elif subject := fields.get(graph.subject or ""):
         others = turn.facts.ask(OtherInstances(turn.state.id, graph.name, (subject["type"], subject["id"])))
         rivals = [other.id for other in others if other.status == "running"]
         why = f"{rivals[0]} is still running on this subject" if rivals else None
     if why:
-        message = f"Workflow {graph.name!r} cannot {verb}: requirement {requirement.name!r} is not met ({why})."
-        raise Refused(message, code="requirements-unmet")
+        raise reasons.START_REQUIREMENT_UNMET(
+            workflow=graph.name, doing=verb, requirement=requirement.name, readings=why
+        )
 
 
 def _as_row(turn: Turn, other: State) -> Values:

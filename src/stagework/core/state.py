@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from stagework.errors import StageworkError
+from stagework.errors import Reason, StageworkError
 
 Status = Literal["running", "completed", "aborted"]
 Values = dict[str, Any]
@@ -22,6 +22,14 @@ def storable(text: str, limit: int) -> str:
     return text.replace("\0", "\\0").encode(errors="backslashreplace").decode()
 
 
+def _storable_value(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _storable_value(member) for name, member in value.items()}
+    if isinstance(value, list):
+        return [_storable_value(member) for member in value]
+    return storable(value, 2_000) if isinstance(value, str) else value
+
+
 class Failure(Struct, frozen=True, omit_defaults=True):
     """An error kept as text: in an event, or as an instance's incident."""
 
@@ -29,20 +37,22 @@ class Failure(Struct, frozen=True, omit_defaults=True):
     type: str
     message: str
     traceback: str = ""
+    why: Reason | None = None
 
     @classmethod
     def of(cls, error: BaseException, traced: bool = False) -> "Failure":
         """One of our own errors says all in its message, unless `traced`: it came out of user code."""
         summary = traceback.TracebackException.from_exception(error)  # survives an exception whose __str__ raises
-        code, message = "handler-failed", str(summary)
+        code, message, why = "handler-failed", str(summary), None
         if isinstance(error, StageworkError):
-            code, message = str(error.code), str(error.message)
+            code, message, why = str(error.code), str(error.message), error.why
         traced = traced or error.__cause__ is not None or not isinstance(error, StageworkError)
         return cls(
             storable(code, 100),
             type(error).__name__,
             storable(message, 2_000) or type(error).__name__,
             storable("".join(summary.format()), 16_000) if traced else "",
+            why and Reason(why.code, _storable_value(why.params), _storable_value(why.public)),
         )
 
     def __str__(self) -> str:

@@ -23,7 +23,7 @@ from stagework.core.children import has_running_children, must_be_aborted, owes_
 from stagework.core.commands import Command
 from stagework.core.facts import Facts, Need
 from stagework.core.family import ChildNews, Family
-from stagework.core.history import StoredEvent
+from stagework.core.history import Cause, StoredEvent
 from stagework.core.state import State
 from stagework.core.turn import Turn
 from stagework.errors import StageworkError
@@ -243,5 +243,5 @@ def _hear(news: ChildNews, turn: Turn) -> None:
     turn.hops = news.hops
     if turn.state.status == "running":
         for child in news.ended:
-            event = turn.open_event("child", child.workflow)
+            event = turn.open_event(Cause.CHILD, child.workflow)
             event.input = {"id": child.id, "stage": child.stage, "status": child.status}

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from stagework.core import reasons
 from stagework.core.actor import Actor
 from stagework.core.facts import UserRoles
+from stagework.core.history import Cause
 from stagework.core.permissions import require_entitled
 from stagework.core.timers import next_expiry
 from stagework.core.turn import Turn
@@ -11,7 +13,7 @@ from stagework.core.variables import assignees, scoped_fields
 from stagework.definition.conditions import Condition
 from stagework.definition.conditions.addressee import addressee
 from stagework.definition.graph import ActionNode
-from stagework.errors import Conflict, Forbidden, NotAvailable, suggest
+from stagework.errors import Forbidden, suggest
 from stagework.values.durations import instant
 
 # Everyone looks in these two inboxes: one for actions that name nobody, and one for those that must be tried to know.
@@ -90,21 +92,21 @@ def deadline(turn: Turn) -> int | None:
 
 def claim(turn: Turn, activity: str | None) -> None:
     if turn.actor is None:
-        raise Forbidden("A claim needs to know who is acting. Pass `actor=`.")
+        raise reasons.CLAIMANT_NEEDED()
     activity, actions = _holdable(turn, activity)
     _require_any(turn, actions, turn.actor)
     holder = turn.state.visit.holders.get(activity or "")
     if holder not in (None, turn.actor.id):
-        raise Conflict(f"{holder!r} has already claimed this task. It must be released or assigned to you first.")
-    _hand_over(turn, "claim", activity, turn.actor.id)
+        raise reasons.TASK_CLAIMED(holder=holder)
+    _hand_over(turn, Cause.CLAIM, activity, turn.actor.id)
 
 
 def release(turn: Turn, activity: str | None) -> None:
     activity, _ = _find(turn, activity)
     holder = turn.state.visit.holders.get(activity or "")
     if holder and turn.actor and turn.actor.kind != "system" and turn.actor.id != holder:
-        raise Forbidden(f"This task is held by {holder!r}. Only they, or SYSTEM, can release it.")
-    _hand_over(turn, "release", activity, None)
+        raise reasons.NOT_HOLDER(holder=holder)
+    _hand_over(turn, Cause.RELEASE, activity, None)
 
 
 def assign(turn: Turn, activity: str | None, to: Actor) -> None:
@@ -113,7 +115,7 @@ def assign(turn: Turn, activity: str | None, to: Actor) -> None:
     if roles is None:  # with no way to know their roles, `fire` is left to check them
         roles = [role for action in actions if action.roles for role in action.roles.declared]
     _require_any(turn, actions, Actor(to.id, roles))
-    _hand_over(turn, "assign", activity, to.id)
+    _hand_over(turn, Cause.ASSIGN, activity, to.id)
 
 
 def _find(turn: Turn, activity: str | None) -> tuple[str | None, list[ActionNode]]:
@@ -124,14 +126,14 @@ def _find(turn: Turn, activity: str | None) -> tuple[str | None, list[ActionNode
     if activity is None and len(tasks) == 1:
         return tasks.popitem()
     if not tasks:
-        raise NotAvailable("This stage has no open task. `explain` says what it waits for.")
-    raise NotAvailable(f"Say which open task, with `activity=`. {suggest(activity or '', filter(None, tasks))}")
+        raise reasons.NO_OPEN_TASK()
+    raise reasons.TASK_AMBIGUOUS(hint=suggest(activity or "", filter(None, tasks)))
 
 
 def _holdable(turn: Turn, activity: str | None) -> tuple[str | None, list[ActionNode]]:
     activity, actions = _find(turn, activity)
     if any(action.quorum for action in actions):
-        raise NotAvailable("This task needs several people's votes, so one person cannot hold it. Vote with `fire`.")
+        raise reasons.TASK_IS_VOTE()
     return activity, actions
 
 
@@ -149,7 +151,7 @@ def _require_any(turn: Turn, actions: list[ActionNode], actor: Actor) -> None:
         raise refusals[0]
 
 
-def _hand_over(turn: Turn, cause: str, activity: str | None, holder: str | None) -> None:
+def _hand_over(turn: Turn, cause: Cause, activity: str | None, holder: str | None) -> None:
     state, key = turn.state, activity or ""
     if state.visit.holders.get(key) == holder:
         return

@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 from typing import Any
 
+from stagework.core import reasons
 from stagework.core.actor import Actor
 from stagework.core.facts import ChildStart, CodeFailed, Document, Facts, NoLoader, Paths, Program, Run
 from stagework.core.family import Family
-from stagework.core.history import StoredEvent
+from stagework.core.history import Cause, StoredEvent
 from stagework.core.state import Failure, Link, State, Values
 from stagework.definition.graph import StageNode
-from stagework.errors import NotAvailable, StageworkError
+from stagework.errors import StageworkError
 
 Mark = tuple[State, int, int, int, int, int, bool]
 
@@ -60,12 +61,13 @@ class Turn:
     def stage(self) -> StageNode:
         return self.graph.stages[self.state.stage]
 
-    def open_event(self, cause: str, name: str = "") -> StoredEvent:
+    def open_event(self, cause: Cause, name: str = "") -> StoredEvent:
         """Open the next event. Writes and moves belong to the event last opened."""
         state = self.state
         state.seq += 1
         state.updated_at = self.now
-        event = StoredEvent(state.seq, self.now, cause, name, state.visit.number, state.version)
+        # As exact text, since the database drivers treat a subclass of str more slowly, or as an enum.
+        event = StoredEvent(state.seq, self.now, str(cause), name, state.visit.number, state.version)
         if self.actor:
             event.actor = self.actor.to_dict()
         self.events.append(event)
@@ -73,9 +75,7 @@ class Turn:
 
     def require_running(self) -> None:
         if self.state.status != "running":
-            raise NotAvailable(
-                f"The instance is already {self.state.status}; nothing more can be done.", code="finished"
-            )
+            raise reasons.FINISHED(status=self.state.status)
 
     def run(self, place: str | None, activity: str | None, params: Values) -> Any:
         """The answer of user code that runs inside the transaction."""
@@ -125,7 +125,7 @@ class Turn:
         self.state.incident = failure
         known = next((event.error for event in self.events[-1:]), self.before.incident)
         if known is None or (known.code, known.message) != (failure.code, failure.message):
-            self.open_event("incident", failure.code).error = failure
+            self.open_event(Cause.INCIDENT, failure.code).error = failure
 
 
 def failure_of(error: StageworkError) -> Failure:

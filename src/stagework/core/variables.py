@@ -6,12 +6,20 @@ from typing import Any
 from stagework.core.facts import Documents
 from stagework.core.state import State, Values
 from stagework.core.turn import Turn
+from stagework.core.wording import Private
 from stagework.definition.conditions import Condition, truthy
 from stagework.definition.graph import Edge, FieldNode
 from stagework.values.durations import iso
 
 INSTANCE = "stagework.instance"  # the record type of an instance itself
 CHILD_STATUS = {"running": "active", "completed": "done", "aborted": "aborted"}
+
+# The variables whose values anyone who sees the instance may know. Any other, such as the context, is for operators.
+PUBLIC = frozenset(
+    {"fields", "stored", "stage", "activity", "definition", "now", "self", "parent", "ancestors", "params"}
+    | {"activities", "allActivitiesDone", "anyActivityFailed", "effectStatus", "childGroups", "subworkflows"}
+    | {"actor", "attributes", "assigned", "identity()"}
+)
 
 
 class Variables(dict[str, Any]):
@@ -39,11 +47,21 @@ def holds(turn: Turn, condition: Condition | None, activity: str | None = None, 
     return condition is None or truthy(evaluate(turn, condition, activity, extra))
 
 
-def reasons(turn: Turn, condition: Condition, activity: str | None = None, extra: Values | None = None) -> str:
-    """Why a condition has its value: "score >= 5: score is 3"."""
+def readings(turn: Turn, condition: Condition, activity: str | None = None, extra: Values | None = None) -> Private:
+    """Why a condition has its value: "score >= 5: score is 3".
+
+    If it reads anything that is for operators, all others get only its text. Even which part fails would tell a value.
+    """
     variables = Variables(turn, condition, activity)
     variables.update(extra or {})
-    return "; ".join(condition.reasons(variables)) or condition.label
+    found = "; ".join(condition.reasons(variables)) or condition.label
+    return Private(found, found if is_public(condition) else condition.label)
+
+
+def is_public(condition: Condition) -> bool:
+    """Whether a condition reads only what anyone who sees the instance may know."""
+    reads_records = bool(condition.documents) or condition.dataset_types != frozenset()
+    return condition.variables <= PUBLIC and not reads_records
 
 
 def choose(turn: Turn, edges: Iterable[Edge], extra: Values | None = None) -> Edge | None:

@@ -4,13 +4,14 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from stagework.core.checks import checked
+from stagework.core import reasons
+from stagework.core.checks import checked, unfit_private_value
 from stagework.core.children import retire_child_groups
 from stagework.core.history import Arrival
 from stagework.core.queueing import count_round, queue
 from stagework.core.state import ActivityState, Status, Values, Visit
 from stagework.core.turn import Turn
-from stagework.core.variables import evaluate, whole_store
+from stagework.core.variables import evaluate, is_public, whole_store
 from stagework.definition.conditions import truthy
 from stagework.definition.graph import FieldNode
 from stagework.errors import InvalidInput
@@ -105,7 +106,9 @@ def _seed(turn: Turn, node: FieldNode, activity: str | None) -> object:
     try:
         return checked(node.name, node.shape, value)
     except InvalidInput as error:
-        if not node.lenient:
-            raise
-        turn.events[-1].note = f"A query's result was left out. {error.message}"
-        return node.shape.empty()
+        if node.lenient:
+            turn.events[-1].set_note(reasons.QUERY_LEFT_OUT.reason(fault=error.message))
+            return node.shape.empty()
+        if node.seed and not is_public(node.seed):
+            raise unfit_private_value(node.name, error) from None
+        raise

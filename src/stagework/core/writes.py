@@ -7,11 +7,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from stagework.core.checks import checked, invalid, require_fit
+from stagework.core.checks import checked, invalid, require_fit, unfit_private_value
 from stagework.core.facts import UserRoles
 from stagework.core.state import Values
 from stagework.core.turn import Turn
-from stagework.core.variables import evaluate, fulfilling, holds
+from stagework.core.variables import evaluate, fulfilling, holds, is_public
 from stagework.definition.compile.given_ops import lower_given_ops
 from stagework.definition.graph import FieldNode, Scope, SetStatus, Write
 from stagework.errors import InvalidInput, suggest
@@ -150,7 +150,12 @@ def apply_ops(turn: Turn, ops: Iterable[Write | SetStatus], activity: str | None
         if isinstance(op, SetStatus):
             set_status(turn, op.activity, op.status)
         elif op.param is None or op.param in params:
-            _apply(turn, op, activity, params)
+            try:
+                _apply(turn, op, activity, params)
+            except InvalidInput as error:
+                if op.value and not is_public(op.value):
+                    raise unfit_private_value(op.field.name, error) from None
+                raise
 
 
 def apply_given_ops(turn: Turn, ops: list[Values]) -> None:

@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import json
 
 from stagework.core.state import Failure, Values
+from stagework.errors import Reason
 from stagework.values.durations import counted
 
 Progress = Callable[[int, int], object]  # of what is done, and an estimate of the whole
@@ -38,6 +39,7 @@ class Unmoved(Report):
     stage: str
     code: str
     message: str
+    why: Reason | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,16 +9,18 @@ from msgspec.structs import replace
 from typing_extensions import TypeVar
 
 from stagework.core.actor import Actor
-from stagework.core.history import StoredEvent
+from stagework.core.history import Cause, StoredEvent
 from stagework.core.outcomes import job_key
 from stagework.core.state import Failure, State, Values
 from stagework.engine.application.drafts import DataMismatch, load_data
+from stagework.errors import Reason
 from stagework.values.data import DataClass
 from stagework.values.durations import from_micros
 
 Data = TypeVar("Data", default=Any)
 Item = TypeVar("Item")
 
+_CAUSES = {cause.value: cause for cause in Cause}
 _EXPORTED = (
     *("id", "workflow", "version", "key", "parent", "stage", "status", "visit"),
     *("started_at", "entered_at", "updated_at"),
@@ -148,13 +150,18 @@ def state_of(instance: Instance[Any]) -> State:
     return instance._state
 
 
+def with_state(instance: Instance[Data], state: State) -> Instance[Data]:
+    """A snapshot of the same workflow that shows another state."""
+    return Instance(state, instance._data)
+
+
 @dataclass(frozen=True, slots=True)
 class Event:
     """One entry of an instance's history. `from_stage` and `to_stage` are None when nothing moved."""
 
     seq: int
     at: datetime
-    cause: str
+    cause: Cause
     name: str
     from_stage: str | None
     to_stage: str | None
@@ -169,13 +176,14 @@ class Event:
     attempt: int | None
     reason: str | None  # what the caller gave as `reason=`
     note: str | None
+    why: Reason | None = None  # of the note
 
     @classmethod
     def of(cls, stored: StoredEvent) -> "Event":
         return cls(
             seq=stored.seq,
             at=from_micros(stored.at),
-            cause=stored.cause,
+            cause=_CAUSES.get(stored.cause) or cast(Cause, stored.cause),  # a later release's stays as text
             name=stored.name,
             from_stage=stored.from_stage,
             to_stage=stored.to_stage,
@@ -190,6 +198,7 @@ class Event:
             attempt=stored.attempt,
             reason=stored.reason,
             note=stored.note,
+            why=stored.why,
         )
 
     def to_dict(self) -> Values:
@@ -203,7 +212,7 @@ class Event:
             parts.append(
                 f"from {self.from_stage!r} to {self.to_stage!r}" if self.from_stage else f"in {self.to_stage!r}"
             )
-        if self.changes and self.cause != "start":
+        if self.changes and self.cause != Cause.START:
             parts.append(f"changing {', '.join(self.changes)}")
         return " ".join(parts)
 

@@ -1,25 +1,35 @@
-"""Every engine call that a request makes, from the API or the console, as its actor and within their rights."""
+"""Every engine call that a request makes, from the API or the console, as its actor.
 
-from collections.abc import Callable, Mapping, Sequence
+Who sees what is the engine's rule, in `engine/visibility/`. This file says which calls a request may make.
+Its methods block, so they belong on a request's thread.
+"""
+
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Literal, TypedDict, Unpack
+from datetime import UTC, datetime
+from typing import Any, Concatenate, Literal, ParamSpec, TypedDict, TypeVar, Unpack
 
+from stagework.core import reasons
 from stagework.core.actor import Actor
-from stagework.core.checks import invalid
+from stagework.core.checks import invalid, invalid_row
 from stagework.definition.graph import FieldNode, Graph, Scope
-from stagework.engine.calls.arguments import not_found
-from stagework.engine.views import Outcome, state_of
-from stagework.errors import Conflict, Forbidden, InvalidInput, NotAvailable, NotFound, Refused, suggest
-from stagework.web.audience import holds, role_is_enough
-from stagework.web.policy import resolved
-from stagework.web.sight import Sight, Snapshot
+from stagework.diagrams import Drawing
+from stagework.engine.runtime import Runtime
+from stagework.engine.views import Instance, Outcome, state_of
+from stagework.engine.visibility import reads, writes
+from stagework.engine.visibility.viewer import Viewer
+from stagework.errors import Conflict, Forbidden, InvalidInput, NoMatchingRoute, NotAvailable, NotFound, suggest
+from stagework.web.policy import Policy, resolved
 
+P = ParamSpec("P")
+T = TypeVar("T")
 Values = Mapping[str, Any]
-
-LATE = "This is not waiting for you now. Someone else may have taken it or decided it."
+Snapshot = Instance[Any]
 
 
 class How(TypedDict, total=False):
+    """The keywords that every write to one instance takes."""
+
     reason: str | None
     expect: str | None
     idempotency_key: str | None
@@ -30,17 +40,48 @@ def start_inputs(graph: Graph) -> dict[str, FieldNode]:
     return {name: node for name, node in graph.fields.items() if node.input == "anyone"}
 
 
-def for_operators(name: str, *, acts: bool = True) -> Callable[..., Any]:
-    """The engine's call of this name. If it `acts`, it does so as the request's actor."""
+def as_viewer(
+    call: Callable[Concatenate[Runtime, Viewer, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate["Access", P], T]:
+    """A method that makes one of the engine's calls for a viewer, with the request's."""
 
-    def method(self: "Access", /, *args: Any, **kwargs: Any) -> Any:
-        self.require_operator(f"`{name}`")
-        return getattr(self._engine, name)(*args, **kwargs, **({"actor": self.actor} if acts else {}))
+    def method(self: "Access", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return self._policy.run(call, self._viewer, *args, **kwargs)
 
     return method
 
 
-class Access(Sight):
+def for_operators(name: str, *, acts: bool = True) -> Callable[..., Any]:
+    """A method that makes the engine's call of this name. If it `acts`, it does so as the request's actor."""
+
+    def method(self: "Access", /, *args: Any, **kwargs: Any) -> Any:
+        self.require_operator(f"`{name}`")
+        if acts:
+            kwargs["actor"] = self.actor
+        return getattr(self._engine, name)(*args, **kwargs)
+
+    return method
+
+
+class Access:
+    def __init__(self, policy: Policy, actor: Actor) -> None:
+        self.actor, self.workflows = actor, policy.workflows
+        self.is_operator = policy.operator_role in actor.roles
+        self._policy, self._engine = policy, policy.engine
+        self._viewer = Viewer(actor, self.is_operator, policy.visible)
+
+    get = as_viewer(reads.get)
+    find = as_viewer(reads.find)
+    list_instances = as_viewer(reads.list_instances)
+    inbox = as_viewer(reads.inbox)
+    explain = as_viewer(reads.explain)
+    history = as_viewer(reads.history)
+    state_at = as_viewer(reads.state_at)
+    _made_undoable_move = as_viewer(reads.made_undoable_move)
+    _check_action = as_viewer(writes.check_action)
+    _check_send = as_viewer(writes.check_send)
+    _check_keys = as_viewer(writes.check_keys)
+
     counts = for_operators("counts", acts=False)
     stats = for_operators("stats", acts=False)
     status = for_operators("status", acts=False)
@@ -62,12 +103,37 @@ class Access(Sight):
     prune = for_operators("prune")
     erase = for_operators("erase")
 
+    def now(self) -> datetime:
+        clock = self._engine.clock
+        return clock.now() if clock else datetime.now(UTC)
+
+    def require_operator(self, doing: str) -> None:
+        if not self.is_operator:
+            raise self._not_operator(doing)
+
+    def _not_operator(self, doing: str) -> Forbidden:
+        return reasons.OPERATOR_NEEDED(doing=doing, role=self._policy.operator_role, actor=self.actor.id)
+
+    def graph(self, of: Snapshot | str) -> Graph:
+        if isinstance(of, Instance):
+            return self._policy.graph_of(of)
+        if of not in self.workflows:
+            raise NotFound(f"There is no workflow {of[:100]!r}. {suggest(of, self.workflows)}")
+        return self.workflows[of]
+
+    def drawing(self, graph: Graph) -> Drawing:
+        return self._policy.drawing_of(graph)
+
     def may_start(self, workflow: str) -> bool:
-        """Starting a workflow that another spawns would skip the parent's approvals."""
-        name = self.graph(workflow).name
-        if (rule := self._policy.may_start) and (verdict := resolved(rule(self.actor, name))) is not None:
+        """By default only operators start a workflow that another spawns, since that skips the parent's approvals."""
+        name, rule = self.graph(workflow).name, self._policy.may_start
+        if rule and (verdict := resolved(rule(self.actor, name))) is not None:
             return bool(verdict)
         return self.is_operator or name not in self._policy.spawned
+
+    def require_startable(self, workflow: str) -> None:
+        if not self.may_start(workflow):
+            raise reasons.START_NOT_ALLOWED(actor=self.actor.id, workflow=workflow, title=self.graph(workflow).title)
 
     def start_inputs(self, workflow: str) -> dict[str, FieldNode]:
         return start_inputs(self.graph(workflow))
@@ -75,34 +141,26 @@ class Access(Sight):
     def start(
         self, workflow: str, data: Values, *, key: str | None = None, idempotency_key: str | None = None
     ) -> Snapshot:
-        self._require_startable(workflow)
+        def start() -> list[Snapshot]:
+            return [self._engine.start(workflow, data, key=key, actor=self.actor, idempotency_key=idempotency_key)]
+
+        self.require_startable(workflow)
         self._require_inputs(workflow, data)
-        return self._started(
-            workflow,
-            [key],
-            lambda: [self._engine.start(workflow, data, key=key, actor=self.actor, idempotency_key=idempotency_key)],
-        )[0]
+        return self._start_with_keys(workflow, [key], start)[0]
 
     def start_many(
         self, workflow: str, rows: Sequence[Values], keys: Sequence[str | None], *, idempotency_key: str | None = None
     ) -> list[Snapshot]:
-        self._require_startable(workflow)
+        def start() -> list[Snapshot]:
+            return self._engine.start_many(workflow, rows, keys=keys, actor=self.actor, idempotency_key=idempotency_key)
+
+        self.require_startable(workflow)
         for n, row in enumerate(rows):
             try:
                 self._require_inputs(workflow, row)
             except InvalidInput as error:
-                raise InvalidInput(f"rows[{n}]: {error.message}", fields=error.fields) from None
-        return self._started(
-            workflow,
-            keys,
-            lambda: self._engine.start_many(
-                workflow, rows, keys=keys, actor=self.actor, idempotency_key=idempotency_key
-            ),
-        )
-
-    def _require_startable(self, workflow: str) -> None:
-        if not self.may_start(workflow):
-            raise Forbidden(f"{self.actor.id!r} may not start {workflow!r}.")
+                raise invalid_row(n, error) from None
+        return self._start_with_keys(workflow, keys, start)
 
     def _require_inputs(self, workflow: str, data: Values) -> None:
         inputs = self.start_inputs(workflow)
@@ -110,29 +168,18 @@ class Access(Sight):
             faults = {name[:100]: f"it is not an input of {workflow!r}. {suggest(name, inputs)}" for name in extra[:20]}
             raise invalid(faults, "invalid-input")
 
-    def _started(
+    def _start_with_keys(
         self, workflow: str, keys: Sequence[str | None], start: Callable[[], list[Snapshot]]
     ) -> list[Snapshot]:
-        """A key returns an existing instance, so another's key must say neither which, nor how its input differs."""
-        if self.is_operator:
-            return start()
-        taken = Conflict("Someone else has used that key. Use a new one.", code="key-conflict")
-
-        def is_anothers(instance: Snapshot | None) -> bool:
-            return bool(instance and not self._engine.took_part(instance, self.actor) and not self._sees(instance))
-
-        if any(is_anothers(self._engine.find(workflow, key)) for key in keys if key is not None):
-            raise taken
+        """The keys are checked again afterwards, since someone else may have used one in between."""
+        self._check_keys(workflow, keys)
         try:
             started = start()
-        except Conflict as error:
-            raise taken if error.instance and is_anothers(self._engine.get(error.instance)) else error from None
-        except Refused as error:  # its reasons are about other instances
-            error.message = error.message.partition(" (")[0].removesuffix(".") + "."
+        except Conflict:
+            self._check_keys(workflow, keys)
             raise
-        if any(is_anothers(instance) for instance in started if instance.key is not None):  # a rival got in between
-            raise taken
-        return [self._shown(instance) for instance in started]
+        self._check_keys(workflow, keys)
+        return [self._viewer.shown(instance) for instance in started]
 
     def fire(
         self,
@@ -144,7 +191,7 @@ class Access(Sight):
         workflow: str | None = None,
         **how: Unpack[How],
     ) -> Snapshot:
-        self._require_reach(id, action, activity, how.get("expect"))
+        self._check_action(id, action, activity, how.get("expect"))
         return self._as_actor(self._engine.fire, id, action, params, activity=activity, workflow=workflow, **how)
 
     def fire_many(
@@ -160,14 +207,14 @@ class Access(Sight):
         refused = {}
         for id in dict.fromkeys(ids):
             try:
-                self._require_reach(id, action, activity)
+                self._check_action(id, action, activity)
             except (NotFound, NotAvailable) as error:
                 refused[id] = Outcome(id, None, error)
         rest = [id for id in ids if id not in refused]
         outcomes = self._engine.fire_many(
             rest, action, params, activity=activity, actor=self.actor, reason=reason, idempotency_key=idempotency_key
         )
-        done = (Outcome(one.id, one.instance and self._shown(one.instance), one.error) for one in outcomes)
+        done = (Outcome(one.id, one.instance and self._viewer.shown(one.instance), one.error) for one in outcomes)
         return [refused.get(id) or next(done) for id in ids]
 
     def send(
@@ -180,18 +227,13 @@ class Access(Sight):
         ttl: str | None = None,
         **how: Unpack[How],
     ) -> None:
-        """A webhook may come before the instance addresses its sender, so the action's role is enough."""
-        instance = self._engine.get(id)
-        is_hidden = not self._sees(instance)
-        if is_hidden:
-            self._require_role(instance, action, activity)
-        actions = self.graph(instance).callable_actions(action, activity)
-        if actions and all(one.roles and not holds(self.actor, one.roles) for one in actions):
-            raise Forbidden(f"{action!r} needs a role that {self.actor.id!r} does not have.")
+        is_hidden = self._check_send(id, action, activity)
         try:
             self._as_actor(self._engine.send, id, action, params, activity=activity, ttl=ttl, **how)
-        except (Conflict, Forbidden, NotAvailable) as error:  # these say who did what, and what the fields hold
-            raise type(error)(LATE, code=error.code) if is_hidden else error from None
+        except (Conflict, Forbidden, NotAvailable, NoMatchingRoute) as error:
+            if is_hidden:  # these errors say who did what, and what the fields hold
+                raise writes.too_late(type(error), error.code) from None
+            raise
 
     def edit(
         self,
@@ -203,16 +245,16 @@ class Access(Sight):
         scope: Scope | None = None,
         **how: Unpack[How],
     ) -> Snapshot:
-        self._require_visible(id)
+        self.get(id)  # which refuses one that the actor does not see
         return self._as_actor(self._engine.edit, id, changes, mode=mode, activity=activity, scope=scope, **how)
 
     def claim(self, id: str, activity: str | None = None, **how: Unpack[How]) -> Snapshot:
-        self._require_reach(id, None, activity, how.get("expect"))
+        self._check_action(id, None, activity, how.get("expect"))
         return self._as_actor(self._engine.claim, id, activity, **how)
 
     def release(self, id: str, activity: str | None = None, **how: Unpack[How]) -> Snapshot:
         if not self.is_operator:
-            self._require_visible(id)
+            self.get(id)  # which refuses one that the actor does not see
             return self._as_actor(self._engine.release, id, activity, **how)
         # The engine lets only the application free another's task. The history still names the operator.
         return self._engine.release(id, activity, actor=Actor(self.actor.id, self.actor.roles, kind="system"), **how)
@@ -220,12 +262,12 @@ class Access(Sight):
     def assign(self, id: str, to: str, activity: str | None = None, **how: Unpack[How]) -> Snapshot:
         if self.is_operator:
             return self._as_actor(self._engine.assign, id, to, activity, **how)
-        instance = self._visible(id)
-        holders = {task.activity: task.holder for task in self._engine.explain(id).tasks}
+        explanation = self.explain(id)
+        holders = {task.activity: task.holder for task in explanation.tasks}
         # As the engine does, take the only open task if none is named.
         holder = holders.get(activity) if activity or len(holders) != 1 else next(iter(holders.values()))
         if holder == self.actor.id:
-            how["expect"] = how.get("expect") or instance.etag  # so that it is the task that was checked
+            how["expect"] = how.get("expect") or explanation.etag  # so that it is the task that was checked
             return self._as_actor(self._engine.assign, id, to, activity, **how)
         if how.get("idempotency_key"):
             # A repeat comes from one who no longer holds the task. Only a repeat gets past an etag that is wrong.
@@ -235,23 +277,11 @@ class Access(Sight):
 
     def undo(self, id: str, **how: Unpack[How]) -> Snapshot:
         if not self.is_operator:
-            instance = self._visible(id)
-            if state_of(instance).undo and not self.may_undo(id):
+            instance = self.get(id)
+            if state_of(instance).undo and not self._made_undoable_move(instance):
                 raise self._not_operator("Undoing another's move")
             how["expect"] = how.get("expect") or instance.etag  # so that it is the move that was checked
         return self._as_actor(self._engine.undo, id, **how)
 
     def _as_actor(self, call: Callable[..., Snapshot], *args: Any, **kwargs: Any) -> Snapshot:
-        return self._shown(call(*args, actor=self.actor, **kwargs))
-
-    def _require_reach(self, id: str, action: str | None, activity: str | None, expect: str | None = None) -> None:
-        """A colleague who comes second no longer sees the instance. They learn that they are late, and no more."""
-        if self.is_operator or self._sees(instance := self._engine.get(id)):
-            return
-        self._require_role(instance, action, activity)
-        raise Conflict(LATE) if expect else NotAvailable(LATE)
-
-    def _require_role(self, hidden: Snapshot, action: str | None, activity: str | None) -> None:
-        actions = self.graph(hidden).callable_actions(action, activity)
-        if not self._sees(hidden, any(role_is_enough(one, self.actor) for one in actions)):
-            raise not_found(hidden.id)
+        return self._viewer.shown(call(*args, actor=self.actor, **kwargs))

@@ -7,13 +7,14 @@ from starlette.responses import Response
 from starlette.routing import Router
 from starlette.types import ASGIApp
 
+from stagework.engine.visibility.viewer import Visible
 from stagework.engines import AsyncEngine, Engine
 from stagework.errors import InvalidInput
 from stagework.web import api, console
 from stagework.web.faults import Fault, fault_of
-from stagework.web.gate import Authenticator, Gate, own_path
 from stagework.web.login import OPERATOR
-from stagework.web.policy import MayStart, Policy, Visible
+from stagework.web.middleware import Authenticator, Middleware, own_path
+from stagework.web.policy import MayStart, Policy
 
 MAX_BODY = 2 << 20
 
@@ -42,12 +43,16 @@ def create_app(
     policy = Policy(engine, operator_role, visible, may_start)
     router = Router([*api.routes(policy.workflows), *console.routes], redirect_slashes=False)
     origins = [trusted_origins] if isinstance(trusted_origins, str) else trusted_origins
-    return Gate(router, policy, authenticate, _report, max_body, frozenset(one.rstrip("/") for one in origins))
+    return Middleware(router, policy, authenticate, _report, max_body, frozenset(one.rstrip("/") for one in origins))
 
 
 async def error_response(request: Request, error: Exception) -> Response:
-    """The API's answer, for your own routes: `app.add_exception_handler(StageworkError, error_response)`."""
-    response = api.problem(fault := fault_of(error))
+    """The API's answer, for your own routes: `app.add_exception_handler(StageworkError, error_response)`.
+
+    It leaves out what only operators may read.
+    """
+    fault = fault_of(error, for_operator=False)
+    response = api.problem(fault)
     response.headers.update(fault.headers)
     return response
 

@@ -8,6 +8,7 @@ from traceback import format_tb
 from starlette.exceptions import HTTPException
 
 from stagework import errors
+from stagework.core import redaction
 from stagework.core.facts import RecordsUnavailable
 
 log = logging.getLogger("stagework.web")
@@ -40,13 +41,14 @@ class Fault(Exception):
     headers: dict[str, str] = field(default_factory=dict)
     instance: str | None = None
     stage: str | None = None
+    why: errors.Reason | None = None
 
     @property
     def title(self) -> str:
         return HTTPStatus(self.status).phrase
 
 
-def fault_of(error: Exception) -> Fault:
+def fault_of(error: Exception, *, for_operator: bool) -> Fault:
     """What went wrong in the database or in the application's code goes to the log, not to the client."""
     if isinstance(error, Fault):
         return error
@@ -57,13 +59,17 @@ def fault_of(error: Exception) -> Fault:
     if isinstance(error, errors.StageworkError):
         for kind, status in STATUSES.items():
             if isinstance(error, kind):
-                fields = getattr(error, "fields", {})
-                return Fault(status, error.code, error.message, fields, instance=error.instance, stage=error.stage)
+                return _refusal(status, error if for_operator else redaction.error(error))
     _log(error)
     if isinstance(error, errors.StoreError | RecordsUnavailable):
         detail = "A database cannot be used now. Try again, with the same Idempotency-Key."
         return Fault(503, error.code, detail, headers={"Retry-After": "1"})
     return Fault(500, "internal-error", "The request failed on the server, whose log says where.")
+
+
+def _refusal(status: int, error: errors.StageworkError) -> Fault:
+    fields = getattr(error, "fields", {})
+    return Fault(status, error.code, error.message, fields, instance=error.instance, stage=error.stage, why=error.why)
 
 
 def _log(error: Exception) -> None:

@@ -1,9 +1,9 @@
 """What an application decides once, for all requests."""
 
 from collections.abc import Awaitable, Callable
-from functools import partial
+from functools import cache, partial
 from inspect import isawaitable, iscoroutinefunction
-from typing import Any, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar, cast
 
 from anyio import from_thread
 
@@ -13,30 +13,38 @@ from stagework.definition.graph import Graph
 from stagework.diagrams import Drawing
 from stagework.engine.application.handlers import awaited
 from stagework.engine.views import Instance
+from stagework.engine.visibility.viewer import Visible
 from stagework.engines import AsyncEngine, Call, Engine, awaiting, blocking
 
+P = ParamSpec("P")
 T = TypeVar("T")
-Visible = Callable[[Actor, Instance[Any]], bool | Awaitable[bool | None] | None]
 MayStart = Callable[[Actor, str], bool | Awaitable[bool | None] | None]
+
+_awaiting, _blocking = cache(awaiting), cache(blocking)
 
 
 class Policy:
+    """The engine, the application's rules and the workflows' definitions, as a request's thread uses them."""
+
     def __init__(
         self, engine: Engine | AsyncEngine, operator_role: str, visible: Visible | None, may_start: MayStart | None
     ) -> None:
-        self.engine = cast(Engine, _Bridge(engine)) if isinstance(engine, AsyncEngine) else engine
+        self.engine = cast(Engine, _BlockingEngine(engine)) if isinstance(engine, AsyncEngine) else engine
         self._target = engine
         self.operator_role, self.visible, self.may_start = operator_role, visible, may_start
+        if visible and isinstance(engine, Engine):
+            # Engine would await an `async def` on a loop of its own. The application's clients belong to the server's.
+            self.visible = lambda actor, instance: resolved(visible(actor, instance))
         self.workflows = {name: workflow.graph for name, workflow in engine.workflows.items()}
         self.spawned = {spawn.workflow for graph in self.workflows.values() for _, spawn in spawns_of(graph)}
         self.graphs = {graph.version: graph for graph in self.workflows.values()}
         self._drawings: dict[str, Drawing] = {}
 
-    def run(self, call: Call[[Actor], T], actor: Actor) -> T:
-        """A read that the engine has no call of its own for."""
+    def run(self, call: Call[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Make a call that is not one of the engine's public methods."""
         if isinstance(self._target, AsyncEngine):
-            return from_thread.run(awaiting(call), self._target, actor)
-        return blocking(call)(self._target, actor)
+            return cast(T, from_thread.run(partial(_awaiting(call), self._target, *args, **kwargs)))
+        return cast(T, _blocking(call)(self._target, *args, **kwargs))
 
     def graph_of(self, instance: Instance[Any]) -> Graph:
         if instance.version not in self.graphs:
@@ -54,7 +62,7 @@ def resolved(answer: T | Awaitable[T]) -> T:
     return cast(T, from_thread.run(awaited, answer) if isawaitable(answer) else answer)
 
 
-class _Bridge:
+class _BlockingEngine:
     """An AsyncEngine, for a request's thread. Its calls still run on the server's loop."""
 
     def __init__(self, engine: AsyncEngine) -> None:

@@ -87,7 +87,7 @@ def _print_migration(terminal: Terminal, report: Migration) -> None:
     for (stage, _), [first, *others] in causes.items():
         lead = f"{counted(1 + len(others), 'instance')} in {stage!r} cannot move"
         terminal.say((lead, "red"), f", such as {first.id}: {first.message}")
-        if hint := hint_for(first.message, first.code):
+        if hint := hint_for(first.code, first.why):
             terminal.say((hint, "dim"))
 
 

@@ -9,6 +9,7 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 
+from stagework.core import reasons, wording
 from stagework.core.facts import NoLoader, RecordsUnavailable
 from stagework.core.state import Values
 from stagework.definition.signatures import takes_connection
@@ -55,9 +56,8 @@ class RecordLoaders:
         try:
             return self._documents[kind]
         except KeyError:
-            hint = suggest(kind, self._documents) if self._documents else ""
-            remedy = f"Pass Engine(documents={{{kind!r}: load}}). {hint}"
-            raise NoLoader(f"This engine cannot read records of type {kind!r}. {remedy}".strip()) from None
+            why = reasons.NO_LOADER.reason(type=kind, hint=suggest(kind, self._documents) if self._documents else None)
+            raise NoLoader(wording.message(why), why=why) from None
 
     def get(self, kind: str, id: str, connection: Any) -> Any:
         source = self._source(kind)

@@ -1,23 +1,103 @@
 """An actor's inboxes (their own, their roles' and everyone's), read as one list in the order of deadlines."""
 
-from stagework.core import tasks
+import re
+from collections.abc import AsyncIterator
+from typing import Any
+
+from stagework.core import tasks, trials
 from stagework.core.actor import Actor
-from stagework.core.lookups import key
-from stagework.engine.commit.unit import Unit
+from stagework.core.lookups import UNDATED, key
+from stagework.core.state import State
+from stagework.engine import paging
+from stagework.engine.calls.arguments import WorkflowRef, name_of
+from stagework.engine.calls.changing import snapshot
+from stagework.engine.calls.reading import require_known
+from stagework.engine.commit.unit import Unit, open_unit
+from stagework.engine.runtime import Runtime
+from stagework.engine.views import Task
+from stagework.errors import InvalidInput
 from stagework.store import queries
+from stagework.values.durations import from_micros
 
 Entry = tuple[int, str]  # a rank and an instance's id
 
 EVERYONES = key("inbox", tasks.ANYONE)
 MOST_ENTRIES = 500  # read from an inbox at a time
-MOST_OWN = 2_000
+MOST_OWN = 2_000  # instances that an actor took part in, up to which it is quicker to start from those
+START = f"{-(1 << 63)}_"  # the cursor before every entry
 
 
-class Inboxes:
-    """With `involved`, an entry in everyone's inbox counts only if the actor took part in its instance."""
+async def tasks_of(
+    runtime: Runtime,
+    actor: Actor,
+    workflow: WorkflowRef | None,
+    after: str | None,
+    expected: int,
+    *,
+    involved: bool,
+    connection: Any = None,
+) -> AsyncIterator[tuple[str, list[Task]]]:
+    """The actor's tasks in each instance that has any, with the cursor that goes on after that instance.
 
-    def __init__(self, unit: Unit, actor: Actor, after: Entry, size: int, *, involved: bool) -> None:
-        self._unit, self._after, self._size = unit, after, min(size, MOST_ENTRIES)
+    `expected` is how many instances the caller is likely to take. Only a few are in memory at once, and no transaction
+    of ours is open while the caller has them.
+    """
+    name = None if workflow is None else name_of(workflow)
+    index = _Index(actor, _entry(START if after is None else after), expected, involved=involved)
+    size, given = min(expected, paging.FIRST_READ), 0
+    waiting: list[Entry] = []  # read from the index, and not yet tried
+    while waiting or index.has_more:
+        async with open_unit(runtime, connection, write=False) as unit:
+            await unit.tell_time()
+            while not waiting and index.has_more:
+                waiting = await index.read(unit)
+            states = {state.id: state for state in await unit.read([id for _, id in waiting[:size]])}
+            await unit.read([above for state in states.values() if state.link for above in state.link.ancestors])
+            found: list[tuple[str, list[Task]]] = []
+            for rank, id in waiting[:size]:
+                del waiting[0]
+                state = states.get(id)
+                if state and name in (None, state.workflow) and (own := await _tasks(unit, state, actor, rank)):
+                    found.append((f"{rank}_{id}", own))
+                    given += 1
+                    if given == expected:  # trying actions is the costly part, and no more may be wanted
+                        break
+            if name and not (given or waiting or index.has_more):
+                await require_known(unit, name)
+        for one in found:
+            yield one
+        size = paging.next_read(states.values())
+
+
+def _entry(cursor: str) -> Entry:
+    found = re.fullmatch(r"(-?[0-9]{1,19})_([0-9a-f]{0,24})", str(cursor))
+    if not found or not -(1 << 63) <= int(found[1]) < 1 << 63:
+        raise InvalidInput("`after` takes the `next` of the page before.")
+    return int(found[1]), found[2]
+
+
+async def _tasks(unit: Unit, listed: State, actor: Actor, rank: int) -> list[Task]:
+    state = await unit.present(listed.id)
+    if state.visit.number != listed.visit.number:
+        return []  # it has expired, though no worker has said so yet
+    own = await unit.run(trials.tasks_for(unit.stepper, state.id, actor))
+    instance, due_at = snapshot(unit.runtime, state), from_micros(rank) if rank < UNDATED else None
+    stage = unit.programs[state.version].graph.stages[state.stage]
+    titles = {name: (stage.activities[name] if name else stage).title for name in own}
+    return [
+        Task(instance, name, titles[name], tuple(actions), due_at, state.visit.holders.get(name or ""))
+        for name, actions in own.items()
+    ]
+
+
+class _Index:
+    """The entries of an actor's inboxes, merged.
+
+    With `involved`, an entry in everyone's inbox counts only if the actor took part in its instance.
+    """
+
+    def __init__(self, actor: Actor, after: Entry, size: int, *, involved: bool) -> None:
+        self._after, self._size = after, min(size, MOST_ENTRIES)
         self._involved = self._may_narrow = involved
         self._actor = key("actor", actor.id)
         self._keys = [key("inbox", box) for box in dict.fromkeys(tasks.inboxes(actor))]  # those with more to read
@@ -27,35 +107,39 @@ class Inboxes:
     def has_more(self) -> bool:
         return bool(self._keys or self._own)
 
-    async def read(self) -> tuple[list[Entry], list[str]]:
-        """The next entries, and the ids of those that count. Each read is longer than the last."""
+    async def read(self, unit: Unit) -> list[Entry]:
+        """Those of the next entries that count. Each read is longer than the last."""
         size = self._size
         if self._may_narrow and size == MOST_ENTRIES and EVERYONES in self._keys:
-            await self._narrow()
+            await self._narrow(unit)
         found = {"": self._own[:size]}
         for one in self._keys:
-            found[one] = list(await queries.lookups.ranked(self._unit.transaction, one, self._after, size))
+            found[one] = list(await queries.lookups.ranked(unit.transaction, one, self._after, size))
         entries = sorted({entry for rows in found.values() for entry in rows})[:size]
         last = self._after = entries[-1] if entries else self._after
         self._keys = [one for one in self._keys if (rows := found[one]) and (len(rows) == size or rows[-1] > last)]
         self._own = [entry for entry in self._own if entry > last]
         self._size = min(size * 4, MOST_ENTRIES)
-        ids = [id for _, id in entries]
-        return entries, await self._involving(ids, found) if self._involved else ids
+        return await self._involving(unit, entries, found) if self._involved else entries
 
-    async def _narrow(self) -> None:
+    async def _narrow(self, unit: Unit) -> None:
         """Find the actor's share from the instances that they took part in, if those are few enough to be quicker."""
         self._may_narrow = False
-        ids = await queries.listings.looked_up(self._actor).page(self._unit.transaction, limit=MOST_OWN + 1)
-        if len(ids) <= MOST_OWN:
-            states = await self._unit.read(ids)
-            share = ((rank, state.id) for state in states for box, rank in state.lookups if box == EVERYONES)
-            self._own = sorted(entry for entry in share if entry > self._after)
-            self._keys.remove(EVERYONES)
+        ids = await queries.listings.looked_up(self._actor).page(unit.transaction, limit=MOST_OWN + 1)
+        if len(ids) > MOST_OWN:
+            return
+        share, size = [], paging.FIRST_READ
+        while ids:
+            states = await unit.read(ids[:size])
+            share += [(rank, state.id) for state in states for box, rank in state.lookups if box == EVERYONES]
+            unit.forget()
+            ids, size = ids[size:], paging.next_read(states)
+        self._own = sorted(entry for entry in share if entry > self._after)
+        self._keys.remove(EVERYONES)
 
-    async def _involving(self, ids: list[str], found: dict[str, list[Entry]]) -> list[str]:
-        """Decided from the index, so that other people's instances are never read."""
+    async def _involving(self, unit: Unit, entries: list[Entry], found: dict[str, list[Entry]]) -> list[Entry]:
+        """The entries that count. The index decides, so that other people's instances are never read."""
         kept = {id for box, rows in found.items() if box != EVERYONES for _, id in rows}
-        if rest := [id for id in ids if id not in kept]:
-            kept |= await queries.lookups.among(self._unit.transaction, self._actor, rest)
-        return [id for id in ids if id in kept]
+        if rest := [id for _, id in entries if id not in kept]:
+            kept |= await queries.lookups.among(unit.transaction, self._actor, rest)
+        return [entry for entry in entries if entry[1] in kept]

@@ -152,8 +152,8 @@ class Migrator:
 
     def _note_failure(self, state: State, error: StageworkError) -> None:
         """Failures are mostly alike, so they share their text."""
-        about = map(sys.intern, (state.version, state.stage, error.code, error.message))
-        self.failures[state.id] = Unmoved(state.id, *about)
+        version, stage, code, message = map(sys.intern, (state.version, state.stage, error.code, error.message))
+        self.failures[state.id] = Unmoved(state.id, version, stage, code, message, error.why)
 
     def mapping(self, state: State) -> StageMapping:
         if (origin := (state.version, state.stage)) not in self._mappings:

@@ -1,13 +1,11 @@
 """People's work: what waits for whom, and who holds it."""
 
-import re
 from typing import Any
 
-from stagework.core import commands, explanation, trials
+from stagework.core import commands, explanation
 from stagework.core.actor import Actor
 from stagework.core.explanation import Explanation
-from stagework.core.lookups import UNDATED
-from stagework.core.state import State
+from stagework.engine.calls import inboxes
 from stagework.engine.calls.arguments import (
     Target,
     WorkflowRef,
@@ -15,17 +13,13 @@ from stagework.engine.calls.arguments import (
     actor_of,
     count,
     id_of,
-    name_of,
     not_found,
 )
-from stagework.engine.calls.changing import Change, snapshot
-from stagework.engine.calls.inboxes import Entry, Inboxes
-from stagework.engine.calls.reading import require_known
-from stagework.engine.commit.unit import Unit, open_unit
+from stagework.engine.calls.changing import Change
+from stagework.engine.commit.unit import open_unit
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Data, Instance, Page, Task
 from stagework.errors import InvalidInput
-from stagework.values.durations import from_micros
 
 
 async def explain(
@@ -57,52 +51,17 @@ async def inbox(
     """
     if actor_of(actor) is None:
         raise InvalidInput("An inbox belongs to someone. Give an Actor.")
-    room, name = count(limit, "limit"), None if workflow is None else name_of(workflow)
-    place = _cursor(after)
+    room = count(limit, "limit")
     page: Page[Task] = Page()
-    async with open_unit(runtime, connection, write=False) as unit:
-        await unit.tell_time()
-        inboxes = Inboxes(unit, actor, place, room + 1, involved=involved)
-        while inboxes.has_more:
-            entries, ids = await inboxes.read()
-            states = {state.id: state for state in await unit.read(ids)}
-            await unit.read([above for state in states.values() if state.link for above in state.link.ancestors])
-            for rank, id in entries:
-                state = states.get(id)
-                if state and name in (None, state.workflow) and (mine := await _tasks(unit, state, actor, rank)):
-                    if not room:
-                        page.next = f"{place[0]}_{place[1]}"
-                        return page
-                    page += mine
-                    room -= 1
-                place = rank, id
-            unit.forget()
-        if name and not page:
-            await require_known(unit, name)
+    cursor = after or inboxes.START
+    found = inboxes.tasks_of(runtime, actor, workflow, after, room + 1, involved=involved, connection=connection)
+    async for following, tasks in found:
+        if not room:
+            page.next = cursor
+            break
+        page += tasks
+        room, cursor = room - 1, following
     return page
-
-
-def _cursor(after: str | None) -> Entry:
-    if after is None:
-        return -(1 << 63), ""
-    found = re.fullmatch(r"(-?[0-9]{1,19})_([0-9a-f]{0,24})", str(after))
-    if not found or not -(1 << 63) <= int(found[1]) < 1 << 63:
-        raise InvalidInput("`after` takes the `next` of the page before.")
-    return int(found[1]), found[2]
-
-
-async def _tasks(unit: Unit, state: State, actor: Actor, rank: int) -> list[Task]:
-    listed, state = state, await unit.present(state.id)
-    if state.visit.number != listed.visit.number:
-        return []  # it has expired, though no worker has said so yet
-    mine = await unit.run(trials.tasks_for(unit.stepper, state.id, actor))
-    instance, due_at = snapshot(unit.runtime, state), from_micros(rank) if rank < UNDATED else None
-    stage = unit.programs[state.version].graph.stages[state.stage]
-    titles = {name: (stage.activities[name] if name else stage).title for name in mine}
-    return [
-        Task(instance, name, titles[name], tuple(actions), due_at, state.visit.holders.get(name or ""))
-        for name, actions in mine.items()
-    ]
 
 
 async def claim(

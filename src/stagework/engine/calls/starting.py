@@ -7,6 +7,7 @@ from uuid import UUID
 
 from stagework.core import commands
 from stagework.core.actor import Actor, checked_name
+from stagework.core.checks import invalid_row
 from stagework.core.facts import Program
 from stagework.core.inputs import starting_context, starting_fields
 from stagework.core.state import Values
@@ -70,7 +71,7 @@ async def start_many(
             once = _once(program, key, actor, "requests", batch_key and f"{batch_key}/{n}")
             requests.append(_request(program, id, row, shared, key, once, actor))
         except InvalidInput as error:
-            raise InvalidInput(f"rows[{n}]: {error.message}", code=error.code, fields=error.fields) from None
+            raise invalid_row(n, error) from None
     await commit(runtime, Requests(requests), connection)
     return [snapshot(runtime, request.state) for request in requests if request.state]
 

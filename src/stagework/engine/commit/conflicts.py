@@ -1,6 +1,10 @@
 """The errors for a caller who does not find the instance as they expected. The loser of a race learns who won."""
 
+from stagework.core import reasons, wording
+from stagework.core.history import Cause
+from stagework.core.redaction import PUBLIC_CAUSES
 from stagework.core.state import State
+from stagework.core.wording import Private
 from stagework.engine.commit.unit import Unit
 from stagework.engine.views import Event
 from stagework.errors import Conflict, NotAvailable, NotFound
@@ -22,20 +26,27 @@ async def stale(unit: Unit, state: State, etag: str) -> Conflict:
     prefix, _, revision = etag.rpartition("-")
     if prefix == state.id[-8:] and revision.isdecimal() and len(revision) < 18 and int(revision) < state.revision:
         events = await _revisions(unit, state, max(int(revision), state.revision - 50), 50)
-        story = "The instance has changed since you read it: " + "; ".join(map(str, events[-5:]))
+        error = reasons.STALE(changes=_described(events, 5))
     else:
-        story = f"The etag {etag[:40]!r} is not one of this instance"
-    return Conflict(f"{story}. Read it again, and decide on what it is now.", instance=state.id, stage=state.stage)
+        error = reasons.ETAG_UNKNOWN(etag=etag[:40])
+    error.instance, error.stage = state.id, state.stage
+    return error
 
 
 async def add_latest_move(unit: Unit, state: State, error: NotAvailable) -> None:
-    if error.code not in ("not-available", "finished"):
+    if error.why is None or error.code not in ("not-available", "finished"):
         return
     events = await _revisions(unit, state, state.revision - 10, 10)
-    moves = [event for event in events if event.cause != "start" and (event.to_stage or event.cause == "abort")]
+    moves = [event for event in events if event.cause != Cause.START and (event.to_stage or event.cause == Cause.ABORT)]
     if moves:
-        error.message += f" Latest move: {moves[-1]}."
-        error.args = (error.message,)
+        wording.set_reason(error, wording.with_params(error.why, latest_move=_described(moves, 1)))
+
+
+def _described(events: list[Event], limit: int) -> Private:
+    """The last few of these events, in words."""
+    latest = events[-limit:]
+    public = [event for event in latest if event.cause in PUBLIC_CAUSES]
+    return Private("; ".join(map(str, latest)) or None, "; ".join(map(str, public)) or None)
 
 
 async def _revisions(unit: Unit, state: State, after: int, limit: int) -> list[Event]:

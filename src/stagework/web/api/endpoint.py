@@ -55,7 +55,7 @@ class Endpoint:
             result = self.function(access, **given, **{name: one for name, one in offered.items() if name in hints})
         except Conflict as error:
             if error.code == "conflict" and expect and not _is_current(access, given["id"], expect):
-                raise replace(fault_of(error), status=412) from None
+                raise replace(fault_of(error, for_operator=access.is_operator), status=412) from None
             raise
         if result is None:
             return Response(status_code=self.status)

@@ -58,8 +58,8 @@ def list_instances(access: Access, query: bodies.ListQuery) -> Instances:
     """The instances that the caller may see, in the order of their starting."""
     if (query.subject_type is None) != (query.subject_id is None):
         raise InvalidInput("A subject has a type and an id. Give both `subject_type` and `subject_id`.")
-    page = access.list(
-        query.workflow,
+    page = access.list_instances(
+        workflow=query.workflow,
         stage=query.stage,
         status=query.status,
         incident=query.incident,
@@ -93,9 +93,8 @@ def state_at(access: Access, id: str, query: bodies.TimeQuery) -> Instance:
 @reading("GET", "/instances/{id}/history")
 def history(access: Access, id: str, query: bodies.HistoryQuery) -> replies.Events:
     """An instance's events, oldest first."""
-    events = access.history(id, after=query.after or None, limit=query.limit + 1, newest_first=query.newest_first)
-    page = events[: query.limit]
-    return replies.Events(reply(list[replies.Event], page), page[-1].seq if len(events) > len(page) else None)
+    page = access.history(id, after=query.after or None, limit=query.limit, newest_first=query.newest_first)
+    return replies.Events(reply(list[replies.Event], [*page]), int(page.next) if page.next else None)
 
 
 @reading("GET", "/instances/{id}/explain")
@@ -146,6 +145,7 @@ def fire_in(access: Access, workflow: str, id: str, action: str, body: bodies.Fi
 def fire_many(access: Access, body: bodies.FireMany, idempotency_key: str | None) -> replies.Outcomes:
     """Perform one action on many instances, and report each one's outcome."""
     return outcomes(
+        access,
         access.fire_many(
             body.instances,
             body.action,
@@ -153,17 +153,17 @@ def fire_many(access: Access, body: bodies.FireMany, idempotency_key: str | None
             activity=body.activity,
             reason=body.reason,
             idempotency_key=idempotency_key,
-        )
+        ),
     )
 
 
-def outcomes(results: Iterable[Outcome]) -> replies.Outcomes:
+def outcomes(access: Access, results: Iterable[Outcome]) -> replies.Outcomes:
     return replies.Outcomes(
         [
             replies.Outcome(
                 one.id,
                 reply(Instance, one.instance) if one.instance else None,
-                replies.Problem.of(fault_of(one.error)) if one.error else None,
+                replies.Problem.of(fault_of(one.error, for_operator=access.is_operator)) if one.error else None,
             )
             for one in results
         ]

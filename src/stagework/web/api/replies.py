@@ -9,6 +9,7 @@ from stagework.core import explanation
 from stagework.core.explanation import ExplainedTransition, OpenTask, PendingTimer
 from stagework.core.state import Failure, Status, Values
 from stagework.engine.views import PendingEffect
+from stagework.errors import Reason
 from stagework.web.faults import Fault
 
 T = TypeVar("T")
@@ -19,8 +20,15 @@ def reply(kind: type[T], source: object) -> T:
     return convert(source, kind, from_attributes=True)
 
 
+def _encodable(value: Any) -> Any:
+    """An error may quote half of a surrogate pair, which UTF-8 cannot hold."""
+    if isinstance(value, dict):
+        return {_encodable(name): _encodable(member) for name, member in value.items()}
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+
+
 class Problem(Struct):
-    """An error, as in RFC 9457. `code` is stable. `fields` maps each faulty input to its message."""
+    """An error, as in RFC 9457. `code` and the finer `why` are stable. `fields` has each faulty input's message."""
 
     type: str
     title: str
@@ -30,23 +38,20 @@ class Problem(Struct):
     fields: dict[str, str]
     instance_id: str | None
     stage: str | None
+    why: Reason | None
 
     @classmethod
     def of(cls, fault: Fault) -> "Problem":
-        # A message may quote half of a surrogate pair, which UTF-8 cannot hold.
-        def text(value: str) -> str:
-            return value.encode(errors="replace").decode()
-
-        fields = {text(name): text(message) for name, message in fault.fields.items()}
         return cls(
-            "about:blank",
-            fault.title,
-            fault.status,
-            fault.code,
-            text(fault.detail),
-            fields,
-            fault.instance,
-            fault.stage,
+            type="about:blank",
+            title=fault.title,
+            status=fault.status,
+            code=fault.code,
+            detail=_encodable(fault.detail),
+            fields=_encodable(fault.fields),
+            instance_id=fault.instance,
+            stage=fault.stage,
+            why=fault.why and Reason(fault.why.code, _encodable(fault.why.params)),
         )
 
 
@@ -106,6 +111,7 @@ class Event(Struct):
     attempt: int | None
     reason: str | None
     note: str | None
+    why: Reason | None
 
 
 class Events(Struct):
@@ -149,6 +155,7 @@ class Option(Struct):
     allowed: bool
     reason: str | None
     code: str | None
+    why: Reason | None
     leads_to: str | None
     targets: tuple[str, ...]
     inputs: list[Input]
@@ -168,6 +175,7 @@ class Explanation(Struct):
     kind: str
     status: Status
     waiting_for: tuple[str, ...]
+    waits: tuple[Reason, ...]
     deadline: datetime | None
     tasks: tuple[OpenTask, ...]
     actions: list[Option]

@@ -6,24 +6,24 @@ definitions, values and events into forms and words, and `templates/` turns thos
 
 from starlette.routing import BaseRoute
 
-from stagework.web.console.exchange import asset, page
+from stagework.web.console.page_request import asset, page_route
 from stagework.web.console.pages import account, inbox, incidents, instances, repairs, tasks, workflows
 from stagework.web.console.pages.errors import error_page
 
 routes: list[BaseRoute] = [
-    page("/", inbox.show),
-    page("/instances", instances.listing),
-    page("/instances/{id}", instances.show),
-    page("/instances/{id}/task", tasks.show, tasks.act),
-    page("/instances/{id}/edit", tasks.show_edit, tasks.edit),
-    page("/instances/{id}/repair", repairs.show, repairs.repair),
-    page("/workflows", workflows.listing),
-    page("/workflows/{workflow}", workflows.show),
-    page("/workflows/{workflow}/start", workflows.show_start, workflows.start),
-    page("/incidents", incidents.show, incidents.retry),
-    page("/login", account.show_login, account.sign_in),
-    page("/logout", account.show, account.sign_out),
-    page("/actor", account.show, account.switch),
+    page_route("/", inbox.show),
+    page_route("/instances", instances.listing),
+    page_route("/instances/{id}", instances.show),
+    page_route("/instances/{id}/task", tasks.show, tasks.act),
+    page_route("/instances/{id}/edit", tasks.show_edit, tasks.edit),
+    page_route("/instances/{id}/repair", repairs.show, repairs.repair),
+    page_route("/workflows", workflows.listing),
+    page_route("/workflows/{workflow}", workflows.show),
+    page_route("/workflows/{workflow}/start", workflows.show_start, workflows.start),
+    page_route("/incidents", incidents.show, incidents.retry),
+    page_route("/login", account.show_login, account.sign_in),
+    page_route("/logout", account.show, account.sign_out),
+    page_route("/actor", account.show, account.switch),
     asset("console.css", "text/css"),
     asset("console.js", "text/javascript"),
 ]

@@ -5,46 +5,48 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from stagework.core.actor import SYSTEM
+from stagework.core.history import Cause
 from stagework.core.state import Failure
+from stagework.core.wording import for_console
 from stagework.definition.document.specs import title_of
 from stagework.definition.graph import Graph
 from stagework.engine.views import Event
 from stagework.web.console.times import Times
 from stagework.web.console.values import ANYTHING, clipped, is_empty, words
-from stagework.web.console.wording import action_title, find_action, plainly, stage_title, task_title, timer_title
+from stagework.web.console.wording import action_title, find_action, stage_title, task_title, timer_title
 
 # What a caller does, to follow their name.
-DEEDS = {
-    "start": "started this case",
-    "action": "chose “{action}”",
-    "vote": "voted for “{action}”",
-    "send": "sent “{action}”, to be applied when its stage comes",
-    "edit": "edited the details",
-    "claim": "claimed “{task}”",
-    "release": "released “{task}”",
-    "assign": "assigned “{task}” to {holder}",
-    "undo": "undid “{action}”",
-    "abort": "stopped this case",
-    "move": "moved this case by hand",
-    "retry": "asked for another try",
-    "reset": "reset “{task}”",
-    "migrate": "moved this case to a newer version of the workflow",
+_BY_CALLERS = {
+    Cause.START: "started this case",
+    Cause.ACTION: "chose “{action}”",
+    Cause.VOTE: "voted for “{action}”",
+    Cause.SEND: "sent “{action}”, to be applied when its stage comes",
+    Cause.EDIT: "edited the details",
+    Cause.CLAIM: "claimed “{task}”",
+    Cause.RELEASE: "released “{task}”",
+    Cause.ASSIGN: "assigned “{task}” to {holder}",
+    Cause.UNDO: "undid “{action}”",
+    Cause.ABORT: "stopped this case",
+    Cause.MOVE: "moved this case by hand",
+    Cause.RETRY: "asked for another try",
+    Cause.RESET: "reset “{task}”",
+    Cause.MIGRATE: "moved this case to a newer version of the workflow",
 }
 # What happens by itself, even within a person's call.
-_HAPPENINGS = {
-    "success": "“{name}” finished",
-    "error": "“{name}” failed",
-    "lost": "“{name}” was interrupted",
-    "discard": "A late result of “{name}” was set aside",
-    "effect": "“{name}” finished",
-    "trigger": "“{action}” happened by itself",
-    "transition": "“{stage}” was complete",
-    "timeout": "The deadline “{timer}” passed",
-    "every": "“{timer}” ran on schedule",
-    "drop": "“{action}”, sent earlier, could not be applied",
-    "child": "A related case of “{name}” ended",
-    "erase": "A related case of “{name}” was erased",
-    "incident": "The case got stuck",
+_AUTOMATIC = {
+    Cause.SUCCESS: "“{name}” finished",
+    Cause.ERROR: "“{name}” failed",
+    Cause.LOST: "“{name}” was interrupted",
+    Cause.DISCARD: "A late result of “{name}” was set aside",
+    Cause.EFFECT: "“{name}” finished",
+    Cause.TRIGGER: "“{action}” happened by itself",
+    Cause.TRANSITION: "“{stage}” was complete",
+    Cause.TIMEOUT: "The deadline “{timer}” passed",
+    Cause.EVERY: "“{timer}” ran on schedule",
+    Cause.DROP: "“{action}”, sent earlier, could not be applied",
+    Cause.CHILD: "A related case of “{name}” ended",
+    Cause.ERASE: "A related case of “{name}” was erased",
+    Cause.INCIDENT: "The case got stuck",
 }
 
 
@@ -71,9 +73,9 @@ def entries(graph: Graph, stage: str, events: Sequence[Event], times: Times) -> 
 
 
 def _entry(graph: Graph, stage: str, event: Event, times: Times) -> Entry:
-    is_deed = event.cause in DEEDS
-    acted_in = event.to_stage if event.cause == "undo" and event.to_stage else stage
-    what = (DEEDS | _HAPPENINGS).get(event.cause, title_of(event.cause) + ": {name}")
+    by_caller = event.cause in _BY_CALLERS
+    acted_in = event.to_stage if event.cause == Cause.UNDO and event.to_stage else stage
+    what = (_BY_CALLERS | _AUTOMATIC).get(event.cause, title_of(event.cause) + ": {name}")
     what = what.format(
         action=action_title(graph, acted_in, event.activity, event.name),
         task=task_title(graph, stage, event.activity),
@@ -84,32 +86,32 @@ def _entry(graph: Graph, stage: str, event: Event, times: Times) -> Entry:
     )
     if event.attempt and event.attempt > 1:
         what += f" on attempt {event.attempt}"
-    is_person = is_deed and event.actor not in (None, SYSTEM)
+    is_person = by_caller and event.actor not in (None, SYSTEM)
     return Entry(
         seq=event.seq,
         at=event.at,
         stage=stage,
-        who=str(event.actor) if is_person else "The application" if is_deed else None,
+        who=str(event.actor) if is_person else "The application" if by_caller else None,
         what=what,
         tone="trouble" if event.error else "person" if is_person else "automatic",
         moved_to=event.to_stage and stage_title(graph, event.to_stage),
         facts=[(label, clipped(text, 300)) for label, text in _facts(graph, stage, event, times)],
         reason=event.reason,
-        note=event.note and plainly(event.note),
+        note=event.note and for_console(event.why, event.note),
         error=event.error,
     )
 
 
 def _facts(graph: Graph, stage: str, event: Event, times: Times) -> Iterator[tuple[str, str]]:
     """The input that was given, and then the fields that changed in some other way."""
-    takes_input = event.cause in ("action", "vote", "send", "drop")
+    takes_input = event.cause in (Cause.ACTION, Cause.VOTE, Cause.SEND, Cause.DROP)
     action, given = find_action(graph, stage, event.activity, event.name), event.input if takes_input else {}
     for name, value in given.items():
         one = action.inputs.get(name) if action else None
         yield one.title if one else title_of(name), words(one.shape if one else ANYTHING, value, times)
     for path, value in event.changes.items():
         activity, _, name = path.rpartition(".")
-        if (name in given and given[name] == value) or (event.cause == "start" and is_empty(value)):
+        if (name in given and given[name] == value) or (event.cause == Cause.START and is_empty(value)):
             continue
         node = graph.visible_fields(stage, activity or None).get(name)
         yield node.title if node else title_of(name), words(node.shape if node else ANYTHING, value, times)

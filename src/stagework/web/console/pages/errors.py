@@ -3,18 +3,18 @@
 from starlette.requests import Request
 from starlette.responses import Response
 
-from stagework.web.console.exchange import Exchange
-from stagework.web.console.wording import plainly
+from stagework.core.wording import for_console
+from stagework.web.console.page_request import PageRequest
 from stagework.web.faults import Fault
-from stagework.web.gate import own_path
+from stagework.web.middleware import own_path
 
 
 def error_page(request: Request, fault: Fault) -> Response:
-    x, path = Exchange(request), own_path(request.scope)
-    if fault.status == 401 and x.login:
-        return x.render("login.html", 401, next=path, failed=False)
+    page, path = PageRequest(request), own_path(request.scope)
+    if fault.status == 401 and page.login:
+        return page.render("login.html", 401, next=path, failed=False)
     title, text = _words(fault, path)
-    return x.render("error.html", fault.status, title=title, text=text)
+    return page.render("error.html", fault.status, title=title, text=text)
 
 
 def _words(fault: Fault, path: str) -> tuple[str, str]:
@@ -24,7 +24,7 @@ def _words(fault: Fault, path: str) -> tuple[str, str]:
         case 403 if fault.code == "cross-site":
             return "Nothing was done", "This form was not sent from the console. Open its page, and try from there."
         case 403:
-            return "This is not open to you", plainly(fault.detail, fault.code)
+            return "This is not open to you", for_console(fault.why, fault.detail)
         case 404 if path.startswith("/instances/"):
             why = "Someone else may have taken it or decided it already, or the link may be wrong."
             return "This case is not waiting for you", why
@@ -35,4 +35,4 @@ def _words(fault: Fault, path: str) -> tuple[str, str]:
         case status if status >= 500:
             check = "If you sent a form, look at its case before you send it again."
             return "Something went wrong on the server", f"Please try again in a moment. {check}"
-    return "That did not work", plainly(fault.detail, fault.code)
+    return "That did not work", for_console(fault.why, fault.detail)

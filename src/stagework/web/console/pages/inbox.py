@@ -4,17 +4,21 @@ from starlette.responses import Response
 
 from stagework.engine.views import Task
 from stagework.web.console.case import Case
-from stagework.web.console.exchange import PAGE_SIZE, Exchange
+from stagework.web.console.page_request import PAGE_SIZE, PageRequest
 
 BANDS = {"overdue": "Overdue", "soon": "Due within a day", "later": "Due later", "undated": "No deadline"}
 
 
-def show(x: Exchange) -> Response:
-    tasks = x.access.inbox(limit=PAGE_SIZE, after=x.asked("after"))
+def show(page: PageRequest) -> Response:
+    tasks = page.access.inbox(limit=PAGE_SIZE, after=page.asked("after"))
     bands: dict[str, list[tuple[Task, Case, bool]]] = {}
     for task in tasks:
-        case = Case(x, task.instance)
+        case = Case(page, task.instance)
         actions = (case.stage.activities[task.activity] if task.activity else case.stage).actions
         is_vote = any(action.quorum for action in actions.values())
-        bands.setdefault(x.times.urgency(task.due_at) if task.due_at else "undated", []).append((task, case, is_vote))
-    return x.render("inbox.html", tasks=tasks, bands=bands, names=BANDS, done=Case.if_visible(x, x.asked("done")))
+        bands.setdefault(page.times.urgency(task.due_at) if task.due_at else "undated", []).append(
+            (task, case, is_vote)
+        )
+    return page.render(
+        "inbox.html", tasks=tasks, bands=bands, names=BANDS, done=Case.if_visible(page, page.asked("done"))
+    )

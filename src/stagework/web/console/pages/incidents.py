@@ -3,24 +3,24 @@
 from starlette.responses import Response
 
 from stagework.web.console.case import Case
-from stagework.web.console.exchange import Exchange
+from stagework.web.console.page_request import PageRequest
 
 GROUPS = 20  # on a page
 
 
-def show(x: Exchange) -> Response:
-    groups, first = x.access.incidents(), x.asked_number("after") or 0
-    examples = [(group, Case.if_visible(x, group.example)) for group in groups[first : first + GROUPS]]
-    return x.render(
+def show(page: PageRequest) -> Response:
+    groups, first = page.access.incidents(), page.asked_number("after") or 0
+    examples = [(group, Case.if_visible(page, group.example)) for group in groups[first : first + GROUPS]]
+    return page.render(
         "incidents.html",
         groups=[(group, case) for group, case in examples if case],
         total=sum(group.count for group in groups),
         causes=len(groups),
         more=first + GROUPS if first + GROUPS < len(groups) else None,
-        retried=x.asked_number("retried"),
+        retried=page.asked_number("retried"),
     )
 
 
-def retry(x: Exchange) -> Response:
-    count = x.access.retry_incidents(x.sent("workflow"), stage=x.sent("stage"), code=x.sent("code"))
-    return x.redirect("incidents", retried=count)
+def retry(page: PageRequest) -> Response:
+    count = page.access.retry_incidents(page.sent("workflow"), stage=page.sent("stage"), code=page.sent("code"))
+    return page.redirect("incidents", retried=count)

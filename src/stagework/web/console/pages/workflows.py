@@ -8,10 +8,10 @@ from starlette.responses import Response
 from stagework.definition.graph import Graph
 from stagework.diagrams import Overlay
 from stagework.engine.views import StageStats
-from stagework.errors import Forbidden, InvalidInput, StageworkError
-from stagework.web.console.case import Case, setback
-from stagework.web.console.exchange import Exchange
+from stagework.errors import InvalidInput, StageworkError
+from stagework.web.console.case import Case, form_error
 from stagework.web.console.forms import Form, start_form
+from stagework.web.console.page_request import PageRequest
 from stagework.web.console.times import span
 from stagework.web.console.wording import KINDS, STATUSES, stage_title
 
@@ -27,70 +27,69 @@ class StageRow:
     stay: str
 
 
-def _stats(x: Exchange, graph: Graph) -> dict[str, StageStats] | None:
-    return x.access.stats(graph.name) if x.access.is_operator else None
+def _stats(page: PageRequest, graph: Graph) -> dict[str, StageStats] | None:
+    return page.access.stats(graph.name) if page.access.is_operator else None
 
 
 def _totals(stats: dict[str, StageStats] | None) -> dict[str, int]:
     return {} if stats is None else {name: sum(getattr(one, name) for one in stats.values()) for name in STATUSES}
 
 
-def listing(x: Exchange) -> Response:
-    graphs = sorted(x.access.workflows.values(), key=lambda graph: graph.title.casefold())
-    return x.render("workflows.html", workflows=[(graph, _totals(_stats(x, graph))) for graph in graphs])
+def listing(page: PageRequest) -> Response:
+    graphs = sorted(page.access.workflows.values(), key=lambda graph: graph.title.casefold())
+    return page.render("workflows.html", workflows=[(graph, _totals(_stats(page, graph))) for graph in graphs])
 
 
-def show(x: Exchange) -> Response:
-    graph = x.access.graph(x.request.path_params["workflow"])
-    stats = _stats(x, graph)
+def show(page: PageRequest) -> Response:
+    graph = page.access.graph(page.request.path_params["workflow"])
+    stats = _stats(page, graph)
     left_behind = [name for name, one in (stats or {}).items() if one.running and name not in graph.stages]
-    rows = {name: _row(x, graph, name, stats) for name in (*graph.stages, *left_behind)}
+    rows = {name: _row(page, graph, name, stats) for name in (*graph.stages, *left_behind)}
     overlays = {
         name: Overlay(count=row.count, note=row.stay and f"{row.stay} on average", link=row.link)
         for name, row in rows.items()
     }
-    return x.render(
+    return page.render(
         "workflow.html",
         graph=graph,
         totals=_totals(stats),
-        stuck=sum(group.count for group in x.access.incidents(graph.name)) if x.access.is_operator else 0,
+        stuck=sum(group.count for group in page.access.incidents(graph.name)) if page.access.is_operator else 0,
         rows=rows.values(),
-        drawing=Markup(x.access.drawing(graph).svg(overlays=overlays)),
+        drawing=Markup(page.access.drawing(graph).svg(overlays=overlays)),
     )
 
 
-def _row(x: Exchange, graph: Graph, name: str, stats: dict[str, StageStats] | None) -> StageRow:
+def _row(page: PageRequest, graph: Graph, name: str, stats: dict[str, StageStats] | None) -> StageRow:
     node, own = graph.stages.get(name), (stats or {}).get(name, UNUSED)
     status = "completed" if node and node.kind == "terminal" else "running"
     return StageRow(
         title=stage_title(graph, name),
         kind=KINDS[node.kind] if node else "Of an earlier version",
-        link=x.url("instances", workflow=graph.name, stage=name, status=status),
+        link=page.url("instances", workflow=graph.name, stage=name, status=status),
         count=None if stats is None else getattr(own, status),
         stay="" if own.mean_seconds is None or status == "completed" else span(own.mean_seconds),
     )
 
 
-def _start_form(x: Exchange) -> tuple[Graph, Form]:
-    graph = x.access.graph(x.request.path_params["workflow"])
-    if not x.access.may_start(graph.name):
-        raise Forbidden(f"You may not start “{graph.title}”.")
-    return graph, start_form(x.access.start_inputs(graph.name).values(), x.times)
+def _start_form(page: PageRequest) -> tuple[Graph, Form]:
+    graph = page.access.graph(page.request.path_params["workflow"])
+    page.access.require_startable(graph.name)
+    return graph, start_form(page.access.start_inputs(graph.name).values(), page.times)
 
 
-def show_start(x: Exchange) -> Response:
-    graph, form = _start_form(x)
-    return x.render("start.html", graph=graph, form=form, setback=None)
+def show_start(page: PageRequest) -> Response:
+    graph, form = _start_form(page)
+    return page.render("start.html", graph=graph, form=form, form_error=None)
 
 
-def start(x: Exchange) -> Response:
-    graph, form = _start_form(x)
+def start(page: PageRequest) -> Response:
+    graph, form = _start_form(page)
     try:
         # A data class has no default for an input, so even one that may be unset has to be named.
-        unset = {name: None for name, node in x.access.start_inputs(graph.name).items() if node.seed is None}
-        started = x.access.start(graph.name, unset | form.given(x.form), idempotency_key=x.needed("once"))
+        unset = {name: None for name, node in page.access.start_inputs(graph.name).items() if node.seed is None}
+        started = page.access.start(graph.name, unset | form.given(page.form), idempotency_key=page.needed("once"))
     except StageworkError as error:
-        why = setback(form.blame(error) if isinstance(error, InvalidInput) else error)
-        return x.render("start.html", why.status, graph=graph, form=form, setback=why)
-    is_visible = Case.if_visible(x, started.id)
-    return x.redirect("instances", started.id, done=started.id) if is_visible else x.redirect()
+        refusal = form_error(page, form.blame(error) if isinstance(error, InvalidInput) else error)
+        return page.render("start.html", refusal.status, graph=graph, form=form, form_error=refusal)
+    is_visible = Case.if_visible(page, started.id)
+    return page.redirect("instances", started.id, done=started.id) if is_visible else page.redirect()

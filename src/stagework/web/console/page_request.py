@@ -17,6 +17,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
+from stagework.core.wording import for_console
 from stagework.errors import InvalidInput
 from stagework.values.durations import counted
 from stagework.web.access import Access, How
@@ -30,7 +31,7 @@ MAX_CONTROLS = 10_000
 _zones = cache(available_timezones)
 
 
-class Exchange:
+class PageRequest:
     def __init__(self, request: Request, form: FormData | None = None) -> None:
         self.request, self.form = request, form or FormData()
         self.access: Access = request.state.access  # None only on the pages that need no signing in
@@ -78,21 +79,21 @@ class Exchange:
         return RedirectResponse(self.url(*steps, **query), 303)
 
     def render(self, template: str, /, http_status: int = 200, **values: Any) -> Response:
-        html = _templates().get_template(template).render(x=self, url=self.url, times=self.times, **values)
+        html = _templates().get_template(template).render(page=self, url=self.url, times=self.times, **values)
         return HTMLResponse(html, http_status)
 
 
-View = Callable[[Exchange], Response]
+View = Callable[[PageRequest], Response]
 
 
-def page(path: str, show: View, receive: View | None = None) -> Route:
+def page_route(path: str, show: View, receive: View | None = None) -> Route:
     """A form is sent to the address of its page, so that the page can come back with what is wrong."""
 
     async def endpoint(request: Request) -> Response:
         if receive and request.method == "POST":
             form = await request.form(max_files=0, max_fields=MAX_CONTROLS)
-            return await run_in_threadpool(lambda: receive(Exchange(request, form)))
-        return await run_in_threadpool(lambda: show(Exchange(request)))
+            return await run_in_threadpool(lambda: receive(PageRequest(request, form)))
+        return await run_in_threadpool(lambda: show(PageRequest(request)))
 
     return Route(path, endpoint, methods=["GET", "POST"] if receive else ["GET"])
 
@@ -119,5 +120,7 @@ def _templates() -> Environment:
         auto_reload=False,
     )
     environment.filters |= {"number": "{:,}".format, "span": span}
-    cast(dict[str, Any], environment.globals).update(wording=wording, counted=counted, new_key=secrets.token_urlsafe)
+    cast(dict[str, Any], environment.globals).update(
+        wording=wording, for_console=for_console, counted=counted, new_key=secrets.token_urlsafe
+    )
     return environment

@@ -18,6 +18,7 @@ from stagework.web.policy import Policy
 Authenticator = Callable[[Request], Actor | Awaitable[Actor | None] | None]
 
 PUBLIC = frozenset({"/login", "/console.css", "/console.js"})
+MAX_STRANGERS_BODY = 16 << 10  # enough for the form that signs in
 HEADERS = {
     b"content-security-policy": b"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
     b"connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -33,7 +34,9 @@ def own_path(scope: Scope) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Gate:
+class Middleware:
+    """Lets only authenticated requests reach `app`, and answers every error through `report`."""
+
     app: ASGIApp
     policy: Policy
     authenticate: Authenticator
@@ -61,25 +64,37 @@ class Gate:
         try:
             if login and (welcome := login.greet(request)):
                 return await welcome(scope, receive, send_secured)
-            if request.method not in ("GET", "HEAD", "OPTIONS") and self._is_forged(request):
-                remedy = "From a page on another origin, list it in `trusted_origins`; from a script, send JSON."
-                raise Fault(403, "cross-site", f"This request does not come from the site's own pages. {remedy}")
-            body = await self._body(request)
-            if actor := await self._actor(Request(scope, _replay(body, receive))):
-                request.state.access = Access(self.policy, actor)
-            elif own_path(scope) not in PUBLIC:
-                how = "Open the link that the server printed, or send its token as a Bearer." if login else "Sign in."
-                raise Fault(401, "unauthenticated", how, headers={"WWW-Authenticate": "Bearer"})
-            await self.app(scope, _replay(body, receive), send_secured)
+            self._refuse_forgery(request)
+            body = _Body(request, self.max_body)
+            await self._admit(request, body)
+            await body.read()
+            await self.app(scope, body.receiver(), send_secured)
         except ClientDisconnect:
             return None
         except Exception as error:
             if begun:
                 raise
-            fault = fault_of(error)
+            access = request.state.access
+            fault = fault_of(error, for_operator=access is not None and access.is_operator)
             response = await run_in_threadpool(self.report, request, fault)
             response.headers.update(fault.headers)
             await response(scope, receive, send_secured)
+
+    async def _admit(self, request: Request, body: "_Body") -> None:
+        """Authenticate. The body is not read meanwhile, unless the application's function asks for it."""
+        if actor := await self._actor(Request(request.scope, body.receiver())):
+            request.state.access = Access(self.policy, actor)
+        elif own_path(request.scope) in PUBLIC:
+            body.limit = min(body.limit, MAX_STRANGERS_BODY)
+        else:
+            with_token = "Open the link that the server printed, or send its token as a Bearer."
+            remedy = with_token if request.state.login else "Sign in."
+            raise Fault(401, "unauthenticated", remedy, headers={"WWW-Authenticate": "Bearer"})
+
+    def _refuse_forgery(self, request: Request) -> None:
+        if request.method not in ("GET", "HEAD", "OPTIONS") and self._is_forged(request):
+            remedy = "From a page on another origin, list it in `trusted_origins`; from a script, send JSON."
+            raise Fault(403, "cross-site", f"This request does not come from the site's own pages. {remedy}")
 
     def _is_forged(self, request: Request) -> bool:
         """A browser says where a request comes from, and no page can make it lie."""
@@ -94,18 +109,6 @@ class Gate:
         is_script = "authorization" in headers or headers.get("content-type", "").startswith("application/json")
         return "cookie" in headers and not is_script
 
-    async def _body(self, request: Request) -> bytes:
-        body, declared = bytearray(), request.headers.get("content-length", "")
-        fits = not declared.isdecimal() or (len(declared) < 20 and int(declared) <= self.max_body)
-        if fits:
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > self.max_body:
-                    break
-        if not fits or len(body) > self.max_body:
-            raise Fault(413, "too-large", f"A request's body may have at most {self.max_body:,} bytes. Send less.")
-        return bytes(body)
-
     async def _actor(self, request: Request) -> Actor | None:
         function = self.authenticate
         on_loop = iscoroutinefunction(function) or iscoroutinefunction(type(function).__call__)
@@ -118,10 +121,40 @@ class Gate:
         return actor
 
 
-def _replay(body: bytes, receive: Receive) -> Receive:
-    waiting: list[Message] = [{"type": "http.request", "body": body}]
+class _Body:
+    """A request's body, read within a limit when it is first needed, and then given to each who asks."""
 
-    async def replay() -> Message:
-        return waiting.pop() if waiting else await receive()
+    def __init__(self, request: Request, limit: int) -> None:
+        self.limit = limit
+        self._request = request
+        self._content: bytearray | None = None
 
-    return replay
+    async def read(self) -> bytes:
+        declared = self._request.headers.get("content-length", "")
+        if declared.isdecimal() and (len(declared) >= 20 or int(declared) > self.limit):
+            raise self._too_large()
+        if self._content is None:
+            self._content = bytearray()
+            async for chunk in self._request.stream():
+                self._content += chunk
+                if len(self._content) > self.limit:
+                    break
+        if len(self._content) > self.limit:
+            raise self._too_large()
+        return bytes(self._content)
+
+    def receiver(self) -> Receive:
+        """An ASGI `receive` that gives the whole body, and then whatever the server sends."""
+        is_given = False
+
+        async def receive() -> Message:
+            nonlocal is_given
+            if is_given:
+                return await self._request.receive()
+            is_given = True
+            return {"type": "http.request", "body": await self.read()}
+
+        return receive
+
+    def _too_large(self) -> Fault:
+        return Fault(413, "too-large", f"A request's body may have at most {self.limit:,} bytes. Send less.")

@@ -1,15 +1,18 @@
-"""Whom a workflow addresses. An actor who has not taken part in an instance sees it only if it addresses them.
+"""The default rule for who sees an instance: those who took part in it, and those whom it addresses.
 
-An action that says nothing about who may perform it addresses nobody: it is for those who already see the instance.
-Otherwise one `withdraw` without roles would show every instance to everyone.
+An instance addresses an actor when it has a task, an action or an editable field that is meant for them. An action that
+says nothing about who may perform it addresses nobody: it is for those who already see the instance. Otherwise one
+`withdraw` without roles would show every instance to everyone.
 """
 
 from collections.abc import Iterable
 
 from stagework.core.actor import Actor
 from stagework.core.explanation import Explanation, Option
+from stagework.core.state import State
 from stagework.core.tasks import addressee_path, asks_who, picks_people
 from stagework.definition.graph import ActionNode, EditRule, FieldNode, Graph, Roles, StageNode
+from stagework.errors import Forbidden, NotAvailable
 
 
 def holds(actor: Actor, roles: Roles | None) -> bool:
@@ -57,9 +60,20 @@ def could_address(graph: Graph, stage: StageNode, actor: Actor) -> bool:
     )
 
 
+def addresses_plainly(graph: Graph, state: State, actor: Actor) -> bool | None:
+    """Whether the instance addresses the actor, where that is known without evaluating anything; otherwise None."""
+    if state.status != "running":
+        return False
+    if actor.id in state.visit.holders.values():
+        return True
+    return None if could_address(graph, graph.stages[state.stage], actor) else False
+
+
 def addresses(graph: Graph, explanation: Explanation, actor: Actor) -> bool:
     """Whether the instance has a task for this actor, or an action or an edit that is meant for them."""
-    stage = graph.stages[explanation.stage]
+    stage = graph.stages.get(explanation.stage)
+    if stage is None:  # it was migrated after `graph` was looked up
+        return False
     tasks = explanation.tasks
     routed = {task.activity for task in tasks if not set(task.roles).isdisjoint(actor.roles)}
 
@@ -68,7 +82,7 @@ def addresses(graph: Graph, explanation: Explanation, actor: Actor) -> bool:
         if option.allowed:
             return option.activity in routed or could_mean(action, actor)
         # Blocked, but not for who they are. They need to see what is missing.
-        waiting = option.code not in ("not-allowed", "not-available")
+        waiting = option.code not in (Forbidden.code, NotAvailable.code)
         return waiting and could_mean(action, actor) and not asks_who(action.filter)
 
     return (

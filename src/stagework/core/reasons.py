@@ -1,0 +1,342 @@
+"""Every reason for a refusal, a wait or a note in the history. Adding one takes one entry here.
+
+Codes and the names of parameters are public and are stored, so they do not change. The words may.
+`wording.py` says how an entry is written.
+"""
+
+from stagework.core.wording import Refusal, Wording
+from stagework.errors import (
+    Conflict,
+    Forbidden,
+    GuardDenied,
+    InvalidInput,
+    NoMatchingRoute,
+    NotAvailable,
+    Refused,
+)
+
+_MOVED_ON = "That is no longer possible: the case has moved on."
+_CLAIMED = "{holder} has claimed this task."
+_CLOSED = "This task is already {status}."
+_NOT_NOW = "Not possible at present ({readings})."
+_NO_UNDO = "That can no longer be undone."
+_AS_SOMEONE = "that is --as NAME --role ROLE"
+_IN_ACTIVITY = "that is --activity NAME"
+
+# What a stage offers.
+
+FINISHED = Refusal(
+    "finished",
+    NotAvailable,
+    "The instance is already {status}; nothing more can be done.",
+    error_code="finished",
+    console="This case has already ended.",
+)
+ACTION_NOT_OFFERED = Refusal(
+    "action-not-offered", NotAvailable, "This stage does not offer {action!r}. {hint}", console=_MOVED_ON
+)
+NO_ACTIONS = Refusal(
+    "no-actions",
+    NotAvailable,
+    "This stage does not offer {action!r}. It is {kind} and has no actions; wait, or use `send`.",
+    console=_MOVED_ON,
+)
+ACTION_AMBIGUOUS = Refusal(
+    "action-ambiguous",
+    NotAvailable,
+    "Activities {activities:list} each offer {action!r}. Say which, with `activity=`.",
+    error_code="ambiguous",
+    cli=_IN_ACTIVITY,
+)
+ACTION_IS_TRIGGER = Refusal(
+    "action-is-trigger", NotAvailable, "{action!r} is a trigger: it fires by itself when its condition holds."
+)
+ACTIVITY_UNKNOWN = Refusal(
+    "activity-unknown", NotAvailable, "This stage has no activity {activity!r}. {hint}", console=_MOVED_ON
+)
+ACTIVITY_CLOSED = Refusal(
+    "activity-closed",
+    NotAvailable,
+    "Activity {activity!r} is already {status}. Only `reset_activity` opens it again.",
+    console=_CLOSED,
+)
+CODE_MISSING = Refusal(
+    "code-missing",
+    NotAvailable,
+    "This process has no code for {place!r}. Give the engine the workflow that has it, or pass it in `handlers`.",
+    error_code="missing-code",
+    console="This server lacks the code for this step. Tell an operator.",
+)
+
+# Who may act. `doing` is None for performing an action, and otherwise "Editing" or "Undoing".
+
+ACTOR_NEEDED = Refusal(
+    "actor-needed",
+    Forbidden,
+    "{action!r} needs to know who is acting. Pass `actor=Actor(id, roles=[…])`.",
+    cli=_AS_SOMEONE,
+)
+ACTOR_WITH_ROLE_NEEDED = Refusal(
+    "actor-with-role-needed",
+    Forbidden,
+    "<{doing} >{name!r} needs the role {roles:or}, so pass `actor=`.",
+    cli=_AS_SOMEONE,
+)
+ROLE_NEEDED = Refusal(
+    "role-needed",
+    Forbidden,
+    "<{doing} >{name!r} needs the role {roles:or}, which {actor!r} does not have.",
+    console="Only someone with the role {roles:or_unquoted} can do this.",
+)
+OPERATOR_NEEDED = Refusal(
+    "operator-needed",
+    Forbidden,
+    "{doing} needs the role {role!r}, which {actor!r} lacks.",
+    console="Only someone with the role {role} can do this.",
+)
+START_NOT_ALLOWED = Refusal(
+    "start-not-allowed", Forbidden, "{actor!r} may not start {workflow!r}.", console="You may not start “{title}”."
+)
+EXCLUDED = Refusal(
+    "excluded",
+    Forbidden,
+    "{actor!r} is barred from {action!r} as {excluded}. Ask someone else.",
+    console="You are involved in this case, so someone else must do this.",
+)
+EXCLUDED_UNSET = Refusal(
+    "excluded-unset",
+    Forbidden,
+    "{action!r} bars {excluded}, which is unset, so nobody may. Set it first.",
+    console="Nobody can do this until {excluded} is filled in.",
+)
+
+# Conditions. `readings` says what a condition read, as `variables.readings` gives it.
+
+FILTER_UNMET = Refusal("filter-unmet", Forbidden, "{action!r} is not allowed now ({readings}).", console=_NOT_NOW)
+REQUIREMENT_UNMET = Refusal(
+    "requirement-unmet",
+    Refused,
+    "Requirement {requirement!r} is not met ({readings}).",
+    error_code="requirements-unmet",
+    console="“{requirement:title}” is not yet met ({readings}).",
+)
+START_REQUIREMENT_UNMET = Refusal(
+    "start-requirement-unmet",
+    Refused,
+    "Workflow {workflow!r} cannot {doing}: requirement {requirement!r} is not met< ({readings})>.",
+    error_code="requirements-unmet",
+    console="It cannot {doing}, because “{requirement:title}” is not met< ({readings})>.",
+    withheld=["readings"],  # they are about other instances
+)
+RECORD_MISSING = Refusal(
+    "record-missing",
+    Refused,
+    "The record in field {field!r} cannot be found. Restore it, or abort.",
+    error_code="requirements-unmet",
+)
+CONDITION_READ = Wording("condition-read", "{readings}")  # of a transition, in an explanation
+NO_ROUTE = Refusal(
+    "no-route",
+    NoMatchingRoute,
+    "No route of {kind} {name!r} matches: {tried}. Add a last route without `when`.",
+    console="No next stage fits these details (tried {tried}).",
+)
+VALUE_UNFIT = Refusal(
+    "value-unfit",
+    InvalidInput,
+    "{fault}",
+    withheld=["fault"],
+    public="The value that was worked out for {field!r} does not fit it. An operator can see why.",
+)
+GUARDED = Refusal(
+    "guarded",
+    GuardDenied,
+    "Guard {guard!r} of workflow {workflow!r} does not let you {write} {type} {id!r}. "
+    "It is lifted when the instance leaves its stage.",
+)
+
+# Holding a task.
+
+NO_OPEN_TASK = Refusal(
+    "no-open-task", NotAvailable, "This stage has no open task. `explain` says what it waits for.", console=_MOVED_ON
+)
+TASK_AMBIGUOUS = Refusal(
+    "task-ambiguous", NotAvailable, "Say which open task, with `activity=`. {hint}", console=_MOVED_ON, cli=_IN_ACTIVITY
+)
+TASK_IS_VOTE = Refusal(
+    "task-is-vote",
+    NotAvailable,
+    "This task needs several people's votes, so one person cannot hold it. Vote with `fire`.",
+    console="This task needs several people's votes, so one person cannot hold it.",
+)
+CLAIMANT_NEEDED = Refusal(
+    "claimant-needed", Forbidden, "A claim needs to know who is acting. Pass `actor=`.", cli=_AS_SOMEONE
+)
+TASK_HELD = Refusal(
+    "task-held",
+    Forbidden,
+    "This task is held by {holder!r}. It must be released or assigned to you first.",
+    console=_CLAIMED,
+)
+TASK_CLAIMED = Refusal(
+    "task-claimed",
+    Conflict,
+    "{holder!r} has already claimed this task. It must be released or assigned to you first.",
+    console=_CLAIMED,
+)
+NOT_HOLDER = Refusal(
+    "not-holder", Forbidden, "This task is held by {holder!r}. Only they, or SYSTEM, can release it.", console=_CLAIMED
+)
+
+# Editing.
+
+FIELD_NOT_EDITABLE = Refusal(
+    "field-not-editable",
+    Forbidden,
+    "Field {field!r} is not editable. Declare it `editable`, or edit it with `actor=SYSTEM`.",
+    console="“{field:title}” cannot be edited.",
+    cli="that is --system",
+)
+FIELD_NOT_EDITABLE_NOW = Refusal(
+    "field-not-editable-now", Forbidden, "Field {field!r} is not editable now ({readings}).", console=_NOT_NOW
+)
+FIELDS_CLOSED = Refusal(
+    "fields-closed",
+    NotAvailable,
+    "Activity {activity!r} is already {status}, so its fields are closed.",
+    console=_CLOSED,
+)
+INPUTS_MISSING = Refusal("inputs-missing", InvalidInput, "{faults}", cli="a value is written as NAME=VALUE")
+ROW_INVALID = Refusal("row-invalid", InvalidInput, "rows[{row}]: {fault}")
+
+# Messages and children.
+
+NO_STAGE_OFFERS = Refusal(
+    "no-stage-offers", NotAvailable, "No stage offers {action!r}< in an activity {activity!r}>. {hint}"
+)
+TOO_MANY_MESSAGES = Refusal(
+    "too-many-messages",
+    Refused,
+    "{limit} messages are already waiting. Let the instance move on first, or give messages a `ttl`.",
+    error_code="too-many-messages",
+)
+SPAWN_FAILED = Refusal(
+    "spawn-failed",
+    Refused,
+    "Cannot spawn {workflow!r}.< {fault}>",
+    error_code="spawn-failed",
+    withheld=["fault"],  # it may quote a row, which can come from the context or from a record
+)
+
+# Repairs.
+
+NOTHING_TO_UNDO = Refusal(
+    "nothing-to-undo",
+    NotAvailable,
+    "There is nothing to undo. The latest move was not made by an undoable action, or later work has begun. "
+    "`move` can still repair it.",
+    error_code="not-undoable",
+    console=_NO_UNDO,
+)
+UNDO_EXPIRED = Refusal(
+    "undo-expired",
+    NotAvailable,
+    "The time for undoing {action!r} has passed.",
+    error_code="not-undoable",
+    console="The time for undoing that has passed.",
+)
+UNDO_OVERTAKEN = Refusal(
+    "undo-overtaken",
+    NotAvailable,
+    "{action!r} cannot be undone: later work has begun.",
+    error_code="not-undoable",
+    console=_NO_UNDO,
+)
+ACTIVITY_ACTIVE = Refusal(
+    "activity-active",
+    NotAvailable,
+    "Activity {activity!r} is still active, so there is nothing to reset. Use its actions.",
+    console="This task is still open, so there is nothing to reset.",
+)
+STAGE_REMOVED = Refusal(
+    "stage-removed",
+    NotAvailable,
+    "The new version has no stage {stage!r}. "
+    "Map it with `stages={{{stage!r}: …}}`, or give its successor `was={stage!r}`.",
+    error_code="stranded",
+    cli="that is --stage OLD=NEW",
+)
+EFFECT_REMOVED = Refusal(
+    "effect-removed",
+    NotAvailable,
+    "Effect {effect!r} is pending, and the new version does not have it. Let it finish first.",
+    error_code="stranded",
+)
+MIGRATION_STALLS = Refusal(
+    "migration-stalls", NotAvailable, "The new version would stall it at once.< {incident}>", withheld=["incident"]
+)
+INCIDENT_MENDED = Refusal("incident-mended", NotAvailable, "The incident has been mended since it was listed.")
+
+# Calls that come late, or twice.
+
+STALE = Refusal(
+    "stale",
+    Conflict,
+    "The instance has changed since you read it<: {changes}>. Read it again, and decide on what it is now.",
+)
+ETAG_UNKNOWN = Refusal(
+    "etag-unknown",
+    Conflict,
+    "The etag {etag!r} is not one of this instance. Read it again, and decide on what it is now.",
+)
+NOT_WAITING = Wording("not-waiting", "This is not waiting for you now. Someone else may have taken it or decided it.")
+KEY_TAKEN = Refusal("key-taken", Conflict, "Someone else has used that key. Use a new one.", error_code="key-conflict")
+
+# The application's records.
+
+NO_LOADER = Wording(
+    "no-loader",
+    "This engine cannot read records of type {type!r}. Pass Engine(documents={{{type!r}: load}}).< {hint}>",
+    cli="name a FILE that has such an Engine",
+)
+
+# What stands in for an exception's text, which only operators may read.
+
+STEP_FAILED = Wording("step-failed", "A step failed. An operator can see why.")
+
+# What an instance waits for. Each follows the words "Waiting for".
+
+_AN_OPERATOR = "an operator, since a step failed."
+
+WAIT_WORKER = Wording("worker", "a worker to run {place!r}< at {at:time}>< (attempt {attempt})>.")
+WAIT_CODE = Wording(
+    "worker-with-code",
+    "a worker that has the code for {place!r}. This process does not have it.",
+    console="a worker that has the code for {place!r}.",
+)
+WAIT_EFFECT = Wording(
+    "effect",
+    "a worker that has the code for {place!r}, or `complete_effect`. This process does not have it.",
+    console="a worker that has the code for {place!r}, or `complete_effect`.",
+)
+WAIT_RETRY = Wording("retry", "`retry`, since {place!r} failed with {error}", withheld=["error"], public=_AN_OPERATOR)
+WAIT_INCIDENT = Wording("incident", "someone to mend an incident: {error}", withheld=["error"], public=_AN_OPERATOR)
+WAIT_RECORD = Wording("record", "the record in field {field!r}, which cannot be found.")
+WAIT_TASK = Wording("task", "{who} to act on {title!r}.")
+WAIT_CHILDREN = Wording("children", "{count:running child|running children}.")
+WAIT_CONDITION = Wording("condition", "a condition, to go to {to!r} ({readings}).")
+WAIT_TIMER = Wording("timer", "{at:time}, when {timer!r} moves it to {to!r}.")
+WAIT_TIME = Wording("time", "<{at:time}, >when its conditions are read again.")
+
+# Notes on events.
+
+VOTE_COUNTED = Wording("vote-counted", "{votes} of {quorum} votes.")
+VOTES_DROPPED = Wording("votes-dropped", "The votes so far were dropped, because a field changed.")
+SPAWNED = Wording(
+    "spawned",
+    "Spawned {started} and adopted {adopted} of {workflow!r}.",
+    console="It started {started:related case|related cases}.",
+)
+QUERY_LEFT_OUT = Wording("query-left-out", "A query's result was left out.< {fault}>", withheld=["fault"])
+RESULT_LATE = Wording("result-late", "The result came after the job had ended, or had passed to another worker.")
+MIGRATED = Wording("migrated", "From version {version}.")

@@ -1,0 +1,91 @@
+"""What only operators may read of an instance, its history, its explanation and its refusals.
+
+That is exceptions' text, tracebacks, the context, effects' inputs and outputs, and the application's records.
+"""
+
+import dataclasses
+from copy import copy
+
+from msgspec.structs import replace
+
+from stagework.core import reasons, wording
+from stagework.core.explanation import Explanation, Option
+from stagework.core.facts import CodeFailed, RecordsUnavailable
+from stagework.core.history import Cause
+from stagework.core.state import Failure, State
+from stagework.errors import Forbidden, InvalidInput, NoMatchingRoute, Reason, StageworkError
+
+# The kinds of event that anyone who sees an instance may read, and whether they may read the event's input too.
+# A cause that is not listed is for operators.
+PUBLIC_CAUSES: dict[str, bool] = {
+    Cause.START: False,  # its input is the context
+    Cause.EFFECT: False,  # its input is the effect's outputs
+    **dict.fromkeys([Cause.ACTION, Cause.VOTE, Cause.EDIT, Cause.SEND, Cause.DROP], True),
+    **dict.fromkeys([Cause.CLAIM, Cause.RELEASE, Cause.ASSIGN], True),
+    **dict.fromkeys([Cause.TRIGGER, Cause.TRANSITION, Cause.TIMEOUT, Cause.EVERY, Cause.CHILD, Cause.ERASE], True),
+    **dict.fromkeys([Cause.SUCCESS, Cause.ERROR, Cause.LOST, Cause.DISCARD, Cause.INCIDENT], True),
+    **dict.fromkeys([Cause.UNDO, Cause.MOVE, Cause.RESET, Cause.ABORT, Cause.RETRY, Cause.MIGRATE], True),
+}
+
+_FROM_CODE = (CodeFailed.code, RecordsUnavailable.code)  # errors that quote an exception of the application's
+_FROM_CONDITIONS = (Forbidden.code, NoMatchingRoute.code)  # errors that may quote what a condition read
+_STEP_FAILED = reasons.STEP_FAILED.reason()
+_NEUTRAL = wording.message(_STEP_FAILED)
+
+
+def state(full: State) -> State:
+    return replace(full, context={}, effects={}, jobs=(), messages=(), incident=failure(full.open_incident()))
+
+
+def failure(full: Failure | None) -> Failure | None:
+    return full and Failure(full.code, "Error", _NEUTRAL, why=_STEP_FAILED)
+
+
+def event_failure(cause: str, full: Failure | None) -> Failure | None:
+    """A dropped message's error is the refusal that its sender would have got. Any other is for operators."""
+    if full is None or cause != Cause.DROP or full.traceback:
+        return failure(full)
+    if full.why and wording.is_known(full.why):
+        why = wording.public(full.why)
+        return replace(full, message=wording.message(why), why=why)
+    # Stored without a reason that we know, its words cannot be told from the values in them.
+    return failure(full) if full.why or full.code in _FROM_CONDITIONS else full
+
+
+def note(cause: str, text: str | None, why: Reason | None) -> tuple[str | None, Reason | None]:
+    """An event's note and its reason."""
+    if why is None:
+        # Stored as words alone. Any event that enters a stage may have a note that quotes a query's result.
+        return (text if cause in (Cause.VOTE, Cause.EDIT, Cause.DISCARD, Cause.MIGRATE) else None), None
+    why = wording.public(why)
+    return (wording.message(why) if wording.is_known(why) else None), why
+
+
+def error(full: StageworkError) -> StageworkError:
+    """An error with no reason, such as the application's own, stays as it is written."""
+    if full.why is None or (why := wording.public(full.why)) == full.why:
+        return full
+    shown = copy(full)
+    wording.set_reason(shown, why)
+    if isinstance(shown, InvalidInput):
+        shown.fields = {}  # they repeat the full message
+    return shown
+
+
+def explanation(full: Explanation) -> Explanation:
+    transitions = (dataclasses.replace(one, why=wording.public(one.why)) for one in full.transitions)
+    waits = {wording.message(wait): wait for wait in map(wording.public, full.waits)}  # some now read the same
+    return dataclasses.replace(
+        full,
+        waiting_for=tuple(waits),
+        waits=tuple(waits.values()),
+        next_at=None,  # a condition may have worked it out from the context
+        actions=tuple(map(_option, full.actions)),
+        transitions=tuple(dataclasses.replace(one, reason=wording.message(one.why)) for one in transitions),
+        incident=failure(full.incident),
+    )
+
+
+def _option(full: Option) -> Option:
+    why = _STEP_FAILED if full.code in _FROM_CODE else full.why and wording.public(full.why)
+    return dataclasses.replace(full, reason=wording.message(why), why=why) if why else full
