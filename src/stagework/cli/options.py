@@ -37,9 +37,10 @@ def words(usage: str) -> Any:
 def flattened(
     function: Callable[..., Any], terminal: Terminal, around: AbstractContextManager[Any]
 ) -> Callable[..., Any]:
-    """The function as typer needs it. That gives the call without making it.
+    """A command's function as typer needs it, with each dataclass parameter spread into its options.
 
-    Groups that are context managers are entered for the length of the call.
+    Calling the result does not run the command, but returns a function that does. Groups that
+    are context managers are entered for the length of the call.
     """
     own = inspect.signature(function).parameters
     groups: dict[str, Any] = {name: one.annotation for name, one in own.items() if is_dataclass(one.annotation)}

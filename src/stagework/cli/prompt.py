@@ -26,7 +26,7 @@ Entry = tuple[list[Part], Callable[[], object] | Choice]  # a row of the menu, w
 
 
 def ask_values(terminal: Terminal, wanted: Iterable[Input | FieldNode]) -> dict[str, Any]:
-    """Each is asked for until it fits. One that is optional may be left out."""
+    """Ask for each value until it fits. One that is optional may be left out."""
     values = {}
     for one in wanted:
         while text := _answer(terminal, one):
@@ -52,7 +52,7 @@ class Prompt:
         self._described: Instance[Any] | None = None
 
     def offer(self, instance: Instance[Any], explanation: Explanation) -> Choice:
-        """A decision applies to the instance as it was shown: one that has moved on meanwhile refuses it."""
+        """Show the menu, and do what is chosen. If the instance has moved on meanwhile, it refuses that."""
         terminal, menu = self._terminal, self._menu(instance, explanation)
         self._describe(instance, explanation)
         terminal.say()
@@ -72,8 +72,9 @@ class Prompt:
         return "acted"
 
     def _describe(self, instance: Instance[Any], explanation: Explanation) -> None:
-        """Only what is new. The fields are shown once, since the timeline has each change."""
-        terminal, before, self._described = self._terminal, self._described, instance
+        """Print the instance's state, if it is new. The fields are shown once, since the timeline has each change."""
+        terminal, before = self._terminal, self._described
+        self._described = instance
         if instance != before:
             terminal.say()
             display.print_state(terminal, instance, explanation)

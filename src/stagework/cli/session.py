@@ -70,7 +70,9 @@ class Session:
         default = os.environ.get("STAGEWORK_FILE")
         needs_file = slots[0].startswith("FILE")
         if rest and not self.files:
-            spare = len(rest) > (len(needed) if "." in rest[0] or ":" in rest[0] else len(names))
+            # The first word is a module if there is a word too many. One like `shop.flows` needs less evidence.
+            looks_like_module = "." in rest[0] or ":" in rest[0]
+            spare = len(rest) > len(needed if looks_like_module else names)
             if (needs_file and not default) or (spare and is_module(rest[0])):
                 self.files.append(rest.pop(0))
         if default and not self.files:
@@ -95,9 +97,10 @@ class Session:
 
     @cached_property
     def settings(self) -> dict[str, Any]:
-        """An Engine in FILE gives its handlers, documents and roles, but never its clock: here time is real."""
+        """The engine's arguments. An Engine in FILE gives its own, but never its clock: here time is real."""
         theirs = self.source.engine.arguments if self.source.engine else {}
-        url = os.environ.get("STAGEWORK_DB") or theirs.get("url", DEFAULT_DATABASE) if self.db is None else self.db
+        default_url = os.environ.get("STAGEWORK_DB") or theirs.get("url", DEFAULT_DATABASE)
+        url = default_url if self.db is None else self.db
         create = self.may_create and theirs.get("create_tables", True)
         return {
             **theirs,
@@ -109,7 +112,7 @@ class Session:
 
     @cached_property
     def database(self) -> str:
-        """Its name, without a password."""
+        """The database's name, without a password."""
         return open_database(url_of(self.settings["url"])).label
 
     @cached_property
@@ -122,7 +125,7 @@ class Session:
 
     @cached_property
     def workflows(self) -> Mapping[str, Workflow[Any]]:
-        """Those in FILE with those that they spawn, checked against each other. It needs no database."""
+        """The workflows in FILE and those that they spawn, checked against each other. It needs no database."""
         return Engine(**self.settings).workflows
 
     def named_workflow(self, given: list[str], option: str | None) -> str | None:
@@ -133,7 +136,7 @@ class Session:
         return next(iter(names), self.source.named[0] if len(self.source.named) == 1 else None)
 
     def workflow(self, name: str | None) -> Workflow[Any]:
-        """The one in FILE that is meant."""
+        """The workflow in FILE that has this name, or else its only one."""
         known = self.workflows
         choices = [name] if name else self.source.roots()
         if len(choices) > 1:
@@ -143,7 +146,7 @@ class Session:
         return known[choices[0]]
 
     def instance(self, word: str, workflow: str | None = None) -> Instance[Any]:
-        """By its id, or by the key that it was started with."""
+        """The instance that has this id, or that was started with this key."""
         try:
             if is_id(word):
                 return self.engine.get(word)
@@ -167,7 +170,7 @@ class Session:
             need = f"runs code in its trigger {triggers[0]!r}" if triggers else "reads the application's records"
             raise NotAvailable(f"Workflow {graph.name!r} {need}. Name the FILE that has it.", code="missing-code")
 
-    def spelt(self, *words: str) -> str:
+    def command_line(self, *words: str) -> str:
         """A command to copy, on the same FILE and database. A URL is left out if it could hold a password."""
         db = [] if self.db is None else ["--db", "URL" if re.search("@|password", self.db) else self.db]
         return shlex.join(["stagework", words[0], *self.files, *words[1:], *db])

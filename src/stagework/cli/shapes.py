@@ -11,7 +11,7 @@ def of_fields(graph: Graph, stage: str | None = None, activity: str | None = Non
 
 
 def of_edits(graph: Graph, stage: str, activity: str | None) -> dict[str, Shape]:
-    """Unless an activity is named, an edit finds a field in the first activity that has it."""
+    """The fields that an edit can name. Without `activity`, a name means that of the first activity that has it."""
     shapes = of_fields(graph, stage, activity)
     if activity is None:
         for work in reversed(graph.stages[stage].activities.values()):
@@ -20,7 +20,7 @@ def of_edits(graph: Graph, stage: str, activity: str | None) -> dict[str, Shape]
 
 
 def of_inputs(graph: Graph, stage: str, action: str, activity: str | None) -> dict[str, Shape]:
-    """An action that is sent early belongs to a later stage, so every stage is asked, and the present one wins."""
+    """An action's inputs. It may be sent early, for a later stage, so every stage is asked; the present one wins."""
     here = graph.stages[stage]
     nodes = (*reversed(graph.callable_actions()), *here.all_actions(), *graph.actions.values(), *here.actions.values())
     meant = [node for node in nodes if node.name == action and activity in (None, node.activity)]

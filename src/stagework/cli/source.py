@@ -57,23 +57,24 @@ class Source:
             self._take(place, vars(self.modules[-1]), name)
 
     def _take(self, place: str, members: dict[str, Any], name: str | None) -> None:
+        """Add the workflows and the engine among a file's variables. `name` picks one of them."""
         picked = _picked(place, members, name) if name else None
-        engines = _among([picked], BaseEngine) or _among(members.values(), BaseEngine)
+        engines = _instances_of([picked], BaseEngine) or _instances_of(members.values(), BaseEngine)
         if len(engines) > 1:
             first = next(variable for variable, value in members.items() if value is engines[0])
             raise LoadError(f"{place} has several engines. Name one, as in {place}:{first}.")
         self.engine = engines[0] if engines else self.engine
-        chosen = _among([picked], Workflow)
-        settled = {one.name: one for engine in engines for one in engine.workflows.values()}
-        settled |= {one.name: one for one in chosen}
-        others = [one for one in _among(members.values(), Workflow) if one.name not in settled]
+        chosen = _instances_of([picked], Workflow)
+        preferred = {one.name: one for engine in engines for one in engine.workflows.values()}
+        preferred |= {one.name: one for one in chosen}
+        others = [one for one in _instances_of(members.values(), Workflow) if one.name not in preferred]
         if isinstance(picked, BaseEngine):
             others = []
         elif chosen:  # the rest are there only to be spawned
             others = list({one.name: one for one in others}.values())
-        if not settled and not others:
+        if not preferred and not others:
             raise LoadError(f"{place} has no workflow. Give one to a variable at the top of the file.")
-        for workflow in (*settled.values(), *others):
+        for workflow in (*preferred.values(), *others):
             if self.workflows.setdefault(workflow.name, workflow).version != workflow.version:
                 remedy = f"Name the variable that holds the one you mean, as in {place}:NAME."
                 raise LoadError(f"Two different workflows are called {workflow.name!r}. {remedy}")
@@ -87,30 +88,31 @@ class Source:
     def function(self, reference: str) -> Any:
         """A function in FILE, or `module:function`."""
         place, _, name = reference.rpartition(":")
-        members = {k: v for module in ([_imported(place)] if place else self.modules) for k, v in vars(module).items()}
+        modules = [_imported(place)] if place else self.modules
+        members = {variable: value for module in modules for variable, value in vars(module).items()}
         if not callable(members.get(name)):
             known = [one for one, value in members.items() if callable(value)]
             raise LoadError(f"{place or 'FILE'} has no function {name!r}. {suggest(name, known)}")
         return members[name]
 
 
-def _among(values: Iterable[Any], kind: Any) -> list[Any]:
-    """Those of one class, in lists too. `type` is asked, since `isinstance` wakes a framework's lazy objects."""
+def _instances_of(values: Iterable[Any], kind: Any) -> list[Any]:
+    """The values of a class, in lists too. It asks `type`, since `isinstance` wakes a framework's lazy objects."""
     flat = (one for value in values for one in (value if type(value) in (list, tuple) else [value]))
     return list({id(one): one for one in flat if issubclass(type(one), kind)}.values())
 
 
 def _picked(place: str, members: dict[str, Any], name: str) -> Any:
-    """A variable, a function that makes the engine or the workflows, or else a workflow's own name."""
+    """What `FILE:name` means: a variable, the result of a function, or else the workflow of that name."""
     value, kinds = members.get(name), (Workflow, BaseEngine)
-    by_name = {one.name: one for one in _among(members.values(), Workflow)}
-    if name in by_name and not _among([value], kinds):
+    by_name = {one.name: one for one in _instances_of(members.values(), Workflow)}
+    if name in by_name and not _instances_of([value], kinds):
         return by_name[name]
     if callable(value):
         with _users_code(f"{place}:{name}"):
             value = value()
-    if not _among([value], kinds):
-        known = [variable for variable, one in members.items() if variable and _among([one], kinds)]
+    if not _instances_of([value], kinds):
+        known = [variable for variable, one in members.items() if variable and _instances_of([one], kinds)]
         raise LoadError(f"{place} has no workflow or engine called {name!r}. {suggest(name, {*known, *by_name})}")
     return value
 
@@ -130,7 +132,7 @@ def _users_code(place: str) -> Iterator[None]:
 
 
 def _set_up_django() -> None:
-    """A module that imports models cannot load before this."""
+    """Set Django up if the user has it, since a module that imports models cannot load before that."""
     if os.environ.get("DJANGO_SETTINGS_MODULE") and _origin("django") and not import_module("django.apps").apps.ready:
         _import_from(Path.cwd())
         import_module("django").setup()
@@ -151,7 +153,10 @@ def _origin(name: str) -> str | None:
 
 
 def _imported(place: str) -> ModuleType:
-    """Under its own name where that is free, so that it is one module to its neighbours and to other processes."""
+    """Import a module or a file.
+
+    A file gets its own name where that is free, so that its neighbours and other processes see the same module.
+    """
     if not is_file(place):
         if not is_module(place):
             raise LoadError(f"There is no file or module {place!r}. {_nearest(Path(place))}")

@@ -23,7 +23,7 @@ MAX_REPORTED = 1_000
 
 @dataclass(frozen=True)
 class Change:
-    """An engine call with its own arguments filled in, so that it lacks only the instance and `Call`'s keywords."""
+    """An engine call with its own arguments filled in, so that it lacks only the instance and `ChangeOptions`."""
 
     verb: str  # completes "This will … 12 instances"
     call: Callable[[Instance[Any]], Callable[..., Instance[Any]]]  # typed values are read by the instance's version
@@ -64,7 +64,7 @@ class Filter:
 
 
 @dataclass
-class Call:
+class ChangeOptions:
     """The keywords that every change takes."""
 
     reason: Reason = None
@@ -85,33 +85,34 @@ class Targets(Filter):
     everything: Annotated[bool, Option("--all", help="Every running instance, with no other filter.")] = False
     yes: Yes = False
 
-    def change(self, session: Session, names: Sequence[str], change: Change, how: dict[str, Any]) -> ExitCode:
+    def change(self, session: Session, names: Sequence[str], change: Change, keywords: dict[str, Any]) -> ExitCode:
         filtered = self.everything or self.stage or self.status or self.incident or self.code
         if names and filtered:
             raise UsageError("Name instances or give a filter, not both. If you meant a module, put --file before it.")
         if not (names or filtered or self.workflow):
             raise UsageError("Name an instance, or choose several with --workflow, --stage, --incident or --all.")
         if len(names) == 1:
-            return change_one(session, session.instance(names[0], self.workflow), change, how)
-        if "expect" in how:
+            return change_one(session, session.instance(names[0], self.workflow), change, keywords)
+        if "expect" in keywords:
             raise UsageError("An etag belongs to one instance. Leave out --expect, or name only that one.")
         if names:
             ids = list(dict.fromkeys(session.instance(name, self.workflow).id for name in names))
         else:
-            self.status, self.incident = self.status or "running", self.incident or change.mends_incidents
+            self.status = self.status or "running"
+            self.incident = self.incident or change.mends_incidents
             ids = [instance.id for instance in self.instances(session)]
         if ids:
             session.terminal.confirm(f"{change.verb} {counted(len(ids), 'instance')} in {session.database}", self.yes)
-        return _Bulk(session, change, how, ids, None if names else self).run()
+        return _Bulk(session, change, keywords, ids, None if names else self).run()
 
 
-def change_one(session: Session, instance: Instance[Any], change: Change, how: dict[str, Any]) -> ExitCode:
+def change_one(session: Session, instance: Instance[Any], change: Change, keywords: dict[str, Any]) -> ExitCode:
     """Apply the change to the instance as it is by then, and show what happened."""
     engine, terminal = session.engine, session.terminal
     if change.may_move:
         session.require_code(engine.graph(instance))
     [last] = engine.history(instance, limit=1, newest_first=True)
-    changed = change.call(instance)(instance.id, **how)
+    changed = change.call(instance)(instance.id, **keywords)
     terminal.result(changed.to_dict())
     if not terminal.as_json:
         events = engine.history(changed, after=last.seq)
@@ -129,7 +130,7 @@ class _Bulk:
 
     session: Session
     change: Change
-    how: dict[str, Any]
+    keywords: dict[str, Any]
     ids: list[str]
     filter: Filter | None
 
@@ -167,11 +168,13 @@ class _Bulk:
                 for one_of_each_version in {instance.version: instance for instance in page}.values():
                     session.require_code(session.engine.graph(one_of_each_version))
             targets = [instance if self.filter else instance.id for instance in page]
-            yield from self.change.many(targets, **self.how) if self.change.many else map(self._singly, page, targets)
+            yield from (
+                self.change.many(targets, **self.keywords) if self.change.many else map(self._singly, page, targets)
+            )
 
     def _singly(self, instance: Instance[Any], target: Instance[Any] | str) -> Outcome:
         try:
-            return Outcome(instance.id, self.change.call(instance)(target, **self.how), None)
+            return Outcome(instance.id, self.change.call(instance)(target, **self.keywords), None)
         except Exception as error:
             if not is_refusal(error):
                 raise

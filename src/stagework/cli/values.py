@@ -38,7 +38,10 @@ def is_value(word: str) -> bool:
 
 
 def parsed(words: Iterable[str], shapes: Mapping[str, Shape]) -> dict[str, Any]:
-    """A name without a shape takes JSON or else text. If it should have one, the engine says so."""
+    """The values that these arguments give, each read by its shape.
+
+    A name without a shape takes JSON or else text. If it should have one, the engine says so.
+    """
     values: dict[str, Any] = {}
     faults: dict[str, str] = {}
     for word in words:

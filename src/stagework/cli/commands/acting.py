@@ -10,7 +10,7 @@ from stagework.cli import shapes
 from stagework.cli.failures import ExitCode, UsageError
 from stagework.cli.options import ActivityName, Data, WorkflowName, words
 from stagework.cli.session import Session
-from stagework.cli.targets import Call, Change, Targets, change_one
+from stagework.cli.targets import Change, ChangeOptions, Targets, change_one
 from stagework.cli.values import parsed
 from stagework.cli.who import Who
 from stagework.engine.views import Instance
@@ -38,7 +38,7 @@ def _instances_and_action(given: list[str], targets: Targets) -> tuple[list[str]
 def fire(
     session: Session,
     targets: Targets,
-    call: Call,
+    call: ChangeOptions,
     who: Who,
     arguments: Annotated[list[str] | None, words(_ACTION)] = None,
     activity: ActivityName = None,
@@ -56,7 +56,7 @@ def fire(
 def send(
     session: Session,
     targets: Targets,
-    call: Call,
+    call: ChangeOptions,
     who: Who,
     arguments: Annotated[list[str] | None, words(_ACTION)] = None,
     activity: ActivityName = None,
@@ -72,7 +72,7 @@ def send(
 def edit(
     session: Session,
     targets: Targets,
-    call: Call,
+    call: ChangeOptions,
     who: Who,
     arguments: Annotated[list[str] | None, words(_EDIT)] = None,
     activity: ActivityName = None,
@@ -92,13 +92,15 @@ def edit(
     return targets.change(session, names, Change("edit", editing), call.keywords(session, who))
 
 
-def _hand(session: Session, instance: Instance[Any], method: Callable[..., Any], how: dict[str, Any]) -> ExitCode:
-    return change_one(session, instance, Change("hand over", lambda _: method, may_move=False), how)
+def _change_holder(
+    session: Session, instance: Instance[Any], method: Callable[..., Any], keywords: dict[str, Any]
+) -> ExitCode:
+    return change_one(session, instance, Change("hand over", lambda _: method, may_move=False), keywords)
 
 
 def claim(
     session: Session,
-    call: Call,
+    call: ChangeOptions,
     who: Who,
     arguments: Annotated[list[str] | None, words(_TASK)] = None,
     activity: ActivityName = None,
@@ -106,12 +108,14 @@ def claim(
 ) -> ExitCode:
     """Then only you may act on it. For example: stagework claim ada --as mia --role manager"""
     instance = session.instance(session.read(arguments, _TASK)[0], workflow)
-    return _hand(session, instance, partial(session.engine.claim, activity=activity), call.keywords(session, who))
+    return _change_holder(
+        session, instance, partial(session.engine.claim, activity=activity), call.keywords(session, who)
+    )
 
 
 def release(
     session: Session,
-    call: Call,
+    call: ChangeOptions,
     who: Who,
     arguments: Annotated[list[str] | None, words(_TASK)] = None,
     activity: ActivityName = None,
@@ -119,12 +123,14 @@ def release(
 ) -> ExitCode:
     """It is then open again to all who may act on it."""
     instance = session.instance(session.read(arguments, _TASK)[0], workflow)
-    return _hand(session, instance, partial(session.engine.release, activity=activity), call.keywords(session, who))
+    return _change_holder(
+        session, instance, partial(session.engine.release, activity=activity), call.keywords(session, who)
+    )
 
 
 def assign(
     session: Session,
-    call: Call,
+    call: ChangeOptions,
     who: Who,
     arguments: Annotated[list[str] | None, words(_ASSIGN)] = None,
     activity: ActivityName = None,
@@ -133,4 +139,4 @@ def assign(
     """USER then holds it, whoever held it before."""
     name, user = session.read(arguments, _ASSIGN)
     method = partial(session.engine.assign, to=user, activity=activity)
-    return _hand(session, session.instance(name, workflow), method, call.keywords(session, who))
+    return _change_holder(session, session.instance(name, workflow), method, call.keywords(session, who))

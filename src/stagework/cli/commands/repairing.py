@@ -10,7 +10,7 @@ from stagework.cli import shapes
 from stagework.cli.failures import ExitCode
 from stagework.cli.options import Data, words
 from stagework.cli.session import Session
-from stagework.cli.targets import Call, Change, Targets
+from stagework.cli.targets import Change, ChangeOptions, Targets
 from stagework.cli.values import parsed
 from stagework.cli.who import Who
 from stagework.engine.views import Instance
@@ -23,21 +23,21 @@ _EFFECT = f"{_ANY} EFFECT [OUTPUT=VALUE...]"
 Instances = Annotated[list[str] | None, words(_ANY)]
 
 
-def retry(session: Session, targets: Targets, call: Call, who: Who, arguments: Instances = None) -> ExitCode:
+def retry(session: Session, targets: Targets, call: ChangeOptions, who: Who, arguments: Instances = None) -> ExitCode:
     """Failed handlers get their attempts back, and a worker runs them. A filter takes only those with an incident."""
     names, engine = session.read(arguments, _ANY), session.engine
     change = Change("retry", lambda _: engine.retry, engine.retry_many, mends_incidents=True)
     return targets.change(session, names, change, call.keywords(session, who))
 
 
-def abort(session: Session, targets: Targets, call: Call, who: Who, arguments: Instances = None) -> ExitCode:
+def abort(session: Session, targets: Targets, call: ChangeOptions, who: Who, arguments: Instances = None) -> ExitCode:
     """Their pending effects and running descendants end too. This cannot be undone."""
     names, engine = session.read(arguments, _ANY), session.engine
     change = Change("abort", lambda _: engine.abort, engine.abort_many, may_move=False)
     return targets.change(session, names, change, call.keywords(session, who))
 
 
-def undo(session: Session, targets: Targets, call: Call, who: Who, arguments: Instances = None) -> ExitCode:
+def undo(session: Session, targets: Targets, call: ChangeOptions, who: Who, arguments: Instances = None) -> ExitCode:
     """It takes the roles of that action, and is refused once later work has begun."""
     names, engine = session.read(arguments, _ANY), session.engine
     change = Change("undo the latest action of", lambda _: engine.undo, engine.undo_many)
@@ -47,7 +47,7 @@ def undo(session: Session, targets: Targets, call: Call, who: Who, arguments: In
 def move(
     session: Session,
     targets: Targets,
-    call: Call,
+    call: ChangeOptions,
     who: Who,
     arguments: Annotated[list[str] | None, words(_MOVE)] = None,
 ) -> ExitCode:
@@ -60,7 +60,7 @@ def move(
 def reset_activity(
     session: Session,
     targets: Targets,
-    call: Call,
+    call: ChangeOptions,
     who: Who,
     arguments: Annotated[list[str] | None, words(_RESET)] = None,
     to: Annotated[Literal["active", "skipped"], Option(help="Its new status.")] = "active",
@@ -77,13 +77,13 @@ def refresh(session: Session, targets: Targets, who: Who, arguments: Instances =
     """For when a record that their conditions read has changed."""
     names = session.read(arguments, _ANY)
     change = Change("refresh", lambda _: session.engine.refresh)
-    return targets.change(session, names, change, Call().keywords(session, who))
+    return targets.change(session, names, change, ChangeOptions().keywords(session, who))
 
 
 def complete_effect(
     session: Session,
     targets: Targets,
-    call: Call,
+    call: ChangeOptions,
     who: Who,
     arguments: Annotated[list[str] | None, words(_EFFECT)] = None,
     data: Data = None,

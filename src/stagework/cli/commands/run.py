@@ -25,8 +25,8 @@ from stagework.engine.calls.arguments import is_id
 from stagework.engine.views import Instance
 from stagework.errors import StoreError
 
-PATIENCE = timedelta(seconds=15)  # what is due this soon after a start or an action is waited for without asking
-POLL = 0.1
+SHORT_WAIT = timedelta(seconds=15)  # what is due this soon after a start or an action is waited for without asking
+POLL_SECONDS = 0.1
 
 _RUN = "FILE [WORKFLOW] [NAME=VALUE...]"
 
@@ -63,7 +63,8 @@ def run(
     given, terminal = session.read(arguments, _RUN, data), session.terminal
     if given and is_id(given[0]):
         resume = given.pop()
-    name, steps = session.named_workflow(given, workflow), [Step.of(text, who) for text in script or ()]
+    name = session.named_workflow(given, workflow)
+    steps = [Step.of(text, who) for text in script or ()]
     terminal.interactive = terminal.interactive and ask and not steps
     session.may_create = resume is None
     if resume is None:
@@ -75,15 +76,15 @@ def run(
         session.workflow(instance.workflow)
         require_actions(session.engine.graph(instance), steps)
     display.print_title(terminal, instance)
-    journey = _Journey(session, instance.id, who.actor(session))
+    runner = _Runner(session, instance.id, who.actor(session))
     try:
         with _without_logs():
-            journey.travel(steps, wait)
+            runner.advance(steps, wait)
     except KeyboardInterrupt:
         terminal.remark()
-        terminal.remark(f"Stopped. To go on: {session.spelt('run', '--resume', instance.id)}")
+        terminal.remark(f"Stopped. To go on: {session.command_line('run', '--resume', instance.id)}")
         raise
-    return journey.conclude()
+    return runner.print_outcome()
 
 
 def _started(
@@ -99,9 +100,8 @@ def _started(
     if key is not None and not values and (existing := session.engine.find(workflow, key)):
         return existing
     if terminal.interactive:
-        values |= ask_values(
-            terminal, [one for one in workflow.graph.fields.values() if one.required and one.name not in values]
-        )
+        missing = [field for field in workflow.graph.fields.values() if field.required and field.name not in values]
+        values |= ask_values(terminal, missing)
     return session.engine.start(workflow, values, key=key, context=context, actor=actor)
 
 
@@ -116,7 +116,9 @@ def _without_logs() -> Iterator[None]:
         logger.removeHandler(handler)
 
 
-class _Journey:
+class _Runner:
+    """Runs one instance's due work, performs the scripted or chosen actions, and prints its events."""
+
     def __init__(self, session: Session, id: str, actor: Actor | None) -> None:
         self._session, self._engine, self._terminal = session, session.engine, session.terminal
         self._id = id
@@ -124,35 +126,37 @@ class _Journey:
         [last] = self._engine.history(id, limit=1, newest_first=True)
         self._shown = max(last.seq - 20, 0)
 
-    def travel(self, steps: list[Step], wait: bool) -> None:
-        """Returns when nothing more will happen without someone who is not here, or when the person quits."""
-        interactive, patient_until = self._terminal.interactive, datetime.now(UTC) + PATIENCE
+    def advance(self, steps: list[Step], wait: bool) -> None:
+        """Move the instance on, until it ends, the user quits, or it would have to wait for long."""
+        interactive = self._terminal.interactive
+        wait_until = datetime.now(UTC) + SHORT_WAIT
         while True:
             self._work()
-            instance, explanation = self._look()
+            instance, explanation = self._read()
             due, is_manual = explanation.next_at, explanation.kind == "manual"
-            is_soon = due is not None and due <= patient_until and not is_manual
+            is_soon = due is not None and due <= wait_until and not is_manual
             worth_waiting = is_soon or (due is not None and wait and not (interactive and is_manual))
-            if steps and (not worth_waiting or any(one.name == steps[0].action for one in explanation.actions)):
+            is_offered = bool(steps) and any(option.name == steps[0].action for option in explanation.actions)
+            if is_offered or (steps and not worth_waiting):
                 self._perform(instance, steps.pop(0))
             elif worth_waiting:
                 self._wait(due)
                 continue
             elif not (interactive and instance.status == "running" and self._ask(instance, explanation)):
                 return
-            patient_until = datetime.now(UTC) + PATIENCE
+            wait_until = datetime.now(UTC) + SHORT_WAIT
 
     def _ask(self, instance: Instance[Any], explanation: Explanation) -> bool:
-        """Returns whether to go on."""
+        """Show the prompt once. Returns whether the user wants to go on."""
         choice = self._prompt.offer(instance, explanation)
         if choice == "wait":
             with suppress(KeyboardInterrupt):  # back to the prompt
                 self._wait(explanation.next_at)
         return choice != "quit"
 
-    def conclude(self) -> ExitCode:
+    def print_outcome(self) -> ExitCode:
         session, terminal = self._session, self._terminal
-        instance, explanation = self._look()
+        instance, explanation = self._read()
         running = instance.status == "running"
         if terminal.as_json:
             terminal.result(display.explained(instance, explanation, self._engine.history(instance)))
@@ -167,10 +171,10 @@ class _Journey:
         terminal.say((f"It is kept in {session.database}.", "dim"))
         if running:
             script = ["--do", "ACTION"] if explanation.actions and not terminal.interactive else []
-            terminal.say(("To go on: ", "dim"), session.spelt("run", "--resume", instance.id, *script))
+            terminal.say(("To go on: ", "dim"), session.command_line("run", "--resume", instance.id, *script))
         return ExitCode.FAILED if instance.incident else ExitCode.OK
 
-    def _look(self) -> tuple[Instance[Any], Explanation]:
+    def _read(self) -> tuple[Instance[Any], Explanation]:
         return self._engine.get(self._id), self._engine.explain(self._id, self._prompt.actor)
 
     def _perform(self, instance: Instance[Any], step: Step) -> None:
@@ -184,10 +188,10 @@ class _Journey:
 
         def follow() -> None:
             with suppress(StoreError, BrokenPipeError):  # the main thread meets these too
-                while not finished.wait(POLL):
-                    self._show_news()
+                while not finished.wait(POLL_SECONDS):
+                    self._show_new_events()
 
-        self._show_news()
+        self._show_new_events()
         follower = threading.Thread(target=follow, daemon=True)
         follower.start()
         try:
@@ -195,21 +199,21 @@ class _Journey:
         finally:
             finished.set()
             follower.join()
-        self._show_news()
+        self._show_new_events()
         return self._shown > before
 
-    def _show_news(self) -> None:
+    def _show_new_events(self) -> None:
         if events := self._engine.history(self._id, after=self._shown):
             self._shown = events[-1].seq
             display.print_events(self._terminal, events, dated=False)
 
     def _wait(self, due: datetime | None) -> None:
-        """Until something happens to the instance, here or in another process."""
+        """Wait until `due`, or until something happens to the instance, here or in another process."""
         if due is None or due - datetime.now(UTC) > timedelta(seconds=2):
             until = f"until {display.moment(due)} UTC, {display.relative(due)}" if due else "for something to happen"
             self._terminal.say((f"  Waiting {until}. Ctrl-C stops waiting.", "dim"))
         while True:
             left = (due - datetime.now(UTC)).total_seconds() if due else math.inf
-            time.sleep(min(max(left, POLL), 5 * POLL))
+            time.sleep(min(max(left, POLL_SECONDS), 5 * POLL_SECONDS))
             if self._work() or (due and due <= datetime.now(UTC)):
                 return
