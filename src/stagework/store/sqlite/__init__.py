@@ -36,7 +36,7 @@ class SQLite(Database):
             path = f"{folder}/stagework.db"
         self.path = Path(path).expanduser().absolute()
         self._connections = Connections(self.path, timeout)
-        self._checkpoints = Checkpoints()
+        self._checkpoints = Checkpoints(self._connections)
         super().__init__(SQLiteDialect(), str(self.path))
 
     def may_exist(self) -> bool:
@@ -50,9 +50,21 @@ class SQLite(Database):
         await transaction.execute("begin immediate")
 
     async def recognise(self, transaction: Transaction) -> None:
+        self._connections.files.require_same_database()
         file = (await transaction.execute("pragma database_list"))[0][2]  # the pragma itself starts no read
         if not (file and self.may_exist() and self.path.samefile(file)):
             raise InvalidInput(f"That connection is to {file or 'a database in memory'}, not to {self.label}.")
+        if transaction.writable and not transaction.session.awaits:
+            await self._shorten_log(transaction.session)
+
+    async def _shorten_log(self, caller: Session) -> None:
+        """Bound the log for an application that has turned its own checkpoints off, and lends us every connection."""
+        if self._checkpoints.is_overdue() and not await caller.in_transaction():
+            connection = self._connections.borrow(write=False)
+            try:
+                self._checkpoints.shorten(connection)
+            finally:
+                self._connections.give_back(connection, write=False)
 
     async def join(self, transaction: Transaction) -> None:
         try:
@@ -108,7 +120,7 @@ class _Commits(Watch):
         self._changed_at = time.monotonic()
 
     def changed(self) -> bool:
-        with suppress(sqlite3.Error):  # the next real read reports it
+        with suppress(sqlite3.Error, StoreError):  # the next real read reports it
             connection = self._connections.borrow(write=False)
             try:
                 seen = connection, run(connection, "pragma data_version")

@@ -1,0 +1,64 @@
+"""Noticing that a database's files were deleted or replaced. SQLite would go on writing to the old ones, unseen."""
+
+import os
+import time
+from pathlib import Path
+
+from stagework.errors import StoreError
+from stagework.store.database import UNAVAILABLE
+
+Identity = tuple[int, int] | None  # a file's device and inode, or None if there is no such file
+CLOCK_TICK = 20_000_000  # nanoseconds, by which a file's time may lag
+
+
+class Files:
+    """A database, its write-ahead log and the log's index."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = str(path)
+        real = os.path.realpath(path)  # SQLite keeps the other two beside the target of a symbolic link
+        self.log, self._index = f"{real}-wal", f"{real}-shm"
+        self._folder = str(Path(real).parent)
+        self._database: Identity = None
+        self._folder_checked = 0  # its modification time when we last found the log unchanged
+
+    def require_same_database(self) -> None:
+        """Raise unless the path still leads to the file that it first led to."""
+        found = _identity(self._path)
+        if self._database is None:
+            self._database = found
+        elif found != self._database:
+            raise self._gone(self._path)
+
+    def log_files(self) -> tuple[Identity, Identity]:
+        return _identity(self.log), _identity(self._index)
+
+    def require_same_log(self, opened: tuple[Identity, Identity]) -> None:
+        """Raise unless the log and its index are the files that a connection has `opened`.
+
+        A `stat` of the log slows the next commit on Linux, so we look only when its folder has changed.
+        """
+        modified = os.stat(self._folder).st_mtime_ns  # noqa: PTH116
+        if modified == self._folder_checked:
+            return
+        is_settled = time.time_ns() - modified > CLOCK_TICK  # else another change could get the same time
+        if self.log_files() != opened:
+            raise self._gone(f"The -wal or -shm file of {self._path}")
+        if is_settled:
+            self._folder_checked = modified
+
+    def forget(self) -> None:
+        """Accept whichever file is there next."""
+        self._database = None
+
+    def _gone(self, name: str) -> StoreError:
+        remedy = "Stop every process that uses the database, put its files in order, and start them again."
+        return StoreError(f"{name} was deleted or replaced while it was in use. {remedy}", code=UNAVAILABLE)
+
+
+def _identity(path: str) -> Identity:
+    try:
+        status = os.stat(path)  # noqa: PTH116 - this runs at every call, and Path.stat is slower
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
