@@ -1,7 +1,7 @@
 """What SQLAlchemy and Django keep beside the database must follow our savepoints too."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
 import sqlalchemy
@@ -9,10 +9,13 @@ from django.db import IntegrityError, transaction
 from sqlalchemy import event, orm
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 
-from stagework import AsyncEngine, Engine, InvalidInput, Refused
+from stagework import AsyncEngine, Engine, InvalidInput, Refused, StoreError
 from stagework.errors import Conflict, StageworkError
+from stagework.integrations.django import DjangoDatabase
+from tests.store.drivers import SQLAlchemy
 from tests.store.shop import order, order_workflow, review, sql
 from tests.support.django_app.models import Order
+from tests.support.fronts import Awaited
 
 
 @pytest.fixture
@@ -110,6 +113,54 @@ def test_djangos_hooks_and_errors_follow_the_action(url, django_db):
         assert engine.get(id).stage == "paid"
     assert hooks == ["kept"]
     assert sorted(Order.objects.values_list("reference", flat=True)) == ["kept", "mine"]
+
+
+def test_hooks_run_after_our_own_commit_and_one_that_fails_stops_nothing(url, django_db, caplog):
+    def hooks(*_):
+        transaction.on_commit(lambda: 1 / 0)
+        transaction.on_commit(lambda: engine.start(review))
+
+    flow = order_workflow(pack=lambda data, ctx: ctx.transact(hooks), pay=hooks)
+    schema = url.partition("schema=")[2] or "unused"
+    with Engine(DjangoDatabase(schema=schema), [flow, review]) as engine:
+        ids = unpaid(engine, 3)
+        assert (engine.counts(flow), engine.counts(review)) == ({"unpaid": 3}, {"open": 3})
+        assert engine.fire(ids[0], "pay").stage == "paid"
+        assert engine.counts(review) == {"open": 4}
+    assert [record.exc_info[0] for record in caplog.records] == [ZeroDivisionError] * 4
+
+
+@pytest.mark.parametrize("url", ["postgres"], indirect=True)
+def test_djangos_assumed_role_owns_the_tables(url, django_db):
+    schema = url.partition("schema=")[2]
+    role = f"owner of {schema}"
+    sql(url, f'create role "{role}" superuser')
+    django_db.settings_dict["OPTIONS"]["assume_role"] = role
+    with Engine(DjangoDatabase(schema=schema), [review]) as engine:
+        engine.start(review)
+    assert sql(url, f"select distinct tableowner from pg_tables where schemaname = '{schema}'") == [role]
+    sql(url, f'drop owned by "{role}"; drop role "{role}"')
+
+
+@pytest.mark.parametrize("name", ["psycopg", "psycopg2", "pg8000", "asyncpg"])
+def test_every_drivers_errors_are_told_apart(direct_url, loop, name):
+    with closing(SQLAlchemy(direct_url, loop, name, session=False)) as driver:
+        engine = Awaited(AsyncEngine(direct_url, [review]), loop) if driver.awaits else Engine(direct_url, [review])
+
+        def failure():
+            with pytest.raises(StoreError) as caught:
+                engine.start(review, key="secret", connection=driver.connection)
+            assert "secret" not in str(caught.value)
+            return caught.value.code
+
+        with closing(engine):
+            engine.start(review)
+            schema = direct_url.partition("schema=")[2]
+            sql(direct_url, f"alter table {schema}.instances add check (false) not valid")
+            assert failure() == "store-error"
+            [backend] = driver.done(driver.statement(driver.connection, "select pg_backend_pid()")).one()
+            sql(direct_url, f"select pg_terminate_backend({backend}, 5000)")
+            assert failure() == "store-unavailable"
 
 
 def test_connections_that_cannot_work_say_why(sqlite_url):

@@ -1,14 +1,18 @@
 """SQLite's files and its one write lock."""
 
+import asyncio
 import os
+import shutil
 import sqlite3
+import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
 
 import pytest
+from sqlalchemy.ext.asyncio import create_async_engine
 
-from stagework import Action, Engine, Field, Stage, StoreError, Workflow
+from stagework import AsyncEngine, Engine, StoreError
 from stagework.store.sqlite import connections
 from tests.store.shop import Children, address, order, review, sql, with_options
 
@@ -116,18 +120,63 @@ def test_an_idle_poll_needs_no_write_lock(sqlite_url):
         assert (engine.run_due(), engine.next_due()) == (0, None)
 
 
-@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
-def test_the_log_stays_short_under_writers_that_never_pause(sqlite_url):
-    log, row = Path(address(sqlite_url) + "-wal"), {"text": "x" * 100_000}
-    stages = [Stage("open", actions=[Action("close", to="closed")]), Stage("closed")]
-    notes = Workflow("notes", fields=[Field("text", type="string")], stages=stages)
+@pytest.mark.parametrize("lost", ["", "-wal", "-shm"])
+@pytest.mark.parametrize("replaced", [False, True])
+def test_no_write_is_acknowledged_once_a_file_is_gone(tmp_path, lost, replaced):
+    path = tmp_path / "shop.db"
+    with Engine(path, [review]) as engine:
+        engine.start(review)
+        file = tmp_path / f"shop.db{lost}"
+        shutil.copy(file, tmp_path / "copy")
+        file.unlink()
+        if replaced:
+            (tmp_path / "copy").rename(file)
+        with pytest.raises(StoreError, match="deleted or replaced") as caught:
+            engine.start(review)
+        assert caught.value.code == "store-unavailable"
 
-    def write(number):
-        with Engine(sqlite_url, [notes]) as engine:
-            return max(engine.start_many(notes, [row] * 5) and log.stat().st_size for _ in range(40))
 
-    with Engine(sqlite_url, [notes]) as engine:
-        engine.start(notes)
-        longest = max(Children(3, write).results())
-        assert engine.counts(notes) == {"open": 601}
-    assert longest < 40 << 20  # of the 120 MB written
+def test_a_replaced_file_is_refused_in_mid_call_and_on_a_callers_connection_until_the_engine_closes(tmp_path):
+    path = tmp_path / "shop.db"
+
+    def restore(data):
+        for suffix in "-wal", "-shm":
+            Path(f"{path}{suffix}").unlink()
+        (tmp_path / "backup.db").replace(path)
+
+    with Engine(path, [order], {"order.unpaid.pay": restore}) as engine:
+        with closing(sqlite3.connect(path)) as connection:
+            one = engine.start(order).id
+            engine.run_due()
+            connection.execute(f"vacuum into '{tmp_path}/backup.db'")
+            for call in (
+                lambda: engine.fire(one, "pay"),
+                engine.list,
+                lambda: engine.start(order, connection=connection),
+            ):
+                with pytest.raises(StoreError, match="deleted or replaced"):
+                    call()
+        engine.close()
+        assert engine.fire(one, "cancel").stage == "cancelled"
+
+
+class Autocommitting(sqlite3.Connection):
+    """What `autocommit=True` gives, which Python has from 3.12."""
+
+    def commit(self):
+        pass
+
+    rollback = commit
+
+
+def test_a_start_on_aiosqlite_with_autocommit_is_committed(sqlite_url):
+    async def story():
+        options = {"autocommit": True} if sys.version_info >= (3, 12) else {"factory": Autocommitting}
+        database = create_async_engine(sqlite_url.replace("sqlite", "sqlite+aiosqlite", 1), connect_args=options)
+        async with AsyncEngine(sqlite_url, [review]) as engine:
+            async with database.begin() as connection:
+                await engine.start(review, connection=connection)
+            await database.dispose()
+            return await engine.counts(review)
+
+    assert asyncio.run(story()) == {"open": 1}

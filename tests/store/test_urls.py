@@ -1,7 +1,8 @@
 import traceback
 
 import pytest
-from sqlalchemy import make_url
+from psycopg.conninfo import conninfo_to_dict
+from sqlalchemy import URL, create_engine, make_url
 
 from stagework import Engine, InvalidInput
 from stagework.engine.location import url_of
@@ -52,3 +53,42 @@ def test_a_path_or_memory_is_a_database_too(tmp_path, monkeypatch):
         with engine:
             assert [one.id for one in engine.list()] == [started.id]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a b.db", "c.db", "d.db"]
+
+
+@pytest.mark.parametrize("name", ["données.db", "José/a b.db", "50%25 off?.db", "a+b#c.db"])
+def test_a_sqlalchemy_url_opens_the_file_that_sqlalchemy_opens(tmp_path, name):
+    (tmp_path / "José").mkdir()
+    url = URL.create("sqlite", database=str(tmp_path / name), query={"check_same_thread": "false", "timeout": "2.5"})
+    database = create_engine(url)
+    for location in url, str(url):
+        with Engine(location, [review]) as engine, database.begin() as connection:
+            engine.start(review, connection=connection)
+    database.dispose()
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == [tmp_path / name]
+
+
+def test_sqlalchemys_uris_and_memory_make_no_stray_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for url in "sqlite:///:memory:", "sqlite:///file:a?mode=memory&uri=true", "sqlite:///file:b.db?mode=rwc&uri=true":
+        with Engine(make_url(url), [review]) as engine:
+            engine.start(review)
+    assert [path.name for path in tmp_path.iterdir()] == ["b.db"]
+
+
+@pytest.mark.parametrize(
+    ("driver", "query"),
+    [
+        ("psycopg", {"options": "-c application_name=a+b -c search_path=public", "prepare_threshold": "0"}),
+        ("asyncpg", {"ssl": "prefer", "prepared_statement_cache_size": "0"}),
+        ("pg8000", {"tcp_keepalive": "true"}),
+    ],
+)
+def test_sqlalchemys_postgresql_options_are_understood(direct_url, tmp_path, driver, query):
+    parts = conninfo_to_dict(direct_url.partition("?")[0])
+    hosts = [f"{tmp_path}:5432", f"{parts['host']}:{parts.get('port', 5432)}"]  # nothing listens on the first
+    query = query | {"host": hosts, "schema": direct_url.rpartition("=")[2]}
+    password = parts.get("password", "correct horse/+@")
+    url = URL.create(f"postgresql+{driver}", parts.get("user"), password, database=parts["dbname"], query=query)
+    with Engine(url, [review]) as engine, Engine(direct_url) as other:
+        engine.start(review)
+        assert len(other.list()) == 1

@@ -37,6 +37,7 @@ class Cluster:
         self.folder, self.port = scratch_folder(), free_port()
         self.url = f"postgresql://postgres@127.0.0.1:{self.port}/postgres"
         self._settings = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c max_connections=300"
+        self._settings += " -c max_prepared_transactions=5"
         self._settings += "" if durable else " -c fsync=off"
 
     def _run(self, program, *arguments):

@@ -4,6 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Protocol, runtime_checkable
+from urllib.parse import quote, urlencode
 
 
 class Host(ABC):
@@ -11,11 +12,11 @@ class Host(ABC):
 
     @abstractmethod
     def url(self) -> str:
-        """Asked at every call, since a test runner swaps the database after the engine is made."""
+        """The database's URL. It is asked for at every call, since a test runner swaps the database late."""
 
     @abstractmethod
     def connection(self) -> Any:
-        """This thread's, for a call that names none."""
+        """This thread's connection, for a call that names none."""
 
     @abstractmethod
     def adopt(self, handler: Callable[..., Any]) -> Callable[..., Any]:
@@ -33,4 +34,18 @@ Location = str | os.PathLike[str] | SQLAlchemyURL | Host
 def url_of(location: Location) -> str | os.PathLike[str]:
     if isinstance(location, Host):
         return location.url()
-    return location.render_as_string(hide_password=False) if isinstance(location, SQLAlchemyURL) else location
+    return _render(location) if isinstance(location, SQLAlchemyURL) else location
+
+
+def _render(url: Any) -> str:
+    """A SQLAlchemy URL as text. Its own rendering escapes other characters from one release to the next."""
+    query = f"?{urlencode(url.query, doseq=True, quote_via=quote)}" if url.query else ""
+    if url.get_backend_name() == "sqlite":
+        path = (url.database or "").replace("%", "%25").replace("?", "%3F")
+        return f"{url.drivername}:///{path}{query}"
+    user, password, host, name = (
+        quote(str(part or ""), safe="") for part in (url.username, url.password, url.host, url.database)
+    )
+    login = f"{user}:{password}" if password else user
+    server = f"{host}:{url.port}" if url.port else host
+    return f"{url.drivername}://{login}{'@' if login else ''}{server}/{name}{query}"

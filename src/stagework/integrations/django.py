@@ -1,10 +1,11 @@
 """Django: its database for an engine, its users for the console, and guards on its models."""
 
+import os
+import re
 from collections.abc import Callable, Collection
 from functools import partial
-from os import PathLike
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, unquote, urlencode, urlsplit
 
 from django.apps import apps
 from django.conf import settings
@@ -20,6 +21,7 @@ from stagework.engine.base import BaseEngine
 from stagework.engine.location import Host
 from stagework.errors import InvalidInput
 from stagework.integrations.enforcement import Enforcement, Who, record_of
+from stagework.store import TIMEOUT
 
 __all__ = ["DjangoDatabase", "Enforcement", "enforce_guards", "signed_in"]
 
@@ -27,21 +29,27 @@ __all__ = ["DjangoDatabase", "Enforcement", "enforce_guards", "signed_in"]
 class DjangoDatabase(Host):
     """In place of a URL, as in `Engine(DjangoDatabase(), workflows)`. Every call then joins Django's transaction."""
 
-    def __init__(self, alias: str = "default", *, schema: str = "stagework") -> None:
-        self._alias, self._schema = alias, schema
+    def __init__(self, alias: str = "default", *, schema: str = "stagework", timeout: int = TIMEOUT) -> None:
+        self._alias, self._schema, self._timeout = alias, schema, timeout
 
     def url(self) -> str:
         database: Any = connections[self._alias]
         if database.vendor == "sqlite" and not database.is_in_memory_db():
-            return str(database.settings_dict["NAME"])
+            name = str(database.settings_dict["NAME"])
+            if name.startswith("file:"):  # Django has SQLite read such a name as a URI
+                name = unquote(urlsplit(name).path)
+            return f"sqlite:///{name.replace('%', '%25').replace('?', '%3F')}?timeout={self._timeout}"
         if database.vendor != "postgresql":
             raise InvalidInput(
                 f"DATABASES[{self._alias!r}] must be PostgreSQL, or SQLite in a file. "
                 'For tests on SQLite, add "TEST": {"NAME": "test.db"} to it.'
             )
-        # The rest are psycopg's own arguments, which libpq does not know.
-        given = database.get_connection_params() | {"schema": self._schema, "prepare_threshold": None}
-        options = {name: value for name, value in given.items() if isinstance(value, str | int | PathLike)}
+        # Arguments of other types are psycopg's own, which libpq does not know.
+        given = database.get_connection_params() | {"schema": self._schema, "timeout": self._timeout}
+        options = {name: value for name, value in given.items() if isinstance(value, str | int | os.PathLike)}
+        if role := database.settings_dict["OPTIONS"].get("assume_role"):  # Django sets it only after connecting
+            escaped = re.sub(r"([\\\s])", r"\\\1", role)
+            options["options"] = f"{options.get('options', os.environ.get('PGOPTIONS', ''))} -c role={escaped}"
         return f"postgresql:///?{urlencode(options, quote_via=quote)}"
 
     def connection(self) -> Any:

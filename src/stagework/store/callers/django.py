@@ -1,7 +1,9 @@
 """A Django connection. Its transactions and savepoints are `atomic` blocks, so the ORM and `on_commit` follow them."""
 
 import asyncio
+import logging
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -13,6 +15,8 @@ from stagework.store.batches import Row
 from stagework.store.database import Session
 from stagework.store.dialects import Params, pyformat
 from stagework.store.sqlite.sessions import run
+
+log = logging.getLogger("stagework.store")
 
 
 class DjangoSession(Session):
@@ -26,6 +30,7 @@ class DjangoSession(Session):
             raise InvalidInput("That Django connection belongs to another thread. Pass `django.db.connection`.")
         self.dialect = self.connection.vendor
         self._blocks: list[transaction.Atomic] = []
+        self._hooks: list[Callable[[], object]] = []  # the `on_commit` hooks of a transaction that we have committed
 
     async def execute(self, sql: str, params: Params = None) -> list[Row]:
         self.connection.validate_no_broken_transaction()
@@ -49,8 +54,22 @@ class DjangoSession(Session):
         return False
 
     async def end(self, commit: bool) -> None:
-        if self._blocks:  # a block whose commit failed has rolled back already
-            await self.end_savepoint(for_code=False, keep=commit)
+        if not self._blocks:  # a block whose commit failed has rolled back already
+            return
+        # Django would run the hooks as part of the commit, while the engine still holds the connection.
+        hooks, self.connection.run_on_commit = self.connection.run_on_commit, []
+        await self.end_savepoint(for_code=False, keep=commit)
+        if commit:
+            self._hooks = [hook for _, hook, _ in hooks]
+
+    async def release(self) -> None:
+        """Run the `on_commit` hooks. They may be several instances', so one that fails does not stop the rest."""
+        hooks, self._hooks = self._hooks, []
+        for hook in hooks:
+            try:
+                hook()
+            except Exception:
+                log.exception("An on_commit hook failed. Its transaction is committed.")
 
     async def savepoint(self, for_code: bool) -> None:
         block = transaction.atomic(using=self.connection.alias)

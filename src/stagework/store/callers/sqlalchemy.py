@@ -1,15 +1,16 @@
 """A SQLAlchemy session or connection, blocking or asynchronous, on any driver."""
 
+import sqlite3
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from sqlalchemy import exc, text
+from sqlalchemy import Connection, TwoPhaseTransaction, exc, text
 
 from stagework.errors import InvalidInput
 from stagework.store.batches import Row
 from stagework.store.database import Session
 from stagework.store.dialects import Params
-from stagework.store.sqlite.sessions import begin_on
+from stagework.store.sqlite.sessions import commits_by_itself
 
 T = TypeVar("T")
 
@@ -51,18 +52,34 @@ class SQLAlchemySession(Session):
             await self.execute("select 1")  # makes SQLAlchemy begin, and a "begin" listener may open the transaction
             return bool((await self._pooled()).driver_connection.in_transaction)
         driver = (await self._pooled()).driver_connection
-        is_asyncpg = hasattr(driver, "is_in_transaction")
-        return bool(driver.is_in_transaction() if is_asyncpg else driver.info.transaction_status)
+        if hasattr(driver, "is_in_transaction"):  # asyncpg
+            return bool(driver.is_in_transaction())
+        if hasattr(driver, "info"):  # psycopg and psycopg2
+            return bool(driver.info.transaction_status)
+        return bool(driver._in_transaction)  # pg8000 has no public way to ask
 
     async def begin(self) -> bool:
+        self.two_phase = isinstance(await self._on_connection(Connection.get_transaction), TwoPhaseTransaction)
         if await self.in_transaction():
             return False
         pooled = await self._pooled()
         if self.dialect == "sqlite":
-            return await begin_on(self, pooled.driver_connection)
+            ours = commits_by_itself(pooled.driver_connection) or await self._ignores_commit(pooled)
+            await self.execute("begin immediate")  # outside a transaction, a savepoint would commit on release
+            return ours
         if pooled.dbapi_connection.autocommit:
             await self.execute("begin")
         return bool(pooled.dbapi_connection.autocommit)
+
+    async def _ignores_commit(self, pooled: Any) -> bool:
+        """Whether aiosqlite has `autocommit=True`. It hides that setting, so we try it on an empty transaction."""
+        if isinstance(pooled.driver_connection, sqlite3.Connection):
+            return False
+        await self.execute("begin")
+        await self._blocking(lambda _: pooled.dbapi_connection.commit())
+        if ignored := bool(pooled.driver_connection.in_transaction):
+            await self.execute("rollback")
+        return ignored
 
     async def savepoint(self, for_code: bool) -> None:
         # Only where it is needed: ending a nested transaction fires the application's `after_commit` listeners.

@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-import psycopg
 from psycopg_pool import PoolTimeout
 
 from stagework.errors import InvalidInput, StoreError
-from stagework.store.database import ENDED_EARLY, UNAVAILABLE, Database, Session, Watch, driver_error
+from stagework.store.database import ENDED_EARLY, UNAVAILABLE, Database, Session, Watch
 from stagework.store.dialects import PostgresDialect
 from stagework.store.postgres.addresses import parameters_of
+from stagework.store.postgres.failures import read_failure
 from stagework.store.postgres.notifications import Notifications
 from stagework.store.postgres.pools import Pools, Server
 from stagework.store.transaction import Transaction
@@ -122,14 +122,11 @@ class Postgres(Database):
     def typed(self, error: Exception) -> StoreError:
         if isinstance(error, PoolTimeout):
             return StoreError(f"No connection to {self.label} came free in time. Raise `pool_size`.", code=UNAVAILABLE)
-        cause = driver_error(error)
-        state = getattr(cause, "sqlstate", None) or getattr(cause, "pgcode", None) or ""
-        if state in ("25P01", "3B001"):
+        failure = read_failure(error)
+        if failure.state in ("25P01", "3B001"):
             return StoreError(ENDED_EARLY)
-        lost = not state and isinstance(cause, psycopg.OperationalError | psycopg.InterfaceError)
-        passing = lost or state.startswith(PASSING)
-        first_line = str(cause).strip().partition("\n")[0].rstrip(".")  # later lines may quote the data
-        message = f"{self.label}: {first_line}. {REMEDIES.get(state, '')}".rstrip()
+        passing = failure.disconnected or failure.state.startswith(PASSING)
+        message = f"{self.label}: {failure.summary}. {REMEDIES.get(failure.state, '')}".rstrip()
         return StoreError(message, code=UNAVAILABLE if passing else None)
 
     def close(self) -> None:

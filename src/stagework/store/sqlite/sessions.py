@@ -9,7 +9,7 @@ from stagework.store.dialects import Params
 
 
 def run(connection: sqlite3.Connection, sql: str, params: Params = None) -> list[Row]:
-    """Gives tuples and text, whatever factories the application has set."""
+    """Run a statement. Its rows are tuples with text, whatever factories the application has set."""
     cursor, text_factory = sqlite3.Cursor(connection), connection.text_factory
     if isinstance(params, list):
         cursor.executemany(sql, params)
@@ -21,18 +21,14 @@ def run(connection: sqlite3.Connection, sql: str, params: Params = None) -> list
         connection.text_factory = text_factory
 
 
-async def begin_on(session: Session, driver: Any) -> bool:
-    """Open a transaction on a caller's sqlite3 or aiosqlite connection, where a savepoint would commit on release.
-
-    It is ours to end only if the driver commits each statement by itself.
-    """
-    await session.execute("begin immediate")
+def commits_by_itself(driver: Any) -> bool:
+    """Whether a sqlite3 connection leaves transactions to SQLite, which commits each statement."""
     autocommit = getattr(driver, "autocommit", None)  # from Python 3.12; unless it is a bool, the old rule holds
     return autocommit if isinstance(autocommit, bool) else driver.isolation_level is None
 
 
 def error_kind(error: BaseException) -> str:
-    """'BUSY' for SQLITE_BUSY_SNAPSHOT, say."""
+    """The primary part of an error's name, such as 'BUSY' for SQLITE_BUSY_SNAPSHOT."""
     return str(getattr(error, "sqlite_errorname", "_").split("_")[1])
 
 
@@ -49,4 +45,7 @@ class SQLiteSession(Session):
         return bool(self.connection.in_transaction)
 
     async def begin(self) -> bool:
-        return not self.connection.in_transaction and await begin_on(self, self.connection)
+        if self.connection.in_transaction:
+            return False
+        await self.execute("begin immediate")  # outside a transaction, a savepoint would commit on release
+        return commits_by_itself(self.connection)
