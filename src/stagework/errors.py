@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, Self
 
 from msgspec import Struct
 
@@ -47,6 +47,11 @@ class StageworkError(Exception):
         self.why = why
         if code:
             self.code = code
+
+    def about(self, instance: str, stage: str) -> Self:
+        """Say which instance the error concerns, and where that stands."""
+        self.instance, self.stage = instance, stage
+        return self
 
     def __str__(self) -> str:
         if self.instance is None:

@@ -11,6 +11,7 @@ from stagework import (
     Effect,
     F,
     Field,
+    Reason,
     Refused,
     Requirement,
     Route,
@@ -133,9 +134,10 @@ def test_an_event_of_a_kind_that_is_not_listed_is_for_operators(sqlite_url, monk
             ) * 2
 
 
-def test_an_applications_own_refusal_is_shown_as_it_is_written(sqlite_url):
+@pytest.mark.parametrize("why", [None, "our own words", Reason("our-own", {}), Reason("excluded", {})])
+def test_an_applications_own_refusal_is_shown_as_it_is_written(sqlite_url, why):
     def decline(fields):
-        raise Refused(OWN_WORDS, code="finished")
+        raise Refused(OWN_WORDS, code="finished", why=why)
 
     order = Workflow(
         "order", stages=[Stage("review", actions=[Action("approve", run=decline, to="done")]), Stage("done")]

@@ -81,11 +81,9 @@ def is_refusal(error: Exception) -> bool:
 
 def hint_for(code: str, why: Reason | None) -> str | None:
     """What to do on the command line about an error with this code and reason."""
-    hint = _HINTS.get(code)
-    if why and not hint:
-        from stagework.core import wording  # the core is slow to import, and `--help` does not need it
+    from stagework.core import wording  # the core is slow to import, and `--help` does without it
 
-        hint = wording.WORDINGS[why.code].cli
+    hint = _HINTS.get(code) or (why and wording.is_known(why) and wording.WORDINGS[why.code].cli)
     return f"On the command line, {hint}." if hint else None
 
 
@@ -95,13 +93,16 @@ def exit_code(error: BaseException) -> ExitCode:
 
 def described(error: BaseException) -> dict[str, Any]:
     """An error as JSON values, without the parts that it does not have."""
+    from stagework.core import wording  # as in `hint_for`
+
     message = error.message if isinstance(error, StageworkError) else f"{type(error).__name__}: {error}"
     parts: dict[str, Any] = {"code": "handler-failed", "message": message}
     if isinstance(error, StageworkError):
         parts |= {name: getattr(error, name, None) for name in ("code", "instance", "stage", "fields")}
         parts["problems"] = [asdict(problem) for problem in getattr(error, "problems", ())]
-        parts["why"] = error.why and {"code": error.why.code, "params": error.why.params}
-        parts["hint"] = error.hint if isinstance(error, UsageError) and error.hint else hint_for(error.code, error.why)
+        why = wording.reason_of(error)
+        parts["why"] = why and {"code": why.code, "params": why.params}
+        parts["hint"] = error.hint if isinstance(error, UsageError) and error.hint else hint_for(error.code, why)
     if not isinstance(error, StageworkError) or isinstance(error, LoadError | errors.DefinitionError):
         parts["traceback"] = "".join(traceback.format_list(users_frames(error)))
     return {name: part for name, part in parts.items() if part}

@@ -55,8 +55,7 @@ def check_write(turn: Turn, kind: str, id: str, action: str, before: Values | No
         extra = {"@": root, "before()": before, "after()": after}
         if guard.predicate is None or evaluate(turn, guard.predicate, None, extra) is not True:
             error = reasons.GUARDED(guard=guard.name, workflow=turn.graph.name, write=action, type=kind, id=id)
-            error.instance, error.stage = turn.state.id, turn.state.stage
-            raise error
+            raise error.about(turn.state.id, turn.state.stage)
 
 
 def _covers(guard: GuardNode, active: ActiveGuard, kind: str, id: str) -> bool:

@@ -14,11 +14,13 @@ UNDATED = 1 << 62  # tasks without a deadline rank after all others, oldest firs
 
 
 def key(purpose: str, name: str, id: str = "") -> str:
+    """The index's key for an inbox, an actor or a record. The length keeps a record's type apart from its id."""
     text = f"{purpose}:{len(name)}:{name}:{id}" if id else f"{purpose}:{name}"
     return text if len(text) <= 200 else sha256(text.encode()).hexdigest()  # an index entry has a size limit
 
 
 def lookups(turn: Turn) -> tuple[tuple[str, int], ...]:
+    """Each key under which the instance is found now, with its rank there."""
     state, graph = turn.state, turn.graph
     found: dict[str, int] = {}
     if graph.subject and (subject := state.fields.get(graph.subject)):

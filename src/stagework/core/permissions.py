@@ -14,12 +14,14 @@ def listed_actions(turn: Turn) -> list[ActionNode]:
     """The actions that this stage has for callers, whether or not they are allowed."""
     if turn.state.status != "running":
         return []
-    works, own = turn.state.visit.activities, turn.stage.actions
-    actions = [a for a in turn.stage.all_actions() if not a.when and not (a.activity and works[a.activity].hidden)]
-    return actions + [action for name, action in turn.graph.actions.items() if name not in own]
+    hidden = {name for name, activity in turn.state.visit.activities.items() if activity.hidden}
+    of_stage = [action for action in turn.stage.all_actions() if not action.when and action.activity not in hidden]
+    of_workflow = [action for name, action in turn.graph.actions.items() if name not in turn.stage.actions]
+    return of_stage + of_workflow
 
 
 def find_action(turn: Turn, name: str, activity: str | None) -> ActionNode:
+    """The action that a caller means. The activity may be left out when only one active activity offers it."""
     turn.require_running()
     stage = turn.stage
     if activity is None and (action := stage.actions.get(name) or turn.graph.actions.get(name)):
@@ -41,13 +43,15 @@ def find_action(turn: Turn, name: str, activity: str | None) -> ActionNode:
 
 
 def require_allowed(turn: Turn, action: ActionNode) -> None:
+    """Raise the first reason why the action cannot be performed now, whatever its input."""
     activity = action.activity
     if activity and (status := turn.state.visit.activities[activity].status) != "active":
         raise reasons.ACTIVITY_CLOSED(activity=activity, status=status)
     require_unguarded(turn)
     require_entitled(turn, action)
+    belongs_to_task = action is not turn.graph.actions.get(action.name)  # the workflow's own actions do not
     holder = turn.state.visit.holders.get(activity or "")
-    if holder and action is not turn.graph.actions.get(action.name) and (not turn.actor or turn.actor.id != holder):
+    if holder and belongs_to_task and (not turn.actor or turn.actor.id != holder):
         raise reasons.TASK_HELD(holder=holder)
     if name := missing_record(turn):
         raise reasons.RECORD_MISSING(field=name)
@@ -98,7 +102,7 @@ def require_roles(turn: Turn, roles: Roles | None, name: str, doing: str | None 
 
 
 def missing_record(turn: Turn) -> str | None:
-    """A required reference whose record is gone. It halts actions, triggers and transitions."""
+    """The name of a required field whose record is gone. It halts actions, triggers and transitions."""
     if turn.graph.references:
         for name, node in turn.graph.fields.items():
             ref = turn.state.fields.get(name) if node.required and node.shape.is_reference else None

@@ -1,7 +1,7 @@
 """Every reason for a refusal, a wait or a note in the history. Adding one takes one entry here.
 
-Codes and the names of parameters are public and are stored, so they do not change. The words may.
-`wording.py` says how an entry is written.
+Codes and the names of parameters are public and are stored, so they do not change, and a parameter that is added
+later goes in an optional part. The words may change. `wording.py` says how an entry is written.
 """
 
 from stagework.core.wording import Refusal, Wording
@@ -20,6 +20,7 @@ _CLAIMED = "{holder} has claimed this task."
 _CLOSED = "This task is already {status}."
 _NOT_NOW = "Not possible at present ({readings})."
 _NO_UNDO = "That can no longer be undone."
+_SENT_BEFORE = "You had already sent this form, and that first answer stands."
 _AS_SOMEONE = "that is --as NAME --role ROLE"
 _IN_ACTIVITY = "that is --activity NAME"
 
@@ -289,6 +290,22 @@ ETAG_UNKNOWN = Refusal(
     Conflict,
     "The etag {etag!r} is not one of this instance. Read it again, and decide on what it is now.",
 )
+KEY_REUSED = Refusal(
+    "key-reused",
+    Conflict,
+    "The idempotency key {key!r} was used for another call. Use a new one.",
+    error_code="key-conflict",
+    console=_SENT_BEFORE,
+)
+KEY_INPUT_DIFFERS = Refusal(
+    "key-input-differs",
+    Conflict,
+    "The key {key!r} started an instance with a different {differing:list_unquoted}. "
+    "Repeat its input, or use a new key.",
+    error_code="key-conflict",
+    console=_SENT_BEFORE,
+)
+KEY_BEING_ERASED = Refusal("key-being-erased", Conflict, "An instance with this key is being erased. Try again.")
 NOT_WAITING = Wording("not-waiting", "This is not waiting for you now. Someone else may have taken it or decided it.")
 KEY_TAKEN = Refusal("key-taken", Conflict, "Someone else has used that key. Use a new one.", error_code="key-conflict")
 

@@ -63,10 +63,11 @@ def note(cause: str, text: str | None, why: Reason | None) -> tuple[str | None, 
 
 def error(full: StageworkError) -> StageworkError:
     """An error with no reason, such as the application's own, stays as it is written."""
-    if full.why is None or (why := wording.public(full.why)) == full.why:
+    why = wording.reason_of(full)
+    if why is None or wording.public(why) == why:
         return full
     shown = copy(full)
-    wording.set_reason(shown, why)
+    wording.set_reason(shown, wording.public(why))
     if isinstance(shown, InvalidInput):
         shown.fields = {}  # they repeat the full message
     return shown

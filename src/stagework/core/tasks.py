@@ -44,6 +44,7 @@ def audience(turn: Turn, activity: str | None, actions: list[ActionNode]) -> lis
 
 
 def asks_who(condition: Condition | None) -> bool:
+    """Whether a condition reads anything about the actor."""
     return condition is not None and not ABOUT_THE_ACTOR.isdisjoint(condition.variables)
 
 
@@ -67,18 +68,20 @@ def _action_audience(turn: Turn, action: ActionNode) -> list[str]:
         named: Any = turn.state.visible(action.activity)
         for step in path:
             named = named.get(step) if isinstance(named, dict) else None
-        return [f"user:{user}" for user in (named if isinstance(named, list) else [named]) if user is not None]
+        users = named if isinstance(named, list) else [named]
+        return [f"user:{user}" for user in users if user is not None]
     if action.roles:
         return [f"role:{role}" for role in action.roles.holders]
     return [SOME if picks_people(action) else ANYONE]
 
 
 def inboxes(actor: Actor) -> list[str]:
+    """The inboxes in which this actor's tasks may show."""
     return [ANYONE, SOME, *own_inboxes(actor)]
 
 
 def own_inboxes(actor: Actor) -> list[str]:
-    """Those that name this actor, or one of their roles."""
+    """The inboxes that name this actor, or one of their roles."""
     return [f"user:{actor.id}", *(f"role:{role}" for role in actor.roles)]
 
 
@@ -155,7 +158,8 @@ def _hand_over(turn: Turn, cause: Cause, activity: str | None, holder: str | Non
     state, key = turn.state, activity or ""
     if state.visit.holders.get(key) == holder:
         return
-    state.visit.holders = {task: who for task, who in (state.visit.holders | {key: holder}).items() if who}
+    holders = state.visit.holders | {key: holder}
+    state.visit.holders = {task: who for task, who in holders.items() if who}
     if holder:
         state.undo = None
     event = turn.open_event(cause, activity or state.stage)

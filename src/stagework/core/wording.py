@@ -23,6 +23,7 @@ FORMATS: dict[str, Callable[[Any], str]] = {
     "or": lambda names: " or ".join(map(repr, names)),
     "or_unquoted": " or ".join,
     "list": lambda names: ", ".join(map(repr, names)),
+    "list_unquoted": ", ".join,
     "title": title_of,
     "time": lambda at: f"{datetime.fromisoformat(at):%Y-%m-%d %H:%M:%S} UTC",
 }
@@ -86,7 +87,8 @@ class Wording:
         self.text = Template(text)
         self.public = Template(public or text)
         self.console = Template(console) if console else None
-        if needed := self.withheld & (self.public.required | Template(console).required):
+        self.required = self.public.required | Template(console).required  # the parameters that anyone's words need
+        if needed := self.withheld & self.required:
             raise ValueError(f"Reason {code!r} withholds {sorted(needed)}, and has no wording without that.")
         if WORDINGS.setdefault(code, self) is not self:
             raise ValueError(f"Two reasons have the code {code!r}.")
@@ -134,8 +136,13 @@ def set_reason(error: StageworkError, why: Reason) -> None:
 
 
 def is_known(why: Reason) -> bool:
-    """A stored reason may come from a later release."""
-    return why.code in WORDINGS
+    """Whether we can word a reason. A stored one may come from a later release."""
+    return why.code in WORDINGS and WORDINGS[why.code].required <= why.params.keys()
+
+
+def reason_of(error: StageworkError) -> Reason | None:
+    """An error's reason, if it is one of ours. An application's error may have anything under the name `why`."""
+    return error.why if isinstance(error.why, Reason) and is_known(error.why) else None
 
 
 def public(why: Reason) -> Reason:

@@ -8,7 +8,7 @@ from traceback import format_tb
 from starlette.exceptions import HTTPException
 
 from stagework import errors
-from stagework.core import redaction
+from stagework.core import redaction, wording
 from stagework.core.facts import RecordsUnavailable
 
 log = logging.getLogger("stagework.web")
@@ -69,7 +69,8 @@ def fault_of(error: Exception, *, for_operator: bool) -> Fault:
 
 def _refusal(status: int, error: errors.StageworkError) -> Fault:
     fields = getattr(error, "fields", {})
-    return Fault(status, error.code, error.message, fields, instance=error.instance, stage=error.stage, why=error.why)
+    why = wording.reason_of(error)
+    return Fault(status, error.code, error.message, fields, instance=error.instance, stage=error.stage, why=why)
 
 
 def _log(error: Exception) -> None:

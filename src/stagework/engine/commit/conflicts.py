@@ -26,11 +26,8 @@ async def stale(unit: Unit, state: State, etag: str) -> Conflict:
     prefix, _, revision = etag.rpartition("-")
     if prefix == state.id[-8:] and revision.isdecimal() and len(revision) < 18 and int(revision) < state.revision:
         events = await _revisions(unit, state, max(int(revision), state.revision - 50), 50)
-        error = reasons.STALE(changes=_described(events, 5))
-    else:
-        error = reasons.ETAG_UNKNOWN(etag=etag[:40])
-    error.instance, error.stage = state.id, state.stage
-    return error
+        return reasons.STALE(changes=_described(events, 5)).about(state.id, state.stage)
+    return reasons.ETAG_UNKNOWN(etag=etag[:40]).about(state.id, state.stage)
 
 
 async def add_latest_move(unit: Unit, state: State, error: NotAvailable) -> None:

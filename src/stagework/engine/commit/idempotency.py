@@ -6,18 +6,15 @@ from typing import Any, NamedTuple
 
 from msgspec import json
 
-from stagework.core import commands
+from stagework.core import commands, reasons
 from stagework.core.checks import checked
 from stagework.core.commands import Command
 from stagework.core.state import Values
 from stagework.definition.graph import Graph
 from stagework.engine.commit.unit import Unit
-from stagework.errors import Conflict
 from stagework.store import queries
 from stagework.store.queries.keys import StoredKey
 from stagework.values.plain import same
-
-BEING_ERASED = "An instance with this key is being erased. Try again."
 
 
 class Key(NamedTuple):
@@ -54,7 +51,7 @@ class UsedKeys:
         await queries.keys.reserve(unit.transaction, new)
         stored = await queries.keys.read(unit.transaction, [key[:2] for key, _ in wanted])
         if not new.keys() <= stored.keys():
-            raise Conflict(BEING_ERASED)
+            raise reasons.KEY_BEING_ERASED()
         self.found = {name: key for name, key in stored.items() if key.instance != new.get(name)}
 
     def is_repeat(self, unit: Unit, key: Key, command: Command) -> bool:
@@ -64,8 +61,7 @@ class UsedKeys:
         if isinstance(command, commands.Start):
             self._repeated_starts.append((key, command))
         elif earlier.digest != key.digest:
-            message = f"The idempotency key {key.text!r} was used for another call. Use a new one."
-            raise Conflict(message, code="key-conflict", instance=key.scope, stage=unit.states[key.scope].stage)
+            raise reasons.KEY_REUSED(key=key.text).about(key.scope, unit.states[key.scope].stage)
         return True
 
     def use(self, unit: Unit, key: Key, command: Command) -> None:
@@ -86,15 +82,13 @@ class UsedKeys:
         ids = [self.found[key[:2]].instance for key, _ in repeats]
         firsts = await queries.events.first(unit.transaction, ids)
         if len(await unit.read(ids)) < len(ids) or len(firsts) < len(set(ids)):
-            raise Conflict(BEING_ERASED)
+            raise reasons.KEY_BEING_ERASED()
         for (key, start), id in zip(repeats, ids, strict=True):
             state = unit.states[id]
             differing = _differences(unit.programs[state.version].graph, start.fields, key.given, firsts[id].fields)
             differing += [] if same(state.context, start.context) else ["context"]
             if differing:
-                message = f"The key {key.text!r} started an instance with a different {', '.join(differing)}."
-                remedy = "Repeat its input, or use a new key."
-                raise Conflict(f"{message} {remedy}", code="key-conflict", instance=id, stage=state.stage)
+                raise reasons.KEY_INPUT_DIFFERS(key=key.text, differing=differing).about(id, state.stage)
 
 
 def _differences(graph: Graph, fields: Values, given: Collection[str], first: Values) -> list[str]:

@@ -12,7 +12,7 @@ from starlette.responses import Response
 from stagework.errors import Conflict, NotFound
 from stagework.web.access import Access, How
 from stagework.web.api import bodies, replies
-from stagework.web.api.reading import read_body, read_query
+from stagework.web.api.parsing import read_body, read_query
 from stagework.web.faults import Fault, fault_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -187,15 +187,16 @@ class Explanation(Struct):
 
     @classmethod
     def of(cls, source: explanation.Explanation) -> "Explanation":
-        actions = [_like(Option, one, inputs=[*map(Input.of, one.inputs)]) for one in source.actions]
+        actions = [_copied(Option, one, inputs=[*map(Input.of, one.inputs)]) for one in source.actions]
         editable = [Editable(one.activity, Input.of(one.field)) for one in source.editable]
-        return _like(cls, source, actions=actions, editable=editable)
+        return _copied(cls, source, actions=actions, editable=editable)
 
 
 S = TypeVar("S", bound=Struct)
 
 
-def _like(kind: type[S], source: object, **others: Any) -> S:
+def _copied(kind: type[S], source: object, **others: Any) -> S:
+    """A reply with the like-named attributes of `source`, but for `others`."""
     return kind(**{name: getattr(source, name) for name in kind.__struct_fields__} | others)
 
 

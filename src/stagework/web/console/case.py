@@ -30,7 +30,7 @@ class FormError:
 
 
 class Case:
-    """It reads only what a page asks of it, so a row in a list costs no query."""
+    """An instance for one reader. Its explanation and events are read on demand, so a row in a list costs no query."""
 
     def __init__(self, page: PageRequest, instance: Instance[Any]) -> None:
         self.page, self.instance, self.id = page, instance, instance.id
@@ -56,7 +56,7 @@ class Case:
 
     @property
     def is_moving(self) -> bool:
-        """What could be done now is not about what is stored: a deadline has passed, and no worker has said so yet."""
+        """Whether a deadline has passed that no worker has applied yet, which puts the explanation ahead of it."""
         return self.explanation.etag != self.instance.etag
 
     @property
@@ -88,15 +88,15 @@ class Case:
         return next((entry for entry in self.recent if entry.who == me and entry.at >= since), None)
 
     def form_error(self, error: StageworkError) -> FormError:
-        """The page comes back with a new etag, so it must tell of a change even if the form had other faults too."""
-        plain = form_error(self.page, error)
+        """Why a form did nothing. The page comes back with a new etag, so a change outranks the form's other faults."""
+        refusal = form_error(self.page, error)
         if error.code != "key-conflict" and self.page.sent("etag") not in (None, self.instance.etag):
             pairs = zip(self.events, self.recent, strict=True)
             changes = (entry for event, entry in pairs if event.to_stage or event.changes or event.cause == Cause.ABORT)
             return FormError(
                 409, "This case changed while you had it open. Please look at it again.", next(changes, None)
             )
-        return plain
+        return refusal
 
 
 def form_error(page: PageRequest, error: StageworkError) -> FormError:
@@ -104,6 +104,4 @@ def form_error(page: PageRequest, error: StageworkError) -> FormError:
     fault = fault_of(error, for_operator=page.access.is_operator)
     if fault.status >= 500:
         raise fault from error
-    if error.code == "key-conflict":
-        return FormError(fault.status, "You had already sent this form, and that first answer stands.")
     return FormError(fault.status, for_console(fault.why, fault.detail))
