@@ -26,7 +26,9 @@ floors: .venv-floors/.ready
 pgbouncer: .venv/.dev
 	STAGEWORK_TEST_PGBOUNCER=1 $(BIN)/pytest -q -n 2 -k postgres
 
+# The cluster run needs root, and calls sudo if need be.
 faults: .venv/.dev
+	.ci/install postgresql patroni python3-etcd etcd-server nftables iproute2
 	$(BIN)/python -m tests.faults $(ARGS)
 
 # The peers pin their own dependencies, so they get an environment of their own.

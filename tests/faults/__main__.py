@@ -2,99 +2,50 @@
 
 import argparse
 import logging
+import signal
 import sys
-import time
-from collections import Counter
 
-from tests.faults.audit import Audit
-from tests.faults.orders import orders
-from tests.faults.processes import Journal, call
-from tests.faults.sites import SPAWN, PostgresSite, SQLiteSite
+from tests.faults.cluster import network
+from tests.faults.cluster.site import ClusterSite
+from tests.faults.local import PostgresSite, SQLiteSite
+from tests.faults.run import run
 
-CALLERS = 2  # one blocks, and one awaits
-SPELL = 3  # seconds over which one fault's share of the orders is started
-PATIENCE = 60  # seconds without progress, after which what remains is stuck
+SITES = {"sqlite": SQLiteSite, "postgresql": PostgresSite, "cluster": ClusterSite}
 
 
-def run(site, instances, rounds):
-    """Each fault comes during a share of the load, so that none meets an idle system, however slow the machine."""
-    faults = site.faults() * rounds
-    allowed, begun, reports = SPAWN.RawValue("i"), [SPAWN.RawValue("i") for _ in range(CALLERS)], []
-    pace = SPELL * len(faults) * CALLERS / instances
-    for index in range(CALLERS):
-        report, end = SPAWN.Pipe(duplex=False)
-        numbers = range(index, instances, CALLERS)
-        site.callers.append(site.spawn(call, site.url, numbers, pace, allowed, begun[index], index % 2, end))
-        reports.append(report)
-
-    def started():
-        return sum(one.value for one in begun)
-
-    for index, fault in enumerate(faults):
-        allowed.value = instances * (index + 1) // len(faults)
-        wait_for(started, instances * (index + 0.15) // len(faults), "start")
-        fault()
-        wait_for(started, allowed.value, "start")
-    wait_for(lambda: finished(site.engine), instances, "finish")
-    journal = Journal()
-    for report in reports:
-        if not report.poll(PATIENCE):
-            sys.exit("A caller is stuck.")
-        journal.merge(report.recv())
-    return journal, Counter(fault.__name__.replace("_", " ") for fault in faults)
-
-
-def finished(engine):
-    """A job that four faults in a row happen to hit has rightly failed, and is retried as an operator would."""
-    for one in engine.list(incident=True):
-        if one.incident and one.incident.code == "worker-lost":
-            engine.retry(one.id)
-    counts = engine.counts(orders)
-    return counts.get("shipped", 0) + counts.get("lapsed", 0)
-
-
-def wait_for(count, goal, what):
-    last, until = None, 0
-    while (present := count()) < goal:
-        if present != last:
-            last, until = present, time.monotonic() + PATIENCE
-        if time.monotonic() > until:
-            sys.exit(f"FAILED: {goal - present} instances are stuck, and did not {what}.")
-        time.sleep(0.05)
+def parse_options():
+    faults = sorted({name for site in SITES.values() for name in site.faults})
+    parser = argparse.ArgumentParser(prog="python -m tests.faults", description=sys.modules[__package__].__doc__)
+    parser.add_argument("--only", choices=SITES, help="run on this database alone; the cluster needs root")
+    parser.add_argument("--fault", action="append", choices=faults, metavar="NAME", help=f"of {', '.join(faults)}")
+    parser.add_argument("--short", action="store_true", help="do each fault once, and cut the longest ones short")
+    parser.add_argument("--rounds", type=int, help="do each fault this many times")
+    parser.add_argument("--break-fencing", action="store_true", help="let stale results count: the audit must fail")
+    parser.add_argument(
+        "--break-replication", action="store_true", help="make the standby asynchronous: the audit must fail"
+    )
+    parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
+    return parser.parse_args()
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m tests.faults", description=sys.modules[__package__].__doc__)
-    parser.add_argument(
-        "--short", action="store_true", help="2,000 instances and one round of faults, not 20,000 and 4"
-    )
-    parser.add_argument("--break-fencing", action="store_true", help="let stale results count: the audit must fail")
-    parser.add_argument("--only", choices=["sqlite", "postgresql"])
-    options = parser.parse_args()
+    options = parse_options()
     logging.disable(logging.WARNING)
-    instances, rounds = (2_000, 1) if options.short else (20_000, 4)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("Terminated."))  # so that what was started is stopped
+    if options.isolated:
+        return run(ClusterSite(options))
+
     passed = True
-    for kind in SQLiteSite, PostgresSite:
-        if options.only not in (None, kind.name.lower()):
+    for name, kind in SITES.items():
+        if options.only not in (None, name) or (options.fault and set(options.fault).isdisjoint(kind.faults)):
             continue
-        with kind() as site:
-            site.open(options.break_fencing)
-            began = time.monotonic()
-            journal, faults = run(site, instances, rounds)
-            print(f"{site.name}: {instances:,} instances in {time.monotonic() - began:.0f} s")
-            audit = Audit(site, journal)
-        print("  faults:", ", ".join(f"{name} ({count})" for name, count in faults.items()))
-        print(
-            f"  calls: {len(journal.started) + len(journal.approved):,} acknowledged, {journal.outages:,} StoreErrors"
-        )
-        print("  events:", ", ".join(f"{count:,} {cause}" for cause, count in audit.events.most_common()))
-        print(f"  receipts: {audit.receipts:,}")
-        for rule, offenders in audit.findings.items():
-            print(f"  {len(offenders):>6}  {rule}" + (f", such as {offenders[0]}" if offenders else ""), flush=True)
-        passed &= not any(audit.findings.values())
+        if kind is ClusterSite:
+            passed &= network.run_isolated([sys.executable, "-m", __package__, *sys.argv[1:], "--isolated"])
+        else:
+            passed &= run(kind(options))
     print("The audit passed." if passed else "The audit FAILED.")
-    return 0 if passed else 1
+    return passed
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(0 if main() else 1)

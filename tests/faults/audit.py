@@ -17,18 +17,20 @@ class Audit:
         for instance, *receipt in site.sql("select instance, step, token, claimed_at from receipts"):
             self._receipts[instance].append(receipt)
         self.receipts = sum(map(len, self._receipts.values()))
-        instances = [site.engine.get(id) for (id,) in site.sql("select id from {t}instances")]
+        instances = site.engine.list(orders)
         for instance in instances:
             self._check(instance, list(site.engine.history(instance.id, limit=1000)), journal)
         stored = {(one.data.n, one.id) for one in instances}
         self._note("acknowledged calls lost", *(set(journal.started.items()) - stored))
         self._note("calls applied twice, or though refused", *(stored - set(journal.started.items())))
         self._note("results applied twice, or in part", *(self._receipts.keys() - {one.id for one in instances}))
-        self._note("instances stuck", *site.sql("select id from {t}jobs"))
+        self._note("instances stuck", *(f"{one.id} of {one.workflow}" for one in site.unfinished()))
+        self._note("jobs left in the queue", *site.sql("select id from {t}jobs"))
         counted = Counter(site.engine.counts(orders))
         self._note("counts that differ from the rows", *[counted] * (counted != Counter(i.stage for i in instances)))
         self._note("untyped errors shown to callers", *journal.untyped.elements())
         self._note("workers that ended by themselves", *(one.pid for one in site.workers if not one.is_alive()))
+        self.findings |= site.findings
 
     def _note(self, rule, *offenders):
         self.findings[rule] += offenders
@@ -38,7 +40,7 @@ class Audit:
         receipts, acknowledged = self._receipts[instance.id], instance.id in journal.approved
         approvals = sum(event.name == "approve" for event in history)
         successes = [event.name for event in history if event.cause == "success"]
-        failures = [event for event in history if event.cause == "error" and event.error.code != "worker-lost"]
+        failures = [event for event in history if event.cause == "error"]
         signed = sorted((step, token) for step, token, _ in receipts)
         rules = {
             "acknowledged calls lost": approvals >= acknowledged,
@@ -48,7 +50,6 @@ class Audit:
             and sorted(successes) == [step for step, _ in signed],
             "stale results applied": not any(_is_stale(step, at, history) for step, _, at in receipts),
             "attempts used up by faults": len(failures) <= declines(instance.data.n),
-            "instances stuck": instance.status == "completed",
             "histories with gaps": [event.seq for event in history] == list(range(1, len(history) + 1)),
             "histories that do not fold to their instance": _fold(history) == (instance.stage, dict(instance.fields)),
         }

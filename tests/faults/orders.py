@@ -1,14 +1,20 @@
 """The workflow under load. Each step leaves a receipt in its instance, and another in a table of the application's."""
 
 import asyncio
+import os
 import secrets
 import sqlite3
 import time
 from dataclasses import dataclass, field
+from datetime import UTC
 
 from stagework import Action, Retry, Stage, Timeout, Workflow
 
-RECEIPTS = "create table receipts (instance text, step text, token text, claimed_at text)"  # no key hides a repeat
+RECEIPTS = (
+    # It has no unique key, which would hide a repeat.
+    "create table receipts (instance text, step text, token text, claimed_at text, worker integer)",
+    "create index receipts_by_time on receipts (claimed_at)",
+)
 
 
 @dataclass
@@ -17,12 +23,18 @@ class Order:
     receipts: dict[str, str] = field(default_factory=dict)
 
 
+def timestamp(moment):
+    """Text that sorts as the time does."""
+    return moment.astimezone(UTC).isoformat(timespec="microseconds")
+
+
 def sign(order, ctx, step):
     order.receipts[step] = token = secrets.token_hex(8)  # which differs at each attempt
 
     def write(connection):
-        marks = ", ".join(["?" if isinstance(connection, sqlite3.Connection) else "%s"] * 4)
-        connection.execute(f"insert into receipts values ({marks})", (ctx.instance_id, step, token, str(ctx.now)))
+        marks = ", ".join(["?" if isinstance(connection, sqlite3.Connection) else "%s"] * 5)
+        receipt = ctx.instance_id, step, token, timestamp(ctx.now), os.getpid()
+        connection.execute(f"insert into receipts values ({marks})", receipt)
 
     ctx.transact(write)
 

@@ -1,50 +1,58 @@
 """What runs in the workers' and callers' processes."""
 
 import logging
+import secrets
+import threading
 import time
 from collections import Counter, deque
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from stagework import AsyncEngine, Engine, NotAvailable, StoreError, Worker
-from stagework.store import queries
-from stagework.store.database import Watch
-from stagework.store.dialects import Query
+from stagework import AsyncEngine, Engine, NotAvailable, NotFound, StoreError, Worker
+from tests.faults import bad_code, patches
 from tests.faults.orders import is_approved, orders
+from tests.faults.patience import insist
+from tests.faults.throughput import background
 from tests.support.fronts import Awaited, Loop
 
-LEASE = 1.0
+WORKFLOWS = [orders, background, *bad_code.WORKFLOWS]
+PINGS = 30  # from each worker's process: more than its pool has connections
 
 
-def work(url, deaf, break_fencing):
+def work(url, break_fencing):
+    """A worker with the library's default settings."""
+    _run_worker(Engine(url, WORKFLOWS), break_fencing)
+
+
+def work_in_an_application(url, break_fencing, lease, deaf, requests):
+    """A worker whose engine also serves calls: many threads ping each instance that `requests` names."""
+    engine = Engine(url, WORKFLOWS)
+    patches.drop_notifications(engine, deaf)
+    threading.Thread(target=_serve_pings, args=(engine, requests), daemon=True).start()
+    _run_worker(engine, break_fencing, lease=lease)
+
+
+def _run_worker(engine, break_fencing, **settings):
     logging.disable(logging.WARNING)  # outages are expected; errors are not
-    engine = Engine(url, [orders])
-    database = engine._runtime.database
-    watch = database.watch
-    database.watch = lambda wake: Deafened(watch(lambda: deaf.value or wake()), deaf)
     if break_fencing:
-        remove_the_fence()
-    Worker(engine, lease=LEASE).run()
+        patches.remove_the_fence()
+    Worker(engine, **settings).run()
 
 
-class Deafened(Watch):
-    """Drops every hint of a commit, while `deaf` is set."""
+def _serve_pings(engine, requests):
+    def ping(id, key):
+        insist(lambda: engine.fire(id, "ping", idempotency_key=key))
 
-    def __init__(self, watch, deaf):
-        self._watch, self._deaf = watch, deaf
-
-    def changed(self):
-        return self._watch.changed() and not self._deaf.value
-
-    def pause(self):
-        return self._watch.pause()
-
-    def close(self):
-        self._watch.close()
+    with suppress(EOFError):
+        while id := requests.recv():
+            for _ in range(PINGS):
+                threading.Thread(target=ping, args=(id, secrets.token_hex(8)), daemon=True).start()
 
 
-def remove_the_fence():
-    """Let a result count whoever holds its job."""
-    queries.jobs._END = Query("delete from {t}jobs where id {in ids} returning id")
+def abort(url, id):
+    """An operator's command."""
+    with Engine(url, WORKFLOWS) as engine:
+        engine.abort(id)
 
 
 @dataclass
@@ -63,18 +71,18 @@ class Journal:
         self.untyped += other.untyped
 
 
-def call(url, numbers, pace, allowed, begun, awaiting, report):
-    """Start the orders one by one, as `allowed` rises and at most one each `pace` seconds, and approve them."""
+def call(url, numbers, pace, awaiting, stopped, started, report):
+    """Start an order each `pace` seconds and approve it, until `stopped` is set. `started` counts them."""
     logging.disable(logging.WARNING)
     engine = Awaited(AsyncEngine(url, [orders]), Loop()) if awaiting else Engine(url, [orders])
     journal, numbers, undecided, next_start = Journal(), deque(numbers), deque(), 0
 
-    def insist(function, *args, **options):
+    def repeat(function, *args, **options):
         """As an application should: the same call again, under the same key."""
         while True:
             try:
                 return function(*args, **options)
-            except NotAvailable:
+            except (NotAvailable, NotFound):  # the audit reports an order that is gone
                 return None
             except StoreError:
                 journal.outages += 1
@@ -82,19 +90,20 @@ def call(url, numbers, pace, allowed, begun, awaiting, report):
                 journal.untyped[repr(error)] += 1
             time.sleep(0.05)
 
-    while numbers or undecided:
+    while undecided or (numbers and not stopped.value):
         moment, idle = time.monotonic(), True
-        if numbers and numbers[0] < allowed.value and moment >= next_start:
-            n, next_start, idle = numbers.popleft(), max(next_start, moment - 0.1) + pace, False
-            journal.started[n] = insist(engine.start, orders, {"n": n}, key=f"order-{n}").id
-            begun.value += 1
+        if numbers and not stopped.value and moment >= next_start:
+            n, idle = numbers.popleft(), False
+            next_start = max(next_start, moment - 0.1) + pace
+            journal.started[n] = repeat(engine.start, orders, {"n": n}, key=f"order-{n}").id
+            started.value += 1
             if is_approved(n):
                 undecided.append((moment + 0.5, journal.started[n]))
         if undecided and undecided[0][0] <= moment:
             id, idle = undecided.popleft()[1], False
-            if insist(engine.fire, id, "approve", idempotency_key="approval"):
+            if repeat(engine.fire, id, "approve", idempotency_key="approval"):
                 journal.approved.add(id)
-            elif insist(engine.get, id).status == "running":
+            elif (order := repeat(engine.get, id)) and order.status == "running":
                 undecided.append((moment + 1, id))
         if idle:
             time.sleep(0.002)

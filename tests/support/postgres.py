@@ -56,7 +56,8 @@ class Cluster:
         return self
 
     def __exit__(self, *exception):
-        self.crash()
+        if (self.folder / "data" / "postmaster.pid").exists():  # it may be down, between a crash and a start
+            self.crash()
         shutil.rmtree(self.folder)
 
 

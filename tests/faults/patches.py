@@ -1,0 +1,33 @@
+"""The two faults that reach inside the library. Everything else in the run uses its public API."""
+
+from unittest import mock
+
+from stagework.store import queries
+from stagework.store.database import Watch
+from stagework.store.dialects import Query
+
+
+def drop_notifications(engine, deaf):
+    """Make this engine's workers miss every hint of a commit, while `deaf` is set."""
+    database = engine._runtime.database
+    watch = database.watch
+    database.watch = lambda wake: _Deafened(watch(lambda: deaf.value or wake()), deaf)
+
+
+class _Deafened(Watch):
+    def __init__(self, watch, deaf):
+        self._watch, self._deaf = watch, deaf
+
+    def changed(self):
+        return self._watch.changed() and not self._deaf.value
+
+    def pause(self):
+        return self._watch.pause()
+
+    def close(self):
+        self._watch.close()
+
+
+def remove_the_fence():
+    """Let a result count whoever holds its job."""
+    mock.patch.object(queries.jobs, "_END", Query("delete from {t}jobs where id {in ids} returning id")).start()
