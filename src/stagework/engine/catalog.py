@@ -108,7 +108,7 @@ class Catalog:
 
     async def store(self, transaction: Transaction) -> None:
         graphs = [program.graph for program in self.current.values()]
-        await queries.definitions.add(transaction, graphs, await transaction.database.now(transaction))
+        await queries.definitions.add(transaction, graphs, await transaction.now())
 
 
 def _require_functions(**given: Handlers) -> None:

@@ -12,6 +12,7 @@ from contextlib import closing
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from stagework.engine.application.records import RecordLoaders
@@ -20,11 +21,11 @@ from stagework.engine.call_groups import CallGroups
 from stagework.engine.catalog import Catalog
 from stagework.engine.location import Host
 from stagework.engine.telemetry import Telemetry
-from stagework.errors import InvalidInput, StoreError
+from stagework.errors import InvalidInput
 from stagework.store import open_database, schema
 from stagework.store.callers import adapt
-from stagework.store.crowds import Crowd
 from stagework.store.database import Database, Session
+from stagework.store.single_flight import SingleFlight
 from stagework.store.transaction import Transaction, enclosing
 from stagework.values.durations import to_micros
 
@@ -58,14 +59,14 @@ class Runtime:
     host_url: str = ""  # from which `database` was opened
     setting_up: threading.Lock = field(default_factory=threading.Lock)
     background: Background = field(default_factory=Background)
-    crowd: Crowd = field(default_factory=Crowd)
+    first_calls: SingleFlight = field(default_factory=SingleFlight)  # share the setting up, on an event loop
     call_groups: CallGroups[Any] = field(default_factory=CallGroups)
     unshareable: set[Hashable] = field(default_factory=set)  # the kinds of request that cannot share a commit
     ready: set[str] = field(default_factory=set)  # what is known to be committed: "tables", "definitions"
-    decoded: dict[str, tuple[Any, dict[str, Any]]] = field(default_factory=dict)  # recent parents' large fields
     loop: asyncio.AbstractEventLoop | None = None  # the caller's, under AsyncEngine
     awaits: bool = False  # whether the call runs on that loop
     cancelled: threading.Event | None = None  # set when nobody awaits the call's thread any more
+    reserved: bool = False  # whether it uses the connection that is kept for renewing leases
 
     async def awaiting(self, call: Callable[["Runtime"], Coroutine[Any, Any, T]], joins: bool, threaded: bool) -> T:
         """Make a call for `AsyncEngine`. sqlite3 only blocks, so there it goes to a thread, as a `threaded` one does.
@@ -87,11 +88,13 @@ class Runtime:
             raise
 
     async def transaction(self, connection: Any = None, *, write: bool) -> Transaction:
-        """To be entered with `async with`."""
+        """A transaction, or some reads, to be entered with `async with`. The first one sets the database up."""
         caller = self.caller(connection)
         if ("definitions" if write else "tables") not in self.ready:
             await self._prepare(caller, write)
-        return Transaction(self.database, caller, write=write, awaits=self.awaits, cancelled=self.cancelled)
+        return Transaction(
+            self.database, caller, write=write, awaits=self.awaits, reserved=self.reserved, cancelled=self.cancelled
+        )
 
     def caller(self, connection: Any) -> Session | None:
         """The connection that a call joins, if any. With a host, this is also where its database is followed."""
@@ -110,11 +113,14 @@ class Runtime:
         return caller
 
     async def _prepare(self, caller: Session | None, write: bool) -> None:
+        """Set the database up, from where that can be done without blocking the caller."""
+        self.database.expect(program.graph.version for program in self.catalog.current.values())
         if self.database.single_writer and caller and await Transaction(self.database, caller, write=False).is_open():
             # The caller may hold the one write lock, so the work joins their transaction, and may be rolled back.
             return await self._set_up(caller, write)
         if self.awaits:
-            await self.crowd.share(write, lambda: self.awaiting(lambda own: own._set_up(None, write), False, False))
+            set_up = partial(Runtime._set_up, caller=None, write=write)
+            await self.first_calls.run(write, partial(self.awaiting, set_up, joins=False, threaded=False))
         elif self.host and not self.database.single_writer:
             # A connection left open would keep a test runner from dropping its database.
             with self.setting_up, closing(self.database):
@@ -147,15 +153,25 @@ class Runtime:
 
     def _require_creating(self, present: int) -> None:
         if not self.create_tables:
-            found = f"has format {present}, which is out of date" if present else "has no Stagework tables"
-            raise StoreError(f"{self.database.label} {found}. Run `stagework db upgrade`.", code="needs-upgrade")
+            raise schema.needs_upgrade(self.database, present)
 
     async def now(self, transaction: Transaction) -> int:
-        if self.clock is None:
-            return await self.database.now(transaction)
-        if transaction.writable:
-            await self.database.now(transaction)  # which sees to it that the transaction has begun
-        return to_micros(self.clock.now())
+        """The engine's time. Every write asks for it, so this is also where a write checks what it has found."""
+        if transaction.writable and await transaction.contents() != (schema.latest_format(), True):
+            await self._recover(transaction)
+        return to_micros(self.clock.now()) if self.clock else await transaction.now()
+
+    async def _recover(self, transaction: Transaction) -> None:
+        """Refuse tables that have changed their format under us, and store again the definitions that a restore lost.
+
+        No table is made or upgraded here, since the restore may still be under way.
+        """
+        if transaction.caller and not self.database.single_writer:  # its snapshot may be older than our setting up
+            await replace(self, create_tables=False)._set_up(None, write=True)
+        elif (present := await schema.stored_format(transaction)) < schema.latest_format():
+            raise schema.needs_upgrade(self.database, present)
+        else:
+            await self.catalog.store(transaction)
 
     def handler_loop(self) -> asyncio.AbstractEventLoop:
         return self.loop or self.background.loop()

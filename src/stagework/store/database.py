@@ -1,23 +1,22 @@
 """What the engine needs of a database, and of a connection to it.
 
 Every method that may wait is a coroutine, so that an operation is written once. Those of a blocking driver never
-suspend, and `Engine` runs them to their end without an event loop.
+suspend, and `Engine` runs them to their end without an event loop. All raise their driver's own errors.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, NoReturn
 
 from stagework.errors import InvalidInput, StoreError
 from stagework.store.batches import Row
-from stagework.store.dialects import Dialect, Params, Statement
-
-if TYPE_CHECKING:
-    from stagework.store.transaction import Transaction
+from stagework.store.dialects import Dialect, Params, Query
 
 UNAVAILABLE = "store-unavailable"  # the code of an error that may pass
 IN_DOUBT = "The commit may or may not have happened; an idempotency key makes a repeat safe."
 ENDED_EARLY = "Code that was given the connection ended its transaction. It must not commit or roll back."
+
+CREATE_FORMAT = Query("create table if not exists {t}format (version bigint not null primary key)")
 
 
 def refuse_to_end(*_: object) -> NoReturn:
@@ -28,29 +27,42 @@ def refuse_to_end(*_: object) -> NoReturn:
     )
 
 
+class Contents(NamedTuple):
+    """What a write finds as it begins. An upgrade or a restore can change it under a running process."""
+
+    format: int | None
+    has_definitions: bool  # all of those that the database was told to `expect`
+
+
 class Session(ABC):
-    """One connection: ours, or the caller's."""
+    """One use of a connection: ours, or the caller's."""
 
     dialect: str
     connection: Any  # what an action's code gets as `ctx.connection`
     awaits = False
-    pipelines = False  # whether statements can share a round trip
+    two_phase = False  # whether the caller will prepare its transaction, which rules out a notification
+    opening: Any = None  # what the `Database` has noted about the transaction, for its own use
 
     @abstractmethod
     async def execute(self, sql: str, params: Params = None) -> list[Row]:
         """Run SQL with `:named` parameters, or on SQLite once for each of a list of rows."""
 
-    async def execute_all(self, statements: list[Statement]) -> list[list[Row]]:
-        """If it `pipelines`: in one round trip. It also waits for those dispatched, and raises their error."""
-        raise NotImplementedError
+    async def write(self, sql: str, params: Params = None) -> None:
+        """Run a statement whose rows are not needed. Its error may come from a later call, at the latest the commit."""
+        await self.execute(sql, params)
 
-    def dispatch(self, statements: list[Statement]) -> None:
-        """If it `pipelines`: have the server begin on these."""
-        raise NotImplementedError
+    async def flush(self) -> None:  # noqa: B027
+        """Finish our writes, so that user code can use the connection."""
+
+    async def settle(self) -> None:  # noqa: B027
+        """Finish what user code has left pending. An error is that code's own."""
+
+    def wait_for_locks(self, wait: bool) -> None:  # noqa: B027
+        """Have the next statements on our own connection wait for a row's lock as usual, or fail almost at once."""
 
     @abstractmethod
     async def in_transaction(self) -> bool:
-        """Whether the database itself has one open."""
+        """Whether the database itself has a transaction open."""
 
     @abstractmethod
     async def begin(self) -> bool:
@@ -58,6 +70,10 @@ class Session(ABC):
 
     async def end(self, commit: bool) -> None:
         await self.execute("commit" if commit else "rollback")
+
+    def may_have_committed(self, error: StoreError) -> bool:
+        """Whether a commit that failed with this error may have taken effect."""
+        return error.code == UNAVAILABLE
 
     async def savepoint(self, for_code: bool) -> None:
         """Savepoints nest. One `for_code` also covers what user code does through an ORM."""
@@ -68,14 +84,11 @@ class Session(ABC):
             await self.execute("rollback to savepoint stagework")
         await self.execute("release savepoint stagework")
 
-    async def settle(self) -> None:  # noqa: B027
-        """Finish what user code has left pending. An error is that code's own."""
-
     async def release(self) -> None:  # noqa: B027
         """Give our own connection back."""
 
     def is_broken(self) -> bool:
-        """Whether it is ours and found dead, so that another is worth trying."""
+        """Whether the connection is ours and can run no more statements."""
         return False
 
 
@@ -94,43 +107,56 @@ class Watch(ABC):
 
 
 class Database(ABC):
+    """In its methods, `tables` says that our tables are known to exist."""
+
     single_writer: bool
-    tuning = ""  # what goes before a read on a connection that pipelines
 
     def __init__(self, dialect: Dialect, label: str) -> None:
         self.dialect = dialect
         self.label = label  # safe to show: no password
-        self.joined: dict[int, Transaction] = {}  # the innermost write on each caller's connection, by its id
         self.recent_fields: dict[str, tuple[Row, dict[str, Any]]] = {}  # some parents' fields, as stored and decoded
+        self._select_contents = ""
+
+    def expect(self, versions: Iterable[str]) -> None:
+        """Name the definitions that `contents` looks for. Versions are hexadecimal, so they can stand in the SQL."""
+        listed = [f"'{version}'" for version in sorted(versions)]
+        stored = f"select count(*) from {{t}}definitions where version in ({', '.join(listed) or 'null'})"
+        columns = f"(select max(version) from {{t}}format), ({stored}) = {len(listed)}"
+        self._select_contents = self.dialect.expand(f"select {columns}")
+
+    async def contents(self, session: Session) -> Contents:
+        [row] = await session.execute(self._select_contents)
+        return Contents(*row)
 
     def may_exist(self) -> bool:
-        """False if connecting would create it."""
+        """False if connecting would create the database."""
         return True
 
     @abstractmethod
     async def connect(self, write: bool, awaits: bool) -> Session: ...
 
+    async def connect_reserved(self, write: bool) -> Session:
+        """A blocking connection that ordinary calls cannot use up."""
+        return await self.connect(write, awaits=False)
+
     @abstractmethod
-    async def begin(self, transaction: "Transaction") -> None:
+    async def begin(self, session: Session, tables: bool) -> None:
         """Open a transaction on our own connection."""
 
     @abstractmethod
-    async def recognise(self, transaction: "Transaction") -> None:
+    async def recognise(self, session: Session, write: bool) -> None:
         """Refuse a caller's connection that leads to another database."""
 
     @abstractmethod
-    async def join(self, transaction: "Transaction") -> None:
+    async def join(self, session: Session, tables: bool) -> None:
         """Get a caller's open transaction ready for our writes."""
 
-    async def tune(self, transaction: "Transaction", on: bool) -> None:  # noqa: B027
+    async def tune(self, session: Session, on: bool) -> None:  # noqa: B027
         """Switch on the settings that our statements want, or go back to those that the application's expect."""
 
-    def hurry(self, transaction: "Transaction", on: bool) -> None:  # noqa: B027
-        """Have the next statements of our own transaction give up on a lock almost at once, or wait as usual."""
-
     @abstractmethod
-    async def now(self, transaction: "Transaction") -> int:
-        """On PostgreSQL, a write's time is that of its beginning."""
+    async def now(self, session: Session) -> int:
+        """The database's time. On PostgreSQL, a write's time is that of its beginning."""
 
     @abstractmethod
     def watch(self, wake: Callable[[], None]) -> Watch: ...
@@ -147,7 +173,7 @@ class Database(ABC):
 
 
 def driver_error(error: BaseException) -> BaseException:
-    """SQLAlchemy and Django wrap it, and SQLAlchemy's wrapper quotes the data."""
+    """The driver's own error. SQLAlchemy and Django wrap it, and SQLAlchemy's wrapper quotes the data."""
     while type(error).__module__.startswith(("sqlalchemy.", "django.")) and error.__cause__:
         error = error.__cause__
     return error

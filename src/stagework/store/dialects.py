@@ -8,8 +8,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
-from importlib.resources import files
+from functools import lru_cache
 from textwrap import dedent
 from typing import Any
 
@@ -22,10 +21,8 @@ Params = dict[str, Any] | list[Row] | None  # one set of named parameters, or ma
 Statement = tuple[str, Params]
 Batches = Sequence[tuple[Batch, list[Row]]]
 
-Writes = Batches
 
 PARAMETER = r"(?<![:\w]):([a-z]\w*)"
-SQL = files(__package__) / "sql"
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,33 +34,22 @@ class Query:
     postgresql: str = ""
 
 
-@cache
-def _named() -> dict[str, str]:
-    text = "".join(file.read_text(encoding="utf-8") for file in SQL.iterdir() if file.is_file())
-    parts = re.split(r"^-- name: (.+)\n", text, flags=re.M)
-    return dict(zip(parts[1::2], parts[2::2], strict=True))
-
-
 class Dialect(ABC):
     name: str
 
     def __init__(self, macros: dict[str, str]) -> None:
         self._macros = {"instance": INSTANCE, "event": EVENT, **macros}
         self._macros["bulk"] = f"(select fields from {macros['t']}bulk where instance = i.id)"
-        self._queries: dict[Query | str, str] = {}
+        self._queries: dict[Query, str] = {}
         self._batches: dict[Batch, str] = {}
 
     def expand(self, template: str) -> str:
         bare = re.sub(r"^--.*\n", "", dedent(template), flags=re.M).strip().removesuffix(";")
         return re.sub(r"\{(\w+) ?(\w*)\}", lambda found: self._macros[found[1]].replace("@", found[2]), bare)
 
-    def query(self, query: Query | str) -> str:
+    def query(self, query: Query) -> str:
         if query not in self._queries:
-            if isinstance(query, str):
-                template = _named().get(f"{query} {self.name}") or _named()[query]
-            else:
-                template = getattr(query, self.name) or query.shared
-            self._queries[query] = self.expand(template)
+            self._queries[query] = self.expand(getattr(query, self.name) or query.shared)
         return self._queries[query]
 
     def batch(self, batch: Batch) -> str:

@@ -9,6 +9,7 @@ from functools import cache
 from importlib.resources import files
 
 from stagework.errors import StoreError
+from stagework.store.database import CREATE_FORMAT, Database
 from stagework.store.dialects import Dialect, Query
 from stagework.store.transaction import Transaction
 
@@ -29,7 +30,6 @@ _LOCK = Query(
     end $$
     """,
 )
-CREATE_FORMAT = Query("create table if not exists {t}format (version bigint not null primary key)")
 
 _STATEMENT = re.compile(r"((?:\$\$.*?\$\$|.)*?);\n", flags=re.S)  # a semicolon between $$ and $$ ends nothing
 
@@ -42,6 +42,7 @@ def migrations() -> dict[int, list[str]]:
     return {number: _STATEMENT.findall(f"{scripts[number]}\n") for number in sorted(scripts)}
 
 
+@cache
 def latest_format() -> int:
     return max(migrations())
 
@@ -58,6 +59,11 @@ async def stored_format(transaction: Transaction) -> int:
             code="newer-format",
         )
     return int(found)
+
+
+def needs_upgrade(database: Database, present: int) -> StoreError:
+    found = f"has format {present}, which is out of date" if present else "has no Stagework tables"
+    return StoreError(f"{database.label} {found}. Run `stagework db upgrade`.", code="needs-upgrade")
 
 
 def preamble(dialect: Dialect) -> list[str]:

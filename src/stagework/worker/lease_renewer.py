@@ -20,7 +20,7 @@ class LeaseRenewer:
     def __init__(self, consumer: Consumer, about: str | None = None) -> None:
         """With `about`, the worker is also listed among the living."""
         self._consumer, self._held, self._about = consumer, consumer.capacity.held, about
-        self._runtime = replace(consumer.runtime, awaits=False)
+        self._runtime = replace(consumer.runtime, awaits=False, reserved=True)
         self._period = consumer.lease / 3e6
         self._failing = False
         self._stopped = threading.Event()

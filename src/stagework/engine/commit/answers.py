@@ -54,7 +54,7 @@ class Answers:
 
     async def find(self, questions: Iterable[Question]) -> None:
         """A refusal is an answer too: it is raised inside the turn, which knows what to make of it."""
-        await self._transaction.send()  # the application's code may use the connection
+        await self._transaction.flush()  # the application's code may use the connection
         for question in questions:
             if not isinstance(question, SHAREABLE):
                 if self._unit.is_shared:

@@ -70,11 +70,10 @@ class _SharedRequests(Requests):
 
     async def lock(self, unit: Unit) -> bool:
         unit.is_shared = True
-        database = unit.runtime.database
         try:
-            database.hurry(unit.transaction, True)  # one row that is locked must not hold up the rest
+            unit.transaction.wait_for_locks(False)  # one row that is locked must not hold up the rest
             as_expected = await super().lock(unit)
-            database.hurry(unit.transaction, False)
+            unit.transaction.wait_for_locks(True)
         except StageworkError as error:
             raise CannotShare from error
         return as_expected

@@ -169,8 +169,6 @@ class Unit:
         """Between the members of a batch: write what has gathered. PostgreSQL works on it while we decide the rest."""
         if len(self.stepper.changed) >= FLUSH_AFTER:
             await self.flush()
-            if self._transaction:
-                await self._transaction.dispatch()
 
     async def flush(self) -> None:
         """Write what has been decided. Ahead of the transaction it is only encoded."""

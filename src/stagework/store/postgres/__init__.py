@@ -2,18 +2,17 @@
 
 import re
 from collections.abc import Callable
-from typing import Any
-
-from psycopg_pool import PoolTimeout
+from typing import NamedTuple
 
 from stagework.errors import InvalidInput, StoreError
-from stagework.store.database import ENDED_EARLY, UNAVAILABLE, Database, Session, Watch
-from stagework.store.dialects import PostgresDialect
+from stagework.store.database import Contents, Database, Session, Watch
+from stagework.store.dialects import PostgresDialect, Query
+from stagework.store.postgres import errors
 from stagework.store.postgres.addresses import parameters_of
-from stagework.store.postgres.failures import read_failure
 from stagework.store.postgres.notifications import Notifications
-from stagework.store.postgres.pools import Pools, Server
-from stagework.store.transaction import Transaction
+from stagework.store.postgres.own_session import OwnSession
+from stagework.store.postgres.pools import Pools
+from stagework.store.postgres.server import IDENTITY, Server
 
 # Every statement of ours is a handful of index look-ups. Left to itself the planner, seeing a queue that is empty or
 # never analysed, picks full scans and keeps them.
@@ -27,21 +26,45 @@ SETTINGS = {
     "plan_cache_mode": "force_generic_plan",
 }
 FROZEN = "60s"  # after which the server frees the locks of a process that has stopped in mid-transaction
-HURRIED = "50ms"
-PASSING = ("08", "25006", "25P03", "25P04", "40", "53", "55P03", "57", "58")  # how such an error's SQLSTATE begins
-REMEDIES = {
-    "25P02": "An earlier statement failed. Let its error propagate, or run it in a savepoint.",
-    "40001": "Run the whole transaction again.",
-    "40P01": "Run the whole transaction again.",
-    "42501": "Grant this user the right. Tables can also be created by another user, with `stagework db upgrade`.",
-    "55P03": "Another transaction holds it. If that is your own, pass it as `connection=`.",
-}
 MOST_BACKENDS = 1000
 
 
 def _setting(values: dict[str, str]) -> str:
     """A select list that sets these until the transaction ends."""
     return ", ".join(f"set_config('{name}', '{value}', true)" for name, value in values.items())
+
+
+_TUNE = f"select {_setting(SETTINGS)}"
+_NO_CONTENTS = "select null, null"
+_NOW = Query("select {now}")
+_RECOGNISE = Query(
+    f"select {{now}}, pg_backend_pid(), {IDENTITY}, " + ", ".join(f"current_setting('{name}')" for name in SETTINGS)
+)
+_FOLD_TALLIES = Query("""
+    -- Takes over the slots of connections that have ended. Under an older snapshot that could fail the transaction.
+    with ended as (
+        delete from {t}tallies where (workflow, stage, status, slot) in (
+            select workflow, stage, status, slot from {t}tallies
+            where slot not in (select pid from pg_catalog.pg_stat_activity where pid is not null)
+                and current_setting('transaction_isolation') = 'read committed'
+            for update skip locked
+        ) returning *
+    )
+    insert into {t}tallies as old
+    select workflow, stage, status, pg_backend_pid(), sum(instances), sum(stays), sum(stayed_ms)
+    from ended group by workflow, stage, status
+    on conflict (workflow, stage, status, slot) do update set instances = old.instances + excluded.instances,
+        stays = old.stays + excluded.stays, stayed_ms = old.stayed_ms + excluded.stayed_ms
+    """)
+
+
+class _Opening(NamedTuple):
+    """What the first statements of a transaction have told us."""
+
+    now: int
+    backend: int
+    contents: Contents | None = None
+    callers_settings: dict[str, str] | None = None
 
 
 class Postgres(Database):
@@ -53,81 +76,83 @@ class Postgres(Database):
         parameters = parameters_of(url)
         label = f"PostgreSQL database {parameters.get('dbname', '')!r} at {parameters.get('host', 'the default host')}"
         super().__init__(PostgresDialect(schema, notify), label)
-        self._schema, self._notify, self._listen = schema, notify, parameters_of(listen) if listen else None
-        self._server = Server(parameters, self.dialect.query("identify"))
+        self._channel = schema if notify else None
+        self._listen = parameters_of(listen) if listen else None
+        self._server = Server(parameters)
         self._pools = Pools(self._server, pool_size, timeout)
-        self._backends: set[int] = set()
-        self._lock_timeout = f"{timeout}s"
-        settings = {**SETTINGS, "lock_timeout": self._lock_timeout, "idle_in_transaction_session_timeout": FROZEN}
-        self.tuning = f"select {_setting(SETTINGS)}"
-        self._opening = f"{self.dialect.query('now')}, {_setting(settings)}"
-        self._identify = ", ".join([self.dialect.query("identify"), *(f"current_setting('{one}')" for one in SETTINGS)])
+        self._backends: set[int] = set()  # those that have taken over the tallies of ended connections
+        limits = {"lock_timeout": f"{timeout}s", "idle_in_transaction_session_timeout": FROZEN}
+        self._opening_columns = self.dialect.expand(f"{{now}}, pg_backend_pid(), {_setting(SETTINGS | limits)}")
 
     async def connect(self, write: bool, awaits: bool) -> Session:
-        return await self._pools.connect(awaits)
+        session = OwnSession(self._pools, [(_TUNE, None)], awaits=awaits, reserved=False)
+        await session.connect()
+        return session
 
-    async def begin(self, transaction: Transaction) -> None:
-        transaction.post("begin isolation level read committed")
-        transaction.opening = transaction.post(self._opening)
+    async def connect_reserved(self, write: bool) -> Session:
+        session = OwnSession(self._pools, [(_TUNE, None)], awaits=False, reserved=True)
+        await session.connect()
+        return session
 
-    async def recognise(self, transaction: Transaction) -> None:
-        [(_, _, identity, *_)] = transaction.opening = await transaction.execute(self._identify)
+    async def begin(self, session: Session, tables: bool) -> None:
+        assert isinstance(session, OwnSession)
+        session.open_with(f"{self._select_contents if tables else _NO_CONTENTS}, {self._opening_columns}")
+
+    async def recognise(self, session: Session, write: bool) -> None:
+        [(now, backend, identity, *settings)] = await session.execute(self.dialect.query(_RECOGNISE))
         if identity != self._server.identity:  # it also changes when the server restarts
-            await self._server.probe(transaction.session.awaits)
+            await self._server.probe(session.awaits)
         if identity != self._server.identity:
             raise InvalidInput(f"That connection is to another database or server than {self.label}.")
+        session.opening = _Opening(now, backend, None, dict(zip(SETTINGS, settings, strict=True)))
 
-    async def join(self, transaction: Transaction) -> None:
-        await self.tune(transaction, on=True)
+    async def join(self, session: Session, tables: bool) -> None:
+        [row] = await session.execute(f"{self._select_contents if tables else _NO_CONTENTS}, {_setting(SETTINGS)}")
+        session.opening = session.opening._replace(contents=Contents(*row[:2]))
 
-    async def tune(self, transaction: Transaction, on: bool) -> None:
+    async def tune(self, session: Session, on: bool) -> None:
         if on:
-            await transaction.execute(self.tuning)
-        elif transaction.caller:
-            theirs = dict(zip(SETTINGS, transaction.opening[0][3:], strict=True))
-            await transaction.execute(f"select {_setting(theirs)}")
-        else:
+            await session.execute(_TUNE)
+        elif isinstance(session, OwnSession):
             for name in SETTINGS:
-                transaction.post(f"set local {name} to default")
-            await transaction.send()
+                await session.write(f"set local {name} to default")
+            await session.flush()
+        else:
+            await session.execute(f"select {_setting(session.opening.callers_settings)}")
 
-    def hurry(self, transaction: Transaction, on: bool) -> None:
-        transaction.post(f"select {_setting({'lock_timeout': HURRIED if on else self._lock_timeout})}")
+    async def _opening(self, session: Session) -> _Opening:
+        if not isinstance(session, OwnSession):
+            opening: _Opening = session.opening
+            return opening
+        await session.begin()
+        format, has_definitions, now, backend = session.opening[:4]
+        return _Opening(now, backend, Contents(format, has_definitions))
 
-    async def now(self, transaction: Transaction) -> int:
-        if not (transaction.caller or transaction.writable):
-            return int((await transaction.query("now"))[0][0])
-        if not transaction.opening:
-            await transaction.send()
-        [(now, backend, *_)] = transaction.opening
-        if transaction.writable and transaction.tables and backend not in self._backends:
-            await self._tidy(transaction, backend)
-        return int(now)
+    async def now(self, session: Session) -> int:
+        if isinstance(session, OwnSession) and not session.is_writable:
+            [(now,)] = await session.execute(self.dialect.query(_NOW))
+            return int(now)
+        return (await self._opening(session)).now
 
-    async def _tidy(self, transaction: Transaction, backend: int) -> None:
+    async def contents(self, session: Session) -> Contents:
+        opening = await self._opening(session)
+        assert opening.contents
+        if opening.backend not in self._backends:
+            await self._fold_tallies(session, opening.backend)
+        return opening.contents
+
+    async def _fold_tallies(self, session: Session, backend: int) -> None:
         """Each connection adds rows to the tallies, so each takes over those of the connections that have ended."""
         if len(self._backends) >= MOST_BACKENDS:
             self._backends.clear()
         self._backends.add(backend)
-        await transaction.query("fold_tallies")
+        await session.write(self.dialect.query(_FOLD_TALLIES))
 
     def watch(self, wake: Callable[[], None]) -> Watch:
-        def where() -> dict[str, Any] | None:
-            """A pooler would pass our LISTEN on to its next client."""
-            own = self._server.parameters if self._server.direct else None
-            return (self._listen or own) if self._notify else None
-
-        return Notifications(where, self._schema, wake)
+        return Notifications(self._server, self._listen, self._channel, wake)
 
     def typed(self, error: Exception) -> StoreError:
-        if isinstance(error, PoolTimeout):
-            return StoreError(f"No connection to {self.label} came free in time. Raise `pool_size`.", code=UNAVAILABLE)
-        failure = read_failure(error)
-        if failure.state in ("25P01", "3B001"):
-            return StoreError(ENDED_EARLY)
-        passing = failure.disconnected or failure.state.startswith(PASSING)
-        message = f"{self.label}: {failure.summary}. {REMEDIES.get(failure.state, '')}".rstrip()
-        return StoreError(message, code=UNAVAILABLE if passing else None)
+        return errors.typed(error, self.label)
 
     def close(self) -> None:
         self._pools.close()

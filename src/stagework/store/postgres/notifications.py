@@ -8,27 +8,32 @@ from typing import Any
 import psycopg
 
 from stagework.store.database import Watch
+from stagework.store.postgres.server import Server
 
 
 class Notifications(Watch):
-    def __init__(self, where: Callable[[], dict[str, Any] | None], channel: str, wake: Callable[[], None]) -> None:
-        """`where` gives the connection's parameters, or None while there is nowhere to listen."""
-        self._where, self._channel, self._wake = where, channel, wake
+    def __init__(
+        self, server: Server, apart: dict[str, Any] | None, channel: str | None, wake: Callable[[], None]
+    ) -> None:
+        """`apart` has the parameters of a way round the pooler. Without a `channel`, nothing is ever heard."""
+        self._server, self._apart, self._channel, self._wake = server, apart, channel, wake
         self._heard, self._closed = threading.Event(), threading.Event()
-        threading.Thread(target=self._run, name="stagework-listener", daemon=True).start()
+        if channel:
+            threading.Thread(target=self._run, name="stagework-listener", daemon=True).start()
 
     def _run(self) -> None:
         while not self._closed.is_set():
-            if parameters := self._where():
+            if self._apart or self._server.direct:  # a pooler would pass our LISTEN on to its next client
                 with suppress(psycopg.Error):
-                    self._listen(parameters)
+                    self._listen(self._apart or self._server.parameters)
             self._closed.wait(0.5)
 
     def _listen(self, parameters: dict[str, Any]) -> None:
         with psycopg.connect(**parameters, autocommit=True) as connection:
+            generation = self._server.generation  # it changes when the primary may have moved
             connection.execute(f'listen "{self._channel}"')
             self._hear()  # whatever was committed while nobody listened
-            while not self._closed.is_set():
+            while not self._closed.is_set() and generation == self._server.generation:
                 for _ in connection.notifies(timeout=0.5):
                     self._hear()
 

@@ -13,15 +13,17 @@ from pathlib import Path
 
 from stagework.errors import InvalidInput, StoreError
 from stagework.store.batches import Row
-from stagework.store.database import ENDED_EARLY, UNAVAILABLE, Database, Session, Watch, driver_error
-from stagework.store.dialects import SQLiteDialect
+from stagework.store.database import CREATE_FORMAT, ENDED_EARLY, UNAVAILABLE, Database, Session, Watch, driver_error
+from stagework.store.dialects import Query, SQLiteDialect
 from stagework.store.sqlite.checkpoints import Checkpoints
 from stagework.store.sqlite.connections import Connections, OwnSession
 from stagework.store.sqlite.sessions import error_kind, run
-from stagework.store.transaction import Transaction
 
 PASSING = {"LOCKED", "FULL", "IOERR", "NOMEM", "PROTOCOL"}
 OLDEST = (3, 38)  # RETURNING, and JSON functions and operators built in
+
+# A transaction that reads first cannot wait for the lock later: it fails if anyone has written meanwhile.
+_TAKE_WRITE_LOCK = Query("delete from {t}format where 0")
 
 
 class SQLite(Database):
@@ -45,17 +47,17 @@ class SQLite(Database):
     async def connect(self, write: bool, awaits: bool) -> Session:
         return OwnSession(self._connections.borrow(write), self._connections, write)
 
-    async def begin(self, transaction: Transaction) -> None:
-        self._checkpoints.before_write(transaction.session.connection)
-        await transaction.execute("begin immediate")
+    async def begin(self, session: Session, tables: bool) -> None:
+        self._checkpoints.before_write(session.connection)
+        await session.execute("begin immediate")
 
-    async def recognise(self, transaction: Transaction) -> None:
+    async def recognise(self, session: Session, write: bool) -> None:
         self._connections.files.require_same_database()
-        file = (await transaction.execute("pragma database_list"))[0][2]  # the pragma itself starts no read
+        file = (await session.execute("pragma database_list"))[0][2]  # the pragma itself starts no read
         if not (file and self.may_exist() and self.path.samefile(file)):
             raise InvalidInput(f"That connection is to {file or 'a database in memory'}, not to {self.label}.")
-        if transaction.writable and not transaction.session.awaits:
-            await self._shorten_log(transaction.session)
+        if write and not session.awaits:
+            await self._shorten_log(session)
 
     async def _shorten_log(self, caller: Session) -> None:
         """Bound the log for an application that has turned its own checkpoints off, and lends us every connection."""
@@ -66,15 +68,16 @@ class SQLite(Database):
             finally:
                 self._connections.give_back(connection, write=False)
 
-    async def join(self, transaction: Transaction) -> None:
+    async def join(self, session: Session, tables: bool) -> None:
         try:
-            await transaction.query("take_write_lock")
-        except StoreError as error:
-            if transaction.tables or error_kind(driver_error(error.__cause__ or error)) != "ERROR":
+            await session.execute(self.dialect.query(_TAKE_WRITE_LOCK))
+        except Exception as error:
+            if tables or error_kind(driver_error(error)) != "ERROR":
                 raise
-            await transaction.query("create_format")  # there is no table yet, and creating one takes the lock too
+            # There is no table yet, and creating one takes the lock too.
+            await session.execute(self.dialect.query(CREATE_FORMAT))
 
-    async def now(self, transaction: Transaction) -> int:
+    async def now(self, session: Session) -> int:
         return time.time_ns() // 1000
 
     def watch(self, wake: Callable[[], None]) -> Watch:

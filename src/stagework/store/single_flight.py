@@ -1,14 +1,15 @@
-"""When thousands of tasks need the same step at once, one does it and the rest wait for its outcome."""
+"""When many tasks need the same step at once, one does it and the rest wait for its outcome."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
 
 
-class Crowd:
+class SingleFlight:
     def __init__(self) -> None:
         self._steps: dict[Hashable, asyncio.Future[None]] = {}
 
-    async def share(self, name: Hashable, step: Callable[[], Awaitable[None]]) -> None:
+    async def run(self, name: Hashable, step: Callable[[], Awaitable[None]]) -> None:
+        """Run the step, unless one of this name is under way on this event loop. It outlasts a cancelled caller."""
         key = asyncio.get_running_loop(), name
 
         def forget(done: asyncio.Future[None]) -> None:
