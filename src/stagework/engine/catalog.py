@@ -12,6 +12,7 @@ from stagework.engine.application.handlers import Handler
 from stagework.errors import DefinitionError, NotFound, Problem, StoreError, suggest
 from stagework.store import queries
 from stagework.store.transaction import Transaction
+from stagework.values.data import DataClass
 
 Handlers = Mapping[str, Callable[..., Any]]
 
@@ -21,6 +22,14 @@ def places(graph: Graph) -> set[str]:
     nodes: list[Any] = [*graph.stages.values(), *graph.all_actions(), *graph.effects.values()]
     nodes += [timer for stage in graph.stages.values() for timer in stage.timers]
     return {node.place for node in nodes if node.place}
+
+
+class Programs(dict[str, Program]):
+    """The versions that have been compiled, by hash. One that the database has lost fails only what needs it."""
+
+    def __missing__(self, version: str) -> Program:
+        remedy = "Restore it, make a write with the code that had it, or erase its instances."
+        raise StoreError(f"The database has lost version {version} of a workflow. {remedy}", code="missing-version")
 
 
 class Catalog:
@@ -33,15 +42,13 @@ class Catalog:
         retried = {place: classes for one in self.workflows.values() for place, classes in one.retried.items()}
         self.handlers = {place: Handler(function, retried.get(place, ())) for place, function in functions.items()}
         self.current = {name: Program(one.graph, one.data_class, self.handlers) for name, one in self.workflows.items()}
-        self.programs = {program.graph.version: program for program in self.current.values()}
-        self.limits = {  # a stage's limit, and all the places that share it
-            place: (stage.concurrency, shared)
-            for name, workflow in self.workflows.items()
-            for stage in workflow.graph.stages.values()
-            if stage.concurrency
-            for shared in [[f"{name}.{one}" for one in (stage.name, *stage.was)]]
-            for place in shared
-        }
+        self.programs = Programs({program.graph.version: program for program in self.current.values()})
+        self.limits: dict[str, tuple[int, list[str]]] = {}  # by place: a stage's limit, and the places that share it
+        for name, workflow in self.workflows.items():
+            for stage in workflow.graph.stages.values():
+                if stage.concurrency:
+                    shared = [f"{name}.{one}" for one in (stage.name, *stage.was)]
+                    self.limits |= dict.fromkeys(shared, (stage.concurrency, shared))
 
     def _placed(self, handlers: Handlers) -> dict[str, Callable[..., Any]]:
         """A place that only an older version has is welcome; one that looks misspelt is not."""
@@ -84,10 +91,12 @@ class Catalog:
         if missing := [version for version in versions if version not in self.programs]:
             for version, document in (await queries.definitions.documents(transaction, missing)).items():
                 graph = compile_stored(document)
-                current = self.current.get(graph.name)
-                self.programs[version] = Program(graph, current.data if current else None, self.handlers)
-            if lost := [version for version in missing if version not in self.programs]:
-                raise StoreError(f"Version {lost[0]} of a definition is missing from the database. Restore it.")
+                self.programs[version] = Program(graph, self.data_class(graph.name), self.handlers)
+
+    def data_class(self, workflow: str) -> DataClass | None:
+        """The class that this process's code gives a workflow's data, in every version."""
+        current = self.current.get(workflow)
+        return current.data if current else None
 
     async def stored(self, transaction: Transaction, name: str, version: str | int | None) -> Program:
         """A version by its hash or its number; by default ours, else the newest."""

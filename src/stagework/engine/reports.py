@@ -59,7 +59,7 @@ class Migration(Report):
         return not self.failures
 
 
-FindingKind = Literal["stranded", "missing-code", "data-mismatch"]
+FindingKind = Literal["stranded", "missing-code", "data-mismatch", "missing-version"]
 
 
 @dataclass(frozen=True, slots=True)

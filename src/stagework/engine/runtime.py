@@ -93,7 +93,13 @@ class Runtime:
         if ("definitions" if write else "tables") not in self.ready:
             await self._prepare(caller, write)
         return Transaction(
-            self.database, caller, write=write, awaits=self.awaits, reserved=self.reserved, cancelled=self.cancelled
+            self.database,
+            caller,
+            write=write,
+            awaits=self.awaits,
+            check=self._check_contents if write else None,
+            reserved=self.reserved,
+            cancelled=self.cancelled,
         )
 
     def caller(self, connection: Any) -> Session | None:
@@ -139,7 +145,7 @@ class Runtime:
             async with Transaction(database, caller, write=False, awaits=self.awaits) as reading:
                 if await self._has_tables(reading) and (not write or await self.catalog.is_stored(reading)):
                     return
-        async with Transaction(database, caller, write=True, awaits=self.awaits, tables=False) as writing:
+        async with Transaction(database, caller, write=True, awaits=self.awaits) as writing:
             if not await self._has_tables(writing):
                 await schema.upgrade(writing)
             if write and not await self.catalog.is_stored(writing):
@@ -156,16 +162,16 @@ class Runtime:
             raise schema.needs_upgrade(self.database, present)
 
     async def now(self, transaction: Transaction) -> int:
-        """The engine's time. Every write asks for it, so this is also where a write checks what it has found."""
-        if transaction.writable and await transaction.contents() != (schema.latest_format(), True):
-            await self._recover(transaction)
+        await transaction.check()  # so that a write is refused before it decides anything, or runs user code
         return to_micros(self.clock.now()) if self.clock else await transaction.now()
 
-    async def _recover(self, transaction: Transaction) -> None:
+    async def _check_contents(self, transaction: Transaction) -> None:
         """Refuse tables that have changed their format under us, and store again the definitions that a restore lost.
 
         No table is made or upgraded here, since the restore may still be under way.
         """
+        if await transaction.contents() == (schema.latest_format(), True):
+            return
         if transaction.caller and not self.database.single_writer:  # its snapshot may be older than our setting up
             await replace(self, create_tables=False)._set_up(None, write=True)
         elif (present := await schema.stored_format(transaction)) < schema.latest_format():

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Awaitable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 from types import TracebackType
@@ -37,14 +37,18 @@ class Transaction:
         *,
         write: bool,
         awaits: bool = False,
-        tables: bool = True,
+        check: Callable[["Transaction"], Awaitable[None]] | None = None,
         reserved: bool = False,
         cancelled: threading.Event | None = None,
     ) -> None:
-        """`tables` says that ours are known to exist. Once `cancelled` is set, nothing is committed."""
+        """A write on tables that are known to exist has a `check` of its `contents`, which passes before it commits.
+
+        A `reserved` one does not draw on the ordinary pool. Once `cancelled` is set, nothing is committed.
+        """
         self.database, self.caller, self.writable = database, caller, write
         self.lent = False  # whether user code is running inside it
-        self._awaits, self._tables, self._reserved, self._cancelled = awaits, tables, reserved, cancelled
+        self._awaits, self._reserved, self._cancelled = awaits, reserved, cancelled
+        self._check, self._tables = check, check is not None
         self._outer = enclosing()
         self._opened: Literal["transaction", "savepoint"] | None = None  # what is ours to end
         self._displaced: Transaction | None = None  # the write that had the caller's connection before us
@@ -75,6 +79,12 @@ class Transaction:
             self._refuse_overwriting({row[-1] for batch, rows in batches if batch is UPDATE_INSTANCES for row in rows})
         for sql, params in self.database.dialect.statements(batches, notify and not self.session.two_phase):
             await self._typed(self.session.write(sql, params))
+
+    async def check(self) -> None:
+        """Make the check now, if it is still to be made. After the first statement it costs no round trip."""
+        check, self._check = self._check, None
+        if check:
+            await check(self)
 
     async def now(self) -> int:
         return await self._typed(self.database.now(self.session))
@@ -151,6 +161,7 @@ class Transaction:
 
     async def _finish(self) -> None:
         try:
+            await self.check()
             if self._cancelled and self._cancelled.is_set():
                 raise asyncio.CancelledError
             if self.caller and self._opened:

@@ -71,7 +71,7 @@ class Change:
 
 
 def snapshot(runtime: Runtime, state: State) -> Instance[Any]:
-    return Instance(state, runtime.catalog.programs[state.version].data)
+    return Instance(state, runtime.catalog.data_class(state.workflow))
 
 
 async def apply_request(runtime: Runtime, request: Request, connection: Any) -> Instance[Any]:

@@ -91,6 +91,10 @@ class Inspector:
         ]
 
     def _faults(self, state: State) -> Iterator[Fault]:
+        if state.version not in self._catalog.programs:
+            remedy = "Restore it, make a write with the code that had it, or erase these instances."
+            yield "missing-version", f"The database has lost this version's definition. {remedy}"
+            return
         running, data = state.status == "running", self._program.data
         if running and successor(self._program.graph, state.stage, {}) is None:
             remedy = f"Give its successor `was={state.stage!r}`, or migrate with a map of stages."

@@ -77,6 +77,8 @@ def _entry(cursor: str) -> Entry:
 
 
 async def _tasks(unit: Unit, listed: State, actor: Actor, rank: int) -> list[Task]:
+    if listed.version not in unit.programs:
+        return []  # the database has lost its definition, which `check` reports
     state = await unit.present(listed.id)
     if state.visit.number != listed.visit.number:
         return []  # it has expired, though no worker has said so yet

@@ -180,7 +180,7 @@ def _require_status(status: str | None) -> None:
 
 
 async def require_known(unit: Unit, name: str, stage: str | None = None) -> None:
-    """A misspelt name must not pass for an empty result."""
+    """Refuse a workflow or a stage that does not exist. A misspelt name must not pass for an empty result."""
     catalog = unit.runtime.catalog
     current = catalog.current.get(name)
     if current and (stage is None or stage in current.graph.stages):
@@ -192,7 +192,8 @@ async def require_known(unit: Unit, name: str, stage: str | None = None) -> None
         )
     if stage is not None:
         await catalog.load(unit.transaction, versions)
-        stages = {one: None for p in catalog.programs.values() if p.graph.name == name for one in p.graph.stages}
+        graphs = [program.graph for program in list(catalog.programs.values()) if program.graph.name == name]
+        stages = dict.fromkeys(one for graph in graphs for one in graph.stages)
         if stage not in stages:
             raise NotFound(f"Workflow {name!r} has no stage {stage!r}. {suggest(stage, stages)}")
 
@@ -272,16 +273,13 @@ async def state_at(
             now.id, now.workflow, now.version, now.key, started_at=now.started_at, context=now.context, link=now.link
         )
         while then.seq < now.seq:
-            past = [
-                event
-                for event in await queries.events.page(unit.transaction, now.id, then.seq, CHUNK)
-                if event.at <= until
-            ]
+            events = await queries.events.page(unit.transaction, now.id, then.seq, CHUNK)
+            past = [event for event in events if event.at <= until]
             for event in past:
                 fold(then, event)
             if len(past) < CHUNK:
                 break
-    return Instance(then, runtime.catalog.programs[now.version].data) if then.seq else None
+    return Instance(then, runtime.catalog.data_class(now.workflow)) if then.seq else None
 
 
 async def took_part(runtime: Runtime, instance: Target, actor: Actor, *, connection: Any = None) -> bool:

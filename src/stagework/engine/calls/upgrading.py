@@ -12,7 +12,7 @@ from stagework.store.transaction import Transaction
 def _unprepared(runtime: Runtime, connection: Any, *, write: bool) -> Transaction:
     """A transaction that neither needs our tables nor makes them."""
     caller = runtime.caller(connection)
-    return Transaction(runtime.database, caller, write=write, awaits=runtime.awaits, tables=False)
+    return Transaction(runtime.database, caller, write=write, awaits=runtime.awaits)
 
 
 async def has_tables(runtime: Runtime) -> bool:

@@ -64,6 +64,8 @@ async def _ask(runtime: Runtime, visible: Visible, actor: Actor, instance: Insta
 
 
 async def _is_waiting_for(runtime: Runtime, actor: Actor, instance: Instance[Any]) -> bool:
+    if instance.version not in runtime.catalog.programs:  # the database has lost its definition
+        return False
     graph = graph_of(runtime, instance)
     if (verdict := visibility.addresses_plainly(graph, state_of(instance), actor)) is not None:
         return verdict

@@ -1,6 +1,7 @@
 """Our own psycopg connections. User code is lent them, so they refuse to commit, and watch what it does."""
 
 import inspect
+import weakref
 from collections.abc import Coroutine
 from typing import Any
 
@@ -32,11 +33,22 @@ class _Own(psycopg.BaseConnection[Any]):
     own_pipeline: Pipeline
     generation: int  # the server's, when it was made
     began_read_only: bool
+    unreplicated = False  # whether someone has cancelled a commit's wait for the synchronous standby
 
     def is_read_only(self) -> bool:
         """As the server last reported, which it does with each answer."""
         reported = self.pgconn.parameter_status
         return reported(b"default_transaction_read_only") == b"on" or reported(b"in_hot_standby") == b"on"
+
+    def hear_notices(self) -> None:
+        """Set `unreplicated` when due. The server calls such a commit a success, and only adds a warning."""
+        this = weakref.proxy(self)
+
+        def hear(notice: psycopg.errors.Diagnostic) -> None:
+            if notice.source_function == "SyncRepWaitForLSN":
+                this.unreplicated = True
+
+        self.add_notice_handler(hear)
 
     def is_stale(self) -> bool:
         """Whether it has died, or its server has stopped being the primary."""

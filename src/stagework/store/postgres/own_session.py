@@ -174,7 +174,10 @@ class OwnSession(Session):
 
     async def end(self, commit: bool) -> None:
         if commit:
+            self.connection.unreplicated = False
             await self.execute(*COMMIT)
+            if self.connection.unreplicated:
+                raise psycopg.OperationalError("The wait for the standby was cancelled, so a failover can undo this")
             if self.connection.own_pipeline.rolled_back:  # the server reports no error for that
                 raise InFailedSqlTransaction("The transaction was rolled back")
         elif self._holding and self._begun:
@@ -182,7 +185,7 @@ class OwnSession(Session):
             await self.connection.own_pipeline.run([("rollback", None)])
 
     def may_have_committed(self, error: StoreError) -> bool:
-        return self._holding and self.is_broken()
+        return self._holding and (self.is_broken() or self.connection.unreplicated)
 
     def is_broken(self) -> bool:
         return not self._holding or bool(self.connection.closed or self.connection.own_pipeline.is_out_of_step())

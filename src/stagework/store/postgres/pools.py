@@ -93,6 +93,7 @@ def _psycopg_pool(server: Server, size: int, awaits: bool, connections: weakref.
         connection.own_pipeline = Pipeline(connection, prepares=server.direct)
         connection.generation = server.generation
         connection.began_read_only = connection.is_read_only()
+        connection.hear_notices()
         server.prefer_host_of(connection)
 
     def configure(connection: Any) -> None:

@@ -1,11 +1,24 @@
 """Business keys, idempotency keys, and the keys that serve as locks. Each is unique within its scope."""
 
 from collections.abc import Mapping
+from hashlib import sha256
 from typing import NamedTuple
 
 from stagework.store.batches import ADD_KEYS
 from stagework.store.dialects import Query
 from stagework.store.transaction import Transaction
+
+LONGEST = 2600  # bytes of a scope and its key together. An entry of a PostgreSQL index holds 2,704 in all
+
+Name = tuple[str, str]  # a scope and a key
+
+
+def _as_stored(transaction: Transaction, name: Name) -> Name:
+    """A name that fits the index. Any key alone does, so a scope that leaves it no room is replaced by its hash."""
+    scope, key = name
+    if len(scope) + len(key) <= LONGEST // 4 or transaction.database.dialect.name != "postgresql":
+        return name
+    return name if len(f"{scope}{key}".encode()) <= LONGEST else (sha256(scope.encode()).hexdigest(), key)
 
 
 class StoredKey(NamedTuple):
@@ -27,15 +40,16 @@ _READ = Query(
 )
 
 
-async def read(transaction: Transaction, names: list[tuple[str, str]]) -> dict[tuple[str, str], StoredKey]:
+async def read(transaction: Transaction, names: list[Name]) -> dict[Name, StoredKey]:
     """Those of the (scope, key) pairs that are taken."""
-    rows = await transaction.query(_READ, names=names)
-    return {(scope, key): StoredKey(instance, digest) for scope, key, instance, digest in rows}
+    given = {_as_stored(transaction, name): name for name in names}
+    rows = await transaction.query(_READ, names=list(given))
+    return {given[scope, key]: StoredKey(instance, digest) for scope, key, instance, digest in rows}
 
 
-async def reserve(transaction: Transaction, wanted: Mapping[tuple[str, str], str]) -> None:
+async def reserve(transaction: Transaction, wanted: Mapping[Name, str]) -> None:
     """Give each free (scope, key) to the instance that wants it. A rival waits, and wins if we roll back."""
-    rows = sorted((scope, key, instance, None) for (scope, key), instance in wanted.items())
+    rows = sorted((*_as_stored(transaction, name), instance, None) for name, instance in wanted.items())
     await transaction.write([(ADD_KEYS, rows)])
 
 

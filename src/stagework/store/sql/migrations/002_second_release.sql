@@ -28,6 +28,11 @@ insert into {t}keys (scope, key, instance)
 select 'requests' || substr(scope, 8), key, instance from {t}keys
 where scope > 'request:' and scope < 'request;' and key like '%/%';
 
+-- only: postgresql
+-- A scope that leaves its key no room in the index is now stored as a hash. Some did fit, compressed.
+update {t}keys set scope = encode(sha256(convert_to(scope, 'UTF8')), 'hex')
+where octet_length(scope) + octet_length(key) > 2600;
+
 -- only: sqlite
 -- Else a broken view of the application's, in the same file, would fail the renaming.
 pragma writable_schema = on;
