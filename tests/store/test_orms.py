@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import closing, suppress
 
+import psycopg
 import pytest
 import sqlalchemy
 from django.db import IntegrityError, transaction
@@ -13,7 +14,7 @@ from stagework import AsyncEngine, Engine, InvalidInput, Refused, StoreError
 from stagework.errors import Conflict, StageworkError
 from stagework.integrations.django import DjangoDatabase
 from tests.store.drivers import SQLAlchemy
-from tests.store.shop import order, order_workflow, review, sql
+from tests.store.shop import address, order, order_workflow, review, sql
 from tests.support.django_app.models import Order
 from tests.support.fronts import Awaited
 
@@ -140,6 +141,42 @@ def test_djangos_assumed_role_owns_the_tables(url, django_db):
         engine.start(review)
     assert sql(url, f"select distinct tableowner from pg_tables where schemaname = '{schema}'") == [role]
     sql(url, f'drop owned by "{role}"; drop role "{role}"')
+
+
+@pytest.mark.parametrize("url", ["postgres"], indirect=True)
+def test_our_transactions_on_djangos_connection_have_time_limits(url, django_db):
+    def limits(connection):
+        with connection.cursor() as cursor:
+            cursor.execute(
+                "select current_setting('lock_timeout'), current_setting('idle_in_transaction_session_timeout')"
+            )
+            seen.append(cursor.fetchone())
+
+    seen, flow = [], order_workflow(pack=lambda data, ctx: ctx.transact(limits))
+    with Engine(DjangoDatabase(schema=url.partition("schema=")[2], timeout=7), [flow]) as engine:
+        unpaid(engine, 1)
+        with transaction.atomic():
+            unpaid(engine, 1)
+        django_db.settings_dict["OPTIONS"]["options"] = "-c lock_timeout=2s"
+        django_db.close()
+        unpaid(engine, 1)
+    assert seen == [("7s", "1min"), ("0", "0"), ("2s", "1min")]
+
+
+def test_a_start_takes_part_in_a_two_phase_commit(direct_url):
+    database = sqlalchemy.create_engine(address(direct_url).replace("postgresql:", "postgresql+psycopg:"))
+    with Engine(direct_url, [order]) as engine:
+        with orm.Session(database, twophase=True) as session:
+            engine.start(order, connection=session)
+            session.commit()
+        database.dispose()
+        with closing(psycopg.connect(address(direct_url))) as connection:
+            connection.tpc_begin(direct_url.rpartition("=")[2])
+            engine.start(order, connection=connection)
+            connection.tpc_prepare()
+            assert engine.run_due() == 1
+            connection.tpc_commit()
+        assert engine.run_due() == 1
 
 
 @pytest.mark.parametrize("name", ["psycopg", "psycopg2", "pg8000", "asyncpg"])

@@ -148,8 +148,8 @@ class Database(ABC):
         """Refuse a caller's connection that leads to another database."""
 
     @abstractmethod
-    async def join(self, session: Session, tables: bool) -> None:
-        """Get a caller's open transaction ready for our writes."""
+    async def join(self, session: Session, tables: bool, *, ours: bool) -> None:
+        """Get the open transaction on a caller's connection ready for our writes. It is `ours` if we began it."""
 
     async def tune(self, session: Session, on: bool) -> None:  # noqa: B027
         """Switch on the settings that our statements want, or go back to those that the application's expect."""

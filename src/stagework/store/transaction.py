@@ -132,7 +132,7 @@ class Transaction:
         if self.writable:
             await self.session.settle()  # the caller's pending writes must not fall inside our savepoint
             await self._uninterrupted(self._typed(self._open_on_caller()))
-            await self._typed(self.database.join(self.session, self._tables))
+            await self._typed(self.database.join(self.session, self._tables, ours=self._opened == "transaction"))
 
     def _occupy(self) -> None:
         """Refuse two calls that interleave on one connection. They would undo each other's writes."""

@@ -83,6 +83,10 @@ class Postgres(Database):
         self._backends: set[int] = set()  # those that have taken over the tallies of ended connections
         limits = {"lock_timeout": f"{timeout}s", "idle_in_transaction_session_timeout": FROZEN}
         self._opening_columns = self.dialect.expand(f"{{now}}, pg_backend_pid(), {_setting(SETTINGS | limits)}")
+        self._missing_limits = ", ".join(  # for our transactions on a caller's connection, whose own limits stay
+            f"set_config('{name}', coalesce(nullif(current_setting('{name}'), '0'), '{value}'), true)"
+            for name, value in limits.items()
+        )
 
     async def connect(self, write: bool, awaits: bool) -> Session:
         session = OwnSession(self._pools, [(_TUNE, None)], awaits=awaits, reserved=False)
@@ -106,8 +110,9 @@ class Postgres(Database):
             raise InvalidInput(f"That connection is to another database or server than {self.label}.")
         session.opening = _Opening(now, backend, None, dict(zip(SETTINGS, settings, strict=True)))
 
-    async def join(self, session: Session, tables: bool) -> None:
-        [row] = await session.execute(f"{self._select_contents if tables else _NO_CONTENTS}, {_setting(SETTINGS)}")
+    async def join(self, session: Session, tables: bool, *, ours: bool) -> None:
+        settings = f"{_setting(SETTINGS)}, {self._missing_limits}" if ours else _setting(SETTINGS)
+        [row] = await session.execute(f"{self._select_contents if tables else _NO_CONTENTS}, {settings}")
         session.opening = session.opening._replace(contents=Contents(*row[:2]))
 
     async def tune(self, session: Session, on: bool) -> None:

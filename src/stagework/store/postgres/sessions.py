@@ -18,6 +18,7 @@ class CallersSession(Session):
         if connection.pgconn.status == psycopg.pq.ConnStatus.OK and connection.pgconn.pipeline_status:
             raise InvalidInput("That connection is in pipeline mode. Make the call outside the `pipeline()` block.")
         self.connection, self.awaits = connection, isinstance(connection, psycopg.AsyncConnection)
+        self.two_phase = bool(connection._tpc)  # psycopg has no public way to ask
 
     async def execute(self, sql: str, params: Params = None) -> list[Row]:
         """Nothing is prepared: our settings, which make a kept plan safe, are not always on here."""

@@ -68,7 +68,7 @@ class SQLite(Database):
             finally:
                 self._connections.give_back(connection, write=False)
 
-    async def join(self, session: Session, tables: bool) -> None:
+    async def join(self, session: Session, tables: bool, *, ours: bool) -> None:
         try:
             await session.execute(self.dialect.query(_TAKE_WRITE_LOCK))
         except Exception as error:
