@@ -8,7 +8,7 @@ from stagework import Actor, AsyncEngine, Engine, GuardDenied, InvalidInput
 from stagework.integrations.django import DjangoDatabase, enforce_guards
 from tests.integrations.flows import audit
 from tests.support.django_app import use_database
-from tests.support.django_app.models import Note, Order
+from tests.support.django_app.models import Note, Order, Reminder, Tag
 
 
 class PaidOrder(Order):
@@ -57,11 +57,66 @@ def test_a_model_obeys_guards_until_they_are_lifted(url, connection):
         with guards.acting_as(Actor("auditor")):
             change(1, status="seen")
         denied(change, 1, status="paid")
-        Order.objects.update(status="bulk")  # no signal is sent for it
 
         engine.fire(run, "lift")
         change(1, status="paid")
         assert Order.objects.values_list("status", "total").get(id=1) == ("paid", 20)
+
+
+def stored():
+    return list(Order.objects.order_by("id", "tags").values_list("id", "status", "total", "label", "tags"))
+
+
+def test_writes_that_send_no_signal_are_checked_and_undone(url, connection):
+    red, blue = Tag.objects.create(), Tag.objects.create()
+    order, note = Order.objects.get(id=1), Note.objects.get()
+    order.tags.add(red)
+    blue.labelled.add(order)
+    upsert = {"update_conflicts": True, "update_fields": ["status"]}
+    with Engine(url, [audit]) as engine, enforce_guards(engine, Order, Note):
+        engine.start(audit, {"order": 1, "note": 7})
+        before = stored()
+        for write in [
+            lambda: Order.objects.update(status="paid"),
+            lambda: Order.objects.filter(tags=red).update(total=models.F("total") + 6),
+            lambda: Order.objects.filter(id=1).update(id=9),
+            lambda: Order.objects.bulk_update([Order(id=id, status="paid") for id in (3, 1)], ["status"]),
+            lambda: Order.objects.bulk_create(
+                [Order(reference="1", status="x")], unique_fields=["reference"], **upsert
+            ),
+            lambda: Order.objects.bulk_create([Order(id=1, reference="x", status="x")], unique_fields=["pk"], **upsert),
+            lambda: Order(pk="01", reference="1", status="paid").save(),
+            lambda: Order(pk="01").delete(),
+            lambda: Note.objects.bulk_create([Note(order_id=3)]),
+            lambda: Note.objects.bulk_create([Note(order_id=3)], ignore_conflicts=True),
+            lambda: order.note_set.add(note),
+            lambda: order.tags.add(blue),
+            lambda: blue.order_set.add(1),
+            lambda: Order.tags.through.objects.update(order=3),
+            order.tags.clear,
+            Tag.objects.filter(id=red.id).delete,
+            Tag.objects.filter(id=blue.id).delete,
+        ]:
+            denied(write)
+            assert (stored(), Note.objects.get().order_id) == (before, 2)
+
+        Order.objects.bulk_create([Order(id=1, reference="1")], ignore_conflicts=True)
+        assert Order.objects.update(total=models.F("total") + 5) == 3
+        assert Order.objects.exclude(id=1).update(status="paid") == 2
+        assert Order.objects.filter(id=99).update(status="paid") == 0
+        Order.objects.get(id=3).tags.set([red, blue])
+        denied(Order.tags.through.objects.filter(order=3, tag=blue).update, order=1)
+        assert Order.objects.filter(id=3).delete()[0] == 3
+
+
+def test_a_guard_on_a_type_covers_its_subclasses(url, connection):
+    Reminder.objects.create(id=8, order_id=3)
+    with Engine(url, [audit]) as engine, enforce_guards(engine, Note):
+        engine.start(audit, {"note": 8})
+        assert "update note '8'" in denied(Reminder.objects.update, days=2)
+        assert "update note '8'" in denied(Reminder.objects.update, text="other")
+        assert "delete note '8'" in denied(Reminder.objects.get().delete)
+        assert Reminder.objects.values_list("days", "text").get() == (1, "")
 
 
 def test_the_check_sees_djangos_own_transaction_and_hooks_can_be_removed(url, connection):

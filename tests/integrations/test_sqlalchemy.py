@@ -5,7 +5,8 @@ from decimal import Decimal
 
 import pytest
 import sqlalchemy
-from sqlalchemy import ForeignKey, Numeric, update
+from sqlalchemy import Column, ForeignKey, Numeric, Table, bindparam, delete, event, insert, literal, select, update
+from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, relationship
 
@@ -20,6 +21,19 @@ class Base(DeclarativeBase):
     pass
 
 
+class Tag(Base):
+    __tablename__ = f"guarded_tag_{os.getpid()}"
+    id: Mapped[int] = mapped_column(primary_key=True)
+
+
+links = Table(
+    f"guarded_link_{os.getpid()}",
+    Base.metadata,
+    Column("order_id", ForeignKey(f"{ORDERS}.id", ondelete="CASCADE")),
+    Column("tag_id", ForeignKey(Tag.id, ondelete="CASCADE")),
+)
+
+
 class Order(Base):
     __tablename__ = ORDERS
     id: Mapped[int] = mapped_column(primary_key=True)
@@ -28,12 +42,16 @@ class Order(Base):
     scan: Mapped[bytes] = mapped_column(default=b"first")
     placed: Mapped[datetime] = mapped_column(default=datetime(2030, 1, 1))
     notes: Mapped[list["Note"]] = relationship(cascade="all, delete-orphan")
+    number: Mapped[int | None] = mapped_column(unique=True)
+    label_id: Mapped[int | None] = mapped_column(ForeignKey(Tag.id, ondelete="SET NULL"))
+    label: Mapped[Tag | None] = relationship(post_update=True)
+    tags: Mapped[list[Tag]] = relationship(secondary=links)
 
 
 class Note(Base):
     __tablename__ = f"guarded_note_{os.getpid()}"
     id: Mapped[int] = mapped_column(primary_key=True)
-    order_id: Mapped[int] = mapped_column(ForeignKey(f"{ORDERS}.id"))
+    order_id: Mapped[int] = mapped_column(ForeignKey(f"{ORDERS}.id", ondelete="CASCADE"))
 
 
 class Reminder(Note):
@@ -50,6 +68,8 @@ def address(url, sqlite, postgres):
 def session(url):
     options = {} if url.startswith("sqlite") else {"prepare_threshold": None}
     database = sqlalchemy.create_engine(address(url, "sqlite", "postgresql+psycopg"), connect_args=options)
+    if url.startswith("sqlite"):
+        event.listen(database, "connect", lambda driver, _: driver.execute("pragma foreign_keys = on"))
     Base.metadata.create_all(database)
     with Session(database) as session:
         session.add_all([Order(id=1), Order(id=2, notes=[Note(id=7)]), Order(id=3)])
@@ -95,12 +115,86 @@ def test_a_session_obeys_guards_until_they_are_lifted(url, session):
         with guards.acting_as(Actor("auditor")):
             change(session, 1, status="seen")
         denied(session, change, session, 1, status="paid")
-        session.execute(update(Order).values(status="bulk"))  # no hook sees a bulk statement
-        session.commit()
 
         engine.fire(run, "lift")
         change(session, 1, status="paid")
         assert (session.get(Order, 1).status, session.get(Order, 1).total) == ("paid", 20)
+
+
+def stored(session):
+    return [set(session.execute(select(table))) for table in Base.metadata.sorted_tables]
+
+
+def test_statements_that_pass_no_mapper_event_are_checked_and_undone(url, session):
+    order = session.get(Order, 1)
+    order.number, order.tags, order.label = 100, [Tag(id=1)], Tag(id=2)
+    session.commit()
+    upsert = (sqlite if url.startswith("sqlite") else postgresql).insert(Order)
+    orders, paid = Order.__table__, {"status": "paid"}
+    statements = [
+        (update(Order).values(paid),),
+        (update(Order).where(Order.id.in_([1, 3])).values(total=Order.total + 6).returning(Order),),
+        (update(Order).where(Order.id == links.c.order_id).values(paid),),
+        (update(Order), [{"id": 3, **paid}, {"id": 1, **paid}]),
+        (update(orders).where(orders.c.id == bindparam("n")).values(state="paid"), [{"n": 3}, {"n": 1}]),
+        (select(Order).from_statement(update(Order).values(paid).returning(Order)),),
+        (delete(Order).where(Order.number == 100),),
+        (delete(Order).where(Order.id == 2),),  # the database deletes its note
+        (delete(Tag).where(Tag.id == 1),),
+        (delete(Tag).where(Tag.id == 2),),
+        (delete(links),),
+        (insert(links), [{"order_id": 1, "tag_id": 2}]),
+        (insert(Note), [{"order_id": 3}, {"order_id": 3}]),
+        (insert(Note).values([{"id": 20, "order_id": 3}, {"id": 21, "order_id": 3}]),),
+        (insert(Note).from_select(["order_id"], select(Order.id)),),
+        (insert(Note).values(order_id=3).returning(Note.id),),
+        (upsert.values(id=1).on_conflict_do_update(index_elements=["id"], set_={"state": "paid"}),),
+        (
+            upsert.values([{"id": 8, "number": 5}, {"id": 9, "number": 100}]).on_conflict_do_update(
+                index_elements=[Order.number], set_={"state": "paid"}
+            ),
+        ),
+        (upsert.values(id=literal(0) + 1).on_conflict_do_update(index_elements=["id"], set_={"state": "paid"}),),
+        (
+            insert(orders).prefix_with("or replace").values(id=9, number=100)
+            if url.startswith("sqlite")
+            else select(update(Order).values(paid).returning(Order.id).cte()),
+        ),
+    ]
+    with Engine(url, [audit]) as engine, enforce_guards(engine, Order, Note):
+        engine.start(audit, {"order": 1, "note": 7})
+        before = stored(session)
+        for statement in statements:
+            with pytest.raises(GuardDenied):
+                session.execute(*statement)
+            session.commit()  # the statement alone is undone
+            assert stored(session) == before
+        denied(session, session.bulk_update_mappings, Order, [{"id": 1, **paid}])
+        denied(session, session.query(Order).update, paid)
+        denied(session, lambda: order.tags.append(session.get(Tag, 2)))
+        denied(session, setattr, order, "label", session.get(Tag, 1))
+        denied(session, lambda: (session.delete(order), session.add(Order(id=1, status="swapped"))))
+        assert stored(session) == before
+
+        raised = session.scalars(update(Order).values(total=Order.total + 5).returning(Order.total))
+        assert list(raised) == [15] * 3
+        session.execute(upsert.values(id=1).on_conflict_do_nothing())
+        session.execute(insert(Order), [{"id": id} for id in range(10, 1300)])
+        assert session.execute(update(Order).where(Order.id > 1).values(paid)).rowcount == 1292
+        assert session.execute(delete(Order).where(Order.id > 2)).rowcount == 1291
+        session.commit()
+
+
+def test_a_connection_that_commits_each_statement_still_does(url, session):
+    with Engine(url, [audit]) as engine, enforce_guards(engine, Order), session.get_bind().connect() as connection:
+        connection.execution_options(isolation_level="AUTOCOMMIT")
+        engine.start(audit, {"order": 1})
+        with pytest.raises(GuardDenied):
+            connection.execute(update(Order).values(status="paid"))
+        with pytest.raises(sqlalchemy.exc.IntegrityError):
+            connection.execute(insert(Order).values(id=1))
+        connection.execute(update(Order).values(total=12).returning(Order.id))
+        assert set(session.execute(select(Order.status, Order.total))) == {("new", 12)}
 
 
 def test_the_check_sees_the_sessions_own_transaction(url, session):

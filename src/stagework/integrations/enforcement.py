@@ -1,38 +1,57 @@
-"""What the hooks of every ORM have in common."""
+"""What `enforce_guards` returns, for every ORM."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
-from decimal import Decimal
-from hashlib import sha256
+from functools import partial
 from typing import Any, Self
 
 from stagework.core.actor import Actor
 from stagework.engine.base import BaseEngine
+from stagework.engine.calls import documents
 from stagework.engine.calls.arguments import actor_of
-from stagework.engine.calls.documents import Describe, check_described_write
 from stagework.engines import blocking
 from stagework.errors import InvalidInput
-from stagework.values.plain import BadValue, plain
+from stagework.store.queries.guards import LocksTaken
 
 Who = Callable[[], Actor | None]
 
-_check = blocking(check_described_write)  # an ORM's hooks are never coroutines, even under an async session
+# An ORM's hooks are never coroutines, even under an async session.
+_find_holders = blocking(documents.find_holders)
+_wait_for_guards = blocking(documents.wait_for_guards)
+_check_writes = blocking(documents.check_writes)
+_is_any_guarded = blocking(documents.is_any_guarded)
+
+
+class GiveWay(Exception):
+    """A guard is coming into force, and its transaction may need our rows. Roll back, `wait`, and begin again."""
+
+    def __init__(self, wait: Callable[[], None]) -> None:
+        self.wait = wait
 
 
 class Enforcement:
-    """The hooks that `enforce_guards` has installed. They last until `remove`, or the end of a `with` block."""
+    """Guards that are enforced on some models. That lasts until `remove`, or the end of a `with` block."""
 
     def __init__(
-        self, engine: BaseEngine, models: Sequence[object], type: str | None, actor: Who | None, same_database: bool
+        self,
+        engine: BaseEngine,
+        models: Sequence[Any],
+        type: str | None,
+        actor: Who | None,
+        same_database: bool,
+        active: list["Enforcement"],
     ) -> None:
+        """It joins `active`, the list that its ORM's hooks consult."""
         if not isinstance(engine, BaseEngine) or not models:
             raise InvalidInput("Give an engine and one or more models: enforce_guards(engine, Article).")
         if actor is not None and not callable(actor):
             raise InvalidInput("`actor=` takes a function that gives the present Actor. For one, use `acting_as`.")
-        self._engine, self._type, self._default, self._same_database = engine, type, actor, same_database
+        self.models = tuple(models)
+        self._engine, self._type, self._default_actor, self._same_database = engine, type, actor, same_database
         self._actor: ContextVar[Actor | None] = ContextVar("stagework_actor", default=None)
-        self._hooks = ExitStack()
+        self._active = active
+        active.append(self)
 
     @contextmanager
     def acting_as(self, actor: Actor) -> Iterator[None]:
@@ -44,7 +63,8 @@ class Enforcement:
             self._actor.reset(token)
 
     def remove(self) -> None:
-        self._hooks.close()
+        if self in self._active:
+            self._active.remove(self)
 
     def __enter__(self) -> Self:
         return self
@@ -52,27 +72,26 @@ class Enforcement:
     def __exit__(self, *exception: object) -> None:
         self.remove()
 
-    def _require_allowed(self, model: str, key: Sequence[object], describe: Describe, connection: Any) -> None:
-        """A record that has no id yet can only be covered by a pattern."""
-        id = ",".join(str(comparable(part)) for part in key if part is not None)
-        joined = connection if self._same_database else None
-        _check(self._engine, self._type or model.lower(), id, describe, self._who, joined)
+    # The rest is for the hooks.
 
-    def _who(self) -> Actor | None:
-        return self._actor.get() or (self._default() if self._default else None)
+    def kinds(self, lineage: Sequence[str]) -> list[str]:
+        """The types of record that a row counts as, given the names of its class and of those above it."""
+        return [self._type] if self._type else list(dict.fromkeys(name.lower() for name in lineage))
 
+    def find_holders(
+        self, kind: str, ids: list[str], connection: Any, *, may_give_way: bool = False
+    ) -> dict[str, list[str]]:
+        try:
+            return _find_holders(self._engine, kind, ids, self._joined(connection), briefly=may_give_way)
+        except LocksTaken as taken:
+            raise GiveWay(partial(_wait_for_guards, self._engine, taken.locks, self._joined(connection))) from None
 
-def record_of(columns: Mapping[Any, Any]) -> dict[str, Any]:
-    return {name: comparable(value) for name, value in columns.items()}
+    def is_any_guarded(self, kind: str, connection: Any) -> bool:
+        return _is_any_guarded(self._engine, kind, self._joined(connection))
 
+    def check(self, kind: str, writes: list[documents.Write], holders: dict[str, list[str]], connection: Any) -> None:
+        actor = self._actor.get() or (self._default_actor() if self._default_actor else None)
+        _check_writes(self._engine, kind, writes, holders, actor_of(actor), self._joined(connection))
 
-def comparable(value: Any) -> Any:
-    """No column may be left out for want of a JSON form, or a predicate would not see that it changed."""
-    if isinstance(value, bytes | bytearray | memoryview):
-        return sha256(value).hexdigest()
-    if getattr(value, "tzinfo", ...) is None or (isinstance(value, Decimal) and value.is_finite()):
-        return value  # `as_document` reads these as it does in any record
-    try:
-        return plain(value)
-    except BadValue:
-        return str(value)
+    def _joined(self, connection: Any) -> Any:
+        return connection if self._same_database else None

@@ -1,8 +1,7 @@
 """Calls about the application's own records: guards on them, and news of their changes."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from stagework.core import commands, guards
 from stagework.core.actor import Actor
@@ -15,8 +14,16 @@ from stagework.engine.commit.unit import open_unit
 from stagework.engine.runtime import Runtime
 from stagework.errors import InvalidInput, suggest
 from stagework.store import queries
+from stagework.store.queries.guards import Locks
 
-Describe = Callable[[], tuple[str, Any, Any]]  # gives a write's action, and the record before and after it
+
+class Write(NamedTuple):
+    """What is done to one record, with the record before and after it."""
+
+    id: str
+    action: str
+    before: Any
+    after: Any
 
 
 async def check_write(
@@ -30,25 +37,54 @@ async def check_write(
     actor: Actor | None = None,
     connection: Any = None,
 ) -> None:
-    """Raise `GuardDenied` if a running instance guards this record. A guard's predicate reads `before` and `after`."""
+    """Raise `GuardDenied` if a running instance guards this record. A guard's predicate reads `before` and `after`.
+
+    With `connection`, no new guard on the record comes into force until that transaction ends.
+    """
     (kind, id), actor = reference((type, id)), actor_of(actor)
     if action not in WRITE_KINDS:
         raise InvalidInput(f"A write cannot be {action!r}. {suggest(action, WRITE_KINDS)}")
-    await check_described_write(runtime, kind, id, lambda: (action, before, after), lambda: actor, connection)
+    if holders := await find_holders(runtime, kind, [id], connection):
+        await check_writes(runtime, kind, [Write(id, action, before, after)], holders, actor, connection)
 
 
-async def check_described_write(
-    runtime: Runtime, kind: str, id: str, describe: Describe, who: Callable[[], Actor | None], connection: Any
+async def find_holders(
+    runtime: Runtime, kind: str, ids: list[str], connection: Any, *, briefly: bool = False
+) -> dict[str, list[str]]:
+    """The instances whose guards may cover each of these records. No more can until the caller's transaction ends."""
+    async with await runtime.transaction(connection, write=False) as transaction:
+        await queries.guards.lock_for_writes(transaction, kind, ids, briefly=briefly)
+        return await queries.guards.holders(transaction, kind, ids)
+
+
+async def wait_for_guards(runtime: Runtime, locks: Locks, connection: Any) -> None:
+    """Wait for as long as it takes for the locks that `find_holders` could not get `briefly`."""
+    async with await runtime.transaction(connection, write=False) as transaction:
+        await queries.guards.take(transaction, locks)
+
+
+async def is_any_guarded(runtime: Runtime, kind: str, connection: Any) -> bool:
+    """Whether a guard may cover any record of a type. If none does, none can until the caller's transaction ends."""
+    async with await runtime.transaction(connection, write=False) as transaction:
+        await queries.guards.lock_for_writes(transaction, kind, None, briefly=False)
+        return await queries.guards.any_on_type(transaction, kind)
+
+
+async def check_writes(
+    runtime: Runtime,
+    kind: str,
+    writes: list[Write],
+    holders: dict[str, list[str]],
+    actor: Actor | None,
+    connection: Any,
 ) -> None:
-    """Most records have no guard. For them this is one indexed look-up, and neither function is called."""
+    """Raise `GuardDenied` unless the `holders` of each record's guards allow its write."""
     async with open_unit(runtime, connection, write=False) as unit:
-        keys = [key("guard", kind, id), key("guard", kind), key("guard", "*")]
-        if holders := await queries.lookups.with_any(unit.transaction, keys):
-            await unit.tell_time()
-            (action, before, after), actor = describe(), actor_of(who())
+        await unit.tell_time()
+        for id, action, before, after in writes:
             old, new = as_document(kind, id, before), as_document(kind, id, after)
             check = partial(guards.check_write, kind=kind, id=id, action=action, before=old, after=new)
-            for state in await unit.read(holders):
+            for state in await unit.read(holders[id]):
                 await unit.consider(await unit.present(state.id), check, actor)
 
 

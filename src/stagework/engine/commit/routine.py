@@ -11,10 +11,12 @@ from typing import Any, TypeVar
 
 from stagework.core.state import State
 from stagework.core.step import ChildRefused
+from stagework.engine.commit.answers import CannotShare
 from stagework.engine.commit.unit import NeedsTransaction, Unit, open_unit
 from stagework.engine.runtime import Runtime
 from stagework.errors import StageworkError, StoreError
 from stagework.store.database import UNAVAILABLE
+from stagework.store.queries import guards
 from stagework.values.durations import to_micros
 
 T = TypeVar("T")
@@ -23,9 +25,10 @@ MOST_AHEAD = 2000  # instances decided ahead of the lock, since all their rows a
 
 
 class Work(ABC):
-    """What one commit is for. `decide` may run twice, and must then start afresh."""
+    """What one commit is for. Its methods may run more than once, and must then start afresh."""
 
     max_age = 1_000_000  # for how long the time of a decision made ahead may stand for that of its commit
+    may_wait = True  # for the application's open transactions, which a commit that callers share must not
 
     async def believed(self, runtime: Runtime) -> dict[str, State] | None:
         """The stored instances as they probably are, if it pays to decide on them ahead of the lock."""
@@ -45,12 +48,27 @@ class Work(ABC):
 
 async def commit(runtime: Runtime, work: Work, connection: Any, *, dry_run: bool = False) -> Unit:
     """Do the work in one transaction. A `dry_run` takes the same steps, and locks, runs and writes nothing."""
+    wanted: list[guards.Locks] = []
+    while True:
+        try:
+            return await _attempt(runtime, work, connection, wanted, dry_run=dry_run)
+        except guards.LocksTaken as taken:
+            # A write to a record that we would guard is still open, and may be waiting for one of our instances.
+            # We have let go of those, and now wait for it before we lock them.
+            if not work.may_wait:
+                raise CannotShare from taken
+            wanted.append(taken.locks)
+
+
+async def _attempt(runtime: Runtime, work: Work, connection: Any, wanted: list[guards.Locks], *, dry_run: bool) -> Unit:
     believed = ahead = None
     if runtime.database.single_writer and not dry_run and runtime.caller(connection) is None:
         believed = await work.believed(runtime)  # a caller's own transaction keeps the lock, whatever we do
     if believed is not None:
         ahead = await _decide_ahead(runtime, work, believed)
     async with open_unit(runtime, connection, write=not dry_run) as unit:
+        for locks in wanted:
+            await guards.take(unit.transaction, locks)
         as_expected = await work.lock(unit)
         await unit.tell_time()
         if ahead and as_expected and 0 <= unit.now - ahead.now <= work.max_age and _is_current(unit, believed or {}):

@@ -63,6 +63,7 @@ async def _commit_group(runtime: Runtime, requests: list[Request]) -> None:
 
 
 class _SharedRequests(Requests):
+    may_wait = False
     _committing = False
 
     async def believed(self, runtime: Runtime) -> None:

@@ -1,6 +1,29 @@
 """Everything that the engine asks of its tables, as functions with named results. Each stands beside its SQL."""
 
-from stagework.store.queries import definitions, events, instances, jobs, keys, listings, lookups, tallies, workers
+from stagework.store.queries import (
+    definitions,
+    events,
+    guards,
+    instances,
+    jobs,
+    keys,
+    listings,
+    lookups,
+    tallies,
+    workers,
+)
 from stagework.store.queries.writes import Writes
 
-__all__ = ["Writes", "definitions", "events", "instances", "jobs", "keys", "listings", "lookups", "tallies", "workers"]
+__all__ = [
+    "Writes",
+    "definitions",
+    "events",
+    "guards",
+    "instances",
+    "jobs",
+    "keys",
+    "listings",
+    "lookups",
+    "tallies",
+    "workers",
+]

@@ -6,6 +6,7 @@ from stagework.core.history import StoredEvent
 from stagework.core.state import State
 from stagework.store import batches, rows
 from stagework.store.batches import Batch, Row
+from stagework.store.queries.guards import lock_for_guards
 from stagework.store.transaction import Transaction
 
 # Where two batches may touch one key, this order decides. It also keeps the number of distinct statements small.
@@ -33,6 +34,7 @@ class Writes:
         self.notify = False  # whether workers should hear that there is work
         self._rows: defaultdict[Batch, list[Row]] = defaultdict(list)
         self._tallies: defaultdict[tuple[str, str, str], list[int]] = defaultdict(lambda: [0, 0, 0])
+        self._guarding: list[State] = []  # the instances whose guards come into force, or change
 
     def put_instance(self, state: State, stored: State | None) -> None:
         """Insert an instance, or update it from `stored`, and count it. It notes in `state` how that is stored."""
@@ -41,6 +43,8 @@ class Writes:
             self._rows[batches.PUT_BULK].append((state.id, bulk))
         elif stored and stored.bulky and not state.bulky:
             self._rows[batches.DROP_BULK].append((state.id,))
+        if state.visit.guards and (stored is None or _guards_of(stored) != _guards_of(state)):
+            self._guarding.append(state)
         if stored is None:
             self._rows[batches.ADD_INSTANCES].append(rows.new_row(state, fields))
             self.count(state, 1)
@@ -91,6 +95,13 @@ class Writes:
         self._rows[batches.ADD_KEYS].append((instance, key, instance, digest))
 
     async def send(self, transaction: Transaction) -> None:
+        if self._guarding:
+            await lock_for_guards(transaction, self._guarding)
         gathered = self._rows
         gathered[batches.ADD_TALLIES] = [(*bucket, *tally) for bucket, tally in self._tallies.items() if any(tally)]
         await transaction.write([(batch, gathered[batch]) for batch in _ORDER if batch in gathered], self.notify)
+
+
+def _guards_of(state: State) -> tuple[object, ...]:
+    """All that decides what an instance's guards deny."""
+    return state.version, state.stage, state.visit.guards
