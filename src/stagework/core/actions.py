@@ -7,7 +7,9 @@ from msgspec.structs import replace
 
 from stagework.core import reasons
 from stagework.core.checks import checked, checked_all, invalid, require_fit
+from stagework.core.defaults import store_defaults
 from stagework.core.history import Cause
+from stagework.core.ops import apply_ops
 from stagework.core.permissions import require_allowed
 from stagework.core.queueing import end_loop, queue
 from stagework.core.spawning import spawn
@@ -16,7 +18,7 @@ from stagework.core.turn import Turn
 from stagework.core.variables import choose, evaluate, readings
 from stagework.core.visits import enter
 from stagework.core.wording import Private
-from stagework.core.writes import apply_ops, validate, write, write_changes
+from stagework.core.writes import has_changed, validate, write, write_changes
 from stagework.definition.graph import ActionNode, Edge
 from stagework.errors import InvalidInput
 
@@ -59,19 +61,22 @@ def act(turn: Turn, action: ActionNode, given: Mapping[str, Any] | None) -> None
             event.set_note(reasons.VOTE_COUNTED.reason(votes=len(voters), quorum=action.quorum))
             return
         state.visit.votes = {key: ids for key, ids in state.visit.votes.items() if key != vote_key(action)}
-    perform(turn, action, params)
+    perform(turn, action, params, given)
     drop_stale_votes(turn)
 
 
 def drop_stale_votes(turn: Turn) -> None:
     """A vote is for the fields that the voter saw."""
-    if turn.state.visit.votes and turn.events[-1].changes():
+    if turn.state.visit.votes and has_changed(turn):
         turn.state.visit.votes = {}
         turn.events[-1].set_note(reasons.VOTES_DROPPED.reason())
 
 
-def perform(turn: Turn, action: ActionNode, params: Values) -> None:
+def perform(turn: Turn, action: ActionNode, params: Values, given: Mapping[str, Any] | None = None) -> None:
+    """`params` is the action's input as it is stored, and `given` is the same as the caller gave it."""
     state, activity = turn.state, action.activity
+    if action.place:
+        store_defaults(turn)
     event = turn.open_event(Cause.TRIGGER if action.when else Cause.ACTION, action.name)
     event.activity, event.input = activity, params or None
     state.undo = None
@@ -79,14 +84,14 @@ def perform(turn: Turn, action: ActionNode, params: Values) -> None:
         state.visit.activities = {**state.visit.activities, activity: replace(work, fired=(*work.fired, action.name))}
     for name, value in params.items():
         if node := action.inputs[name].field:
-            write(turn, node, value, activity)
+            write(turn, node, given[name] if given else value, activity)
     if params and action.routes and action.routes[0].when:
         validate(turn)  # routes read the input as the data class makes it
     edge = route(turn, action.routes, "action", action.name, {"params": params}) if action.routes else None
     # A caller's spawn reads the fields as the caller saw them, and a trigger's as its ops left them.
     if action.spawn and not action.when:
         spawn(turn, action, action.spawn, params)
-    apply_ops(turn, action.ops, activity, params)
+    apply_ops(turn, action.ops, activity, params, given)
     validate(turn)
     if action.place:
         if action.place not in turn.program.handlers:

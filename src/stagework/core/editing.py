@@ -8,11 +8,12 @@ from stagework.core.actions import drop_stale_votes
 from stagework.core.checks import invalid
 from stagework.core.guards import require_unguarded
 from stagework.core.history import Cause
+from stagework.core.ops import append
 from stagework.core.permissions import require_roles
 from stagework.core.queueing import end_loop
 from stagework.core.turn import Turn
 from stagework.core.variables import holds, readings
-from stagework.core.writes import append, find_field, unknown_field, validate, write
+from stagework.core.writes import find_field, unknown_field, validate, write
 from stagework.definition.graph import FieldNode, Scope
 from stagework.errors import suggest
 

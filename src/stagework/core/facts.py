@@ -37,15 +37,15 @@ class Program:
     def given(self, state: State, activity: str | None = None) -> tuple[DataClass | Shape | None, Values]:
         """What a handler's data is made with, and from: the data class, or else the visible fields as a dict."""
         if self.data:
-            return self.data, state.fields
-        return self._decimals(state.stage, activity), state.visible(activity)
+            return self.data, self.data.with_hints(state.fields, state.hints)
+        return self._converting_shape(state.stage, activity), state.visible(activity)
 
-    def _decimals(self, stage: str, activity: str | None = None) -> Shape | None:
-        """The shape of the fields that are visible there, if there is a decimal among them."""
+    def _converting_shape(self, stage: str, activity: str | None = None) -> Shape | None:
+        """The shape of the fields that are visible there, if code is given any of them as other than JSON."""
         if (stage, activity) not in self._visible:
             nodes = self.graph.visible_fields(stage, activity)
             shape = Shape("object", {name: node.shape for name, node in nodes.items()})
-            self._visible[stage, activity] = shape if shape.holds_decimal else None
+            self._visible[stage, activity] = shape if shape.converts_for_code else None
         return self._visible[stage, activity]
 
 

@@ -43,6 +43,7 @@ class Cause(StrEnum):
     ABORT = auto()
     RETRY = auto()
     MIGRATE = auto()
+    DEFAULTS = auto()
 
     def __repr__(self) -> str:
         return repr(self.value)
@@ -82,6 +83,7 @@ class StoredEvent(Struct, omit_defaults=True, gc=False):
     attempt: int | None = None
     reason: str | None = None  # the caller's words
     note: str | None = None  # ours
+    hints: Values = {}  # of `fields`
     why: Reason | None = None  # of the note
 
     def set_note(self, why: Reason) -> None:
@@ -97,12 +99,19 @@ class StoredEvent(Struct, omit_defaults=True, gc=False):
         return bool(self.to_stage or self.status or self.changes())
 
 
+def fold_fields(state: State, event: StoredEvent) -> None:
+    """Apply an event to the workflow's own fields."""
+    replaced = {*event.removed, *event.fields}
+    state.fields = {name: value for name, value in state.fields.items() if name not in event.removed} | event.fields
+    state.hints = {name: hints for name, hints in state.hints.items() if name not in replaced} | event.hints
+
+
 def fold(state: State, event: StoredEvent) -> None:
     """Apply the next event to an instance that is being rebuilt."""
     state.seq, state.updated_at = event.seq, event.at
     if event.revises():
         state.revision = event.seq
-    state.fields = {name: value for name, value in state.fields.items() if name not in event.removed} | event.fields
+    fold_fields(state, event)
     state.visit.fields = state.visit.fields | event.stage_fields
     activities = dict(state.visit.activities)
     for name, values in event.activity_fields.items():

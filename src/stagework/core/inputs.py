@@ -7,17 +7,21 @@ from stagework.core.checks import checked, checked_all, invalid, require_fit
 from stagework.core.facts import Program
 from stagework.core.state import Values
 from stagework.errors import InvalidInput, suggest
+from stagework.values.hints import keep_hints
 from stagework.values.plain import BadValues, untyped
 
 _REQUIRED = "it is required. Give it a value."
 
 
 def starting_fields(program: Program, given: Any) -> Values:
-    """Check what a caller or a parent gives. A data class adds its defaults; other fields are seeded later."""
+    """What a caller or a parent gives, checked, as hinted values.
+
+    A data class adds its defaults here. Other fields get their initial values as the instance starts.
+    """
     data = program.data
     if given is None:
         given = {}
-    if data and isinstance(given, data.cls):
+    if data and (isinstance(given, data.cls) or type(given).__name__ == data.cls.__name__):
         typed, given = given, {}
     elif isinstance(given, Mapping):
         if not program.required <= given.keys() <= program.inputs:
@@ -37,7 +41,8 @@ def starting_fields(program: Program, given: Any) -> Values:
         raise invalid(dict.fromkeys(sorted(missing), _REQUIRED), "invalid-input", missing=sorted(missing))
     if shapes := program.unchecked:
         rest = {name: value for name, value in values.items() if name in shapes}
-        values |= checked_all(shapes, rest, "the fields", "invalid-value")
+        for name, stored in checked_all(shapes, rest, "the fields", "invalid-value").items():
+            values[name] = keep_hints(values[name], stored) if data and name in data.hinted else stored
     require_fit(values, "The instance's fields")
     return values
 

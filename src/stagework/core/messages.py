@@ -7,6 +7,7 @@ from stagework.core.permissions import find_action
 from stagework.core.state import Failure, Message
 from stagework.core.turn import Turn, failure_of
 from stagework.errors import StageworkError
+from stagework.values.hints import hinted
 
 NOT_YET = frozenset({"not-available", "requirements-unmet"})
 PASSING = frozenset({"missing-code", "records-unavailable"})  # faults of this process, not of the instance
@@ -22,7 +23,7 @@ def deliver(turn: Turn) -> bool:
             turn.actor = Actor.from_dict(message.actor) if message.actor else None
             mark = turn.mark()
             try:
-                act(turn, find_action(turn, message.action, message.activity), message.params)
+                act(turn, find_action(turn, message.action, message.activity), hinted(message.params, message.hints))
             except StageworkError as error:
                 turn.rewind(mark)
                 if error.code in PASSING:

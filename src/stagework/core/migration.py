@@ -9,6 +9,7 @@ from stagework.core import reasons
 from stagework.core.actions import vote_key
 from stagework.core.cascade import settle
 from stagework.core.checks import checked_all, invalid, require_fit
+from stagework.core.copies import datetimes_read, with_sources
 from stagework.core.facts import Program
 from stagework.core.history import Arrival, Cause
 from stagework.core.queueing import queue
@@ -19,6 +20,7 @@ from stagework.core.turn import Turn
 from stagework.core.visits import enter, seed_fields, set_up_visit
 from stagework.definition.graph import FieldNode, Graph, StageNode, TimeoutNode
 from stagework.errors import suggest
+from stagework.values.data import DataClass
 from stagework.values.plain import BadValues, same
 
 
@@ -74,14 +76,15 @@ def migrate(turn: Turn, version: str, renamed: Mapping[str, str], rewritten: Val
     event.version = graph.version
     event.set_note(reasons.MIGRATED.reason(version=old.version))
     state.version, state.undo = graph.version, None
-    fields = _fitted(turn, state.fields if rewritten is None else rewritten)
+    fields, state.hints = _fitted(turn, state.fields if rewritten is None else rewritten)
     state.fields = {name: value for name, value in fields.items() if name not in graph.fields}
     seed_fields(turn, graph.fields.values(), fields)
     event.fields = {
         name: value
         for name, value in state.fields.items()
-        if name not in old.fields or not same(old.fields[name], value)
+        if name not in old.fields or not same(old.fields[name], value) or old.hints.get(name) != state.hints.get(name)
     }
+    event.hints = {name: hints for name, hints in state.hints.items() if name in event.fields}
     event.removed = tuple(sorted(old.fields.keys() - state.fields.keys()))
     state.jobs = tuple(filter(None, (_carry_job(turn, mapping, job) for job in state.jobs)))
     if mapping.target.kind == "terminal":
@@ -103,21 +106,33 @@ def _kept(nodes: Mapping[str, FieldNode], values: Values) -> Values:
     return checked_all(shapes, {name: values[name] for name in shapes if name in values}, "the fields", "invalid-value")
 
 
-def _fitted(turn: Turn, fields: Values) -> Values:
-    """Values that the new version no longer declares stay stored, so that a migration loses nothing by itself."""
+def _fitted(turn: Turn, fields: Values) -> tuple[Values, Values]:
+    """The fields and their hints. Those that the new version no longer declares stay, so that nothing is lost."""
     nodes, data = turn.graph.fields, turn.program.data
     if strays := [name for name in fields if name not in nodes and name not in turn.before.fields]:
         raise invalid({name: f"the new version has no such field. {suggest(name, nodes)}" for name in strays})
     if missing := [name for name, node in nodes.items() if node.required and fields.get(name) is None]:
         raise invalid(dict.fromkeys(missing, "it is required. Give it a value with `data=`."))
+    old = turn.before
+    hints = {name: kept for name, kept in old.hints.items() if same(old.fields[name], fields.get(name))}
     if data:
-        try:
-            fields = fields | data.build({name: value for name, value in fields.items() if name in data.names})
-        except BadValues as error:
-            raise invalid(error.fields) from None
+        fields, own_hints = _rebuilt(turn, data, fields)
+        hints = {name: kept for name, kept in hints.items() if name not in data.names} | own_hints
     fields = fields | _kept(nodes, fields)
     require_fit(fields, "The instance's fields")
-    return fields
+    return fields, hints
+
+
+def _rebuilt(turn: Turn, data: DataClass, fields: Values) -> tuple[Values, Values]:
+    """The fields and their hints as the new data class makes them."""
+    old, own = turn.before, {name: value for name, value in fields.items() if name in data.names}
+    sources = datetimes_read(turn, None)  # a field may have been renamed
+    for name in data.hinted & own.keys() if old.hints else ():
+        own[name] = with_sources(turn, turn.graph.fields[name], own[name], sources)
+    try:
+        return data.split_hints(fields | data.build(own, former=data.with_hints(old.fields, old.hints)))
+    except BadValues as error:
+        raise invalid(error.fields) from None
 
 
 def _carry_job(turn: Turn, mapping: StageMapping, job: Job) -> Job | None:

@@ -8,13 +8,15 @@ from msgspec.structs import replace
 from stagework.core import reasons
 from stagework.core.actions import route
 from stagework.core.checks import checked_all, require_fit
+from stagework.core.defaults import store_defaults
 from stagework.core.history import Cause
+from stagework.core.ops import apply_given_ops
 from stagework.core.queueing import count_rerun, end_loop, pause
 from stagework.core.state import Failure, Job, Values
 from stagework.core.timers import skip_missed
 from stagework.core.turn import Turn, failure_of
 from stagework.core.visits import enter
-from stagework.core.writes import apply_given_ops, write_changes
+from stagework.core.writes import write_changes, write_given
 from stagework.definition.graph import Graph
 from stagework.definition.retry import Retry, type_names
 from stagework.errors import InvalidInput, NotFound, StageworkError, suggest
@@ -68,6 +70,7 @@ def conclude(turn: Turn, number: int, name: str, result: Result, held: bool) -> 
             turn.rewind(mark)
             _fail(turn, job, failure_of(error), type_names(error.__cause__ or error))
     elif result.kind == "later":
+        store_defaults(turn)  # an attempt hands its job back for this
         if result.delay == 0:
             count_rerun(turn.state, job.place)
         handed_back = result.delay is None  # and then it keeps its place in the queue
@@ -186,7 +189,7 @@ def complete_effect(turn: Turn, effect: str, failed: bool, outputs: Values, chan
         event.error = Failure("effect-failed", "EffectFailed", "It was reported as failed.")
     _end(turn, job)
     _settle_effect(turn, job, "failed" if failed else "done", outputs)
-    write_changes(turn, changes)
+    write_given(turn, changes)
     apply_given_ops(turn, ops)
 
 

@@ -6,13 +6,14 @@ from stagework.core import reasons
 from stagework.core.children import owes_aborts
 from stagework.core.facts import Begun
 from stagework.core.history import Cause
+from stagework.core.ops import set_status
 from stagework.core.permissions import require_roles
 from stagework.core.queueing import end_loop
 from stagework.core.starting import require_room_to_reopen
 from stagework.core.state import UndoPoint
 from stagework.core.turn import Turn
 from stagework.core.visits import enter, finish, leave
-from stagework.core.writes import set_status, store
+from stagework.core.writes import store
 from stagework.errors import InvalidInput, suggest
 
 
@@ -94,7 +95,7 @@ def undo(turn: Turn) -> None:
     event = turn.open_event(Cause.UNDO, undo.action)
     event.activity, event.input = undo.activity, {"undoes": undo.seq}
     for name, value in undo.fields.items():
-        store(turn, "workflow", name, value)
+        store(turn, "workflow", name, value, hints=undo.hints.get(name))
     if state.status != "running":
         require_room_to_reopen(turn)
     state.jobs = tuple(job for job in state.jobs if job.number <= undo.jobs_queued)

@@ -12,8 +12,10 @@ from stagework.core.history import Cause
 from stagework.core.messages import NOT_YET
 from stagework.core.state import Message, Values
 from stagework.core.turn import Turn
+from stagework.core.writes import require_intact
 from stagework.errors import InvalidInput, StageworkError, suggest
 from stagework.values.durations import clamp
+from stagework.values.hints import hints_of
 
 MAX_MESSAGES = 100
 
@@ -31,10 +33,8 @@ def send(turn: Turn, name: str, activity: str | None, given: Mapping[str, Any] |
     if len(state.messages) >= MAX_MESSAGES:
         raise reasons.TOO_MANY_MESSAGES(limit=MAX_MESSAGES)
     sender = with_attributes(turn.actor)
-    state.messages = (
-        *state.messages,
-        Message(name, activity, params, sender, None if ttl is None else clamp(turn.now + ttl)),
-    )
+    expires_at = None if ttl is None else clamp(turn.now + ttl)
+    state.messages = (*state.messages, Message(name, activity, params, sender, expires_at, hints_of(given, params)))
     require_fit(state.messages, "The waiting messages")
     event = turn.open_event(Cause.SEND, name)
     event.activity, event.input = activity, params or None
@@ -46,7 +46,11 @@ def _plausible(turn: Turn, name: str, activity: str | None, given: Mapping[str, 
     refusal: StageworkError | None = None
     for action in turn.graph.callable_actions(name, activity):
         try:
-            return checked_params(action, given)
+            params = checked_params(action, given)
+            for key, value in (given or {}).items():
+                if node := action.inputs[key].field:
+                    require_intact(turn, node, value, params[key])
+            return params
         except InvalidInput as error:
             refusal = error
     known = dict.fromkeys(action.name for action in turn.graph.callable_actions(activity=activity))

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import json
 
 from stagework.core import reasons
+from stagework.core.copies import copied_to_child
 from stagework.core.facts import ChildStart, Definition, Need, Question
 from stagework.core.inputs import starting_context, starting_fields
 from stagework.core.starting import start
@@ -54,8 +55,11 @@ def _spawn(turn: Turn, action: ActionNode, node: SpawnNode, params: Values) -> N
         if identity in running:
             turn.adoptions.append((running[identity], link))
             continue
-        given = {name: evaluate(turn, to, action.activity, {"row": row, **extra}) for name, to in node.fields.items()}
-        fields = starting_fields(program, {name: value for name, value in given.items() if value is not None})
+        given = {}
+        for name, expression in node.fields.items():
+            if (value := evaluate(turn, expression, action.activity, {"row": row, **extra})) is not None:
+                given[name] = copied_to_child(turn, program, name, value, expression)
+        fields = starting_fields(program, given)
         child_starts.append(ChildStart(program, fields, context, link))
     if rows:
         _require_startable(turn, child_starts)

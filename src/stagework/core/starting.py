@@ -1,19 +1,21 @@
 """Starting an instance, and the requirements that a start must meet."""
 
 from stagework.core import reasons
+from stagework.core.assignees import require_eligible
 from stagework.core.facts import OtherInstances
 from stagework.core.history import Cause
 from stagework.core.state import State, Values
 from stagework.core.turn import Turn
 from stagework.core.variables import holds, readings
 from stagework.core.visits import enter, seed_fields
-from stagework.core.writes import require_eligible
 from stagework.definition.graph import RequirementNode
 from stagework.values.durations import iso
 
 
 def start(turn: Turn, fields: Values) -> None:
-    state, graph = turn.state, turn.graph
+    state, graph, data = turn.state, turn.graph, turn.program.data
+    if data and data.hinted:
+        fields, state.hints = data.split_hints(fields)
     if graph.start_requirements and not state.link:
         for requirement in graph.start_requirements:
             _require_met(turn, requirement, fields, "start")
@@ -27,7 +29,7 @@ def start(turn: Turn, fields: Values) -> None:
     for name, node in graph.fields.items():
         if node.shape.limits_roles and name in fields:
             require_eligible(turn, node, fields[name], None)
-    event.fields = state.fields
+    event.fields, event.hints = state.fields, state.hints
     enter(turn, graph.initial)
 
 

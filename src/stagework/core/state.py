@@ -103,9 +103,10 @@ class Message(Struct, frozen=True, omit_defaults=True):
     params: Values = {}
     actor: Values | None = None
     expires_at: int | None = None
+    hints: Values | None = None  # of the params
 
 
-class UndoPoint(Struct, frozen=True):
+class UndoPoint(Struct, frozen=True, omit_defaults=True):
     """What it takes to reverse the latest move."""
 
     seq: int
@@ -116,6 +117,7 @@ class UndoPoint(Struct, frozen=True):
     fields: Values  # only those that the move changed
     stage_fields: Values
     jobs_queued: int
+    hints: Values = {}  # of `fields`
 
 
 class Link(Struct, frozen=True):
@@ -193,6 +195,8 @@ class State(Struct, gc=False):
     # Since a caller acted or time last had to pass, by stage or handler: returns to it, and exits by `on_error`.
     rounds: dict[str, int] = {}
     error_exits: dict[str, int] = {}
+
+    hints: Values = {}  # what the JSON of a field cannot say, such as a named zone; see values/hints.py
 
     serial: int = 0  # counts the writes of its row, which not all make an event
     bulky: tuple[tuple[str, int], ...] = ()  # the name and position of each field that is stored apart, for its size

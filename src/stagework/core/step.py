@@ -234,8 +234,8 @@ def _is_due(state: State, until: int) -> bool:
 
 def _with_reason(command: Command, turn: Turn) -> None:
     command.apply(turn)
-    if turn.events:
-        turn.events[0].reason = command.reason
+    if own := next((event for event in turn.events if event.cause != Cause.DEFAULTS), None):
+        own.reason = command.reason
 
 
 def _hear(news: ChildNews, turn: Turn) -> None:

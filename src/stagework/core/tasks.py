@@ -87,7 +87,7 @@ def own_inboxes(actor: Actor) -> list[str]:
 
 def deadline(turn: Turn) -> int | None:
     """The earliest of the stage's expiry and the fields that are marked as due dates."""
-    due = [instant(value) for node, value in scoped_fields(turn) if value and node.shape.kind.startswith("due")]
+    due = [instant(value) for node, value in scoped_fields(turn) if value and node.shape.rules.purpose == "due"]
     if expiry := next_expiry(turn):
         due.append(expiry[0])
     return min(due, default=None)

@@ -91,7 +91,7 @@ def references(turn: Turn) -> list[tuple[str, str]]:
     """The (type, id) of each record that the instance refers to."""
     found = []
     for node, value in scoped_fields(turn):
-        if value and node.shape.kind == "doc.refs":
+        if value and node.shape.lists_references:
             found += value
         elif value and node.shape.is_reference:
             found.append(value)
@@ -107,7 +107,7 @@ def assignees(turn: Turn, activity: str | None) -> tuple[list[str], list[str]]:
         nodes, values = stage.activities[activity].fields, state.visit.activities[activity].fields
     if holder := state.visit.holders.get(activity or ""):
         return [holder], []
-    routing = [name for name, node in nodes.items() if node.shape.kind in ("assignee", "assignees")]
+    routing = [name for name, node in nodes.items() if node.shape.rules.assigns]
     members = [member for name in routing for member in values.get(name) or ()]
     if users := [member["id"] for member in members if member["type"] == "user"]:
         return users, []

@@ -56,7 +56,7 @@ def could_address(graph: Graph, stage: StageNode, actor: Actor) -> bool:
     return (
         needs_search(graph, stage, actor)
         or any(map(addressee_path, stage.all_actions()))
-        or any(node.shape.kind in ("assignee", "assignees") for node in _fields(stage))
+        or any(node.shape.rules.assigns for node in _fields(stage))
     )
 
 

@@ -1,20 +1,24 @@
-"""Changes to fields and activity statuses: checked, applied, and noted in the open event."""
+"""Changes to fields: checked, applied, and noted in the open event.
 
-from collections.abc import Iterable, Iterator
-from decimal import Decimal
-from itertools import count
+Every change to a field after the start comes through `store`. A caller's value is stored only if it differs by the
+field's type, while code's is stored as it was written: rounding 10.5 to 10.50 is what that code is for.
+"""
+
+import dataclasses
 from typing import Any
 
 from msgspec.structs import replace
 
-from stagework.core.checks import checked, invalid, require_fit, unfit_private_value
-from stagework.core.facts import UserRoles
+from stagework.core.assignees import require_eligible
+from stagework.core.checks import checked, invalid, require_fit
+from stagework.core.copies import takes_hints, with_sources
+from stagework.core.history import fold_fields
 from stagework.core.state import Values
 from stagework.core.turn import Turn
-from stagework.core.variables import evaluate, fulfilling, holds, is_public
-from stagework.definition.compile.given_ops import lower_given_ops
-from stagework.definition.graph import FieldNode, Scope, SetStatus, Write
+from stagework.definition.graph import FieldNode, Scope
 from stagework.errors import InvalidInput, suggest
+from stagework.values.data import DataClass
+from stagework.values.hints import Hints, hints_of, keep_hints
 from stagework.values.plain import BadValues, same
 from stagework.values.shapes import Shape
 
@@ -39,164 +43,156 @@ def read(turn: Turn, scope: Scope, name: str, activity: str | None) -> Any:
     return (state.fields if scope == "workflow" else state.visit.fields).get(name)
 
 
-def store(turn: Turn, scope: Scope, name: str, value: Any, activity: str | None = None) -> None:
-    """Write a value that is already checked."""
-    if same(read(turn, scope, name, activity), value):
-        return
+def store(turn: Turn, scope: Scope, name: str, value: Any, activity: str | None = None, hints: Hints = None) -> None:
+    """Write a value that is already checked. Only the workflow's own fields have hints."""
     state, event = turn.state, turn.events[-1]
-    state.revision, state.undo = event.seq, None
     if scope == "workflow":
+        if name in state.fields and same(state.fields[name], value) and state.hints.get(name) == hints:
+            return
         state.fields = {**state.fields, name: value}
         event.fields[name] = value
+        if hints or name in state.hints:
+            state.hints, event.hints = _replaced(state.hints, name, hints), _replaced(event.hints, name, hints)
+    elif same(read(turn, scope, name, activity), value):
+        return
     elif scope == "stage":
         state.visit.fields = {**state.visit.fields, name: value}
         event.stage_fields[name] = value
     elif activity:
         work = state.visit.activities[activity]
-        state.visit.activities = {
-            **state.visit.activities,
-            activity: replace(work, fields={**work.fields, name: value}),
-        }
+        work = replace(work, fields={**work.fields, name: value})
+        state.visit.activities = {**state.visit.activities, activity: work}
         event.activity_fields.setdefault(activity, {})[name] = value
+    state.revision, state.undo = event.seq, None
+
+
+def _replaced(all_hints: Values, name: str, hints: Hints) -> Values:
+    others = {other: value for other, value in all_hints.items() if other != name}
+    return others | {name: hints} if hints else others
 
 
 def write(turn: Turn, node: FieldNode, value: Any, activity: str | None = None) -> None:
-    value = checked(node.name, node.shape, value)
-    if node.shape.limits_roles:
-        require_eligible(turn, node, value, read(turn, node.scope, node.name, activity))
-    store(turn, node.scope, node.name, value, activity)
+    """Write what a caller gives. If that equals the stored value by the field's type, the stored one stays."""
+    if node.scope == "workflow" and node.name in turn.state.hints:
+        value = with_sources(turn, node, value, {})
+    stored, hints = _prepared(turn, node, value, activity)
+    require_intact(turn, node, value, stored)
+    brings_hints = hints and hints != turn.state.hints.get(node.name)
+    if brings_hints or not node.shape.equal(read(turn, node.scope, node.name, activity), stored):
+        store(turn, node.scope, node.name, stored, activity, hints)
+
+
+def write_computed(turn: Turn, node: FieldNode, value: Any, activity: str | None) -> None:
+    """Write the result of a handler or an op."""
+    stored, hints = _prepared(turn, node, value, activity)
+    store(turn, node.scope, node.name, stored, activity, hints)
+
+
+def _prepared(turn: Turn, node: FieldNode, value: Any, activity: str | None) -> tuple[Any, Hints]:
+    """The stored form of a value that the field may take, and its hints."""
+    program, shape = turn.program, node.shape
+    if program.data and node.scope == "workflow" and node.name in program.unchecked and node.name in program.data.names:
+        shape = _opened(shape)
+    stored = checked(node.name, shape, value)
+    if shape.limits_roles:
+        require_eligible(turn, node, stored, read(turn, node.scope, node.name, activity))
+    return stored, hints_of(value, stored) if takes_hints(turn, node) else None
+
+
+def _opened(shape: Shape) -> Shape:
+    """A shape that takes further sub-fields, which a class may have gained. `validate` holds them to that class."""
+    if not any(part.closed for part in shape.walk()):
+        return shape
+    fields = {name: _opened(part) for name, part in shape.fields.items()}
+    return dataclasses.replace(shape, fields=fields, item=shape.item and _opened(shape.item), closed=False)
+
+
+def require_intact(turn: Turn, node: FieldNode, value: Any, stored: Any) -> None:
+    """Refuse a caller's value that would not come back from the data class as it is."""
+    data, state = turn.program.data, turn.state
+    if value is stored or not (data and node.scope == "workflow" and data.converts(node.name, node.shape)):
+        return
+    written = keep_hints(value, stored) if node.name in data.hinted else stored
+    try:
+        data.require_intact({node.name: value}, data.with_hints(state.fields, state.hints) | {node.name: written})
+    except BadValues as error:
+        raise invalid(error.fields) from None
 
 
 def write_changes(turn: Turn, changes: Values, activity: str | None = None) -> None:
-    """Write what a handler changed."""
+    """Write what a handler changed. `Draft` has seen to it that the values come back intact."""
+    data = turn.program.data
     for name, value in changes.items():
         if node := find_field(turn, name, activity):
-            write(turn, node, value, activity)
-        elif turn.program.data and name in turn.program.data.names:  # the class is newer than the instance's version
-            store(turn, "workflow", name, value)
+            write_computed(turn, node, value, activity)
+        elif data and name in data.names:  # the class is newer than the instance's version
+            store_hinted(turn, data, {name: value})
         else:
             raise unknown_field(turn, name, activity)
     validate(turn)
 
 
+def write_given(turn: Turn, changes: Values) -> None:
+    """Write the changes that a caller reports, as with the result of an effect."""
+    data = turn.program.data
+    for name, value in changes.items():
+        if node := find_field(turn, name, None):
+            write(turn, node, value)
+        elif data and name in data.names:
+            store(turn, "workflow", name, checked(name, None, value))
+        else:
+            raise unknown_field(turn, name, None)
+    validate(turn)
+
+
+def store_hinted(turn: Turn, data: DataClass, values: Values) -> None:
+    fields, hints = data.split_hints(values)
+    for name, value in fields.items():
+        store(turn, "workflow", name, value, hints=hints.get(name))
+
+
 def validate(turn: Turn) -> None:
     """Hold what the open event wrote against the data class and the size limit."""
-    event, data = turn.events[-1], turn.program.data
+    state, event, data = turn.state, turn.events[-1], turn.program.data
     if data and (names := data.names.intersection(event.fields)):
+        fields = data.with_hints(state.fields, state.hints)
         try:
-            normalised = data.accept(turn.state.fields, names)
+            accepted = data.accept(fields, names, former=lambda: data.with_hints(*_before_event(turn)))
         except BadValues as error:
             raise invalid(error.fields) from None
+        normalised, hints = data.split_hints(accepted)
         for name, value in normalised.items():
-            store(turn, "workflow", name, value)
+            if not same(state.fields[name], value) or state.hints.get(name) != hints.get(name):
+                _store_normalised(turn, name, value, hints.get(name))
     if event.fields or event.stage_fields or event.activity_fields:
-        state = turn.state
         require_fit((state.fields, state.visit.fields, state.visit.activities), "The instance's fields")
 
 
-def require_eligible(turn: Turn, node: FieldNode, value: Any, former: Any) -> None:
-    """A user newly added to an assignee field must hold one of the field's roles."""
-    present = list(_assigned_users(node.shape, former))
-    for member, needed in _assigned_users(node.shape, value):
-        if (member, needed) in present:
-            continue
-        roles = turn.facts.ask(UserRoles(member["id"]))
-        if roles is None and turn.actor and turn.actor.id == member["id"]:
-            roles = turn.actor.roles
-        if roles is None:
-            raise invalid({node.name: f"the roles of {member['id']!r} are unknown. Pass Engine(roles=look_up)."})
-        if set(fulfilling(turn, needed)).isdisjoint(roles):
-            raise invalid({node.name: f"{member['id']!r} needs one of the roles {', '.join(needed)}."})
+def _store_normalised(turn: Turn, name: str, value: Any, hints: Hints) -> None:
+    """Store what the class made of a written value. If that is the old value again, the event has not changed it."""
+    store(turn, "workflow", name, value, hints=hints)
+    fields, all_hints = _before_event(turn)
+    if name in fields and same(fields[name], value) and all_hints.get(name) == hints:
+        event = turn.events[-1]
+        del event.fields[name]
+        event.hints = _replaced(event.hints, name, None)
+        turn.state.revision = next((one.seq for one in reversed(turn.events) if one.revises()), turn.before.revision)
 
 
-def _assigned_users(shape: Shape, value: Any) -> Iterator[tuple[Values, tuple[str, ...]]]:
-    """Each user in a value, at any depth, with the roles that their place asks for."""
-    if not (value and shape.limits_roles):
-        return
-    if shape.roles:
-        yield from ((member, shape.roles) for member in value if member["type"] == "user")
-    for row in value if shape.is_list else [value]:
-        for name, part in shape.fields.items():
-            yield from _assigned_users(part, row.get(name))
+def _before_event(turn: Turn) -> tuple[Values, Values]:
+    """The workflow's fields and their hints, as they were when the open event began."""
+    state = turn.before.copy()
+    for event in turn.events[:-1]:
+        fold_fields(state, event)
+    return state.fields, state.hints
 
 
-def set_status(turn: Turn, activity: str, status: str) -> None:
-    state = turn.state
-    work = state.visit.activities[activity]
-    if work.status == status or work.hidden:
-        return
-    ended = status != "active"
-    by = turn.actor.id if ended and turn.actor else None
-    work = replace(work, status=status, completed_at=turn.now if ended else None, completed_by=by)
-    state.visit.activities, state.undo = {**state.visit.activities, activity: work}, None
-    turn.events[-1].statuses[activity] = status
-
-
-def append(turn: Turn, node: FieldNode, member: Any, activity: str | None) -> None:
-    if not node.shape.is_list:
-        raise invalid({node.name: "only a list can be appended to. Set it instead."})
-    members = read(turn, node.scope, node.name, activity) or []
-    typed = turn.program.data and node.name in turn.program.data.names
-    if node.shape.kind == "array" and isinstance(member, dict) and not typed:
-        taken = {row.get("_key") for row in members}
-        keys = (f"{turn.state.seq}-{number}" for number in count(len(members)))
-        member = {"_key": next(key for key in keys if key not in taken), **member}
-    write(turn, node, [*members, member], activity)
-
-
-def apply_ops(turn: Turn, ops: Iterable[Write | SetStatus], activity: str | None, params: Values) -> None:
-    """Run ops in order, each seeing what those before it wrote."""
-    for op in ops:
-        if isinstance(op, SetStatus):
-            set_status(turn, op.activity, op.status)
-        elif op.param is None or op.param in params:
-            try:
-                _apply(turn, op, activity, params)
-            except InvalidInput as error:
-                if op.value and not is_public(op.value):
-                    raise unfit_private_value(op.field.name, error) from None
-                raise
-
-
-def apply_given_ops(turn: Turn, ops: list[Values]) -> None:
-    """Run the field ops that came with a call."""
-    if ops:
-        apply_ops(turn, lower_given_ops(turn.graph, turn.state.stage, ops), None, {})
-        validate(turn)
-
-
-def _apply(turn: Turn, op: Write, activity: str | None, params: Values) -> None:
-    node = op.field
-    old = read(turn, node.scope, node.name, activity)
-    value = evaluate(turn, op.value, activity, {"params": params}) if op.value else None
-
-    def matches(row: Any) -> bool:
-        return holds(turn, op.where, activity, {"params": params, "row": row})
-
-    match op.kind:
-        case "append":
-            return append(turn, node, value, activity)
-        case "setIfMissing" if old is not None:
-            return None
-        case "unset":
-            value = node.shape.empty()
-        case "inc" | "dec":
-            value = _add(node, old, value, 1 if op.kind == "inc" else -1)
-        case "removeWhere":
-            value = [row for row in old or () if not matches(row)]
-        case "updateWhere":
-            if not isinstance(value, dict):
-                raise invalid({node.name: "only an object can be merged into its rows."})
-            for name, shape in node.shape.member.fields.items():  # even if no row matches
-                if name in value:
-                    checked(f"{node.name}.{name}", shape, value[name])
-            value = [row | value if matches(row) else row for row in old or ()]
-    return write(turn, node, value, activity)
-
-
-def _add(node: FieldNode, old: Any, step: Any, sign: int) -> Any:
-    if old is None or step is None:
-        raise invalid({node.name: "an unset value cannot be counted up or down. Give the field an initial value."})
-    if node.shape.kind == "decimal":
-        return Decimal(old) + sign * Decimal(checked(node.name, Shape(kind="decimal"), step))
-    return old + sign * checked(node.name, Shape(kind="number"), step)
+def has_changed(turn: Turn) -> bool:
+    """Whether the open event has changed a field by its type, and not only how its value is written."""
+    event, nodes = turn.events[-1], turn.graph.fields
+    if event.stage_fields or event.activity_fields or event.removed:
+        return True
+    before, _ = _before_event(turn)
+    return any(
+        name not in nodes or not nodes[name].shape.equal(before.get(name), new) for name, new in event.fields.items()
+    )

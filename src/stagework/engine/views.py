@@ -95,8 +95,9 @@ class Instance(Generic[Data]):
     @property
     def data(self) -> Data:
         """An object of the workflow's data class; without one, the same as `fields`."""
+        data, state = self._data, self._state
         try:
-            return cast(Data, load_data(self._data, self._state.fields) if self._data else self.fields)
+            return cast(Data, load_data(data, data.with_hints(state.fields, state.hints)) if data else self.fields)
         except DataMismatch as error:
             error.instance, error.stage = self.id, self.stage
             raise

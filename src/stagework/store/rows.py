@@ -51,6 +51,7 @@ class _StateColumn(Struct, omit_defaults=True, gc=False):
     lookups: tuple[tuple[str, int], ...] = ()
     laps: dict[str, int] = {}
     stumbles: dict[str, int] = {}
+    hints: Values = {}
 
     stage_fields: Values = {}
     activities: dict[str, ActivityState] = {}

@@ -79,6 +79,8 @@ class Attempt:
     def _run(self, wait_for: Waiter) -> Result:
         try:
             draft = Draft(self.form, self.fields, self.tracked)
+            if draft.has_unstored_defaults():
+                return Result("later")  # the instance stores them, and the job is due again at once
         except Exception as error:
             return _unfit(error)
         try:
@@ -95,6 +97,8 @@ class Attempt:
         """Run a handler on the running event loop."""
         try:
             draft = Draft(self.form, self.fields, self.tracked)
+            if draft.has_unstored_defaults():
+                return Result("later")  # the instance stores them, and the job is due again at once
         except Exception as error:
             return _unfit(error)
         timeout = None if self.time_limit is None else asyncio.timeout(self.time_limit)

@@ -1,7 +1,6 @@
 """The part of the schema that declares fields, params and the shapes inside them."""
 
 from collections.abc import Mapping
-from dataclasses import make_dataclass
 from enum import Enum
 from typing import Any, NewType, get_origin
 
@@ -10,7 +9,7 @@ from stagework.definition.document import scalars
 from stagework.definition.document.scalars import CONDITION, FLAG, IDENTIFIER, JSON, NAME, NAMES, ROLES, TEXT
 from stagework.definition.document.specs import BadPart, Json, ListOf, ObjectOf, Scalar, Spec, camel
 from stagework.definition.document.writes import SEED
-from stagework.values.data import DataClass
+from stagework.values.data import declaration_of
 from stagework.values.plain import BadValue, show
 from stagework.values.shapes import TYPE_NAMES
 
@@ -29,7 +28,7 @@ def _expand_type(value: Any) -> Any:
     if isinstance(annotation, type) and annotation in _SIMPLE_TYPES:
         return {**node, "type": _SIMPLE_TYPES[annotation]}
     try:
-        (shape,) = DataClass(make_dataclass("Field", [("value", annotation)])).field_documents()
+        shape = declaration_of(annotation)
     except BadValue:
         return node  # reported by `_kind`, so that the field is still known
     return {key: part for key, part in shape.items() if key not in _OF_A_CLASS} | {

@@ -17,54 +17,82 @@ class DataMismatch(InvalidInput):
 
 
 def load_data(data: DataClass, fields: Values) -> Any:
+    """An object of the data class, from an instance's hinted fields."""
     try:
         return data.load(fields)
     except BadValues as error:
-        remedy = "Give new fields a default, or use `migrate`. The stored values are still in `fields`."
-        message = f"The stored data does not fit {data.cls.__name__}. {invalid(error.fields).message} {remedy}"
-        raise DataMismatch(message, fields=error.fields) from None
+        raise _mismatch(data, error) from None
+
+
+def _mismatch(data: DataClass, error: BadValues) -> DataMismatch:
+    remedy = "Give new fields a default, or use `migrate`. The stored values are still in `fields`."
+    message = f"The stored data does not fit {data.cls.__name__}. {invalid(error.fields).message} {remedy}"
+    return DataMismatch(message, fields=error.fields)
 
 
 class Draft:
-    """The object that a handler is given. It knows what the handler changed."""
+    """The object that a handler is given, as `value`. It knows what the handler changed."""
 
-    __slots__ = ("_data", "_fields", "_snapshot", "value")
+    __slots__ = ("_data", "_fields", "_is_tracked", "_snapshot", "value")
 
     def __init__(self, form: DataClass | Shape | None, fields: Values, tracked: bool = True) -> None:
-        """`form` is the data class, or the shape of a dict that has decimals in it."""
+        """`form` is the data class, or the shape of a dict some of whose values are not given as JSON.
+
+        An effect's input is not `tracked`: it is not the instance's, so it cannot be changed.
+        """
+        self._fields, self._is_tracked = fields, tracked
         self._data = data = form if isinstance(form, DataClass) else None
-        self._fields = fields if tracked else None  # an effect's input is not the instance's, so it cannot be changed
-        copy = form.with_decimals if isinstance(form, Shape) else to_builtins
-        self.value = load_data(data, fields) if data else copy(fields)
-        self._snapshot: Any = data.snapshot(self.value, fields) if data else None
+        if data:
+            self.value = load_data(data, fields)
+            self._snapshot = data.snapshot(self.value, fields)
+        else:
+            self.value = form.for_code(fields) if isinstance(form, Shape) else to_builtins(fields)
+
+    def has_unstored_defaults(self) -> bool:
+        """Whether `value` took a default that the instance must store before any code sees it."""
+        if not (self._data and self._data.lacks_defaults(self._fields)):
+            return False
+        try:
+            return bool(self._data.new_defaults(self.value, self._fields))
+        except BadValues as error:
+            raise _mismatch(self._data, error) from None
 
     def changes(self, returned: Any) -> Values:
-        value, data, fields = self.value, self._data, self._fields
+        """What the handler changed in place or returned. A value left as it was found must not undo someone's edit."""
         if isinstance(returned, BaseException):
             raise returned
-        if data and isinstance(returned, data.cls):
-            value, returned = returned, None
-        if returned is not None and not isinstance(returned, dict):
-            message = f"The handler returned a value of type {type(returned).__name__}."
-            raise InvalidInput(f"{message} Return a dict of changes, or nothing.", code="invalid-value")
-        if fields is None:
-            return _plain(returned or {})
-        if data:
+        if self._data:
             try:
-                changes = data.changes(value, self._snapshot)
+                return self._changes_to_object(self._data, returned)
             except BadValues as error:
                 raise invalid(error.fields) from None
-        else:
-            changes = _differing(dict.fromkeys(fields) | _plain(value), fields)
-        if not returned or returned is value:
-            return changes
-        # As with a change in place, a value that is returned as it was found must not undo someone's edit.
-        given = _plain(returned)
-        return {name: new for name, new in changes.items() if name not in given} | _differing(given, fields)
+        given = _plain(_as_changes(returned))
+        if not self._is_tracked:
+            return given
+        removed = dict.fromkeys(self._fields)
+        return self._differing(removed | (given if returned is self.value else _plain(self.value) | given))
+
+    def _changes_to_object(self, data: DataClass, returned: Any) -> Values:
+        if returned is None or returned is self.value:
+            return data.changes(self.value, self._snapshot)
+        if isinstance(returned, data.cls) or type(returned).__name__ == data.cls.__name__:
+            data.require_own(returned)
+            return data.changes(returned, self._snapshot)
+        given = _as_changes(returned)
+        own = {name: value for name, value in given.items() if name in data.names}
+        others = {name: value for name, value in given.items() if name not in own}
+        return data.changes(self.value, self._snapshot, own) | self._differing(_plain(others))
+
+    def _differing(self, values: Values) -> Values:
+        fields = self._fields
+        return {name: new for name, new in values.items() if name not in fields or not same(fields[name], new)}
 
 
-def _differing(values: Values, fields: Values) -> Values:
-    return {name: new for name, new in values.items() if name not in fields or not same(fields[name], new)}
+def _as_changes(returned: Any) -> dict[Any, Any]:
+    if returned is not None and not isinstance(returned, dict):
+        message = f"The handler returned a value of type {type(returned).__name__}."
+        raise InvalidInput(f"{message} Return a dict of changes, or nothing.", code="invalid-value")
+    return returned or {}
 
 
 def _plain(values: dict[Any, Any]) -> Values:

@@ -107,7 +107,7 @@ class Inspector:
             yield "missing-code", f"There is no code for {', '.join(sorted(missing))}. {remedy}"
         if running and data:
             try:
-                data.load(state.fields)
+                data.load(data.with_hints(state.fields, state.hints))
             except BadValues as error:  # by name only: a report goes to a CI log, and the faults quote values
                 misfit = f"The stored data does not fit {data.cls.__name__} in {', '.join(sorted(error.fields))}."
                 yield "data-mismatch", f"{misfit} Give new fields a default, or migrate with a `data` function."

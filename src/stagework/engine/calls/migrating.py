@@ -175,7 +175,8 @@ class Migrator:
         if returned is not None:
             kept = {name: value for name, value in fields.items() if name in self._program.graph.fields}
             fields = kept | mapping(entries(returned) or returned, "What the `data` function returns")
-        return {str(name): checked(str(name), None, value) for name, value in fields.items()}
+        own = self._program.data.names if self._program.data else ()  # the data class checks these as they are
+        return {str(name): value if name in own else checked(str(name), None, value) for name, value in fields.items()}
 
 
 class _Migrations(Requests):

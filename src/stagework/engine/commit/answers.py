@@ -120,7 +120,7 @@ async def _call(runtime: Runtime, program: Program, run: facts.Run, connection: 
     fields, once = state.visible(run.activity), f"{state.id}-event-{state.seq}"
     actions = (*program.graph.actions.values(), *program.graph.stages[state.stage].all_actions())
     inputs = next(action.inputs for action in actions if action.place == run.place)
-    params = Shape("object", {name: one.shape for name, one in inputs.items()}).with_decimals(run.params)
+    params = Shape("object", {name: one.shape for name, one in inputs.items()}).for_code(run.params)
     context = Context(state.id, once, 1, actor, params, fields, state.updated_at, connection)
     draft = Draft(*program.given(state, run.activity))
     return draft.changes(await runtime.resolve(program.handlers[run.place](draft.value, context)))

@@ -85,7 +85,9 @@ class UsedKeys:
             raise reasons.KEY_BEING_ERASED()
         for (key, start), id in zip(repeats, ids, strict=True):
             state = unit.states[id]
-            differing = _differences(unit.programs[state.version].graph, start.fields, key.given, firsts[id].fields)
+            data = unit.programs[start.version].data
+            fields, _ = data.split_hints(start.fields) if data else (start.fields, None)
+            differing = _differences(unit.programs[state.version].graph, fields, key.given, firsts[id].fields)
             differing += [] if same(state.context, start.context) else ["context"]
             if differing:
                 raise reasons.KEY_INPUT_DIFFERS(key=key.text, differing=differing).about(id, state.stage)

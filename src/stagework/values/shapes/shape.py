@@ -219,16 +219,16 @@ class Shape:
         return False
 
     @property
-    def holds_decimal(self) -> bool:
+    def converts_for_code(self) -> bool:
         """Whether `for_code` gives anything but a copy of the JSON."""
         return any(type(part.rules).for_code is not Kind.for_code for part in self.walk())
 
-    def with_decimals(self, stored: Any) -> Any:
+    def for_code(self, stored: Any) -> Any:
         """A copy of a stored value for a handler that has no data class."""
         if isinstance(stored, list):
-            return list(map(self.member.with_decimals, stored))
+            return list(map(self.member.for_code, stored))
         if isinstance(stored, dict):
-            stored = {key: self.part(key).with_decimals(part) for key, part in stored.items()}
+            stored = {key: self.part(key).for_code(part) for key, part in stored.items()}
         return self.rules.for_code(stored)
 
     def parse(self, text: str) -> Any:

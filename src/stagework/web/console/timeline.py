@@ -42,6 +42,7 @@ _AUTOMATIC = {
     Cause.TRIGGER: "“{action}” happened by itself",
     Cause.TRANSITION: "“{stage}” was complete",
     Cause.TIMEOUT: "The deadline “{timer}” passed",
+    Cause.DEFAULTS: "New details got their default values",
     Cause.EVERY: "“{timer}” ran on schedule",
     Cause.DROP: "“{action}”, sent earlier, could not be applied",
     Cause.CHILD: "A related case of “{name}” ended",

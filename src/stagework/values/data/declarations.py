@@ -1,21 +1,20 @@
 """The field declarations that a data class stands for, read from pydantic's description of it."""
 
+import dataclasses
 import math
-from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal
 from enum import Flag
 from typing import Any, NoReturn
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel, PydanticUserError, RootModel, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
-from stagework.values.plain import BadValue, plain
+from stagework.values.plain import BadValue, field_names, plain, show
+from stagework.values.shapes import KINDS
 
 Node = dict[str, Any]
 
-_FORMATS = {"date-time": "datetime"} | {name: name for name in ("date", "time", "duration", "decimal", "uuid")}
-_FORMATS |= {f"uuid{version}": "uuid" for version in range(1, 9)}
 _REFUSED_FORMATS = {
     "password": "A secret would be stored masked. Keep it out of the workflow's data, and store a key to it.",
     "binary": "JSON cannot hold bytes. Use str, or pydantic's Base64Bytes.",
@@ -23,8 +22,24 @@ _REFUSED_FORMATS = {
 }
 
 
-def field_nodes(adapter: TypeAdapter[Any]) -> list[Node]:
-    """One node for each field, in the class's order. Nothing in them depends on the class's name or module."""
+def read_class(cls: type) -> tuple[TypeAdapter[Any], list[Node]]:
+    """Pydantic's adapter for a class, and a declaration of each field, in the class's order."""
+    is_model = isinstance(cls, type) and issubclass(cls, BaseModel) and not issubclass(cls, RootModel)
+    if not is_model and not (isinstance(cls, type) and dataclasses.is_dataclass(cls)):
+        raise BadValue(f"{show(cls)} is not a dataclass or a pydantic model. Give the class itself, as data=Order.")
+    try:
+        adapter: TypeAdapter[Any] = TypeAdapter(cls)
+        described = {node["name"]: node for node in _field_nodes(adapter)}
+    except (PydanticUserError, NameError) as error:
+        cause = str(error).splitlines()[0].partition(". ")[0].rstrip(".")
+        remedy = "Give its fields types that JSON can hold, and define them before the workflow."
+        raise BadValue(f"{cls.__name__} cannot be stored: {cause}. {remedy}") from None
+    undescribed = {"type": "json", "input": "application"}
+    return adapter, [described.get(name, {"name": name} | undescribed) for name in field_names(cls)]
+
+
+def _field_nodes(adapter: TypeAdapter[Any]) -> list[Node]:
+    """Nothing in the declarations depends on the class's name or module."""
     schema = adapter.json_schema(by_alias=False, schema_generator=_Description)
     reader = _Reader(schema.get("$defs", {}))
     root = reader.resolved(schema)
@@ -37,41 +52,6 @@ def field_nodes(adapter: TypeAdapter[Any]) -> list[Node]:
         if (default := root["properties"][node["name"]].get("constant")) is not None:
             node["initialValue"] = {"type": "literal", "value": default[0]}
     return nodes
-
-
-def aliases(adapter: TypeAdapter[Any]) -> dict[str, set[str]]:
-    """The names of the fields that go by each alias, in the class and those inside it."""
-    found: dict[str, set[str]] = {}
-    for node in _nodes(adapter.core_schema):
-        if node.get("type") in ("model-fields", "dataclass-args"):
-            fields = node["fields"]
-            for name, field in fields.items() if isinstance(fields, dict) else ((one["name"], one) for one in fields):
-                alias = field.get("validation_alias")
-                for path in alias if isinstance(alias, list) else [[alias]]:  # AliasChoices is a list of paths
-                    if isinstance(path, list) and len(path) == 1 and path[0]:
-                        found.setdefault(path[0], set()).add(name)
-    return found
-
-
-def has_code(adapter: TypeAdapter[Any]) -> bool:
-    """Whether loading runs a validator or a `__post_init__`."""
-    nodes = _nodes(adapter.core_schema)
-    return any(node.get("post_init") or str(node.get("type")).startswith("function-") for node in nodes)
-
-
-def nested_classes(adapter: TypeAdapter[Any], own: type) -> set[type]:
-    """The dataclasses and models that a class's fields hold, at any depth."""
-    found = [node["cls"] for node in _nodes(adapter.core_schema) if node.get("type") in ("model", "dataclass")]
-    recursive = any(node.get("type") == "definition-ref" for node in _nodes(adapter.core_schema))
-    return {cls for cls in found if cls is not own or recursive}
-
-
-def _nodes(schema: Any) -> Iterator[Node]:
-    if isinstance(schema, dict):
-        yield schema
-        schema = list(schema.values())
-    for part in schema if isinstance(schema, list | tuple) else ():
-        yield from _nodes(part)
 
 
 class _Description(GenerateJsonSchema):
@@ -190,11 +170,13 @@ class _Reader:
         return node | ({"nullable": True} if node["type"] in ("list", "array") else {})
 
     def kind(self, schema: Node, trail: tuple[str, ...]) -> Node:
+        if named := [name for name, kind in KINDS.items() if schema.get("format") in kind.formats]:
+            return {"type": named[0]}
         match schema.get("type"):
             case "string":
                 if refusal := _REFUSED_FORMATS.get(schema.get("format", "")):
                     raise BadValue(refusal)
-                return {"type": _FORMATS.get(schema.get("format", ""), "string")}
+                return {"type": "string"}
             case "integer" | "number" | "boolean" as kind:
                 return {"type": kind}
             case "array":
@@ -221,11 +203,12 @@ def _closed(is_closed: bool) -> Node:
 
 def _bounds(schema: Node, kind: str) -> Node:
     """Shapes have inclusive bounds only. The class itself refuses the very edge of an exclusive one."""
-    if kind in ("list", "array"):
+    family = KINDS[kind].family
+    if family == "list":
         low, high = schema.get("minItems"), schema.get("maxItems")
-    elif kind == "string":
+    elif family == "string":
         low, high = schema.get("minLength"), schema.get("maxLength")
-    elif kind in ("integer", "number", "decimal"):
+    elif family in ("number", "decimal"):
         above, below = schema.get("exclusiveMinimum"), schema.get("exclusiveMaximum")
         if kind == "integer":
             above = None if above is None else math.floor(above) + 1

@@ -1,0 +1,460 @@
+"""`DataClass`: a dataclass or a pydantic model as the fields of a workflow.
+
+Shapes decide what type a value has, strictly. Pydantic then builds the object and runs the class's own validators.
+The fields that are taken and given here are hinted values (see `hints.py`).
+"""
+
+import copy
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from functools import lru_cache
+from itertools import compress
+from operator import attrgetter, is_not
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from pydantic_core import ValidationError, to_jsonable_python
+
+from stagework.errors import Problem, suggest
+from stagework.values.data.aliases import aliases_in, unaliased
+from stagework.values.data.fingerprints import Fingerprints
+from stagework.values.data.forms import Forms, require_distinct
+from stagework.values.data.loading import Excuses, Loader, is_union_step, nodes
+from stagework.values.data.round_trip import is_stray, other_class, require_intact
+from stagework.values.hints import Hints, hinted, hints_of, holds_hints, identical, keep_hints
+from stagework.values.plain import BadValue, BadValues, field_names, in_order, plain, same, show
+from stagework.values.shapes import Shape, read_shape
+
+Fields = Mapping[str, Any]
+
+_SCALARS = frozenset({str, int, float, bool})
+_IMMUTABLE = _SCALARS | {type(None), Decimal, date, datetime, time, timedelta, UUID}
+
+
+class Snapshot(NamedTuple):
+    """An object as it was before a handler got it."""
+
+    values: tuple[Any, ...]
+    fingerprints: dict[str, bytes | None]  # of the values that can change in place
+    attributes: dict[str, Any]
+    fields: Fields  # that it was loaded from
+
+
+class DataClass:
+    """A dataclass or pydantic model as the fields of a workflow. Fields are stored by attribute name."""
+
+    def __init__(self, cls: type) -> None:
+        # Imported here, since pydantic's schema builder would double the time that `import stagework` takes.
+        from stagework.values.data.declarations import read_class
+
+        adapter, self._nodes = read_class(cls)
+        problems: list[Problem] = []
+        self._shapes = {node["name"]: read_shape(node, node["name"], problems) for node in self._nodes}
+        if problems:
+            raise BadValue(f"{problems[0].message} {problems[0].remedy}", problems[0].path)
+        schema = adapter.core_schema
+        forms = Forms(schema)
+        require_distinct(forms.root)
+        field_forms = forms.root.fields or {}
+        self.cls = cls
+        self.names = frozenset(self._shapes)
+        self._with_ints = {name for name, form in field_forms.items() if form.holds(int, Decimal)}
+        self.hinted = self._with_ints | {name for name, form in field_forms.items() if form.holds(datetime)}
+        self.aliases = aliases_in(schema)
+        self._loader = Loader(cls, schema, adapter.validator, forms)
+        self._serializer = adapter.serializer
+        self._has_code = any(node.get("post_init") or node["type"].startswith("function-") for node in nodes(schema))
+        # `x: int | None` has no default for pydantic, but a field that may be null need not be given.
+        self._unset = {node["name"]: None for node in self._nodes if node["input"] is True and "required" not in node}
+        self._exact_types = {name: form.exact_types() for name, form in field_forms.items()}
+        self._nested = {name: form for name, form in field_forms.items() if any(one.fields for one in form.walk())}
+        classes = {one.python for form in self._nested.values() for one in form.walk() if one.json is dict}
+        self._fingerprint = Fingerprints(classes - {dict}).of
+        self._order = {name: position for position, name in enumerate(self._shapes)}
+        # With two more names, it gives a tuple for a class of one field or none.
+        self._attributes: Callable[[Any], tuple[Any, ...]] = attrgetter(*self._order, "__class__", "__class__")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (self.cls,)
+
+    def stores_as(self, name: str, shape: Shape) -> bool:
+        """Whether `build` already holds a field to this shape, which a `Field` may have refined."""
+        return self._shapes.get(name) == shape
+
+    def converts(self, name: str, shape: Shape) -> bool:
+        """Whether a field with this shape has the class's own type, and not one that a `Field` put in its place."""
+        return name in self._shapes and self._shapes[name].kind == shape.kind
+
+    def field_documents(self) -> list[dict[str, Any]]:
+        return copy.deepcopy(self._nodes)
+
+    def unaliased(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """A mapping such as the class itself takes, with each field's name in place of its alias."""
+        renamed: dict[str, Any] = unaliased(given, Shape("object", self._shapes), self.aliases)
+        return renamed
+
+    def with_hints(self, fields: dict[str, Any], hints: Mapping[str, Hints]) -> dict[str, Any]:
+        """An instance's stored fields and hints as hinted values."""
+        if not hints:
+            return fields
+        return fields | {name: hinted(fields[name], hints[name]) for name in self.hinted & hints.keys() & fields.keys()}
+
+    def split_hints(self, fields: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Hints]]:
+        """Hinted values as the fields and the hints that are stored."""
+        hints = {}
+        for name in self.hinted:
+            if (value := fields.get(name)) is not None and (name in self._with_ints or holds_hints(value)):
+                fields = fields | {name: self._shapes[name].check(value)}
+                hints[name] = hints_of(value, fields[name])
+        return fields, {name: found for name, found in hints.items() if found} if hints else hints
+
+    def build(self, given: Any, former: Fields | None = None) -> dict[str, Any]:
+        """All the fields, from an object of the class or a mapping: validated, with defaults filled.
+
+        `former` are the stored fields that these replace, if any. What a validator refuses in those too is let be.
+        """
+        if isinstance(given, Mapping):
+            return self._build_from_mapping(given, former)
+        self.require_own(given)
+        fields = self._dump(given)
+        loaded = self._validated(fields, former)  # a dataclass has checked nothing yet, and a model may have changed
+        self.require_intact({name: getattr(given, name) for name in self._shapes}, fields, loaded)
+        if self._has_code:
+            self._require_settled(self._dump(loaded))
+        return fields
+
+    def require_own(self, data: Any) -> None:
+        """Refuses anything but an object of this very class: that of a subclass would come back as one."""
+        cls: type = type(data)
+        name = self.cls.__name__
+        if not isinstance(data, self.cls):
+            expected = f"Expected a {name} or a dict, not {show(data)}."
+            raise BadValues({"data": other_class(cls, self.cls) if cls.__name__ == name else expected})
+        own = () if cls is self.cls else (one for one in field_names(cls) if one not in self.names)
+        if others := [*own, *(getattr(data, "__pydantic_extra__", None) or ())]:
+            raise BadValues({other: self._no_such_field(other) for other in others})
+        if cls not in (self.cls, getattr(self.cls, "__pydantic_generic_metadata__", {}).get("origin")):
+            remedy = f"Give a {name}, or make {cls.__name__} the workflow's data class."
+            raise BadValues({"data": f"A {cls.__name__} would come back as a {name}. {remedy}"})
+
+    def _build_from_mapping(self, given: Fields, former: Fields | None) -> dict[str, Any]:
+        fields, faults = {}, {}
+        doubtful = {}  # the faults of values that only the class may know how to store: a Path, a dict with int keys
+        for name, value in given.items():
+            try:
+                stored = self._shapes[name].check(value)
+            except BadValue as fault:
+                try:
+                    stored = self._shapes[name].check(to_jsonable_python(value, by_alias=False, fallback=str))
+                except (ValueError, RecursionError):
+                    faults[name] = str(fault)
+                    continue
+                doubtful[name] = str(fault)
+            fields[name] = keep_hints(value, stored) if name in self.hinted else stored
+        try:
+            built = self._validated(fields, former)
+        except BadValues as error:
+            found = {name: doubtful.get(name, message) for name, message in error.fields.items()}
+            raise BadValues(found | faults) from None
+        faults |= {name: why for name, why in doubtful.items() if not _is_equal(getattr(built, name), given[name])}
+        if faults:
+            raise BadValues(faults)
+        self.require_intact(given, fields, built)
+        fields = self._dump(built, checked=fields)
+        if len(given) < len(fields):
+            self.require_intact({name: getattr(built, name) for name in fields if name not in given}, fields)
+        if self._has_code:
+            self._require_settled(fields)
+        return fields
+
+    def require_intact(self, given: Fields, fields: Fields, loaded: Any = None) -> None:
+        """Refuses each given value that would not come back as it is from `fields`, which hold its stored form.
+
+        `loaded` is their object, if the caller has it.
+        """
+        doubted = {name: value for name, value in given.items() if not self._is_evident(name, value, fields[name])}
+        if not doubted:
+            return
+        try:
+            faults = self._losses(doubted, self.load(fields) if loaded is None else loaded)
+        except BadValues:
+            return  # `accept` refuses these values, and has more to say about why
+        if faults and self._has_code:  # what a validator changes on purpose is not lost
+            with suppress(ValidationError):
+                unvalidated = self._object(fields, Excuses(skips_code=True))
+                faults = self._losses({name: doubted[name] for name in faults}, unvalidated)
+        if faults:
+            raise BadValues(faults)
+
+    def _is_evident(self, name: str, value: Any, stored: Any) -> bool:
+        """Whether a value is sure to come back, so that most writes need no trial."""
+        kind = type(value)
+        if kind is str or kind is bool or value is None or kind in self._exact_types.get(name, ()):
+            return True
+        if kind is datetime:
+            return self._shapes[name].family == "datetime" and value.tzinfo == UTC
+        return kind in (list, dict) and name not in self.hinted and value == stored  # plain JSON
+
+    def _losses(self, given: Fields, loaded: Any) -> dict[str, str]:
+        faults = {}
+        for name, value in given.items():
+            try:
+                require_intact(value, getattr(loaded, name), self._shapes[name])
+            except BadValue as fault:
+                faults[name] = str(fault)
+        return faults
+
+    def _require_settled(self, fields: Fields) -> None:
+        """The class's code runs at every load, so what it changes each time would never read as it was stored."""
+        again = self._dump(self.load(fields))
+        cause = f"{self.cls.__name__} changes the value each time that it is loaded."
+        if unsettled := [
+            name
+            for name, shape in self._shapes.items()
+            if shape.family != "datetime"  # a stamp is meant to change
+            and not shape.equal(plain(fields[name]), plain(again[name]))
+        ]:
+            remedy = "Make its validator or __post_init__ leave its own result alone, or convert before the start."
+            raise BadValues(dict.fromkeys(unsettled, f"{cause} {remedy}"))
+
+    def load(self, fields: Fields) -> Any:
+        """A fresh object from stored fields, which no validator can refuse. Keys that are not fields are ignored."""
+        try:
+            try:
+                return self._object(fields)
+            except ValidationError:
+                return self._object(fields, Excuses())
+        except ValidationError as error:
+            raise BadValues(self._faults(error, self.cls.__name__)) from None
+
+    def lacks_defaults(self, fields: Fields) -> bool:
+        """Whether the class, or one inside it, may have gained a field since these were stored."""
+        if not self.names <= fields.keys():
+            return True
+        return any(form.lacks_fields(fields[name]) for name, form in self._nested.items()) if self._nested else False
+
+    def new_defaults(self, data: Any, fields: Fields) -> dict[str, Any]:
+        """The fields that change when the defaults that `data` took as it was loaded from `fields` are stored too."""
+        lacking = [name for name, form in self._nested.items() if name in fields and form.lacks_fields(fields[name])]
+        added = self._dump(data, [name for name in self._shapes if name not in fields])
+        filled = {name: _filled(fields[name], value) for name, value in self._dump(data, lacking).items()}
+        return added | {name: value for name, value in filled.items() if value != fields[name]}
+
+    def snapshot(self, data: Any, fields: Fields) -> Snapshot:
+        """What `changes` compares with, taken before a handler gets `data`, which was loaded from `fields`."""
+        values, fingerprints = self._values(data), {}
+        for name, value in zip(self._order, values, strict=False):
+            if type(value) not in _IMMUTABLE and not isinstance(value, Enum):
+                fingerprints[name] = self._fingerprint(value)
+        return Snapshot(values, fingerprints, {**getattr(data, "__dict__", {})}, fields)
+
+    def changes(self, data: Any, snapshot: Snapshot, returned: Fields | None = None) -> dict[str, Any]:
+        """The fields that differ from the snapshot. A value in `returned` takes the place of the object's own."""
+        values, fingerprints, attributes, fields = snapshot
+        present = self._values(data)
+        touched = dict(compress(zip(self._order, present, strict=False), map(is_not, present, values)))
+        for name, before in fingerprints.items():
+            value = present[self._order[name]]
+            if name not in touched and (before is None or before != self._fingerprint(value)):
+                touched[name] = value
+        if returned:
+            touched |= returned
+        written, faults = {}, {}
+        for name, value in touched.items():
+            try:
+                written[name] = self._stored(data, name, value)
+            except BadValue as fault:
+                faults[name] = str(fault)
+        own, extra = getattr(data, "__dict__", attributes), getattr(data, "__pydantic_extra__", None)
+        if extra or not self.names.issuperset(own):
+            for name in (*(own.keys() - attributes.keys()), *(extra or ())):
+                if is_stray(self.cls, name, self.names):
+                    faults[name] = self._no_such_field(name)
+        if faults:
+            raise BadValues(faults)
+        if not written:
+            return written
+        self.require_intact(touched, {**fields, **written})
+        changed = {name: new for name, new in written.items() if name not in fields or not identical(fields[name], new)}
+        return self._not_as_loaded(changed, snapshot) if changed else changed
+
+    def _not_as_loaded(self, changed: dict[str, Any], snapshot: Snapshot) -> dict[str, Any]:
+        """Leaves out what differs from the stored fields only because loading converted it, or filled in a default."""
+        values, fingerprints, _, fields = snapshot
+        pristine = self.load(fields) if fingerprints.keys() & changed.keys() else None
+        for name, new in list(changed.items()):
+            old = getattr(pristine, name) if name in fingerprints else values[self._order[name]]
+            with suppress(BadValue, BadValues):  # an old value that is being repaired, such as a naive datetime
+                if identical(self._stored(pristine, name, old), new):
+                    del changed[name]
+        return changed
+
+    def _values(self, data: Any) -> tuple[Any, ...]:
+        """The object's values in the order of the fields, and perhaps with more after them."""
+        try:
+            return self._attributes(data)
+        except AttributeError:
+            return tuple(getattr(data, name, dataclasses.MISSING) for name in self._order)
+
+    def accept(
+        self, fields: Fields, changed: Iterable[str], former: Callable[[], Fields] | None = None
+    ) -> dict[str, Any]:
+        """The changed fields as the class's validators leave them. A fault that the change did not cause is let be.
+
+        `former` gives the fields as they were before the change.
+        """
+        names = [name for name in changed if name in self.names]
+        if not names:
+            return {}
+        checked, faults = {}, {}
+        for name in names:
+            try:
+                stored = self._shapes[name].check(value := fields.get(name))
+                checked[name] = keep_hints(value, stored) if name in self.hinted else stored
+            except BadValue as fault:
+                faults[name] = str(fault)
+        others = {name: value for name, value in fields.items() if name not in names}
+        try:
+            data = self._judged(others | checked, former)
+        except ValidationError as error:
+            # A validator of another field may be objecting to this change. If so, it is content without it.
+            old = self._faulty(others).difference(names)
+            found = self._faults(error, names[0])
+            faults = {name: message for name, message in found.items() if name not in old} | faults
+        else:
+            checked = self._dump(data, checked)
+        if faults:
+            raise BadValues(faults)
+        return checked
+
+    def _validated(self, fields: Fields, former: Fields | None) -> Any:
+        try:
+            return self._judged(fields, None if former is None else lambda: former)
+        except ValidationError as error:
+            raise BadValues(self._faults(error, self.cls.__name__)) from None
+
+    def _judged(self, fields: Fields, former: Callable[[], Fields] | None) -> Any:
+        """The object of fields that are being written. Only a refusal that the former fields meet too is excused."""
+        try:
+            return self._object(fields)
+        except ValidationError:
+            if former is None:
+                raise
+        earlier = Excuses()
+        with suppress(ValidationError):
+            self._object(former(), earlier)
+        return self._object(fields, Excuses(only=earlier.used))
+
+    def _object(self, fields: Fields, excuses: Excuses | None = None) -> Any:
+        if fields.keys() != self.names:
+            fields = self._unset | {name: fields[name] for name in self._shapes if name in fields}
+        has_hints = bool(self.hinted) and any(holds_hints(fields.get(name)) for name in self.hinted)
+        return self._loader.load(fields, has_hints, excuses)
+
+    def _faulty(self, fields: Fields) -> set[str]:
+        try:
+            self._object(fields)
+        except ValidationError as error:
+            return set(self._faults(error, ""))
+        return set()
+
+    def _faults(self, error: ValidationError, whole: str) -> dict[str, str]:
+        """The first fault of each field. One of the object as a whole goes under the name `whole`."""
+        faults: dict[str, str] = {}
+        for detail in error.errors(include_url=False, include_input=False, include_context=False):
+            name, *steps = detail["loc"] or (whole,)
+            message = detail["msg"].removeprefix("Value error, ").removeprefix("Assertion failed, ")
+            if detail["type"] == "missing" and not steps:
+                message = f"A value is needed: {self._shapes[str(name)].describe()}"
+            fault = BadValue(message[:500].rstrip(".") + ".")
+            for step in reversed(steps):
+                if not is_union_step(step):
+                    fault.within(step)
+            faults.setdefault(str(name), str(fault))
+        return faults
+
+    def _dump(
+        self, data: Any, names: Iterable[str] | None = None, checked: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
+        """A plain value that is just as in `checked` is not checked again."""
+        fields, faults = {}, {}
+        for name in self._shapes if names is None else names:
+            value = getattr(data, name, dataclasses.MISSING)
+            if (
+                checked
+                and type(value) in _SCALARS
+                and type(known := checked.get(name)) is type(value)
+                and known == value
+            ):
+                fields[name] = known
+                continue
+            try:
+                fields[name] = self._stored(data, name, value)
+            except BadValue as fault:
+                faults[name] = str(fault)
+        if faults:
+            raise BadValues(faults)
+        return fields
+
+    def _stored(self, data: Any, name: str, value: Any) -> Any:
+        shape = self._shapes[name]
+        try:
+            stored = shape.check(value)
+        except BadValue as fault:
+            if value is dataclasses.MISSING:
+                raise BadValue("The attribute is missing. Set it to None rather than deleting it.") from None
+            try:
+                stored = shape.check(self._serialized(data, name, value))
+            except (ValueError, TypeError, KeyError):
+                raise fault from None
+        return keep_hints(value, stored) if name in self.hinted else stored
+
+    def _serialized(self, data: Any, name: str, value: Any) -> Any:
+        """The JSON of a value that only the class knows how to store, such as a Path, if it comes back equal."""
+        if getattr(data, name, None) is not value:  # a handler returned it
+            object.__setattr__(data := copy.copy(data), name, value)
+        fields = self._serializer.to_python(data, mode="json", by_alias=False, round_trip=True, warnings=False)
+        for other in self.names - {name}:  # which the class may leave out, or write in a form that it cannot read
+            with suppress(BadValue):
+                fields[other] = self._shapes[other].check(getattr(data, other, None))
+        written = keep_hints(value, fields[name]) if name in self.hinted else fields[name]
+        if not _is_equal(getattr(self.load(fields | {name: written}), name), value):
+            raise ValueError(name)
+        return in_order(fields[name]) if isinstance(value, set | frozenset) else fields[name]
+
+    def _no_such_field(self, name: str) -> str:
+        return f"{self.cls.__name__} has no such field, so the value would be lost. {suggest(name, self._shapes)}"
+
+
+def declaration_of(annotation: Any) -> dict[str, Any]:
+    """The declaration that a data class's field of this type would have."""
+    from stagework.values.data.declarations import read_class  # late, as in `DataClass`
+
+    _, (node,) = read_class(dataclasses.make_dataclass("Field", [("value", annotation)]))
+    return node
+
+
+@lru_cache(maxsize=256)
+def _unpickled(cls: type) -> DataClass:
+    """A process pool unpickles the class with every job, and reading one takes milliseconds."""
+    return DataClass(cls)
+
+
+def _is_equal(back: Any, value: Any) -> bool:
+    with suppress(BadValue):
+        if not same(plain(back), plain(value)):  # `==` alone would let True pass for 1
+            return False
+    return bool(back == value)
+
+
+def _filled(stored: Any, complete: Any) -> Any:
+    """A stored value, with the keys that only `complete` has added at any depth."""
+    if type(stored) is type(complete) is dict:
+        return complete | {key: _filled(part, complete.get(key)) for key, part in stored.items()}
+    if type(stored) is type(complete) is list and len(stored) == len(complete):
+        return list(map(_filled, stored, complete))
+    return stored
