@@ -79,15 +79,18 @@ def test_a_frozen_workers_result_is_discarded_even_while_its_successor_runs(engi
     assert causes(engine, instance) == ["start", "lost", "discard", "success"]
 
 
-def test_a_poison_step_fails_alone_and_its_workers_are_replaced(engine, spawn):
-    instances = engine.start_many(errands, [{"poison": n == 10} for n in range(51)])
+def test_a_poison_step_fails_alone_and_its_workers_are_replaced(engine, spawn, tmp_path):
+    """The first job outlasts the search, so it is killed again and again."""
+    instances = engine.start_many(errands, [{"folder": str(tmp_path)}, *({"poison": n == 9} for n in range(50))])
     supervisor = spawn(processes=2, lease=0.5)
     until_done(engine, errands, 1, "failed")
+    (tmp_path / "go").touch()
     until_done(engine, errands, 50)
     supervisor.terminate()
     assert supervisor.wait(30) == 0
     poison = instances.pop(10)
-    assert causes(engine, poison) == ["start", "lost", "lost", "lost", "error"]
+    assert causes(engine, poison).count("lost") >= 3
+    assert all("error" not in causes(engine, one) for one in instances)
     assert engine.history(poison.id)[-1].error.code == "worker-lost"
 
 

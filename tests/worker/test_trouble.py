@@ -46,10 +46,33 @@ def test_an_instance_that_cannot_be_read_holds_up_no_other(open_engine, url, clo
         for flow in job, wait:
             until_done(engine, flow, 4)
         assert all(id in caplog.text for id in damaged)
+        eventually(lambda: stuck(engine) == {(damaged[0], "cannot-read"), (damaged[1], "cannot-evaluate")})
         sql(url, f"update {{t}}instances set state = substr(state, 8) where id in {tuple(damaged)}")
         clock.jump("1m")
         for flow in job, wait:
             until_done(engine, flow, 5)
+    assert not stuck(engine)
+
+
+def stuck(engine):
+    return {(group.example, group.code) for group in engine.status().incidents}
+
+
+def test_an_instance_that_cannot_be_written_is_an_incident_and_holds_up_no_other(open_engine, url, clock):
+    job = one_step(lambda item: None)
+    wait = Workflow("wait", stages=[Stage("wait", timers=[Timeout("up", after="1s", to="done")]), Stage("done")])
+    engine = open_engine(job, wait, clock=clock)
+    refused = tuple(engine.start_many(flow, [{}] * 5)[0].id for flow in (job, wait))
+    if url.startswith("sqlite"):
+        rule = f"when new.id in {refused} begin select raise(abort, 'no'); end"
+        sql(url, f"create trigger rule before update on {{t}}instances {rule}")
+    else:
+        sql(url, f"alter table {{t}}instances add check (id not in {refused}) not valid")
+    clock.jump("1s")
+    engine.run_due()
+    assert [engine.counts(flow)["done"] for flow in (job, wait)] == [4, 4]
+    assert stuck(engine) == {(refused[0], "cannot-commit"), (refused[1], "cannot-evaluate")}
+    assert [group.code for group in engine.incidents(job)] == ["cannot-commit"]
 
 
 def test_an_instance_locked_by_the_application_holds_up_no_other(postgres_url):

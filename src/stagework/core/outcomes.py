@@ -22,7 +22,7 @@ from stagework.definition.retry import Retry, type_names
 from stagework.errors import InvalidInput, NotFound, StageworkError, suggest
 from stagework.values.durations import clamp
 
-MAX_LOSSES = 4  # the first may be a neighbour's fault; after it the job runs alone
+LEAST_LOSSES = 4  # before a job is blamed for the deaths of its workers
 
 
 @dataclass(slots=True)
@@ -33,8 +33,9 @@ class Result:
     values: Values = field(default_factory=dict)  # changes, or an effect's outputs
     error: Failure | None = None
     error_types: tuple[str, ...] = ()
-    delay: int | None = None  # of `RetryLater`; None when a worker hands the job back
+    delay: int | None = None  # until the job runs again; with None it keeps its place in the queue
     writes: tuple[Any, ...] = ()  # functions of a connection, to commit with the result
+    on_trial: bool = False  # for a lost job: it was the newest suspect of its worker, or as prime suspect its only job
 
 
 def retry_of(graph: Graph, stage: str, job: Job) -> Retry:
@@ -62,6 +63,9 @@ def conclude(turn: Turn, number: int, name: str, result: Result, held: bool) -> 
         _begin(turn, job)
     if job.kind == "every":
         skip_missed(turn, job.name)
+    handed_back = result.kind == "later" and result.delay is None
+    if job.losses and result.kind != "lost" and not handed_back:  # it has run, and its worker has lived
+        job = replace(job, losses=0, prime_suspect=False)
     if result.kind == "done":
         mark = turn.mark()
         try:
@@ -73,10 +77,9 @@ def conclude(turn: Turn, number: int, name: str, result: Result, held: bool) -> 
         store_defaults(turn)  # an attempt hands its job back for this
         if result.delay == 0:
             count_rerun(turn.state, job.place)
-        handed_back = result.delay is None  # and then it keeps its place in the queue
         _keep(turn, replace(job, due_at=job.due_at if handed_back else clamp(turn.now + (result.delay or pause(turn)))))
     elif result.kind == "lost":
-        _lose(turn, job)
+        _lose(turn, job, result)
     elif result.error and result.kind == "unfit":
         turn.open_event(Cause.INCIDENT, result.error.code).error = result.error
         _keep(turn, replace(job, due_at=None, error=result.error))
@@ -130,16 +133,20 @@ def _fail(turn: Turn, job: Job, error: Failure, types: tuple[str, ...]) -> None:
     return _give_up(turn, job, error)
 
 
-def _lose(turn: Turn, job: Job) -> None:
-    job = replace(job, losses=job.losses + 1, due_at=turn.now)
-    fatal = job.losses >= MAX_LOSSES
-    story = f"{job.losses} workers in turn died" if fatal else "A worker died, or outstayed its lease,"
-    error = Failure("worker-lost", "WorkerLost", f"{story} while running {job.place!r}.")
-    turn.open_event(Cause.ERROR if fatal else Cause.LOST, job.name).error = error
-    if fatal:
-        _give_up(turn, job, error)
-    else:
-        _keep(turn, job)
+def _lose(turn: Turn, job: Job, result: Result) -> None:
+    """Count a worker's death. Only a job that was running alone is blamed for it."""
+    job = replace(job, losses=job.losses + 1)
+    if result.on_trial and job.prime_suspect and job.losses >= LEAST_LOSSES:
+        message = f"{job.losses} workers in turn died while running {job.place!r}, and the last ran nothing else."
+        turn.open_event(Cause.ERROR, job.name).error = error = Failure("worker-lost", "WorkerLost", message)
+        return _give_up(turn, replace(job, prime_suspect=False), error)
+    message = f"A worker died, or outstayed its lease, while running {job.place!r}."
+    turn.open_event(Cause.LOST, job.name).error = Failure("worker-lost", "WorkerLost", message)
+    if result.on_trial:
+        job = replace(job, prime_suspect=True)
+    elif job.losses >= LEAST_LOSSES - 1 and not job.prime_suspect:  # let the prime suspect go first, and not kill it
+        job = replace(job, due_at=turn.now + (result.delay or 0))
+    return _keep(turn, job)
 
 
 def _give_up(turn: Turn, job: Job, error: Failure) -> None:

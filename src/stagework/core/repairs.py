@@ -49,9 +49,7 @@ def retry(turn: Turn) -> None:
         turn.open_event(Cause.RETRY)
     end_loop(state)
     fresh = {"due_at": turn.until, "failures": 0, "first_failed_at": None, "error": None}
-    state.jobs = tuple(
-        replace(job, **fresh, losses=min(job.losses, 1)) if job.number in stalled else job for job in state.jobs
-    )
+    state.jobs = tuple(replace(job, **fresh, losses=0) if job.number in stalled else job for job in state.jobs)
 
 
 def reset_activity(turn: Turn, activity: str, to: str) -> None:

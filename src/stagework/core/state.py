@@ -79,13 +79,19 @@ class Job(Struct, frozen=True, omit_defaults=True, gc=False):
     due_at: int | None  # None: it has failed for good, and waits for `retry`
     kind: Literal["stage", "timeout", "every", "effect"] = "stage"
     failures: int = 0
-    losses: int = 0  # workers that died holding it
+    losses: int = 0  # workers in turn that died holding it
     first_failed_at: int | None = None
     error: Failure | None = None
     input: Values = {}
     visit: int = 0  # in which an effect was queued
     actor: Values | None = None
     trace: str | None = None
+    prime_suspect: bool = False  # a worker died when this was the last suspect that it had started
+
+    @property
+    def is_suspect(self) -> bool:
+        """Whether it may be what kills workers. One loss is taken for chance."""
+        return self.losses > 1
 
 
 class Firings(Struct, frozen=True):

@@ -102,8 +102,41 @@ class LiveWorker(Report):
 
 
 @dataclass(frozen=True, slots=True)
+class SlowJob(Report):
+    """A handler that is still running, after longer than a lease and ten times its place's usual time."""
+
+    instance: str
+    place: str
+    worker: str
+    since: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class PausedPlace(Report):
+    """A place whose jobs a live worker cannot run just now, and leaves to others."""
+
+    place: str
+    worker: str
+    code: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerDescription:
+    """What a worker stores about itself."""
+
+    host: str
+    pid: int
+    workflows: tuple[str, ...]
+    places: tuple[str, ...]  # whose jobs it takes
+    concurrency: int
+    paused: tuple[PausedPlace, ...] = ()
+    slow: tuple[SlowJob, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Backlog(Report):
-    """The jobs of one place. `later` ones are waiting out a delay; `served`: a live worker has the handler."""
+    """The jobs of one place. `later` ones are waiting out a delay; `served`: a live worker takes them."""
 
     place: str
     due: int
@@ -124,6 +157,11 @@ class IncidentGroup(Report):
     example: str
     failure: Failure
 
+    @property
+    def is_beyond_retry(self) -> bool:
+        """Whether workers cannot read or write these instances at all. They try again by themselves."""
+        return self.code in ("cannot-read", "cannot-evaluate", "cannot-commit")
+
 
 @dataclass(frozen=True, slots=True)
 class Status(Report):
@@ -133,6 +171,8 @@ class Status(Report):
     backlog: tuple[Backlog, ...]
     overdue: dict[str, int]  # by workflow, instances with a timer that is due and not yet seen to
     incidents: tuple[IncidentGroup, ...]
+    slow: tuple[SlowJob, ...]  # the oldest first
+    paused: tuple[PausedPlace, ...]
 
     @property
     def oldest_due(self) -> datetime | None:
@@ -140,5 +180,5 @@ class Status(Report):
 
     @property
     def unserved(self) -> tuple[Backlog, ...]:
-        """The places with waiting jobs that no live worker has the code for."""
+        """The places with waiting jobs that no live worker takes: each lacks the code, or has paused it."""
         return tuple(one for one in self.backlog if (one.due or one.later) and not one.served)

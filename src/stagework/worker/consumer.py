@@ -14,6 +14,8 @@ from stagework.worker.faults import TakeoverGuard
 from stagework.worker.fetcher import Fetcher
 from stagework.worker.leased_job import LeasedJob
 from stagework.worker.results import Results
+from stagework.worker.stuck import StuckInstances
+from stagework.worker.suspects import Trials
 
 
 class Consumer:
@@ -30,12 +32,22 @@ class Consumer:
         self.runtime, self.lease, self.connection = runtime, lease, connection
         self.id = secrets.token_hex(6)
         self.due = DueTimes(runtime, workflows, connection)
-        self.capacity = Capacity(slots, lease / 1e6)
+        self.capacity = Capacity(slots)
         self.takeover = TakeoverGuard(lease / 1e6)
         self.fetching = True  # until the worker is told to stop
-        self._fetcher = Fetcher(self.id, lease, self.due, self.capacity, self.takeover)
+        self.stuck = StuckInstances(runtime, connection)
+        self._trials = Trials(runtime, self.id, self.due, self.capacity, connection)
+        self._fetcher = Fetcher(self.id, lease, self.due, self.capacity, self.takeover, self.stuck)
         self.results = Results(
-            runtime, self.id, lease, self.due, self.capacity, self._fetcher, connection=connection, waits=waits
+            runtime,
+            self.id,
+            lease,
+            self.due,
+            self.capacity,
+            self._fetcher,
+            self.stuck,
+            connection=connection,
+            waits=waits,
         )
         self._ending = threading.Lock()
 
@@ -64,15 +76,27 @@ class Consumer:
                 leased.abandon()
                 self.results.finished.append(leased)
 
+    def stop_fetching(self) -> None:
+        """Lease nothing more, and begin no trial."""
+        self.fetching = False
+        self.hand_back(self._trials.waiting())
+
     def has_work(self) -> bool:
-        return self.results.pending() or (self.fetching and self._fetcher.can_fetch())
+        """Whether `exchange` has something to do."""
+        if self.results.pending() or self.stuck.unrecorded:
+            return True
+        return self.fetching and (self._trials.is_due() or self._fetcher.can_fetch())
 
     def idle_for(self) -> float:
         """Seconds until there may be something to do, short of a result or a commit by someone else."""
         if self.has_work() or (self.fetching and self.due.ready("wake")):
             return 0
-        return min(self.due.until_more(), self.results.until_resumed())
+        return min(self.due.until_more(), self.results.until_resumed(), self._trials.until_due())
 
     async def exchange(self) -> list[LeasedJob]:
         """Commit the finished jobs, and return new ones to run. If that fails, the results are kept."""
-        return await self.results.commit(self.fetching)
+        if self.stuck.unrecorded:
+            await self.stuck.record()
+        if self.fetching and self._trials.is_due() and (begun := await self._trials.advance()):
+            return begun
+        return [leased for leased in await self.results.commit(self.fetching) if leased.trial != "waiting"]

@@ -55,7 +55,7 @@ async def _run_all(consumer: Consumer, jobs: list[LeasedJob]) -> int:
             if time.monotonic() > until:
                 break
     except KeyboardInterrupt:
-        consumer.fetching = False
+        consumer.stop_fetching()
         consumer.hand_back(jobs)
         await consumer.exchange()
         raise

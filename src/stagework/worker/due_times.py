@@ -4,7 +4,7 @@ import time
 from math import inf
 from typing import Any, Literal
 
-from stagework.engine.commit.pending import ALONE
+from stagework.engine.commit.pending import place_of
 from stagework.engine.runtime import Runtime
 from stagework.store import queries
 from stagework.values.durations import to_micros
@@ -38,9 +38,7 @@ class DueTimes:
         async with await self._runtime.transaction(self._connection, write=False) as transaction:
             survey = await queries.jobs.survey(transaction, self.workflows)
         self.set_time(survey.now)
-        self._times = {
-            ("lane", lane): at for lane, at in survey.lanes.items() if lane.removesuffix(ALONE) in self.places
-        }
+        self._times = {("lane", lane): at for lane, at in survey.lanes.items() if place_of(lane) in self.places}
         self._times |= {("wake", workflow): at for workflow, at in survey.wakes.items()}
         self.complete = True
 
@@ -51,7 +49,7 @@ class DueTimes:
         return min(self._times.values(), default=None)
 
     def ready(self, kind: Kind) -> list[str]:
-        """Those that are due. They take turns, so that a backlog in one keeps no other waiting."""
+        """The lanes, or workflows with timers, that are due. They take turns, so that no backlog starves another."""
         if not self._times:
             return []
         now, moment = self.now(), time.monotonic()
@@ -70,10 +68,11 @@ class DueTimes:
 
     def _held_up_until(self, entry: Entry) -> float:
         kind, name = entry
-        paused = self.pauses.ends_at(name.removesuffix(ALONE)) if kind == "lane" else -inf
+        paused = self.pauses.ends_at(place_of(name)) if kind == "lane" else -inf
         return max(self._backing_off.get(entry, -inf), paused)
 
     def expect(self, entry: Entry, at: int) -> None:
+        """Note something that this worker has itself made due."""
         if at < self._times.get(entry, at + 1):
             self._times[entry] = at
 
@@ -93,5 +92,5 @@ class DueTimes:
         self._backing_off = {
             (kind, name): until
             for (kind, name), until in self._backing_off.items()
-            if kind == "wake" or (places is not None and name.removesuffix(ALONE) not in places)
+            if kind == "wake" or (places is not None and place_of(name) not in places)
         }

@@ -8,6 +8,7 @@ from functools import partial
 from stagework.core.outcomes import Result
 from stagework.engine.application.contexts import fresh_context
 from stagework.worker.consumer import Consumer
+from stagework.worker.faults import lost
 from stagework.worker.leased_job import JobWaiter, LeasedJob
 
 
@@ -40,7 +41,7 @@ class ExecutorRunner:
             return Result("later")
         except BrokenExecutor as error:
             self.error = error
-            return Result("lost")
+            return lost(self._consumer.lease, on_trial=leased.trial == "running")
 
 
 def _run_in_pool_thread(variables: Context, run: Callable[[], Result]) -> Result:

@@ -1,10 +1,11 @@
-"""Telling a database that is away from an instance that is at fault."""
+"""What a worker makes of errors, outages and other workers' deaths."""
 
 import logging
 import time
 import traceback
 from math import inf
 
+from stagework.core.outcomes import Result
 from stagework.errors import StoreError
 
 log = logging.getLogger("stagework.worker")
@@ -38,3 +39,8 @@ class TakeoverGuard:
     def expired_by(self, now: int) -> int:
         """A lease that ended by this time may be taken over."""
         return now if self._no_takeover_until <= time.monotonic() <= self._lapses_at else 0
+
+
+def lost(lease: int, *, on_trial: bool) -> Result:
+    """The result of a job whose process has died. Its other jobs' leases end within a third of a lease of this one."""
+    return Result("lost", delay=lease // 2, on_trial=on_trial)

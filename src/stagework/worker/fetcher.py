@@ -1,25 +1,29 @@
 """Leasing jobs inside a worker's transaction: those that its results create, and those that wait in the queue."""
 
-from stagework.core.outcomes import Result, job_key
+from stagework.core.outcomes import job_key
 from stagework.core.state import Job, State
-from stagework.engine.commit.pending import ALONE, Holder, lane_of
+from stagework.engine.commit.pending import SUSPECTS, Holder, lane_of, place_of
 from stagework.engine.commit.routine import is_outage
 from stagework.engine.commit.unit import Unit
 from stagework.store import queries
 from stagework.worker.capacity import Capacity
 from stagework.worker.due_times import DueTimes
-from stagework.worker.faults import POSTPONED, TakeoverGuard, describe, log
+from stagework.worker.faults import POSTPONED, TakeoverGuard, lost
 from stagework.worker.leased_job import LeasedJob
+from stagework.worker.stuck import StuckInstances
 
 MOST_PASSES = 8  # exchanges in which the jobs that follow from results may go before those that wait in the queue
 
 
 class Fetcher:
-    def __init__(self, worker: str, lease: int, due: DueTimes, capacity: Capacity, takeover: TakeoverGuard) -> None:
+    def __init__(
+        self, worker: str, lease: int, due: DueTimes, capacity: Capacity, takeover: TakeoverGuard, stuck: StuckInstances
+    ) -> None:
         self._worker, self._lease = worker, lease
-        self._due, self._capacity, self._takeover = due, capacity, takeover
+        self._due, self._capacity, self._takeover, self._stuck = due, capacity, takeover, stuck
         self.fresh: list[LeasedJob] = []  # of the transaction in hand
-        self._chains, self._passes = False, 0
+        self._chains = False  # whether it may lease the jobs that it creates
+        self._passes = 0  # exchanges since a job that was waiting in the queue was last leased
 
     def begin(self, leaving: list[LeasedJob], fetching: bool) -> None:
         """For a transaction that ends these jobs, or for a second try at it."""
@@ -27,22 +31,21 @@ class Fetcher:
         self.fresh, self._chains = [], fetching and self._passes < MOST_PASSES
 
     def lanes(self) -> list[str]:
-        """Those with a job that is due, in turn."""
+        """The lanes that have a due job, in the order of their turns."""
         lanes = self._due.ready("lane")
-        return [lane for lane in lanes if not lane.endswith(ALONE)] if self._capacity.suspect else lanes
+        return [lane for lane in lanes if not self._capacity.is_held_up(lane)] if self._capacity.on_trial else lanes
 
     def can_fetch(self) -> bool:
         """Whether a job is due, and there is room for it."""
         return any(self._capacity.room(lane) > 0 for lane in self.lanes()[:1])
 
     def chain(self, unit: Unit, state: State, job: Job) -> Holder | None:
-        """The commit that creates a job claims it too, if there is room."""
+        """The commit that creates a job leases it too, if there is room."""
         capacity, place = self._capacity, job.place
         if place not in self._due.places or job.due_at is None:
             return None
-        plain = not job.losses and place not in unit.runtime.catalog.limits
-        plain = plain and not self._due.pauses.holds(place)
-        if self._chains and plain and job.due_at <= unit.now and capacity.room(place) > 0:
+        must_queue = job.is_suspect or place in unit.runtime.catalog.limits or self._due.pauses.holds(place)
+        if self._chains and not must_queue and job.due_at <= unit.now and capacity.room(place) > 0:
             leased = LeasedJob(unit, state, job, capacity.weight(place))
             if leased.id not in capacity.held:  # else it is the job that has just ended, to be run again
                 capacity.reserve(leased)
@@ -52,7 +55,10 @@ class Fetcher:
         return None
 
     async def fetch(self, unit: Unit) -> None:
-        """No lane overtakes one whose turn it is, or quick jobs would always take the room that a slow one needs."""
+        """Lease jobs from the queue.
+
+        No lane overtakes one whose turn it is, or quick jobs would always take the room that a slow one needs.
+        """
         lanes = self.lanes()
         self._passes = self._passes + 1 if lanes else 0
         for lane in lanes:
@@ -63,48 +69,52 @@ class Fetcher:
             await self._fetch_from(unit, lane, await self._allowance(unit, lane, room))
 
     async def _allowance(self, unit: Unit, lane: str, room: int) -> int:
-        """A stage's `concurrency` counts the leases of every worker, under its former names too."""
-        place = lane.removesuffix(ALONE)
+        """How many jobs a stage's `concurrency` allows. It counts every worker's leases, under former names too."""
+        place = place_of(lane)
         if place not in unit.runtime.catalog.limits:
             return room
         limit, places = unit.runtime.catalog.limits[place]
         if not await queries.jobs.try_lock_lane(unit.transaction, places[0]):
             return 0
-        lanes = [*places, *(one + ALONE for one in places)]
+        lanes = [*places, *(one + SUSPECTS for one in places)]
         count = await queries.jobs.count_leased(unit.transaction, lanes, self._takeover.expired_by(unit.now))
         return min(room, limit - count)
 
     async def _fetch_from(self, unit: Unit, lane: str, wanted: int) -> None:
         expired = self._takeover.expired_by(unit.now)
         found = await queries.jobs.lock_due(unit.transaction, lane, unit.now, expired, wanted) if wanted > 0 else []
-        leases: list[tuple[str, int, str | None]] = []
+        writes, taken = queries.Writes(), 0
         for due in found:
-            id, holder = due.id, due.holder
-            if id in self._capacity.held:
-                if holder == self._worker:  # only its renewal is late
-                    leases.append((id, unit.now + self._lease, holder))
+            if due.id not in self._capacity.held:
+                await self._lease_job(unit, lane, due, writes)
+            elif due.holder == self._worker:  # only its renewal is late
+                writes.lease_job(due.id, unit.now + self._lease, self._worker)
+            else:
                 continue
-            try:
-                state = due.instance(unit.transaction)
-                await unit.runtime.catalog.load(unit.transaction, [state.version])
-                [job] = [job for job in state.jobs if job_key(state.id, job.number) == id]
-                leased = LeasedJob(unit, state, job, self._capacity.weight(job.place))
-            except Exception as error:
-                if is_outage(error):
-                    raise
-                log.error("Job %s cannot be read, and is put off. %s", id, describe(error))
-                leases.append((id, unit.now + POSTPONED, None))
-                continue
-            self._capacity.reserve(leased)
-            if holder:
-                leased.ended_at, leased.result = unit.now, Result("lost")
-            self.fresh.append(leased)
-            leases.append((id, unit.now + self._lease, self._worker))
-        writes = queries.Writes()
-        for lease in leases:
-            writes.lease_job(*lease)
+            taken += 1
         await writes.send(unit.transaction)
-        if not leases:
+        if not taken:
             self._due.back_off(("lane", lane))
-        elif len(leases) == len(found) < wanted:  # if an overdue timer held some back, waking it surveys again
+        elif taken == len(found) < wanted:  # if an overdue timer held some back, waking it refreshes the due times
             self._due.mark_empty(("lane", lane))
+
+    async def _lease_job(self, unit: Unit, lane: str, due: queries.jobs.DueJob, writes: queries.Writes) -> None:
+        try:
+            state = due.instance(unit.transaction)
+            await unit.runtime.catalog.load(unit.transaction, [state.version])
+            [job] = [job for job in state.jobs if job_key(state.id, job.number) == due.id]
+            leased = LeasedJob(unit, state, job, self._capacity.weight(job.place))
+        except Exception as error:
+            if is_outage(error):
+                raise
+            self._stuck.add(due.instance_id, "cannot-read", error)
+            return writes.lease_job(due.id, unit.now + POSTPONED, None)
+        if due.holder:
+            leased.ended_at, leased.result = unit.now, lost(self._lease, on_trial=lane.endswith(SUSPECTS))
+        elif lane.endswith(SUSPECTS):
+            leased.trial = "waiting" if job.prime_suspect else "running"
+            if job.prime_suspect:  # it is not yet alone
+                await queries.jobs.move(unit.transaction, due.id, job.place, holder=None)
+        self._capacity.reserve(leased)
+        self.fresh.append(leased)
+        return writes.lease_job(due.id, unit.now + self._lease, self._worker)

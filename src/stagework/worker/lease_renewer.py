@@ -11,15 +11,16 @@ from stagework.engine.runtime import complete
 from stagework.store import queries
 from stagework.worker.consumer import Consumer
 from stagework.worker.faults import describe, log
+from stagework.worker.heartbeat import Heartbeat
 from stagework.worker.leased_job import LeasedJob
 
 CHECK_INTERVAL = 0.1  # between looks for running handlers whose jobs have ended; younger ones are not asked about
 
 
 class LeaseRenewer:
-    def __init__(self, consumer: Consumer, about: str | None = None) -> None:
-        """With `about`, the worker is also listed among the living."""
-        self._consumer, self._held, self._about = consumer, consumer.capacity.held, about
+    def __init__(self, consumer: Consumer, heartbeat: Heartbeat | None = None) -> None:
+        """With a `heartbeat`, the worker is also listed in `status`."""
+        self._consumer, self._held, self._heartbeat = consumer, consumer.capacity.held, heartbeat
         self._runtime = replace(consumer.runtime, awaits=False, reserved=True)
         self._period = consumer.lease / 3e6
         self._failing = False
@@ -39,19 +40,20 @@ class LeaseRenewer:
             self._thread.join(timeout=5)
 
     def _run(self) -> None:
-        renewed = -inf if self._about else time.monotonic()
+        renewed = -inf if self._heartbeat else time.monotonic()
         while True:
-            if (moment := time.monotonic()) - renewed >= self._period and self._try(self._renew()):
+            moment = time.monotonic()
+            if moment - renewed >= self._period and self._try(self._renew()):
                 renewed = moment
-                if self._about:
-                    self._try(self._heartbeat(self._about))
-            old = time.monotonic() - CHECK_INTERVAL
-            if running := [leased for leased in self._held.copy().values() if not leased.result and leased.since < old]:
+            if self._heartbeat:
+                self._try(self._heartbeat.send(self._runtime))
+            held = self._held.copy().values()
+            if running := [leased for leased in held if not leased.result and leased.since < moment - CHECK_INTERVAL]:
                 self._try(self._notice_endings(running))
             if self._stopped.wait(min(CHECK_INTERVAL, self._period / 4)):
                 break
-        if self._about:
-            self._try(self._deregister())
+        if self._heartbeat:
+            self._try(self._heartbeat.remove(self._runtime))
 
     def _try(self, step: Coroutine[Any, Any, None]) -> bool:
         try:
@@ -72,19 +74,10 @@ class LeaseRenewer:
         self._failing = False
 
     async def _notice_endings(self, jobs: list[LeasedJob]) -> None:
+        """Cancel the handlers whose jobs have ended, or passed to another worker."""
         ids = [leased.id for leased in jobs]
         async with await self._runtime.transaction(write=False) as transaction:
             ours = await queries.jobs.held(transaction, ids, self._consumer.id)
         for leased in jobs:
             if leased.id not in ours and not leased.result and not leased.attempt.context.cancelled:
                 leased.abandon()
-
-    async def _heartbeat(self, about: str) -> None:
-        consumer = self._consumer
-        async with await self._runtime.transaction(write=True) as transaction:
-            now = await self._runtime.now(transaction)
-            await queries.workers.heartbeat(transaction, consumer.id, about, now, until=now + consumer.lease)
-
-    async def _deregister(self) -> None:
-        async with await self._runtime.transaction(write=True) as transaction:
-            await queries.workers.remove(transaction, self._consumer.id)

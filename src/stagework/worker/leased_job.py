@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import InitVar, dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from stagework.core.outcomes import Result, job_key, retry_of
 from stagework.core.state import Job, State
@@ -33,6 +33,7 @@ class LeasedJob:
     took: float | None = None  # None if the handler did not run
     result: Result | None = None
     ended_at: int = 0  # by the engine's clock
+    trial: Literal["waiting", "running"] | None = None  # for a suspect that is being watched
 
     failed_commits: int = 0  # that had its result in them
     commit_delay: float = 0.0  # seconds for which its commit was last postponed

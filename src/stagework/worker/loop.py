@@ -1,4 +1,4 @@
-"""One run of a worker: the loop that passes claims to the runners, and their results to the next commit."""
+"""One run of a worker: the loop that passes leased jobs to the runners, and their results to the next commit."""
 
 import time
 from contextlib import suppress
@@ -19,7 +19,7 @@ from stagework.worker.waking import wake
 POLL = 0.25  # notifications are only a hint
 QUIET = 0.035  # the shortest pause after a second without work, however busy the database is
 LINGER = 0.002  # how long a quick job's result waits for others to share its commit
-LONGEST_WAIT = 10 * SLICE  # how long a claimed job may wait for a slot
+LONGEST_WAIT = 10 * SLICE  # how long a leased job may wait for a slot
 LAST_COMMIT = 3  # how long after its grace a worker still tries to commit
 
 
@@ -31,6 +31,7 @@ class LoopInput:
     stop_by: float = inf
 
     def interrupt(self) -> None:
+        """End the loop's wait for a result."""
         self.results.put(None)
 
     def stop(self, grace: float) -> None:
@@ -65,6 +66,7 @@ class Loop:
             self._collect()
 
     def _step(self) -> None:
+        """Look at what is due, commit results and lease jobs, then fire timers."""
         consumer, moment = self._consumer, time.monotonic()
         stale = not (consumer.due.complete or self._held) or moment - self._refreshed >= POLL
         hurried = (
@@ -81,19 +83,27 @@ class Loop:
 
     def _collect(self) -> None:
         """Wait for a result, and briefly for others that are about to end."""
-        consumer, finished = self._consumer, self._consumer.results.finished
-        pause = min(consumer.idle_for(), SLICE if self._runners.longest_wait() else POLL)
-        if consumer.fetching:
-            check_in = max(self._watch.pause(), QUIET if time.monotonic() - self._worked > 1 else 0)
-            pause = min(pause, check_in) if consumer.due.complete or self._held else 0
-        until, lingering = time.monotonic() + pause, False
+        finished = self._consumer.results.finished
+        until, lingering = time.monotonic() + self._longest_pause(), False
         with suppress(Empty):
             while leased := self._inputs.results.get(timeout=max(until - time.monotonic(), 0)):
                 finished.append(leased)
                 if len(finished) >= len(self._held):
                     return
                 if not lingering:
-                    until, lingering = time.monotonic() + (LINGER if leased.weight < 1 else 0), True
+                    lingering = True
+                    until = time.monotonic() + (LINGER if leased.weight < 1 else 0)
+
+    def _longest_pause(self) -> float:
+        """Seconds until the loop has something to do or to look at, even if no result comes."""
+        consumer = self._consumer
+        pause = min(consumer.idle_for(), SLICE if self._runners.longest_wait() else POLL)
+        if not consumer.fetching:
+            return pause
+        if not (consumer.due.complete or self._held):
+            return 0  # the due times are to be refreshed first
+        is_quiet = time.monotonic() - self._worked > 1
+        return min(pause, max(self._watch.pause(), QUIET if is_quiet else 0))
 
     def _give_up_jobs(self) -> None:
         """Hand back what another worker could start sooner, and on stopping, all that will not finish here."""
@@ -101,7 +111,8 @@ class Loop:
         runners.tasks.check()
         if runners.executor and runners.executor.error and consumer.fetching:
             self._inputs.stop(self._grace)
-        consumer.fetching = self._inputs.stop_by == inf
+        if self._inputs.stop_by < inf:
+            consumer.stop_fetching()
         waited = runners.longest_wait()
         if waited > LONGEST_WAIT or not consumer.fetching:
             consumer.hand_back(runners.take_back())

@@ -20,6 +20,7 @@ from stagework.worker.due_times import DueTimes
 from stagework.worker.faults import FAULTS, describe, log
 from stagework.worker.fetcher import Fetcher
 from stagework.worker.leased_job import LeasedJob
+from stagework.worker.stuck import StuckInstances
 
 ALONE_AFTER = 2  # the outages after which a result has a commit to itself
 
@@ -35,6 +36,7 @@ class Results:
         due: DueTimes,
         capacity: Capacity,
         fetcher: Fetcher,
+        stuck: StuckInstances,
         *,
         connection: Any,
         waits: bool,
@@ -42,7 +44,7 @@ class Results:
         """With `waits`, a commit waits for an instance that is locked. Without, it is put off and the rest go on."""
         self._runtime, self.worker, self.lease = runtime, worker, lease
         self.due, self._capacity, self.fetcher = due, capacity, fetcher
-        self._connection, self.waits = connection, waits
+        self._connection, self.waits, self._stuck = connection, waits, stuck
         self.finished: list[LeasedJob] = []  # for the next commit
         self._fresh: list[LeasedJob] = []  # leased by the commits of the present call
         self._postponed: list[LeasedJob] = []
@@ -92,7 +94,8 @@ class Results:
         await commit_in_parts([leased], self._commit, self._give_up, FAULTS)
 
     async def _give_up(self, leased: LeasedJob, error: BaseException) -> None:
-        log.error("Job %s cannot be committed, and is left to expire. %s", leased.id, describe(error))
+        """Leave the job's lease to expire, so that it is tried again then."""
+        self._stuck.add(leased.instance, "cannot-commit", error)
         self.finished.remove(leased)
         del self._capacity.held[leased.id]
         self._capacity.recount()

@@ -37,7 +37,7 @@ def supervise(factory: Callable[[], Worker], processes: int, *, grace: float = 3
         pickle.dumps(factory)
     except (pickle.PicklingError, AttributeError, TypeError) as error:
         raise InvalidInput("The factory cannot be sent to a process. Give a module-level function.") from error
-    signals: list[bool] = []
+    signals: list[bool] = []  # for each, whether it came after another
     children = [_Child(factory) for _ in range(processes)]
     with on_stop_signals(signals.append):
         try:
@@ -46,17 +46,18 @@ def supervise(factory: Callable[[], Worker], processes: int, *, grace: float = 3
                     child.keep_running()
                 _wait_for_an_end(children)
         finally:
-            _stop(children, False, grace, lambda: any(signals))
-            _stop(children, True, LAST_COMMIT, lambda: False)
+            _stop(children, grace, now=False, hurry=lambda: any(signals))
+            _stop(children, LAST_COMMIT, now=True, hurry=lambda: False)
             for child in children:
                 child.kill()
 
 
-def _stop(children: list["_Child"], now: bool, seconds: float, impatient: Callable[[], bool]) -> None:
+def _stop(children: list["_Child"], seconds: float, *, now: bool, hurry: Callable[[], bool]) -> None:
+    """Ask the processes to stop, and wait for so long, or until `hurry()`."""
     for child in children:
-        child.tell(now)
+        child.ask_to_stop(now)
     until = time.monotonic() + seconds
-    while any(child.alive() for child in children) and time.monotonic() < until and not impatient():
+    while any(child.alive() for child in children) and time.monotonic() < until and not hurry():
         _wait_for_an_end(children)
 
 
@@ -65,25 +66,26 @@ def _wait_for_an_end(children: list["_Child"]) -> None:
 
 
 class _Child:
-    """The place of one process, and of those that replace it."""
+    """One worker process, and each that replaces it."""
 
     def __init__(self, factory: Callable[[], Worker]) -> None:
         self._factory = factory
-        self._running: tuple[BaseProcess, Connection] | None = None
+        self._running: tuple[BaseProcess, Connection] | None = None  # with the pipe that tells it to stop
         self._started, self._start_at, self._backoff = -inf, -inf, 0.0
 
     def alive(self) -> BaseProcess | None:
         return self._running[0] if self._running and self._running[0].is_alive() else None
 
     def keep_running(self) -> None:
+        """Start the process if there is none, after a pause that grows while they keep ending."""
         moment = time.monotonic()
         if self._running and not self.alive():
             process = self._running[0]
             healthy = moment - self._started >= LONGEST_BACKOFF
             self._backoff = FIRST_BACKOFF if healthy else min(self._backoff * 2 or FIRST_BACKOFF, LONGEST_BACKOFF)
             self._start_at = moment + self._backoff
-            story = "Worker process %s ended with code %s. Another starts in %g s."
-            log.warning(story, process.pid, process.exitcode, self._backoff)
+            message = "Worker process %s ended with code %s. Another starts in %g s."
+            log.warning(message, process.pid, process.exitcode, self._backoff)
             self.kill()
         if not self._running and moment >= self._start_at:
             context = multiprocessing.get_context("spawn")
@@ -93,29 +95,29 @@ class _Child:
                 fresh.start()
             self._running, self._started = (fresh, ours), moment
 
-    def tell(self, now: bool) -> None:
+    def ask_to_stop(self, now: bool) -> None:
         if self._running:
             with suppress(OSError):  # it has ended
                 self._running[1].send(now)
 
     def kill(self) -> None:
         if self._running:
-            (process, orders), self._running = self._running, None
+            (process, stop_requests), self._running = self._running, None
             process.kill()
             process.join()
             process.close()
-            orders.close()
+            stop_requests.close()
 
 
-def _serve(factory: Callable[[], Worker], orders: Connection) -> None:
+def _serve(factory: Callable[[], Worker], stop_requests: Connection) -> None:
     signal.signal(signal.SIGINT, lambda *_: None)  # until the worker takes it over, Ctrl-C is the supervisor's
     worker = factory()
 
-    def obey() -> None:
+    def pass_on_stops() -> None:
         with suppress(EOFError, OSError):
             while True:
-                worker.stop(now=orders.recv())
+                worker.stop(now=stop_requests.recv())
         worker.stop()
 
-    threading.Thread(target=obey, name="stagework-orders", daemon=True).start()
+    threading.Thread(target=pass_on_stops, name="stagework-stop-requests", daemon=True).start()
     worker.run()

@@ -4,7 +4,7 @@ from stagework.engine.commit.routine import Work, commit, commit_in_parts, is_ou
 from stagework.engine.commit.unit import Unit, open_unit
 from stagework.store import queries
 from stagework.worker.consumer import Consumer
-from stagework.worker.faults import FAULTS, POSTPONED, describe, log
+from stagework.worker.faults import FAULTS, POSTPONED
 
 MOST_WAKES = 500  # in one commit
 
@@ -36,10 +36,15 @@ async def _wake_workflow(consumer: Consumer, workflow: str) -> tuple[list[str], 
         moved += part.moved
 
     async def put_off(id: str, error: BaseException) -> None:
-        log.error("Instance %s cannot be evaluated, and is put off. %s", id, describe(error))
-        async with open_unit(runtime, connection, write=True) as unit:
-            await unit.tell_time()
-            await queries.instances.postpone_wake(unit.transaction, id, unit.now + POSTPONED)
+        try:
+            async with open_unit(runtime, connection, write=True) as unit:
+                await unit.tell_time()
+                await queries.instances.postpone_wake(unit.transaction, id, unit.now + POSTPONED)
+        except Exception as refusal:
+            if is_outage(refusal):
+                raise
+            consumer.stuck.skip(id)
+        consumer.stuck.add(id, "cannot-evaluate", error)
 
     try:
         await commit(runtime, group, connection)
@@ -62,11 +67,13 @@ class _Wakes(Work):
     async def lock(self, unit: Unit) -> bool:
         if not self.ids:
             await unit.tell_time()
-            due = await queries.instances.lock_due(unit.transaction, self._workflow, unit.now, MOST_WAKES)
+            skipped = self._consumer.stuck.skipped()
+            limit = MOST_WAKES + len(skipped)
+            due = await queries.instances.lock_due(unit.transaction, self._workflow, unit.now, limit)
             # An instance whose result is in hand is left to that commit, which knows whether it beat the deadline.
             held = self._consumer.capacity.held.values()
             answered = {leased.instance for leased in held if leased.result and not leased.failed_commits}
-            self.ids = [id for id in due if id not in answered]
+            self.ids = [id for id in due if id not in answered and id not in skipped]
         await unit.lock(self.ids)
         return True
 

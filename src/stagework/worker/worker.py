@@ -1,8 +1,6 @@
 """The worker, as an application sets it up, starts it and stops it."""
 
 import asyncio
-import os
-import socket
 import threading
 from collections.abc import Iterable
 from concurrent.futures import Executor
@@ -10,8 +8,6 @@ from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any, Self
-
-from msgspec import json
 
 from stagework.definition import Workflow
 from stagework.engine.application.contexts import as_worker, fresh_context
@@ -22,6 +18,7 @@ from stagework.errors import InvalidInput, StageworkError
 from stagework.worker.consumer import Consumer
 from stagework.worker.due_times import DueTimes
 from stagework.worker.faults import describe, log
+from stagework.worker.heartbeat import Heartbeat
 from stagework.worker.lease_renewer import LeaseRenewer
 from stagework.worker.loop import Loop, LoopInput
 from stagework.worker.runners import Runners
@@ -91,18 +88,11 @@ class Worker:
 
     def _work(self) -> None:
         consumer, inputs = Consumer(self._runtime, self._workflows, self._concurrency, self._lease), self._inputs
-        about = {
-            "host": socket.gethostname(),
-            "pid": os.getpid(),
-            "workflows": self._workflows,
-            "places": sorted(consumer.due.places),
-            "concurrency": self._concurrency,
-        }
         complete(consumer.due.refresh())  # a database that cannot be used at all is an error, not an outage
         log.info("Worker %s serves %s.", consumer.id, ", ".join(self._workflows))
         with (
             as_worker(),
-            LeaseRenewer(consumer, json.encode(about).decode()) as renewer,
+            LeaseRenewer(consumer, Heartbeat(consumer)) as renewer,
             closing(Runners(consumer, self._executor, inputs.results.put)) as runners,
             closing(self._runtime.database.watch(inputs.interrupt)) as watch,
         ):

@@ -174,6 +174,11 @@ def _print_work(terminal: Terminal, report: Status) -> None:
     _section(terminal, "Backlog", ("HANDLER", "DUE", "RUNNING", "LATER", "OLDEST DUE", ""), backlog)
     for workflow, count in report.overdue.items():
         terminal.say((f"  The timers of {counted(count, 'instance')} of {workflow} are late.", "yellow"))
+    hosts = {one.id: f"{one.host}, pid {one.pid}" for one in report.workers}
+    if slow := [(one.place, one.instance, relative(one.since), hosts[one.worker]) for one in report.slow]:
+        _section(terminal, "Running unusually long", ("HANDLER", "INSTANCE", "BEGAN", "WORKER"), slow)
+    if paused := [(one.place, hosts[one.worker], one.message) for one in report.paused]:
+        _section(terminal, "Paused", ("HANDLER", "WORKER", "CAUSE"), paused)
 
 
 def _served(served: bool) -> Part:

@@ -14,7 +14,7 @@ from stagework.engine.calls.arguments import WorkflowRef
 from stagework.engine.calls.scanning import Meter, read, read_pages, scan
 from stagework.engine.calls.upgrading import has_tables
 from stagework.engine.catalog import Catalog
-from stagework.engine.commit.pending import ALONE
+from stagework.engine.commit.pending import place_of
 from stagework.engine.commit.unit import open_unit
 from stagework.engine.reports import Check, Finding, FindingKind, Progress
 from stagework.engine.runtime import Runtime
@@ -43,7 +43,7 @@ async def check(
     findings = []
     for program in programs:
         name, inspector = program.graph.name, Inspector(catalog, program)
-        orphaned = [one for one in lanes if one.startswith(f"{name}.") and inspector.lacks(one.removesuffix(ALONE))]
+        orphaned = [one for one in lanes if one.startswith(f"{name}.") and inspector.lacks(place_of(one))]
         async for ids in _live_ids(runtime, connection, name, orphaned):
             async with open_unit(runtime, connection, write=False) as unit:
                 for state in await unit.read(ids):

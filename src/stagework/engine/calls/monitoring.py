@@ -3,42 +3,47 @@
 from collections import defaultdict
 from typing import Any
 
-from msgspec import json
+from msgspec import DecodeError, json
 
+from stagework.core.state import Failure
 from stagework.engine.calls.arguments import WorkflowRef
 from stagework.engine.calls.scanning import chosen
-from stagework.engine.commit.pending import ALONE
-from stagework.engine.commit.unit import Unit, open_unit
-from stagework.engine.reports import Backlog, IncidentGroup, LiveWorker, Status
+from stagework.engine.commit.pending import place_of
+from stagework.engine.reports import Backlog, IncidentGroup, LiveWorker, Status, WorkerDescription
 from stagework.engine.runtime import Runtime
 from stagework.store import queries, schema
 from stagework.store.queries.jobs import LaneBacklog
+from stagework.store.queries.workers import StoredWorker
+from stagework.store.transaction import Transaction
 from stagework.values.durations import from_micros
 
 
 async def status(runtime: Runtime, *, connection: Any = None) -> Status:
-    """The live workers, the backlog by place, overdue timers and incidents."""
+    """The live workers, the backlog by place, overdue timers, incidents, and what is slow or paused."""
     names = await chosen(runtime, None, connection)
-    async with open_unit(runtime, connection, write=False) as unit:
-        transaction = unit.transaction
+    async with await runtime.transaction(connection, write=False) as transaction:
         now = await runtime.now(transaction)
-        workers, served = [], set()
-        for id, text, started_at, expires_at in await queries.workers.live(transaction, now):
-            about = json.decode(text)
-            served.update(about["places"])
-            traits = about["host"], about["pid"], tuple(about["workflows"]), about["concurrency"]
-            workers.append(LiveWorker(id, *traits, from_micros(started_at), from_micros(expires_at)))
+        workers = await queries.workers.live(transaction, now)
+        descriptions = [json.decode(worker.about, type=WorkerDescription) for worker in workers]
+        served = {place for one in descriptions for place in one.places}
         lanes: dict[str, list[LaneBacklog]] = defaultdict(list)
         for backlog in await queries.jobs.backlog(transaction, now):
-            lanes[backlog.lane.removesuffix(ALONE)].append(backlog)
+            lanes[place_of(backlog.lane)].append(backlog)
         return Status(
             now=from_micros(now),
             format=schema.latest_format(),
-            workers=tuple(workers),
+            workers=tuple(map(_live_worker, workers, descriptions)),
             backlog=tuple(_backlog(place, lanes[place], place in served) for place in sorted(lanes)),
             overdue=await queries.instances.count_overdue(transaction, names, now),
-            incidents=tuple(await _incidents(unit, None)),
+            incidents=tuple(await _incidents(transaction, None)),
+            slow=tuple(sorted((job for one in descriptions for job in one.slow), key=lambda job: job.since)),
+            paused=tuple(place for one in descriptions for place in one.paused),
         )
+
+
+def _live_worker(stored: StoredWorker, about: WorkerDescription) -> LiveWorker:
+    started_at, expires_at = from_micros(stored.started_at), from_micros(stored.expires_at)
+    return LiveWorker(stored.id, about.host, about.pid, about.workflows, about.concurrency, started_at, expires_at)
 
 
 def _backlog(place: str, lanes: list[LaneBacklog], served: bool) -> Backlog:
@@ -52,15 +57,32 @@ async def incidents(
 ) -> list[IncidentGroup]:
     """The incidents, grouped by workflow, stage and code, the largest group first."""
     name = None if workflow is None else (await chosen(runtime, workflow, connection))[0]
-    async with open_unit(runtime, connection, write=False) as unit:
-        return await _incidents(unit, name)
+    async with await runtime.transaction(connection, write=False) as transaction:
+        return await _incidents(transaction, name)
 
 
-async def _incidents(unit: Unit, workflow: str | None) -> list[IncidentGroup]:
-    groups = await queries.listings.incident_counts(unit.transaction, workflow)
-    failures = {state.id: state.open_incident() for state in await unit.read([group.example for group in groups])}
-    return [
-        IncidentGroup(name, stage, code, count, example, failure)
-        for name, stage, code, count, example in groups
-        if (failure := failures.get(example))  # else it is being mended at this moment
-    ]
+async def _incidents(transaction: Transaction, workflow: str | None) -> list[IncidentGroup]:
+    groups = await _stuck_instances(transaction, workflow)
+    for name, stage, code, count, example in await queries.listings.incident_counts(transaction, workflow):
+        if failure := await _failure_of(transaction, example, code):  # else it is being mended at this moment
+            groups.append(IncidentGroup(name, stage, code, count, example, failure))
+    return sorted(groups, key=lambda group: (-group.count, group.workflow, group.stage, group.code))
+
+
+async def _failure_of(transaction: Transaction, id: str, code: str) -> Failure | None:
+    """An instance's incident. One damaged row must not hide all the others."""
+    try:
+        states = await queries.instances.read(transaction, [id])
+    except DecodeError as error:
+        return Failure(code, type(error).__name__, "The instance cannot be read, so its error is not known.")
+    return states[0].open_incident() if states else None
+
+
+async def _stuck_instances(transaction: Transaction, workflow: str | None) -> list[IncidentGroup]:
+    """The instances that workers cannot read or write, whose own rows therefore show no incident."""
+    groups: dict[tuple[str, str, str], IncidentGroup] = {}
+    for name, stage, cause in await queries.stuck.present(transaction, workflow):
+        key = name, stage, cause.code
+        count = groups[key].count + 1 if key in groups else 1
+        groups[key] = IncidentGroup(*key, count, cause.instance, Failure(cause.code, cause.type, cause.message))
+    return list(groups.values())

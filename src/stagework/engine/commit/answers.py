@@ -1,7 +1,8 @@
 """Finding out what a step asks of the database and of the application."""
 
-from collections.abc import Iterable
-from typing import Any, Protocol
+import asyncio
+from collections.abc import Coroutine, Iterable
+from typing import Any, Protocol, TypeVar
 
 from stagework.core import commands, facts
 from stagework.core.actor import Actor, with_attributes
@@ -10,15 +11,18 @@ from stagework.core.lookups import key
 from stagework.core.outcomes import job_key
 from stagework.core.state import State, Values
 from stagework.core.step import Stepper, TurnEnded
+from stagework.engine.application.contexts import fresh_context, in_worker
 from stagework.engine.application.drafts import Draft
 from stagework.engine.application.handlers import Context
 from stagework.engine.application.records import as_document
-from stagework.engine.runtime import Runtime
+from stagework.engine.runtime import Runtime, complete
 from stagework.errors import StageworkError, StoreError
 from stagework.store import queries
 from stagework.store.database import UNAVAILABLE
 from stagework.store.transaction import Transaction
 from stagework.values.shapes import Shape
+
+T = TypeVar("T")
 
 LASTING = (facts.Document, facts.Documents, facts.UserRoles, facts.Definition)  # answers that outlive one turn
 SHAREABLE = (facts.Definition, facts.Ancestors, facts.Children)  # those that need neither user code nor a lock
@@ -93,7 +97,7 @@ class Answers:
             case facts.Begun(instance, numbers):
                 return any(await queries.jobs.lock_holders(transaction, [job_key(instance, n) for n in numbers]))
             case _:
-                return await _ask_application(unit, question, self._records)
+                return await _isolated(unit.runtime, _ask_application(unit, question, self._records))
 
     async def _run(self, run: facts.Run) -> Values:
         """Each run has a savepoint, so that its database writes go if its part of the turn does."""
@@ -102,13 +106,23 @@ class Answers:
             return {}  # a preview runs no code
         try:
             async with transaction.run(run.kept) as connection:
-                return await _call(runtime, self._known.programs[run.state.version], run, connection)
+                call = _call(runtime, self._known.programs[run.state.version], run, connection)
+                return await _isolated(runtime, call)
         except Exception as error:
             if run.place is None and (typed := transaction.database.typed(error)).code == UNAVAILABLE:
                 raise typed from error  # not the handler's fault: its result is committed again
             if isinstance(error, StageworkError) and not isinstance(error, StoreError):
                 raise
             raise CodeFailed(f"{type(error).__name__}: {error}") from error
+
+
+async def _isolated(runtime: Runtime, call: Coroutine[Any, Any, T]) -> T:
+    """A worker calls the application for one instance after another, so each call gets a fresh copy of the context."""
+    if not in_worker():
+        return await call
+    if runtime.awaits:
+        return await asyncio.create_task(call, context=fresh_context())
+    return fresh_context().run(complete, call)
 
 
 async def _call(runtime: Runtime, program: Program, run: facts.Run, connection: Any) -> Values:

@@ -10,7 +10,7 @@ from stagework.core.turn import Turn
 from stagework.store.queries import Writes
 from stagework.store.transaction import Transaction
 
-ALONE = "#alone"  # the lane of jobs that a worker has died holding
+SUSPECTS = "#alone"  # ends the name of a place's second lane, for the jobs that may be killing workers
 SOON = 5_000_000  # a later wake-up is found by polling in time
 
 
@@ -27,7 +27,11 @@ _UNSTORED = State()
 
 
 def lane_of(job: Job) -> str:
-    return job.place + ALONE if job.losses else job.place
+    return job.place + SUSPECTS if job.is_suspect else job.place
+
+
+def place_of(lane: str) -> str:
+    return lane.removesuffix(SUSPECTS)
 
 
 class PendingWrites:

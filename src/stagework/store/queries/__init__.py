@@ -9,6 +9,7 @@ from stagework.store.queries import (
     keys,
     listings,
     lookups,
+    stuck,
     tallies,
     workers,
 )
@@ -24,6 +25,7 @@ __all__ = [
     "keys",
     "listings",
     "lookups",
+    "stuck",
     "tallies",
     "workers",
 ]

@@ -118,6 +118,7 @@ _DELETE = (
     Query("delete from {t}events where instance {in ids}"),
     Query("delete from {t}bulk where instance {in ids}"),
     Query("delete from {t}keys where instance {in ids}"),
+    Query("delete from {t}stuck where instance {in ids}"),
     Query("delete from {t}instances where id {in ids}"),
 )
 

@@ -53,6 +53,10 @@ class DueJob(NamedTuple):
     holder: str | None  # the worker whose lease has run out
     instance_row: Row
 
+    @property
+    def instance_id(self) -> str:
+        return str(self.instance_row[0])
+
     def instance(self, transaction: Transaction) -> State:
         """The job's instance. It is decoded on request, so that one that cannot be read holds up no other job."""
         return decode(transaction, self.instance_row)
@@ -142,6 +146,14 @@ async def renew(transaction: Transaction, ids: list[str], worker: str, until: in
 async def release(transaction: Transaction, ids: list[str], worker: str, now: int) -> None:
     """Give up the leases that this worker still has, so that the jobs are due at once."""
     await transaction.query(_RESET_LEASES, ids=ids, worker=worker, holder=None, until=now)
+
+
+_MOVE = Query("update {t}jobs set lane = :lane where id = :id and coalesce(worker, '') = :holder")
+
+
+async def move(transaction: Transaction, id: str, lane: str, *, holder: str | None) -> None:
+    """Move a job to another lane, if it still has this holder."""
+    await transaction.query(_MOVE, id=id, lane=lane, holder=holder or "")
 
 
 _HOLDERS = Query("select worker from {t}jobs where id {in ids} {lock}")

@@ -18,7 +18,7 @@ _LIVE = Query(
 )
 _HEARTBEAT = Query("""
     insert into {t}workers (id, description, started_at, expires_at) values (:id, :about, :now, :until)
-    on conflict (id) do update set expires_at = excluded.expires_at
+    on conflict (id) do update set description = excluded.description, expires_at = excluded.expires_at
     """)
 _FORGET = Query("""
     delete from {t}workers where id in (select id from {t}workers where id = :id or expires_at < :now {skip_locked})

@@ -44,3 +44,12 @@ alter table {t}workers rename column about to description;
 
 -- only: sqlite
 pragma writable_schema = off;
+
+-- Instances that workers cannot read or write. An entry holds while the instance has that `write_count`.
+create table {t}stuck (
+    instance {key} not null primary key,
+    write_count bigint not null,
+    code text not null,
+    type text not null,
+    message text not null
+){clustered};

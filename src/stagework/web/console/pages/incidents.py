@@ -10,10 +10,12 @@ GROUPS = 20  # on a page
 
 def show(page: PageRequest) -> Response:
     groups, first = page.access.incidents(), page.asked_number("after") or 0
-    examples = [(group, Case.if_visible(page, group.example)) for group in groups[first : first + GROUPS]]
+    shown = groups[first : first + GROUPS]
+    examples = [(group, Case.if_visible(page, group.example)) for group in shown if not group.is_beyond_retry]
     return page.render(
         "incidents.html",
         groups=[(group, case) for group, case in examples if case],
+        beyond_retry=[group for group in shown if group.is_beyond_retry],
         total=sum(group.count for group in groups),
         causes=len(groups),
         more=first + GROUPS if first + GROUPS < len(groups) else None,
