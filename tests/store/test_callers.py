@@ -37,6 +37,7 @@ def test_an_order_and_its_instance_commit_or_vanish_together(url, orders, driver
 
     def place(reference):
         driver.begin()
+        engine.check_write("order", reference, "create", connection=connection)
         driver.execute(f"insert into {orders} values ('{reference}')")
         return engine.start(order, {"note": "100% :é 🙂"}, key=reference, connection=connection)
 
