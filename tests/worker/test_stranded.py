@@ -41,6 +41,26 @@ def test_a_handler_that_ends_the_shared_loop_costs_only_itself(sqlite_url):
         until_done(engine, AWAITING, 1)
 
 
+def test_a_handler_that_keeps_ending_the_applications_loop_is_found(sqlite_url):
+    async def leave():
+        sys.exit(2)
+
+    async def harm(item):
+        await asyncio.gather(leave())
+
+    async def application():
+        async with Worker(engine):
+            await asyncio.sleep(30)
+
+    harmful = one_step(harm, "harmful")
+    with Engine(sqlite_url, [harmful]) as engine:
+        instance = engine.start(harmful)
+        for _ in range(4):
+            with pytest.raises(SystemExit):
+                asyncio.run(application())
+        assert engine.get(instance.id).incident.code == "worker-lost"
+
+
 @pytest.mark.parametrize("closed", [False, True])
 def test_the_jobs_of_an_applications_dead_loop_go_to_another_worker(sqlite_url, closed):
     loop = asyncio.new_event_loop()

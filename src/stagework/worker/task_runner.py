@@ -12,6 +12,7 @@ from stagework.engine.application.contexts import fresh_context
 from stagework.engine.application.handlers import failed
 from stagework.engine.background import CannotRun, loop_stopped, wait_on
 from stagework.engine.runtime import Runtime
+from stagework.worker.faults import lost
 from stagework.worker.leased_job import LeasedJob
 
 CHECK_INTERVAL = 0.1
@@ -70,9 +71,15 @@ class TaskRunner:
         stalled = self._is_stalled()
         for leased, loop in jobs.items():
             if loop.is_closed() or (stalled and self._is_stranded(leased, loop)):
-                self._end(leased, loop_stopped())
+                self._end(leased, loop_stopped() if loop.is_running() else self._loop_died(leased))
                 leased.abandon()
                 self._leave_slot(leased)
+
+    def _loop_died(self, leased: LeasedJob) -> Result | CannotRun:
+        """A handler can end the application's loop, by `sys.exit` in a task. That counts as killing a worker."""
+        if leased.began is None or self._runtime.loop is None:
+            return loop_stopped()
+        return lost(int(self._lease * 1e6), on_trial=leased.trial == "running")
 
     def _answer_ping(self) -> None:
         self._pinged_at = None
@@ -111,7 +118,7 @@ class TaskRunner:
     def _task_ended(self, task: asyncio.Task[Result]) -> None:
         leased = self._tasks.pop(task)
         if task.cancelled():  # by the loop's owner
-            self._end(leased, loop_stopped())
+            self._end(leased, self._loop_died(leased))
         else:
             self._end(leased, failed(error) if (error := task.exception()) else task.result())
         self._leave_slot(leased)
