@@ -170,6 +170,19 @@ def test_an_object_of_a_subclass_or_of_a_namesake_does_not_start(local):
         engine.start(flow, make_dataclass("Approved", [("by", str)])("ann"))
 
 
+@pytest.mark.parametrize(
+    ("annotation", "config"),
+    [(pydantic.constr(pattern="^a"), {}), (str, {"str_max_length": 1})],
+)
+def test_a_handler_is_held_to_the_rules_that_no_shape_has(local, annotation, config):
+    flow = desk(
+        Action("put", run=lambda data: {"x": "BB"}),
+        data=pydantic.create_model("M", __config__=config, x=(annotation, "a")),
+    )
+    engine = local(flow)
+    assert refusal(engine.fire, engine.start(flow), "put") == "invalid-value"
+
+
 def test_a_validator_may_reorder_the_members_of_a_union(local):
     class Ledger(pydantic.BaseModel):
         entries: list[Charge | Refund]

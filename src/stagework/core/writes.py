@@ -129,7 +129,10 @@ def write_changes(turn: Turn, changes: Values, activity: str | None = None) -> N
             store_hinted(turn, data, {name: value})
         else:
             raise unknown_field(turn, name, activity)
-    validate(turn)
+    if data and data.without_rules.issuperset(changes):
+        _require_fit(turn)
+    else:
+        validate(turn)
 
 
 def write_given(turn: Turn, changes: Values) -> None:
@@ -160,10 +163,15 @@ def validate(turn: Turn) -> None:
             accepted = data.accept(fields, names, former=lambda: data.with_hints(*_before_event(turn)))
         except BadValues as error:
             raise invalid(error.fields) from None
-        normalised, hints = data.split_hints(accepted)
+        normalised, hints = data.split_hints(accepted) if data.hinted else (accepted, {})
         for name, value in normalised.items():
             if not same(state.fields[name], value) or state.hints.get(name) != hints.get(name):
                 _store_normalised(turn, name, value, hints.get(name))
+    _require_fit(turn)
+
+
+def _require_fit(turn: Turn) -> None:
+    state, event = turn.state, turn.events[-1]
     if event.fields or event.stage_fields or event.activity_fields:
         require_fit((state.fields, state.visit.fields, state.visit.activities), "The instance's fields")
 

@@ -12,7 +12,7 @@ import marshal
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from stagework.values.plain import entries, members, plain
 from stagework.values.shapes import Shape, unwrapped
@@ -32,10 +32,14 @@ def zone_name(moment: datetime) -> str | None:
 
 def hints_of(value: Any, stored: Any) -> Hints:
     """The hints for a Python value, whose JSON is `stored`. None if it needs none."""
+    if isinstance(value, datetime):
+        return zone_name(value) if type(stored) is str else None
+    if value is stored:
+        return None
     if getattr(type(value), "__pydantic_root_model__", False):
-        value = value.root
+        return hints_of(value.root, stored)
     if type(stored) is str:
-        return zone_name(value) if isinstance(value, datetime) else _INTEGER if type(unwrapped(value)) is int else None
+        return _INTEGER if type(unwrapped(value)) is int else None
     if type(stored) is list:
         pairs = zip(map(str, range(len(stored))), members(value) or (), stored, strict=False)
     elif type(stored) is dict and (parts := entries(value)) is not None:
@@ -49,18 +53,24 @@ def hints_of(value: Any, stored: Any) -> Hints:
 
 def hinted(stored: Any, hints: Hints) -> Any:
     """Stored JSON with its hints applied. The parts without hints are shared, not copied."""
-    if not hints:
+    if not hints or stored is None:
         return stored
-    if isinstance(hints, str):
-        return int(stored) if hints == _INTEGER else _in_zone(datetime.fromisoformat(stored), ZoneInfo(hints))
     if isinstance(stored, list):
         return [hinted(member, hints.get(str(index))) for index, member in enumerate(stored)]
-    return {key: hinted(part, hints.get(key)) for key, part in stored.items()}
+    if isinstance(stored, dict):
+        return {key: hinted(part, hints.get(key)) for key, part in stored.items()}
+    if hints == _INTEGER:
+        return int(stored)
+    try:
+        return _in_zone(datetime.fromisoformat(stored), ZoneInfo(hints))
+    except ZoneInfoNotFoundError:  # this machine's list of zones is older than the writer's
+        return stored
 
 
 def keep_hints(value: Any, stored: Any) -> Any:
     """The hinted form of a Python value, whose JSON is `stored`."""
-    return hinted(stored, hints_of(value, stored))
+    hints = hints_of(value, stored)
+    return hinted(stored, hints) if hints else stored
 
 
 def holds_hints(value: Any) -> bool:

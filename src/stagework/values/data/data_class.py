@@ -8,15 +8,16 @@ import copy
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
 from itertools import compress
 from operator import attrgetter, is_not
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID
 
+from msgspec import Struct
 from pydantic_core import ValidationError, to_jsonable_python
 
 from stagework.errors import Problem, suggest
@@ -35,7 +36,7 @@ _SCALARS = frozenset({str, int, float, bool})
 _IMMUTABLE = _SCALARS | {type(None), Decimal, date, datetime, time, timedelta, UUID}
 
 
-class Snapshot(NamedTuple):
+class Snapshot(Struct, gc=False):
     """An object as it was before a handler got it."""
 
     values: tuple[Any, ...]
@@ -68,9 +69,16 @@ class DataClass:
         self._loader = Loader(cls, schema, adapter.validator, forms)
         self._serializer = adapter.serializer
         self._has_code = any(node.get("post_init") or node["type"].startswith("function-") for node in nodes(schema))
+        alters_text = any(key.startswith("str_") for node in nodes(schema) for key in node.get("config", ()))
+        # `accept` has nothing to say about these, once `changes` has checked them.
+        self.without_rules = frozenset(
+            name
+            for name, form in field_forms.items()
+            if not (self._has_code or alters_text) and all(leaf.is_bare for leaf in form.leaves())
+        )
         # `x: int | None` has no default for pydantic, but a field that may be null need not be given.
         self._unset = {node["name"]: None for node in self._nodes if node["input"] is True and "required" not in node}
-        self._exact_types = {name: form.exact_types() for name, form in field_forms.items()}
+        self._forms = field_forms
         self._nested = {name: form for name, form in field_forms.items() if any(one.fields for one in form.walk())}
         classes = {one.python for form in self._nested.values() for one in form.walk() if one.json is dict}
         self._fingerprint = Fingerprints(classes - {dict}).of
@@ -107,7 +115,8 @@ class DataClass:
         """Hinted values as the fields and the hints that are stored."""
         hints = {}
         for name in self.hinted:
-            if (value := fields.get(name)) is not None and (name in self._with_ints or holds_hints(value)):
+            value = fields.get(name)
+            if value is not None and type(value) is not str and (name in self._with_ints or holds_hints(value)):
                 fields = fields | {name: self._shapes[name].check(value)}
                 hints[name] = hints_of(value, fields[name])
         return fields, {name: found for name, found in hints.items() if found} if hints else hints
@@ -117,12 +126,12 @@ class DataClass:
 
         `former` are the stored fields that these replace, if any. What a validator refuses in those too is let be.
         """
-        if isinstance(given, Mapping):
+        if type(given) is not self.cls and isinstance(given, Mapping):
             return self._build_from_mapping(given, former)
         self.require_own(given)
         fields = self._dump(given)
         loaded = self._validated(fields, former)  # a dataclass has checked nothing yet, and a model may have changed
-        self.require_intact({name: getattr(given, name) for name in self._shapes}, fields, loaded)
+        self.require_intact(dict(zip(self._order, self._values(given), strict=False)), fields, loaded)
         if self._has_code:
             self._require_settled(self._dump(loaded))
         return fields
@@ -176,7 +185,14 @@ class DataClass:
 
         `loaded` is their object, if the caller has it.
         """
-        doubted = {name: value for name, value in given.items() if not self._is_evident(name, value, fields[name])}
+        doubted = {}
+        for name, value in given.items():
+            form = self._forms[name]
+            if type(value) in form.exact_types or form.surely_keeps([value]):
+                continue
+            is_json = type(value) in (list, dict) and name not in self.hinted and value == fields[name]
+            if not is_json:
+                doubted[name] = value
         if not doubted:
             return
         try:
@@ -189,15 +205,6 @@ class DataClass:
                 faults = self._losses({name: doubted[name] for name in faults}, unvalidated)
         if faults:
             raise BadValues(faults)
-
-    def _is_evident(self, name: str, value: Any, stored: Any) -> bool:
-        """Whether a value is sure to come back, so that most writes need no trial."""
-        kind = type(value)
-        if kind is str or kind is bool or value is None or kind in self._exact_types.get(name, ()):
-            return True
-        if kind is datetime:
-            return self._shapes[name].family == "datetime" and value.tzinfo == UTC
-        return kind in (list, dict) and name not in self.hinted and value == stored  # plain JSON
 
     def _losses(self, given: Fields, loaded: Any) -> dict[str, str]:
         faults = {}
@@ -233,7 +240,7 @@ class DataClass:
 
     def lacks_defaults(self, fields: Fields) -> bool:
         """Whether the class, or one inside it, may have gained a field since these were stored."""
-        if not self.names <= fields.keys():
+        if not fields.keys() >= self.names:
             return True
         return any(form.lacks_fields(fields[name]) for name, form in self._nested.items()) if self._nested else False
 
@@ -254,7 +261,7 @@ class DataClass:
 
     def changes(self, data: Any, snapshot: Snapshot, returned: Fields | None = None) -> dict[str, Any]:
         """The fields that differ from the snapshot. A value in `returned` takes the place of the object's own."""
-        values, fingerprints, attributes, fields = snapshot
+        values, fingerprints, attributes = snapshot.values, snapshot.fingerprints, snapshot.attributes
         present = self._values(data)
         touched = dict(compress(zip(self._order, present, strict=False), map(is_not, present, values)))
         for name, before in fingerprints.items():
@@ -278,19 +285,24 @@ class DataClass:
             raise BadValues(faults)
         if not written:
             return written
-        self.require_intact(touched, {**fields, **written})
-        changed = {name: new for name, new in written.items() if name not in fields or not identical(fields[name], new)}
-        return self._not_as_loaded(changed, snapshot) if changed else changed
+        self.require_intact(touched, {**snapshot.fields, **written})
+        return self._not_as_loaded(data, written, snapshot)
 
-    def _not_as_loaded(self, changed: dict[str, Any], snapshot: Snapshot) -> dict[str, Any]:
-        """Leaves out what differs from the stored fields only because loading converted it, or filled in a default."""
-        values, fingerprints, _, fields = snapshot
-        pristine = self.load(fields) if fingerprints.keys() & changed.keys() else None
-        for name, new in list(changed.items()):
-            old = getattr(pristine, name) if name in fingerprints else values[self._order[name]]
-            with suppress(BadValue, BadValues):  # an old value that is being repaired, such as a naive datetime
-                if identical(self._stored(pristine, name, old), new):
-                    del changed[name]
+    def _not_as_loaded(self, data: Any, written: dict[str, Any], snapshot: Snapshot) -> dict[str, Any]:
+        """Leaves out the values that are as the handler got them, which need not be as they are stored."""
+        values, fingerprints, fields = snapshot.values, snapshot.fingerprints, snapshot.fields
+        changed, pristine = {}, None
+        for name, new in written.items():
+            try:
+                if name in fingerprints:  # its old value is gone
+                    pristine = self.load(fields) if pristine is None else pristine
+                    old = self._stored(pristine, name, getattr(pristine, name))
+                elif type(old := values[self._order[name]]) not in _SCALARS:
+                    old = self._stored(data, name, old)
+            except (BadValue, BadValues):  # an old value that is being repaired, such as a naive datetime
+                old = dataclasses.MISSING
+            if not identical(old, new):
+                changed[name] = new
         return changed
 
     def _values(self, data: Any) -> tuple[Any, ...]:

@@ -6,10 +6,13 @@ It tells which member of a union a stored value is, which unions cannot be told 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from itertools import combinations, product
+from functools import cached_property
+from itertools import chain, combinations, product
+from operator import attrgetter
+from types import NoneType
 from typing import Any
 from uuid import UUID
 
@@ -20,7 +23,7 @@ from stagework.values.shapes.kinds.numbers import DECIMAL_TEXT
 
 Node = dict[str, Any]
 
-_JSON_TYPES = {"none": type(None), "bool": bool, "int": int, "float": float, "str": str}
+_JSON_TYPES = {"none": NoneType, "bool": bool, "int": int, "float": float, "str": str}
 _TEXT_TYPES: dict[str, tuple[type, str]] = {
     "decimal": (Decimal, DECIMAL_TEXT),
     "date": (date, r"\d{4}-\d\d-\d\d"),
@@ -29,8 +32,11 @@ _TEXT_TYPES: dict[str, tuple[type, str]] = {
     "timedelta": (timedelta, r"-?P.+"),
     "uuid": (UUID, r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}"),
 }
+_SPELLINGS: frozenset[type] = frozenset({str, bool, NoneType})
 _EXACT_TYPES = (int, float, Decimal, date, timedelta, UUID)
 _COLLECTIONS = {"list": list, "set": set, "frozenset": frozenset, "tuple": tuple}
+_BARE_TYPES = ("bool", "int", "str", "decimal", "date", "datetime", "uuid")
+_BARE_KEYS = {"type", "ref", "metadata", "microseconds_precision"}
 _WRAPPED = ("schema", "strict_schema", "json_schema")  # the keys under which a node that wraps another holds it
 
 
@@ -45,6 +51,7 @@ class Form:
     pattern: re.Pattern[str] | None = None  # of its text
     fields: dict[Any, "Form"] | None = None  # of a class by name, or of a tuple of fixed length by position
     item: "Form | None" = None  # of any other collection
+    is_bare: bool = False  # a scalar that its shape describes in full, and that loading leaves as it is written
 
     @property
     def name(self) -> str:
@@ -119,7 +126,7 @@ class Form:
         """Whether it is stored as text that only its own class can judge, as a path, a URL or an address is."""
         return self.json is str and self.python is not str and not (self.values or self.pattern)
 
-    @property
+    @cached_property
     def is_scalar(self) -> bool:
         return all(leaf.json not in (dict, list) for leaf in self.leaves())
 
@@ -128,11 +135,34 @@ class Form:
         unions = ({kind for leaf in form.leaves() for kind in (leaf.python, leaf.json)} for form in self.walk())
         return any(union.issuperset(types) for union in unions)
 
-    def exact_types(self) -> set[type]:
+    @cached_property
+    def exact_types(self) -> frozenset[type]:
         """The types whose every value comes back from here: their JSON is nobody else's, and says all about them."""
         if any(leaf.json is None or leaf.has_unknown_text for leaf in self.leaves()):
-            return set()
-        return {leaf.python for leaf in self.leaves() if leaf.values or leaf.python in _EXACT_TYPES}
+            return _SPELLINGS
+        return _SPELLINGS | {leaf.python for leaf in self.leaves() if leaf.values or leaf.python in _EXACT_TYPES}
+
+    def surely_keeps(self, values: list[Any]) -> bool:
+        """Whether all these values are sure to come back from here. It spares most writes a trial load.
+
+        It takes many at once, so that a list of rows is looked at a column at a time.
+        """
+        types = {*map(type, values)}
+        if types <= self.exact_types:
+            return True
+        form, *others = [leaf for leaf in self.leaves() if leaf.json is not NoneType] or [self]
+        if others or types - {NoneType} != {form.python}:
+            return False
+        values = [value for value in values if value is not None] if NoneType in types else values
+        if form.python is datetime:
+            return all(value.tzinfo == UTC for value in values)
+        if form.fields and form.json is dict:
+            if any(getattr(value, "__pydantic_extra__", None) for value in values):
+                return False
+            if hasattr(values[0], "__dict__") and {*map(len, map(vars, values))} != {len(form.fields)}:
+                return False
+            return all(part.surely_keeps([*map(attrgetter(name), values)]) for name, part in form.fields.items())
+        return form.json is list and form.item is not None and form.item.surely_keeps([*chain.from_iterable(values)])
 
 
 def _parts(value: Any) -> dict[Any, Any]:
@@ -157,6 +187,7 @@ class Forms:
             cls = node.get("cls") or node.get("python_schema", {}).get("cls")  # a RootModel; a Path or an address
             return replace(self.of(inner), python=cls) if cls else self.of(inner)
         form = self._known[id(node)] = Form()  # known before it is filled in, since a class may hold itself
+        form.is_bare = kind in _BARE_TYPES and node.keys() <= _BARE_KEYS
         self._fill(form, node)
         return form
 
@@ -170,7 +201,7 @@ class Forms:
                 named = fields.items() if isinstance(fields, dict) else ((one["name"], one) for one in fields)
                 form.fields = {name: self.of(one["schema"]) for name, one in named}
             case "nullable":
-                form.choices = [self.of(node["schema"]), Form(type(None), type(None))]
+                form.choices = [self.of(node["schema"]), Form(NoneType, NoneType, is_bare=True)]
             case "union":
                 form.choices = [self.of(one[0] if isinstance(one, tuple) else one) for one in node["choices"]]
             case "tagged-union":
