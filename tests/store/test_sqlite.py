@@ -126,6 +126,8 @@ def test_no_write_is_acknowledged_once_a_file_is_gone(tmp_path, lost, replaced):
     path = tmp_path / "shop.db"
     with Engine(path, [review]) as engine:
         engine.start(review)
+        os.utime(tmp_path, (0, 0))  # as if the files had been there for long
+        engine.start(review)
         file = tmp_path / f"shop.db{lost}"
         shutil.copy(file, tmp_path / "copy")
         file.unlink()

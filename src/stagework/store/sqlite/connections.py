@@ -55,8 +55,7 @@ class OwnSession(SQLiteSession):
     async def end(self, commit: bool) -> None:
         await super().end(commit)
         if commit:  # a commit is acknowledged only if it went to files that others can find
-            self._source.files.require_same_database()
-            self._source.files.require_same_log(self.connection.log_files)
+            self._source.files.require_unchanged(self.connection.log_files)
 
     async def release(self) -> None:
         self._source.give_back(self.connection, self._write)
@@ -84,7 +83,7 @@ class Connections:
         if self._inherited:
             remedy = "Fork outside the engine's transactions, or start processes with 'spawn'."
             raise StoreError(f"This process was forked in the middle of a transaction on {self._path}. {remedy}")
-        self.files.require_same_database()
+        self.files.require_none_lost()
         if write and not self._write_lock.acquire(timeout=self._timeout):
             raise self._busy()
         with self._gate:
@@ -124,6 +123,7 @@ class Connections:
             self._write_lock.release()
 
     def _open(self, write: bool) -> OwnConnection:
+        self.files.require_same_database()  # or SQLite would create another
         connection = sqlite3.connect(
             self._path, timeout=0, isolation_level=None, check_same_thread=False, factory=OwnConnection
         )
@@ -134,7 +134,7 @@ class Connections:
                 self.insist(connection, f"pragma {setting}")
             self.insist(connection, "pragma schema_version")  # the first read opens the log
             connection.log_files = self.files.log_files()
-            self.files.require_same_database()
+            self.files.require_same_database()  # which notes a file that we have just created
         except BaseException:
             connection.close()
             raise
