@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from stagework.core.wording import reason_of
 from stagework.errors import Reason, StageworkError
 
 Status = Literal["running", "completed", "aborted"]
@@ -45,7 +46,7 @@ class Failure(Struct, frozen=True, omit_defaults=True):
         summary = traceback.TracebackException.from_exception(error)  # survives an exception whose __str__ raises
         code, message, why = "handler-failed", str(summary), None
         if isinstance(error, StageworkError):
-            code, message, why = str(error.code), str(error.message), error.why
+            code, message, why = str(error.code), str(error.message), reason_of(error)
         traced = traced or error.__cause__ is not None or not isinstance(error, StageworkError)
         return cls(
             storable(code, 100),
