@@ -23,7 +23,7 @@ class Patroni:
         self._network, self._synchronous = network, synchronous
         self._addresses = network.addresses
         hosts = ",".join(self._addresses[server] for server in SERVERS)
-        self.url = f"postgresql://postgres@{hosts}/postgres?target_session_attrs=read-write"
+        self.url = f"postgresql://postgres@{hosts}/postgres"
 
     def start(self):
         FOLDER.mkdir()

@@ -1,5 +1,6 @@
 """The cluster as a site, and its faults. The workers and callers keep the library's default settings."""
 
+import math
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -23,7 +24,6 @@ class ClusterSite(Site):
     name, prefix = "Cluster", "stagework."
     rounds, orders_a_second = 3, 50
     faults = ("kill_the_primary", "switch_over", "partition_a_worker", "partition_the_primary")
-    left_out = ("partition_the_primary",)
 
     def __init__(self, options):
         super().__init__(options)
@@ -43,7 +43,7 @@ class ClusterSite(Site):
         self.sql("create table probes ()")
 
     def connect(self):
-        return psycopg.connect(self.url, autocommit=True, target_session_attrs="read-write")
+        return psycopg.connect(self.url, autocommit=True, target_session_attrs="read-write", connect_timeout=2)
 
     def start_worker(self):
         return self.spawn(on_host, WORKER_HOSTS[len(self.workers)], work, self.url, self.options.break_fencing)
@@ -107,7 +107,7 @@ class ClusterSite(Site):
 
     def _time_the_resumption(self, primary):
         """Wait until each caller has started a new order, and each worker has claimed a new job and committed it."""
-        began, resumed = time.monotonic(), {}
+        began, resumed = time.monotonic(), dict.fromkeys(WORKER_HOSTS + CALLER_HOSTS, math.inf)
         counts = [started.value for started in self.orders_started]
         with self._patroni.connect(primary) as connection:
             [(since,)] = connection.execute("select now()")
@@ -117,12 +117,12 @@ class ClusterSite(Site):
                 pids = {pid for (pid,) in rows}
                 working = [process.pid in pids for process in self.workers]
                 calling = [started.value > count for started, count in zip(self.orders_started, counts, strict=True)]
-                for host, active in zip(WORKER_HOSTS + CALLER_HOSTS, working + calling, strict=True):
+                for host, active in zip(resumed, working + calling, strict=True):
                     if active:
-                        resumed.setdefault(host, time.monotonic() - began)
-                return len(resumed) == WORKERS + CALLERS
+                        resumed[host] = min(resumed[host], time.monotonic() - began)
+                return math.inf not in resumed.values()
 
-            require("every worker and caller to resume", all_resumed)
+            wait_for(all_resumed)
         self.findings[RESUMED_LATE] += [host for host, seconds in resumed.items() if seconds > RESUME_WITHIN]
         callers, workers = (max(resumed[host] for host in hosts) for hosts in (CALLER_HOSTS, WORKER_HOSTS))
         return f"callers resumed in {callers:.1f} s, workers in {workers:.1f} s"
