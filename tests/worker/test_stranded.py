@@ -5,11 +5,14 @@ import sys
 import threading
 
 import pytest
+from starlette.testclient import TestClient
 
-from stagework import Engine, Retry, Worker
+from stagework import Actor, Engine, Retry, Worker
+from stagework.cli import main
+from stagework.web import create_app
 from stagework.worker.attempt import MOST_OVERRUNS
 from tests.support.fronts import eventually
-from tests.worker.steps import Gate, causes, one_step, until_done
+from tests.worker.steps import Gate, causes, one_step, sql, until_done
 
 
 async def nothing(item):
@@ -148,3 +151,19 @@ def test_a_handler_that_runs_unusually_long_shows_in_status(open_engine):
         assert (slow["instance"], slow["place"]) == (instance.id, "job.work")
         gate.open.set()
         eventually(lambda: not engine.status().slow)
+
+
+def test_the_command_line_and_the_console_show_what_is_slow_and_stuck(sqlite_url, capsys):
+    gate = Gate()
+    flow = one_step(gate)
+    with Engine(sqlite_url, [flow]) as engine:
+        slow, damaged = engine.start_many(flow, [{}] * 2)
+        sql(sqlite_url, f"update {{t}}instances set state = 'damaged' where id = '{damaged.id}'")
+        with Worker(engine, lease=0.5):
+            eventually(lambda: engine.status().slow)
+            main(["status", "--db", sqlite_url])
+            gate.open.set()
+        printed = capsys.readouterr().out
+        assert slow.id in printed and damaged.id in printed
+        console = TestClient(create_app(engine, lambda request: Actor("olga", roles=["operator"])))
+        assert damaged.id in console.get("/incidents").text

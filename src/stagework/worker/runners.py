@@ -27,7 +27,9 @@ class Runners:
         """`report` is called, on any thread, with each job that has ended."""
         self._consumer, self._report = consumer, report
         self._variables = fresh_context()  # each job starts from a copy
-        self.tasks = TaskRunner(consumer.runtime, consumer.lease / 1e6, self._variables, self._end, self._pass_slot_on)
+        self.tasks = TaskRunner(
+            consumer.runtime, consumer.lease / 1e6, self._variables, self._end, self._next, self._start
+        )
         self.executor = ExecutorRunner(executor, consumer) if executor else None
         self._waiting: deque[LeasedJob] = deque()
         self._lock = threading.Lock()
@@ -75,10 +77,6 @@ class Runners:
                 return self._waiting.popleft()
             self._busy -= 1
         return None
-
-    def _pass_slot_on(self) -> None:
-        if following := self._next():
-            self._start([following])
 
     def _start(self, jobs: list[LeasedJob]) -> None:
         """Start jobs that each have a slot."""

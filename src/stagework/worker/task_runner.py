@@ -27,12 +27,14 @@ class TaskRunner:
         lease: float,
         variables: Context,
         end: Callable[[LeasedJob, Result | CannotRun], None],
-        free_slot: Callable[[], None],
+        next_job: Callable[[], LeasedJob | None],
+        start: Callable[[list[LeasedJob]], None],
     ) -> None:
+        """When a job leaves its slot, `next_job` gives the one that follows it there, and `start` can start that."""
         self._runtime, self._lease, self._variables = runtime, lease, variables
-        self._end, self._free_slot = end, free_slot
+        self._end, self._next_job, self._start_elsewhere = end, next_job, start
         self._loop: asyncio.AbstractEventLoop | None = None  # once a job has needed it
-        # The jobs that have a slot on a loop. Whichever thread removes one frees its slot.
+        # The jobs that have a slot on a loop. Whichever thread removes one passes its slot on.
         self._in_slots: dict[LeasedJob, asyncio.AbstractEventLoop] = {}
         self._in_threads: dict[LeasedJob, asyncio.AbstractEventLoop] = {}  # those that a thread waits for
         self._tasks: dict[asyncio.Task[Result], LeasedJob] = {}
@@ -43,11 +45,8 @@ class TaskRunner:
         """Give each job a task. It raises `CannotRun`, and starts none, if the loop is not working."""
         loop = self._working_loop()
         self._in_slots.update(dict.fromkeys(jobs, loop))
-        if asyncio._get_running_loop() is loop:
-            return self._create_tasks(jobs)
         with suppress(RuntimeError):  # it has just closed, which the next check finds
-            loop.call_soon_threadsafe(self._create_tasks, jobs)
-        return None
+            loop.call_soon_threadsafe(self._create_tasks, jobs, loop)
 
     def wait_for(self, leased: LeasedJob, awaitable: Awaitable[Any]) -> Any:
         """Await what a blocking handler has returned, for the thread that called it."""
@@ -73,7 +72,8 @@ class TaskRunner:
             if loop.is_closed() or (stalled and self._is_stranded(leased, loop)):
                 self._end(leased, loop_stopped() if loop.is_running() else self._loop_died(leased))
                 leased.abandon()
-                self._leave_slot(leased)
+                if self._in_slots.pop(leased, None) and (following := self._next_job()):
+                    self._start_elsewhere([following])
 
     def _loop_died(self, leased: LeasedJob) -> Result | CannotRun:
         """A handler can end the application's loop, by `sys.exit` in a task. That counts as killing a worker."""
@@ -108,8 +108,7 @@ class TaskRunner:
             raise loop_stopped()
         return loop
 
-    def _create_tasks(self, jobs: list[LeasedJob]) -> None:
-        loop = asyncio.get_running_loop()
+    def _create_tasks(self, jobs: list[LeasedJob], loop: asyncio.AbstractEventLoop) -> None:
         for leased in jobs:
             task = loop.create_task(leased.arun(), context=fresh_context(self._variables))
             self._tasks[task] = leased
@@ -121,8 +120,9 @@ class TaskRunner:
             self._end(leased, self._loop_died(leased))
         else:
             self._end(leased, failed(error) if (error := task.exception()) else task.result())
-        self._leave_slot(leased)
-
-    def _leave_slot(self, leased: LeasedJob) -> None:
-        if self._in_slots.pop(leased, None):
-            self._free_slot()
+        if (loop := self._in_slots.pop(leased, None)) and (following := self._next_job()):
+            if following.attempt.handler.is_async:  # the short way, since this is the loop, and it works
+                self._in_slots[following] = loop
+                self._create_tasks([following], loop)
+            else:
+                self._start_elsewhere([following])
