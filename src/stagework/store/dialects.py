@@ -1,6 +1,7 @@
 """Queries and batches, as each database reads them.
 
-In our SQL, `:x` is a parameter and `{macro argument}` is expanded from the tables below.
+In our SQL, `:x` is a parameter and `{macro argument}` is expanded from the tables below. The commonest are
+`{t}`, which goes before a table's name, and `{in ids}`, which tests against the list in the parameter `ids`.
 Lists travel as one JSON text, so every driver gets only text and numbers.
 """
 
@@ -44,6 +45,7 @@ class Dialect(ABC):
         self._batches: dict[Batch, str] = {}
 
     def expand(self, template: str) -> str:
+        """The SQL without its comment lines, and with its macros replaced."""
         bare = re.sub(r"^--.*\n", "", dedent(template), flags=re.M).strip().removesuffix(";")
         return re.sub(r"\{(\w+) ?(\w*)\}", lambda found: self._macros[found[1]].replace("@", found[2]), bare)
 
@@ -58,10 +60,12 @@ class Dialect(ABC):
         return self._batches[batch]
 
     @abstractmethod
-    def _render(self, batch: Batch) -> str: ...
+    def _render(self, batch: Batch) -> str:
+        """A batch's statement, with its macros still in it."""
 
     @abstractmethod
-    def statements(self, writes: Batches, notify: bool) -> Iterator[Statement]: ...
+    def statements(self, writes: Batches, notify: bool) -> Iterator[Statement]:
+        """The statements that write these batches. With `notify` they also tell workers, where that can be done."""
 
 
 def _assignments(batch: Batch, values: dict[str, str]) -> str:
@@ -77,12 +81,12 @@ def _matches(batch: Batch, values: dict[str, str]) -> str:
 
 @lru_cache(maxsize=512)
 def pyformat(sql: str) -> str:
-    """With parameters as psycopg spells them."""
+    """The SQL with parameters as psycopg spells them."""
     return re.sub(PARAMETER, r"%(\1)s", sql.replace("%", "%%"))
 
 
 class SQLiteDialect(Dialect):
-    """Tables share the application's file, so they carry a prefix. A batch is one statement, run for each row."""
+    """SQLite's SQL. Tables share the application's file, so they carry a prefix. A batch is run for each row."""
 
     name = "sqlite"
 
@@ -124,7 +128,7 @@ class SQLiteDialect(Dialect):
 
 
 class PostgresDialect(Dialect):
-    """Tables have a schema of their own. All of a commit's batches are one statement, and so one round trip."""
+    """PostgreSQL's SQL. Tables have a schema of their own, and all of a commit's batches are one statement."""
 
     name = "postgresql"
     MAX_PAYLOAD = 1 << 23  # far below the 256 MB of a jsonb value
@@ -159,7 +163,7 @@ class PostgresDialect(Dialect):
         self._notify = f"pg_notify('{schema}', '')" if notify else "1"
 
     def _render(self, batch: Batch) -> str:
-        """The rows arrive as one JSON array of arrays."""
+        """A batch's statement, whose rows arrive as one JSON array of arrays."""
         values = {
             name: f"cast(r ->> {n} as bigint)" if name in NUMBERS else f"r ->> {n}"
             for n, name in enumerate((*batch.columns, *batch.where))
@@ -192,7 +196,7 @@ class PostgresDialect(Dialect):
         return f"with {', '.join(steps)} select {self._notify if notify else 1}", params
 
     def _parts(self, rows: list[Row]) -> Iterator[bytes]:
-        """JSON arrays of about MAX_PAYLOAD bytes."""
+        """The rows as JSON arrays of about MAX_PAYLOAD bytes."""
         part: list[bytes] = []
         size = 0
         for n, row in enumerate(rows, 1):
