@@ -147,3 +147,13 @@ def test_incidents_are_seen_and_retried(cli, three):
     Path("outage").unlink()
     cli("worker loans.py --once")
     assert cli.json("status --strict")["running"] == {"loans": {"review": 3}}
+
+
+def test_a_field_with_validators_is_written_only_with_its_file(cli):
+    source = Path("orders.py").read_text(encoding="utf-8")
+    Path("orders.py").write_text(source.replace("count: int = 1", "count: int = Field(1, multiple_of=1)"), "utf-8")
+    cli("start orders.py customer_name=Ada --key ada")
+    error = cli.json("edit ada count=2 --system", 5)["error"]
+    assert (error["code"], "FILE" in error["hint"]) == ("missing-code", True)
+    assert cli.json("edit orders.py ada count=2 --system")["fields"]["count"] == 2
+    assert cli.json("fire ada close")["stage"] == "done"

@@ -24,6 +24,7 @@ class Program:
     inputs: frozenset[str] = field(init=False)  # the fields that a start may give,
     required: frozenset[str] = field(init=False)  # that it must give,
     unchecked: dict[str, Shape] = field(init=False)  # and whose shapes the data class does not check
+    needs_class: frozenset[str] = frozenset()  # the fields that only a data class which this process lacks can check
     _visible: dict[tuple[str, str | None], Shape | None] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:

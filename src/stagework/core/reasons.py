@@ -68,6 +68,15 @@ CODE_MISSING = Refusal(
     error_code="missing-code",
     console="This server lacks the code for this step. Tell an operator.",
 )
+DATA_CLASS_MISSING = Refusal(
+    "data-class-missing",
+    NotAvailable,
+    "Only the data class of {workflow!r} can check {names:list}, and this process lacks it. "
+    "Give the engine the workflow.",
+    error_code="missing-code",
+    console="This server lacks the code that checks these values. Tell an operator.",
+    cli="name the FILE that has the workflow",
+)
 
 # Who may act. `doing` is None for performing an action, and otherwise "Editing" or "Undoing".
 

@@ -14,6 +14,7 @@ from stagework.core.starting import start
 from stagework.core.state import Link, Values
 from stagework.core.turn import Turn
 from stagework.core.variables import evaluate, whole_store
+from stagework.core.writes import require_class
 from stagework.definition.conditions.typed import as_decimal
 from stagework.definition.graph import ActionNode, SpawnNode
 from stagework.errors import InvalidInput, NotFound
@@ -45,6 +46,8 @@ def _spawn(turn: Turn, action: ActionNode, node: SpawnNode, params: Values) -> N
     if total > MAX_CHILDREN:
         raise InvalidInput(f"That makes {total:,} children, and the limit is {MAX_CHILDREN:,}. Spawn them in groups.")
     program = turn.facts.ask(Definition(node.workflow, node.version))
+    if rows.keys() - running.keys():
+        require_class(program, program.graph.fields)
     extra = {"params": params}
     context = starting_context(
         {key: _typed(to.shape, evaluate(turn, to, action.activity, extra)) for key, to in node.context.items()}

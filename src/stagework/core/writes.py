@@ -5,13 +5,16 @@ field's type, while code's is stored as it was written: rounding 10.5 to 10.50 i
 """
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec.structs import replace
 
+from stagework.core import reasons
 from stagework.core.assignees import require_eligible
 from stagework.core.checks import checked, invalid, require_fit
 from stagework.core.copies import takes_hints, with_sources
+from stagework.core.facts import Program
 from stagework.core.history import fold_fields
 from stagework.core.state import Values
 from stagework.core.turn import Turn
@@ -157,6 +160,8 @@ def store_hinted(turn: Turn, data: DataClass, values: Values) -> None:
 def validate(turn: Turn) -> None:
     """Hold what the open event wrote against the data class and the size limit."""
     state, event, data = turn.state, turn.events[-1], turn.program.data
+    if turn.program.needs_class:
+        require_class(turn.program, event.fields)
     if data and (names := data.names.intersection(event.fields)):
         fields = data.with_hints(state.fields, state.hints)
         try:
@@ -174,6 +179,12 @@ def _require_fit(turn: Turn) -> None:
     state, event = turn.state, turn.events[-1]
     if event.fields or event.stage_fields or event.activity_fields:
         require_fit((state.fields, state.visit.fields, state.visit.activities), "The instance's fields")
+
+
+def require_class(program: Program, written: Iterable[str]) -> None:
+    """Refuse to write fields whose validators this process cannot run."""
+    if names := program.needs_class.intersection(written):
+        raise reasons.DATA_CLASS_MISSING(workflow=program.graph.name, names=sorted(names))
 
 
 def _store_normalised(turn: Turn, name: str, value: Any, hints: Hints) -> None:

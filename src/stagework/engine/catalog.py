@@ -1,6 +1,6 @@
 """The workflows that this process knows, and any stored version of them."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from typing import Any
 
@@ -13,6 +13,7 @@ from stagework.errors import DefinitionError, NotFound, Problem, StoreError, sug
 from stagework.store import queries
 from stagework.store.transaction import Transaction
 from stagework.values.data import DataClass
+from stagework.values.validators import has_validators
 
 Handlers = Mapping[str, Callable[..., Any]]
 
@@ -86,12 +87,13 @@ class Catalog:
                 raise NotFound(f"This engine has {name!r} with another {code}. Make an engine with this one.")
         return program
 
-    async def load(self, transaction: Transaction, versions: Iterable[str]) -> None:
+    async def load(self, transaction: Transaction, versions: Collection[str]) -> None:
         """Compile the stored versions that are not yet known. They run on today's handlers and data class."""
         if missing := [version for version in versions if version not in self.programs]:
             for version, document in (await queries.definitions.documents(transaction, missing)).items():
                 graph = compile_stored(document)
                 self.programs[version] = Program(graph, self.data_class(graph.name), self.handlers)
+        await self._load_validated_fields(transaction, versions)
 
     def data_class(self, workflow: str) -> DataClass | None:
         """The class that this process's code gives a workflow's data, in every version."""
@@ -112,12 +114,32 @@ class Catalog:
         return self.programs[known[version]]
 
     async def is_stored(self, transaction: Transaction) -> bool:
-        versions = [program.graph.version for program in self.current.values()]
-        return len(await queries.definitions.stored(transaction, versions)) == len(versions)
+        """Whether the database has our versions, and knows which of their fields have validators."""
+        ours = {program.graph.version: _validated_fields(program) for program in self.current.values()}
+        return await queries.definitions.validated_fields(transaction, list(ours)) == ours
 
     async def store(self, transaction: Transaction) -> None:
         graphs = [program.graph for program in self.current.values()]
         await queries.definitions.add(transaction, graphs, await transaction.now())
+        validated = {name: _validated_fields(program) for name, program in self.current.items()}
+        await queries.definitions.set_validated_fields(transaction, validated)
+
+    async def _load_validated_fields(self, transaction: Transaction, versions: Iterable[str]) -> None:
+        """Learn which fields we must not write, in the workflows whose code we lack.
+
+        It is read each time, since a class can gain a validator without making a new version.
+        """
+        programs = filter(None, map(self.programs.get, versions))
+        if foreign := [program for program in programs if program.graph.name not in self.current]:
+            recorded = await queries.definitions.validated_fields(transaction, [one.graph.version for one in foreign])
+            for program in foreign:
+                program.needs_class = recorded.get(program.graph.version, frozenset(program.graph.fields))
+
+
+def _validated_fields(program: Program) -> frozenset[str]:
+    """All of a class's fields if it has a validator, since one validator can read any of them."""
+    data = program.data
+    return data.names if data and has_validators(data.cls) else frozenset()
 
 
 def _require_functions(**given: Handlers) -> None:

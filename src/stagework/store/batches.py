@@ -40,6 +40,7 @@ _CHANGING = (
 _IGNORE = "on conflict do nothing"
 
 ADD_DEFINITIONS = Batch("insert", "definitions", ("version", "workflow", "stored_at", "document"), conflict=_IGNORE)
+SET_VALIDATED_FIELDS = Batch("update", "definitions", ("validated_fields",), ("workflow",))
 ADD_INSTANCES = Batch(
     "insert", "instances", (*_CHANGING, "fields", "id", "workflow", "key", "root", "parent", "started_at")
 )

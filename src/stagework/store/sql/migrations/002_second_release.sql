@@ -53,3 +53,7 @@ create table {t}stuck (
     type text not null,
     message text not null
 ){clustered};
+
+-- A JSON array of the fields that only the workflow's data class can check, which a process without that class must
+-- not write. It is outside the document, so it makes no new version. Null until a process with the workflow says.
+alter table {t}definitions add column validated_fields text;
