@@ -16,7 +16,7 @@ import pydantic
 import pytest
 from pydantic import BaseModel, ConfigDict, Field, HttpUrl, NaiveDatetime, SecretStr, field_validator, model_validator
 
-from stagework.values.data import DataClass
+from stagework.values.data import DataClass, Snapshot
 from stagework.values.plain import BadValue, BadValues
 
 
@@ -100,9 +100,9 @@ def faults(call, *args):
 
 def changes_by(handler, data_class=ORDERS, given=None):
     data = data_class.load(fields := data_class.build(given or {"name": "Ada", "lines": [{"sku": "tea"}], "score": 1}))
-    snapshot = data_class.snapshot(data, fields)
+    snapshot = Snapshot(data_class, data, fields)
     handler(data)
-    return data_class.changes(data, snapshot)
+    return snapshot.changes(data)
 
 
 def test_field_documents():
@@ -163,7 +163,7 @@ def test_a_value_comes_back_as_it_went_in(annotation, value):
         assert loaded.x == value
         assert type(loaded.x) is type(value)
         assert data_class.build(stored) == stored
-        assert data_class.changes(loaded, data_class.snapshot(loaded, stored)) == {}
+        assert Snapshot(data_class, loaded, stored).changes(loaded) == {}
 
 
 @pytest.mark.parametrize(
@@ -330,6 +330,6 @@ def test_a_change_in_place_is_seen_however_its_class_pickles():
 def test_a_list_that_is_changed_back_is_no_change_though_its_stored_form_is_older():
     fields = ORDERS.build({"name": "Ada", "lines": [{"sku": "tea"}]}) | {"lines": [{"sku": "tea"}]}
     data = ORDERS.load(fields)
-    snapshot = ORDERS.snapshot(data, fields)
+    snapshot = Snapshot(ORDERS, data, fields)
     data.lines = list(data.lines)
-    assert ORDERS.changes(data, snapshot) == {}
+    assert snapshot.changes(data) == {}

@@ -18,7 +18,7 @@ from zoneinfo import ZoneInfo
 import pydantic
 import pytest
 
-from stagework.values.data import DataClass
+from stagework.values.data import DataClass, Snapshot
 from stagework.values.plain import BadValue, BadValues
 
 Why = Enum("Why", {"LATE": "late", "LOST": "7"})
@@ -138,9 +138,9 @@ def through_storage(data, fields):
 
 def by_a_handler(data, before, value):
     draft = through_storage(data, before)
-    snapshot = data.snapshot(draft, before)
+    snapshot = Snapshot(data, draft, before)
     draft.x = value
-    changed = before | data.changes(draft, snapshot)
+    changed = before | snapshot.changes(draft)
     return changed | data.accept(changed, ["x"])
 
 

@@ -15,6 +15,7 @@ from stagework.values.opening_hours import WEEKDAYS, Span, read_holidays, read_w
 from stagework.values.zones import first_reaching, instant_of, reading_at, zone_from
 
 _LAST_DAY = date.max.toordinal()
+_BLOCK = 52 * 7  # changes of the clocks are looked for, and remembered, for this many days at a time
 
 
 class Calendar:
@@ -49,9 +50,9 @@ class Calendar:
         if problems:
             raise DefinitionError(problems, "The calendar")
         self._closed = frozenset(day.toordinal() for day in self.holidays)
-        self._days = _Tally([bool(spans) for spans in self.week], self._closed)
-        self._time = _Tally([_length(spans) for spans in self.week], self._closed)
-        self._changes: dict[int, list[tuple[int, int]]] = {}
+        self._open_days = _RunningTotal([bool(spans) for spans in self.week], self._closed)
+        self._usual_open_time = _RunningTotal([_length(spans) for spans in self.week], self._closed)
+        self._changes: dict[int, list[tuple[int, int]]] = {}  # what `_clock_changes` has found
 
     def days(self, count: int) -> Delay:
         """The same local time, `count` open days later. If it is open all week, these are calendar days."""
@@ -98,23 +99,26 @@ class Calendar:
         """How long it is open on the days from `start` up to `end`; negative if `end` comes first."""
         if end < start:
             return -self._open_time(end, start)
-        years = range(start // 364, (end - 1) // 364 + 1)
-        gained = sum(gain for year in years for day, gain in self._clock_changes(year) if start <= day < end)
-        return self._time.before(end) - self._time.before(start) + gained
+        blocks = range(start // _BLOCK, (end - 1) // _BLOCK + 1)
+        gained = sum(gain for block in blocks for day, gain in self._clock_changes(block) if start <= day < end)
+        return self._usual_open_time.before(end) - self._usual_open_time.before(start) + gained
 
-    def _clock_changes(self, year: int) -> list[tuple[int, int]]:
-        """In the nth run of 52 weeks, the days whose open time a change of the clocks alters, and by how much."""
-        if year not in self._changes:
-            found = []
-            for first in range(year * 364, (year + 1) * 364, 7):
-                # zoneinfo does not list its changes. The span is 8 days because a night shift ends the next morning.
-                if instant_of(self.zone, (first + 8) * DAY) - instant_of(self.zone, first * DAY - 1) != 8 * DAY + 1:
-                    for day in range(first, first + 7):
-                        nominal = self._time.before(day + 1) - self._time.before(day)
-                        if gain := _length(self._spans_on(day)) - nominal:
-                            found.append((day, gain))
-            self._changes[year] = found
-        return self._changes[year]
+    def _clock_changes(self, block: int) -> list[tuple[int, int]]:
+        """The days of one block whose open time a change of the clocks alters, each with the time that it gains."""
+        if block not in self._changes:
+            weeks = filter(self._clocks_change_in_week, range(block * _BLOCK, (block + 1) * _BLOCK, 7))
+            gains = ((day, self._gain_on(day)) for first in weeks for day in range(first, first + 7))
+            self._changes[block] = [(day, gain) for day, gain in gains if gain]
+        return self._changes[block]
+
+    def _clocks_change_in_week(self, first: int) -> bool:
+        """zoneinfo does not list its changes. This measures 8 days, because a night shift ends the next morning."""
+        elapsed = instant_of(self.zone, (first + 8) * DAY) - instant_of(self.zone, first * DAY - 1)
+        return elapsed != 8 * DAY + 1
+
+    def _gain_on(self, day: int) -> int:
+        usual = self._usual_open_time.before(day + 1) - self._usual_open_time.before(day)
+        return _length(self._spans_on(day)) - usual
 
 
 def calendar_delay(document: Mapping[str, Any]) -> Delay:
@@ -138,7 +142,7 @@ def calendar_delay(document: Mapping[str, Any]) -> Delay:
         raise ValueError(" ".join(problem.message for problem in error.problems)) from None
 
 
-class _Tally:
+class _RunningTotal:
     """A running total, over all days, of something that depends on the weekday and is nothing on a holiday."""
 
     def __init__(self, by_weekday: Sequence[int], holidays: Iterable[int]) -> None:
@@ -162,14 +166,14 @@ class _Days(Delay):
     calendar: Calendar
 
     def shift(self, anchor: int, amount: int) -> int:
-        zone, days = self.calendar.zone, self.calendar._days
+        zone, days = self.calendar.zone, self.calendar._open_days
         day, clock = divmod(reading_at(zone, anchor), DAY)
         total = days.before(day + 1) + amount if amount > 0 else days.before(day) + amount + 1
         return instant_of(zone, days.day_reaching(total) * DAY + clock)
 
     def measure(self, start: int, end: int) -> int:
         calendar = self.calendar
-        return calendar._days.before(calendar._day_of(end)) - calendar._days.before(calendar._day_of(start))
+        return calendar._open_days.before(calendar._day_of(end)) - calendar._open_days.before(calendar._day_of(start))
 
     @property
     def label(self) -> str:
@@ -218,8 +222,9 @@ class _OpenTime(Delay):
         first = calendar._day_of(anchor) - 1
         # Forwards a whole day ends at closing time; backwards, one microsecond on picks the next opening instead.
         back = int(amount < 0)
-        goal = self._position(first, anchor) + amount + back
-        day = calendar._time.day_reaching(calendar._time.before(first) + goal)  # right, unless the clocks change
+        goal = self._open_time_until(first, anchor) + amount + back
+        usual = calendar._usual_open_time
+        day = usual.day_reaching(usual.before(first) + goal)  # right, unless the clocks change
         if not 0 <= day <= _LAST_DAY + 1:
             return EARLIEST if back else LATEST
         while (rest := goal - calendar._open_time(first, day)) <= 0:
@@ -233,13 +238,14 @@ class _OpenTime(Delay):
 
     def measure(self, start: int, end: int) -> int:
         first = self.calendar._day_of(start) - 1
-        return self._position(first, end) - self._position(first, start)
+        return self._open_time_until(first, end) - self._open_time_until(first, start)
 
-    def _position(self, first: int, instant: int) -> int:
+    def _open_time_until(self, first: int, instant: int) -> int:
         """The open time from the start of day `first` until `instant`."""
-        eve = self.calendar._day_of(instant) - 1
-        spans = [span for day in range(eve, eve + 3) for span in self.calendar._spans_on(day)]
-        return self.calendar._open_time(first, eve) + sum(max(0, min(end, instant) - start) for start, end in spans)
+        day_before = self.calendar._day_of(instant) - 1
+        spans = [span for day in range(day_before, day_before + 3) for span in self.calendar._spans_on(day)]
+        since = sum(max(0, min(closes, instant) - opens) for opens, closes in spans)
+        return self.calendar._open_time(first, day_before) + since
 
     @property
     def label(self) -> str:

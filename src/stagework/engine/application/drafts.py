@@ -7,7 +7,7 @@ from msgspec import to_builtins
 from stagework.core.checks import checked, invalid
 from stagework.core.state import Values
 from stagework.errors import InvalidInput
-from stagework.values.data import DataClass
+from stagework.values.data import DataClass, Snapshot
 from stagework.values.plain import BadValues, same
 from stagework.values.shapes import Shape
 
@@ -44,7 +44,7 @@ class Draft:
         self._data = data = form if isinstance(form, DataClass) else None
         if data:
             self.value = load_data(data, fields)
-            self._snapshot = data.snapshot(self.value, fields)
+            self._snapshot = Snapshot(data, self.value, fields)
         else:
             self.value = form.for_code(fields) if isinstance(form, Shape) else to_builtins(fields)
 
@@ -74,14 +74,14 @@ class Draft:
 
     def _changes_to_object(self, data: DataClass, returned: Any) -> Values:
         if returned is None or returned is self.value:
-            return data.changes(self.value, self._snapshot)
+            return self._snapshot.changes(self.value)
         if isinstance(returned, data.cls) or type(returned).__name__ == data.cls.__name__:
             data.require_own(returned)
-            return data.changes(returned, self._snapshot)
+            return self._snapshot.changes(returned)
         given = _as_changes(returned)
         own = {name: value for name, value in given.items() if name in data.names}
         others = {name: value for name, value in given.items() if name not in own}
-        return data.changes(self.value, self._snapshot, own) | self._differing(_plain(others))
+        return self._snapshot.changes(self.value, own) | self._differing(_plain(others))
 
     def _differing(self, values: Values) -> Values:
         fields = self._fields

@@ -8,16 +8,12 @@ import copy
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from datetime import date, datetime, time, timedelta
+from datetime import datetime
 from decimal import Decimal
-from enum import Enum
 from functools import lru_cache
-from itertools import compress
-from operator import attrgetter, is_not
+from operator import attrgetter
 from typing import Any
-from uuid import UUID
 
-from msgspec import Struct
 from pydantic_core import ValidationError, to_jsonable_python
 
 from stagework.errors import Problem, suggest
@@ -25,24 +21,14 @@ from stagework.values.data.aliases import aliases_in, unaliased
 from stagework.values.data.fingerprints import Fingerprints
 from stagework.values.data.forms import Forms, require_distinct
 from stagework.values.data.loading import Excuses, Loader, is_union_step, nodes
-from stagework.values.data.round_trip import is_stray, other_class, require_intact
-from stagework.values.hints import Hints, hinted, hints_of, holds_hints, identical, keep_hints
+from stagework.values.data.round_trip import other_class, require_intact
+from stagework.values.hints import Hints, hinted, hints_of, holds_hints, keep_hints
 from stagework.values.plain import BadValue, BadValues, field_names, in_order, plain, same, show
 from stagework.values.shapes import Shape, read_shape
 
 Fields = Mapping[str, Any]
 
-_SCALARS = frozenset({str, int, float, bool})
-_IMMUTABLE = _SCALARS | {type(None), Decimal, date, datetime, time, timedelta, UUID}
-
-
-class Snapshot(Struct, gc=False):
-    """An object as it was before a handler got it."""
-
-    values: tuple[Any, ...]
-    fingerprints: dict[str, bytes | None]  # of the values that can change in place
-    attributes: dict[str, Any]
-    fields: Fields  # that it was loaded from
+SCALARS = frozenset({str, int, float, bool})
 
 
 class DataClass:
@@ -70,7 +56,7 @@ class DataClass:
         self._serializer = adapter.serializer
         self._has_code = any(node.get("post_init") or node["type"].startswith("function-") for node in nodes(schema))
         alters_text = any(key.startswith("str_") for node in nodes(schema) for key in node.get("config", ()))
-        # `accept` has nothing to say about these, once `changes` has checked them.
+        # `accept` has nothing to say about these, once a `Snapshot` has checked them.
         self.without_rules = frozenset(
             name
             for name, form in field_forms.items()
@@ -81,10 +67,10 @@ class DataClass:
         self._forms = field_forms
         self._nested = {name: form for name, form in field_forms.items() if any(one.fields for one in form.walk())}
         classes = {one.python for form in self._nested.values() for one in form.walk() if one.json is dict}
-        self._fingerprint = Fingerprints(classes - {dict}).of
-        self._order = {name: position for position, name in enumerate(self._shapes)}
+        self.fingerprint = Fingerprints(classes - {dict}).of
+        self.positions = {name: position for position, name in enumerate(self._shapes)}
         # With two more names, it gives a tuple for a class of one field or none.
-        self._attributes: Callable[[Any], tuple[Any, ...]] = attrgetter(*self._order, "__class__", "__class__")
+        self._attributes: Callable[[Any], tuple[Any, ...]] = attrgetter(*self.positions, "__class__", "__class__")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (self.cls,)
@@ -131,7 +117,7 @@ class DataClass:
         self.require_own(given)
         fields = self._dump(given)
         loaded = self._validated(fields, former)  # a dataclass has checked nothing yet, and a model may have changed
-        self.require_intact(dict(zip(self._order, self._values(given), strict=False)), fields, loaded)
+        self.require_intact(dict(zip(self.positions, self.values(given), strict=False)), fields, loaded)
         if self._has_code:
             self._require_settled(self._dump(loaded))
         return fields
@@ -145,7 +131,7 @@ class DataClass:
             raise BadValues({"data": other_class(cls, self.cls) if cls.__name__ == name else expected})
         own = () if cls is self.cls else (one for one in field_names(cls) if one not in self.names)
         if others := [*own, *(getattr(data, "__pydantic_extra__", None) or ())]:
-            raise BadValues({other: self._no_such_field(other) for other in others})
+            raise BadValues({other: self.no_such_field(other) for other in others})
         if cls not in (self.cls, getattr(self.cls, "__pydantic_generic_metadata__", {}).get("origin")):
             remedy = f"Give a {name}, or make {cls.__name__} the workflow's data class."
             raise BadValues({"data": f"A {cls.__name__} would come back as a {name}. {remedy}"})
@@ -251,66 +237,12 @@ class DataClass:
         filled = {name: _filled(fields[name], value) for name, value in self._dump(data, lacking).items()}
         return added | {name: value for name, value in filled.items() if value != fields[name]}
 
-    def snapshot(self, data: Any, fields: Fields) -> Snapshot:
-        """What `changes` compares with, taken before a handler gets `data`, which was loaded from `fields`."""
-        values, fingerprints = self._values(data), {}
-        for name, value in zip(self._order, values, strict=False):
-            if type(value) not in _IMMUTABLE and not isinstance(value, Enum):
-                fingerprints[name] = self._fingerprint(value)
-        return Snapshot(values, fingerprints, {**getattr(data, "__dict__", {})}, fields)
-
-    def changes(self, data: Any, snapshot: Snapshot, returned: Fields | None = None) -> dict[str, Any]:
-        """The fields that differ from the snapshot. A value in `returned` takes the place of the object's own."""
-        values, fingerprints, attributes = snapshot.values, snapshot.fingerprints, snapshot.attributes
-        present = self._values(data)
-        touched = dict(compress(zip(self._order, present, strict=False), map(is_not, present, values)))
-        for name, before in fingerprints.items():
-            value = present[self._order[name]]
-            if name not in touched and (before is None or before != self._fingerprint(value)):
-                touched[name] = value
-        if returned:
-            touched |= returned
-        written, faults = {}, {}
-        for name, value in touched.items():
-            try:
-                written[name] = self._stored(data, name, value)
-            except BadValue as fault:
-                faults[name] = str(fault)
-        own, extra = getattr(data, "__dict__", attributes), getattr(data, "__pydantic_extra__", None)
-        if extra or not self.names.issuperset(own):
-            for name in (*(own.keys() - attributes.keys()), *(extra or ())):
-                if is_stray(self.cls, name, self.names):
-                    faults[name] = self._no_such_field(name)
-        if faults:
-            raise BadValues(faults)
-        if not written:
-            return written
-        self.require_intact(touched, {**snapshot.fields, **written})
-        return self._not_as_loaded(data, written, snapshot)
-
-    def _not_as_loaded(self, data: Any, written: dict[str, Any], snapshot: Snapshot) -> dict[str, Any]:
-        """Leaves out the values that are as the handler got them, which need not be as they are stored."""
-        values, fingerprints, fields = snapshot.values, snapshot.fingerprints, snapshot.fields
-        changed, pristine = {}, None
-        for name, new in written.items():
-            try:
-                if name in fingerprints:  # its old value is gone
-                    pristine = self.load(fields) if pristine is None else pristine
-                    old = self._stored(pristine, name, getattr(pristine, name))
-                elif type(old := values[self._order[name]]) not in _SCALARS:
-                    old = self._stored(data, name, old)
-            except (BadValue, BadValues):  # an old value that is being repaired, such as a naive datetime
-                old = dataclasses.MISSING
-            if not identical(old, new):
-                changed[name] = new
-        return changed
-
-    def _values(self, data: Any) -> tuple[Any, ...]:
+    def values(self, data: Any) -> tuple[Any, ...]:
         """The object's values in the order of the fields, and perhaps with more after them."""
         try:
             return self._attributes(data)
         except AttributeError:
-            return tuple(getattr(data, name, dataclasses.MISSING) for name in self._order)
+            return tuple(getattr(data, name, dataclasses.MISSING) for name in self.positions)
 
     def accept(
         self, fields: Fields, changed: Iterable[str], former: Callable[[], Fields] | None = None
@@ -398,21 +330,22 @@ class DataClass:
             value = getattr(data, name, dataclasses.MISSING)
             if (
                 checked
-                and type(value) in _SCALARS
+                and type(value) in SCALARS
                 and type(known := checked.get(name)) is type(value)
                 and known == value
             ):
                 fields[name] = known
                 continue
             try:
-                fields[name] = self._stored(data, name, value)
+                fields[name] = self.stored(data, name, value)
             except BadValue as fault:
                 faults[name] = str(fault)
         if faults:
             raise BadValues(faults)
         return fields
 
-    def _stored(self, data: Any, name: str, value: Any) -> Any:
+    def stored(self, data: Any, name: str, value: Any) -> Any:
+        """The hinted form of a value for one field of the object `data`. Raises `BadValue`."""
         shape = self._shapes[name]
         try:
             stored = shape.check(value)
@@ -438,7 +371,7 @@ class DataClass:
             raise ValueError(name)
         return in_order(fields[name]) if isinstance(value, set | frozenset) else fields[name]
 
-    def _no_such_field(self, name: str) -> str:
+    def no_such_field(self, name: str) -> str:
         return f"{self.cls.__name__} has no such field, so the value would be lost. {suggest(name, self._shapes)}"
 
 
