@@ -76,6 +76,17 @@ def test_a_union_whose_members_are_stored_alike_is_refused_with_the_remedy(annot
     assert problem.path == "data.x" and "tag" in problem.remedy
 
 
+def test_a_value_without_its_tag_is_never_taken_for_the_first_class(local):
+    untagged = make_dataclass("Payment", [("cents", int)])
+    id = local(desk(data=holder(untagged))).start("desk", {"x": {"cents": 5}}).id
+    flow = desk(data=holder(Charge | Refund))
+    engine = local(flow)
+    assert refusal(engine.start, flow, {"x": {"cents": 5}}) == "invalid-value"
+    assert refusal(lambda: engine.get(id).data) == "data-mismatch"
+    assert engine.migrate(flow, data=lambda fields: {"x": fields["x"] | {"kind": "refund"}}).ok
+    assert engine.get(id).data.x == Refund(5)
+
+
 def written_each_way(make_engine, annotation, value):
     """What a reader gets after each way of writing `value`, or the code of the refusal."""
     cls = holder(annotation)

@@ -50,6 +50,7 @@ class Form:
     values: tuple[Any, ...] = ()  # the only value of an enum's member or of a literal
     pattern: re.Pattern[str] | None = None  # of its text
     fields: dict[Any, "Form"] | None = None  # of a class by name, or of a tuple of fixed length by position
+    defaults: frozenset[str] = frozenset()  # the fields that have one
     item: "Form | None" = None  # of any other collection
     is_bare: bool = False  # a scalar that its shape describes in full, and that loading leaves as it is written
 
@@ -74,7 +75,7 @@ class Form:
                 yield from part.walk(seen)
 
     def fits(self, value: Any, whole: bool = True) -> bool:
-        """Whether a hinted value is how this type is stored. Unless `whole`, an object may lack some fields."""
+        """Whether a hinted value is how this type is stored. Unless `whole`, an object may lack its defaults."""
         if self.choices:
             return any(choice.fits(value, whole) for choice in self.choices)
         if self.json is None or type(value) is self.python is datetime:
@@ -87,23 +88,21 @@ class Form:
             return bool(self.pattern.fullmatch(str(value)))
         if self.fields is not None:
             parts = _parts(value)
-            has_keys = parts.keys() == self.fields.keys() if whole else parts.keys() <= self.fields.keys()
+            needed = self.fields.keys() if whole else self.fields.keys() - self.defaults
+            has_keys = needed <= parts.keys() <= self.fields.keys()
             return has_keys and all(self.fields[key].fits(part, whole) for key, part in parts.items())
         return self.item is None or all(self.item.fits(part, whole) for part in _parts(value).values())
 
-    def choose(self, value: Any) -> int | None:
-        """Which of a union's choices a value is. None if it fits several, or none."""
+    def choose(self, value: Any) -> list[int]:
+        """The positions of those choices of a union that a value may be."""
         choices = dict(enumerate(self.choices))
         for number, form in choices.items():
             if form.python is object:  # `Any` takes JSON as it is
-                return number
+                return [number]
         fitting = [number for number, form in choices.items() if form.fits(value)]
         if len(fitting) > 1:  # a float also takes an int, and a path any text
-            fitting = [n for n in fitting if choices[n].json is not float and not choices[n].has_unknown_text]
-            return fitting[0] if len(fitting) == 1 else None
-        if not fitting:  # input may leave defaults out
-            fitting = [number for number, form in choices.items() if form.fits(value, whole=False)]
-        return fitting[0] if len(fitting) == 1 else None
+            return [n for n in fitting if choices[n].json is not float and not choices[n].has_unknown_text]
+        return fitting or [number for number, form in choices.items() if form.fits(value, whole=False)]
 
     def lacks_fields(self, value: Any) -> bool:
         """Whether an object in a stored value may lack a field that its class has gained since."""
@@ -198,8 +197,9 @@ class Forms:
                 while node["type"] not in ("model-fields", "dataclass-args"):  # validators may stand between
                     node = node["schema"]
                 fields = node["fields"]
-                named = fields.items() if isinstance(fields, dict) else ((one["name"], one) for one in fields)
-                form.fields = {name: self.of(one["schema"]) for name, one in named}
+                named = fields if isinstance(fields, dict) else {one["name"]: one for one in fields}
+                form.fields = {name: self.of(one["schema"]) for name, one in named.items()}
+                form.defaults = frozenset(name for name, one in named.items() if one["schema"]["type"] == "default")
             case "nullable":
                 form.choices = [self.of(node["schema"]), Form(NoneType, NoneType, is_bare=True)]
             case "union":

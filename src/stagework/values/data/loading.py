@@ -176,16 +176,28 @@ def _excusable_wrap(function: Callable[..., Any], value: Any, inner: Callable[[A
 
 
 def _told_apart(union: Node, form: Form) -> Any:
-    """A union that takes the one member that the value fits. With none or several, pydantic chooses as usual."""
+    """A union that takes the one member that the value fits. Between classes it never guesses."""
     schemas = [one[0] if isinstance(one, tuple) else one for one in union["choices"]]
-    labels = [f"{_UNION_STEP}{number}" for number in range(len(schemas))]
+    labels = [f"{_UNION_STEP} {number}" for number in range(len(schemas))]
+    as_usual, in_doubt = f"{_UNION_STEP} as usual", f"{_UNION_STEP} in doubt"
 
     def choose(value: Any) -> str:
-        number = form.choose(value)
-        return _UNION_STEP if number is None else labels[number]
+        numbers = form.choose(value)
+        if len(numbers) == 1:
+            return labels[numbers[0]]
+        are_classes = type(value) is dict and all(form.choices[number].fields for number in numbers)
+        return in_doubt if numbers and are_classes else as_usual
 
-    labelled = union | {"choices": list(zip(schemas, labels, strict=True))}
-    return core_schema.tagged_union_schema({**dict(zip(labels, schemas, strict=True)), _UNION_STEP: labelled}, choose)
+    def refuse(value: Any) -> Any:
+        names = " or ".join(form.choices[number].name for number in form.choose(value))
+        raise ValueError(f"It could be a {names}. Give its tag, or another field that tells them apart")
+
+    choices = {
+        **dict(zip(labels, schemas, strict=True)),
+        as_usual: union | {"choices": list(zip(schemas, labels, strict=True))},
+        in_doubt: core_schema.no_info_plain_validator_function(refuse),
+    }
+    return core_schema.tagged_union_schema(choices, choose)
 
 
 def _built_here(node: Node) -> Any:
