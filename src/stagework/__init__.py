@@ -31,6 +31,7 @@ if TYPE_CHECKING:
         Workflow,
     )
     from stagework.definition.declare.expressions import Expr
+    from stagework.engine.application.directory import Directory
     from stagework.engine.application.handlers import Context
     from stagework.engine.application.records import Records
     from stagework.engine.views import Event, Instance, Outcome, Page, Task
@@ -64,6 +65,7 @@ __all__ = [
     "Conflict",
     "Context",
     "DefinitionError",
+    "Directory",
     "Effect",
     "Engine",
     "Event",
@@ -115,6 +117,7 @@ _HOMES = (
     "core.state",
     "core.history",
     "core.explanation",
+    "engine.application.directory",
     "engine.application.handlers",
     "engine.application.records",
     "engine.views",

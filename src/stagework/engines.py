@@ -26,6 +26,7 @@ from stagework.engine.calls import (
     repairing,
     repairing_many,
     scanning,
+    stand_ins,
     starting,
     upgrading,
 )
@@ -112,6 +113,8 @@ class Engine(BaseEngine):
     inbox = blocking(people.inbox)
     claim = blocking(people.claim)
     release = blocking(people.release)
+    delegate = blocking(stand_ins.delegate)
+    stand_in = blocking(stand_ins.stand_in)
     assign = blocking(people.assign)
 
     # The application's records
@@ -194,6 +197,8 @@ class AsyncEngine(BaseEngine):
     inbox = awaiting(people.inbox)
     claim = awaiting(people.claim)
     release = awaiting(people.release)
+    delegate = awaiting(stand_ins.delegate)
+    stand_in = awaiting(stand_ins.stand_in)
     assign = awaiting(people.assign)
 
     # The application's records

@@ -27,7 +27,7 @@ def stored(value):
 
 
 def test_each_variable_has_a_reader():
-    assert BUILT_IN.keys() - READERS.keys() == {"params", "row"}  # which come with each evaluation
+    assert BUILT_IN.keys() - READERS.keys() == {"params", "row", "inNameOf"}  # which come with each evaluation
 
 
 def test_in_set_each_variable_is_the_same_as_text_and_from_var():

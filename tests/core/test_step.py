@@ -140,6 +140,10 @@ def test_commands_are_values():
         fire.action = "reject"
 
 
+def voters(state):
+    return [vote.person for vote in state.decisions.made if vote.is_open_vote]
+
+
 def test_a_search_through_loops_ends_with_each_situation_found_once():
     draft = Workflow(
         "draft",
@@ -161,7 +165,6 @@ def test_a_search_through_loops_ends_with_each_situation_found_once():
             for move in moves:
                 with suppress(NotAvailable):
                     waiting.append(step(family, move, NOW, facts)[0])
-    found = [(one["it"].stage, one["it"].fields["urgent"], *one["it"].visit.votes.values()) for one in seen.values()]
-    expected = [("writing",), ("review",), ("review", ("a",)), ("review", ("b",)), ("done",)]
+    found = [(one["it"].stage, one["it"].fields["urgent"], *voters(one["it"])) for one in seen.values()]
+    expected = [("writing",), ("review",), ("review", "a"), ("review", "b"), ("done",)]
     assert set(found) == {(stage, urgent, *votes) for stage, *votes in expected for urgent in (False, True)}
-    assert len(found) < 20

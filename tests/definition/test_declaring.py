@@ -230,7 +230,7 @@ def generator(data):
         ({"set": {"n": lambda data: 1}}, "cannot be a Python function"),
         ({"run": lambda: None}, "(data) or (data, ctx)"),
         ({"run": lambda a, b, c: None}, "(data) or (data, ctx)"),
-        ({"run": lambda data, *, ctx: None}, "(data) or (data, ctx)"),
+        ({"run": lambda data, *, other: None}, "(data) or (data, ctx)"),
         ({"run": generator}, "generator"),
         ({"run": 7}, "without calling it"),
         ({"accept": "ntoe"}, "Did you mean 'note'?"),
@@ -294,7 +294,7 @@ def test_timers_follow_fields():
 
 def test_undo_windows_and_barred_actors():
     action = go(acting(FIELDS, undoable=timedelta(minutes=30), exclude=[F.note, F.n], quorum=2))
-    assert (action.undoable, action.undo_window, action.quorum) == (True, 1800 * 10**6, 2)
+    assert (action.undoable, action.undo_window, action.quorum.needed) == (True, 1800 * 10**6, 2)
     assert action.exclude.evaluate({"fields": {"note": "ann", "n": 7}}) == ["ann", 7]
 
 

@@ -117,7 +117,7 @@ def option_row(option: Option, node: ActionNode, anonymous: bool, *remarks: str)
     notes = [f"in {option.activity}", *remarks] if option.activity else [*remarks]
     notes += [f"takes {', '.join(one.name for one in option.inputs)}"] if option.inputs else []
     notes += [f"{len(option.votes)} of {option.quorum} votes"] if option.quorum else []
-    if anonymous and option.code == "not-allowed" and (node.roles or node.exclude or node.quorum):
+    if anonymous and option.code == "not-allowed" and (node.roles or node.by or node.exclude or node.quorum):
         notes += [f"needs the role {' or '.join(node.roles.declared)}"] if node.roles else []
     elif option.code == "missing-code":
         notes.append("needs FILE, for its code")

@@ -1,25 +1,29 @@
 """Performing an action, for a caller or as a trigger."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from typing import Any
 
 from msgspec.structs import replace
 
 from stagework.core import reasons
+from stagework.core.actor import Actor
 from stagework.core.checks import checked, checked_all, invalid, require_fit
 from stagework.core.defaults import store_defaults
-from stagework.core.history import Cause
+from stagework.core.history import Cause, StoredEvent
 from stagework.core.ops import apply_ops
-from stagework.core.permissions import require_allowed
+from stagework.core.people.roster import Roster
 from stagework.core.queueing import end_loop, queue
 from stagework.core.spawning import spawn
 from stagework.core.state import Values
+from stagework.core.tasks.permissions import require_allowed
+from stagework.core.tasks.rights import Right
+from stagework.core.tasks.votes import replaced_votes
 from stagework.core.turn import Turn
-from stagework.core.variables import choose, evaluate, readings
+from stagework.core.variables import choose, evaluate, readings, roster_of
 from stagework.core.visits import enter
 from stagework.core.wording import Private
-from stagework.core.writes import has_changed, validate, write, write_changes
-from stagework.definition.graph import ActionNode, Edge
+from stagework.core.writes import validate, write, write_changes
+from stagework.definition.graph import ActionNode, Edge, Input, Write
 from stagework.errors import InvalidInput
 
 
@@ -27,9 +31,7 @@ def checked_params(action: ActionNode, given: Mapping[str, Any] | None) -> Value
     """An action's input as it is stored. None stands for input that is not known yet, as in a trial."""
     if given is None or not (given or action.inputs):
         return {}
-    faults = {
-        name: "it is required." for name, one in action.inputs.items() if one.required and given.get(name) is None
-    }
+    faults = {name: "it is required." for name, one in action.inputs.items() if _is_missing(one, given.get(name))}
     shapes = {name: one.shape for name, one in action.inputs.items()}
     try:
         params = checked_all(shapes, given, f"the inputs of {action.name!r}", "invalid-params")
@@ -41,53 +43,85 @@ def checked_params(action: ActionNode, given: Mapping[str, Any] | None) -> Value
     return params
 
 
-def vote_key(action: ActionNode) -> str:
-    """The key of an action's votes."""
-    return f"{action.activity or ''}/{action.name}"
+def _is_missing(wanted: Input, value: Any) -> bool:
+    """A param only has to be given. A field in `require` must not be blank either."""
+    is_blank = not value.strip() if isinstance(value, str) else isinstance(value, Sized) and len(value) == 0
+    return wanted.required and (value is None or (wanted.field is not None and is_blank))
 
 
 def act(turn: Turn, action: ActionNode, given: Mapping[str, Any] | None) -> None:
     """A caller's action: checked, counted if it needs a quorum, and performed."""
-    require_allowed(turn, action)
+    right = require_allowed(turn, action)
     params = checked_params(action, given)
-    state = turn.state
-    end_loop(state)
-    if action.quorum and turn.actor:
-        voters = tuple(dict.fromkeys((*state.visit.votes.get(vote_key(action), ()), turn.actor.id)))
-        if len(voters) < action.quorum:
-            state.visit.votes, state.undo = {**state.visit.votes, vote_key(action): voters}, None
-            event = turn.open_event(Cause.VOTE, action.name)
-            event.activity, event.input = action.activity, params or None
-            event.set_note(reasons.VOTE_COUNTED.reason(votes=len(voters), quorum=action.quorum))
+    end_loop(turn.state)
+    if action.quorum:
+        mark = turn.mark()
+        if not _vote_is_deciding(turn, action, params, given, right):
             return
-        state.visit.votes = {key: ids for key, ids in state.visit.votes.items() if key != vote_key(action)}
-    perform(turn, action, params, given)
-    drop_stale_votes(turn)
+        turn.rewind(mark)
+    perform(turn, action, params, given, right)
 
 
-def drop_stale_votes(turn: Turn) -> None:
-    """A vote is for the fields that the voter saw."""
-    if turn.state.visit.votes and has_changed(turn):
-        turn.state.visit.votes = {}
-        turn.events[-1].set_note(reasons.VOTES_DROPPED.reason())
+def _vote_is_deciding(
+    turn: Turn, action: ActionNode, params: Values, given: Mapping[str, Any] | None, right: Right | None
+) -> bool:
+    """Cast a vote. What it says of the covered fields is written at once, so that all votes are for the same values."""
+    event = _open_action(turn, Cause.VOTE, action, params, right)
+    covered = {node.name for node in action.covers or ()}
+    _accept(turn, action, {name: value for name, value in params.items() if name in covered}, given)
+    ops = [op for op in action.ops if isinstance(op, Write) and op.kind == "set" and op.reads_input]
+    apply_ops(turn, [op for op in ops if op.field.name in covered], action.activity, params, given)
+    validate(turn)
+    roster = roster_of(turn, action)
+    event.set_note(reasons.VOTE_COUNTED.reason(votes=len(roster.votes), quorum=roster.needed))
+    return roster.needed is not None and len(roster.votes) >= roster.needed
 
 
-def perform(turn: Turn, action: ActionNode, params: Values, given: Mapping[str, Any] | None = None) -> None:
+def perform_on_votes(turn: Turn, roster: Roster) -> None:
+    """Perform an action whose votes have become enough, as if the latest of them were cast again."""
+    vote, caller = roster.votes[-1], turn.actor
+    turn.actor = Actor(vote.person)
+    try:
+        right = Right(vote.person, vote.on_behalf_of or vote.person, vote.principal)
+        perform(turn, roster.action, vote.input, None, right)
+    finally:
+        turn.actor = caller
+
+
+def _open_action(turn: Turn, cause: Cause, action: ActionNode, params: Values, right: Right | None) -> StoredEvent:
+    roster = roster_of(turn, action) if right or turn.graph.tracks_decisions else None
+    withdrawn = replaced_votes(roster, right) if roster and turn.actor and not action.when else ()
+    event = turn.open_event(cause, action.name)
+    event.activity, event.input, event.withdrawn = action.activity, params or None, withdrawn
+    if right:
+        event.on_behalf_of = right.person if right.person != right.actor else None
+        event.principal = right.principal if right.principal != right.person else None
+    turn.state.undo = None
+    return event
+
+
+def _accept(turn: Turn, action: ActionNode, params: Values, given: Mapping[str, Any] | None) -> None:
+    for name, value in params.items():
+        if node := action.inputs[name].field:
+            write(turn, node, given[name] if given else value, action.activity)
+
+
+def perform(
+    turn: Turn, action: ActionNode, params: Values, given: Mapping[str, Any] | None = None, right: Right | None = None
+) -> None:
     """`params` is the action's input as it is stored, and `given` is the same as the caller gave it."""
     state, activity = turn.state, action.activity
     if action.place:
         store_defaults(turn)
-    event = turn.open_event(Cause.TRIGGER if action.when else Cause.ACTION, action.name)
-    event.activity, event.input = activity, params or None
-    state.undo = None
+    _open_action(turn, Cause.TRIGGER if action.when else Cause.ACTION, action, params, right)
     if activity and action.name not in (work := state.visit.activities[activity]).fired:
         state.visit.activities = {**state.visit.activities, activity: replace(work, fired=(*work.fired, action.name))}
-    for name, value in params.items():
-        if node := action.inputs[name].field:
-            write(turn, node, given[name] if given else value, activity)
-    if params and action.routes and action.routes[0].when:
-        validate(turn)  # routes read the input as the data class makes it
-    edge = route(turn, action.routes, "action", action.name, {"params": params}) if action.routes else None
+    _accept(turn, action, params, given)
+    edge = None
+    if action.routes and not action.routes_see_writes:
+        if params and action.routes[0].when:
+            validate(turn)  # routes read the input as the data class makes it
+        edge = route(turn, action.routes, "action", action.name, {"params": params})
     # A caller's spawn reads the fields as the caller saw them, and a trigger's as its ops left them.
     if action.spawn and not action.when:
         spawn(turn, action, action.spawn, params)
@@ -104,6 +138,8 @@ def perform(turn: Turn, action: ActionNode, params: Values, given: Mapping[str, 
         input = checked(effect.name, None, bound | effect.input)
         require_fit(input, f"The input of effect {effect.name!r}")
         queue(turn, "effect", effect.name, effect.place, input)
+    if action.routes_see_writes:
+        edge = route(turn, action.routes, "action", action.name, {"params": params})
     if edge:
         enter(turn, edge.to)
 

@@ -1,7 +1,7 @@
 """Who makes a call."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
@@ -26,12 +26,19 @@ def checked_name(value: object, what: str) -> str:
 
 @dataclass(frozen=True)
 class Actor:
-    """A person or program that the application has authenticated. Conditions read `attributes` as `$attributes`."""
+    """A person or program that the application has authenticated.
+
+    Conditions read `attributes` as `$attributes`. `manager` is an id. The history keeps only the id, roles and kind.
+    """
 
     id: str
     roles: tuple[str, ...]
     attributes: dict[str, Any]
     kind: str
+    name: str | None = field(compare=False)
+    email: str | None = field(compare=False, repr=False)
+    manager: str | None = field(compare=False)
+    tenant: str | None
 
     def __init__(
         self,
@@ -40,6 +47,10 @@ class Actor:
         *,
         attributes: Mapping[str, Any] | None = None,
         kind: str = "person",
+        name: str | None = None,
+        email: str | None = None,
+        manager: str | int | UUID | None = None,
+        tenant: str | int | UUID | None = None,
     ) -> None:
         try:
             checked = untyped(attributes) if attributes else {}
@@ -51,6 +62,10 @@ class Actor:
             roles=tuple(checked_name(role, "A role") for role in names),
             attributes=checked,
             kind=kind,
+            name=checked_name(name, "An actor's name") if name else None,
+            email=checked_name(email, "An actor's email address") if email else None,
+            manager=None if manager in (None, "") else checked_name(manager, "The id of an actor's manager"),
+            tenant=None if tenant is None else checked_name(tenant, "A tenant"),
         )
 
     def __hash__(self) -> int:

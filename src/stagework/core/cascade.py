@@ -3,18 +3,22 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from stagework.core.actions import perform
+from stagework.core.actions import perform, perform_on_votes
 from stagework.core.guards import activate_guard
 from stagework.core.history import Cause
 from stagework.core.lookups import lookups
 from stagework.core.messages import PASSING, deliver, drop_undeliverable
-from stagework.core.permissions import has_roles, missing_record
+from stagework.core.people.decisions import store_decisions
 from stagework.core.queueing import end_loop
-from stagework.core.timers import next_change, next_expiry, queue_if_due
+from stagework.core.tasks.coverage import require_somebody
+from stagework.core.tasks.handover import escalate, release_lapsed
+from stagework.core.tasks.permissions import has_roles, missing_record
+from stagework.core.tasks.votes import reached_quorum, withdraw_unfounded_votes
+from stagework.core.timers import next_change, next_escalation, next_expiry, note_fired, queue_if_due
 from stagework.core.turn import Turn
 from stagework.core.variables import choose, holds
 from stagework.core.visits import enter
-from stagework.definition.graph import ActionNode, Edge
+from stagework.definition.graph import ActionNode, Edge, TimeoutNode
 from stagework.errors import StageworkError
 from stagework.values.durations import SECOND
 
@@ -44,7 +48,7 @@ def settle(turn: Turn) -> None:
     turn.state.incident = None
     while turn.state.status == "running" and not turn.paused:
         stage = turn.graph.stages[turn.state.stage]
-        if not (stage.triggers or stage.transitions or turn.state.messages):
+        if not (stage.triggers or stage.transitions or turn.state.messages or _concerns_people(turn)):
             return
         mark = turn.mark()
         try:
@@ -53,6 +57,11 @@ def settle(turn: Turn) -> None:
         except StageworkError as error:
             turn.rewind(mark)
             return turn.stall(error)
+
+
+def _concerns_people(turn: Turn) -> bool:
+    """Whether there may be votes, holds or hand-overs that a change has overtaken."""
+    return turn.graph.tracks_decisions or bool(turn.state.visit.holders or turn.state.visit.handovers)
 
 
 def _hop(turn: Turn) -> bool:
@@ -68,6 +77,11 @@ def _hop(turn: Turn) -> bool:
                 perform(turn, action, {})
                 if turn.paused:
                     return False
+    if _concerns_people(turn):
+        release_lapsed(turn)
+        if withdraw_unfounded_votes(turn) and (roster := reached_quorum(turn)):
+            perform_on_votes(turn, roster)
+            return True
     if turn.state.messages and deliver(turn):
         return True
     if edge := choose(turn, turn.stage.transitions):
@@ -108,12 +122,17 @@ def _catch_up(turn: Turn) -> None:
     """Make every overdue move at the instant that it was due, so that a late worker changes no outcome."""
     caller, turn.actor = turn.actor, None
     visits: dict[str, int] = {}
+    stalled_in = None  # the visit whose escalation has failed; that must not keep the stage from expiring
     while turn.state.status == "running" and not turn.paused:
         state = turn.state
         expiry, due = next_expiry(turn), next_change(turn) if turn.stage.clocked else None
         edge = None
         if expiry and (due is None or expiry[0] <= due):
             due, edge = expiry[0], expiry[1].edge
+        escalation = next_escalation(turn) if stalled_in != state.visit.number else None
+        if escalation and escalation[0] <= max(turn.until, turn.now) and (due is None or escalation[0] < due):
+            stalled_in = None if _escalate(turn, *escalation) else state.visit.number
+            continue
         if due is None or due > max(turn.until, turn.now):
             break
         if visits.setdefault(state.stage, state.visit.number) != state.visit.number:
@@ -130,6 +149,21 @@ def _catch_up(turn: Turn) -> None:
                 raise
         settle(turn)
     turn.actor = caller
+
+
+def _escalate(turn: Turn, due: int, timer: TimeoutNode) -> bool:
+    """Returns whether it could be done. If not, as when the directory is away, that is an incident."""
+    assert timer.assign
+    turn.now, mark = max(turn.now, due), turn.mark()
+    try:
+        escalate(turn, timer.name, timer.assign)
+    except StageworkError as error:
+        turn.rewind(mark)
+        turn.stall(error)
+        return False
+    note_fired(turn, timer, due)
+    settle(turn)
+    return True
 
 
 def next_move(turn: Turn) -> int | None:
@@ -157,10 +191,11 @@ def _close(turn: Turn) -> None:
     if running and (stage.timers or stage.clocked):
         turn.actor = None
         wakes += [_guarded(turn, queue_if_due, timer, timer.place) for timer in stage.timers if timer.place]
-        if expiry := next_expiry(turn):
-            wakes.append(expiry[0])
+        wakes += [found[0] for found in (next_expiry(turn), next_escalation(turn)) if found]
         if stage.clocked:
             wakes.append(_guarded(turn, next_change))
+    if running and stage.kind == "manual" and not (state.incident or turn.paused):
+        _guarded(turn, require_somebody)
     if state.incident and state.incident.code in PASSING:
         wakes.append(turn.now + RECHECK)
     state.wake_at = min((at for at in wakes if at is not None and at > turn.now), default=None) if wakes else None
@@ -173,3 +208,5 @@ def _close(turn: Turn) -> None:
         state.visit.guards = tuple(filter(None, resolved))
     if state.lookups or state.visit.guards or turn.graph.references or stage.kind == "manual":
         state.lookups = lookups(turn)
+    if turn.events and (turn.graph.tracks_decisions or state.decisions):
+        store_decisions(turn)

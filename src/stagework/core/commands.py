@@ -8,12 +8,13 @@ from typing import Any, ClassVar, Literal
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from stagework.core import editing, firing, migration, outcomes, reasons, repairs, sending, starting, tasks
+from stagework.core import editing, firing, migration, outcomes, reasons, repairs, sending, starting
 from stagework.core.actor import Actor
 from stagework.core.children import recount
 from stagework.core.guards import require_unguarded
 from stagework.core.history import Cause
 from stagework.core.state import State, Values
+from stagework.core.tasks import handover
 from stagework.core.turn import Turn
 from stagework.definition.graph import Scope
 
@@ -128,7 +129,7 @@ class Claim(Command, frozen=True):
     activity: str | None = None
 
     def apply(self, turn: Turn) -> None:
-        tasks.claim(turn, self.activity)
+        handover.claim(turn, self.activity)
 
 
 class Release(Command, frozen=True):
@@ -137,7 +138,7 @@ class Release(Command, frozen=True):
     activity: str | None = None
 
     def apply(self, turn: Turn) -> None:
-        tasks.release(turn, self.activity)
+        handover.release(turn, self.activity)
 
 
 class Assign(Command, frozen=True):
@@ -147,7 +148,7 @@ class Assign(Command, frozen=True):
     activity: str | None = None
 
     def apply(self, turn: Turn) -> None:
-        tasks.assign(turn, self.activity, self.to)
+        handover.assign(turn, self.activity, self.to)
 
     def request(self) -> tuple[Any, ...]:
         return self.verb, self.activity, self.to.id

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from stagework.core import reasons
-from stagework.core.actions import drop_stale_votes
 from stagework.core.checks import invalid
 from stagework.core.guards import require_unguarded
 from stagework.core.history import Cause
 from stagework.core.ops import append
-from stagework.core.permissions import require_roles
+from stagework.core.people.decisions import closed_by
 from stagework.core.queueing import end_loop
+from stagework.core.tasks.permissions import require_roles
 from stagework.core.turn import Turn
 from stagework.core.variables import holds, readings
 from stagework.core.writes import find_field, unknown_field, validate, write
@@ -36,7 +36,6 @@ def edit(turn: Turn, changes: Mapping[str, Any], mode: str, activity: str | None
             write(turn, node, node.shape.empty() if mode == "unset" else changes[node.name], owner)
     validate(turn)
     end_loop(turn.state)
-    drop_stale_votes(turn)
     if not event.changes():
         turn.rewind(mark)
 
@@ -60,6 +59,8 @@ def require_editable(turn: Turn, node: FieldNode, activity: str | None) -> None:
         return
     if node.editable is None:
         raise reasons.FIELD_NOT_EDITABLE(field=node.name)
+    if node.name not in turn.stage.editable and (approval := closed_by(turn, node, activity)):
+        raise reasons.FIELD_APPROVED(field=node.name, action=approval.action, stage=approval.stage)
     for rule in filter(None, (node.editable, turn.stage.editable.get(node.name))):
         require_roles(turn, rule.roles, node.name, doing="Editing")
         if rule.when and not holds(turn, rule.when, activity):

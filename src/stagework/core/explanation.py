@@ -7,18 +7,17 @@ from functools import partial
 from typing import TypeVar
 
 from stagework.core import reasons, wording
-from stagework.core.actions import vote_key
 from stagework.core.actor import Actor
 from stagework.core.editing import require_editable
 from stagework.core.guards import require_unguarded
-from stagework.core.permissions import missing_record
 from stagework.core.state import Failure, Job
 from stagework.core.step import Stepper, Steps
-from stagework.core.tasks import ANYONE, SOME, audience, deadline, open_tasks
-from stagework.core.timers import due_at, next_change
+from stagework.core.tasks.inboxes import ANYONE, SOME, audience, deadline, open_tasks
+from stagework.core.tasks.permissions import missing_record
+from stagework.core.timers import due_at, next_change, next_escalation
 from stagework.core.trials import Trial, try_actions, try_undo
 from stagework.core.turn import Turn
-from stagework.core.variables import holds, is_public, readings
+from stagework.core.variables import holds, is_public, readings, roster_of
 from stagework.core.wording import Private
 from stagework.definition.conditions import Condition
 from stagework.definition.graph import ActionNode, Edge, EveryNode, FieldNode, Input, TimeoutNode
@@ -61,7 +60,7 @@ class ExplainedTransition:
 
 @dataclass(frozen=True, slots=True)
 class PendingTimer:
-    """A timer that is still to fire. `to` is None if it runs a handler instead of moving the instance."""
+    """A timer that is still to fire. `to` is None if it runs a handler or escalates, instead of moving the instance."""
 
     name: str
     due_at: datetime
@@ -174,6 +173,7 @@ def _if_readable(read: Callable[[Turn], T], turn: Turn) -> T | None:
 
 
 def _option(turn: Turn, action: ActionNode, refusal: StageworkError | None, leads_to: str | None) -> Option:
+    roster = roster_of(turn, action)
     return Option(
         name=action.name,
         title=action.title,
@@ -186,8 +186,8 @@ def _option(turn: Turn, action: ActionNode, refusal: StageworkError | None, lead
         leads_to=leads_to,
         targets=tuple(dict.fromkeys(edge.to for edge in action.routes)),
         inputs=tuple(action.inputs.values()),
-        votes=turn.state.visit.votes.get(vote_key(action), ()),
-        quorum=action.quorum,
+        votes=tuple(vote.person for vote in roster.votes),
+        quorum=_if_readable(lambda _: roster.needed, turn),
     )
 
 
@@ -218,15 +218,15 @@ def _pending_timer(turn: Turn, timer: TimeoutNode | EveryNode) -> PendingTimer |
 
 
 def _open_task(turn: Turn, activity: str | None, actions: list[ActionNode]) -> OpenTask:
-    names = set(audience(turn, activity, actions))
+    names = dict.fromkeys(audience(turn, activity, actions))
     anyone = ANYONE in names or SOME in names
-    boxes = [] if anyone else [name.partition(":") for name in sorted(names)]
+    boxes = [] if anyone else [name.partition(":") for name in names]
     return OpenTask(
         activity=activity,
         title=turn.stage.activities[activity].title if activity else turn.stage.title,
         anyone=anyone,
         users=tuple(name for kind, _, name in boxes if kind == "user"),
-        roles=tuple(name for kind, _, name in boxes if kind == "role"),
+        roles=tuple(sorted(name for kind, _, name in boxes if kind == "role")),
         holder=turn.state.visit.holders.get(activity or ""),
         claimable=not any(action.quorum for action in actions),
     )
@@ -261,6 +261,8 @@ def _waits(
     for timer in timers:
         if timer.to:
             yield reasons.WAIT_TIMER.reason(timer=timer.name, at=timer.due_at.isoformat(), to=timer.to)
+    if escalation := _if_readable(next_escalation, turn):
+        yield reasons.WAIT_ESCALATION.reason(timer=escalation[1].name, at=from_micros(escalation[0]).isoformat())
     if (change := _if_readable(next_change, turn)) is not None:
         at = from_micros(change).isoformat()
         is_known_to_all = all(is_public(condition) for _, condition in turn.stage.clocked)

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 from zlib import crc32
 
+from stagework.core.actor import Actor
 from stagework.core.state import Link, State, Values
 from stagework.definition.graph import Graph
 from stagework.errors import StageworkError
@@ -58,9 +59,11 @@ class ChildStart:
     fields: Values
     context: Values
     link: Link
+    starter: Values
 
     def unstarted(self, id: str) -> State:
-        return State(id, self.program.graph.name, self.program.graph.version, context=self.context, link=self.link)
+        graph = self.program.graph
+        return State(id, graph.name, graph.version, context=self.context, link=self.link, starter=self.starter)
 
 
 class Question:
@@ -86,9 +89,39 @@ class Documents(Question):
 
 @dataclass(frozen=True, slots=True)
 class UserRoles(Question):
-    """A user's roles; None if the application has no look-up."""
+    """A user's roles, from an application that has a look-up for them and no directory."""
 
     user: str
+
+
+@dataclass(frozen=True, slots=True)
+class Person(Question):
+    """The directory's `Actor` of this id, or None."""
+
+    id: str
+
+
+@dataclass(frozen=True, slots=True)
+class RoleHolders(Question):
+    """The directory's actors who have this role."""
+
+    role: str
+
+
+@dataclass(frozen=True, slots=True)
+class Represented(Question):
+    """The ids of the people for whom this one stands in at that time."""
+
+    stand_in: str
+    at: int
+
+
+@dataclass(frozen=True, slots=True)
+class History(Question):
+    """An instance's events, up to this `seq`."""
+
+    instance: str
+    seq: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -171,6 +204,22 @@ class NoLoader(RecordsUnavailable):
     """The engine was given no way to read records of this type."""
 
 
+class Listed(Protocol):
+    """A directory that is only data, so that reading it is no I/O."""
+
+    def get(self, id: str, /) -> Actor | None: ...
+
+    def with_role(self, role: str, tenant: str | None, /) -> list[Actor]: ...
+
+
+class PeopleSource(NamedTuple):
+    """What there is to ask about people."""
+
+    has_roles: bool = False  # `UserRoles`
+    has_directory: bool = False  # `Person` and `RoleHolders`
+    listed: Listed | None = None  # the directory itself, if it can be read without asking
+
+
 def numbered_ids(parent: State, count: int) -> list[str]:
     """Children's ids that follow from their parent alone, so that the same step always gives the same family."""
     first = sum(number for _, number in parent.child_groups)
@@ -190,10 +239,12 @@ class Facts(dict[Question, Any]):
         programs: Mapping[str, Program],
         new_ids: Callable[[State, int], list[str]] = numbered_ids,
         jitter: Callable[[State], int] = hashed_jitter,
+        people: PeopleSource = PeopleSource(),  # noqa: B008
     ) -> None:
         self.programs = programs  # by version
         self.new_ids = new_ids
         self.jitter = jitter
+        self.people = people
 
     def ask(self, question: Question) -> Any:
         """The answer to a question. An answer that is an error is raised here, where the rules know what it means."""

@@ -6,8 +6,8 @@ from typing import Any
 from stagework.core.actions import act
 from stagework.core.cascade import settle
 from stagework.core.defaults import store_defaults
-from stagework.core.permissions import find_action
 from stagework.core.state import State, UndoPoint
+from stagework.core.tasks.permissions import find_action
 from stagework.core.turn import Turn
 from stagework.definition.graph import ActionNode
 

@@ -35,6 +35,7 @@ class Cause(StrEnum):
     CLAIM = auto()
     RELEASE = auto()
     ASSIGN = auto()
+    ESCALATE = auto()
     CHILD = auto()
     ERASE = auto()
     UNDO = auto()
@@ -70,6 +71,9 @@ class StoredEvent(Struct, omit_defaults=True, gc=False):
     to_stage: str | None = None
 
     actor: Values | None = None
+    on_behalf_of: str | None = None  # for whom the actor stood in
+    principal: str | None = None  # whose right was used, if their task had been handed over
+    withdrawn: tuple[str, ...] = ()  # the keys of the open votes that end here, though their fields are unchanged
     activity: str | None = None
     input: Values | None = None
     fields: Values = {}

@@ -6,7 +6,7 @@ The store keeps them in one index, as (key, rank, instance), and changes it in t
 from hashlib import sha256
 
 from stagework.core.guards import pattern_types
-from stagework.core.tasks import audience, deadline, open_tasks
+from stagework.core.tasks.inboxes import audience, deadline, open_tasks
 from stagework.core.turn import Turn
 from stagework.core.variables import references
 

@@ -3,8 +3,8 @@
 from stagework.core.actions import act
 from stagework.core.actor import Actor
 from stagework.core.history import Cause
-from stagework.core.permissions import find_action
 from stagework.core.state import Failure, Message
+from stagework.core.tasks.permissions import find_action
 from stagework.core.turn import Turn, failure_of
 from stagework.errors import StageworkError
 from stagework.values.hints import hinted

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from stagework.core import reasons
-from stagework.core.actions import vote_key
 from stagework.core.cascade import settle
 from stagework.core.checks import checked_all, invalid, require_fit
 from stagework.core.copies import datetimes_read, with_sources
 from stagework.core.facts import Program
 from stagework.core.history import Arrival, Cause
+from stagework.core.people.decisions import open_votes
 from stagework.core.queueing import queue
 from stagework.core.state import Job, State, Values
-from stagework.core.tasks import open_tasks
+from stagework.core.tasks.inboxes import open_tasks
 from stagework.core.timers import due_at
 from stagework.core.turn import Turn
 from stagework.core.visits import enter, seed_fields, set_up_visit
@@ -47,18 +47,9 @@ class StageMapping:
         return [job for job in state.jobs if job.kind != "effect" and (self.reshapes or not self.place_of(job))]
 
 
-def successor(graph: Graph, stage: str, renamed: Mapping[str, str]) -> str | None:
-    """The stage of this graph that takes over from one of another version."""
-    if stage in renamed:
-        return renamed[stage]
-    if stage in graph.stages:
-        return stage
-    return next((name for name, node in graph.stages.items() if stage in node.was), None)
-
-
 def map_stage(old: Program, new: Graph, stage: str, renamed: Mapping[str, str], rewrites: bool) -> StageMapping:
     """`rewrites`: the caller has a function over the fields, which may change what any value means."""
-    if (name := successor(new, stage, renamed)) is None:
+    if (name := renamed.get(stage) or new.successor(stage)) is None:
         raise reasons.STAGE_REMOVED(stage=stage)
     source, target = old.graph.stages[stage], new.stages[name]
     shapes = {name: node.shape for name, node in (new.fields | target.fields).items()}
@@ -75,6 +66,7 @@ def migrate(turn: Turn, version: str, renamed: Mapping[str, str], rewritten: Val
     event = turn.open_event(Cause.MIGRATE, graph.version)
     event.version = graph.version
     event.set_note(reasons.MIGRATED.reason(version=old.version))
+    event.input = {"stages": dict(renamed)} if renamed else None
     state.version, state.undo = graph.version, None
     fields, state.hints = _fitted(turn, state.fields if rewritten is None else rewritten)
     state.fields = {name: value for name, value in fields.items() if name not in graph.fields}
@@ -152,7 +144,8 @@ def _carry_job(turn: Turn, mapping: StageMapping, job: Job) -> Job | None:
 def _carry_visit(turn: Turn, mapping: StageMapping) -> None:
     state, stage = turn.state, mapping.target
     if mapping.merges:
-        state.visit.activities, state.visit.votes, state.visit.holders, state.visit.firings = {}, {}, {}, {}
+        state.visit.activities, state.visit.firings, state.visit.holders, state.visit.handovers = {}, {}, {}, {}
+        turn.events[-1].withdrawn = tuple(vote.key for vote in open_votes(turn))
     if stage.fields or stage.activities or turn.before.visit.fields or turn.before.visit.activities:
         works = {
             name: replace(work, fields=_kept(stage.activities[name].fields, work.fields))
@@ -161,14 +154,10 @@ def _carry_visit(turn: Turn, mapping: StageMapping) -> None:
         }
         set_up_visit(turn, _kept(stage.fields, state.visit.fields), works)
         turn.events[-1].arrival = Arrival(state.visit.fields, state.visit.activities)
-    if state.visit.votes:
-        vote_keys = {
-            vote_key(action) for action in (*stage.all_actions(), *turn.graph.actions.values()) if action.quorum
-        }
-        state.visit.votes = {key: ids for key, ids in state.visit.votes.items() if key in vote_keys}
-    if state.visit.holders:
-        holdable = {task or "" for task, actions in open_tasks(turn).items() if not any(a.quorum for a in actions)}
-        state.visit.holders = {task: who for task, who in state.visit.holders.items() if task in holdable}
+    if state.visit.holders or state.visit.handovers:
+        has_quorum = {task or "": any(one.quorum for one in actions) for task, actions in open_tasks(turn).items()}
+        state.visit.holders = {task: id for task, id in state.visit.holders.items() if has_quorum.get(task) is False}
+        state.visit.handovers = {task: some for task, some in state.visit.handovers.items() if task in has_quorum}
     if state.visit.firings:
         _carry_firings(turn, mapping)
     if stage.place and not any(job.kind == "stage" for job in state.jobs):

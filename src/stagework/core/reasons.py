@@ -120,6 +120,58 @@ EXCLUDED_UNSET = Refusal(
     console="Nobody can do this until {excluded} is filled in.",
 )
 
+NOT_ASKED = Refusal(
+    "not-asked",
+    Forbidden,
+    "{action!r} is not for {actor!r} to perform.< It is for {people:or}.>",
+    console="This is for someone else to do.",
+)
+OUT_OF_TURN = Refusal(
+    "out-of-turn",
+    Forbidden,
+    "People are asked about {action!r} one after another, and it is not your turn.< It is with {people:or}.>",
+    console="It is not your turn.",
+)
+COUNTS_TWICE = Refusal(
+    "counts-twice",
+    Forbidden,
+    "{person!r} already has a part in the votes on {action!r}, and nobody counts twice. Ask someone else.",
+    console="Nobody can have a part in two of the votes, so someone else must do this.",
+)
+QUORUM_UNSET = Refusal(
+    "quorum-unset",
+    Forbidden,
+    "The quorum of {action!r} is not a whole number above zero, so nobody may vote. Set what it reads first.",
+    console="Nobody can vote until it is known how many votes are needed.",
+)
+NOBODY_CAN_ACT = Refusal(
+    "nobody-can-act",
+    Refused,
+    "Nobody can perform {action!r} in {task!r}: {shortfall}. "
+    "Assign the task, or mend the fields, or mend the directory and `retry`.",
+    error_code="nobody-can-act",
+)
+
+# The directory.
+
+PERSON_UNKNOWN = Refusal(
+    "person-unknown",
+    InvalidInput,
+    "<{field}: >The directory does not know {person!r}. Give the id of someone who is in it.",
+    console="Nobody has the id “{person}”.",
+)
+NO_DIRECTORY = Wording(
+    "no-directory",
+    "This engine cannot look up the manager of {person!r}. Pass Engine(people=…).",
+    cli="name a FILE that has such an Engine",
+)
+NOT_OWN_STAND_IN = Refusal(
+    "not-own-stand-in",
+    Forbidden,
+    "{actor!r} cannot choose the stand-in of {person!r}. Only they or an operator can.",
+    console="You can choose only your own stand-in.",
+)
+
 # Conditions. `readings` says what a condition read, as `variables.readings` gives it.
 
 FILTER_UNMET = Refusal("filter-unmet", Forbidden, "{action!r} is not allowed now ({readings}).", console=_NOT_NOW)
@@ -176,7 +228,8 @@ TASK_AMBIGUOUS = Refusal(
 TASK_IS_VOTE = Refusal(
     "task-is-vote",
     NotAvailable,
-    "This task needs several people's votes, so one person cannot hold it. Vote with `fire`.",
+    "This task needs several people's votes, so one person cannot hold it. Vote with `fire`; "
+    "someone whom it names can `assign` their own part.",
     console="This task needs several people's votes, so one person cannot hold it.",
 )
 CLAIMANT_NEEDED = Refusal(
@@ -209,6 +262,13 @@ FIELD_NOT_EDITABLE = Refusal(
 )
 FIELD_NOT_EDITABLE_NOW = Refusal(
     "field-not-editable-now", Forbidden, "Field {field!r} is not editable now ({readings}).", console=_NOT_NOW
+)
+FIELD_APPROVED = Refusal(
+    "field-approved",
+    Forbidden,
+    "Field {field!r} is closed: {action!r} in stage {stage!r} approved its value. "
+    "Send the instance back to that stage, or name the field in this stage's `editable`.",
+    console="“{field:title}” has been approved, and can no longer be edited.",
 )
 FIELDS_CLOSED = Refusal(
     "fields-closed",
@@ -352,12 +412,19 @@ WAIT_TASK = Wording("task", "{who} to act on {title!r}.")
 WAIT_CHILDREN = Wording("children", "{count:running child|running children}.")
 WAIT_CONDITION = Wording("condition", "a condition, to go to {to!r} ({readings}).")
 WAIT_TIMER = Wording("timer", "{at:time}, when {timer!r} moves it to {to!r}.")
+WAIT_ESCALATION = Wording("escalation", "{at:time}, when {timer!r} hands it to someone else.")
 WAIT_TIME = Wording("time", "<{at:time}, >when its conditions are read again.")
 
 # Notes on events.
 
 VOTE_COUNTED = Wording("vote-counted", "{votes} of {quorum} votes.")
 VOTES_DROPPED = Wording("votes-dropped", "The votes so far were dropped, because a field changed.")
+HOLD_LAPSED = Wording("hold-lapsed", "The task was taken back, because it now names or bars other people.")
+NOT_ESCALATED = Wording(
+    "not-escalated",
+    "The task stays where it is, since there is nobody to whom it can go.< {to!r} cannot take it.>< {refusal}>",
+    withheld=["refusal"],
+)
 SPAWNED = Wording(
     "spawned",
     "Spawned {started} and adopted {adopted} of {workflow!r}.",

@@ -21,7 +21,7 @@ PUBLIC_CAUSES: dict[str, bool] = {
     Cause.START: False,  # its input is the context
     Cause.EFFECT: False,  # its input is the effect's outputs
     **dict.fromkeys([Cause.ACTION, Cause.VOTE, Cause.EDIT, Cause.SEND, Cause.DROP], True),
-    **dict.fromkeys([Cause.CLAIM, Cause.RELEASE, Cause.ASSIGN], True),
+    **dict.fromkeys([Cause.CLAIM, Cause.RELEASE, Cause.ASSIGN, Cause.ESCALATE], True),
     **dict.fromkeys([Cause.TRIGGER, Cause.TRANSITION, Cause.TIMEOUT, Cause.EVERY, Cause.CHILD, Cause.ERASE], True),
     **dict.fromkeys([Cause.SUCCESS, Cause.ERROR, Cause.LOST, Cause.DISCARD, Cause.INCIDENT], True),
     **dict.fromkeys([Cause.UNDO, Cause.MOVE, Cause.RESET, Cause.ABORT, Cause.RETRY, Cause.MIGRATE], True),

@@ -7,10 +7,10 @@ from stagework.core.children import owes_aborts
 from stagework.core.facts import Begun
 from stagework.core.history import Cause
 from stagework.core.ops import set_status
-from stagework.core.permissions import require_roles
 from stagework.core.queueing import end_loop
 from stagework.core.starting import require_room_to_reopen
 from stagework.core.state import UndoPoint
+from stagework.core.tasks.permissions import require_roles
 from stagework.core.turn import Turn
 from stagework.core.visits import enter, finish, leave
 from stagework.core.writes import store
@@ -47,6 +47,8 @@ def retry(turn: Turn) -> None:
     stalled = {job.number for job in state.jobs if job.due_at is None or job.due_at > turn.now}
     if stalled or state.incident:
         turn.open_event(Cause.RETRY)
+    if state.incident:
+        state.visit.managers = {}  # the directory may have been mended
     end_loop(state)
     fresh = {"due_at": turn.until, "failures": 0, "first_failed_at": None, "error": None}
     state.jobs = tuple(replace(job, **fresh, losses=0) if job.number in stalled else job for job in state.jobs)

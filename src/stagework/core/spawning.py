@@ -10,6 +10,7 @@ from stagework.core import reasons
 from stagework.core.copies import copied_to_child
 from stagework.core.facts import ChildStart, Definition, Need, Question
 from stagework.core.inputs import starting_context, starting_fields
+from stagework.core.people.decisions import starter
 from stagework.core.starting import start
 from stagework.core.state import Link, Values
 from stagework.core.turn import Turn
@@ -63,7 +64,7 @@ def _spawn(turn: Turn, action: ActionNode, node: SpawnNode, params: Values) -> N
             if (value := evaluate(turn, expression, action.activity, {"row": row, **extra})) is not None:
                 given[name] = copied_to_child(turn, program, name, value, expression)
         fields = starting_fields(program, given)
-        child_starts.append(ChildStart(program, fields, context, link))
+        child_starts.append(ChildStart(program, fields, context, link, state.starter or starter(turn) or {}))
     if rows:
         _require_startable(turn, child_starts)
         turn.child_starts += child_starts

@@ -1,9 +1,9 @@
 """Starting an instance, and the requirements that a start must meet."""
 
 from stagework.core import reasons
-from stagework.core.assignees import require_eligible
 from stagework.core.facts import OtherInstances
 from stagework.core.history import Cause
+from stagework.core.people.fields import require_eligible
 from stagework.core.state import State, Values
 from stagework.core.turn import Turn
 from stagework.core.variables import holds, readings
@@ -20,6 +20,8 @@ def start(turn: Turn, fields: Values) -> None:
         for requirement in graph.start_requirements:
             _require_met(turn, requirement, fields, "start")
     state.started_at = turn.now
+    if not state.link:
+        state.starter = _as_starter(turn)
     event = turn.open_event(Cause.START, graph.name)
     event.input = state.context or None
     if len(fields) == len(graph.fields):
@@ -27,10 +29,18 @@ def start(turn: Turn, fields: Values) -> None:
     else:
         seed_fields(turn, graph.fields.values(), fields)
     for name, node in graph.fields.items():
-        if node.shape.limits_roles and name in fields:
+        if name in fields and (node.shape.limits_roles or turn.facts.people.has_directory):
             require_eligible(turn, node, fields[name], None)
     event.fields, event.hints = state.fields, state.hints
     enter(turn, graph.initial)
+
+
+def _as_starter(turn: Turn) -> Values:
+    """Without a directory, the starter's own word is all that will ever be known of their manager."""
+    if (actor := turn.actor) is None:
+        return {}
+    starter = {"kind": actor.kind, "id": actor.id}
+    return starter | {"manager": actor.manager} if actor.manager and not turn.facts.people.has_directory else starter
 
 
 def require_room_to_reopen(turn: Turn) -> None:

@@ -158,6 +158,51 @@ class ActiveGuard(Struct, frozen=True, omit_defaults=True):
     metadata: Values = {}
 
 
+class Handover(Struct, frozen=True, omit_defaults=True):
+    """A task, or one principal's part in it, that has been passed to someone else."""
+
+    to: str
+    principal: str | None = None  # whose right goes with it; None if the task had nobody, or does not go by name
+    givers: tuple[str, ...] = ()  # who passed it on, in order; each can take it back
+    is_shared: bool = False  # the principal keeps it too, since it is not known that `to` can act
+
+
+class Decision(Struct, frozen=True, omit_defaults=True):
+    """That someone performed an action, or voted for it."""
+
+    action: str
+    stage: str
+    person: str  # "" for a call without an actor
+    activity: str | None = None
+    on_behalf_of: str | None = None
+    handed_over_by: str | None = None  # the principal, if the task had been passed on
+    fields: tuple[str, ...] = ()  # that it is for
+    is_open_vote: bool = False
+    took_effect: bool = False  # and so closed its fields
+    stands: bool = True  # none of its fields has changed since, and it was not withdrawn
+    input: Values = {}  # of an open vote
+
+    @property
+    def principal(self) -> str:
+        return self.handed_over_by or self.on_behalf_of or self.person
+
+    @property
+    def people(self) -> tuple[str, ...]:
+        """All who are bound by it."""
+        return tuple(filter(None, (self.person, self.on_behalf_of, self.handed_over_by)))
+
+    @property
+    def key(self) -> str:
+        """Tells an open vote from the others."""
+        return f"{self.activity or ''}/{self.action}/{self.principal}"
+
+
+class Decisions(Struct, frozen=True, omit_defaults=True):
+    path: tuple[str, ...] = ()  # the stages that lead to the present one, without those that were gone back on
+    made: tuple[Decision, ...] = ()
+    before_undoable: "Decisions | None" = None  # what an undo brings back
+
+
 class Visit(Struct, gc=False):
     """What belongs to one stay in a stage. Entering a stage, even the same one, begins a new one."""
 
@@ -167,8 +212,9 @@ class Visit(Struct, gc=False):
     activities: dict[str, ActivityState] = {}
     firings: dict[str, Firings] = {}
     effect_status: dict[str, str] = {}
-    votes: dict[str, tuple[str, ...]] = {}
     holders: dict[str, str] = {}  # by activity; "" is the stage's own task
+    handovers: dict[str, tuple[Handover, ...]] = {}  # likewise
+    managers: dict[str, str] = {}  # of the people whose manager has been looked up; "" for none
     guards: tuple[ActiveGuard, ...] = ()
 
 
@@ -202,6 +248,10 @@ class State(Struct, gc=False):
     # Since a caller acted or time last had to pass, by stage or handler: returns to it, and exits by `on_error`.
     rounds: dict[str, int] = {}
     error_exits: dict[str, int] = {}
+
+    # None if it has to be worked out from the history. A starter of {} is a call without an actor.
+    starter: Values | None = None
+    decisions: Decisions | None = None
 
     hints: Values = {}  # what the JSON of a field cannot say, such as a named zone; see values/hints.py
 

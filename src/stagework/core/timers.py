@@ -41,14 +41,30 @@ def due_at(turn: Turn, timer: TimeoutNode | EveryNode) -> int | None:
 
 
 def next_expiry(turn: Turn) -> tuple[int, TimeoutNode] | None:
-    """The earliest timeout that moves the instance; of two at one instant, the first declared."""
+    """The earliest timeout that moves the instance."""
+    return _earliest(turn, [timer for timer in turn.stage.timers if isinstance(timer, TimeoutNode) and timer.edge])
+
+
+def next_escalation(turn: Turn) -> tuple[int, TimeoutNode] | None:
+    """The earliest timeout that has yet to hand the stage's tasks over."""
+    return _earliest(turn, [timer for timer in turn.stage.timers if isinstance(timer, TimeoutNode) and timer.assign])
+
+
+def _earliest(turn: Turn, timeouts: list[TimeoutNode]) -> tuple[int, TimeoutNode] | None:
+    """Of two at one instant, the first declared."""
     first = None
-    for timer in turn.stage.timers:
-        if isinstance(timer, TimeoutNode) and timer.edge:
-            deadline = due_at(turn, timer)
-            if deadline is not None and (first is None or deadline < first[0]):
-                first = deadline, timer
+    for timer in timeouts:
+        deadline = due_at(turn, timer)
+        if deadline is not None and (first is None or deadline < first[0]):
+            first = deadline, timer
     return first
+
+
+def note_fired(turn: Turn, timer: TimeoutNode, due: int) -> None:
+    """A timeout that does not move the instance fires once for each deadline."""
+    visit = turn.state.visit
+    firings = visit.firings.get(timer.name) or Firings(0, ())
+    visit.firings = {**visit.firings, timer.name: Firings(firings.count + 1, (*firings.instants, due)[-REMEMBERED:])}
 
 
 def next_change(turn: Turn) -> int | None:
@@ -72,12 +88,14 @@ def queue_if_due(turn: Turn, timer: TimeoutNode | EveryNode, place: str) -> int 
     due = due_at(turn, timer)
     if due is None or due > turn.now:
         return due
-    firings = state.visit.firings.get(timer.name) or Firings(0, ())
     repeats = isinstance(timer, EveryNode)
-    instants = (turn.now,) if repeats else (*firings.instants, due)[-REMEMBERED:]  # missed periods collapse
     if any(job.place == place and job.due_at is not None for job in turn.before.jobs):
         count_rerun(state, place)
-    state.visit.firings = {**state.visit.firings, timer.name: Firings(firings.count + 1, instants)}
+    if isinstance(timer, TimeoutNode):
+        note_fired(turn, timer, due)
+    else:  # missed periods collapse
+        count = earlier_firings.count if (earlier_firings := state.visit.firings.get(timer.name)) else 0
+        state.visit.firings = {**state.visit.firings, timer.name: Firings(count + 1, (turn.now,))}
     state.jobs = tuple(job for job in state.jobs if job is not earlier)  # a failed firing gives way to the next
     queue(turn, "every" if repeats else "timeout", timer.name, place)
     return None

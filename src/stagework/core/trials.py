@@ -4,11 +4,12 @@ from functools import partial
 from typing import NamedTuple
 
 from stagework.core import commands
-from stagework.core.actions import vote_key
 from stagework.core.actor import Actor
-from stagework.core.permissions import listed_actions, require_allowed
+from stagework.core.people.decisions import open_votes
+from stagework.core.people.directory import represented_by
 from stagework.core.step import ChildRefused, Stepper, Steps
-from stagework.core.tasks import audience, inboxes, open_tasks
+from stagework.core.tasks.inboxes import audience, inboxes, open_tasks
+from stagework.core.tasks.permissions import listed_actions, require_allowed
 from stagework.core.turn import Turn
 from stagework.definition.graph import ActionNode, Graph, Write
 from stagework.errors import StageworkError
@@ -49,12 +50,14 @@ def tasks_for(stepper: Stepper, id: str, actor: Actor) -> Steps[dict[str | None,
 
 def _addressed_to(actor: Actor, turn: Turn) -> list[ActionNode]:
     """The actions of the tasks that name this actor, or nobody, and in which they have not voted yet."""
-    own, votes = set(inboxes(actor)), turn.state.visit.votes
+    own = set(inboxes(actor, represented_by(turn, actor.id)))
+    voted_in = {
+        vote.activity for vote in open_votes(turn) if vote.person == actor.id and vote.action not in turn.graph.actions
+    }
     return [
         action
         for activity, actions in open_tasks(turn).items()
-        if not own.isdisjoint(audience(turn, activity, actions))
-        and not any(actor.id in votes.get(vote_key(one), ()) for one in actions)
+        if activity not in voted_in and not own.isdisjoint(audience(turn, activity, actions))
         for action in actions
     ]
 
@@ -90,12 +93,8 @@ def _input_decides(graph: Graph, action: ActionNode, stages: list[str]) -> bool:
     if not action.inputs:
         return False
     written = {one.field.name for one in action.inputs.values() if one.field}
-    written |= {op.field.name for op in action.ops if isinstance(op, Write) and _reads_input(op)}
+    written |= {op.field.name for op in action.ops if isinstance(op, Write) and op.reads_input}
     conditions = [edge.when for edge in action.routes]
     for stage in map(graph.stages.__getitem__, stages):
         conditions += [edge.when for edge in stage.transitions] + [trigger.when for trigger in stage.triggers]
     return any("params" in one.variables or not written.isdisjoint(one.fields) for one in conditions if one)
-
-
-def _reads_input(op: Write) -> bool:
-    return op.param is not None or any("params" in one.variables for one in (op.value, op.where) if one)

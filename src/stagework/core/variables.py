@@ -1,14 +1,17 @@
 """What conditions read, worked out only when they read it."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from stagework.core.facts import Documents
+from stagework.core.people import decisions, directory
+from stagework.core.people.roster import Roster, assignees, main_action, task_actions
 from stagework.core.state import State, Values
 from stagework.core.turn import Turn
 from stagework.core.wording import Private
 from stagework.definition.conditions import Condition, truthy
-from stagework.definition.graph import Edge, FieldNode
+from stagework.definition.graph import ActionNode, Edge, FieldNode
 from stagework.values.durations import iso
 
 INSTANCE = "stagework.instance"  # the record type of an instance itself
@@ -19,6 +22,7 @@ PUBLIC = frozenset(
     {"fields", "stored", "stage", "activity", "definition", "now", "self", "parent", "ancestors", "params"}
     | {"activities", "allActivitiesDone", "anyActivityFailed", "effectStatus", "childGroups", "subworkflows"}
     | {"actor", "attributes", "assigned", "identity()"}
+    | {"starter", "assignee", "acted", "approvals", "managerOf", "inNameOf"}
 )
 
 
@@ -98,26 +102,8 @@ def references(turn: Turn) -> list[tuple[str, str]]:
     return list(dict.fromkeys((ref["type"], ref["id"]) for ref in found))
 
 
-def assignees(turn: Turn, activity: str | None) -> tuple[list[str], list[str]]:
-    """The users and roles that a task is routed to. Roles stop counting once there is a user."""
-    state, stage = turn.state, turn.stage
-    if activity is None:
-        nodes, values = stage.fields, state.visit.fields
-    else:
-        nodes, values = stage.activities[activity].fields, state.visit.activities[activity].fields
-    if holder := state.visit.holders.get(activity or ""):
-        return [holder], []
-    routing = [name for name, node in nodes.items() if node.shape.rules.assigns]
-    members = [member for name in routing for member in values.get(name) or ()]
-    if users := [member["id"] for member in members if member["type"] == "user"]:
-        return users, []
-    return [], fulfilling(turn, [member["role"] for member in members])
-
-
-def fulfilling(turn: Turn, roles: Iterable[str]) -> list[str]:
-    """These roles, and those that fulfil one by an alias."""
-    aliases = turn.graph.role_aliases
-    return [held for role in roles for held in (role, *aliases.get(role, ()), *aliases.get("*", ()))]
+def roster_of(turn: Turn, action: ActionNode) -> Roster:
+    return Roster(turn, action, evaluate)
 
 
 def _fields(variables: Variables) -> Values:
@@ -155,6 +141,20 @@ def _assigned(variables: Variables) -> bool:
     actor = variables.turn.actor
     users, roles = assignees(variables.turn, variables.activity)
     return actor is not None and (actor.id in users or not set(roles).isdisjoint(actor.roles))
+
+
+def _assignee(variables: Variables) -> Values | None:
+    """The one person whom the task is with. Outside any activity, that is the stage's own, or else its only one."""
+    turn, activity = variables.turn, variables.activity
+    if activity is None and not task_actions(turn, None):
+        active = [name for name, work in turn.state.visit.activities.items() if work.status == "active"]
+        tasks = [name for name in active if task_actions(turn, name)]
+        activity = tasks[0] if len(tasks) == 1 else None
+    if not (actions := task_actions(turn, activity)) or (activity and activity not in turn.state.visit.activities):
+        return None
+    people = roster_of(turn, main_action(actions)).waiting_for
+    people = assignees(turn, activity)[0] if people is None else people
+    return directory.as_person(people[0]) if len(people) == 1 else None
 
 
 def _child_groups(variables: Variables) -> list[Values]:
@@ -232,6 +232,11 @@ READERS: dict[str, Callable[[Variables], Any]] = {
     "actor": lambda v: v.turn.actor and v.turn.actor.to_dict(),
     "attributes": lambda v: v.turn.actor and v.turn.actor.attributes,
     "assigned": _assigned,
+    "starter": lambda v: decisions.starter(v.turn),
+    "assignee": _assignee,
+    "acted": lambda v: decisions.acted(v.turn),
+    "approvals": lambda v: decisions.acted(v.turn, standing=True),
+    "managerOf": lambda v: partial(directory.manager_of, v.turn),
     "identity()": lambda v: v.turn.actor and v.turn.actor.id,
     "*": _dataset,
 }

@@ -10,7 +10,8 @@ from collections.abc import Iterable
 from stagework.core.actor import Actor
 from stagework.core.explanation import Explanation, Option
 from stagework.core.state import State
-from stagework.core.tasks import addressee_path, asks_who, picks_people
+from stagework.core.tasks.inboxes import picks_people
+from stagework.core.tasks.rights import asks_who
 from stagework.definition.graph import ActionNode, EditRule, FieldNode, Graph, Roles, StageNode
 from stagework.errors import Forbidden, NotAvailable
 
@@ -30,7 +31,7 @@ def could_mean(action: ActionNode, actor: Actor) -> bool:
 
 def role_is_enough(action: ActionNode, actor: Actor) -> bool:
     """Whether this actor's role entitles them to the action, on every instance alike."""
-    return holds(actor, action.roles) and not asks_who(action.filter)
+    return holds(actor, action.roles) and not (action.by or asks_who(action.filter))
 
 
 def _could_edit(stage: StageNode, node: FieldNode, actor: Actor) -> bool:
@@ -42,9 +43,15 @@ def _fields(stage: StageNode) -> list[FieldNode]:
     return [*stage.fields.values(), *(node for work in stage.activities.values() for node in work.fields.values())]
 
 
+def _is_for_starter(action: ActionNode) -> bool:
+    """The starter has taken part, and so sees the instance anyway."""
+    return action.names is not None and action.names.variables == {"starter"}
+
+
 def needs_search(graph: Graph, stage: StageNode, actor: Actor) -> bool:
     """Whether an instance in this stage might address the actor without being in the index of their inbox."""
-    actions = [*graph.actions.values(), *(action for action in stage.all_actions() if not addressee_path(action))]
+    actions = [action for action in graph.actions.values() if not _is_for_starter(action)]
+    actions += [action for action in stage.all_actions() if not action.names]
     return stage.kind != "terminal" and (
         any(could_mean(action, actor) for action in actions)
         or any(_could_edit(stage, node, actor) for node in (*graph.fields.values(), *_fields(stage)))
@@ -55,7 +62,7 @@ def could_address(graph: Graph, stage: StageNode, actor: Actor) -> bool:
     """From the definition alone: whether some instance in this stage might address the actor."""
     return (
         needs_search(graph, stage, actor)
-        or any(map(addressee_path, stage.all_actions()))
+        or any(action.names for action in stage.all_actions())
         or any(node.shape.rules.assigns for node in _fields(stage))
     )
 
@@ -83,7 +90,7 @@ def addresses(graph: Graph, explanation: Explanation, actor: Actor) -> bool:
             return option.activity in routed or could_mean(action, actor)
         # Blocked, but not for who they are. They need to see what is missing.
         waiting = option.code not in (Forbidden.code, NotAvailable.code)
-        return waiting and could_mean(action, actor) and not asks_who(action.filter)
+        return waiting and could_mean(action, actor) and not (action.by or asks_who(action.filter))
 
     return (
         any(actor.id in task.users for task in tasks)

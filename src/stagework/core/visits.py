@@ -47,8 +47,8 @@ def leave(turn: Turn) -> None:
         turn.stays.append((state.stage, turn.now - state.visit.entered_at))
     if state.jobs:
         state.jobs = tuple(job for job in state.jobs if job.kind == "effect")
-    if state.visit.firings or state.visit.votes or state.visit.holders:
-        state.visit.firings, state.visit.votes, state.visit.holders = {}, {}, {}
+    if state.visit.firings or state.visit.holders or state.visit.handovers:
+        state.visit.firings, state.visit.holders, state.visit.handovers = {}, {}, {}
     state.undo = state.incident = None
 
 

@@ -11,11 +11,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from stagework.core import reasons
-from stagework.core.assignees import require_eligible
 from stagework.core.checks import checked, invalid, require_fit
 from stagework.core.copies import takes_hints, with_sources
 from stagework.core.facts import Program
 from stagework.core.history import fold_fields
+from stagework.core.people.fields import require_eligible
 from stagework.core.state import Values
 from stagework.core.turn import Turn
 from stagework.definition.graph import FieldNode, Scope
@@ -97,7 +97,7 @@ def _prepared(turn: Turn, node: FieldNode, value: Any, activity: str | None) -> 
     if program.data and node.scope == "workflow" and node.name in program.unchecked and node.name in program.data.names:
         shape = _opened(shape)
     stored = checked(node.name, shape, value)
-    if shape.limits_roles:
+    if shape.limits_roles or turn.facts.people.has_directory:
         require_eligible(turn, node, stored, read(turn, node.scope, node.name, activity))
     return stored, hints_of(value, stored) if takes_hints(turn, node) else None
 
@@ -204,14 +204,3 @@ def _before_event(turn: Turn) -> tuple[Values, Values]:
     for event in turn.events[:-1]:
         fold_fields(state, event)
     return state.fields, state.hints
-
-
-def has_changed(turn: Turn) -> bool:
-    """Whether the open event has changed a field by its type, and not only how its value is written."""
-    event, nodes = turn.events[-1], turn.graph.fields
-    if event.stage_fields or event.activity_fields or event.removed:
-        return True
-    before, _ = _before_event(turn)
-    return any(
-        name not in nodes or not nodes[name].shape.equal(before.get(name), new) for name, new in event.fields.items()
-    )

@@ -68,6 +68,10 @@ class Write(Struct, frozen=True, kw_only=True):
     where: Condition | None
     param: str | None  # the value is just this input: skip the write when the caller omits it
 
+    @property
+    def reads_input(self) -> bool:
+        return self.param is not None or any("params" in one.variables for one in (self.value, self.where) if one)
+
 
 class SetStatus(Struct, frozen=True, kw_only=True):
     activity: str
@@ -99,14 +103,31 @@ class SpawnNode(Struct, frozen=True, kw_only=True):
     on_exit: Literal["detach", "abort"]
 
 
+class Quorum(Struct, frozen=True, kw_only=True):
+    needed: int | Condition | Literal["all"]  # "all": everyone in `by` who is not excluded
+    in_order: bool  # the people in `by` are asked one after another
+
+
+class NamingFilter(Struct, frozen=True, kw_only=True):
+    """An action's filter that holds only for certain people."""
+
+    people: Condition
+    test: Condition  # the filter for an actor who acts in the name of `$inNameOf`
+
+
 class ActionNode(Named, frozen=True, kw_only=True):
     activity: str | None  # None for an action of the stage or of the workflow
     place: str | None  # where its `run` is found; None without one
     when: Condition | None  # makes it a trigger
     roles: Roles | None  # the stage's default is already applied
     filter: Condition | None
-    exclude: Condition | None  # gives the barred actor: an id, an actor value, or a list of them
-    quorum: int | None
+    naming: NamingFilter | None
+    # These two give people: an id, an actor value, or a list of them. A default `by` is already applied.
+    by: Condition | None
+    exclude: Condition | None
+    quorum: Quorum | None
+    covers: tuple[FieldNode, ...] | None  # the fields that an approval is for; None for any other action
+    closes_empty: bool  # `covers` was declared, so its fields are closed even if they hold no value
     undoable: bool
     undo_window: int | None
     inputs: dict[str, Input]
@@ -114,6 +135,16 @@ class ActionNode(Named, frozen=True, kw_only=True):
     effects: tuple[EffectNode, ...]
     spawn: SpawnNode | None
     routes: tuple[Edge, ...]  # empty: the instance stays
+    routes_see_writes: bool  # they were declared as `on_success`, and not as `to`
+
+    @property
+    def names(self) -> Condition | None:
+        """Gives the people whom it is for, if it goes by name."""
+        return self.by or (self.naming.people if self.naming else None)
+
+    @property
+    def is_approval(self) -> bool:
+        return bool(self.by or self.quorum or self.exclude or self.covers)
 
 
 class RequirementNode(Named, frozen=True, kw_only=True):
@@ -130,8 +161,9 @@ class ActivityNode(Named, frozen=True, kw_only=True):
 class TimeoutNode(Named, frozen=True, kw_only=True):
     field: FieldNode | None  # a date or datetime; None counts from the entry
     after: Delay | None
-    edge: Edge | None  # exactly one of `edge` and `place`
+    edge: Edge | None  # exactly one of `edge`, `place` and `assign`
     place: str | None
+    assign: Condition | None  # gives the person to whom the stage's tasks are escalated
     retry: Retry
 
 
@@ -192,6 +224,8 @@ class Graph(Named, frozen=True, kw_only=True):
     start_requirements: tuple[RequirementNode, ...]
     role_aliases: dict[str, tuple[str, ...]]  # required role (or "*") to the roles that fulfil it
     hold_on_null: bool
+    tracks_decisions: bool  # it has an approval, or reads `$acted` or `$approvals`
+    people_fields: frozenset[str] = frozenset()  # those whose values say who may act, or who may not
 
     def all_actions(self) -> Iterator[ActionNode]:
         """Those of every stage, triggers too, and then the workflow's own."""
@@ -210,6 +244,12 @@ class Graph(Named, frozen=True, kw_only=True):
         if activity is None:
             return node.actions.get(name) or self.actions[name]
         return node.activities[activity].actions[name]
+
+    def successor(self, stage: str) -> str | None:
+        """The stage that has this name, or had it in another version."""
+        if stage in self.stages:
+            return stage
+        return next((name for name, node in self.stages.items() if stage in node.was), None)
 
     def visible_fields(self, stage: str, activity: str | None = None) -> dict[str, FieldNode]:
         """The fields in scope, an inner name hiding an outer one. A past event may name a stage that is gone."""

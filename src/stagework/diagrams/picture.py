@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Literal, get_args
 
+from stagework.definition.conditions import Condition
 from stagework.definition.declare.classes import Kind
 from stagework.definition.graph import ActionNode, Edge, EveryNode, Graph, StageNode, TimeoutNode
 from stagework.definition.retry import Retry
@@ -164,6 +165,8 @@ def _stage_notes(stage: StageNode, roles: tuple[str, ...]) -> Iterator[Note]:
     for timer in stage.timers:
         if isinstance(timer, EveryNode):
             yield Note("timer", f"{timer.title}: {_repeats(timer)}{_attempts(timer.retry)}")
+        elif timer.assign:
+            yield Note("timer", f"{timer.title}: {_deadline(timer)}, to {timer.assign.label}")
         elif not timer.edge:
             yield Note("timer", f"{timer.title}: {_deadline(timer)}{_attempts(timer.retry)}")
 
@@ -190,10 +193,12 @@ def _terms(action: ActionNode, stage_roles: tuple[str, ...]) -> tuple[str, ...]:
         terms.append("only if " + action.filter.label)
     if action.roles and action.roles.declared != stage_roles:
         terms.append(_by(action.roles.declared))
+    if action.by:
+        terms.append("by " + action.by.label + (", in order" if action.quorum and action.quorum.in_order else ""))
     if action.exclude:
         terms.append("not by " + action.exclude.label)
-    if action.quorum and action.quorum > 1:
-        terms.append(f"needs {action.quorum} votes")
+    if action.quorum and (needed := action.quorum.needed) != 1:
+        terms.append(f"needs {needed.label if isinstance(needed, Condition) else needed} votes")
     terms += [f"runs {effect.title}{_attempts(effect.retry)}" for effect in action.effects]
     if action.spawn:
         terms.append("starts " + action.spawn.workflow)

@@ -3,7 +3,10 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar
 
+from stagework.core.actor import Actor
+from stagework.core.facts import PeopleSource
 from stagework.definition import Workflow
+from stagework.engine.application.directory import Directory, ListedPeople, directory_of
 from stagework.engine.application.records import Documents, RecordLoaders
 from stagework.engine.calls import upgrading
 from stagework.engine.catalog import Catalog
@@ -25,6 +28,7 @@ class BaseEngine:
         documents: Documents | None = None,
         clock: Clock | None = None,
         *,
+        people: Directory | Iterable[Actor] | None = None,
         roles: Callable[[str], Any] | None = None,
         retired: Mapping[str, Callable[..., Any]] | None = None,
         create_tables: bool = True,
@@ -33,8 +37,9 @@ class BaseEngine:
     ) -> None:
         """Nothing connects until the first call.
 
-        `handlers` replaces or supplies handlers by place, `documents` reads the application's records by type, and
-        `roles` looks up a user's roles by id. `retired` is code, by place, that only older versions still use.
+        `handlers` replaces or supplies handlers by place, `documents` reads the application's records by type.
+        `people` is the directory, or a list of actors; without one, `roles` can look up a user's roles by id.
+        `retired` is code, by place, that only older versions still use.
         The providers are OpenTelemetry's, for use in place of its global ones.
         """
         if clock is not None and (isinstance(clock, type) or not hasattr(clock, "now")):
@@ -45,6 +50,9 @@ class BaseEngine:
         )
         database = open_database(address := url_of(url))
         self._runtime = Runtime(database, catalog, RecordLoaders(documents), roles, clock, create_tables, telemetry)
+        self._runtime.directory = directory = directory_of(people)
+        listed = directory if isinstance(directory, ListedPeople) else None
+        self._runtime.people = PeopleSource(roles is not None, directory is not None, listed)
         if isinstance(url, Host):
             if self._awaits:
                 raise InvalidInput("That database's connections block. Use it with Engine, inside `sync_to_async`.")
@@ -58,6 +66,7 @@ class BaseEngine:
             "handlers": handlers,
             "documents": documents,
             "clock": clock,
+            "people": directory,
             "roles": roles,
             "retired": retired,
             "create_tables": create_tables,
@@ -74,6 +83,10 @@ class BaseEngine:
     def workflows(self) -> Mapping[str, Workflow[Any]]:
         """By name, with those that they spawn."""
         return dict(self._runtime.catalog.workflows)
+
+    @property
+    def people(self) -> Directory | None:
+        return self._runtime.directory
 
     @property
     def clock(self) -> Clock | None:

@@ -15,6 +15,8 @@ from datetime import datetime
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
+from stagework.core.facts import PeopleSource
+from stagework.engine.application.directory import Directory
 from stagework.engine.application.records import RecordLoaders
 from stagework.engine.background import Background, wait_on
 from stagework.engine.call_groups import CallGroups
@@ -55,6 +57,8 @@ class Runtime:
     clock: Clock | None
     create_tables: bool
     telemetry: Telemetry = field(default_factory=Telemetry)
+    directory: Directory | None = None
+    people: PeopleSource = field(default_factory=PeopleSource)  # what the core may ask of `directory` and `roles`
     host: Host | None = None
     host_url: str = ""  # from which `database` was opened
     setting_up: threading.Lock = field(default_factory=threading.Lock)

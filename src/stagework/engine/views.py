@@ -178,6 +178,8 @@ class Event:
     reason: str | None  # what the caller gave as `reason=`
     note: str | None
     why: Reason | None = None  # of the note
+    on_behalf_of: str | None = None  # the id of the person for whom the actor stood in
+    handed_over_from: str | None = None  # the id of the person whose task it was, if it had been handed over
 
     @classmethod
     def of(cls, stored: StoredEvent) -> "Event":
@@ -200,6 +202,8 @@ class Event:
             reason=stored.reason,
             note=stored.note,
             why=stored.why,
+            on_behalf_of=stored.on_behalf_of,
+            handed_over_from=stored.principal,
         )
 
     def to_dict(self) -> Values:
@@ -209,6 +213,8 @@ class Event:
         parts = [f"{self.cause} {self.name!r}" if self.name else self.cause]
         if self.actor:
             parts.append(f"by {self.actor.id!r}")
+        if self.on_behalf_of:
+            parts.append(f"for {self.on_behalf_of!r}")
         if self.to_stage:
             parts.append(
                 f"from {self.from_stage!r} to {self.to_stage!r}" if self.from_stage else f"in {self.to_stage!r}"

@@ -8,8 +8,10 @@ from stagework.core.state import (
     ActiveGuard,
     ActivityState,
     ChildGroup,
+    Decisions,
     Failure,
     Firings,
+    Handover,
     Job,
     Link,
     Message,
@@ -36,7 +38,10 @@ EVENT = ", ".join((*StoredEvent.__struct_fields__[:_DETAIL], "detail"))
 
 
 class _StateColumn(Struct, omit_defaults=True, gc=False):
-    """The JSON in the column `state`: all that has no column of its own. These names are the storage format."""
+    """The JSON in the column `state`: all that has no column of its own. These names are the storage format.
+
+    Format 1 also has `votes`, which are not read: `decisions` finds them in the history.
+    """
 
     revision: int = 0
     context: Values = {}
@@ -51,14 +56,17 @@ class _StateColumn(Struct, omit_defaults=True, gc=False):
     lookups: tuple[tuple[str, int], ...] = ()
     laps: dict[str, int] = {}
     stumbles: dict[str, int] = {}
+    starter: Values | None = None
+    decisions: Decisions | None = None
     hints: Values = {}
 
     stage_fields: Values = {}
     activities: dict[str, ActivityState] = {}
     firings: dict[str, Firings] = {}
     effect_status: dict[str, str] = {}
-    votes: dict[str, tuple[str, ...]] = {}
     holders: dict[str, str] = {}
+    handovers: dict[str, tuple[Handover, ...]] = {}
+    managers: dict[str, str] = {}
     holds: tuple[ActiveGuard, ...] = ()
 
     bulky: tuple[tuple[str, int], ...] = ()

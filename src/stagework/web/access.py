@@ -256,24 +256,27 @@ class Access:
         if not self.is_operator:
             self.get(id)  # which refuses one that the actor does not see
             return self._as_actor(self._engine.release, id, activity, **how)
-        # The engine lets only the application free another's task. The history still names the operator.
-        return self._engine.release(id, activity, actor=Actor(self.actor.id, self.actor.roles, kind="system"), **how)
+        return self._engine.release(id, activity, actor=self._as_application(), **how)
+
+    def _as_application(self) -> Actor:
+        """An operator, with the application's right to take or give anyone's task. The history still names them."""
+        return Actor(self.actor.id, self.actor.roles, kind="system")
 
     def assign(self, id: str, to: str, activity: str | None = None, **how: Unpack[How]) -> Snapshot:
         if self.is_operator:
-            return self._as_actor(self._engine.assign, id, to, activity, **how)
+            return self._engine.assign(id, to, activity, actor=self._as_application(), **how)
         explanation = self.explain(id)
-        holders = {task.activity: task.holder for task in explanation.tasks}
+        tasks = {task.activity: task for task in explanation.tasks}
         # As the engine does, take the only open task if none is named.
-        holder = holders.get(activity) if activity or len(holders) != 1 else next(iter(holders.values()))
-        if holder == self.actor.id:
+        task = tasks.get(activity) if activity or len(tasks) != 1 else next(iter(tasks.values()))
+        if task and self.actor.id in task.users:
             how["expect"] = how.get("expect") or explanation.etag  # so that it is the task that was checked
             return self._as_actor(self._engine.assign, id, to, activity, **how)
         if how.get("idempotency_key"):
             # A repeat comes from one who no longer holds the task. Only a repeat gets past an etag that is wrong.
             with suppress(Conflict):
                 return self._as_actor(self._engine.assign, id, to, activity, **{**how, "expect": "repeat"})
-        raise self._not_operator("Assigning a task that you do not hold")
+        raise self._not_operator("Assigning a task that is not yours")
 
     def undo(self, id: str, **how: Unpack[How]) -> Snapshot:
         if not self.is_operator:

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
+from stagework.definition.compile.people import TaskDefaults, lower_naming, lower_people, lower_quorum
 from stagework.definition.compile.scope import BASE, CALLER, Scope, named, with_types
 from stagework.definition.compile.values import ValueCompiler
 from stagework.definition.compile.writes import lower_writes
@@ -18,20 +19,20 @@ _USUAL = Retry()
 
 
 def lower_actions(
-    scope: Scope, owner: Json, path: str, roles: Collection[str] | None = None, activities: Collection[str] = ()
+    scope: Scope, owner: Json, path: str, defaults: TaskDefaults, activities: Collection[str] = ()
 ) -> dict[str, ActionNode]:
-    """The actions of a workflow, stage or activity. `roles` and `activities` are those of the stage."""
+    """The actions of a workflow, stage or activity. `activities` are those of the stage."""
     activity = owner["name"] if scope.level == "activity" else None
     return {
-        node["name"]: _action(scope, node, where, roles, activity, activities)
+        node["name"]: _action(scope, node, where, defaults, activity, activities)
         for where, node in parts(owner, "actions", path)
     }
 
 
 def lower_routes(
-    scope: Scope, owner: Json, key: str, path: str, variables: frozenset[str], **env: Any
+    scope: Scope, owner: Json, key: str, path: str, cause: str, variables: frozenset[str], **env: Any
 ) -> tuple[Edge, ...]:
-    cause, what = ("action", "an action's route") if key == "to" else ("success", "an `on_success` route")
+    what = "an action's route" if key == "to" else "an `on_success` route"
     return tuple(
         scope.edge(
             cause, owner["name"], route["to"], where, scope.optional(route, "when", where, what, variables, **env)
@@ -48,7 +49,7 @@ def _action(
     scope: Scope,
     node: Json,
     path: str,
-    roles: Collection[str] | None,
+    defaults: TaskDefaults,
     activity: str | None,
     activities: Collection[str],
 ) -> ActionNode:
@@ -59,22 +60,32 @@ def _action(
     values = ValueCompiler(scope, "a trigger" if is_trigger else "an action", variables, env)
     gate = ("a trigger", BASE) if is_trigger else ("an action's `filter`", CALLER)
     undoable = node.get("undoable", False)
+    roles, by = (TaskDefaults() if is_trigger else defaults).within(scope, node, path)
+    filter = scope.optional(node, "filter", path, *gate, cascade=is_trigger)
+    covered = [scope.find(name, f"{path}.covers") for name in node.get("covers", ())]
     return ActionNode(
         **named(node),
         activity=activity,
         place=f"{scope.place}.{node['name']}" if "run" in node else None,
         when=scope.optional(node, "when", path, *gate, cascade=True),
-        roles=scope.roles(node.get("roles", None if is_trigger else roles)),
-        filter=scope.optional(node, "filter", path, *gate, cascade=is_trigger),
-        exclude=scope.value(node["exclude"], f"{path}.exclude", "`exclude`", BASE) if "exclude" in node else None,
-        quorum=node.get("quorum"),
+        roles=scope.roles(roles),
+        filter=filter,
+        naming=lower_naming(scope, filter),
+        by=by,
+        exclude=lower_people(scope, node, "exclude", path),
+        quorum=lower_quorum(scope, node, path, by),
+        covers=tuple(field for field in covered if field) or None,
+        closes_empty="covers" in node,
         undoable=bool(undoable),
         undo_window=parse_duration(undoable) if isinstance(undoable, str) else None,
         inputs=inputs,
         ops=lower_writes(values, node, path, activity, activities),
         effects=tuple(_effect(values, effect, where) for where, effect in parts(node, "effects", path)),
         spawn=_spawn(values, node["spawn"], f"{path}.spawn") if "spawn" in node else None,
-        routes=lower_routes(scope, node, "to", path, variables, **env),
+        routes=lower_routes(
+            scope, node, "onSuccess" if "onSuccess" in node else "to", path, "action", variables, **env
+        ),
+        routes_see_writes="onSuccess" in node,
     )
 
 
@@ -83,7 +94,11 @@ def _inputs(scope: Scope, action: Json, path: str) -> dict[str, Input]:
     for name in action.get("accept", ()):
         if field := scope.find(name, f"{path}.accept"):
             labels = {"name": name, "title": field.title, "description": field.description}
-            inputs[name] = Input(**labels, shape=field.shape, required=False, field=field)
+            inputs[name] = Input(**labels, shape=field.shape, required=name in action.get("require", ()), field=field)
+    for name in action.get("require", ()):
+        if name not in action.get("accept", ()):
+            remedy = "Add it to `accept`. A param takes `required` instead."
+            scope.log.add(f"{path}.require", f"{name!r} is not a field that the action accepts.", remedy)
     for where, param in parts(action, "params", path):
         if param["name"] in action.get("accept", ()):
             scope.log.lint(where, f"{param['name']!r} is both a param and an accepted field.", "Keep one of them.")

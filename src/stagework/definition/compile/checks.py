@@ -10,8 +10,8 @@ from stagework.definition.document.walk import actions_of, effects_of, nodes_wit
 from stagework.definition.graph import Edge, Graph, StageNode
 
 _AUTOMATIC_ONLY = ("onSuccess", "onError", "retry", "concurrency")
-_NEVER_AUTOMATIC = ("actions", "activities", "transitions", "editable", "roles")
-_CALLERS_ONLY = ("params", "accept", "exclude", "quorum", "undoable")
+_NEVER_AUTOMATIC = ("actions", "activities", "transitions", "editable", "roles", "by")
+_CALLERS_ONLY = ("params", "accept", "require", "by", "exclude", "quorum", "inOrder", "covers", "undoable")
 
 
 def check(workflow: Json, graph: Graph, log: ProblemLog) -> None:
@@ -134,6 +134,9 @@ def _check_stage(stage: Json, path: str, log: ProblemLog) -> None:
         return [key for key in keys if stage.get(key)]
 
     kind = kind_of(stage)
+    for where, timer in parts(stage, "timers", path):
+        if "assign" in timer and kind != "manual":
+            log.add(f"{where}.assign", "The stage has no task to hand over.", "Give it an action, or remove `assign`.")
     if stage.get("terminal"):
         for key in having("run", *_AUTOMATIC_ONLY, "actions", "activities", "transitions", "timers"):
             message = f"The stage is marked terminal, so it cannot have `{snake(key)}`."
@@ -206,10 +209,14 @@ def _check_routes(owner: Json, key: str, path: str, log: ProblemLog) -> bool:
 
 
 def _check_action(action: Json, path: str, log: ProblemLog, *, in_activity: bool) -> None:
-    _check_routes(action, "to", path, log)
-    if in_activity and "to" in action:
-        remedy = "Give it `status`, and the stage a transition; or move it to the stage's own `actions`."
-        log.add(f"{path}.to", "An action in an activity does not move the instance.", remedy)
+    for routes in sorted(action.keys() & {"to", "onSuccess"}):
+        _check_routes(action, routes, path, log)
+        if in_activity:
+            remedy = "Give it `status`, and the stage a transition; or move it to the stage's own `actions`."
+            log.add(f"{path}.{routes}", "An action in an activity does not move the instance.", remedy)
+    if "to" in action and "onSuccess" in action:
+        remedy = "Keep `on_success` if the routes should see what the action writes, and otherwise `to`."
+        log.add(f"{path}.onSuccess", "An action has one list of routes, and this one has `to` as well.", remedy)
     if not in_activity and "status" in action:
         log.add(f"{path}.status", "The action is in no activity.", "Put it in one, or give it `to` instead.")
     if not in_activity and "when" in action:
@@ -217,7 +224,7 @@ def _check_action(action: Json, path: str, log: ProblemLog, *, in_activity: bool
         log.add(f"{path}.when", "`when` makes a trigger, and a trigger belongs in an activity.", remedy)
     elif "when" in action:
         for key in (key for key in _CALLERS_ONLY if action.get(key)):
-            message = f"A trigger (an action with `when`) has no caller, so it cannot have `{key}`."
+            message = f"A trigger (an action with `when`) has no caller, so it cannot have `{snake(key)}`."
             log.add(f"{path}.{key}", message, "Remove it, or write `filter` in place of `when`.")
 
 

@@ -6,11 +6,12 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from stagework.definition.compile.checks import describe_loop, idle_loops, reachable
+from stagework.definition.compile.covers import supplied_by
 from stagework.definition.document.problems import child, labelled, parts
 from stagework.definition.document.schema import ALL_DONE
 from stagework.definition.document.specs import Json
 from stagework.definition.document.walk import effects_of, nodes_with_run, owners_of
-from stagework.definition.graph import Edge, FieldNode, Graph, StageNode, TimeoutNode, Write
+from stagework.definition.graph import ActionNode, ActivityNode, Edge, FieldNode, Graph, StageNode, TimeoutNode, Write
 from stagework.errors import Problem, suggest
 
 _STEP = r"""(?:\.(\w+)|\[["']([^"']+)["']\])"""
@@ -22,6 +23,8 @@ def find_suspects(workflow: Json, graph: Graph, bound: Collection[str]) -> list[
     return [
         *_without_end(graph),
         *(finding for stage in graph.stages.values() for finding in _in_edges(graph, stage)),
+        *_routes_on_old_values(graph),
+        *_ungated_assignees(graph),
         *_idle_deadlines(workflow, graph),
         *_unbound(workflow, bound),
         *_without_effect(workflow),
@@ -60,7 +63,7 @@ def _in_edges(graph: Graph, stage: StageNode) -> Iterator[Problem]:
         elif edge.when and edge.when.constant is False:
             yield Problem(f"{path}.transitions[{index}]", "Its condition never holds.", "Change it, or remove it.")
     choices = {f"{path}.onSuccess": stage.on_success}
-    choices |= {f"{path}.actions[{name}].to": action.routes for name, action in stage.actions.items()}
+    choices |= {f"{path}.actions[{name}].{_routes_key(one)}": one.routes for name, one in stage.actions.items()}
     if not graph.hold_on_null:
         choices[f"{path}.transitions"] = stage.transitions
     for where, edges in choices.items():
@@ -68,6 +71,46 @@ def _in_edges(graph: Graph, stage: StageNode) -> Iterator[Problem]:
             for name in _unset_in(edges, graph.fields | stage.fields):
                 message = f"{name!r} may be unset, and then the instance falls through to {edges[-1].to!r}."
                 yield Problem(where, message, f"Require it, give it a default, or route F.{name}.is_null() first.")
+
+
+def _routes_key(action: ActionNode) -> str:
+    return "onSuccess" if action.routes_see_writes else "to"
+
+
+def _routes_on_old_values(graph: Graph) -> Iterator[Problem]:
+    """The routes in `to` are chosen before the action writes anything but its accepted input."""
+    owners = [("", graph.actions), *((f"stages[{name}].", stage.actions) for name, stage in graph.stages.items())]
+    for path, actions in owners:
+        for action in (one for one in actions.values() if not one.routes_see_writes):
+            read = {name for edge in action.routes if edge.when for name in edge.when.fields}
+            written = {op.field.name for op in action.ops if isinstance(op, Write)}
+            if action.place:  # its code is the likely source of a field that nobody has to give
+                written |= {name for name, field in graph.fields.items() if _is_left_to_code(graph, field)}
+            for name in sorted(read & written):
+                message = f"The routes read {name!r} as it was before this action wrote it."
+                yield Problem(f"{path}actions[{action.name}].to", message, "To read the new value, use `on_success`.")
+
+
+def _is_left_to_code(graph: Graph, field: FieldNode) -> bool:
+    is_given = any(one.name == field.name for action in graph.all_actions() for one in supplied_by(action))
+    places = [stage.place for stage in graph.stages.values()] + [action.place for action in graph.all_actions()]
+    has_other_code = len([*filter(None, places)]) > 1
+    return not (is_given or has_other_code or field.editable or field.input == "anyone")
+
+
+def _ungated_assignees(graph: Graph) -> Iterator[Problem]:
+    for stage in graph.stages.values():
+        owners: list[tuple[str, StageNode | ActivityNode]] = [(f"stages[{stage.name}]", stage)]
+        owners += [(f"stages[{stage.name}].activities[{name}]", one) for name, one in stage.activities.items()]
+        for path, owner in owners:
+            actions = [action for action in owner.actions.values() if not action.when]
+            tests = [requirement.when for requirement in getattr(owner, "requirements", ())]
+            tests += [test for action in actions for test in (action.by, action.filter)]
+            for name, field in owner.fields.items():
+                is_read = any(test and (name in test.fields or "assigned" in test.variables) for test in tests)
+                if field.shape.rules.assigns and actions and not is_read:
+                    message = "It only fills inboxes: someone who is not assigned can still act."
+                    yield Problem(f"{path}.fields[{name}]", message, f"To keep them out, add by=F.{name}.")
 
 
 def _is_fallback(edge: Edge) -> bool:

@@ -50,6 +50,7 @@ class Scope(Struct, frozen=True):
     aliases: Mapping[str, Collection[str]]
     predicates: Mapping[str, str]
     effects: Shape = Shape("json")
+    acted: Shape = Shape("json")
     levels: Mapping[Level, dict[str, FieldNode]] = field(default_factory=dict)  # the nearest first
     shapes: ChainMap[str, Shape] = field(default_factory=ChainMap)
 
@@ -110,7 +111,8 @@ class Scope(Struct, frozen=True):
         log, hosted = self.log, frozenset(_HOSTED_NAMES.findall(text))
         # A predicate may read anything in BASE, so it has no meaning where part of that is missing.
         predicates = self.predicates if variables >= BASE else {}
-        env: Json = {"fields": self.shapes, "predicates": predicates, "effects": self.effects} | more
+        env: Json = {"fields": self.shapes, "predicates": predicates, "effects": self.effects, "acted": self.acted}
+        env |= more
         variables = variables | hosted if hosted else variables  # conditions keep this set, so share it
         condition = compile_condition(
             text,

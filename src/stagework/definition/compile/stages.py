@@ -1,35 +1,39 @@
 """Lowers the workflow and its stages."""
 
+import re
 from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
 from stagework import groq
+from stagework.definition.compile import covers
 from stagework.definition.compile.actions import lower_actions, lower_retry, lower_routes
 from stagework.definition.compile.fields import declare_fields
 from stagework.definition.compile.guards import lower_guard
+from stagework.definition.compile.people import TaskDefaults
 from stagework.definition.compile.scope import BASE, CALLER, RESERVED, START, Scope, named, with_types
 from stagework.definition.compile.timers import lower_timers
 from stagework.definition.conditions import Condition
 from stagework.definition.declare.classes import kind_of
-from stagework.definition.declare.variables import ANY
+from stagework.definition.declare.variables import ANY, STRING, list_of
 from stagework.definition.document.problems import ProblemLog, parts
 from stagework.definition.document.schema import ALL_DONE
 from stagework.definition.document.specs import Json
-from stagework.definition.document.walk import effects_of, owners_of
+from stagework.definition.document.walk import actions_of, effects_of, owners_of
 from stagework.definition.graph import ActivityNode, Graph, RequirementNode, StageNode
 from stagework.values.shapes import Shape, read_shape
+
+_DECISIONS = re.compile(r"\$(acted|approvals)\b")
 
 
 def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph:
     """The graph of a stored form, `workflow`, whose text is `document`. It is sound only if nothing is logged."""
     aliases = {role: tuple(holders) for role, holders in workflow.get("roleAliases", {}).items()}
-    outside = Scope(
-        log, "", dict.fromkeys(stage["name"] for stage in workflow["stages"]), aliases, {}, _effects(workflow)
-    )
+    names = dict.fromkeys(stage["name"] for stage in workflow["stages"])
+    outside = Scope(log, "", names, aliases, {}, _effects(workflow), _acted(workflow))
     scope = replace(outside, predicates=_predicates(outside, workflow)).inside("workflow", workflow["name"])
     fields = declare_fields(scope, workflow, "")
-    actions = lower_actions(scope, workflow, "")
+    actions = lower_actions(scope, workflow, "", TaskDefaults())
     stages = {node["name"]: _stage(scope, node, path) for path, node in parts(workflow, "stages", "")}
     if stages and workflow["initialStage"] not in stages:
         log.unknown("initialStage", "stage", workflow["initialStage"], stages)
@@ -37,7 +41,7 @@ def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph
     owners += (activity for stage in stages.values() for activity in stage.activities.values())
     every_action = [*actions.values(), *(action for owner in owners for action in owner.actions.values())]
     every_field = [*fields.values(), *(field for owner in owners for field in owner.fields.values())]
-    return Graph(
+    graph = Graph(
         **named(workflow),
         version=version,
         document=document,
@@ -51,7 +55,15 @@ def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph
         start_requirements=_start_requirements(scope, workflow),
         role_aliases=aliases,
         hold_on_null=workflow.get("onNull") == "hold",
+        tracks_decisions=any(action.is_approval for action in every_action) or bool(_DECISIONS.search(document)),
     )
+    return graph if log.problems else covers.complete(graph)
+
+
+def _acted(workflow: Json) -> Shape:
+    """The shape of `$acted` and of `$approvals`."""
+    names = [action["name"] for _, _, action in actions_of(workflow) if "when" not in action]
+    return Shape("object", dict.fromkeys(names, list_of(STRING)))
 
 
 def _effects(workflow: Json) -> Shape:
@@ -107,9 +119,10 @@ def _stage(outer: Scope, node: Json, path: str) -> StageNode:
     scope = outer.inside("stage", name)
     fields = declare_fields(scope, node, path)
     names = dict.fromkeys(activity["name"] for activity in node.get("activities", ()))
-    actions = lower_actions(scope, node, path, node.get("roles"), names)
+    defaults = TaskDefaults().within(scope, node, path)
+    actions = lower_actions(scope, node, path, defaults, names)
     activities = {
-        activity["name"]: _activity(scope, activity, where, node.get("roles"), names)
+        activity["name"]: _activity(scope, activity, where, defaults, names)
         for where, activity in parts(node, "activities", path)
     }
     triggers = tuple(action for work in activities.values() for action in work.actions.values() if action.when)
@@ -124,7 +137,7 @@ def _stage(outer: Scope, node: Json, path: str) -> StageNode:
         for where, edge in parts(node, "transitions", path)
     )
     timers = lower_timers(scope, node, path)
-    on_success = lower_routes(scope, node, "onSuccess", path, BASE)
+    on_success = lower_routes(scope, node, "onSuccess", path, "success", BASE)
     on_error = scope.edge("error", name, node["onError"], f"{path}.onError") if "onError" in node else None
     watched: list[tuple[str | None, Condition | None]] = [
         *((trigger.activity, condition) for trigger in triggers for condition in (trigger.when, trigger.filter)),
@@ -170,9 +183,7 @@ def _narrowed(scope: Scope, stage: Json, path: str) -> Iterator[tuple[str, Json,
             scope.log.lint(where, message, "Give the field itself `editable`.")
 
 
-def _activity(
-    outer: Scope, node: Json, path: str, roles: Collection[str] | None, siblings: Collection[str]
-) -> ActivityNode:
+def _activity(outer: Scope, node: Json, path: str, defaults: TaskDefaults, siblings: Collection[str]) -> ActivityNode:
     scope = outer.inside("activity", node["name"])
     fields = declare_fields(scope, node, path)
     if isinstance(link := node.get("target", {}).get("field"), str):
@@ -187,5 +198,5 @@ def _activity(
             )
             for where, requirement in parts(node, "requirements", path)
         ),
-        actions=lower_actions(scope, node, path, roles, siblings),
+        actions=lower_actions(scope, node, path, defaults.within(scope, node, path), siblings),
     )

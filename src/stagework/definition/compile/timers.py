@@ -1,6 +1,7 @@
 """Lowers a stage's timeouts and repeating timers."""
 
 from stagework.definition.compile.actions import lower_retry
+from stagework.definition.compile.people import lower_people
 from stagework.definition.compile.scope import Scope, named
 from stagework.definition.document.problems import parts
 from stagework.definition.document.specs import Json
@@ -24,9 +25,10 @@ def _timeout(scope: Scope, node: Json, path: str) -> TimeoutNode:
         log.add(path, "The timeout has no deadline.", "Give `after`, `field`, or both.")
     elif "field" not in node and after and after.sign < 0:
         log.lint(f"{path}.after", "It would be due before the stage is entered.", "Count back from a `field`.")
-    if ("to" in node) == ("run" in node):
-        log.add(path, "A timeout needs exactly one of `to` and `run`.", "To do both, run the code in the next stage.")
-    elif "retry" in node and "to" in node:
+    if sum(key in node for key in ("to", "run", "assign")) != 1:
+        remedy = "To move and run code, run it in the next stage. To do two things in this one, declare two timeouts."
+        log.add(path, "A timeout needs exactly one of `to`, `run` and `assign`.", remedy)
+    elif "retry" in node and "run" not in node:
         log.lint(f"{path}.retry", "The timeout runs no code that could be retried.", "Remove `retry`.")
     return TimeoutNode(
         **named(node),
@@ -34,6 +36,7 @@ def _timeout(scope: Scope, node: Json, path: str) -> TimeoutNode:
         after=after,
         edge=scope.edge("timeout", node["name"], node["to"], f"{path}.to") if "to" in node else None,
         place=f"{scope.place}.{node['name']}" if "run" in node else None,
+        assign=lower_people(scope, node, "assign", path),
         retry=lower_retry(scope, node, path),
     )
 

@@ -28,6 +28,7 @@ class Environment(Struct, frozen=True):
     params: Mapping[str, Shape] = {}
     row: Shape | None = None
     effects: Shape = ANY
+    acted: Shape = ANY  # of `$acted` and `$approvals`
     what: str = "a transition"
     load_documents: bool = True  # a reference field reads as the record that it refers to
     bare: frozenset[str] = frozenset()  # the attributes of the root; only a guard's predicate has one

@@ -1,6 +1,6 @@
 """Works out the shape of every node of a tree, and rewrites the tree so that values compare as their types do."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 
 from stagework.definition.conditions import operations
@@ -20,7 +20,15 @@ _ROW_MARKS = ("_key", "_type")
 
 # An actor without roles is stored without the key. Conditions read an empty list, so that `in` gives false, not null.
 _ROLES = n.Call("coalesce", (n.Name("roles"), n.Array(())))
-_WITH_ROLES = n.Projection(n.Object((n.Entry("roles", _ROLES),)))
+
+
+def _manager(manager_of: Callable[[str], object], id: object) -> object:
+    return manager_of(id) if isinstance(id, str) else None
+
+
+# A person's manager is not stored with them. It is looked up, and only if a condition reads it.
+_MANAGER = n.Native(_manager, (n.Variable("managerOf"), n.Name("id")))
+_WORKED_OUT = {"roles": _ROLES, "manager": _MANAGER}
 
 
 def add_types(source: Source) -> None:
@@ -56,7 +64,7 @@ class _Inference:
                 return self.variable(node, name)
             case n.Name(name), _:
                 shape = self.attribute(self.row(0), name, node, "A row")
-                return Typed(_ROLES if _is_roles(self.row(0), name) else node, shape)
+                return Typed(_worked_out(self.row(0), name) or node, shape)
             case n.This(), _:
                 return Typed(node, self.row(0))
             case n.Parent(levels), _:
@@ -97,6 +105,8 @@ class _Inference:
             return Typed(node, MAP)
         if name == "effects":
             return Typed(node, self.env.effects)
+        if name in ("acted", "approvals"):
+            return Typed(node, self.env.acted)
         if name == "row":
             return Typed(node, self.env.row or ANY)
         return Typed(node, BUILT_IN[name].shape if name in BUILT_IN else ANY)
@@ -149,8 +159,8 @@ class _Inference:
                 shape, is_open = member, False
             else:
                 shape, is_mapped, is_open = member if is_open else shape, is_mapped or is_open, False
-                if isinstance(step, n.Attribute) and _is_roles(shape, step.name):
-                    steps.insert(-1, _WITH_ROLES)
+                if isinstance(step, n.Attribute) and (value := _worked_out(shape, step.name)):
+                    steps.insert(-1, n.Projection(n.Object((n.Entry(step.name, value),))))
                 shape = self.step(node, index, shape, step) if isinstance(step, n.Attribute) else ANY
         if is_mapped and not is_open:
             shape = list_of(shape)
@@ -174,6 +184,8 @@ class _Inference:
         return shapes.get(step.name, ANY)
 
     def attribute(self, holder: Shape, name: str, node: n.Node, subject: str) -> Shape:
+        if holder.kind == "actor" and name == "manager":
+            return holder
         parts = holder.rules.parts(holder)
         if holder.family == "any" or holder.kind == "map" or (holder.family == "object" and not parts):
             return parts.get(name, holder.member)
@@ -198,8 +210,9 @@ def tested(source: Source) -> n.Node:
     return operations.converted(source, source.tree, shape.family) if is_amount else tree
 
 
-def _is_roles(holder: Shape, name: str) -> bool:
-    return holder.kind == "actor" and name == "roles"
+def _worked_out(holder: Shape, name: str) -> n.Node | None:
+    """The tree for an attribute of a person that is not simply read from the value."""
+    return _WORKED_OUT.get(name) if holder.kind == "actor" else None
 
 
 def _sortable(value: object) -> object:

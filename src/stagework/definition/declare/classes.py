@@ -22,6 +22,7 @@ When: TypeAlias = "str | bool | Expr"
 Handler: TypeAlias = Callable[..., Any] | str
 Duration: TypeAlias = timedelta | str
 Routes: TypeAlias = "str | Sequence[Route | Node]"
+People: TypeAlias = "str | Expr | Sequence[str | Expr]"
 Editable: TypeAlias = "When | Sequence[str] | Node"
 
 
@@ -103,12 +104,16 @@ class Transition(Declared):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Timeout(Titled):
-    """A deadline at `field`, else at the entry, plus `after`. It moves the instance `to` a stage, or calls `run`."""
+    """A deadline at `field`, else at the entry, plus `after`.
+
+    It moves the instance `to` a stage, calls `run`, or hands the stage's tasks to the person in `assign`.
+    """
 
     after: Duration | Delay | Node | None = None
     field: str | Expr | None = None
     to: str | None = None
     run: Handler | None = None
+    assign: str | Expr | None = None
     retry: Retry | Node | None = None
 
     def entries(self) -> dict[str, Any]:
@@ -190,9 +195,11 @@ class Action(Titled):
     """Something that a caller does or, with `when`, a trigger that fires by itself."""
 
     to: Routes | None = None
+    on_success: Routes | None = None
     status: Literal["done", "skipped", "failed"] | None = None
     when: When | None = None
     accept: Names | None = None
+    require: Names | None = None
     params: Sequence[Param | Node] | None = None
     set: Mapping[str, Any] | None = None
     ops: Sequence[Node] | None = None
@@ -201,8 +208,11 @@ class Action(Titled):
     spawn: Spawn | Node | None = None
     roles: Names | None = None
     filter: When | None = None
-    exclude: str | Expr | Sequence[str | Expr] | None = None
-    quorum: int | None = None
+    by: People | None = None
+    exclude: People | None = None
+    quorum: int | str | Expr | None = None
+    in_order: bool | None = None
+    covers: Names | None = None
     undoable: bool | Duration | None = None
     semantics: Any = None
     group: Names | None = None
@@ -215,6 +225,7 @@ class Activity(Titled):
     actions: Sequence[Action | Node] | None = None
     fields: Sequence[Field | Node] | None = None
     filter: When | None = None
+    by: People | None = None
     requirements: Sequence[Requirement | Node] | None = None
     target: Node | None = None
     semantics: Any = None
@@ -242,6 +253,7 @@ class Stage(Titled):
     transitions: Sequence[Transition | Node] | None = None
     editable: Mapping[str, Editable] | None = None
     roles: Names | None = None
+    by: People | None = None
     semantics: Any = None
     groups: Sequence[Node] | None = None
 
@@ -256,7 +268,10 @@ def kind_of(stage: Node) -> Kind:
     if "run" in stage:
         return "automatic"
     actions = _parts(stage, "actions")
-    if not stage.get("transitions") and not any(part.get("to") for part in actions + _parts(stage, "timers")):
+    ways_out = (
+        part.get(key) for part in actions + _parts(stage, "timers") for key in ("to", "onSuccess", "on_success")
+    )
+    if not stage.get("transitions") and not any(ways_out):
         return "terminal"
     work = (action for activity in _parts(stage, "activities") for action in _parts(activity, "actions"))
     return "manual" if actions or any(action.get("when") is None for action in work) else "wait"

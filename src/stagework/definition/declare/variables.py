@@ -92,7 +92,12 @@ class _Variables:
     attributes = Variable("attributes", ANY, (*_CALLED, "start"), remedy=_ONLY_IN_FILTERS)
     assigned = Variable("assigned", BOOLEAN, _CALLED, remedy=_ONLY_IN_FILTERS)
 
-    # These four take their shapes from the place that reads them.
+    starter = Variable("starter", Shape("actor"), _IN_AN_INSTANCE)
+    assignee = Variable("assignee", Shape("actor"), _IN_A_STAGE)
+
+    # These take their shapes from the place that reads them.
+    acted = Variable("acted", ANY, _IN_AN_INSTANCE, nullable=False)
+    approvals = Variable("approvals", ANY, _IN_AN_INSTANCE, nullable=False)
     _fields = Variable("fields", ANY, _ALWAYS)  # which Python writes as `F`
     effects = Variable("effects", ANY, _IN_AN_INSTANCE)
     params = Variable(
@@ -102,6 +107,8 @@ class _Variables:
 
     _stored = Variable("stored", ANY, ("seed",), internal=True)  # the fields of each scope, references not loaded
     _child_groups = Variable("childGroups", ANY, internal=True)  # the children, counted by `CHILD_GROUP`
+    _manager_of = Variable("managerOf", ANY, internal=True)  # a function of a person's id, for `.manager`
+    _in_name_of = Variable("inNameOf", STRING, internal=True)  # the id of the person in whose name the actor acts
 
     def __getitem__(self, name: str) -> Expr:
         """Any variable by its name in GROQ, such as a predicate: `Var["is_large"]`."""

@@ -99,7 +99,7 @@ def _rows(value: Any) -> str:
     return computed([keyed_row(*row) for row in enumerate(value)] if isinstance(value, list | tuple) else value)
 
 
-def _barred(value: Any) -> str:
+def _people(value: Any) -> str:
     return f"[{', '.join(map(groq, value))}]" if isinstance(value, list | tuple) and value else groq(value)
 
 
@@ -113,6 +113,15 @@ def _count(value: Any) -> int:
     if type(value) is not int or not 1 <= value <= _MOST:
         raise BadPart(f"Expected a count, not {show(value)}.", f"Give a whole number from 1 to {_MOST:,}.")
     return value
+
+
+def _quorum(value: Any) -> int | str:
+    is_expression = isinstance(value, Expr) or (isinstance(value, str) and "$" in value)
+    if is_expression or value == "all":
+        return groq(value)
+    if isinstance(value, str):
+        raise BadPart(f"{show(value)} is not a quorum.", "Give a whole number, an expression for one, or 'all'.")
+    return _count(value)
 
 
 def choice(*options: str) -> Scalar:
@@ -212,7 +221,8 @@ JSON = Scalar(plain_as_written, {})
 # An empty `when:` or `roles:` is a line left unfinished. Read as absent, it would let everything through.
 CONDITION = Scalar(groq, _EXPRESSION, placeholder="null", reads_null=True)
 ROLES = one_or_more(NAME, "Name at least one role, or leave `roles` out to allow anyone.", reads_null=True)
-BARRED = Scalar(_barred, {"type": ["string", "array"]}, reads_null=True)
+PEOPLE = Scalar(_people, {"type": ["string", "array"]}, placeholder="null", reads_null=True)
+QUORUM = Scalar(_quorum, {"type": ["integer", "string"], "minimum": 1}, placeholder=1)
 COMPUTED = Scalar(computed, {"type": ["string", "boolean", "number", "array"]}, placeholder="null")
 ROWS = Scalar(_rows, {"type": ["string", "boolean", "number", "array"]}, placeholder="null")
 DELAY = Scalar(_delay, _DELAY, placeholder="1d")

@@ -239,9 +239,11 @@ _ACTION = ObjectOf(
     {
         **_NAMED,
         "to": _ROUTES,
+        "onSuccess": _ROUTES,
         "status": choice("done", "skipped", "failed"),
         "when": CONDITION,
         "accept": one_or_more(FIELD_NAME),
+        "require": one_or_more(FIELD_NAME),
         "params": ListOf(PARAM),
         "set": MapOf(ASSIGNED, scalars.field_name),
         "ops": ListOf(OP),
@@ -250,15 +252,20 @@ _ACTION = ObjectOf(
         "spawn": _SPAWN,
         "roles": ROLES,
         "filter": CONDITION,
-        "exclude": scalars.BARRED,
-        "quorum": COUNT,
+        "by": scalars.PEOPLE,
+        "exclude": scalars.PEOPLE,
+        "quorum": scalars.QUORUM,
+        "inOrder": FLAG,
+        "covers": one_or_more(
+            FIELD_NAME, "Name at least one field, or leave `covers` out to cover what people supply."
+        ),
         "undoable": scalars.UNDOABLE,
         "semantics": JSON,
         "group": NAMES,
     },
     (declared.Action,),
     ("name",),
-    {"undoable": False},
+    {"undoable": False, "inOrder": False},
     misplaced={"routes": "List the routes under `to`."},
 )
 _ACTIVITY = ObjectOf(
@@ -268,6 +275,7 @@ _ACTIVITY = ObjectOf(
         "actions": ListOf(_ACTION),
         "fields": _FIELDS,
         "filter": CONDITION,
+        "by": scalars.PEOPLE,
         "requirements": ListOf(OneOf("a requirement", {"groq": _GROQ_REQUIREMENT}, expand=_expand_requirement)),
         "target": ObjectOf("a link", {"type": choice("url", "field"), "url": TEXT, "field": JSON}, required=("type",)),
         "semantics": JSON,
@@ -280,7 +288,7 @@ _ACTIVITY = ObjectOf(
 _TIMER: dict[str, Spec] = {**_NAMED, "run": HANDLER, "retry": RETRY}
 _TIMEOUT = ObjectOf(
     "a timeout",
-    {"type": choice("timeout"), **_TIMER, "after": DELAY, "field": FIELD_NAME, "to": NAME},
+    {"type": choice("timeout"), **_TIMER, "after": DELAY, "field": FIELD_NAME, "to": NAME, "assign": scalars.PEOPLE},
     (declared.Timeout,),
     ("name",),
 )
@@ -343,6 +351,7 @@ STAGE = ObjectOf(
         "guards": ListOf(_GUARD),
         "editable": MapOf(EDIT_RULE, scalars.field_name),
         "roles": ROLES,
+        "by": scalars.PEOPLE,
         "semantics": JSON,
         "groups": _GROUPS,
     },

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 from stagework.core.facts import Program
-from stagework.core.migration import successor
 from stagework.core.state import State
 from stagework.definition.compile.checks import reachable
 from stagework.definition.graph import Graph, StageNode
@@ -96,7 +95,7 @@ class Inspector:
             yield "missing-version", f"The database has lost this version's definition. {remedy}"
             return
         running, data = state.status == "running", self._program.data
-        if running and successor(self._program.graph, state.stage, {}) is None:
+        if running and self._program.graph.successor(state.stage) is None:
             remedy = f"Give its successor `was={state.stage!r}`, or migrate with a map of stages."
             yield "stranded", f"This code has no stage {state.stage!r}. {remedy}"
         missing = {repr(job.place) for job in state.jobs if self.lacks(job.place)}

@@ -4,10 +4,12 @@ import re
 from collections.abc import AsyncIterator
 from typing import Any
 
-from stagework.core import tasks, trials
+from stagework.core import trials
 from stagework.core.actor import Actor
+from stagework.core.facts import Represented
 from stagework.core.lookups import UNDATED, key
 from stagework.core.state import State
+from stagework.core.tasks.inboxes import ANYONE, inboxes
 from stagework.engine import paging
 from stagework.engine.calls.arguments import WorkflowRef, name_of
 from stagework.engine.calls.changing import snapshot
@@ -21,7 +23,7 @@ from stagework.values.durations import from_micros
 
 Entry = tuple[int, str]  # a rank and an instance's id
 
-EVERYONES = key("inbox", tasks.ANYONE)
+EVERYONES = key("inbox", ANYONE)
 MOST_ENTRIES = 500  # read from an inbox at a time
 MOST_OWN = 2_000  # instances that an actor took part in, up to which it is quicker to start from those
 START = f"{-(1 << 63)}_"  # the cursor before every entry
@@ -46,9 +48,14 @@ async def tasks_of(
     index = _Index(actor, _entry(START if after is None else after), expected, involved=involved)
     size, given = min(expected, paging.FIRST_READ), 0
     waiting: list[Entry] = []  # read from the index, and not yet tried
-    while waiting or index.has_more:
+    represented = None
+    while waiting or index.has_more or represented is None:
         async with open_unit(runtime, connection, write=False) as unit:
             await unit.tell_time()
+            if represented is None:
+                represented = await queries.stand_ins.represented(unit.transaction, actor.id, unit.now)
+                index.open(inboxes(actor, represented))
+            unit.stepper.facts[Represented(actor.id, unit.now)] = represented
             while not waiting and index.has_more:
                 waiting = await index.read(unit)
             states = {state.id: state for state in await unit.read([id for _, id in waiting[:size]])}
@@ -102,8 +109,11 @@ class _Index:
         self._after, self._size = after, min(size, MOST_ENTRIES)
         self._involved = self._may_narrow = involved
         self._actor = key("actor", actor.id)
-        self._keys = [key("inbox", box) for box in dict.fromkeys(tasks.inboxes(actor))]  # those with more to read
+        self._keys: list[str] = []  # of the inboxes with more to read
         self._own: list[Entry] = []  # what is left of the actor's share of everyone's inbox, once that has proved long
+
+    def open(self, boxes: list[str]) -> None:
+        self._keys = [key("inbox", box) for box in dict.fromkeys(boxes)]
 
     @property
     def has_more(self) -> bool:

@@ -108,7 +108,7 @@ async def assign(
     idempotency_key: str | None = None,
     connection: Any = None,
 ) -> Instance[Data]:
-    """Hand a task to someone, whoever holds it now."""
+    """Hand a task to someone, with the right to act on it. One that goes by name is its own people's to hand over."""
     command = commands.Assign(to if isinstance(to, Actor) else Actor(to), activity_of(activity))
     change = Change(command, actor, reason, idempotency_key)
     return await change.apply(runtime, instance, connection, expect)

@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeVar
 from stagework.core import commands, facts
 from stagework.core.actor import Actor, with_attributes
 from stagework.core.facts import CodeFailed, Program, Question, RecordsUnavailable
+from stagework.core.history import StoredEvent
 from stagework.core.lookups import key
 from stagework.core.outcomes import job_key
 from stagework.core.state import State, Values
@@ -24,8 +25,9 @@ from stagework.values.shapes import Shape
 
 T = TypeVar("T")
 
-LASTING = (facts.Document, facts.Documents, facts.UserRoles, facts.Definition)  # answers that outlive one turn
-SHAREABLE = (facts.Definition, facts.Ancestors, facts.Children)  # those that need neither user code nor a lock
+_OF_PEOPLE = (facts.UserRoles, facts.Person, facts.RoleHolders, facts.Represented)
+LASTING = (facts.Document, facts.Documents, facts.Definition, facts.History, *_OF_PEOPLE)  # they outlive one turn
+SHAREABLE = (facts.Definition, facts.Ancestors, facts.Children, facts.History, facts.Represented)  # no code, no lock
 
 
 class CannotShare(Exception):
@@ -92,6 +94,10 @@ class Answers:
                 return await unit.read(list(ids))
             case facts.Children(parent):  # with no flush: a savepoint may be open, and would take others' rows with it
                 return await unit.read(await queries.instances.children(transaction, [parent]))
+            case facts.History(instance, seq):
+                return await _history(unit, instance, seq)
+            case facts.Represented(stand_in, at):
+                return await queries.stand_ins.represented(transaction, stand_in, at)
             case facts.OtherInstances():
                 return await _other_instances(unit, question)
             case facts.Begun(instance, numbers):
@@ -152,12 +158,30 @@ async def _ask_application(unit: Asker, question: Question, records: dict[tuple[
             case facts.Documents(types):
                 kinds = loaders.types() if types is None else sorted(types)
                 return [as_document(k, None, one) for k in kinds for one in await runtime.resolve(loaders.all(k))]
-            case facts.UserRoles(user):
-                return Actor(user, await runtime.resolve(runtime.roles(user)) or ()).roles if runtime.roles else None
+            case facts.UserRoles(user) if runtime.roles:
+                return Actor(user, await runtime.resolve(runtime.roles(user)) or ()).roles
+            case facts.Person(id) if runtime.directory:
+                found = await runtime.resolve(runtime.directory.get(id))
+                return None if found is None else _actor(found)
+            case facts.RoleHolders(role) if runtime.directory:
+                return [_actor(one) for one in await runtime.resolve(runtime.directory.with_role(role, None))]
     except StageworkError:
         raise
     except Exception as error:
         raise RecordsUnavailable(f"The application's look-up failed with {type(error).__name__}: {error}") from error
+
+
+def _actor(found: object) -> Actor:
+    if not isinstance(found, Actor):
+        raise TypeError(f"the directory gave {type(found).__name__}, and not an Actor.")
+    return found
+
+
+async def _history(unit: Asker, id: str, seq: int) -> list[StoredEvent]:
+    """The latest events may not be written yet."""
+    events = await queries.events.page(unit.transaction, id, 0, seq)
+    unwritten = [event for turn in unit.stepper.turns if turn.state.id == id for event in turn.events]
+    return events + [event for event in unwritten if len(events) < event.seq <= seq]
 
 
 async def _other_instances(unit: Asker, question: facts.OtherInstances) -> list[State]:

@@ -53,7 +53,7 @@ class Unit:
         """Without a transaction, it can decide only what needs neither the database nor the application."""
         self.runtime, self._transaction = runtime, transaction
         self.programs = runtime.catalog.programs
-        self.stepper = Stepper(Family(), Facts(self.programs, _child_ids), now)
+        self.stepper = Stepper(Family(), Facts(self.programs, _child_ids, people=runtime.people), now)
         self.states = self.stepper.family.members  # as decided so far
         self.pending = PendingWrites()
         self.reported: list[Turn] = []  # those that telemetry wants to hear of

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypedDict
 from stagework.core.actor import Actor
 from stagework.core.lookups import key
 from stagework.core.state import Status
-from stagework.core.tasks import own_inboxes
+from stagework.core.tasks.inboxes import own_inboxes
 from stagework.core.visibility import could_address, needs_search
 from stagework.engine import paging
 from stagework.engine.calls import reading
@@ -15,7 +15,7 @@ from stagework.engine.runtime import Runtime
 from stagework.engine.views import Instance
 from stagework.engine.visibility.viewer import Viewer
 from stagework.errors import NotFound
-from stagework.store.queries import lookups
+from stagework.store.queries import lookups, stand_ins
 
 MAX_INDEXED = 2_000  # entries read from each of the viewer's own inboxes
 
@@ -99,7 +99,8 @@ async def _addressed_to(runtime: Runtime, actor: Actor) -> list[str]:
     """The instances with a task for this actor by name or by role, up to a limit for each."""
     ids = []
     async with open_unit(runtime, None, write=False) as unit:
-        for inbox in own_inboxes(actor):
+        await unit.tell_time()
+        for inbox in own_inboxes(actor, await stand_ins.represented(unit.transaction, actor.id, unit.now)):
             entries = await lookups.ranked(unit.transaction, key("inbox", inbox), lookups.BEFORE_ALL, MAX_INDEXED)
             ids += [entry.instance for entry in entries]
     return ids

@@ -57,3 +57,12 @@ create table {t}stuck (
 -- A JSON array of the fields that only the workflow's data class can check, which a process without that class must
 -- not write. It is outside the document, so it makes no new version. Null until a process with the workflow says.
 alter table {t}definitions add column validated_fields text;
+
+-- `stand_in` acts on the tasks that name `person`, from `since` and before `until`.
+create table {t}stand_ins (
+    person {key} not null primary key,
+    stand_in {key} not null,
+    since bigint not null,
+    until bigint
+){clustered};
+create index {i}stand_ins_by_stand_in on {t}stand_ins (stand_in);

@@ -1,11 +1,10 @@
 """Whether an action may be performed now. `fire`, `explain` and the inbox all ask here, so they cannot disagree."""
 
-from typing import Any
-
 from stagework.core import reasons
 from stagework.core.guards import require_unguarded
+from stagework.core.tasks.rights import Right, find_right, require_filter
 from stagework.core.turn import Turn
-from stagework.core.variables import evaluate, holds, readings
+from stagework.core.variables import holds, readings, roster_of
 from stagework.definition.graph import ActionNode, Roles
 from stagework.errors import suggest
 
@@ -42,50 +41,37 @@ def find_action(turn: Turn, name: str, activity: str | None) -> ActionNode:
     raise reasons.NO_ACTIONS(action=name, kind=stage.kind)
 
 
-def require_allowed(turn: Turn, action: ActionNode) -> None:
-    """Raise the first reason why the action cannot be performed now, whatever its input."""
+def require_allowed(turn: Turn, action: ActionNode) -> Right | None:
+    """Raise the first reason why the action cannot be performed now, whatever its input.
+
+    Returns the right by which the actor may, if the action or its task goes by who they are.
+    """
     activity = action.activity
     if activity and (status := turn.state.visit.activities[activity].status) != "active":
         raise reasons.ACTIVITY_CLOSED(activity=activity, status=status)
     require_unguarded(turn)
-    require_entitled(turn, action)
-    belongs_to_task = action is not turn.graph.actions.get(action.name)  # the workflow's own actions do not
-    holder = turn.state.visit.holders.get(activity or "")
-    if holder and belongs_to_task and (not turn.actor or turn.actor.id != holder):
-        raise reasons.TASK_HELD(holder=holder)
+    if turn.actor is None and (action.roles or action.by or action.exclude or action.quorum):
+        raise reasons.ACTOR_NEEDED(action=action.name)
+    require_roles(turn, action.roles, action.name)
+    is_personal = action.by or action.exclude or action.quorum or action.filter or turn.state.visit.holders
+    roster, right = roster_of(turn, action) if is_personal else None, None
+    if roster and turn.actor:
+        right = find_right(roster, turn.actor)
+    elif roster and roster.is_held:
+        raise reasons.TASK_HELD(holder=roster.holder)
     if name := missing_record(turn):
         raise reasons.RECORD_MISSING(field=name)
     for requirement in turn.stage.activities[activity].requirements if activity else ():
         if requirement.when and not holds(turn, requirement.when, activity):
             found = readings(turn, requirement.when, activity)
             raise reasons.REQUIREMENT_UNMET(requirement=requirement.name, readings=found)
-    if action.filter and not holds(turn, action.filter, activity):
-        raise reasons.FILTER_UNMET(action=action.name, readings=readings(turn, action.filter, activity))
+    if roster:
+        require_filter(turn, roster, right)
+        if action.quorum and roster.needed is None:
+            raise reasons.QUORUM_UNSET(action=action.name)
     if action.place and action.place not in turn.program.handlers:
         raise reasons.CODE_MISSING(place=action.place)
-
-
-def require_entitled(turn: Turn, action: ActionNode) -> None:
-    """The checks that depend on who the actor is."""
-    actor = turn.actor
-    if actor is None:
-        if action.roles or action.exclude or action.quorum:
-            raise reasons.ACTOR_NEEDED(action=action.name)
-        return
-    require_roles(turn, action.roles, action.name)
-    if action.exclude:
-        barred = evaluate(turn, action.exclude, action.activity)
-        barred = barred if isinstance(barred, list) else [barred]
-        if None in barred or "" in barred:
-            raise reasons.EXCLUDED_UNSET(action=action.name, excluded=action.exclude.label)
-        if actor.id in map(_actor_id, barred):
-            raise reasons.EXCLUDED(actor=actor.id, action=action.name, excluded=action.exclude.label)
-
-
-def _actor_id(value: Any) -> str:
-    if isinstance(value, float) and value.is_integer():  # an id in a `number` field
-        value = int(value)
-    return str(value.get("id") if isinstance(value, dict) else value)
+    return right
 
 
 def has_roles(turn: Turn, roles: Roles | None) -> bool:

@@ -1,0 +1,196 @@
+"""Who has performed or voted for what, and which of those decisions still stand.
+
+The decisions follow from the events alone. An instance keeps them up to date if its workflow uses them. One that does
+not have them, because it is from an earlier release or version, has them worked out from its history.
+"""
+
+from collections.abc import Iterable, Mapping
+
+from msgspec.structs import replace
+
+from stagework.core import reasons
+from stagework.core.facts import History
+from stagework.core.history import Cause, StoredEvent, fold
+from stagework.core.state import Decision, Decisions, State, Values
+from stagework.core.turn import Turn
+from stagework.definition.graph import ActionNode, FieldNode, Graph
+
+_NO_VALUE: tuple[object, ...] = (None, "", [], {})
+
+
+def starter(turn: Turn) -> Values | None:
+    """Who started the instance or its root, as an actor value."""
+    known = turn.state.starter
+    if known is None:
+        known = turn.facts.ask(History(turn.state.root, 1))[0].actor
+    return {"kind": known["kind"], "id": known["id"]} if known else None
+
+
+def decisions(turn: Turn) -> Decisions:
+    """As they are after the turn's events so far."""
+    before = turn.before
+    known = before.decisions
+    if known is None:
+        events = turn.facts.ask(History(before.id, before.seq)) if before.seq else ()
+        known = _after(Decisions(), State(), events, turn.graph)
+    return _after(known, before.copy(), turn.events, turn.graph) if turn.events else known
+
+
+def store_decisions(turn: Turn) -> None:
+    """At the end of a turn that had events."""
+    known = decisions(turn) if turn.graph.tracks_decisions else None
+    turn.state.decisions = replace(known, before_undoable=None) if known and not turn.state.undo else known
+
+
+def acted(turn: Turn, *, standing: bool = False, everyone: bool = False) -> dict[str, list[str]]:
+    """`$acted`, or with `standing` `$approvals`. `everyone` adds those in whose name the actors acted."""
+    found: dict[str, dict[str, None]] = {action.name: {} for action in turn.graph.callable_actions()}
+    for one in decisions(turn).made:
+        if one.person and (one.stands or not standing):
+            found.setdefault(one.action, {}).update(dict.fromkeys(one.people if everyone else [one.person]))
+    return {name: list(people) for name, people in found.items()}
+
+
+def open_votes(turn: Turn) -> list[Decision]:
+    """The votes that count towards a quorum now, oldest first."""
+    return [one for one in decisions(turn).made if one.is_open_vote] if turn.graph.tracks_decisions else []
+
+
+def closed_by(turn: Turn, node: FieldNode, activity: str | None) -> Decision | None:
+    """The approval that has closed a field, if any has."""
+    name = _name_of(node, activity)
+    made = decisions(turn).made if turn.graph.tracks_decisions else ()
+    return next((one for one in made if one.took_effect and name in one.fields), None)
+
+
+def _name_of(node: FieldNode, activity: str | None) -> str:
+    """A field's name in a decision. One that lasts only for the visit has a dot, after its activity if it has one."""
+    return node.name if node.scope == "workflow" else f"{activity if node.scope == 'activity' else ''}.{node.name}"
+
+
+def _after(known: Decisions, state: State, events: Iterable[StoredEvent], graph: Graph) -> Decisions:
+    """`state` is the instance before the events. They are folded into it."""
+    for event in events:
+        stage, visit = state.stage, state.visit.number
+        changed = _changed(state, event, graph) if known.made else set()
+        fold(state, event)
+        if event.cause == Cause.UNDO and known.before_undoable:
+            known = known.before_undoable
+            continue
+        action = _action_of(event, graph, stage)
+        if action and action.undoable and event.cause == Cause.ACTION:
+            earlier = tuple(one for one in known.made if one.stage != stage)
+            known = replace(known, before_undoable=Decisions(known.path, earlier))
+        made = _without_overturned(known.made, event, stage, changed) if known.made else ()
+        if event.cause in (Cause.ACTION, Cause.VOTE):
+            made = _with_decision(made, event, action, stage, state)
+        known = replace(known, made=made)
+        if event.cause == Cause.MIGRATE:
+            known = _renamed(known, graph, {**(event.input or {}).get("stages", {}), stage: state.stage})
+        if state.visit.number != visit or event.status:
+            known = _after_move(known, state.stage)
+    return known
+
+
+def _action_of(event: StoredEvent, graph: Graph, stage: str) -> ActionNode | None:
+    """None also if the event is from another version, and this one does not have its action."""
+    if event.cause not in (Cause.ACTION, Cause.VOTE):
+        return None
+    try:
+        return graph.action(graph.successor(stage) or stage, event.activity, event.name)
+    except KeyError:
+        return None
+
+
+def _changed(state: State, event: StoredEvent, graph: Graph) -> set[str]:
+    """The fields that an event changes by their type: 10.5 is 10.50. A migration may have changed the type itself."""
+    nodes = {} if event.cause == Cause.MIGRATE or event.version != graph.version else graph.fields
+    return {
+        *event.removed,
+        *(
+            name
+            for name, new in event.fields.items()
+            if name not in nodes or not nodes[name].shape.equal(state.fields.get(name), new)
+        ),
+        *(f".{name}" for name in event.stage_fields),
+        *(f"{activity}.{name}" for activity, values in event.activity_fields.items() for name in values),
+    }
+
+
+def _without_overturned(
+    made: tuple[Decision, ...], event: StoredEvent, stage: str, changed: set[str]
+) -> tuple[Decision, ...]:
+    """A decision falls when a field that it is for changes, when it is withdrawn, or when its activity is reset."""
+
+    def now(one: Decision) -> Decision:
+        if event.cause == Cause.RESET and (one.stage, one.activity) == (stage, event.activity):
+            return replace(one, stands=False, is_open_vote=False, took_effect=False)
+        if one.is_open_vote and one.key in event.withdrawn:
+            return replace(one, stands=False, is_open_vote=False)
+        if changed.isdisjoint(one.fields) or _is_carried_by(one, event):
+            return one
+        if one.is_open_vote and event.note is None:
+            event.set_note(reasons.VOTES_DROPPED.reason())
+        return replace(one, stands=False, is_open_vote=False)
+
+    return tuple(map(now, made))
+
+
+def _is_carried_by(vote: Decision, event: StoredEvent) -> bool:
+    """Whether the event performs the action that an open vote is for."""
+    same_action = (vote.activity, vote.action) == (event.activity, event.name)
+    return vote.is_open_vote and event.cause == Cause.ACTION and same_action
+
+
+def _with_decision(
+    made: tuple[Decision, ...], event: StoredEvent, action: ActionNode | None, stage: str, state: State
+) -> tuple[Decision, ...]:
+    took_effect = event.cause == Cause.ACTION
+    covered = action.covers or () if action else ()
+    if took_effect and action and not action.closes_empty:
+        values = state.visible(event.activity)
+        covered = tuple(node for node in covered if values.get(node.name) not in _NO_VALUE)
+    fields = tuple(_name_of(node, event.activity) for node in covered)
+    new = Decision(
+        action=event.name,
+        activity=event.activity,
+        stage=stage,
+        person=event.actor["id"] if event.actor else "",
+        on_behalf_of=event.on_behalf_of,
+        handed_over_by=event.principal,
+        fields=fields,
+        is_open_vote=not took_effect,
+        took_effect=took_effect,
+        input={} if took_effect else event.input or {},
+    )
+    carried = {"fields": fields, "is_open_vote": False, "took_effect": True, "input": {}}
+    made = tuple(replace(one, **carried) if _is_carried_by(one, event) else one for one in made)
+    return *(one for one in made if _identity(one) != _identity(new)), new
+
+
+def _identity(one: Decision) -> tuple[object, ...]:
+    """What two decisions share if the later one says all that the earlier did."""
+    return one.stage, one.activity, one.action, one.people, one.took_effect
+
+
+def _after_move(known: Decisions, stage: str) -> Decisions:
+    """Open votes end with their visit. Going back to a stage drops what was decided there and since."""
+    path, made = known.path, known.made
+    if stage not in path:
+        path = (*path, stage)
+    elif stage != path[-1]:
+        path = path[: path.index(stage) + 1]
+        made = tuple(one for one in made if one.stage in path[:-1])
+    made = tuple(
+        replace(one, is_open_vote=False, input={}, fields=tuple(name for name in one.fields if "." not in name))
+        for one in made
+    )
+    return Decisions(path, made, known.before_undoable)
+
+
+def _renamed(known: Decisions, graph: Graph, stages: Mapping[str, str]) -> Decisions:
+    def successor(stage: str) -> str:
+        return stages.get(stage) or graph.successor(stage) or stage
+
+    path = tuple(reversed(dict.fromkeys(map(successor, reversed(known.path)))))  # the present stage stays last
+    return Decisions(path, tuple(replace(one, stage=successor(one.stage)) for one in known.made))

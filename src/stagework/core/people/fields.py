@@ -1,0 +1,55 @@
+"""Who may be put in a field that names people."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from stagework.core import reasons
+from stagework.core.checks import invalid
+from stagework.core.people import directory
+from stagework.core.state import Values
+from stagework.core.turn import Turn
+from stagework.definition.graph import FieldNode
+from stagework.values.shapes import Shape
+
+
+def require_eligible(turn: Turn, node: FieldNode, value: Any, former: Any) -> None:
+    """Someone newly named must be in the directory, if there is one, and hold a role that the field asks for."""
+    if turn.facts.people.has_directory and _names_people(turn, node):
+        _require_known(turn, node, value, former)
+    present = list(_assigned_users(node.shape, former))
+    for member, needed in _assigned_users(node.shape, value):
+        if (member, needed) in present:
+            continue
+        roles = directory.roles_of(turn, member["id"])
+        if roles is None and turn.actor and turn.actor.id == member["id"]:
+            roles = turn.actor.roles
+        if roles is None:
+            raise invalid({node.name: f"the roles of {member['id']!r} are unknown. Pass Engine(people=…)."})
+        if set(directory.fulfilling(turn, needed)).isdisjoint(roles):
+            raise invalid({node.name: f"{member['id']!r} needs one of the roles {', '.join(needed)}."})
+
+
+def _names_people(turn: Turn, node: FieldNode) -> bool:
+    one = node.shape.member if node.shape.is_list else node.shape
+    return one.kind in ("actor", "member") or node.name in turn.graph.people_fields
+
+
+def _require_known(turn: Turn, node: FieldNode, value: Any, former: Any) -> None:
+    """The application has vouched for the actor, who may be a program that is in no directory."""
+    vouched = {*directory.ids_in(former), turn.actor and turn.actor.id, (turn.state.starter or {}).get("id")}
+    for id in directory.ids_in(value):
+        if id not in vouched and directory.is_unknown(turn, id):
+            error = reasons.PERSON_UNKNOWN(person=id, field=node.name, error_code="invalid-value")
+            error.fields = {node.name: f"the directory does not know {id!r}."}
+            raise error
+
+
+def _assigned_users(shape: Shape, value: Any) -> Iterator[tuple[Values, tuple[str, ...]]]:
+    """Each user in a value, at any depth, with the roles that their place asks for."""
+    if not (value and shape.limits_roles):
+        return
+    if shape.roles:
+        yield from ((member, shape.roles) for member in value if member["type"] == "user")
+    for row in value if shape.is_list else [value]:
+        for name, part in shape.fields.items():
+            yield from _assigned_users(part, row.get(name))

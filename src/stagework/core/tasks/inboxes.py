@@ -1,0 +1,79 @@
+"""The open tasks, the inboxes in which each shows, and when they are due."""
+
+from collections.abc import Iterable
+
+from stagework.core.actor import Actor
+from stagework.core.people.roster import Roster, assignees, task_actions
+from stagework.core.tasks.rights import asks_who
+from stagework.core.timers import next_escalation, next_expiry
+from stagework.core.turn import Turn
+from stagework.core.variables import roster_of, scoped_fields
+from stagework.definition.graph import ActionNode
+from stagework.errors import StageworkError
+from stagework.values.durations import instant
+
+# Everyone looks in these two inboxes: one for actions that name nobody, and one for those that must be tried to know.
+ANYONE, SOME = "anyone", "some"
+
+
+def open_tasks(turn: Turn) -> dict[str | None, list[ActionNode]]:
+    """Each task's actions, by activity."""
+    if turn.stage.kind != "manual" or turn.state.status != "running":
+        return {}
+    active = [name for name, work in turn.state.visit.activities.items() if work.status == "active"]
+    return {name: actions for name in (None, *active) if (actions := task_actions(turn, name))}
+
+
+def audience(turn: Turn, activity: str | None, actions: list[ActionNode]) -> list[str]:
+    """The inboxes in which a task may show."""
+    users, roles = assignees(turn, activity)
+    routed = [*_user_inboxes(users), *_role_inboxes(roles)]
+    boxes = []
+    for action in actions:
+        if action.by or (action.naming and (not routed or turn.state.visit.holders)):
+            boxes += _named_audience(roster_of(turn, action))
+        elif routed:
+            boxes += routed
+        else:
+            boxes += _role_inboxes(action.roles.holders) if action.roles else [SOME if picks_people(action) else ANYONE]
+    if turn.state.visit.handovers:
+        boxes += _user_inboxes(one.to for one in turn.state.visit.handovers.get(activity or "", ()) if one.is_shared)
+    return boxes
+
+
+def _named_audience(roster: Roster) -> list[str]:
+    try:
+        return _role_inboxes(roster.named_roles) if roster.waiting_for is None else _user_inboxes(roster.waiting_for)
+    except StageworkError:  # it cannot be told now, and the instance's incident says why
+        return []
+
+
+def _user_inboxes(ids: Iterable[str]) -> list[str]:
+    return [f"user:{id}" for id in ids]
+
+
+def _role_inboxes(roles: Iterable[str]) -> list[str]:
+    return [f"role:{role}" for role in roles]
+
+
+def picks_people(action: ActionNode) -> bool:
+    """Whether an action says who may perform it in some other way than by roles."""
+    return bool(action.by or action.exclude or action.quorum) or asks_who(action.filter)
+
+
+def inboxes(actor: Actor, represented: Iterable[str]) -> list[str]:
+    """The inboxes in which this actor's tasks may show. `represented` are those for whom they stand in."""
+    return [ANYONE, SOME, *own_inboxes(actor, represented)]
+
+
+def own_inboxes(actor: Actor, represented: Iterable[str]) -> list[str]:
+    """The inboxes that name this actor, someone for whom they stand in, or one of their roles."""
+    return [*_user_inboxes((actor.id, *represented)), *_role_inboxes(actor.roles)]
+
+
+def deadline(turn: Turn) -> int | None:
+    """The earliest of the stage's expiry, its next escalation, and the fields that are marked as due dates."""
+    due = [instant(value) for node, value in scoped_fields(turn) if value and node.shape.rules.purpose == "due"]
+    if turn.stage.timers:
+        due += [found[0] for found in (next_expiry(turn), next_escalation(turn)) if found]
+    return min(due, default=None)

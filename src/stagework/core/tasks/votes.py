@@ -1,0 +1,51 @@
+"""Counting votes towards a quorum, and keeping them true to the people and the values that they are for."""
+
+from collections.abc import Iterator
+
+from stagework.core.people.decisions import open_votes
+from stagework.core.people.roster import Roster
+from stagework.core.state import Decision
+from stagework.core.tasks.inboxes import open_tasks
+from stagework.core.tasks.rights import Right
+from stagework.core.turn import Turn
+from stagework.core.variables import roster_of
+from stagework.definition.graph import SetStatus
+
+
+def replaced_votes(roster: Roster, right: Right | None) -> tuple[str, ...]:
+    """The keys of the votes that the actor's deciding on this action takes the place of. One person has one vote."""
+    action, actor = roster.action, roster.turn.actor
+    if not (action.quorum or action.routes or any(isinstance(op, SetStatus) for op in action.ops)):
+        return ()
+    principal = (right.principal or right.person) if right else actor and actor.id
+    return tuple(vote.key for vote in roster.task_votes if vote.principal == principal)
+
+
+def withdraw_unfounded_votes(turn: Turn) -> bool:
+    """Drop the votes that a change to the list of people, to the exclusions or to the workflow has left unfounded.
+
+    Returns whether any votes are left.
+    """
+    if not (votes := open_votes(turn)):
+        return False
+    founded = {vote.key for roster in _rosters(turn) for vote in roster.votes if _is_founded(roster, vote)}
+    unfounded = [vote.key for vote in votes if vote.key not in founded]
+    if unfounded and turn.events:
+        turn.events[-1].withdrawn += tuple(unfounded)
+    return bool(founded)
+
+
+def _is_founded(roster: Roster, vote: Decision) -> bool:
+    counts_twice = set(vote.people).intersection(roster.principals) - {vote.principal}
+    return roster.accepts(vote.principal) and not counts_twice and not (roster.barred or set()) & set(vote.people)
+
+
+def reached_quorum(turn: Turn) -> Roster | None:
+    """An action that has its votes without another being cast, as when the last name is taken off a chain."""
+    return next((one for one in _rosters(turn) if one.needed and len(one.votes) >= one.needed), None)
+
+
+def _rosters(turn: Turn) -> Iterator[Roster]:
+    """Of each action that is open to votes."""
+    for actions in (*open_tasks(turn).values(), turn.graph.actions.values()):
+        yield from (roster_of(turn, action) for action in actions if action.quorum)

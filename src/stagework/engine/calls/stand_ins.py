@@ -1,0 +1,86 @@
+"""Naming a stand-in for someone who is away."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from stagework.core import reasons
+from stagework.core.actor import Actor, checked_name
+from stagework.core.tasks.handover import may_overrule
+from stagework.engine.calls.arguments import actor_of
+from stagework.engine.runtime import Runtime
+from stagework.errors import InvalidInput
+from stagework.store import queries
+from stagework.store.queries.stand_ins import StoredStandIn
+from stagework.values.durations import from_micros, to_micros
+
+Who = Actor | str | int | UUID
+
+
+@dataclass(frozen=True, slots=True)
+class StandIn:
+    """`to` acts on the tasks that name `user`, from `since` and before `until`."""
+
+    user: str
+    to: str
+    since: datetime
+    until: datetime | None
+
+
+async def delegate(
+    runtime: Runtime,
+    user: Who,
+    to: Who | None,
+    *,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    actor: Actor | None = None,
+    connection: Any = None,
+) -> StandIn | None:
+    """Let `to` act on the tasks that name `user`, in place of any earlier stand-in. `to=None` ends it.
+
+    With an `actor`, that must be the user or an operator.
+    """
+    person, stand_in = _id_of(user), None if to is None else _id_of(to)
+    if (actor := actor_of(actor)) and actor.id != person and not may_overrule(actor):
+        raise reasons.NOT_OWN_STAND_IN(actor=actor.id, person=person)
+    if stand_in == person:
+        raise InvalidInput(f"{person!r} cannot stand in for themselves. To end a delegation, pass `to=None`.")
+    first, end = _instant(since, "since"), _instant(until, "until")
+    for id in (person, stand_in) if stand_in and runtime.directory else ():
+        if runtime.directory and await runtime.resolve(runtime.directory.get(id)) is None:
+            raise reasons.PERSON_UNKNOWN(person=id)
+    async with await runtime.transaction(connection, write=True) as transaction:
+        if stand_in is None:
+            await queries.stand_ins.remove(transaction, person)
+            return None
+        now = await runtime.now(transaction)
+        row = StoredStandIn(person, stand_in, now if first is None else first, end)
+        if end is not None and end <= max(row.since, now):
+            raise InvalidInput("`until` must be in the future, and after `since`.")
+        await queries.stand_ins.put(transaction, row)
+    return _shown(row)
+
+
+async def stand_in(runtime: Runtime, user: Who, *, connection: Any = None) -> StandIn | None:
+    """The user's stand-in, present or planned; None if they have none."""
+    async with await runtime.transaction(connection, write=False) as transaction:
+        now = await runtime.now(transaction)
+        rows = await queries.stand_ins.read(transaction, [_id_of(user)])
+    return next((_shown(row) for row in rows if row.until is None or row.until > now), None)
+
+
+def _id_of(who: Who) -> str:
+    return who.id if isinstance(who, Actor) else checked_name(who, "A person's id")
+
+
+def _instant(time: datetime | None, what: str) -> int | None:
+    if time is not None and (not isinstance(time, datetime) or time.utcoffset() is None):
+        raise InvalidInput(f"`{what}` takes a datetime with a time zone, such as datetime.now(UTC).")
+    return None if time is None else to_micros(time)
+
+
+def _shown(row: StoredStandIn) -> StandIn:
+    until = None if row.until is None else from_micros(row.until)
+    return StandIn(row.person, row.stand_in, from_micros(row.since), until)
