@@ -18,6 +18,7 @@ from stagework.core.timers import next_change, next_escalation, next_expiry, not
 from stagework.core.turn import Turn
 from stagework.core.variables import choose, holds
 from stagework.core.visits import enter
+from stagework.core.wake_jobs import is_unsettled, update_wake_job
 from stagework.definition.graph import ActionNode, Edge, TimeoutNode
 from stagework.errors import StageworkError
 from stagework.values.durations import SECOND
@@ -32,7 +33,8 @@ def play(turn: Turn, command: Callable[[Turn], object] | None) -> Turn:
     """Run a command and settle; without one, only let time pass. A refusal raises, and the turn is then worthless."""
     if command:
         command(turn)
-    if command or turn.state.incident:
+    turn.is_automatic = True
+    if command or turn.state.incident or is_unsettled(turn):
         settle(turn)
     state = turn.state
     stage = turn.graph.stages[state.stage]
@@ -210,3 +212,5 @@ def _close(turn: Turn) -> None:
         state.lookups = lookups(turn)
     if turn.events and (turn.graph.tracks_decisions or state.decisions):
         store_decisions(turn)
+    if turn.deferred_code or state.wake_job:
+        update_wake_job(turn)

@@ -21,6 +21,7 @@ from stagework.definition.graph import Scope
 
 class Command(Struct, frozen=True, kw_only=True, repr_omit_defaults=True):
     verb: ClassVar[str]  # stored, as part of the digest under an idempotency key
+    is_repair: ClassVar[bool] = False
 
     instance: str = ""
     actor: Actor | None = None
@@ -163,6 +164,7 @@ class Undo(Command, frozen=True):
 
 class Abort(Command, frozen=True):
     verb = "abort"
+    is_repair = True
 
     def apply(self, turn: Turn) -> None:
         repairs.abort(turn)
@@ -170,6 +172,7 @@ class Abort(Command, frozen=True):
 
 class Move(Command, frozen=True):
     verb = "move"
+    is_repair = True
 
     stage: str
 
@@ -179,6 +182,7 @@ class Move(Command, frozen=True):
 
 class Retry(Command, frozen=True):
     verb = "retry"
+    is_repair = True
 
     only_incident: bool = False  # refuse an instance that has none, rather than cut its wait between attempts short
 
@@ -246,3 +250,5 @@ class Wake(Command, frozen=True):
     """Only let time pass: what is overdue is done, as before any command, and nothing else."""
 
     verb = "wake"
+
+    for_repair: bool = False  # an operator's repair follows, so code that has been left to a worker stays with it

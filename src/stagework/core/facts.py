@@ -181,6 +181,11 @@ class Run(Question):
     actor: Any = field(compare=False)
 
 
+@dataclass(frozen=True, slots=True)
+class Validation(Question):
+    """Leave to run the data class's own validators. It is asked only where the answer may be no."""
+
+
 class Need(Exception):
     """Stops a decision until these questions are answered."""
 
@@ -192,6 +197,22 @@ class CodeFailed(StageworkError):
     """Carries an exception from user code, as its `__cause__`, through a decision."""
 
     code = "handler-failed"
+
+
+class CodeWithheld(StageworkError):
+    """Stands in for the answer of application code that may kill the process."""
+
+
+class CodeDeferred(CodeWithheld):
+    """The code is left to a wake job. This is no incident."""
+
+    code = "code-deferred"
+
+
+class WorkerLost(CodeWithheld):
+    """The code has killed workers."""
+
+    code = "worker-lost"
 
 
 class RecordsUnavailable(StageworkError):
@@ -245,6 +266,7 @@ class Facts(dict[Question, Any]):
         self.new_ids = new_ids
         self.jitter = jitter
         self.people = people
+        self.asks_to_validate = False
 
     def ask(self, question: Question) -> Any:
         """The answer to a question. An answer that is an error is raised here, where the rules know what it means."""

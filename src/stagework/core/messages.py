@@ -2,6 +2,7 @@
 
 from stagework.core.actions import act
 from stagework.core.actor import Actor
+from stagework.core.facts import CodeWithheld
 from stagework.core.history import Cause
 from stagework.core.state import Failure, Message
 from stagework.core.tasks.permissions import find_action
@@ -26,7 +27,7 @@ def deliver(turn: Turn) -> bool:
                 act(turn, find_action(turn, message.action, message.activity), hinted(message.params, message.hints))
             except StageworkError as error:
                 turn.rewind(mark)
-                if error.code in PASSING:
+                if error.code in PASSING or isinstance(error, CodeWithheld):
                     raise
                 if error.code in NOT_YET:
                     continue

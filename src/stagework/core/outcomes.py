@@ -36,6 +36,12 @@ class Result:
     delay: int | None = None  # until the job runs again; with None it keeps its place in the queue
     writes: tuple[Any, ...] = ()  # functions of a connection, to commit with the result
     on_trial: bool = False  # for a lost job: it was the newest suspect of its worker, or as prime suspect its only job
+    needs_code: bool = False  # whether its commit is known to run code of the application's that may be slow
+
+    @property
+    def has_run(self) -> bool:
+        """False for a job that was lost with its worker, or handed back."""
+        return self.kind != "lost" and (self.kind != "later" or self.delay is not None)
 
 
 def retry_of(graph: Graph, stage: str, job: Job) -> Retry:
@@ -43,6 +49,8 @@ def retry_of(graph: Graph, stage: str, job: Job) -> Retry:
         return graph.stages[stage].retry
     if job.kind == "effect":
         return graph.effects[job.name].retry
+    if job.kind == "wake":
+        return Retry()
     return next(timer.retry for timer in graph.stages[stage].timers if timer.name == job.name)
 
 
@@ -63,8 +71,7 @@ def conclude(turn: Turn, number: int, name: str, result: Result, held: bool) -> 
         _begin(turn, job)
     if job.kind == "every":
         skip_missed(turn, job.name)
-    handed_back = result.kind == "later" and result.delay is None
-    if job.losses and result.kind != "lost" and not handed_back:  # it has run, and its worker has lived
+    if job.losses and result.has_run:  # and its worker has lived
         job = replace(job, losses=0, prime_suspect=False)
     if result.kind == "done":
         mark = turn.mark()
@@ -77,7 +84,8 @@ def conclude(turn: Turn, number: int, name: str, result: Result, held: bool) -> 
         store_defaults(turn)  # an attempt hands its job back for this
         if result.delay == 0:
             count_rerun(turn.state, job.place)
-        _keep(turn, replace(job, due_at=job.due_at if handed_back else clamp(turn.now + (result.delay or pause(turn)))))
+        due_at = clamp(turn.now + (result.delay or pause(turn))) if result.has_run else job.due_at
+        _keep(turn, replace(job, due_at=due_at))
     elif result.kind == "lost":
         _lose(turn, job, result)
     elif result.error and result.kind == "unfit":
@@ -135,7 +143,7 @@ def _fail(turn: Turn, job: Job, error: Failure, types: tuple[str, ...]) -> None:
 
 def _lose(turn: Turn, job: Job, result: Result) -> None:
     """Count a worker's death. Only a job that was running alone is blamed for it."""
-    job = replace(job, losses=job.losses + 1)
+    job, turn.is_automatic = replace(job, losses=job.losses + 1), True
     if result.on_trial and job.prime_suspect and job.losses >= LEAST_LOSSES:
         message = f"{job.losses} workers in turn died while running {job.place!r}, and the last ran nothing else."
         turn.open_event(Cause.ERROR, job.name).error = error = Failure("worker-lost", "WorkerLost", message)
@@ -145,7 +153,7 @@ def _lose(turn: Turn, job: Job, result: Result) -> None:
     if result.on_trial:
         job = replace(job, prime_suspect=True)
     elif job.losses >= LEAST_LOSSES - 1 and not job.prime_suspect:  # let the prime suspect go first, and not kill it
-        job = replace(job, due_at=turn.now + (result.delay or 0))
+        job = replace(job, due_at=turn.until + (result.delay or 0))
     return _keep(turn, job)
 
 

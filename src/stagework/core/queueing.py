@@ -2,17 +2,24 @@
 
 from typing import Literal
 
+from msgspec import json
+
+from stagework.core import reasons
 from stagework.core.state import Job, State, Values
 from stagework.core.turn import Turn
 from stagework.values.durations import SECOND
 
 FREE_ROUNDS = 100
+# Pending effects are in their instance's row, which every call on it reads and writes.
+MAX_EFFECTS, MAX_EFFECT_MEGABYTES = 250, 4
 
 
 def queue(
     turn: Turn, kind: Literal["stage", "timeout", "every", "effect"], name: str, place: str, input: Values | None = None
 ) -> None:
     state = turn.state
+    if kind == "effect" and state.jobs:
+        _require_room(state, name, input)
     state.jobs_queued += 1
     due_at = turn.now if turn.now < turn.until else turn.until
     if kind == "stage" and state.error_exits and (error_exits := state.error_exits.get(name)):
@@ -31,6 +38,12 @@ def queue(
         trace=turn.trace,
     )
     state.jobs = (*state.jobs, job)
+
+
+def _require_room(state: State, effect: str, input: Values | None) -> None:
+    inputs = [input, *(job.input for job in state.jobs if job.kind == "effect")]
+    if len(inputs) > MAX_EFFECTS or len(json.encode(inputs)) > MAX_EFFECT_MEGABYTES << 20:
+        raise reasons.TOO_MANY_EFFECTS(limit=MAX_EFFECTS, megabytes=MAX_EFFECT_MEGABYTES, effect=effect)
 
 
 def pause(turn: Turn) -> int:

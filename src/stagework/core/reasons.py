@@ -290,6 +290,13 @@ TOO_MANY_MESSAGES = Refusal(
     "{limit} messages are already waiting. Let the instance move on first, or give messages a `ttl`.",
     error_code="too-many-messages",
 )
+TOO_MANY_EFFECTS = Refusal(
+    "too-many-effects",
+    Refused,
+    "An instance may have {limit} pending effects, with {megabytes} MiB of input. {effect!r} must wait for some.",
+    error_code="too-many-effects",
+    console="Too much of the work that earlier steps began is still waiting. Try again later, or tell an operator.",
+)
 SPAWN_FAILED = Refusal(
     "spawn-failed",
     Refused,

@@ -13,6 +13,7 @@ from stagework.core.state import UndoPoint
 from stagework.core.tasks.permissions import require_roles
 from stagework.core.turn import Turn
 from stagework.core.visits import enter, finish, leave
+from stagework.core.wake_jobs import has_killed_workers
 from stagework.core.writes import store
 from stagework.errors import InvalidInput, suggest
 
@@ -50,6 +51,7 @@ def retry(turn: Turn) -> None:
     if state.incident:
         state.visit.managers = {}  # the directory may have been mended
     end_loop(state)
+    turn.defers_code = has_killed_workers(turn)  # it may still do so, and must not take the operator's process
     fresh = {"due_at": turn.until, "failures": 0, "first_failed_at": None, "error": None}
     state.jobs = tuple(replace(job, **fresh, losses=0) if job.number in stalled else job for job in state.jobs)
 

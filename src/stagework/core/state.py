@@ -72,13 +72,13 @@ class ActivityState(Struct, frozen=True, omit_defaults=True):
 
 
 class Job(Struct, frozen=True, omit_defaults=True, gc=False):
-    """A handler that has yet to succeed: that of a stage, a timer or an effect."""
+    """A handler that has yet to succeed: that of a stage, a timer or an effect. For "wake", see `wake_jobs`."""
 
     number: int
     name: str
     place: str
     due_at: int | None  # None: it has failed for good, and waits for `retry`
-    kind: Literal["stage", "timeout", "every", "effect"] = "stage"
+    kind: Literal["stage", "timeout", "every", "effect", "wake"] = "stage"
     failures: int = 0
     losses: int = 0  # workers in turn that died holding it
     first_failed_at: int | None = None
@@ -88,6 +88,7 @@ class Job(Struct, frozen=True, omit_defaults=True, gc=False):
     actor: Values | None = None
     trace: str | None = None
     prime_suspect: bool = False  # a worker died when this was the last suspect that it had started
+    wake_at: int | None = None  # of a wake job: the instant from which time has yet to pass
 
     @property
     def is_suspect(self) -> bool:
@@ -276,6 +277,11 @@ class State(Struct, gc=False):
     def root(self) -> str:
         """The id by which its family is locked."""
         return self.link.ancestors[0] if self.link else self.id
+
+    @property
+    def wake_job(self) -> Job | None:
+        """The job to which whatever is overdue has been left."""
+        return self.jobs[0] if self.jobs and self.jobs[0].kind == "wake" else None
 
     def etag(self) -> str:
         return f"{self.id[-8:]}-{self.revision}"

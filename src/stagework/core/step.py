@@ -21,11 +21,12 @@ from stagework.core.actor import Actor
 from stagework.core.cascade import next_move, play
 from stagework.core.children import has_running_children, must_be_aborted, owes_aborts, recount
 from stagework.core.commands import Command
-from stagework.core.facts import Facts, Need
+from stagework.core.facts import CodeDeferred, CodeWithheld, Facts, Need, Question, WorkerLost
 from stagework.core.family import ChildNews, Family
 from stagework.core.history import Cause, StoredEvent
-from stagework.core.state import State
+from stagework.core.state import Job, State
 from stagework.core.turn import Turn
+from stagework.core.wake_jobs import has_killed_workers, withheld
 from stagework.errors import StageworkError
 
 T = TypeVar("T")
@@ -76,7 +77,7 @@ def without_asking(steps: Steps[T]) -> T:
 class Stepper:
     """Takes steps on a family, which it changes in place. Several commands may share one `evaluate_parents`."""
 
-    __slots__ = ("changed", "facts", "family", "now", "trace", "turns")
+    __slots__ = ("changed", "facts", "family", "now", "trace", "turns", "withheld")
 
     def __init__(self, family: Family, facts: Facts, now: int) -> None:
         self.family = family
@@ -85,6 +86,7 @@ class Stepper:
         self.trace: str | None = None  # kept by the jobs that are queued, to link them to the call
         self.changed: dict[str, None] = {}  # the ids of the members that have a new state
         self.turns: list[Turn] = []  # those that changed anything, in order
+        self.withheld: dict[str, type[CodeWithheld] | None] = {}  # by a family's root; None: its wake job is ours
 
     def fork(self) -> "Stepper":
         """Another like it, for trying a command without changing this family."""
@@ -98,11 +100,46 @@ class Stepper:
             state = State(id, workflow, command.version, command.key, context=command.context)
         else:
             if self.may_be_overdue(id, at):
-                yield from self.catch_up(id, at)
+                yield from self.catch_up(id, at, for_repair=isinstance(command, commands.Wake) and command.for_repair)
             state = self.family.members[id]
         if not isinstance(command, commands.Wake):
             rule = partial(_with_reason, command) if command.reason else command.apply
             yield from self._take_turn(state, rule, command.actor, at, self.now)
+
+    def conclude_with_care(self, command: commands.Conclude, job: Job) -> Steps[None]:
+        """End a wake job, or any job that was lost or handed back.
+
+        A loss must be committed to be counted, so the step that counts it runs none of the application's code.
+        """
+        id = command.instance
+        state = self.family[id]
+        if job.kind == "wake" and not (command.held and state.wake_job and state.wake_job.number == job.number):
+            return
+        yield from self.evaluate_parents()
+        if job.kind != "wake":
+            self.withheld[state.root] = CodeDeferred
+            yield from self.apply(command)
+        elif command.result.has_run:
+            self.withheld[state.root] = None
+            yield from self.catch_up(id, max(self.now, job.wake_at or 0))
+        else:
+            yield from self.amend(id, command.apply, (job.wake_at or 0) - 1)
+            if (counted := self.family[id].wake_job) and counted.due_at is None:  # it is blamed for the deaths
+                self.withheld[state.root] = WorkerLost
+                yield from self.catch_up(id, self.now)
+        yield from self.evaluate_parents()
+        self.withheld.pop(state.root, None)
+
+    def amend(self, id: str, rule: Callable[[Turn], object], at: int = 0) -> Steps[None]:
+        """Apply a rule that changes only jobs. No time passes, and no cascade follows."""
+
+        def play_rule(turn: Turn) -> Turn:
+            rule(turn)
+            return turn
+
+        turn = yield from self.consider(self.family[id], play_rule, None, at)
+        self._keep(turn.state)
+        self.turns.append(turn)
 
     def evaluate_parents(self) -> Steps[None]:
         while self.family.news:
@@ -113,6 +150,7 @@ class Stepper:
     ) -> Steps[T]:
         """What a rule makes of an instance, once all that it needs is known. Nothing is kept."""
         program, needed = self.facts.programs[state.version], False
+        withheld_answers: dict[Question, CodeWithheld] = {}  # they hold for this turn only
         while True:
             turn = Turn(program, state, self.family, self.facts, at or self.now, until or self.now)
             turn.actor, turn.trace = actor, self.trace
@@ -130,8 +168,25 @@ class Stepper:
                 if needed:
                     yield TurnEnded(turn.asked > 0, turn.runs)
                 return result
-            needed = True
-            yield need
+            finally:
+                for question in withheld_answers:
+                    self.facts.pop(question, None)
+            if answers := self._stand_ins(turn, need):
+                withheld_answers |= answers
+            else:
+                needed = True
+                yield need
+            if withheld_answers:
+                self.facts.update(withheld_answers)
+
+    def _stand_ins(self, turn: Turn, need: Need) -> dict[Question, CodeWithheld]:
+        """The answers that take the place of the application's, where its code is withheld from this turn."""
+        kind = CodeDeferred if turn.defers_code else self.withheld.get(turn.state.root)
+        if not turn.defers_code and has_killed_workers(turn):
+            kind = WorkerLost
+        if not (kind and turn.is_automatic):
+            return {}
+        return {question: answer for question in need.questions if (answer := withheld(kind, question))}
 
     def _take_turn(
         self, before: State, rule: Callable[[Turn], object] | None, actor: Actor | None, at: int, until: int
@@ -159,8 +214,12 @@ class Stepper:
         state = self.family.members[id]
         return state.link is not None or _is_due(state, until)
 
-    def catch_up(self, id: str, until: int) -> Steps[None]:
-        for ancestor in (yield from self.consider(self.family[id], Turn.ancestors)):
+    def catch_up(self, id: str, until: int, *, for_repair: bool = False) -> Steps[None]:
+        ancestors = yield from self.consider(self.family[id], Turn.ancestors)
+        for state in (*ancestors, self.family[id]):
+            if (job := state.wake_job) and (for_repair or job.is_suspect):  # its code may kill this process
+                self.withheld.setdefault(state.root, CodeDeferred)
+        for ancestor in ancestors:
             yield from self._wake(ancestor.id, until)
         yield from self._wake(id, until)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from stagework.core import reasons
 from stagework.core.actor import Actor
-from stagework.core.facts import ChildStart, CodeFailed, Document, Facts, NoLoader, Paths, Program, Run
+from stagework.core.facts import ChildStart, CodeDeferred, CodeFailed, Document, Facts, NoLoader, Paths, Program, Run
 from stagework.core.family import Family
 from stagework.core.history import Cause, StoredEvent
 from stagework.core.state import Failure, Link, State, Values
@@ -22,11 +22,14 @@ class Turn:
         "asked",
         "before",
         "child_starts",
+        "deferred_code",
+        "defers_code",
         "events",
         "facts",
         "family",
         "graph",
         "hops",
+        "is_automatic",
         "now",
         "paused",
         "program",
@@ -56,6 +59,9 @@ class Turn:
         self.hops = 0
         self.runs = 0  # of user code, that still stand
         self.asked = 0  # the same, counting those that were rewound
+        self.is_automatic = False  # whether the caller's own command is over, and the cascade has begun
+        self.defers_code = False  # whether the cascade must leave the application's code to a wake job
+        self.deferred_code = False  # and whether it has come to any
 
     @property
     def stage(self) -> StageNode:
@@ -121,6 +127,9 @@ class Turn:
 
     def stall(self, error: StageworkError) -> None:
         """Set an incident. One that is already in the history is not recorded again."""
+        if isinstance(error, CodeDeferred):
+            self.deferred_code = True
+            return
         failure = failure_of(error)
         self.state.incident = failure
         known = next((event.error for event in self.events[-1:]), self.before.incident)

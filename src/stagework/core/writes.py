@@ -13,11 +13,12 @@ from msgspec.structs import replace
 from stagework.core import reasons
 from stagework.core.checks import checked, invalid, require_fit
 from stagework.core.copies import takes_hints, with_sources
-from stagework.core.facts import Program
+from stagework.core.facts import Program, Validation
 from stagework.core.history import fold_fields
 from stagework.core.people.fields import require_eligible
 from stagework.core.state import Values
 from stagework.core.turn import Turn
+from stagework.core.wake_jobs import is_under_suspicion
 from stagework.definition.graph import FieldNode, Scope
 from stagework.errors import InvalidInput, suggest
 from stagework.values.data import DataClass
@@ -163,6 +164,8 @@ def validate(turn: Turn) -> None:
     if turn.program.needs_class:
         require_class(turn.program, event.fields)
     if data and (names := data.names.intersection(event.fields)):
+        if data.has_code and (turn.facts.asks_to_validate or is_under_suspicion(turn)):
+            turn.facts.ask(Validation())
         fields = data.with_hints(state.fields, state.hints)
         try:
             accepted = data.accept(fields, names, former=lambda: data.with_hints(*_before_event(turn)))

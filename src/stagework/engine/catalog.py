@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from stagework.core.facts import Program
+from stagework.core.wake_jobs import wake_place
 from stagework.definition import Workflow, check_spawns, compile_stored
 from stagework.definition.graph import Graph
 from stagework.definition.workflow import differing_code
@@ -39,6 +40,7 @@ class Catalog:
         self.workflows = _with_children([workflows] if isinstance(workflows, Workflow) else list(workflows))
         check_spawns([workflow.graph for workflow in self.workflows.values()])
         own = {place: function for workflow in self.workflows.values() for place, function in workflow.handlers.items()}
+        own |= dict.fromkeys(map(wake_place, self.workflows), _do_nothing)
         functions = {**retired, **own, **self._placed(handlers)}
         retried = {place: classes for one in self.workflows.values() for place, classes in one.retried.items()}
         self.handlers = {place: Handler(function, retried.get(place, ())) for place, function in functions.items()}
@@ -140,6 +142,10 @@ def _validated_fields(program: Program) -> frozenset[str]:
     """All of a class's fields if it has a validator, since one validator can read any of them."""
     data = program.data
     return data.names if data and has_validators(data.cls) else frozenset()
+
+
+def _do_nothing(data: object) -> None:
+    """The handler of a wake job, all of whose work is in the commit of its result."""
 
 
 def _require_functions(**given: Handlers) -> None:

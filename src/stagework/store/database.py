@@ -87,6 +87,9 @@ class Session(ABC):
     async def release(self) -> None:  # noqa: B027
         """Give our own connection back."""
 
+    def cancel(self) -> None:  # noqa: B027
+        """From another thread, interrupt the statement that user code is running on our own blocking connection."""
+
     def is_broken(self) -> bool:
         """Whether the connection is ours and can run no more statements."""
         return False
@@ -110,6 +113,7 @@ class Database(ABC):
     """In its methods, `tables` says that our tables are known to exist."""
 
     single_writer: bool
+    most_writers = 1  # the slow transactions that one worker may have open, and leave connections for the rest
 
     def __init__(self, dialect: Dialect, label: str) -> None:
         self.dialect = dialect

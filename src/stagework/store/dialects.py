@@ -41,6 +41,9 @@ class Dialect(ABC):
     def __init__(self, macros: dict[str, str]) -> None:
         self._macros = {"instance": INSTANCE, "event": EVENT, **macros}
         self._macros["bulk"] = f"(select fields from {macros['t']}bulk where instance = i.id)"
+        self._macros["size"] = (  # of an instance in bytes, which PostgreSQL knows without reading the values
+            "{} + {} + coalesce((select {} from {}bulk as b where instance = i.id), 0)"
+        ).format(*(macros["bytes"].replace("@", text) for text in ("i.fields", "i.state", "b.fields")), macros["t"])
         self._queries: dict[Query, str] = {}
         self._batches: dict[Batch, str] = {}
 
@@ -102,6 +105,7 @@ class SQLiteDialect(Dialect):
                 "each": "json_each(:@)",
                 "in": "in (select value from json_each(:@))",
                 "json": "@",
+                "bytes": "length(cast(@ as blob))",
                 "actor": "json_extract(@, '$.actor.id')",  # an older SQLite cannot open a file whose views use ->>
                 "time": "strftime('%Y-%m-%d %H:%M:%f', @ / 1e6, 'unixepoch')",
                 "now": "null",  # the process's clock is the database's
@@ -151,6 +155,7 @@ class PostgresDialect(Dialect):
                 "each": each,
                 "in": f"= any(array(select {each}))",
                 "json": "cast(@ as jsonb)",
+                "bytes": "octet_length(@)",
                 "actor": "cast(@ as jsonb) -> 'actor' ->> 'id'",
                 "time": "to_timestamp(@ / 1e6)",
                 "now": "cast(extract(epoch from clock_timestamp()) * 1000000 as bigint)",

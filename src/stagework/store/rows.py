@@ -93,6 +93,8 @@ def to_state(row: Row, fields: Values | None = None) -> State:
         serial=serial,
         bulky=rest[-1],
     )
+    if wake_at is None and state.jobs:
+        state.wake_at = state.jobs[0].wake_at
     if fields is None and row[BULK]:
         merged, large = list(state.fields.items()), _decode(row[BULK])
         assert len(large) == len(state.bulky)
@@ -125,7 +127,8 @@ def changed_row(s: State, fields: str | None) -> Row:
     open_incident = s.open_incident()
     incident = open_incident.code if open_incident else None
     place = s.version, s.stage, s.status, s.visit.number, s.seq, s.serial
-    return *place, s.visit.entered_at, s.updated_at, s.wake_at, incident, rest, fields, s.id
+    wake_at = None if s.wake_at is None or s.wake_job else s.wake_at  # workers then find it by its job
+    return *place, s.visit.entered_at, s.updated_at, wake_at, incident, rest, fields, s.id
 
 
 def new_row(s: State, fields: str | None) -> Row:

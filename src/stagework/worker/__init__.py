@@ -9,7 +9,8 @@ A job's way through a worker:
 5. `results` commits its result with others, if the job is still this worker's, and leases the jobs that follow.
 
 `consumer` holds these parts together, and `loop` drives them for a `Worker`, as `due` does for `run_due`. Timers need
-no lease, and `waking` fires them.
+no lease, and `waking` fires them. The loop itself runs none of the application's code: a timer that leads to some
+becomes a job, and a result that does is committed by `code_commits`.
 
 One bad job costs only itself: `suspects` finds the job that kills workers, `pauses` leaves to other workers what this
 process cannot run, `stuck` makes an incident of an instance that cannot be read or written, and `heartbeat` tells

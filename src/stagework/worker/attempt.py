@@ -3,8 +3,10 @@
 import asyncio
 import inspect
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
@@ -19,9 +21,11 @@ from stagework.engine.application.handlers import Context, Handler, awaited, fai
 from stagework.engine.background import CannotRun, start_thread
 from stagework.engine.telemetry import resume_trace
 from stagework.values.data import DataClass
+from stagework.values.plain import BadValues
 from stagework.values.shapes import Shape
 
 MOST_OVERRUNS = 32  # a handler's threads that may run on past its time limit, before this process starts no more
+SLOW_VALIDATION = 0.02  # seconds
 
 Waiter = Callable[[Awaitable[Any]], Any]  # awaits for a thread, and gives the value
 
@@ -87,7 +91,7 @@ class Attempt:
             returned = self.handler(draft.value, self.context)
             if returned is not None and inspect.isawaitable(returned):
                 returned = wait_for(returned)
-            return Result("done", draft.changes(returned), writes=self.context._writes)
+            return self._done(draft, returned)
         except (KeyboardInterrupt, CannotRun):
             raise
         except BaseException as error:
@@ -107,13 +111,26 @@ class Attempt:
             if self.handler.is_async or inspect.isawaitable(returned):
                 returned = await (_within(timeout, returned) if timeout else returned)
             if not (timeout and timeout.expired()):  # else it swallowed its cancellation
-                return Result("done", draft.changes(returned), writes=self.context._writes)
+                return self._done(draft, returned)
         except (KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:
             if not (timeout and timeout.expired()):
                 return failed(error, self.handler.retried)
         return self._overran()
+
+    def _done(self, draft: Draft, returned: Any) -> Result:
+        changes, writes = draft.changes(returned), self.context._writes
+        return Result("done", changes, writes=writes, needs_code=bool(writes) or self._is_slow_to_validate(changes))
+
+    def _is_slow_to_validate(self, changes: Values) -> bool:
+        """The commit will run the data class's validators. Here it holds up no other job to find how long they take."""
+        if not (changes and isinstance(self.form, DataClass) and self.form.has_code):
+            return False
+        began = time.monotonic()
+        with suppress(BadValues):  # the commit finds that too
+            self.form.accept(self.fields | changes, changes)
+        return time.monotonic() - began > SLOW_VALIDATION
 
     def _require_few_overruns(self) -> None:
         with _overruns_lock:

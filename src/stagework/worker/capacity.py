@@ -85,5 +85,11 @@ class Capacity:
                 leased.weight = self._weights[leased.job.place] = 1
         self.recount()
 
+    def release_slots(self, jobs: list[LeasedJob]) -> None:
+        """These jobs have run, and their commits are held up. Others may have their slots."""
+        for leased in jobs:
+            leased.weight = 0
+        self.recount()
+
     def stop_prefetching(self) -> None:
         self._prefetch.clear()

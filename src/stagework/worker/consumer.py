@@ -3,6 +3,8 @@
 import secrets
 import threading
 import time
+from collections.abc import Callable
+from math import inf
 from typing import Any
 
 from stagework.core.outcomes import Result
@@ -27,14 +29,16 @@ class Consumer:
         lease: int,
         *,
         connection: Any = None,
-        waits: bool = False,
+        interrupt: Callable[[], object] | None = None,
     ) -> None:
+        """`interrupt` ends the wait of a worker's loop. With no loop, all is done in the caller's thread."""
         self.runtime, self.lease, self.connection = runtime, lease, connection
         self.id = secrets.token_hex(6)
         self.due = DueTimes(runtime, workflows, connection)
         self.capacity = Capacity(slots)
         self.takeover = TakeoverGuard(lease / 1e6)
         self.fetching = True  # until the worker is told to stop
+        self.wake_limits: dict[str, int] = {}  # by workflow: how many timers its next commit takes
         self.stuck = StuckInstances(runtime, connection)
         self._trials = Trials(runtime, self.id, self.due, self.capacity, connection)
         self._fetcher = Fetcher(self.id, lease, self.due, self.capacity, self.takeover, self.stuck)
@@ -47,7 +51,7 @@ class Consumer:
             self._fetcher,
             self.stuck,
             connection=connection,
-            waits=waits,
+            interrupt=interrupt,
         )
         self._ending = threading.Lock()
 
@@ -83,18 +87,22 @@ class Consumer:
 
     def has_work(self) -> bool:
         """Whether `exchange` has something to do."""
-        if self.results.pending() or self.stuck.unrecorded:
+        if self.results.pending() or self.results.waits_for_code() or self.stuck.unrecorded:
             return True
         return self.fetching and (self._trials.is_due() or self._fetcher.can_fetch())
 
     def idle_for(self) -> float:
         """Seconds until there may be something to do, short of a result or a commit by someone else."""
+        if self.results.with_code.hold_the_database():
+            return inf
         if self.has_work() or (self.fetching and self.due.ready("wake")):
             return 0
         return min(self.due.until_more(), self.results.until_resumed(), self._trials.until_due())
 
     async def exchange(self) -> list[LeasedJob]:
         """Commit the finished jobs, and return new ones to run. If that fails, the results are kept."""
+        if self.results.waits:
+            await self.results.commit_with_code()
         if self.stuck.unrecorded:
             await self.stuck.record()
         if self.fetching and self._trials.is_due() and (begun := await self._trials.advance()):

@@ -23,7 +23,7 @@ LEASE = 30_000_000
 
 async def run_due(runtime: Runtime, *, connection: Any = None) -> int:
     """Do all the work that is due, until none is. Returns how many handlers ran and timers moved an instance."""
-    consumer = Consumer(runtime, list(runtime.catalog.workflows), 1, LEASE, connection=connection, waits=True)
+    consumer = Consumer(runtime, list(runtime.catalog.workflows), 1, LEASE, connection=connection)
     # In the caller's open transaction, nobody else can see the leases.
     private = await (await runtime.transaction(connection, write=False)).is_open()
     done = 0
@@ -31,7 +31,7 @@ async def run_due(runtime: Runtime, *, connection: Any = None) -> int:
         await consumer.due.refresh()
         while consumer.idle_for() == 0:
             done += await wake(consumer)
-            while (jobs := await consumer.exchange()) or consumer.results.finished:
+            while (jobs := await consumer.exchange()) or consumer.results.finished or consumer.results.waits_for_code():
                 if not private:
                     renewer.start()
                 done += await _run_all(consumer, jobs)

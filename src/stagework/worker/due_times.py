@@ -38,9 +38,13 @@ class DueTimes:
         async with await self._runtime.transaction(self._connection, write=False) as transaction:
             survey = await queries.jobs.survey(transaction, self.workflows)
         self.set_time(survey.now)
-        self._times = {("lane", lane): at for lane, at in survey.lanes.items() if place_of(lane) in self.places}
+        self._times = {("lane", lane): at for lane, at in survey.lanes.items() if self.serves(lane)}
         self._times |= {("wake", workflow): at for workflow, at in survey.wakes.items()}
         self.complete = True
+
+    def serves(self, lane: str) -> bool:
+        """Whether this process takes the jobs in a lane."""
+        return place_of(lane) in self.places
 
     def set_time(self, now: int) -> None:
         self._offset = now - time.monotonic() * 1e6
@@ -86,6 +90,11 @@ class DueTimes:
 
     def back_off(self, entry: Entry) -> None:
         self._backing_off[entry] = time.monotonic() + BACK_OFF
+
+    def back_off_place(self, place: str) -> None:
+        for kind, name in self._times:
+            if kind == "lane" and place_of(name) == place:
+                self.back_off((kind, name))
 
     def end_back_off(self, places: set[str] | None = None) -> None:
         """Whatever held up these places' lanes, or by default all lanes, may have passed."""

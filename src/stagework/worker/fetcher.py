@@ -86,7 +86,8 @@ class Fetcher:
         writes, taken = queries.Writes(), 0
         for due in found:
             if due.id not in self._capacity.held:
-                await self._lease_job(unit, lane, due, writes)
+                if not await self._lease_job(unit, lane, due, writes):
+                    continue
             elif due.holder == self._worker:  # only its renewal is late
                 writes.lease_job(due.id, unit.now + self._lease, self._worker)
             else:
@@ -98,7 +99,8 @@ class Fetcher:
         elif taken == len(found) < wanted:  # if an overdue timer held some back, waking it refreshes the due times
             self._due.mark_empty(("lane", lane))
 
-    async def _lease_job(self, unit: Unit, lane: str, due: queries.jobs.DueJob, writes: queries.Writes) -> None:
+    async def _lease_job(self, unit: Unit, lane: str, due: queries.jobs.DueJob, writes: queries.Writes) -> bool:
+        """Returns False if the job must wait for its instance's wake job, which may end it."""
         try:
             state = due.instance(unit.transaction)
             await unit.runtime.catalog.load(unit.transaction, [state.version])
@@ -108,7 +110,10 @@ class Fetcher:
             if is_outage(error):
                 raise
             self._stuck.add(due.instance_id, "cannot-read", error)
-            return writes.lease_job(due.id, unit.now + POSTPONED, None)
+            writes.lease_job(due.id, unit.now + POSTPONED, None)
+            return True
+        if state.wake_job not in (None, job):
+            return False
         if due.holder:
             leased.ended_at, leased.result = unit.now, lost(self._lease, on_trial=lane.endswith(SUSPECTS))
         elif lane.endswith(SUSPECTS):
@@ -117,4 +122,5 @@ class Fetcher:
                 await queries.jobs.move(unit.transaction, due.id, job.place, holder=None)
         self._capacity.reserve(leased)
         self.fresh.append(leased)
-        return writes.lease_job(due.id, unit.now + self._lease, self._worker)
+        writes.lease_job(due.id, unit.now + self._lease, self._worker)
+        return True

@@ -56,7 +56,7 @@ class Heartbeat:
         slow = []
         for leased in consumer.capacity.held.copy().values():
             began, place = leased.began, leased.job.place
-            if leased.result or began is None or moment - began <= consumer.lease / 1e6:
+            if (leased.result and not leased.is_committing) or began is None or moment - began <= consumer.lease / 1e6:
                 continue
             if moment - began > SLOW_FACTOR * consumer.capacity.usual_seconds.get(place, 0):
                 slow.append(SlowJob(leased.instance, place, consumer.id, leased.attempt.context.now))

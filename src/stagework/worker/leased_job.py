@@ -36,6 +36,9 @@ class LeasedJob:
     trial: Literal["waiting", "running"] | None = None  # for a suspect that is being watched
 
     failed_commits: int = 0  # that had its result in them
+    code_faults: int = 0  # those of them in which the application's code had run
+    is_committing: bool = False  # its result has been passed on, for a commit with the application's code
+    is_uncommittable: bool = False  # its first result was, and has been replaced by a failure
     commit_delay: float = 0.0  # seconds for which its commit was last postponed
     maybe_committed: bool = False  # its result went into a commit whose outcome is not known
 
@@ -51,11 +54,11 @@ class LeasedJob:
     def prepare(self, unit: Unit) -> None:
         """Make the attempt. It waits until the lease is committed, so that no lock is held meanwhile."""
         runtime, state, job = unit.runtime, self.state, self.job
-        effect = job.kind == "effect"
-        form, fields = (None, job.input) if effect else unit.programs[state.version].given(state)
+        has_data = job.kind not in ("effect", "wake")
+        form, fields = unit.programs[state.version].given(state) if has_data else (None, job.input)
         context = Context(state.id, self.id, job.failures + 1, job.actor, job.input, state.visible(), unit.now)
         seconds = None if self._time_limit is None else self._time_limit / 1e6
-        self.attempt = Attempt(runtime.catalog.handlers[job.place], form, fields, not effect, context, seconds)
+        self.attempt = Attempt(runtime.catalog.handlers[job.place], form, fields, has_data, context, seconds)
         self._span = runtime.telemetry.job_span(state, job, unit.now)
 
     def run(self, wait_for: JobWaiter) -> Result:

@@ -66,8 +66,11 @@ class Loop:
             self._collect()
 
     def _step(self) -> None:
-        """Look at what is due, commit results and lease jobs, then fire timers."""
+        """Look at what is due, commit results and lease jobs, then fire timers and begin the commits with code."""
         consumer, moment = self._consumer, time.monotonic()
+        if consumer.results.with_code.hold_the_database():
+            return
+        consumer.results.collect()
         stale = not (consumer.due.complete or self._held) or moment - self._refreshed >= POLL
         hurried = (
             consumer.results.finished and moment - self._refreshed < SLICE
@@ -80,6 +83,7 @@ class Loop:
             self._runners.add(complete(consumer.exchange()))
         if consumer.fetching:
             complete(wake(consumer))
+        consumer.results.with_code.start()
 
     def _collect(self) -> None:
         """Wait for a result, and briefly for others that are about to end."""
@@ -122,3 +126,4 @@ class Loop:
             runners.open_slots(consumer.capacity.slots)
         if time.monotonic() >= self._inputs.stop_by:
             consumer.hand_back(list(self._held.values()))
+            consumer.results.stop_code()

@@ -1,21 +1,22 @@
-"""The transaction in which a worker commits its results and leases more jobs.
-
-The fence: a result counts only if the job's row still names this worker. That is enough to tell attempts apart, since
-a worker never leases a job again until the commit of its last attempt is known to have happened.
-"""
+"""The results that a worker has in hand, and the transaction in which it commits them and leases more jobs."""
 
 import time
+from collections.abc import Callable, Hashable
 from math import inf
 from typing import Any
 
-from stagework.core.commands import Conclude
+from stagework.core.outcomes import Result
 from stagework.core.state import State
 from stagework.engine.application.handlers import failed
-from stagework.engine.commit.routine import Work, commit, commit_in_parts, is_outage
+from stagework.engine.commit.answers import NeedsApplication
+from stagework.engine.commit.pending import lane_of
+from stagework.engine.commit.routine import commit, commit_in_parts, is_outage
 from stagework.engine.commit.unit import Unit
 from stagework.engine.runtime import Runtime
 from stagework.store import queries
-from stagework.worker.capacity import MOST_JOBS, Capacity
+from stagework.worker.capacity import MOST_JOBS, SLICE, Capacity
+from stagework.worker.code_commits import CodeCommits, Ended
+from stagework.worker.conclusions import Conclusions, kind_of
 from stagework.worker.due_times import DueTimes
 from stagework.worker.faults import FAULTS, describe, log
 from stagework.worker.fetcher import Fetcher
@@ -23,10 +24,11 @@ from stagework.worker.leased_job import LeasedJob
 from stagework.worker.stuck import StuckInstances
 
 ALONE_AFTER = 2  # the outages after which a result has a commit to itself
+MOST_CODE_FAULTS = 3  # the errors that might have passed, after which the application's code is taken to cause them
 
 
 class Results:
-    """The results that a worker has in hand, until each is committed."""
+    """Most results share the loop's commit, which runs none of the application's code. The rest go to `with_code`."""
 
     def __init__(
         self,
@@ -39,16 +41,19 @@ class Results:
         stuck: StuckInstances,
         *,
         connection: Any,
-        waits: bool,
+        interrupt: Callable[[], object] | None,
     ) -> None:
-        """With `waits`, a commit waits for an instance that is locked. Without, it is put off and the rest go on."""
+        """`interrupt` ends the wait of a worker's loop. With no loop, all is done in the caller's thread, and waits."""
         self._runtime, self.worker, self.lease = runtime, worker, lease
         self.due, self._capacity, self.fetcher = due, capacity, fetcher
-        self._connection, self.waits, self._stuck = connection, waits, stuck
+        self._connection, self.waits, self._stuck = connection, interrupt is None, stuck
+        self.with_code = CodeCommits(runtime, worker, connection, interrupt)
+        self.needing_code: set[Hashable] = set()  # the kinds of result and of timer that have lately led to code
         self.finished: list[LeasedJob] = []  # for the next commit
         self._fresh: list[LeasedJob] = []  # leased by the commits of the present call
         self._postponed: list[LeasedJob] = []
         self._resume_at = inf
+        self._stopping = False
         self.unconfirmed: list[str] = []  # jobs that a commit may have leased to us before it failed
 
     def pending(self) -> bool:
@@ -56,13 +61,14 @@ class Results:
         return bool(self.finished or self.unconfirmed) or self._resume_at <= time.monotonic()
 
     def until_resumed(self) -> float:
-        """Seconds until the postponed results are tried again."""
-        return self._resume_at - time.monotonic()
+        """Seconds until the results that are postponed, or that wait for a thread, are looked at again."""
+        return min(self._resume_at - time.monotonic(), 2 * SLICE if self.with_code.has_waiting() else inf)
 
     async def commit(self, fetching: bool) -> list[LeasedJob]:
         """Commit what has finished, and return new jobs to run. After an outage, the results are kept."""
         if self._resume_at <= time.monotonic():
             self.finished, self._postponed, self._resume_at = self.finished + self._postponed, [], inf
+        self._pass_on_those_with_code()
         for leased in [leased for leased in self.finished if leased.failed_commits >= ALONE_AFTER]:
             await self._commit_alone(leased)
         group = self.finished[:MOST_JOBS]  # with many slots, the first are at work again while the rest commit
@@ -72,15 +78,104 @@ class Results:
 
         self._fresh = []
         if group:
-            await commit_in_parts(group, commit_part, self._commit_failure, FAULTS)
-        elif self.unconfirmed or (fetching and self.fetcher.can_fetch()):
+            await commit_in_parts(group, commit_part, self._fail, FAULTS)
+        elif self.unconfirmed or (fetching and not self.waits_for_code() and self.fetcher.can_fetch()):
             await self._commit([], fetching)
         return self._fresh
+
+    def waits_for_code(self) -> bool:
+        """Whether the caller's thread is to make some commits with code, before it leases more."""
+        return self.waits and self.with_code.has_waiting()
+
+    async def commit_with_code(self) -> None:
+        """Make in this thread all the commits in which the application's code runs."""
+        while await self.with_code.commit_next():
+            self.collect()
+
+    def stop_code(self) -> None:
+        """The worker's grace is over, so the jobs whose commits need the application's code go back to the queue."""
+        self._stopping = True
+        self._hand_back(self.with_code.stop())
+
+    def _hand_back(self, jobs: list[LeasedJob]) -> None:
+        for leased in jobs:
+            leased.result, leased.is_committing = Result("later"), False
+        self.finished += jobs
+
+    def _pass_on_those_with_code(self) -> None:
+        leaving = [one for one in self.finished if one.result and self._needs_code(one, one.result)]
+        if leaving:
+            gone = set(leaving)
+            self.finished[:] = [leased for leased in self.finished if leased not in gone]
+            if self._stopping:
+                return self._hand_back(leaving)
+            for leased in leaving:
+                self.with_code.add(leased)
+        return None
+
+    def _needs_code(self, leased: LeasedJob, result: Result) -> bool:
+        if result.needs_code:
+            return True
+        is_likely = leased.job.kind == "wake" or (self.needing_code and kind_of(leased) in self.needing_code)
+        return bool(is_likely) and result.has_run
+
+    def collect(self) -> None:
+        """Keep the books for the commits with code that have ended, and lease no more where they fall behind."""
+        code, due = self.with_code, self.due
+        if code.ended:
+            while code.ended:
+                self._note(code.ended.popleft())
+            self._capacity.recount()
+        for place in code.backed_up():
+            due.back_off_place(place)
+        if held_up := [leased for leased in code.held_up() if leased.weight]:
+            self._capacity.release_slots(held_up)
+
+    def _note(self, ended: Ended) -> None:
+        work, error = ended.work, ended.error
+        for leased in work.jobs:
+            leased.is_committing = False
+        if error or work.unit is None:
+            return self._note_failure(work, error or RuntimeError())
+        for leased in work.free:
+            leased.took = (leased.took or 0) + ended.seconds / len(work.jobs)
+            if not work.unit.asked_application:
+                self.needing_code.discard(kind_of(leased))
+        self._capacity.learn(work.free)
+        self._forget(work)
+        self.expect_timers(work.unit)
+        for state in work.unit.states.values():
+            for job in state.jobs:
+                if job.due_at is not None and self.due.serves(lane := lane_of(job)):
+                    self.due.expect(("lane", lane), job.due_at)
+        return self.due.end_back_off()  # other jobs of these instances may have waited for them
+
+    def _note_failure(self, work: Conclusions, error: BaseException) -> None:
+        """An outage is sat out, unless the code meets one every time. Any other error fails the attempt."""
+        if self._stopping:
+            return self._hand_back(work.jobs)
+        for leased in work.jobs:
+            leased.failed_commits += 1
+        if len(work.jobs) > 1:  # each is tried alone
+            self.finished += work.jobs
+            return None
+        [leased] = work.jobs
+        met_by_code = bool(work.unit and work.unit.asked_application)
+        leased.code_faults += met_by_code
+        self.finished.append(leased)
+        if not is_outage(error) or leased.code_faults >= MOST_CODE_FAULTS:
+            return self._fail_attempt(leased, error.__cause__ or error if is_outage(error) else error)
+        if self.waits and not met_by_code:
+            raise error
+        if not self.waits:
+            log.warning("Job %s cannot be committed for now. %s", leased.id, describe(error))
+            self._postpone([self.finished.pop()], at_least=0.05)
+        return None
 
     async def _commit_alone(self, leased: LeasedJob) -> None:
         """Commit a result that has been through outages. They may be its own doing, so it holds up no other."""
         try:
-            await commit_in_parts([leased], self._commit, self._commit_failure, FAULTS)
+            await commit_in_parts([leased], self._commit, self._fail, FAULTS)
         except FAULTS as outage:
             if self.waits:
                 raise
@@ -88,13 +183,17 @@ class Results:
             self.finished.remove(leased)
             self._postpone([leased], at_least=0.25)
 
-    async def _commit_failure(self, leased: LeasedJob, error: BaseException) -> None:
-        """A result that cannot be committed becomes its attempt's failure."""
-        leased.result = failed(error)
-        await commit_in_parts([leased], self._commit, self._give_up, FAULTS)
+    async def _fail(self, leased: LeasedJob, error: BaseException) -> None:
+        self._fail_attempt(leased, error)
 
-    async def _give_up(self, leased: LeasedJob, error: BaseException) -> None:
-        """Leave the job's lease to expire, so that it is tried again then."""
+    def _fail_attempt(self, leased: LeasedJob, error: BaseException) -> None:
+        """A result that cannot be committed becomes its attempt's failure.
+
+        If that cannot be committed either, the job's lease is left to expire, so that it is tried again then.
+        """
+        if not (leased.is_uncommittable or leased.job.kind == "wake"):
+            leased.result, leased.is_uncommittable, leased.code_faults = failed(error), True, 0
+            return
         self._stuck.add(leased.instance, "cannot-commit", error)
         self.finished.remove(leased)
         del self._capacity.held[leased.id]
@@ -107,6 +206,17 @@ class Results:
         self._resume_at = min(self._resume_at, time.monotonic() + min(leased.commit_delay for leased in jobs))
 
     async def _commit(self, jobs: list[LeasedJob], fetching: bool = False) -> None:
+        """Commit those of the jobs that lead to none of the application's code, and pass the others on."""
+        while True:
+            if self.with_code.has_waiting():  # another part of the group may have passed some on
+                jobs = [leased for leased in jobs if not leased.is_committing]
+            try:
+                return await self._exchange(jobs, fetching)
+            except NeedsApplication as need:
+                self.needing_code |= need.kinds
+                self._pass_on_those_with_code()
+
+    async def _exchange(self, jobs: list[LeasedJob], fetching: bool) -> None:
         """One transaction, and the books that follow from it."""
         capacity, places = self._capacity, {leased.job.place for leased in jobs}
         capacity.learn(jobs)
@@ -115,77 +225,68 @@ class Results:
         try:
             unit = await commit(self._runtime, work, self._connection)
             self.unconfirmed = []
-            # Only now are they ours: the lease renewer must not look for a lease that is not yet committed.
-            for leased in work.free:
-                del capacity.held[leased.id]
             for leased in self.fetcher.fresh:
                 leased.prepare(unit)
-                capacity.held[leased.id] = leased
         except BaseException as error:
             capacity.recount()
             for leased in jobs if is_outage(error) else ():
                 leased.failed_commits += 1
             raise
         self.due.end_back_off(places)
+        self._forget(work)
         done, fresh = set(jobs), self.fetcher.fresh
+        # Only now are they ours: the lease renewer must not look for a lease that is not yet committed.
+        capacity.held.update({leased.id: leased for leased in fresh})
         self.finished = [leased for leased in self.finished if leased not in done]
         self.finished += [leased for leased in fresh if leased.result]
         self._fresh += [leased for leased in fresh if not leased.result]
         if len(work.free) < len(jobs):
-            self._postpone([leased for leased in jobs if leased.instance in work.busy])
             capacity.recount()
 
+    def _forget(self, work: Conclusions) -> None:
+        """Let go of the jobs that a commit has ended. Those whose instances were locked are tried again soon."""
+        for leased in work.free:
+            del self._capacity.held[leased.id]
+        if len(work.free) < len(work.jobs):
+            ended = set(work.free)
+            self._postpone([leased for leased in work.jobs if leased not in ended])
 
-class _Exchange(Work):
-    """One transaction of a worker: finished jobs go behind the fence, and new ones are leased in their place."""
+    def expect_timers(self, unit: Unit) -> None:
+        for state in unit.states.values():
+            if state.wake_at is not None and state.workflow in self.due.workflows and not state.wake_job:
+                self.due.expect(("wake", state.workflow), state.wake_at)
+
+
+class _Exchange(Conclusions):
+    """One transaction of a worker's loop: finished jobs end, and new ones are leased in their place."""
 
     def __init__(self, results: Results, jobs: list[LeasedJob], fetching: bool) -> None:
-        self._results, self._jobs, self._fetching = results, jobs, fetching
-        self._known = {leased.instance: leased.state for leased in jobs}
+        super().__init__(results.worker, jobs, waits=results.waits)
+        self._results, self._fetching = results, fetching
         self.max_age = min(self.max_age, results.lease // 4)  # new leases count from the time of the decision
-        # As expected, until `lock` finds out:
-        self.busy: set[str] = set()  # the instances that someone else's transaction holds
-        self.free = jobs  # the jobs of all the others
-        self._held = {leased.id for leased in jobs}  # those of them that are still ours
 
     async def believed(self, runtime: Runtime) -> dict[str, State] | None:
-        return self._known if len(self._jobs) > 1 else None
+        return self.known if len(self.jobs) > 1 else None
 
     async def lock(self, unit: Unit) -> bool:
         results = self._results
-        if self._known:
-            self.busy = await unit.lock_known(self._known, wait=results.waits)
+        as_expected = await super().lock(unit)
         await unit.tell_time()
         results.due.set_time(unit.now)
         if results.unconfirmed:
             await queries.jobs.release(unit.transaction, results.unconfirmed, results.worker, unit.now)
-        self.free = [leased for leased in self._jobs if leased.instance not in self.busy]
-        ids = [leased.id for leased in self.free]
-        self._held = await queries.jobs.end(unit.transaction, ids, results.worker) if ids else set()
-        return len(self._held) == len(self._jobs)
+        return as_expected
 
     async def decide(self, unit: Unit) -> None:
         fetcher = self._results.fetcher
-        fetcher.begin(self._jobs, self._fetching)
-        unit.pending.dequeued |= self._held
-        unit.leaser = fetcher.chain
-        # A job that is leased halfway must not be ended by a later result: of its own instance, or of a relative.
-        unrelated = len({leased.state.root for leased in self.free}) == len(self.free)
-        for leased in self.free:
-            if unrelated and not unit.stepper.family.news:
-                await unit.flush_if_full()
-            held, job = leased.id in self._held, leased.job
-            if leased.result and leased.instance in unit.states and (held or not leased.maybe_committed):
-                at = min(leased.ended_at, unit.now)
-                await unit.step(Conclude(job.number, job.name, leased.result, at, held, instance=leased.instance))
+        fetcher.begin(self.jobs, self._fetching)
+        unit.leaser, unit.may_ask_application = fetcher.chain, False
+        await super().decide(unit)
 
     async def before_commit(self, unit: Unit) -> None:
-        results, due, fetcher = self._results, self._results.due, self._results.fetcher
-        for state in unit.states.values():
-            if state.wake_at is not None and state.workflow in due.workflows:
-                due.expect(("wake", state.workflow), state.wake_at)
+        results, fetcher = self._results, self._results.fetcher
+        results.expect_timers(unit)
         if self._fetching:
             await fetcher.fetch(unit)
-        for leased in self.free:
-            leased.maybe_committed = True
+        await super().before_commit(unit)
         results.unconfirmed = list({*results.unconfirmed, *(one.id for one in fetcher.fresh if not one.result)})

@@ -87,12 +87,14 @@ class Worker:
         self._running.release()
 
     def _work(self) -> None:
-        consumer, inputs = Consumer(self._runtime, self._workflows, self._concurrency, self._lease), self._inputs
+        inputs = self._inputs
+        consumer = Consumer(self._runtime, self._workflows, self._concurrency, self._lease, interrupt=inputs.interrupt)
         complete(consumer.due.refresh())  # a database that cannot be used at all is an error, not an outage
         log.info("Worker %s serves %s.", consumer.id, ", ".join(self._workflows))
         with (
             as_worker(),
             LeaseRenewer(consumer, Heartbeat(consumer)) as renewer,
+            closing(consumer.results.with_code),
             closing(Runners(consumer, self._executor, inputs.results.put)) as runners,
             closing(self._runtime.database.watch(inputs.interrupt)) as watch,
         ):

@@ -1,7 +1,7 @@
 """Finding out what a step asks of the database and of the application."""
 
 import asyncio
-from collections.abc import Coroutine, Iterable
+from collections.abc import Coroutine, Hashable, Iterable
 from typing import Any, Protocol, TypeVar
 
 from stagework.core import commands, facts
@@ -13,6 +13,7 @@ from stagework.core.outcomes import job_key
 from stagework.core.state import State, Values
 from stagework.core.step import Stepper, TurnEnded
 from stagework.engine.application.contexts import fresh_context, in_worker
+from stagework.engine.application.directory import ListedPeople
 from stagework.engine.application.drafts import Draft
 from stagework.engine.application.handlers import Context
 from stagework.engine.application.records import as_document
@@ -34,12 +35,19 @@ class CannotShare(Exception):
     """Rolls back a commit that several callers were to share."""
 
 
+class NeedsApplication(Exception):
+    """Rolls back a commit of a worker's loop, which runs none of the application's code."""
+
+    kinds: set[Hashable]  # of the work that led to it
+
+
 class Asker(Protocol):
     """The unit of work whose step is asking."""
 
     runtime: Runtime
     stepper: Stepper
     is_shared: bool
+    may_ask_application: bool
     asked_application: bool
 
     @property
@@ -65,6 +73,8 @@ class Answers:
             if not isinstance(question, SHAREABLE):
                 if self._unit.is_shared:
                     raise CannotShare
+                if not self._unit.may_ask_application and _runs_code(self._unit.runtime, question):
+                    raise NeedsApplication
                 self._unit.asked_application = True
             try:
                 self._known[question] = await self._answer(question)
@@ -122,13 +132,38 @@ class Answers:
             raise CodeFailed(f"{type(error).__name__}: {error}") from error
 
 
+def _runs_code(runtime: Runtime, question: Question) -> bool:
+    """Whether it takes the application's code to answer a question that is not `SHAREABLE`."""
+    match question:
+        case facts.OtherInstances() | facts.Begun():
+            return False
+        case facts.Person() | facts.RoleHolders():
+            return not isinstance(runtime.directory, ListedPeople | None)
+        case facts.UserRoles():
+            return runtime.roles is not None
+        case _:
+            return True
+
+
 async def _isolated(runtime: Runtime, call: Coroutine[Any, Any, T]) -> T:
     """A worker calls the application for one instance after another, so each call gets a fresh copy of the context."""
     if not in_worker():
         return await call
     if runtime.awaits:
-        return await asyncio.create_task(call, context=fresh_context())
-    return fresh_context().run(complete, call)
+        return await asyncio.create_task(_contained(call, awaits=True), context=fresh_context())
+    return fresh_context().run(complete, _contained(call, awaits=False))
+
+
+async def _contained(call: Coroutine[Any, Any, T], *, awaits: bool) -> T:
+    """Code that ends in `sys.exit` or `CancelledError` has failed, like any other. It must not end the worker."""
+    try:
+        return await call
+    except (Exception, KeyboardInterrupt, GeneratorExit):
+        raise
+    except BaseException as error:
+        if awaits and (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise CodeFailed(f"{type(error).__name__}: {error}") from error
 
 
 async def _call(runtime: Runtime, program: Program, run: facts.Run, connection: Any) -> Values:

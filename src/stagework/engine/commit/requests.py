@@ -95,7 +95,7 @@ class Requests(Work):
         command, key = request.command, request.key
         if not isinstance(command, commands.Start):
             conflicts.require_found(unit.states.get(command.instance), command.instance, request.workflow)
-            state = await unit.present(command.instance)
+            state = await unit.present(command.instance, for_repair=command.is_repair)
         if key and self._keys.is_repeat(unit, key, command):
             return
         for etag in request.etags:

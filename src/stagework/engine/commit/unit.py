@@ -60,6 +60,7 @@ class Unit:
         # A worker's, which may take the jobs that this unit queues.
         self.leaser: Callable[[Unit, State, Job], Holder | None] | None = None
         self.is_shared = False  # between callers, so that it must ask nothing of the application
+        self.may_ask_application = True  # a worker's loop may not, since the answer may be long in coming
         self.asked_application = False
         self._answers: Answers | None = None
         if transaction is None or transaction.writable:
@@ -149,10 +150,10 @@ class Unit:
             self._answers = None  # it refers back here, and a cycle is freed late
             await answers.end_turn(request)
 
-    async def present(self, id: str) -> State:
+    async def present(self, id: str, *, for_repair: bool = False) -> State:
         """An instance as a call would find it, with what is overdue done."""
         if self.stepper.may_be_overdue(id, self.now):
-            await self.step(Wake(instance=id))
+            await self.step(Wake(for_repair, instance=id))
         return self.states[id]
 
     async def consider(self, state: State, rule: Callable[[Turn], T], actor: Actor | None = None) -> T:

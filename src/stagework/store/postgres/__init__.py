@@ -80,6 +80,7 @@ class Postgres(Database):
         self._listen = parameters_of(listen) if listen else None
         self._server = Server(parameters)
         self._pools = Pools(self._server, pool_size, timeout)
+        self.most_writers = max(pool_size // 2, 1)
         self._backends: set[int] = set()  # those that have taken over the tallies of ended connections
         limits = {"lock_timeout": f"{timeout}s", "idle_in_transaction_session_timeout": FROZEN}
         self._opening_columns = self.dialect.expand(f"{{now}}, pg_backend_pid(), {_setting(SETTINGS | limits)}")

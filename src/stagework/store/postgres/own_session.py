@@ -187,6 +187,9 @@ class OwnSession(Session):
     def may_have_committed(self, error: StoreError) -> bool:
         return self._holding and (self.is_broken() or self.connection.unreplicated)
 
+    def cancel(self) -> None:
+        self.connection.cancel_safe(timeout=1)
+
     def is_broken(self) -> bool:
         return not self._holding or bool(self.connection.closed or self.connection.own_pipeline.is_out_of_step())
 

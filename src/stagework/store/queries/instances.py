@@ -7,6 +7,8 @@ from stagework.store.rows import BULK, FIELDS, to_state
 from stagework.store.transaction import Transaction
 
 RECENT_PARENTS = 8  # whose large fields stay decoded
+BATCH_BYTES = 4 << 20  # as stored; decoded, JSON takes up to 30 times as much
+FEW = 4  # instances that fit in a batch, whatever their fields
 
 _READ = Query("select {instance}, {bulk} from {t}instances as i where id {in ids}")
 
@@ -69,6 +71,32 @@ async def lock_serials(transaction: Transaction, ids: list[str], *, wait: bool =
     Without `wait`, the rows that another transaction holds are left out.
     """
     return dict(await transaction.query(_LOCK_SERIALS if wait else _LOCK_FREE_SERIALS, ids=ids))
+
+
+_SIZES = Query("select id, root, {size} from {t}instances as i where id {in ids}")
+
+
+async def by_size(transaction: Transaction, ids: list[str]) -> list[list[str]]:
+    """Split ids, in their order, into batches that fit in memory. A family's root counts once, since it is read too."""
+    if len(ids) <= FEW:
+        return [ids] if ids else []
+    rows = await transaction.query(_SIZES, ids=ids)
+    roots = {id: root for id, root, _ in rows if root}
+    if roots:
+        rows += await transaction.query(_SIZES, ids=list(set(roots.values())))
+    sizes = {id: size for id, _, size in rows}
+    if sum(sizes.values()) <= BATCH_BYTES:
+        return [ids]
+    batches: list[list[str]] = []
+    read: dict[str, int] = {}
+    for id in ids:
+        needed = {one: sizes.get(one, 0) for one in (id, roots.get(id, id))}
+        if not batches or sum((read | needed).values()) > BATCH_BYTES:
+            batches.append([])
+            read = {}
+        batches[-1].append(id)
+        read |= needed
+    return batches
 
 
 _CHILDREN = Query("select id from {t}instances where parent {in ids}")

@@ -57,6 +57,9 @@ class OwnSession(SQLiteSession):
         if commit:  # a commit is acknowledged only if it went to files that others can find
             self._source.files.require_unchanged(self.connection.log_files)
 
+    def cancel(self) -> None:
+        self.connection.interrupt()
+
     async def release(self) -> None:
         self._source.give_back(self.connection, self._write)
 

@@ -54,13 +54,13 @@ class DataClass:
         self.aliases = aliases_in(schema)
         self._loader = Loader(cls, schema, adapter.validator, forms)
         self._serializer = adapter.serializer
-        self._has_code = any(node.get("post_init") or node["type"].startswith("function-") for node in nodes(schema))
+        self.has_code = any(node.get("post_init") or node["type"].startswith("function-") for node in nodes(schema))
         alters_text = any(key.startswith("str_") for node in nodes(schema) for key in node.get("config", ()))
         # `accept` has nothing to say about these, once a `Snapshot` has checked them.
         self.without_rules = frozenset(
             name
             for name, form in field_forms.items()
-            if not (self._has_code or alters_text) and all(leaf.is_bare for leaf in form.leaves())
+            if not (self.has_code or alters_text) and all(leaf.is_bare for leaf in form.leaves())
         )
         # `x: int | None` has no default for pydantic, but a field that may be null need not be given.
         self._unset = {node["name"]: None for node in self._nodes if node["input"] is True and "required" not in node}
@@ -118,7 +118,7 @@ class DataClass:
         fields = self._dump(given)
         loaded = self._validated(fields, former)  # a dataclass has checked nothing yet, and a model may have changed
         self.require_intact(dict(zip(self.positions, self.values(given), strict=False)), fields, loaded)
-        if self._has_code:
+        if self.has_code:
             self._require_settled(self._dump(loaded))
         return fields
 
@@ -162,7 +162,7 @@ class DataClass:
         fields = self._dump(built, checked=fields)
         if len(given) < len(fields):
             self.require_intact({name: getattr(built, name) for name in fields if name not in given}, fields)
-        if self._has_code:
+        if self.has_code:
             self._require_settled(fields)
         return fields
 
@@ -185,7 +185,7 @@ class DataClass:
             faults = self._losses(doubted, self.load(fields) if loaded is None else loaded)
         except BadValues:
             return  # `accept` refuses these values, and has more to say about why
-        if faults and self._has_code:  # what a validator changes on purpose is not lost
+        if faults and self.has_code:  # what a validator changes on purpose is not lost
             with suppress(ValidationError):
                 unvalidated = self._object(fields, Excuses(skips_code=True))
                 faults = self._losses({name: doubted[name] for name in faults}, unvalidated)

@@ -1,0 +1,70 @@
+"""Committing jobs' results, behind the fence.
+
+The fence: a result counts only if the job's row still names this worker. That is enough to tell attempts apart, since
+a worker never leases a job again until the commit of its last attempt is known to have happened.
+"""
+
+from collections.abc import Hashable
+
+from stagework.core.commands import Conclude
+from stagework.engine.commit.answers import NeedsApplication
+from stagework.engine.commit.routine import Work
+from stagework.engine.commit.unit import Unit
+from stagework.store import queries
+from stagework.worker.leased_job import LeasedJob
+
+
+class Conclusions(Work):
+    """One commit of some results. It touches nothing else of the worker's, so any thread may make it."""
+
+    def __init__(self, worker: str, jobs: list[LeasedJob], *, waits: bool) -> None:
+        """With `waits`, it waits for an instance that is locked. Without, that instance's results are left out."""
+        self.jobs, self._worker, self._waits = jobs, worker, waits
+        self.known = {leased.instance: leased.state for leased in jobs}
+        self.unit: Unit | None = None  # once the transaction has begun
+        # As expected, until `lock` finds out:
+        self.free = jobs  # those whose instances no other transaction holds
+        self._held = {leased.id for leased in jobs}  # those of them that are still ours
+
+    async def lock(self, unit: Unit) -> bool:
+        self.unit = unit
+        busy = await unit.lock_known(self.known, wait=self._waits) if self.known else set()
+        self.free = [leased for leased in self.jobs if leased.instance not in busy]
+        ids = [leased.id for leased in self.free]
+        self._held = await queries.jobs.end(unit.transaction, ids, self._worker) if ids else set()
+        return len(self._held) == len(self.jobs)
+
+    async def decide(self, unit: Unit) -> None:
+        unit.pending.dequeued |= self._held
+        # A job that is leased halfway must not be ended by a later result: of its own instance, or of a relative.
+        unrelated = len({leased.state.root for leased in self.free}) == len(self.free)
+        concerned = self.free
+        try:
+            for leased in self.free:
+                if unrelated and not unit.stepper.family.news:
+                    await unit.flush_if_full()
+                held, job, result = leased.id in self._held, leased.job, leased.result
+                if not (result and leased.instance in unit.states and (held or not leased.maybe_committed)):
+                    continue
+                concerned, at = [leased], min(leased.ended_at, unit.now)
+                command = Conclude(job.number, job.name, result, at, held, instance=leased.instance)
+                if job.kind == "wake" or not result.has_run:
+                    await unit.run(unit.stepper.conclude_with_care(command, job))
+                else:
+                    await unit.step(command)
+            concerned = [leased for leased in self.free if leased.state.link]
+            await unit.evaluate_parents()
+        except NeedsApplication as need:
+            need.kinds = {kind_of(leased) for leased in concerned or self.free}
+            raise
+
+    async def before_commit(self, unit: Unit) -> None:
+        for leased in self.free:
+            leased.maybe_committed = True
+
+
+def kind_of(leased: LeasedJob) -> Hashable:
+    """What a result has in common with those that are likely to lead to the same code of the application's."""
+    if leased.job.kind == "wake":
+        return leased.state.version, leased.state.stage
+    return leased.state.version, leased.job.place, leased.result and leased.result.kind
