@@ -1,0 +1,165 @@
+"""An approval is for the values that were approved."""
+
+from decimal import Decimal
+
+import pytest
+
+from stagework import SYSTEM, Action, Activity, F, Field, Forbidden, Param, Stage, Timeout, Transition, Var, Workflow
+from stagework.testing import advance
+from tests.people.office import ANN, DEE, MAX, SUE
+from tests.support.refusals import refused
+
+FIELDS = [
+    Field("amount", type=Decimal, editable=True),
+    Field("iban", type=str, editable=True),
+    Field("remark", type=str),
+    Field("checked", type=bool, input=False),
+    Field("seen", type="json", input=False),
+]
+LOOK = Action("look", set={"seen": {"acted": Var.acted, "approvals": Var.approvals}})
+
+
+def purchase(*timers, paying=None, **approve):
+    return Workflow(
+        "purchase",
+        fields=FIELDS,
+        actions=[LOOK],
+        stages=[
+            Stage("draft", actions=[Action("submit", to="manager")]),
+            Stage("manager", actions=[Action("endorse", to="board", exclude=Var.starter)]),
+            Stage(
+                "board",
+                actions=[
+                    Action("approve", to="paying", quorum=2, undoable=True, **approve),
+                    Action("return", to="draft", undoable=True),
+                    Action("again", to="board"),
+                ],
+                timers=timers,
+            ),
+            Stage("paying", actions=[Action("pay", to="paid"), Action("return", to="board")], editable=paying),
+            Stage("paid"),
+        ],
+    )
+
+
+def at_board(make_engine, flow):
+    engine = make_engine(flow)
+    id = engine.fire(engine.start(flow, {"amount": "10.5"}, actor=ANN), "submit", actor=ANN).id
+    engine.fire(id, "endorse", actor=DEE)
+    return engine, id
+
+
+def approved(make_engine, flow):
+    engine, id = at_board(make_engine, flow)
+    engine.fire(id, "approve", actor=MAX)
+    assert engine.fire(id, "approve", actor=SUE).stage == "paying"
+    return engine, id
+
+
+def lists(engine, id, name):
+    seen = engine.fire(id, "look").fields["seen"]
+    return seen["acted"][name], seen["approvals"][name]
+
+
+@pytest.mark.parametrize(
+    ("changes", "votes"),
+    [({"amount": Decimal(900)}, ()), ({"amount": Decimal("10.50")}, ("max",)), ({"checked": True}, ("max",))],
+    ids=["covered", "same by its type", "not covered"],
+)
+def test_a_handlers_change_drops_the_votes_only_if_it_is_to_a_covered_value(make_engine, changes, votes):
+    engine, id = at_board(make_engine, purchase(Timeout("reprice", after="1d", run=lambda data: changes)))
+    engine.fire(id, "approve", actor=MAX)
+    advance(engine, "1d")
+    assert engine.explain(id).actions[0].votes == votes
+    assert (engine.history(id)[-1].why is None) == bool(votes)
+    assert lists(engine, id, "approve") == (["max"], list(votes))
+
+
+def test_approved_fields_that_hold_a_value_are_closed_until_the_instance_goes_back(make_engine):
+    engine, id = approved(make_engine, purchase())
+    with refused(Forbidden, "field-approved", field="amount"):
+        engine.edit(id, {"amount": 900_000}, actor=ANN)
+    assert [one.field.name for one in engine.explain(id, ANN).editable] == ["iban"]
+    engine.edit(id, {"iban": "DE1"}, actor=ANN)
+    assert lists(engine, id, "approve") == (["max", "sue"], ["max", "sue"])
+    engine.edit(id, {"amount": 11}, actor=SYSTEM)
+    assert lists(engine, id, "approve") == (["max", "sue"], [])
+    engine.fire(id, "return")
+    assert (lists(engine, id, "approve"), lists(engine, id, "endorse")) == (([], []), (["dee"], []))
+    engine.fire(id, "return")
+    assert lists(engine, id, "endorse") == ([], []) and engine.edit(id, {"amount": 12}, actor=ANN)
+
+
+def test_covers_closes_its_fields_even_if_empty_and_a_stage_can_open_one(make_engine):
+    engine, id = approved(make_engine, purchase(covers="iban", paying={"amount": True}))
+    with refused(Forbidden, "field-approved", field="iban", action="approve"):
+        engine.edit(id, {"iban": "DE1"}, actor=ANN)
+    engine.edit(id, {"amount": 11}, actor=ANN)
+    assert (lists(engine, id, "approve")[1], lists(engine, id, "endorse")[1]) == (["max", "sue"], [])
+
+
+@pytest.mark.parametrize(
+    "takes",
+    [{"accept": "amount"}, {"params": [Param("amount", type=Decimal)], "set": {"amount": Var.params.amount}}],
+    ids=["accepted", "set"],
+)
+def test_the_deciding_voter_cannot_change_what_the_others_voted_for(make_engine, takes):
+    engine, id = at_board(make_engine, purchase(**takes))
+    engine.fire(id, "approve", {"amount": 10}, actor=MAX)
+    raised = engine.fire(id, "approve", {"amount": 900_000}, actor=SUE)
+    assert (raised.stage, engine.explain(id).actions[0].votes) == ("board", ("sue",))
+    assert engine.fire(raised, "approve", {"amount": 900_000}, actor=MAX).stage == "paying"
+
+
+def test_voters_remarks_drop_no_vote(make_engine):
+    engine, id = at_board(make_engine, purchase(accept="remark"))
+    engine.fire(id, "approve", {"remark": "Fine"}, actor=MAX)
+    assert engine.fire(id, "approve", {"remark": "Good"}, actor=SUE).stage == "paying"
+    assert lists(engine, id, "approve")[1] == ["max", "sue"]
+
+
+def test_entering_the_same_stage_again_is_not_going_back(make_engine):
+    engine, id = at_board(make_engine, purchase())
+    engine.fire(id, "approve", actor=MAX)
+    engine.fire(id, "again")
+    assert engine.explain(id).actions[0].votes == () and lists(engine, id, "approve")[0] == ["max"]
+
+
+def test_an_undo_takes_back_its_stages_decisions_and_brings_back_those_that_a_return_dropped(make_engine):
+    engine, id = approved(make_engine, purchase())
+    engine.undo(id, actor=SUE)
+    assert lists(engine, id, "approve") == ([], [])
+    engine.fire(id, "return")
+    engine.undo(id)
+    assert lists(engine, id, "endorse") == (["dee"], ["dee"])
+
+
+def test_resetting_an_activity_opens_the_fields_that_it_closed(make_engine):
+    check = Activity("check", actions=[Action("sign", status="done", exclude=Var.starter)])
+    stage = Stage("open", activities=[check], transitions=[Transition("done", when=F.checked)])
+    engine = make_engine(flow := Workflow("flow", fields=FIELDS, stages=[stage, Stage("done")]))
+    id = engine.fire(engine.start(flow, {"amount": 1}, actor=ANN), "sign", actor=MAX).id
+    with refused(Forbidden, "field-approved"):
+        engine.edit(id, {"amount": 2})
+    engine.reset_activity(id, "check")
+    assert engine.edit(id, {"amount": 2}).fields["amount"] == "2"
+
+
+def test_a_version_that_begins_to_use_decisions_finds_them_in_the_history(make_engine):
+    def version(first, **approve):
+        stages = [first, Stage("board", actions=[Action("approve", to="done", **approve)]), Stage("done")]
+        return Workflow("flow", fields=FIELDS, stages=stages)
+
+    old = version(Stage("manager", actions=[Action("endorse", to="board")]))
+    new = version(
+        Stage("first", was="manager", actions=[Action("endorse", to="board", covers="amount")]),
+        exclude=[Var.starter, Var.acted.endorse],
+    )
+    engine = make_engine(old)
+    id = engine.fire(engine.start(old, {"amount": 1}, actor=ANN), "endorse", actor=MAX).id
+    engine = make_engine(new)
+    assert engine.migrate(new).migrated == 1
+    assert [engine.explain(id, one).actions[0].allowed for one in (ANN, MAX, SUE)] == [False, False, True]
+    assert [one.field.name for one in engine.explain(id).editable] == ["iban"]
+    engine.move(id, "first")
+    assert engine.edit(id, {"amount": 2})

@@ -1,0 +1,186 @@
+"""Hand-overs, stand-ins and escalation give the right to act, and never let anyone count twice."""
+
+from datetime import timedelta
+
+import pytest
+
+from stagework import Action, Actor, Conflict, F, Field, Forbidden, InvalidInput, Stage, Timeout, Var, Workflow
+from stagework.testing import advance
+from tests.people.office import ANN, DEE, MAX, OPS, PEOPLE, SUE, TOM, asked
+from tests.support.refusals import refused
+
+FIELDS = [Field("approver", type=str, editable=True), Field("approvers", type=list[str], editable=True)]
+ESCALATE = Timeout("escalate", after="2d", assign=Var.assignee.manager)
+NAMINGS = pytest.mark.parametrize(
+    "naming",
+    [
+        {"by": F.approver, "exclude": Var.starter},
+        {"filter": (Var.actor.id == F.approver) & (Var.actor.id != Var.starter.id)},
+    ],
+    ids=["by", "filter"],
+)
+
+
+def single(*timers, **approve):
+    stage = Stage("open", actions=[Action("approve", to="done", **approve)], timers=timers)
+    return Workflow("flow", fields=FIELDS, stages=[stage, Stage("done")])
+
+
+def started(make_engine, flow, people=PEOPLE, **data):
+    engine = make_engine(flow, people=people)
+    return engine, engine.start(flow, data or {"approver": "max"}, actor=ANN).id
+
+
+@NAMINGS
+def test_a_hand_over_gives_the_right_and_the_giver_can_take_it_back(make_engine, naming):
+    engine, id = started(make_engine, single(**naming))
+    engine.assign(id, "sue", actor=MAX)
+    assert asked(engine) == ["sue"]
+    with refused(Forbidden, "task-held", holder="sue"):
+        engine.fire(id, "approve", actor=MAX)
+    engine.assign(id, "tom", actor=SUE)
+    with pytest.raises(Conflict):
+        engine.claim(id, actor=DEE)
+    engine.claim(id, actor=SUE)
+    assert asked(engine) == ["sue"]
+    engine.release(id, actor=MAX)
+    assert asked(engine) == ["max"] and not engine.explain(id, SUE).actions[0].allowed
+    engine.assign(id, "sue", actor=OPS)
+    engine.fire(id, "approve", actor=SUE)
+    assert (engine.history(id)[-1].actor.id, engine.history(id)[-1].handed_over_from) == ("sue", "max")
+
+
+@NAMINGS
+def test_nobody_takes_a_right_or_gives_it_to_someone_who_could_not_act(make_engine, naming):
+    engine, id = started(make_engine, single(**naming))
+    for to, giver in ("ann", MAX), ("ann", None), ("sue", ANN), ("sue", SUE):
+        with pytest.raises(Forbidden):
+            engine.assign(id, to, actor=giver)
+    engine.delegate("max", to="ann")
+    with pytest.raises(Forbidden):
+        engine.fire(id, "approve", actor=ANN)
+    assert asked(engine) == ["max"]
+
+
+@NAMINGS
+def test_a_stand_in_acts_on_behalf_for_their_period_and_cannot_pass_that_on(make_engine, clock, naming):
+    engine, id = started(make_engine, single(**naming))
+    day = timedelta(days=1)
+    engine.delegate(MAX, to=SUE, since=clock.now() + day, until=clock.now() + 2 * day, actor=MAX)
+    engine.delegate("sue", to="tom")
+    assert asked(engine) == ["max"] and engine.stand_in("max").to == "sue"
+    clock.jump(day)
+    assert asked(engine) == ["max", "sue"]
+    engine.claim(id, actor=SUE)
+    clock.jump(day)
+    assert asked(engine) == ["max"] and engine.stand_in("max") is None
+    engine.delegate("max", to="tom")
+    engine.fire(id, "approve", actor=TOM)
+    assert (engine.history(id)[-1].actor.id, engine.history(id)[-1].on_behalf_of) == ("tom", "max")
+    engine.delegate("max", to=None)
+    assert engine.stand_in("max") is None
+
+
+def test_only_the_user_or_an_operator_names_a_stand_in(make_engine, clock):
+    engine, _ = started(make_engine, single(by=F.approver))
+    with refused(Forbidden, "not-own-stand-in"):
+        engine.delegate("max", to="sue", actor=SUE)
+    for wrong in {"to": "max"}, {"to": "sue", "until": clock.now()}, {"to": "sue", "since": "tomorrow"}:
+        with pytest.raises(InvalidInput):
+            engine.delegate("max", **wrong)
+    assert engine.delegate("max", to="sue", actor=OPS).to == "sue"
+
+
+def test_nobody_counts_twice_in_a_quorum(make_engine):
+    engine, id = started(make_engine, single(by=F.approvers, quorum="all"), approvers=["max", "sue", "dee"])
+    with refused(Forbidden, "counts-twice", person="sue"):
+        engine.assign(id, "sue", actor=MAX)
+    for absent, stand_in in ("max", "tom"), ("sue", "tom"), ("dee", "max"):
+        engine.delegate(absent, to=stand_in)
+    for actor in TOM, TOM, MAX, MAX:
+        engine.fire(id, "approve", actor=actor)
+    assert engine.explain(id).actions[0].votes == ("max",)
+    engine.assign(id, "tom", actor=DEE)
+    engine.fire(id, "approve", actor=TOM)
+    assert engine.explain(id).actions[0].votes == ("max", "tom") and asked(engine) == ["sue"]
+    assert engine.fire(id, "approve", actor=SUE).stage == "done"
+
+
+def test_exclude_binds_a_stand_in_and_the_person_they_stood_in_for(make_engine):
+    second = Action(
+        "approve", to="done", roles="board", exclude=Var.acted.endorse, set={"approvers": Var.acted.endorse}
+    )
+    stages = [
+        Stage("first", actions=[Action("endorse", to="second", by=F.approver)]),
+        Stage("second", actions=[second]),
+    ]
+    engine, id = started(make_engine, Workflow("flow", fields=FIELDS, stages=[*stages, Stage("done")]))
+    engine.delegate("max", to="sue")
+    engine.fire(id, "endorse", actor=SUE)
+    assert asked(engine) == ["tom", "dee"]
+    assert engine.fire(id, "approve", actor=TOM).fields["approvers"] == ["sue"]  # one decision is one person
+
+
+@NAMINGS
+def test_escalation_takes_a_claimed_task_at_its_deadline_with_no_worker_about(make_engine, clock, naming):
+    engine, id = started(make_engine, single(ESCALATE, **naming))
+    due = clock.now() + timedelta(days=2)
+    claimed = engine.claim(id, actor=MAX)
+    assert engine.inbox(MAX)[0].due_at == engine.explain(id).deadline == due
+    clock.jump("3d")
+    with refused(Forbidden, "task-held", holder="dee"):
+        engine.fire(id, "approve", actor=MAX)
+    event = engine.history(id)[-1]
+    assert (event.cause, event.at, event.visit) == ("escalate", due, claimed.visit)
+    assert asked(engine) == ["dee"] and advance(engine, "30d") == 0
+    assert engine.fire(id, "approve", actor=DEE).stage == "done"
+
+
+def test_escalation_moves_the_part_of_whoever_a_vote_is_waiting_for(make_engine):
+    flow = single(ESCALATE, by=F.approvers, quorum="all")
+    engine, id = started(make_engine, flow, approvers=["max", "sue", "tom"])
+    engine.fire(id, "approve", actor=MAX)
+    advance(engine, "2d")
+    assert asked(engine) == ["tom", "dee"]  # both have the same manager, who cannot vote twice
+    assert engine.history(id)[-1].why.code == "not-escalated"
+    engine.fire(id, "approve", actor=DEE)
+    assert engine.fire(id, "approve", actor=TOM).stage == "done"
+
+
+def test_a_task_stays_where_it_is_if_there_is_nobody_to_escalate_to(make_engine):
+    engine, id = started(make_engine, single(ESCALATE, by=F.approver), approver="dee")
+    advance(engine, "2d")
+    assert asked(engine) == ["dee"] and engine.history(id)[-1].why.code == "not-escalated"
+
+
+def test_escalation_to_someone_whose_roles_are_not_known_locks_nobody_out(make_engine):
+    flow = single(Timeout("escalate", after="1d", assign="'dee'"), by=F.approver, roles="board")
+    engine, id = started(make_engine, flow, people=None)
+    advance(engine, "1d")
+    assert asked(engine) == ["max", "dee"] and not engine.explain(id, Actor("dee")).actions[0].allowed
+
+
+def test_a_directory_that_is_away_delays_an_escalation_and_not_an_expiry(make_engine, clock):
+    flow = single(ESCALATE, Timeout("lapse", after="3d", to="done"), by=F.approver)
+    engine, id = started(make_engine, flow, people=None)
+    clock.jump("2d")
+    assert engine.refresh(id).incident.code == "records-unavailable"
+    clock.jump("1d")
+    assert engine.refresh(id).stage == "done"
+
+
+@NAMINGS
+def test_a_hold_ends_when_the_task_comes_to_name_someone_else(make_engine, naming):
+    engine, id = started(make_engine, single(**naming))
+    engine.assign(id, "sue", actor=MAX)
+    engine.edit(id, {"approver": "tom"})
+    assert asked(engine) == ["tom"] and engine.history(id)[-1].why.code == "hold-lapsed"
+
+
+def test_a_claim_is_for_someone_who_could_do_the_first_action(make_engine):
+    actions = [Action("approve", to="done", exclude=Var.starter), Action("reject", to="done")]
+    engine = make_engine(flow := Workflow("flow", stages=[Stage("a", roles="board", actions=actions), Stage("done")]))
+    id = engine.start(flow, actor=MAX).id
+    with refused(Forbidden, "excluded"):
+        engine.claim(id, actor=MAX)
+    assert engine.explain(engine.claim(id, actor=SUE)).tasks[0].holder == "sue"
