@@ -6,7 +6,7 @@ from typing import Any, Literal
 Row = tuple[Any, ...]
 
 NUMBERS = frozenset(
-    {"at", "due_at", "entered_at", "instances", "rank", "seq", "started_at", "stayed_ms", "stays", "stored_at"}
+    {"at", "due_at", "entered_at", "instances", "rank", "seq", "slot", "started_at", "stayed_ms", "stays", "stored_at"}
     | {"write_count", "updated_at", "visit", "wake_at"}
 )
 
@@ -21,7 +21,6 @@ class Batch:
     where: tuple[str, ...] = ()
     kept: tuple[str, ...] = ()
     conflict: str = ""
-    slotted: bool = False
 
 
 _CHANGING = (
@@ -69,8 +68,7 @@ ADD_KEYS = Batch("insert", "keys", ("scope", "key", "instance", "digest"), confl
 ADD_TALLIES = Batch(
     "insert",
     "tallies",
-    ("workflow", "stage", "status", "instances", "stays", "stayed_ms"),
-    slotted=True,
+    ("workflow", "stage", "status", "instances", "stays", "stayed_ms", "slot"),
     conflict="on conflict (workflow, stage, status, slot) do update set instances = old.instances + excluded.instances,"
     " stays = old.stays + excluded.stays, stayed_ms = old.stayed_ms + excluded.stayed_ms",
 )

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 from stagework.errors import InvalidInput, StoreError
 from stagework.store.batches import Row
 from stagework.store.dialects import Dialect, Params, Query
+from stagework.store.queue_heads import QueueHeads
 
 UNAVAILABLE = "store-unavailable"  # the code of an error that may pass
 IN_DOUBT = "The commit may or may not have happened; an idempotency key makes a repeat safe."
@@ -118,6 +119,7 @@ class Database(ABC):
     def __init__(self, dialect: Dialect, label: str) -> None:
         self.dialect = dialect
         self.label = label  # safe to show: no password
+        self.queue_heads = QueueHeads()
         self.recent_fields: dict[str, tuple[Row, dict[str, Any]]] = {}  # some parents' fields, as stored and decoded
         self._select_contents = ""
 
@@ -131,6 +133,10 @@ class Database(ABC):
     async def contents(self, session: Session) -> Contents:
         [row] = await session.execute(self._select_contents)
         return Contents(*row)
+
+    def tally_slot(self) -> int:
+        """The slot that the next write adds its tallies to. On PostgreSQL the connection's own number is added."""
+        return 0
 
     def may_exist(self) -> bool:
         """False if connecting would create the database."""

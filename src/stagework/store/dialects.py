@@ -16,7 +16,7 @@ from typing import Any
 from msgspec import json
 
 from stagework.store.batches import NUMBERS, Batch, Row
-from stagework.store.rows import EVENT, INSTANCE
+from stagework.store.rows import EVENT, INSTANCE, LARGE
 
 Params = dict[str, Any] | list[Row] | None  # one set of named parameters, or many rows of them
 Statement = tuple[str, Params]
@@ -41,9 +41,7 @@ class Dialect(ABC):
     def __init__(self, macros: dict[str, str]) -> None:
         self._macros = {"instance": INSTANCE, "event": EVENT, **macros}
         self._macros["bulk"] = f"(select fields from {macros['t']}bulk where instance = i.id)"
-        self._macros["size"] = (  # of an instance in bytes, which PostgreSQL knows without reading the values
-            "{} + {} + coalesce((select {} from {}bulk as b where instance = i.id), 0)"
-        ).format(*(macros["bytes"].replace("@", text) for text in ("i.fields", "i.state", "b.fields")), macros["t"])
+        self._macros |= _macros_of_sizes(macros["bytes"], macros["t"])
         self._queries: dict[Query, str] = {}
         self._batches: dict[Batch, str] = {}
 
@@ -69,6 +67,18 @@ class Dialect(ABC):
     @abstractmethod
     def statements(self, writes: Batches, notify: bool) -> Iterator[Statement]:
         """The statements that write these batches. With `notify` they also tell workers, where that can be done."""
+
+
+def _macros_of_sizes(bytes_of: str, prefix: str) -> dict[str, str]:
+    """An instance's size in bytes, and its columns with a null for each that is large."""
+    fields, state, bulk = (bytes_of.replace("@", text) for text in ("i.fields", "i.state", "b.fields"))
+    from_bulk = f"from {prefix}bulk as b where instance = i.id"
+    small = INSTANCE.replace("i.fields", f"case when {fields} < {LARGE} then i.fields end")
+    small = small.replace("i.state", f"case when {state} < {LARGE} then i.state end")
+    return {
+        "size": f"{fields} + {state} + coalesce((select {bulk} {from_bulk}), 0)",
+        "small_instance": f"{small}, (select b.fields {from_bulk} and {bulk} < {LARGE})",
+    }
 
 
 def _assignments(batch: Batch, values: dict[str, str]) -> str:
@@ -105,6 +115,7 @@ class SQLiteDialect(Dialect):
                 "each": "json_each(:@)",
                 "in": "in (select value from json_each(:@))",
                 "json": "@",
+                "pages_read": "0",
                 "bytes": "length(cast(@ as blob))",
                 "actor": "json_extract(@, '$.actor.id')",  # an older SQLite cannot open a file whose views use ->>
                 "time": "strftime('%Y-%m-%d %H:%M:%f', @ / 1e6, 'unixepoch')",
@@ -116,7 +127,7 @@ class SQLiteDialect(Dialect):
         )
 
     def _render(self, batch: Batch) -> str:
-        values = dict.fromkeys((*batch.columns, *batch.where), "?") | ({"slot": "0"} if batch.slotted else {})
+        values = dict.fromkeys((*batch.columns, *batch.where), "?")
         table = f"{{t}}{batch.table} as old"
         match batch.verb:
             case "insert":
@@ -155,7 +166,9 @@ class PostgresDialect(Dialect):
                 "each": each,
                 "in": f"= any(array(select {each}))",
                 "json": "cast(@ as jsonb)",
-                "bytes": "octet_length(@)",
+                "bytes": "octet_length(@)",  # it does not read the value
+                "pages_read": f"pg_stat_get_xact_blocks_fetched(cast('\"{schema}\".jobs' as regclass)) + "
+                f"pg_stat_get_xact_blocks_fetched(cast('\"{schema}\".instances' as regclass))",
                 "actor": "cast(@ as jsonb) -> 'actor' ->> 'id'",
                 "time": "to_timestamp(@ / 1e6)",
                 "now": "cast(extract(epoch from clock_timestamp()) * 1000000 as bigint)",
@@ -172,7 +185,9 @@ class PostgresDialect(Dialect):
         values = {
             name: f"cast(r ->> {n} as bigint)" if name in NUMBERS else f"r ->> {n}"
             for n, name in enumerate((*batch.columns, *batch.where))
-        } | ({"slot": "pg_backend_pid()"} if batch.slotted else {})
+        }
+        if "slot" in values:
+            values["slot"] += " + pg_backend_pid()"
         table, rows = f"{{t}}{batch.table} as old", "jsonb_array_elements(cast(cast(:rows as text) as jsonb)) as r"
         # A plain `=` would let the planner loop over the table, and not over the rows, if it last saw the table empty.
         keys = values | {name: f"any(array[{values[name]}])" for name in batch.where[:1]}

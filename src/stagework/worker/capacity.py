@@ -1,12 +1,12 @@
 """How many more jobs a worker should take.
 
-A slot holds one job, or as many quick ones as fill a `SLICE`. So quick jobs share a commit, and slow ones are never
-hoarded. Between the two, a few more are prefetched than there are slots, so that a slot does not stand empty during the
-commit of its last result.
+A slot holds one job, or as many quick ones as fill a `SLICE` or `SLOT_BYTES`. So quick jobs share a commit, and slow or
+large ones are never hoarded. Between the two, a few more are prefetched than there are slots, so that a slot does not
+stand empty during the commit of its last result.
 """
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 
 from stagework.engine.commit.pending import SUSPECTS, place_of
@@ -14,6 +14,7 @@ from stagework.worker.leased_job import LeasedJob
 
 SLICE = 0.01  # seconds
 MOST_JOBS = 512  # held at once, unless there are more slots than that
+SLOT_BYTES = 512 << 10  # of instances that share a slot
 LONGEST_TURNAROUND = 0.07  # that is made up for by prefetching
 
 
@@ -28,8 +29,13 @@ class Capacity:
         self._turnaround = SLICE  # seconds from a result to the lease that replaces it
         self._load, self._count = 0.0, 0  # of the jobs held, or about to be
 
-    def weight(self, place: str) -> float:
-        return self._weights.get(place, 1)
+    def weight(self, place: str, size: int = 0) -> float:
+        """The share of a slot that a job takes: for its time, or for its bytes."""
+        weight = self._weights.get(place, 1)
+        return weight if size <= weight * SLOT_BYTES else min(size / SLOT_BYTES, 1)
+
+    def free_bytes(self) -> int:
+        return int((self.slots - self._load) * SLOT_BYTES)
 
     def is_held_up(self, lane: str) -> bool:
         """Whether a suspect's trial keeps this lane's jobs from starting."""
@@ -66,14 +72,18 @@ class Capacity:
             waited = time.monotonic() - first.began - first.took  # for one commit, and now comes its own
             self._turnaround = min(max(2 * waited, 0.9 * self._turnaround, SLICE), LONGEST_TURNAROUND)
         timings: dict[str, list[float]] = defaultdict(list)
+        bytes_held: Counter[str] = Counter()
         for leased in finished:
+            if leased.size > SLOT_BYTES // MOST_JOBS:
+                bytes_held[leased.job.place] += leased.size
             if leased.took is not None:
                 timings[leased.job.place].append(leased.took)
         for place, seconds in timings.items():
             mean = sum(seconds) / len(seconds)
             self.usual_seconds[place] = max(mean, 0.9 * self.usual_seconds.get(place, 0))
             self._prefetch[place] = int(self.slots * min(self._turnaround / mean, 1)) if mean > SLICE else 0
-            weight = max(mean / SLICE, self._weights.get(place, 0) / 2)  # it rises at once, and falls by halves
+            share = max(mean / SLICE, bytes_held[place] / len(seconds) / SLOT_BYTES)
+            weight = max(share, self._weights.get(place, 0) / 2)  # it rises at once, and falls by halves
             self._weights[place] = min(max(weight, 1 / MOST_JOBS), 1)
 
     def reweigh(self) -> None:

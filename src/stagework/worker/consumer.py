@@ -7,6 +7,8 @@ from collections.abc import Callable
 from math import inf
 from typing import Any
 
+from msgspec import json
+
 from stagework.core.outcomes import Result
 from stagework.engine.background import CannotRun
 from stagework.engine.runtime import Runtime
@@ -18,6 +20,8 @@ from stagework.worker.leased_job import LeasedJob
 from stagework.worker.results import Results
 from stagework.worker.stuck import StuckInstances
 from stagework.worker.suspects import Trials
+
+_encode = json.Encoder(enc_hook=str).encode
 
 
 class Consumer:
@@ -64,6 +68,8 @@ class Consumer:
             if not leased.attempt.context.cancelled:
                 self.due.pauses.add(leased.job.place, outcome)
             outcome, leased.began = Result("later"), None
+        if outcome.values:
+            leased.size += len(_encode(outcome.values))
         at = self.due.now()
         with self._ending:
             if leased.result is not None:

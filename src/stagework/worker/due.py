@@ -82,5 +82,5 @@ async def _run(runtime: Runtime, leased: LeasedJob) -> Result:
 async def next_due(runtime: Runtime, *, connection: Any = None) -> datetime | None:
     """When this engine next has work to do, which may be in the past; None if it has none."""
     due = DueTimes(runtime, list(runtime.catalog.workflows), connection)
-    await due.refresh()
+    await due.refresh(whole=True)
     return None if (at := due.next_due()) is None else from_micros(at)

@@ -33,10 +33,11 @@ class DueTimes:
         clock = self._runtime.clock
         return to_micros(clock.now()) if clock else int(time.monotonic() * 1e6 + self._offset)
 
-    async def refresh(self) -> None:
-        """Learn when anything is next due. It takes no lock."""
+    async def refresh(self, *, whole: bool = False) -> None:
+        """Learn when anything is next due. It takes no lock. Unless `whole`, what is far off may be left out."""
+        lanes = None if whole or self._runtime.clock else self.places
         async with await self._runtime.transaction(self._connection, write=False) as transaction:
-            survey = await queries.jobs.survey(transaction, self.workflows)
+            survey = await queries.jobs.survey(transaction, self.workflows, lanes)
         self.set_time(survey.now)
         self._times = {("lane", lane): at for lane, at in survey.lanes.items() if self.serves(lane)}
         self._times |= {("wake", workflow): at for workflow, at in survey.wakes.items()}

@@ -22,12 +22,14 @@ class Fetcher:
         self._worker, self._lease = worker, lease
         self._due, self._capacity, self._takeover, self._stuck = due, capacity, takeover, stuck
         self.fresh: list[LeasedJob] = []  # of the transaction in hand
+        self._sizes: dict[str, int] = {}  # of the instances whose jobs it ends
         self._chains = False  # whether it may lease the jobs that it creates
         self._passes = 0  # exchanges since a job that was waiting in the queue was last leased
 
     def begin(self, leaving: list[LeasedJob], fetching: bool) -> None:
         """For a transaction that ends these jobs, or for a second try at it."""
         self._capacity.recount(leaving)
+        self._sizes = {leased.instance: leased.size for leased in leaving}
         self.fresh, self._chains = [], fetching and self._passes < MOST_PASSES
 
     def lanes(self) -> list[str]:
@@ -46,7 +48,8 @@ class Fetcher:
             return None
         must_queue = job.is_suspect or place in unit.runtime.catalog.limits or self._due.pauses.holds(place)
         if self._chains and not must_queue and job.due_at <= unit.now and capacity.room(place) > 0:
-            leased = LeasedJob(unit, state, job, capacity.weight(place))
+            size = self._sizes.get(state.id, 0)
+            leased = LeasedJob(unit, state, job, capacity.weight(place, size), size)
             if leased.id not in capacity.held:  # else it is the job that has just ended, to be run again
                 capacity.reserve(leased)
                 self.fresh.append(leased)
@@ -76,15 +79,15 @@ class Fetcher:
         limit, places = unit.runtime.catalog.limits[place]
         if not await queries.jobs.try_lock_lane(unit.transaction, places[0]):
             return 0
-        lanes = [*places, *(one + SUSPECTS for one in places)]
-        count = await queries.jobs.count_leased(unit.transaction, lanes, self._takeover.expired_by(unit.now))
-        return min(room, limit - count)
+        expired = self._takeover.expired_by(unit.now)
+        leased = [await queries.jobs.count_leased(unit.transaction, one, expired) for one in places]
+        return min(room, limit - sum(leased))
 
     async def _fetch_from(self, unit: Unit, lane: str, wanted: int) -> None:
         expired = self._takeover.expired_by(unit.now)
         found = await queries.jobs.lock_due(unit.transaction, lane, unit.now, expired, wanted) if wanted > 0 else []
         writes, taken = queries.Writes(), 0
-        for due in found:
+        for due in await queries.jobs.with_instances(unit.transaction, found, self._capacity.free_bytes()):
             if due.id not in self._capacity.held:
                 if not await self._lease_job(unit, lane, due, writes):
                     continue
@@ -105,7 +108,7 @@ class Fetcher:
             state = due.instance(unit.transaction)
             await unit.runtime.catalog.load(unit.transaction, [state.version])
             [job] = [job for job in state.jobs if job_key(state.id, job.number) == due.id]
-            leased = LeasedJob(unit, state, job, self._capacity.weight(job.place))
+            leased = LeasedJob(unit, state, job, self._capacity.weight(job.place, due.size), due.size)
         except Exception as error:
             if is_outage(error):
                 raise

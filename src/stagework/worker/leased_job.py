@@ -24,6 +24,7 @@ class LeasedJob:
     state: State  # the instance, as it was when the job was leased
     job: Job
     weight: float  # its share of a slot
+    size: int = 0  # about how many bytes its instance and its result take as JSON
 
     id: str = field(init=False)
     instance: str = field(init=False)

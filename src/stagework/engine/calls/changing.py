@@ -9,6 +9,7 @@ from stagework.core.actor import Actor, checked_name
 from stagework.core.commands import Command
 from stagework.core.state import State
 from stagework.engine.calls.arguments import Target, WorkflowRef, actor_of, id_of, name_of, optional_text, reason_of
+from stagework.engine.calls.scanning import by_size
 from stagework.engine.commit.idempotency import Key, digest_of
 from stagework.engine.commit.requests import Request, Requests
 from stagework.engine.commit.routine import commit, commit_in_parts
@@ -99,7 +100,9 @@ async def _commit_in_groups(runtime: Runtime, requests: list[Request], connectio
 
     try:
         for first in range(0, len(requests), GROUP):
-            await commit_in_parts(requests[first : first + GROUP], commit_part, blame)
+            ids = [request.command.instance for request in requests[first : first + GROUP]]
+            for batch in await by_size(runtime, connection, ids):
+                await commit_in_parts(requests[settled : settled + len(batch)], commit_part, blame)
     except StoreError as outage:
         if not any(request.state for request in requests[:settled]):
             raise

@@ -10,7 +10,7 @@ from stagework.core.state import State
 from stagework.definition.compile.checks import reachable
 from stagework.definition.graph import Graph, StageNode
 from stagework.engine.calls.arguments import WorkflowRef
-from stagework.engine.calls.scanning import Meter, read, read_pages, scan
+from stagework.engine.calls.scanning import Meter, by_size, read, read_pages, scan
 from stagework.engine.calls.upgrading import has_tables
 from stagework.engine.catalog import Catalog
 from stagework.engine.commit.pending import place_of
@@ -56,9 +56,11 @@ async def check(
 async def _live_ids(runtime: Runtime, connection: Any, workflow: str, lanes: list[str]) -> AsyncIterator[list[str]]:
     """The workflow's running instances, and then the finished ones that still have a job in one of these lanes."""
     async for page in scan(runtime, connection, workflow):
-        yield [one.id for one in page]
+        for batch in await by_size(runtime, connection, [one.id for one in page]):
+            yield batch
     async for ids in read_pages(runtime, connection, queries.listings.finished_with_jobs, lanes):
-        yield ids
+        for batch in await by_size(runtime, connection, ids):
+            yield batch
 
 
 class Inspector:

@@ -21,7 +21,8 @@ from stagework.engine.calls.arguments import (
     optional_text,
     reason_of,
 )
-from stagework.engine.calls.scanning import PAGE, Meter, chosen, read, read_pages
+from stagework.engine.calls.scanning import PAGE, Meter, by_size, chosen, read, read_pages
+from stagework.engine.commit.routine import commit_in_parts
 from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.reports import Progress
 from stagework.engine.runtime import Runtime
@@ -54,19 +55,30 @@ async def prune(
     tallies = await read(runtime, connection, queries.tallies.read)
     finished = [one for one in tallies if one.workflow in names and one.status != "running" and one.instances]
     meter.total = sum(tally.instances for tally in finished)
+
+    async def prune_part(roots: list[str]) -> None:
+        nonlocal deleted
+        while roots:
+            async with open_unit(runtime, connection, write=not dry_run) as unit:
+                batch, roots = await _split(unit, roots)
+                pruned = await _prune(unit, batch, before)
+            deleted += pruned
+
     for name, stage, status, count, *_ in finished:
         async for page in read_pages(runtime, connection, queries.listings.old_roots, name, stage, status, before):
-            roots = page
-            while roots:
-                async with open_unit(runtime, connection, write=not dry_run) as unit:
-                    batch, roots = await _split(unit, roots)
-                    deleted += await _prune(unit, batch, before)
+            for batch in await by_size(runtime, connection, page):
+                await commit_in_parts(batch, prune_part, _give_up)
             meter.add(len(page))
             count -= len(page)
         meter.add(max(count, 0))
     if deleted and not dry_run:
         log.info("Pruned %d instances, for %r.", deleted, actor.id if actor else "the application")
     return deleted
+
+
+async def _give_up(root: str, error: BaseException) -> None:
+    """A batch that fails, as by taking too long, is split. A family that fails alone ends the call."""
+    raise error
 
 
 async def _cutoff(runtime: Runtime, older_than: timedelta | str | datetime, connection: Any) -> int:
@@ -145,6 +157,8 @@ async def _families(unit: Unit, ids: list[str]) -> AsyncIterator[list[State]]:
     waiting = list(ids)
     while waiting:
         page, waiting[-PAGE:] = waiting[-PAGE:], []
+        page, *rest = await queries.instances.by_size(unit.transaction, page)
+        waiting += [id for batch in rest for id in batch]
         states = await unit.read(page)
         if parents := [state.id for state in states if state.child_groups]:
             waiting += await queries.instances.children(unit.transaction, parents)

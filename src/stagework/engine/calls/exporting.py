@@ -12,7 +12,7 @@ from stagework.core.history import StoredEvent
 from stagework.core.state import State, Status
 from stagework.engine.calls.arguments import WorkflowRef, optional_text
 from stagework.engine.calls.reading import CHUNK, list_instances
-from stagework.engine.calls.scanning import Meter, chosen, read, scan
+from stagework.engine.calls.scanning import Meter, by_size, chosen, read, scan
 from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.reports import Progress
 from stagework.engine.runtime import Runtime
@@ -46,11 +46,12 @@ async def export(
     with _opened(to) as file:
         for name in names:
             async for page in scan(runtime, connection, name, statuses, stage):
-                async with open_unit(runtime, connection, write=False) as unit:
-                    states = await unit.read([one.id for one in page])
-                    fitting = [state for state in states if stage in (None, state.stage) and state.status in statuses]
-                    written = await _write(unit, file, fitting, history)
-                meter.add(written)
+                for ids in await by_size(runtime, connection, [one.id for one in page]):
+                    async with open_unit(runtime, connection, write=False) as unit:
+                        states = await unit.read(ids)
+                        fitting = [one for one in states if stage in (None, one.stage) and one.status in statuses]
+                        written = await _write(unit, file, fitting, history)
+                    meter.add(written)
     return meter.done
 
 
@@ -65,7 +66,7 @@ def _opened(to: str | os.PathLike[str] | TextIO) -> AbstractContextManager[TextI
 async def _write(unit: Unit, file: TextIO, states: list[State], history: bool) -> int:
     """A history ends at its instance's snapshot, whatever has happened since."""
     short_ids = [state.id for state in states if state.seq <= SHORT]
-    short = await queries.events.histories(unit.transaction, short_ids) if history else {}
+    short = await queries.events.small_histories(unit.transaction, short_ids) if history else {}
     written = 0
     for state in states:
         head = _text({**Instance(state, None).to_dict(), "context": state.context})
@@ -88,7 +89,7 @@ async def _write(unit: Unit, file: TextIO, states: list[State], history: bool) -
 async def _after(unit: Unit, state: State, seq: int) -> list[StoredEvent]:
     if seq >= state.seq:
         return []
-    return await queries.events.page(unit.transaction, state.id, seq, min(CHUNK, state.seq - seq))
+    return await queries.events.bounded_page(unit.transaction, state.id, seq, min(CHUNK, state.seq - seq))
 
 
 def _text(value: object) -> str:

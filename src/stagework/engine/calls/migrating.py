@@ -20,7 +20,7 @@ from stagework.core.outcomes import job_key
 from stagework.core.state import Failure, State, Values
 from stagework.engine.calls.arguments import WorkflowRef, duration, mapping, text
 from stagework.engine.calls.changing import Change
-from stagework.engine.calls.scanning import PAGE, Meter, read, scan
+from stagework.engine.calls.scanning import PAGE, Meter, by_size, read, scan
 from stagework.engine.commit.requests import Request, Requests
 from stagework.engine.commit.routine import commit, commit_in_parts
 from stagework.engine.commit.unit import Unit, open_unit
@@ -132,7 +132,8 @@ class Migrator:
     async def move(self, ids: list[str]) -> None:
         for id in ids:
             self.failures.pop(id, None)
-        await commit_in_parts(ids, self._commit, self._blame)
+        for batch in await by_size(self._runtime, self._connection, ids):
+            await commit_in_parts(batch, self._commit, self._blame)
 
     async def _commit(self, ids: list[str]) -> None:
         work = _Migrations(self, [self._change.request(id) for id in ids])

@@ -7,7 +7,7 @@ from stagework.core import commands
 from stagework.core.actor import Actor
 from stagework.engine.calls.arguments import Target, WorkflowRef, optional_text, text
 from stagework.engine.calls.changing import Change
-from stagework.engine.calls.scanning import Meter, chosen, read, read_pages
+from stagework.engine.calls.scanning import Meter, by_size, chosen, read, read_pages
 from stagework.engine.reports import Progress
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Outcome
@@ -111,7 +111,7 @@ async def retry_incidents(
     groups = await read(runtime, connection, queries.listings.incident_counts, name)
     meter.total = sum(group.instances for group in groups if is_wanted(group))
     async for page in read_pages(runtime, connection, queries.listings.incidents):
-        if ids := [incident.id for incident in page if is_wanted(incident)]:
+        for ids in await by_size(runtime, connection, [incident.id for incident in page if is_wanted(incident)]):
             retried += sum(outcome.ok for outcome in await change.apply_to_each(runtime, ids, connection))
             meter.add(len(ids))
     return retried

@@ -50,6 +50,13 @@ async def read_pages(
         after = last if isinstance(last, str) else last.id
 
 
+async def by_size(runtime: Runtime, connection: Any, ids: list[str]) -> list[list[str]]:
+    """A page of ids, in batches whose instances fit in memory."""
+    if len(ids) <= queries.instances.FEW:
+        return [ids] if ids else []
+    return await read(runtime, connection, queries.instances.by_size, ids)
+
+
 def scan(
     runtime: Runtime, connection: Any, workflow: str, statuses: Collection[str] = ("running",), stage: str | None = None
 ) -> AsyncIterator[list[Versioned]]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import count
 from typing import NamedTuple
 
 from stagework.errors import InvalidInput, StoreError
@@ -27,6 +28,8 @@ SETTINGS = {
 }
 FROZEN = "60s"  # after which the server frees the locks of a process that has stopped in mid-transaction
 MOST_BACKENDS = 1000
+# While a snapshot is open, each update of a row steps over all its earlier versions. So tallies move on to new slots.
+WRITES_PER_SLOT, SLOTS_PER_FOLD = 128, 32
 
 
 def _setting(values: dict[str, str]) -> str:
@@ -41,11 +44,13 @@ _RECOGNISE = Query(
     f"select {{now}}, pg_backend_pid(), {IDENTITY}, " + ", ".join(f"current_setting('{name}')" for name in SETTINGS)
 )
 _FOLD_TALLIES = Query("""
-    -- Takes over the slots of connections that have ended. Under an older snapshot that could fail the transaction.
+    -- Gathers this connection's slots, and those of connections that have ended, into its first. The low 32 bits of
+    -- a slot are its connection's. Under an older snapshot this could fail the transaction.
     with ended as (
         delete from {t}tallies where (workflow, stage, status, slot) in (
             select workflow, stage, status, slot from {t}tallies
-            where slot not in (select pid from pg_catalog.pg_stat_activity where pid is not null)
+            where (slot % 4294967296 not in (select pid from pg_catalog.pg_stat_activity where pid is not null)
+                    or slot % 4294967296 = pg_backend_pid() and slot <> pg_backend_pid())
                 and current_setting('transaction_isolation') = 'read committed'
             for update skip locked
         ) returning *
@@ -80,6 +85,7 @@ class Postgres(Database):
         self._listen = parameters_of(listen) if listen else None
         self._server = Server(parameters)
         self._pools = Pools(self._server, pool_size, timeout)
+        self._writes = count(1)
         self.most_writers = max(pool_size // 2, 1)
         self._backends: set[int] = set()  # those that have taken over the tallies of ended connections
         limits = {"lock_timeout": f"{timeout}s", "idle_in_transaction_session_timeout": FROZEN}
@@ -146,6 +152,12 @@ class Postgres(Database):
         if opening.backend not in self._backends:
             await self._fold_tallies(session, opening.backend)
         return opening.contents
+
+    def tally_slot(self) -> int:
+        writes = next(self._writes)
+        if writes % (WRITES_PER_SLOT * SLOTS_PER_FOLD) == 0:
+            self._backends.clear()  # so that each gathers its slots again
+        return writes // WRITES_PER_SLOT << 32
 
     async def _fold_tallies(self, session: Session, backend: int) -> None:
         """Each connection adds rows to the tallies, so each takes over those of the connections that have ended."""

@@ -1,5 +1,9 @@
 """Reading, locking and deleting instances by their ids. A family is locked by its root's row."""
 
+from bisect import bisect
+from collections.abc import Iterable
+from itertools import accumulate
+
 from stagework.core.state import State
 from stagework.store.batches import Row
 from stagework.store.dialects import Query
@@ -15,7 +19,11 @@ _READ = Query("select {instance}, {bulk} from {t}instances as i where id {in ids
 
 async def read(transaction: Transaction, ids: list[str]) -> list[State]:
     """Those of the instances that exist, in any order."""
-    return [decode(transaction, row) for row in await transaction.query(_READ, ids=ids)]
+    return [decode(transaction, row) for row in await read_rows(transaction, ids)]
+
+
+async def read_rows(transaction: Transaction, ids: list[str]) -> list[Row]:
+    return await transaction.query(_READ, ids=ids)
 
 
 def decode(transaction: Transaction, row: Row) -> State:
@@ -73,6 +81,11 @@ async def lock_serials(transaction: Transaction, ids: list[str], *, wait: bool =
     return dict(await transaction.query(_LOCK_SERIALS if wait else _LOCK_FREE_SERIALS, ids=ids))
 
 
+def how_many_fit(sizes: Iterable[int], most_bytes: int = BATCH_BYTES) -> int:
+    """How many of the first of these sizes fit in so many bytes. The first always does."""
+    return max(bisect(list(accumulate(sizes)), most_bytes), 1)
+
+
 _SIZES = Query("select id, root, {size} from {t}instances as i where id {in ids}")
 
 
@@ -108,17 +121,22 @@ async def children(transaction: Transaction, parents: list[str]) -> list[str]:
 
 
 _DUE = Query(
-    sqlite="select id from {t}instances where workflow = :workflow and wake_at <= :now order by wake_at limit :limit",
+    sqlite="""
+    select id from {t}instances where workflow = :workflow and wake_at between :start and :now
+    order by wake_at limit :limit
+    """,
     postgresql="""
     select i.id from {t}instances as i join {t}instances as r on r.id = any(array[coalesce(i.root, i.id)])
-    where i.workflow = :workflow and i.wake_at <= :now order by i.wake_at limit :limit for update of r skip locked
+    where i.workflow = :workflow and i.wake_at between :start and :now
+    order by i.wake_at limit :limit for update of r skip locked
     """,
 )
 
 
 async def lock_due(transaction: Transaction, workflow: str, now: int, limit: int) -> list[str]:
     """Lock the families of the instances whose timers are due, earliest first, passing over those that are held."""
-    return await transaction.column(_DUE, workflow=workflow, now=now, limit=limit)
+    start = transaction.database.queue_heads.start_of(("wake", workflow))
+    return await transaction.column(_DUE, workflow=workflow, start=start, now=now, limit=limit)
 
 
 _OVERDUE = Query("""

@@ -1,12 +1,15 @@
 """The queue. While a worker holds a job, the job's `due_at` is the end of the lease."""
 
 import time
+from collections.abc import Collection
 from typing import NamedTuple
 
 from stagework.core.state import State
 from stagework.store.batches import PUT_JOBS, Row
 from stagework.store.dialects import Query
-from stagework.store.queries.instances import decode
+from stagework.store.queries.instances import decode, how_many_fit, read_rows
+from stagework.store.queue_heads import MARGIN
+from stagework.store.rows import LARGE
 from stagework.store.transaction import Transaction
 
 
@@ -18,13 +21,15 @@ class Survey(NamedTuple):
 
 _SURVEY = Query("""
     -- When each lane's first job and each workflow's first instance is due. It steps from lane to lane through the
-    -- index, so it costs the same however much is waiting.
+    -- index, so it costs the same however much is waiting. The first and last rows tell how many pages it read.
     with recursive lanes (lane) as (
         select (select lane from {t}jobs order by lane limit 1)
         union all
         select (select lane from {t}jobs as j where j.lane > lanes.lane order by lane limit 1)
         from lanes where lane is not null
     )
+    select 'pages before', null, {pages_read}
+    union all
     select 'lane', lane, (select due_at from {t}jobs as j where j.lane = lanes.lane order by due_at limit 1)
     from lanes where lane is not null
     union all
@@ -33,25 +38,59 @@ _SURVEY = Query("""
     from {each workflows} as w
     union all
     select 'now', null, {now}
+    union all
+    select 'pages', null, {pages_read}
     """)
 
+_SHORT_SURVEY = Query(
+    postgresql="""
+    with clock as materialized (select {now} as now)
+    select kind, name, case kind
+        when 'lane' then (
+            select due_at from {t}jobs where lane = name and due_at between start and now + :ahead
+            order by due_at limit 1
+        ) else (
+            select wake_at from {t}instances where workflow = name and wake_at between start and now + :ahead
+            order by wake_at limit 1
+        ) end
+    from clock, jsonb_to_recordset(cast(cast(:queues as text) as jsonb)) as q (kind text, name text, start bigint)
+    union all
+    select 'now', null, now from clock
+    """
+)
 
-async def survey(transaction: Transaction, workflows: list[str]) -> Survey:
-    """When anything is next due: in every lane, and among these workflows' timers. It takes no lock."""
+
+async def survey(transaction: Transaction, workflows: list[str], lanes: Collection[str] | None = None) -> Survey:
+    """When anything is next due: in every lane, and among these workflows' timers. It takes no lock.
+
+    A caller that polls, by the database's clock, names the `lanes` that it serves. It may then get only what is due
+    about now, as `queue_heads` explains.
+    """
+    heads = transaction.database.queue_heads
+    if starts := lanes is not None and heads.short_look(lanes, workflows):
+        queues = [{"kind": kind, "name": name, "start": start} for (kind, name), start in starts.items()]
+        rows = await transaction.query(_SHORT_SURVEY, queues=queues, ahead=MARGIN)
+    else:
+        rows = await transaction.query(_SURVEY, workflows=workflows)
+    figures = {kind: figure for kind, name, figure in rows if name is None}
+    firsts = {(kind, name): at for kind, name, at in rows if name is not None}
+    now = figures["now"] or time.time_ns() // 1000
+    if starts:
+        heads.note_look(firsts, now)
+    elif lanes is not None:
+        heads.note_whole_look(firsts, now, pages=figures["pages"] - figures["pages before"])
     due: dict[str, dict[str, int]] = {"lane": {}, "wake": {}}
-    now = None
-    for kind, name, at in await transaction.query(_SURVEY, workflows=workflows):
-        if kind == "now":
-            now = at
-        elif at is not None:
+    for (kind, name), at in firsts.items():
+        if at is not None:
             due[kind][name] = at
-    return Survey(now or time.time_ns() // 1000, lanes=due["lane"], wakes=due["wake"])
+    return Survey(now, lanes=due["lane"], wakes=due["wake"])
 
 
 class DueJob(NamedTuple):
     id: str
     holder: str | None  # the worker whose lease has run out
-    instance_row: Row
+    size: int  # of its instance, in bytes
+    instance_row: Row  # without its large parts, until `with_instances`
 
     @property
     def instance_id(self) -> str:
@@ -64,20 +103,22 @@ class DueJob(NamedTuple):
 
 _DUE = Query(
     sqlite="""
-    -- A job waits while its instance has an overdue timer, which may end it.
-    select j.id, j.worker, {instance}, {bulk}
-    from {t}jobs as j cross join {t}instances as i on i.id = j.instance
-    where j.lane = :lane and j.due_at <= :now and (j.worker is null or j.due_at <= :expired)
-        and coalesce(i.wake_at > :now, true)
-    order by j.due_at limit :limit
+    -- A job waits while its instance has an overdue timer, which may end it. The limit comes first, so that no claim
+    -- reads past many such jobs.
+    select j.id, j.worker, {size}, {small_instance} from (
+        select id, worker, instance from {t}jobs
+        where lane = :lane and due_at between :start and :now and (worker is null or due_at <= :expired)
+        order by due_at limit :limit
+    ) as j cross join {t}instances as i on i.id = j.instance
+    where coalesce(i.wake_at > :now, true)
     """,
     postgresql="""
     with due as materialized (
         select id, worker, instance from {t}jobs
-        where lane = :lane and due_at <= :now and (worker is null or due_at <= :expired)
+        where lane = :lane and due_at between :start and :now and (worker is null or due_at <= :expired)
         order by due_at limit :limit for update skip locked
     )
-    select j.id, j.worker, {instance}, {bulk} from due as j
+    select j.id, j.worker, {size}, {small_instance} from due as j
     cross join lateral (select * from {t}instances where id = j.instance offset 0) as i
     where coalesce(i.wake_at > :now, true)
     """,
@@ -86,8 +127,24 @@ _DUE = Query(
 
 async def lock_due(transaction: Transaction, lane: str, now: int, expired: int, limit: int) -> list[DueJob]:
     """Lock a lane's earliest jobs that are free, or whose lease ended by the time `expired`."""
-    rows = await transaction.query(_DUE, lane=lane, now=now, expired=expired, limit=limit)
-    return [DueJob(row[0], row[1], row[2:]) for row in rows]
+    start = transaction.database.queue_heads.start_of(("lane", lane))
+    rows = await transaction.query(_DUE, lane=lane, start=start, now=now, expired=expired, limit=limit)
+    return [DueJob(row[0], row[1], row[2], row[3:]) for row in rows]
+
+
+async def with_instances(transaction: Transaction, jobs: list[DueJob], most_bytes: int) -> list[DueJob]:
+    """The first of the jobs, and as many more as fit in so many bytes, each with its instance's whole row."""
+    fitting = how_many_fit((job.size for job in jobs), most_bytes)
+    large = [job.instance_id for job in jobs[:fitting] if _is_partial(job)]
+    if not large:
+        return jobs[:fitting]
+    rows = {row[0]: row for row in await read_rows(transaction, large)}
+    loaded = [job._replace(instance_row=rows.get(job.instance_id, job.instance_row)) for job in jobs[:fitting]]
+    return [job for job in loaded if job.instance_id in rows or not _is_partial(job)]
+
+
+def _is_partial(job: DueJob) -> bool:
+    return job.size >= LARGE
 
 
 _LOCK_LANE = Query(
@@ -100,12 +157,17 @@ async def try_lock_lane(transaction: Transaction, lane: str) -> bool:
     return bool(await transaction.query(_LOCK_LANE, lane=lane))
 
 
-_LEASED = Query("select count(*) from {t}jobs where lane {in lanes} and due_at > :expired and worker is not null")
+_LEASED = Query("""
+    -- `lane || ''` matches only the index of leases, so the planner cannot choose to walk the lane's delayed jobs.
+    -- A place's lanes are its name, alone or followed by a '#', which is the character before '$'.
+    select count(*) from {t}jobs
+    where lane || '' >= :place and lane || '' < :place || '$' and due_at > :expired and worker is not null
+    """)
 
 
-async def count_leased(transaction: Transaction, lanes: list[str], expired: int) -> int:
-    """How many jobs in these lanes have a lease that ends after the time `expired`."""
-    [(count,)] = await transaction.query(_LEASED, lanes=lanes, expired=expired)
+async def count_leased(transaction: Transaction, place: str, expired: int) -> int:
+    """How many of a place's jobs have a lease that ends after the time `expired`."""
+    [(count,)] = await transaction.query(_LEASED, place=place, expired=expired)
     return int(count)
 
 

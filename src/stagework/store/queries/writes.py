@@ -98,7 +98,10 @@ class Writes:
         if self._guarding:
             await lock_for_guards(transaction, self._guarding)
         gathered = self._rows
-        gathered[batches.ADD_TALLIES] = [(*bucket, *tally) for bucket, tally in self._tallies.items() if any(tally)]
+        database, tallies = transaction.database, self._tallies.items()
+        slot = database.tally_slot()
+        gathered[batches.ADD_TALLIES] = [(*bucket, *tally, slot) for bucket, tally in tallies if any(tally)]
+        database.queue_heads.note_jobs(row[2:4] for row in gathered.get(batches.PUT_JOBS, ()))
         await transaction.write([(batch, gathered[batch]) for batch in _ORDER if batch in gathered], self.notify)
 
 

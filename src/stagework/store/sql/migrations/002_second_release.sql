@@ -66,3 +66,6 @@ create table {t}stand_ins (
     until bigint
 ){clustered};
 create index {i}stand_ins_by_stand_in on {t}stand_ins (stand_in);
+
+-- The leases by lane, which a stage's `concurrency` counts. Only a statement that says `lane || ''` can use it.
+create index {i}jobs_leased on {t}jobs ((lane || ''), due_at) where worker is not null;
