@@ -211,8 +211,10 @@ class Migrate(Command, frozen=True):
     version: str
     stages: dict[str, str] = {}  # new names, by old
     fields: Values | None = None  # in place of the stored ones
+    fitting_code: str = ""
 
     def apply(self, turn: Turn) -> None:
+        turn.state.fitting_code = self.fitting_code
         migration.migrate(turn, self.version, self.stages, self.fields)
 
     def request(self) -> tuple[Any, ...]:

@@ -236,6 +236,7 @@ class State(Struct, gc=False):
     visit: Visit = field(default_factory=Visit)
     revision: int = 0  # seq of the latest event that changed the visit, the status or a field
     context: Values = {}
+    fitting_code: str = ""  # the versions whose handlers understand its values; see fitting_code.py
     incident: Failure | None = None  # of the cascade; a job keeps its own
     jobs: tuple[Job, ...] = ()
     jobs_queued: int = 0

@@ -130,6 +130,7 @@ class WorkerDescription:
     workflows: tuple[str, ...]
     places: tuple[str, ...]  # whose jobs it takes
     concurrency: int
+    versions: dict[str, str]  # of its code, by workflow
     paused: tuple[PausedPlace, ...] = ()
     slow: tuple[SlowJob, ...] = ()
 
@@ -180,5 +181,5 @@ class Status(Report):
 
     @property
     def unserved(self) -> tuple[Backlog, ...]:
-        """The places with waiting jobs that no live worker takes: each lacks the code, or has paused it."""
+        """The places with waiting jobs that no live worker takes: each lacks code that fits, or has paused it."""
         return tuple(one for one in self.backlog if (one.due or one.later) and not one.served)

@@ -45,6 +45,7 @@ class _StateColumn(Struct, omit_defaults=True, gc=False):
 
     revision: int = 0
     context: Values = {}
+    fitting_code: str = ""
     incident: Failure | None = None
     jobs: tuple[Job, ...] = ()
     jobs_queued: int = 0

@@ -45,9 +45,10 @@ class Capacity:
         """How many more of this lane's jobs fit."""
         if self.on_trial and self.is_held_up(lane):
             return 0
+        place = place_of(lane)
         if lane.endswith(SUSPECTS):
-            return min(self._fit(self.weight(place_of(lane)), self.slots), 1)
-        return self._fit(self._weights.get(lane, 1), self.slots + self._prefetch.get(lane, 0))
+            return min(self._fit(self.weight(place), self.slots), 1)
+        return self._fit(self._weights.get(place, 1), self.slots + self._prefetch.get(place, 0))
 
     def _fit(self, weight: float, slots: int) -> int:
         by_weight = int((slots - self._load) / weight + 1e-6)

@@ -4,7 +4,8 @@ import time
 from math import inf
 from typing import Any, Literal
 
-from stagework.engine.commit.pending import place_of
+from stagework.core import fitting_code
+from stagework.engine.commit.pending import fitting_code_of, place_of
 from stagework.engine.runtime import Runtime
 from stagework.store import queries
 from stagework.values.durations import to_micros
@@ -23,6 +24,7 @@ class DueTimes:
         self.places = {place for place in runtime.catalog.handlers if place.partition(".")[0] in workflows}
         self.complete = False  # whether no lane has been marked empty since the last refresh
         self.pauses = Pauses()
+        self._version_numbers: dict[str, int] = {}  # of this code, for the workflows that have lanes that ask
         self._times: dict[Entry, int] = {}
         self._backing_off: dict[Entry, float] = {}
         self._turns: dict[Entry, float] = {}  # when each was last served
@@ -38,6 +40,11 @@ class DueTimes:
         lanes = None if whole or self._runtime.clock else self.places
         async with await self._runtime.transaction(self._connection, write=False) as transaction:
             survey = await queries.jobs.survey(transaction, self.workflows, lanes)
+            ruled = {lane.partition(".")[0] for lane in survey.lanes if fitting_code_of(lane)}
+            for workflow in ruled.intersection(self.workflows) - self._version_numbers.keys():
+                ours = self._runtime.catalog.current[workflow].graph.version
+                stored = await queries.definitions.versions(transaction, workflow)
+                self._version_numbers[workflow] = fitting_code.number_of(ours, stored)
         self.set_time(survey.now)
         self._times = {("lane", lane): at for lane, at in survey.lanes.items() if self.serves(lane)}
         self._times |= {("wake", workflow): at for workflow, at in survey.wakes.items()}
@@ -45,7 +52,10 @@ class DueTimes:
 
     def serves(self, lane: str) -> bool:
         """Whether this process takes the jobs in a lane."""
-        return place_of(lane) in self.places
+        if lane in self.places:
+            return True
+        number = self._version_numbers.get(lane.partition(".")[0], 0)  # until it is known, no rule admits it
+        return place_of(lane) in self.places and fitting_code.fits(fitting_code_of(lane), number)
 
     def set_time(self, now: int) -> None:
         self._offset = now - time.monotonic() * 1e6

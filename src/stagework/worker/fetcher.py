@@ -43,8 +43,8 @@ class Fetcher:
 
     def chain(self, unit: Unit, state: State, job: Job) -> Holder | None:
         """The commit that creates a job leases it too, if there is room."""
-        capacity, place = self._capacity, job.place
-        if place not in self._due.places or job.due_at is None:
+        capacity, place, lane = self._capacity, job.place, lane_of(state, job)
+        if job.due_at is None or not self._due.serves(lane):
             return None
         must_queue = job.is_suspect or place in unit.runtime.catalog.limits or self._due.pauses.holds(place)
         if self._chains and not must_queue and job.due_at <= unit.now and capacity.room(place) > 0:
@@ -54,7 +54,7 @@ class Fetcher:
                 capacity.reserve(leased)
                 self.fresh.append(leased)
                 return Holder(unit.now + self._lease, self._worker)
-        self._due.expect(("lane", lane_of(job)), job.due_at)
+        self._due.expect(("lane", lane), job.due_at)
         return None
 
     async def fetch(self, unit: Unit) -> None:

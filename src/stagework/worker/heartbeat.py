@@ -46,6 +46,7 @@ class Heartbeat:
             workflows=tuple(consumer.due.workflows),
             places=tuple(sorted(consumer.due.places - causes.keys())),
             concurrency=consumer.capacity.slots,
+            versions={name: consumer.runtime.catalog.current[name].graph.version for name in consumer.due.workflows},
             paused=tuple(PausedPlace(place, consumer.id, cause.code, cause.message) for place, cause in causes.items()),
             slow=tuple(self._slow_jobs()[:MOST_SLOW]),
         )

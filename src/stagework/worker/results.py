@@ -147,7 +147,7 @@ class Results:
         self.expect_timers(work.unit)
         for state in work.unit.states.values():
             for job in state.jobs:
-                if job.due_at is not None and self.due.serves(lane := lane_of(job)):
+                if job.due_at is not None and self.due.serves(lane := lane_of(state, job)):
                     self.due.expect(("lane", lane), job.due_at)
         return self.due.end_back_off()  # other jobs of these instances may have waited for them
 

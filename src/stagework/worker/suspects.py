@@ -13,7 +13,7 @@ import time
 from math import inf
 
 from stagework.core.state import Job
-from stagework.engine.commit.pending import SUSPECTS
+from stagework.engine.commit.pending import SUSPECTS, usual_lane
 from stagework.engine.runtime import Runtime
 from stagework.store import queries
 from stagework.worker.capacity import Capacity
@@ -75,7 +75,7 @@ class Trials:
 
     async def _set_trial(self, suspect: LeasedJob, *, running: bool) -> None:
         """The row says so first, since the worker may die at any moment."""
-        lane = suspect.job.place + SUSPECTS if running else suspect.job.place
+        lane = usual_lane(suspect.state, suspect.job) + (SUSPECTS if running else "")
         async with await self._runtime.transaction(self._connection, write=True) as transaction:
             await queries.jobs.move(transaction, suspect.id, lane, holder=self._worker)
         suspect.trial = "running" if running else None

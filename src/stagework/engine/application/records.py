@@ -48,6 +48,10 @@ class RecordLoaders:
             return list(self._documents)
         raise RecordsUnavailable("A query lists all records. Pass `Records(get=…, all=…)` for each type.")
 
+    def calls_code(self, kind: str) -> bool:
+        """Whether loading a record of this type runs any of the application's code."""
+        return not (isinstance(self._documents, Mapping) and kind not in self._documents)
+
     def _source(self, kind: str) -> Loader:
         if isinstance(self._documents, Sequence):
             return {str(record["_id"]): record for record in self._documents if record["_type"] == kind}

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import to_builtins
 from msgspec.structs import replace
 
-from stagework.core import commands
+from stagework.core import commands, fitting_code
 from stagework.core.actor import Actor
 from stagework.core.checks import checked
 from stagework.core.facts import Program
@@ -98,6 +98,7 @@ class Migrator:
         self.version = program.graph.version
         self._runtime, self._connection, self._program = runtime, connection, program
         self._renamed, self._rewrite, self._change, self._dry_run = renamed, rewrite, change, dry_run
+        self._versions: list[str] = []  # all that are stored, oldest first
         self._sources: list[str] = []  # the versions that instances may be taken from
         self._mappings: dict[tuple[str, str], StageMapping] = {}
 
@@ -115,6 +116,7 @@ class Migrator:
             if new not in graph.stages:
                 raise InvalidInput(f"This version of {graph.name!r} has no stage {new!r}. {suggest(new, graph.stages)}")
         later = [] if downgrade or graph.version not in versions else versions[versions.index(graph.version) + 1 :]
+        self._versions = versions
         self._sources = [version for version in versions if version not in later]
         if later:
             async for page in scan(runtime, self._connection, graph.name):
@@ -164,6 +166,13 @@ class Migrator:
             self._mappings[origin] = map_stage(old, new, state.stage, self._renamed, bool(self._rewrite))
         return self._mappings[origin]
 
+    def fitting_code(self, state: State) -> str:
+        """Which workers may run an instance's jobs after this migration. Those of its new version always may."""
+        target, source = (fitting_code.number_of(one, self._versions) for one in (self.version, state.version))
+        if self._rewrite:
+            return fitting_code.after_rewriting(target, len(self._versions) if source > target else None)
+        return state.fitting_code if fitting_code.fits(state.fitting_code, target) else ""
+
     async def rewritten(self, stored: Values) -> Values | None:
         """What the `data` function makes of the fields. One that the new version declares stays if a dict omits it."""
         if (rewrite := self._rewrite) is None:
@@ -212,7 +221,8 @@ class _Migrations(Requests):
         if not self._running.isdisjoint(disturbed):
             remedy = "Migrate again when it has finished."
             raise Conflict(f"A handler is running on the old version's terms. {remedy}", code=BUSY)
-        await unit.step(replace(command, fields=await self._migrator.rewritten(state.fields)))
+        fields = await self._migrator.rewritten(state.fields)
+        await unit.step(replace(command, fields=fields, fitting_code=self._migrator.fitting_code(state)))
         self.arrived[state.id] = unit.states[state.id].stage
         self._withdrawn += disturbed
 

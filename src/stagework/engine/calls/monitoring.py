@@ -5,10 +5,11 @@ from typing import Any
 
 from msgspec import DecodeError, json
 
+from stagework.core import fitting_code
 from stagework.core.state import Failure
 from stagework.engine.calls.arguments import WorkflowRef
 from stagework.engine.calls.scanning import chosen
-from stagework.engine.commit.pending import place_of
+from stagework.engine.commit.pending import fitting_code_of, place_of
 from stagework.engine.reports import Backlog, IncidentGroup, LiveWorker, Status, WorkerDescription
 from stagework.engine.runtime import Runtime
 from stagework.store import queries, schema
@@ -25,20 +26,30 @@ async def status(runtime: Runtime, *, connection: Any = None) -> Status:
         now = await runtime.now(transaction)
         workers = await queries.workers.live(transaction, now)
         descriptions = [json.decode(worker.about, type=WorkerDescription) for worker in workers]
-        served = {place for one in descriptions for place in one.places}
+        unserved = set()
         lanes: dict[str, list[LaneBacklog]] = defaultdict(list)
         for backlog in await queries.jobs.backlog(transaction, now):
             lanes[place_of(backlog.lane)].append(backlog)
+            if not await _is_served(transaction, backlog.lane, descriptions):
+                unserved.add(place_of(backlog.lane))
         return Status(
             now=from_micros(now),
             format=schema.latest_format(),
             workers=tuple(map(_live_worker, workers, descriptions)),
-            backlog=tuple(_backlog(place, lanes[place], place in served) for place in sorted(lanes)),
+            backlog=tuple(_backlog(place, lanes[place], place not in unserved) for place in sorted(lanes)),
             overdue=await queries.instances.count_overdue(transaction, names, now),
             incidents=tuple(await _incidents(transaction, None)),
             slow=tuple(sorted((job for one in descriptions for job in one.slow), key=lambda job: job.since)),
             paused=tuple(place for one in descriptions for place in one.paused),
         )
+
+
+async def _is_served(transaction: Transaction, lane: str, workers: list[WorkerDescription]) -> bool:
+    """Whether a worker has the lane's handler, in code that fits its instances."""
+    workflow, rule = lane.partition(".")[0], fitting_code_of(lane)
+    versions = {worker.versions[workflow] for worker in workers if place_of(lane) in worker.places}
+    stored = await queries.definitions.versions(transaction, workflow) if rule else []
+    return any(fitting_code.fits(rule, fitting_code.number_of(version, stored)) for version in versions)
 
 
 def _live_worker(stored: StoredWorker, about: WorkerDescription) -> LiveWorker:

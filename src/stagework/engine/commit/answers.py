@@ -141,6 +141,8 @@ def _runs_code(runtime: Runtime, question: Question) -> bool:
             return not isinstance(runtime.directory, ListedPeople | None)
         case facts.UserRoles():
             return runtime.roles is not None
+        case facts.Document(kind):
+            return runtime.loaders.calls_code(kind)
         case _:
             return True
 

@@ -11,6 +11,7 @@ from stagework.store.queries import Writes
 from stagework.store.transaction import Transaction
 
 SUSPECTS = "#alone"  # ends the name of a place's second lane, for the jobs that may be killing workers
+FITTING_CODE = "#code:"
 SOON = 5_000_000  # a later wake-up is found by polling in time
 
 
@@ -26,12 +27,21 @@ Leaser = Callable[[State, Job], Holder | None]
 _UNSTORED = State()
 
 
-def lane_of(job: Job) -> str:
-    return job.place + SUSPECTS if job.is_suspect else job.place
+def lane_of(state: State, job: Job) -> str:
+    return usual_lane(state, job) + SUSPECTS if job.is_suspect else usual_lane(state, job)
+
+
+def usual_lane(state: State, job: Job) -> str:
+    """A job's lane, suspect or not: its place, and which code fits its instance, unless any does."""
+    return job.place + FITTING_CODE + state.fitting_code if state.fitting_code else job.place
 
 
 def place_of(lane: str) -> str:
-    return lane.removesuffix(SUSPECTS)
+    return lane.partition("#")[0]
+
+
+def fitting_code_of(lane: str) -> str:
+    return lane.removesuffix(SUSPECTS).partition(FITTING_CODE)[2]
 
 
 class PendingWrites:
@@ -80,17 +90,19 @@ class PendingWrites:
     def _requeue(self, writes: Writes, old: State, state: State, leaser: Leaser | None) -> None:
         queued = {job.number: job for job in old.jobs if job.due_at is not None}
         for job in state.jobs:
-            if job.due_at is None or (earlier := queued.pop(job.number, None)) is job:
+            if job.due_at is None:
+                continue
+            if (earlier := queued.pop(job.number, None)) is job and old.fitting_code == state.fitting_code:
                 continue
             id = job_key(state.id, job.number)
             if earlier and earlier.due_at == job.due_at and id not in self.dequeued:
-                writes.reroute_job(id, lane_of(job))  # a migration: its holder keeps it
+                writes.reroute_job(id, lane_of(state, job))  # a migration: its holder keeps it
                 continue
             self.dequeued.discard(id)
             if leaser and (holder := leaser(state, job)):
-                writes.put_job(id, state.id, lane_of(job), *holder)
+                writes.put_job(id, state.id, lane_of(state, job), *holder)
             else:
-                writes.put_job(id, state.id, lane_of(job), job.due_at)
+                writes.put_job(id, state.id, lane_of(state, job), job.due_at)
                 writes.notify = True
         for number in queued:
             if (id := job_key(state.id, number)) not in self.dequeued:
