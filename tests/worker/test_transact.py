@@ -88,12 +88,19 @@ def always_deadlocked(db):
     db.execute("do $$ begin raise using errcode = '40P01'; end $$")
 
 
+def too_many_parameters(db):
+    db.execute(f"select 1 in ({', '.join(['%s'] * 66_000)})", [1] * 66_000)
+
+
 def cancelled(db):
     raise asyncio.CancelledError
 
 
-@pytest.mark.parametrize("write", [closed_cursor, too_slow, cuts_its_connection, always_deadlocked, cancelled])
-def test_a_lasting_error_fails_the_attempt(postgres_url, write):
+@pytest.mark.parametrize(
+    "write", [closed_cursor, too_slow, cuts_its_connection, always_deadlocked, too_many_parameters, cancelled]
+)
+def test_a_lasting_error_fails_the_attempt(postgres_url, write, monkeypatch):
+    monkeypatch.setattr("stagework.worker.results.PATIENCE", 0)
     flow = writing(write, on_error="failed", retry=Retry(1))
     with Engine(postgres_url, [flow]) as engine:
         engine.start(flow)
@@ -117,6 +124,23 @@ def test_an_error_that_passes_costs_no_attempt(postgres_url):
         until_done(engine, flow, 1)
         assert causes(engine, instance) == ["start", "success"]
     assert sql(postgres_url, "select n from {t}stock") == [(1,)]
+
+
+def test_an_outage_that_the_write_meets_first_costs_no_attempt(postgres_url, monkeypatch):
+    monkeypatch.setattr("stagework.worker.results.PATIENCE", 0)
+    count, calls = stock(postgres_url), []
+    flow = writing(lambda db: (calls.append(db), count(db)))
+    with Engine(postgres_url, [flow]) as engine:
+        instance = engine.start(flow)
+        full = "begin raise using errcode = 'disk_full'; end"
+        sql(postgres_url, f"create function {{t}}refuse() returns trigger language plpgsql as $$ {full} $$")
+        for table in "stock", "instances":
+            sql(postgres_url, f"create trigger is_full before update on {{t}}{table} execute function {{t}}refuse()")
+        with Worker(engine):
+            eventually(lambda: len(calls) >= 5)
+            sql(postgres_url, "drop function {t}refuse cascade")
+            until_done(engine, flow, 1)
+        assert causes(engine, instance) == ["start", "success"]
 
 
 @pytest.mark.parametrize("reached_by", ["timer", "result"])

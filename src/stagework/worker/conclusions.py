@@ -36,6 +36,7 @@ class Conclusions(Work):
 
     async def decide(self, unit: Unit) -> None:
         unit.pending.dequeued |= self._held
+        unit.is_last_try = len(self.jobs) == 1 and self.jobs[0].is_last_try
         # A job that is leased halfway must not be ended by a later result: of its own instance, or of a relative.
         unrelated = len({leased.state.root for leased in self.free}) == len(self.free)
         concerned = self.free

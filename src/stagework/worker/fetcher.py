@@ -2,7 +2,7 @@
 
 from stagework.core.outcomes import job_key
 from stagework.core.state import Job, State
-from stagework.engine.commit.pending import SUSPECTS, Holder, lane_of, place_of
+from stagework.engine.commit.pending import SUSPECTS, Holder, lane_of, place_of, usual_lane
 from stagework.engine.commit.routine import is_outage
 from stagework.engine.commit.unit import Unit
 from stagework.store import queries
@@ -122,7 +122,7 @@ class Fetcher:
         elif lane.endswith(SUSPECTS):
             leased.trial = "waiting" if job.prime_suspect else "running"
             if job.prime_suspect:  # it is not yet alone
-                await queries.jobs.move(unit.transaction, due.id, job.place, holder=None)
+                await queries.jobs.move(unit.transaction, due.id, usual_lane(state, job), holder=None)
         self._capacity.reserve(leased)
         self.fresh.append(leased)
         writes.lease_job(due.id, unit.now + self._lease, self._worker)

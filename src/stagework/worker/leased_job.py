@@ -37,7 +37,8 @@ class LeasedJob:
     trial: Literal["waiting", "running"] | None = None  # for a suspect that is being watched
 
     failed_commits: int = 0  # that had its result in them
-    code_faults: int = 0  # those of them in which the application's code had run
+    code_faults: tuple[float, ...] = ()  # when those of them failed that did so inside the application's code
+    is_last_try: bool = False  # the code has met errors that may pass for too long
     is_committing: bool = False  # its result has been passed on, for a commit with the application's code
     is_uncommittable: bool = False  # its first result was, and has been replaced by a failure
     commit_delay: float = 0.0  # seconds for which its commit was last postponed

@@ -24,7 +24,9 @@ from stagework.worker.leased_job import LeasedJob
 from stagework.worker.stuck import StuckInstances
 
 ALONE_AFTER = 2  # the outages after which a result has a commit to itself
-MOST_CODE_FAULTS = 3  # the errors that might have passed, after which the application's code is taken to cause them
+# Code that keeps meeting what looks like an outage is taken to cause it: after so many errors over so many seconds,
+# or after it has lost its connection so many times.
+LEAST_CODE_FAULTS, PATIENCE, MOST_DISCONNECTIONS = 2, 2.5, 5
 
 
 class Results:
@@ -161,12 +163,13 @@ class Results:
             self.finished += work.jobs
             return None
         [leased] = work.jobs
-        met_by_code = bool(work.unit and work.unit.asked_application)
-        leased.code_faults += met_by_code
         self.finished.append(leased)
-        if not is_outage(error) or leased.code_faults >= MOST_CODE_FAULTS:
-            return self._fail_attempt(leased, error.__cause__ or error if is_outage(error) else error)
-        if self.waits and not met_by_code:
+        if fault := work.unit and work.unit.code_fault:
+            faults = leased.code_faults = (*leased.code_faults, time.monotonic())
+            leased.is_last_try = len(faults) >= LEAST_CODE_FAULTS and (self.waits or faults[-1] - faults[0] > PATIENCE)
+        if not is_outage(error) or (fault == "disconnected" and len(leased.code_faults) >= MOST_DISCONNECTIONS):
+            return self._fail_attempt(leased, error)
+        if self.waits and not fault:
             raise error
         if not self.waits:
             log.warning("Job %s cannot be committed for now. %s", leased.id, describe(error))
@@ -193,7 +196,7 @@ class Results:
         If that cannot be committed either, the job's lease is left to expire, so that it is tried again then.
         """
         if not (leased.is_uncommittable or leased.job.kind == "wake"):
-            leased.result, leased.is_uncommittable, leased.code_faults = failed(error), True, 0
+            leased.result, leased.is_uncommittable, leased.code_faults = failed(error), True, ()
             return
         self._stuck.add(leased.instance, "cannot-commit", error)
         self.finished.remove(leased)

@@ -62,7 +62,7 @@ async def _wake_workflow(consumer: Consumer, workflow: str) -> tuple[list[str], 
         await commit_wakes(group)
         consumer.wake_limits[workflow] = min(2 * (len(group.ids) if group.is_cut else limit), MOST_WAKES)
     except FAULTS as error:
-        if is_outage(error) or not (group.ids or limit > 1):
+        if is_outage(error) or not (group.ids or (group.has_searched and limit > 1)):
             raise
         consumer.wake_limits[workflow] = max((len(group.ids) or limit) // 2, 1)  # it may have taken too long
         if not group.ids:
@@ -77,12 +77,14 @@ class _Wakes(Work):
     def __init__(self, consumer: Consumer, workflow: str, *, ids: list[str] | None = None, limit: int = 0) -> None:
         self._consumer, self._workflow, self._limit = consumer, workflow, limit
         self.ids = ids or []
+        self.has_searched = False  # whether it got as far as looking for them
         self.is_cut = False  # whether more were found than fit in memory
         self.moved = 0
 
     async def lock(self, unit: Unit) -> bool:
         if not self.ids:
             await unit.tell_time()
+            self.has_searched = True
             batches = await queries.instances.by_size(unit.transaction, await self._find_due(unit))
             self.ids, self.is_cut = batches[0] if batches else [], len(batches) > 1
         await unit.lock(self.ids)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Coroutine, Hashable, Iterable
-from typing import Any, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 from stagework.core import commands, facts
 from stagework.core.actor import Actor, with_attributes
@@ -20,7 +20,7 @@ from stagework.engine.application.records import as_document
 from stagework.engine.runtime import Runtime, complete
 from stagework.errors import StageworkError, StoreError
 from stagework.store import queries
-from stagework.store.database import UNAVAILABLE
+from stagework.store.database import UNAVAILABLE, driver_error
 from stagework.store.transaction import Transaction
 from stagework.values.shapes import Shape
 
@@ -29,6 +29,8 @@ T = TypeVar("T")
 _OF_PEOPLE = (facts.UserRoles, facts.Person, facts.RoleHolders, facts.Represented)
 LASTING = (facts.Document, facts.Documents, facts.Definition, facts.History, *_OF_PEOPLE)  # they outlive one turn
 SHAREABLE = (facts.Definition, facts.Ancestors, facts.Children, facts.History, facts.Represented)  # no code, no lock
+
+CodeFault = Literal["passing", "disconnected"]  # what looks like an outage, and was met inside user code
 
 
 class CannotShare(Exception):
@@ -49,6 +51,8 @@ class Asker(Protocol):
     is_shared: bool
     may_ask_application: bool
     asked_application: bool
+    is_last_try: bool
+    code_fault: CodeFault | None
 
     @property
     def transaction(self) -> Transaction: ...
@@ -125,11 +129,21 @@ class Answers:
                 call = _call(runtime, self._known.programs[run.state.version], run, connection)
                 return await _isolated(runtime, call)
         except Exception as error:
-            if run.place is None and (typed := transaction.database.typed(error)).code == UNAVAILABLE:
-                raise typed from error  # not the handler's fault: its result is committed again
+            if transaction.session.is_broken():
+                self._unit.code_fault = "disconnected"
+            elif run.place is None and not self._unit.is_last_try and (passing := _passing(transaction, error)):
+                self._unit.code_fault = "passing"
+                raise passing from error  # it need not be the handler's fault, so its result is committed again
             if isinstance(error, StageworkError) and not isinstance(error, StoreError):
                 raise
             raise CodeFailed(f"{type(error).__name__}: {error}") from error
+
+
+def _passing(transaction: Transaction, error: Exception) -> StoreError | None:
+    """An error of user code as ours, if the database raised it and it may pass, as a deadlock does."""
+    cause, typed = driver_error(error), transaction.database.typed(error)
+    is_the_databases = any(getattr(cause, name, None) for name in ("sqlstate", "pgcode", "sqlite_errorname"))
+    return typed if is_the_databases and typed.code == UNAVAILABLE else None
 
 
 def _runs_code(runtime: Runtime, question: Question) -> bool:

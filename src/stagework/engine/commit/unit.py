@@ -13,7 +13,7 @@ from stagework.core.family import Family
 from stagework.core.state import Job, State
 from stagework.core.step import ChildRefused, Stepper, Steps, TurnEnded
 from stagework.core.turn import Turn
-from stagework.engine.commit.answers import Answers
+from stagework.engine.commit.answers import Answers, CodeFault
 from stagework.engine.commit.pending import Holder, PendingWrites
 from stagework.engine.ids import new_ids
 from stagework.engine.runtime import Runtime
@@ -62,6 +62,10 @@ class Unit:
         self.is_shared = False  # between callers, so that it must ask nothing of the application
         self.may_ask_application = True  # a worker's loop may not, since the answer may be long in coming
         self.asked_application = False
+        self.is_last_try = (
+            False  # even an error that may pass then fails a `ctx.transact` function's attempt
+        )
+        self.code_fault: CodeFault | None = None
         self._answers: Answers | None = None
         if transaction is None or transaction.writable:
             self.stepper.trace = runtime.telemetry.trace()
