@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from stagework.core.explanation import Explanation
     from stagework.core.history import Cause
     from stagework.core.state import Failure
+    from stagework.core.tenants import ALL_TENANTS
     from stagework.definition import (
         Action,
         Activity,
@@ -55,6 +56,7 @@ if TYPE_CHECKING:
     from stagework.worker import Worker
 
 __all__ = [
+    "ALL_TENANTS",
     "SYSTEM",
     "Action",
     "Activity",
@@ -115,6 +117,7 @@ _HOMES = (
     "definition.declare.expressions",
     "core.actor",
     "core.state",
+    "core.tenants",
     "core.history",
     "core.explanation",
     "engine.application.directory",

@@ -1,6 +1,7 @@
 """`Engine` and `AsyncEngine`: the same calls, run to their end or awaited.
 
 Each call is written once, as a coroutine whose first parameter is the engine's runtime. The classes here name them.
+That runtime reaches only the tenant of the call's actor, so no call needs a check of its own.
 """
 
 import inspect
@@ -45,10 +46,10 @@ Method = TypeAliasType("Method", Callable[Concatenate[BaseEngine, P], T], type_p
 
 def blocking(call: Call[P, T]) -> Method[P, T]:
     """Make a method that runs a call to its end."""
-    name = _span_name(call)
+    name, actors = _span_name(call), _actors_of(call)
 
     def method(self: BaseEngine, /, *args, **kwargs) -> T:  # type: ignore[no-untyped-def]  # Jedi follows bare ones.
-        operation = call(self._runtime, *args, **kwargs)
+        operation = call(self._runtime_for(*actors(args, kwargs)), *args, **kwargs)
         return complete(self._runtime.telemetry.call(name, operation))
 
     _describe(method, call)
@@ -59,16 +60,26 @@ def awaiting(call: Call[P, T], threaded: bool = False) -> Method[P, Coroutine[An
     """Make a method that awaits a call. A `threaded` call runs blocking handlers, so it leaves the event loop."""
     if TYPE_CHECKING:
         return call  # type: ignore[return-value]  # For Jedi: the method has the call's own parameters and result.
-    name = _span_name(call)
+    name, actors = _span_name(call), _actors_of(call)
 
     async def method(self: BaseEngine, /, *args: P.args, **kwargs: P.kwargs) -> T:
         def begin(runtime: Runtime) -> Coroutine[Any, Any, T]:
             return runtime.telemetry.call(name, call(runtime, *args, **kwargs))
 
-        return await self._runtime.awaiting(begin, joins=kwargs.get("connection") is not None, threaded=threaded)
+        confined = self._runtime_for(*actors(args, kwargs))
+        return await confined.awaiting(begin, joins=kwargs.get("connection") is not None, threaded=threaded)
 
     _describe(method, call)
     return method
+
+
+def _actors_of(call: Callable[..., Any]) -> Callable[[tuple[Any, ...], dict[str, Any]], tuple[Any, ...]]:
+    """A function that picks from a call's arguments those who confine it: its `actor`, and the `person` asked about."""
+    _, *parameters = inspect.signature(call).parameters.values()
+    for position, parameter in enumerate(parameters):
+        if parameter.name in ("actor", "person") and parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
+            return lambda args, kwargs: (*args[position : position + 1], kwargs.get("person"), kwargs.get("actor"))
+    return lambda args, kwargs: (kwargs.get("actor"),)
 
 
 def _span_name(call: Callable[..., Any]) -> str:

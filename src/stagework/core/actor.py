@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
+from stagework.core.tenants import ALL_TENANTS, AllTenants, Reach
 from stagework.errors import InvalidInput
 from stagework.values.plain import BadValue, plain, untyped
 
@@ -24,6 +25,13 @@ def checked_name(value: object, what: str) -> str:
     return text
 
 
+TenantName = str | int | UUID
+
+
+def checked_tenant(value: TenantName | AllTenants | None) -> Reach:
+    return value if value is None or value is ALL_TENANTS else checked_name(value, "A tenant")
+
+
 @dataclass(frozen=True)
 class Actor:
     """A person or program that the application has authenticated.
@@ -38,7 +46,7 @@ class Actor:
     name: str | None = field(compare=False)
     email: str | None = field(compare=False, repr=False)
     manager: str | None = field(compare=False)
-    tenant: str | None
+    tenant: Reach
 
     def __init__(
         self,
@@ -50,7 +58,7 @@ class Actor:
         name: str | None = None,
         email: str | None = None,
         manager: str | int | UUID | None = None,
-        tenant: str | int | UUID | None = None,
+        tenant: TenantName | AllTenants | None = None,
     ) -> None:
         try:
             checked = untyped(attributes) if attributes else {}
@@ -65,7 +73,7 @@ class Actor:
             name=checked_name(name, "An actor's name") if name else None,
             email=checked_name(email, "An actor's email address") if email else None,
             manager=None if manager in (None, "") else checked_name(manager, "The id of an actor's manager"),
-            tenant=None if tenant is None else checked_name(tenant, "A tenant"),
+            tenant=checked_tenant(tenant),
         )
 
     def __hash__(self) -> int:
@@ -80,12 +88,28 @@ class Actor:
 
     @classmethod
     def from_dict(cls, value: Mapping[str, Any]) -> "Actor":
-        return cls(value["id"], value.get("roles", ()), attributes=value.get("attributes"), kind=value["kind"])
+        roles, attributes = value.get("roles", ()), value.get("attributes")
+        tenant = ALL_TENANTS if value.get("all_tenants") else value.get("tenant")
+        return cls(value["id"], roles, attributes=attributes, kind=value["kind"], tenant=tenant)
+
+
+def reach_of(actor: Actor | None) -> Reach:
+    """Whose instances an actor reaches. The application, with no actor or as `SYSTEM`, reaches all."""
+    if actor is None or (actor.kind == "system" and actor.tenant is None):
+        return ALL_TENANTS
+    return actor.tenant
+
+
+def with_tenant(actor: Actor) -> dict[str, Any]:
+    """An actor without their attributes, for `Actor.from_dict`."""
+    if actor.tenant is None:
+        return actor.to_dict()
+    return actor.to_dict() | ({"all_tenants": True} if actor.tenant is ALL_TENANTS else {"tenant": actor.tenant})
 
 
 def with_attributes(actor: Actor | None) -> dict[str, Any] | None:
     """All of an actor, for `Actor.from_dict`. The history never keeps the attributes, which may be private."""
-    return {**actor.to_dict(), "attributes": actor.attributes} if actor else None
+    return {**with_tenant(actor), "attributes": actor.attributes} if actor else None
 
 
 SYSTEM = Actor("system", kind="system")

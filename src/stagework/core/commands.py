@@ -47,6 +47,7 @@ class Start(Command, frozen=True):
     fields: Values  # already checked
     context: Values = {}
     key: str | None = None
+    tenant: str | None = None
 
     def apply(self, turn: Turn) -> None:
         starting.start(turn, self.fields)

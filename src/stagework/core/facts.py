@@ -60,10 +60,19 @@ class ChildStart:
     context: Values
     link: Link
     starter: Values
+    tenant: str | None
 
     def unstarted(self, id: str) -> State:
         graph = self.program.graph
-        return State(id, graph.name, graph.version, context=self.context, link=self.link, starter=self.starter)
+        return State(
+            id,
+            graph.name,
+            graph.version,
+            context=self.context,
+            link=self.link,
+            starter=self.starter,
+            tenant=self.tenant,
+        )
 
 
 class Question:
@@ -103,17 +112,19 @@ class Person(Question):
 
 @dataclass(frozen=True, slots=True)
 class RoleHolders(Question):
-    """The directory's actors who have this role."""
+    """The directory's actors who have this role in a tenant."""
 
     role: str
+    tenant: str | None
 
 
 @dataclass(frozen=True, slots=True)
 class Represented(Question):
-    """The ids of the people for whom this one stands in at that time."""
+    """The ids of the people for whom this one stands in at that time, in a tenant's instances."""
 
     stand_in: str
     at: int
+    tenant: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,12 +161,13 @@ class Children(Question):
 class OtherInstances(Question):
     """The states of a workflow's instances about a subject, or else of all instances, less the one that asks.
 
-    Until the commit, no other instance gets past the same start requirement.
+    Only those of its tenant count. Until the commit, no other instance gets past the same start requirement.
     """
 
     asking: str
     workflow: str | None
     subject: tuple[str, str] | None
+    tenant: str | None
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import json
 
 from stagework.core import reasons
+from stagework.core.actor import with_tenant
 from stagework.core.state import Job, State, Values
 from stagework.core.turn import Turn
 from stagework.values.durations import SECOND
@@ -34,7 +35,7 @@ def queue(
         kind,
         input=input or {},
         visit=state.visit.number if kind == "effect" else 0,
-        actor=turn.actor.to_dict() if turn.actor else None,
+        actor=with_tenant(turn.actor) if turn.actor else None,
         trace=turn.trace,
     )
     state.jobs = (*state.jobs, job)

@@ -165,6 +165,7 @@ NO_DIRECTORY = Wording(
     "This engine cannot look up the manager of {person!r}. Pass Engine(people=…).",
     cli="name a FILE that has such an Engine",
 )
+OTHER_TENANT = Refusal("other-tenant", InvalidInput, "{person!r} belongs to another tenant. Name someone of this one.")
 NOT_OWN_STAND_IN = Refusal(
     "not-own-stand-in",
     Forbidden,
@@ -383,6 +384,12 @@ KEY_INPUT_DIFFERS = Refusal(
 )
 KEY_BEING_ERASED = Refusal("key-being-erased", Conflict, "An instance with this key is being erased. Try again.")
 NOT_WAITING = Wording("not-waiting", "This is not waiting for you now. Someone else may have taken it or decided it.")
+KEY_AMBIGUOUS = Refusal(
+    "key-ambiguous",
+    Conflict,
+    "Several tenants have an instance with the key {key!r}. Say which, with `engine.tenant(name)`.",
+    cli="that is --tenant NAME",
+)
 KEY_TAKEN = Refusal("key-taken", Conflict, "Someone else has used that key. Use a new one.", error_code="key-conflict")
 
 # The application's records.

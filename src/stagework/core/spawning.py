@@ -64,7 +64,8 @@ def _spawn(turn: Turn, action: ActionNode, node: SpawnNode, params: Values) -> N
             if (value := evaluate(turn, expression, action.activity, {"row": row, **extra})) is not None:
                 given[name] = copied_to_child(turn, program, name, value, expression)
         fields = starting_fields(program, given)
-        child_starts.append(ChildStart(program, fields, context, link, state.starter or starter(turn) or {}))
+        started_by = state.starter or starter(turn) or {}
+        child_starts.append(ChildStart(program, fields, context, link, started_by, state.tenant))
     if rows:
         _require_startable(turn, child_starts)
         turn.child_starts += child_starts

@@ -51,13 +51,14 @@ def require_room_to_reopen(turn: Turn) -> None:
 
 
 def _require_met(turn: Turn, requirement: RequirementNode, fields: Values, verb: str) -> None:
-    graph, why = turn.graph, None
+    graph, state, why = turn.graph, turn.state, None
     if when := requirement.when:
-        others = [] if when.dataset_types == frozenset() else turn.facts.ask(OtherInstances(turn.state.id, None, None))
+        everything = OtherInstances(state.id, None, None, state.tenant)
+        others = [] if when.dataset_types == frozenset() else turn.facts.ask(everything)
         extra = {"fields": fields, "*": [_as_row(turn, other) for other in others]}
         why = None if holds(turn, when, None, extra) else readings(turn, when, None, extra).value
     elif subject := fields.get(graph.subject or ""):
-        others = turn.facts.ask(OtherInstances(turn.state.id, graph.name, (subject["type"], subject["id"])))
+        others = turn.facts.ask(OtherInstances(state.id, graph.name, (subject["type"], subject["id"]), state.tenant))
         rivals = [other.id for other in others if other.status == "running"]
         why = f"{rivals[0]} is still running on this subject" if rivals else None
     if why:

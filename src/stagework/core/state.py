@@ -259,6 +259,7 @@ class State(Struct, gc=False):
 
     serial: int = 0  # counts the writes of its row, which not all make an event
     bulky: tuple[tuple[str, int], ...] = ()  # the name and position of each field that is stored apart, for its size
+    tenant: str | None = None  # it never changes, and is the same throughout a family
 
     def copy(self) -> "State":
         """A state that can be changed without changing this one, as long as containers are replaced."""

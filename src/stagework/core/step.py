@@ -97,7 +97,7 @@ class Stepper:
         id, at = command.instance, command.at if isinstance(command, commands.Conclude) else self.now
         if isinstance(command, commands.Start):
             workflow = self.facts.programs[command.version].graph.name
-            state = State(id, workflow, command.version, command.key, context=command.context)
+            state = State(id, workflow, command.version, command.key, context=command.context, tenant=command.tenant)
         else:
             if self.may_be_overdue(id, at):
                 yield from self.catch_up(id, at, for_repair=isinstance(command, commands.Wake) and command.for_repair)

@@ -1,10 +1,12 @@
 """What `Engine` and `AsyncEngine` share: their arguments, and the runtime made from them."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, ClassVar
+from copy import copy
+from typing import Any, ClassVar, Self
 
-from stagework.core.actor import Actor
+from stagework.core.actor import Actor, TenantName, checked_tenant, reach_of
 from stagework.core.facts import PeopleSource
+from stagework.core.tenants import ALL_TENANTS, AllTenants, Reach, overlap
 from stagework.definition import Workflow
 from stagework.engine.application.directory import Directory, ListedPeople, directory_of
 from stagework.engine.application.records import Documents, RecordLoaders
@@ -15,6 +17,8 @@ from stagework.engine.runtime import Clock, Runtime
 from stagework.engine.telemetry import Telemetry
 from stagework.errors import InvalidInput
 from stagework.store import open_database
+
+MOST_CONFINED = 2_000  # runtimes that are kept, one for each tenant that has called
 
 
 class BaseEngine:
@@ -60,6 +64,8 @@ class BaseEngine:
             for handler in catalog.handlers.values():
                 if not handler.is_async:
                     handler.function = url.adopt(handler.function)
+        self._reach: Reach = ALL_TENANTS
+        self._confined: dict[Reach, Runtime] = {}
         self._arguments = {
             "url": url,
             "workflows": tuple(catalog.workflows.values()),
@@ -73,6 +79,28 @@ class BaseEngine:
             "tracer_provider": tracer_provider,
             "meter_provider": meter_provider,
         }
+
+    def tenant(self, name: TenantName | AllTenants | None) -> Self:
+        """This engine, confined to one tenant's instances, or with None to those without one. It shares connections."""
+        confined = copy(self)
+        confined._reach = overlap(self._reach, checked_tenant(name))
+        return confined
+
+    def _runtime_for(self, *actors: object) -> Runtime:
+        """The runtime of a call, which reaches only what this engine and each of the call's actors do."""
+        runtime, reach = self._runtime, self._reach
+        for actor in actors:
+            if isinstance(actor, Actor):  # the call itself refuses anything else
+                reach = overlap(reach, reach_of(actor))
+        if reach is ALL_TENANTS:
+            return runtime
+        runtime.follow_host()
+        confined = self._confined.get(reach)
+        if confined is None or confined.database is not runtime.database:
+            if len(self._confined) >= MOST_CONFINED:
+                self._confined.clear()
+            confined = self._confined[reach] = runtime.reaching(reach)
+        return confined
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -97,4 +125,5 @@ class BaseEngine:
         return upgrading.upgrade_sql(self._runtime.database.dialect, from_format)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} on {self._runtime.database.label}>"
+        confinement = "" if self._reach is ALL_TENANTS else f", for the tenant {self._reach!r}"
+        return f"<{type(self).__name__} on {self._runtime.database.label}{confinement}>"

@@ -16,6 +16,7 @@ from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from stagework.core.facts import PeopleSource
+from stagework.core.tenants import ALL_TENANTS, Reach
 from stagework.engine.application.directory import Directory
 from stagework.engine.application.records import RecordLoaders
 from stagework.engine.background import Background, wait_on
@@ -71,6 +72,10 @@ class Runtime:
     awaits: bool = False  # whether the call runs on that loop
     cancelled: threading.Event | None = None  # set when nobody awaits the call's thread any more
     reserved: bool = False  # whether it uses the connection that is kept for renewing leases
+    reach: Reach = ALL_TENANTS  # whose instances its transactions find
+
+    def reaching(self, reach: Reach) -> "Runtime":
+        return self if reach == self.reach else replace(self, reach=reach)
 
     async def awaiting(self, call: Callable[["Runtime"], Coroutine[Any, Any, T]], joins: bool, threaded: bool) -> T:
         """Make a call for `AsyncEngine`. sqlite3 only blocks, so there it goes to a thread, as a `threaded` one does.
@@ -104,14 +109,19 @@ class Runtime:
             check=self._check_contents if write else None,
             reserved=self.reserved,
             cancelled=self.cancelled,
+            reach=self.reach,
         )
+
+    def follow_host(self) -> None:
+        """Change to the host's database, if that is now another."""
+        if self.host and (url := self.host.url()) != self.host_url:
+            self.database.close()
+            self.database, self.ready, self.host_url = open_database(url), set(), url
 
     def caller(self, connection: Any) -> Session | None:
         """The connection that a call joins, if any. With a host, this is also where its database is followed."""
         if self.host:
-            if (url := self.host.url()) != self.host_url:
-                self.database.close()
-                self.database, self.ready, self.host_url = open_database(url), set(), url
+            self.follow_host()
             connection = self.host.connection() if connection is None else connection
         if connection is None:
             return None

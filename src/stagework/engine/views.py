@@ -22,7 +22,7 @@ Item = TypeVar("Item")
 
 _CAUSES = {cause.value: cause for cause in Cause}
 _EXPORTED = (
-    *("id", "workflow", "version", "key", "parent", "stage", "status", "visit"),
+    *("id", "workflow", "version", "key", "tenant", "parent", "stage", "status", "visit"),
     *("started_at", "entered_at", "updated_at"),
     *("fields", "activities", "activity_fields", "effects", "etag", "incident"),
 )
@@ -58,6 +58,10 @@ class Instance(Generic[Data]):
     @property
     def key(self) -> str | None:
         return self._state.key
+
+    @property
+    def tenant(self) -> str | None:
+        return self._state.tenant
 
     @property
     def parent(self) -> str | None:

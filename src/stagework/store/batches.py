@@ -41,7 +41,7 @@ _IGNORE = "on conflict do nothing"
 ADD_DEFINITIONS = Batch("insert", "definitions", ("version", "workflow", "stored_at", "document"), conflict=_IGNORE)
 SET_VALIDATED_FIELDS = Batch("update", "definitions", ("validated_fields",), ("workflow",))
 ADD_INSTANCES = Batch(
-    "insert", "instances", (*_CHANGING, "fields", "id", "workflow", "key", "root", "parent", "started_at")
+    "insert", "instances", (*_CHANGING, "fields", "id", "workflow", "key", "root", "parent", "started_at", "tenant")
 )
 UPDATE_INSTANCES = Batch("update", "instances", (*_CHANGING, "fields"), ("id",), kept=("fields",))
 PUT_BULK = Batch(
@@ -68,7 +68,8 @@ ADD_KEYS = Batch("insert", "keys", ("scope", "key", "instance", "digest"), confl
 ADD_TALLIES = Batch(
     "insert",
     "tallies",
-    ("workflow", "stage", "status", "instances", "stays", "stayed_ms", "slot"),
-    conflict="on conflict (workflow, stage, status, slot) do update set instances = old.instances + excluded.instances,"
+    ("label", "workflow", "stage", "status", "instances", "stays", "stayed_ms", "slot"),
+    conflict="on conflict (label, workflow, stage, status, slot) do update"
+    " set instances = old.instances + excluded.instances,"
     " stays = old.stays + excluded.stays, stayed_ms = old.stayed_ms + excluded.stayed_ms",
 )

@@ -111,6 +111,7 @@ class SQLiteDialect(Dialect):
                 "key": "text",
                 "clustered": " without rowid",
                 "only_given": "",
+                "or_replace": "",
                 "compress_quickly": "select 1 where 0",
                 "each": "json_each(:@)",
                 "in": "in (select value from json_each(:@))",
@@ -158,6 +159,7 @@ class PostgresDialect(Dialect):
                 "key": 'text collate "C"',
                 "clustered": "",
                 "only_given": " where @ is not null",
+                "or_replace": "or replace ",
                 # The default method takes most of a step's time once the fields are large. Not every build has lz4.
                 "compress_quickly": f'do $$ begin alter table "{schema}".instances alter fields set compression lz4; '
                 f'alter table "{schema}".bulk alter fields set compression lz4; '

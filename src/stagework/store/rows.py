@@ -26,9 +26,9 @@ LARGE, BULKY = 8192, 1024  # once an instance's fields take the first in bytes, 
 
 _COLUMNS = (
     *("id", "workflow", "version", "key", "stage", "status", "visit", "seq", "write_count"),
-    *("started_at", "entered_at", "updated_at", "wake_at", "fields", "state"),
+    *("started_at", "entered_at", "updated_at", "wake_at", "tenant", "fields", "state"),
 )
-FIELDS, BULK = _COLUMNS.index("fields"), len(_COLUMNS)
+TENANT, FIELDS, BULK = _COLUMNS.index("tenant"), _COLUMNS.index("fields"), len(_COLUMNS)
 INSTANCE = ", ".join(f"i.{column}" for column in _COLUMNS)
 
 # The leading attributes of an event have columns of their own; the rest are one JSON object.
@@ -84,7 +84,7 @@ _decode_state, _decode_event = json.Decoder(_StateColumn).decode, json.Decoder(S
 
 def to_state(row: Row, fields: Values | None = None) -> State:
     """`fields` are the row's, if they are decoded already. A row may come without its bulk, and then lacks it."""
-    visit, seq, serial, started_at, entered_at, updated_at, wake_at, text, column = row[6:BULK]
+    visit, seq, serial, started_at, entered_at, updated_at, wake_at, tenant, text, column = row[6:BULK]
     rest = astuple(_decode_state(column))
     state = State(  # type: ignore[misc, call-arg]
         *row[:6],
@@ -93,6 +93,7 @@ def to_state(row: Row, fields: Values | None = None) -> State:
         *rest[:_FIRST_OF_VISIT],
         serial=serial,
         bulky=rest[-1],
+        tenant=tenant,
     )
     if wake_at is None and state.jobs:
         state.wake_at = state.jobs[0].wake_at
@@ -135,7 +136,7 @@ def changed_row(s: State, fields: str | None) -> Row:
 def new_row(s: State, fields: str | None) -> Row:
     """For ADD_INSTANCES."""
     root, parent = (s.root, s.link.ancestors[-1]) if s.link else (None, None)
-    return *changed_row(s, fields), s.workflow, s.key, root, parent, s.started_at
+    return *changed_row(s, fields), s.workflow, s.key, root, parent, s.started_at, s.tenant
 
 
 def to_event(row: Row) -> StoredEvent:

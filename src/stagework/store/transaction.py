@@ -2,14 +2,15 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
 from types import TracebackType
 from typing import Any, Literal, Self, TypeVar
 
 from msgspec import json
 
+from stagework.core.tenants import ALL_TENANTS, Reach
 from stagework.errors import InvalidInput, StageworkError, StoreError
 from stagework.store.batches import UPDATE_INSTANCES, Row
 from stagework.store.database import IN_DOUBT, UNAVAILABLE, Contents, Database, Session
@@ -40,12 +41,15 @@ class Transaction:
         check: Callable[["Transaction"], Awaitable[None]] | None = None,
         reserved: bool = False,
         cancelled: threading.Event | None = None,
+        reach: Reach = ALL_TENANTS,
     ) -> None:
         """A write on tables that are known to exist has a `check` of its `contents`, which passes before it commits.
 
         A `reserved` one does not draw on the ordinary pool. Once `cancelled` is set, nothing is committed.
+        The queries find only the instances within its `reach`.
         """
         self.database, self.caller, self.writable = database, caller, write
+        self.reach = reach
         self.lent = False  # whether user code is running inside it
         self._awaits, self._reserved, self._cancelled = awaits, reserved, cancelled
         self._check, self._tables = check, check is not None
@@ -54,6 +58,15 @@ class Transaction:
         self._displaced: Transaction | None = None  # the write that had the caller's connection before us
         self._runs = 0  # of user code, each in a savepoint that is still open
         self._changed_by_code: set[str] = set()  # the instances that calls made by user code have written
+
+    @contextmanager
+    def confined_to(self, tenant: str | None) -> Iterator[None]:
+        """Reach one tenant for a while, to answer a question of one of its instances."""
+        usual, self.reach = self.reach, tenant
+        try:
+            yield
+        finally:
+            self.reach = usual
 
     # Statements.
 

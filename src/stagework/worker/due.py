@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from stagework.core.outcomes import Result
+from stagework.core.tenants import ALL_TENANTS
 from stagework.engine.application.contexts import as_worker, fresh_context
 from stagework.engine.background import CannotRun, wait_on
 from stagework.engine.runtime import Runtime
@@ -23,6 +24,7 @@ LEASE = 30_000_000
 
 async def run_due(runtime: Runtime, *, connection: Any = None) -> int:
     """Do all the work that is due, until none is. Returns how many handlers ran and timers moved an instance."""
+    runtime = runtime.reaching(ALL_TENANTS)  # as a worker does, on whichever engine it is given
     consumer = Consumer(runtime, list(runtime.catalog.workflows), 1, LEASE, connection=connection)
     # In the caller's open transaction, nobody else can see the leases.
     private = await (await runtime.transaction(connection, write=False)).is_open()

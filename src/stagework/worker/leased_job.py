@@ -58,7 +58,9 @@ class LeasedJob:
         runtime, state, job = unit.runtime, self.state, self.job
         has_data = job.kind not in ("effect", "wake")
         form, fields = unit.programs[state.version].given(state) if has_data else (None, job.input)
-        context = Context(state.id, self.id, job.failures + 1, job.actor, job.input, state.visible(), unit.now)
+        context = Context(
+            state.id, self.id, job.failures + 1, job.actor, job.input, state.visible(), unit.now, tenant=state.tenant
+        )
         seconds = None if self._time_limit is None else self._time_limit / 1e6
         self.attempt = Attempt(runtime.catalog.handlers[job.place], form, fields, has_data, context, seconds)
         self._span = runtime.telemetry.job_span(state, job, unit.now)

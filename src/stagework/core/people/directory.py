@@ -6,22 +6,26 @@ from typing import Any
 from stagework.core import reasons
 from stagework.core.actor import Actor
 from stagework.core.facts import Person, RecordsUnavailable, Represented, RoleHolders, UserRoles
+from stagework.core.tenants import reaches
 from stagework.core.turn import Turn
 from stagework.core.wording import message
 
 
 def person(turn: Turn, id: str) -> Actor | None:
-    """The directory's entry. Only for an engine that has a directory."""
+    """The directory's entry, unless that is of another tenant. Only for an engine that has a directory."""
     listed = turn.facts.people.listed
     found: Actor | None = turn.facts.ask(Person(id)) if listed is None else listed.get(id)
-    return found
+    return found if found and reaches(found.tenant, turn.state.tenant) else None
 
 
 def role_holders(turn: Turn, roles: Iterable[str]) -> set[str]:
-    """The ids of those in the directory who have any of these roles."""
-    listed = turn.facts.people.listed
-    found = (turn.facts.ask(RoleHolders(role)) if listed is None else listed.with_role(role, None) for role in roles)
-    return {holder.id for holders in found for holder in holders}
+    """The ids of those in the directory who have any of these roles, and reach the instance."""
+    listed, tenant = turn.facts.people.listed, turn.state.tenant
+    found = (
+        turn.facts.ask(RoleHolders(role, tenant)) if listed is None else listed.with_role(role, tenant)
+        for role in roles
+    )
+    return {holder.id for holders in found for holder in holders if reaches(holder.tenant, tenant)}
 
 
 def roles_of(turn: Turn, id: str) -> tuple[str, ...] | None:
@@ -39,7 +43,7 @@ def is_unknown(turn: Turn, id: str) -> bool:
 
 def represented_by(turn: Turn, id: str) -> list[str]:
     """The ids of the people for whom this one stands in now."""
-    found: list[str] = turn.facts.ask(Represented(id, turn.now))
+    found: list[str] = turn.facts.ask(Represented(id, turn.now, turn.state.tenant))
     return found
 
 

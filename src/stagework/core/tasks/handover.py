@@ -15,6 +15,7 @@ from stagework.core.state import Handover
 from stagework.core.tasks.inboxes import open_tasks
 from stagework.core.tasks.permissions import require_roles
 from stagework.core.tasks.rights import Right, asks_who, find_right, require_filter
+from stagework.core.tenants import reaches
 from stagework.core.turn import Turn
 from stagework.core.variables import evaluate, roster_of
 from stagework.definition.conditions import Condition
@@ -165,6 +166,8 @@ def _as_known(turn: Turn, roster: Roster, to: Actor) -> tuple[Actor, bool]:
         if (found := directory.person(turn, to.id)) is None:
             raise reasons.PERSON_UNKNOWN(person=to.id)
         return found, True
+    if to.tenant is not None and not reaches(to.tenant, turn.state.tenant):  # a bare id says nothing of its tenant
+        raise reasons.OTHER_TENANT(person=to.id)
     action = roster.action
     roles = to.roles or directory.roles_of(turn, to.id)
     assumed = action.roles.declared if roles is None and action.roles else ()

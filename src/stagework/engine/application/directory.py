@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Iterable
 from typing import Protocol, runtime_checkable
 
 from stagework.core.actor import Actor
+from stagework.core.tenants import reaches
 from stagework.errors import InvalidInput
 
 
@@ -17,10 +18,10 @@ class Directory(Protocol):
         """The person with this id; None if there is none, or they have left."""
 
     def with_role(self, role: str, tenant: str | None, /) -> Iterable[Actor] | Awaitable[Iterable[Actor]]:
-        """Everyone who has a role."""
+        """Everyone who has a role in a tenant. None stands for the people without a tenant."""
 
     def search(self, text: str, tenant: str | None, /) -> Iterable[Actor] | Awaitable[Iterable[Actor]]:
-        """The people who fit what someone has typed, best first."""
+        """A tenant's people who fit what someone has typed, best first."""
 
 
 class ListedPeople:
@@ -41,7 +42,7 @@ class ListedPeople:
         return self._people.get(id)
 
     def with_role(self, role: str, tenant: str | None, /) -> list[Actor]:
-        return [person for person in self._by_role.get(role, ()) if tenant in (None, person.tenant)]
+        return [person for person in self._by_role.get(role, ()) if reaches(person.tenant, tenant)]
 
     def search(self, text: str, tenant: str | None, /) -> list[Actor]:
         """Those whose id, name or address has each of the words, in any case and with or without accents."""
@@ -49,7 +50,7 @@ class ListedPeople:
         found = []
         for person in self._people.values():
             known = _folded(f"{person.id} {person.name or ''} {person.email or ''}")
-            if tenant in (None, person.tenant) and all(word in known for word in words):
+            if person.tenant == tenant and all(word in known for word in words):
                 found.append(person)
         return sorted(found, key=lambda person: _folded(person.name or person.id))
 

@@ -46,8 +46,10 @@ class Context:
         fields: Values,
         now: int,
         connection: Any = None,
+        tenant: str | None = None,
     ) -> None:
         self.instance_id = instance_id
+        self.tenant = tenant
         self.idempotency_key = idempotency_key
         self.attempt = attempt
         self.params = params

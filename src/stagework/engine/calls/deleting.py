@@ -177,7 +177,7 @@ async def _delete(unit: Unit, ids: list[str]) -> int:
             for job in state.jobs:
                 writes.drop_job(job_key(state.id, job.number))
             for name, rank in (*state.lookups, *((key("actor", who), 0) for who in actors.get(state.id, ()))):
-                writes.drop_lookup(name, rank, state.id)
+                writes.drop_lookup(name, rank, state)
         await queries.instances.delete(transaction, page)
         await writes.send(transaction)
         deleted += len(page)

@@ -10,6 +10,7 @@ from stagework.core.facts import Represented
 from stagework.core.lookups import UNDATED, key
 from stagework.core.state import State
 from stagework.core.tasks.inboxes import ANYONE, inboxes
+from stagework.core.tenants import ALL_TENANTS
 from stagework.engine import paging
 from stagework.engine.calls.arguments import WorkflowRef, name_of
 from stagework.engine.calls.changing import snapshot
@@ -53,9 +54,10 @@ async def tasks_of(
         async with open_unit(runtime, connection, write=False) as unit:
             await unit.tell_time()
             if represented is None:
-                represented = await queries.stand_ins.represented(unit.transaction, actor.id, unit.now)
+                represented = await queries.stand_ins.represented(unit.transaction, actor.id, unit.now, runtime.reach)
                 index.open(inboxes(actor, represented))
-            unit.stepper.facts[Represented(actor.id, unit.now)] = represented
+            if runtime.reach is not ALL_TENANTS:
+                unit.stepper.facts[Represented(actor.id, unit.now, runtime.reach)] = represented
             while not waiting and index.has_more:
                 waiting = await index.read(unit)
             states = {state.id: state for state in await unit.read([id for _, id in waiting[:size]])}

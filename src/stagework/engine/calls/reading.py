@@ -4,10 +4,12 @@ from collections.abc import AsyncIterator
 from datetime import datetime
 from typing import Any, Literal, get_args
 
+from stagework.core import reasons
 from stagework.core.actor import Actor, checked_name
 from stagework.core.history import fold
 from stagework.core.lookups import key as lookup_key
 from stagework.core.state import State, Status
+from stagework.core.tenants import ALL_TENANTS
 from stagework.definition import Workflow
 from stagework.definition.graph import Graph
 from stagework.engine.calls.arguments import (
@@ -64,8 +66,10 @@ async def find(
     """The instance that was started with this key, or None."""
     name, key = name_of(workflow), checked_name(key, "A key")
     async with open_unit(runtime, connection, write=False) as unit:
-        found = await queries.keys.read(unit.transaction, [(key_scope(name), key)])
-        for state in await unit.read([one.instance for one in found.values()]):
+        owners = await queries.keys.owners(unit.transaction, key_scope(name), key)
+        if len(owners) > 1:
+            raise reasons.KEY_AMBIGUOUS(key=key)
+        for state in await unit.read(owners):
             return snapshot(runtime, state)
         await require_known(unit, name)
     return None
@@ -251,6 +255,8 @@ async def history(
     """An instance's events, oldest first. `after` is the `seq` of the last event of the page before."""
     id, room, cursor = id_of(instance), count(limit, "limit"), count(after, "after")
     async with open_unit(runtime, connection, write=False) as unit:
+        if runtime.reach is not ALL_TENANTS:
+            await _one(unit, id)  # events have no tenant of their own
         if newest_first:  # seq has no gaps, so a page is a range
             last = min((await _one(unit, id)).seq, cursor - 1)
             size = max(min(room, last), 0)
@@ -272,6 +278,7 @@ async def state_at(
         then = State(
             now.id, now.workflow, now.version, now.key, started_at=now.started_at, context=now.context, link=now.link
         )
+        then.tenant = now.tenant
         while then.seq < now.seq:
             events = await queries.events.page(unit.transaction, now.id, then.seq, CHUNK)
             past = [event for event in events if event.at <= until]

@@ -8,9 +8,10 @@ from uuid import UUID
 from stagework.core import reasons
 from stagework.core.actor import Actor, checked_name
 from stagework.core.tasks.handover import may_overrule
+from stagework.core.tenants import ALL_TENANTS, NOTHING, Reach, label, reaches
 from stagework.engine.calls.arguments import actor_of
 from stagework.engine.runtime import Runtime
-from stagework.errors import InvalidInput
+from stagework.errors import InvalidInput, NotFound
 from stagework.store import queries
 from stagework.store.queries.stand_ins import StoredStandIn
 from stagework.values.durations import from_micros, to_micros
@@ -48,27 +49,63 @@ async def delegate(
     if stand_in == person:
         raise InvalidInput(f"{person!r} cannot stand in for themselves. To end a delegation, pass `to=None`.")
     first, end = _instant(since, "since"), _instant(until, "until")
-    for id in (person, stand_in) if stand_in and runtime.directory else ():
-        if runtime.directory and await runtime.resolve(runtime.directory.get(id)) is None:
-            raise reasons.PERSON_UNKNOWN(person=id)
+    tenant = await _tenant_of(runtime, _known(user, actor), must_exist=to is not None)
+    if to is not None:
+        await _require_colleague(runtime, to, tenant)
     async with await runtime.transaction(connection, write=True) as transaction:
         if stand_in is None:
-            await queries.stand_ins.remove(transaction, person)
+            await queries.stand_ins.remove(transaction, label(tenant), person)
             return None
         now = await runtime.now(transaction)
-        row = StoredStandIn(person, stand_in, now if first is None else first, end)
+        row = StoredStandIn(label(tenant), person, stand_in, now if first is None else first, end)
         if end is not None and end <= max(row.since, now):
             raise InvalidInput("`until` must be in the future, and after `since`.")
         await queries.stand_ins.put(transaction, row)
     return _shown(row)
 
 
-async def stand_in(runtime: Runtime, user: Who, *, connection: Any = None) -> StandIn | None:
-    """The user's stand-in, present or planned; None if they have none."""
+async def stand_in(
+    runtime: Runtime, user: Who, *, actor: Actor | None = None, connection: Any = None
+) -> StandIn | None:
+    """The user's stand-in, present or planned; None if they have none. An `actor` is the user or an operator."""
+    if (actor := actor_of(actor)) and actor.id != _id_of(user) and not may_overrule(actor):
+        raise reasons.NOT_OWN_STAND_IN(actor=actor.id, person=_id_of(user))
+    tenant = await _tenant_of(runtime, _known(user, actor), must_exist=False)
     async with await runtime.transaction(connection, write=False) as transaction:
         now = await runtime.now(transaction)
-        rows = await queries.stand_ins.read(transaction, [_id_of(user)])
+        rows = await queries.stand_ins.read(transaction, label(tenant), [_id_of(user)])
     return next((_shown(row) for row in rows if row.until is None or row.until > now), None)
+
+
+def _known(user: Who, actor: Actor | None) -> Who:
+    """An actor who gives their own id means themselves, with their tenant."""
+    return actor if actor and not isinstance(user, Actor) and actor.id == _id_of(user) else user
+
+
+async def _tenant_of(runtime: Runtime, user: Who, *, must_exist: bool) -> Reach:
+    """The user's tenant: as the directory has it, else as they were given, else the one that the call reaches."""
+    if runtime.directory:
+        listed: Actor | None = await runtime.resolve(runtime.directory.get(_id_of(user)))
+        if listed and reaches(runtime.reach, listed.tenant):
+            return listed.tenant
+        if must_exist:
+            raise reasons.PERSON_UNKNOWN(person=_id_of(user))
+    tenant: Reach = None if runtime.reach is ALL_TENANTS else runtime.reach
+    if isinstance(user, Actor) and user.tenant is not None:
+        tenant = user.tenant
+    if tenant == NOTHING or not reaches(runtime.reach, tenant):
+        raise NotFound(f"{_id_of(user)!r} is not of the caller's tenant.")
+    return tenant
+
+
+async def _require_colleague(runtime: Runtime, to: Who, tenant: Reach) -> None:
+    """Refuse a stand-in who does not reach the user's instances. Without a directory, a bare id is taken on trust."""
+    if runtime.directory:
+        listed: Actor | None = await runtime.resolve(runtime.directory.get(_id_of(to)))
+        if listed is None or not reaches(listed.tenant, tenant):
+            raise reasons.PERSON_UNKNOWN(person=_id_of(to))
+    elif isinstance(to, Actor) and to.tenant is not None and not reaches(to.tenant, tenant):
+        raise reasons.OTHER_TENANT(person=to.id)
 
 
 def _id_of(who: Who) -> str:

@@ -6,11 +6,12 @@ from typing import Any
 from uuid import UUID
 
 from stagework.core import commands
-from stagework.core.actor import Actor, checked_name
+from stagework.core.actor import Actor, TenantName, checked_name
 from stagework.core.checks import invalid_row
 from stagework.core.facts import Program
 from stagework.core.inputs import starting_context, starting_fields
 from stagework.core.state import Values
+from stagework.core.tenants import ALL_TENANTS, NOTHING, overlap
 from stagework.definition import Workflow
 from stagework.engine.calls.arguments import actor_of
 from stagework.engine.calls.changing import apply_request, snapshot
@@ -20,7 +21,7 @@ from stagework.engine.commit.routine import commit
 from stagework.engine.ids import new_ids
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Data, Instance
-from stagework.errors import InvalidInput
+from stagework.errors import InvalidInput, NotFound
 
 Key = str | int | UUID
 
@@ -36,14 +37,18 @@ async def start(
     *,
     key: Key | None = None,
     context: Mapping[str, Any] | None = None,
+    tenant: TenantName | None = None,
     actor: Actor | None = None,
     idempotency_key: str | None = None,
     connection: Any = None,
 ) -> Instance[Data]:
-    """Start an instance. A repeated `key` returns the existing one, or raises `Conflict` if the input differs."""
-    program, actor = runtime.catalog.find(workflow), actor_of(actor)
+    """Start an instance. A repeated `key` returns the existing one, or raises `Conflict` if the input differs.
+
+    It belongs to `tenant`, by default the actor's.
+    """
+    program, actor, owner = runtime.catalog.find(workflow), actor_of(actor), _owner(runtime, tenant)
     once = _once(program, key, actor, "request", _idempotency_key(idempotency_key))
-    request = _request(program, new_ids(1)[0], data, starting_context(context), key, once, actor)
+    request = _request(program, new_ids(1)[0], data, starting_context(context), key, once, actor, owner)
     return await apply_request(runtime, request, connection)
 
 
@@ -54,12 +59,13 @@ async def start_many(
     *,
     keys: Iterable[Key | None] | None = None,
     context: Mapping[str, Any] | None = None,
+    tenant: TenantName | None = None,
     actor: Actor | None = None,
     idempotency_key: str | None = None,
     connection: Any = None,
 ) -> list[Instance[Data]]:
     """Start an instance for each row, all in one commit: if any row is refused, none starts."""
-    program, actor = runtime.catalog.find(workflow), actor_of(actor)
+    program, actor, owner = runtime.catalog.find(workflow), actor_of(actor), _owner(runtime, tenant)
     if isinstance(rows, Mapping | str) or not isinstance(rows, Iterable):
         raise InvalidInput("`start_many` takes a list of rows. For one instance, use `start`.")
     given, names = list(rows), None if keys is None else list(keys)
@@ -69,11 +75,19 @@ async def start_many(
     for n, (id, row, key) in enumerate(zip(new_ids(len(given)), given, names or repeat(None), strict=False)):
         try:
             once = _once(program, key, actor, "requests", batch_key and f"{batch_key}/{n}")
-            requests.append(_request(program, id, row, shared, key, once, actor))
+            requests.append(_request(program, id, row, shared, key, once, actor, owner))
         except InvalidInput as error:
             raise invalid_row(n, error) from None
     await commit(runtime, Requests(requests), connection)
     return [snapshot(runtime, request.state) for request in requests if request.state]
+
+
+def _owner(runtime: Runtime, tenant: TenantName | None) -> str | None:
+    """The tenant of a new instance: the one named, else the one to which the call is confined."""
+    owner = runtime.reach if tenant is None else overlap(runtime.reach, checked_name(tenant, "A tenant"))
+    if owner == NOTHING:
+        raise NotFound("That tenant is not the caller's. An actor starts instances only in their own tenant.")
+    return None if owner is ALL_TENANTS else owner
 
 
 def _idempotency_key(key: str | None) -> str | None:
@@ -101,13 +115,14 @@ def _request(
     key: Key | None,
     once: tuple[str, str] | None,
     actor: Actor | None,
+    tenant: str | None,
 ) -> Request:
     if program.data and program.data.aliases and isinstance(given, Mapping):  # a repeat is compared by these names
         given = program.data.unaliased(given)
     fields = starting_fields(program, given)
     business_key = once[1] if once and key is not None else None
-    command = commands.Start(program.graph.version, fields, context, business_key, instance=id, actor=actor)
+    command = commands.Start(program.graph.version, fields, context, business_key, tenant, instance=id, actor=actor)
     if once is None:
         return Request(command)
     named = given or () if isinstance(given, Mapping | None) else fields
-    return Request(command, idempotency.Key(*once, given=named))
+    return Request(command, idempotency.Key(*once, given=named, tenant=tenant))

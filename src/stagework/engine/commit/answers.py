@@ -110,10 +110,11 @@ class Answers:
                 return await unit.read(await queries.instances.children(transaction, [parent]))
             case facts.History(instance, seq):
                 return await _history(unit, instance, seq)
-            case facts.Represented(stand_in, at):
-                return await queries.stand_ins.represented(transaction, stand_in, at)
+            case facts.Represented(stand_in, at, tenant):
+                return await queries.stand_ins.represented(transaction, stand_in, at, tenant)
             case facts.OtherInstances():
-                return await _other_instances(unit, question)
+                with transaction.confined_to(question.tenant):
+                    return await _other_instances(unit, question)
             case facts.Begun(instance, numbers):
                 return any(await queries.jobs.lock_holders(transaction, [job_key(instance, n) for n in numbers]))
             case _:
@@ -192,7 +193,7 @@ async def _call(runtime: Runtime, program: Program, run: facts.Run, connection: 
     actions = (*program.graph.actions.values(), *program.graph.stages[state.stage].all_actions())
     inputs = next(action.inputs for action in actions if action.place == run.place)
     params = Shape("object", {name: one.shape for name, one in inputs.items()}).for_code(run.params)
-    context = Context(state.id, once, 1, actor, params, fields, state.updated_at, connection)
+    context = Context(state.id, once, 1, actor, params, fields, state.updated_at, connection, state.tenant)
     draft = Draft(*program.given(state, run.activity))
     return draft.changes(await runtime.resolve(program.handlers[run.place](draft.value, context)))
 
@@ -214,8 +215,8 @@ async def _ask_application(unit: Asker, question: Question, records: dict[tuple[
             case facts.Person(id) if runtime.directory:
                 found = await runtime.resolve(runtime.directory.get(id))
                 return None if found is None else _actor(found)
-            case facts.RoleHolders(role) if runtime.directory:
-                return [_actor(one) for one in await runtime.resolve(runtime.directory.with_role(role, None))]
+            case facts.RoleHolders(role, tenant) if runtime.directory:
+                return [_actor(one) for one in await runtime.resolve(runtime.directory.with_role(role, tenant))]
     except StageworkError:
         raise
     except Exception as error:
@@ -238,7 +239,7 @@ async def _history(unit: Asker, id: str, seq: int) -> list[StoredEvent]:
 async def _other_instances(unit: Asker, question: facts.OtherInstances) -> list[State]:
     transaction, workflow = unit.transaction, question.workflow
     await unit.flush()
-    await _lock_starts(transaction, workflow, question.subject, question.asking)
+    await _lock_starts(transaction, workflow, question.subject, question.asking, question.tenant)
     if question.subject:
         listings = [queries.listings.looked_up(key("subject", *question.subject))]
     else:
@@ -250,20 +251,20 @@ async def _other_instances(unit: Asker, question: facts.OtherInstances) -> list[
 
 
 async def _lock_starts(
-    transaction: Transaction, workflow: str | None, subject: tuple[str, str] | None, by: str
+    transaction: Transaction, workflow: str | None, subject: tuple[str, str] | None, by: str, tenant: str | None
 ) -> None:
     """Until the commit, no other transaction gets past the same start requirement."""
     if transaction.writable:
         about = key("subject", *subject) if subject else "*"
-        await queries.keys.lock(transaction, f"start:{workflow or '*'}", about, by)
+        await queries.keys.lock(transaction, *queries.keys.of_tenant((f"start:{workflow or '*'}", about), tenant), by)
 
 
 async def lock_start_requirements(unit: Asker, starts: list[commands.Start]) -> None:
     """Take in order the locks that one workflow's starts will ask for, so that two batches cannot deadlock."""
-    graph = unit.stepper.facts.programs[starts[0].version].graph
+    graph, tenant = unit.stepper.facts.programs[starts[0].version].graph, starts[0].tenant
     if any(one.when and one.when.dataset_types != frozenset() for one in graph.start_requirements):
-        await _lock_starts(unit.transaction, None, None, starts[0].instance)
+        await _lock_starts(unit.transaction, None, None, starts[0].instance, tenant)
     elif any(one.when is None for one in graph.start_requirements):
         subjects = [(one.fields.get(graph.subject or ""), one.instance) for one in starts]
         for kind, id, by in sorted((ref["type"], ref["id"], by) for ref, by in subjects if ref):
-            await _lock_starts(unit.transaction, graph.name, (kind, id), by)
+            await _lock_starts(unit.transaction, graph.name, (kind, id), by, tenant)

@@ -24,6 +24,11 @@ class Key(NamedTuple):
     text: str
     digest: str | None = None  # of a call on an instance. A start is compared with its first event instead
     given: Collection[str] = ()  # the fields that a start's caller gave, as against defaults
+    tenant: str | None = None  # of a start
+
+    @property
+    def name(self) -> queries.keys.Name:
+        return queries.keys.of_tenant((self.scope, self.text), self.tenant)
 
 
 def digest_of(command: Command) -> str:
@@ -47,16 +52,16 @@ class UsedKeys:
 
     async def load(self, unit: Unit, wanted: list[tuple[Key, Command]]) -> None:
         """A call on an instance holds its lock. A start has none, so it inserts its key, for which a rival waits."""
-        new = {key[:2]: command.instance for key, command in reversed(wanted) if isinstance(command, commands.Start)}
+        new = {key.name: command.instance for key, command in reversed(wanted) if isinstance(command, commands.Start)}
         await queries.keys.reserve(unit.transaction, new)
-        stored = await queries.keys.read(unit.transaction, [key[:2] for key, _ in wanted])
+        stored = await queries.keys.read(unit.transaction, [key.name for key, _ in wanted])
         if not new.keys() <= stored.keys():
             raise reasons.KEY_BEING_ERASED()
         self.found = {name: key for name, key in stored.items() if key.instance != new.get(name)}
 
     def is_repeat(self, unit: Unit, key: Key, command: Command) -> bool:
         """Whether the call has been made before. Another call under its key is a `Conflict`."""
-        if (earlier := self.found.get(key[:2])) is None:
+        if (earlier := self.found.get(key.name)) is None:
             return False
         if isinstance(command, commands.Start):
             self._repeated_starts.append((key, command))
@@ -65,13 +70,13 @@ class UsedKeys:
         return True
 
     def use(self, unit: Unit, key: Key, command: Command) -> None:
-        self.found[key[:2]] = StoredKey(command.instance, key.digest)
+        self.found[key.name] = StoredKey(command.instance, key.digest)
         if key.digest:  # a start's is stored already
             unit.pending.keys.append((command.instance, key.text, key.digest))
 
     def owner(self, key: Key | None) -> str | None:
         """The id of the instance that has this key."""
-        return stored.instance if key and (stored := self.found.get(key[:2])) else None
+        return stored.instance if key and (stored := self.found.get(key.name)) else None
 
     async def check_repeated_starts(self, unit: Unit) -> None:
         """Load the instances that were started before, and refuse a repeat whose input differs."""
@@ -79,7 +84,7 @@ class UsedKeys:
         if not repeats:
             return
         await unit.flush()
-        ids = [self.found[key[:2]].instance for key, _ in repeats]
+        ids = [self.found[key.name].instance for key, _ in repeats]
         firsts = await queries.events.first(unit.transaction, ids)
         if len(await unit.read(ids)) < len(ids) or len(firsts) < len(set(ids)):
             raise reasons.KEY_BEING_ERASED()

@@ -65,17 +65,17 @@ class PendingWrites:
                 _reindex(writes, old, state)
             if state.wake_at is not None and state.wake_at != old.wake_at and state.wake_at < now + SOON:
                 writes.notify = True
-        took_part = set()
+        took_part: dict[tuple[str, str], State] = {}
         for turn in turns:
             id = turn.state.id
             for event in turn.events:
                 writes.add_event(id, event)
                 if event.actor and event.actor["kind"] != "system":
-                    took_part.add((event.actor["id"], id))
+                    took_part[event.actor["id"], id] = turn.state
             for stage, spent in turn.stays:
-                writes.add_stay(turn.state.workflow, stage, spent)
-        for actor, id in took_part:
-            writes.add_lookup(key("actor", actor), 0, id)
+                writes.add_stay(turn.state, stage, spent)
+        for (actor, _), state in took_part.items():
+            writes.add_lookup(key("actor", actor), 0, state)
 
     async def send(self, transaction: Transaction) -> None:
         parts, self._parts = self._parts, []
@@ -112,6 +112,6 @@ class PendingWrites:
 def _reindex(writes: Writes, old: State, state: State) -> None:
     former, present = set(old.lookups), set(state.lookups)
     for name, rank in former - present:
-        writes.drop_lookup(name, rank, state.id)
+        writes.drop_lookup(name, rank, state)
     for name, rank in present - former:
-        writes.add_lookup(name, rank, state.id)
+        writes.add_lookup(name, rank, state)

@@ -10,6 +10,7 @@ from stagework.core import commands
 from stagework.core.commands import Command
 from stagework.core.facts import CodeFailed
 from stagework.core.state import State
+from stagework.core.tenants import ALL_TENANTS, Reach, reaches
 from stagework.engine.commit import conflicts
 from stagework.engine.commit.answers import lock_start_requirements
 from stagework.engine.commit.idempotency import Key, UsedKeys
@@ -27,6 +28,7 @@ class Request(Struct):
     etags: tuple[str, ...] = ()  # that must still hold
     workflow: str | None = None  # to which the instance must belong
     trace: str | None = None  # the caller's, when it shares a commit
+    reach: Reach = ALL_TENANTS  # likewise
     cancelled: threading.Event | None = None
 
     state: State | None = None
@@ -94,7 +96,9 @@ class Requests(Work):
         """What is overdue comes before the checks, and stays done if one of them refuses the request."""
         command, key = request.command, request.key
         if not isinstance(command, commands.Start):
-            conflicts.require_found(unit.states.get(command.instance), command.instance, request.workflow)
+            found = unit.states.get(command.instance)
+            found = found if found and reaches(request.reach, found.tenant) else None
+            conflicts.require_found(found, command.instance, request.workflow)
             state = await unit.present(command.instance, for_repair=command.is_repair)
         if key and self._keys.is_repeat(unit, key, command):
             return

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from stagework.core.facts import duplicate
+from stagework.core.tenants import ALL_TENANTS
 from stagework.engine.commit.answers import CannotShare
 from stagework.engine.commit.requests import Request, Requests
 from stagework.engine.commit.routine import commit, is_outage
@@ -25,6 +26,7 @@ async def commit_one(runtime: Runtime, request: Request, connection: Any) -> Non
     """Commit a single call, with others if it can. Its outcome is then in the request."""
     if connection is None and _may_share(runtime, request):
         request.trace, request.cancelled = runtime.telemetry.trace(), runtime.cancelled
+        request.reach = runtime.reach
         try:
             await runtime.call_groups.join(request, partial(_commit_group, runtime), awaits=runtime.awaits)
         except asyncio.CancelledError:
@@ -53,7 +55,7 @@ async def _commit_group(runtime: Runtime, requests: list[Request]) -> None:
         return await _commit_alone(runtime, requests[0], None)
     work = _SharedRequests(requests)
     try:
-        await commit(replace(runtime, cancelled=None), work, None)
+        await commit(replace(runtime, cancelled=None, reach=ALL_TENANTS), work, None)
     except BaseException as error:
         for request in requests:
             request.state, request.error = None, work.shared_failure(error)

@@ -62,9 +62,7 @@ class Unit:
         self.is_shared = False  # between callers, so that it must ask nothing of the application
         self.may_ask_application = True  # a worker's loop may not, since the answer may be long in coming
         self.asked_application = False
-        self.is_last_try = (
-            False  # even an error that may pass then fails a `ctx.transact` function's attempt
-        )
+        self.is_last_try = False  # even an error that may pass then fails a `ctx.transact` function's attempt
         self.code_fault: CodeFault | None = None
         self._answers: Answers | None = None
         if transaction is None or transaction.writable:

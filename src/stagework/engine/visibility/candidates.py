@@ -100,7 +100,9 @@ async def _addressed_to(runtime: Runtime, actor: Actor) -> list[str]:
     ids = []
     async with open_unit(runtime, None, write=False) as unit:
         await unit.tell_time()
-        for inbox in own_inboxes(actor, await stand_ins.represented(unit.transaction, actor.id, unit.now)):
+        for inbox in own_inboxes(
+            actor, await stand_ins.represented(unit.transaction, actor.id, unit.now, runtime.reach)
+        ):
             entries = await lookups.ranked(unit.transaction, key("inbox", inbox), lookups.BEFORE_ALL, MAX_INDEXED)
             ids += [entry.instance for entry in entries]
     return ids

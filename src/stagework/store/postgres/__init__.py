@@ -47,18 +47,18 @@ _FOLD_TALLIES = Query("""
     -- Gathers this connection's slots, and those of connections that have ended, into its first. The low 32 bits of
     -- a slot are its connection's. Under an older snapshot this could fail the transaction.
     with ended as (
-        delete from {t}tallies where (workflow, stage, status, slot) in (
-            select workflow, stage, status, slot from {t}tallies
+        delete from {t}tallies where (label, workflow, stage, status, slot) in (
+            select label, workflow, stage, status, slot from {t}tallies
             where (slot % 4294967296 not in (select pid from pg_catalog.pg_stat_activity where pid is not null)
                     or slot % 4294967296 = pg_backend_pid() and slot <> pg_backend_pid())
                 and current_setting('transaction_isolation') = 'read committed'
             for update skip locked
         ) returning *
     )
-    insert into {t}tallies as old
-    select workflow, stage, status, pg_backend_pid(), sum(instances), sum(stays), sum(stayed_ms)
-    from ended group by workflow, stage, status
-    on conflict (workflow, stage, status, slot) do update set instances = old.instances + excluded.instances,
+    insert into {t}tallies as old (label, workflow, stage, status, slot, instances, stays, stayed_ms)
+    select label, workflow, stage, status, pg_backend_pid(), sum(instances), sum(stays), sum(stayed_ms)
+    from ended group by label, workflow, stage, status
+    on conflict (label, workflow, stage, status, slot) do update set instances = old.instances + excluded.instances,
         stays = old.stays + excluded.stays, stayed_ms = old.stayed_ms + excluded.stayed_ms
     """)
 

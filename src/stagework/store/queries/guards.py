@@ -11,7 +11,8 @@ write holds the one write lock from its check on. On PostgreSQL both sides hold 
 | very many writes              |             | shared               | exclusive            |
 | guards on very many records   |             | exclusive            |                      |
 
-The type "*" stands for all, and every write shares its "writes" lock too.
+The type "*" stands for all, and every write shares its "writes" lock too. Tenants share the locks, though each
+finds only its own guards.
 """
 
 from collections import defaultdict
@@ -24,6 +25,7 @@ from stagework.core.variables import INSTANCE
 from stagework.errors import StoreError
 from stagework.store.database import UNAVAILABLE
 from stagework.store.dialects import Query
+from stagework.store.queries.confinement import reached_keys
 from stagework.store.transaction import Transaction
 
 # The server's table of locks has room for some thousands. Past this many in a transaction, whole types are locked.
@@ -123,7 +125,7 @@ async def lock_for_writes(transaction: Transaction, kind: str, ids: list[str] | 
     else:
         locks = Locks(len(ids), common + [f"{SHARED} {key('record', kind, id)}" for id in sorted(ids)], coarse)
     if await take(transaction, locks, briefly=briefly) in ("repeatable read", "serializable"):
-        await _require_current_snapshot(transaction, _keys(kind, ids or []))
+        await _require_current_snapshot(transaction, list(_keys(transaction, kind, ids or [])))
 
 
 async def _take_write_lock(transaction: Transaction) -> None:
@@ -159,16 +161,18 @@ _HOLDERS = Query("select key, instance from {t}lookups where key {in keys}")
 
 async def holders(transaction: Transaction, kind: str, ids: list[str]) -> dict[str, list[str]]:
     """For each of the records that a guard may cover, the instances that hold such a guard."""
-    found = defaultdict(list)
-    for name, instance in await transaction.query(_HOLDERS, keys=_keys(kind, ids)):
-        found[name].append(instance)
+    found, names = defaultdict(list), _keys(transaction, kind, ids)
+    for stored, instance in await transaction.query(_HOLDERS, keys=list(names)):
+        found[names[stored]].append(instance)
     of_patterns = found[key("guard", kind)] + found[key("guard", "*")]
     of_records = ((id, found.get(key("guard", kind, id), [])) for id in ids)
     return {id: own + of_patterns if own else of_patterns for id, own in of_records if own or of_patterns}
 
 
-def _keys(kind: str, ids: list[str]) -> list[str]:
-    return [key("guard", kind), key("guard", "*"), *(key("guard", kind, id) for id in ids if id)]
+def _keys(transaction: Transaction, kind: str, ids: list[str]) -> dict[str, str]:
+    """The stored keys under which guards on these records are found, each with the key that it stands for."""
+    names = [key("guard", kind), key("guard", "*"), *(key("guard", kind, id) for id in ids if id)]
+    return {stored: name for name in names for stored in reached_keys(transaction, name)}
 
 
 _ANY_IN_RANGE = Query("select 1 from {t}lookups where key > :first and key < :last limit 1")
@@ -176,6 +180,7 @@ _ANY_IN_RANGE = Query("select 1 from {t}lookups where key > :first and key < :la
 
 async def any_on_type(transaction: Transaction, kind: str) -> bool:
     """Whether a guard may cover any record of this type."""
-    prefix = key("guard", kind, "?").removesuffix(":?")
-    on_records = await transaction.query(_ANY_IN_RANGE, first=f"{prefix}:", last=f"{prefix};")
-    return bool(on_records or await transaction.query(_HOLDERS, keys=_keys(kind, [])))
+    for prefix in reached_keys(transaction, key("guard", kind, "?").removesuffix(":?")):
+        if await transaction.query(_ANY_IN_RANGE, first=f"{prefix}:", last=f"{prefix};"):
+            return True
+    return bool(await transaction.query(_HOLDERS, keys=list(_keys(transaction, kind, []))))

@@ -5,9 +5,11 @@ from collections.abc import Iterable
 from itertools import accumulate
 
 from stagework.core.state import State
+from stagework.core.tenants import ALL_TENANTS
 from stagework.store.batches import Row
 from stagework.store.dialects import Query
-from stagework.store.rows import BULK, FIELDS, to_state
+from stagework.store.queries.confinement import confined
+from stagework.store.rows import BULK, FIELDS, TENANT, to_state
 from stagework.store.transaction import Transaction
 
 RECENT_PARENTS = 8  # whose large fields stay decoded
@@ -18,12 +20,18 @@ _READ = Query("select {instance}, {bulk} from {t}instances as i where id {in ids
 
 
 async def read(transaction: Transaction, ids: list[str]) -> list[State]:
-    """Those of the instances that exist, in any order."""
+    """Those of the instances that exist within reach, in any order."""
     return [decode(transaction, row) for row in await read_rows(transaction, ids)]
 
 
 async def read_rows(transaction: Transaction, ids: list[str]) -> list[Row]:
-    return await transaction.query(_READ, ids=ids)
+    return _reached(transaction, await transaction.query(_READ, ids=ids))
+
+
+def _reached(transaction: Transaction, rows: list[Row]) -> list[Row]:
+    """Every instance that a call loads passes here, so another tenant's is as if it did not exist."""
+    reach = transaction.reach
+    return rows if reach is ALL_TENANTS else [row for row in rows if row[TENANT] == reach]
 
 
 def decode(transaction: Transaction, row: Row) -> State:
@@ -60,7 +68,7 @@ async def lock_families(transaction: Transaction, ids: list[str]) -> list[State]
     On PostgreSQL those are the roots, so any other must be read afterwards.
     """
     states, without_bulk = [], []
-    for row in await transaction.query(_LOCK_FAMILIES, ids=ids):
+    for row in _reached(transaction, await transaction.query(_LOCK_FAMILIES, ids=ids)):
         state = decode(transaction, row)
         if state.bulky and not row[BULK]:
             without_bulk.append(state.id)
@@ -139,15 +147,18 @@ async def lock_due(transaction: Transaction, workflow: str, now: int, limit: int
     return await transaction.column(_DUE, workflow=workflow, start=start, now=now, limit=limit)
 
 
-_OVERDUE = Query("""
-    select w.value, (select count(*) from {t}instances where workflow = w.value and wake_at <= :now)
+_OVERDUE = confined(
+    """
+    select w.value, (select count(*) from {t}instances where workflow = w.value and wake_at <= :now and {tenant})
     from {each workflows} as w
-    """)
+    """,
+    by_index=False,
+)
 
 
 async def count_overdue(transaction: Transaction, workflows: list[str], now: int) -> dict[str, int]:
     """How many instances have a timer that is due, for each of these workflows that has any."""
-    return {name: count for name, count in await transaction.query(_OVERDUE, workflows=workflows, now=now) if count}
+    return {name: count for name, count in await _OVERDUE.rows(transaction, workflows=workflows, now=now) if count}
 
 
 _POSTPONE = Query("""

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from hashlib import sha256
 from typing import NamedTuple
 
+from stagework.core.tenants import ALL_TENANTS, label
 from stagework.store.batches import ADD_KEYS
 from stagework.store.dialects import Query
 from stagework.store.transaction import Transaction
@@ -11,6 +12,14 @@ from stagework.store.transaction import Transaction
 LONGEST = 2600  # bytes of a scope and its key together. An entry of a PostgreSQL index holds 2,704 in all
 
 Name = tuple[str, str]  # a scope and a key
+
+
+def of_tenant(name: Name, tenant: str | None) -> Name:
+    """A name within one tenant. The label comes last, so that all tenants' entries for one key are together."""
+    if tenant is None:
+        return name
+    scope, key = name
+    return f"@{scope}", f"{len(key)}:{key}@{label(tenant)}"
 
 
 def _as_stored(transaction: Transaction, name: Name) -> Name:
@@ -45,6 +54,23 @@ async def read(transaction: Transaction, names: list[Name]) -> dict[Name, Stored
     given = {_as_stored(transaction, name): name for name in names}
     rows = await transaction.query(_READ, names=list(given))
     return {given[scope, key]: StoredKey(instance, digest) for scope, key, instance, digest in rows}
+
+
+_OF_ANY_TENANT = Query("select instance from {t}keys where scope = :scope and key > :first and key < :last limit 2")
+
+
+async def owners(transaction: Transaction, scope: str, key: str) -> list[str]:
+    """The id of the instance within reach that has this key. Two ids say that several tenants have it.
+
+    Among all tenants, the instance without one comes first, as it did before there were any.
+    """
+    reach = transaction.reach
+    found = await read(transaction, [of_tenant((scope, key), None if reach is ALL_TENANTS else reach)])
+    if found or reach is not ALL_TENANTS:
+        return [one.instance for one in found.values()]
+    scope, stem = _as_stored(transaction, of_tenant((scope, key), "-"))
+    stem = stem.removesuffix("@-")
+    return await transaction.column(_OF_ANY_TENANT, scope=scope, first=f"{stem}@", last=f"{stem}A")  # "A" follows "@"
 
 
 async def reserve(transaction: Transaction, wanted: Mapping[Name, str]) -> None:

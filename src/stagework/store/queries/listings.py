@@ -3,33 +3,34 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from stagework.store.dialects import Query
+from stagework.core.tenants import labels_read
+from stagework.store.queries.confinement import Confined, confined, reached_keys
 from stagework.store.transaction import Transaction
 
 
 class _Order(NamedTuple):
-    ascending: Query
-    descending: Query
+    ascending: Confined
+    descending: Confined
 
 
-def _ordered(table: str, condition: str, id: str = "id") -> _Order:
+def _ordered(table: str, condition: str, id: str = "id", *, by_index: bool = True) -> _Order:
     select = f"select {id} from {{t}}{table} where {condition} and {id}"
     return _Order(
-        ascending=Query(f"{select} > :after order by {id} {{page}}"),
-        descending=Query(f"{select} < :after order by {id} desc {{page}}"),
+        ascending=confined(f"{select} > :after order by {id} {{page}}", by_index=by_index),
+        descending=confined(f"{select} < :after order by {id} desc {{page}}", by_index=by_index),
     )
 
 
-_EVERYTHING = _ordered("instances", "true")
-_CHILDREN = _ordered("instances", "parent = :parent")
-_IN_STAGE = _ordered("instances", "workflow = :workflow and stage = :stage and status = :status")
-_WITH_INCIDENT = _ordered("instances", "incident is not null")
+_EVERYTHING = _ordered("instances", "{tenant}")
+_CHILDREN = _ordered("instances", "parent = :parent and {tenant}", by_index=False)
+_IN_STAGE = _ordered("instances", "workflow = :workflow and stage = :stage and status = :status and {tenant}")
+_WITH_INCIDENT = _ordered("instances", "incident is not null and {tenant}", by_index=False)
 _LOOKED_UP = _ordered("lookups", "key = :key and rank = 0", id="instance")
 
 
 @dataclass(frozen=True, slots=True)
 class Listing:
-    """The ids in one range of an index."""
+    """The ids in one range of an index, of the tenants that the transaction reaches."""
 
     _order: _Order
     _params: dict[str, str]
@@ -39,7 +40,12 @@ class Listing:
     ) -> list[str]:
         """The ids that follow `after`; by default all of them."""
         query, start = (self._order.descending, "~") if descending else (self._order.ascending, "")
-        return await transaction.column(query, **self._params, after=after or start, limit=limit)
+        if "key" not in self._params:
+            return await query.column(transaction, **self._params, after=after or start, limit=limit)
+        ids = []
+        for stored in reached_keys(transaction, self._params["key"]):
+            ids += await query.column(transaction, key=stored, after=after or start, limit=limit)
+        return sorted(ids, reverse=descending)[:limit]
 
 
 def everything() -> Listing:
@@ -68,15 +74,17 @@ class Versioned(NamedTuple):
     version: str
 
 
-_SCAN = Query(
+_SCAN = confined(
     sqlite="""
     -- A workflow's instances in id order. One statement reads every stage, so an instance that is moving is not missed.
     select i.id, i.version from (
         select stage, status from {t}tallies
-        where workflow = :workflow and stage = coalesce(:stage, stage) and status {in statuses} and instances <> 0
+        where label {in labels} and workflow = :workflow and stage = coalesce(:stage, stage) and status {in statuses}
+        group by stage, status having sum(instances) <> 0
     ) as b cross join {t}instances as i
     where i.id in (
-        select id from {t}instances where workflow = :workflow and stage = b.stage and status = b.status and id > :after
+        select id from {t}instances
+        where workflow = :workflow and stage = b.stage and status = b.status and id > :after and {tenant}
         order by id limit :limit
     ) order by i.id limit :limit
     """,
@@ -86,11 +94,11 @@ _SCAN = Query(
     -- That index needs a condition on the status, and PostgreSQL 17 would discard `is not null` as redundant.
     select i.id, i.version from (
         select stage, status from {t}tallies
-        where workflow = :workflow and stage = coalesce(:stage, stage) and status {in statuses}
+        where label {in labels} and workflow = :workflow and stage = coalesce(:stage, stage) and status {in statuses}
         group by stage, status having sum(instances) <> 0
     ) as b cross join lateral (
         select workflow, stage, status, id, version from {t}instances
-        where (workflow, stage, status, id) > (:workflow, b.stage, b.status, :after) and status > ''
+        where (workflow, stage, status, id) > (:workflow, b.stage, b.status, :after) and status > '' and {tenant}
         order by workflow, stage, status, id limit :limit
     ) as i
     where (i.workflow, i.stage, i.status) = (:workflow, b.stage, b.status) order by i.id limit :limit
@@ -102,27 +110,34 @@ async def scan(
     transaction: Transaction, workflow: str, statuses: list[str], stage: str | None, *, after: str, limit: int
 ) -> list[Versioned]:
     """A workflow's instances with one of these statuses, in one stage or in all."""
-    rows = await transaction.query(_SCAN, workflow=workflow, stage=stage, statuses=statuses, after=after, limit=limit)
+    labels = labels_read(transaction.reach)
+    rows = await _SCAN.rows(
+        transaction, labels=labels, workflow=workflow, stage=stage, statuses=statuses, after=after, limit=limit
+    )
     return [Versioned(*row) for row in rows]
 
 
-_FINISHED_WITH_JOBS = Query("""
+_FINISHED_WITH_JOBS = confined(
+    """
     -- `coalesce` keeps the planner off the index by stage.
     select distinct i.id from {t}jobs as j cross join {t}instances as i
     where j.lane {in lanes} and i.id = j.instance and coalesce(i.status, '') <> 'running' and i.id > :after
+        and {tenant}
     order by i.id limit :limit
-    """)
+    """,
+    by_index=False,
+)
 
 
 async def finished_with_jobs(transaction: Transaction, lanes: list[str], *, after: str, limit: int) -> list[str]:
     """The finished instances that still have a job in one of these lanes."""
-    return await transaction.column(_FINISHED_WITH_JOBS, lanes=lanes, after=after, limit=limit)
+    return await _FINISHED_WITH_JOBS.column(transaction, lanes=lanes, after=after, limit=limit)
 
 
-_OLD_ROOTS = Query("""
+_OLD_ROOTS = confined("""
     select id from {t}instances
     where workflow = :workflow and stage = :stage and status = :status and id > :after
-        and root is null and updated_at < :before
+        and root is null and updated_at < :before and {tenant}
     order by id limit :limit
     """)
 
@@ -131,8 +146,8 @@ async def old_roots(
     transaction: Transaction, workflow: str, stage: str, status: str, before: int, *, after: str, limit: int
 ) -> list[str]:
     """The instances without a parent that last changed before this time."""
-    return await transaction.column(
-        _OLD_ROOTS, workflow=workflow, stage=stage, status=status, before=before, after=after, limit=limit
+    return await _OLD_ROOTS.column(
+        transaction, workflow=workflow, stage=stage, status=status, before=before, after=after, limit=limit
     )
 
 
@@ -143,14 +158,17 @@ class Incident(NamedTuple):
     code: str
 
 
-_INCIDENTS = Query("""
-    select id, workflow, stage, incident from {t}instances where incident is not null and id > :after
+_INCIDENTS = confined(
+    """
+    select id, workflow, stage, incident from {t}instances where incident is not null and id > :after and {tenant}
     order by id limit :limit
-    """)
+    """,
+    by_index=False,
+)
 
 
 async def incidents(transaction: Transaction, *, after: str, limit: int) -> list[Incident]:
-    return [Incident(*row) for row in await transaction.query(_INCIDENTS, after=after, limit=limit)]
+    return [Incident(*row) for row in await _INCIDENTS.rows(transaction, after=after, limit=limit)]
 
 
 class IncidentCount(NamedTuple):
@@ -161,17 +179,20 @@ class IncidentCount(NamedTuple):
     example: str  # the id of the newest
 
 
-_INCIDENT_COUNTS = Query("""
+_INCIDENT_COUNTS = confined(
+    """
     -- It reads only the instances that have an incident, through their own index.
     with troubled as materialized (
-        select id, workflow, stage, incident from {t}instances where incident is not null order by id
+        select id, workflow, stage, incident from {t}instances where incident is not null and {tenant} order by id
     )
     select workflow, stage, incident, count(*), max(id) from troubled
     where workflow = coalesce(:workflow, workflow) group by workflow, stage, incident
     order by count(*) desc, workflow, stage, incident
-    """)
+    """,
+    by_index=False,
+)
 
 
 async def incident_counts(transaction: Transaction, workflow: str | None) -> list[IncidentCount]:
     """The incidents of one workflow or of all, by stage and code, the largest group first."""
-    return [IncidentCount(*row) for row in await transaction.query(_INCIDENT_COUNTS, workflow=workflow)]
+    return [IncidentCount(*row) for row in await _INCIDENT_COUNTS.rows(transaction, workflow=workflow)]

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from stagework.store.dialects import Query
+from stagework.store.queries.confinement import reached_keys
 from stagework.store.transaction import Transaction
 
 
@@ -24,7 +25,10 @@ _RANKED = Query("""
 async def ranked(transaction: Transaction, key: str, after: tuple[int, str], limit: int) -> list[Entry]:
     """The entries under a key that follow the entry `after`."""
     rank, instance = after
-    return [Entry(*row) for row in await transaction.query(_RANKED, key=key, rank=rank, after=instance, limit=limit)]
+    rows = []
+    for stored in reached_keys(transaction, key):
+        rows += await transaction.query(_RANKED, key=stored, rank=rank, after=instance, limit=limit)
+    return [Entry(*row) for row in sorted(rows)[:limit]]
 
 
 _AMONG = Query(
@@ -40,7 +44,10 @@ _AMONG = Query(
 
 async def among(transaction: Transaction, key: str, ids: list[str]) -> set[str]:
     """Those of the instances that have this key, unranked."""
-    return set(await transaction.column(_AMONG, key=key, ids=ids))
+    found = set()
+    for stored in reached_keys(transaction, key):
+        found.update(await transaction.column(_AMONG, key=stored, ids=ids))
+    return found
 
 
 _WITH_ANY = Query("select distinct instance from {t}lookups where key {in keys}")
@@ -48,4 +55,6 @@ _WITH_ANY = Query("select distinct instance from {t}lookups where key {in keys}"
 
 async def with_any(transaction: Transaction, keys: list[str]) -> list[str]:
     """The ids of the instances that have any of these keys."""
-    return await transaction.column(_WITH_ANY, keys=keys)
+    return await transaction.column(
+        _WITH_ANY, keys=[stored for key in keys for stored in reached_keys(transaction, key)]
+    )

@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+from stagework.core.tenants import EVERY, Reach, label
 from stagework.store.dialects import Query
 from stagework.store.transaction import Transaction
 
 
 class StoredStandIn(NamedTuple):
+    label: str  # of the person's tenant
     person: str
     stand_in: str
     since: int
@@ -14,13 +16,17 @@ class StoredStandIn(NamedTuple):
 
 
 _PUT = Query("""
-    insert into {t}stand_ins (person, stand_in, since, until) values (:person, :stand_in, :since, :until)
-    on conflict (person) do update set stand_in = excluded.stand_in, since = excluded.since, until = excluded.until
+    insert into {t}stand_ins (label, person, stand_in, since, until) values (:label, :person, :stand_in, :since, :until)
+    on conflict (label, person) do update
+    set stand_in = excluded.stand_in, since = excluded.since, until = excluded.until
     """)
-_REMOVE = Query("delete from {t}stand_ins where person = :person")
-_READ = Query("select person, stand_in, since, until from {t}stand_ins where person {in people}")
+_REMOVE = Query("delete from {t}stand_ins where label = :label and person = :person")
+_READ = Query(
+    "select label, person, stand_in, since, until from {t}stand_ins where label = :label and person {in people}"
+)
 _REPRESENTED = Query("""
-    select person from {t}stand_ins where stand_in = :stand_in and since <= :now and coalesce(until > :now, true)
+    select label, person from {t}stand_ins
+    where stand_in = :stand_in and since <= :now and coalesce(until > :now, true)
     """)
 
 
@@ -28,15 +34,17 @@ async def put(transaction: Transaction, row: StoredStandIn) -> None:
     await transaction.query(_PUT, **row._asdict())
 
 
-async def remove(transaction: Transaction, person: str) -> None:
-    await transaction.query(_REMOVE, person=person)
+async def remove(transaction: Transaction, label: str, person: str) -> None:
+    await transaction.query(_REMOVE, label=label, person=person)
 
 
-async def read(transaction: Transaction, people: list[str]) -> list[StoredStandIn]:
+async def read(transaction: Transaction, label: str, people: list[str]) -> list[StoredStandIn]:
     """The stand-ins of those of these people who have one, whether its period is past, present or to come."""
-    return [StoredStandIn(*row) for row in await transaction.query(_READ, people=people)]
+    return [StoredStandIn(*row) for row in await transaction.query(_READ, label=label, people=people)]
 
 
-async def represented(transaction: Transaction, stand_in: str, now: int) -> list[str]:
-    """The people for whom this one stands in at that time."""
-    return sorted(await transaction.column(_REPRESENTED, stand_in=stand_in, now=now))
+async def represented(transaction: Transaction, stand_in: str, now: int, reach: Reach) -> list[str]:
+    """The people for whom this one stands in at that time, in the instances of one tenant or of any."""
+    rows = await transaction.query(_REPRESENTED, stand_in=stand_in, now=now)
+    wanted = label(reach)
+    return sorted({person for theirs, person in rows if theirs == wanted or EVERY in (theirs, wanted)})

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from stagework.store.dialects import Query
+from stagework.store.queries.confinement import confined
 from stagework.store.transaction import Transaction
 
 
@@ -32,12 +33,16 @@ _RECORD = Query("""
     on conflict (instance) do update
     set write_count = excluded.write_count, code = excluded.code, type = excluded.type, message = excluded.message
     """)
-_PRESENT = Query("""
+_PRESENT = confined(
+    """
     select i.workflow, i.stage, s.instance, s.code, s.type, s.message
     from {t}stuck as s cross join {t}instances as i
     where i.id = s.instance and i.write_count = s.write_count and i.workflow = coalesce(:workflow, i.workflow)
+        and {tenant}
     order by s.instance
-    """)
+    """,
+    by_index=False,
+)
 
 
 async def record(transaction: Transaction, causes: list[Cause]) -> None:
@@ -49,5 +54,5 @@ async def record(transaction: Transaction, causes: list[Cause]) -> None:
 
 async def present(transaction: Transaction, workflow: str | None) -> list[StuckInstance]:
     """Those of one workflow or of all, oldest first."""
-    rows = await transaction.query(_PRESENT, workflow=workflow)
+    rows = await _PRESENT.rows(transaction, workflow=workflow)
     return [StuckInstance(row[0], row[1], Cause(*row[2:])) for row in rows]

@@ -1,7 +1,8 @@
-"""The running totals of instances, by stage."""
+"""The running totals of instances, by tenant and stage."""
 
 from typing import NamedTuple
 
+from stagework.core.tenants import labels_read
 from stagework.store.dialects import Query
 from stagework.store.transaction import Transaction
 
@@ -18,10 +19,12 @@ class Tally(NamedTuple):
 _READ = Query("""
     select workflow, stage, status,
         cast(sum(instances) as bigint), cast(sum(stays) as bigint), cast(sum(stayed_ms) as bigint)
-    from {t}tallies where workflow = coalesce(:workflow, workflow) group by workflow, stage, status
+    from {t}tallies where label {in labels} and workflow = coalesce(:workflow, workflow)
+    group by workflow, stage, status
     """)
 
 
 async def read(transaction: Transaction, workflow: str | None = None) -> list[Tally]:
     """A tally for each stage and status that one workflow, or any, has ever had an instance in."""
-    return [Tally(*row) for row in await transaction.query(_READ, workflow=workflow)]
+    rows = await transaction.query(_READ, labels=labels_read(transaction.reach), workflow=workflow)
+    return [Tally(*row) for row in rows]

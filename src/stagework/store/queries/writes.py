@@ -4,8 +4,10 @@ from collections import defaultdict
 
 from stagework.core.history import StoredEvent
 from stagework.core.state import State
+from stagework.core.tenants import labels_written
 from stagework.store import batches, rows
 from stagework.store.batches import Batch, Row
+from stagework.store.queries.confinement import labelled
 from stagework.store.queries.guards import lock_for_guards
 from stagework.store.transaction import Transaction
 
@@ -33,7 +35,7 @@ class Writes:
     def __init__(self) -> None:
         self.notify = False  # whether workers should hear that there is work
         self._rows: defaultdict[Batch, list[Row]] = defaultdict(list)
-        self._tallies: defaultdict[tuple[str, str, str], list[int]] = defaultdict(lambda: [0, 0, 0])
+        self._tallies: defaultdict[tuple[str, str, str, str], list[int]] = defaultdict(lambda: [0, 0, 0])
         self._guarding: list[State] = []  # the instances whose guards come into force, or change
 
     def put_instance(self, state: State, stored: State | None) -> None:
@@ -57,13 +59,15 @@ class Writes:
 
     def count(self, state: State, change: int) -> None:
         """Change the number of instances in this one's stage and status."""
-        self._tallies[state.workflow, state.stage, state.status][0] += change
+        for label in labels_written(state.tenant):
+            self._tallies[label, state.workflow, state.stage, state.status][0] += change
 
-    def add_stay(self, workflow: str, stage: str, micros: int) -> None:
+    def add_stay(self, state: State, stage: str, micros: int) -> None:
         """Count a visit to a stage that has ended."""
-        tally = self._tallies[workflow, stage, "running"]
-        tally[1] += 1
-        tally[2] += micros // 1000
+        for label in labels_written(state.tenant):
+            tally = self._tallies[label, state.workflow, stage, "running"]
+            tally[1] += 1
+            tally[2] += micros // 1000
 
     def add_event(self, instance: str, event: StoredEvent) -> None:
         self._rows[batches.ADD_EVENTS].append(rows.event_row(instance, event))
@@ -83,12 +87,14 @@ class Writes:
     def drop_job(self, id: str) -> None:
         self._rows[batches.DROP_JOBS].append((id,))
 
-    def add_lookup(self, key: str, rank: int, instance: str) -> None:
+    def add_lookup(self, key: str, rank: int, state: State) -> None:
         """An entry that exists already stays as it is."""
-        self._rows[batches.ADD_LOOKUPS].append((key, rank, instance))
+        for label in labels_written(state.tenant):
+            self._rows[batches.ADD_LOOKUPS].append((labelled(key, label), rank, state.id))
 
-    def drop_lookup(self, key: str, rank: int, instance: str) -> None:
-        self._rows[batches.DROP_LOOKUPS].append((key, rank, instance))
+    def drop_lookup(self, key: str, rank: int, state: State) -> None:
+        for label in labels_written(state.tenant):
+            self._rows[batches.DROP_LOOKUPS].append((labelled(key, label), rank, state.id))
 
     def add_request(self, instance: str, key: str, digest: str) -> None:
         """Note that an idempotency key was used on an instance, for the call with this digest."""

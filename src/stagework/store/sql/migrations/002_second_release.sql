@@ -58,14 +58,62 @@ create table {t}stuck (
 -- not write. It is outside the document, so it makes no new version. Null until a process with the workflow says.
 alter table {t}definitions add column validated_fields text;
 
--- `stand_in` acts on the tasks that name `person`, from `since` and before `until`.
+-- `stand_in` acts on the tasks that name `person`, from `since` and before `until`. `label` is of their tenant.
 create table {t}stand_ins (
-    person {key} not null primary key,
+    label {key} not null,
+    person {key} not null,
     stand_in {key} not null,
     since bigint not null,
-    until bigint
+    until bigint,
+    primary key (label, person)
 ){clustered};
 create index {i}stand_ins_by_stand_in on {t}stand_ins (stand_in);
 
 -- The leases by lane, which a stage's `concurrency` counts. Only a statement that says `lane || ''` can use it.
 create index {i}jobs_leased on {t}jobs ((lane || ''), due_at) where worker is not null;
+
+-- Null for an instance without a tenant, which is in neither index. In other tables, core/tenants.py gives the labels.
+alter table {t}instances add column tenant {key};
+create index {i}instances_by_tenant on {t}instances (tenant, id) where tenant is not null;
+create index {i}instances_by_tenant_stage on {t}instances (tenant, workflow, stage, status, id) where tenant is not null;
+
+-- only: postgresql
+alter table {t}tallies add column label {key} not null default '',
+    drop constraint tallies_pkey, add primary key (label, workflow, stage, status, slot);
+
+-- only: sqlite
+-- SQLite cannot change a primary key, so this small table is made again.
+create table {t}former_tallies as select * from {t}tallies;
+-- only: sqlite
+drop table {t}tallies;
+-- only: sqlite
+create table {t}tallies (
+    workflow {key} not null,
+    stage {key} not null,
+    status {key} not null,
+    slot bigint not null,
+    instances bigint not null,
+    stays bigint not null,
+    stayed_ms bigint not null,
+    label {key} not null default '',
+    primary key (label, workflow, stage, status, slot)
+){clustered};
+-- only: sqlite
+insert into {t}tallies select *, '' from {t}former_tallies;
+-- only: sqlite
+drop table {t}former_tallies;
+
+-- only: sqlite
+drop view {t}instance_view;
+create {or_replace}view {t}instance_view as
+select id, workflow, version, key, parent, stage, status, visit, incident,
+    {time started_at} as started_at, {time entered_at} as entered_at, {time updated_at} as updated_at,
+    {json all_fields} as fields, tenant
+from (
+    select i.*, case
+        when b.fields is null then i.fields
+        when i.fields = '{}' then b.fields
+        else substr(i.fields, 1, length(i.fields) - 1) || ',' || substr(b.fields, 2)
+    end as all_fields
+    from {t}instances as i left join {t}bulk as b on b.instance = i.id
+) as joined;
