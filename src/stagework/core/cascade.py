@@ -34,7 +34,7 @@ def play(turn: Turn, command: Callable[[Turn], object] | None) -> Turn:
     if command:
         command(turn)
     turn.is_automatic = True
-    if command or turn.state.incident or is_unsettled(turn):
+    if command or turn.state.incident or (turn.state.jobs and is_unsettled(turn)):
         settle(turn)
     state = turn.state
     stage = turn.graph.stages[state.stage]
@@ -212,5 +212,5 @@ def _close(turn: Turn) -> None:
         state.lookups = lookups(turn)
     if turn.events and (turn.graph.tracks_decisions or state.decisions):
         store_decisions(turn)
-    if turn.deferred_code or state.wake_job:
+    if turn.deferred_code or (state.jobs and state.wake_job):
         update_wake_job(turn)

@@ -215,8 +215,9 @@ class Stepper:
         return state.link is not None or _is_due(state, until)
 
     def catch_up(self, id: str, until: int, *, for_repair: bool = False) -> Steps[None]:
-        ancestors = yield from self.consider(self.family[id], Turn.ancestors)
-        for state in (*ancestors, self.family[id]):
+        own = self.family[id]
+        ancestors = (yield from self.consider(own, Turn.ancestors)) if own.link else []
+        for state in (*ancestors, own):
             if (job := state.wake_job) and (for_repair or job.is_suspect):  # its code may kill this process
                 self.withheld.setdefault(state.root, CodeDeferred)
         for ancestor in ancestors:

@@ -12,7 +12,8 @@ from collections.abc import Iterable
 
 DEAR = 40  # pages that a whole look reads, besides a few for each queue that has something in it
 SECONDS_PER_PAGE, LONGEST_INTERVAL = 0.002, 30  # between whole looks
-MARGIN = 250_000  # microseconds by which a short look reaches back before the last, and ahead of the present
+MARGIN = 50_000  # microseconds by which a short look reaches back before the last
+AHEAD = 250_000  # and ahead of the present, which is until a worker looks again
 EARLIEST = -(1 << 62)
 
 Queue = tuple[str, str]  # "lane" and a lane of jobs, or "wake" and a workflow with timers

@@ -121,11 +121,14 @@ class Attempt:
 
     def _done(self, draft: Draft, returned: Any) -> Result:
         changes, writes = draft.changes(returned), self.context._writes
-        return Result("done", changes, writes=writes, needs_code=bool(writes) or self._is_slow_to_validate(changes))
+        result = Result("done", changes, writes=writes)
+        if writes or (changes and self._is_slow_to_validate(changes)):
+            result.needs_code = True
+        return result
 
     def _is_slow_to_validate(self, changes: Values) -> bool:
         """The commit will run the data class's validators. Here it holds up no other job to find how long they take."""
-        if not (changes and isinstance(self.form, DataClass) and self.form.has_code):
+        if not (isinstance(self.form, DataClass) and self.form.has_code):
             return False
         began = time.monotonic()
         with suppress(BadValues):  # the commit finds that too

@@ -45,7 +45,7 @@ class Capacity:
         """How many more of this lane's jobs fit."""
         if self.on_trial and self.is_held_up(lane):
             return 0
-        place = place_of(lane)
+        place = lane if lane in self._weights else place_of(lane)
         if lane.endswith(SUSPECTS):
             return min(self._fit(self.weight(place), self.slots), 1)
         return self._fit(self._weights.get(place, 1), self.slots + self._prefetch.get(place, 0))

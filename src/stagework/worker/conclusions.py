@@ -49,7 +49,7 @@ class Conclusions(Work):
                     continue
                 concerned, at = [leased], min(leased.ended_at, unit.now)
                 command = Conclude(job.number, job.name, result, at, held, instance=leased.instance)
-                if job.kind == "wake" or not result.has_run:
+                if job.kind == "wake" or (result.kind != "done" and not result.has_run):
                     await unit.run(unit.stepper.conclude_with_care(command, job))
                 else:
                     await unit.step(command)

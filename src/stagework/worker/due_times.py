@@ -52,8 +52,6 @@ class DueTimes:
 
     def serves(self, lane: str) -> bool:
         """Whether this process takes the jobs in a lane."""
-        if lane in self.places:
-            return True
         number = self._version_numbers.get(lane.partition(".")[0], 0)  # until it is known, no rule admits it
         return place_of(lane) in self.places and fitting_code.fits(fitting_code_of(lane), number)
 

@@ -44,9 +44,9 @@ class Fetcher:
     def chain(self, unit: Unit, state: State, job: Job) -> Holder | None:
         """The commit that creates a job leases it too, if there is room."""
         capacity, place, lane = self._capacity, job.place, lane_of(state, job)
-        if job.due_at is None or not self._due.serves(lane):
+        if job.due_at is None or not (lane in self._due.places or self._due.serves(lane)):
             return None
-        must_queue = job.is_suspect or place in unit.runtime.catalog.limits or self._due.pauses.holds(place)
+        must_queue = lane.endswith(SUSPECTS) or place in unit.runtime.catalog.limits or self._due.pauses.holds(place)
         if self._chains and not must_queue and job.due_at <= unit.now and capacity.room(place) > 0:
             size = self._sizes.get(state.id, 0)
             leased = LeasedJob(unit, state, job, capacity.weight(place, size), size)
@@ -115,7 +115,7 @@ class Fetcher:
             self._stuck.add(due.instance_id, "cannot-read", error)
             writes.lease_job(due.id, unit.now + POSTPONED, None)
             return True
-        if state.wake_job not in (None, job):
+        if state.jobs[0] is not job and state.wake_job:
             return False
         if due.holder:
             leased.ended_at, leased.result = unit.now, lost(self._lease, on_trial=lane.endswith(SUSPECTS))

@@ -74,7 +74,7 @@ class Results:
         for leased in [leased for leased in self.finished if leased.failed_commits >= ALONE_AFTER]:
             await self._commit_alone(leased)
         group = self.finished[:MOST_JOBS]  # with many slots, the first are at work again while the rest commit
-        group = group[: queries.instances.how_many_fit(leased.size for leased in group)]
+        group = group[: queries.instances.how_many_fit([leased.size for leased in group])]
 
         async def commit_part(part: list[LeasedJob]) -> None:
             await self._commit(part, fetching and part is group)

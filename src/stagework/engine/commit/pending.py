@@ -28,6 +28,8 @@ _UNSTORED = State()
 
 
 def lane_of(state: State, job: Job) -> str:
+    if not (job.losses or state.fitting_code):
+        return job.place
     return usual_lane(state, job) + SUSPECTS if job.is_suspect else usual_lane(state, job)
 
 

@@ -8,7 +8,7 @@ from stagework.core.state import State
 from stagework.store.batches import PUT_JOBS, Row
 from stagework.store.dialects import Query
 from stagework.store.queries.instances import decode, how_many_fit, read_rows
-from stagework.store.queue_heads import MARGIN
+from stagework.store.queue_heads import AHEAD
 from stagework.store.rows import LARGE
 from stagework.store.transaction import Transaction
 
@@ -69,7 +69,7 @@ async def survey(transaction: Transaction, workflows: list[str], lanes: Collecti
     heads = transaction.database.queue_heads
     if starts := lanes is not None and heads.short_look(lanes, workflows):
         queues = [{"kind": kind, "name": name, "start": start} for (kind, name), start in starts.items()]
-        rows = await transaction.query(_SHORT_SURVEY, queues=queues, ahead=MARGIN)
+        rows = await transaction.query(_SHORT_SURVEY, queues=queues, ahead=AHEAD)
     else:
         rows = await transaction.query(_SURVEY, workflows=workflows)
     figures = {kind: figure for kind, name, figure in rows if name is None}
@@ -134,17 +134,13 @@ async def lock_due(transaction: Transaction, lane: str, now: int, expired: int, 
 
 async def with_instances(transaction: Transaction, jobs: list[DueJob], most_bytes: int) -> list[DueJob]:
     """The first of the jobs, and as many more as fit in so many bytes, each with its instance's whole row."""
-    fitting = how_many_fit((job.size for job in jobs), most_bytes)
-    large = [job.instance_id for job in jobs[:fitting] if _is_partial(job)]
+    fitting = how_many_fit([job.size for job in jobs], most_bytes)
+    large = [job.instance_id for job in jobs[:fitting] if job.size >= LARGE]
     if not large:
         return jobs[:fitting]
     rows = {row[0]: row for row in await read_rows(transaction, large)}
     loaded = [job._replace(instance_row=rows.get(job.instance_id, job.instance_row)) for job in jobs[:fitting]]
-    return [job for job in loaded if job.instance_id in rows or not _is_partial(job)]
-
-
-def _is_partial(job: DueJob) -> bool:
-    return job.size >= LARGE
+    return [job for job in loaded if job.instance_id in rows or job.size < LARGE]
 
 
 _LOCK_LANE = Query(
@@ -158,10 +154,10 @@ async def try_lock_lane(transaction: Transaction, lane: str) -> bool:
 
 
 _LEASED = Query("""
-    -- `lane || ''` matches only the index of leases, so the planner cannot choose to walk the lane's delayed jobs.
+    -- It is spelt as the index of leases is, so the planner cannot choose to walk the lane's delayed jobs.
     -- A place's lanes are its name, alone or followed by a '#', which is the character before '$'.
     select count(*) from {t}jobs
-    where lane || '' >= :place and lane || '' < :place || '$' and due_at > :expired and worker is not null
+    where lane || '' >= :place and lane || '' < :place || '$' and due_at > :expired and length(worker) > 0
     """)
 
 

@@ -69,8 +69,9 @@ create table {t}stand_ins (
 ){clustered};
 create index {i}stand_ins_by_stand_in on {t}stand_ins (stand_in);
 
--- The leases by lane, which a stage's `concurrency` counts. Only a statement that says `lane || ''` can use it.
-create index {i}jobs_leased on {t}jobs ((lane || ''), due_at) where worker is not null;
+-- The leases by lane, which a stage's `concurrency` counts. It is spelt so that it is the only index that fits that
+-- count, and fits no other statement: the planner would else read all of it to find a worker's job by its id.
+create index {i}jobs_leased on {t}jobs ((lane || ''), due_at) where length(worker) > 0;
 
 -- Null for an instance without a tenant, which is in neither index. In other tables, core/tenants.py gives the labels.
 alter table {t}instances add column tenant {key};
