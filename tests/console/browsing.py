@@ -43,9 +43,9 @@ class Site:
     def home(self):
         return f"{self.origin}/back/office/"
 
-    def mount(self, engine):
+    def mount(self, engine, people=PEOPLE):
         """The cookie `who` stands in for the application's own sign-in."""
-        console = create_app(engine, lambda request: PEOPLE.get(request.cookies.get("who")))
+        console = create_app(engine, lambda request: people.get(request.cookies.get("who")))
         self.app = Starlette(routes=[Mount("/back/office", console)])
 
     def open_tab(self, browser, **options):

@@ -109,7 +109,9 @@ def test_an_operator_resets_moves_and_stops_a_case(engine, open_as):
     press(form, "Move the case")
     assert "You moved this case by hand. It is now in Signing." in text(page)
     assert "Agreed by phone" in text(page, "#history")
-    press(unfold("Stop the case"), "Stop the case")
+    form = unfold("Stop the case")
+    form.get_by_label("Why").fill("Withdrawn")
+    press(form, "Stop the case")
     assert engine.get(lease.id).status == "aborted"
     assert "Stopped in Signing" in text(page)
 

@@ -93,8 +93,8 @@ class Site:
 
 
 @contextmanager
-def mounted(url, clock=None, kind=Engine, workflows=ALL, documents=None, **options):
-    served = kind(url, workflows, documents=documents, clock=clock)
+def mounted(url, clock=None, kind=Engine, workflows=ALL, documents=None, people=None, **options):
+    served = kind(url, workflows, documents=documents, clock=clock, people=people)
 
     @asynccontextmanager
     async def lifespan(app):
@@ -107,7 +107,7 @@ def mounted(url, clock=None, kind=Engine, workflows=ALL, documents=None, **optio
     app = FastAPI(lifespan=lifespan)
     app.mount("/flows/v1", create_app(served, options.pop("authenticate", authenticate), **options))
     with (
-        Engine(url, workflows, documents=documents, clock=clock) as engine,
+        Engine(url, workflows, documents=documents, clock=clock, people=people) as engine,
         running(app) as address,
         httpx.Client(base_url=f"{address}/flows/v1", trust_env=False, verify=False, timeout=30) as http,
     ):

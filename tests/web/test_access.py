@@ -21,7 +21,7 @@ def site(sqlite_url, clock):
 
 
 def path_of(endpoint, id):
-    return endpoint.path.format(id=id, workflow="expense", action="submit", effect="index")
+    return endpoint.path.format(person="ann", id=id, workflow="expense", action="submit", effect="index")
 
 
 def test_the_app_refuses_to_start_without_an_authenticator(sqlite_url):
@@ -219,5 +219,5 @@ def test_the_application_can_say_otherwise(url, kind):
         site.outsider.do(sent, "send/approve", 404)
         site.auditor.start(status=403)
         site.mia.start(workflow="translation", data={})
-        site.auditor.do(draft, "abort", 403)
-        site.root.do(draft, "abort")
+        site.auditor.do(draft, "abort", 403, reason="Void")
+        site.root.do(draft, "abort", reason="Void")

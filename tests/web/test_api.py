@@ -149,14 +149,16 @@ def test_an_operator_repairs_and_tidies(site, clock):
     assert ops.do(broken, "move", stage="review", reason="Look again.")["stage"] == "review"
     assert ops.do(broken, "refresh")["stage"] == "review"
     assert ops.get("/workflows/expense/stats")["review"]["running"] == 1
-    assert ops.do(broken, "abort")["status"] == "aborted"
+    assert ops.do(broken, "abort", reason="Void")["status"] == "aborted"
     assert ops.read(broken, "/history", newest_first=True, limit=1)["items"][0]["actor"]["id"] == "ops"
     batch = {"instances": [other["id"]]}
     assert ops.post("/bulk/retry", batch)["items"][0]["error"] is None
-    assert ops.post("/bulk/move", batch | {"stage": "draft"})["items"][0]["instance"]["stage"] == "draft"
-    assert ops.post("/bulk/abort", batch)["items"][0]["instance"]["status"] == "aborted"
+    assert (
+        ops.post("/bulk/move", batch | {"stage": "draft", "reason": "Redo"})["items"][0]["instance"]["stage"] == "draft"
+    )
+    assert ops.post("/bulk/abort", batch | {"reason": "Void"})["items"][0]["instance"]["status"] == "aborted"
 
-    assert ops.call("DELETE", f"/instances/{other['id']}") == {"count": 1}
+    assert ops.call("DELETE", f"/instances/{other['id']}", {"reason": "Asked to"}) == {"count": 1}
     assert ops.post("/prune", {"older_than": "1 day"}) == {"count": 0}
     clock.jump(timedelta(days=2))
     assert ops.post("/prune", {"older_than": "1 day"}) == {"count": 1}

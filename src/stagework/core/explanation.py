@@ -1,7 +1,7 @@
 """What an instance waits for, and what an actor could do about it. Each answer comes from trying the real command."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from typing import TypeVar
@@ -10,8 +10,10 @@ from stagework.core import reasons, wording
 from stagework.core.actor import Actor
 from stagework.core.editing import require_editable
 from stagework.core.guards import require_unguarded
+from stagework.core.people.roster import main_action
 from stagework.core.state import Failure, Job
 from stagework.core.step import Stepper, Steps
+from stagework.core.tasks import progress
 from stagework.core.tasks.inboxes import ANYONE, SOME, audience, deadline, open_tasks
 from stagework.core.tasks.permissions import missing_record
 from stagework.core.timers import due_at, next_change, next_escalation
@@ -78,6 +80,11 @@ class OpenTask:
     roles: tuple[str, ...]
     holder: str | None
     claimable: bool
+    parts: tuple[progress.Part, ...] = ()  # of a vote among named people
+    in_order: bool = False  # whether those are asked one after another
+    assignable: bool = False  # whether it, or a part in it, is this actor's to hand over
+    given_to: str | None = None  # who has what this actor handed over, and can take back
+    received_from: str | None = None  # whose task or part this actor was handed
 
 
 @dataclass(frozen=True, slots=True)
@@ -221,7 +228,7 @@ def _open_task(turn: Turn, activity: str | None, actions: list[ActionNode]) -> O
     names = dict.fromkeys(audience(turn, activity, actions))
     anyone = ANYONE in names or SOME in names
     boxes = [] if anyone else [name.partition(":") for name in names]
-    return OpenTask(
+    task = OpenTask(
         activity=activity,
         title=turn.stage.activities[activity].title if activity else turn.stage.title,
         anyone=anyone,
@@ -229,6 +236,19 @@ def _open_task(turn: Turn, activity: str | None, actions: list[ActionNode]) -> O
         roles=tuple(sorted(name for kind, _, name in boxes if kind == "role")),
         holder=turn.state.visit.holders.get(activity or ""),
         claimable=not any(action.quorum for action in actions),
+    )
+    return _if_readable(partial(_with_progress, task, main_action(actions)), turn) or task
+
+
+def _with_progress(task: OpenTask, action: ActionNode, turn: Turn) -> OpenTask:
+    roster, actor = roster_of(turn, action), turn.actor
+    return replace(
+        task,
+        parts=progress.parts(roster),
+        in_order=roster.is_in_order,
+        assignable=actor is not None and progress.is_theirs(roster, actor),
+        given_to=progress.given_to(roster, actor) if actor else None,
+        received_from=progress.received_from(roster, actor) if actor else None,
     )
 
 
@@ -269,8 +289,12 @@ def _waits(
         yield reasons.WAIT_TIME.reason(at=Private(at, at if is_known_to_all else None))
 
 
+def task_audience(users: Iterable[str], roles: Iterable[str]) -> str:
+    return " or ".join([*users, *(f"role {role}" for role in roles)])
+
+
 def _task_wait(task: OpenTask) -> Reason:
-    named = " or ".join([*task.users, *(f"role {role}" for role in task.roles)])
+    named = task_audience(task.users, task.roles)
     return reasons.WAIT_TASK.reason(
         activity=task.activity,
         title=task.title,

@@ -124,13 +124,13 @@ NOT_ASKED = Refusal(
     "not-asked",
     Forbidden,
     "{action!r} is not for {actor!r} to perform.< It is for {people:or}.>",
-    console="This is for someone else to do.",
+    console="This is for someone else to do.< It is with {people:or_unquoted}.>",
 )
 OUT_OF_TURN = Refusal(
     "out-of-turn",
     Forbidden,
     "People are asked about {action!r} one after another, and it is not your turn.< It is with {people:or}.>",
-    console="It is not your turn.",
+    console="It is not your turn.< It is with {people:or_unquoted}.>",
 )
 COUNTS_TWICE = Refusal(
     "counts-twice",
@@ -158,7 +158,7 @@ PERSON_UNKNOWN = Refusal(
     "person-unknown",
     InvalidInput,
     "<{field}: >The directory does not know {person!r}. Give the id of someone who is in it.",
-    console="Nobody has the id “{person}”.",
+    console="Nobody goes by “{person}”. Choose a name from the list.",
 )
 NO_DIRECTORY = Wording(
     "no-directory",
@@ -352,6 +352,12 @@ EFFECT_REMOVED = Refusal(
 )
 MIGRATION_STALLS = Refusal(
     "migration-stalls", NotAvailable, "The new version would stall it at once.< {incident}>", withheld=["incident"]
+)
+REASON_NEEDED = Refusal(
+    "reason-needed",
+    InvalidInput,
+    "`{call}` overrules the workflow, so it needs a `reason`. Say why, for whoever reads the history.",
+    console="Say why, for whoever reads the history.",
 )
 INCIDENT_MENDED = Refusal("incident-mended", NotAvailable, "The incident has been mended since it was listed.")
 

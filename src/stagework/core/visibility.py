@@ -73,7 +73,7 @@ def addresses_plainly(graph: Graph, state: State, actor: Actor) -> bool | None:
         return False
     if actor.id in state.visit.holders.values():
         return True
-    return None if could_address(graph, graph.stages[state.stage], actor) else False
+    return None if state.visit.holders or could_address(graph, graph.stages[state.stage], actor) else False
 
 
 def addresses(graph: Graph, explanation: Explanation, actor: Actor) -> bool:
@@ -82,7 +82,7 @@ def addresses(graph: Graph, explanation: Explanation, actor: Actor) -> bool:
     if stage is None:  # it was migrated after `graph` was looked up
         return False
     tasks = explanation.tasks
-    routed = {task.activity for task in tasks if not set(task.roles).isdisjoint(actor.roles)}
+    routed = {task.activity for task in tasks if task.assignable or not set(task.roles).isdisjoint(actor.roles)}
 
     def is_theirs(option: Option) -> bool:
         action = graph.action(stage.name, option.activity, option.name)

@@ -7,13 +7,19 @@ Its methods block, so they belong on a request's thread.
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any, Concatenate, Literal, ParamSpec, TypedDict, TypeVar, Unpack
 
 from stagework.core import reasons
 from stagework.core.actor import Actor
 from stagework.core.checks import invalid, invalid_row
+from stagework.core.tasks.handover import OPERATOR
+from stagework.core.tenants import ALL_TENANTS
 from stagework.definition.graph import FieldNode, Graph, Scope
 from stagework.diagrams import Drawing
+from stagework.engine.application.names import MOST_FOUND, Names
+from stagework.engine.calls import directory
+from stagework.engine.calls.stand_ins import StandIn
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Instance, Outcome, state_of
 from stagework.engine.visibility import reads, writes
@@ -51,16 +57,24 @@ def as_viewer(
     return method
 
 
-def for_operators(name: str, *, acts: bool = True) -> Callable[..., Any]:
+def for_operators(name: str, *, acts: bool = True, needs_reason: bool = False) -> Callable[..., Any]:
     """A method that makes the engine's call of this name. If it `acts`, it does so as the request's actor."""
 
     def method(self: "Access", /, *args: Any, **kwargs: Any) -> Any:
         self.require_operator(f"`{name}`")
+        if needs_reason and not (kwargs.get("reason") or "").strip():
+            error = reasons.REASON_NEEDED(call=name.removesuffix("_many"))
+            error.fields = {"reason": "it is needed, and cannot be blank."}
+            raise error
         if acts:
             kwargs["actor"] = self.actor
         return getattr(self._engine, name)(*args, **kwargs)
 
     return method
+
+
+async def _loaded_graph(runtime: Runtime, version: str) -> Graph | None:
+    return program.graph if (program := runtime.catalog.programs.get(version)) else None
 
 
 class Access:
@@ -87,12 +101,12 @@ class Access:
     status = for_operators("status", acts=False)
     check = for_operators("check", acts=False)
     incidents = for_operators("incidents", acts=False)
-    abort = for_operators("abort")
-    move = for_operators("move")
+    abort = for_operators("abort", needs_reason=True)
+    move = for_operators("move", needs_reason=True)
     retry = for_operators("retry")
     reset_activity = for_operators("reset_activity")
-    abort_many = for_operators("abort_many")
-    move_many = for_operators("move_many")
+    abort_many = for_operators("abort_many", needs_reason=True)
+    move_many = for_operators("move_many", needs_reason=True)
     retry_many = for_operators("retry_many")
     retry_incidents = for_operators("retry_incidents")
     refresh = for_operators("refresh")
@@ -101,7 +115,7 @@ class Access:
     document_changed = for_operators("document_changed")
     migrate = for_operators("migrate")
     prune = for_operators("prune")
-    erase = for_operators("erase")
+    erase = for_operators("erase", needs_reason=True)
 
     def now(self) -> datetime:
         clock = self._engine.clock
@@ -120,6 +134,46 @@ class Access:
         if of not in self.workflows:
             raise NotFound(f"There is no workflow {of[:100]!r}. {suggest(of, self.workflows)}")
         return self.workflows[of]
+
+    def version(self, version: str) -> Graph | None:
+        """The definition of an instance or an event, if this process has read it."""
+        return self._policy.graphs.get(version) or self._policy.run(_loaded_graph, version)
+
+    @property
+    def has_directory(self) -> bool:
+        return self._engine.people is not None
+
+    @cached_property
+    def names(self) -> Names:
+        """The directory, as far as this actor may know it: the people of their own tenant."""
+        return Names(self._person, self._search)
+
+    def _person(self, id: str) -> Actor | None:
+        found = self._policy.run(directory.person, id) if self.has_directory else None
+        return found if found and self._is_colleague(found) else None
+
+    def _search(self, text: str) -> list[Actor]:
+        found = self._policy.run(directory.search, text, self.actor.tenant, MOST_FOUND)
+        return [one for one in found if self._is_colleague(one)]
+
+    def people_of_all_tenants(self, limit: int) -> list[Actor]:
+        """Only for `serve --dev`, where the token's holder can be any of them."""
+        return self._policy.run(directory.search, "", ALL_TENANTS, limit)
+
+    def _is_colleague(self, person: Actor) -> bool:
+        return ALL_TENANTS in (person.tenant, self.actor.tenant) or person.tenant == self.actor.tenant
+
+    def stand_in(self, person: str) -> StandIn | None:
+        return self._engine.stand_in(person, actor=self._for_stand_ins())
+
+    def delegate(
+        self, person: str, to: str | None, *, since: datetime | None = None, until: datetime | None = None
+    ) -> StandIn | None:
+        return self._engine.delegate(person, to, since=since, until=until, actor=self._for_stand_ins())
+
+    def _for_stand_ins(self) -> Actor:
+        """The engine knows an operator by one role, which this application may call something else."""
+        return Actor(self.actor.id, [OPERATOR] if self.is_operator else [], tenant=self.actor.tenant)
 
     def drawing(self, graph: Graph) -> Drawing:
         return self._policy.drawing_of(graph)
@@ -269,7 +323,7 @@ class Access:
         tasks = {task.activity: task for task in explanation.tasks}
         # As the engine does, take the only open task if none is named.
         task = tasks.get(activity) if activity or len(tasks) != 1 else next(iter(tasks.values()))
-        if task and self.actor.id in task.users:
+        if task and task.assignable:
             how["expect"] = how.get("expect") or explanation.etag  # so that it is the task that was checked
             return self._as_actor(self._engine.assign, id, to, activity, **how)
         if how.get("idempotency_key"):

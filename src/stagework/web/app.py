@@ -59,4 +59,4 @@ async def error_response(request: Request, error: Exception) -> Response:
 
 def _report(request: Request, fault: Fault) -> Response:
     is_api = f"{own_path(request.scope)}/".startswith("/api/")
-    return api.problem(fault) if is_api else console.error_page(request, fault)
+    return api.problem(fault, request.state.access) if is_api else console.error_page(request, fault)

@@ -2,13 +2,16 @@
 
 import secrets
 from dataclasses import dataclass, field
+from inspect import isawaitable
 from ipaddress import ip_address
 from urllib.parse import parse_qs, urlencode
 
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from stagework.core.actor import Actor
+from stagework.engine.application.directory import Directory
 from stagework.errors import Forbidden
 from stagework.web.faults import Fault
 
@@ -26,6 +29,7 @@ class Login:
     names: frozenset[str] = frozenset({"localhost"})
     dev: bool = False
     token: str = field(default_factory=_secret, repr=False)
+    people: Directory | None = None
 
     async def __call__(self, request: Request) -> Actor | None:
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
@@ -35,9 +39,16 @@ class Login:
         if id := request.headers.get("stagework-actor"):
             self._require_dev()
             roles = request.headers.get("stagework-roles", "").split(",")
-            return Actor(id, filter(None, map(str.strip, roles)))
+            return await self._as_listed(Actor(id, filter(None, map(str.strip, roles))))
         chosen = parse_qs(request.cookies.get(_cookie(request, "actor"), "")) if self.dev else {}
-        return Actor(chosen["id"][0], chosen.get("role", ())) if "id" in chosen else Actor(OPERATOR, [OPERATOR])
+        if "id" in chosen:
+            return await self._as_listed(Actor(chosen["id"][0], chosen.get("role", ())))
+        return Actor(OPERATOR, [OPERATOR])
+
+    async def _as_listed(self, chosen: Actor) -> Actor:
+        """The directory's entry for someone who was chosen by id alone."""
+        found = await run_in_threadpool(self.people.get, chosen.id) if self.people and not chosen.roles else None
+        return (await found if isawaitable(found) else found) or chosen
 
     def accepts(self, token: str) -> bool:
         return token.isascii() and secrets.compare_digest(token, self.token)

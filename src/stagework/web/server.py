@@ -36,7 +36,9 @@ def serve(
     """
     with _listen(host, port, dev) as listener:
         address, port = listener.getsockname()[:2]
-        login = Login(frozenset(map(str.lower, ("localhost", host, socket.gethostname(), *names))), dev)
+        login = Login(
+            frozenset(map(str.lower, ("localhost", host, socket.gethostname(), *names))), dev, people=engine.people
+        )
         config = uvicorn.Config(
             create_app(engine, login),
             log_config=None,

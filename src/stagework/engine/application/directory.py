@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Iterable
 from typing import Protocol, runtime_checkable
 
 from stagework.core.actor import Actor
-from stagework.core.tenants import reaches
+from stagework.core.tenants import Reach, reaches
 from stagework.errors import InvalidInput
 
 
@@ -44,18 +44,19 @@ class ListedPeople:
     def with_role(self, role: str, tenant: str | None, /) -> list[Actor]:
         return [person for person in self._by_role.get(role, ()) if reaches(person.tenant, tenant)]
 
-    def search(self, text: str, tenant: str | None, /) -> list[Actor]:
+    def search(self, text: str, tenant: Reach, /) -> list[Actor]:
         """Those whose id, name or address has each of the words, in any case and with or without accents."""
-        words = _folded(text).split()
+        words = folded(text).split()
         found = []
         for person in self._people.values():
-            known = _folded(f"{person.id} {person.name or ''} {person.email or ''}")
-            if person.tenant == tenant and all(word in known for word in words):
+            known = folded(f"{person.id} {person.name or ''} {person.email or ''}")
+            if reaches(tenant, person.tenant) and all(word in known for word in words):
                 found.append(person)
-        return sorted(found, key=lambda person: _folded(person.name or person.id))
+        return sorted(found, key=lambda person: folded(person.name or person.id))
 
 
-def _folded(text: str) -> str:
+def folded(text: str) -> str:
+    """Text without its case and its accents."""
     return "".join(part for part in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(part))
 
 

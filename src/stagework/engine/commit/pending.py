@@ -74,6 +74,8 @@ class PendingWrites:
                 writes.add_event(id, event)
                 if event.actor and event.actor["kind"] != "system":
                     took_part[event.actor["id"], id] = turn.state
+                if event.on_behalf_of:
+                    took_part[event.on_behalf_of, id] = turn.state
             for stage, spent in turn.stays:
                 writes.add_stay(turn.state, stage, spent)
         for (actor, _), state in took_part.items():

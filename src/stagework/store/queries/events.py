@@ -13,7 +13,15 @@ _FIRST = Query("select instance, {event} from {t}events where instance {in ids} 
 _HISTORIES = Query("select instance, {event} from {t}events where instance {in ids} order by instance, seq")
 _HISTORY_SIZES = Query("select instance, sum({bytes detail}) from {t}events where instance {in ids} group by instance")
 _SIZES = Query("select {bytes detail} from {t}events where instance = :instance and seq > :after order by seq {page}")
-_ACTORS = Query("select distinct instance, {actor detail} from {t}events where instance {in ids}")
+_ACTORS = Query(
+    sqlite="""
+    select distinct instance, {actor detail}, json_extract(detail, '$.on_behalf_of')
+    from {t}events where instance {in ids}
+    """,
+    postgresql="""
+    select distinct instance, {actor detail}, {json detail} ->> 'on_behalf_of' from {t}events where instance {in ids}
+    """,
+)
 
 
 async def page(transaction: Transaction, instance: str, after: int, limit: int) -> list[StoredEvent]:
@@ -43,9 +51,8 @@ async def small_histories(transaction: Transaction, ids: list[str]) -> dict[str,
 
 
 async def actors(transaction: Transaction, ids: list[str]) -> dict[str, set[str]]:
-    """The ids of the actors in each of these instances' histories."""
-    found = defaultdict(set)
-    for instance, actor in await transaction.query(_ACTORS, ids=ids):
-        if actor:
-            found[instance].add(actor)
+    """The ids of the actors in each of these instances' histories, and of those for whom they stood in."""
+    found: dict[str, set[str]] = defaultdict(set)
+    for instance, *people in await transaction.query(_ACTORS, ids=ids):
+        found[instance].update(filter(None, people))
     return dict(found)

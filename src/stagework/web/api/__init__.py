@@ -12,14 +12,17 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from stagework.definition.graph import Graph
+from stagework.web.access import Access
 from stagework.web.api import openapi
 from stagework.web.api.endpoint import Endpoint
 from stagework.web.api.everyday import acting, reading
+from stagework.web.api.names import add_names
 from stagework.web.api.operating import operating
+from stagework.web.api.people import people
 from stagework.web.api.replies import Problem
 from stagework.web.faults import Fault
 
-ENDPOINTS = (*reading, *acting, *operating)
+ENDPOINTS = (*reading, *acting, *people, *operating)
 
 
 def routes(workflows: Mapping[str, Graph]) -> list[Route]:
@@ -43,9 +46,12 @@ def _route(path: str, methods: dict[str, Endpoint]) -> Route:
         endpoint = methods["GET" if request.method == "HEAD" else request.method]
         return await run_in_threadpool(endpoint.respond, request, await request.body())
 
-    slashes = re.sub(r"{(action|effect)}", r"{\1:path}", path)  # which such a name may hold
+    slashes = re.sub(r"{(action|effect|person)}", r"{\1:path}", path)  # which such a name may hold
     return Route(f"/api{slashes}", respond, methods=[*methods])
 
 
-def problem(fault: Fault) -> Response:
-    return Response(json.encode(Problem.of(fault)), fault.status, media_type="application/problem+json")
+def problem(fault: Fault, access: Access | None = None) -> Response:
+    reply = Problem.of(fault)
+    if access:
+        add_names(access, reply)
+    return Response(json.encode(reply), fault.status, media_type="application/problem+json")

@@ -70,6 +70,10 @@ class CountsQuery(Strict):
     status: Status | None = None
 
 
+class EraseQuery(Strict):
+    reason: Reason | None = None
+
+
 class WorkflowQuery(Strict):
     workflow: Name | None = None
 
@@ -91,6 +95,18 @@ class StartMany(Strict):
 
 
 class Reasoned(Strict):
+    reason: Reason | None = None
+
+
+class Overrule(Strict):
+    """A call that overrules the workflow. It is refused without a reason, or with a blank one."""
+
+    reason: Reason
+
+
+class Erase(Strict):
+    """The reason is needed, here or in the query string."""
+
     reason: Reason | None = None
 
 
@@ -116,7 +132,7 @@ class Assign(OnTask, kw_only=True):
     to: Name
 
 
-class Move(Reasoned, kw_only=True):
+class Move(Overrule, kw_only=True):
     stage: Name
 
 
@@ -141,7 +157,11 @@ class FireMany(OnMany, kw_only=True):
     activity: Name | None = None
 
 
-class MoveMany(OnMany, kw_only=True):
+class OverruleMany(Overrule, kw_only=True):
+    instances: Ids
+
+
+class MoveMany(OverruleMany, kw_only=True):
     stage: Name
 
 

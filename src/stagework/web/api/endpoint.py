@@ -12,11 +12,12 @@ from starlette.responses import Response
 from stagework.errors import Conflict, NotFound
 from stagework.web.access import Access, How
 from stagework.web.api import bodies, replies
+from stagework.web.api.names import add_names
 from stagework.web.api.parsing import read_body, read_query
 from stagework.web.faults import Fault, fault_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Method = Literal["GET", "POST", "PATCH", "DELETE"]
+Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
 
 MAX_KEY = 255
 OPERATORS = "Operating"  # the heading of the endpoints that need that role
@@ -59,6 +60,8 @@ class Endpoint:
             raise
         if result is None:
             return Response(status_code=self.status)
+        if access.has_directory:
+            add_names(access, result)
         response = Response(json.encode(result), self.status, media_type="application/json")
         if isinstance(result, replies.Instance | replies.Explanation):
             response.headers["etag"] = f'"{result.etag}"'

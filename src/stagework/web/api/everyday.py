@@ -17,7 +17,9 @@ reading, acting = Group("Reading"), Group("Acting")
 @reading("GET", "/me")
 def me(access: Access) -> replies.Me:
     """Who the caller is."""
-    return replies.Me(access.actor.id, access.actor.kind, access.actor.roles, access.is_operator)
+    actor = access.actor
+    name = actor.name or access.names.name(actor.id)
+    return replies.Me(id=actor.id, kind=actor.kind, roles=actor.roles, name=name, operator=access.is_operator)
 
 
 @reading("GET", "/workflows")
@@ -185,19 +187,19 @@ def edit(access: Access, id: str, body: bodies.Edit, how: How) -> Instance:
 
 @acting("POST", "/instances/{id}/claim")
 def claim(access: Access, id: str, body: bodies.OnTask, how: How) -> Instance:
-    """Take a task, so that only the caller may act on it."""
+    """Take a task, so that only the caller may act on it. Or take back what the caller handed over."""
     return reply(Instance, access.claim(id, body.activity, **how))
 
 
 @acting("POST", "/instances/{id}/release")
 def release(access: Access, id: str, body: bodies.OnTask, how: How) -> Instance:
-    """Give a task back. Only its holder or an operator may."""
+    """Give a task, or a part in a vote, back. For whoever has it or handed it over, or an operator."""
     return reply(Instance, access.release(id, body.activity, **how))
 
 
 @acting("POST", "/instances/{id}/assign")
 def assign(access: Access, id: str, body: bodies.Assign, how: How) -> Instance:
-    """Hand a task to someone. Only its holder or an operator may."""
+    """Hand a task, or the caller's part in a vote, to someone. For those whose task it is, or an operator."""
     return reply(Instance, access.assign(id, body.to, body.activity, **how))
 
 

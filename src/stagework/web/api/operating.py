@@ -64,7 +64,7 @@ def retry(access: Access, id: str, body: bodies.Reasoned, how: How) -> Instance:
 
 
 @operating("POST", "/instances/{id}/abort")
-def abort(access: Access, id: str, body: bodies.Reasoned, how: How) -> Instance:
+def abort(access: Access, id: str, body: bodies.Overrule, how: How) -> Instance:
     """End an instance where it stands, with its running descendants."""
     return reply(Instance, access.abort(id, **how))
 
@@ -101,7 +101,7 @@ def retry_many(access: Access, body: bodies.OnMany, idempotency_key: str | None)
 
 
 @operating("POST", "/bulk/abort")
-def abort_many(access: Access, body: bodies.OnMany, idempotency_key: str | None) -> Outcomes:
+def abort_many(access: Access, body: bodies.OverruleMany, idempotency_key: str | None) -> Outcomes:
     """Abort many instances, and report each one's outcome."""
     return outcomes(access, access.abort_many(body.instances, reason=body.reason, idempotency_key=idempotency_key))
 
@@ -135,9 +135,9 @@ def prune(access: Access, body: bodies.Prune) -> Count:
 
 
 @operating("DELETE", "/instances/{id}")
-def erase(access: Access, id: str, idempotency_key: str | None) -> Count:
+def erase(access: Access, id: str, query: bodies.EraseQuery, body: bodies.Erase, idempotency_key: str | None) -> Count:
     """Delete an instance for good, with its history and its descendants."""
-    return Count(access.erase(id, idempotency_key=idempotency_key))
+    return Count(access.erase(id, reason=body.reason or query.reason, idempotency_key=idempotency_key))
 
 
 @operating("POST", "/records/check-write", 204)

@@ -1,9 +1,9 @@
 """What replies hold. Only what is declared here leaves the server."""
 
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from msgspec import Struct, convert
+from msgspec import Meta, Struct, convert
 
 from stagework.core import explanation
 from stagework.core.explanation import ExplainedTransition, OpenTask, PendingTimer
@@ -13,6 +13,7 @@ from stagework.errors import Reason
 from stagework.web.faults import Fault
 
 T = TypeVar("T")
+Names = Annotated[dict[str, str], Meta(description="The names of the people who are mentioned here, by id.")]
 
 
 def reply(kind: type[T], source: object) -> T:
@@ -39,6 +40,7 @@ class Problem(Struct):
     instance_id: str | None
     stage: str | None
     why: Reason | None
+    names: Names = {}
 
     @classmethod
     def of(cls, fault: Fault) -> "Problem":
@@ -55,13 +57,16 @@ class Problem(Struct):
         )
 
 
-class Actor(Struct):
+class Actor(Struct, kw_only=True, omit_defaults=True):
+    """`name` is there only if it is known."""
+
     id: str
     kind: str
     roles: tuple[str, ...]
+    name: str | None = None
 
 
-class Me(Actor):
+class Me(Actor, kw_only=True):
     operator: bool
 
 
@@ -85,6 +90,7 @@ class Instance(Struct):
     effects: list[PendingEffect]
     etag: str
     incident: Failure | None
+    names: Names = {}
 
 
 class Instances(Struct):
@@ -112,6 +118,10 @@ class Event(Struct):
     reason: str | None
     note: str | None
     why: Reason | None
+    version: str
+    on_behalf_of: str | None
+    handed_over_from: str | None
+    names: Names = {}
 
 
 class Events(Struct):
@@ -126,6 +136,7 @@ class Task(Struct):
     actions: tuple[str, ...]
     due_at: datetime | None
     holder: str | None
+    names: Names = {}
 
 
 class Tasks(Struct):
@@ -184,12 +195,13 @@ class Explanation(Struct):
     editable: list[Editable]
     undo_to: str | None
     incident: Failure | None
+    names: Names
 
     @classmethod
     def of(cls, source: explanation.Explanation) -> "Explanation":
         actions = [_copied(Option, one, inputs=[*map(Input.of, one.inputs)]) for one in source.actions]
         editable = [Editable(one.activity, Input.of(one.field)) for one in source.editable]
-        return _copied(cls, source, actions=actions, editable=editable)
+        return _copied(cls, source, actions=actions, editable=editable, names={})
 
 
 S = TypeVar("S", bound=Struct)
@@ -197,7 +209,7 @@ S = TypeVar("S", bound=Struct)
 
 def _copied(kind: type[S], source: object, **others: Any) -> S:
     """A reply with the like-named attributes of `source`, but for `others`."""
-    return kind(**{name: getattr(source, name) for name in kind.__struct_fields__} | others)
+    return kind(**{name: getattr(source, name) for name in kind.__struct_fields__ if name not in others} | others)
 
 
 class Stage(Struct):

@@ -7,7 +7,7 @@ definitions, values and events into forms and words, and `templates/` turns thos
 from starlette.routing import BaseRoute
 
 from stagework.web.console.page_request import asset, page_route
-from stagework.web.console.pages import account, inbox, incidents, instances, repairs, tasks, workflows
+from stagework.web.console.pages import account, inbox, incidents, instances, repairs, stand_ins, tasks, workflows
 from stagework.web.console.pages.errors import error_page
 
 routes: list[BaseRoute] = [
@@ -21,6 +21,7 @@ routes: list[BaseRoute] = [
     page_route("/workflows/{workflow}", workflows.show),
     page_route("/workflows/{workflow}/start", workflows.show_start, workflows.start),
     page_route("/incidents", incidents.show, incidents.retry),
+    page_route("/stand-in", stand_ins.show, stand_ins.change),
     page_route("/login", account.show_login, account.sign_in),
     page_route("/logout", account.show, account.sign_out),
     page_route("/actor", account.show, account.switch),

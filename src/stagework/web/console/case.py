@@ -7,7 +7,6 @@ from typing import Any
 
 from stagework.core.explanation import Explanation
 from stagework.core.history import Cause
-from stagework.core.wording import for_console
 from stagework.definition.graph import Graph
 from stagework.engine.views import Event, Instance
 from stagework.errors import NotFound, StageworkError
@@ -36,7 +35,7 @@ class Case:
         self.page, self.instance, self.id = page, instance, instance.id
         self.graph: Graph = page.access.graph(instance)
         self.stage = self.graph.stages[instance.stage]
-        self.heading = values.heading(self.graph, instance, page.times)
+        self.heading = values.heading(self.graph, instance, page.times, page.names)
 
     @classmethod
     def asked_for(cls, page: PageRequest) -> "Case":
@@ -71,7 +70,7 @@ class Case:
 
     @cached_property
     def details(self) -> list[tuple[str, values.Shown]]:
-        return values.details(self.graph, self.instance, self.page.times)
+        return values.details(self.graph, self.instance, self.page.times, self.page.names)
 
     @cached_property
     def events(self) -> list[Event]:
@@ -79,13 +78,13 @@ class Case:
 
     @cached_property
     def recent(self) -> list[Entry]:
-        return list(timeline.entries(self.graph, self.instance.stage, self.events, self.page.times))
+        return list(timeline.entries(self.graph, self.instance.stage, self.events, self.page.times, self.page.names))
 
     @property
     def own_latest(self) -> Entry | None:
         """What this person has just done. It is read from the history, so no link can make a page claim anything."""
         me, since = self.page.access.actor.id, self.page.times.now - JUST_NOW
-        return next((entry for entry in self.recent if entry.who == me and entry.at >= since), None)
+        return next((entry for entry in self.recent if entry.actor == me and entry.at >= since), None)
 
     def form_error(self, error: StageworkError) -> FormError:
         """Why a form did nothing. The page comes back with a new etag, so a change outranks the form's other faults."""
@@ -104,4 +103,4 @@ def form_error(page: PageRequest, error: StageworkError) -> FormError:
     fault = fault_of(error, for_operator=page.access.is_operator)
     if fault.status >= 500:
         raise fault from error
-    return FormError(fault.status, for_console(fault.why, fault.detail))
+    return FormError(fault.status, page.names.sentence(fault.why, fault.detail))

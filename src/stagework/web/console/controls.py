@@ -10,6 +10,8 @@ from typing import Any
 from starlette.datastructures import FormData
 
 from stagework.definition.document.specs import title_of
+from stagework.engine.application.names import Names, is_person
+from stagework.errors import InvalidInput
 from stagework.values.plain import BadValue, same
 from stagework.values.shapes import Shape
 from stagework.web.console.times import Times
@@ -30,6 +32,8 @@ class Control:
     shape: Shape
     value: Any
     times: Times
+    names: Names | None = None  # None without a directory
+    holds_ids: bool = False  # whether its plain text or numbers are people's ids
     required: bool = False
     description: str = ""
     widget: str = ""
@@ -70,24 +74,40 @@ class Control:
             return "lines" if all(line.splitlines() == [line.strip()] for line in lines) else "json"
         if shape.rules.control not in ("json", "group") and isinstance(value, str) and re.search("[\r\n]", value):
             return "textarea"  # a one-line control would drop the line breaks
-        return shape.rules.control
+        return "text" if self.picks_people else shape.rules.control
 
     def _text(self) -> str:
         if self.widget == "json":
             return json.dumps(self.value, indent=2, ensure_ascii=False)
         if self.widget == "lines":
-            return "\n".join(_typed(self.shape.member, one, self.times) for one in self.value)
-        return _typed(self.shape, self.value, self.times)
+            return "\n".join(self._line(self.shape.member, one) for one in self.value)
+        return self._line(self.shape, self.value)
+
+    @property
+    def picks_people(self) -> bool:
+        return self.names is not None and is_person(self.shape, self.holds_ids)
+
+    def _line(self, shape: Shape, value: Any) -> str:
+        text = _typed(shape, value, self.times)
+        return self.names.label(text) if self.names and self.picks_people else text
+
+    def _read_line(self, shape: Shape, text: str) -> Any:
+        try:
+            return _parse(shape, self.names.id_of(text) if self.names and self.picks_people else text, self.times)
+        except InvalidInput as error:  # several people have that name
+            raise BadValue(error.message) from None
 
     def _part(self, key: str, label: str, shape: Shape, value: Any) -> "Control":
         required = shape.required and not shape.nullable
-        name, about = f"{self.name}.{key}", shape.description
-        return Control(
-            name=name, label=label, shape=shape, value=value, times=self.times, required=required, description=about
+        return self._inner(
+            f"{self.name}.{key}", shape, value, label=label, required=required, description=shape.description
         )
 
     def row(self, number: int | str, value: Any = None) -> "Control":
-        return Control(name=f"{self.name}[{number}]", label="", shape=self.shape.member, value=value, times=self.times)
+        return self._inner(f"{self.name}[{number}]", self.shape.member, value, label="")
+
+    def _inner(self, name: str, shape: Shape, value: Any, **own: Any) -> "Control":
+        return Control(name=name, shape=shape, value=value, times=self.times, names=self.names, **own)
 
     def walk(self) -> Iterator["Control"]:
         yield self
@@ -114,6 +134,9 @@ class Control:
             return self.description
         if self.widget == "json":
             form = 'In JSON, such as {"key": "value"}.' if self.shape.kind == "map" else "In JSON."
+        elif self.picks_people:
+            form = "One person on each line." if self.shape.is_list else "Type a name, and choose from the list."
+            form += " A role is written as role:NAME." if self.shape.rules.assigns else ""
         elif self.widget == "lines":
             form = f"One on each line. {_hint(self.shape.member, self.times)}"
         else:
@@ -159,10 +182,10 @@ class Control:
             return self.shape.check(chosen if self.shape.is_list else chosen[0])
         if self.widget == "lines":
             member = self.shape.member
-            kept = {_typed(member, one, self.times): one for one in self.value or ()}
+            kept = {self._line(member, one): one for one in self.value or ()}
             lines = filter(None, map(str.strip, self.typed[0].split("\n")))
-            return self.shape.check([kept[one] if one in kept else _parse(member, one, self.times) for one in lines])
-        return _parse(self.shape, self.typed[0], self.times)
+            return self.shape.check([kept[one] if one in kept else self._read_line(member, one) for one in lines])
+        return self._read_line(self.shape, self.typed[0])
 
     def _read_group(self, form: FormData) -> Any:
         values = {key: part.read(form) for key, part in self.parts.items()}

@@ -8,10 +8,11 @@ from typing import Any
 
 from starlette.datastructures import FormData
 
-from stagework.definition.graph import ActionNode, FieldNode, Input
+from stagework.definition.graph import ActionNode, FieldNode, Graph, Input
+from stagework.engine.application.names import holds_ids
 from stagework.errors import InvalidInput
 from stagework.web.console.controls import Control, sent
-from stagework.web.console.times import Times
+from stagework.web.console.page_request import PageRequest
 from stagework.web.console.wording import sentence
 
 PREFIX = "field."  # keeps a workflow's names apart from a form's own
@@ -85,35 +86,39 @@ def _emptied(control: Control) -> Any:
     return control.shape.empty()
 
 
-def _control(node: FieldNode | Input, value: Any, times: Times, required: bool, note: str = "") -> Control:
+def _control(
+    page: PageRequest, graph: Graph, node: FieldNode | Input, value: Any, required: bool, note: str = ""
+) -> Control:
     return Control(
         name=PREFIX + node.name,
         label=node.title,
         shape=node.shape,
         value=value,
-        times=times,
+        times=page.times,
+        names=page.names if page.access.has_directory else None,
+        holds_ids=holds_ids(graph, node.field if isinstance(node, Input) else node),
         required=required,
         description=f"{node.description} {note}".strip(),
     )
 
 
-def start_form(nodes: Iterable[FieldNode], times: Times) -> Form:
-    return Form({node.name: _control(node, None, times, node.required) for node in nodes})
+def start_form(page: PageRequest, graph: Graph, nodes: Iterable[FieldNode]) -> Form:
+    return Form({node.name: _control(page, graph, node, None, node.required) for node in nodes})
 
 
-def action_form(action: ActionNode, fields: Mapping[str, Any], times: Times) -> Form:
+def action_form(page: PageRequest, graph: Graph, action: ActionNode, fields: Mapping[str, Any]) -> Form:
     """An input that is written to a field begins with that field's value."""
     controls = {}
     for name, one in action.inputs.items():
         value = fields.get(name) if one.field else None
         value = None if value == one.shape.empty() else value
         stays = "Left empty, it stays as it is." if value is not None and not one.required else ""
-        controls[name] = _control(one, value, times, one.required, stays)
+        controls[name] = _control(page, graph, one, value, one.required, stays)
     return Form(controls)
 
 
-def edit_form(nodes: Iterable[FieldNode], fields: Mapping[str, Any], times: Times) -> Form:
+def edit_form(page: PageRequest, graph: Graph, nodes: Iterable[FieldNode], fields: Mapping[str, Any]) -> Form:
     def is_required(node: FieldNode) -> bool:
         return node.required or not (node.shape.nullable or node.shape.kind in ("string", "text"))
 
-    return Form({node.name: _control(node, fields.get(node.name), times, is_required(node)) for node in nodes})
+    return Form({node.name: _control(page, graph, node, fields.get(node.name), is_required(node)) for node in nodes})

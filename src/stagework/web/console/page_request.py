@@ -17,7 +17,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from stagework.core.wording import for_console
+from stagework.engine.application.names import Names
 from stagework.errors import InvalidInput
 from stagework.values.durations import counted
 from stagework.web.access import Access, How
@@ -37,6 +37,10 @@ class PageRequest:
         self.access: Access = request.state.access  # None only on the pages that need no signing in
         self.login: Login | None = request.state.login
         self.times = Times(self.access.now() if self.access else datetime.now(UTC), self._zone())
+
+    @property
+    def names(self) -> Names:
+        return self.access.names
 
     def _zone(self) -> ZoneInfo:
         """A form is read in the zone that it showed, whatever the browser has said since."""
@@ -120,7 +124,5 @@ def _templates() -> Environment:
         auto_reload=False,
     )
     environment.filters |= {"number": "{:,}".format, "span": span}
-    cast(dict[str, Any], environment.globals).update(
-        wording=wording, for_console=for_console, counted=counted, new_key=secrets.token_urlsafe
-    )
+    cast(dict[str, Any], environment.globals).update(wording=wording, counted=counted, new_key=secrets.token_urlsafe)
     return environment

@@ -11,6 +11,7 @@ import msgspec
 
 from stagework.definition.document.specs import title_of
 from stagework.definition.graph import Graph
+from stagework.engine.application.names import Names, in_fields
 from stagework.engine.views import Instance
 from stagework.values.plain import same
 from stagework.values.shapes import Shape
@@ -100,13 +101,14 @@ def shown(shape: Shape, value: Any, times: Times) -> Shown:
     return Shown("link" if is_link else "text", words(shape, value, times))
 
 
-def details(graph: Graph, instance: Instance[Any], times: Times) -> list[tuple[str, Shown]]:
-    values = instance.fields
+def details(graph: Graph, instance: Instance[Any], times: Times, names: Names) -> list[tuple[str, Shown]]:
+    values = in_fields(graph, instance.stage, instance.fields, names)
     rows = [
         (node.title, shown(node.shape, values.get(name), times))
         for name, node in graph.visible_fields(instance.stage).items()
     ]
-    for name, inner in instance.activity_fields.items():
+    for name, stored in instance.activity_fields.items():
+        inner = in_fields(graph, instance.stage, stored, names, name)
         activity = graph.stages[instance.stage].activities[name]
         for node in activity.fields.values():
             rows.append((f"{activity.title}: {node.title}", shown(node.shape, inner.get(node.name), times)))
@@ -121,7 +123,7 @@ class Heading:
     facts: list[tuple[str, str]]
 
 
-def heading(graph: Graph, instance: Instance[Any], times: Times) -> Heading:
+def heading(graph: Graph, instance: Instance[Any], times: Times, names: Names) -> Heading:
     values = instance.fields
     filled = {name: node for name, node in graph.fields.items() if not is_empty(values.get(name))}
     texts = [name for name, node in filled.items() if node.shape.kind in ("string", "text") and not node.shape.choices]
@@ -129,9 +131,11 @@ def heading(graph: Graph, instance: Instance[Any], times: Times) -> Heading:
     candidates = [name for name in _NAMING if name in texts] + [name for name in filled if name == graph.subject]
     # Only what it started with: the name must not change when someone fills in a reason.
     given = [] if instance.key else [name for name in texts if filled[name].input == "anyone"]
+    given = [name for name in given if name not in graph.people_fields]
     naming = next(iter(candidates + given), None)
     name = words(filled[naming].shape, values[naming], times) if naming else instance.key
     brief = [node for node in filled.values() if node.name != naming and node.shape.rules.is_brief]
     brief.sort(key=lambda node: node.input != "anyone")
-    facts = [(node.title, clipped(words(node.shape, values[node.name], times), 40)) for node in brief[:3]]
+    named = in_fields(graph, instance.stage, {node.name: values[node.name] for node in brief[:3]}, names)
+    facts = [(node.title, clipped(words(node.shape, named[node.name], times), 40)) for node in brief[:3]]
     return Heading(clipped(name or f"{graph.title} {instance.id[-6:]}", 70), facts)

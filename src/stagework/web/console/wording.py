@@ -1,8 +1,11 @@
 """The console's words for the parts of a workflow. Those for refusals and notes are in `core/reasons.py`."""
 
+from collections.abc import Iterable
+
 from stagework.core.explanation import ExplainedTransition, OpenTask
 from stagework.definition.document.specs import title_of
-from stagework.definition.graph import ActionNode, Graph
+from stagework.definition.graph import ActionNode, Graph, StageNode, TimeoutNode
+from stagework.engine.application.names import Names
 
 STATUSES = {"running": "In progress", "completed": "Finished", "aborted": "Stopped"}
 KINDS = {"automatic": "Runs by itself", "manual": "Needs a person", "wait": "Waits", "terminal": "An end"}
@@ -12,10 +15,25 @@ def sentence(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def audience(task: OpenTask) -> str:
+def audience(task: OpenTask, names: Names) -> str:
     if task.users:
-        return " or ".join(task.users)
+        return " or ".join(map(names, task.users))
     return f"anyone with the role {' or '.join(task.roles)}" if task.roles else "anyone"
+
+
+def listed(ids: Iterable[str], names: Names) -> str:
+    return ", ".join(map(names, ids))
+
+
+def standing(task: OpenTask, reader: str, names: Names) -> str:
+    """Whom a task is with."""
+    if task.given_to:
+        return f"You handed {'this' if task.claimable else 'your part'} over to {names(task.given_to)}."
+    if task.received_from:
+        return f"You have this in place of {names(task.received_from)}."
+    if task.holder == reader:
+        return "You have claimed this, so nobody else can act on it."
+    return f"Claimed by {names(task.holder)}." if task.holder else f"For {audience(task, names)}."
 
 
 def condition(transition: ExplainedTransition) -> str:
@@ -47,6 +65,10 @@ def find_action(graph: Graph, stage: str, activity: str | None, name: str) -> Ac
 def action_title(graph: Graph, stage: str, activity: str | None, name: str) -> str:
     action = find_action(graph, stage, activity, name)
     return action.title if action else title_of(name)
+
+
+def escalates(stage: StageNode, timer: str) -> bool:
+    return any(one.name == timer and isinstance(one, TimeoutNode) and one.assign for one in stage.timers)
 
 
 def timer_title(graph: Graph, stage: str, name: str) -> str:

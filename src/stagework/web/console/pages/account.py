@@ -1,11 +1,16 @@
 """Signing in and out under `serve`, and with `--dev`, acting as someone else."""
 
+from contextlib import suppress
+
 from starlette.responses import Response
 
 from stagework.core.actor import Actor
+from stagework.core.facts import RecordsUnavailable
 from stagework.errors import NotFound
 from stagework.web.console.page_request import PageRequest
 from stagework.web.login import Login
+
+OFFERED = 40
 
 
 def _login(page: PageRequest) -> Login:
@@ -38,11 +43,18 @@ def sign_out(page: PageRequest) -> Response:
 def show(page: PageRequest) -> Response:
     actions = [action for graph in page.access.workflows.values() for action in graph.callable_actions()]
     roles = {role for action in actions if action.roles for role in action.roles.declared}
-    return page.render("account.html", roles=sorted(roles))
+    return page.render("account.html", roles=sorted(roles), listed=_listed(page))
+
+
+def _listed(page: PageRequest) -> list[Actor]:
+    """The people whom `--dev` offers."""
+    with suppress(RecordsUnavailable):
+        return page.access.people_of_all_tenants(OFFERED) if page.login and page.login.dev else []
+    return []
 
 
 def switch(page: PageRequest) -> Response:
     id, roles = page.sent("id"), filter(None, map(str.strip, (page.sent("roles") or "").split(",")))
     response = page.redirect()
-    _login(page).switch(page.request, response, Actor(id.strip(), roles) if id else None)
+    _login(page).switch(page.request, response, Actor(page.names.id_of(id), roles) if id else None)
     return response

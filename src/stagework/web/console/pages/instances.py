@@ -63,7 +63,7 @@ def show(page: PageRequest) -> Response:
         drawing=Markup(page.access.drawing(case.graph).svg(trail=trail)),
         is_whole_path=latest.next is None,
         count=state_of(case.instance).seq,
-        entries=list(timeline.entries(case.graph, stage, events, page.times)),
+        entries=list(timeline.entries(case.graph, stage, events, page.times, page.names)),
         parent=Case.if_visible(page, case.instance.parent),
         children=[Case(page, child) for child in children],
         has_more_children=children.next is not None,

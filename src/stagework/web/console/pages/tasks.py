@@ -62,7 +62,7 @@ def _panels(case: Case, sent: Forms) -> list[Panel]:
 
 
 def _form(case: Case, action: ActionNode) -> Form:
-    return action_form(action, case.fields(action.activity), case.page.times)
+    return action_form(case.page, case.graph, action, case.fields(action.activity))
 
 
 def act(page: PageRequest) -> Response:
@@ -77,7 +77,7 @@ def act(page: PageRequest) -> Response:
             case "release":
                 access.release(id, activity, **page.how())
             case "assign":
-                access.assign(id, page.needed("to").strip(), activity, **page.how())
+                access.assign(id, page.names.id_of(page.needed("to")), activity, **page.how())
             case "undo":
                 access.undo(id, **page.how())
             case _:
@@ -109,7 +109,7 @@ def _edit_forms(case: Case) -> dict[tuple[str | None, str], Form]:
     nodes: dict[tuple[str | None, str], list[FieldNode]] = {}
     for one in () if case.is_moving else case.explanation.editable:
         nodes.setdefault((one.activity, one.field.scope), []).append(one.field)
-    return {place: edit_form(own, case.fields(place[0]), case.page.times) for place, own in nodes.items()}
+    return {place: edit_form(case.page, case.graph, own, case.fields(place[0])) for place, own in nodes.items()}
 
 
 def show_edit(page: PageRequest) -> Response:

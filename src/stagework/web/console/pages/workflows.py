@@ -74,7 +74,7 @@ def _row(page: PageRequest, graph: Graph, name: str, stats: dict[str, StageStats
 def _start_form(page: PageRequest) -> tuple[Graph, Form]:
     graph = page.access.graph(page.request.path_params["workflow"])
     page.access.require_startable(graph.name)
-    return graph, start_form(page.access.start_inputs(graph.name).values(), page.times)
+    return graph, start_form(page, graph, page.access.start_inputs(graph.name).values())
 
 
 def show_start(page: PageRequest) -> Response:

@@ -1,4 +1,4 @@
-// Every page works without this. It adds the reader's time zone, and further rows in a list.
+// Every page works without this. It adds the reader's time zone, further rows in a list, and people to pick.
 
 const { zone, home, fresh } = document.documentElement.dataset;
 const ours = Intl.DateTimeFormat().resolvedOptions().timeZone;
@@ -31,3 +31,35 @@ addEventListener("DOMContentLoaded", () => {
     });
   }
 });
+
+// Offers the directory's people as someone types. With `data-adds-to`, the one chosen becomes a line of that list.
+let pendingSearch;
+addEventListener("input", ({ target: input }) => {
+  if (!input.matches("[data-person]")) return;
+  if (!input.list) {
+    const list = Object.assign(document.createElement("datalist"), { id: `${input.id}-people` });
+    input.after(list);
+    input.setAttribute("list", list.id);
+  }
+  clearTimeout(pendingSearch);
+  if (![...input.list.options].some((option) => option.value === input.value)) {
+    pendingSearch = setTimeout(() => offerPeople(input), 150);
+  } else if (input.dataset.addsTo) {
+    const lines = document.getElementById(input.dataset.addsTo);
+    lines.value = `${lines.value.trim()}\n${input.value}`.trim();
+    input.value = "";
+  }
+});
+
+async function offerPeople(input) {
+  const text = input.value;
+  const address = `${home.replace(/\/$/, "")}/api/people?${new URLSearchParams({ text })}`;
+  const reply = await fetch(address).catch(() => null);
+  if (!reply?.ok) return;
+  const { items } = await reply.json();
+  if (input.value !== text) return;
+  // The label keeps an option in the list when it was found by an address, or without its accents.
+  const options = items.map(({ id, name }) => (name ? `${name} (${id})` : id));
+  const isPlain = (value) => value.toLowerCase().includes(text.toLowerCase());
+  input.list.replaceChildren(...options.map((value) => new Option(isPlain(value) ? "" : `${value}: ${text}`, value)));
+}

@@ -1,0 +1,42 @@
+"""Reading the application's directory, for the pages and commands that show people or let one be picked."""
+
+import asyncio
+from collections.abc import Callable
+from itertools import islice
+from typing import Any
+
+from stagework.core.actor import Actor
+from stagework.core.facts import RecordsUnavailable
+from stagework.core.tenants import ALL_TENANTS, Reach
+from stagework.engine.application.directory import ListedPeople
+from stagework.engine.runtime import Runtime
+
+
+async def person(runtime: Runtime, id: str) -> Actor | None:
+    """The directory's entry; None if it has none, or if there is no directory."""
+    if (directory := runtime.directory) is None:
+        return None
+    found = await _ask(runtime, lambda: directory.get(id), lambda one: [] if one is None else [one])
+    return found[0] if found else None
+
+
+async def search(runtime: Runtime, text: str, tenant: Reach, limit: int | None) -> list[Actor]:
+    """The people who fit what someone has typed, best first."""
+    if (directory := runtime.directory) is None:
+        return []
+    if isinstance(directory, ListedPeople):
+        return directory.search(text, tenant)[:limit]
+    named = None if tenant is ALL_TENANTS else tenant  # an application's directory is asked about one tenant
+    return await _ask(runtime, lambda: directory.search(text, named), lambda found: list(islice(found, limit)))
+
+
+async def _ask(runtime: Runtime, question: Callable[[], Any], listed: Callable[[Any], list[Any]]) -> list[Actor]:
+    try:
+        # The directory may block, and a call that awaits is on the application's event loop.
+        answer = await asyncio.to_thread(question) if runtime.awaits else question()
+        found = listed(await runtime.resolve(answer))
+        if not all(isinstance(one, Actor) for one in found):
+            raise TypeError("it gave something other than an Actor.")
+    except Exception as error:
+        raise RecordsUnavailable(f"The directory failed with {type(error).__name__}: {error}") from error
+    return found
