@@ -53,6 +53,7 @@ if TYPE_CHECKING:
         StageworkError,
         StoreError,
     )
+    from stagework.values.files import File
     from stagework.worker import Worker
 
 __all__ = [
@@ -77,6 +78,7 @@ __all__ = [
     "F",
     "Failure",
     "Field",
+    "File",
     "Forbidden",
     "Guard",
     "GuardDenied",
@@ -113,6 +115,7 @@ __all__ = [
 # A name is imported at its first use, so that the command line starts quickly. The lowest layers come first.
 _HOMES = (
     "errors",
+    "values.files",
     "definition",
     "definition.declare.expressions",
     "core.actor",

@@ -17,9 +17,11 @@ from stagework.engine.base import BaseEngine
 from stagework.engine.calls import (
     acting,
     checking,
+    commenting,
     deleting,
     documents,
     exporting,
+    files,
     migrating,
     monitoring,
     people,
@@ -116,6 +118,7 @@ class Engine(BaseEngine):
     stats = blocking(reading.stats)
     history = blocking(reading.history)
     state_at = blocking(reading.state_at)
+    open_file = blocking(files.open_file)
     graph = blocking(reading.graph)
     took_part = blocking(reading.took_part)
 
@@ -127,6 +130,7 @@ class Engine(BaseEngine):
     delegate = blocking(stand_ins.delegate)
     stand_in = blocking(stand_ins.stand_in)
     assign = blocking(people.assign)
+    comment = blocking(commenting.comment)
 
     # The application's records
     check_write = blocking(documents.check_write)
@@ -200,6 +204,7 @@ class AsyncEngine(BaseEngine):
     stats = awaiting(reading.stats)
     history = awaiting(reading.history)
     state_at = awaiting(reading.state_at)
+    open_file = awaiting(files.open_file)
     graph = awaiting(reading.graph)
     took_part = awaiting(reading.took_part)
 
@@ -211,6 +216,7 @@ class AsyncEngine(BaseEngine):
     delegate = awaiting(stand_ins.delegate)
     stand_in = awaiting(stand_ins.stand_in)
     assign = awaiting(people.assign)
+    comment = awaiting(commenting.comment)
 
     # The application's records
     check_write = awaiting(documents.check_write)

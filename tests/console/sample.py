@@ -179,6 +179,7 @@ KINDS = {
     "part": {"type": "object", "fields": _PART},
     "parts": {"type": "array", "of": _PART},
     "prices": {"type": "map", "item": {"type": "number"}},
+    "scan": {"type": "file"},
     "numbers": {"type": "list", "item": {"type": "integer"}},
     "colours": {"type": "list", "item": {"type": "string", "options": ["red", "green", "blue"]}},
 }

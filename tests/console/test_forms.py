@@ -70,6 +70,7 @@ def test_every_kind_is_typed_stored_and_shown(engine, open_as):
 
     [case] = engine.list("every-kind")
     assert case.fields == {name: stored for name, (_, stored) in TYPED.items()} | {
+        "scan": None,
         "flag": False,
         "floor": 0,
         "size": "large",

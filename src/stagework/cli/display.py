@@ -16,6 +16,8 @@ from stagework.core.state import Failure
 from stagework.definition.graph import ActionNode, Graph, Input
 from stagework.engine.views import Event, Instance, Page
 from stagework.values.durations import counted
+from stagework.values.files import is_file_value
+from stagework.values.shapes.kinds.files import describe_file
 
 _PHRASES = {
     Cause.START: "started",
@@ -42,6 +44,9 @@ def relative(at: datetime) -> str:
 
 
 def short(value: Any, limit: int) -> str:
+    files = value if isinstance(value, list) else [value]
+    if files and all(map(is_file_value, files)):
+        value = ", ".join(map(describe_file, files))
     text = value if isinstance(value, str) and value.strip() else json.dumps(value, ensure_ascii=False)
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
 

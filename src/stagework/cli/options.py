@@ -20,6 +20,9 @@ WorkflowName = Annotated[
     str | None, Option("--workflow", "-w", metavar="NAME", help="The workflow, if there are several.")
 ]
 Key = Annotated[str | None, Option("--key", metavar="KEY", help="Your own name for it. A key starts only once.")]
+IdempotencyKey = Annotated[
+    str | None, Option("--idempotency-key", metavar="KEY", help="Makes a repeat of this command do nothing.")
+]
 Context = Annotated[
     list[str] | None, Option("--context", metavar="NAME=VALUE", help="What conditions read as $context.")
 ]

@@ -10,7 +10,7 @@ from stagework.cli import display
 from stagework.cli.failures import is_refusal, print_error
 from stagework.cli.session import Session
 from stagework.cli.terminal import Part, Terminal
-from stagework.cli.values import split_names
+from stagework.cli.values import split_names, typed
 from stagework.cli.who import roles_of
 from stagework.core.actor import Actor
 from stagework.core.explanation import Explanation, Option
@@ -31,7 +31,7 @@ def ask_values(terminal: Terminal, wanted: Iterable[Input | FieldNode]) -> dict[
     for one in wanted:
         while text := _answer(terminal, one):
             try:
-                values[one.name] = one.shape.parse(text)
+                values[one.name] = typed(one.shape, text)
                 break
             except BadValue as fault:
                 terminal.remark("  ", (str(fault), "red"))

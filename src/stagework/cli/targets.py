@@ -9,7 +9,7 @@ from typer import Option
 
 from stagework.cli import display
 from stagework.cli.failures import ExitCode, UsageError, described, is_refusal
-from stagework.cli.options import Reason, Yes
+from stagework.cli.options import IdempotencyKey, Reason, Yes
 from stagework.cli.session import Session
 from stagework.cli.who import Who
 from stagework.core.state import Status
@@ -68,9 +68,7 @@ class ChangeOptions:
     """The keywords that every change takes."""
 
     reason: Reason = None
-    idempotency_key: Annotated[
-        str | None, Option("--idempotency-key", metavar="KEY", help="Makes a repeat of this command do nothing.")
-    ] = None
+    idempotency_key: IdempotencyKey = None
     expect: Annotated[
         str | None, Option("--expect", metavar="ETAG", help="Refuse if the instance has changed since this etag.")
     ] = None

@@ -12,6 +12,7 @@ from typing import IO, Any, TextIO
 
 from stagework.core.checks import invalid
 from stagework.errors import InvalidInput
+from stagework.values.files import File
 from stagework.values.json_text import read_json
 from stagework.values.plain import BadValue, show
 from stagework.values.shapes import Shape
@@ -54,7 +55,7 @@ def parsed(words: Iterable[str], shapes: Mapping[str, Shape]) -> dict[str, Any]:
             given = {name[:-1]: _json(text)}
         else:
             try:
-                given = {name: shapes.get(name, Shape("json")).parse(text)}
+                given = {name: typed(shapes.get(name, Shape("json")), text)}
             except BadValue as fault:
                 given, faults[name] = {}, str(fault)
         faults |= dict.fromkeys(given.keys() & values.keys(), "it is given twice. Remove one.")
@@ -62,6 +63,26 @@ def parsed(words: Iterable[str], shapes: Mapping[str, Shape]) -> dict[str, Any]:
     if faults:
         raise invalid(faults, "invalid-input")
     return values
+
+
+def typed(shape: Shape, text: str) -> Any:
+    """The value for what the user typed. A file is `@PATH`, and a list of them is `@PATH,@PATH`."""
+    of_files = "file" in (shape.kind, shape.is_list and shape.member.kind)
+    if not of_files or not text.strip() or text[0] in "[{":
+        return shape.parse(text)
+    if not text.startswith("@"):
+        raise BadValue("Give a file as @PATH.")
+    return [_file(path) for path in text[1:].split(",@")] if shape.is_list else _file(text[1:])
+
+
+def _file(text: str) -> File:
+    path = Path(text).expanduser()  # a shell leaves a ~ after the @ as it is
+    try:
+        return File(path.name, path)
+    except OSError as error:
+        raise BadValue(f"{text} cannot be read: {error.strerror}. Check the path.") from None
+    except InvalidInput as error:
+        raise BadValue(error.message) from None
 
 
 def split_names(words: Iterable[str]) -> list[str]:

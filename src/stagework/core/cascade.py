@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from stagework.core.actions import perform, perform_on_votes
+from stagework.core.files import require_held
 from stagework.core.guards import activate_guard
 from stagework.core.history import Cause
 from stagework.core.lookups import lookups
@@ -33,6 +34,8 @@ def play(turn: Turn, command: Callable[[Turn], object] | None) -> Turn:
     """Run a command and settle; without one, only let time pass. A refusal raises, and the turn is then worthless."""
     if command:
         command(turn)
+        if turn.program.has_files:
+            require_held(turn)
     turn.is_automatic = True
     if command or turn.state.incident or (turn.state.jobs and is_unsettled(turn)):
         settle(turn)
@@ -52,9 +55,12 @@ def settle(turn: Turn) -> None:
         stage = turn.graph.stages[turn.state.stage]
         if not (stage.triggers or stage.transitions or turn.state.messages or _concerns_people(turn)):
             return
-        mark = turn.mark()
+        mark, first = turn.mark(), len(turn.events)
         try:
-            if not _hop(turn):
+            goes_on = _hop(turn)
+            if turn.program.has_files:
+                require_held(turn, first)
+            if not goes_on:
                 return
         except StageworkError as error:
             turn.rewind(mark)

@@ -11,12 +11,14 @@ from msgspec.structs import astuple
 from stagework.core import editing, firing, migration, outcomes, reasons, repairs, sending, starting
 from stagework.core.actor import Actor
 from stagework.core.children import recount
+from stagework.core.files import receive_files
 from stagework.core.guards import require_unguarded
 from stagework.core.history import Cause
 from stagework.core.state import State, Values
 from stagework.core.tasks import handover
 from stagework.core.turn import Turn
 from stagework.definition.graph import Scope
+from stagework.values.nested_files import Uploads
 
 
 class Command(Struct, frozen=True, kw_only=True, repr_omit_defaults=True):
@@ -48,8 +50,10 @@ class Start(Command, frozen=True):
     context: Values = {}
     key: str | None = None
     tenant: str | None = None
+    uploads: Uploads = {}  # the content of the files in `fields`
 
     def apply(self, turn: Turn) -> None:
+        turn.uploads = self.uploads
         starting.start(turn, self.fields)
 
 
@@ -61,6 +65,7 @@ class Fire(Command, frozen=True):
     params: Values | None = {}  # None, in a trial: it is not known yet, so none of it is required
 
     def apply(self, turn: Turn) -> None:
+        receive_files(turn, self.params)
         firing.fire(turn, self.action, self.activity, self.params)
 
 
@@ -73,6 +78,7 @@ class Send(Command, frozen=True):
     ttl: int | None = None
 
     def apply(self, turn: Turn) -> None:
+        receive_files(turn, self.params)
         sending.send(turn, self.action, self.activity, self.params, self.ttl)
 
     def request(self) -> tuple[Any, ...]:
@@ -88,6 +94,7 @@ class Edit(Command, frozen=True):
     scope: Scope | None = None
 
     def apply(self, turn: Turn) -> None:
+        receive_files(turn, self.changes)
         editing.edit(turn, self.changes, self.mode, self.activity, self.scope)
 
 
@@ -101,7 +108,16 @@ class CompleteEffect(Command, frozen=True):
     ops: list[Values] = []
 
     def apply(self, turn: Turn) -> None:
+        receive_files(turn, self.outputs, self.changes)
         outcomes.complete_effect(turn, self.effect, self.failed, self.outputs, self.changes, self.ops)
+
+
+class Comment(Command, frozen=True):
+    """No cascade follows it, so the step has a way of its own for it."""
+
+    verb = "comment"
+
+    text: str
 
 
 class Refresh(Command, frozen=True):

@@ -1,6 +1,6 @@
 """What a decision may need to know of the world outside its instance."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 from zlib import crc32
@@ -10,6 +10,7 @@ from stagework.core.state import Link, State, Values
 from stagework.definition.graph import Graph
 from stagework.errors import StageworkError
 from stagework.values.data import DataClass
+from stagework.values.nested_files import Uploads
 from stagework.values.shapes import Shape
 
 Paths = frozenset[tuple[str, ...]]
@@ -26,12 +27,14 @@ class Program:
     required: frozenset[str] = field(init=False)  # that it must give,
     unchecked: dict[str, Shape] = field(init=False)  # and whose shapes the data class does not check
     needs_class: frozenset[str] = frozenset()  # the fields that only a data class which this process lacks can check
+    has_files: bool = field(init=False)  # if not, no step looks for any
     _visible: dict[tuple[str, str | None], Shape | None] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
         nodes, data = self.graph.fields.values(), self.data
         self.inputs = frozenset(node.name for node in nodes if node.input != "never")
         self.required = frozenset(node.name for node in nodes if node.required)
+        self.has_files = bool(data and data.has_files) or any(shape.holds_files for shape in _shapes(self.graph))
         self.unchecked = {
             node.name: node.shape for node in nodes if not (data and data.stores_as(node.name, node.shape))
         }
@@ -49,6 +52,17 @@ class Program:
             shape = Shape("object", {name: node.shape for name, node in nodes.items()})
             self._visible[stage, activity] = shape if shape.converts_for_code else None
         return self._visible[stage, activity]
+
+
+def _shapes(graph: Graph) -> Iterator[Shape]:
+    """Those of all that a workflow can be given: its fields, its actions' inputs and its effects' outputs."""
+    stages = graph.stages.values()
+    for scope in (graph, *stages, *(work for stage in stages for work in stage.activities.values())):
+        yield from (node.shape for node in scope.fields.values())  # type: ignore[attr-defined]
+    for action in graph.callable_actions():
+        yield from (one.shape for one in action.inputs.values())
+    for effect in graph.effects.values():
+        yield from effect.outputs.values()
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,6 +193,14 @@ class Begun(Question):
 
 
 @dataclass(frozen=True, slots=True)
+class HeldFile(Question):
+    """The size of an instance's file with this digest, or None if it holds no such file."""
+
+    instance: str
+    sha256: str
+
+
+@dataclass(frozen=True, slots=True)
 class Run(Question):
     """The changes that user code makes when it runs inside the transaction."""
 
@@ -191,6 +213,7 @@ class Run(Question):
     activity: str | None = field(compare=False)
     params: Values = field(compare=False)
     actor: Any = field(compare=False)
+    uploads: Uploads = field(compare=False)
 
 
 @dataclass(frozen=True, slots=True)

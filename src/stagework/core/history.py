@@ -45,6 +45,7 @@ class Cause(StrEnum):
     RETRY = auto()
     MIGRATE = auto()
     DEFAULTS = auto()
+    COMMENT = auto()
 
     def __repr__(self) -> str:
         return repr(self.value)
@@ -112,7 +113,9 @@ def fold_fields(state: State, event: StoredEvent) -> None:
 
 def fold(state: State, event: StoredEvent) -> None:
     """Apply the next event to an instance that is being rebuilt."""
-    state.seq, state.updated_at = event.seq, event.at
+    state.seq = event.seq
+    if event.cause != Cause.COMMENT or state.status == "running":
+        state.updated_at = event.at
     if event.revises():
         state.revision = event.seq
     fold_fields(state, event)

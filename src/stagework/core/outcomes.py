@@ -9,6 +9,7 @@ from stagework.core import reasons
 from stagework.core.actions import route
 from stagework.core.checks import checked_all, require_fit
 from stagework.core.defaults import store_defaults
+from stagework.core.files import receive_files
 from stagework.core.history import Cause
 from stagework.core.ops import apply_given_ops
 from stagework.core.queueing import count_rerun, end_loop, pause
@@ -117,6 +118,7 @@ def _succeed(turn: Turn, job: Job, result: Result) -> None:
         event.attempt = job.failures + 1
     _end(turn, job)
     if job.kind == "effect":
+        receive_files(turn, result.values)
         _settle_effect(turn, job, "done", result.values)
     elif result.values:
         write_changes(turn, result.values)

@@ -12,6 +12,7 @@ from stagework.errors import (
     InvalidInput,
     NoMatchingRoute,
     NotAvailable,
+    NotFound,
     Refused,
 )
 
@@ -397,6 +398,20 @@ KEY_AMBIGUOUS = Refusal(
     cli="that is --tenant NAME",
 )
 KEY_TAKEN = Refusal("key-taken", Conflict, "Someone else has used that key. Use a new one.", error_code="key-conflict")
+
+# Comments and files.
+
+COMMENT_UNFIT = Refusal(
+    "comment-unfit", InvalidInput, "A comment is text that is not blank, of at most {limit} characters."
+)
+FILE_NOT_HELD = Refusal(
+    "file-not-held",
+    InvalidInput,
+    "The file {name!r} came without its content, and is not one of this instance's. Give the content.",
+    error_code="invalid-value",
+)
+FILE_NOT_FOUND = Refusal("file-not-found", NotFound, "The instance has no such file.")
+NO_FILE_IN_FIELD = Refusal("no-file-in-field", NotFound, "The instance has no file in a field {field!r}. {hint}")
 
 # The application's records.
 

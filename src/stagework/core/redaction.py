@@ -20,6 +20,7 @@ from stagework.errors import Forbidden, InvalidInput, NoMatchingRoute, Reason, S
 PUBLIC_CAUSES: dict[str, bool] = {
     Cause.START: False,  # its input is the context
     Cause.EFFECT: False,  # its input is the effect's outputs
+    Cause.COMMENT: True,
     **dict.fromkeys([Cause.ACTION, Cause.VOTE, Cause.EDIT, Cause.SEND, Cause.DROP], True),
     **dict.fromkeys([Cause.CLAIM, Cause.RELEASE, Cause.ASSIGN, Cause.ESCALATE], True),
     **dict.fromkeys([Cause.TRIGGER, Cause.TRANSITION, Cause.TIMEOUT, Cause.EVERY, Cause.CHILD, Cause.ERASE], True),

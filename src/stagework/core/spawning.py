@@ -37,8 +37,9 @@ def spawn(turn: Turn, action: ActionNode, node: SpawnNode, params: Values) -> No
 def _spawn(turn: Turn, action: ActionNode, node: SpawnNode, params: Values) -> None:
     state = turn.state
     found = evaluate(turn, node.for_each, action.activity, {"params": params, **whole_store(turn, node.for_each)})
-    of_class = node.for_each.shape.closed or node.for_each.shape.member.closed
-    rows = _by_identity([] if found is None else found if isinstance(found, list) else [found], of_class)
+    shape = node.for_each.shape
+    by_content = any(one.closed or one.kind == "file" for one in (shape, shape.member))
+    rows = _by_identity([] if found is None else found if isinstance(found, list) else [found], by_content)
     ancestors = (*(state.link.ancestors if state.link else ()), state.id)
     if rows and len(ancestors) > MAX_ANCESTORS:
         raise InvalidInput(f"Children can be nested {MAX_ANCESTORS} levels deep at most.")
@@ -81,15 +82,15 @@ def _typed(shape: Shape, value: Any) -> Any:
     return as_decimal(value) if shape.family == "decimal" else value
 
 
-def _by_identity(rows: list[Any], of_class: bool) -> dict[str, Any]:
-    """A data class has no place for a `_key`, so its rows are known by their content unless they have an `id`."""
+def _by_identity(rows: list[Any], by_content: bool) -> dict[str, Any]:
+    """A data class or a file has no place for a `_key`, so such a row is known by its content, or by its `id`."""
     known: dict[str, Any] = {}
     alike: Counter[str] = Counter()
     for row in rows:
         identity = row
         if isinstance(row, dict):
             identity = next((row[key] for key in ("_key", "_id", "id") if row.get(key) is not None), None)
-            if identity is None and of_class:
+            if identity is None and by_content:
                 digest = sha256(json.encode(row, order="sorted")).hexdigest()[:16]
                 alike[digest] += 1
                 identity = f"{digest}-{alike[digest]}"

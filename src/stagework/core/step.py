@@ -21,6 +21,7 @@ from stagework.core.actor import Actor
 from stagework.core.cascade import next_move, play
 from stagework.core.children import has_running_children, must_be_aborted, owes_aborts, recount
 from stagework.core.commands import Command
+from stagework.core.comments import comment
 from stagework.core.facts import CodeDeferred, CodeWithheld, Facts, Need, Question, WorkerLost
 from stagework.core.family import ChildNews, Family
 from stagework.core.history import Cause, StoredEvent
@@ -102,7 +103,11 @@ class Stepper:
             if self.may_be_overdue(id, at):
                 yield from self.catch_up(id, at, for_repair=isinstance(command, commands.Wake) and command.for_repair)
             state = self.family.members[id]
-        if not isinstance(command, commands.Wake):
+        if isinstance(command, commands.Comment):
+            turn = yield from self.consider(state, partial(comment, text=command.text), command.actor)
+            self._keep(turn.state)
+            self.turns.append(turn)
+        elif not isinstance(command, commands.Wake):
             rule = partial(_with_reason, command) if command.reason else command.apply
             yield from self._take_turn(state, rule, command.actor, at, self.now)
 

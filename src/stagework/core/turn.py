@@ -11,6 +11,7 @@ from stagework.core.history import Cause, StoredEvent
 from stagework.core.state import Failure, Link, State, Values
 from stagework.definition.graph import StageNode
 from stagework.errors import StageworkError
+from stagework.values.nested_files import Uploads
 
 Mark = tuple[State, int, int, int, int, int, bool]
 
@@ -38,6 +39,7 @@ class Turn:
         "stays",
         "trace",
         "until",
+        "uploads",
     )
 
     def __init__(self, program: Program, state: State, family: Family, facts: Facts, now: int, until: int) -> None:
@@ -55,6 +57,7 @@ class Turn:
         self.stays: list[tuple[str, int]] = []  # each stage left, with the time spent in it
         self.child_starts: list[ChildStart] = []
         self.adoptions: list[tuple[str, Link]] = []
+        self.uploads: Uploads = {}  # the new files that the caller or a handler has given
         self.paused = False  # the step must see to the children before the cascade goes on
         self.hops = 0
         self.runs = 0  # of user code, that still stand
@@ -87,7 +90,7 @@ class Turn:
         """The answer of user code that runs inside the transaction."""
         self.asked += 1
         state = self.state.copy()
-        run = Run(state.id, state.seq, self.asked, self.runs, place, state, activity, params, self.actor)
+        run = Run(state.id, state.seq, self.asked, self.runs, place, state, activity, params, self.actor, self.uploads)
         answer = self.facts.ask(run)
         self.runs += 1
         return answer

@@ -14,6 +14,7 @@ from stagework.core import reasons
 from stagework.core.checks import checked, invalid, require_fit
 from stagework.core.copies import takes_hints, with_sources
 from stagework.core.facts import Program, Validation
+from stagework.core.files import receive_files
 from stagework.core.history import fold_fields
 from stagework.core.people.fields import require_eligible
 from stagework.core.state import Values
@@ -23,6 +24,7 @@ from stagework.definition.graph import FieldNode, Scope
 from stagework.errors import InvalidInput, suggest
 from stagework.values.data import DataClass
 from stagework.values.hints import Hints, hints_of, keep_hints
+from stagework.values.nested_files import without_files
 from stagework.values.plain import BadValues, same
 from stagework.values.shapes import Shape
 
@@ -126,6 +128,9 @@ def require_intact(turn: Turn, node: FieldNode, value: Any, stored: Any) -> None
 def write_changes(turn: Turn, changes: Values, activity: str | None = None) -> None:
     """Write what a handler changed. `Draft` has seen to it that the values come back intact."""
     data = turn.program.data
+    if turn.program.has_files:
+        receive_files(turn, changes)
+        changes = without_files(changes)
     for name, value in changes.items():
         if node := find_field(turn, name, activity):
             write_computed(turn, node, value, activity)

@@ -14,6 +14,8 @@ from uuid import UUID
 
 from pydantic_core import to_jsonable_python
 
+from stagework.values.files import File
+
 MAX_DEPTH = 64
 MAX_DIGITS = 4000  # Python refuses to print or read an int much longer than this
 _INT_BOUND: int = 10**MAX_DIGITS
@@ -226,6 +228,8 @@ def _converted(value: Any, depth: int) -> Any:
         return in_order(_list(value, depth))
     if getattr(type(value), "__pydantic_root_model__", False):
         return plain(value.root, depth)
+    if isinstance(value, File):
+        raise BadValue("A file can be stored only where the type is File, alone or with None. Declare it so.")
     raise BadValue(
         f"A value of type {type(value).__name__} cannot be stored as JSON. Give text, a number, a list or a dict."
     )

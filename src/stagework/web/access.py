@@ -91,6 +91,7 @@ class Access:
     explain = as_viewer(reads.explain)
     history = as_viewer(reads.history)
     state_at = as_viewer(reads.state_at)
+    open_file = as_viewer(reads.open_file)
     _made_undoable_move = as_viewer(reads.made_undoable_move)
     _check_action = as_viewer(writes.check_action)
     _check_send = as_viewer(writes.check_send)
@@ -301,6 +302,10 @@ class Access:
     ) -> Snapshot:
         self.get(id)  # which refuses one that the actor does not see
         return self._as_actor(self._engine.edit, id, changes, mode=mode, activity=activity, scope=scope, **how)
+
+    def comment(self, id: str, text: str, *, idempotency_key: str | None = None) -> Snapshot:
+        self.get(id)  # which refuses one that the actor does not see
+        return self._as_actor(self._engine.comment, id, text, idempotency_key=idempotency_key)
 
     def claim(self, id: str, activity: str | None = None, **how: Unpack[How]) -> Snapshot:
         self._check_action(id, None, activity, how.get("expect"))

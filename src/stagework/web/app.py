@@ -15,6 +15,7 @@ from stagework.web.faults import Fault, fault_of
 from stagework.web.login import OPERATOR
 from stagework.web.middleware import Authenticator, Middleware, own_path
 from stagework.web.policy import MayStart, Policy
+from stagework.web.uploads import MAX_UPLOAD
 
 MAX_BODY = 2 << 20
 
@@ -27,6 +28,7 @@ def create_app(
     visible: Visible | None = None,
     may_start: MayStart | None = None,
     max_body: int = MAX_BODY,
+    max_upload: int = MAX_UPLOAD,
     trusted_origins: Iterable[str] = (),
 ) -> ASGIApp:
     """The API and the console, to mount under any path of a FastAPI or Starlette application. It runs no worker.
@@ -43,7 +45,8 @@ def create_app(
     policy = Policy(engine, operator_role, visible, may_start)
     router = Router([*api.routes(policy.workflows), *console.routes], redirect_slashes=False)
     origins = [trusted_origins] if isinstance(trusted_origins, str) else trusted_origins
-    return Middleware(router, policy, authenticate, _report, max_body, frozenset(one.rstrip("/") for one in origins))
+    trusted = frozenset(one.rstrip("/") for one in origins)
+    return Middleware(router, policy, authenticate, _report, max_body, max_upload, trusted)
 
 
 async def error_response(request: Request, error: Exception) -> Response:

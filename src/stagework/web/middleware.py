@@ -1,6 +1,7 @@
 """What every request passes through: forgery check, authentication, body limit, and on the way out, headers."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from inspect import isawaitable, iscoroutinefunction
 
@@ -14,6 +15,7 @@ from stagework.web.access import Access
 from stagework.web.faults import Fault, fault_of
 from stagework.web.login import Login
 from stagework.web.policy import Policy
+from stagework.web.uploads import is_multipart, read_parts
 
 Authenticator = Callable[[Request], Actor | Awaitable[Actor | None] | None]
 
@@ -42,13 +44,14 @@ class Middleware:
     authenticate: Authenticator
     report: Callable[[Request, Fault], Response]
     max_body: int
+    max_upload: int
     trusted_origins: frozenset[str]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
         login = self.authenticate if isinstance(self.authenticate, Login) else None
-        state = {**scope.get("state", {}), "access": None, "login": login}
+        state = {**scope.get("state", {}), "access": None, "login": login, "parts": None}
         # The router raises its 404 and 405 only if it has an app. An outer app's error handlers are not for ours.
         scope = {"app": self, "root_path": "", **scope, "state": state}
         scope.pop("starlette.exception_handlers", None)
@@ -67,8 +70,13 @@ class Middleware:
             self._refuse_forgery(request)
             body = _Body(request, self.max_body)
             await self._admit(request, body)
-            await body.read()
-            await self.app(scope, body.receiver(), send_secured)
+            with ExitStack() as cleanup:
+                content_type = request.headers.get("content-type", "")
+                if request.state.access and is_multipart(content_type):
+                    chunks = body.stream(self.max_body + self.max_upload)
+                    request.state.parts = await read_parts(content_type, chunks, self.max_body, cleanup)
+                await body.read()
+                await self.app(scope, body.receiver(), send_secured)
         except ClientDisconnect:
             return None
         except Exception as error:
@@ -130,18 +138,34 @@ class _Body:
         self._content: bytearray | None = None
 
     async def read(self) -> bytes:
-        declared = self._request.headers.get("content-length", "")
-        if declared.isdecimal() and (len(declared) >= 20 or int(declared) > self.limit):
-            raise self._too_large()
         if self._content is None:
+            self._refuse_declared(self.limit)
             self._content = bytearray()
             async for chunk in self._request.stream():
                 self._content += chunk
                 if len(self._content) > self.limit:
                     break
         if len(self._content) > self.limit:
-            raise self._too_large()
+            raise _too_large(self.limit)
         return bytes(self._content)
+
+    async def stream(self, limit: int) -> AsyncIterator[bytes]:
+        """The body in pieces, within a limit of its own. It is not kept, so later readers find it empty."""
+        if self._content is not None:  # the application's `authenticate` has read it
+            yield await self.read()
+            return
+        self._refuse_declared(limit)
+        self._content, size = bytearray(), 0
+        async for chunk in self._request.stream():
+            size += len(chunk)
+            if size > limit:
+                raise _too_large(limit)
+            yield chunk
+
+    def _refuse_declared(self, limit: int) -> None:
+        declared = self._request.headers.get("content-length", "")
+        if declared.isdecimal() and (len(declared) >= 20 or int(declared) > limit):
+            raise _too_large(limit)
 
     def receiver(self) -> Receive:
         """An ASGI `receive` that gives the whole body, and then whatever the server sends."""
@@ -156,5 +180,6 @@ class _Body:
 
         return receive
 
-    def _too_large(self) -> Fault:
-        return Fault(413, "too-large", f"A request's body may have at most {self.limit:,} bytes. Send less.")
+
+def _too_large(limit: int) -> Fault:
+    return Fault(413, "too-large", f"A request's body may have at most {limit:,} bytes. Send less.")

@@ -12,6 +12,7 @@ from stagework.core.outcomes import Result, job_key, retry_of
 from stagework.core.state import Job, State
 from stagework.engine.application.handlers import Context, failed
 from stagework.engine.commit.unit import Unit
+from stagework.engine.file_content import open_for_handler
 from stagework.engine.telemetry import JobSpan
 from stagework.worker.attempt import Attempt
 
@@ -61,6 +62,8 @@ class LeasedJob:
         context = Context(
             state.id, self.id, job.failures + 1, job.actor, job.input, state.visible(), unit.now, tenant=state.tenant
         )
+        if unit.programs[state.version].has_files:
+            context.file_opener = partial(open_for_handler, runtime, state, {}, None)
         seconds = None if self._time_limit is None else self._time_limit / 1e6
         self.attempt = Attempt(runtime.catalog.handlers[job.place], form, fields, has_data, context, seconds)
         self._span = runtime.telemetry.job_span(state, job, unit.now)

@@ -102,7 +102,10 @@ def export(
     ] = None,
     history: Annotated[bool, Option(help="Include each instance's events.")] = True,
 ) -> None:
-    """Each line is one instance. For example: stagework export hiring --status completed -o hired.jsonl"""
+    """Each line is one instance. A file is given by its name, size and digest; `download` saves its content.
+
+    For example: stagework export hiring --status completed -o hired.jsonl
+    """
     name, terminal = session.named_workflow(session.read(arguments, _SOME), workflow), session.terminal
     if output is None:
         session.engine.export(terminal.data_stream(), name, stage=stage, status=status, history=history)

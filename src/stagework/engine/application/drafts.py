@@ -8,6 +8,7 @@ from stagework.core.checks import checked, invalid
 from stagework.core.state import Values
 from stagework.errors import InvalidInput
 from stagework.values.data import DataClass, Snapshot
+from stagework.values.nested_files import uploads_in, with_uploads, without_files
 from stagework.values.plain import BadValues, same
 from stagework.values.shapes import Shape
 
@@ -33,7 +34,7 @@ def _mismatch(data: DataClass, error: BadValues) -> DataMismatch:
 class Draft:
     """The object that a handler is given, as `value`. It knows what the handler changed."""
 
-    __slots__ = ("_data", "_fields", "_is_tracked", "_snapshot", "value")
+    __slots__ = ("_data", "_fields", "_has_files", "_is_tracked", "_snapshot", "value")
 
     def __init__(self, form: DataClass | Shape | None, fields: Values, tracked: bool = True) -> None:
         """`form` is the data class, or the shape of a dict some of whose values are not given as JSON.
@@ -42,6 +43,7 @@ class Draft:
         """
         self._fields, self._is_tracked = fields, tracked
         self._data = data = form if isinstance(form, DataClass) else None
+        self._has_files = bool(data and data.has_files)
         if data:
             self.value = load_data(data, fields)
             self._snapshot = Snapshot(data, self.value, fields)
@@ -61,16 +63,20 @@ class Draft:
         """What the handler changed in place or returned. A value left as it was found must not undo someone's edit."""
         if isinstance(returned, BaseException):
             raise returned
+        changes = self._changes(returned)
+        return with_uploads(changes, uploads_in((self.value, returned))) if self._has_files else changes
+
+    def _changes(self, returned: Any) -> Values:
         if self._data:
             try:
                 return self._changes_to_object(self._data, returned)
             except BadValues as error:
                 raise invalid(error.fields) from None
-        given = _plain(_as_changes(returned))
+        given = self._plain(_as_changes(returned))
         if not self._is_tracked:
             return given
         removed = dict.fromkeys(self._fields)
-        return self._differing(removed | (given if returned is self.value else _plain(self.value) | given))
+        return self._differing(removed | (given if returned is self.value else self._plain(self.value) | given))
 
     def _changes_to_object(self, data: DataClass, returned: Any) -> Values:
         if returned is None or returned is self.value:
@@ -81,7 +87,14 @@ class Draft:
         given = _as_changes(returned)
         own = {name: value for name, value in given.items() if name in data.names}
         others = {name: value for name, value in given.items() if name not in own}
-        return self._snapshot.changes(self.value, own) | self._differing(_plain(others))
+        return self._snapshot.changes(self.value, own) | self._differing(self._plain(others))
+
+    def _plain(self, values: dict[Any, Any]) -> Values:
+        try:
+            return {str(name): checked(str(name), None, value) for name, value in values.items()}
+        except InvalidInput:  # a `File` is no JSON. Looking for one only now costs other handlers nothing
+            self._has_files = True
+        return {str(name): checked(str(name), None, without_files(value)) for name, value in values.items()}
 
     def _differing(self, values: Values) -> Values:
         fields = self._fields
@@ -93,7 +106,3 @@ def _as_changes(returned: Any) -> dict[Any, Any]:
         message = f"The handler returned a value of type {type(returned).__name__}."
         raise InvalidInput(f"{message} Return a dict of changes, or nothing.", code="invalid-value")
     return returned or {}
-
-
-def _plain(values: dict[Any, Any]) -> Values:
-    return {str(name): checked(str(name), None, value) for name, value in values.items()}

@@ -3,17 +3,19 @@
 import secrets
 from collections.abc import Awaitable, Callable, Coroutine
 from datetime import datetime
-from typing import Any
+from typing import IO, Any
 
 from msgspec import to_builtins
 
 from stagework.core.actor import Actor
+from stagework.core.files import FileRef, file_meant
 from stagework.core.outcomes import Result
 from stagework.core.state import Failure, Values
 from stagework.definition.retry import type_names
 from stagework.definition.signatures import context_passing, is_async
 from stagework.errors import InvalidInput, RetryLater, StageworkError
 from stagework.values.durations import from_micros, parse_duration
+from stagework.values.files import File
 
 
 class Handler:
@@ -35,6 +37,8 @@ class Handler:
 
 class Context:
     """What a handler may want to know besides its data."""
+
+    file_opener: Callable[[File], IO[bytes]] | None = None  # the engine sets it, if the workflow has files
 
     def __init__(
         self,
@@ -72,6 +76,20 @@ class Context:
     def now(self) -> datetime:
         """The engine's time when the handler began."""
         return from_micros(self._now)
+
+    def open_file(self, file: FileRef) -> IO[bytes]:
+        """A binary stream of one of the instance's files, by its field's name or its value. It blocks."""
+        meant = file_meant(self._fields, file)
+        if self.file_opener is None:
+            raise InvalidInput(
+                "This handler is in another process than its engine, or its workflow declares no file. "
+                "Call `open_file(ctx.instance_id, file)` on an Engine."
+            )
+        return self.file_opener(meant)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The database does not go along to an executor's process."""
+        return vars(self) | {"file_opener": None}
 
     def transact(self, write: Callable[[Any], Any]) -> None:
         """Call `write(connection)` in the transaction that commits this job's result: exactly once, or not at all."""

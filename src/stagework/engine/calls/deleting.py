@@ -178,6 +178,7 @@ async def _delete(unit: Unit, ids: list[str]) -> int:
                 writes.drop_job(job_key(state.id, job.number))
             for name, rank in (*state.lookups, *((key("actor", who), 0) for who in actors.get(state.id, ()))):
                 writes.drop_lookup(name, rank, state)
+        await queries.files.delete(transaction, page)
         await queries.instances.delete(transaction, page)
         await writes.send(transaction)
         deleted += len(page)

@@ -34,7 +34,10 @@ async def export(
     progress: Progress | None = None,
     connection: Any = None,
 ) -> int:
-    """Write a line of JSON for each instance, with its history, to a path or an open text file. Returns how many."""
+    """Write a line of JSON for each instance, with its history, to a path or an open text file. Returns how many.
+
+    A `File` is written as its name, size and digest, without its content. `open_file` reads that.
+    """
     stage, meter = optional_text(stage, "A stage"), Meter(progress)
     names = await chosen(runtime, workflow, connection)
     # It refuses a misspelt filter, before the file is touched.

@@ -22,6 +22,7 @@ from stagework.engine.ids import new_ids
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Data, Instance
 from stagework.errors import InvalidInput, NotFound
+from stagework.values.nested_files import uploads_in
 
 Key = str | int | UUID
 
@@ -121,7 +122,10 @@ def _request(
         given = program.data.unaliased(given)
     fields = starting_fields(program, given)
     business_key = once[1] if once and key is not None else None
-    command = commands.Start(program.graph.version, fields, context, business_key, tenant, instance=id, actor=actor)
+    uploads = uploads_in(given) if program.has_files else {}
+    command = commands.Start(
+        program.graph.version, fields, context, business_key, tenant, uploads, instance=id, actor=actor
+    )
     if once is None:
         return Request(command)
     named = given or () if isinstance(given, Mapping | None) else fields

@@ -1,12 +1,14 @@
 """Finding out what a step asks of the database and of the application."""
 
 import asyncio
-from collections.abc import Coroutine, Hashable, Iterable
+from collections.abc import Callable, Coroutine, Hashable, Iterable
+from functools import partial
 from typing import Any, Literal, Protocol, TypeVar
 
 from stagework.core import commands, facts
 from stagework.core.actor import Actor, with_attributes
 from stagework.core.facts import CodeFailed, Program, Question, RecordsUnavailable
+from stagework.core.files import gained_files
 from stagework.core.history import StoredEvent
 from stagework.core.lookups import key
 from stagework.core.outcomes import job_key
@@ -17,18 +19,21 @@ from stagework.engine.application.directory import ListedPeople
 from stagework.engine.application.drafts import Draft
 from stagework.engine.application.handlers import Context
 from stagework.engine.application.records import as_document
+from stagework.engine.file_content import open_for_handler
 from stagework.engine.runtime import Runtime, complete
 from stagework.errors import StageworkError, StoreError
 from stagework.store import queries
 from stagework.store.database import UNAVAILABLE, driver_error
 from stagework.store.transaction import Transaction
+from stagework.values.files import File
 from stagework.values.shapes import Shape
 
 T = TypeVar("T")
 
 _OF_PEOPLE = (facts.UserRoles, facts.Person, facts.RoleHolders, facts.Represented)
 LASTING = (facts.Document, facts.Documents, facts.Definition, facts.History, *_OF_PEOPLE)  # they outlive one turn
-SHAREABLE = (facts.Definition, facts.Ancestors, facts.Children, facts.History, facts.Represented)  # no code, no lock
+# The questions that need no user code and no lock.
+SHAREABLE = (facts.Definition, facts.Ancestors, facts.Children, facts.HeldFile, facts.History, facts.Represented)
 
 CodeFault = Literal["passing", "disconnected"]  # what looks like an outage, and was met inside user code
 
@@ -115,6 +120,10 @@ class Answers:
             case facts.OtherInstances():
                 with transaction.confined_to(question.tenant):
                     return await _other_instances(unit, question)
+            case facts.HeldFile(instance, sha256):
+                file = _gained(unit, lambda state: state.id == instance).get(sha256)
+                file = file or await queries.files.held(transaction, instance, sha256)
+                return file.size if file else None
             case facts.Begun(instance, numbers):
                 return any(await queries.jobs.lock_holders(transaction, [job_key(instance, n) for n in numbers]))
             case _:
@@ -127,7 +136,7 @@ class Answers:
             return {}  # a preview runs no code
         try:
             async with transaction.run(run.kept) as connection:
-                call = _call(runtime, self._known.programs[run.state.version], run, connection)
+                call = _call(self._unit, self._known.programs[run.state.version], run, connection)
                 return await _isolated(runtime, call)
         except Exception as error:
             if transaction.session.is_broken():
@@ -183,7 +192,17 @@ async def _contained(call: Coroutine[Any, Any, T], *, awaits: bool) -> T:
         raise CodeFailed(f"{type(error).__name__}: {error}") from error
 
 
-async def _call(runtime: Runtime, program: Program, run: facts.Run, connection: Any) -> Values:
+def _gained(unit: Asker, is_meant: Callable[[State], bool]) -> dict[str, File]:
+    """The files that some instances have gained in this unit, and that are not written yet."""
+    found: dict[str, File] = {}
+    for turn in unit.stepper.turns:
+        if is_meant(turn.state):
+            found = gained_files(turn) | found  # the first has the content
+    return found
+
+
+async def _call(unit: Asker, program: Program, run: facts.Run, connection: Any) -> Values:
+    runtime = unit.runtime
     if run.place is None:
         for write in run.params["writes"]:
             await runtime.resolve(write(connection))
@@ -194,6 +213,9 @@ async def _call(runtime: Runtime, program: Program, run: facts.Run, connection: 
     inputs = next(action.inputs for action in actions if action.place == run.place)
     params = Shape("object", {name: one.shape for name, one in inputs.items()}).for_code(run.params)
     context = Context(state.id, once, 1, actor, params, fields, state.updated_at, connection, state.tenant)
+    if program.has_files:
+        uploads = {**_gained(unit, lambda other: other.root == state.root), **run.uploads}
+        context.file_opener = partial(open_for_handler, runtime, state, uploads, connection)
     draft = Draft(*program.given(state, run.activity))
     return draft.changes(await runtime.resolve(program.handlers[run.place](draft.value, context)))
 

@@ -14,6 +14,7 @@ from stagework.definition.graph import Graph
 from stagework.engine.commit.unit import Unit
 from stagework.store import queries
 from stagework.store.queries.keys import StoredKey
+from stagework.values.nested_files import without_files
 from stagework.values.plain import same
 
 
@@ -40,7 +41,9 @@ def _as_json(part: Any) -> Any:
     """Named values are taken one by one, so that the limit on nesting is the same as without a key."""
     if not isinstance(part, dict):
         return checked("input", None, part, "invalid-input")
-    return {_as_json(name): checked(name[:100], None, value, "invalid-input") for name, value in part.items()}
+    return {
+        _as_json(name): checked(name[:100], None, value, "invalid-input") for name, value in without_files(part).items()
+    }
 
 
 class UsedKeys:

@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from stagework.core.files import gained_files
+from stagework.core.history import Cause
 from stagework.core.lookups import key
 from stagework.core.outcomes import job_key
 from stagework.core.state import Job, State
 from stagework.core.turn import Turn
-from stagework.store.queries import Writes
+from stagework.store.queries import Writes, files
 from stagework.store.transaction import Transaction
+from stagework.values.files import File
 
 SUSPECTS = "#alone"  # ends the name of a place's second lane, for the jobs that may be killing workers
 FITTING_CODE = "#code:"
@@ -51,6 +54,7 @@ class PendingWrites:
         self.stored: dict[str, State] = {}  # each instance as the database has it, once these rows are written
         self.dequeued: set[str] = set()  # jobs whose rows this transaction has deleted
         self.keys: list[tuple[str, str, str]] = []  # idempotency keys to add: the instance, the key, the call's digest
+        self._files: list[tuple[State, File]] = []
         self._parts: list[Writes] = []  # no row changes twice in one part
 
     def add(self, states: list[State], turns: list[Turn], now: int, leaser: Leaser | None) -> None:
@@ -72,10 +76,12 @@ class PendingWrites:
             id = turn.state.id
             for event in turn.events:
                 writes.add_event(id, event)
-                if event.actor and event.actor["kind"] != "system":
+                if event.actor and event.actor["kind"] != "system" and event.cause != Cause.COMMENT:
                     took_part[event.actor["id"], id] = turn.state
                 if event.on_behalf_of:
                     took_part[event.on_behalf_of, id] = turn.state
+            if turn.program.has_files:
+                self._files += [(turn.state, file) for file in gained_files(turn).values()]
             for stage, spent in turn.stays:
                 writes.add_stay(turn.state, stage, spent)
         for (actor, _), state in took_part.items():
@@ -90,6 +96,9 @@ class PendingWrites:
             self.keys = []
         for writes in parts:
             await writes.send(transaction)
+        gained, self._files = self._files, []
+        for state, file in gained:
+            await files.add(transaction, state, file)
 
     def _requeue(self, writes: Writes, old: State, state: State, leaser: Leaser | None) -> None:
         queued = {job.number: job for job in old.jobs if job.due_at is not None}

@@ -3,17 +3,18 @@
 from collections.abc import AsyncIterator
 from dataclasses import replace
 from datetime import datetime
-from typing import Any, Unpack
+from typing import IO, Any, Unpack
 
 from stagework.core import redaction
 from stagework.core.explanation import Explanation
 from stagework.core.visibility import could_mean
 from stagework.engine import paging
-from stagework.engine.calls import inboxes, people, reading
+from stagework.engine.calls import files, inboxes, people, reading
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Event, Instance, Page, Task, state_of
 from stagework.engine.visibility.candidates import Selection, candidates
 from stagework.engine.visibility.viewer import Viewer, graph_of, require_visible, sees
+from stagework.values.files import File
 
 
 async def get(runtime: Runtime, viewer: Viewer, id: str) -> Instance[Any]:
@@ -28,6 +29,10 @@ async def find(runtime: Runtime, viewer: Viewer, workflow: str, key: str) -> Ins
 async def state_at(runtime: Runtime, viewer: Viewer, id: str, time: datetime) -> Instance[Any] | None:
     then = await reading.state_at(runtime, await require_visible(runtime, viewer, id), time)
     return then and viewer.shown(then)
+
+
+async def open_file(runtime: Runtime, viewer: Viewer, id: str, file: str) -> tuple[File, IO[bytes]]:
+    return await files.find_and_open(runtime, await get(runtime, viewer, id), file)
 
 
 async def explain(runtime: Runtime, viewer: Viewer, id: str) -> Explanation:

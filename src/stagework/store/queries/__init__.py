@@ -3,6 +3,7 @@
 from stagework.store.queries import (
     definitions,
     events,
+    files,
     guards,
     instances,
     jobs,
@@ -20,6 +21,7 @@ __all__ = [
     "Writes",
     "definitions",
     "events",
+    "files",
     "guards",
     "instances",
     "jobs",

@@ -19,10 +19,12 @@ from pydantic_core import ValidationError, to_jsonable_python
 from stagework.errors import Problem, suggest
 from stagework.values.data.aliases import aliases_in, unaliased
 from stagework.values.data.fingerprints import Fingerprints
-from stagework.values.data.forms import Forms, require_distinct
+from stagework.values.data.forms import Forms, Node, require_distinct
 from stagework.values.data.loading import Excuses, Loader, is_union_step, nodes
 from stagework.values.data.round_trip import other_class, require_intact
+from stagework.values.files import File
 from stagework.values.hints import Hints, hinted, hints_of, holds_hints, keep_hints
+from stagework.values.nested_files import uploads_in
 from stagework.values.plain import BadValue, BadValues, field_names, in_order, plain, same, show
 from stagework.values.shapes import Shape, read_shape
 
@@ -54,7 +56,8 @@ class DataClass:
         self.aliases = aliases_in(schema)
         self._loader = Loader(cls, schema, adapter.validator, forms)
         self._serializer = adapter.serializer
-        self.has_code = any(node.get("post_init") or node["type"].startswith("function-") for node in nodes(schema))
+        self.has_code = any(map(_runs_code, nodes(schema)))
+        self.has_files = any(shape.holds_files for shape in self._shapes.values())
         alters_text = any(key.startswith("str_") for node in nodes(schema) for key in node.get("config", ()))
         # `accept` has nothing to say about these, once a `Snapshot` has checked them.
         self.without_rules = frozenset(
@@ -360,6 +363,8 @@ class DataClass:
 
     def _serialized(self, data: Any, name: str, value: Any) -> Any:
         """The JSON of a value that only the class knows how to store, such as a Path, if it comes back equal."""
+        if uploads_in(value) and not self._shapes[name].holds_files:  # the content would be lost
+            raise ValueError(name)
         if getattr(data, name, None) is not value:  # a handler returned it
             object.__setattr__(data := copy.copy(data), name, value)
         fields = self._serializer.to_python(data, mode="json", by_alias=False, round_trip=True, warnings=False)
@@ -387,6 +392,13 @@ def declaration_of(annotation: Any) -> dict[str, Any]:
 def _unpickled(cls: type) -> DataClass:
     """A process pool unpickles the class with every job, and reading one takes milliseconds."""
     return DataClass(cls)
+
+
+def _runs_code(node: Node) -> bool:
+    """Whether a node of a core schema stands for code of the application's."""
+    if node["type"].startswith("function-"):
+        return bool(node["function"]["function"] != File.from_value)
+    return bool(node.get("post_init"))
 
 
 def _is_equal(back: Any, value: Any) -> bool:

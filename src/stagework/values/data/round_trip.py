@@ -26,6 +26,8 @@ def require_intact(given: Any, back: Any, shape: Shape) -> None:
     kind = type(given)
     if kind in _SPELLINGS or (kind is type(back) and kind in _NUMBERS and given == back):
         return
+    if shape.kind == "file":  # its object and its JSON say the same
+        return
     is_declared = shape.family != "any"
     if getattr(kind, "__pydantic_root_model__", False):
         _require_same_class(given, back)

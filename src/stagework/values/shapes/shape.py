@@ -161,6 +161,10 @@ class Shape:
         return self.is_list and self.item is None and self.member.is_reference
 
     @property
+    def holds_files(self) -> bool:
+        return any(part.kind == "file" for part in self.walk())
+
+    @property
     def member(self) -> "Shape":
         """The shape of one member of a list, or of one value of a map."""
         if (member := self._member) is None:

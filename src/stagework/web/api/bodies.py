@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from stagework.core.comments import MAX_COMMENT
 from stagework.core.state import Status, Values
 from stagework.definition.graph import Scope
 
@@ -126,6 +127,10 @@ class Edit(OnTask, kw_only=True):
     changes: Values
     mode: Literal["set", "append", "unset"] = "set"
     scope: Scope | None = None
+
+
+class Comment(Strict):
+    text: Annotated[Text, Meta(min_length=1, max_length=MAX_COMMENT)]
 
 
 class Assign(OnTask, kw_only=True):

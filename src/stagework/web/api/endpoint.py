@@ -13,13 +13,14 @@ from stagework.errors import Conflict, NotFound
 from stagework.web.access import Access, How
 from stagework.web.api import bodies, replies
 from stagework.web.api.names import add_names
-from stagework.web.api.parsing import read_body, read_query
+from stagework.web.api.parsing import read_body, read_multipart, read_query
 from stagework.web.faults import Fault, fault_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
 
 MAX_KEY = 255
+WITH_VALUES = frozenset({"data", "params", "changes", "outputs"})  # the members of a body that can hold a file
 OPERATORS = "Operating"  # the heading of the endpoints that need that role
 
 
@@ -40,13 +41,22 @@ class Endpoint:
     def __post_init__(self) -> None:
         self.hints = get_type_hints(self.function)
 
+    @property
+    def takes_files(self) -> bool:
+        """Whether its body has values for fields or inputs."""
+        return not WITH_VALUES.isdisjoint(getattr(self.hints.get("body"), "__struct_fields__", ()))
+
     def respond(self, request: Request, content: bytes) -> Response:
         access, headers, hints = request.state.access, request.headers, self.hints
         if self.tag == OPERATORS:
             access.require_operator("This call")
         given: dict[str, Any] = dict(request.path_params)
         query = read_query(request.scope["query_string"], hints.get("query", bodies.NoQuery))
-        body = read_body(content, headers.get("content-type", ""), hints.get("body", bodies.Strict))
+        kind = hints.get("body", bodies.Strict)
+        if request.state.parts is not None and self.takes_files:
+            body = read_multipart(request.state.parts, kind)
+        else:
+            body = read_body(content, headers.get("content-type", ""), kind)
         key, expect = _key(headers.get("idempotency-key")), _expected(headers.get("if-match"))
         if expect and self.method != "GET" and "how" not in hints:  # ignoring a condition is worse than refusing it
             raise Fault(400, "invalid-header", "This call cannot be made conditional. Leave out If-Match.")
@@ -58,6 +68,8 @@ class Endpoint:
             if error.code == "conflict" and expect and not _is_current(access, given["id"], expect):
                 raise replace(fault_of(error, for_operator=access.is_operator), status=412) from None
             raise
+        if isinstance(result, Response):
+            return result
         if result is None:
             return Response(status_code=self.status)
         if access.has_directory:

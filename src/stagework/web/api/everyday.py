@@ -9,6 +9,7 @@ from stagework.web.access import Access, How
 from stagework.web.api import bodies, replies
 from stagework.web.api.endpoint import Group
 from stagework.web.api.replies import Instance, Instances, reply
+from stagework.web.downloads import Download
 from stagework.web.faults import fault_of
 
 reading, acting = Group("Reading"), Group("Acting")
@@ -105,6 +106,12 @@ def explain(access: Access, id: str) -> replies.Explanation:
     return replies.Explanation.of(access.explain(id))
 
 
+@reading("GET", "/instances/{id}/files/{file}")
+def download(access: Access, id: str, file: str) -> Download:
+    """The content of a file. `file` is a field's name, or the `sha256` of any file in the instance's history."""
+    return Download(*access.open_file(id, file))
+
+
 @reading("GET", "/inbox")
 def inbox(access: Access, query: bodies.InboxQuery) -> replies.Tasks:
     """The caller's tasks, soonest deadline first."""
@@ -183,6 +190,12 @@ def edit(access: Access, id: str, body: bodies.Edit, how: How) -> Instance:
     """Write editable fields."""
     edited = access.edit(id, body.changes, mode=body.mode, activity=body.activity, scope=body.scope, **how)
     return reply(Instance, edited)
+
+
+@acting("POST", "/instances/{id}/comments")
+def comment(access: Access, id: str, body: bodies.Comment, idempotency_key: str | None) -> Instance:
+    """Add a comment to the history. Anyone who sees the instance may."""
+    return reply(Instance, access.comment(id, body.text, idempotency_key=idempotency_key))
 
 
 @acting("POST", "/instances/{id}/claim")

@@ -9,9 +9,11 @@ from urllib.parse import quote
 from msgspec.json import schema_components
 
 from stagework.definition.graph import ActionNode, FieldNode, Graph, Input
+from stagework.values.shapes import KINDS
 from stagework.web.access import start_inputs
 from stagework.web.api import everyday, replies
 from stagework.web.api.endpoint import MAX_KEY, OPERATORS, Endpoint
+from stagework.web.downloads import Download
 
 Json = dict[str, Any]
 
@@ -28,6 +30,12 @@ MATCH_HEADER = {
     "description": "The call applies only if the instance still has this ETag.",
     "schema": {"type": "string"},
 }
+BINARY = {"type": "string", "format": "binary"}
+JSON_PART = "The usual JSON, without the files."
+WITH_FILES = (
+    "With files, send multipart/form-data: this JSON as the part `body`, and each file as a part that is named for "
+    "its place in it, such as `changes.invoice` or `params.receipts[]`."
+)
 ERRORS = {
     400: "The JSON, the query string or a header cannot be read.",
     401: "The caller is not signed in.",
@@ -46,7 +54,7 @@ WRITE_ERRORS = {
 
 def document(endpoints: Sequence[Endpoint], workflows: Mapping[str, Graph]) -> Json:
     kinds = {one.hints[part] for one in endpoints for part in ("query", "body", "return") if part in one.hints}
-    ordered = sorted({*kinds, replies.Problem}, key=repr)
+    ordered = sorted({*kinds, replies.Problem} - {Download}, key=repr)
     found, components = schema_components(ordered, ref_template=REFERENCE + "{name}")
     writer = _Writer(dict(zip(ordered, found, strict=True)), components)
     by_function = {one.function: one for one in endpoints}
@@ -106,6 +114,11 @@ class _Writer:
                 "required": bool((body or self._full(hints["body"])).get("required")),
                 "content": {"application/json": {"schema": body or self.schemas[hints["body"]]}},
             }
+        if endpoint.takes_files and (files := dict(_file_parts(body or {}))):
+            form = {"type": "object", "properties": {"body": {"type": "string", "description": JSON_PART}, **files}}
+            operation["requestBody"]["content"]["multipart/form-data"] = {"schema": form}
+        elif endpoint.takes_files and body is None:
+            operation["requestBody"]["description"] = WITH_FILES
         return operation
 
     def _parameters(self, endpoint: Endpoint) -> Iterator[Json]:
@@ -124,7 +137,9 @@ class _Writer:
     def _success(self, endpoint: Endpoint) -> Json:
         kind = endpoint.hints["return"]
         response: Json = {"description": "Done."}
-        if kind is not type(None):
+        if kind is Download:
+            response["content"] = {"*/*": {"schema": BINARY}}
+        elif kind is not type(None):
             response["content"] = {"application/json": {"schema": self.schemas[kind]}}
         if kind in (replies.Instance, replies.Explanation):
             response["headers"] = {"ETag": {"required": True, "schema": {"type": "string"}}}
@@ -169,6 +184,22 @@ class _Writer:
             params = forms[0] if len(forms) == 1 else {"anyOf": forms}
             body = self._body(fire, "params", params, all(form["required"] for form in forms))
             yield filled(fire, body, {"summary": actions[0].title, "description": actions[0].description}, action=name)
+
+
+def _file_parts(schema: Json, path: str = "") -> Iterator[tuple[str, Json]]:
+    """The name and the schema of a part, for each file and each list of files in a body."""
+    if _is_file(schema):
+        yield path, BINARY
+    elif _is_file(_not_null(schema.get("items", {}))):
+        yield f"{path}[]", {"type": "array", "items": BINARY}
+    for option in (*schema.get("anyOf", ()), *schema.get("oneOf", ())):
+        yield from _file_parts(option, path)
+    for name, member in schema.get("properties", {}).items():
+        yield from _file_parts(member, f"{path}.{name}" if path else name)
+
+
+def _is_file(schema: Json) -> bool:
+    return bool(schema.get("properties") == KINDS["file"].schema["properties"])
 
 
 def _object(nodes: Mapping[str, FieldNode] | Mapping[str, Input]) -> Json:

@@ -7,9 +7,11 @@ from urllib.parse import parse_qsl
 from msgspec import ValidationError, convert
 
 from stagework.errors import InvalidInput
+from stagework.values.files import File
 from stagework.values.json_text import read_json, repeated_key
 from stagework.values.plain import BadValue, plain
 from stagework.web.faults import Fault
+from stagework.web.uploads import Parts, is_multipart
 
 T = TypeVar("T")
 
@@ -18,17 +20,49 @@ is_json = re.compile(r"application/([\w.-]+\+)?json\s*(;|$)", re.IGNORECASE).mat
 
 
 def read_body(body: bytes, content_type: str, kind: type[T]) -> T:
-    if not body:
-        return _as(kind, {})
-    if not is_json(content_type):
+    if (body or is_multipart(content_type)) and not is_json(content_type):
         raise Fault(415, "unsupported-media-type", "Send the body as JSON, with `Content-Type: application/json`.")
+    return _as(kind, _json(body) if body else {})
+
+
+def read_multipart(parts: Parts, kind: type[T]) -> T:
+    """The part `body` has the usual JSON. Each file's part is named for its place in that, as in `data.invoice`."""
+    texts = [(name, text) for name, text in parts if isinstance(text, str)]
+    if [name for name, _ in texts] not in ([], ["body"]):
+        raise Fault(400, "invalid-form", "Put all but the files in one part named `body`, as JSON with no file name.")
+    value = _json(texts[0][1].encode()) if texts else {}
+    _require_plain(value)
+    for name, file in parts:
+        if isinstance(file, File):
+            _place(file, name, value)
+    return _converted(kind, value)
+
+
+def _place(file: File, path: str, body: Any) -> None:
+    """A number in the path is a position in one of the body's lists, and `[]` at its end adds to a list."""
+    *steps, last = path.removesuffix("[]").split(".")
     try:
-        value = read_json(body.decode("utf-8-sig"), allow_nan=False)
+        holder = body
+        for step in steps:
+            holder = holder[int(step)] if isinstance(holder, list) else holder.setdefault(step, {})
+        if path.endswith("[]"):
+            holder.setdefault(last, []).append(file)
+            return
+        if holder.setdefault(last, file) is file:
+            return
+    except (AttributeError, LookupError, ValueError):
+        pass
+    remedy = "Name its part as in `data.invoice`, or as in `data.receipts[]` for a list."
+    raise Fault(400, "invalid-form", f"The body has no free place {path[:100]!r} for a file. {remedy}")
+
+
+def _json(body: bytes) -> Any:
+    try:
+        return read_json(body.decode("utf-8-sig"), allow_nan=False)
     except UnicodeDecodeError:
         raise Fault(400, "invalid-json", "The body is not UTF-8 text. Encode it as UTF-8.") from None
     except BadValue as fault:
         raise Fault(400, "invalid-json", fault.message) from None
-    return _as(kind, value)
 
 
 def read_query(query: bytes, kind: type[T]) -> T:
@@ -45,8 +79,23 @@ def read_query(query: bytes, kind: type[T]) -> T:
 
 
 def _as(kind: type[T], value: Any, strict: bool = True) -> T:
+    _require_plain(value)
+    return _converted(kind, value, strict)
+
+
+def _require_plain(value: Any) -> None:
     try:
         plain(value, -ENVELOPE)
+    except BadValue as error:
+        raise _invalid(error) from None
+
+
+def _converted(kind: type[T], value: Any, strict: bool = True) -> T:
+    try:
         return convert(value, kind, strict=strict)
-    except (BadValue, ValidationError) as error:
-        raise InvalidInput(f"{str(error)[:1000].rstrip('.')}.") from None
+    except ValidationError as error:
+        raise _invalid(error) from None
+
+
+def _invalid(error: Exception) -> InvalidInput:
+    return InvalidInput(f"{str(error)[:1000].rstrip('.')}.")

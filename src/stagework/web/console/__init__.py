@@ -7,13 +7,25 @@ definitions, values and events into forms and words, and `templates/` turns thos
 from starlette.routing import BaseRoute
 
 from stagework.web.console.page_request import asset, page_route
-from stagework.web.console.pages import account, inbox, incidents, instances, repairs, stand_ins, tasks, workflows
+from stagework.web.console.pages import (
+    account,
+    comments,
+    files,
+    inbox,
+    incidents,
+    instances,
+    repairs,
+    stand_ins,
+    tasks,
+    workflows,
+)
 from stagework.web.console.pages.errors import error_page
 
 routes: list[BaseRoute] = [
     page_route("/", inbox.show),
     page_route("/instances", instances.listing),
-    page_route("/instances/{id}", instances.show),
+    page_route("/instances/{id}", instances.show, comments.add),
+    page_route("/instances/{id}/files/{file}", files.download),
     page_route("/instances/{id}/task", tasks.show, tasks.act),
     page_route("/instances/{id}/edit", tasks.show_edit, tasks.edit),
     page_route("/instances/{id}/repair", repairs.show, repairs.repair),

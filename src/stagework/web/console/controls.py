@@ -12,6 +12,7 @@ from starlette.datastructures import FormData
 from stagework.definition.document.specs import title_of
 from stagework.engine.application.names import Names, is_person
 from stagework.errors import InvalidInput
+from stagework.values.files import MAX_SIZE, File
 from stagework.values.plain import BadValue, same
 from stagework.values.shapes import Shape
 from stagework.web.console.times import Times
@@ -39,7 +40,9 @@ class Control:
     widget: str = ""
     typed: list[str] = field(default_factory=list)
     options: list[tuple[str, Any]] = field(default_factory=list)  # label and value; the form sends the position
+    files: list[tuple[str, Any]] = field(default_factory=list)  # label and value of those that it holds
     parts: dict[str, "Control"] = field(default_factory=dict)  # an object's fields, or a list's rows
+    was_given_files: bool = False
     error: str = ""
 
     def __post_init__(self) -> None:
@@ -49,7 +52,10 @@ class Control:
         if shape.family == "boolean":
             self.options = [("Yes", True), ("No", False)]
         self.widget = self._widget()
-        if self.options:
+        if self.widget == "file":
+            held = (value or []) if shape.is_list else [value]
+            self.files = [(words(choosing, one, self.times), one) for one in held if one]
+        elif self.options:
             chosen = (value or []) if shape.is_list else [value]
             self.typed = [str(n) for n, (_, one) in enumerate(self.options) if any(same(one, v) for v in chosen)]
         elif self.widget == "group":
@@ -64,6 +70,8 @@ class Control:
         shape, value = self.shape, self.value
         if self.options:
             return "checkboxes" if shape.is_list else "radios" if len(self.options) <= RADIOS else "select"
+        if shape.is_list and shape.member.rules.control == "file":
+            return "file"
         if shape.is_list and shape.member.rules.control == "group":
             return "rows" if len(value or ()) <= MAX_ROWS and "[" not in self.name else "json"
         if shape.is_list:
@@ -132,7 +140,9 @@ class Control:
     def hint(self) -> str:
         if self.options or self.widget in ("group", "rows"):
             return self.description
-        if self.widget == "json":
+        if self.widget == "file":
+            form = self._file_hint()
+        elif self.widget == "json":
             form = 'In JSON, such as {"key": "value"}.' if self.shape.kind == "map" else "In JSON."
         elif self.picks_people:
             form = "One person on each line." if self.shape.is_list else "Type a name, and choose from the list."
@@ -143,9 +153,21 @@ class Control:
             form = _hint(self.shape, self.times)
         return f"{self.description} {form}".strip()
 
+    def _file_hint(self) -> str:
+        limit = f"Up to {MAX_SIZE >> 20} MB{' each' if self.shape.is_list else ''}."
+        if self.was_given_files:  # a page cannot fill in a file control
+            return f"Choose {'the files' if self.shape.is_list else 'the file'} again. {limit}"
+        return f"A new one replaces it. {limit}" if self.files and not self.shape.is_list else limit
+
+    @property
+    def max_file_size(self) -> int:
+        return MAX_SIZE
+
     def read(self, form: FormData) -> Any:
         """The stored form of what was sent, or None if it is empty or at fault."""
         try:
+            if self.widget == "file":
+                return self._read_files(form)
             if self.widget == "group":
                 return self._read_group(form)
             return self._read_rows(form) if self.widget == "rows" else self._read_typed(form)
@@ -165,7 +187,7 @@ class Control:
             if part.required:
                 part.require(None)
         if not any(part.error for part in self.walk()):
-            self.error = "Choose one." if self.options else "Fill this in."
+            self.error = "Choose one." if self.options or self.widget == "file" else "Fill this in."
         return None
 
     def _read_typed(self, form: FormData) -> Any:
@@ -187,9 +209,16 @@ class Control:
             return self.shape.check([kept[one] if one in kept else self._read_line(member, one) for one in lines])
         return self._read_line(self.shape, self.typed[0])
 
+    def _read_files(self, form: FormData) -> Any:
+        """The form sends the digests of the files to remove, and then the new ones."""
+        self.typed, added = sent(form, self.name), sent_files(form, self.name)
+        self.was_given_files = bool(added)
+        files = [file for _, file in self.files if file["sha256"] not in self.typed] + added
+        return self.shape.check(files if self.shape.is_list else files[-1]) if files else None
+
     def _read_group(self, form: FormData) -> Any:
         values = {key: part.read(form) for key, part in self.parts.items()}
-        if not any(part.typed for part in self.walk()):
+        if not any(part.typed or part.files or part.was_given_files for part in self.walk()):
             return None
         entries = self._entries(values)
         return None if any(part.error for part in self.walk()) else self.shape.check(entries)
@@ -216,6 +245,11 @@ class Control:
 
 def sent(form: FormData, name: str) -> list[str]:
     return [_plain_breaks(text) for text in form.getlist(name) if isinstance(text, str) and text.strip()]
+
+
+def sent_files(form: FormData, name: str) -> list[File]:
+    values: list[Any] = form.getlist(name)
+    return [value for value in values if isinstance(value, File)]
 
 
 def _plain_breaks(text: str) -> str:

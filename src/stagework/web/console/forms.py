@@ -11,7 +11,8 @@ from starlette.datastructures import FormData
 from stagework.definition.graph import ActionNode, FieldNode, Graph, Input
 from stagework.engine.application.names import holds_ids
 from stagework.errors import InvalidInput
-from stagework.web.console.controls import Control, sent
+from stagework.values.nested_files import uploads_in, with_uploads
+from stagework.web.console.controls import Control, sent, sent_files
 from stagework.web.console.page_request import PageRequest
 from stagework.web.console.wording import sentence
 
@@ -33,6 +34,11 @@ class Form:
     def faults(self) -> list[Control]:
         return [part for control in self.controls.values() for part in control.walk() if part.error]
 
+    @property
+    def encoding(self) -> str:
+        has_files = any(control.shape.holds_files for control in self.controls.values())
+        return "multipart/form-data" if has_files else "application/x-www-form-urlencoded"
+
     def given(self, sent_back: FormData) -> dict[str, Any]:
         """What was filled in. An optional control that is left empty is left out, so it clears nothing."""
         values = {}
@@ -40,7 +46,7 @@ class Form:
             value = control.read(sent_back) if self._is_touched(name, sent_back) else control.value
             values[name] = control.require(value) if control.required else value
         self._refuse_faults()
-        return {name: value for name, value in values.items() if value is not None}
+        return _with_content({name: value for name, value in values.items() if value is not None}, sent_back)
 
     def changes(self, sent_back: FormData) -> dict[str, Any]:
         """Only what this person changed, so that a second try does not put back what a colleague has since replaced."""
@@ -50,7 +56,7 @@ class Form:
                 value = control.read(sent_back)
                 changes[name] = _emptied(control) if value is None else value
         self._refuse_faults()
-        return changes
+        return _with_content(changes, sent_back)
 
     def covers(self, sent_back: FormData) -> bool:
         """Whether this form still has a control for everything that was sent."""
@@ -65,11 +71,18 @@ class Form:
     def _is_touched(self, name: str, sent_back: FormData) -> bool:
         own = PREFIX + name
         keys = [key for key in sent_back if key == own or key.startswith((f"{own}.", f"{own}["))]
+        if any(sent_files(sent_back, key) for key in keys):
+            return True
         return sent_back.get(f"was.{name}") != _mark((key, sent(sent_back, key)) for key in keys)
 
     def _refuse_faults(self) -> None:
         if self.faults:
             raise InvalidInput(FAULTY)
+
+
+def _with_content(values: dict[str, Any], sent_back: FormData) -> dict[str, Any]:
+    """Controls give stored values, which only name their files."""
+    return with_uploads(values, uploads_in([value for _, value in sent_back.multi_items()]))
 
 
 def _mark(texts: Iterable[tuple[str, list[str]]]) -> str:

@@ -95,7 +95,8 @@ def page_route(path: str, show: View, receive: View | None = None) -> Route:
 
     async def endpoint(request: Request) -> Response:
         if receive and request.method == "POST":
-            form = await request.form(max_files=0, max_fields=MAX_CONTROLS)
+            parts = request.state.parts  # of a form with files, which the middleware has read
+            form = FormData(parts) if parts is not None else await request.form(max_files=0, max_fields=MAX_CONTROLS)
             return await run_in_threadpool(lambda: receive(PageRequest(request, form)))
         return await run_in_threadpool(lambda: show(PageRequest(request)))
 

@@ -11,6 +11,8 @@ from stagework.definition.document.specs import title_of
 from stagework.definition.graph import Graph
 from stagework.engine.application.names import Names, holds_ids, in_value
 from stagework.engine.views import Event
+from stagework.values.files import File
+from stagework.values.nested_files import files_in
 from stagework.web.console.times import Times
 from stagework.web.console.values import ANYTHING, clipped, is_empty, words
 from stagework.web.console.wording import action_title, find_action, stage_title, task_title, timer_title
@@ -22,6 +24,7 @@ _BY_CALLERS = {
     Cause.VOTE: "voted for “{action}”",
     Cause.SEND: "sent “{action}”, to be applied when its stage comes",
     Cause.EDIT: "edited the details",
+    Cause.COMMENT: "commented",
     Cause.CLAIM: "claimed “{task}”",
     Cause.RELEASE: "released “{task}”",
     Cause.ASSIGN: "assigned “{task}” to {holder}",
@@ -63,6 +66,7 @@ class Entry:
     tone: str  # person, trouble or automatic
     moved_to: str | None
     facts: list[tuple[str, str]]
+    files: list[File]
     reason: str | None
     note: str | None
     error: Failure | None
@@ -107,6 +111,7 @@ def _entry(graph: Graph, stage: str, event: Event, times: Times, names: Names) -
         tone="trouble" if event.error else "person" if is_person else "automatic",
         moved_to=event.to_stage and stage_title(graph, event.to_stage),
         facts=[(label, clipped(text, 300)) for label, text in _facts(graph, stage, event, times, names)],
+        files=list(dict.fromkeys(files_in((event.input, event.changes)))),
         reason=event.reason,
         note=event.note and names.sentence(event.why, event.note),
         error=event.error,

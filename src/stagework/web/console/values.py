@@ -13,6 +13,7 @@ from stagework.definition.document.specs import title_of
 from stagework.definition.graph import Graph
 from stagework.engine.application.names import Names, in_fields
 from stagework.engine.views import Instance
+from stagework.values.files import is_file_value
 from stagework.values.plain import same
 from stagework.values.shapes import Shape
 from stagework.web.console.times import Times, day
@@ -26,10 +27,11 @@ _NAMING = ("title", "name", "subject", "summary", "headline", "label", "purpose"
 class Shown:
     """A value in the form that suits it. `parts` are labelled in a record, and not in a list."""
 
-    form: Literal["empty", "text", "link", "code", "list", "record", "table"]
+    form: Literal["empty", "text", "link", "file", "code", "list", "record", "table"]
     text: str = ""
     parts: list[tuple[str, "Shown"]] = field(default_factory=list)
     more: int = 0
+    sha256: str = ""  # of a file
 
 
 def is_empty(value: Any) -> bool:
@@ -86,6 +88,8 @@ def _entries(shape: Shape, value: Mapping[str, Any]) -> list[tuple[str, Shape, A
 def shown(shape: Shape, value: Any, times: Times) -> Shown:
     if is_empty(value):
         return Shown("empty")
+    if shape.kind == "file" and is_file_value(value):
+        return Shown("file", words(shape, value, times), sha256=value["sha256"])
     if shape.kind == "json" and isinstance(value, list | dict) and not shape.choices:
         return Shown("code", msgspec.json.format(json.dumps(value, ensure_ascii=False)))  # `indent=` is far slower
     if isinstance(value, list):

@@ -118,3 +118,27 @@ from (
     end as all_fields
     from {t}instances as i left join {t}bulk as b on b.instance = i.id
 ) as joined;
+
+-- The files that each instance holds, now or in its history. `root` is the id of its family's root.
+create table {t}files (
+    instance {key} not null,
+    sha256 {key} not null,
+    root {key} not null,
+    name text not null,
+    size bigint not null,
+    primary key (instance, sha256)
+){clustered};
+create index {i}files_by_content on {t}files (root, sha256);
+
+-- Their content, once for each family.
+create table {t}file_chunks (
+    root {key} not null,
+    sha256 {key} not null,
+    number bigint not null,
+    content {binary} not null,
+    primary key (root, sha256, number)
+);
+
+-- only: postgresql
+-- Most large files are compressed already, and the instance is locked while they are written.
+alter table {t}file_chunks alter content set storage external;

@@ -4,7 +4,7 @@ To add a type, write its module and import it here. Documents, conditions, the c
 then know it, since they ask the kind.
 """
 
-from stagework.values.shapes.kinds import containers, numbers, people, records, simple, text, times
+from stagework.values.shapes.kinds import containers, files, numbers, people, records, simple, text, times
 from stagework.values.shapes.shape import KINDS
 
-__all__ = ["KINDS", "containers", "numbers", "people", "records", "simple", "text", "times"]
+__all__ = ["KINDS", "containers", "files", "numbers", "people", "records", "simple", "text", "times"]

@@ -1,4 +1,5 @@
-// Every page works without this. It adds the reader's time zone, further rows in a list, and people to pick.
+// Every page works without this. It adds the reader's time zone, further rows in a list, people to pick,
+// and a check of a file's size.
 
 const { zone, home, fresh } = document.documentElement.dataset;
 const ours = Intl.DateTimeFormat().resolvedOptions().timeZone;
@@ -9,6 +10,14 @@ if (zone && !isKept()) {
   document.cookie = `${cookie}; path=${home}; max-age=31536000; samesite=lax`;
   if (isKept() && zone !== ours && fresh === "yes") location.reload();
 }
+
+// The server would refuse the whole form, and with it all that was typed.
+addEventListener("change", ({ target }) => {
+  if (!target.dataset.maxSize) return;
+  const large = [...target.files].find((file) => file.size > Number(target.dataset.maxSize));
+  target.setCustomValidity(large ? `${large.name} is too large.` : "");
+  target.reportValidity();
+});
 
 addEventListener("DOMContentLoaded", () => {
   for (const button of document.querySelectorAll("[data-add-row]")) {

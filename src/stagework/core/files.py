@@ -1,0 +1,76 @@
+"""Which files an instance may hold.
+
+A file's stored value is plain JSON, which anyone can write. So an event may name a file only if its content came in
+this turn, or the instance holds it already, or the instance is starting as a child of one that does.
+"""
+
+from typing import Any
+
+from stagework.core import reasons
+from stagework.core.facts import HeldFile
+from stagework.core.history import Cause, StoredEvent
+from stagework.core.state import Values
+from stagework.core.turn import Turn
+from stagework.errors import InvalidInput, suggest
+from stagework.values.files import File, is_file_value
+from stagework.values.nested_files import files_in, uploads_in
+
+FileRef = str | File | Values  # a field's name, or one file's value
+
+
+def receive_files(turn: Turn, *values: Any) -> None:
+    """Note the content that comes with these values. It is kept only if an event of the turn names it."""
+    if turn.program.has_files:
+        turn.uploads = {**turn.uploads, **uploads_in(values)}
+
+
+def require_held(turn: Turn, first: int = 0) -> None:
+    """Refuse a file that the instance has no right to, in the turn's events from this position on."""
+    for event in turn.events[first:]:
+        for file in _named_by(event):
+            if _held_size(turn, file.sha256) != file.size:
+                raise reasons.FILE_NOT_HELD(name=file.name)
+
+
+def _held_size(turn: Turn, sha256: str) -> int | None:
+    if upload := turn.uploads.get(sha256):
+        return upload.size
+    holder = turn.state.id
+    if turn.state.link and sha256 in _inherited(turn):
+        holder = turn.state.link.ancestors[-1]
+    size: int | None = turn.facts.ask(HeldFile(holder, sha256))
+    return size
+
+
+def gained_files(turn: Turn) -> dict[str, File]:
+    """The files that a finished turn gives its instance, by digest. Those from its parent have no content with them."""
+    if not turn.program.has_files:
+        return {}
+    named = [file for event in turn.events for file in _named_by(event)]
+    uploaded = {file.sha256: turn.uploads[file.sha256] for file in named if file.sha256 in turn.uploads}
+    return _inherited(turn) | uploaded
+
+
+def _inherited(turn: Turn) -> dict[str, File]:
+    if turn.state.link and turn.events and turn.events[0].cause == Cause.START:
+        return {file.sha256: file for file in _named_by(turn.events[0])}
+    return {}
+
+
+def _named_by(event: StoredEvent) -> list[File]:
+    arrived = event.arrival and (event.arrival.fields, [work.fields for work in event.arrival.activities.values()])
+    return list(files_in((event.input, event.changes(), event.fields, arrived)))
+
+
+def file_meant(fields: Values, file: FileRef) -> File:
+    """The file that a caller of `open_file` names."""
+    if isinstance(file, File) or is_file_value(file):
+        return File.from_value(file)
+    if not isinstance(file, str):
+        raise InvalidInput(f"Give a field's name or one file's value, not {type(file).__name__}.")
+    if is_file_value(fields.get(file)):
+        return File.from_value(fields[file])
+    with_files = [name for name, value in fields.items() if any(files_in(value))]
+    if file in with_files:
+        raise InvalidInput(f"The field {file!r} may hold several files. Give the value of one.")
+    raise reasons.NO_FILE_IN_FIELD(field=file[:100], hint=suggest(file, with_files) if with_files else "")

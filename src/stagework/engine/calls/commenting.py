@@ -1,0 +1,28 @@
+"""Adding a comment to an instance's history."""
+
+from typing import Any
+
+from stagework.core import commands, reasons
+from stagework.core.actor import Actor
+from stagework.core.checks import checked
+from stagework.core.comments import MAX_COMMENT
+from stagework.engine.calls.arguments import id_of
+from stagework.engine.calls.changing import Change
+from stagework.engine.runtime import Runtime
+from stagework.engine.views import Data, Instance
+
+
+async def comment(
+    runtime: Runtime,
+    instance: Instance[Data] | str,
+    text: str,
+    *,
+    actor: Actor | None = None,
+    idempotency_key: str | None = None,
+    connection: Any = None,
+) -> Instance[Data]:
+    """Add a comment to the history, as the `reason` of an event. It changes nothing else."""
+    if not isinstance(text, str) or not text.strip() or len(text) > MAX_COMMENT:
+        raise reasons.COMMENT_UNFIT(limit=MAX_COMMENT)
+    change = Change(commands.Comment(checked("text", None, text, "invalid-input")), actor, None, idempotency_key)
+    return await change.apply(runtime, id_of(instance), connection)  # by id, since an old snapshot is no conflict
