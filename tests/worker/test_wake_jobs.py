@@ -108,3 +108,18 @@ def test_the_deadline_decides_while_a_wake_job_waits(set_up, url, clock):
     assert {(event.at - start.at).total_seconds() for event in later} == {3600}
     engine.run_due()
     assert not engine.status().backlog
+
+
+def test_a_parents_trigger_runs_once_when_one_of_its_childrens_jobs_is_lost(open_engine, url):
+    noted = []
+    child = Workflow("child", stages=[Stage("work", run=lambda data: None, on_success="done"), Stage("done")])
+    spawn = Action("spawn", when=True, spawn=Spawn(child, for_each="[1, 2, 3, 4]"), status="done")
+    note = Action("note", when="count($subworkflows[stage == 'done']) > 0", run=noted.append, status="done")
+    activities = [Activity("spawn", actions=[spawn]), Activity("note", actions=[note])]
+    waiting = Stage("waiting", activities=activities, actions=[Action("end", to="done")])
+    engine = open_engine(Workflow("parent", stages=[waiting, Stage("done")]))
+    engine.start("parent")
+    sql(url, "update {t}jobs set worker = 'dead', due_at = due_at + 1 where id = (select max(id) from {t}jobs)")
+    engine.run_due()
+    assert engine.counts("child") == {"done": 4}
+    assert len(noted) == 1

@@ -145,7 +145,7 @@ def _fail(turn: Turn, job: Job, error: Failure, types: tuple[str, ...]) -> None:
 
 def _lose(turn: Turn, job: Job, result: Result) -> None:
     """Count a worker's death. Only a job that was running alone is blamed for it."""
-    job, turn.is_automatic = replace(job, losses=job.losses + 1), True
+    job = replace(job, losses=job.losses + 1)
     if result.on_trial and job.prime_suspect and job.losses >= LEAST_LOSSES:
         message = f"{job.losses} workers in turn died while running {job.place!r}, and the last ran nothing else."
         turn.open_event(Cause.ERROR, job.name).error = error = Failure("worker-lost", "WorkerLost", message)

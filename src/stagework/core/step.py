@@ -78,7 +78,7 @@ def without_asking(steps: Steps[T]) -> T:
 class Stepper:
     """Takes steps on a family, which it changes in place. Several commands may share one `evaluate_parents`."""
 
-    __slots__ = ("changed", "facts", "family", "now", "trace", "turns", "withheld")
+    __slots__ = ("_counts_loss", "changed", "facts", "family", "now", "trace", "turns", "withheld")
 
     def __init__(self, family: Family, facts: Facts, now: int) -> None:
         self.family = family
@@ -88,6 +88,7 @@ class Stepper:
         self.changed: dict[str, None] = {}  # the ids of the members that have a new state
         self.turns: list[Turn] = []  # those that changed anything, in order
         self.withheld: dict[str, type[CodeWithheld] | None] = {}  # by a family's root; None: its wake job is ours
+        self._counts_loss = False  # code is then withheld from all of the step, and not only from its cascades
 
     def fork(self) -> "Stepper":
         """Another like it, for trying a command without changing this family."""
@@ -112,7 +113,7 @@ class Stepper:
             yield from self._take_turn(state, rule, command.actor, at, self.now)
 
     def conclude_with_care(self, command: commands.Conclude, job: Job) -> Steps[None]:
-        """End a wake job, or any job that was lost or handed back.
+        """End a wake job, or any job that was lost or handed back. The parents must have been evaluated.
 
         A loss must be committed to be counted, so the step that counts it runs none of the application's code.
         """
@@ -120,7 +121,7 @@ class Stepper:
         state = self.family[id]
         if job.kind == "wake" and not (command.held and state.wake_job and state.wake_job.number == job.number):
             return
-        yield from self.evaluate_parents()
+        self._counts_loss = not command.result.has_run
         if job.kind != "wake":
             self.withheld[state.root] = CodeDeferred
             yield from self.apply(command)
@@ -134,6 +135,7 @@ class Stepper:
                 yield from self.catch_up(id, self.now)
         yield from self.evaluate_parents()
         self.withheld.pop(state.root, None)
+        self._counts_loss = False
 
     def amend(self, id: str, rule: Callable[[Turn], object], at: int = 0) -> Steps[None]:
         """Apply a rule that changes only jobs. No time passes, and no cascade follows."""
@@ -189,7 +191,7 @@ class Stepper:
         kind = CodeDeferred if turn.defers_code else self.withheld.get(turn.state.root)
         if not turn.defers_code and has_killed_workers(turn):
             kind = WorkerLost
-        if not (kind and turn.is_automatic):
+        if not (kind and (turn.is_automatic or self._counts_loss)):
             return {}
         return {question: answer for question in need.questions if (answer := withheld(kind, question))}
 

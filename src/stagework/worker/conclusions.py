@@ -39,7 +39,7 @@ class Conclusions(Work):
         unit.is_last_try = len(self.jobs) == 1 and self.jobs[0].is_last_try
         # A job that is leased halfway must not be ended by a later result: of its own instance, or of a relative.
         unrelated = len({leased.state.root for leased in self.free}) == len(self.free)
-        concerned = self.free
+        concerned: LeasedJob | None = None  # whose step is being taken; None while it is the parents'
         try:
             for leased in self.free:
                 if unrelated and not unit.stepper.family.news:
@@ -47,16 +47,21 @@ class Conclusions(Work):
                 held, job, result = leased.id in self._held, leased.job, leased.result
                 if not (result and leased.instance in unit.states and (held or not leased.maybe_committed)):
                     continue
-                concerned, at = [leased], min(leased.ended_at, unit.now)
+                at = min(leased.ended_at, unit.now)
                 command = Conclude(job.number, job.name, result, at, held, instance=leased.instance)
                 if job.kind == "wake" or (result.kind != "done" and not result.has_run):
+                    concerned = None
+                    await unit.evaluate_parents()  # for the earlier results, from which no code is withheld
+                    concerned = leased
                     await unit.run(unit.stepper.conclude_with_care(command, job))
                 else:
+                    concerned = leased
                     await unit.step(command)
-            concerned = [leased for leased in self.free if leased.state.link]
+            concerned = None
             await unit.evaluate_parents()
         except NeedsApplication as need:
-            need.kinds = {kind_of(leased) for leased in concerned or self.free}
+            children = [leased for leased in self.free if leased.state.link]
+            need.kinds = {kind_of(leased) for leased in ([concerned] if concerned else children or self.free)}
             raise
 
     async def before_commit(self, unit: Unit) -> None:

@@ -217,6 +217,8 @@ class Results:
             try:
                 return await self._exchange(jobs, fetching)
             except NeedsApplication as need:
+                if need.kinds <= self.needing_code:  # trying again would get no further
+                    raise
                 self.needing_code |= need.kinds
                 self._pass_on_those_with_code()
 

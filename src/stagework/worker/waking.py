@@ -39,6 +39,8 @@ async def _wake_workflow(consumer: Consumer, workflow: str) -> tuple[list[str], 
             try:
                 await commit(runtime, work, connection)
             except NeedsApplication as need:
+                if need.kinds <= consumer.results.needing_code:  # trying again would get no further
+                    raise
                 consumer.results.needing_code |= need.kinds
             else:
                 moved += work.moved
