@@ -14,7 +14,7 @@ class Audit:
     def __init__(self, site, journal):
         self.findings, self.events = defaultdict(list), Counter()
         self._receipts = defaultdict(list)
-        for instance, *receipt in site.sql("select instance, step, token, claimed_at from receipts"):
+        for instance, *receipt in site.sql("select instance, step, token, began_at from receipts"):
             self._receipts[instance].append(receipt)
         self.receipts = sum(map(len, self._receipts.values()))
         instances = site.engine.list(orders)
@@ -57,10 +57,10 @@ class Audit:
             self._note(rule, *[instance.id] * (not holds))
 
 
-def _is_stale(step, claimed_at, history):
-    """Whether the job was taken from its worker after this attempt had been claimed."""
-    claimed = datetime.fromisoformat(claimed_at)
-    return any(event.cause == "lost" and event.name == step and event.at > claimed for event in history)
+def _is_stale(step, began_at, history):
+    """Whether the job was taken from its worker after this attempt had begun."""
+    began = datetime.fromisoformat(began_at)
+    return any(event.cause == "lost" and event.name == step and event.at > began for event in history)
 
 
 def _fold(history):

@@ -18,12 +18,13 @@ from tests.faults.site import SPAWN, WORKERS, Site
 from tests.support.postgres import Cluster
 
 LEASE = 1.0
+RECOVERY = 1  # seconds; after an outage, a worker may take this long to try the database again
 MOST_CRASHES = 6  # of workers, by one instance's code
 WRONG_OUTCOME = "faults with the wrong outcome for their own instances"
 
 
 class LocalSite(Site):
-    rounds, orders_a_second = 4, 100
+    rounds, orders_a_second = 4, 40
     faults = (
         "kill_a_worker",
         "pause_a_worker",
@@ -33,17 +34,6 @@ class LocalSite(Site):
         "crash_in_a_trigger",
         "exit_in_a_subtask",
         "fail_in_transact",
-    )
-    left_out = (
-        "kill_a_worker",
-        "crash_in_a_job",
-        "crash_in_a_trigger",
-        "exit_in_a_subtask",
-        "fail_in_transact",
-        "block_in_transact",
-        "pile_callers_on_a_lock",
-        "turn_connections_read_only",
-        "hold_a_snapshot",
     )
     failing_writes = (bad_code.closed_cursor,)
 
@@ -185,6 +175,7 @@ class SQLiteSite(LocalSite):
         self._limit_file_size(0, most)
         time.sleep(2 * LEASE)
         self._limit_file_size(usual, most)
+        time.sleep(RECOVERY)
         yield
 
     def _limit_file_size(self, *limits):
@@ -237,6 +228,7 @@ class PostgresSite(LocalSite):
         self.sql("insert into full_disk values (true)")
         time.sleep(2 * LEASE)
         self.sql("delete from full_disk")
+        time.sleep(RECOVERY)
         yield
 
     @contextmanager
@@ -244,6 +236,7 @@ class PostgresSite(LocalSite):
         self._server.crash()
         time.sleep(LEASE)
         self._server.start()
+        time.sleep(RECOVERY)
         yield
 
     @contextmanager
@@ -251,6 +244,7 @@ class PostgresSite(LocalSite):
         for _ in range(20):
             self._end_other_sessions()
             time.sleep(0.1)
+        time.sleep(RECOVERY)
         yield
 
     def _end_other_sessions(self):
@@ -295,7 +289,7 @@ class PostgresSite(LocalSite):
             connection.execute("alter role postgres set default_transaction_read_only = off")
             connection.execute("alter system set default_transaction_read_only = on")
             connection.execute("select pg_reload_conf()")
-        time.sleep(2 * LEASE)
+        time.sleep(RECOVERY + LEASE)
         yield
         with self.connect() as connection:
             connection.execute("alter system reset default_transaction_read_only")

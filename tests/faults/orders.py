@@ -6,14 +6,14 @@ import secrets
 import sqlite3
 import time
 from dataclasses import dataclass, field
-from datetime import UTC
+from datetime import UTC, datetime
 
 from stagework import Action, Retry, Stage, Timeout, Workflow
 
 RECEIPTS = (
     # It has no unique key, which would hide a repeat.
-    "create table receipts (instance text, step text, token text, claimed_at text, worker integer)",
-    "create index receipts_by_time on receipts (claimed_at)",
+    "create table receipts (instance text, step text, token text, began_at text, worker integer)",
+    "create index receipts_by_time on receipts (began_at)",
 )
 
 
@@ -29,11 +29,13 @@ def timestamp(moment):
 
 
 def sign(order, ctx, step):
+    # Not `ctx.now`: that is when the claim's transaction began, which may be before the takeover that freed the job.
+    began = timestamp(datetime.now(UTC))
     order.receipts[step] = token = secrets.token_hex(8)  # which differs at each attempt
 
     def write(connection):
         marks = ", ".join(["?" if isinstance(connection, sqlite3.Connection) else "%s"] * 5)
-        receipt = ctx.instance_id, step, token, timestamp(ctx.now), os.getpid()
+        receipt = ctx.instance_id, step, token, began, os.getpid()
         connection.execute(f"insert into receipts values ({marks})", receipt)
 
     ctx.transact(write)
@@ -44,15 +46,15 @@ def reserve(order, ctx):
 
 
 async def charge(order, ctx):
-    await asyncio.sleep(0.3 if order.n % 50 == 1 else 0.02)
     sign(order, ctx, "charge")
+    await asyncio.sleep(0.3 if order.n % 10 == 1 else 0.02)
     if declines(order.n) and ctx.attempt == 1:
         raise ConnectionError("The bank is busy.")
 
 
 def ship(order, ctx):
-    time.sleep(0.3 if order.n % 50 == 2 else 0.005)
     sign(order, ctx, "ship")
+    time.sleep(0.3 if order.n % 10 == 2 else 0.005)
 
 
 def declines(n):

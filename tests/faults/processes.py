@@ -7,11 +7,12 @@ import time
 from collections import Counter, deque
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 from stagework import AsyncEngine, Engine, NotAvailable, NotFound, StoreError, Worker
 from tests.faults import bad_code, patches
 from tests.faults.orders import is_approved, orders
-from tests.faults.patience import insist
+from tests.faults.patience import PATIENCE, insist
 from tests.faults.throughput import background
 from tests.support.fronts import Awaited, Loop
 
@@ -71,6 +72,11 @@ class Journal:
         self.untyped += other.untyped
 
 
+def _may_reach_review(order):
+    """Whether to go on trying to approve an order. The audit reports one that is stuck."""
+    return order.status == "running" and (datetime.now(UTC) - order.started_at).total_seconds() < PATIENCE - 10
+
+
 def call(url, numbers, pace, awaiting, stopped, started, report):
     """Start an order each `pace` seconds and approve it, until `stopped` is set. `started` counts them."""
     logging.disable(logging.WARNING)
@@ -103,7 +109,7 @@ def call(url, numbers, pace, awaiting, stopped, started, report):
             id, idle = undecided.popleft()[1], False
             if repeat(engine.fire, id, "approve", idempotency_key="approval"):
                 journal.approved.add(id)
-            elif (order := repeat(engine.get, id)) and order.status == "running":
+            elif (order := repeat(engine.get, id)) and _may_reach_review(order):
                 undecided.append((moment + 1, id))
         if idle:
             time.sleep(0.002)

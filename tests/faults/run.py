@@ -7,7 +7,7 @@ from tests.faults.audit import Audit
 from tests.faults.throughput import Meter
 
 LEAST_THROUGHPUT = 0.8  # of the rate before the faults
-TRIES = 2  # a fault that slows the work does so each time, and a busy machine seldom does
+TRIES = 3  # a fault that slows the work does so each time, and a busy machine seldom does
 
 
 def run(site):
@@ -16,8 +16,8 @@ def run(site):
         site.open()
         began = time.monotonic()
         with Meter(site.engine, site.slots) as meter:
-            usual = median(meter.rates(seconds=4))
-            print(f"{site.name}: {usual:.0f} background jobs a second before the faults", flush=True)
+            usual = _usual_rate(meter)
+            print(f"{site.name}: {usual:.0f} background jobs a second, of at most {meter.most:.0f}", flush=True)
             for fault in site.plan():
                 if not any(_keeps_throughput(fault, meter, usual) for _ in range(TRIES)):
                     site.findings["faults that slowed other work"].append(fault.__name__)
@@ -26,6 +26,16 @@ def run(site):
         audit = Audit(site, journal)
     _report(journal, audit, seconds)
     return not any(audit.findings.values())
+
+
+def _usual_rate(meter):
+    """The rate before the faults. A low one would let any check pass, so it is measured again, and the best counts."""
+    best = 0
+    for _ in range(5):
+        best = max(best, median(meter.rates(seconds=3)))
+        if best >= 0.85 * meter.most:
+            break
+    return best
 
 
 def _keeps_throughput(fault, meter, usual):

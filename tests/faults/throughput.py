@@ -28,7 +28,8 @@ class Meter:
     """Keeps the backlog filled for as long as its `with` block lasts."""
 
     def __init__(self, engine, slots):
-        self._engine, self._backlog = engine, round(slots * BACKLOG / MEAN_SLEEP)
+        self._engine = engine
+        self.most = slots / MEAN_SLEEP  # jobs a second, if the slots did nothing else
         self._stopped = threading.Event()
         self._filler = threading.Thread(target=self._keep_filled, daemon=True)
 
@@ -43,7 +44,7 @@ class Meter:
     def _keep_filled(self):
         while not self._stopped.wait(0.1):
             with suppress(StoreError):
-                missing = self._backlog - self._engine.counts(background).get("sleep", 0)
+                missing = round(self.most * BACKLOG) - self._engine.counts(background).get("sleep", 0)
                 if missing > 0:
                     self._engine.start_many(background, [{}] * missing)
 

@@ -22,7 +22,7 @@ RESUMED_LATE = f"workers or callers that took over {RESUME_WITHIN} s to resume"
 
 class ClusterSite(Site):
     name, prefix = "Cluster", "stagework."
-    rounds, orders_a_second = 3, 50
+    rounds, orders_a_second = 3, 30
     faults = ("kill_the_primary", "switch_over", "partition_a_worker", "partition_the_primary")
 
     def __init__(self, options):
@@ -106,14 +106,14 @@ class ClusterSite(Site):
         return True
 
     def _time_the_resumption(self, primary):
-        """Wait until each caller has started a new order, and each worker has claimed a new job and committed it."""
+        """Wait until each caller has started a new order, and each worker has begun a new job and committed it."""
         began, resumed = time.monotonic(), dict.fromkeys(WORKER_HOSTS + CALLER_HOSTS, math.inf)
         counts = [started.value for started in self.orders_started]
         with self._patroni.connect(primary) as connection:
             [(since,)] = connection.execute("select now()")
 
             def all_resumed():
-                rows = connection.execute("select worker from receipts where claimed_at > %s", [timestamp(since)])
+                rows = connection.execute("select worker from receipts where began_at > %s", [timestamp(since)])
                 pids = {pid for (pid,) in rows}
                 working = [process.pid in pids for process in self.workers]
                 calling = [started.value > count for started, count in zip(self.orders_started, counts, strict=True)]
