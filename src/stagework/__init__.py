@@ -35,7 +35,8 @@ if TYPE_CHECKING:
     from stagework.engine.application.directory import Directory
     from stagework.engine.application.handlers import Context
     from stagework.engine.application.records import Records
-    from stagework.engine.views import Event, Instance, Outcome, Page, Task
+    from stagework.engine.application.subscriptions import Subscription
+    from stagework.engine.views import Event, FeedEvent, FeedPage, Instance, Outcome, Page, Task
     from stagework.engines import AsyncEngine, Engine
     from stagework.errors import (
         Conflict,
@@ -77,6 +78,8 @@ __all__ = [
     "Expr",
     "F",
     "Failure",
+    "FeedEvent",
+    "FeedPage",
     "Field",
     "File",
     "Forbidden",
@@ -104,6 +107,7 @@ __all__ = [
     "StageworkError",
     "Start",
     "StoreError",
+    "Subscription",
     "Task",
     "Timeout",
     "Transition",
@@ -126,6 +130,7 @@ _HOMES = (
     "engine.application.directory",
     "engine.application.handlers",
     "engine.application.records",
+    "engine.application.subscriptions",
     "engine.views",
     "engines",
     "worker",

@@ -21,6 +21,7 @@ from stagework.engine.calls import (
     deleting,
     documents,
     exporting,
+    feed,
     files,
     migrating,
     monitoring,
@@ -31,6 +32,7 @@ from stagework.engine.calls import (
     scanning,
     stand_ins,
     starting,
+    subscribing,
     upgrading,
 )
 from stagework.engine.runtime import Runtime, complete
@@ -160,6 +162,11 @@ class Engine(BaseEngine):
     export = blocking(exporting.export)
     upgrade = blocking(upgrading.upgrade)
 
+    # Events
+    feed = blocking(feed.feed)
+    retry_subscription = blocking(subscribing.retry_subscription)
+    drop_subscription = blocking(subscribing.drop_subscription)
+
     # Work that is due, without a worker
     next_due = blocking(due.next_due)
     run_due = blocking(due.run_due)
@@ -245,6 +252,11 @@ class AsyncEngine(BaseEngine):
     erase = awaiting(deleting.erase)
     export = awaiting(exporting.export)
     upgrade = awaiting(upgrading.upgrade)
+
+    # Events
+    feed = awaiting(feed.feed)
+    retry_subscription = awaiting(subscribing.retry_subscription)
+    drop_subscription = awaiting(subscribing.drop_subscription)
 
     # Work that is due, without a worker
     next_due = awaiting(due.next_due)

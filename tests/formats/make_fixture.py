@@ -75,6 +75,7 @@ def populate(stack, url):
     engine.fire(engine.start(article, {"headline": "Stop press " * 800}, key="effect"), "rush")
     parent = engine.start(edition, key="parent", actor=ann)
     engine.fire(engine.list(parent=parent)[0], "rush")
+    engine.feed("now")  # which leaves no row whose position came from a sequence
     return engine
 
 
@@ -90,7 +91,8 @@ def postgres_script():
     with Cluster(durable=False) as cluster, ExitStack() as stack:
         engine = populate(stack, f"{cluster.url}?schema={SCHEMA}")
         with psycopg.connect(cluster.url) as connection:
-            listing = "select tablename from pg_tables where schemaname = %s and tablename <> 'format' order by 1"
+            unfilled = "tablename not in ('format', 'feed_state')"  # the migrations give those their rows
+            listing = f"select tablename from pg_tables where schemaname = %s and {unfilled} order by 1"
             inserts = [
                 f"insert into {SCHEMA}.{table} values ({','.join(quote(value, connection) for value in row)});\n"
                 for (table,) in connection.execute(listing, [SCHEMA]).fetchall()

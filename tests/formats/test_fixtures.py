@@ -6,6 +6,7 @@ import pytest
 
 from stagework import Actor, Conflict, Engine, Forbidden, GuardDenied
 from stagework.testing import ManualClock, advance
+from tests.events.kit import assert_whole_and_in_order, read_on
 from tests.formats.make_fixture import FOLDER, SCHEMA, START
 from tests.formats.workflows import DOCUMENTS, WORKFLOWS, Order
 from tests.support.refusals import refused
@@ -45,8 +46,10 @@ def test_instances_in_every_kind_of_state_run_to_their_end(url, number):
     with Engine(url, WORKFLOWS, documents=DOCUMENTS, clock=clock) as engine:
         assert engine.upgrade()[0] == number
         assert engine.check().ok
+        begun = engine.feed(limit=5)
         finish_articles(engine)
         finish_orders(engine)
+        assert_whole_and_in_order(engine, begun + read_on(engine, begun.next)[0])
 
         assert engine.list(status="running") == []
         for one in engine.list():
@@ -55,7 +58,13 @@ def test_instances_in_every_kind_of_state_run_to_their_end(url, number):
             assert (folded.stage, folded.status, folded.fields) == (one.stage, one.status, one.fields)
         assert engine.counts("order") == {"deliver": 1, "closed": 2, "expired": 5}
         assert engine.prune("0s") == 14
-    assert {name for name, rows in dump(url).items() if rows} == {"definitions", "format", "tallies"}
+    assert {name for name, rows in dump(url).items() if rows} == {
+        "definitions",
+        "format",
+        "tallies",
+        "feed",
+        "feed_state",
+    }
 
 
 def finish_orders(engine):

@@ -74,6 +74,7 @@ campaign = Workflow(
         Stage("off"),
     ],
 )
+TRACE = {"erasures", "feed"}  # the tables that keep an erased instance's id, to say that it was erased
 customers = {"customer": lambda id: {"id": id}}
 
 
@@ -89,6 +90,7 @@ def test_pruning_takes_only_what_finished_long_ago_and_frees_its_keys(make_engin
     engine.fire(slow, "close")
     clock.jump("10d")
 
+    engine.feed("now")  # which gives the feed's rows their positions
     stored = dump(url)
     assert (engine.prune("30d", dry_run=True), engine.prune("30d", workflow=case)) == (2, 0)
     assert dump(url) == stored
@@ -155,7 +157,8 @@ def test_two_pruners_under_load_leave_no_orphans(url):
         assert sum(pruner.result() for pruner in [pool.submit(prune), pool.submit(prune)]) == 900
         assert (engine.get(waiting.id), engine.counts(step)) == (waiting, {})
     now = dump(url)
-    assert {name for name in now if now[name] != stored[name]} <= {"tallies", "workers"}
+    assert {name for name in now if now[name] != stored[name]} <= {"tallies", "workers", "feed"}
+    assert {entry[0] for *_, entries in now["feed"] for entry in json.loads(entries) if entry} == {waiting.id}
 
 
 def test_erasing_leaves_nothing_of_an_instance_in_any_table(make_engine, url):
@@ -163,13 +166,14 @@ def test_erasing_leaves_nothing_of_an_instance_in_any_table(make_engine, url):
     data = {"note": "a secret", "about": {"type": "customer", "id": "c-77"}}
     one, other = engine.start(ticket, data, key="zoe@example.com", actor=Actor("zoe")), engine.start(ticket)
     engine.fire(one.id, "ring", actor=Actor("yan"), idempotency_key="ring-1")
-    assert mentions(url, one.id) == {"instances", "events", "jobs", "keys", "lookups"}
+    assert mentions(url, one.id) == {"instances", "events", "jobs", "keys", "lookups", "feed"}
 
     with Engine(url, [ticket]) as joining, connect(url) as connection:
         assert joining.erase(one.id, connection=connection) == 1
         connection.rollback()
     assert engine.erase(one, actor=ann) == 1
-    assert [text for text in (one.id, "a secret", "c-77", "zoe", "yan") if mentions(url, text)] == []
+    assert [text for text in ("a secret", "c-77", "zoe", "yan") if mentions(url, text)] == []
+    assert mentions(url, one.id) == TRACE
     assert (engine.counts(ticket), engine.get(other.id)) == ({"open": 1}, other)
     engine.check_write("customer", "c-77")
     with pytest.raises(NotFound):
@@ -183,7 +187,7 @@ def test_erasing_takes_descendants_and_the_parent_stops_waiting_for_them(make_en
     first, second = engine.list(parent=root.id)
     gone = engine.list(parent=first.id)
     assert engine.erase(first.id) == 3
-    assert mentions(url, gone[0].id) == set()
+    assert mentions(url, gone[0].id) == TRACE
     assert "1 running child." in engine.explain(root.id).waiting_for
 
     closed, running = engine.list(parent=second.id)
@@ -204,7 +208,8 @@ def test_the_result_of_an_erased_instances_job_brings_nothing_back(url):
     with Engine(url, [flow]) as engine:
         id = engine.start(flow).id
         engine.run_due()
-    assert mentions(url, id) == set()
+    assert mentions(url, id) == TRACE
+    assert mentions(url, "a secret") == set()
 
 
 def test_export_writes_a_line_for_each_instance_with_its_history(make_engine, tmp_path):

@@ -116,6 +116,11 @@ class Retry:
         """How long after the first attempt another may begin, in microseconds."""
         return None if self.within is None else parse_duration(self.within)
 
+    @property
+    def longest_wait(self) -> int:
+        """In microseconds."""
+        return self._cap
+
     @cached_property
     def _first(self) -> int:
         return parse_duration(self.delay)

@@ -10,6 +10,7 @@ from stagework.core.tenants import ALL_TENANTS, AllTenants, Reach, overlap
 from stagework.definition import Workflow
 from stagework.engine.application.directory import Directory, ListedPeople, directory_of
 from stagework.engine.application.records import Documents, RecordLoaders
+from stagework.engine.application.subscriptions import Subscription, by_name
 from stagework.engine.calls import upgrading
 from stagework.engine.catalog import Catalog
 from stagework.engine.location import Host, Location, url_of
@@ -35,6 +36,7 @@ class BaseEngine:
         people: Directory | Iterable[Actor] | None = None,
         roles: Callable[[str], Any] | None = None,
         retired: Mapping[str, Callable[..., Any]] | None = None,
+        subscriptions: Iterable[Subscription] = (),
         create_tables: bool = True,
         tracer_provider: Any = None,
         meter_provider: Any = None,
@@ -44,6 +46,7 @@ class BaseEngine:
         `handlers` replaces or supplies handlers by place, `documents` reads the application's records by type.
         `people` is the directory, or a list of actors; without one, `roles` can look up a user's roles by id.
         `retired` is code, by place, that only older versions still use.
+        `subscriptions` are called by workers with the feed's events.
         The providers are OpenTelemetry's, for use in place of its global ones.
         """
         if clock is not None and (isinstance(clock, type) or not hasattr(clock, "now")):
@@ -57,6 +60,7 @@ class BaseEngine:
         self._runtime.directory = directory = directory_of(people)
         listed = directory if isinstance(directory, ListedPeople) else None
         self._runtime.people = PeopleSource(roles is not None, directory is not None, listed)
+        self._runtime.subscriptions = subscribed = by_name(subscriptions, catalog.workflows)
         if isinstance(url, Host):
             if self._awaits:
                 raise InvalidInput("That database's connections block. Use it with Engine, inside `sync_to_async`.")
@@ -75,6 +79,7 @@ class BaseEngine:
             "people": directory,
             "roles": roles,
             "retired": retired,
+            "subscriptions": tuple(subscribed.values()),
             "create_tables": create_tables,
             "tracer_provider": tracer_provider,
             "meter_provider": meter_provider,

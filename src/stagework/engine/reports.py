@@ -133,6 +133,7 @@ class WorkerDescription:
     versions: dict[str, str]  # of its code, by workflow
     paused: tuple[PausedPlace, ...] = ()
     slow: tuple[SlowJob, ...] = ()
+    subscriptions: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -165,6 +166,18 @@ class IncidentGroup(Report):
 
 
 @dataclass(frozen=True, slots=True)
+class SubscriptionStatus(Report):
+    name: str
+    served: bool  # whether a live worker has it in its code
+    worker: str | None  # that is calling it now
+    behind_since: datetime | None  # the time of the oldest event that it has not got past
+    failures: int  # in a row
+    failure: Failure | None  # the latest of those
+    instance: str | None  # on whose event it failed
+    retry_at: datetime | None
+
+
+@dataclass(frozen=True, slots=True)
 class Status(Report):
     now: datetime
     format: int
@@ -173,6 +186,7 @@ class Status(Report):
     overdue: dict[str, int]  # by workflow, instances with a timer that is due and not yet seen to
     incidents: tuple[IncidentGroup, ...]
     slow: tuple[SlowJob, ...]  # the oldest first
+    subscriptions: tuple[SubscriptionStatus, ...]
     paused: tuple[PausedPlace, ...]
 
     @property

@@ -19,13 +19,14 @@ from stagework.core.facts import PeopleSource
 from stagework.core.tenants import ALL_TENANTS, Reach
 from stagework.engine.application.directory import Directory
 from stagework.engine.application.records import RecordLoaders
+from stagework.engine.application.subscriptions import Subscription
 from stagework.engine.background import Background, wait_on
 from stagework.engine.call_groups import CallGroups
 from stagework.engine.catalog import Catalog
 from stagework.engine.location import Host
 from stagework.engine.telemetry import Telemetry
 from stagework.errors import InvalidInput
-from stagework.store import open_database, schema
+from stagework.store import open_database, queries, schema
 from stagework.store.callers import adapt
 from stagework.store.database import Database, Session
 from stagework.store.single_flight import SingleFlight
@@ -60,6 +61,7 @@ class Runtime:
     telemetry: Telemetry = field(default_factory=Telemetry)
     directory: Directory | None = None
     people: PeopleSource = field(default_factory=PeopleSource)  # what the core may ask of `directory` and `roles`
+    subscriptions: dict[str, Subscription] = field(default_factory=dict)
     host: Host | None = None
     host_url: str = ""  # from which `database` was opened
     setting_up: threading.Lock = field(default_factory=threading.Lock)
@@ -151,19 +153,27 @@ class Runtime:
         return None
 
     async def _set_up(self, caller: Session | None, write: bool) -> None:
-        """Create what is missing of the tables and, for a write, of our definitions."""
+        """Create what is missing of the tables and, for a write, of our definitions and subscriptions."""
         database = self.database
         if not database.may_exist():
             self._require_creating(0)
         elif not (caller and write):  # a transaction that has read cannot wait for SQLite's write lock
             async with Transaction(database, caller, write=False, awaits=self.awaits) as reading:
-                if await self._has_tables(reading) and (not write or await self.catalog.is_stored(reading)):
+                if await self._has_tables(reading) and (not write or await self._is_stored(reading)):
                     return
         async with Transaction(database, caller, write=True, awaits=self.awaits) as writing:
             if not await self._has_tables(writing):
                 await schema.upgrade(writing)
-            if write and not await self.catalog.is_stored(writing):
+            if write and not await self._is_stored(writing):
                 await self.catalog.store(writing)
+                await queries.subscriptions.store(writing, self.subscribed_workflows())
+
+    async def _is_stored(self, transaction: Transaction) -> bool:
+        has_subscriptions = await queries.subscriptions.are_stored(transaction, self.subscribed_workflows())
+        return has_subscriptions and await self.catalog.is_stored(transaction)
+
+    def subscribed_workflows(self) -> dict[str, queries.subscriptions.Workflows]:
+        return {name: one.workflows for name, one in self.subscriptions.items()}
 
     async def _has_tables(self, transaction: Transaction) -> bool:
         present = await schema.stored_format(transaction)

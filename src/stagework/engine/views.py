@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Generic, Literal, cast
+from typing import Any, Generic, Literal, Self, cast
 
 from msgspec import to_builtins
 from msgspec.structs import replace
@@ -186,7 +186,7 @@ class Event:
     handed_over_from: str | None = None  # the id of the person whose task it was, if it had been handed over
 
     @classmethod
-    def of(cls, stored: StoredEvent) -> "Event":
+    def of(cls, stored: StoredEvent, **more: Any) -> Self:
         return cls(
             seq=stored.seq,
             at=from_micros(stored.at),
@@ -208,6 +208,7 @@ class Event:
             why=stored.why,
             on_behalf_of=stored.on_behalf_of,
             handed_over_from=stored.principal,
+            **more,
         )
 
     def to_dict(self) -> Values:
@@ -226,6 +227,27 @@ class Event:
         if self.changes and self.cause != Cause.START:
             parts.append(f"changing {', '.join(self.changes)}")
         return " ".join(parts)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FeedEvent(Event):
+    """An event with the id of its `instance`. Passing its `cursor` as `after=` goes on with the event that follows."""
+
+    instance: str
+    workflow: str
+    tenant: str | None
+    cursor: str
+
+    @property
+    def id(self) -> str:
+        """The same each time that the event is read or delivered, and no other event's."""
+        return f"{self.instance}-{self.seq}"
+
+
+class FeedPage(list[FeedEvent]):
+    """Events of the feed. Pass `next` as `after=` for those that follow, whether they exist yet or not."""
+
+    next: str
 
 
 @dataclass(frozen=True, slots=True)

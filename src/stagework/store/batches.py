@@ -1,6 +1,6 @@
 """The writes, each of many rows. A dialect turns them into its fastest statements."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Row = tuple[Any, ...]
@@ -8,6 +8,7 @@ Row = tuple[Any, ...]
 NUMBERS = frozenset(
     {"at", "due_at", "entered_at", "instances", "rank", "seq", "slot", "started_at", "stayed_ms", "stays", "stored_at"}
     | {"write_count", "updated_at", "visit", "wake_at"}
+    | {"position"}
 )
 
 
@@ -21,6 +22,8 @@ class Batch:
     where: tuple[str, ...] = ()
     kept: tuple[str, ...] = ()
     conflict: str = ""
+    # By dialect, the SQL for further columns of an insert, whose values the database works out.
+    computed: dict[str, dict[str, str]] = field(default_factory=dict)
 
 
 _CHANGING = (
@@ -52,7 +55,12 @@ ADD_EVENTS = Batch(
     "insert",
     "events",
     ("instance", "seq", "at", "cause", "name", "visit", "version", "from_stage", "to_stage", "detail"),
+    computed={"sqlite": {"listed": "1"}, "postgresql": {"listed": "1"}},
 )
+_SQLITE_NOW = "cast((julianday('now') - 2440587.5) * 86400e6 as integer)"
+_NEXT_POSITION = f"max({_SQLITE_NOW}, (select coalesce(max(position), 0) + 1 from {{t}}feed))"
+ADD_TO_FEED = Batch("insert", "feed", ("at", "entries"), computed={"sqlite": {"position": _NEXT_POSITION}})
+ADD_ERASURES = Batch("insert", "erasures", ("instance", "workflow", "tenant", "event"))
 PUT_JOBS = Batch(
     "insert",
     "jobs",

@@ -169,7 +169,8 @@ class Database(ABC):
         """The database's time. On PostgreSQL, a write's time is that of its beginning."""
 
     @abstractmethod
-    def watch(self, wake: Callable[[], None]) -> Watch: ...
+    def watch(self, wake: Callable[[], None], topic: str = "") -> Watch:
+        """Watch for new work, or with the topic "feed" for new events."""
 
     @abstractmethod
     def typed(self, error: Exception) -> StoreError:

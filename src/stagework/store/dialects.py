@@ -15,7 +15,7 @@ from typing import Any
 
 from msgspec import json
 
-from stagework.store.batches import NUMBERS, Batch, Row
+from stagework.store.batches import ADD_TO_FEED, NUMBERS, Batch, Row
 from stagework.store.rows import EVENT, INSTANCE, LARGE
 
 Params = dict[str, Any] | list[Row] | None  # one set of named parameters, or many rows of them
@@ -129,7 +129,7 @@ class SQLiteDialect(Dialect):
         )
 
     def _render(self, batch: Batch) -> str:
-        values = dict.fromkeys((*batch.columns, *batch.where), "?")
+        values = dict.fromkeys((*batch.columns, *batch.where), "?") | batch.computed.get(self.name, {})
         table = f"{{t}}{batch.table} as old"
         match batch.verb:
             case "insert":
@@ -183,13 +183,15 @@ class PostgresDialect(Dialect):
             }
         )
         self._notify = f"pg_notify('{schema}', '')" if notify else "1"
+        watched = f'from "{schema}".feed_state where id = 1 and watched_until > {self._macros["now"]}'
+        self._announce = f", (select pg_notify('{schema}', 'feed') {watched})" if notify else ""
 
     def _render(self, batch: Batch) -> str:
         """A batch's statement, whose rows arrive as one JSON array of arrays."""
         values = {
             name: f"cast(r ->> {n} as bigint)" if name in NUMBERS else f"r ->> {n}"
             for n, name in enumerate((*batch.columns, *batch.where))
-        }
+        } | batch.computed.get(self.name, {})
         if "slot" in values:
             values["slot"] += " + pg_backend_pid()"
         table, rows = f"{{t}}{batch.table} as old", "jsonb_array_elements(cast(cast(:rows as text) as jsonb)) as r"
@@ -217,7 +219,8 @@ class PostgresDialect(Dialect):
     def _together(self, payloads: list[tuple[Batch, bytes]], notify: bool) -> Statement:
         steps = (f"w{n} as ({self.batch(batch).replace(':rows', f':p{n}')})" for n, (batch, _) in enumerate(payloads))
         params = {f"p{n}": payload.decode() for n, (_, payload) in enumerate(payloads)}
-        return f"with {', '.join(steps)} select {self._notify if notify else 1}", params
+        announce = self._announce if any(batch is ADD_TO_FEED for batch, _ in payloads) else ""
+        return f"with {', '.join(steps)} select {self._notify if notify else 1}{announce}", params
 
     def _parts(self, rows: list[Row]) -> Iterator[bytes]:
         """The rows as JSON arrays of about MAX_PAYLOAD bytes."""

@@ -43,6 +43,7 @@ class Consumer:
         self.takeover = TakeoverGuard(lease / 1e6)
         self.fetching = True  # until the worker is told to stop
         self.wake_limits: dict[str, int] = {}  # by workflow: how many timers its next commit takes
+        self.subscriptions: set[str] = set()  # those whose leases it holds
         self.stuck = StuckInstances(runtime, connection)
         self._trials = Trials(runtime, self.id, self.due, self.capacity, connection)
         self._fetcher = Fetcher(self.id, lease, self.due, self.capacity, self.takeover, self.stuck)

@@ -12,6 +12,7 @@ from stagework.engine.application.contexts import as_worker, fresh_context
 from stagework.engine.background import CannotRun, wait_on
 from stagework.engine.runtime import Runtime
 from stagework.values.durations import from_micros
+from stagework.worker import deliveries
 from stagework.worker.capacity import SLICE
 from stagework.worker.consumer import Consumer
 from stagework.worker.due_times import DueTimes
@@ -23,7 +24,9 @@ LEASE = 30_000_000
 
 
 async def run_due(runtime: Runtime, *, connection: Any = None) -> int:
-    """Do all the work that is due, until none is. Returns how many handlers ran and timers moved an instance."""
+    """Do all the work that is due, until none is. Returns a count of the calls of handlers and subscriptions, and of
+    the timers that moved an instance.
+    """
     runtime = runtime.reaching(ALL_TENANTS)  # as a worker does, on whichever engine it is given
     consumer = Consumer(runtime, list(runtime.catalog.workflows), 1, LEASE, connection=connection)
     # In the caller's open transaction, nobody else can see the leases.
@@ -31,7 +34,12 @@ async def run_due(runtime: Runtime, *, connection: Any = None) -> int:
     done = 0
     with as_worker(), LeaseRenewer(consumer) as renewer:
         await consumer.due.refresh()
-        while consumer.idle_for() == 0:
+        while True:
+            # Subscriptions come last, and hear only of what is committed. What they do may make more work.
+            if consumer.idle_for() > 0:
+                if private or not (calls := await deliveries.deliver_due(consumer, renewer)):
+                    break
+                done += calls
             done += await wake(consumer)
             while (jobs := await consumer.exchange()) or consumer.results.finished or consumer.results.waits_for_code():
                 if not private:
@@ -85,4 +93,5 @@ async def next_due(runtime: Runtime, *, connection: Any = None) -> datetime | No
     """When this engine next has work to do, which may be in the past; None if it has none."""
     due = DueTimes(runtime, list(runtime.catalog.workflows), connection)
     await due.refresh(whole=True)
-    return None if (at := due.next_due()) is None else from_micros(at)
+    times = [due.next_due(), await deliveries.next_due(runtime, connection)]
+    return min((from_micros(at) for at in times if at is not None), default=None)

@@ -49,6 +49,7 @@ class Heartbeat:
             versions={name: consumer.runtime.catalog.current[name].graph.version for name in consumer.due.workflows},
             paused=tuple(PausedPlace(place, consumer.id, cause.code, cause.message) for place, cause in causes.items()),
             slow=tuple(self._slow_jobs()[:MOST_SLOW]),
+            subscriptions=tuple(consumer.runtime.subscriptions),
         )
 
     def _slow_jobs(self) -> list[SlowJob]:

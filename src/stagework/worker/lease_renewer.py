@@ -70,6 +70,8 @@ class LeaseRenewer:
         async with await self._runtime.transaction(write=True) as transaction:
             until = await self._runtime.now(transaction) + consumer.lease
             await queries.jobs.renew(transaction, list(self._held), consumer.id, until)
+            if names := list(consumer.subscriptions):
+                await queries.subscriptions.renew(transaction, names, consumer.id, until)
         consumer.takeover.renewed()
         self._failing = False
 

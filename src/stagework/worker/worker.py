@@ -16,6 +16,7 @@ from stagework.engine.calls.arguments import duration
 from stagework.engine.runtime import complete
 from stagework.errors import InvalidInput, StageworkError
 from stagework.worker.consumer import Consumer
+from stagework.worker.deliveries import Deliveries, survey
 from stagework.worker.due_times import DueTimes
 from stagework.worker.faults import describe, log
 from stagework.worker.heartbeat import Heartbeat
@@ -53,7 +54,7 @@ class Worker:
         chosen = [workflows] if isinstance(workflows, str | Workflow) else workflows
         names = (catalog.find(one).graph.name for one in (catalog.workflows if chosen is None else chosen))
         self._workflows = list(dict.fromkeys(names))
-        if not self._workflows:
+        if not (self._workflows or self._runtime.subscriptions):
             raise InvalidInput("This worker has no workflow to serve. Give some in Engine(url, workflows).")
         self._concurrency, self._executor = concurrency, executor
         self._lease, self._grace = _micros(lease, "lease"), _micros(grace, "grace") / 1e6
@@ -94,6 +95,7 @@ class Worker:
         with (
             as_worker(),
             LeaseRenewer(consumer, Heartbeat(consumer)) as renewer,
+            Deliveries(consumer, inputs),
             closing(consumer.results.with_code),
             closing(Runners(consumer, self._executor, inputs.results.put)) as runners,
             closing(self._runtime.database.watch(inputs.interrupt)) as watch,
@@ -108,6 +110,7 @@ class Worker:
     def __enter__(self) -> Self:
         """Work on a thread, for as long as the block lasts."""
         complete(DueTimes(self._runtime, []).refresh())  # so that a bad database is reported here
+        complete(survey(self._runtime))  # so that new subscriptions get all that the block commits
         self._reserve()
         self._failure: BaseException | None = None
         self._thread = threading.Thread(

@@ -6,8 +6,11 @@ from collections.abc import AsyncIterator
 from datetime import datetime, timedelta
 from typing import Any
 
+from msgspec.structs import replace
+
 from stagework.core import commands
 from stagework.core.actor import Actor
+from stagework.core.history import Cause, StoredEvent
 from stagework.core.lookups import key
 from stagework.core.outcomes import job_key
 from stagework.core.state import State
@@ -21,7 +24,9 @@ from stagework.engine.calls.arguments import (
     optional_text,
     reason_of,
 )
+from stagework.engine.calls.feed import place_all
 from stagework.engine.calls.scanning import PAGE, Meter, by_size, chosen, read, read_pages
+from stagework.engine.calls.subscribing import Undelivered, sweep_feed
 from stagework.engine.commit.routine import commit_in_parts
 from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.reports import Progress
@@ -47,6 +52,7 @@ async def prune(
     """Delete the instances that finished longer ago than this, or before this time. Returns how many went.
 
     A family goes as a whole, by its root's `workflow`, once all of it has finished and no effect is pending.
+    It also waits until every subscription has had its events.
     """
     actor, meter, deleted = actor_of(actor), Meter(progress), 0
     optional_text(idempotency_key, "An idempotency key")  # a repeat finds nothing to delete, so none is kept
@@ -61,9 +67,12 @@ async def prune(
         while roots:
             async with open_unit(runtime, connection, write=not dry_run) as unit:
                 batch, roots = await _split(unit, roots)
-                pruned = await _prune(unit, batch, before)
+                pruned = await _prune(unit, batch, before, undelivered)
             deleted += pruned
 
+    undelivered = Undelivered(before)
+    if not dry_run:
+        await place_all(runtime, connection)  # or `undelivered` would read those rows again for each commit
     for name, stage, status, count, *_ in finished:
         async for page in read_pages(runtime, connection, queries.listings.old_roots, name, stage, status, before):
             for batch in await by_size(runtime, connection, page):
@@ -71,7 +80,9 @@ async def prune(
             meter.add(len(page))
             count -= len(page)
         meter.add(max(count, 0))
+    undelivered.warn()
     if deleted and not dry_run:
+        await sweep_feed(runtime, connection, before)
         log.info("Pruned %d instances, for %r.", deleted, actor.id if actor else "the application")
     return deleted
 
@@ -102,14 +113,15 @@ async def _split(unit: Unit, roots: list[str]) -> tuple[list[str], list[str]]:
     return roots, []
 
 
-async def _prune(unit: Unit, roots: list[str], before: int) -> int:
+async def _prune(unit: Unit, roots: list[str], before: int, undelivered: Undelivered) -> int:
+    await undelivered.refresh(unit.transaction)
     members: Counter[str] = Counter()
     spared = set()
     async for states in _families(unit, roots):
         for state in states:
             root = state.root
             members[root] += 1
-            if state.status == "running" or state.jobs or state.updated_at >= before:
+            if state.status == "running" or state.jobs or state.updated_at >= before or undelivered.keeps(state):
                 spared.add(root)
     ripe = [root for root in members if root not in spared]
     if unit.transaction.writable:
@@ -138,12 +150,13 @@ async def erase(
             if idempotency_key is None:
                 raise not_found(id)
             return 0
+        await unit.tell_time()
         if unit.states[id].link:  # its parent is about to be changed, so what is overdue comes first
-            await unit.tell_time()
             await unit.present(id)
             await unit.finish()
         erased = unit.states[id]
-        deleted = await _delete(unit, [id])
+        erasure = StoredEvent(at=unit.now, cause=Cause.ERASE, actor=actor.to_dict() if actor else None, reason=reason)
+        deleted = await _delete(unit, [id], erasure)
         if erased.link:
             await unit.step(
                 commands.ForgetChild(erased, instance=erased.link.ancestors[-1], actor=actor, reason=reason)
@@ -166,14 +179,16 @@ async def _families(unit: Unit, ids: list[str]) -> AsyncIterator[list[State]]:
         yield states
 
 
-async def _delete(unit: Unit, ids: list[str]) -> int:
-    """Delete every row of these instances and their descendants, in every table."""
+async def _delete(unit: Unit, ids: list[str], erasure: StoredEvent | None = None) -> int:
+    """Delete every row of these instances and their descendants. Each leaves the `erasure` in the feed, if given."""
     transaction, deleted = unit.transaction, 0
     async for states in _families(unit, ids):
         page, writes = [state.id for state in states], queries.Writes()
         actors = await queries.events.actors(transaction, page)
         for state in states:
             writes.count(state, -1)
+            if erasure:
+                writes.add_erasure(state, replace(erasure, seq=state.seq + 1, version=state.version))
             for job in state.jobs:
                 writes.drop_job(job_key(state.id, job.number))
             for name, rank in (*state.lookups, *((key("actor", who), 0) for who in actors.get(state.id, ()))):

@@ -9,6 +9,7 @@ from stagework.core import fitting_code
 from stagework.core.state import Failure
 from stagework.engine.calls.arguments import WorkflowRef
 from stagework.engine.calls.scanning import chosen
+from stagework.engine.calls.subscribing import statuses
 from stagework.engine.commit.pending import fitting_code_of, place_of
 from stagework.engine.reports import Backlog, IncidentGroup, LiveWorker, Status, WorkerDescription
 from stagework.engine.runtime import Runtime
@@ -37,6 +38,7 @@ async def status(runtime: Runtime, *, connection: Any = None) -> Status:
             format=schema.latest_format(),
             workers=tuple(map(_live_worker, workers, descriptions)),
             backlog=tuple(_backlog(place, lanes[place], place not in unserved) for place in sorted(lanes)),
+            subscriptions=await statuses(transaction, {name for one in descriptions for name in one.subscriptions}),
             overdue=await queries.instances.count_overdue(transaction, names, now),
             incidents=tuple(await _incidents(transaction, None)),
             slow=tuple(sorted((job for one in descriptions for job in one.slow), key=lambda job: job.since)),

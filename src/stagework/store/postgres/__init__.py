@@ -166,8 +166,8 @@ class Postgres(Database):
         self._backends.add(backend)
         await session.write(self.dialect.query(_FOLD_TALLIES))
 
-    def watch(self, wake: Callable[[], None]) -> Watch:
-        return Notifications(self._server, self._listen, self._channel, wake)
+    def watch(self, wake: Callable[[], None], topic: str = "") -> Watch:
+        return Notifications(self._server, self._listen, self._channel, topic, wake)
 
     def typed(self, error: Exception) -> StoreError:
         return errors.typed(error, self.label)

@@ -13,10 +13,11 @@ from stagework.store.postgres.server import Server
 
 class Notifications(Watch):
     def __init__(
-        self, server: Server, apart: dict[str, Any] | None, channel: str | None, wake: Callable[[], None]
+        self, server: Server, apart: dict[str, Any] | None, channel: str | None, topic: str, wake: Callable[[], None]
     ) -> None:
         """`apart` has the parameters of a way round the pooler. Without a `channel`, nothing is ever heard."""
         self._server, self._apart, self._channel, self._wake = server, apart, channel, wake
+        self._topic = topic
         self._heard, self._closed = threading.Event(), threading.Event()
         if channel:
             threading.Thread(target=self._run, name="stagework-listener", daemon=True).start()
@@ -34,8 +35,9 @@ class Notifications(Watch):
             connection.execute(f'listen "{self._channel}"')
             self._hear()  # whatever was committed while nobody listened
             while not self._closed.is_set() and generation == self._server.generation:
-                for _ in connection.notifies(timeout=0.5):
-                    self._hear()
+                for notification in connection.notifies(timeout=0.5):
+                    if notification.payload == self._topic:
+                        self._hear()
 
     def _hear(self) -> None:
         if not self._heard.is_set():

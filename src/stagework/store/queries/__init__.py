@@ -3,6 +3,7 @@
 from stagework.store.queries import (
     definitions,
     events,
+    feed,
     files,
     guards,
     instances,
@@ -12,6 +13,7 @@ from stagework.store.queries import (
     lookups,
     stand_ins,
     stuck,
+    subscriptions,
     tallies,
     workers,
 )
@@ -21,6 +23,7 @@ __all__ = [
     "Writes",
     "definitions",
     "events",
+    "feed",
     "files",
     "guards",
     "instances",
@@ -30,6 +33,7 @@ __all__ = [
     "lookups",
     "stand_ins",
     "stuck",
+    "subscriptions",
     "tallies",
     "workers",
 ]

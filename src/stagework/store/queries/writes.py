@@ -7,6 +7,7 @@ from stagework.core.state import State
 from stagework.core.tenants import labels_written
 from stagework.store import batches, rows
 from stagework.store.batches import Batch, Row
+from stagework.store.queries import feed
 from stagework.store.queries.confinement import labelled
 from stagework.store.queries.guards import lock_for_guards
 from stagework.store.transaction import Transaction
@@ -18,6 +19,8 @@ _ORDER = (
     batches.PUT_BULK,
     batches.DROP_BULK,
     batches.ADD_EVENTS,
+    batches.ADD_ERASURES,
+    batches.ADD_TO_FEED,
     batches.DROP_JOBS,
     batches.PUT_JOBS,
     batches.LEASE_JOBS,
@@ -36,6 +39,7 @@ class Writes:
         self.notify = False  # whether workers should hear that there is work
         self._rows: defaultdict[Batch, list[Row]] = defaultdict(list)
         self._tallies: defaultdict[tuple[str, str, str, str], list[int]] = defaultdict(lambda: [0, 0, 0])
+        self._erasures: list[Row] = []  # they begin as the rows of events do
         self._guarding: list[State] = []  # the instances whose guards come into force, or change
 
     def put_instance(self, state: State, stored: State | None) -> None:
@@ -72,6 +76,11 @@ class Writes:
     def add_event(self, instance: str, event: StoredEvent) -> None:
         self._rows[batches.ADD_EVENTS].append(rows.event_row(instance, event))
 
+    def add_erasure(self, state: State, event: StoredEvent) -> None:
+        """Leave an event in the feed for an instance whose history is gone."""
+        self._rows[batches.ADD_ERASURES].append(feed.erasure_row(state, event))
+        self._erasures.append((state.id, event.seq, event.at))
+
     def put_job(self, id: str, instance: str, lane: str, due_at: int, worker: str | None = None) -> None:
         """Queue a job, in place of any with its id. With `worker`, `due_at` is the end of that worker's lease."""
         self._rows[batches.PUT_JOBS].append((id, instance, lane, due_at, worker))
@@ -104,6 +113,7 @@ class Writes:
         if self._guarding:
             await lock_for_guards(transaction, self._guarding)
         gathered = self._rows
+        gathered[batches.ADD_TO_FEED] = feed.new_rows(gathered[batches.ADD_EVENTS] + self._erasures)
         database, tallies = transaction.database, self._tallies.items()
         slot = database.tally_slot()
         gathered[batches.ADD_TALLIES] = [(*bucket, *tally, slot) for bucket, tally in tallies if any(tally)]

@@ -80,7 +80,7 @@ class SQLite(Database):
     async def now(self, session: Session) -> int:
         return time.time_ns() // 1000
 
-    def watch(self, wake: Callable[[], None]) -> Watch:
+    def watch(self, wake: Callable[[], None], topic: str = "") -> Watch:
         return _Commits(self._connections)
 
     def typed(self, error: Exception) -> StoreError:
