@@ -8,12 +8,14 @@ from typing import Any
 
 from msgspec import to_builtins
 
+from stagework.cli.session import Session
 from stagework.cli.terminal import Part, Terminal
-from stagework.core import reasons, wording
-from stagework.core.explanation import Explanation, Option
+from stagework.core import reasons
+from stagework.core.explanation import Explanation, OpenTask, Option
 from stagework.core.history import Cause
 from stagework.core.state import Failure
 from stagework.definition.graph import ActionNode, Graph, Input
+from stagework.engine.application.names import Names, in_fields
 from stagework.engine.views import Event, Instance, Page
 from stagework.values.durations import counted
 from stagework.values.files import is_file_value
@@ -61,24 +63,43 @@ def print_title(terminal: Terminal, instance: Instance[Any]) -> None:
     )
 
 
-def print_state(terminal: Terminal, instance: Instance[Any], explanation: Explanation) -> None:
+def print_state(session: Session, instance: Instance[Any], explanation: Explanation) -> None:
     """Where it is, and what it waits for."""
+    terminal = session.terminal
     lead = f"{instance.status.capitalize()} in "
     terminal.say((lead, _STATUS_STYLES[instance.status]), (instance.stage, "bold"), (f" ({explanation.kind})", "dim"))
     for wait, sentence in zip(explanation.waits, explanation.waiting_for, strict=True):
         if wait.code != reasons.WAIT_TIMER.code:  # timers get lines of their own
-            terminal.say("  Waiting for ", wording.for_console(wait, sentence))
+            terminal.say("  Waiting for ", session.names.sentence(wait, sentence))
+    for task in explanation.tasks:
+        if task.parts:
+            terminal.say("  In order: " if task.in_order else "  Votes: ", _parts(task, session.names))
     for timer in explanation.timers:
         due = f"  Timer {timer.name!r} is due {relative(timer.due_at)}"
         terminal.say(due, (f" ({moment(timer.due_at)} UTC)", "dim"), f", and leads to {timer.to}." if timer.to else ".")
 
 
-def print_fields(terminal: Terminal, instance: Instance[Any]) -> None:
+def _parts(task: OpenTask, names: Names) -> str:
+    told = []
+    for part in task.parts:
+        through = "" if part.holder == part.person else f", through {names(part.holder)}"
+        told.append(f"{names(part.person)} ({f'voted {part.vote}' if part.vote else part.status}{through})")
+    return ", ".join(told)
+
+
+def print_fields(session: Session, instance: Instance[Any]) -> None:
+    terminal = session.terminal
     inner = {f"{work}.{name}": one for work, held in instance.activity_fields.items() for name, one in held.items()}
-    if fields := instance.fields | inner:
+    if fields := _with_names(session, instance, instance.stage, instance.fields | inner):
         terminal.heading("Fields")
         rows = ((name, ("unset", "dim") if one is None else short(one, 200)) for name, one in fields.items())
         terminal.table(rows, indent="  ")
+
+
+def _with_names(session: Session, instance: Instance[Any], stage: str, values: dict[str, Any]) -> dict[str, Any]:
+    if session.engine.people is None or not values:
+        return values
+    return in_fields(session.engine.graph(instance), stage, values, session.names)
 
 
 def print_children(terminal: Terminal, children: Page[Instance[Any]]) -> None:
@@ -94,15 +115,22 @@ def print_incident(terminal: Terminal, failure: Failure) -> None:
         terminal.say("  ", (line, "dim"))
 
 
-def print_events(terminal: Terminal, events: Iterable[Event], dated: bool = True) -> None:
+def print_events(session: Session, instance: Instance[Any], events: Iterable[Event], dated: bool = True) -> None:
     """Each line stands alone, so that they can be printed as they happen."""
+    terminal, names = session.terminal, session.names
     for event in events:
         what = _PHRASES.get(event.cause, event.cause + " {}").format(event.name).strip()
-        what += f" by {event.actor.id}" if event.actor else ""
+        what += f" by {names(event.actor.id)}" if event.actor else ""
+        what += f" on behalf of {names(event.on_behalf_of)}" if event.on_behalf_of else ""
+        what += f" in place of {names(event.handed_over_from)}" if event.handed_over_from else ""
+        values = _with_names(session, instance, event.from_stage or instance.stage, event.input | event.changes)
+        if event.cause in (Cause.CLAIM, Cause.ASSIGN, Cause.ESCALATE) and values.get("holder"):
+            values["holder"] = names(values["holder"])
+        note = event.note and names.sentence(event.why, event.note, for_console=False)
         move = f"{event.from_stage or ''} → {event.to_stage}".strip() if event.to_stage else ""
-        details = [] if event.cause == Cause.START else _assignments({**event.input, **event.changes})
+        details = [] if event.cause == Cause.START else _assignments(values)
         details += [f"{name} {status}" for name, status in event.statuses.items()]
-        details += [text for text in (event.note, event.reason and f"“{event.reason}”") if text]
+        details += [text for text in (note, event.reason and f"“{event.reason}”") if text]
         parts: list[Part] = [(f"{move}  ", "cyan")] if move else []
         if event.error:
             attempt = f" (attempt {event.attempt})" if event.attempt else ""
@@ -116,7 +144,7 @@ def _assignments(values: Mapping[str, Any]) -> list[str]:
     return [f"{name}={short(value, 40)}" for name, value in values.items()]
 
 
-def option_row(option: Option, node: ActionNode, anonymous: bool, *remarks: str) -> list[Part]:
+def option_row(names: Names, option: Option, node: ActionNode, anonymous: bool, *remarks: str) -> list[Part]:
     """An action's name, where it leads, and what it takes or why it is not allowed."""
     targets = [option.leads_to] if option.leads_to else option.targets
     notes = [f"in {option.activity}", *remarks] if option.activity else [*remarks]
@@ -127,15 +155,16 @@ def option_row(option: Option, node: ActionNode, anonymous: bool, *remarks: str)
     elif option.code == "missing-code":
         notes.append("needs FILE, for its code")
     elif option.reason:
-        notes.append(option.reason)
+        notes.append(names.sentence(option.why, option.reason, for_console=False))
     return [(option.name, "bold"), (f"→ {' or '.join(targets)}" if targets else "", "cyan"), ("; ".join(notes), "dim")]
 
 
-def print_actions(terminal: Terminal, graph: Graph, explanation: Explanation, anonymous: bool) -> None:
+def print_actions(session: Session, graph: Graph, explanation: Explanation, anonymous: bool) -> None:
+    terminal = session.terminal
     if explanation.actions:
         terminal.heading("Actions")
         rows = (
-            option_row(one, graph.action(explanation.stage, one.activity, one.name), anonymous)
+            option_row(session.names, one, graph.action(explanation.stage, one.activity, one.name), anonymous)
             for one in explanation.actions
         )
         terminal.table(rows, indent="  ")

@@ -37,12 +37,14 @@ COMMANDS = {
         "claim": ("acting:claim", "Take a task."),
         "release": ("acting:release", "Give a task back."),
         "assign": ("acting:assign", "Hand a task to someone."),
+        "delegate": ("people:delegate", "Name someone's stand-in, show them, or end it."),
     },
     "Look": {
         "show": ("reading:show", "Show an instance: its fields, what it waits for and its timeline."),
         "download": ("files:download", "Save one of an instance's files."),
         "list": ("reading:list_instances", "List instances."),
         "inbox": ("reading:inbox", "List someone's tasks, soonest deadline first."),
+        "people": ("people:people", "List or search the directory."),
         "status": ("reading:status", "Show the workers, the backlog and the incidents."),
     },
     "Repair": {
@@ -120,7 +122,9 @@ def _command_first(words: list[str]) -> list[str]:
     names = [name.split() for group in COMMANDS.values() for name in group]
     for at in range(len(words)):
         for name in names:
-            if words[at : at + len(name)] == name and (not at or words[at - 1] not in ("--db", "--file", "-f")):
+            if words[at : at + len(name)] == name and (
+                not at or words[at - 1] not in ("--db", "--file", "-f", "--people")
+            ):
                 words = [*name, *words[:at], *words[at + len(name) :]]
                 return _bare_db_as_live(words) if name == ["check"] else words
         if words[at].isalpha() and (not at or not words[at - 1].startswith("-")):

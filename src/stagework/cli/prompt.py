@@ -1,5 +1,6 @@
 """Asks the person at the terminal what to do with an instance, and does it."""
 
+import dataclasses
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, Literal
@@ -11,7 +12,7 @@ from stagework.cli.failures import is_refusal, print_error
 from stagework.cli.session import Session
 from stagework.cli.terminal import Part, Terminal
 from stagework.cli.values import split_names, typed
-from stagework.cli.who import roles_of
+from stagework.cli.who import actor_called
 from stagework.core.actor import Actor
 from stagework.core.explanation import Explanation, Option
 from stagework.definition.graph import ActionNode, FieldNode, Input
@@ -77,16 +78,16 @@ class Prompt:
         self._described = instance
         if instance != before:
             terminal.say()
-            display.print_state(terminal, instance, explanation)
+            display.print_state(self._session, instance, explanation)
             if before is None:
-                display.print_fields(terminal, instance)
+                display.print_fields(self._session, instance)
             if instance.incident:
                 display.print_incident(terminal, instance.incident)
 
     def _choose(self, menu: dict[str, Entry]) -> Callable[[], object] | Choice:
         names = {row[0][0]: key for key, (row, _) in reversed(menu.items())}
         while True:
-            answer = self._terminal.ask(f"Choose, as {self.actor.id}" if self.actor else "Choose")
+            answer = self._terminal.ask(f"Choose, as {self.actor.name or self.actor.id}" if self.actor else "Choose")
             if (key := names.get(answer, answer.lower())) in menu:
                 return menu[key][1]
             if answer:
@@ -120,7 +121,7 @@ class Prompt:
         for option in explanation.actions:
             node = self._engine.graph(instance).action(explanation.stage, option.activity, option.name)
             whose = [f"of {instance.workflow} {instance.id}"] if instance.parent else []
-            row = display.option_row(option, node, self.actor is None, *whose)
+            row = display.option_row(self._session.names, option, node, self.actor is None, *whose)
             entries.append((row, partial(self._fire, instance, option, node)))
         return entries
 
@@ -136,8 +137,12 @@ class Prompt:
     def _identify(self, likely: Iterable[str] = ()) -> None:
         while not (name := self._terminal.ask("  Who is acting")):
             pass
-        roles = self._terminal.ask("  Their roles", ", ".join(roles_of(self._session, name) or likely))
-        self.actor = Actor(name, split_names([roles]))
+        known = actor_called(self._session, name)
+        if self._session.person(known.id):
+            self.actor = known
+            return
+        roles = self._terminal.ask("  Their roles", ", ".join(known.roles or likely))
+        self.actor = dataclasses.replace(known, roles=tuple(split_names([roles])))
 
     def _edit(self, instance: Instance[Any], explanation: Explanation) -> None:
         for activity in dict.fromkeys(one.activity for one in explanation.editable):

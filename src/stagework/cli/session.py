@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated, Any, Self
 
 from typer import Option
@@ -14,13 +14,18 @@ from stagework.cli.failures import UsageError
 from stagework.cli.source import Source, is_file, is_module
 from stagework.cli.terminal import Terminal
 from stagework.cli.values import data_word, is_value
+from stagework.core import wording
+from stagework.core.actor import Actor
+from stagework.core.tenants import ALL_TENANTS
 from stagework.definition import Workflow
 from stagework.definition.graph import Graph
+from stagework.engine.application.names import Names
+from stagework.engine.calls import directory
 from stagework.engine.calls.arguments import is_id
 from stagework.engine.location import url_of
 from stagework.engine.views import Instance
-from stagework.engines import Engine
-from stagework.errors import NotAvailable, NotFound, StoreError, suggest
+from stagework.engines import Engine, blocking
+from stagework.errors import NotAvailable, NotFound, StageworkError, StoreError, suggest
 from stagework.store import open_database
 from stagework.store.sqlite import SQLite
 
@@ -42,6 +47,14 @@ class Session:
             help="A URL or a SQLite file. Default: STAGEWORK_DB, that of an Engine in FILE, or stagework.db.",
         ),
     ] = None
+    people: Annotated[
+        str | None,
+        Option(
+            "--people",
+            metavar="PATH",
+            help="The directory, as CSV or YAML. Default: STAGEWORK_PEOPLE, or that in FILE.",
+        ),
+    ] = None
     json: Annotated[bool, Option("--json", help="Print one JSON value, for errors too.")] = False
 
     def __post_init__(self) -> None:
@@ -52,9 +65,11 @@ class Session:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        if "engine" in vars(self):
-            self.engine.close()
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if isinstance(error, StageworkError) and "engine" in vars(self) and not self.json:
+            error.message = self.names.sentence(wording.reason_of(error), error.message, for_console=False)
+        for made in {"engine", "offline_engine"} & vars(self).keys():
+            getattr(self, made).close()
 
     def read(self, words: Sequence[str] | None, usage: str, data: str | None = None) -> list[str]:
         """Take FILE and the values from anywhere among the arguments, and return the others.
@@ -102,8 +117,10 @@ class Session:
         default_url = os.environ.get("STAGEWORK_DB") or theirs.get("url", DEFAULT_DATABASE)
         url = default_url if self.db is None else self.db
         create = self.may_create and theirs.get("create_tables", True)
+        people = self.people or os.environ.get("STAGEWORK_PEOPLE")
         return {
             **theirs,
+            **({"people": _directory_in(people)} if people else {}),
             "url": url,
             "workflows": self.source.workflows.values(),
             "clock": None,
@@ -124,9 +141,23 @@ class Session:
         return Engine(**self.settings)
 
     @cached_property
+    def offline_engine(self) -> Engine:
+        """For what needs no database."""
+        return Engine(**self.settings)
+
+    @cached_property
+    def names(self) -> Names:
+        """Whoever has the command line reaches every tenant."""
+        search = partial(blocking(directory.search), self.offline_engine, tenant=ALL_TENANTS, limit=None)
+        return Names(self.person, search)
+
+    def person(self, id: str) -> Actor | None:
+        return blocking(directory.person)(self.offline_engine, id)
+
+    @cached_property
     def workflows(self) -> Mapping[str, Workflow[Any]]:
         """The workflows in FILE and those that they spawn, checked against each other. It needs no database."""
-        return Engine(**self.settings).workflows
+        return self.offline_engine.workflows
 
     def named_workflow(self, given: list[str], option: str | None) -> str | None:
         """A workflow is named as an argument, with --workflow, or as FILE:NAME."""
@@ -173,4 +204,11 @@ class Session:
     def command_line(self, *words: str) -> str:
         """A command to copy, on the same FILE and database. A URL is left out if it could hold a password."""
         db = [] if self.db is None else ["--db", "URL" if re.search("@|password", self.db) else self.db]
-        return shlex.join(["stagework", words[0], *self.files, *words[1:], *db])
+        people = ["--people", self.people] if self.people else []
+        return shlex.join(["stagework", words[0], *self.files, *words[1:], *db, *people])
+
+
+def _directory_in(path: str) -> list[Actor]:
+    from stagework.cli.people_file import read_people  # most commands do without the readers of files
+
+    return read_people(path)

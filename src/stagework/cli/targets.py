@@ -115,10 +115,10 @@ def change_one(session: Session, instance: Instance[Any], change: Change, keywor
     if not terminal.as_json:
         events = engine.history(changed, after=last.seq)
         display.print_title(terminal, changed)
-        display.print_events(terminal, events, dated=False)
+        display.print_events(session, changed, events, dated=False)
         if not events:
             terminal.say(("  Nothing changed.", "dim"))
-        display.print_state(terminal, changed, engine.explain(changed))
+        display.print_state(session, changed, engine.explain(changed))
     return ExitCode.OK
 
 

@@ -2,7 +2,8 @@
 
 import asyncio
 import inspect
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from typer import Option
@@ -15,7 +16,9 @@ from stagework.core.actor import SYSTEM, Actor
 
 @dataclass
 class Who:
-    name: Annotated[str | None, Option("--as", "--actor", metavar="NAME", help="Who is acting.")] = None
+    name: Annotated[str | None, Option("--as", "--actor", metavar="NAME", help="Who is acting: an id, or a name.")] = (
+        None
+    )
     roles: Annotated[
         list[str] | None, Option("--role", "--roles", metavar="ROLE", help="Their roles: repeat it, or use commas.")
     ] = None
@@ -31,11 +34,23 @@ class Who:
             if self.roles or self.attributes:
                 raise UsageError("Roles and attributes belong to someone. Add --as NAME.")
             return SYSTEM if self.system else None
-        roles = split_names(self.roles) if self.roles else roles_of(session, self.name)
-        return Actor(self.name, roles, attributes=parsed(self.attributes or (), {}))
+        if not self.roles and session.settings.get("people") and not session.person(session.names.id_of(self.name)):
+            raise UsageError(
+                f"The directory does not know {self.name!r}. Give an id or a whole name from it, or add --role."
+            )
+        actor = actor_called(session, self.name, split_names(self.roles or ()))
+        return replace(actor, attributes=actor.attributes | parsed(self.attributes or (), {}))
 
 
-def roles_of(session: Session, name: str) -> list[str]:
+def actor_called(session: Session, name: str, roles: Sequence[str] = ()) -> Actor:
+    """A person as the directory has them, if it does. `roles` are in place of their own."""
+    listed = session.person(session.names.id_of(name)) if session.settings.get("people") or not roles else None
+    if listed is None:
+        return Actor(name, roles or _looked_up_roles(session, name))
+    return replace(listed, roles=tuple(roles)) if roles else listed
+
+
+def _looked_up_roles(session: Session, name: str) -> list[str]:
     """As the Engine in FILE looks them up."""
     lookup = session.settings.get("roles")
     found = lookup(name) if lookup else None

@@ -8,6 +8,7 @@ from stagework.core.actor import Actor, TenantName, checked_tenant, reach_of
 from stagework.core.facts import PeopleSource
 from stagework.core.tenants import ALL_TENANTS, AllTenants, Reach, overlap
 from stagework.definition import Workflow
+from stagework.definition.graph import TimeoutNode
 from stagework.engine.application.directory import Directory, ListedPeople, directory_of
 from stagework.engine.application.records import Documents, RecordLoaders
 from stagework.engine.application.subscriptions import Subscription, by_name
@@ -20,6 +21,13 @@ from stagework.errors import InvalidInput
 from stagework.store import open_database
 
 MOST_CONFINED = 2_000  # runtimes that are kept, one for each tenant that has called
+
+
+def _goes_by_name(workflow: Workflow[Any]) -> bool:
+    """Whether a workflow gives tasks to people with `by`, or escalates them."""
+    timers = (timer for stage in workflow.graph.stages.values() for timer in stage.timers)
+    escalates = any(isinstance(timer, TimeoutNode) and timer.assign for timer in timers)
+    return escalates or any(action.by for action in workflow.graph.all_actions())
 
 
 class BaseEngine:
@@ -57,9 +65,15 @@ class BaseEngine:
         )
         database = open_database(address := url_of(url))
         self._runtime = Runtime(database, catalog, RecordLoaders(documents), roles, clock, create_tables, telemetry)
-        self._runtime.directory = directory = directory_of(people)
+        directory = directory_of(people)
+        implied = url.people() if isinstance(url, Host) and directory is None and roles is None else None
+        self._runtime.directory = implied or directory
+        # The application may have ids and roles of its own. Until it uses `by`, a framework's users give only names.
+        has_directory = directory is not None or (
+            implied is not None and any(map(_goes_by_name, catalog.workflows.values()))
+        )
         listed = directory if isinstance(directory, ListedPeople) else None
-        self._runtime.people = PeopleSource(roles is not None, directory is not None, listed)
+        self._runtime.people = PeopleSource(roles is not None, has_directory, listed)
         self._runtime.subscriptions = subscribed = by_name(subscriptions, catalog.workflows)
         if isinstance(url, Host):
             if self._awaits:

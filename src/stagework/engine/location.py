@@ -6,6 +6,8 @@ from collections.abc import Callable
 from typing import Any, Protocol, runtime_checkable
 from urllib.parse import quote, urlencode
 
+from stagework.engine.application.directory import Directory
+
 
 class Host(ABC):
     """A framework that owns the database, and gives each thread a connection to it."""
@@ -21,6 +23,10 @@ class Host(ABC):
     @abstractmethod
     def adopt(self, handler: Callable[..., Any]) -> Callable[..., Any]:
         """A blocking handler, with the care that the framework's connections need around it."""
+
+    def people(self) -> Directory | None:
+        """The framework's own users, for an engine that is told of no others."""
+        return None
 
 
 @runtime_checkable

@@ -106,7 +106,10 @@ def claim(
     activity: ActivityName = None,
     workflow: WorkflowName = None,
 ) -> ExitCode:
-    """Then only you may act on it. For example: stagework claim ada --as mia --role manager"""
+    """Then only you may act on it. It also takes back what you handed over.
+
+    For example: stagework claim ada --as mia --role manager
+    """
     instance = session.instance(session.read(arguments, _TASK)[0], workflow)
     return _change_holder(
         session, instance, partial(session.engine.claim, activity=activity), call.keywords(session, who)
@@ -136,7 +139,8 @@ def assign(
     activity: ActivityName = None,
     workflow: WorkflowName = None,
 ) -> ExitCode:
-    """USER then holds it, whoever held it before."""
+    """USER then has it, whoever had it before. With --as, that person hands over their task or their vote."""
     name, user = session.read(arguments, _ASSIGN)
+    user = session.names.id_of(user)
     method = partial(session.engine.assign, to=user, activity=activity)
     return _change_holder(session, session.instance(name, workflow), method, call.keywords(session, who))

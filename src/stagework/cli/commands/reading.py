@@ -50,19 +50,19 @@ def show(
     if terminal.as_json:
         return terminal.result(display.explained(instance, explanation, events))
     display.print_title(terminal, instance)
-    display.print_state(terminal, instance, explanation)
-    display.print_fields(terminal, instance)
+    display.print_state(session, instance, explanation)
+    display.print_fields(session, instance)
     if instance.activities:
         terminal.heading("Activities")
         terminal.table(instance.activities.items(), indent="  ")
-    display.print_actions(terminal, engine.graph(instance), explanation, anonymous=actor is None)
+    display.print_actions(session, engine.graph(instance), explanation, anonymous=actor is None)
     if instance.incident:
         display.print_incident(terminal, instance.incident)
     display.print_children(terminal, engine.list(parent=instance, limit=SCREENFUL))
     terminal.heading("Timeline (UTC)")
     if earlier := events[0].seq - 1:
         terminal.say((f"  … {counted(earlier, 'earlier event')}; --limit shows more", "dim"))
-    display.print_events(terminal, events)
+    display.print_events(session, instance, events)
 
 
 def list_instances(
@@ -110,9 +110,20 @@ def inbox(
         return terminal.results(map(_task_for_scripts, islice(found, limit)))
     page = list(islice(found, limit or SCREENFUL))
     if not page:
-        return terminal.say(f"Nothing waits for {actor.id}.", "" if actor.roles else " Tasks for a role need --role.")
+        return terminal.say(
+            f"Nothing waits for {actor.name or actor.id}.",
+            "" if actor.roles or session.person(actor.id) else " Tasks for a role need --role.",
+        )
     rows = [
-        (one.id, one.workflow, one.title, _when(one.due_at), one.holder or "-", ", ".join(one.actions)) for one in page
+        (
+            one.id,
+            one.workflow,
+            one.title,
+            _when(one.due_at),
+            session.names(one.holder) if one.holder else "-",
+            ", ".join(one.actions),
+        )
+        for one in page
     ]
     terminal.table(rows, ("ID", "WORKFLOW", "TASK", "DUE", "HELD BY", "ACTIONS"))
     if next(found, None):

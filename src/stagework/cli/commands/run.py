@@ -162,9 +162,9 @@ class _Runner:
             terminal.result(display.explained(instance, explanation, self._engine.history(instance)))
         if not (running and terminal.interactive):  # else the prompt has just shown it
             terminal.say()
-            display.print_state(terminal, instance, explanation)
-            display.print_fields(terminal, instance)
-            display.print_actions(terminal, self._engine.graph(instance), explanation, self._prompt.actor is None)
+            display.print_state(session, instance, explanation)
+            display.print_fields(session, instance)
+            display.print_actions(session, self._engine.graph(instance), explanation, self._prompt.actor is None)
             if instance.incident:
                 display.print_incident(terminal, instance.incident)
         terminal.say()
@@ -205,7 +205,7 @@ class _Runner:
     def _show_new_events(self) -> None:
         if events := self._engine.history(self._id, after=self._shown):
             self._shown = events[-1].seq
-            display.print_events(self._terminal, events, dated=False)
+            display.print_events(self._session, self._engine.get(self._id), events, dated=False)
 
     def _wait(self, due: datetime | None) -> None:
         """Wait until `due`, or until something happens to the instance, here or in another process."""

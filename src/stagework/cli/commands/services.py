@@ -60,16 +60,18 @@ def worker(
         collect_less_often()
         first.run()
     else:
-        factory = partial(_process_worker, session.files, session.db, session.terminal.as_json, options)
+        factory = partial(_process_worker, session.files, session.db, session.people, session.terminal.as_json, options)
         supervise(factory, processes, grace=duration(_seconds(grace), "--grace") / 1e6)
     return session.terminal.result({"stopped": True})
 
 
-def _process_worker(files: list[str], db: str | None, as_json: bool, options: dict[str, Any]) -> Worker:
+def _process_worker(
+    files: list[str], db: str | None, people: str | None, as_json: bool, options: dict[str, Any]
+) -> Worker:
     """Each process loads FILE for itself, so no handler has to be pickled."""
     if as_json:
         sys.stdout = sys.stderr
-    engine = Session(Terminal(as_json), files, db).engine
+    engine = Session(Terminal(as_json), files, db, people).engine
     _log_to_stderr(as_json)
     collect_less_often()
     return Worker(engine, **options)

@@ -63,5 +63,5 @@ def start(
         display.print_title(session.terminal, instance)
         if instance.id < mark:
             session.terminal.say(("  This key has started an instance already.", "dim"))
-        display.print_state(session.terminal, instance, session.engine.explain(instance))
+        display.print_state(session, instance, session.engine.explain(instance))
     return ExitCode.OK

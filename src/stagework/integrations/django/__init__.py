@@ -17,10 +17,11 @@ from stagework.core.actor import Actor
 from stagework.engine.location import Host
 from stagework.errors import InvalidInput
 from stagework.integrations.django.guards import enforce_guards
+from stagework.integrations.django.users import DjangoUsers
 from stagework.integrations.enforcement import Enforcement
 from stagework.store import TIMEOUT
 
-__all__ = ["DjangoDatabase", "Enforcement", "enforce_guards", "signed_in"]
+__all__ = ["DjangoDatabase", "DjangoUsers", "Enforcement", "enforce_guards", "signed_in"]
 
 
 class DjangoDatabase(Host):
@@ -55,6 +56,12 @@ class DjangoDatabase(Host):
             _retire(database)
         return database
 
+    def people(self) -> DjangoUsers | None:
+        """An engine may be made while the apps are still loading, so this reads the settings."""
+        has_settings = settings.configured or "DJANGO_SETTINGS_MODULE" in os.environ
+        apps = settings.INSTALLED_APPS if has_settings else ()
+        return DjangoUsers() if any(app.startswith("django.contrib.auth") for app in apps) else None
+
     def adopt(self, handler: Callable[..., Any]) -> Callable[..., Any]:
         return partial(_as_request, handler)
 
@@ -84,4 +91,4 @@ def _actor_of(session_key: str | None) -> Actor | None:
     request = HttpRequest()
     request.session = import_string(f"{settings.SESSION_ENGINE}.SessionStore")(session_key)
     user: Any = get_user(request)
-    return Actor(user.pk, user.groups.values_list("name", flat=True)) if user.is_authenticated else None
+    return DjangoUsers().actor(user) if user.is_authenticated else None
