@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 from typing_extensions import TypeAliasType
 
 from stagework.bound import BoundActions, bound_to
+from stagework.core.actor import Actor
 from stagework.definition import Workflow
 from stagework.engine.base import BaseEngine
 from stagework.engine.calls import (
@@ -293,9 +294,11 @@ class Bound(BoundActions[Instance[Data], Data]):
         self.counts = bound_to(engine.counts, workflow)
         self.stats = bound_to(engine.stats, workflow)
 
-    def get(self, instance: Instance[Data] | str, *, connection: Any = None) -> Instance[Data]:
+    def get(
+        self, instance: Instance[Data] | str, *, actor: Actor | None = None, connection: Any = None
+    ) -> Instance[Data]:
         """The instance as it is now. An instance of another workflow is not found."""
-        return self._engine.get(instance, workflow=self._workflow, connection=connection)
+        return self._engine.get(instance, workflow=self._workflow, actor=actor, connection=connection)
 
 
 class AsyncBound(BoundActions[Coroutine[Any, Any, Instance[Data]], Data]):
@@ -312,6 +315,8 @@ class AsyncBound(BoundActions[Coroutine[Any, Any, Instance[Data]], Data]):
         self.counts = bound_to(engine.counts, workflow)
         self.stats = bound_to(engine.stats, workflow)
 
-    async def get(self, instance: Instance[Data] | str, *, connection: Any = None) -> Instance[Data]:
+    async def get(
+        self, instance: Instance[Data] | str, *, actor: Actor | None = None, connection: Any = None
+    ) -> Instance[Data]:
         """The instance as it is now. An instance of another workflow is not found."""
-        return await self._engine.get(instance, workflow=self._workflow, connection=connection)
+        return await self._engine.get(instance, workflow=self._workflow, actor=actor, connection=connection)

@@ -56,7 +56,7 @@ def _spawn(turn: Turn, action: ActionNode, node: SpawnNode, params: Values) -> N
     )
     child_starts = []
     for identity, row in rows.items():
-        link = Link(ancestors, action.activity, action.name, identity, state.visit.number, node.on_exit)
+        link = Link(ancestors, action.activity, action.name, identity, state.visit.number, node.on_exit, node.is_branch)
         if identity in running:
             turn.adoptions.append((running[identity], link))
             continue

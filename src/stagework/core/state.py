@@ -128,7 +128,7 @@ class UndoPoint(Struct, frozen=True, omit_defaults=True):
     hints: Values = {}  # of `fields`
 
 
-class Link(Struct, frozen=True):
+class Link(Struct, frozen=True, omit_defaults=True):
     """How a child came from its parent."""
 
     ancestors: tuple[str, ...]  # the root first
@@ -137,6 +137,7 @@ class Link(Struct, frozen=True):
     row: str
     visit: int  # of the parent
     on_exit: str
+    is_branch: bool = False  # a part of its parent, and so seen together with it
 
 
 class ChildGroup(Struct, frozen=True):

@@ -3,12 +3,16 @@
 An instance addresses an actor when it has a task, an action or an editable field that is meant for them. An action that
 says nothing about who may perform it addresses nobody: it is for those who already see the instance. Otherwise one
 `withdraw` without roles would show every instance to everyone.
+
+A branch is a part of its parent: whom a branch addresses sees the parent, and who sees a parent sees its branches. Any
+other child is judged by itself, since it may hold what its parent's people must not read.
 """
 
 from collections.abc import Iterable
 
 from stagework.core.actor import Actor
 from stagework.core.explanation import Explanation, Option
+from stagework.core.lookups import key
 from stagework.core.state import State
 from stagework.core.tasks.inboxes import picks_people
 from stagework.core.tasks.rights import asks_who
@@ -67,13 +71,41 @@ def could_address(graph: Graph, stage: StageNode, actor: Actor) -> bool:
     )
 
 
-def addresses_plainly(graph: Graph, state: State, actor: Actor) -> bool | None:
+def addresses_plainly(graph: Graph, state: State, actor: Actor, now: int) -> bool | None:
     """Whether the instance addresses the actor, where that is known without evaluating anything; otherwise None."""
     if state.status != "running":
         return False
     if actor.id in state.visit.holders.values():
         return True
-    return None if state.visit.holders or could_address(graph, graph.stages[state.stage], actor) else False
+    stage = graph.stages[state.stage]
+    is_overdue = state.wake_at is not None and state.wake_at <= now
+    if not is_overdue and (_is_in_inbox_of(actor, state) or _is_open_to_role(stage, state, actor)):
+        return True
+    return None if state.visit.holders or could_address(graph, stage, actor) else False
+
+
+def _is_in_inbox_of(actor: Actor, state: State) -> bool:
+    inbox = key("inbox", f"user:{actor.id}")
+    return any(name == inbox for name, _ in state.lookups)
+
+
+def _is_open_to_role(stage: StageNode, state: State, actor: Actor) -> bool:
+    """Whether a task that nobody holds has an action for which the actor's role is all that counts."""
+    if stage.kind != "manual" or state.visit.holders:
+        return False
+    active = [stage.activities[name] for name, work in state.visit.activities.items() if work.status == "active"]
+    actions = [*stage.actions.values(), *(action for activity in active for action in activity.actions.values())]
+    return any(holds(actor, one.roles) and not (one.when or one.filter or picks_people(one)) for one in actions)
+
+
+def branches_of(graph: Graph) -> set[str]:
+    """The names of the workflows that this one runs as branches."""
+    return {action.spawn.workflow for action in graph.all_actions() if action.spawn and action.spawn.is_branch}
+
+
+def may_have_running_branches(graph: Graph, state: State) -> bool:
+    running = {group.definition for group, _ in state.child_groups if group.status == "running"}
+    return bool(running and running & branches_of(graph))
 
 
 def addresses(graph: Graph, explanation: Explanation, actor: Actor) -> bool:

@@ -101,6 +101,7 @@ class SpawnNode(Struct, frozen=True, kw_only=True):
     fields: dict[str, Condition]
     context: dict[str, Condition]
     on_exit: Literal["detach", "abort"]
+    is_branch: bool = False  # its children are parts of their parent, and not cases of their own
 
 
 class Quorum(Struct, frozen=True, kw_only=True):

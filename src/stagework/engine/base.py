@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 from stagework.core.actor import Actor, TenantName, checked_tenant, reach_of
@@ -17,6 +18,7 @@ from stagework.engine.catalog import Catalog
 from stagework.engine.location import Host, Location, url_of
 from stagework.engine.runtime import Clock, Runtime
 from stagework.engine.telemetry import Telemetry
+from stagework.engine.viewing import Viewing
 from stagework.errors import InvalidInput
 from stagework.store import open_database
 
@@ -83,6 +85,7 @@ class BaseEngine:
                 if not handler.is_async:
                     handler.function = url.adopt(handler.function)
         self._reach: Reach = ALL_TENANTS
+        self._viewing = self._runtime.viewing
         self._confined: dict[Reach, Runtime] = {}
         self._arguments = {
             "url": url,
@@ -105,20 +108,26 @@ class BaseEngine:
         confined._reach = overlap(self._reach, checked_tenant(name))
         return confined
 
+    def _viewed(self, viewing: Viewing) -> Self:
+        """This engine, with an application's own say in what actors see."""
+        viewed = copy(self)
+        viewed._viewing, viewed._confined = viewing, {}
+        return viewed
+
     def _runtime_for(self, *actors: object) -> Runtime:
         """The runtime of a call, which reaches only what this engine and each of the call's actors do."""
         runtime, reach = self._runtime, self._reach
         for actor in actors:
             if isinstance(actor, Actor):  # the call itself refuses anything else
                 reach = overlap(reach, reach_of(actor))
-        if reach is ALL_TENANTS:
+        if reach is ALL_TENANTS and self._viewing is runtime.viewing:
             return runtime
         runtime.follow_host()
         confined = self._confined.get(reach)
         if confined is None or confined.database is not runtime.database:
             if len(self._confined) >= MOST_CONFINED:
                 self._confined.clear()
-            confined = self._confined[reach] = runtime.reaching(reach)
+            confined = self._confined[reach] = replace(runtime, reach=reach, viewing=self._viewing)
         return confined
 
     @property

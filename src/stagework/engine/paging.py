@@ -1,6 +1,6 @@
-"""Pages that are bounded by bytes as well as by count, for readers who may ask for many large instances."""
+"""Filling a page. A `bounded` one is limited by bytes and by work as well as by count, for readers over a network."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Iterable
 from typing import Any, TypeVar
 
 from msgspec import json
@@ -29,32 +29,25 @@ def next_read(items: Iterable[Instance[Any] | Task | Event | State]) -> int:
     return max(1, min(LARGEST_READ, MAX_BYTES // largest))
 
 
-async def read_all(read: Callable[[Item | None, int], Awaitable[list[Item]]]) -> AsyncIterator[Item]:
-    """All that `read(last item, limit)` gives, holding only a few items in memory and no transaction between reads."""
-    last, limit = None, FIRST_READ
-    while True:
-        items = await read(last, limit)
-        for item in items:
-            yield item
-        if len(items) < limit:
-            return
-        last, limit = items[-1], next_read(items)
+async def fill(
+    entries: AsyncIterator[tuple[str, list[Item]]], limit: int, start: str | None, *, bounded: bool
+) -> Page[Item]:
+    """A page of at most `limit` entries, which begin after the cursor `start`.
 
-
-async def fill(entries: AsyncIterator[tuple[str, list[Item]]], limit: int) -> Page[Item]:
-    """A page of at most `limit` entries. Each has the cursor that goes on after it, and no items if it is hidden."""
+    Each entry has the cursor that goes on after it, and no items if it is hidden.
+    """
     page: Page[Item] = Page()
     taken = skipped = size = 0
-    last_taken = None
+    last_taken = start
     async for cursor, items in entries:
         if not items:
             skipped += 1
-            if skipped >= MAX_SKIPPED:
+            if bounded and skipped >= MAX_SKIPPED:
                 page.next = cursor
                 break
             continue
-        size += sum(map(size_of, items))
-        if taken and (taken >= limit or size > MAX_BYTES):
+        size += sum(map(size_of, items)) if bounded else 0
+        if taken >= limit or (taken and size > MAX_BYTES):
             page.next = last_taken
             break
         page += items

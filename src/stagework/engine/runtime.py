@@ -25,6 +25,7 @@ from stagework.engine.call_groups import CallGroups
 from stagework.engine.catalog import Catalog
 from stagework.engine.location import Host
 from stagework.engine.telemetry import Telemetry
+from stagework.engine.viewing import Viewing
 from stagework.errors import InvalidInput
 from stagework.store import open_database, queries, schema
 from stagework.store.callers import adapt
@@ -75,6 +76,7 @@ class Runtime:
     cancelled: threading.Event | None = None  # set when nobody awaits the call's thread any more
     reserved: bool = False  # whether it uses the connection that is kept for renewing leases
     reach: Reach = ALL_TENANTS  # whose instances its transactions find
+    viewing: Viewing = field(default_factory=Viewing)
 
     def reaching(self, reach: Reach) -> "Runtime":
         return self if reach == self.reach else replace(self, reach=reach)

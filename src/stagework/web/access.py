@@ -14,18 +14,17 @@ from stagework.core import reasons
 from stagework.core.actor import Actor
 from stagework.core.checks import invalid, invalid_row
 from stagework.core.tasks.handover import OPERATOR
-from stagework.core.tenants import ALL_TENANTS
+from stagework.core.tenants import ALL_TENANTS, Reach
 from stagework.definition.graph import FieldNode, Graph, Scope
 from stagework.diagrams import Drawing
 from stagework.engine.application.names import MOST_FOUND, Names
-from stagework.engine.calls import directory
+from stagework.engine.calls import directory, files, people, reading, screening
 from stagework.engine.calls.stand_ins import StandIn
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Instance, Outcome, state_of
-from stagework.engine.visibility import reads, writes
 from stagework.engine.visibility.viewer import Viewer
 from stagework.errors import Conflict, Forbidden, InvalidInput, NoMatchingRoute, NotAvailable, NotFound, suggest
-from stagework.web.policy import Policy, resolved
+from stagework.web.policy import Policy, as_blocking, resolved, run
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -46,19 +45,29 @@ def start_inputs(graph: Graph) -> dict[str, FieldNode]:
     return {name: node for name, node in graph.fields.items() if node.input == "anyone"}
 
 
-def as_viewer(
-    call: Callable[Concatenate[Runtime, Viewer, P], Coroutine[Any, Any, T]],
+def internal(
+    call: Callable[Concatenate[Runtime, Actor, P], Coroutine[Any, Any, T]],
 ) -> Callable[Concatenate["Access", P], T]:
-    """A method that makes one of the engine's calls for a viewer, with the request's."""
+    """A method that makes a call that is not one of the engine's public ones, as the request's actor."""
 
     def method(self: "Access", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return self._policy.run(call, self._viewer, *args, **kwargs)
+        return run(self._target, call, self.actor, *args, **kwargs)
 
     return method
 
 
-def for_operators(name: str, *, acts: bool = True, needs_reason: bool = False) -> Callable[..., Any]:
-    """A method that makes the engine's call of this name. If it `acts`, it does so as the request's actor."""
+def public(call: Callable[Concatenate[Runtime, P], Coroutine[Any, Any, T]]) -> Callable[Concatenate["Access", P], T]:
+    """A method that makes one of the engine's reads, as the request's actor."""
+
+    def method(self: "Access", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        kwargs["actor"] = self.actor
+        return run(self._target, call, *args, **kwargs)
+
+    return method
+
+
+def for_operators(name: str, *, needs_reason: bool = False) -> Callable[..., Any]:
+    """A method that makes the engine's call of this name, as the request's actor."""
 
     def method(self: "Access", /, *args: Any, **kwargs: Any) -> Any:
         self.require_operator(f"`{name}`")
@@ -66,9 +75,7 @@ def for_operators(name: str, *, acts: bool = True, needs_reason: bool = False) -
             error = reasons.REASON_NEEDED(call=name.removesuffix("_many"))
             error.fields = {"reason": "it is needed, and cannot be blank."}
             raise error
-        if acts:
-            kwargs["actor"] = self.actor
-        return getattr(self._engine, name)(*args, **kwargs)
+        return getattr(self._engine, name)(*args, actor=self.actor, **kwargs)
 
     return method
 
@@ -78,30 +85,32 @@ async def _loaded_graph(runtime: Runtime, version: str) -> Graph | None:
 
 
 class Access:
-    def __init__(self, policy: Policy, actor: Actor) -> None:
+    def __init__(self, policy: Policy, actor: Actor, tenant: Reach = ALL_TENANTS) -> None:
+        """Every call reaches only the actor's tenant, and only `tenant`."""
         self.actor, self.workflows = actor, policy.workflows
         self.is_operator = policy.operator_role in actor.roles
-        self._policy, self._engine = policy, policy.engine
-        self._viewer = Viewer(actor, self.is_operator, policy.visible)
+        self._target = policy.target.tenant(actor.tenant).tenant(tenant)
+        self._policy, self._engine = policy, as_blocking(self._target)
+        self._viewer = Viewer(actor, self.is_operator)
 
-    get = as_viewer(reads.get)
-    find = as_viewer(reads.find)
-    list_instances = as_viewer(reads.list_instances)
-    inbox = as_viewer(reads.inbox)
-    explain = as_viewer(reads.explain)
-    history = as_viewer(reads.history)
-    state_at = as_viewer(reads.state_at)
-    open_file = as_viewer(reads.open_file)
-    _made_undoable_move = as_viewer(reads.made_undoable_move)
-    _check_action = as_viewer(writes.check_action)
-    _check_send = as_viewer(writes.check_send)
-    _check_keys = as_viewer(writes.check_keys)
+    get = public(reading.get)
+    find = public(reading.find)
+    list_instances = public(reading.list_instances)
+    inbox = public(people.inbox)
+    explain = public(people.explain)
+    history = public(reading.history)
+    state_at = public(reading.state_at)
+    open_file = public(files.find_and_open)
+    _made_undoable_move = internal(screening.made_undoable_move)
+    _check_action = internal(screening.check_action)
+    _check_send = internal(screening.check_send)
+    _check_keys = internal(screening.check_keys)
 
-    counts = for_operators("counts", acts=False)
-    stats = for_operators("stats", acts=False)
-    status = for_operators("status", acts=False)
-    check = for_operators("check", acts=False)
-    incidents = for_operators("incidents", acts=False)
+    counts = for_operators("counts")
+    stats = for_operators("stats")
+    status = for_operators("status")
+    check = for_operators("check")
+    incidents = for_operators("incidents")
     abort = for_operators("abort", needs_reason=True)
     move = for_operators("move", needs_reason=True)
     retry = for_operators("retry")
@@ -138,7 +147,7 @@ class Access:
 
     def version(self, version: str) -> Graph | None:
         """The definition of an instance or an event, if this process has read it."""
-        return self._policy.graphs.get(version) or self._policy.run(_loaded_graph, version)
+        return self._policy.graphs.get(version) or run(self._target, _loaded_graph, version)
 
     @property
     def has_directory(self) -> bool:
@@ -150,16 +159,16 @@ class Access:
         return Names(self._person, self._search)
 
     def _person(self, id: str) -> Actor | None:
-        found = self._policy.run(directory.person, id) if self.has_directory else None
+        found = run(self._target, directory.person, id) if self.has_directory else None
         return found if found and self._is_colleague(found) else None
 
     def _search(self, text: str) -> list[Actor]:
-        found = self._policy.run(directory.search, text, self.actor.tenant, MOST_FOUND)
+        found = run(self._target, directory.search, text, self.actor.tenant, MOST_FOUND)
         return [one for one in found if self._is_colleague(one)]
 
     def people_of_all_tenants(self, limit: int) -> list[Actor]:
         """Only for `serve --dev`, where the token's holder can be any of them."""
-        return self._policy.run(directory.search, "", ALL_TENANTS, limit)
+        return run(self._target, directory.search, "", ALL_TENANTS, limit)
 
     def _is_colleague(self, person: Actor) -> bool:
         return ALL_TENANTS in (person.tenant, self.actor.tenant) or person.tenant == self.actor.tenant
@@ -287,7 +296,7 @@ class Access:
             self._as_actor(self._engine.send, id, action, params, activity=activity, ttl=ttl, **how)
         except (Conflict, Forbidden, NotAvailable, NoMatchingRoute) as error:
             if is_hidden:  # these errors say who did what, and what the fields hold
-                raise writes.too_late(type(error), error.code) from None
+                raise screening.too_late(type(error), error.code) from None
             raise
 
     def edit(
@@ -319,7 +328,7 @@ class Access:
 
     def _as_application(self) -> Actor:
         """An operator, with the application's right to take or give anyone's task. The history still names them."""
-        return Actor(self.actor.id, self.actor.roles, kind="system")
+        return Actor(self.actor.id, self.actor.roles, kind="system", tenant=self.actor.tenant)
 
     def assign(self, id: str, to: str, activity: str | None = None, **how: Unpack[How]) -> Snapshot:
         if self.is_operator:

@@ -7,7 +7,7 @@ from starlette.responses import Response
 from starlette.routing import Router
 from starlette.types import ASGIApp
 
-from stagework.engine.visibility.viewer import Visible
+from stagework.engine.viewing import Visible
 from stagework.engines import AsyncEngine, Engine
 from stagework.errors import InvalidInput
 from stagework.web import api, console

@@ -11,11 +11,13 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from stagework.core.actor import Actor
+from stagework.core.tenants import ALL_TENANTS
 from stagework.engine.application.directory import Directory
 from stagework.errors import Forbidden
 from stagework.web.faults import Fault
 
 OPERATOR = "operator"
+_TOKEN_HOLDER = Actor(OPERATOR, [OPERATOR], tenant=ALL_TENANTS)
 
 
 def _secret() -> str:
@@ -43,7 +45,7 @@ class Login:
         chosen = parse_qs(request.cookies.get(_cookie(request, "actor"), "")) if self.dev else {}
         if "id" in chosen:
             return await self._as_listed(Actor(chosen["id"][0], chosen.get("role", ())))
-        return Actor(OPERATOR, [OPERATOR])
+        return _TOKEN_HOLDER
 
     async def _as_listed(self, chosen: Actor) -> Actor:
         """The directory's entry for someone who was chosen by id alone."""

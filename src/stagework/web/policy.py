@@ -12,8 +12,8 @@ from stagework.definition.compile.spawns import spawns_of
 from stagework.definition.graph import Graph
 from stagework.diagrams import Drawing
 from stagework.engine.application.handlers import awaited
+from stagework.engine.viewing import Viewing, Visible
 from stagework.engine.views import Instance
-from stagework.engine.visibility.viewer import Visible
 from stagework.engines import AsyncEngine, Call, Engine, awaiting, blocking
 
 P = ParamSpec("P")
@@ -29,22 +29,15 @@ class Policy:
     def __init__(
         self, engine: Engine | AsyncEngine, operator_role: str, visible: Visible | None, may_start: MayStart | None
     ) -> None:
-        self.engine = cast(Engine, _BlockingEngine(engine)) if isinstance(engine, AsyncEngine) else engine
-        self._target = engine
-        self.operator_role, self.visible, self.may_start = operator_role, visible, may_start
         if visible and isinstance(engine, Engine):
-            # Engine would await an `async def` on a loop of its own. The application's clients belong to the server's.
-            self.visible = lambda actor, instance: resolved(visible(actor, instance))
+            visible = _on_servers_loop(visible)
+        self.target = engine._viewed(Viewing(operator_role, visible, bounds_pages=True))
+        self.engine = as_blocking(self.target)
+        self.operator_role, self.may_start = operator_role, may_start
         self.workflows = {name: workflow.graph for name, workflow in engine.workflows.items()}
         self.spawned = {spawn.workflow for graph in self.workflows.values() for _, spawn in spawns_of(graph)}
         self.graphs = {graph.version: graph for graph in self.workflows.values()}
         self._drawings: dict[str, Drawing] = {}
-
-    def run(self, call: Call[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Make a call that is not one of the engine's public methods."""
-        if isinstance(self._target, AsyncEngine):
-            return cast(T, from_thread.run(partial(_awaiting(call), self._target, *args, **kwargs)))
-        return cast(T, _blocking(call)(self._target, *args, **kwargs))
 
     def graph_of(self, instance: Instance[Any]) -> Graph:
         if instance.version not in self.graphs:
@@ -55,6 +48,22 @@ class Policy:
         if graph.version not in self._drawings:
             self._drawings[graph.version] = Drawing(graph)
         return self._drawings[graph.version]
+
+
+def as_blocking(engine: Engine | AsyncEngine) -> Engine:
+    return cast(Engine, _BlockingEngine(engine)) if isinstance(engine, AsyncEngine) else engine
+
+
+def run(engine: Engine | AsyncEngine, call: Call[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """Make a call that is not one of the engine's public methods."""
+    if isinstance(engine, AsyncEngine):
+        return cast(T, from_thread.run(partial(_awaiting(call), engine, *args, **kwargs)))
+    return cast(T, _blocking(call)(engine, *args, **kwargs))
+
+
+def _on_servers_loop(visible: Visible) -> Visible:
+    """`Engine` would await an `async def` on a loop of its own. The application's clients belong to the server's."""
+    return lambda actor, instance: resolved(visible(actor, instance))
 
 
 def resolved(answer: T | Awaitable[T]) -> T:

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 from typing import Any
 
+from stagework.core.actor import Actor
 from stagework.core.facts import Program
 from stagework.core.state import State
 from stagework.definition.compile.checks import reachable
@@ -17,6 +18,7 @@ from stagework.engine.commit.pending import place_of
 from stagework.engine.commit.unit import open_unit
 from stagework.engine.reports import Check, Finding, FindingKind, Progress
 from stagework.engine.runtime import Runtime
+from stagework.engine.visibility.viewer import require_operator
 from stagework.store import queries
 from stagework.values.plain import BadValues
 
@@ -25,9 +27,15 @@ Fault = tuple[FindingKind, str]
 
 
 async def check(
-    runtime: Runtime, workflow: WorkflowRef | None = None, *, progress: Progress | None = None, connection: Any = None
+    runtime: Runtime,
+    workflow: WorkflowRef | None = None,
+    *,
+    progress: Progress | None = None,
+    actor: Actor | None = None,
+    connection: Any = None,
 ) -> Check:
     """Compare this code with the live instances: stages that are gone, missing code, and data that does not fit."""
+    require_operator(runtime, actor, "check")
     catalog, meter = runtime.catalog, Meter(progress)
     programs = list(catalog.current.values()) if workflow is None else [catalog.find(workflow)]
     if not await has_tables(runtime):

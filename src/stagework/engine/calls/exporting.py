@@ -8,6 +8,7 @@ from typing import Any, Literal, TextIO, get_args
 
 from msgspec import json
 
+from stagework.core.actor import Actor
 from stagework.core.history import StoredEvent
 from stagework.core.state import State, Status
 from stagework.engine.calls.arguments import WorkflowRef, optional_text
@@ -17,6 +18,7 @@ from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.reports import Progress
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Event, Instance
+from stagework.engine.visibility.viewer import require_operator
 from stagework.errors import InvalidInput
 from stagework.store import queries
 
@@ -32,12 +34,14 @@ async def export(
     status: Literal["running", "completed", "aborted"] | None = None,
     history: bool = True,
     progress: Progress | None = None,
+    actor: Actor | None = None,
     connection: Any = None,
 ) -> int:
     """Write a line of JSON for each instance, with its history, to a path or an open text file. Returns how many.
 
     A `File` is written as its name, size and digest, without its content. `open_file` reads that.
     """
+    require_operator(runtime, actor, "export")
     stage, meter = optional_text(stage, "A stage"), Meter(progress)
     names = await chosen(runtime, workflow, connection)
     # It refuses a misspelt filter, before the file is touched.

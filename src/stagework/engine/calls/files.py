@@ -3,35 +3,39 @@
 from typing import IO, Any
 
 from stagework.core import reasons
+from stagework.core.actor import Actor
 from stagework.core.files import FileRef, file_meant
 from stagework.core.state import State, Values
-from stagework.engine.calls.arguments import Target, id_of, not_found
+from stagework.engine.calls.arguments import Target, id_of
 from stagework.engine.commit.unit import open_unit
 from stagework.engine.file_content import read_content
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Instance, state_of
+from stagework.engine.visibility.seeing import require_visible
+from stagework.engine.visibility.viewer import viewer_of
 from stagework.store import queries
 from stagework.values.files import File, is_digest
 from stagework.values.nested_files import files_in
 
 
-async def open_file(runtime: Runtime, instance: Target, file: FileRef, *, connection: Any = None) -> IO[bytes]:
+async def open_file(
+    runtime: Runtime, instance: Target, file: FileRef, *, actor: Actor | None = None, connection: Any = None
+) -> IO[bytes]:
     """A binary stream of the file in a field, or of one whose value or digest is anywhere in the instance's history.
 
     With a snapshot, a field's name means the file that the snapshot shows.
     """
-    _, stream = await find_and_open(runtime, instance, file, connection)
+    _, stream = await find_and_open(runtime, instance, file, actor=actor, connection=connection)
     return stream
 
 
 async def find_and_open(
-    runtime: Runtime, instance: Target, file: FileRef, connection: Any = None
+    runtime: Runtime, instance: Target, file: FileRef, *, actor: Actor | None = None, connection: Any = None
 ) -> tuple[File, IO[bytes]]:
-    id = id_of(instance)
+    id, viewer = id_of(instance), viewer_of(runtime, actor)
+    present = await require_visible(runtime, viewer, id, connection)
+    state = state_of(viewer.shown(instance if isinstance(instance, Instance) else present))
     async with open_unit(runtime, connection, write=False) as unit:
-        if not await unit.read([id]):
-            raise not_found(id)
-        state = state_of(instance) if isinstance(instance, Instance) else unit.states[id]
         fields = _all_fields(state)
         if isinstance(file, str) and is_digest(file):
             digest, named = file, next((one for one in files_in(fields) if one.sha256 == file), None)
@@ -40,7 +44,7 @@ async def find_and_open(
             digest = named.sha256
         if (held := await queries.files.held(unit.transaction, id, digest)) is None:
             raise reasons.FILE_NOT_FOUND().about(id, state.stage)
-        return named or held, await read_content(unit.transaction, unit.states[id].root, held)
+        return named or held, await read_content(unit.transaction, state_of(present).root, held)
 
 
 def _all_fields(state: State) -> Values:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import AsyncIterator
+from dataclasses import replace
 from typing import Any
 
 from stagework.core import trials
@@ -11,6 +12,7 @@ from stagework.core.lookups import UNDATED, key
 from stagework.core.state import State
 from stagework.core.tasks.inboxes import ANYONE, inboxes
 from stagework.core.tenants import ALL_TENANTS
+from stagework.core.visibility import could_mean
 from stagework.engine import paging
 from stagework.engine.calls.arguments import WorkflowRef, name_of
 from stagework.engine.calls.changing import snapshot
@@ -18,11 +20,14 @@ from stagework.engine.calls.reading import require_known
 from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Task
+from stagework.engine.visibility.seeing import seen
+from stagework.engine.visibility.viewer import Viewer
 from stagework.errors import InvalidInput
 from stagework.store import queries
 from stagework.values.durations import from_micros
 
 Entry = tuple[int, str]  # a rank and an instance's id
+Found = tuple[str, list[Task]]  # the cursor that goes on after an instance, and its tasks
 
 EVERYONES = key("inbox", ANYONE)
 MOST_ENTRIES = 500  # read from an inbox at a time
@@ -39,8 +44,8 @@ async def tasks_of(
     *,
     involved: bool,
     connection: Any = None,
-) -> AsyncIterator[tuple[str, list[Task]]]:
-    """The actor's tasks in each instance that has any, with the cursor that goes on after that instance.
+) -> AsyncIterator[list[Found]]:
+    """The actor's tasks in each instance that has any, a few instances at a time.
 
     `expected` is how many instances the caller is likely to take. Only a few are in memory at once, and no transaction
     of ours is open while the caller has them.
@@ -62,7 +67,7 @@ async def tasks_of(
                 waiting = await index.read(unit)
             states = {state.id: state for state in await unit.read([id for _, id in waiting[:size]])}
             await unit.read([above for state in states.values() if state.link for above in state.link.ancestors])
-            found: list[tuple[str, list[Task]]] = []
+            found: list[Found] = []
             for rank, id in waiting[:size]:
                 del waiting[0]
                 state = states.get(id)
@@ -73,9 +78,28 @@ async def tasks_of(
                         break
             if name and not (given or waiting or index.has_more):
                 await require_known(unit, name)
-        for one in found:
-            yield one
+        yield found
         size = paging.next_read(states.values())
+
+
+async def shown(
+    runtime: Runtime, viewer: Viewer, batches: AsyncIterator[list[Found]], connection: Any, *, is_screened: bool
+) -> AsyncIterator[Found]:
+    """The tasks as the viewer may read them. If `is_screened`, there are none for an instance that they do not see."""
+    async for found in batches:
+        instances = [tasks[0].instance for _, tasks in found]
+        if is_screened:
+            meant = {task.id for _, tasks in found for task in tasks if _is_meant_for(runtime, viewer.actor, task)}
+            instances = await seen(runtime, viewer, instances, connection, by_default=meant)
+        readable = {instance.id: viewer.shown(instance) for instance in instances}
+        for cursor, tasks in found:
+            yield cursor, [replace(task, instance=readable[task.id]) for task in tasks if task.id in readable]
+
+
+def _is_meant_for(runtime: Runtime, actor: Actor, task: Task) -> bool:
+    graph = runtime.catalog.programs[task.instance.version].graph
+    actions = [graph.action(task.stage, task.activity, name) for name in task.actions]
+    return task.holder == actor.id or any(could_mean(action, actor) for action in actions)
 
 
 def _entry(cursor: str) -> Entry:

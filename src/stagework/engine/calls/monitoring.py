@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import DecodeError, json
 
 from stagework.core import fitting_code
+from stagework.core.actor import Actor
 from stagework.core.state import Failure
 from stagework.engine.calls.arguments import WorkflowRef
 from stagework.engine.calls.scanning import chosen
@@ -13,6 +14,7 @@ from stagework.engine.calls.subscribing import statuses
 from stagework.engine.commit.pending import fitting_code_of, place_of
 from stagework.engine.reports import Backlog, IncidentGroup, LiveWorker, Status, WorkerDescription
 from stagework.engine.runtime import Runtime
+from stagework.engine.visibility.viewer import require_operator
 from stagework.store import queries, schema
 from stagework.store.queries.jobs import LaneBacklog
 from stagework.store.queries.workers import StoredWorker
@@ -20,8 +22,9 @@ from stagework.store.transaction import Transaction
 from stagework.values.durations import from_micros
 
 
-async def status(runtime: Runtime, *, connection: Any = None) -> Status:
+async def status(runtime: Runtime, *, actor: Actor | None = None, connection: Any = None) -> Status:
     """The live workers, the backlog by place, overdue timers, incidents, and what is slow or paused."""
+    require_operator(runtime, actor, "status")
     names = await chosen(runtime, None, connection)
     async with await runtime.transaction(connection, write=False) as transaction:
         now = await runtime.now(transaction)
@@ -66,9 +69,10 @@ def _backlog(place: str, lanes: list[LaneBacklog], served: bool) -> Backlog:
 
 
 async def incidents(
-    runtime: Runtime, workflow: WorkflowRef | None = None, *, connection: Any = None
+    runtime: Runtime, workflow: WorkflowRef | None = None, *, actor: Actor | None = None, connection: Any = None
 ) -> list[IncidentGroup]:
     """The incidents, grouped by workflow, stage and code, the largest group first."""
+    require_operator(runtime, actor, "incidents")
     name = None if workflow is None else (await chosen(runtime, workflow, connection))[0]
     async with await runtime.transaction(connection, write=False) as transaction:
         return await _incidents(transaction, name)

@@ -1,10 +1,13 @@
 """People's work: what waits for whom, and who holds it."""
 
+from dataclasses import replace
 from typing import Any
 
 from stagework.core import commands, explanation
 from stagework.core.actor import Actor
 from stagework.core.explanation import Explanation
+from stagework.core.state import State
+from stagework.engine import paging
 from stagework.engine.calls import inboxes
 from stagework.engine.calls.arguments import (
     Target,
@@ -16,52 +19,84 @@ from stagework.engine.calls.arguments import (
     not_found,
 )
 from stagework.engine.calls.changing import Change
-from stagework.engine.commit.unit import open_unit
+from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Data, Instance, Page, Task
+from stagework.engine.visibility.seeing import require_visible
+from stagework.engine.visibility.viewer import Viewer, require_operator, viewer_of
 from stagework.errors import InvalidInput
+from stagework.store import queries
 
 
 async def explain(
-    runtime: Runtime, instance: Target, actor: Actor | None = None, *, connection: Any = None
+    runtime: Runtime,
+    instance: Target,
+    person: Actor | None = None,
+    *,
+    actor: Actor | None = None,
+    connection: Any = None,
 ) -> Explanation:
-    """What an instance waits for, and each action for this actor: allowed, or why not. It changes nothing."""
-    id, actor = id_of(instance), actor_of(actor)
+    """What an instance waits for, and each action for a person: allowed, or why not. It changes nothing.
+
+    With `actor` alone it is about them, and an instance that they do not see is not found. The application may ask
+    about any `person`, and gets the values that this person may read. An operator who asks gets them all.
+    """
+    id, (person, viewer) = id_of(instance), _person_and_viewer(runtime, person, actor, "explain")
+    is_screened = actor is not None and not viewer.is_operator
+    if is_screened:
+        await require_visible(runtime, viewer, id, connection)
     async with open_unit(runtime, connection, write=False) as unit:
         await unit.tell_time()
-        if await unit.read([id]):
-            await unit.present(id)
-            return await unit.run(explanation.explain(unit.stepper, id, actor))
-    raise not_found(id)
+        if not await unit.read([id]):
+            raise not_found(id)
+        state = await unit.present(id)
+        shown = viewer.shown_explanation(await unit.run(explanation.explain(unit.stepper, id, person)))
+        if is_screened and shown.undo_to and not await made_undoable_move(unit, state, viewer.actor):
+            return replace(shown, undo_to=None)
+    return shown
+
+
+def _person_and_viewer(
+    runtime: Runtime, person: Actor | None, actor: Actor | None, call: str
+) -> tuple[Actor | None, Viewer]:
+    """Whom a call is about, and who reads its answer. Where only one is given, they are both."""
+    person, actor = actor_of(person), actor_of(actor)
+    if person and actor and person != actor:
+        require_operator(runtime, actor, f"{call}(person=)")
+    return person or actor, viewer_of(runtime, actor or person)
+
+
+async def made_undoable_move(unit: Unit, state: State, actor: Actor) -> bool:
+    """Whether `undo` would take back the actor's own move. Taking back another's is a repair."""
+    moves = await queries.events.page(unit.transaction, state.id, state.undo.seq - 1, 1) if state.undo else []
+    return any(move.actor and move.actor["id"] == actor.id for move in moves)
 
 
 async def inbox(
     runtime: Runtime,
-    actor: Actor,
+    person: Actor | None = None,
     *,
     workflow: WorkflowRef | None = None,
     involved: bool = False,
     limit: int | None = 50,
     after: str | None = None,
+    actor: Actor | None = None,
     connection: Any = None,
 ) -> Page[Task]:
-    """The tasks that this actor can act on, soonest deadline first. `limit` counts instances.
+    """The tasks that a person can act on, soonest deadline first. `limit` counts instances.
 
-    With `involved`, actions that name nobody make a task only in instances that the actor started or has acted on.
+    With `actor` alone it is their own inbox, in the instances that they see. The application or an operator may ask for
+    any `person`'s. With `involved`, an action that names nobody makes a task only where the person took part.
     """
-    if actor_of(actor) is None:
+    person, viewer = _person_and_viewer(runtime, person, actor, "inbox")
+    if person is None:
         raise InvalidInput("An inbox belongs to someone. Give an Actor.")
-    room = count(limit, "limit")
-    page: Page[Task] = Page()
-    cursor = after or inboxes.START
-    found = inboxes.tasks_of(runtime, actor, workflow, after, room + 1, involved=involved, connection=connection)
-    async for following, tasks in found:
-        if not room:
-            page.next = cursor
-            break
-        page += tasks
-        room, cursor = room - 1, following
-    return page
+    room, is_screened = count(limit, "limit"), actor is not None and not viewer.is_operator
+    # Under the default rule, a task that names nobody is only for those who took part, and the index knows who did.
+    involved = involved or (is_screened and not runtime.viewing.visible)
+    batches = inboxes.tasks_of(runtime, person, workflow, after, room + 1, involved=involved, connection=connection)
+    entries = inboxes.shown(runtime, viewer, batches, connection, is_screened=is_screened)
+    return await paging.fill(entries, room, after or inboxes.START, bounded=runtime.viewing.bounds_pages)
 
 
 async def claim(

@@ -1,17 +1,23 @@
-"""Reading instances and their history. A read takes no lock and changes nothing."""
+"""Reading instances and their history. A read takes no lock and changes nothing.
 
-from collections.abc import AsyncIterator
+With `actor`, a read gives what that actor sees, and an instance that they do not see is not found.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable
 from datetime import datetime
 from typing import Any, Literal, get_args
 
 from stagework.core import reasons
-from stagework.core.actor import Actor, checked_name
+from stagework.core.actor import Actor, checked_name, reach_of
 from stagework.core.history import fold
 from stagework.core.lookups import key as lookup_key
 from stagework.core.state import State, Status
-from stagework.core.tenants import ALL_TENANTS
+from stagework.core.tenants import overlap
 from stagework.definition import Workflow
 from stagework.definition.graph import Graph
+from stagework.engine import paging
 from stagework.engine.calls.arguments import (
     Reference,
     Target,
@@ -21,7 +27,6 @@ from stagework.engine.calls.arguments import (
     id_of,
     is_id,
     name_of,
-    not_found,
     optional_text,
     reference,
 )
@@ -30,20 +35,17 @@ from stagework.engine.calls.starting import Key, key_scope
 from stagework.engine.commit.conflicts import require_found
 from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.runtime import Runtime
-from stagework.engine.views import Data, Event, Instance, Page, StageStats
+from stagework.engine.views import Data, Event, Instance, Page, StageStats, state_of
+from stagework.engine.visibility import candidates
+from stagework.engine.visibility.seeing import require_visible, seen
+from stagework.engine.visibility.viewer import Viewer, require_operator, viewer_of
 from stagework.errors import InvalidInput, NotFound, suggest
 from stagework.store import queries
-from stagework.store.queries.listings import Listing
+from stagework.store.queries.listings import Source
 from stagework.store.queries.tallies import Tally
 from stagework.values.durations import to_micros
 
 CHUNK = 1_000
-
-
-async def _one(unit: Unit, instance: Target) -> State:
-    for state in await unit.read([id := id_of(instance)]):
-        return state
-    raise not_found(id)
 
 
 async def get(
@@ -51,32 +53,36 @@ async def get(
     instance: Instance[Data] | str,
     *,
     workflow: Workflow[Data] | str | None = None,
+    actor: Actor | None = None,
     connection: Any = None,
 ) -> Instance[Data]:
     """The instance as it is now. With `workflow`, an instance of any other is not found."""
-    async with open_unit(runtime, connection, write=False) as unit:
-        state = await _one(unit, instance)
-    require_found(state, state.id, None if workflow is None else name_of(workflow))
-    return snapshot(runtime, state)
+    viewer = viewer_of(runtime, actor)
+    found = await require_visible(runtime, viewer, id_of(instance), connection)
+    require_found(state_of(found), found.id, None if workflow is None else name_of(workflow))
+    return viewer.shown(found)
 
 
 async def find(
-    runtime: Runtime, workflow: Workflow[Data] | str, key: Key, *, connection: Any = None
+    runtime: Runtime, workflow: Workflow[Data] | str, key: Key, *, actor: Actor | None = None, connection: Any = None
 ) -> Instance[Data] | None:
     """The instance that was started with this key, or None."""
-    name, key = name_of(workflow), checked_name(key, "A key")
+    name, key, viewer = name_of(workflow), checked_name(key, "A key"), viewer_of(runtime, actor)
     async with open_unit(runtime, connection, write=False) as unit:
         owners = await queries.keys.owners(unit.transaction, key_scope(name), key)
         if len(owners) > 1:
             raise reasons.KEY_AMBIGUOUS(key=key)
-        for state in await unit.read(owners):
-            return snapshot(runtime, state)
-        await require_known(unit, name)
-    return None
+        found = [snapshot(runtime, state) for state in await unit.read(owners)]
+        if not found:
+            await require_known(unit, name)
+    return next(map(viewer.shown, await seen(runtime, viewer, found, connection)), None)
 
 
-async def graph(runtime: Runtime, of: Instance[Any] | WorkflowRef, *, connection: Any = None) -> Graph:
+async def graph(
+    runtime: Runtime, of: Instance[Any] | WorkflowRef, *, actor: Actor | None = None, connection: Any = None
+) -> Graph:
     """The compiled definition that an instance runs on; for a workflow, ours or else the newest stored."""
+    actor_of(actor)  # every actor may read definitions
     async with open_unit(runtime, connection, write=False) as unit:
         name, version = (of.workflow, of.version) if isinstance(of, Instance) else (name_of(of), None)
         known = runtime.catalog.programs.get(version) if version else None
@@ -97,18 +103,21 @@ async def list_instances(
     limit: int | None = None,
     after: Target | None = None,
     newest_first: bool = False,
+    actor: Actor | None = None,
     connection: Any = None,
 ) -> Page[Instance[Data]]:
     """Instances in the order of their starting. `incident` keeps those that have one, `involving` an actor's own."""
     name = None if workflow is None else name_of(workflow)
-    stage, room = optional_text(stage, "A stage"), count(limit, "limit")
+    stage, room, viewer = optional_text(stage, "A stage"), count(limit, "limit"), viewer_of(runtime, actor)
     _require_status(status)
     cursor = after.id if isinstance(after, Instance) else after
     if cursor is not None and not is_id(str(cursor)):
         raise InvalidInput("`after` takes the last instance of the page before, or its id.")
     parent_id = None if parent is None else id_of(parent)
     keys = [] if subject is None else [lookup_key("subject", *reference(subject))]
-    keys += [lookup_key("actor", who.id)] if (who := actor_of(involving)) else []
+    if who := actor_of(involving):
+        keys.append(lookup_key("actor", who.id))
+        runtime = runtime.reaching(overlap(runtime.reach, reach_of(who)))
 
     def fits(state: State) -> bool:
         return (
@@ -119,34 +128,32 @@ async def list_instances(
             and parent_id in (None, state.link and state.link.ancestors[-1])
         )
 
-    page: Page[Instance[Data]] = Page()
-    async with open_unit(runtime, connection, write=False) as unit:
+    async def sources(unit: Unit) -> list[Source]:
         if keys:
-            listings = [queries.listings.looked_up(keys.pop(0))]
-        elif parent_id:
-            listings = [queries.listings.children(parent_id)]
-        elif incident:
-            listings = [queries.listings.with_incident()]
-        elif name or stage or status:
-            listings = await _stages(unit, name, stage, status)
-        else:
-            listings = [queries.listings.everything()]
-        async for ids in _merged(unit, listings, cursor, newest_first, min(room + 1, CHUNK)):
-            for key in keys:
-                kept = await queries.lookups.among(unit.transaction, key, ids)
-                ids = [id for id in ids if id in kept]
-            page += [snapshot(runtime, state) for state in await unit.read(ids) if fits(state)]
-            unit.forget()
-            if len(page) > room:
-                del page[room:]
-                page.next = page[-1].id if page else cursor
-                break
-        if name and not page:
+            return [queries.listings.looked_up(keys[0])]
+        if parent_id:
+            return [queries.listings.children(parent_id)]
+        if incident:
+            return [queries.listings.with_incident()]
+        if narrowed := await candidates.sources(unit, viewer, name, stage, status):
+            return narrowed
+        return await _stages(unit, name, stage, status) if name or stage or status else [queries.listings.everything()]
+
+    async def read(unit: Unit, ids: list[str]) -> list[State]:
+        for key in keys[1:]:
+            kept = await queries.lookups.among(unit.transaction, key, ids)
+            ids = [id for id in ids if id in kept]
+        return [state for state in await unit.read(ids) if fits(state)]
+
+    entries = _entries(runtime, viewer, _Merger(sources, cursor, newest_first), read, room + 1, connection)
+    page = await paging.fill(entries, room, cursor, bounded=runtime.viewing.bounds_pages)
+    if name and not page:
+        async with open_unit(runtime, connection, write=False) as unit:
             await require_known(unit, name, stage)
     return page
 
 
-async def _stages(unit: Unit, name: str | None, stage: str | None, status: str | None) -> list[Listing]:
+async def _stages(unit: Unit, name: str | None, stage: str | None, status: str | None) -> list[Source]:
     """Each (workflow, stage, status) is one range of an index. The tallies say which of them hold anything."""
     return [
         queries.listings.in_stage(tally.workflow, tally.stage, tally.status)
@@ -155,27 +162,55 @@ async def _stages(unit: Unit, name: str | None, stage: str | None, status: str |
     ]
 
 
-async def _merged(
-    unit: Unit, listings: list[Listing], after: str | None, descending: bool, size: int
-) -> AsyncIterator[list[str]]:
-    """The ids from several listings, in one order, some at a time."""
-    waiting: list[list[str]] = [[] for _ in listings]  # read from each, and not yet given
-    unfinished = dict(enumerate(listings))
-    while True:
-        for n, listing in list(unfinished.items()):
-            if len(waiting[n]) < size:
-                last = waiting[n][-1] if waiting[n] else after
-                more = await listing.page(unit.transaction, last, size, descending=descending)
-                waiting[n] += more
-                if len(more) < size:
-                    del unfinished[n]
-        ids = sorted({id for found in waiting for id in found}, reverse=descending)[:size]
-        if not ids:
-            return
-        yield ids
-        after, taken = ids[-1], set(ids)
-        waiting = [[id for id in found if id not in taken] for found in waiting]
-        size = min(size * 4, CHUNK)
+class _Merger:
+    """The ids from several sources, in one order, some at a time. `choose` gives the sources at the first read."""
+
+    def __init__(self, choose: Callable[[Unit], Awaitable[list[Source]]], after: str | None, descending: bool) -> None:
+        self._choose, self._after, self._descending = choose, after, descending
+        self._unfinished: dict[int, Source] | None = None
+        self._waiting: defaultdict[int, list[str]] = defaultdict(list)  # read from each, and not yet given
+
+    @property
+    def has_more(self) -> bool:
+        return self._unfinished is None or bool(self._unfinished) or any(self._waiting.values())
+
+    async def take(self, unit: Unit, size: int, ahead: int) -> list[str]:
+        """The next `size` ids. A source that has fewer than that in hand is asked for `ahead` more."""
+        if self._unfinished is None:
+            self._unfinished = dict(enumerate(await self._choose(unit)))
+        for number, source in list(self._unfinished.items()):
+            if len(waiting := self._waiting[number]) < size:
+                last = waiting[-1] if waiting else self._after
+                more = await source.page(unit.transaction, last, ahead, descending=self._descending)
+                waiting += more
+                if len(more) < ahead:
+                    del self._unfinished[number]
+        ids = sorted({id for waiting in self._waiting.values() for id in waiting}, reverse=self._descending)[:size]
+        self._after, taken = ids[-1] if ids else self._after, set(ids)
+        for waiting in self._waiting.values():
+            waiting[:] = [id for id in waiting if id not in taken]
+        return ids
+
+
+async def _entries(
+    runtime: Runtime,
+    viewer: Viewer,
+    merger: _Merger,
+    read: Callable[[Unit, list[str]], Awaitable[list[State]]],
+    expected: int,
+    connection: Any,
+) -> AsyncIterator[tuple[str, list[Instance[Any]]]]:
+    """The entries of a list, for `paging.fill`. `expected` is how many are likely to be taken."""
+    is_bounded, ahead = runtime.viewing.bounds_pages, min(expected, CHUNK)
+    size = min(ahead, paging.FIRST_READ) if is_bounded else ahead
+    while merger.has_more:
+        async with open_unit(runtime, connection, write=False) as unit:
+            instances = [snapshot(runtime, state) for state in await read(unit, await merger.take(unit, size, ahead))]
+        shown = {one.id for one in await seen(runtime, viewer, instances, connection)}
+        for instance in instances:
+            yield instance.id, [viewer.shown(instance)] if instance.id in shown else []
+        ahead = min(ahead * 4, CHUNK)
+        size = min(ahead, paging.next_read(unit.states.values())) if is_bounded else ahead
 
 
 def _require_status(status: str | None) -> None:
@@ -217,9 +252,11 @@ async def counts(
     workflow: WorkflowRef,
     *,
     status: Literal["running", "completed", "aborted"] | None = None,
+    actor: Actor | None = None,
     connection: Any = None,
 ) -> dict[str, int]:
     """How many instances are in each stage that has any."""
+    require_operator(runtime, actor, "counts")
     _require_status(status)
     totals: dict[str, int] = {}
     for tally in await _tallies(runtime, workflow, connection):
@@ -228,8 +265,11 @@ async def counts(
     return totals
 
 
-async def stats(runtime: Runtime, workflow: WorkflowRef, *, connection: Any = None) -> dict[str, StageStats]:
+async def stats(
+    runtime: Runtime, workflow: WorkflowRef, *, actor: Actor | None = None, connection: Any = None
+) -> dict[str, StageStats]:
     """For each stage that has been used: its instances by status, and how long a visit has lasted on average."""
+    require_operator(runtime, actor, "stats")
     stages: dict[str, list[Tally]] = {}
     for tally in await _tallies(runtime, workflow, connection):
         stages.setdefault(tally.stage, []).append(tally)
@@ -247,34 +287,59 @@ async def history(
     runtime: Runtime,
     instance: Target,
     *,
-    after: int | None = None,
+    after: int | str | None = None,
     limit: int | None = None,
     newest_first: bool = False,
+    actor: Actor | None = None,
     connection: Any = None,
-) -> list[Event]:
+) -> Page[Event]:
     """An instance's events, oldest first. `after` is the `seq` of the last event of the page before."""
-    id, room, cursor = id_of(instance), count(limit, "limit"), count(after, "after")
-    async with open_unit(runtime, connection, write=False) as unit:
-        if runtime.reach is not ALL_TENANTS:
-            await _one(unit, id)  # events have no tenant of their own
-        if newest_first:  # seq has no gaps, so a page is a range
-            last = min((await _one(unit, id)).seq, cursor - 1)
-            size = max(min(room, last), 0)
-            found = (await queries.events.page(unit.transaction, id, max(last - size, 0), size))[::-1]
-        elif not (found := await queries.events.page(unit.transaction, id, 0 if after is None else cursor, room)):
-            await _one(unit, id)
-    return [Event.of(event) for event in found]
+    id, room, viewer = id_of(instance), count(limit, "limit"), viewer_of(runtime, actor)
+    if isinstance(after, str) and not re.fullmatch(r"[0-9]{1,18}", after):
+        raise InvalidInput("`after` takes the `seq` of an event, or the `next` of the page before.")
+    cursor = count(int(after) if isinstance(after, str) else after, "after")
+    latest = state_of(await require_visible(runtime, viewer, id, connection)).seq
+    # `seq` has no gaps, so the events that are wanted are a range.
+    if newest_first:
+        wanted = range(min(latest, cursor - 1), 0, -1)
+    else:
+        wanted = range(1 if after is None else cursor + 1, latest + 1)
+    entries = _events(runtime, viewer, id, wanted, room + 1, connection)
+    return await paging.fill(
+        entries, room, None if after is None else str(cursor), bounded=runtime.viewing.bounds_pages
+    )
+
+
+async def _events(
+    runtime: Runtime, viewer: Viewer, id: str, wanted: range, expected: int, connection: Any
+) -> AsyncIterator[tuple[str, list[Event]]]:
+    """The entries of a history, for `paging.fill`."""
+    is_bounded = runtime.viewing.bounds_pages
+    size = min(expected, paging.FIRST_READ if is_bounded else CHUNK)
+    while part := wanted[:size]:
+        async with await runtime.transaction(connection, write=False) as transaction:
+            stored = await queries.events.page(transaction, id, min(part[0], part[-1]) - 1, len(part))
+        events = [Event.of(event) for event in stored[:: wanted.step]]
+        for event in events:
+            shown = viewer.shown_event(event)
+            yield str(event.seq), [shown] if shown else []
+        wanted, size = wanted[size:], paging.next_read(events) if is_bounded else CHUNK
 
 
 async def state_at(
-    runtime: Runtime, instance: Instance[Data] | str, time: datetime, *, connection: Any = None
+    runtime: Runtime,
+    instance: Instance[Data] | str,
+    time: datetime,
+    *,
+    actor: Actor | None = None,
+    connection: Any = None,
 ) -> Instance[Data] | None:
     """The instance's stage, fields and activities as they were at a time; None if it had not started."""
     if not isinstance(time, datetime) or time.utcoffset() is None:
         raise InvalidInput("Give a datetime with a time zone, such as datetime.now(UTC).")
-    until = to_micros(time)
+    until, viewer = to_micros(time), viewer_of(runtime, actor)
+    now = state_of(await require_visible(runtime, viewer, id_of(instance), connection))
     async with open_unit(runtime, connection, write=False) as unit:
-        now = await _one(unit, instance)
         then = State(
             now.id, now.workflow, now.version, now.key, started_at=now.started_at, context=now.context, link=now.link
         )
@@ -286,7 +351,7 @@ async def state_at(
                 fold(then, event)
             if len(past) < CHUNK:
                 break
-    return Instance(then, runtime.catalog.data_class(now.workflow)) if then.seq else None
+    return viewer.shown(snapshot(runtime, then)) if then.seq else None
 
 
 async def took_part(runtime: Runtime, instance: Target, actor: Actor, *, connection: Any = None) -> bool:

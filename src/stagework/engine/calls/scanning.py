@@ -3,7 +3,8 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
-from stagework.engine.calls.arguments import WorkflowRef, name_of
+from stagework.core.actor import Actor
+from stagework.engine.calls.arguments import WorkflowRef, actor_of, name_of
 from stagework.engine.reports import Progress
 from stagework.engine.runtime import Runtime
 from stagework.errors import InvalidInput, NotFound, suggest
@@ -64,8 +65,9 @@ def scan(
     return read_pages(runtime, connection, queries.listings.scan, workflow, list(statuses), stage)
 
 
-async def stored_workflows(runtime: Runtime, *, connection: Any = None) -> list[str]:
+async def stored_workflows(runtime: Runtime, *, actor: Actor | None = None, connection: Any = None) -> list[str]:
     """The names of the workflows that any process has stored in the database."""
+    actor_of(actor)  # every actor may read definitions
     return await read(runtime, connection, queries.definitions.workflows)
 
 

@@ -1,122 +1,68 @@
 """Where to look for a viewer's instances, so that a list need not try everyone's."""
 
-from collections.abc import AsyncIterator
-from typing import Any, NamedTuple, TypedDict
-
+from stagework.core import visibility
 from stagework.core.actor import Actor
 from stagework.core.lookups import key
-from stagework.core.state import Status
 from stagework.core.tasks.inboxes import own_inboxes
-from stagework.core.visibility import could_address, needs_search
-from stagework.engine import paging
-from stagework.engine.calls import reading
-from stagework.engine.commit.unit import open_unit
-from stagework.engine.runtime import Runtime
-from stagework.engine.views import Instance
+from stagework.engine.commit.unit import Unit
 from stagework.engine.visibility.viewer import Viewer
-from stagework.errors import NotFound
-from stagework.store.queries import lookups, stand_ins
+from stagework.store import queries
+from stagework.store.queries import listings
+from stagework.store.queries.listings import Source
 
 MAX_INDEXED = 2_000  # entries read from each of the viewer's own inboxes
 
 
-class Selection(TypedDict, total=False):
-    """The filters and the order of a list."""
-
-    workflow: str | None
-    stage: str | None
-    status: Status | None
-    incident: bool
-    parent: str | None
-    subject: tuple[str, str] | None
-    newest_first: bool
-
-
-class _Lead(NamedTuple):
-    """An instance that one source suggests."""
-
-    id: str
-    instance: Instance[Any] | None = None  # None until it is read
-    took_part: bool = False
-
-
-async def candidates(
-    runtime: Runtime, viewer: Viewer, wanted: Selection, after: str | None
-) -> AsyncIterator[tuple[Instance[Any], bool]]:
-    """In order, each selected instance that the viewer might see, and whether they are known to have taken part."""
-    sources = await _sources(runtime, viewer, wanted, after)
-    async for leads in _merged(sources, descending=wanted.get("newest_first", False)):
-        instance = next((lead.instance for lead in leads if lead.instance), None)
-        try:
-            instance = instance or await reading.get(runtime, leads[0].id)
-        except NotFound:  # erased since the index was read
-            continue
-        if wanted.get("workflow") in (None, instance.workflow) and wanted.get("stage") in (None, instance.stage):
-            yield instance, any(lead.took_part for lead in leads)
-
-
-async def _sources(
-    runtime: Runtime, viewer: Viewer, wanted: Selection, after: str | None
-) -> list[AsyncIterator[_Lead]]:
-    actor = viewer.actor
-    if viewer.is_operator:
-        return [_listed(runtime, wanted, after)]
-    own = _listed(runtime, wanted, after, involving=actor)
-    if viewer.visible or wanted.get("parent") or wanted.get("subject") or wanted.get("incident"):
-        return [own, _listed(runtime, wanted, after)]
-    if wanted.get("status") not in (None, "running"):  # an instance that has ended waits for nobody
+async def sources(
+    unit: Unit, viewer: Viewer, workflow: str | None, stage: str | None, status: str | None
+) -> list[Source] | None:
+    """Sources that hold every such instance that the viewer sees, among others. None if it could be any instance."""
+    runtime, actor = unit.runtime, viewer.actor
+    if viewer.is_operator or runtime.viewing.visible:
+        return None
+    own = listings.looked_up(key("actor", actor.id))
+    graphs = [program.graph for program in runtime.catalog.current.values()]
+    families = {name for graph in graphs for branch in visibility.branches_of(graph) for name in (graph.name, branch)}
+    with_branches = bool(families) if workflow is None else workflow in families
+    if status not in (None, "running") and not with_branches:  # an instance that has ended waits for nobody
         return [own]
-    addressed = await _addressed_to(runtime, actor)
+    addressed = await _addressed_to(unit, actor)
     # With more tasks than were read, the stages that may hold them are searched: matches there are many.
-    is_searched = needs_search if len(addressed) < MAX_INDEXED else could_address
-    searches = [
-        _listed(runtime, {**wanted, "workflow": name, "stage": stage.name, "status": "running"}, after)
-        for name, program in runtime.catalog.current.items()
-        if wanted.get("workflow") in (None, name)
-        for stage in program.graph.stages.values()
-        if wanted.get("stage") in (None, stage.name) and is_searched(program.graph, stage, actor)
+    is_searched = visibility.needs_search if len(addressed) < MAX_INDEXED else visibility.could_address
+    stages = [(one.name, node.name) for one in graphs for node in one.stages.values() if is_searched(one, node, actor)]
+    found: list[Source] = [own, listings.Given(addressed)]
+    found += [
+        listings.in_stage(*place, "running")
+        for place in stages
+        if workflow in (None, place[0]) and stage in (None, place[1])
     ]
-    return [own, _unread(addressed, after, descending=wanted.get("newest_first", False)), *searches]
+    if not with_branches:
+        return found
+    starts: list[Source] = [own, listings.Given(addressed)]
+    starts += [listings.in_stage(*place, "running") for place in stages if place[0] in families]
+    relatives = await _relatives(unit, starts)
+    return None if relatives is None else [*found, listings.Given(relatives)]
 
 
-async def _listed(
-    runtime: Runtime, wanted: Selection, after: str | None, involving: Actor | None = None
-) -> AsyncIterator[_Lead]:
-    async def read(last: Instance[Any] | None, limit: int) -> list[Instance[Any]]:
-        return await reading.list_instances(runtime, **wanted, involving=involving, limit=limit, after=last or after)
-
-    async for instance in paging.read_all(read):
-        yield _Lead(instance.id, instance, took_part=involving is not None)
-
-
-async def _unread(ids: list[str], after: str | None, descending: bool) -> AsyncIterator[_Lead]:
-    for id in sorted(set(ids), reverse=descending):
-        if after is None or (id < after if descending else id > after):
-            yield _Lead(id)
-
-
-async def _addressed_to(runtime: Runtime, actor: Actor) -> list[str]:
+async def _addressed_to(unit: Unit, actor: Actor) -> list[str]:
     """The instances with a task for this actor by name or by role, up to a limit for each."""
-    ids = []
-    async with open_unit(runtime, None, write=False) as unit:
-        await unit.tell_time()
-        for inbox in own_inboxes(
-            actor, await stand_ins.represented(unit.transaction, actor.id, unit.now, runtime.reach)
-        ):
-            entries = await lookups.ranked(unit.transaction, key("inbox", inbox), lookups.BEFORE_ALL, MAX_INDEXED)
-            ids += [entry.instance for entry in entries]
+    await unit.tell_time()
+    transaction, ids = unit.transaction, []
+    represented = await queries.stand_ins.represented(transaction, actor.id, unit.now, transaction.reach)
+    for inbox in own_inboxes(actor, represented):
+        entries = await queries.lookups.ranked(
+            transaction, key("inbox", inbox), queries.lookups.BEFORE_ALL, MAX_INDEXED
+        )
+        ids += [entry.instance for entry in entries]
     return ids
 
 
-async def _merged(sources: list[AsyncIterator[_Lead]], descending: bool) -> AsyncIterator[list[_Lead]]:
-    """The leads of several ordered sources in one order, with those of the same instance together."""
-    heads: dict[AsyncIterator[_Lead], _Lead] = {}
-    while True:
-        for source in sources:
-            if lead := await anext(source, None):
-                heads[source] = lead
-        if not heads:
-            return
-        id = (max if descending else min)(lead.id for lead in heads.values())
-        sources = [source for source, lead in heads.items() if lead.id == id]
-        yield [heads.pop(source) for source in sources]
+async def _relatives(unit: Unit, starts: list[Source]) -> list[str] | None:
+    """Every member of the families of the instances in these sources. None if those are too many to gather."""
+    ids = [id for source in starts for id in await source.page(unit.transaction, limit=MAX_INDEXED)]
+    if len(ids) >= MAX_INDEXED:
+        return None
+    members = generation = await queries.instances.roots(unit.transaction, ids)
+    while generation := await queries.instances.children(unit.transaction, generation):
+        members = members + generation
+    return members

@@ -120,6 +120,14 @@ async def by_size(transaction: Transaction, ids: list[str]) -> list[list[str]]:
     return batches
 
 
+_ROOTS = Query("select distinct coalesce(root, id) from {t}instances where id {in ids}")
+
+
+async def roots(transaction: Transaction, ids: list[str]) -> list[str]:
+    """The ids by which these instances' families are known."""
+    return await transaction.column(_ROOTS, ids=ids)
+
+
 _CHILDREN = Query("select id from {t}instances where parent {in ids}")
 
 

@@ -1,5 +1,7 @@
 """Going through instances in the order of their ids, which is the order of their starting, a page at a time."""
 
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -46,6 +48,23 @@ class Listing:
         for stored in reached_keys(transaction, self._params["key"]):
             ids += await query.column(transaction, key=stored, after=after or start, limit=limit)
         return sorted(ids, reverse=descending)[:limit]
+
+
+class Given:
+    """Ids that are known already, to be read as a listing is."""
+
+    def __init__(self, ids: Iterable[str]) -> None:
+        self._ids = sorted(set(ids))
+
+    async def page(
+        self, transaction: Transaction, after: str | None = None, limit: int = 1 << 62, *, descending: bool = False
+    ) -> list[str]:
+        if descending:
+            return self._ids[: bisect_left(self._ids, after or "~")][::-1][:limit]
+        return self._ids[bisect_right(self._ids, after or "") :][:limit]
+
+
+Source = Listing | Given
 
 
 def everything() -> Listing:

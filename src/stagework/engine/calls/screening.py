@@ -1,15 +1,20 @@
-"""What to check before a viewer writes, so that a refusal tells them nothing of an instance that they do not see."""
+"""What to check before an actor writes, so that a refusal tells them nothing of an instance that they do not see."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from stagework.core import reasons, wording
+from stagework.core.actor import Actor
+from stagework.core.tenants import ALL_TENANTS
 from stagework.core.visibility import holds, role_is_enough
-from stagework.engine.calls import reading
+from stagework.definition.graph import Graph
+from stagework.engine.calls import people, reading
 from stagework.engine.calls.arguments import not_found
+from stagework.engine.commit.unit import open_unit
 from stagework.engine.runtime import Runtime
-from stagework.engine.views import Instance
-from stagework.engine.visibility.viewer import Viewer, graph_of, sees
+from stagework.engine.views import Instance, state_of
+from stagework.engine.visibility.seeing import seen
+from stagework.engine.visibility.viewer import Viewer, viewer_of
 from stagework.errors import Conflict, NotAvailable, StageworkError
 
 
@@ -20,21 +25,22 @@ def too_late(kind: type[StageworkError], code: str | None = None) -> StageworkEr
 
 
 async def check_action(
-    runtime: Runtime, viewer: Viewer, id: str, action: str | None, activity: str | None, expect: str | None = None
+    runtime: Runtime, actor: Actor, id: str, action: str | None, activity: str | None, expect: str | None = None
 ) -> None:
     """A colleague who comes second no longer sees the instance. They learn that they are late, and no more."""
+    viewer = viewer_of(runtime, actor)
     if not viewer.is_operator and await _is_hidden(runtime, viewer, await reading.get(runtime, id), action, activity):
         raise too_late(Conflict if expect else NotAvailable)
 
 
-async def check_send(runtime: Runtime, viewer: Viewer, id: str, action: str, activity: str | None) -> bool:
+async def check_send(runtime: Runtime, actor: Actor, id: str, action: str, activity: str | None) -> bool:
     """A webhook may come before the instance waits for its sender, so the action's role is enough.
 
     Returns whether the instance is hidden from the sender.
     """
-    instance = await reading.get(runtime, id)
+    instance, viewer = await reading.get(runtime, id), viewer_of(runtime, actor)
     is_hidden = await _is_hidden(runtime, viewer, instance, action, activity)
-    actions = graph_of(runtime, instance).callable_actions(action, activity)
+    actions = _graph_of(runtime, instance).callable_actions(action, activity)
     if actions and all(one.roles and not holds(viewer.actor, one.roles) for one in actions):
         roles = dict.fromkeys(role for one in actions if one.roles for role in one.roles.declared)
         raise reasons.ROLE_NEEDED(doing=None, name=action, roles=list(roles), actor=viewer.actor.id)
@@ -45,22 +51,35 @@ async def _is_hidden(
     runtime: Runtime, viewer: Viewer, instance: Instance[Any], action: str | None, activity: str | None
 ) -> bool:
     """Whether the viewer does not see the instance. Unless they have the action's role, it is then not found."""
-    if await sees(runtime, viewer, instance):
+    if await seen(runtime, viewer, [instance]):
         return False
-    actions = graph_of(runtime, instance).callable_actions(action, activity)
+    actions = _graph_of(runtime, instance).callable_actions(action, activity)
     has_role = any(role_is_enough(one, viewer.actor) for one in actions)
-    if not (has_role and await sees(runtime, viewer, instance, by_default=True)):
+    if not (has_role and await seen(runtime, viewer, [instance], by_default=[instance.id])):
         raise not_found(instance.id)
     return True
 
 
-async def check_keys(runtime: Runtime, viewer: Viewer, workflow: str, keys: Iterable[str | None]) -> None:
+async def check_keys(runtime: Runtime, actor: Actor, workflow: str, keys: Iterable[str | None]) -> None:
     """A key returns an existing instance, so another's key must say neither which, nor how its input differs."""
+    viewer = viewer_of(runtime, actor)
+    if runtime.reach is ALL_TENANTS:
+        runtime = runtime.reaching(None)  # a start that names no tenant has none
     for key in () if viewer.is_operator else keys:
         found = None if key is None else await reading.find(runtime, workflow, key)
         if (
             found
             and not await reading.took_part(runtime, found, viewer.actor)
-            and not await sees(runtime, viewer, found)
+            and not await seen(runtime, viewer, [found])
         ):
             raise reasons.KEY_TAKEN()
+
+
+async def made_undoable_move(runtime: Runtime, actor: Actor, instance: Instance[Any]) -> bool:
+    async with open_unit(runtime, None, write=False) as unit:
+        return await people.made_undoable_move(unit, state_of(instance), actor)
+
+
+def _graph_of(runtime: Runtime, instance: Instance[Any]) -> Graph:
+    """Reading an instance has loaded its version."""
+    return runtime.catalog.programs[instance.version].graph
