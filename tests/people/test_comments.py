@@ -71,6 +71,12 @@ def test_a_deadline_comes_first_and_the_time_of_the_end_stays(engine, clock):
     assert engine.prune("1d") == 1
 
 
+def test_a_claim_does_not_keep_others_from_commenting(engine):
+    case = engine.claim(engine.start(review), actor=ann)
+    engine.comment(case, "Take your time", actor=mia)
+    assert [task.holder for task in engine.explain(case).tasks] == ["ann"]
+
+
 def test_a_repeat_adds_nothing(engine):
     case = engine.start(review)
     for _ in range(2):

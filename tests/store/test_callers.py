@@ -5,8 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from stagework import AsyncEngine, Engine, InvalidInput, NotAvailable, NotFound, Refused
+from stagework import AsyncEngine, Engine, File, InvalidInput, NotAvailable, NotFound, Refused
 from stagework.errors import Conflict
+from tests.files.workflows import claims, content
 from tests.store.drivers import DRIVERS
 from tests.store.shop import order_workflow, review, sql
 from tests.support.fronts import Awaited
@@ -29,6 +30,16 @@ def driver(url, name, orders, loop):
 
 def engine_for(driver, url, *workflows):
     return closing(Awaited(AsyncEngine(url, workflows), driver.loop) if driver.awaits else Engine(url, workflows))
+
+
+def test_a_file_is_written_and_read_in_the_callers_transaction(url, driver):
+    data, connection = bytes(range(256)) * 1100, driver.connection
+    with engine_for(driver, url, claims) as engine:
+        driver.begin()
+        claim = engine.start(claims, {"invoice": File("a", data)}, connection=connection)
+        assert content(engine, claim, "invoice", connection=connection) == data
+        driver.commit()
+        assert content(engine, claim, "invoice") == data
 
 
 def test_an_order_and_its_instance_commit_or_vanish_together(url, orders, driver):

@@ -21,7 +21,7 @@ def site(sqlite_url, clock):
 
 
 def path_of(endpoint, id):
-    return endpoint.path.format(person="ann", id=id, workflow="expense", action="submit", effect="index")
+    return endpoint.path.format(person="ann", id=id, workflow="expense", action="submit", effect="index", file="scan")
 
 
 def test_the_app_refuses_to_start_without_an_authenticator(sqlite_url):
@@ -61,7 +61,7 @@ def test_a_start_sets_only_inputs(site):
 
 def test_a_hidden_instance_answers_like_a_missing_one(site):
     claim = site.ann.start(key="k")
-    bodies = {"edit": {"changes": {"note": "x"}}, "assign": {"to": "bob"}}
+    bodies = {"edit": {"changes": {"note": "x"}}, "assign": {"to": "bob"}, "comment": {"text": "x"}}
     for endpoint in ENDPOINTS:
         if "{id}" in endpoint.path:
             name = endpoint.function.__name__
