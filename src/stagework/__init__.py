@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from stagework.engine.application.handlers import Context
     from stagework.engine.application.records import Records
     from stagework.engine.application.subscriptions import Subscription
+    from stagework.engine.match import Match
     from stagework.engine.views import Event, FeedEvent, FeedPage, Instance, Outcome, Page, Task
     from stagework.engines import AsyncEngine, Engine
     from stagework.errors import (
@@ -87,6 +88,7 @@ __all__ = [
     "GuardDenied",
     "Instance",
     "InvalidInput",
+    "Match",
     "NoMatchingRoute",
     "NotAvailable",
     "NotFound",

@@ -6,6 +6,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar
 
 from stagework.core.actor import Actor
 from stagework.definition import Workflow
+from stagework.engine.match import Match
 from stagework.engine.views import Data, Instance
 from stagework.errors import suggest
 
@@ -18,7 +19,7 @@ class BoundAction(Protocol[Result, Data]):
 
     def __call__(
         self,
-        instance: Instance[Data] | str,
+        instance: Instance[Data] | Match | str,
         params: Mapping[str, Any] | None = None,
         *,
         activity: str | None = None,

@@ -6,7 +6,7 @@ That runtime reaches only the tenant of the call's actor, so no call needs a che
 
 import inspect
 from collections.abc import Callable, Coroutine
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from typing_extensions import TypeAliasType
@@ -24,6 +24,7 @@ from stagework.engine.calls import (
     exporting,
     feed,
     files,
+    matching,
     migrating,
     monitoring,
     people,
@@ -36,6 +37,7 @@ from stagework.engine.calls import (
     subscribing,
     upgrading,
 )
+from stagework.engine.match import Match
 from stagework.engine.runtime import Runtime, complete
 from stagework.engine.views import Data, Instance
 from stagework.worker import due
@@ -54,7 +56,8 @@ def blocking(call: Call[P, T]) -> Method[P, T]:
     name, actors = _span_name(call), _actors_of(call)
 
     def method(self: BaseEngine, /, *args, **kwargs) -> T:  # type: ignore[no-untyped-def]  # Jedi follows bare ones.
-        operation = call(self._runtime_for(*actors(args, kwargs)), *args, **kwargs)
+        callers = actors(args, kwargs)
+        operation = _matching(call, callers, args, kwargs)(self._runtime_for(*callers), *args, **kwargs)
         return complete(self._runtime.telemetry.call(name, operation))
 
     _describe(method, call)
@@ -69,13 +72,21 @@ def awaiting(call: Call[P, T], threaded: bool = False) -> Method[P, Coroutine[An
 
     async def method(self: BaseEngine, /, *args: P.args, **kwargs: P.kwargs) -> T:
         def begin(runtime: Runtime) -> Coroutine[Any, Any, T]:
-            return runtime.telemetry.call(name, call(runtime, *args, **kwargs))
+            return runtime.telemetry.call(name, _matching(call, callers, args, kwargs)(runtime, *args, **kwargs))
 
-        confined = self._runtime_for(*actors(args, kwargs))
+        callers = actors(args, kwargs)
+        confined = self._runtime_for(*callers)
         return await confined.awaiting(begin, joins=kwargs.get("connection") is not None, threaded=threaded)
 
     _describe(method, call)
     return method
+
+
+def _matching(call: Call[P, T], callers: tuple[Any, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call[P, T]:
+    """The call, or one that first finds the instance of its `Match`. `send` does that itself, since it can wait."""
+    if not matching.has_match(args, kwargs) or call is acting.send:
+        return call
+    return partial(matching.call_with_ids, call, next((one for one in callers if isinstance(one, Actor)), None))
 
 
 def _actors_of(call: Callable[..., Any]) -> Callable[[tuple[Any, ...], dict[str, Any]], tuple[Any, ...]]:
@@ -295,7 +306,7 @@ class Bound(BoundActions[Instance[Data], Data]):
         self.stats = bound_to(engine.stats, workflow)
 
     def get(
-        self, instance: Instance[Data] | str, *, actor: Actor | None = None, connection: Any = None
+        self, instance: Instance[Data] | Match | str, *, actor: Actor | None = None, connection: Any = None
     ) -> Instance[Data]:
         """The instance as it is now. An instance of another workflow is not found."""
         return self._engine.get(instance, workflow=self._workflow, actor=actor, connection=connection)
@@ -316,7 +327,7 @@ class AsyncBound(BoundActions[Coroutine[Any, Any, Instance[Data]], Data]):
         self.stats = bound_to(engine.stats, workflow)
 
     async def get(
-        self, instance: Instance[Data] | str, *, actor: Actor | None = None, connection: Any = None
+        self, instance: Instance[Data] | Match | str, *, actor: Actor | None = None, connection: Any = None
     ) -> Instance[Data]:
         """The instance as it is now. An instance of another workflow is not found."""
         return await self._engine.get(instance, workflow=self._workflow, actor=actor, connection=connection)

@@ -23,6 +23,7 @@ from stagework.engine.application.names import Names
 from stagework.engine.calls import directory
 from stagework.engine.calls.arguments import is_id
 from stagework.engine.location import url_of
+from stagework.engine.match import Match, Typed
 from stagework.engine.views import Instance
 from stagework.engines import Engine, blocking
 from stagework.errors import NotAvailable, NotFound, StageworkError, StoreError, suggest
@@ -177,7 +178,7 @@ class Session:
         return known[choices[0]]
 
     def instance(self, word: str, workflow: str | None = None) -> Instance[Any]:
-        """The instance that has this id, or that was started with this key."""
+        """The instance that has this id, that was started with this key, or that `FIELD:VALUE` matches."""
         try:
             if is_id(word):
                 return self.engine.get(word)
@@ -185,6 +186,8 @@ class Session:
             pass  # a key can look like an id
         names = [workflow] if workflow else self.source.named or self.engine.stored_workflows()
         found = [instance for name in names if (instance := self.engine.find(name, word))]
+        if not found and (match := self.match(word, workflow)):
+            return self.engine.get(match)
         if len(found) > 1:
             where = " and ".join(instance.workflow for instance in found)
             raise UsageError(f"{where} each have the key {word!r}. Say which, with --workflow.")
@@ -193,6 +196,17 @@ class Session:
                 f"No instance in {self.database} has the id or key {word[:60]!r}. `stagework list` shows them."
             )
         return found[0]
+
+    def match(self, word: str, workflow: str | None = None) -> Match | None:
+        """What a word such as `order_number:PO-7` or `key:ada` stands for. None if it is any other, or itself a key."""
+        field, colon, value = word.partition(":")
+        names = [workflow] if workflow else self.source.named or self.engine.stored_workflows()
+        if not colon or any(self.engine.find(name, word) for name in names):
+            return None
+        fitting = [name for name in names if field == "key" or field in self.engine.graph(name).unique]
+        if len(fitting) > 1:
+            raise UsageError(f"{' and '.join(fitting)} each have {field!r}. Say which, with --workflow.")
+        return Match(fitting[0], **{field: Typed(value)}) if fitting else None
 
     def require_code(self, graph: Graph) -> None:
         """A move that went on to need code or records would leave an incident, so it is refused beforehand."""

@@ -8,7 +8,7 @@ from stagework.core.files import require_held
 from stagework.core.guards import activate_guard
 from stagework.core.history import Cause
 from stagework.core.lookups import lookups
-from stagework.core.messages import PASSING, deliver, drop_undeliverable
+from stagework.core.messages import PASSING, deliver, drop_undeliverable, newly_matched, receive_unmatched
 from stagework.core.people.decisions import store_decisions
 from stagework.core.queueing import end_loop
 from stagework.core.tasks.coverage import require_somebody
@@ -52,6 +52,8 @@ def play(turn: Turn, command: Callable[[Turn], object] | None) -> Turn:
 def settle(turn: Turn) -> None:
     turn.state.incident = None
     while turn.state.status == "running" and not turn.paused:
+        if turn.family.unmatched:
+            receive_unmatched(turn)
         stage = turn.graph.stages[turn.state.stage]
         if not (stage.triggers or stage.transitions or turn.state.messages or _concerns_people(turn)):
             return
@@ -90,6 +92,8 @@ def _hop(turn: Turn) -> bool:
         if withdraw_unfounded_votes(turn) and (roster := reached_quorum(turn)):
             perform_on_votes(turn, roster)
             return True
+    if turn.family.unmatched and newly_matched(turn):  # a trigger has set the value
+        return True
     if turn.state.messages and deliver(turn):
         return True
     if edge := choose(turn, turn.stage.transitions):
@@ -195,6 +199,8 @@ def _close(turn: Turn) -> None:
     state = turn.state
     stage = turn.graph.stages[state.stage]
     running = state.status == "running"
+    if turn.family.unmatched:
+        receive_unmatched(turn)
     wakes = [drop_undeliverable(turn)] if state.messages else []
     if running and (stage.timers or stage.clocked):
         turn.actor = None

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 from zlib import crc32
 
 from stagework.core.actor import Actor
-from stagework.core.state import Link, State, Values
+from stagework.core.state import Link, State, UniqueValue, Values
 from stagework.definition.graph import Graph
 from stagework.errors import StageworkError
 from stagework.values.data import DataClass
@@ -182,6 +182,16 @@ class OtherInstances(Question):
     workflow: str | None
     subject: tuple[str, str] | None
     tenant: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Holder(Question):
+    """The id of the instance that holds a unique value, or None. Until the commit, no other transaction can take it."""
+
+    value: UniqueValue
+    asking: str
+    after_runs: int  # user code in the transaction may have started an instance since it was last asked
+    kept: int  # how many of those runs still stand
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from stagework.core.actor import Actor
 from stagework.core.facts import Ancestors, Children, Facts
-from stagework.core.state import State
+from stagework.core.state import State, UniqueValue, UnmatchedMessage
 
 
 class ChildNews(Struct):
@@ -24,11 +24,13 @@ class Family:
     Unrelated instances never affect each other, so one `Family` can also hold all those of a batch.
     """
 
-    __slots__ = ("_children", "members", "news")
+    __slots__ = ("_children", "_holders", "members", "news", "unmatched")
 
     def __init__(self, members: Iterable[State] = ()) -> None:
         self.members: dict[str, State] = {}
         self.news: dict[str, ChildNews] = {}  # by parent; empty once a step is over
+        self.unmatched: dict[UniqueValue, tuple[UnmatchedMessage, ...]] = {}  # for the member that takes the value
+        self._holders: dict[UniqueValue, str] = {}  # the latest member to have held each
         self._children: dict[str, set[str]] = {}
         self.include(members)
 
@@ -46,6 +48,13 @@ class Family:
         self.members[state.id] = state
         if state.link:
             self._children.setdefault(state.link.ancestors[-1], set()).add(state.id)
+        if state.unique:
+            self._holders |= dict.fromkeys(state.unique_values(), state.id)
+
+    def holder(self, value: UniqueValue) -> str | None:
+        """The id of the member that holds a unique field's value."""
+        state = self.members.get(self._holders.get(value, ""))
+        return state.id if state and state.unique.get(value.field) == value.identity else None
 
     def include(self, states: Iterable[State]) -> None:
         """Add those that are not members yet. A member's own state is never older than a stored one."""

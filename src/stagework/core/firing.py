@@ -25,7 +25,8 @@ def fire(turn: Turn, name: str, activity: str | None, given: Mapping[str, Any] |
 
 def _offer_undo(turn: Turn, action: ActionNode, before: State) -> None:
     state = turn.state
-    if state.visit.number == before.visit.number or turn.paused or len(state.messages) != len(before.messages):
+    has_delivered = turn.received or len(state.messages) != len(before.messages)
+    if state.visit.number == before.visit.number or turn.paused or has_delivered:
         return  # nothing moved, or children and messages have already acted on the move
     changed = {name: before.fields.get(name) for event in turn.events for name in event.fields}
     expires_at = None if action.undo_window is None else turn.now + action.undo_window

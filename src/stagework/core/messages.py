@@ -3,8 +3,8 @@
 from stagework.core.actions import act
 from stagework.core.actor import Actor
 from stagework.core.facts import CodeWithheld
-from stagework.core.history import Cause
-from stagework.core.state import Failure, Message
+from stagework.core.history import Cause, StoredEvent
+from stagework.core.state import Failure, Message, UniqueValue
 from stagework.core.tasks.permissions import find_action
 from stagework.core.turn import Turn, failure_of
 from stagework.errors import StageworkError
@@ -12,6 +12,22 @@ from stagework.values.hints import hinted
 
 NOT_YET = frozenset({"not-available", "requirements-unmet"})
 PASSING = frozenset({"missing-code", "records-unavailable"})  # faults of this process, not of the instance
+
+
+def newly_matched(turn: Turn) -> list[UniqueValue]:
+    """The instance's values for which messages have been waiting."""
+    waiting, received = turn.family.unmatched, dict(turn.received)
+    return [value for value in turn.state.matches() if waiting.get(value) and value not in received]
+
+
+def receive_unmatched(turn: Turn) -> None:
+    """Take over the messages that were sent before the instance matched. From here on they are like any other."""
+    for value in newly_matched(turn):
+        arrived = [one for one in turn.family.unmatched[value] if one.expires_at > turn.until]
+        turn.received += ((value, arrived),)
+        for one in arrived:
+            turn.state.messages = (*turn.state.messages, one.message)
+            _open_event(turn, Cause.SEND, one.message).reason = one.reason
 
 
 def deliver(turn: Turn) -> bool:
@@ -56,6 +72,12 @@ def _remove(turn: Turn, message: Message) -> None:
 
 def _drop(turn: Turn, message: Message, why: Failure) -> None:
     _remove(turn, message)
-    event = turn.open_event(Cause.DROP, message.action)
-    event.activity, event.input, event.error = message.activity, message.params or None, why
+    _open_event(turn, Cause.DROP, message).error = why
+
+
+def _open_event(turn: Turn, cause: Cause, message: Message) -> StoredEvent:
+    """An event about a message, in its sender's name."""
+    event = turn.open_event(cause, message.action)
+    event.activity, event.input = message.activity, message.params or None
     event.actor = message.actor and Actor.from_dict(message.actor).to_dict()
+    return event

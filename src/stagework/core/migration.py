@@ -17,6 +17,7 @@ from stagework.core.state import Job, State, Values
 from stagework.core.tasks.inboxes import open_tasks
 from stagework.core.timers import due_at
 from stagework.core.turn import Turn
+from stagework.core.unique import require_unique
 from stagework.core.visits import enter, seed_fields, set_up_visit
 from stagework.definition.graph import FieldNode, Graph, StageNode, TimeoutNode
 from stagework.errors import suggest
@@ -71,6 +72,7 @@ def migrate(turn: Turn, version: str, renamed: Mapping[str, str], rewritten: Val
     fields, state.hints = _fitted(turn, state.fields if rewritten is None else rewritten)
     state.fields = {name: value for name, value in fields.items() if name not in graph.fields}
     seed_fields(turn, graph.fields.values(), fields)
+    require_unique(turn)
     event.fields = {
         name: value
         for name, value in state.fields.items()

@@ -413,6 +413,38 @@ FILE_NOT_HELD = Refusal(
 FILE_NOT_FOUND = Refusal("file-not-found", NotFound, "The instance has no such file.")
 NO_FILE_IN_FIELD = Refusal("no-file-in-field", NotFound, "The instance has no file in a field {field!r}. {hint}")
 
+# Unique fields, and `Match`. None of these quotes a value, which may be hidden from whoever reads it.
+
+VALUE_TAKEN = Refusal(
+    "value-taken",
+    Conflict,
+    "Another instance<, {holder},> has that value in the unique field {field!r}. Use another, or change it there.",
+    error_code="unique-conflict",
+    withheld=["holder"],
+    console="Another case already has that “{field:title}”.",
+)
+NO_MATCH = Refusal("no-match", NotFound, "No instance of {workflow!r} has that {field}.")
+MATCH_AMBIGUOUS = Refusal(
+    "match-ambiguous",
+    Conflict,
+    "Several tenants have an instance with that {field}. Say which, with `engine.tenant(name)`.",
+    cli="that is --tenant NAME",
+)
+TENANT_NEEDED = Refusal(
+    "tenant-needed",
+    InvalidInput,
+    "No instance of {workflow!r} matches yet, and a message can wait for only one tenant's. "
+    "Say which, with `engine.tenant(name)`, or `engine.tenant(None)` for none.",
+    cli="that is --tenant NAME",
+)
+TOO_MANY_UNMATCHED = Refusal(
+    "too-many-unmatched",
+    Refused,
+    "{limit} messages are already waiting for an instance of {workflow!r} to match. "
+    "Check what their senders match by, or give them a shorter `ttl`.",
+    error_code="too-many-messages",
+)
+
 # The application's records.
 
 NO_LOADER = Wording(

@@ -12,6 +12,7 @@ from stagework.core.starting import require_room_to_reopen
 from stagework.core.state import UndoPoint
 from stagework.core.tasks.permissions import require_roles
 from stagework.core.turn import Turn
+from stagework.core.unique import require_unique
 from stagework.core.visits import enter, finish, leave
 from stagework.core.wake_jobs import has_killed_workers
 from stagework.core.writes import store
@@ -98,6 +99,7 @@ def undo(turn: Turn) -> None:
     event.activity, event.input = undo.activity, {"undoes": undo.seq}
     for name, value in undo.fields.items():
         store(turn, "workflow", name, value, hints=undo.hints.get(name))
+    require_unique(turn)
     if state.status != "running":
         require_room_to_reopen(turn)
     state.jobs = tuple(job for job in state.jobs if job.number <= undo.jobs_queued)

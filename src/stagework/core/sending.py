@@ -1,4 +1,4 @@
-"""Sending an action: performing it if it is offered, and else keeping it for `mail` to deliver."""
+"""Sending an action: performing it if it is offered, and else keeping it for `messages` to deliver."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,6 +13,7 @@ from stagework.core.messages import NOT_YET
 from stagework.core.state import Message, Values
 from stagework.core.turn import Turn
 from stagework.core.writes import require_intact
+from stagework.definition.graph import Graph
 from stagework.errors import InvalidInput, StageworkError, suggest
 from stagework.values.durations import clamp
 from stagework.values.hints import hints_of
@@ -29,7 +30,7 @@ def send(turn: Turn, name: str, activity: str | None, given: Mapping[str, Any] |
             raise
     turn.rewind(mark)
     state = turn.state
-    params = _plausible(turn, name, activity, given)
+    params = plausible(turn.graph, name, activity, given, turn)
     if len(state.messages) >= MAX_MESSAGES:
         raise reasons.TOO_MANY_MESSAGES(limit=MAX_MESSAGES)
     sender = with_attributes(turn.actor)
@@ -41,17 +42,19 @@ def send(turn: Turn, name: str, activity: str | None, given: Mapping[str, Any] |
     return None
 
 
-def _plausible(turn: Turn, name: str, activity: str | None, given: Mapping[str, Any] | None) -> Values:
-    """Refuse at once a message that no stage could ever take."""
+def plausible(
+    graph: Graph, name: str, activity: str | None, given: Mapping[str, Any] | None, turn: Turn | None = None
+) -> Values:
+    """A message's input as it is stored. One that no stage could ever take is refused at once."""
     refusal: StageworkError | None = None
-    for action in turn.graph.callable_actions(name, activity):
+    for action in graph.callable_actions(name, activity):
         try:
             params = checked_params(action, given)
             for key, value in (given or {}).items():
-                if node := action.inputs[key].field:
+                if turn and (node := action.inputs[key].field):
                     require_intact(turn, node, value, params[key])
             return params
         except InvalidInput as error:
             refusal = error
-    known = dict.fromkeys(action.name for action in turn.graph.callable_actions(activity=activity))
+    known = dict.fromkeys(action.name for action in graph.callable_actions(activity=activity))
     raise refusal or reasons.NO_STAGE_OFFERS(action=name, activity=activity, hint=suggest(name, known))

@@ -14,6 +14,7 @@ from stagework.core.people.decisions import starter
 from stagework.core.starting import start
 from stagework.core.state import Link, Values
 from stagework.core.turn import Turn
+from stagework.core.unique import require_distinct
 from stagework.core.variables import evaluate, whole_store
 from stagework.core.writes import require_class
 from stagework.definition.conditions.typed import as_decimal
@@ -118,6 +119,7 @@ def _running(turn: Turn, action: ActionNode, node: SpawnNode) -> dict[str, str]:
 def _require_startable(turn: Turn, child_starts: list[ChildStart]) -> None:
     """Try each child's start now, while a refusal can still fail the action that spawns it."""
     unanswered: dict[Question, None] = {}
+    family = [turn.state]
     for child in child_starts:
         trial = Turn(child.program, child.unstarted(turn.state.id), turn.family, turn.facts, turn.now, turn.until)
         trial.actor = turn.actor
@@ -125,5 +127,8 @@ def _require_startable(turn: Turn, child_starts: list[ChildStart]) -> None:
             start(trial, child.fields)
         except Need as need:  # gathered, so that the parent's turn is not played again for each child
             unanswered |= dict.fromkeys(need.questions)
+        if trial.state.unique:
+            family.append(trial.state)
     if unanswered:
         raise Need(*unanswered)
+    require_distinct(family)

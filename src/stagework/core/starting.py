@@ -6,6 +6,7 @@ from stagework.core.history import Cause
 from stagework.core.people.fields import require_eligible
 from stagework.core.state import State, Values
 from stagework.core.turn import Turn
+from stagework.core.unique import require_unique
 from stagework.core.variables import holds, readings
 from stagework.core.visits import enter, seed_fields
 from stagework.definition.graph import RequirementNode
@@ -32,6 +33,8 @@ def start(turn: Turn, fields: Values) -> None:
         if name in fields and (node.shape.limits_roles or turn.facts.people.has_directory):
             require_eligible(turn, node, fields[name], None)
     event.fields, event.hints = state.fields, state.hints
+    if graph.unique:
+        require_unique(turn)
     enter(turn, graph.initial)
 
 

@@ -5,12 +5,14 @@ stored as they are, so renaming one needs a migration.
 """
 
 import traceback
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from stagework.core.wording import reason_of
 from stagework.errors import Reason, StageworkError
+from stagework.values.shapes.identity import digest
 
 Status = Literal["running", "completed", "aborted"]
 Values = dict[str, Any]
@@ -112,6 +114,32 @@ class Message(Struct, frozen=True, omit_defaults=True):
     actor: Values | None = None
     expires_at: int | None = None
     hints: Values | None = None  # of the params
+
+
+class UnmatchedMessage(Struct, frozen=True, omit_defaults=True):
+    """An action that was sent to a `Match` before any instance fitted it."""
+
+    message: Message
+    expires_at: int
+    reason: str | None = None
+    idempotency_key: str | None = None
+    digest: str | None = None  # of the call, if it has that key
+
+    def expired(self) -> "UnmatchedMessage":
+        return replace(self, expires_at=0)
+
+
+class UniqueValue(NamedTuple):
+    """A value that one instance at most holds: a unique field's, or a key."""
+
+    workflow: str
+    tenant: str | None
+    field: str  # "" for a key
+    identity: str  # a key's is the key itself
+
+    @property
+    def digest(self) -> str:
+        return digest(self)
 
 
 class UndoPoint(Struct, frozen=True, omit_defaults=True):
@@ -258,6 +286,8 @@ class State(Struct, gc=False):
 
     hints: Values = {}  # what the JSON of a field cannot say, such as a named zone; see values/hints.py
 
+    unique: dict[str, str] = {}  # the identity of each value that it holds, by unique field
+
     serial: int = 0  # counts the writes of its row, which not all make an event
     bulky: tuple[tuple[str, int], ...] = ()  # the name and position of each field that is stored apart, for its size
     tenant: str | None = None  # it never changes, and is the same throughout a family
@@ -285,6 +315,17 @@ class State(Struct, gc=False):
     def wake_job(self) -> Job | None:
         """The job to which whatever is overdue has been left."""
         return self.jobs[0] if self.jobs and self.jobs[0].kind == "wake" else None
+
+    def unique_value(self, field: str, identity: str) -> UniqueValue:
+        return UniqueValue(self.workflow, self.tenant, field, identity)
+
+    def unique_values(self) -> list[UniqueValue]:
+        """Those that its unique fields hold."""
+        return [self.unique_value(*held) for held in self.unique.items()]
+
+    def matches(self) -> list[UniqueValue]:
+        """Every value by which a `Match` finds it."""
+        return ([] if self.key is None else [self.unique_value("", self.key)]) + self.unique_values()
 
     def etag(self) -> str:
         return f"{self.id[-8:]}-{self.revision}"

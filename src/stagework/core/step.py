@@ -201,9 +201,12 @@ class Stepper:
         """Play a rule and the cascade on one instance, keep the outcome, and see to the relatives that it concerns."""
         turn = yield from self.consider(before, partial(play, command=rule), actor, at, until)
         state = turn.state
-        if turn.events or state.jobs is not before.jobs or state != before:  # an equal job may have been queued anew
+        # An equal job may have been queued anew.
+        if turn.events or state.jobs is not before.jobs or state != before:
             self._keep(state)
             self.turns.append(turn)
+            for value, _ in turn.received:
+                self.family.unmatched[value] = ()
         if state.link and turn.events:
             yield from self.consider(state, Turn.ancestors)
             self._tell_parent(before, state, actor)

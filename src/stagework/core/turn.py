@@ -8,11 +8,12 @@ from stagework.core.actor import Actor
 from stagework.core.facts import ChildStart, CodeDeferred, CodeFailed, Document, Facts, NoLoader, Paths, Program, Run
 from stagework.core.family import Family
 from stagework.core.history import Cause, StoredEvent
-from stagework.core.state import Failure, Link, State, Values
+from stagework.core.state import Failure, Link, State, UniqueValue, UnmatchedMessage, Values
 from stagework.definition.graph import StageNode
 from stagework.errors import StageworkError
 from stagework.values.nested_files import Uploads
 
+Received = tuple[tuple[UniqueValue, list[UnmatchedMessage]], ...]
 Mark = tuple[State, int, int, int, int, int, bool]
 
 
@@ -34,6 +35,7 @@ class Turn:
         "now",
         "paused",
         "program",
+        "received",
         "runs",
         "state",
         "stays",
@@ -58,6 +60,7 @@ class Turn:
         self.child_starts: list[ChildStart] = []
         self.adoptions: list[tuple[str, Link]] = []
         self.uploads: Uploads = {}  # the new files that the caller or a handler has given
+        self.received: Received = ()  # the unmatched messages that it has taken over. This is never rewound
         self.paused = False  # the step must see to the children before the cascade goes on
         self.hops = 0
         self.runs = 0  # of user code, that still stand

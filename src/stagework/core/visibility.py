@@ -10,6 +10,7 @@ other child is judged by itself, since it may hold what its parent's people must
 
 from collections.abc import Iterable
 
+from stagework.core import reasons
 from stagework.core.actor import Actor
 from stagework.core.explanation import Explanation, Option
 from stagework.core.lookups import key
@@ -36,6 +37,14 @@ def could_mean(action: ActionNode, actor: Actor) -> bool:
 def role_is_enough(action: ActionNode, actor: Actor) -> bool:
     """Whether this actor's role entitles them to the action, on every instance alike."""
     return holds(actor, action.roles) and not (action.by or asks_who(action.filter))
+
+
+def require_role_to_send(actions: list[ActionNode], actor: Actor | None) -> None:
+    """Refuse a message at once if its sender has the role for none of the actions that it could mean."""
+    if actions and all(one.roles and not (actor and holds(actor, one.roles)) for one in actions):
+        roles = list(dict.fromkeys(role for one in actions if one.roles for role in one.roles.declared))
+        refusal = reasons.ROLE_NEEDED if actor else reasons.ACTOR_WITH_ROLE_NEEDED
+        raise refusal(doing=None, name=actions[0].name, roles=roles, actor=actor and actor.id)
 
 
 def _could_edit(stage: StageNode, node: FieldNode, actor: Actor) -> bool:

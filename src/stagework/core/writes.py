@@ -19,6 +19,7 @@ from stagework.core.history import fold_fields
 from stagework.core.people.fields import require_eligible
 from stagework.core.state import Values
 from stagework.core.turn import Turn
+from stagework.core.unique import require_unique
 from stagework.core.wake_jobs import is_under_suspicion
 from stagework.definition.graph import FieldNode, Scope
 from stagework.errors import InvalidInput, suggest
@@ -139,7 +140,7 @@ def write_changes(turn: Turn, changes: Values, activity: str | None = None) -> N
         else:
             raise unknown_field(turn, name, activity)
     if data and data.without_rules.issuperset(changes):
-        _require_fit(turn)
+        _require_storable(turn)
     else:
         validate(turn)
 
@@ -164,7 +165,7 @@ def store_hinted(turn: Turn, data: DataClass, values: Values) -> None:
 
 
 def validate(turn: Turn) -> None:
-    """Hold what the open event wrote against the data class and the size limit."""
+    """Hold what the open event wrote against the data class, the size limit and the unique fields."""
     state, event, data = turn.state, turn.events[-1], turn.program.data
     if turn.program.needs_class:
         require_class(turn.program, event.fields)
@@ -180,13 +181,15 @@ def validate(turn: Turn) -> None:
         for name, value in normalised.items():
             if not same(state.fields[name], value) or state.hints.get(name) != hints.get(name):
                 _store_normalised(turn, name, value, hints.get(name))
-    _require_fit(turn)
+    _require_storable(turn)
 
 
-def _require_fit(turn: Turn) -> None:
+def _require_storable(turn: Turn) -> None:
     state, event = turn.state, turn.events[-1]
     if event.fields or event.stage_fields or event.activity_fields:
         require_fit((state.fields, state.visit.fields, state.visit.activities), "The instance's fields")
+        if turn.graph.unique:
+            require_unique(turn)
 
 
 def require_class(program: Program, written: Iterable[str]) -> None:

@@ -48,6 +48,7 @@ class FieldNode(Named, frozen=True, kw_only=True):
     input: Literal["never", "application", "anyone"]
     required: bool
     editable: EditRule | None
+    unique: bool = False
 
 
 class Edge(Struct, frozen=True, kw_only=True):
@@ -226,6 +227,7 @@ class Graph(Named, frozen=True, kw_only=True):
     role_aliases: dict[str, tuple[str, ...]]  # required role (or "*") to the roles that fulfil it
     hold_on_null: bool
     tracks_decisions: bool  # it has an approval, or reads `$acted` or `$approvals`
+    unique: tuple[str, ...] = ()  # the names of the unique fields
     people_fields: frozenset[str] = frozenset()  # those whose values say who may act, or who may not
 
     def all_actions(self) -> Iterator[ActionNode]:

@@ -59,7 +59,7 @@ class Migration(Report):
         return not self.failures
 
 
-FindingKind = Literal["stranded", "missing-code", "data-mismatch", "missing-version"]
+FindingKind = Literal["stranded", "missing-code", "data-mismatch", "not-unique", "missing-version"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -178,6 +178,17 @@ class SubscriptionStatus(Report):
 
 
 @dataclass(frozen=True, slots=True)
+class Unmatched(Report):
+    """The messages for one tenant's instances of a workflow whose `Match` has fitted nothing."""
+
+    workflow: str
+    tenant: str | None
+    waiting: int
+    expired: int  # lately, without ever being delivered
+    oldest: datetime | None  # when the first of those that still wait was sent
+
+
+@dataclass(frozen=True, slots=True)
 class Status(Report):
     now: datetime
     format: int
@@ -188,6 +199,7 @@ class Status(Report):
     slow: tuple[SlowJob, ...]  # the oldest first
     subscriptions: tuple[SubscriptionStatus, ...]
     paused: tuple[PausedPlace, ...]
+    unmatched: tuple[Unmatched, ...]
 
     @property
     def oldest_due(self) -> datetime | None:

@@ -73,6 +73,13 @@ DROP_JOBS = Batch("delete", "jobs", where=("id",))
 ADD_LOOKUPS = Batch("insert", "lookups", ("key", "rank", "instance"), conflict=_IGNORE)
 DROP_LOOKUPS = Batch("delete", "lookups", where=("key", "rank", "instance"))
 ADD_KEYS = Batch("insert", "keys", ("scope", "key", "instance", "digest"), conflict=_IGNORE)
+_KEY, _ON_KEY = ("scope", "key", "instance", "digest"), "on conflict (scope, key) do update"
+_GIVE = f"{_ON_KEY} set instance = excluded.instance, digest = excluded.digest"
+PUT_KEYS = Batch("insert", "keys", _KEY, conflict=_GIVE)
+TAKE_FREE_KEYS = Batch("insert", "keys", _KEY, conflict=f"{_GIVE} where old.instance = ''")
+LOCK_KEYS = Batch("insert", "keys", _KEY, conflict=f"{_GIVE} where false")  # which still locks the row that is there
+DROP_KEYS = Batch("delete", "keys", where=("scope", "key"))
+DROP_UNMATCHED = Batch("delete", "unmatched_messages", where=("target",))
 ADD_TALLIES = Batch(
     "insert",
     "tallies",

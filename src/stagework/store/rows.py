@@ -60,6 +60,7 @@ class _StateColumn(Struct, omit_defaults=True, gc=False):
     starter: Values | None = None
     decisions: Decisions | None = None
     hints: Values = {}
+    unique: dict[str, str] = {}
 
     stage_fields: Values = {}
     activities: dict[str, ActivityState] = {}

@@ -13,6 +13,7 @@ from stagework.cli.session import Session
 from stagework.cli.targets import Change, ChangeOptions, Targets, change_one
 from stagework.cli.values import parsed
 from stagework.cli.who import Who
+from stagework.engine.match import Match
 from stagework.engine.views import Instance
 
 _ACTION = "[FILE] [INSTANCE...] ACTION [NAME=VALUE...]"
@@ -44,7 +45,7 @@ def fire(
     activity: ActivityName = None,
     data: Data = None,
 ) -> ExitCode:
-    """INSTANCE is an id or a key. FILE is needed only if the action runs code.
+    """INSTANCE is an id, a key, or a unique FIELD:VALUE. FILE is needed only if the action runs code.
 
     For example: stagework fire ada reject reason="Too far away" --as mia --role manager
     """
@@ -65,8 +66,23 @@ def send(
 ) -> ExitCode:
     """Like fire, but an action that comes early is kept. For example: stagework send order-7 paid --ttl 2d"""
     names, action = _instances_and_action(session.read(arguments, _ACTION, data), targets)
-    change = _with_inputs(session, partial(session.engine.send, ttl=ttl), action, activity)
-    return targets.change(session, names, change, call.keywords(session, who))
+    sending, keywords = partial(session.engine.send, ttl=ttl), call.keywords(session, who)
+    if len(names) == 1 and (match := session.match(names[0], targets.workflow)):
+        return _send_to_match(session, match, partial(sending, **keywords), action, activity)
+    return targets.change(session, names, _with_inputs(session, sending, action, activity), keywords)
+
+
+def _send_to_match(
+    session: Session, match: Match, sending: Callable[..., Any], action: str, activity: str | None
+) -> ExitCode:
+    graph = session.engine.graph(match.workflow)
+    session.require_code(graph)
+    params = parsed(session.values, shapes.of_inputs(graph, graph.initial, action, activity))
+    if instance := sending(match, action, params, activity=activity):
+        session.terminal.result(instance.to_dict(), f"Sent to {instance.id}, which is in {instance.stage!r}.")
+    else:
+        session.terminal.result({"unmatched": True}, "No instance matches yet. The message is kept until one does.")
+    return ExitCode.OK
 
 
 def edit(

@@ -185,6 +185,12 @@ def _print_work(terminal: Terminal, report: Status) -> None:
     _section(terminal, "Backlog", ("HANDLER", "DUE", "RUNNING", "LATER", "OLDEST DUE", ""), backlog)
     for workflow, count in report.overdue.items():
         terminal.say((f"  The timers of {counted(count, 'instance')} of {workflow} are late.", "yellow"))
+    unmatched = [
+        (one.workflow, one.tenant or "-", f"{one.waiting:,}", f"{one.expired:,}", _when(one.oldest))
+        for one in report.unmatched
+    ]
+    if unmatched:
+        _section(terminal, "Unmatched messages", ("WORKFLOW", "TENANT", "WAITING", "EXPIRED", "OLDEST"), unmatched)
     hosts = {one.id: f"{one.host}, pid {one.pid}" for one in report.workers}
     if slow := [(one.place, one.instance, relative(one.since), hosts[one.worker]) for one in report.slow]:
         _section(terminal, "Running unusually long", ("HANDLER", "INSTANCE", "BEGAN", "WORKER"), slow)

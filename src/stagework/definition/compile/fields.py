@@ -43,6 +43,7 @@ def declare_fields(scope: Scope, owner: Json, owner_path: str) -> dict[str, Fiel
             "lenient": node.get("initialValue", {}).get("type") == "query",
             "input": may_give,
             "required": node.get("required", False),
+            "unique": _is_unique(scope, node, shape, f"{path}.unique"),
         }
         scope.declare(FieldNode(**arguments, editable=None))
         declared.append((path, node, arguments))
@@ -50,6 +51,18 @@ def declare_fields(scope: Scope, owner: Json, owner_path: str) -> dict[str, Fiel
         if "editable" in node:
             scope.declare(FieldNode(**arguments, editable=scope.edit_rule(node["editable"], f"{path}.editable")))
     return scope.levels[scope.level]
+
+
+def _is_unique(scope: Scope, node: Json, shape: Shape, path: str) -> bool:
+    if not node.get("unique"):
+        return False
+    if scope.level != "workflow":
+        scope.log.add(path, "Only the workflow's own fields can be unique.", "Move the field there.")
+    elif shape.is_list:
+        scope.log.add(path, "A list cannot be unique.", "Give the value that identifies an instance its own field.")
+    elif node["name"] == "key":
+        scope.log.add(path, "In a `Match`, `key` is the key that an instance was started with.", "Rename the field.")
+    return True
 
 
 def _seed(scope: Scope, value: Json, shape: Shape, path: str) -> Condition:

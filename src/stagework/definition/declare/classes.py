@@ -73,6 +73,8 @@ class Field(Typed):
     initial_value: Any = None
     input: bool | Literal["application"] | None = None
     editable: Editable | None = None
+    visible: Editable | None = None
+    unique: bool | None = None
     group: Names | None = None
 
 

@@ -81,6 +81,8 @@ def _canonical_field(node: Json) -> Json:
         node = {key: part for key, part in node.items() if key != "initialValue"}
     if node.get("editable") == {"when": "false"}:
         node = {key: part for key, part in node.items() if key != "editable"}
+    if node.get("visible") == {"when": "true"}:
+        node = {key: part for key, part in node.items() if key != "visible"}
     return {"input": seed == {"type": "input"}} | node
 
 
@@ -133,11 +135,13 @@ FIELD = ObjectOf(
         "initialValue": SEED,
         "input": Scalar(_input, {"enum": [True, False, "application"]}, placeholder=True),
         "editable": EDIT_RULE,
+        "visible": EDIT_RULE,
+        "unique": FLAG,
         "group": NAMES,
     },
     (Field,),
     ("name",),
-    {"required": False, "input": False},
+    {"required": False, "input": False, "unique": False},
     _canonical_field,
     {"default": "Write `initialValue`.", "choices": "Write `options`.", "enum": "Write `options`."},
     expand=_expand_type,

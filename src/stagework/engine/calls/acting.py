@@ -6,7 +6,7 @@ hold, `idempotency_key` makes a repeat a no-op, and `connection` joins the calle
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from stagework.core import commands
 from stagework.core.actor import Actor
@@ -14,8 +14,10 @@ from stagework.core.state import Values
 from stagework.definition import Workflow
 from stagework.definition.compile.given_ops import read_ops
 from stagework.definition.graph import Scope
+from stagework.engine.calls import unmatched
 from stagework.engine.calls.arguments import Target, activity_of, duration, mapping, text
 from stagework.engine.calls.changing import Change
+from stagework.engine.match import Absent, Match, MayBeAbsent
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Data, Instance, Outcome
 from stagework.errors import InvalidInput
@@ -31,7 +33,7 @@ def _fire(action: str, activity: str | None, params: Mapping[str, Any] | None) -
 
 async def fire(
     runtime: Runtime,
-    instance: Instance[Data] | str,
+    instance: Instance[Data] | Match | str,
     action: str,
     params: Mapping[str, Any] | None = None,
     *,
@@ -67,7 +69,7 @@ async def fire_many(
 
 async def send(
     runtime: Runtime,
-    instance: Instance[Data] | str,
+    instance: Instance[Data] | MayBeAbsent[Absent] | str,
     action: str,
     params: Mapping[str, Any] | None = None,
     *,
@@ -79,17 +81,23 @@ async def send(
     expect: str | None = None,
     idempotency_key: str | None = None,
     connection: Any = None,
-) -> Instance[Data]:
-    """Like `fire`, but an action that is not offered yet is kept until it is, for at most `ttl`."""
+) -> Instance[Data] | Absent:
+    """Like `fire`, but an action that is not offered yet is kept until it is, for at most `ttl`.
+
+    So is one for a `Match` that no instance fits yet, and the result is then None.
+    """
     life = None if ttl is None else duration(ttl, "ttl")
     command = commands.Send(text(action, "An action's name"), activity_of(activity), _input(params), life)
     change = Change(command, actor, reason, idempotency_key)
+    if isinstance(instance, MayBeAbsent):
+        sent: Any = await unmatched.send(runtime, change, cast(Match, instance), connection, expect, workflow)
+        return cast("Instance[Data] | Absent", sent)
     return await change.apply(runtime, instance, connection, expect, workflow)
 
 
 async def edit(
     runtime: Runtime,
-    instance: Instance[Data] | str,
+    instance: Instance[Data] | Match | str,
     changes: Mapping[str, Any],
     *,
     mode: Literal["set", "append", "unset"] = "set",
@@ -113,7 +121,7 @@ async def edit(
 
 async def complete_effect(
     runtime: Runtime,
-    instance: Instance[Data] | str,
+    instance: Instance[Data] | Match | str,
     effect: str,
     outputs: Mapping[str, Any] | None = None,
     *,
@@ -142,7 +150,7 @@ async def complete_effect(
 
 async def refresh(
     runtime: Runtime,
-    instance: Instance[Data] | str,
+    instance: Instance[Data] | Match | str,
     *,
     actor: Actor | None = None,
     idempotency_key: str | None = None,

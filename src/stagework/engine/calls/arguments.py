@@ -10,11 +10,12 @@ from stagework.core.checks import checked
 from stagework.core.state import Values
 from stagework.definition import Workflow
 from stagework.engine.commit.conflicts import not_found as not_found
+from stagework.engine.match import Match
 from stagework.engine.views import Instance
 from stagework.errors import InvalidInput
 from stagework.values.durations import parse_duration
 
-Target = Instance[Any] | str
+Target = Instance[Any] | Match | str
 WorkflowRef = Workflow[Any] | str
 Reference = tuple[str, Any] | Mapping[str, Any]
 
@@ -23,13 +24,14 @@ is_id = re.compile(r"[0-9a-f]{24}").fullmatch
 
 
 def id_of(instance: Target) -> str:
+    """A `Match` does not come this far: the engine's methods put its id in its place."""
     if isinstance(instance, Instance):
         return instance.id
     if not isinstance(instance, str):
-        raise InvalidInput(f"Give an Instance or its id, not {type(instance).__name__}.")
+        raise InvalidInput(f"Give an Instance, its id or a Match, not {type(instance).__name__}.")
     if not is_id(instance):
         raise not_found(instance)
-    return instance
+    return str(instance)
 
 
 def name_of(workflow: WorkflowRef) -> str:

@@ -9,14 +9,16 @@ from stagework.core.actor import Actor, checked_name
 from stagework.core.commands import Command
 from stagework.core.state import State
 from stagework.engine.calls.arguments import Target, WorkflowRef, actor_of, id_of, name_of, optional_text, reason_of
+from stagework.engine.calls.matching import look_up, no_match
 from stagework.engine.calls.scanning import by_size
 from stagework.engine.commit.idempotency import Key, digest_of
 from stagework.engine.commit.requests import Request, Requests
 from stagework.engine.commit.routine import commit, commit_in_parts
 from stagework.engine.commit.sharing import commit_one
+from stagework.engine.match import Match, MatchedId
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Instance, Outcome
-from stagework.errors import InvalidInput, NotFound, StoreError
+from stagework.errors import Conflict, InvalidInput, NotFound, StoreError
 
 GROUP = 500  # instances in one commit of a bulk call
 
@@ -28,15 +30,16 @@ class Change:
         self, command: Command, actor: Actor | None, reason: str | None = None, idempotency_key: str | None = None
     ) -> None:
         self.command = replace(command, actor=actor_of(actor), reason=reason_of(reason))
-        self._key = None if idempotency_key is None else checked_name(idempotency_key, "An idempotency key")
-        self._digest = digest_of(self.command) if self._key else None
+        self.key = None if idempotency_key is None else checked_name(idempotency_key, "An idempotency key")
+        self.digest = digest_of(self.command) if self.key else None
 
     def request(self, target: Target) -> Request:
         """A snapshot, as against an id, applies only while the instance still looks like it."""
         id = id_of(target)
-        key = Key(id, self._key, self._digest) if self._key else None
+        key = Key(id, self.key, self.digest) if self.key else None
         etags = (target.etag,) if isinstance(target, Instance) else ()
-        return Request(replace(self.command, instance=id), key, etags)
+        match = target.value if isinstance(target, MatchedId) else None
+        return Request(replace(self.command, instance=id), key, etags, match=match)
 
     async def apply(
         self,
@@ -56,7 +59,7 @@ class Change:
         """One instance's refusal or fault never touches the others."""
         if isinstance(targets, str | Instance) or not isinstance(targets, Iterable):
             raise InvalidInput("Give a list of instances or ids.")
-        requests = [self._request_or_refusal(target) for target in targets]
+        requests = [await self._request_or_refusal(runtime, target, connection) for target in targets]
         valid = [request for request in requests if request.error is None]
         await _commit_in_groups(runtime, sorted(valid, key=lambda one: one.command.instance), connection)
         return [
@@ -64,10 +67,14 @@ class Change:
             for one in requests
         ]
 
-    def _request_or_refusal(self, target: Target) -> Request:
+    async def _request_or_refusal(self, runtime: Runtime, target: Target, connection: Any) -> Request:
         try:
+            if isinstance(target, Match):
+                if (id := await look_up(runtime, target, self.command.actor, self.key, connection)) is None:
+                    raise no_match(target)
+                return self.request(id)
             return self.request(target)
-        except NotFound as error:
+        except (NotFound, Conflict) as error:
             return Request(replace(self.command, instance=str(target)), error=error)
 
 

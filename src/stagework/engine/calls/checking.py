@@ -7,7 +7,8 @@ from typing import Any
 
 from stagework.core.actor import Actor
 from stagework.core.facts import Program
-from stagework.core.state import State
+from stagework.core.state import State, UniqueValue
+from stagework.core.unique import identities
 from stagework.definition.compile.checks import reachable
 from stagework.definition.graph import Graph, StageNode
 from stagework.engine.calls.arguments import WorkflowRef
@@ -15,11 +16,12 @@ from stagework.engine.calls.scanning import Meter, by_size, read, read_pages, sc
 from stagework.engine.calls.upgrading import has_tables
 from stagework.engine.catalog import Catalog
 from stagework.engine.commit.pending import place_of
-from stagework.engine.commit.unit import open_unit
+from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.reports import Check, Finding, FindingKind, Progress
 from stagework.engine.runtime import Runtime
 from stagework.engine.visibility.viewer import require_operator
 from stagework.store import queries
+from stagework.store.queries.keys import unique_name
 from stagework.values.plain import BadValues
 
 EXAMPLES = 3
@@ -53,7 +55,9 @@ async def check(
         orphaned = [one for one in lanes if one.startswith(f"{name}.") and inspector.lacks(place_of(one))]
         async for ids in _live_ids(runtime, connection, name, orphaned):
             async with open_unit(runtime, connection, write=False) as unit:
-                for state in await unit.read(ids):
+                states = await unit.read(ids)
+                await inspector.read_holders(unit, states)
+                for state in states:
                     inspector.inspect(state)
             meter.add(len(ids))
         findings += inspector.findings()
@@ -77,6 +81,7 @@ class Inspector:
     def __init__(self, catalog: Catalog, program: Program) -> None:
         self._catalog, self._program = catalog, program
         self._effects = {effect.place for effect in program.graph.effects.values()}
+        self._holders: dict[UniqueValue, str] = {}  # of the values that instances would take as they migrate
         self._ahead: dict[tuple[str, str], set[str]] = {}
         self._counts: Counter[tuple[str, str, FindingKind, str]] = Counter()
         self._examples: dict[tuple[str, str, FindingKind, str], list[str]] = defaultdict(list)
@@ -84,6 +89,16 @@ class Inspector:
     def lacks(self, place: str) -> bool:
         """An effect that this code declares without a handler is completed from outside."""
         return place not in self._catalog.handlers and place not in self._effects
+
+    async def read_holders(self, unit: Unit, states: list[State]) -> None:
+        names = {unique_name(value): value for state in states for value in self._values_to_take(state)}
+        stored = await queries.keys.read(unit.transaction, list(names)) if names else {}
+        self._holders |= {names[name]: row.instance for name, row in stored.items() if row.instance}
+
+    def _values_to_take(self, state: State) -> list[UniqueValue]:
+        """Those of a running instance's values that are unique in this code, and were not in its own version."""
+        wanted = identities(self._program.graph, state.fields) if state.status == "running" else {}
+        return [state.unique_value(name, value) for name, value in wanted.items() if state.unique.get(name) != value]
 
     def inspect(self, state: State) -> None:
         for fault in self._faults(state):
@@ -114,6 +129,9 @@ class Inspector:
         if missing:
             remedy = "Keep the old code in `Engine(retired=…)`, or migrate."
             yield "missing-code", f"There is no code for {', '.join(sorted(missing))}. {remedy}"
+        for value in self._values_to_take(state):
+            if (holder := self._holders.setdefault(value, state.id)) != state.id:
+                yield "not-unique", f"{holder} has the same {value.field!r}, which is now unique. Change all but one."
         if running and data:
             try:
                 data.load(data.with_hints(state.fields, state.hints))

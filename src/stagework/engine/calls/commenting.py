@@ -8,13 +8,14 @@ from stagework.core.checks import checked
 from stagework.core.comments import MAX_COMMENT
 from stagework.engine.calls.arguments import id_of
 from stagework.engine.calls.changing import Change
+from stagework.engine.match import Match
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Data, Instance
 
 
 async def comment(
     runtime: Runtime,
-    instance: Instance[Data] | str,
+    instance: Instance[Data] | Match | str,
     text: str,
     *,
     actor: Actor | None = None,

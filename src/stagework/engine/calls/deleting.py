@@ -14,6 +14,7 @@ from stagework.core.history import Cause, StoredEvent
 from stagework.core.lookups import key
 from stagework.core.outcomes import job_key
 from stagework.core.state import State
+from stagework.engine.calls import unmatched
 from stagework.engine.calls.arguments import (
     Target,
     WorkflowRef,
@@ -81,6 +82,8 @@ async def prune(
             count -= len(page)
         meter.add(max(count, 0))
     undelivered.warn()
+    if not dry_run:
+        await unmatched.prune(runtime, names, before, connection)
     if deleted and not dry_run:
         await sweep_feed(runtime, connection, before)
         log.info("Pruned %d instances, for %r.", deleted, actor.id if actor else "the application")

@@ -17,7 +17,7 @@ from stagework.core.checks import checked
 from stagework.core.facts import Program
 from stagework.core.migration import StageMapping, map_stage
 from stagework.core.outcomes import job_key
-from stagework.core.state import Failure, State, Values
+from stagework.core.state import Failure, State, UniqueValue, Values
 from stagework.engine.calls.arguments import WorkflowRef, duration, mapping, text
 from stagework.engine.calls.changing import Change
 from stagework.engine.calls.scanning import PAGE, Meter, by_size, read, scan
@@ -95,6 +95,7 @@ class Migrator:
     ) -> None:
         self.moved: Counter[tuple[str, str, str]] = Counter()
         self.failures: dict[str, Unmoved] = {}
+        self.taken: dict[UniqueValue, str] = {}  # in a dry run, which does not store who holds them
         self.version = program.graph.version
         self._runtime, self._connection, self._program = runtime, connection, program
         self._renamed, self._rewrite, self._change, self._dry_run = renamed, rewrite, change, dry_run
@@ -204,6 +205,7 @@ class _Migrations(Requests):
         return None
 
     async def decide(self, unit: Unit) -> None:
+        unit.unique.assumed = self._migrator.taken
         ids = [id for one in self.requests if (id := one.command.instance) in unit.states]
         states = [await unit.present(id) for id in ids]
         jobs = [job_key(state.id, job.number) for state in states for job in state.jobs]
@@ -224,6 +226,8 @@ class _Migrations(Requests):
         fields = await self._migrator.rewritten(state.fields)
         await unit.step(replace(command, fields=fields, fitting_code=self._migrator.fitting_code(state)))
         self.arrived[state.id] = unit.states[state.id].stage
+        if not unit.transaction.writable:
+            self._migrator.taken |= dict.fromkeys(unit.states[state.id].unique_values(), state.id)
         self._withdrawn += disturbed
 
     async def before_commit(self, unit: Unit) -> None:

@@ -12,7 +12,7 @@ from stagework.engine.calls.arguments import WorkflowRef
 from stagework.engine.calls.scanning import chosen
 from stagework.engine.calls.subscribing import statuses
 from stagework.engine.commit.pending import fitting_code_of, place_of
-from stagework.engine.reports import Backlog, IncidentGroup, LiveWorker, Status, WorkerDescription
+from stagework.engine.reports import Backlog, IncidentGroup, LiveWorker, Status, Unmatched, WorkerDescription
 from stagework.engine.runtime import Runtime
 from stagework.engine.visibility.viewer import require_operator
 from stagework.store import queries, schema
@@ -46,6 +46,7 @@ async def status(runtime: Runtime, *, actor: Actor | None = None, connection: An
             incidents=tuple(await _incidents(transaction, None)),
             slow=tuple(sorted((job for one in descriptions for job in one.slow), key=lambda job: job.since)),
             paused=tuple(place for one in descriptions for place in one.paused),
+            unmatched=tuple(map(_unmatched, await queries.unmatched.summaries(transaction, now))),
         )
 
 
@@ -55,6 +56,11 @@ async def _is_served(transaction: Transaction, lane: str, workers: list[WorkerDe
     versions = {worker.versions[workflow] for worker in workers if place_of(lane) in worker.places}
     stored = await queries.definitions.versions(transaction, workflow) if rule else []
     return any(fitting_code.fits(rule, fitting_code.number_of(version, stored)) for version in versions)
+
+
+def _unmatched(stored: queries.unmatched.Summary) -> Unmatched:
+    oldest = None if stored.oldest is None else from_micros(stored.oldest)
+    return Unmatched(stored.workflow, stored.tenant, stored.waiting, stored.expired, oldest)
 
 
 def _live_worker(stored: StoredWorker, about: WorkerDescription) -> LiveWorker:

@@ -20,6 +20,7 @@ from stagework.engine.calls.arguments import (
 )
 from stagework.engine.calls.changing import Change
 from stagework.engine.commit.unit import Unit, open_unit
+from stagework.engine.match import Match
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Data, Instance, Page, Task
 from stagework.engine.visibility.seeing import require_visible
@@ -101,7 +102,7 @@ async def inbox(
 
 async def claim(
     runtime: Runtime,
-    instance: Instance[Data] | str,
+    instance: Instance[Data] | Match | str,
     activity: str | None = None,
     *,
     actor: Actor | None = None,
@@ -117,7 +118,7 @@ async def claim(
 
 async def release(
     runtime: Runtime,
-    instance: Instance[Data] | str,
+    instance: Instance[Data] | Match | str,
     activity: str | None = None,
     *,
     actor: Actor | None = None,
@@ -133,7 +134,7 @@ async def release(
 
 async def assign(
     runtime: Runtime,
-    instance: Instance[Data] | str,
+    instance: Instance[Data] | Match | str,
     to: Actor | str,
     activity: str | None = None,
     *,

@@ -31,9 +31,10 @@ from stagework.engine.calls.arguments import (
     reference,
 )
 from stagework.engine.calls.changing import snapshot
-from stagework.engine.calls.starting import Key, key_scope
+from stagework.engine.calls.starting import Key
 from stagework.engine.commit.conflicts import require_found
 from stagework.engine.commit.unit import Unit, open_unit
+from stagework.engine.match import Match
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Data, Event, Instance, Page, StageStats, state_of
 from stagework.engine.visibility import candidates
@@ -41,6 +42,7 @@ from stagework.engine.visibility.seeing import require_visible, seen
 from stagework.engine.visibility.viewer import Viewer, require_operator, viewer_of
 from stagework.errors import InvalidInput, NotFound, suggest
 from stagework.store import queries
+from stagework.store.queries.keys import key_scope
 from stagework.store.queries.listings import Source
 from stagework.store.queries.tallies import Tally
 from stagework.values.durations import to_micros
@@ -50,7 +52,7 @@ CHUNK = 1_000
 
 async def get(
     runtime: Runtime,
-    instance: Instance[Data] | str,
+    instance: Instance[Data] | Match | str,
     *,
     workflow: Workflow[Data] | str | None = None,
     actor: Actor | None = None,
@@ -101,7 +103,7 @@ async def list_instances(
     subject: Reference | None = None,
     involving: Actor | None = None,
     limit: int | None = None,
-    after: Target | None = None,
+    after: Instance[Any] | str | None = None,
     newest_first: bool = False,
     actor: Actor | None = None,
     connection: Any = None,
@@ -328,7 +330,7 @@ async def _events(
 
 async def state_at(
     runtime: Runtime,
-    instance: Instance[Data] | str,
+    instance: Instance[Data] | Match | str,
     time: datetime,
     *,
     actor: Actor | None = None,

@@ -6,13 +6,14 @@ from stagework.core import commands
 from stagework.core.actor import Actor
 from stagework.engine.calls.arguments import text
 from stagework.engine.calls.changing import Change
+from stagework.engine.match import Match
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Data, Instance
 
 
 async def undo(
     runtime: Runtime,
-    instance: Instance[Data] | str,
+    instance: Instance[Data] | Match | str,
     *,
     actor: Actor | None = None,
     reason: str | None = None,
@@ -27,7 +28,7 @@ async def undo(
 
 async def abort(
     runtime: Runtime,
-    instance: Instance[Data] | str,
+    instance: Instance[Data] | Match | str,
     reason: str | None = None,
     *,
     actor: Actor | None = None,
@@ -42,7 +43,7 @@ async def abort(
 
 async def move(
     runtime: Runtime,
-    instance: Instance[Data] | str,
+    instance: Instance[Data] | Match | str,
     stage: str,
     *,
     actor: Actor | None = None,
@@ -58,7 +59,7 @@ async def move(
 
 async def retry(
     runtime: Runtime,
-    instance: Instance[Data] | str,
+    instance: Instance[Data] | Match | str,
     *,
     actor: Actor | None = None,
     reason: str | None = None,
@@ -73,7 +74,7 @@ async def retry(
 
 async def reset_activity(
     runtime: Runtime,
-    instance: Instance[Data] | str,
+    instance: Instance[Data] | Match | str,
     activity: str,
     to: Literal["active", "skipped"] = "active",
     *,

@@ -22,13 +22,10 @@ from stagework.engine.ids import new_ids
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Data, Instance
 from stagework.errors import InvalidInput, NotFound
+from stagework.store.queries.keys import key_scope
 from stagework.values.nested_files import uploads_in
 
 Key = str | int | UUID
-
-
-def key_scope(workflow: str) -> str:
-    return f"key:{workflow}"
 
 
 async def start(

@@ -19,6 +19,7 @@ from stagework.engine.application.directory import ListedPeople
 from stagework.engine.application.drafts import Draft
 from stagework.engine.application.handlers import Context
 from stagework.engine.application.records import as_document
+from stagework.engine.commit.unique import UniqueValues
 from stagework.engine.file_content import open_for_handler
 from stagework.engine.runtime import Runtime, complete
 from stagework.errors import StageworkError, StoreError
@@ -61,6 +62,9 @@ class Asker(Protocol):
 
     @property
     def transaction(self) -> Transaction: ...
+
+    @property
+    def unique(self) -> UniqueValues: ...
 
     async def read(self, ids: list[str]) -> list[State]: ...
 
@@ -124,6 +128,8 @@ class Answers:
                 file = _gained(unit, lambda state: state.id == instance).get(sha256)
                 file = file or await queries.files.held(transaction, instance, sha256)
                 return file.size if file else None
+            case facts.Holder():
+                return await unit.unique.holder(question)
             case facts.Begun(instance, numbers):
                 return any(await queries.jobs.lock_holders(transaction, [job_key(instance, n) for n in numbers]))
             case _:
@@ -159,7 +165,7 @@ def _passing(transaction: Transaction, error: Exception) -> StoreError | None:
 def _runs_code(runtime: Runtime, question: Question) -> bool:
     """Whether it takes the application's code to answer a question that is not `SHAREABLE`."""
     match question:
-        case facts.OtherInstances() | facts.Begun():
+        case facts.OtherInstances() | facts.Begun() | facts.Holder():
             return False
         case facts.Person() | facts.RoleHolders():
             return not isinstance(runtime.directory, ListedPeople | None)

@@ -9,11 +9,11 @@ from msgspec import json
 from stagework.core import commands, reasons
 from stagework.core.checks import checked
 from stagework.core.commands import Command
-from stagework.core.state import Values
+from stagework.core.state import UniqueValue, Values
 from stagework.definition.graph import Graph
 from stagework.engine.commit.unit import Unit
 from stagework.store import queries
-from stagework.store.queries.keys import StoredKey
+from stagework.store.queries.keys import NOBODY, StoredKey
 from stagework.values.nested_files import without_files
 from stagework.values.plain import same
 
@@ -58,6 +58,8 @@ class UsedKeys:
         new = {key.name: command.instance for key, command in reversed(wanted) if isinstance(command, commands.Start)}
         await queries.keys.reserve(unit.transaction, new)
         stored = await queries.keys.read(unit.transaction, [key.name for key, _ in wanted])
+        if awaited := {name: id for name, id in new.items() if name in stored and stored[name].instance == NOBODY}:
+            stored |= await _take_awaited(unit, awaited, wanted)
         if not new.keys() <= stored.keys():
             raise reasons.KEY_BEING_ERASED()
         self.found = {name: key for name, key in stored.items() if key.instance != new.get(name)}
@@ -72,10 +74,10 @@ class UsedKeys:
             raise reasons.KEY_REUSED(key=key.text).about(key.scope, unit.states[key.scope].stage)
         return True
 
-    def use(self, unit: Unit, key: Key, command: Command) -> None:
+    def use(self, unit: Unit, key: Key, command: Command, match: UniqueValue | None = None) -> None:
         self.found[key.name] = StoredKey(command.instance, key.digest)
         if key.digest:  # a start's is stored already
-            unit.pending.keys.append((command.instance, key.text, key.digest))
+            unit.pending.keys.append((command.instance, key.text, key.digest, match))
 
     def owner(self, key: Key | None) -> str | None:
         """The id of the instance that has this key."""
@@ -99,6 +101,19 @@ class UsedKeys:
             differing += [] if same(state.context, start.context) else ["context"]
             if differing:
                 raise reasons.KEY_INPUT_DIFFERS(key=key.text, differing=differing).about(id, state.stage)
+
+
+async def _take_awaited(
+    unit: Unit, awaited: dict[tuple[str, str], str], wanted: list[tuple[Key, Command]]
+) -> dict[tuple[str, str], StoredKey]:
+    """Take the keys for which messages wait, and load those messages. Returns who has each key now."""
+    await queries.keys.take_free(unit.transaction, {name: StoredKey(id, None) for name, id in awaited.items()})
+    stored = await queries.keys.read(unit.transaction, list(awaited))
+    for key, start in wanted:
+        if isinstance(start, commands.Start) and key.name in stored and stored[key.name].instance == start.instance:
+            value = UniqueValue(unit.programs[start.version].graph.name, start.tenant, "", key.text)
+            await unit.unique.load_messages(value, start.instance)
+    return stored
 
 
 def _differences(graph: Graph, fields: Values, given: Collection[str], first: Values) -> list[str]:

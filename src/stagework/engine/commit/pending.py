@@ -7,7 +7,7 @@ from stagework.core.files import gained_files
 from stagework.core.history import Cause
 from stagework.core.lookups import key
 from stagework.core.outcomes import job_key
-from stagework.core.state import Job, State
+from stagework.core.state import Job, State, UniqueValue
 from stagework.core.turn import Turn
 from stagework.store.queries import Writes, files
 from stagework.store.transaction import Transaction
@@ -53,7 +53,7 @@ class PendingWrites:
     def __init__(self) -> None:
         self.stored: dict[str, State] = {}  # each instance as the database has it, once these rows are written
         self.dequeued: set[str] = set()  # jobs whose rows this transaction has deleted
-        self.keys: list[tuple[str, str, str]] = []  # idempotency keys to add: the instance, the key, the call's digest
+        self.keys: list[tuple[str, str, str, UniqueValue | None]] = []  # idempotency keys, for `Writes.add_request`
         self._files: list[tuple[State, File]] = []
         self._parts: list[Writes] = []  # no row changes twice in one part
 
@@ -69,6 +69,8 @@ class PendingWrites:
                 self._requeue(writes, old, state, leaser)
             if old.lookups != state.lookups:
                 _reindex(writes, old, state)
+            if old.unique != state.unique:
+                _exchange_values(writes, old, state)
             if state.wake_at is not None and state.wake_at != old.wake_at and state.wake_at < now + SOON:
                 writes.notify = True
         took_part: dict[tuple[str, str], State] = {}
@@ -84,6 +86,8 @@ class PendingWrites:
                 self._files += [(turn.state, file) for file in gained_files(turn).values()]
             for stage, spent in turn.stays:
                 writes.add_stay(turn.state, stage, spent)
+            if turn.received:
+                _note_received(writes, turn)
         for (actor, _), state in took_part.items():
             writes.add_lookup(key("actor", actor), 0, state)
 
@@ -128,3 +132,21 @@ def _reindex(writes: Writes, old: State, state: State) -> None:
         writes.drop_lookup(name, rank, state)
     for name, rank in present - former:
         writes.add_lookup(name, rank, state)
+
+
+def _exchange_values(writes: Writes, old: State, state: State) -> None:
+    former, present = set(old.unique_values()), set(state.unique_values())
+    for value in former - present:
+        writes.release_value(value)
+    for value in present - former:
+        writes.take_value(value, state.id)
+
+
+def _note_received(writes: Writes, turn: Turn) -> None:
+    for value, messages in turn.received:
+        writes.drop_unmatched(value)
+        if value.field:
+            writes.release_value(value)  # unless an instance still has it
+        for one in messages:
+            if one.idempotency_key and one.digest:
+                writes.add_request(turn.state.id, one.idempotency_key, one.digest, value)

@@ -6,10 +6,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from stagework.core import commands
+from stagework.core import commands, reasons
 from stagework.core.commands import Command
 from stagework.core.facts import CodeFailed
-from stagework.core.state import State
+from stagework.core.state import State, UniqueValue
 from stagework.core.tenants import ALL_TENANTS, Reach, reaches
 from stagework.engine.commit import conflicts
 from stagework.engine.commit.answers import lock_start_requirements
@@ -27,6 +27,7 @@ class Request(Struct):
     key: Key | None = None  # under which it is applied only once
     etags: tuple[str, ...] = ()  # that must still hold
     workflow: str | None = None  # to which the instance must belong
+    match: UniqueValue | None = None  # by which the instance was found, and which it must still hold
     trace: str | None = None  # the caller's, when it shares a commit
     reach: Reach = ALL_TENANTS  # likewise
     cancelled: threading.Event | None = None
@@ -70,7 +71,10 @@ class Requests(Work):
             await self._keys.load(unit, wanted)
         if len(self._starts) > 1 and not unit.is_shared:
             await lock_start_requirements(unit, self._starts)
-        return not self._keys.found
+            if not self._ids and unit.programs[self._starts[0].version].graph.unique:
+                await unit.unique.lock_for_starts(self._starts)
+                return False
+        return not (self._keys.found or unit.stepper.family.unmatched)
 
     async def decide(self, unit: Unit) -> None:
         for request in self.requests:
@@ -102,12 +106,14 @@ class Requests(Work):
             state = await unit.present(command.instance, for_repair=command.is_repair)
         if key and self._keys.is_repeat(unit, key, command):
             return
+        if (match := request.match) and match not in state.matches():
+            raise reasons.NO_MATCH(workflow=match.workflow, field=match.field or "key")
         for etag in request.etags:
             if etag != state.etag():
                 raise await conflicts.stale(unit, state, etag)
         await self.step(unit, command)
         if key:
-            self._keys.use(unit, key, command)
+            self._keys.use(unit, key, command, request.match)
 
     async def step(self, unit: Unit, command: Command) -> None:
         await unit.step(command)

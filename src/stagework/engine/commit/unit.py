@@ -15,6 +15,7 @@ from stagework.core.step import ChildRefused, Stepper, Steps, TurnEnded
 from stagework.core.turn import Turn
 from stagework.engine.commit.answers import Answers, CodeFault
 from stagework.engine.commit.pending import Holder, PendingWrites
+from stagework.engine.commit.unique import UniqueValues
 from stagework.engine.ids import new_ids
 from stagework.engine.runtime import Runtime
 from stagework.store import queries
@@ -65,6 +66,7 @@ class Unit:
         self.is_last_try = False  # even an error that may pass then fails a `ctx.transact` function's attempt
         self.code_fault: CodeFault | None = None
         self._answers: Answers | None = None
+        self._unique: UniqueValues | None = None
         if transaction is None or transaction.writable:
             self.stepper.trace = runtime.telemetry.trace()
 
@@ -77,6 +79,11 @@ class Unit:
     @property
     def now(self) -> int:
         return self.stepper.now
+
+    @property
+    def unique(self) -> UniqueValues:
+        self._unique = self._unique or UniqueValues(self.transaction, self.stepper)
+        return self._unique
 
     async def tell_time(self) -> None:
         self.stepper.now = await self.runtime.now(self.transaction)
@@ -190,6 +197,8 @@ class Unit:
     async def finish(self) -> None:
         await self.evaluate_parents()
         await self.flush()
+        if self._unique:
+            await self._unique.release_unused()
 
     def adopt(self, ahead: "Unit") -> None:
         """Take for our own all that another unit decided ahead of this transaction. Ours must have decided nothing."""

@@ -15,6 +15,7 @@ from stagework.store.queries import (
     stuck,
     subscriptions,
     tallies,
+    unmatched,
     workers,
 )
 from stagework.store.queries.writes import Writes
@@ -35,5 +36,6 @@ __all__ = [
     "stuck",
     "subscriptions",
     "tallies",
+    "unmatched",
     "workers",
 ]

@@ -1,15 +1,19 @@
-"""Business keys, idempotency keys, and the keys that serve as locks. Each is unique within its scope."""
+"""Business keys, unique values, idempotency keys, and keys that are locks. Each is unique within its scope."""
 
 from collections.abc import Mapping
 from hashlib import sha256
 from typing import NamedTuple
 
+from stagework.core.state import UniqueValue
 from stagework.core.tenants import ALL_TENANTS, label
-from stagework.store.batches import ADD_KEYS
+from stagework.store.batches import ADD_KEYS, LOCK_KEYS, TAKE_FREE_KEYS
 from stagework.store.dialects import Query
 from stagework.store.transaction import Transaction
 
 LONGEST = 2600  # bytes of a scope and its key together. An entry of a PostgreSQL index holds 2,704 in all
+
+NOBODY = ""  # the instance of a key that is only locked, or for which messages wait
+_UNIQUE = "unique"  # the scope of the values of unique fields
 
 Name = tuple[str, str]  # a scope and a key
 
@@ -20,6 +24,24 @@ def of_tenant(name: Name, tenant: str | None) -> Name:
         return name
     scope, key = name
     return f"@{scope}", f"{len(key)}:{key}@{label(tenant)}"
+
+
+def key_scope(workflow: str) -> str:
+    return f"key:{workflow}"
+
+
+def shared_name(value: UniqueValue) -> Name:
+    """The name of a key or of a unique field's value, apart from its tenant."""
+    return (_UNIQUE, value._replace(tenant=None).digest) if value.field else (key_scope(value.workflow), value.identity)
+
+
+def unique_name(value: UniqueValue) -> Name:
+    return of_tenant(shared_name(value), value.tenant)
+
+
+def matched_scope(value: UniqueValue) -> str:
+    """The scope of the idempotency keys of the calls that named their instance by this value."""
+    return f"match:{value._replace(tenant=None).digest}"
 
 
 def _as_stored(transaction: Transaction, name: Name) -> Name:
@@ -56,7 +78,9 @@ async def read(transaction: Transaction, names: list[Name]) -> dict[Name, Stored
     return {given[scope, key]: StoredKey(instance, digest) for scope, key, instance, digest in rows}
 
 
-_OF_ANY_TENANT = Query("select instance from {t}keys where scope = :scope and key > :first and key < :last limit 2")
+_OF_ANY_TENANT = Query("""
+    select instance from {t}keys where scope = :scope and key > :first and key < :last and instance <> '' limit 2
+    """)
 
 
 async def owners(transaction: Transaction, scope: str, key: str) -> list[str]:
@@ -66,8 +90,9 @@ async def owners(transaction: Transaction, scope: str, key: str) -> list[str]:
     """
     reach = transaction.reach
     found = await read(transaction, [of_tenant((scope, key), None if reach is ALL_TENANTS else reach)])
-    if found or reach is not ALL_TENANTS:
-        return [one.instance for one in found.values()]
+    ids = [one.instance for one in found.values() if one.instance != NOBODY]
+    if ids or reach is not ALL_TENANTS:
+        return ids
     scope, stem = _as_stored(transaction, of_tenant((scope, key), "-"))
     stem = stem.removesuffix("@-")
     return await transaction.column(_OF_ANY_TENANT, scope=scope, first=f"{stem}@", last=f"{stem}A")  # "A" follows "@"
@@ -77,6 +102,26 @@ async def reserve(transaction: Transaction, wanted: Mapping[Name, str]) -> None:
     """Give each free (scope, key) to the instance that wants it. A rival waits, and wins if we roll back."""
     rows = sorted((*_as_stored(transaction, name), instance, None) for name, instance in wanted.items())
     await transaction.write([(ADD_KEYS, rows)])
+
+
+async def take_free(transaction: Transaction, wanted: Mapping[Name, StoredKey]) -> None:
+    """As `reserve`, but a key that `NOBODY` has is free too. Every one of the rows is locked."""
+    rows = sorted((*_as_stored(transaction, name), *row) for name, row in wanted.items())
+    await transaction.write([(TAKE_FREE_KEYS, rows)])
+
+
+async def lock_all(transaction: Transaction, names: list[Name]) -> None:
+    """Lock the rows of unique values. One that is missing is made, for `NOBODY`."""
+    await transaction.write([(LOCK_KEYS, [(*name, NOBODY, None) for name in sorted(names)])])
+
+
+_DROP_UNUSED = Query("delete from {t}keys where scope = :scope and key {in keys} and instance = '' and digest is null")
+
+
+async def drop_unused(transaction: Transaction, names: list[Name]) -> None:
+    """Delete those of the rows that `lock_all` made which nobody has taken."""
+    for scope in {scope for scope, _ in names}:
+        await transaction.query(_DROP_UNUSED, scope=scope, keys=[key for of, key in names if of == scope])
 
 
 _LOCK = Query("""

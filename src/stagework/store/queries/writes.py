@@ -3,13 +3,14 @@
 from collections import defaultdict
 
 from stagework.core.history import StoredEvent
-from stagework.core.state import State
+from stagework.core.state import State, UniqueValue
 from stagework.core.tenants import labels_written
 from stagework.store import batches, rows
 from stagework.store.batches import Batch, Row
 from stagework.store.queries import feed
 from stagework.store.queries.confinement import labelled
 from stagework.store.queries.guards import lock_for_guards
+from stagework.store.queries.keys import matched_scope, of_tenant, unique_name
 from stagework.store.transaction import Transaction
 
 # Where two batches may touch one key, this order decides. It also keeps the number of distinct statements small.
@@ -28,6 +29,9 @@ _ORDER = (
     batches.DROP_LOOKUPS,
     batches.ADD_LOOKUPS,
     batches.ADD_KEYS,
+    batches.PUT_KEYS,
+    batches.DROP_KEYS,
+    batches.DROP_UNMATCHED,
     batches.ADD_TALLIES,
 )
 
@@ -40,6 +44,7 @@ class Writes:
         self._rows: defaultdict[Batch, list[Row]] = defaultdict(list)
         self._tallies: defaultdict[tuple[str, str, str, str], list[int]] = defaultdict(lambda: [0, 0, 0])
         self._erasures: list[Row] = []  # they begin as the rows of events do
+        self._holders: dict[UniqueValue, str | None] = {}  # one instance may take a value that another gives up
         self._guarding: list[State] = []  # the instances whose guards come into force, or change
 
     def put_instance(self, state: State, stored: State | None) -> None:
@@ -105,15 +110,37 @@ class Writes:
         for label in labels_written(state.tenant):
             self._rows[batches.DROP_LOOKUPS].append((labelled(key, label), rank, state.id))
 
-    def add_request(self, instance: str, key: str, digest: str) -> None:
-        """Note that an idempotency key was used on an instance, for the call with this digest."""
+    def add_request(self, instance: str, key: str, digest: str, match: UniqueValue | None = None) -> None:
+        """Note that an idempotency key was used on an instance, for the call with this digest.
+
+        If the call found the instance by a `match`, its repeat must find it too, though the value may have moved on.
+        """
         self._rows[batches.ADD_KEYS].append((instance, key, instance, digest))
+        if match:
+            self._rows[batches.ADD_KEYS].append(
+                (*of_tenant((matched_scope(match), key), match.tenant), instance, digest)
+            )
+
+    def take_value(self, value: UniqueValue, instance: str) -> None:
+        self._holders[value] = instance
+
+    def release_value(self, value: UniqueValue) -> None:
+        self._holders.setdefault(value, None)
+
+    def drop_unmatched(self, value: UniqueValue) -> None:
+        """Delete the messages that waited for a value."""
+        self._rows[batches.DROP_UNMATCHED].append((value.digest,))
 
     async def send(self, transaction: Transaction) -> None:
         if self._guarding:
             await lock_for_guards(transaction, self._guarding)
         gathered = self._rows
         gathered[batches.ADD_TO_FEED] = feed.new_rows(gathered[batches.ADD_EVENTS] + self._erasures)
+        for value, holder in self._holders.items():
+            if holder:
+                gathered[batches.PUT_KEYS].append((*unique_name(value), holder, None))
+            else:
+                gathered[batches.DROP_KEYS].append(unique_name(value))
         database, tallies = transaction.database, self._tallies.items()
         slot = database.tally_slot()
         gathered[batches.ADD_TALLIES] = [(*bucket, *tally, slot) for bucket, tally in tallies if any(tally)]

@@ -186,3 +186,16 @@ create table {t}subscriptions (
     worker text,
     trouble text
 ){clustered};
+
+-- Messages whose `Match` fits no instance yet. `target` is a digest of the match, and `tenant` is empty for none.
+create table {t}unmatched_messages (
+    target {key} not null,
+    position bigint not null,
+    workflow {key} not null,
+    tenant {key} not null,
+    sent_at bigint not null,
+    expires_at bigint not null,
+    message text not null,
+    primary key (target, position)
+);
+create index {i}unmatched_by_workflow on {t}unmatched_messages (workflow, tenant, expires_at);
