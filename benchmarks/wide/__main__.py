@@ -13,7 +13,8 @@ from ruamel.yaml import YAML
 import stagework
 from benchmarks.entrants.stagework import WORKFLOWS as PLAIN
 from benchmarks.harness import STATE, connect, is_pg, scratch
-from benchmarks.wide import calls, fanout, throughput
+from benchmarks.wide import calls, fanout, search, throughput
+from benchmarks.wide.tables import show
 from benchmarks.wide.throughput import ROW
 from benchmarks.wide.workflows import WORKFLOWS, count, review
 from stagework import Engine, F, Field, Route, Stage, Workflow
@@ -83,14 +84,6 @@ def definitions():
     yield "Draw 1,000 stages as SVG", calls.median_ms(lambda: diagram(long.graph, "svg"), 3)
 
 
-def show(title, table):
-    columns = list(dict.fromkeys(column for row in table.values() for column in row))
-    print(f"\n| {title} | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
-    for name, row in table.items():
-        cells = [f"{row[c]:,.{0 if row[c] >= 100 else 1 if row[c] >= 10 else 2}f}" if c in row else "" for c in columns]
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--crowd", type=int, default=1_000_000)
@@ -98,6 +91,7 @@ def main():
     arguments = parser.parse_args()
     compileall.compile_dir(stagework.__path__[0], quiet=1)  # as an install from a wheel would have
     work, times, alone = defaultdict(dict), defaultdict(dict), defaultdict(dict)
+    searches = defaultdict(dict)
     with tempfile.TemporaryDirectory(dir=".", prefix=".bench-") as folder, Cluster() as cluster:
         for name, db in {"SQLite": f"{folder}/wide.db", "PostgreSQL": cluster.url}.items():
             if arguments.only not in (None, name):
@@ -118,6 +112,7 @@ def main():
             for children in 1000, 10_000:
                 work[f"{children:,} children, finished one at a time, s"][name] = fanout.seconds(db, children)
             work["Bytes stored for each step"][name] = bytes_a_step(db)
+            search.measure(searches, name, db, [max(arguments.crowd, 10_000) // part for part in (10, 1)])
     python = [sys.executable, "-c"]
     for row, figure in definitions():
         alone[row]["ms"] = figure
@@ -127,6 +122,7 @@ def main():
     alone["`import dbos`"]["ms"] = calls.run_ms(*python, "import dbos")
     show("Work", work)
     show("One call, median ms", times)
+    show("Search, median ms", searches)
     show("Without a database", alone)
 
 

@@ -166,7 +166,7 @@ def test_erasing_leaves_nothing_of_an_instance_in_any_table(make_engine, url):
     data = {"note": "a secret", "about": {"type": "customer", "id": "c-77"}}
     one, other = engine.start(ticket, data, key="zoe@example.com", actor=Actor("zoe")), engine.start(ticket)
     engine.fire(one.id, "ring", actor=Actor("yan"), idempotency_key="ring-1")
-    assert mentions(url, one.id) == {"instances", "events", "jobs", "keys", "lookups", "feed"}
+    assert mentions(url, one.id) == {"instances", "events", "jobs", "keys", "lookups", "search_coverage", "feed"}
 
     with Engine(url, [ticket]) as joining, connect(url) as connection:
         assert joining.erase(one.id, connection=connection) == 1

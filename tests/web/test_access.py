@@ -4,7 +4,7 @@ import pytest
 
 from stagework import Action, Actor, AsyncEngine, Engine, F, Field, InvalidInput, Stage, Var, Workflow
 from stagework.engine import paging
-from stagework.engine.visibility import candidates
+from stagework.engine.search import candidates
 from stagework.web import create_app
 from stagework.web.api import ENDPOINTS
 from stagework.web.api.operating import operating

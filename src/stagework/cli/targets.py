@@ -17,7 +17,7 @@ from stagework.engine.views import Instance, Outcome
 from stagework.errors import Conflict
 from stagework.values.durations import counted
 
-PAGE = 500
+PAGE, LARGEST_PAGE = 500, 20_000
 MAX_REPORTED = 1_000
 
 
@@ -52,15 +52,19 @@ class Filter:
             and self.code in (None, failure and failure.code)
         )
 
-    def instances(self, session: Session, after: str | None = None, **more: Any) -> Iterator[Instance[Any]]:
-        incident = self.incident or self.code is not None
+    def instances(
+        self, session: Session, after: Instance[Any] | str | None = None, **more: Any
+    ) -> Iterator[Instance[Any]]:
+        incident, size = self.incident or self.code is not None, PAGE
         while True:
             page = session.engine.list(
-                self.workflow, stage=self.stage, status=self.status, incident=incident, limit=PAGE, after=after, **more
+                self.workflow, stage=self.stage, status=self.status, incident=incident, limit=size, after=after, **more
             )
             yield from filter(self.admits, page)
             if (after := page.next) is None:
                 return
+            if more.get("order_by"):  # without an index, each page is a pass over all the instances
+                size = min(size * 4, LARGEST_PAGE)
 
 
 @dataclass

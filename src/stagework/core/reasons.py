@@ -25,6 +25,20 @@ _SENT_BEFORE = "You had already sent this form, and that first answer stands."
 _AS_SOMEONE = "that is --as NAME --role ROLE"
 _IN_ACTIVITY = "that is --activity NAME"
 
+# Searches.
+
+WHERE_INVALID = Refusal("where-invalid", InvalidInput, "`where` cannot be used. {fault}")
+ORDER_INVALID = Refusal(
+    "order-invalid", InvalidInput, "There is no field {field!r} with single values to order by. {hint}"
+)
+SEARCH_TOO_SLOW = Refusal(
+    "search-too-slow",
+    InvalidInput,
+    "The search was stopped after {seconds} seconds. Narrow it, or have its fields declared with `indexed=True`.",
+    error_code="search-too-slow",
+    console="That search takes too long. Choose a workflow or a status, or add a word.",
+)
+
 # What a stage offers.
 
 FINISHED = Refusal(

@@ -14,6 +14,7 @@ from typing_extensions import TypeVar
 from stagework.definition.compile import lower
 from stagework.definition.compile.checks import check
 from stagework.definition.compile.findings import find_suspects
+from stagework.definition.compile.indexes import indexed_fields
 from stagework.definition.compile.spawns import check_spawn, spawns_of
 from stagework.definition.declare.classes import Action, Defined, Field, Names, Node, Stage, Start, When
 from stagework.definition.document.binding import bind_data, bind_handlers, same_handler
@@ -39,6 +40,7 @@ class Workflow(Defined, Generic[Data]):
     handlers: dict[str, Callable[..., Any]]  # by place, former places too
     retried: dict[str, tuple[type, ...]]  # by place, the classes in `Retry.on`
     data_class: DataClass | None
+    indexed: tuple[str, ...]  # the names of the fields that have an index
     children: tuple["Workflow[Any]", ...]  # those that its spawns were given as objects
 
     def __init__(
@@ -158,6 +160,7 @@ class Workflow(Defined, Generic[Data]):
         }
         self.graph = _compile(document, log)
         check(document, self.graph, log)
+        self.indexed = indexed_fields(document, self.graph, log)
         for path, spawn in spawns_of(self.graph):
             if child := log.children.get(f"{path}.definition"):
                 check_spawn(spawn, child.graph, path, log)

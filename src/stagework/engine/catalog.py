@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from stagework.core.facts import Program
+from stagework.core.search.indexes import declared_indexes
 from stagework.core.wake_jobs import wake_place
 from stagework.definition import Workflow, check_spawns, compile_stored
 from stagework.definition.graph import Graph
@@ -46,6 +47,7 @@ class Catalog:
         self.handlers = {place: Handler(function, retried.get(place, ())) for place, function in functions.items()}
         self.current = {name: Program(one.graph, one.data_class, self.handlers) for name, one in self.workflows.items()}
         self.programs = Programs({program.graph.version: program for program in self.current.values()})
+        self.indexes = {name: declared_indexes(one.graph, one.indexed) for name, one in self.workflows.items()}
         self.limits: dict[str, tuple[int, list[str]]] = {}  # by place: a stage's limit, and the places that share it
         for name, workflow in self.workflows.items():
             for stage in workflow.graph.stages.values():

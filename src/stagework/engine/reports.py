@@ -189,6 +189,15 @@ class Unmatched(Report):
 
 
 @dataclass(frozen=True, slots=True)
+class Indexing(Report):
+    """A workflow of whose `total` instances the search indexes hold only `done`. A search reads the others."""
+
+    workflow: str
+    done: int
+    total: int
+
+
+@dataclass(frozen=True, slots=True)
 class Status(Report):
     now: datetime
     format: int
@@ -199,6 +208,7 @@ class Status(Report):
     slow: tuple[SlowJob, ...]  # the oldest first
     subscriptions: tuple[SubscriptionStatus, ...]
     paused: tuple[PausedPlace, ...]
+    indexing: tuple[Indexing, ...]
     unmatched: tuple[Unmatched, ...]
 
     @property

@@ -1,5 +1,6 @@
 """What calls give back: snapshots, which never change and need no connection."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Generic, Literal, Self, cast
@@ -13,7 +14,7 @@ from stagework.core.history import Cause, StoredEvent
 from stagework.core.outcomes import job_key
 from stagework.core.state import Failure, State, Values
 from stagework.engine.application.drafts import DataMismatch, load_data
-from stagework.errors import Reason
+from stagework.errors import InvalidInput, Reason
 from stagework.values.data import DataClass
 from stagework.values.durations import from_micros
 
@@ -292,6 +293,23 @@ class Page(list[Item]):
     """A list that may go on: pass `next` as `after=` for the rest. It is None on the last page."""
 
     next: str | None = None
+    _total: int | Callable[[], int] | None = None
+
+    @property
+    def total(self) -> int:
+        """How many items there are on all the pages. Unless the call had `total=True`, they are counted now."""
+        if self._total is None:
+            raise InvalidInput("This page cannot count its items by itself. Make the call with `total=True`.")
+        if callable(self._total):
+            self._total = self._total()
+        return self._total
+
+    def set_total(self, total: int | Callable[[], int]) -> None:
+        self._total = total
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves the means of counting behind, since that holds the engine."""
+        return {name: value for name, value in vars(self).items() if not callable(value)}
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ Row = tuple[Any, ...]
 NUMBERS = frozenset(
     {"at", "due_at", "entered_at", "instances", "rank", "seq", "slot", "started_at", "stayed_ms", "stays", "stored_at"}
     | {"write_count", "updated_at", "visit", "wake_at"}
-    | {"position"}
+    | {"index_id", "position"}
 )
 
 
@@ -72,6 +72,17 @@ REROUTE_JOBS = Batch("update", "jobs", ("lane",), ("id",))
 DROP_JOBS = Batch("delete", "jobs", where=("id",))
 ADD_LOOKUPS = Batch("insert", "lookups", ("key", "rank", "instance"), conflict=_IGNORE)
 DROP_LOOKUPS = Batch("delete", "lookups", where=("key", "rank", "instance"))
+PUT_SEARCH_VALUES = Batch(
+    "insert",
+    "search_values",
+    ("index_id", "instance", "value"),
+    conflict="on conflict (index_id, instance) do update set value = excluded.value",
+)
+DROP_SEARCH_VALUES = Batch("delete", "search_values", where=("index_id", "instance"))
+ADD_SEARCH_TERMS = Batch("insert", "search_terms", ("index_id", "term", "instance"), conflict=_IGNORE)
+DROP_SEARCH_TERMS = Batch("delete", "search_terms", where=("index_id", "term", "instance"))
+ADD_COVERAGE = Batch("insert", "search_coverage", ("key", "indexes", "instance"), conflict=_IGNORE)
+DROP_COVERAGE = Batch("delete", "search_coverage", where=("key", "indexes", "instance"))
 ADD_KEYS = Batch("insert", "keys", ("scope", "key", "instance", "digest"), conflict=_IGNORE)
 _KEY, _ON_KEY = ("scope", "key", "instance", "digest"), "on conflict (scope, key) do update"
 _GIVE = f"{_ON_KEY} set instance = excluded.instance, digest = excluded.digest"

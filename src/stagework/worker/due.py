@@ -16,6 +16,7 @@ from stagework.worker import deliveries
 from stagework.worker.capacity import SLICE
 from stagework.worker.consumer import Consumer
 from stagework.worker.due_times import DueTimes
+from stagework.worker.indexer import index_after_work
 from stagework.worker.lease_renewer import LeaseRenewer
 from stagework.worker.leased_job import LeasedJob
 from stagework.worker.waking import wake
@@ -31,7 +32,7 @@ async def run_due(runtime: Runtime, *, connection: Any = None) -> int:
     consumer = Consumer(runtime, list(runtime.catalog.workflows), 1, LEASE, connection=connection)
     # In the caller's open transaction, nobody else can see the leases.
     private = await (await runtime.transaction(connection, write=False)).is_open()
-    done = 0
+    done, began = 0, time.monotonic()
     with as_worker(), LeaseRenewer(consumer) as renewer:
         await consumer.due.refresh()
         while True:
@@ -46,6 +47,7 @@ async def run_due(runtime: Runtime, *, connection: Any = None) -> int:
                     renewer.start()
                 done += await _run_all(consumer, jobs)
             await consumer.due.refresh()
+    await index_after_work(runtime, connection, time.monotonic() - began if done else None)
     return done
 
 

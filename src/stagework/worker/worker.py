@@ -20,6 +20,7 @@ from stagework.worker.deliveries import Deliveries, survey
 from stagework.worker.due_times import DueTimes
 from stagework.worker.faults import describe, log
 from stagework.worker.heartbeat import Heartbeat
+from stagework.worker.indexer import Indexer
 from stagework.worker.lease_renewer import LeaseRenewer
 from stagework.worker.loop import Loop, LoopInput
 from stagework.worker.runners import Runners
@@ -96,6 +97,7 @@ class Worker:
             as_worker(),
             LeaseRenewer(consumer, Heartbeat(consumer)) as renewer,
             Deliveries(consumer, inputs),
+            Indexer(self._runtime, self._workflows),
             closing(consumer.results.with_code),
             closing(Runners(consumer, self._executor, inputs.results.put)) as runners,
             closing(self._runtime.database.watch(inputs.interrupt)) as watch,

@@ -1,6 +1,7 @@
 """The commands that only look."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
 from typing import Annotated, Any
@@ -18,7 +19,7 @@ from stagework.cli.terminal import Part, Terminal
 from stagework.cli.who import Who
 from stagework.core.actor import Actor
 from stagework.engine.reports import Status
-from stagework.engine.views import Task
+from stagework.engine.views import Task, state_of
 from stagework.values.durations import counted
 
 SCREENFUL = 50
@@ -30,6 +31,23 @@ _INBOX = "[FILE] [USER]"
 Limit = Annotated[
     int | None, Option("--limit", "-n", min=1, metavar="N", help="At most this many. A table shows 50 unless told.")
 ]
+
+
+@dataclass
+class Criteria:
+    where: Annotated[
+        str | None,
+        Option("--where", metavar="CONDITION", help="Only those that meet it, as in '$fields.amount > 1000'."),
+    ] = None
+    text: Annotated[
+        str | None, Option("--text", metavar="WORDS", help="Only those with these words, or their beginnings.")
+    ] = None
+    order_by: Annotated[
+        str | None, Option("--order-by", metavar="FIELD", help="In the order of this field. -FIELD descends.")
+    ] = None
+
+
+Count = Annotated[bool, Option("--count", help="Print only how many there are.")]
 
 
 def show(
@@ -68,15 +86,20 @@ def show(
 def list_instances(
     session: Session,
     chosen: Filter,
+    criteria: Criteria,
     arguments: Annotated[list[str] | None, words(_LIST)] = None,
     limit: Limit = None,
     after: Annotated[str | None, Option(metavar="ID", help="Go on from this instance.")] = None,
     newest: Annotated[bool, Option("--newest", help="Newest first.")] = False,
     ids: Annotated[bool, Option("--ids", help="Print only the ids, one on each line.")] = False,
+    count: Count = False,
 ) -> None:
     """They are in the order of their starting. --json and --ids give them all, unless you give --limit."""
     chosen.workflow = session.named_workflow(session.read(arguments, _LIST), chosen.workflow)
-    terminal, found = session.terminal, chosen.instances(session, after, newest_first=newest)
+    start = session.engine.get(after) if after and criteria.order_by else after  # its place depends on its fields
+    terminal, found = session.terminal, chosen.instances(session, start, newest_first=newest, **vars(criteria))
+    if count:
+        return _print_count(terminal, sum(1 for _ in found))
     if terminal.as_json:
         return terminal.results(one.id if ids else one.to_dict() for one in islice(found, limit))
     if ids:
@@ -84,31 +107,49 @@ def list_instances(
         return
     page = list(islice(found, limit or SCREENFUL))
     if not page:
-        return terminal.say("No instances." if chosen == Filter() else "No instance passes the filter.")
+        return terminal.say(
+            "No instances." if (chosen, criteria) == (Filter(), Criteria()) else "No instance passes the filter."
+        )
     rows: list[list[Part]] = [
         [one.id, one.workflow, one.stage, display.status_of(one), relative(one.entered_at), short(one.key or "-", 40)]
         for one in page
     ]
-    terminal.table(rows, ("ID", "WORKFLOW", "STAGE", "STATUS", "ENTERED", "KEY"))
+    header = ["ID", "WORKFLOW", "STAGE", "STATUS", "ENTERED", "KEY"]
+    if field := (criteria.order_by or "").removeprefix("-"):
+        header.append(field.upper())
+        for row, one in zip(rows, page, strict=True):
+            value = state_of(one).fields.get(field)
+            row.append("-" if value is None else short(str(value), 40))
+    terminal.table(rows, header)
     if next(found, None):
         terminal.remark((f"There are more. Go on with --after {page[-1].id}, or raise --limit.", "dim"))
+
+
+def _print_count(terminal: Terminal, total: int) -> None:
+    terminal.result({"total": total}, str(total))
 
 
 def inbox(
     session: Session,
     who: Who,
+    criteria: Criteria,
     arguments: Annotated[list[str] | None, words(_INBOX)] = None,
     workflow: WorkflowName = None,
     limit: Limit = None,
+    count: Count = False,
 ) -> None:
     """For example: stagework inbox mia --role manager"""
     who.name = next(iter(session.read(arguments, _INBOX)), who.name)
     if who.name is None or (actor := who.actor(session)) is None:
         raise UsageError("Say whose inbox, as in `stagework inbox mia --role manager`.")
-    terminal, found = session.terminal, _tasks(session, actor, workflow)
+    terminal, found = session.terminal, _tasks(session, actor, workflow, criteria)
+    if count:
+        return _print_count(terminal, sum(1 for _ in found))
     if terminal.as_json:
         return terminal.results(map(_task_for_scripts, islice(found, limit)))
     page = list(islice(found, limit or SCREENFUL))
+    if not page and criteria != Criteria():
+        return terminal.say(f"No task of {actor.id} passes the filter.")
     if not page:
         return terminal.say(
             f"Nothing waits for {actor.name or actor.id}.",
@@ -130,11 +171,11 @@ def inbox(
         terminal.remark(("There are more. Raise --limit to see them.", "dim"))
 
 
-def _tasks(session: Session, actor: Actor, workflow: str | None) -> Iterator[Task]:
-    page = session.engine.inbox(actor, workflow=workflow)
+def _tasks(session: Session, actor: Actor, workflow: str | None, criteria: Criteria) -> Iterator[Task]:
+    page = session.engine.inbox(actor, workflow=workflow, **vars(criteria))
     yield from page
     while page.next:
-        page = session.engine.inbox(actor, workflow=workflow, limit=500, after=page.next)
+        page = session.engine.inbox(actor, workflow=workflow, limit=500, after=page.next, **vars(criteria))
         yield from page
 
 
@@ -191,6 +232,10 @@ def _print_work(terminal: Terminal, report: Status) -> None:
     ]
     if unmatched:
         _section(terminal, "Unmatched messages", ("WORKFLOW", "TENANT", "WAITING", "EXPIRED", "OLDEST"), unmatched)
+    for one in report.indexing:
+        terminal.say(
+            (f"  Search has indexed {one.done:,} of {counted(one.total, 'instance')} of {one.workflow}.", "dim")
+        )
     hosts = {one.id: f"{one.host}, pid {one.pid}" for one in report.workers}
     if slow := [(one.place, one.instance, relative(one.since), hosts[one.worker]) for one in report.slow]:
         _section(terminal, "Running unusually long", ("HANDLER", "INSTANCE", "BEGAN", "WORKER"), slow)

@@ -28,6 +28,7 @@ class Condition:
         nodes = list(n.walk(tree))
         env = source.env
         self.text = text
+        self.tree = tree  # as it is evaluated, with its conversions
         self.evaluate: Callable[[Any], Any] = groq.compile(tree)
         self.shape = source.of(source.tree).shape
         self.variables = reads.variables_read(nodes)
@@ -37,13 +38,13 @@ class Condition:
         self.looks_into = reads.looked_into(nodes)
         self.dataset_types = reads.dataset_types(nodes)
         self.constant = truthy(tree.value) if isinstance(tree, n.Literal) and tree.value is not None else None
-        self._source = source
+        self.source = source
         self._instants = groq.compile(wake_tree(source)) if "now" in self.variables else None
 
     @cached_property
     def label(self) -> str:
         """Short, and for people: `score >= 5`."""
-        return label(self._source, self._source.tree)
+        return label(self.source, self.source.tree)
 
     def wake_times(self, variables: Any) -> list[int]:
         """Every instant, past ones too, at which the value may change through `$now` alone. In order."""
@@ -51,11 +52,11 @@ class Condition:
 
     def reasons(self, variables: Any) -> list[str]:
         """The parts that decide the present value, each with what it read: `score >= 5: score is 3`."""
-        return list(dict.fromkeys(self._reasons.of(self._source.tree, variables)))
+        return list(dict.fromkeys(self._reasons.of(self.source.tree, variables)))
 
     @cached_property
     def _reasons(self) -> Reasons:
-        return Reasons(self._source)
+        return Reasons(self.source)
 
     def __repr__(self) -> str:
         return f"<Condition {self.label}>"

@@ -75,6 +75,7 @@ class Field(Typed):
     editable: Editable | None = None
     visible: Editable | None = None
     unique: bool | None = None
+    indexed: bool | None = None
     group: Names | None = None
 
 

@@ -1,13 +1,14 @@
 """The part of the schema that declares fields, params and the shapes inside them."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from enum import Enum
 from typing import Any, NewType, get_origin
 
 from stagework.definition.declare.classes import Field, Param
 from stagework.definition.document import scalars
 from stagework.definition.document.scalars import CONDITION, FLAG, IDENTIFIER, JSON, NAME, NAMES, ROLES, TEXT
-from stagework.definition.document.specs import BadPart, Json, ListOf, ObjectOf, Scalar, Spec, camel
+from stagework.definition.document.specs import ABSENT, BadPart, Json, ListOf, ObjectOf, Scalar, Spec, camel
 from stagework.definition.document.writes import SEED
 from stagework.values.data import declaration_of
 from stagework.values.plain import BadValue, show
@@ -137,6 +138,7 @@ FIELD = ObjectOf(
         "editable": EDIT_RULE,
         "visible": EDIT_RULE,
         "unique": FLAG,
+        "indexed": replace(FLAG, store=lambda _: ABSENT),  # it changes no meaning, and so makes no new version
         "group": NAMES,
     },
     (Field,),

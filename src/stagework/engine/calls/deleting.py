@@ -32,6 +32,7 @@ from stagework.engine.commit.routine import commit_in_parts
 from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.reports import Progress
 from stagework.engine.runtime import Runtime
+from stagework.engine.search import indexing
 from stagework.errors import InvalidInput
 from stagework.store import queries
 from stagework.values.durations import to_micros
@@ -197,6 +198,7 @@ async def _delete(unit: Unit, ids: list[str], erasure: StoredEvent | None = None
             for name, rank in (*state.lookups, *((key("actor", who), 0) for who in actors.get(state.id, ()))):
                 writes.drop_lookup(name, rank, state)
         await queries.files.delete(transaction, page)
+        await indexing.remove(transaction, writes, states)
         await queries.instances.delete(transaction, page)
         await writes.send(transaction)
         deleted += len(page)

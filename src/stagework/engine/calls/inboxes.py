@@ -14,16 +14,19 @@ from stagework.core.tasks.inboxes import ANYONE, inboxes
 from stagework.core.tenants import ALL_TENANTS
 from stagework.core.visibility import could_mean
 from stagework.engine import paging
-from stagework.engine.calls.arguments import WorkflowRef, name_of
 from stagework.engine.calls.changing import snapshot
 from stagework.engine.calls.reading import require_known
 from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.runtime import Runtime
+from stagework.engine.search.criteria import Position, Search
+from stagework.engine.search.filters import Filters
+from stagework.engine.search.finder import MOST_STATES, Finder, Hit
 from stagework.engine.views import Task
 from stagework.engine.visibility.seeing import seen
 from stagework.engine.visibility.viewer import Viewer
 from stagework.errors import InvalidInput
 from stagework.store import queries
+from stagework.store.queries.lookups import BEFORE_ALL
 from stagework.values.durations import from_micros
 
 Entry = tuple[int, str]  # a rank and an instance's id
@@ -38,7 +41,7 @@ START = f"{-(1 << 63)}_"  # the cursor before every entry
 async def tasks_of(
     runtime: Runtime,
     actor: Actor,
-    workflow: WorkflowRef | None,
+    search: Search,
     after: str | None,
     expected: int,
     *,
@@ -50,8 +53,8 @@ async def tasks_of(
     `expected` is how many instances the caller is likely to take. Only a few are in memory at once, and no transaction
     of ours is open while the caller has them.
     """
-    name = None if workflow is None else name_of(workflow)
-    index = _Index(actor, _entry(START if after is None else after), expected, involved=involved)
+    name = search.workflow
+    index = (_InFieldOrder if search.order_by else _Index)(actor, search, after, expected, involved=involved)
     size, given = min(expected, paging.FIRST_READ), 0
     waiting: list[Entry] = []  # read from the index, and not yet tried
     represented = None
@@ -59,6 +62,7 @@ async def tasks_of(
         async with open_unit(runtime, connection, write=False) as unit:
             await unit.tell_time()
             if represented is None:
+                await search.prepare(unit)
                 represented = await queries.stand_ins.represented(unit.transaction, actor.id, unit.now, runtime.reach)
                 index.open(inboxes(actor, represented))
             if runtime.reach is not ALL_TENANTS:
@@ -71,8 +75,9 @@ async def tasks_of(
             for rank, id in waiting[:size]:
                 del waiting[0]
                 state = states.get(id)
-                if state and name in (None, state.workflow) and (own := await _tasks(unit, state, actor, rank)):
-                    found.append((f"{rank}_{id}", own))
+                cursor = index.cursor(rank, state) if state and name in (None, state.workflow) else None
+                if state and cursor and (own := await _tasks(unit, state, actor, rank)):
+                    found.append((cursor, own))
                     given += 1
                     if given == expected:  # trying actions is the costly part, and no more may be wanted
                         break
@@ -131,8 +136,10 @@ class _Index:
     With `involved`, an entry in everyone's inbox counts only if the actor took part in its instance.
     """
 
-    def __init__(self, actor: Actor, after: Entry, size: int, *, involved: bool) -> None:
-        self._after, self._size = after, min(size, MOST_ENTRIES)
+    def __init__(self, actor: Actor, search: Search, after: str | None, size: int, *, involved: bool) -> None:
+        self._after, self._size = _entry(START if after is None else after), min(size, MOST_ENTRIES)
+        self._search, self._may_search = search, not search.is_plain
+        self._membership = _Membership(actor, involved=involved)
         self._involved = self._may_narrow = involved
         self._actor = key("actor", actor.id)
         self._keys: list[str] = []  # of the inboxes with more to read
@@ -140,6 +147,11 @@ class _Index:
 
     def open(self, boxes: list[str]) -> None:
         self._keys = [key("inbox", box) for box in dict.fromkeys(boxes)]
+        self._membership.keys = list(self._keys)
+
+    def cursor(self, rank: int, state: State) -> str | None:
+        """The cursor that goes on after an instance, or None if the instance does not match."""
+        return f"{rank}_{state.id}" if self._search.position(state) else None
 
     @property
     def has_more(self) -> bool:
@@ -148,6 +160,8 @@ class _Index:
     async def read(self, unit: Unit) -> list[Entry]:
         """Those of the next entries that count. Each read is longer than the last."""
         size = self._size
+        if self._may_search and size == MOST_ENTRIES:
+            await self._narrow_to_matches(unit)
         if self._may_narrow and size == MOST_ENTRIES and EVERYONES in self._keys:
             await self._narrow(unit)
         found = {"": self._own[:size]}
@@ -159,6 +173,17 @@ class _Index:
         self._own = [entry for entry in self._own if entry > last]
         self._size = min(size * 4, MOST_ENTRIES)
         return await self._involving(unit, entries, found) if self._involved else entries
+
+    async def _narrow_to_matches(self, unit: Unit) -> None:
+        """Start from the instances that match the search, if those are few enough to be quicker."""
+        self._may_search = False
+        finder = Finder(Filters(self._search.workflow, status="running"), self._search, None, MOST_OWN)
+        entries: list[Entry] = []
+        for _ in range(MOST_OWN // MOST_STATES):
+            entries += await self._membership.entries(unit, await finder.read(unit))
+            if not finder.has_more:
+                self._own, self._keys = sorted(entry for entry in entries if entry > self._after), []
+                return
 
     async def _narrow(self, unit: Unit) -> None:
         """Find the actor's share from the instances that they took part in, if those are few enough to be quicker."""
@@ -181,3 +206,59 @@ class _Index:
         if rest := [id for _, id in entries if id not in kept]:
             kept |= await queries.lookups.among(unit.transaction, self._actor, rest)
         return [entry for entry in entries if entry[1] in kept]
+
+
+class _InFieldOrder:
+    """The entries of an actor's inboxes, in the order of a search. It stands in for `_Index`."""
+
+    def __init__(self, actor: Actor, search: Search, after: str | None, size: int, *, involved: bool) -> None:
+        self._search, self._after, self._size = search, None if after == START else after, size
+        self._membership = _Membership(actor, involved=involved)
+        self._finder: Finder | None = None
+        self._positions: dict[str, Position] = {}  # of the instances that were last read
+
+    def open(self, boxes: list[str]) -> None:
+        self._membership.keys = [key("inbox", box) for box in dict.fromkeys(boxes)]
+
+    def cursor(self, rank: int, state: State) -> str | None:
+        position = self._positions[state.id]
+        return self._search.cursor(position) if self._search.position(state) == position else None
+
+    @property
+    def has_more(self) -> bool:
+        return self._finder is None or self._finder.has_more
+
+    async def read(self, unit: Unit) -> list[Entry]:
+        if self._finder is None:
+            filters = Filters(self._search.workflow, status="running", ids=await self._all_if_few(unit))
+            self._finder = Finder(filters, self._search, self._search.position_after(self._after), self._size)
+        found = await self._finder.read(unit)
+        self._positions = {state.id: position for position, state in found}
+        return await self._membership.entries(unit, found)
+
+    async def _all_if_few(self, unit: Unit) -> frozenset[str] | None:
+        """Short inboxes are read and sorted. With long ones, many of the search's matches are the actor's."""
+        ids: set[str] = set()
+        for one in self._membership.keys:
+            ids |= {id for _, id in await queries.lookups.ranked(unit.transaction, one, BEFORE_ALL, MOST_OWN + 1)}
+        return frozenset(ids) if len(ids) <= MOST_OWN else None
+
+
+class _Membership:
+    """Tells from instances themselves which of them are in an actor's inboxes."""
+
+    def __init__(self, actor: Actor, *, involved: bool) -> None:
+        self._actor, self._involved = key("actor", actor.id), involved
+        self.keys: list[str] = []  # of the inboxes
+
+    async def entries(self, unit: Unit, found: list[Hit]) -> list[Entry]:
+        """In the order given."""
+        ids = [state.id for _, state in found]
+        own = await queries.lookups.among(unit.transaction, self._actor, ids) if self._involved else set(ids)
+        entries = (
+            (rank, state.id)
+            for _, state in found
+            for box, rank in state.lookups
+            if box in self.keys and (box != EVERYONES or state.id in own)
+        )
+        return list(dict.fromkeys(entries))

@@ -14,6 +14,7 @@ from stagework.engine.calls.subscribing import statuses
 from stagework.engine.commit.pending import fitting_code_of, place_of
 from stagework.engine.reports import Backlog, IncidentGroup, LiveWorker, Status, Unmatched, WorkerDescription
 from stagework.engine.runtime import Runtime
+from stagework.engine.search import indexing
 from stagework.engine.visibility.viewer import require_operator
 from stagework.store import queries, schema
 from stagework.store.queries.jobs import LaneBacklog
@@ -47,6 +48,7 @@ async def status(runtime: Runtime, *, actor: Actor | None = None, connection: An
             slow=tuple(sorted((job for one in descriptions for job in one.slow), key=lambda job: job.since)),
             paused=tuple(place for one in descriptions for place in one.paused),
             unmatched=tuple(map(_unmatched, await queries.unmatched.summaries(transaction, now))),
+            indexing=tuple(await indexing.progress(runtime, transaction, names)),
         )
 
 

@@ -7,7 +7,6 @@ from stagework.core import commands, explanation
 from stagework.core.actor import Actor
 from stagework.core.explanation import Explanation
 from stagework.core.state import State
-from stagework.engine import paging
 from stagework.engine.calls import inboxes
 from stagework.engine.calls.arguments import (
     Target,
@@ -16,12 +15,15 @@ from stagework.engine.calls.arguments import (
     actor_of,
     count,
     id_of,
+    name_of,
     not_found,
 )
 from stagework.engine.calls.changing import Change
 from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.match import Match
 from stagework.engine.runtime import Runtime
+from stagework.engine.search.criteria import Search, Where
+from stagework.engine.search.pages import UNLIMITED, Entries, add_total, count_items, fill_page
 from stagework.engine.views import Data, Instance, Page, Task
 from stagework.engine.visibility.seeing import require_visible
 from stagework.engine.visibility.viewer import Viewer, require_operator, viewer_of
@@ -79,8 +81,12 @@ async def inbox(
     *,
     workflow: WorkflowRef | None = None,
     involved: bool = False,
+    where: Where | None = None,
+    text: str | None = None,
+    order_by: str | None = None,
     limit: int | None = 50,
     after: str | None = None,
+    total: bool = False,
     actor: Actor | None = None,
     connection: Any = None,
 ) -> Page[Task]:
@@ -88,6 +94,7 @@ async def inbox(
 
     With `actor` alone it is their own inbox, in the instances that they see. The application or an operator may ask for
     any `person`'s. With `involved`, an action that names nobody makes a task only where the person took part.
+    `where`, `text`, `order_by` and `total` are as for `list`.
     """
     person, viewer = _person_and_viewer(runtime, person, actor, "inbox")
     if person is None:
@@ -95,9 +102,21 @@ async def inbox(
     room, is_screened = count(limit, "limit"), actor is not None and not viewer.is_operator
     # Under the default rule, a task that names nobody is only for those who took part, and the index knows who did.
     involved = involved or (is_screened and not runtime.viewing.visible)
-    batches = inboxes.tasks_of(runtime, person, workflow, after, room + 1, involved=involved, connection=connection)
-    entries = inboxes.shown(runtime, viewer, batches, connection, is_screened=is_screened)
-    return await paging.fill(entries, room, after or inboxes.START, bounded=runtime.viewing.bounds_pages)
+    name = None if workflow is None else name_of(workflow)
+    search = Search(runtime, viewer, name, where, text, order_by)
+
+    def entries(runtime: Runtime, search: Search, after: str | None, expected: int) -> Entries[Task]:
+        batches = inboxes.tasks_of(runtime, person, search, after, expected, involved=involved, connection=connection)
+        return inboxes.shown(runtime, viewer, batches, connection, is_screened=is_screened)
+
+    async def count_tasks(runtime: Runtime) -> int:
+        counting = search.for_counting()
+        return await count_items(entries(runtime, counting, None, UNLIMITED), counting)
+
+    page = await fill_page(runtime, search, entries(runtime, search, after, room + 1), room, after or inboxes.START)
+    is_whole = after is None and page.next is None
+    await add_total(runtime, page, count_tasks, is_whole=is_whole, now=total, connection=connection)
+    return page
 
 
 async def claim(

@@ -4,9 +4,9 @@ With `actor`, a read gives what that actor sees, and an instance that they do no
 """
 
 import re
-from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from datetime import datetime
+from functools import partial
 from typing import Any, Literal, get_args
 
 from stagework.core import reasons
@@ -25,7 +25,6 @@ from stagework.engine.calls.arguments import (
     actor_of,
     count,
     id_of,
-    is_id,
     name_of,
     optional_text,
     reference,
@@ -36,14 +35,17 @@ from stagework.engine.commit.conflicts import require_found
 from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.match import Match
 from stagework.engine.runtime import Runtime
+from stagework.engine.search import candidates
+from stagework.engine.search.criteria import Position, Search, Where
+from stagework.engine.search.filters import Filters
+from stagework.engine.search.finder import MOST_STATES, Finder
+from stagework.engine.search.pages import UNLIMITED, Entries, add_total, count_items, fill_page
 from stagework.engine.views import Data, Event, Instance, Page, StageStats, state_of
-from stagework.engine.visibility import candidates
 from stagework.engine.visibility.seeing import require_visible, seen
 from stagework.engine.visibility.viewer import Viewer, require_operator, viewer_of
 from stagework.errors import InvalidInput, NotFound, suggest
 from stagework.store import queries
 from stagework.store.queries.keys import key_scope
-from stagework.store.queries.listings import Source
 from stagework.store.queries.tallies import Tally
 from stagework.values.durations import to_micros
 
@@ -102,117 +104,79 @@ async def list_instances(
     parent: Target | None = None,
     subject: Reference | None = None,
     involving: Actor | None = None,
+    where: Where | None = None,
+    text: str | None = None,
+    order_by: str | None = None,
     limit: int | None = None,
     after: Instance[Any] | str | None = None,
     newest_first: bool = False,
+    total: bool = False,
     actor: Actor | None = None,
     connection: Any = None,
 ) -> Page[Instance[Data]]:
-    """Instances in the order of their starting. `incident` keeps those that have one, `involving` an actor's own."""
+    """Instances in the order of their starting, or of the field `order_by`: "amount", or "-amount" to descend.
+
+    `where` keeps those that meet a condition, `text` those with some words, `incident` those that have one, and
+    `involving` an actor's own. With `total`, the page's `total` is counted now, and not when it is first read.
+    """
     name = None if workflow is None else name_of(workflow)
     stage, room, viewer = optional_text(stage, "A stage"), count(limit, "limit"), viewer_of(runtime, actor)
     _require_status(status)
-    cursor = after.id if isinstance(after, Instance) else after
-    if cursor is not None and not is_id(str(cursor)):
-        raise InvalidInput("`after` takes the last instance of the page before, or its id.")
-    parent_id = None if parent is None else id_of(parent)
     keys = [] if subject is None else [lookup_key("subject", *reference(subject))]
     if who := actor_of(involving):
         keys.append(lookup_key("actor", who.id))
         runtime = runtime.reaching(overlap(runtime.reach, reach_of(who)))
-
-    def fits(state: State) -> bool:
-        return (
-            name in (None, state.workflow)
-            and stage in (None, state.stage)
-            and status in (None, state.status)
-            and not (incident and state.open_incident() is None)
-            and parent_id in (None, state.link and state.link.ancestors[-1])
-        )
-
-    async def sources(unit: Unit) -> list[Source]:
-        if keys:
-            return [queries.listings.looked_up(keys[0])]
-        if parent_id:
-            return [queries.listings.children(parent_id)]
-        if incident:
-            return [queries.listings.with_incident()]
-        if narrowed := await candidates.sources(unit, viewer, name, stage, status):
-            return narrowed
-        return await _stages(unit, name, stage, status) if name or stage or status else [queries.listings.everything()]
-
-    async def read(unit: Unit, ids: list[str]) -> list[State]:
-        for key in keys[1:]:
-            kept = await queries.lookups.among(unit.transaction, key, ids)
-            ids = [id for id in ids if id in kept]
-        return [state for state in await unit.read(ids) if fits(state)]
-
-    entries = _entries(runtime, viewer, _Merger(sources, cursor, newest_first), read, room + 1, connection)
-    page = await paging.fill(entries, room, cursor, bounded=runtime.viewing.bounds_pages)
+    filters = Filters(name, stage, status, incident, None if parent is None else id_of(parent), tuple(keys))
+    search = Search(runtime, viewer, name, where, text, order_by, newest_first=newest_first)
+    if not search.is_plain:
+        async with open_unit(runtime, connection, write=False) as unit:
+            if name:
+                await require_known(unit, name)
+            await search.prepare(unit)
+    start = search.position_after(after)
+    entries = _entries(runtime, viewer, filters, search, start, room + 1, connection)
+    page = await fill_page(runtime, search, entries, room, start and search.cursor(start))
     if name and not page:
         async with open_unit(runtime, connection, write=False) as unit:
             await require_known(unit, name, stage)
+    counter = partial(_count, viewer=viewer, filters=filters, search=search, connection=connection)
+    is_whole = after is None and room > 0 and page.next is None
+    await add_total(runtime, page, counter, is_whole=is_whole, now=total, connection=connection)
     return page
-
-
-async def _stages(unit: Unit, name: str | None, stage: str | None, status: str | None) -> list[Source]:
-    """Each (workflow, stage, status) is one range of an index. The tallies say which of them hold anything."""
-    return [
-        queries.listings.in_stage(tally.workflow, tally.stage, tally.status)
-        for tally in await queries.tallies.read(unit.transaction, name)
-        if tally.instances and stage in (None, tally.stage) and status in (None, tally.status)
-    ]
-
-
-class _Merger:
-    """The ids from several sources, in one order, some at a time. `choose` gives the sources at the first read."""
-
-    def __init__(self, choose: Callable[[Unit], Awaitable[list[Source]]], after: str | None, descending: bool) -> None:
-        self._choose, self._after, self._descending = choose, after, descending
-        self._unfinished: dict[int, Source] | None = None
-        self._waiting: defaultdict[int, list[str]] = defaultdict(list)  # read from each, and not yet given
-
-    @property
-    def has_more(self) -> bool:
-        return self._unfinished is None or bool(self._unfinished) or any(self._waiting.values())
-
-    async def take(self, unit: Unit, size: int, ahead: int) -> list[str]:
-        """The next `size` ids. A source that has fewer than that in hand is asked for `ahead` more."""
-        if self._unfinished is None:
-            self._unfinished = dict(enumerate(await self._choose(unit)))
-        for number, source in list(self._unfinished.items()):
-            if len(waiting := self._waiting[number]) < size:
-                last = waiting[-1] if waiting else self._after
-                more = await source.page(unit.transaction, last, ahead, descending=self._descending)
-                waiting += more
-                if len(more) < ahead:
-                    del self._unfinished[number]
-        ids = sorted({id for waiting in self._waiting.values() for id in waiting}, reverse=self._descending)[:size]
-        self._after, taken = ids[-1] if ids else self._after, set(ids)
-        for waiting in self._waiting.values():
-            waiting[:] = [id for id in waiting if id not in taken]
-        return ids
 
 
 async def _entries(
     runtime: Runtime,
     viewer: Viewer,
-    merger: _Merger,
-    read: Callable[[Unit, list[str]], Awaitable[list[State]]],
+    filters: Filters,
+    search: Search,
+    after: Position | None,
     expected: int,
     connection: Any,
-) -> AsyncIterator[tuple[str, list[Instance[Any]]]]:
-    """The entries of a list, for `paging.fill`. `expected` is how many are likely to be taken."""
-    is_bounded, ahead = runtime.viewing.bounds_pages, min(expected, CHUNK)
-    size = min(ahead, paging.FIRST_READ) if is_bounded else ahead
-    while merger.has_more:
+) -> Entries[Instance[Any]]:
+    """The entries of a list. `expected` is how many are likely to be taken."""
+    is_bounded, finder = runtime.viewing.bounds_pages, None
+    size = paging.FIRST_READ if is_bounded else MOST_STATES
+    while finder is None or finder.has_more:
         async with open_unit(runtime, connection, write=False) as unit:
-            instances = [snapshot(runtime, state) for state in await read(unit, await merger.take(unit, size, ahead))]
+            finder = finder or Finder(filters, search, after, expected, await candidates.parts(unit, viewer, filters))
+            found = await finder.read(unit, size)
+        instances = [snapshot(runtime, state) for _, state in found]
         shown = {one.id for one in await seen(runtime, viewer, instances, connection)}
-        for instance in instances:
-            yield instance.id, [viewer.shown(instance)] if instance.id in shown else []
-        ahead = min(ahead * 4, CHUNK)
-        size = min(ahead, paging.next_read(unit.states.values())) if is_bounded else ahead
+        for (position, _), instance in zip(found, instances, strict=True):
+            yield search.cursor(position), [viewer.shown(instance)] if instance.id in shown else []
+        if is_bounded:
+            size = paging.next_read(instances) if instances else paging.LARGEST_READ
+
+
+async def _count(runtime: Runtime, viewer: Viewer, filters: Filters, search: Search, connection: Any) -> int:
+    """How many instances a list has in all. Unless the tallies can say, each is read."""
+    search = search.for_counting()
+    if search.is_plain and viewer.is_operator and not filters.own_listing():
+        async with open_unit(runtime, connection, write=False) as unit:
+            tallies = await queries.tallies.read(unit.transaction, filters.workflow)
+        return sum(tally.instances for tally in filters.counted_by(tallies))
+    return await count_items(_entries(runtime, viewer, filters, search, None, UNLIMITED, connection), search)
 
 
 def _require_status(status: str | None) -> None:

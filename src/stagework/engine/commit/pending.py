@@ -7,8 +7,10 @@ from stagework.core.files import gained_files
 from stagework.core.history import Cause
 from stagework.core.lookups import key
 from stagework.core.outcomes import job_key
+from stagework.core.search.indexes import indexed_value
 from stagework.core.state import Job, State, UniqueValue
 from stagework.core.turn import Turn
+from stagework.engine.catalog import Catalog
 from stagework.store.queries import Writes, files
 from stagework.store.transaction import Transaction
 from stagework.values.files import File
@@ -50,7 +52,8 @@ def fitting_code_of(lane: str) -> str:
 
 
 class PendingWrites:
-    def __init__(self) -> None:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
         self.stored: dict[str, State] = {}  # each instance as the database has it, once these rows are written
         self.dequeued: set[str] = set()  # jobs whose rows this transaction has deleted
         self.keys: list[tuple[str, str, str, UniqueValue | None]] = []  # idempotency keys, for `Writes.add_request`
@@ -67,6 +70,10 @@ class PendingWrites:
             old = stored or _UNSTORED
             if old.jobs is not state.jobs:
                 self._requeue(writes, old, state, leaser)
+            if stored is None and len(self._catalog.indexes.get(state.workflow, ())) > 1:
+                self._index_new(writes, state)
+            elif old.fields is not state.fields or old.version != state.version:
+                writes.mark_changed(state)  # whichever field it is, since newer code may have an index on it
             if old.lookups != state.lookups:
                 _reindex(writes, old, state)
             if old.unique != state.unique:
@@ -103,6 +110,13 @@ class PendingWrites:
         gained, self._files = self._files, []
         for state, file in gained:
             await files.add(transaction, state, file)
+
+    def _index_new(self, writes: Writes, state: State) -> None:
+        """A workflow that declares an index is there to be searched, so its starts do not leave that to workers."""
+        names, graph = self._catalog.indexes[state.workflow], self._catalog.programs[state.version].graph
+        for name in names:
+            writes.change_indexed(state, name, None, indexed_value(graph, state, name))
+        writes.change_coverage(state, set(), {names})
 
     def _requeue(self, writes: Writes, old: State, state: State, leaser: Leaser | None) -> None:
         queued = {job.number: job for job in old.jobs if job.due_at is not None}

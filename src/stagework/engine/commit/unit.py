@@ -56,7 +56,7 @@ class Unit:
         self.programs = runtime.catalog.programs
         self.stepper = Stepper(Family(), Facts(self.programs, _child_ids, people=runtime.people), now)
         self.states = self.stepper.family.members  # as decided so far
-        self.pending = PendingWrites()
+        self.pending = PendingWrites(runtime.catalog)
         self.reported: list[Turn] = []  # those that telemetry wants to hear of
         # A worker's, which may take the jobs that this unit queues.
         self.leaser: Callable[[Unit, State, Job], Holder | None] | None = None

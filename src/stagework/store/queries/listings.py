@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from stagework.core.tenants import labels_read
 from stagework.store.queries.confinement import Confined, confined, reached_keys
+from stagework.store.queries.search_indexes import Coverage, coverage_text
 from stagework.store.transaction import Transaction
 
 
@@ -28,6 +29,7 @@ _CHILDREN = _ordered("instances", "parent = :parent and {tenant}", by_index=Fals
 _IN_STAGE = _ordered("instances", "workflow = :workflow and stage = :stage and status = :status and {tenant}")
 _WITH_INCIDENT = _ordered("instances", "incident is not null and {tenant}", by_index=False)
 _LOOKED_UP = _ordered("lookups", "key = :key and rank = 0", id="instance")
+_COVERED_BY = _ordered("search_coverage", "key = :key and indexes = :indexes", id="instance")
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +48,7 @@ class Listing:
             return await query.column(transaction, **self._params, after=after or start, limit=limit)
         ids = []
         for stored in reached_keys(transaction, self._params["key"]):
-            ids += await query.column(transaction, key=stored, after=after or start, limit=limit)
+            ids += await query.column(transaction, **self._params | {"key": stored}, after=after or start, limit=limit)
         return sorted(ids, reverse=descending)[:limit]
 
 
@@ -86,6 +88,11 @@ def with_incident() -> Listing:
 def looked_up(key: str) -> Listing:
     """The instances that have this key among their unranked lookups."""
     return Listing(_LOOKED_UP, {"key": key})
+
+
+def covered_by(workflow: str, coverage: Coverage) -> Listing:
+    """The instances that just these search indexes hold."""
+    return Listing(_COVERED_BY, {"key": workflow, "indexes": coverage_text(coverage)})
 
 
 class Versioned(NamedTuple):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from stagework.core.history import StoredEvent
+from stagework.core.search.indexes import index_id, terms_in
 from stagework.core.state import State, UniqueValue
 from stagework.core.tenants import labels_written
 from stagework.store import batches, rows
@@ -11,6 +12,7 @@ from stagework.store.queries import feed
 from stagework.store.queries.confinement import labelled
 from stagework.store.queries.guards import lock_for_guards
 from stagework.store.queries.keys import matched_scope, of_tenant, unique_name
+from stagework.store.queries.search_indexes import Coverage, coverage_text
 from stagework.store.transaction import Transaction
 
 # Where two batches may touch one key, this order decides. It also keeps the number of distinct statements small.
@@ -28,6 +30,12 @@ _ORDER = (
     batches.REROUTE_JOBS,
     batches.DROP_LOOKUPS,
     batches.ADD_LOOKUPS,
+    batches.DROP_SEARCH_VALUES,
+    batches.PUT_SEARCH_VALUES,
+    batches.DROP_SEARCH_TERMS,
+    batches.ADD_SEARCH_TERMS,
+    batches.DROP_COVERAGE,
+    batches.ADD_COVERAGE,
     batches.ADD_KEYS,
     batches.PUT_KEYS,
     batches.DROP_KEYS,
@@ -109,6 +117,30 @@ class Writes:
     def drop_lookup(self, key: str, rank: int, state: State) -> None:
         for label in labels_written(state.tenant):
             self._rows[batches.DROP_LOOKUPS].append((labelled(key, label), rank, state.id))
+
+    def mark_changed(self, state: State) -> None:
+        """Note that the search indexes no longer say what is true of an instance."""
+        for label in labels_written(state.tenant):
+            self._rows[batches.ADD_COVERAGE].append((labelled(state.workflow, label), "", state.id))
+
+    def change_coverage(self, state: State, old: set[Coverage], new: set[Coverage]) -> None:
+        keys = [labelled(state.workflow, label) for label in labels_written(state.tenant)]
+        for batch, coverages in (batches.DROP_COVERAGE, old - new), (batches.ADD_COVERAGE, new - old):
+            self._rows[batch] += [(key, coverage_text(one), state.id) for key in keys for one in coverages]
+
+    def change_indexed(self, state: State, name: str, old: str | None, new: str | None) -> None:
+        """Replace what a search index holds of an instance. None is nothing."""
+        if new == old:
+            return
+        id, former, present = state.id, terms_in(old), terms_in(new)
+        for label in labels_written(state.tenant):
+            index = index_id(state.workflow, name, label)
+            if new is None:
+                self._rows[batches.DROP_SEARCH_VALUES].append((index, id))
+            else:
+                self._rows[batches.PUT_SEARCH_VALUES].append((index, id, new))
+            self._rows[batches.DROP_SEARCH_TERMS] += [(index, term, id) for term in former - present]
+            self._rows[batches.ADD_SEARCH_TERMS] += [(index, term, id) for term in present - former]
 
     def add_request(self, instance: str, key: str, digest: str, match: UniqueValue | None = None) -> None:
         """Note that an idempotency key was used on an instance, for the call with this digest.

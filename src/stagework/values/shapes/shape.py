@@ -153,6 +153,11 @@ class Shape:
         return self.rules.family == "list"
 
     @property
+    def has_order(self) -> bool:
+        """Whether it is a single value of a known type, by which instances can be sorted."""
+        return self.rules.family not in ("list", "object", "any")
+
+    @property
     def is_reference(self) -> bool:
         return self.rules.is_reference
 

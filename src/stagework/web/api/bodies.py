@@ -5,8 +5,10 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from stagework.core.comments import MAX_COMMENT
+from stagework.core.search.where import MAX_REQUEST
 from stagework.core.state import Status, Values
 from stagework.definition.graph import Scope
+from stagework.engine.search.criteria import MAX_TEXT
 
 MAX_PAGE = 500
 MAX_BULK = 1_000
@@ -34,7 +36,16 @@ class NoQuery(Strict):
     pass
 
 
-class ListQuery(Strict):
+class SearchQuery(Strict):
+    where: Annotated[Text, Meta(max_length=MAX_REQUEST, examples=["$fields.amount > 1000"])] | None = None
+    text: Annotated[Text, Meta(max_length=MAX_TEXT, description="Words, or their beginnings.")] | None = None
+    order_by: Annotated[Name, Meta(description="A field's name. With - before it, the greatest is first.")] | None = (
+        None
+    )
+    total: Annotated[bool, Meta(description="Whether to count the items on all the pages.")] = False
+
+
+class ListQuery(SearchQuery):
     workflow: Name | None = None
     stage: Name | None = None
     status: Status | None = None
@@ -44,7 +55,7 @@ class ListQuery(Strict):
     subject_id: Name | None = None
     newest_first: bool = False
     limit: Limit = 50
-    after: Annotated[str, Meta(pattern="^[0-9a-f]{24}$"), NEXT] | None = None
+    after: Annotated[str, Meta(pattern="^([0-9a-f]{0,2048}_)?[0-9a-f]{24}$"), NEXT] | None = None
 
 
 class KeyQuery(Strict):
@@ -61,10 +72,10 @@ class HistoryQuery(Strict):
     after: Annotated[int, Meta(ge=0, le=1 << 53), NEXT] = 0
 
 
-class InboxQuery(Strict):
+class InboxQuery(SearchQuery):
     workflow: Name | None = None
     limit: Limit = 50
-    after: Annotated[str, Meta(pattern="^-?[0-9]{1,19}_[0-9a-f]{0,24}$"), NEXT] | None = None
+    after: Annotated[str, Meta(pattern="^-?[0-9a-f]{0,2048}_[0-9a-f]{0,24}$"), NEXT] | None = None
 
 
 class CountsQuery(Strict):

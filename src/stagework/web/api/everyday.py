@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from datetime import datetime
 
+from msgspec import UNSET
+
 from stagework.engine.views import Outcome
 from stagework.errors import InvalidInput, NotFound
 from stagework.web.access import Access, How
@@ -58,7 +60,7 @@ def find(access: Access, workflow: str, query: bodies.KeyQuery) -> Instance:
 
 @reading("GET", "/instances")
 def list_instances(access: Access, query: bodies.ListQuery) -> Instances:
-    """The instances that the caller may see, in the order of their starting."""
+    """The instances that the caller may see, in the order of their starting or of `order_by`."""
     if (query.subject_type is None) != (query.subject_id is None):
         raise InvalidInput("A subject has a type and an id. Give both `subject_type` and `subject_id`.")
     page = access.list_instances(
@@ -71,8 +73,12 @@ def list_instances(access: Access, query: bodies.ListQuery) -> Instances:
         limit=query.limit,
         after=query.after,
         newest_first=query.newest_first,
+        where=query.where,
+        text=query.text,
+        order_by=query.order_by,
+        total=query.total,
     )
-    return Instances(reply(list[Instance], [*page]), page.next)
+    return Instances(reply(list[Instance], [*page]), page.next, page.total if query.total else UNSET)
 
 
 @reading("GET", "/instances/{id}")
@@ -114,9 +120,17 @@ def download(access: Access, id: str, file: str) -> Download:
 
 @reading("GET", "/inbox")
 def inbox(access: Access, query: bodies.InboxQuery) -> replies.Tasks:
-    """The caller's tasks, soonest deadline first."""
-    page = access.inbox(workflow=query.workflow, limit=query.limit, after=query.after)
-    return replies.Tasks(reply(list[replies.Task], [*page]), page.next)
+    """The caller's tasks, soonest deadline first or in the order of `order_by`."""
+    page = access.inbox(
+        workflow=query.workflow,
+        limit=query.limit,
+        after=query.after,
+        where=query.where,
+        text=query.text,
+        order_by=query.order_by,
+        total=query.total,
+    )
+    return replies.Tasks(reply(list[replies.Task], [*page]), page.next, page.total if query.total else UNSET)
 
 
 @acting("POST", "/instances", 201)

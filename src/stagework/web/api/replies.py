@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any, TypeVar
 
-from msgspec import Meta, Struct, convert
+from msgspec import UNSET, Meta, Struct, UnsetType, convert
 
 from stagework.core import explanation
 from stagework.core.explanation import ExplainedTransition, OpenTask, PendingTimer
@@ -98,6 +98,7 @@ class Instances(Struct):
 
     items: list[Instance]
     next: str | None = None
+    total: int | UnsetType = UNSET
 
 
 class Event(Struct):
@@ -142,6 +143,7 @@ class Task(Struct):
 class Tasks(Struct):
     items: list[Task]
     next: str | None
+    total: int | UnsetType = UNSET
 
 
 class Input(Struct):

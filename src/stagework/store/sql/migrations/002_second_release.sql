@@ -199,3 +199,28 @@ create table {t}unmatched_messages (
     primary key (target, position)
 );
 create index {i}unmatched_by_workflow on {t}unmatched_messages (workflow, tenant, expires_at);
+
+-- Search. `search_values` has what each index holds of each instance, and `search_terms` is its inverse.
+create table {t}search_values (
+    index_id bigint not null,
+    instance {key} not null,
+    value {key} not null,
+    primary key (index_id, instance)
+){clustered};
+create table {t}search_terms (
+    index_id bigint not null,
+    term {key} not null,
+    instance {key} not null,
+    primary key (index_id, term, instance)
+){clustered};
+
+-- The names of the indexes that hold each instance. A row with no names says that the instance is new or has changed,
+-- whatever its other row says. Workers index those, and until then a search reads them. `key` is the
+-- workflow's name, labelled as in `lookups`.
+create table {t}search_coverage (
+    key {key} not null,
+    indexes {key} not null,
+    instance {key} not null,
+    primary key (key, indexes, instance)
+){clustered};
+insert into {t}search_coverage (key, indexes, instance) select workflow, '', id from {t}instances order by id;

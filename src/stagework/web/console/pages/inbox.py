@@ -10,7 +10,8 @@ BANDS = {"overdue": "Overdue", "soon": "Due within a day", "later": "Due later",
 
 
 def show(page: PageRequest) -> Response:
-    tasks = page.access.inbox(limit=PAGE_SIZE, after=page.asked("after"))
+    wanted = (page.asked("find") or "").strip()
+    tasks = page.access.inbox(text=wanted, limit=PAGE_SIZE, after=page.asked("after"))
     bands: dict[str, list[tuple[Task, Case, bool]]] = {}
     for task in tasks:
         case = Case(page, task.instance)
@@ -20,5 +21,5 @@ def show(page: PageRequest) -> Response:
             (task, case, is_vote)
         )
     return page.render(
-        "inbox.html", tasks=tasks, bands=bands, names=BANDS, done=Case.if_visible(page, page.asked("done"))
+        "inbox.html", tasks=tasks, bands=bands, names=BANDS, find=wanted, done=Case.if_visible(page, page.asked("done"))
     )

@@ -23,29 +23,30 @@ COMMENTS = 20
 def listing(page: PageRequest) -> Response:
     filters = {name: page.asked(name) for name in ("workflow", "stage", "status", "incident", "parent")}
     workflow, wanted = filters["workflow"], (page.asked("find") or "").strip()
-    if wanted:
-        cases, more = _found(page, wanted), None
-        if len(cases) == 1:
-            return page.redirect("instances", cases[0].id)
-    else:
-        listed = page.access.list_instances(
-            workflow=workflow,
-            stage=filters["stage"],
-            status=cast(Any, filters["status"]),  # the engine checks it
-            incident=bool(filters["incident"]),
-            parent=filters["parent"],
-            limit=PAGE_SIZE,
-            after=page.asked("after"),
-            newest_first=True,
-        )
-        cases, more = [Case(page, instance) for instance in listed], listed.next
+    after = page.asked("after")
+    exact = _named(page, wanted) if wanted and not after else []
+    if len(exact) == 1:
+        return page.redirect("instances", exact[0].id)
+    listed = page.access.list_instances(
+        workflow=workflow,
+        stage=filters["stage"],
+        status=cast(Any, filters["status"]),  # the engine checks it
+        incident=bool(filters["incident"]),
+        parent=filters["parent"],
+        text=wanted,
+        limit=PAGE_SIZE,
+        after=after,
+        newest_first=True,
+    )
+    cases, more = [Case(page, instance) for instance in listed], listed.next
     graph, parent = page.access.workflows.get(workflow or ""), Case.if_visible(page, filters["parent"])
     return page.render(
         "instances.html", cases=cases, more=more, filters=filters, graph=graph, parent=parent, find=wanted
     )
 
 
-def _found(page: PageRequest, wanted: str) -> list[Case]:
+def _named(page: PageRequest, wanted: str) -> list[Case]:
+    """The cases with just this id or key."""
     if is_id(wanted) and (case := Case.if_visible(page, wanted)):
         return [case]
     return [Case(page, instance) for name in page.access.workflows if (instance := page.access.find(name, wanted))]

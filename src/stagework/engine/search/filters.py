@@ -1,0 +1,59 @@
+"""The filters of a list that read no field, and the listings in which their instances are."""
+
+from dataclasses import dataclass
+
+from stagework.core.state import State
+from stagework.engine.search.sources import Ids
+from stagework.store import queries
+from stagework.store.queries.tallies import Tally
+from stagework.store.transaction import Transaction
+
+
+@dataclass(frozen=True, slots=True)
+class Filters:
+    workflow: str | None = None
+    stage: str | None = None
+    status: str | None = None
+    incident: bool = False
+    parent: str | None = None
+    lookups: tuple[str, ...] = ()  # keys that an instance must have; `fits` cannot tell
+    ids: frozenset[str] | None = None  # the only instances to look at
+
+    def fits(self, state: State) -> bool:
+        return (
+            self.workflow in (None, state.workflow)
+            and self.stage in (None, state.stage)
+            and self.status in (None, state.status)
+            and not (self.incident and state.open_incident() is None)
+            and self.parent in (None, state.link and state.link.ancestors[-1])
+        )
+
+    def own_listing(self) -> Ids | None:
+        """One listing that has all the instances, if a filter has one. Otherwise they are found by their stages."""
+        if self.ids is not None:
+            return queries.listings.Given(list(self.ids))
+        if self.lookups:
+            return queries.listings.looked_up(self.lookups[0])
+        if self.parent:
+            return queries.listings.children(self.parent)
+        return queries.listings.with_incident() if self.incident else None
+
+    def counted_by(self, tallies: list[Tally]) -> list[Tally]:
+        """The tallies of the stages that hold any of the instances."""
+        return [
+            tally
+            for tally in tallies
+            if tally.instances and self.stage in (None, tally.stage) and self.status in (None, tally.status)
+        ]
+
+    async def listings(self, transaction: Transaction) -> list[Ids]:
+        if own := self.own_listing():
+            return [own]
+        if not (self.workflow or self.stage or self.status):
+            return [queries.listings.everything()]
+        return stage_listings(self.counted_by(await queries.tallies.read(transaction, self.workflow)))
+
+
+def stage_listings(tallies: list[Tally]) -> list[Ids]:
+    """Each (workflow, stage, status) is one range of an index."""
+    return [queries.listings.in_stage(tally.workflow, tally.stage, tally.status) for tally in tallies]

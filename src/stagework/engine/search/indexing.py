@@ -1,0 +1,113 @@
+"""Bringing the search indexes up to date, a batch of instances at a time, and taking deleted instances out of them."""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Any
+
+from msgspec import DecodeError
+
+from stagework.core.search.indexes import WORDS, index_id, indexed_value
+from stagework.core.state import State
+from stagework.core.tenants import label
+from stagework.engine.commit.unit import Unit, open_unit
+from stagework.engine.reports import Indexing
+from stagework.engine.runtime import Runtime
+from stagework.errors import DefinitionError
+from stagework.store import queries
+from stagework.store.queries import search_indexes
+from stagework.store.queries.search_indexes import CHANGED, Coverage
+from stagework.store.transaction import Transaction
+
+BATCH = 100  # instances that are locked at once
+
+
+async def catch_up(runtime: Runtime, workflows: list[str], connection: Any = None) -> AsyncIterator[None]:
+    """Index each instance that lacks an index of ours. It yields after every commit, and may be left there."""
+    async with await runtime.transaction(connection, write=False) as transaction:
+        found = await search_indexes.coverages(transaction, workflows)
+    for workflow, (coverages, _) in found.items():
+        for coverage in coverages:
+            listing, after = queries.listings.covered_by(workflow, coverage), None
+            has_more = not coverage >= runtime.catalog.indexes[workflow]
+            while has_more:
+                async with open_unit(runtime, connection, write=True) as unit:
+                    ids = await listing.page(unit.transaction, after, BATCH)
+                    locked = await search_indexes.lock_free(unit.transaction, ids)
+                    await _index(unit, workflow, await _readable(unit, locked))
+                after, has_more = max(ids, default=None), len(ids) == BATCH
+                yield
+
+
+async def _readable(unit: Unit, ids: list[str]) -> list[State]:
+    """An instance that is damaged, or whose definition is lost, stays as it is and holds up no other."""
+    try:
+        states = await unit.read(ids)
+    except (DecodeError, DefinitionError):
+        states = []
+        for id in ids:
+            with suppress(DecodeError, DefinitionError):
+                states += await unit.read([id])
+    return [state for state in states if state.version in unit.programs]
+
+
+async def _index(unit: Unit, workflow: str, states: list[State]) -> None:
+    """Other code may declare other indexes. Its entries stay while they are true, so that we do not compete."""
+    ours, writes = unit.runtime.catalog.indexes[workflow], queries.Writes()
+    coverages, stored = await _stored(unit.transaction, workflow, states)
+    for state in states:
+        former = coverages[state.id]
+        held = CHANGED.union(*former)
+        kept = CHANGED if CHANGED in former else held
+        for name in (held | ours) - kept:
+            value = indexed_value(unit.programs[state.version].graph, state, name) if name in ours else None
+            writes.change_indexed(state, name, stored.get(_place(state, name)), value)
+        writes.change_coverage(state, former, {kept | ours})
+    await writes.send(unit.transaction)
+
+
+async def remove(transaction: Transaction, writes: queries.Writes, states: list[State]) -> None:
+    """Add to `writes` what takes these locked instances out of every index."""
+    for workflow in {state.workflow for state in states}:
+        own = [state for state in states if state.workflow == workflow]
+        coverages, stored = await _stored(transaction, workflow, own)
+        for state in own:
+            for name in CHANGED.union(*coverages[state.id]):
+                writes.change_indexed(state, name, stored.get(_place(state, name)), None)
+            writes.change_coverage(state, coverages[state.id], set())
+
+
+async def _stored(
+    transaction: Transaction, workflow: str, states: list[State]
+) -> tuple[dict[str, set[Coverage]], dict[tuple[int, str], str]]:
+    """The coverages of each instance, and its value in each index."""
+    by_id = {state.id: state for state in states}
+    coverages: dict[str, set[Coverage]] = defaultdict(set)
+    pairs = []
+    for coverage in (await search_indexes.coverages(transaction, [workflow]))[workflow].coverages:
+        for id in await search_indexes.among(transaction, workflow, coverage, list(by_id)):
+            coverages[id].add(coverage)
+            pairs += [_place(by_id[id], name) for name in coverage]
+    return coverages, await search_indexes.values(transaction, pairs)
+
+
+def _place(state: State, name: str) -> tuple[int, str]:
+    """Where an index has an instance's value. It is the same under each of the instance's labels."""
+    return index_id(state.workflow, name, label(state.tenant)), state.id
+
+
+def wanted_indexes(runtime: Runtime, workflow: str, coverages: list[Coverage]) -> Coverage:
+    """Those that our code declares. Without the workflow's code, all that any process has begun to fill."""
+    return runtime.catalog.indexes.get(workflow) or frozenset({WORDS}).union(*coverages)
+
+
+async def progress(runtime: Runtime, transaction: Transaction, workflows: list[str]) -> list[Indexing]:
+    """How far indexing has got, for each of these workflows that has instances waiting for it."""
+    reports = []
+    for workflow, (coverages, _) in (await search_indexes.coverages(transaction, workflows)).items():
+        wanted = wanted_indexes(runtime, workflow, coverages)
+        counts = [await search_indexes.count(transaction, workflow, one) for one in coverages if not one >= wanted]
+        if waiting := sum(counts):
+            total = sum(tally.instances for tally in await queries.tallies.read(transaction, workflow))
+            reports.append(Indexing(workflow, max(total - waiting, 0), total))
+    return reports
