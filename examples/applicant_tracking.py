@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from random import randint
 
-from stagework import Action, Context, Engine, F, Instance, NotAvailable, Retry, Route, Stage, Timeout, Workflow
+from stagework import Action, Actor, Context, Engine, F, Instance, NotAvailable, Retry, Route, Stage, Timeout, Workflow
+
+BUREAU = Actor("bureau", roles=["bureau"], kind="agent")
 
 
 @dataclass
@@ -42,7 +44,7 @@ def interview(applicant: Applicant) -> None:
 applicant_tracking = Workflow(
     "applicant-tracking",
     data=Applicant,
-    actions=[Action("slot_taken", to="rejected")],
+    actions=[Action("slot_taken", to="rejected", roles="director")],
     stages=[
         Stage("hr_screen", timers=[Timeout("hr_responds", after="5s", to="hr_decision")]),
         Stage(
@@ -53,6 +55,7 @@ applicant_tracking = Workflow(
         ),
         Stage(
             "background_check",
+            roles="bureau",
             actions=[
                 Action("clear", to="lead_interview", run=book_lead, undoable="30m"),
                 Action("flag", to="lead_interview", run=book_lead, undoable="30m", accept=["offence"]),
@@ -75,6 +78,7 @@ applicant_tracking = Workflow(
         ),
         Stage(
             "final_approval",
+            roles="director",
             actions=[Action("offer", to="hired", undoable="30m"), Action("veto", to="rejected", undoable="30m")],
             timers=[Timeout("no_objection", after="45s", to="hired")],
         ),
@@ -84,20 +88,21 @@ applicant_tracking = Workflow(
 )
 
 
-def hire(engine: Engine, applicant: Instance[Applicant] | str) -> Instance[Applicant]:
+def hire(engine: Engine, applicant: Instance[Applicant] | str, director: Actor) -> Instance[Applicant]:
     """Make the offer, and turn down everyone who is still in the running."""
-    hired = engine.fire(applicant, "offer")
-    engine.fire_many([other.id for other in engine.list(applicant_tracking, status="running")], "slot_taken")
+    hired = engine.fire(applicant, "offer", actor=director)
+    others = [other.id for other in engine.list(applicant_tracking, status="running")]
+    engine.fire_many(others, "slot_taken", actor=director)
     return hired
 
 
 def bureau_replied(engine: Engine, reference: str, offence: str | None = None) -> str:
-    """The bureau's webhook. `reference` is the key that the instance was started with."""
+    """The bureau's webhook, once its signature is checked. `reference` is the instance's key."""
     applicant = engine.find(applicant_tracking, reference)
     if applicant is None:
         return "unknown"
     try:
-        engine.fire(applicant.id, *(("flag", {"offence": offence}) if offence else ("clear",)))
+        engine.fire(applicant.id, *(("flag", {"offence": offence}) if offence else ("clear",)), actor=BUREAU)
     except NotAvailable:
         return "not expected"
     return "recorded"

@@ -1,11 +1,11 @@
-"""Two different admins must sign a document. They are nudged every two days, and it expires after fourteen.
+"""Two different admins must sign a document, and its author cannot. They are nudged every two days, for a fortnight.
 
 Try it: stagework run examples/document_approval.py
 """
 
 from dataclasses import dataclass
 
-from stagework import Action, Context, Every, F, Refused, Route, Stage, Timeout, Workflow
+from stagework import Action, Context, Every, F, Refused, Route, Stage, Timeout, Var, Workflow
 
 
 @dataclass
@@ -49,7 +49,10 @@ document_approval = Workflow(
             actions=[
                 # Routes see the document as it was before `sign`. `quorum=2` is the short way, if names need no fields.
                 Action(
-                    "approve", run=sign, to=[Route("in_review", when=F.first_approver.is_null()), Route("approved")]
+                    "approve",
+                    run=sign,
+                    to=[Route("in_review", when=F.first_approver.is_null()), Route("approved")],
+                    exclude=Var.starter,
                 ),
                 Action("reject", to="rejected", accept=["rejection_reason"]),
             ],

@@ -12,6 +12,7 @@ from stagework import (
     Requirement,
     Stage,
     Transition,
+    Var,
     Workflow,
 )
 
@@ -27,7 +28,7 @@ editorial = Workflow(
                 Activity(
                     "write",
                     requirements=[Requirement("long-enough", query=F.article.words >= 500)],
-                    actions=[Action("submit", status="done")],
+                    actions=[Action("submit", by=Var.starter, status="done")],
                 )
             ],
             transitions=[Transition("review")],
@@ -40,7 +41,7 @@ editorial = Workflow(
                 Activity(
                     "edit",
                     actions=[
-                        Action("approve", roles=["editor"], status="done"),
+                        Action("approve", roles=["editor"], exclude=Var.starter, status="done"),
                         Action("send-back", roles=["editor"], accept=["why"], set={"rework": True}, status="done"),
                     ],
                 ),
@@ -64,7 +65,7 @@ def save(engine: Engine, id: str, **changes: object) -> None:
 
 def main(url: str = "sqlite:///editorial.db") -> None:
     with Engine(url, [editorial], documents={"article": ARTICLES.get}) as engine:
-        review = engine.start(editorial, {"article": "42"})
+        review = engine.start(editorial, {"article": "42"}, actor=Actor("wren"))
         engine.fire(review.id, "submit", actor=Actor("wren"))
         save(engine, "42", title="Spring tides")
         try:

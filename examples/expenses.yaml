@@ -4,8 +4,8 @@
 name: expenses
 title: Expense claim
 
+# No field names the employee, since an input could name anyone. It is $starter, whoever starts the claim.
 fields:
-  - {name: employee, type: string, input: true, required: true}
   - {name: amount, type: decimal, input: true, required: true, validation: {min: 0}}
   - {name: purpose, type: text, input: true}
   - {name: needs_review, type: boolean}
@@ -14,7 +14,7 @@ fields:
 
 # Offered in every stage that is not terminal.
 actions:
-  - {name: withdraw, to: withdrawn}
+  - {name: withdraw, to: withdrawn, by: $starter}
 
 stages:
   - name: checking # automatic
@@ -27,7 +27,7 @@ stages:
   - name: review # manual
     roles: [manager]
     actions:
-      - {name: approve, to: cooling-off, exclude: $fields.employee, undoable: 1h}
+      - {name: approve, to: cooling-off, exclude: $starter, undoable: 1h}
       - {name: reject, to: rejected, accept: [reason]}
     timers:
       - {name: expire, after: 14d, to: rejected}

@@ -40,8 +40,9 @@ hiring = Workflow(
         ),
         Stage(
             "interview",
+            roles=["manager"],
             actions=[
-                Action("offer", to="hired", roles=["manager"]),
+                Action("offer", to="hired"),
                 Action("reject", to="rejected", accept=["reason"]),
             ],
             timers=[Timeout("expire", after=timedelta(days=14), to="rejected")],

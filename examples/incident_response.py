@@ -29,7 +29,7 @@ async def send_update(outage: Outage) -> None:
     outage.updates_sent += 1
 
 
-resolve = Action("resolve", to="resolved", undoable="1h")
+resolve = Action("resolve", to="resolved", roles="responder", undoable="1h")
 
 incident_response = Workflow(
     "incident-response",
@@ -38,7 +38,7 @@ incident_response = Workflow(
         Stage("triaging", run=classify, on_success="investigating", on_error="triage_failed"),
         Stage(
             "investigating",
-            actions=[Action("escalate", to="escalated", undoable="1h"), resolve],
+            actions=[Action("escalate", to="escalated", roles="responder", undoable="1h"), resolve],
             timers=[
                 Every("status_update", interval="90s", run=send_update),
                 Timeout("auto_escalate", after="8m", to="escalated"),

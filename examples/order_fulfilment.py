@@ -1,4 +1,4 @@
-"""Four automatic steps ship an order. When one fails, the order waits for a person, who resumes or cancels it.
+"""Four automatic steps ship an order. When one fails, the order waits for support, who resumes or cancels it.
 
 Try it: stagework run examples/order_fulfilment.py
 """
@@ -50,12 +50,12 @@ def chase_supplier(order: Order) -> None:
     order.supplier_chases += 1
 
 
-cancel = Action("cancel", to="cancelled", accept=["cancellation_reason"])
+cancel = Action("cancel", to="cancelled", roles="support", accept=["cancellation_reason"])
 
 order_fulfilment = Workflow(
     "order-fulfilment",
     data=Order,
-    fields=[Field(name, editable=True) for name in ("card_valid", "stock_available", "address_valid")],
+    fields=[Field(name, editable=["support"]) for name in ("card_valid", "stock_available", "address_valid")],
     stages=[
         Stage("charging_card", run=charge_card, on_success="reserving_stock", on_error="payment_failed"),
         Stage("reserving_stock", run=reserve_stock, on_success="packing", on_error="backordered"),
@@ -63,16 +63,16 @@ order_fulfilment = Workflow(
         Stage("shipping", run=ship, on_success="shipped", on_error="shipping_failed"),
         Stage(
             "payment_failed",
-            actions=[Action("retry_payment", to="charging_card"), cancel],
+            actions=[Action("retry_payment", to="charging_card", roles="support"), cancel],
             timers=[Timeout("abandon", after="3d", to="cancelled")],
         ),
         Stage(
             "backordered",
-            actions=[Action("restocked", to="reserving_stock"), cancel],
+            actions=[Action("restocked", to="reserving_stock", roles="support"), cancel],
             timers=[Every("chase", interval="2d", run=chase_supplier)],
         ),
         Stage("packing_failed", actions=[cancel]),
-        Stage("shipping_failed", actions=[Action("retry_shipping", to="shipping"), cancel]),
+        Stage("shipping_failed", actions=[Action("retry_shipping", to="shipping", roles="support"), cancel]),
         Stage("shipped"),
         Stage("cancelled"),
     ],

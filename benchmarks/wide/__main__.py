@@ -13,7 +13,7 @@ from ruamel.yaml import YAML
 import stagework
 from benchmarks.entrants.stagework import WORKFLOWS as PLAIN
 from benchmarks.harness import STATE, connect, is_pg, scratch
-from benchmarks.wide import calls, fanout, search, throughput
+from benchmarks.wide import calls, fanout, inboxes, search, throughput
 from benchmarks.wide.tables import show
 from benchmarks.wide.throughput import ROW
 from benchmarks.wide.workflows import WORKFLOWS, count, review
@@ -109,6 +109,8 @@ def main():
                         for row, figure in figures:
                             table[row][column] = figure
                             print(f"{column}: {row}: {figure:,.2f}", file=sys.stderr)
+                for row, figure in inboxes.measure(db, size):
+                    times[row][column] = figure
             for children in 1000, 10_000:
                 work[f"{children:,} children, finished one at a time, s"][name] = fanout.seconds(db, children)
             work["Bytes stored for each step"][name] = bytes_a_step(db)

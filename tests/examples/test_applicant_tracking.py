@@ -1,11 +1,12 @@
 import pytest
 
 from examples import applicant_tracking as example
-from examples.applicant_tracking import Applicant, applicant_tracking, bureau_replied, hire
-from stagework import NotAvailable
+from examples.applicant_tracking import BUREAU, Applicant, applicant_tracking, bureau_replied, hire
+from stagework import Actor, NotAvailable
 from tests.engine.kit import DAY, SECOND, T0, TICK, moves, refused
 from tests.support.fronts import advance
 
+DIRECTOR = Actor("dee", ["director"])
 PLACE = "applicant-tracking"
 
 
@@ -30,8 +31,8 @@ def finalist(engine, key):
 
 def cannot_undo(engine, one):
     with refused(engine, one, NotAvailable):
-        engine.undo(one)
-    return engine.explain(one).undo_to is None
+        engine.undo(one, actor=DIRECTOR)
+    return engine.explain(one, DIRECTOR).undo_to is None
 
 
 def test_when_nobody_acts_the_deadlines_carry_an_applicant_through(engine):
@@ -79,7 +80,7 @@ def test_the_bureau_replies_once(engine):
         ("clear", "lead_interview"),
         ("flag", "lead_interview"),
     ]
-    assert engine.explain(clear).undo_to == "background_check"
+    assert engine.explain(clear, BUREAU).undo_to == "background_check"
     advance(engine, "1h")
     assert [(one.stage, one.data.offence) for one in engine.list()] == [("hired", None), ("hired", "Fraud")]
 
@@ -101,12 +102,12 @@ def test_an_offer_turns_down_all_the_others_and_only_the_offer_can_be_undone(eng
     advance(engine, "5s")
     bureau_replied(engine, "dee")
     apply(engine, "flo")
-    assert hire(engine, chosen).stage == "hired"
+    assert hire(engine, chosen, DIRECTOR).stage == "hired"
     assert engine.counts(applicant_tracking) == {"hired": 1, "rejected": 5}
     with refused(engine, chosen, NotAvailable):
-        hire(engine, chosen)
+        hire(engine, chosen, DIRECTOR)
     assert all(cannot_undo(engine, one) for one in (runner_up, checking, interviewing))
-    assert engine.undo(chosen).stage == "final_approval"
+    assert engine.undo(chosen, actor=DIRECTOR).stage == "final_approval"
     offer, undo = engine.history(chosen)[-2:]
     assert (undo.from_stage, undo.input) == ("hired", {"undoes": offer.seq})
     assert cannot_undo(engine, chosen)
@@ -114,7 +115,7 @@ def test_an_offer_turns_down_all_the_others_and_only_the_offer_can_be_undone(eng
 
 def test_a_veto_moves_nobody_else_and_can_be_undone_for_half_an_hour(engine):
     vetoed, bystander = finalist(engine, "ada"), apply(engine, "bob")
-    assert engine.fire(vetoed, "veto").stage == "rejected"
-    assert (engine.get(bystander).stage, engine.explain(vetoed).undo_to) == ("hr_screen", "final_approval")
+    assert engine.fire(vetoed, "veto", actor=DIRECTOR).stage == "rejected"
+    assert (engine.get(bystander).stage, engine.explain(vetoed, DIRECTOR).undo_to) == ("hr_screen", "final_approval")
     engine.clock.jump("31m")
     assert cannot_undo(engine, vetoed)

@@ -3,10 +3,11 @@ from stagework import Actor, Forbidden, Refused
 from tests.engine.kit import refused, wait
 
 ANN, BEN = Actor("ann", roles=["admin"]), Actor("ben", roles=["admin"])
+AUTHOR = Actor("cy", roles=["admin"])
 
 
 def in_review(engine):
-    one = engine.start(document_approval, Document("Policy", "A body that is long enough."))
+    one = engine.start(document_approval, Document("Policy", "A body that is long enough."), actor=AUTHOR)
     assert one.stage == "validating"
     engine.run_due()
     assert (engine.get(one).stage, engine.get(one).data.first_approver) == ("in_review", None)
@@ -16,7 +17,7 @@ def in_review(engine):
 def test_it_takes_two_different_admins_to_approve(make_engine):
     engine = make_engine(document_approval)
     one = in_review(engine)
-    for nobody in None, Actor("al", roles=["author"]):
+    for nobody in None, AUTHOR, Actor("al", roles=["author"]):
         with refused(engine, one, Forbidden):
             engine.fire(one, "approve", actor=nobody)
     first = engine.fire(one, "approve", actor=ANN)
@@ -31,7 +32,7 @@ def test_it_takes_two_different_admins_to_approve(make_engine):
 
 def test_a_document_may_be_invalid_or_rejected(make_engine):
     engine = make_engine(document_approval)
-    short = engine.start(document_approval, Document("Policy", "TBD        "))
+    short = engine.start(document_approval, Document("Policy", "TBD        "), actor=AUTHOR)
     rejected = engine.fire(in_review(engine), "reject", {"rejection_reason": "Vague"}, actor=ANN)
     assert (rejected.stage, rejected.data.rejection_reason) == ("rejected", "Vague")
     assert engine.get(short).stage == "validation_failed"

@@ -44,10 +44,12 @@ def test_an_expense_passes_through_all_four_kinds_of_stage(make_engine):
         [],
     )
     engine = make_engine(expenses)
-    small, large = engine.start_many(expenses, [{"employee": "mia", "amount": Decimal(n)} for n in ("100", "100.01")])
+    small, large = engine.start_many(expenses, [{"amount": Decimal(n)} for n in ("100", "100.01")], actor=MIA)
     advance(engine)
     with refused(engine, large, Forbidden, "barred"):
         engine.fire(large.id, "approve", actor=MIA)
+    with refused(engine, large, Forbidden):
+        engine.fire(large.id, "withdraw", actor=Actor("max"))
     engine.fire(large.id, "approve", actor=Actor("max", roles=["manager"]))
     advance(engine, "1d")
     assert [to for _, _, to in moves(engine, small)] == ["cooling-off", "paying", "paid"]

@@ -1,5 +1,5 @@
 from examples.incident_response import Outage, incident_response
-from stagework import Actor, NotAvailable
+from stagework import Actor, Forbidden, NotAvailable
 from tests.engine.kit import DAY, MINUTE, T0, TICK, moves, refused, wait
 from tests.support.fronts import advance
 
@@ -22,16 +22,17 @@ def test_an_outage_is_triaged_reported_on_and_escalated_by_the_clock(make_engine
 
 
 def test_a_responder_escalates_and_takes_it_back(make_engine):
-    engine, rae = make_engine(incident_response), Actor("rae")
+    engine, rae = make_engine(incident_response), Actor("rae", ["responder"])
     one, anonymous = (started.id for started in engine.start_many(incident_response, [Outage("Slow pages")] * 2))
     wait(engine, "1m")
     with refused(engine, one, NotAvailable, "nothing to undo"):
         engine.undo(one)
     engine.clock.jump("1s")
     engine.fire(one, "escalate", actor=rae)
-    engine.fire(anonymous, "escalate")
-    assert [engine.history(id)[2].actor for id in (one, anonymous)] == [rae, None]
+    with refused(engine, anonymous, Forbidden):
+        engine.fire(anonymous, "escalate")
+    assert engine.history(one)[2].actor == rae
     past = [engine.state_at(one, T0 + offset) for offset in (-DAY, 0 * DAY, MINUTE, MINUTE + TICK, DAY)]
     assert [then and then.stage for then in past] == [None, "triaging", "investigating", "investigating", "escalated"]
-    assert engine.undo(one).stage == "investigating"
+    assert engine.undo(one, actor=rae).stage == "investigating"
     assert [(e.cause, e.input) for e in engine.history(one)[3:]] == [("undo", {"undoes": 3})]

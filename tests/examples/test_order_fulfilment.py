@@ -1,7 +1,8 @@
 from examples.order_fulfilment import Order, order_fulfilment
-from stagework import NotAvailable
+from stagework import Actor, NotAvailable
 from tests.engine.kit import refused, wait
 
+SAM = Actor("sam", ["support"])
 FAULTS = {"card_valid": "retry_payment", "stock_available": "restocked", "address_valid": "retry_shipping"}
 
 
@@ -22,7 +23,7 @@ def test_a_failed_step_keeps_none_of_its_changes_and_is_resumed_without_a_second
         ("shipping_failed", 1, True, None),
     ]
     for one, (flag, action) in zip(stuck, FAULTS.items(), strict=True):
-        engine.fire(engine.edit(one, {flag: True}), action)
+        engine.fire(engine.edit(one, {flag: True}, actor=SAM), action, actor=SAM)
     engine.run_due()
     for one in map(engine.get, [smooth, *stuck]):
         assert (one.stage, one.data.charges) == ("shipped", 1)
@@ -34,7 +35,9 @@ def test_a_failed_step_keeps_none_of_its_changes_and_is_resumed_without_a_second
 def test_a_stuck_order_can_be_cancelled(make_engine):
     engine = make_engine(order_fulfilment)
     precious = engine.start(order_fulfilment, Order("A0", 2_000_000))
-    outcomes = engine.fire_many([*stuck_orders(engine), precious.id], "cancel", {"cancellation_reason": "Too slow"})
+    outcomes = engine.fire_many(
+        [*stuck_orders(engine), precious.id], "cancel", {"cancellation_reason": "Too slow"}, actor=SAM
+    )
     assert [(o.instance.stage, o.instance.data.cancellation_reason) for o in outcomes] == [
         ("cancelled", "Too slow")
     ] * 4

@@ -17,10 +17,10 @@ def test_the_editorial_example_tells_its_story(url, capsys, monkeypatch):
 def test_an_article_that_is_sent_back_can_be_changed_again(local, monkeypatch):
     monkeypatch.setitem(editorial.ARTICLES, "7", {"words": 100, "sensitive": False})
     engine = local(editorial.editorial, documents={"article": editorial.ARTICLES})
-    id = engine.start("editorial", {"article": 7}).id
-    assert refusal(engine.fire, id, "submit") == "requirements-unmet"
+    id = engine.start("editorial", {"article": 7}, actor=(wren := Actor("wren"))).id
+    assert refusal(engine.fire, id, "submit", actor=wren) == "requirements-unmet"
     editorial.save(engine, "7", words=600)
-    assert engine.fire(id, "submit").activities == {"edit": "active", "legal": "skipped"}
+    assert engine.fire(id, "submit", actor=wren).activities == {"edit": "active", "legal": "skipped"}
     assert refusal(editorial.save, engine, "7", words=700) == "guard-denied"
     assert engine.fire(id, "send-back", {"why": "Thin."}, actor=Actor("eda", roles=["editor"])).stage == "draft"
     editorial.save(engine, "7", words=700)

@@ -12,6 +12,7 @@ from stagework.cli.rows.row import require_decoded
 from stagework.cli.rows.table import table_rows
 from stagework.cli.values import opened, split_names
 from stagework.core.actor import Actor
+from stagework.core.tenants import ALL_TENANTS
 from stagework.engine.application.directory import folded
 from stagework.errors import InvalidInput, suggest
 from stagework.values.plain import BadValue, show
@@ -97,6 +98,8 @@ def _person(line: int, values: dict[str, Any]) -> Actor:
         raise _at(line, "This person has no id. Give them one.")
     name = values.get("name") or " ".join(filter(None, map(values.get, ("first_name", "last_name"))))
     others: dict[str, Any] = {key: values.get(key) for key in ("attributes", "email", "manager", "tenant")}
+    if others["tenant"] == "*":
+        others["tenant"] = ALL_TENANTS
     try:
         return Actor(values["id"], values.get("roles", ()), name=name, **others)
     except InvalidInput as error:

@@ -18,9 +18,10 @@ from stagework.cli.prompt import Prompt, ask_values
 from stagework.cli.session import Session
 from stagework.cli.steps import Step, require_actions
 from stagework.cli.values import parsed
-from stagework.cli.who import Who
+from stagework.cli.who import Who, actor_called
 from stagework.core.actor import Actor
 from stagework.core.explanation import Explanation
+from stagework.definition.graph import Graph
 from stagework.engine.calls.arguments import is_id
 from stagework.engine.views import Instance
 from stagework.errors import StoreError
@@ -100,9 +101,17 @@ def _started(
     if key is not None and not values and (existing := session.engine.find(workflow, key)):
         return existing
     if terminal.interactive:
+        while actor is None and _goes_by_starter(workflow.graph):
+            actor = actor_called(session, starter) if (starter := terminal.ask("  Who is starting it")) else None
         missing = [field for field in workflow.graph.fields.values() if field.required and field.name not in values]
         values |= ask_values(terminal, missing)
     return session.engine.start(workflow, values, key=key, context=context, actor=actor)
+
+
+def _goes_by_starter(graph: Graph) -> bool:
+    """Whether the workflow asks or bars its starter, so that it needs one."""
+    people = (one for action in graph.all_actions() for one in (action.names, action.exclude))
+    return any(one and "starter" in one.variables for one in people)
 
 
 @contextmanager
