@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from stagework.engine.application.handlers import Context
     from stagework.engine.application.records import Records
     from stagework.engine.application.subscriptions import Subscription
+    from stagework.engine.application.webhooks import Webhook
     from stagework.engine.match import Match
     from stagework.engine.views import Event, FeedEvent, FeedPage, Instance, Outcome, Page, Task
     from stagework.engines import AsyncEngine, Engine
@@ -54,6 +55,7 @@ if TYPE_CHECKING:
         RetryLater,
         StageworkError,
         StoreError,
+        TimedOut,
     )
     from stagework.values.files import File
     from stagework.worker import Worker
@@ -111,9 +113,11 @@ __all__ = [
     "StoreError",
     "Subscription",
     "Task",
+    "TimedOut",
     "Timeout",
     "Transition",
     "Var",
+    "Webhook",
     "Worker",
     "Workflow",
 ]
@@ -136,6 +140,7 @@ _HOMES = (
     "engine.views",
     "engines",
     "worker",
+    "engine.application.webhooks",
 )
 
 if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name

@@ -36,6 +36,7 @@ from stagework.engine.calls import (
     starting,
     subscribing,
     upgrading,
+    waiting,
 )
 from stagework.engine.match import Match
 from stagework.engine.runtime import Runtime, complete
@@ -64,8 +65,11 @@ def blocking(call: Call[P, T]) -> Method[P, T]:
     return method
 
 
-def awaiting(call: Call[P, T], threaded: bool = False) -> Method[P, Coroutine[Any, Any, T]]:
-    """Make a method that awaits a call. A `threaded` call runs blocking handlers, so it leaves the event loop."""
+def awaiting(call: Call[P, T], threaded: bool = False, on_loop: bool = False) -> Method[P, Coroutine[Any, Any, T]]:
+    """Make a method that awaits a call. A `threaded` call runs blocking handlers, so it leaves the event loop.
+
+    One `on_loop` never blocks, so it needs no thread even on SQLite.
+    """
     if TYPE_CHECKING:
         return call  # type: ignore[return-value]  # For Jedi: the method has the call's own parameters and result.
     name, actors = _span_name(call), _actors_of(call)
@@ -76,7 +80,7 @@ def awaiting(call: Call[P, T], threaded: bool = False) -> Method[P, Coroutine[An
 
         callers = actors(args, kwargs)
         confined = self._runtime_for(*callers)
-        return await confined.awaiting(begin, joins=kwargs.get("connection") is not None, threaded=threaded)
+        return await confined.awaiting(begin, joins=on_loop or kwargs.get("connection") is not None, threaded=threaded)
 
     _describe(method, call)
     return method
@@ -176,6 +180,7 @@ class Engine(BaseEngine):
 
     # Events
     feed = blocking(feed.feed)
+    wait = blocking(waiting.wait)
     retry_subscription = blocking(subscribing.retry_subscription)
     drop_subscription = blocking(subscribing.drop_subscription)
 
@@ -267,6 +272,7 @@ class AsyncEngine(BaseEngine):
 
     # Events
     feed = awaiting(feed.feed)
+    wait = awaiting(waiting.wait, on_loop=True)
     retry_subscription = awaiting(subscribing.retry_subscription)
     drop_subscription = awaiting(subscribing.drop_subscription)
 

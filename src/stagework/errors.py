@@ -151,6 +151,12 @@ class StoreError(StageworkError):
     code = "store-error"
 
 
+class TimedOut(StageworkError, TimeoutError):
+    """What `wait` was waiting for did not happen in time."""
+
+    code = "timed-out"
+
+
 class RetryLater(Exception):
     """Raised by a handler to run again after `delay`, without using up an attempt."""
 

@@ -9,7 +9,19 @@ from contextlib import closing
 
 import pytest
 
-from stagework import Action, Activity, Engine, InvalidInput, Spawn, Stage, Subscription, Transition, Workflow
+from stagework import (
+    Action,
+    Activity,
+    Actor,
+    Engine,
+    Forbidden,
+    InvalidInput,
+    Spawn,
+    Stage,
+    Subscription,
+    Transition,
+    Workflow,
+)
 from tests.events.kit import ANN, assert_whole_and_in_order, closed, keys, read_on, ticket
 from tests.support import postgres
 from tests.upkeep.tables import connect, dump, is_sqlite, mentions, prefix, schema_of
@@ -180,3 +192,22 @@ def test_cursors_and_subscriptions_go_on_in_a_copy_made_from_a_dump(url, tmp_pat
     with postgres.Cluster(durable=False) as other:
         subprocess.run([postgres.find("psql"), "-qv", "ON_ERROR_STOP=1", other.url], input=script, check=True)
         return check(f"{other.url}?schema={schema_of(url)}")
+
+
+def test_an_actor_reads_only_what_they_see_and_a_tenant_only_its_own(make_engine):
+    engine = make_engine(ticket)
+    bob, acme = Actor("bob"), Actor("op", ["operator"], tenant="acme")
+    engine.start_many(ticket, [{}] * 30)
+    own = [engine.start(ticket, actor=bob, context={"token": "t"}).id for _ in range(3)]
+    theirs, gone = (engine.start(ticket, tenant="acme").id for _ in range(2))
+    engine.erase(gone)
+    engine.erase(own.pop())
+    first = engine.feed(limit=1, actor=bob)
+    rest = engine.feed(first.next, actor=bob)
+    assert [(one.instance, one.input) for one in first + rest] == [(id, {}) for id in own]
+    assert (first.more, rest.more) == (True, False)
+    assert keys(engine.feed(actor=acme)) == [(theirs, 1), (gone, 2)]
+    assert {one.tenant for one in engine.feed(actor=Actor("op", ["operator"]))} == {None}
+    for actor in bob, acme:
+        with pytest.raises(Forbidden):
+            engine.drop_subscription("any", actor=actor)

@@ -18,6 +18,7 @@ ignored_auth.enabled = false
 [parameters]
 "path.workflow" = "expense"
 "path.id" = "{id}"
+"query.timeout" = 0
 """
 
 

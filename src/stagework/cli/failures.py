@@ -64,7 +64,7 @@ def report(error: BaseException, terminal: Terminal) -> ExitCode:
         terminal.remark()
         terminal.result({"error": {"code": "interrupted", "message": "Interrupted."}})
         return ExitCode.INTERRUPTED
-    if isinstance(error, OSError) and not users_frames(error):
+    if isinstance(error, OSError) and not isinstance(error, StageworkError) and not users_frames(error):
         error = StageworkError(f"{error.filename or 'The system'}: {error.strerror or error}.", code="os-error")
     elif not isinstance(error, StageworkError) and not users_frames(error):
         raise error

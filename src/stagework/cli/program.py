@@ -45,6 +45,8 @@ COMMANDS = {
         "list": ("reading:list_instances", "List instances."),
         "inbox": ("reading:inbox", "List someone's tasks, soonest deadline first."),
         "people": ("people:people", "List or search the directory."),
+        "feed": ("following:feed", "List the events of all instances, or follow them."),
+        "wait": ("following:wait", "Wait until an instance reaches a stage."),
         "status": ("reading:status", "Show the workers, the backlog and the incidents."),
     },
     "Repair": {
@@ -55,6 +57,7 @@ COMMANDS = {
         "reset-activity": ("repairing:reset_activity", "Open an activity again, or skip it."),
         "refresh": ("repairing:refresh", "Evaluate triggers and transitions again."),
         "complete-effect": ("repairing:complete_effect", "Finish a pending effect from outside."),
+        "retry-subscription": ("following:retry_subscription", "Try a failing subscription again now."),
     },
     "Operate": {
         "worker": ("services:worker", "Run handlers and timers, until stopped."),
@@ -63,6 +66,7 @@ COMMANDS = {
         "export": ("upkeep:export", "Write instances and their history as JSON Lines."),
         "prune": ("upkeep:prune", "Delete instances that finished long ago."),
         "erase": ("upkeep:erase", "Delete one instance, with its history and its descendants."),
+        "drop-subscription": ("following:drop_subscription", "Forget a subscription that has left the code."),
         "db upgrade": ("upkeep:upgrade", "Create or upgrade Stagework's tables."),
     },
 }

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
+from typing import Any, Protocol, TypeVar, cast
 
 from stagework.errors import InvalidInput, StageworkError
 
@@ -37,10 +37,18 @@ def start_thread(name: str, target: Callable[[], object]) -> threading.Thread:
     return thread
 
 
+class Closeable(Protocol):
+    def close(self) -> None: ...
+
+
+Service = TypeVar("Service", bound=Closeable)
+
+
 class Background:
     def __init__(self) -> None:
         self._loops: dict[int, asyncio.AbstractEventLoop] = {}
         self._threads: dict[int, ThreadPoolExecutor] = {}
+        self._services: dict[tuple[int, type], Closeable] = {}
 
     def loop(self) -> asyncio.AbstractEventLoop:
         """Where a blocking engine runs `async def` handlers: one loop for all, as shared clients expect."""
@@ -69,7 +77,15 @@ class Background:
         threads = self._threads.get(os.getpid())
         return threads or self._threads.setdefault(os.getpid(), ThreadPoolExecutor(MOST_THREADS, "stagework-sqlite"))
 
+    def shared(self, kind: type[Service]) -> Service:
+        """This process's one object of a class, which is closed with the engine."""
+        key = os.getpid(), kind
+        return cast(Service, self._services.get(key) or self._services.setdefault(key, kind()))
+
     def close(self) -> None:
+        for (process, _), service in list(self._services.items()):
+            if process == os.getpid():
+                service.close()
         if loop := self._loops.pop(os.getpid(), None):
             with suppress(RuntimeError):  # its thread has seen that it is not wanted, and closed it
                 loop.call_soon_threadsafe(loop.stop)

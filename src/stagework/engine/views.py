@@ -249,6 +249,7 @@ class FeedPage(list[FeedEvent]):
     """Events of the feed. Pass `next` as `after=` for those that follow, whether they exist yet or not."""
 
     next: str
+    more = True  # False if the page reached the end of the feed
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ Its methods block, so they belong on a request's thread.
 
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, Concatenate, Literal, ParamSpec, TypedDict, TypeVar, Unpack
@@ -18,7 +19,7 @@ from stagework.core.tenants import ALL_TENANTS, Reach
 from stagework.definition.graph import FieldNode, Graph, Scope
 from stagework.diagrams import Drawing
 from stagework.engine.application.names import MOST_FOUND, Names
-from stagework.engine.calls import directory, files, people, reading, screening
+from stagework.engine.calls import directory, feed, files, people, reading, screening, waiting
 from stagework.engine.calls.stand_ins import StandIn
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Instance, Outcome, state_of
@@ -99,6 +100,7 @@ class Access:
     inbox = public(people.inbox)
     explain = public(people.explain)
     history = public(reading.history)
+    feed = public(feed.feed)
     state_at = public(reading.state_at)
     open_file = public(files.find_and_open)
     _made_undoable_move = internal(screening.made_undoable_move)
@@ -124,8 +126,20 @@ class Access:
     check_write = for_operators("check_write")
     document_changed = for_operators("document_changed")
     migrate = for_operators("migrate")
+    retry_subscription = for_operators("retry_subscription")
+    drop_subscription = for_operators("drop_subscription")
     prune = for_operators("prune")
     erase = for_operators("erase", needs_reason=True)
+
+    async def wait_for_events(self, after: str, seconds: float) -> None:
+        """This and the next are for the event loop. They tell nothing of what they find."""
+        await waiting.wait_for_events(self._awaiting_runtime(), after, seconds)
+
+    async def wait_for_instance(self, id: str, stage: str | None, seconds: float) -> None:
+        await waiting.wait(self._awaiting_runtime().reaching(ALL_TENANTS), id, stage, timeout=seconds)
+
+    def _awaiting_runtime(self) -> Runtime:
+        return replace(self._target._runtime, awaits=True)
 
     def now(self) -> datetime:
         clock = self._engine.clock

@@ -97,8 +97,9 @@ class Deliveries:
                     self._pause_after(error)
                     continue
                 for one in stored:
-                    is_left_to_us = one.worker == consumer.id
-                    if (is_left_to_us or is_due(one, now)) and one.name not in consumer.subscriptions:
+                    is_free = is_due(one, consumer.takeover.expired_by(now) if one.worker else now)
+                    is_ours = one.worker == consumer.id  # an outage can end a delivery before it gives its lease up
+                    if (is_free or is_ours) and one.name not in consumer.subscriptions:
                         self._due[one.name].set()
                 hints.wait(min([(one.due_at - now) / 1e6 for one in stored if one.due_at > now], default=POLL))
 

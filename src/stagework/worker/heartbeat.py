@@ -31,6 +31,7 @@ class Heartbeat:
         async with await runtime.transaction(write=True) as transaction:
             now = await runtime.now(transaction)
             await queries.workers.heartbeat(transaction, consumer.id, text, now, until=now + consumer.lease)
+            await queries.feed.place(transaction, wait=False)  # so that the feed's first reader finds no long backlog
         self._sent, self._sent_at = description, moment
 
     async def remove(self, runtime: Runtime) -> None:

@@ -18,7 +18,7 @@ from stagework.cli.targets import Filter
 from stagework.cli.terminal import Part, Terminal
 from stagework.cli.who import Who
 from stagework.core.actor import Actor
-from stagework.engine.reports import Status
+from stagework.engine.reports import Status, SubscriptionStatus
 from stagework.engine.views import Task, state_of
 from stagework.values.durations import counted
 
@@ -192,7 +192,7 @@ def status(
     session: Session,
     arguments: Annotated[list[str] | None, words("[FILE]")] = None,
     strict: Annotated[
-        bool, Option("--strict", help="Exit with 1 if there is an incident, or due work that no worker serves.")
+        bool, Option("--strict", help="Exit with 1 on an incident, a failing subscription, or unserved work.")
     ] = False,
 ) -> ExitCode:
     """It reads the whole database, whichever workflows FILE has."""
@@ -210,6 +210,7 @@ def status(
     ]
     _section(terminal, "Incidents", ("WORKFLOW", "STAGE", "CODE", "COUNT", "EXAMPLE", "ERROR"), incidents)
     stuck = any(backlog.due for backlog in report.unserved) or (report.overdue and not report.workers)
+    stuck = stuck or any(one.failure or (one.behind_since and not one.served) for one in report.subscriptions)
     return ExitCode.FAILED if strict and (stuck or report.incidents) else ExitCode.OK
 
 
@@ -239,8 +240,17 @@ def _print_work(terminal: Terminal, report: Status) -> None:
     hosts = {one.id: f"{one.host}, pid {one.pid}" for one in report.workers}
     if slow := [(one.place, one.instance, relative(one.since), hosts[one.worker]) for one in report.slow]:
         _section(terminal, "Running unusually long", ("HANDLER", "INSTANCE", "BEGAN", "WORKER"), slow)
+    if subscriptions := [_subscription_row(one) for one in report.subscriptions]:
+        _section(
+            terminal, "Subscriptions", ("NAME", "BEHIND SINCE", "FAILURES", "NEXT TRY", "ERROR", ""), subscriptions
+        )
     if paused := [(one.place, hosts[one.worker], one.message) for one in report.paused]:
         _section(terminal, "Paused", ("HANDLER", "WORKER", "CAUSE"), paused)
+
+
+def _subscription_row(one: SubscriptionStatus) -> Sequence[Part]:
+    error = short(str(one.failure), 80) if one.failure else ""
+    return one.name, _when(one.behind_since), f"{one.failures:,}", _when(one.retry_at), error, _served(one.served)
 
 
 def _served(served: bool) -> Part:

@@ -160,7 +160,7 @@ def erase(
     reason: Reason = None,
     yes: Yes = False,
 ) -> None:
-    """It may be running. Nothing of it is kept."""
+    """It may be running. Only its id is kept, with who erased it, when and why."""
     instance = session.instance(session.read(arguments, _ERASE)[0], workflow)
     what = f"{instance.workflow} {instance.id} ({instance.status} in {instance.stage!r})"
     session.terminal.confirm(f"delete {what} for good, with its history and its descendants", yes)

@@ -41,10 +41,14 @@ class Subscription:
         for cause in self.causes or ():
             if cause not in list(Cause):
                 raise self._invalid(f"There is no cause {cause!r}. {suggest(cause, list(map(str, Cause)))}")
+        self.retry = self._checked_retry(retry)
+
+    def _checked_retry(self, retry: Retry | int) -> Retry:
         problems: list[Problem] = []
-        self.retry = Retry.from_document(retry.to_document() if isinstance(retry, Retry) else retry, "retry", problems)
+        checked = Retry.from_document(retry.to_document() if isinstance(retry, Retry) else retry, "retry", problems)
         if problems:
             raise self._invalid(" ".join(map(str, problems)))
+        return checked
 
     def _names(self, given: Any, what: str) -> tuple[str, ...] | None:
         if given is None:

@@ -2,42 +2,79 @@
 
 import re
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
+from stagework.core.actor import Actor
 from stagework.core.tenants import reaches
+from stagework.engine import paging
 from stagework.engine.calls.arguments import count
+from stagework.engine.calls.changing import snapshot
 from stagework.engine.calls.scanning import read
+from stagework.engine.commit.unit import open_unit
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import FeedEvent, FeedPage
+from stagework.engine.visibility.seeing import seen
+from stagework.engine.visibility.viewer import Viewer, viewer_of
 from stagework.errors import InvalidInput
 from stagework.store import queries
 from stagework.store.queries.feed import Cursor, Entry
 from stagework.store.transaction import enclosing
 
 NOW = "now"
+LARGEST_READ = 1000  # events
 _CURSOR = re.compile(r"([0-9a-f]{1,15})-([0-9a-f]{1,34})")
 
 
 async def feed(
-    runtime: Runtime, after: str | None = None, *, limit: int | None = 1000, connection: Any = None
+    runtime: Runtime,
+    after: str | None = None,
+    *,
+    limit: int | None = 1000,
+    actor: Actor | None = None,
+    connection: Any = None,
 ) -> FeedPage:
     """The events of every instance, in one order, from the beginning or `after` a cursor; "now" skips the past.
 
     The page's `next` is always a cursor to go on from. No event is missed, however late its transaction commits.
     """
-    room = count(limit, "limit")
+    room, viewer, is_bounded = count(limit, "limit"), viewer_of(runtime, actor), runtime.viewing.bounds_pages
     if after == NOW:
         await place_all(runtime, connection)
         cursor = await read(runtime, connection, queries.feed.end)
     else:
         cursor = parse_cursor(after)
-    page, is_at_end = FeedPage(), False
-    while not is_at_end and (wanted := room - len(page)):
+    page, skipped, size = FeedPage(), 0, 0
+    wanted = paging.FIRST_READ if is_bounded else min(room, LARGEST_READ)
+    while page.more and len(page) < room and skipped < paging.MAX_SKIPPED and size < paging.MAX_BYTES:
         entries, cursor = await read_entries(runtime, connection, cursor, wanted)
-        page += [event_of(entry) for entry in entries if reaches(runtime.reach, entry.tenant)]
-        is_at_end = len(entries) < wanted
+        events = [event_of(entry) for entry in entries]
+        shown = await _shown(runtime, viewer, events, connection)
+        page += shown
+        page.more = len(entries) == wanted
+        if is_bounded:
+            skipped += len(events) - len(shown)
+            size += sum(map(paging.size_of, shown))
+        wanted = paging.next_read(events) if is_bounded else LARGEST_READ
     page.next = _format(cursor)
+    if len(page) > room:
+        del page[room:]
+        page.next, page.more = page[-1].cursor, True
     return page
+
+
+async def _shown(runtime: Runtime, viewer: Viewer, events: list[FeedEvent], connection: Any) -> list[FeedEvent]:
+    """What the viewer may read of these events, by the instances that they see now."""
+    events = [event for event in events if reaches(runtime.reach, event.tenant)]
+    if viewer.is_operator or not events:
+        return events
+    ids = list({event.instance for event in events})
+    visible = set()
+    for batch in await read(runtime, connection, queries.instances.by_size, ids):
+        async with open_unit(runtime, connection, write=False) as unit:
+            instances = [snapshot(runtime, state) for state in await unit.read(batch)]
+        visible |= {instance.id for instance in await seen(runtime, viewer, instances, connection)}
+    redacted = (viewer.shown_event(event) for event in events if event.instance in visible)
+    return [cast(FeedEvent, event) for event in redacted if event]
 
 
 async def read_entries(runtime: Runtime, connection: Any, cursor: Cursor, limit: int) -> tuple[list[Entry], Cursor]:

@@ -4,13 +4,15 @@ import logging
 from collections import Counter
 from typing import Any
 
+from stagework.core.actor import Actor
 from stagework.core.state import State
 from stagework.engine.calls.arguments import text
 from stagework.engine.calls.feed import place_all
 from stagework.engine.calls.scanning import read
 from stagework.engine.reports import SubscriptionStatus
 from stagework.engine.runtime import Runtime
-from stagework.errors import Conflict, NotAvailable, NotFound, suggest
+from stagework.engine.visibility.viewer import require_operator
+from stagework.errors import Conflict, Forbidden, NotAvailable, NotFound, suggest
 from stagework.store import queries
 from stagework.store.queries.feed import HIGHEST, LOWEST, Cursor
 from stagework.store.queries.subscriptions import StoredSubscription
@@ -20,8 +22,11 @@ from stagework.values.durations import counted, from_micros
 log = logging.getLogger("stagework")
 
 
-async def retry_subscription(runtime: Runtime, name: str, *, skip: bool = False, connection: Any = None) -> None:
+async def retry_subscription(
+    runtime: Runtime, name: str, *, skip: bool = False, actor: Actor | None = None, connection: Any = None
+) -> None:
     """Have a failing subscription tried again now. With `skip`, it is never given the event that it failed on."""
+    _require_staff(runtime, actor, "retry_subscription")
     async with await runtime.transaction(connection, write=True) as transaction:
         stored = await _lock(transaction, name)
         if stored.worker and stored.due_at > await runtime.now(transaction):
@@ -35,11 +40,18 @@ async def retry_subscription(runtime: Runtime, name: str, *, skip: bool = False,
         await queries.subscriptions.save(transaction, new, holder=stored.worker)
 
 
-async def drop_subscription(runtime: Runtime, name: str, *, connection: Any = None) -> None:
+async def drop_subscription(runtime: Runtime, name: str, *, actor: Actor | None = None, connection: Any = None) -> None:
     """Forget a subscription that has left the code, so that `prune` no longer keeps events for it."""
+    _require_staff(runtime, actor, "drop_subscription")
     async with await runtime.transaction(connection, write=True) as transaction:
         await _lock(transaction, name)
         await queries.subscriptions.delete(transaction, name)
+
+
+def _require_staff(runtime: Runtime, actor: Actor | None, call: str) -> None:
+    require_operator(runtime, actor, call)
+    if isinstance(runtime.reach, str):
+        raise Forbidden("Subscriptions serve all tenants, so no one tenant can change them.")
 
 
 async def _lock(transaction: Transaction, name: str) -> StoredSubscription:

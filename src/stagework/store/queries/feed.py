@@ -77,6 +77,7 @@ def erasure_row(state: State, event: StoredEvent) -> batches.Row:
 
 _UNPLACED = Query("select position from {t}feed where position < 0 order by position limit 1")
 _LOCK = Query("select pg_advisory_xact_lock(hashtext('{schema} feed'))")
+_TRY_LOCK = Query("select 1 where pg_try_advisory_xact_lock(hashtext('{schema} feed'))")
 _PLACE = Query("""
     -- It follows the lock as a statement of its own, so it sees what the last holder placed.
     with waiting as materialized (
@@ -92,11 +93,13 @@ async def has_unplaced(transaction: Transaction) -> bool:
     return not transaction.database.single_writer and bool(await transaction.query(_UNPLACED))
 
 
-async def place(transaction: Transaction) -> bool:
-    """Give their positions to the oldest rows that lack one. Returns whether there may be more."""
-    if transaction.database.single_writer:
+async def place(transaction: Transaction, *, wait: bool = True) -> bool:
+    """Give their positions to the oldest rows that lack one. Returns whether there may be more.
+
+    Without `wait`, it does nothing if someone else is placing.
+    """
+    if transaction.database.single_writer or not await transaction.query(_LOCK if wait else _TRY_LOCK):
         return False
-    await transaction.query(_LOCK)
     return len(await transaction.query(_PLACE, limit=MOST_PLACED)) == MOST_PLACED
 
 

@@ -77,8 +77,14 @@ async def lock_families(transaction: Transaction, ids: list[str]) -> list[State]
     return states + await read(transaction, without_bulk) if without_bulk else states
 
 
+_SERIALS = Query("select id, write_count from {t}instances where id {in ids}")
 _LOCK_SERIALS = Query("select id, write_count from {t}instances where id {in ids} order by id {lock}")
 _LOCK_FREE_SERIALS = Query("select id, write_count from {t}instances where id {in ids} {skip_locked}")
+
+
+async def serials(transaction: Transaction, ids: list[str]) -> dict[str, int]:
+    """The count of writes to each of these rows."""
+    return dict(await transaction.query(_SERIALS, ids=ids))
 
 
 async def lock_serials(transaction: Transaction, ids: list[str], *, wait: bool = True) -> dict[str, int]:

@@ -16,13 +16,14 @@ from stagework.web.access import Access
 from stagework.web.api import openapi
 from stagework.web.api.endpoint import Endpoint
 from stagework.web.api.everyday import acting, reading
+from stagework.web.api.following import following, subscribing
 from stagework.web.api.names import add_names
 from stagework.web.api.operating import operating
 from stagework.web.api.people import people
 from stagework.web.api.replies import Problem
 from stagework.web.faults import Fault
 
-ENDPOINTS = (*reading, *acting, *people, *operating)
+ENDPOINTS = (*reading, *following, *acting, *people, *operating, *subscribing)
 
 
 def routes(workflows: Mapping[str, Graph]) -> list[Route]:
@@ -46,7 +47,7 @@ def _route(path: str, methods: dict[str, Endpoint]) -> Route:
         endpoint = methods["GET" if request.method == "HEAD" else request.method]
         return await run_in_threadpool(endpoint.respond, request, await request.body())
 
-    slashes = re.sub(r"{(action|effect|person)}", r"{\1:path}", path)  # which such a name may hold
+    slashes = re.sub(r"{(action|effect|person|subscription)}", r"{\1:path}", path)  # which such a name may hold
     return Route(f"/api{slashes}", respond, methods=[*methods])
 
 

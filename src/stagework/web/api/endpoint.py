@@ -26,7 +26,8 @@ OPERATORS = "Operating"  # the heading of the endpoints that need that role
 
 @dataclass
 class Endpoint:
-    """`function` takes `access` and the path's parts, and by name any of `query`, `body`, `how` and `idempotency_key`.
+    """`function` takes `access` and the path's parts, and by name any of `query`, `body`, `how`, `idempotency_key`
+    and `last_event_id`.
 
     `how` is the body's reason with the Idempotency-Key and If-Match headers, as keywords for the engine.
     """
@@ -62,6 +63,7 @@ class Endpoint:
             raise Fault(400, "invalid-header", "This call cannot be made conditional. Leave out If-Match.")
         how = How(reason=getattr(body, "reason", None), expect=expect, idempotency_key=key)
         offered = {"query": query, "body": body, "how": how, "idempotency_key": key}
+        offered["last_event_id"] = headers.get("last-event-id")
         try:
             result = self.function(access, **given, **{name: one for name, one in offered.items() if name in hints})
         except Conflict as error:

@@ -13,6 +13,7 @@ from stagework.values.shapes import KINDS
 from stagework.web.access import start_inputs
 from stagework.web.api import everyday, replies
 from stagework.web.api.endpoint import MAX_KEY, OPERATORS, Endpoint
+from stagework.web.api.following import EventStream
 from stagework.web.downloads import Download
 
 Json = dict[str, Any]
@@ -28,6 +29,12 @@ MATCH_HEADER = {
     "name": "If-Match",
     "in": "header",
     "description": "The call applies only if the instance still has this ETag.",
+    "schema": {"type": "string"},
+}
+RESUME_HEADER = {
+    "name": "Last-Event-ID",
+    "in": "header",
+    "description": "Stands in for `after`. A browser sends it when it connects again.",
     "schema": {"type": "string"},
 }
 BINARY = {"type": "string", "format": "binary"}
@@ -54,7 +61,7 @@ WRITE_ERRORS = {
 
 def document(endpoints: Sequence[Endpoint], workflows: Mapping[str, Graph]) -> Json:
     kinds = {one.hints[part] for one in endpoints for part in ("query", "body", "return") if part in one.hints}
-    ordered = sorted({*kinds, replies.Problem} - {Download}, key=repr)
+    ordered = sorted({*kinds, replies.Problem} - {Download, EventStream}, key=repr)
     found, components = schema_components(ordered, ref_template=REFERENCE + "{name}")
     writer = _Writer(dict(zip(ordered, found, strict=True)), components)
     by_function = {one.function: one for one in endpoints}
@@ -133,12 +140,16 @@ class _Writer:
             yield KEY_HEADER
         if "how" in hints:
             yield MATCH_HEADER
+        if "last_event_id" in hints:
+            yield RESUME_HEADER
 
     def _success(self, endpoint: Endpoint) -> Json:
         kind = endpoint.hints["return"]
         response: Json = {"description": "Done."}
         if kind is Download:
             response["content"] = {"*/*": {"schema": BINARY}}
+        elif kind is EventStream:
+            response["content"] = {EventStream.media_type: {}}
         elif kind is not type(None):
             response["content"] = {"application/json": {"schema": self.schemas[kind]}}
         if kind in (replies.Instance, replies.Explanation):
