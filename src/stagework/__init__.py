@@ -36,9 +36,9 @@ if TYPE_CHECKING:
     from stagework.engine.application.handlers import Context
     from stagework.engine.application.records import Records
     from stagework.engine.application.subscriptions import Subscription
-    from stagework.engine.application.webhooks import Webhook
     from stagework.engine.match import Match
     from stagework.engine.views import Event, FeedEvent, FeedPage, Instance, Outcome, Page, Task
+    from stagework.engine.webhooks import Webhook
     from stagework.engines import AsyncEngine, Engine
     from stagework.errors import (
         Conflict,
@@ -140,7 +140,7 @@ _HOMES = (
     "engine.views",
     "engines",
     "worker",
-    "engine.application.webhooks",
+    "engine.webhooks",
 )
 
 if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name
