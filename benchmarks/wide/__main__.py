@@ -13,7 +13,7 @@ from ruamel.yaml import YAML
 import stagework
 from benchmarks.entrants.stagework import WORKFLOWS as PLAIN
 from benchmarks.harness import STATE, connect, is_pg, scratch
-from benchmarks.wide import calls, fanout, inboxes, search, throughput
+from benchmarks.wide import calls, fanout, feed, inboxes, search, throughput
 from benchmarks.wide.tables import show
 from benchmarks.wide.throughput import ROW
 from benchmarks.wide.workflows import WORKFLOWS, count, review
@@ -113,6 +113,8 @@ def main():
                     times[row][column] = figure
             for children in 1000, 10_000:
                 work[f"{children:,} children, finished one at a time, s"][name] = fanout.seconds(db, children)
+            for row, figure in feed.measure(db):
+                work[row][name] = figure
             work["Bytes stored for each step"][name] = bytes_a_step(db)
             search.measure(searches, name, db, [max(arguments.crowd, 10_000) // part for part in (10, 1)])
     python = [sys.executable, "-c"]

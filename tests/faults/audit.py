@@ -3,8 +3,10 @@
 from collections import Counter, defaultdict
 from datetime import datetime
 
+from tests.faults.deliveries import delivered
 from tests.faults.orders import declines, orders
 
+LOST_DELIVERIES = "deliveries lost, or of events that were not committed"
 STEPS = {"shipped": ["reserve", "charge", "ship"], "lapsed": ["reserve", "charge"]}
 
 
@@ -17,6 +19,8 @@ class Audit:
         for instance, *receipt in site.sql("select instance, step, token, began_at from receipts"):
             self._receipts[instance].append(receipt)
         self.receipts = sum(map(len, self._receipts.values()))
+        self._delivered = delivered()
+        self.deliveries = sum(map(len, self._delivered.values()))
         instances = site.engine.list(orders)
         for instance in instances:
             self._check(instance, list(site.engine.history(instance.id, limit=1000)), journal)
@@ -24,6 +28,7 @@ class Audit:
         self._note("acknowledged calls lost", *(set(journal.started.items()) - stored))
         self._note("calls applied twice, or though refused", *(stored - set(journal.started.items())))
         self._note("results applied twice, or in part", *(self._receipts.keys() - {one.id for one in instances}))
+        self._note(LOST_DELIVERIES, *(self._delivered.keys() - {one.id for one in instances}))
         self._note("instances stuck", *(f"{one.id} of {one.workflow}" for one in site.unfinished()))
         self._note("jobs left in the queue", *site.sql("select id from {t}jobs"))
         counted = Counter(site.engine.counts(orders))
@@ -42,6 +47,7 @@ class Audit:
         successes = [event.name for event in history if event.cause == "success"]
         failures = [event for event in history if event.cause == "error"]
         signed = sorted((step, token) for step, token, _ in receipts)
+        first_deliveries = list(dict.fromkeys(self._delivered[instance.id]))
         rules = {
             "acknowledged calls lost": approvals >= acknowledged,
             "calls applied twice, or though refused": approvals <= acknowledged,
@@ -50,6 +56,8 @@ class Audit:
             and sorted(successes) == [step for step, _ in signed],
             "stale results applied": not any(_is_stale(step, at, history) for step, _, at in receipts),
             "attempts used up by faults": len(failures) <= declines(instance.data.n),
+            LOST_DELIVERIES: set(first_deliveries) == {e.seq for e in history},
+            "deliveries out of order": first_deliveries == sorted(first_deliveries),
             "histories with gaps": [event.seq for event in history] == list(range(1, len(history) + 1)),
             "histories that do not fold to their instance": _fold(history) == (instance.stage, dict(instance.fields)),
         }

@@ -11,7 +11,7 @@ def drop_notifications(engine, deaf):
     """Make this engine's workers miss every hint of a commit, while `deaf` is set."""
     database = engine._runtime.database
     watch = database.watch
-    database.watch = lambda wake: _Deafened(watch(lambda: deaf.value or wake()), deaf)
+    database.watch = lambda wake, **how: _Deafened(watch(lambda: deaf.value or wake(), **how), deaf)
 
 
 class _Deafened(Watch):

@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 
 from stagework import AsyncEngine, Engine, NotAvailable, NotFound, StoreError, Worker
 from tests.faults import bad_code, patches
+from tests.faults.deliveries import SUBSCRIPTIONS
 from tests.faults.orders import is_approved, orders
 from tests.faults.patience import PATIENCE, insist
 from tests.faults.throughput import background
@@ -22,12 +23,12 @@ PINGS = 30  # from each worker's process: more than its pool has connections
 
 def work(url, break_fencing):
     """A worker with the library's default settings."""
-    _run_worker(Engine(url, WORKFLOWS), break_fencing)
+    _run_worker(Engine(url, WORKFLOWS, subscriptions=SUBSCRIPTIONS), break_fencing)
 
 
 def work_in_an_application(url, break_fencing, lease, deaf, requests):
     """A worker whose engine also serves calls: many threads ping each instance that `requests` names."""
-    engine = Engine(url, WORKFLOWS)
+    engine = Engine(url, WORKFLOWS, subscriptions=SUBSCRIPTIONS)
     patches.drop_notifications(engine, deaf)
     threading.Thread(target=_serve_pings, args=(engine, requests), daemon=True).start()
     _run_worker(engine, break_fencing, lease=lease)

@@ -54,5 +54,6 @@ def _report(journal, audit, seconds):
     print(f"  calls: {len(journal.started) + len(journal.approved):,} acknowledged, {journal.outages:,} StoreErrors")
     print("  events:", ", ".join(f"{count:,} {cause}" for cause, count in audit.events.most_common()))
     print(f"  receipts: {audit.receipts:,}")
+    print(f"  deliveries: {audit.deliveries:,}, of which {audit.deliveries - audit.events.total():,} were repeats")
     for rule, offenders in audit.findings.items():
         print(f"  {len(offenders):>6}  {rule}" + (f", such as {offenders[0]}" if offenders else ""), flush=True)

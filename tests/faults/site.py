@@ -4,6 +4,7 @@ import multiprocessing
 from contextlib import ExitStack
 
 from stagework import Engine
+from tests.faults import deliveries
 from tests.faults.orders import RECEIPTS
 from tests.faults.patience import PATIENCE, insist, require, wait_for
 from tests.faults.processes import WORKFLOWS, Journal, call
@@ -53,6 +54,7 @@ class Site(ExitStack):
 
     def open(self):
         """Start everything, and return when the orders flow."""
+        self.enter_context(deliveries.recording())
         self.start_database()
         self.engine = self.enter_context(Engine(self.url, WORKFLOWS))
         self.engine.status()  # which creates its tables
@@ -84,7 +86,12 @@ class Site(ExitStack):
                 raise TimeoutError("A caller is stuck.")
             journal.merge(report.recv())
         wait_for(lambda: not self.unfinished(), pause=0.5)  # the audit reports any that are left
+        end = insist(self.engine.status).now
+        wait_for(lambda: self._has_delivered(end), pause=0.5)
         return journal
+
+    def _has_delivered(self, until):
+        return all((one.behind_since or until) >= until for one in insist(self.engine.status).subscriptions)
 
     def unfinished(self):
         return insist(lambda: self.engine.list(status="running"))
