@@ -42,6 +42,7 @@ def test_a_file_of_people_is_read_as_it_was_saved(cli, name, text):
         ("a.csv", "id,name\nann,Ann\nann,Anna\n", "person-repeated", "Line 3"),
         ("a.csv", "id,manger\nann,\n", "invalid-input", "'manager'"),
         ("a.csv", "name,email\nAnn,\n", "wrong-header", "'id'"),
+        ("a.csv", "", "wrong-format", "id,name,manager"),
         ("a.yaml", "ann:\nann: {name: Ann}\n", "person-repeated", "Line 2"),
         ("a.yaml", "- id: ann\n  id: max\n", "invalid-input", "Line 2"),
         ("a.yaml", "- id: ann\n  rols: [a]\n", "invalid-input", "'roles'"),
@@ -77,6 +78,11 @@ def test_names_stand_ins_and_hand_overs(cli, office, monkeypatch):
     assert cli.json("delegate max") is None
     assert "Bea Roy (asked, through Max Müller), Cat Diaz (later)" in cli("assign lease 'Max Müller' --as bea").out
     assert "Bea Roy (asked), Cat Diaz (later)" in cli("claim lease --as bea").out
+
+
+def test_run_asks_who_starts_a_workflow_that_goes_by_its_starter(cli, office):
+    cli("run office.py title=Van signers=bea --key van --people staff.csv", typed=["Ann Lee", "endorse", "max", "q"])
+    assert cli.stages()["van"] == "signing"
 
 
 def test_dev_mode_offers_the_people_of_the_file(office, spawn):

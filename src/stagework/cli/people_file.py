@@ -67,6 +67,8 @@ def read_people(path: str) -> list[Actor]:
         message = error.message
         if error.code == "wrong-encoding":  # its usual remedy is an option of `start`
             message = "It is not UTF-8 text. Save it as UTF-8, which a spreadsheet calls CSV UTF-8."
+        elif error.code == "wrong-format" and "JSON" in message:  # `start` takes JSON under any name, and we do not
+            message = "It is not CSV with a header such as id,name,manager. YAML or JSON needs its usual suffix."
         raise InvalidInput(f"--people {path}: {message}", code=error.code) from None
 
 

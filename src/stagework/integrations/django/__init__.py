@@ -58,9 +58,8 @@ class DjangoDatabase(Host):
 
     def people(self) -> DjangoUsers | None:
         """An engine may be made while the apps are still loading, so this reads the settings."""
-        has_settings = settings.configured or "DJANGO_SETTINGS_MODULE" in os.environ
-        apps = settings.INSTALLED_APPS if has_settings else ()
-        return DjangoUsers() if any(app.startswith("django.contrib.auth") for app in apps) else None
+        has_users = any(app.startswith("django.contrib.auth") for app in settings.INSTALLED_APPS)
+        return DjangoUsers() if has_users else None
 
     def adopt(self, handler: Callable[..., Any]) -> Callable[..., Any]:
         return partial(_as_request, handler)
