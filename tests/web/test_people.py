@@ -40,6 +40,7 @@ def test_names_stand_beside_ids_and_a_directory_that_fails_breaks_no_reply(site,
     assert sorted(people.asked) == ["u3", "u4", "u5"]
 
     assert site.u1.read(lease, "/history")["items"][0]["actor"]["name"] == "Ann Lee"
+    assert site.ops.get("/feed")["items"][0]["names"]["u1"] == "Ann Lee"
     del people.people["u5"]
     assert "u5" not in site.u1.read(lease)["names"]
     people.is_down, people.asked = True, []

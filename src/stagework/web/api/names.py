@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 
+from msgspec import Struct
+from msgspec.structs import astuple
+
 from stagework.engine.application.names import Rename, in_fields, in_reason
 from stagework.errors import Reason
 from stagework.web.access import Access
@@ -9,7 +12,7 @@ from stagework.web.api import replies
 
 
 def add_names(access: Access, reply: object) -> None:
-    """Fill in `names`, in a reply and in the entries that it lists."""
+    """Fill in `names`, in a reply and in the replies that it holds."""
     found: dict[str, str] = {}
 
     def note(id: str) -> str:
@@ -18,13 +21,6 @@ def add_names(access: Access, reply: object) -> None:
         return id
 
     match reply:
-        case replies.Instances() | replies.Events() | replies.Tasks() | replies.Outcomes():
-            for item in reply.items:
-                add_names(access, item)
-            return
-        case replies.Outcome():
-            add_names(access, reply.instance or reply.error)
-            return
         case replies.Instance():
             _note_instance(access, reply, note)
         case replies.Event():
@@ -36,6 +32,13 @@ def add_names(access: Access, reply: object) -> None:
             _note_explanation(reply, note)
         case replies.Problem():
             _note_all(note, [reply.why])
+        case list():
+            for item in reply:
+                add_names(access, item)
+            return
+        case Struct():  # a page, or some other envelope
+            add_names(access, list(astuple(reply)))
+            return
         case _:
             return
     reply.names = found

@@ -36,6 +36,17 @@ def standing(task: OpenTask, reader: str, names: Names) -> str:
     return f"Claimed by {names(task.holder)}." if task.holder else f"For {audience(task, names)}."
 
 
+def holding_button(task: OpenTask, reader: str, is_operator: bool, can_act: bool) -> tuple[str, str] | None:
+    """The call by which the reader can take a task or give it up, and its label."""
+    if task.given_to:
+        return "claim", "Take back"
+    if task.received_from:
+        return "release", "Give back"
+    if task.holder:
+        return ("release", "Release") if task.holder == reader or is_operator else None
+    return ("claim", "Claim") if task.claimable and can_act else None
+
+
 def condition(transition: ExplainedTransition) -> str:
     if transition.condition.removeprefix("$") == "allActivitiesDone":
         return "once every task is done"
