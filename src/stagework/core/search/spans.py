@@ -30,12 +30,17 @@ class Span(NamedTuple):
 Requirement = list[Span]  # an instance meets it by having a term in any one of these
 
 
+def following(term: str) -> str:
+    """The least term that comes after this one."""
+    return term + _FIRST
+
+
 def word_requirement(beginning: str) -> Requirement:
     return [Span(WORDS, beginning[:MAX_WORD], beginning[:MAX_WORD] + _LAST)]
 
 
 def whole_index(name: str) -> Span:
-    return Span(name, "", NO_VALUE + _FIRST)
+    return Span(name, "", following(NO_VALUE))
 
 
 class Requirements:
@@ -64,7 +69,7 @@ class Requirements:
             case n.Call("string::startsWith", (left, right)):
                 return self._comparison("startsWith", left, right)
             case n.Unary("!", n.Call("defined", (operand,))) if field := self._field(operand):
-                return [[Span(index_name(field), NO_VALUE, NO_VALUE + _FIRST)]]
+                return [[Span(index_name(field), NO_VALUE, following(NO_VALUE))]]
             case n.Unary("!", operand):
                 return self._comparison("==", operand, n.Literal(False))
         field = self._field(node)
@@ -80,7 +85,7 @@ class Requirements:
         if not all(term.isprintable() for term in terms):  # a database may refuse it
             return []
         if is_list:
-            return [[Span(name, term, term + _FIRST) for term in sorted(terms)]]
+            return [[Span(name, term, following(term)) for term in sorted(terms)]]
         [term] = terms
         return [[Span(name, *bounds)]] if (bounds := _bounds(op, term)) else []
 
@@ -106,15 +111,15 @@ class Requirements:
 
 def _bounds(op: str, term: str) -> tuple[str, str] | None:
     """The span of the terms whose values may stand in this relation to the value of `term`."""
-    following = term + _FIRST
+    after = following(term)
     start, end = term[0], chr(ord(term[0]) + 1)  # of the terms of its type
     is_whole = len(term) < MAX_TERM  # else other values have this term too
     return {
-        "==": (term, following),
+        "==": (term, after),
         ">=": (term, end),
-        ">": (following if is_whole else term, end),
-        "<=": (start, following),
-        "<": (start, term if is_whole else following),
+        ">": (after if is_whole else term, end),
+        "<=": (start, after),
+        "<": (start, term if is_whole else after),
         "startsWith": (term, term + _LAST * (MAX_TERM + 1 - len(term))),
     }.get(op)
 

@@ -1,6 +1,7 @@
 """Compiling the condition of a search, and refusing what a search may not read or a request may not cost."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from stagework.core import reasons
 from stagework.definition.conditions import Condition, Environment, compile_condition
@@ -31,7 +32,7 @@ def compile_where(
         load_documents=False,
     )
     condition = compile_condition(text, environment, "where", problems)
-    source = condition.source
+    source = replace(condition.source, problems=problems)  # its own list was read when compiling ended
     for node in n.walk(source.tree):
         if isinstance(node, n.Everything | n.Dereference):
             source.report(node, "A search cannot read the application's records.", "Compare a reference's id.")

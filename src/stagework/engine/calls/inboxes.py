@@ -21,6 +21,7 @@ from stagework.engine.runtime import Runtime
 from stagework.engine.search.criteria import Position, Search
 from stagework.engine.search.filters import Filters
 from stagework.engine.search.finder import MOST_STATES, Finder, Hit
+from stagework.engine.search.pages import UNLIMITED
 from stagework.engine.views import Task
 from stagework.engine.visibility.seeing import seen
 from stagework.engine.visibility.viewer import Viewer
@@ -240,8 +241,10 @@ class _InFieldOrder:
         """Short inboxes are read and sorted. With long ones, many of the search's matches are the actor's."""
         ids: set[str] = set()
         for one in self._membership.keys:
-            ids |= {id for _, id in await queries.lookups.ranked(unit.transaction, one, BEFORE_ALL, MOST_OWN + 1)}
-        return frozenset(ids) if len(ids) <= MOST_OWN else None
+            if await queries.lookups.exceeds(unit.transaction, one, MOST_OWN):
+                return None
+            ids |= {id for _, id in await queries.lookups.ranked(unit.transaction, one, BEFORE_ALL, UNLIMITED)}
+        return frozenset(ids)
 
 
 class _Membership:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from math import isqrt
 
 from stagework.core.search.indexes import WORDS, index_id, index_name
-from stagework.core.search.spans import Requirement, Span, whole_index
+from stagework.core.search.spans import Requirement, Span, following, whole_index
 from stagework.core.search.terms import NO_VALUE
 from stagework.engine.commit.unit import Unit
 from stagework.engine.search.criteria import Search
@@ -84,7 +84,8 @@ class _Planner:
     ) -> None:
         self._transaction, self._filters, self._search = unit.transaction, filters, search
         coverages, self._labels = found
-        self._workflow, self._coverages = workflow, coverages
+        self._workflow = workflow
+        self._only_terms: dict[Terms, str | None] = {}  # what counting has shown of each range
         self.stages = filters.counted_by(tallies)
         self.few = isqrt(page_size * sum(tally.instances for tally in tallies)) + 1
         indexes = wanted_indexes(unit.runtime, workflow, coverages) & frozenset[str]().union(*coverages)
@@ -92,14 +93,14 @@ class _Planner:
         order = search.indexed_fields(workflow, indexes).get(search.order_by or "")
         self._order = index_name(order) if order else None
         self.used = {span.name for one in self._requirements for span in one} | ({self._order} - {None})
+        self._lacking = [coverage for coverage in coverages if not coverage >= self.used]
 
     async def plan(self) -> Plan:
         if not all(self._requirements):  # nothing can match
             return Plan()
         if not self.used or sum(tally.instances for tally in self.stages) * READ_COST <= self.few:
             return _reading(stage_listings(self.stages), self._search)
-        lacking = [coverage for coverage in self._coverages if not coverage >= self.used]
-        plan = _reading([queries.listings.covered_by(self._workflow, one) for one in lacking], self._search)
+        plan = _reading([queries.listings.covered_by(self._workflow, one) for one in self._lacking], self._search)
         for label in self._labels:
             if self._order:
                 plan.ordered += await self._ordered(self._order, label)
@@ -109,7 +110,7 @@ class _Planner:
 
     async def _unordered(self, label: str) -> list[Ids]:
         narrowest, extents = await self._narrowest(label)
-        tests = self._tests(narrowest, label)
+        tests = self._tests(label, narrowest)
         found: list[Ids] = []
         for span, extent in zip(narrowest, extents, strict=True):
             terms = self._terms(span, label)
@@ -126,14 +127,15 @@ class _Planner:
         index = index_id(self._workflow, order, label)
         bounds = next((one for one in self._requirements if {span.name for span in one} == {order}), None)
         if any(one is not bounds for one in self._requirements):
-            narrowest, extents = await self._narrowest(label)
+            narrowest, extents = await self._narrowest(label, last=bounds)
             if narrowest is not bounds and _entries(extents) < self.few:
-                tests = self._tests(narrowest, label)
+                tests = self._tests(label, narrowest, bounds)
+                other = self._terms(_hull(bounds) if bounds else whole_index(order), label)
                 return [
-                    by_term(candidates.gathered_by(index, no_value, self._terms(span, label), tests, descending))
+                    by_term(candidates.gathered_by(other, no_value, self._terms(span, label), tests, descending))
                     for span in narrowest
                 ]
-        tests, sources = self._tests(bounds, label), []
+        tests, sources = self._tests(label, bounds), []
         for span in bounds or [whole_index(order)]:
             with_value = self._terms(span._replace(high=min(span.high, NO_VALUE)), label)
             sources.append(by_term(candidates.in_order(with_value, tests, descending)))
@@ -141,23 +143,36 @@ class _Planner:
                 sources.append(by_id(candidates.with_term(index, NO_VALUE, tests), descending, no_value))
         return sources
 
-    async def _narrowest(self, label: str) -> tuple[Requirement, list[Extent]]:
-        """The requirement with the fewest entries. Of those with many, a single term is the quickest to go through."""
-        measured = []
-        for requirement in self._requirements:
-            extents = [
-                await candidates.extent(self._transaction, self._terms(span, label), self.few) for span in requirement
-            ]
+    async def _narrowest(self, label: str, last: Requirement | None = None) -> tuple[Requirement, list[Extent]]:
+        """The requirement with the fewest entries, counted no further than it takes to tell.
+
+        The `last` is counted only if another has few. Of equals, a single term is the quickest to go through.
+        """
+        measured, limit = [], self.few
+        for requirement in sorted(self._requirements, key=lambda one: one is last):
+            if requirement is last and limit == self.few:
+                break
+            ranges = [self._terms(span, label) for span in requirement]
+            extents = [await self._extent(terms, limit) for terms in ranges]
             measured.append((requirement, extents))
+            limit = min(limit, _entries(extents) + 1)
         return min(measured, key=lambda one: (_entries(one[1]), any(extent.only_term is None for extent in one[1])))
 
-    def _tests(self, followed: Requirement | None, label: str) -> list[Test]:
-        """The tests for all but the requirement whose entries are being read. Several spans are tested as one."""
+    async def _extent(self, terms: Terms, limit: int) -> Extent:
+        entries, only_term = await candidates.extent(self._transaction, terms, limit)
+        if self._lacking and terms.high != following(terms.low):
+            only_term = None  # a worker may be about to add others, for instances that match already
+        self._only_terms[terms] = only_term
+        return Extent(entries, only_term)
+
+    def _tests(self, label: str, *followed: Requirement | None) -> list[Test]:
+        """The tests for all but the requirements whose entries are being read. Several spans are tested as one."""
         filters, tests = self._filters, []
         for spans in self._requirements:
-            if spans is not followed and len({span.name for span in spans}) == 1:
-                hull = Span(spans[0].name, min(span.low for span in spans), max(span.high for span in spans))
-                tests.append(candidates.has_term(self._terms(hull, label)))
+            if spans not in followed and len({span.name for span in spans}) == 1:
+                terms = self._terms(_hull(spans), label)
+                term = self._only_terms.get(terms)
+                tests.append(candidates.has_the_term(terms.index_id, term) if term else candidates.has_term(terms))
         tests += [candidates.has_lookup(key, label) for key in filters.lookups]
         if filters.stage or filters.status:
             tests.append(candidates.is_in_stage(filters.stage, filters.status))
@@ -165,6 +180,10 @@ class _Planner:
 
     def _terms(self, span: Span, label: str) -> Terms:
         return Terms(index_id(self._workflow, span.name, label), span.low, span.high, span.name == WORDS)
+
+
+def _hull(spans: Requirement) -> Span:
+    return Span(spans[0].name, min(span.low for span in spans), max(span.high for span in spans))
 
 
 def _entries(extents: list[Extent]) -> int:

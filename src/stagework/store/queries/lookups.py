@@ -58,3 +58,11 @@ async def with_any(transaction: Transaction, keys: list[str]) -> list[str]:
     return await transaction.column(
         _WITH_ANY, keys=[stored for key in keys for stored in reached_keys(transaction, key)]
     )
+
+
+_BEYOND = Query("select 1 from {t}lookups where key = :key order by rank, instance limit 1 offset :most")
+
+
+async def exceeds(transaction: Transaction, key: str, most: int) -> bool:
+    """Whether one range of the index has more than so many entries under a key."""
+    return any([await transaction.query(_BEYOND, key=stored, most=most) for stored in reached_keys(transaction, key)])

@@ -5,7 +5,7 @@ tests are scalar subqueries, which leave a planner no other way to do it.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -35,6 +35,12 @@ def _on_value(terms: Terms) -> Test:
     if terms.are_words:  # a word has only letters and digits, so nothing needs escaping
         return Test("value like :word#", {"word": f"% {terms.low}%"})
     return Test("value >= :low# and value < :high#", {"low": terms.low, "high": terms.high})
+
+
+def has_the_term(index: int, term: str) -> Test:
+    """Quicker than `has_term`, since all its lookups fall in one small part of an index."""
+    sql = "(select true from {t}search_terms where index_id = :index# and term = :term# and instance = d.instance)"
+    return Test(sql, {"index": index, "term": term})
 
 
 def has_term(terms: Terms) -> Test:
@@ -77,32 +83,46 @@ def _range(terms: Terms) -> dict[str, Any]:
 # In these, FOLLOWS, DIRECTION and TESTS are filled in.
 _BY_ID = "and instance FOLLOWS :after TESTS order by instance DIRECTION {page}"
 _WITH_TERM = f"select instance from {{t}}search_terms as d where index_id = :index and term = :term {_BY_ID}"
-_GATHERED = f"select distinct instance {_IN_RANGE} {_BY_ID}"
+_GATHERED = Query(  # each sorts the entries first, and so tests only as many as the page needs
+    sqlite=f"""
+    select instance from {{t}}search_values as d
+    where index_id = :index and instance in (select instance {_IN_RANGE} and instance FOLLOWS :after)
+    TESTS order by instance DIRECTION {{page}}
+    """,
+    postgresql=f"""
+    select instance from (
+        select distinct instance {_IN_RANGE} and instance FOLLOWS :after order by instance DIRECTION offset 0
+    ) as d where true TESTS order by instance DIRECTION {{page}}
+    """,
+)
 _SIFTED = f"select instance from {{t}}search_values as d where index_id = :index {_BY_ID}"
 _BY_TERM = "and (term, instance) FOLLOWS (:term, :after) TESTS order by term DIRECTION, instance DIRECTION {page}"
 _ASCENDING = f"select term, instance from {{t}}search_terms as d where index_id = :index and term < :high {_BY_TERM}"
 _DESCENDING = f"select term, instance from {{t}}search_terms as d where index_id = :index and term >= :low {_BY_TERM}"
 _GATHERED_BY_OTHER = f"""
-    -- The inner limit keeps the subquery whole, so that each term is looked up once.
+    -- The inner limit keeps the subquery whole, so that each term is looked up once. A null one follows nothing.
     select term, instance from (
         select distinct instance, (
             select case value when '{NO_VALUE}' then :no_value else value end from {{t}}search_values
-            where index_id = :other and instance = d.instance
+            where index_id = :other and instance = d.instance and value >= :least and value < :greatest
         ) as term {_IN_RANGE} TESTS limit {1 << 62}
     ) as found where true {_BY_TERM.replace("TESTS", "")}
     """
 
 
 @cache  # a search has few tests, of few kinds
-def _query(template: str, tests: tuple[str, ...], descending: bool) -> Query:
+def _query(template: str | Query, tests: tuple[str, ...], descending: bool) -> Query:
     conditions = "".join(f" and {sql.replace('#', str(number))}" for number, sql in enumerate(tests))
     follows, direction = ("<", "desc") if descending else (">", "asc")
-    return Query(template.replace("FOLLOWS", follows).replace("DIRECTION", direction).replace("TESTS", conditions))
+    texts = astuple(template) if isinstance(template, Query) else (template,)
+    return Query(
+        *(sql.replace("FOLLOWS", follows).replace("DIRECTION", direction).replace("TESTS", conditions) for sql in texts)
+    )
 
 
 @dataclass(frozen=True, slots=True)
 class _Candidates:
-    template: str
+    template: str | Query
     params: dict[str, Any]
     tests: Sequence[Test]
 
@@ -154,7 +174,7 @@ def in_order(terms: Terms, tests: Sequence[Test], descending: bool) -> ByTerm:
     return ByTerm(template, _range(terms), tests, (start, ""), descending)
 
 
-def gathered_by(other: int, no_value: str, terms: Terms, tests: Sequence[Test], descending: bool) -> ByTerm:
-    """As `gathered`, in the order of another index. `no_value` stands in for its term of that name."""
-    params = _range(terms) | {"other": other, "no_value": no_value}
+def gathered_by(other: Terms, no_value: str, terms: Terms, tests: Sequence[Test], descending: bool) -> ByTerm:
+    """As `gathered`, but only those with one of the `other` terms, in their order. `no_value` replaces NO_VALUE."""
+    params = _range(terms) | {"other": other.index_id, "least": other.low, "greatest": other.high, "no_value": no_value}
     return ByTerm(_GATHERED_BY_OTHER, params, tests, (NO_VALUE if descending else "", ""), descending)
