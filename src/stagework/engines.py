@@ -32,6 +32,7 @@ from stagework.engine.calls import (
     repairing,
     repairing_many,
     scanning,
+    screening,
     stand_ins,
     starting,
     subscribing,
@@ -86,9 +87,13 @@ def awaiting(call: Call[P, T], threaded: bool = False, on_loop: bool = False) ->
     return method
 
 
+# They look a `Match` up themselves, since one that fits nothing is no error to them.
+_TAKING_MATCHES = (acting.send, screening.matched, screening.check_unmatched_send)
+
+
 def _matching(call: Call[P, T], callers: tuple[Any, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call[P, T]:
-    """The call, or one that first finds the instance of its `Match`. `send` does that itself, since it can wait."""
-    if not matching.has_match(args, kwargs) or call is acting.send:
+    """The call, or one that first finds the instance of its `Match`."""
+    if not matching.has_match(args, kwargs) or call in _TAKING_MATCHES:
         return call
     return partial(matching.call_with_ids, call, next((one for one in callers if isinstance(one, Actor)), None))
 

@@ -285,7 +285,7 @@ def _waits(
         yield reasons.WAIT_ESCALATION.reason(timer=escalation[1].name, at=from_micros(escalation[0]).isoformat())
     if (change := _if_readable(next_change, turn)) is not None:
         at = from_micros(change).isoformat()
-        is_known_to_all = all(is_public(condition) for _, condition in turn.stage.clocked)
+        is_known_to_all = all(is_public(turn, condition) for _, condition in turn.stage.clocked)
         yield reasons.WAIT_TIME.reason(at=Private(at, at if is_known_to_all else None))
 
 

@@ -312,6 +312,8 @@ class Facts(dict[Question, Any]):
         self.jitter = jitter
         self.people = people
         self.asks_to_validate = False
+        self.newest: Mapping[str, Program] = {}  # by workflow
+        self.reader: Actor | None = None  # of an explanation, if that is not the person whom it is about
 
     def ask(self, question: Question) -> Any:
         """The answer to a question. An answer that is an error is raised here, where the rules know what it means."""

@@ -63,6 +63,7 @@ def migrate(turn: Turn, version: str, renamed: Mapping[str, str], rewritten: Val
     state, old, program = turn.state, turn.before, turn.facts.programs[version]
     graph = program.graph
     mapping = map_stage(turn.program, graph, state.stage, renamed, rewritten is not None)
+    state.dropped_hidden = _dropped_hidden(turn, graph)
     turn.program, turn.graph = program, graph
     event = turn.open_event(Cause.MIGRATE, graph.version)
     event.version = graph.version
@@ -93,6 +94,14 @@ def migrate(turn: Turn, version: str, renamed: Mapping[str, str], rewritten: Val
     settle(turn)
     if (incident := turn.state.incident) and not old.incident:
         raise reasons.MIGRATION_STALLS(incident=incident.message, error_code=incident.code)
+
+
+def _dropped_hidden(turn: Turn, new: Graph) -> tuple[str, ...]:
+    """The hidden fields that the new version says nothing of. Their values stay, in the instance or in its history."""
+    hidden = {*turn.state.dropped_hidden, *(name for name, _ in turn.graph.restricted)}
+    for stage in new.stages.values() if hidden else ():
+        hidden = hidden.difference(new.fields, stage.fields, *(work.fields for work in stage.activities.values()))
+    return tuple(sorted(hidden))
 
 
 def _kept(nodes: Mapping[str, FieldNode], values: Values) -> Values:

@@ -63,7 +63,7 @@ def apply_ops(
                     value = with_sources(turn, op.field, value, datetimes_read(turn, op.value) | zoned_datetimes(given))
                 write_computed(turn, op.field, value, activity)
             except InvalidInput as error:
-                if op.value and not is_public(op.value):
+                if op.value and not is_public(turn, op.value):
                     raise unfit_private_value(op.field.name, error) from None
                 raise
 

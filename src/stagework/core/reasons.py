@@ -279,6 +279,12 @@ FIELD_NOT_EDITABLE = Refusal(
 FIELD_NOT_EDITABLE_NOW = Refusal(
     "field-not-editable-now", Forbidden, "Field {field!r} is not editable now ({readings}).", console=_NOT_NOW
 )
+FIELD_HIDDEN = Refusal(
+    "field-hidden",
+    Forbidden,
+    "Field {field!r} is hidden from {actor!r}. Ask someone who sees it.",
+    console="You cannot see “{field:title}”.",
+)
 FIELD_APPROVED = Refusal(
     "field-approved",
     Forbidden,
@@ -470,6 +476,8 @@ NO_LOADER = Wording(
 # What stands in for an exception's text, which only operators may read.
 
 STEP_FAILED = Wording("step-failed", "A step failed. An operator can see why.")
+
+HIDDEN_VALUE_UNFIT = Wording("hidden-value-unfit", "The details do not fit, for a reason that involves a hidden field.")
 
 # What an instance waits for. Each follows the words "Waiting for".
 

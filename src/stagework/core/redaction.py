@@ -1,6 +1,8 @@
 """What only operators may read of an instance, its history, its explanation and its refusals.
 
 That is exceptions' text, tracebacks, the context, effects' inputs and outputs, and the application's records.
+
+Much of that text can quote a field. So an operator from whom a field is hidden does not get it either.
 """
 
 import dataclasses
@@ -11,8 +13,9 @@ from msgspec.structs import replace
 from stagework.core import reasons, wording
 from stagework.core.explanation import Explanation, Option
 from stagework.core.facts import CodeFailed, RecordsUnavailable
+from stagework.core.hidden_fields import Hidden
 from stagework.core.history import Cause
-from stagework.core.state import Failure, State
+from stagework.core.state import Failure, State, Values
 from stagework.errors import Forbidden, InvalidInput, NoMatchingRoute, Reason, StageworkError
 
 # The kinds of event that anyone who sees an instance may read, and whether they may read the event's input too.
@@ -36,6 +39,29 @@ _NEUTRAL = wording.message(_STEP_FAILED)
 
 def state(full: State) -> State:
     return replace(full, context={}, effects={}, jobs=(), messages=(), incident=failure(full.open_incident()))
+
+
+def state_without(hidden: Hidden, full: State) -> State:
+    """A state without these fields, and without all else that may hold their values."""
+
+    def shown(values: Values) -> Values:
+        return {name: value for name, value in values.items() if name not in hidden}
+
+    activities = {name: replace(work, fields=shown(work.fields)) for name, work in full.visit.activities.items()}
+    return replace(
+        full,
+        fields=shown(full.fields),
+        hints=shown(full.hints),
+        unique=shown(full.unique),
+        visit=replace(full.visit, fields=shown(full.visit.fields), activities=activities, guards=()),
+        undo=full.undo and replace(full.undo, fields={}, stage_fields={}, hints={}),
+        jobs=tuple(replace(job, input={}, error=failure(job.error)) for job in full.jobs),
+        incident=failure(full.incident),
+        effects={},
+        messages=(),
+        decisions=None,
+        lookups=(),
+    )
 
 
 def failure(full: Failure | None) -> Failure | None:
@@ -72,6 +98,15 @@ def error(full: StageworkError) -> StageworkError:
     if isinstance(shown, InvalidInput):
         shown.fields = {}  # they repeat the full message
     return shown
+
+
+def error_without(hidden: Hidden, full: StageworkError) -> StageworkError:
+    """A refusal for a caller from whom these fields are hidden. A data class's objection may quote any of them."""
+    faulty = full.fields.keys() if isinstance(full, InvalidInput) else set()
+    if full.why is None and not hidden.isdisjoint(faulty) and full.code != "invalid-params":
+        why = reasons.HIDDEN_VALUE_UNFIT.reason()
+        return InvalidInput(wording.message(why), code=full.code, why=why).about(full.instance or "", full.stage or "")
+    return error(full)
 
 
 def explanation(full: Explanation) -> Explanation:

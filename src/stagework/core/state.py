@@ -287,6 +287,7 @@ class State(Struct, gc=False):
     hints: Values = {}  # what the JSON of a field cannot say, such as a named zone; see values/hints.py
 
     unique: dict[str, str] = {}  # the identity of each value that it holds, by unique field
+    dropped_hidden: tuple[str, ...] = ()  # fields that an earlier version hid, and this one does not declare
 
     serial: int = 0  # counts the writes of its row, which not all make an event
     bulky: tuple[tuple[str, int], ...] = ()  # the name and position of each field that is stored apart, for its size

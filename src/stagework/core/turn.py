@@ -7,6 +7,7 @@ from stagework.core import reasons
 from stagework.core.actor import Actor
 from stagework.core.facts import ChildStart, CodeDeferred, CodeFailed, Document, Facts, NoLoader, Paths, Program, Run
 from stagework.core.family import Family
+from stagework.core.hidden_fields import FieldRule, Hidden
 from stagework.core.history import Cause, StoredEvent
 from stagework.core.state import Failure, Link, State, UniqueValue, UnmatchedMessage, Values
 from stagework.definition.graph import StageNode
@@ -84,6 +85,11 @@ class Turn:
             event.actor = self.actor.to_dict()
         self.events.append(event)
         return event
+
+    def hidden_fields(self) -> Hidden:
+        """The fields that its words must not quote: those hidden from its reader, or if it has none from anyone."""
+        rule, reader = FieldRule(self.facts.programs, self.facts.newest), self.facts.reader or self.actor
+        return rule.restricted(self.before) if reader is None else rule.hidden(reader, self.before)
 
     def require_running(self) -> None:
         if self.state.status != "running":

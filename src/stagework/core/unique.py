@@ -2,6 +2,7 @@
 
 from stagework.core import reasons
 from stagework.core.facts import Holder
+from stagework.core.hidden_fields import sees_in_every_instance
 from stagework.core.state import State, UniqueValue, Values
 from stagework.core.turn import Turn
 from stagework.definition.graph import Graph
@@ -24,7 +25,8 @@ def require_unique(turn: Turn) -> None:
         if value not in (state.unique.get(name), turn.before.unique.get(name)):
             question = Holder(state.unique_value(name, value), state.id, turn.asked, turn.runs)
             if holder := turn.facts.ask(question):
-                raise reasons.VALUE_TAKEN(field=name, holder=holder)
+                is_shown = sees_in_every_instance(turn.graph, name, turn.actor)  # else it would tell the holder's value
+                raise reasons.VALUE_TAKEN(field=name, holder=holder if is_shown else None)
     state.unique = wanted
 
 

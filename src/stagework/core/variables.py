@@ -54,16 +54,19 @@ def holds(turn: Turn, condition: Condition | None, activity: str | None = None, 
 def readings(turn: Turn, condition: Condition, activity: str | None = None, extra: Values | None = None) -> Private:
     """Why a condition has its value: "score >= 5: score is 3".
 
-    If it reads anything that is for operators, all others get only its text. Even which part fails would tell a value.
+    If it reads a hidden field or anything that is for operators, others get only its text.
+    Even which part fails would tell a value.
     """
     variables = Variables(turn, condition, activity)
     variables.update(extra or {})
     found = "; ".join(condition.reasons(variables)) or condition.label
-    return Private(found, found if is_public(condition) else condition.label)
+    return Private(found, found if is_public(turn, condition) else condition.label)
 
 
-def is_public(condition: Condition) -> bool:
-    """Whether a condition reads only what anyone who sees the instance may know."""
+def is_public(turn: Turn, condition: Condition) -> bool:
+    """Whether a condition reads neither what is for operators, nor a hidden field."""
+    if any(map(condition.reads_field, turn.hidden_fields())):
+        return False
     reads_records = bool(condition.documents) or condition.dataset_types != frozenset()
     return condition.variables <= PUBLIC and not reads_records
 

@@ -109,6 +109,6 @@ def _seed(turn: Turn, node: FieldNode, activity: str | None) -> object:
         if node.lenient:
             turn.events[-1].set_note(reasons.QUERY_LEFT_OUT.reason(fault=error.message))
             return node.shape.empty()
-        if node.seed and not is_public(node.seed):
+        if node.seed and not is_public(turn, node.seed):
             raise unfit_private_value(node.name, error) from None
         raise

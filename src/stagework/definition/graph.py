@@ -33,7 +33,7 @@ class Roles(Struct, frozen=True, kw_only=True):
 
 
 class EditRule(Struct, frozen=True, kw_only=True):
-    """One test that an edit must pass. With neither part, anyone passes."""
+    """One test that an edit, or a field's reader, must pass. With neither part, anyone passes."""
 
     roles: Roles | None
     when: Condition | None
@@ -48,6 +48,7 @@ class FieldNode(Named, frozen=True, kw_only=True):
     input: Literal["never", "application", "anyone"]
     required: bool
     editable: EditRule | None
+    visible: EditRule | None = None  # None: to all who see the instance
     unique: bool = False
 
 
@@ -228,6 +229,9 @@ class Graph(Named, frozen=True, kw_only=True):
     hold_on_null: bool
     tracks_decisions: bool  # it has an approval, or reads `$acted` or `$approvals`
     unique: tuple[str, ...] = ()  # the names of the unique fields
+    restricted: tuple[
+        tuple[str, EditRule], ...
+    ] = ()  # the name and the test of each field with `visible`, in any scope
     people_fields: frozenset[str] = frozenset()  # those whose values say who may act, or who may not
 
     def all_actions(self) -> Iterator[ActionNode]:

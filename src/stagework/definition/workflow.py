@@ -14,6 +14,7 @@ from typing_extensions import TypeVar
 from stagework.definition.compile import lower
 from stagework.definition.compile.checks import check
 from stagework.definition.compile.findings import find_suspects
+from stagework.definition.compile.hidden_fields import exposures
 from stagework.definition.compile.indexes import indexed_fields
 from stagework.definition.compile.spawns import check_spawn, spawns_of
 from stagework.definition.declare.classes import Action, Defined, Field, Names, Node, Stage, Start, When
@@ -123,7 +124,9 @@ class Workflow(Defined, Generic[Data]):
 
     def findings(self) -> list[Problem]:
         """What is legal but suspect."""
-        return self._locate([*self._warnings, *find_suspects(self._document, self.graph, self.handlers)])
+        suspects = find_suspects(self._document, self.graph, self.handlers)
+        exposed = dict.fromkeys(exposures(self.graph, {child.name: child.graph for child in self.children}))
+        return self._locate([*self._warnings, *suspects, *exposed])
 
     def __repr__(self) -> str:
         return f"<Workflow {self.name} {self.version}>"

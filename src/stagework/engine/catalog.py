@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from stagework.core.facts import Program
+from stagework.core.hidden_fields import FieldRule
 from stagework.core.search.indexes import declared_indexes
 from stagework.core.wake_jobs import wake_place
 from stagework.definition import Workflow, check_spawns, compile_stored
@@ -48,6 +49,8 @@ class Catalog:
         self.current = {name: Program(one.graph, one.data_class, self.handlers) for name, one in self.workflows.items()}
         self.programs = Programs({program.graph.version: program for program in self.current.values()})
         self.indexes = {name: declared_indexes(one.graph, one.indexed) for name, one in self.workflows.items()}
+        self.newest = dict(self.current)  # and for any other workflow, the newest stored when it was last read
+        self.field_rule = FieldRule(self.programs, self.newest)
         self.limits: dict[str, tuple[int, list[str]]] = {}  # by place: a stage's limit, and the places that share it
         for name, workflow in self.workflows.items():
             for stage in workflow.graph.stages.values():
@@ -93,11 +96,14 @@ class Catalog:
 
     async def load(self, transaction: Transaction, versions: Collection[str]) -> None:
         """Compile the stored versions that are not yet known. They run on today's handlers and data class."""
+        await self._compile(transaction, versions)
+        await self._load_foreign(transaction, versions)
+
+    async def _compile(self, transaction: Transaction, versions: Collection[str]) -> None:
         if missing := [version for version in versions if version not in self.programs]:
             for version, document in (await queries.definitions.documents(transaction, missing)).items():
                 graph = compile_stored(document)
                 self.programs[version] = Program(graph, self.data_class(graph.name), self.handlers)
-        await self._load_validated_fields(transaction, versions)
 
     def data_class(self, workflow: str) -> DataClass | None:
         """The class that this process's code gives a workflow's data, in every version."""
@@ -128,8 +134,8 @@ class Catalog:
         validated = {name: _validated_fields(program) for name, program in self.current.items()}
         await queries.definitions.set_validated_fields(transaction, validated)
 
-    async def _load_validated_fields(self, transaction: Transaction, versions: Iterable[str]) -> None:
-        """Learn which fields we must not write, in the workflows whose code we lack.
+    async def _load_foreign(self, transaction: Transaction, versions: Iterable[str]) -> None:
+        """Learn which fields we must not write or show, in the workflows whose code we lack.
 
         It is read each time, since a class can gain a validator without making a new version.
         """
@@ -138,6 +144,10 @@ class Catalog:
             recorded = await queries.definitions.validated_fields(transaction, [one.graph.version for one in foreign])
             for program in foreign:
                 program.needs_class = recorded.get(program.graph.version, frozenset(program.graph.fields))
+            for name in {program.graph.name for program in foreign}:
+                newest = (await queries.definitions.versions(transaction, name))[-1:]
+                await self._compile(transaction, newest)
+                self.newest.update((name, self.programs[version]) for version in newest)
 
 
 def _validated_fields(program: Program) -> frozenset[str]:

@@ -1,9 +1,11 @@
 """What calls give back: snapshots, which never change and need no connection."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Generic, Literal, Self, cast
+from typing import Any, Generic, Literal, NamedTuple, Self, cast
 
 from msgspec import to_builtins
 from msgspec.structs import replace
@@ -36,13 +38,21 @@ class PendingEffect:
     input: Values
 
 
+class _Narrowed(NamedTuple):
+    """What a snapshot has in place of its hidden fields."""
+
+    hidden: frozenset[str]
+    data: Any  # an object of the data class, which cannot be made without them; None if the fields do not fit it
+
+
 class Instance(Generic[Data]):
     """An instance at one moment. Passing it to a call makes the call apply only if it still looks like this."""
 
-    __slots__ = ("_data", "_state")
+    __slots__ = ("_data", "_narrowed", "_state")
 
     def __init__(self, state: State, data: DataClass | None) -> None:
         self._state, self._data = state, data
+        self._narrowed: _Narrowed | None = None
 
     @property
     def id(self) -> str:
@@ -99,13 +109,22 @@ class Instance(Generic[Data]):
 
     @property
     def data(self) -> Data:
-        """An object of the workflow's data class; without one, the same as `fields`."""
+        """An object of the workflow's data class; without one, the same as `fields`. A hidden field is None."""
         data, state = self._data, self._state
+        if data and self._narrowed:
+            if self._narrowed.data is None:
+                raise DataMismatch(f"The stored fields do not fit {data.cls.__name__}.").about(self.id, self.stage)
+            return cast(Data, deepcopy(self._narrowed.data))
         try:
             return cast(Data, load_data(data, data.with_hints(state.fields, state.hints)) if data else self.fields)
         except DataMismatch as error:
             error.instance, error.stage = self.id, self.stage
             raise
+
+    @property
+    def hidden_fields(self) -> frozenset[str]:
+        """The names of the fields that were left out, since the actor who read it does not see them."""
+        return self._narrowed.hidden if self._narrowed else frozenset()
 
     @property
     def context(self) -> Values:
@@ -158,7 +177,21 @@ def state_of(instance: Instance[Any]) -> State:
 
 def with_state(instance: Instance[Data], state: State) -> Instance[Data]:
     """A snapshot of the same workflow that shows another state."""
-    return Instance(state, instance._data)
+    other: Instance[Data] = Instance(state, instance._data)
+    other._narrowed = instance._narrowed
+    return other
+
+
+def narrowed(whole: Instance[Data], state: State, hidden: frozenset[str]) -> Instance[Data]:
+    """A snapshot that shows `state`, which lacks the hidden fields."""
+    instance, data = with_state(whole, state), None
+    if whole._data:
+        with suppress(DataMismatch):
+            data = whole.data
+            for name in hidden & whole._data.names:
+                object.__setattr__(data, name, None)  # the class may be frozen
+    instance._narrowed = _Narrowed(hidden | whole.hidden_fields, data)
+    return instance
 
 
 @dataclass(frozen=True, slots=True)

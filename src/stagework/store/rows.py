@@ -61,6 +61,7 @@ class _StateColumn(Struct, omit_defaults=True, gc=False):
     decisions: Decisions | None = None
     hints: Values = {}
     unique: dict[str, str] = {}
+    dropped_hidden: tuple[str, ...] = ()
 
     stage_fields: Values = {}
     activities: dict[str, ActivityState] = {}

@@ -21,6 +21,7 @@ from stagework.diagrams import Drawing
 from stagework.engine.application.names import MOST_FOUND, Names
 from stagework.engine.calls import directory, feed, files, people, reading, screening, waiting
 from stagework.engine.calls.stand_ins import StandIn
+from stagework.engine.match import Match
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Instance, Outcome, state_of
 from stagework.engine.visibility.viewer import Viewer
@@ -92,7 +93,7 @@ class Access:
         self.is_operator = policy.operator_role in actor.roles
         self._target = policy.target.tenant(actor.tenant).tenant(tenant)
         self._policy, self._engine = policy, as_blocking(self._target)
-        self._viewer = Viewer(actor, self.is_operator)
+        self._viewer = Viewer(actor, self.is_operator, self._target._runtime.catalog)
 
     get = public(reading.get)
     find = public(reading.find)
@@ -106,6 +107,8 @@ class Access:
     _made_undoable_move = internal(screening.made_undoable_move)
     _check_action = internal(screening.check_action)
     _check_send = internal(screening.check_send)
+    _check_unmatched_send = internal(screening.check_unmatched_send)
+    matched = internal(screening.matched)
     _check_keys = internal(screening.check_keys)
 
     counts = for_operators("counts")
@@ -297,7 +300,7 @@ class Access:
 
     def send(
         self,
-        id: str,
+        id: str | Match,
         action: str,
         params: Values | None = None,
         *,
@@ -305,11 +308,14 @@ class Access:
         ttl: str | None = None,
         **how: Unpack[How],
     ) -> None:
-        is_hidden = self._check_send(id, action, activity)
+        """A `Match` is one that fitted nothing a moment ago."""
+        if isinstance(id, Match):
+            self._check_unmatched_send(id, action, activity)
+        is_hidden = not self.is_operator if isinstance(id, Match) else self._check_send(id, action, activity)
         try:
-            self._as_actor(self._engine.send, id, action, params, activity=activity, ttl=ttl, **how)
+            self._engine.send(id, action, params, activity=activity, ttl=ttl, actor=self.actor, **how)
         except (Conflict, Forbidden, NotAvailable, NoMatchingRoute) as error:
-            if is_hidden:  # these errors say who did what, and what the fields hold
+            if is_hidden and (error.instance or isinstance(id, str)):  # they say who did what, and what the fields hold
                 raise screening.too_late(type(error), error.code) from None
             raise
 
@@ -338,7 +344,7 @@ class Access:
         if not self.is_operator:
             self.get(id)  # which refuses one that the actor does not see
             return self._as_actor(self._engine.release, id, activity, **how)
-        return self._engine.release(id, activity, actor=self._as_application(), **how)
+        return self._viewer.shown(self._engine.release(id, activity, actor=self._as_application(), **how))
 
     def _as_application(self) -> Actor:
         """An operator, with the application's right to take or give anyone's task. The history still names them."""
@@ -346,7 +352,7 @@ class Access:
 
     def assign(self, id: str, to: str, activity: str | None = None, **how: Unpack[How]) -> Snapshot:
         if self.is_operator:
-            return self._engine.assign(id, to, activity, actor=self._as_application(), **how)
+            return self._viewer.shown(self._engine.assign(id, to, activity, actor=self._as_application(), **how))
         explanation = self.explain(id)
         tasks = {task.activity: task for task in explanation.tasks}
         # As the engine does, take the only open task if none is named.

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
+from stagework.definition.compile.hidden_fields import visibility
 from stagework.definition.compile.scope import SEED, Scope, named
 from stagework.definition.compile.values import ValueCompiler
 from stagework.definition.conditions import Condition
@@ -47,9 +48,11 @@ def declare_fields(scope: Scope, owner: Json, owner_path: str) -> dict[str, Fiel
         }
         scope.declare(FieldNode(**arguments, editable=None))
         declared.append((path, node, arguments))
-    for path, node, arguments in declared:  # an edit rule may read any of them
-        if "editable" in node:
-            scope.declare(FieldNode(**arguments, editable=scope.edit_rule(node["editable"], f"{path}.editable")))
+    for path, node, arguments in declared:  # these rules may read any of them
+        editable = scope.edit_rule(node["editable"], f"{path}.editable") if "editable" in node else None
+        visible = visibility(scope, node["visible"], f"{path}.visible") if "visible" in node else None
+        if editable or visible:
+            scope.declare(FieldNode(**arguments, editable=editable, visible=visible))
     return scope.levels[scope.level]
 
 

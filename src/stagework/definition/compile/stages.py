@@ -55,6 +55,7 @@ def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph
         start_requirements=_start_requirements(scope, workflow),
         role_aliases=aliases,
         unique=tuple(name for name, node in fields.items() if node.unique),
+        restricted=tuple((field.name, field.visible) for field in every_field if field.visible),
         hold_on_null=workflow.get("onNull") == "hold",
         tracks_decisions=any(action.is_approval for action in every_action) or bool(_DECISIONS.search(document)),
     )

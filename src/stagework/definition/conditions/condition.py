@@ -1,5 +1,6 @@
 """`compile_condition`, and the `Condition` that it gives."""
 
+import re
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -45,6 +46,14 @@ class Condition:
     def label(self) -> str:
         """Short, and for people: `score >= 5`."""
         return label(self.source, self.source.tree)
+
+    def reads_field(self, name: str) -> bool:
+        """Whether it may read a field of this name: through `$fields`, or in the whole of a scope."""
+        if name in self.fields:
+            return True
+        is_indirect = not self.variables.isdisjoint(("stored", "activities"))
+        texts = [self.text, *(body.text for body in self.source.predicates.values())]
+        return is_indirect and any(re.search(rf"\b{name}\b", text) for text in texts)
 
     def wake_times(self, variables: Any) -> list[int]:
         """Every instant, past ones too, at which the value may change through `$now` alone. In order."""

@@ -15,6 +15,7 @@ from stagework.engine.commit.idempotency import Key, digest_of
 from stagework.engine.commit.requests import Request, Requests
 from stagework.engine.commit.routine import commit, commit_in_parts
 from stagework.engine.commit.sharing import commit_one
+from stagework.engine.hiding import instance_for
 from stagework.engine.match import Match, MatchedId
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Instance, Outcome
@@ -63,8 +64,7 @@ class Change:
         valid = [request for request in requests if request.error is None]
         await _commit_in_groups(runtime, sorted(valid, key=lambda one: one.command.instance), connection)
         return [
-            Outcome(one.command.instance, snapshot(runtime, one.state) if one.state else None, one.error)
-            for one in requests
+            Outcome(one.command.instance, result_of(runtime, one) if one.state else None, one.error) for one in requests
         ]
 
     async def _request_or_refusal(self, runtime: Runtime, target: Target, connection: Any) -> Request:
@@ -82,13 +82,18 @@ def snapshot(runtime: Runtime, state: State) -> Instance[Any]:
     return Instance(state, runtime.catalog.data_class(state.workflow))
 
 
+def result_of(runtime: Runtime, request: Request) -> Instance[Any]:
+    """The instance as a request left it, without the fields that are hidden from the request's actor."""
+    assert request.state
+    return instance_for(runtime.catalog, request.command.actor, snapshot(runtime, request.state))
+
+
 async def apply_request(runtime: Runtime, request: Request, connection: Any) -> Instance[Any]:
     """A refusal is raised only after the commit, so that what was overdue is stored."""
     await commit_one(runtime, request, connection)
     if request.error is not None:
         raise request.error
-    assert request.state
-    return snapshot(runtime, request.state)
+    return result_of(runtime, request)
 
 
 async def _commit_in_groups(runtime: Runtime, requests: list[Request], connection: Any) -> None:

@@ -6,7 +6,6 @@ from stagework.core import commands, reasons
 from stagework.core.actor import Actor
 from stagework.core.checks import checked
 from stagework.core.comments import MAX_COMMENT
-from stagework.engine.calls.arguments import id_of
 from stagework.engine.calls.changing import Change
 from stagework.engine.match import Match
 from stagework.engine.runtime import Runtime
@@ -26,4 +25,5 @@ async def comment(
     if not isinstance(text, str) or not text.strip() or len(text) > MAX_COMMENT:
         raise reasons.COMMENT_UNFIT(limit=MAX_COMMENT)
     change = Change(commands.Comment(checked("text", None, text, "invalid-input")), actor, None, idempotency_key)
-    return await change.apply(runtime, id_of(instance), connection)  # by id, since an old snapshot is no conflict
+    target = instance.id if isinstance(instance, Instance) else instance  # an old snapshot is no conflict
+    return await change.apply(runtime, target, connection)

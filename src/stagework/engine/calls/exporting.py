@@ -15,10 +15,11 @@ from stagework.engine.calls.arguments import WorkflowRef, optional_text
 from stagework.engine.calls.reading import CHUNK, list_instances
 from stagework.engine.calls.scanning import Meter, by_size, chosen, read, scan
 from stagework.engine.commit.unit import Unit, open_unit
+from stagework.engine.hiding import event_without
 from stagework.engine.reports import Progress
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Event, Instance
-from stagework.engine.visibility.viewer import require_operator
+from stagework.engine.visibility.viewer import Viewer, require_operator, viewer_of
 from stagework.errors import InvalidInput
 from stagework.store import queries
 
@@ -57,7 +58,7 @@ async def export(
                     async with open_unit(runtime, connection, write=False) as unit:
                         states = await unit.read(ids)
                         fitting = [one for one in states if stage in (None, one.stage) and one.status in statuses]
-                        written = await _write(unit, file, fitting, history)
+                        written = await _write(unit, viewer_of(runtime, actor), file, fitting, history)
                     meter.add(written)
     return meter.done
 
@@ -70,20 +71,24 @@ def _opened(to: str | os.PathLike[str] | TextIO) -> AbstractContextManager[TextI
     return nullcontext(to)
 
 
-async def _write(unit: Unit, file: TextIO, states: list[State], history: bool) -> int:
+async def _write(unit: Unit, viewer: Viewer, file: TextIO, states: list[State], history: bool) -> int:
     """A history ends at its instance's snapshot, whatever has happened since."""
     short_ids = [state.id for state in states if state.seq <= SHORT]
     short = await queries.events.small_histories(unit.transaction, short_ids) if history else {}
     written = 0
     for state in states:
-        head = _text({**Instance(state, None).to_dict(), "context": state.context})
+        hidden = viewer.hidden(state)
+        head = _text({**viewer.shown(Instance(state, None)).to_dict(), "context": state.context})
         if not history:
             file.write(f"{head}\n")
         elif part := short.get(state.id, [])[: state.seq] or await _after(unit, state, 0):
             # A history may not fit in memory, so the line is written in pieces, each without its closing bracket.
             file.write(f'{head[:-1]},"history":[')
             while part:
-                events = _text([Event.of(event).to_dict() for event in part])[1:-1]
+                if hidden:
+                    await viewer.catalog.load(unit.transaction, {event.version for event in part})
+                shown = (event_without(hidden, Event.of(event), unit.programs) for event in part)
+                events = _text([event.to_dict() for event in shown])[1:-1]
                 file.write(events if part[0].seq == 1 else f",{events}")
                 part = await _after(unit, state, part[-1].seq)
             file.write("]}\n")

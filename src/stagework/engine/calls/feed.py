@@ -2,9 +2,11 @@
 
 import re
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 from stagework.core.actor import Actor
+from stagework.core.hidden_fields import NOTHING_HIDDEN
+from stagework.core.history import Cause
 from stagework.core.tenants import reaches
 from stagework.engine import paging
 from stagework.engine.calls.arguments import count
@@ -12,7 +14,7 @@ from stagework.engine.calls.changing import snapshot
 from stagework.engine.calls.scanning import read
 from stagework.engine.commit.unit import open_unit
 from stagework.engine.runtime import Runtime
-from stagework.engine.views import FeedEvent, FeedPage
+from stagework.engine.views import FeedEvent, FeedPage, state_of
 from stagework.engine.visibility.seeing import seen
 from stagework.engine.visibility.viewer import Viewer, viewer_of
 from stagework.errors import InvalidInput
@@ -65,16 +67,22 @@ async def feed(
 async def _shown(runtime: Runtime, viewer: Viewer, events: list[FeedEvent], connection: Any) -> list[FeedEvent]:
     """What the viewer may read of these events, by the instances that they see now."""
     events = [event for event in events if reaches(runtime.reach, event.tenant)]
-    if viewer.is_operator or not events:
+    if viewer.actor.kind == "system" or not events:
         return events
     ids = list({event.instance for event in events})
-    visible = set()
+    # By visible instance. One that has been erased has only that event left, which is for operators.
+    hidden = dict.fromkeys(ids if viewer.is_operator else (), NOTHING_HIDDEN)
+    found: set[str] = set()
     for batch in await read(runtime, connection, queries.instances.by_size, ids):
         async with open_unit(runtime, connection, write=False) as unit:
             instances = [snapshot(runtime, state) for state in await unit.read(batch)]
-        visible |= {instance.id for instance in await seen(runtime, viewer, instances, connection)}
-    redacted = (viewer.shown_event(event) for event in events if event.instance in visible)
-    return [cast(FeedEvent, event) for event in redacted if event]
+        hidden |= {one.id: viewer.hidden(state_of(one)) for one in await seen(runtime, viewer, instances, connection)}
+        found.update(instance.id for instance in instances)
+    if versions := {event.version for event in events if hidden.get(event.instance)}:
+        await read(runtime, connection, runtime.catalog.load, versions)
+    kept = (event for event in events if event.instance in found or event.cause == Cause.ERASE)
+    redacted = (viewer.shown_event(event, hidden[event.instance]) for event in kept if event.instance in hidden)
+    return [event for event in redacted if event]
 
 
 async def read_entries(runtime: Runtime, connection: Any, cursor: Cursor, limit: int) -> tuple[list[Entry], Cursor]:

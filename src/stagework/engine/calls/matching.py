@@ -26,7 +26,7 @@ def no_match(match: Match) -> NotFound:
     return reasons.NO_MATCH(workflow=match.workflow, field=match.field)
 
 
-async def wanted(unit: Unit, match: Match, actor: Actor | None) -> tuple[Graph, UniqueValue]:
+async def wanted(unit: Unit, match: Match) -> tuple[Graph, UniqueValue]:
     """The version by which a `Match` is read, and the value that it names in the caller's own tenant."""
     runtime = unit.runtime
     graph = (await runtime.catalog.stored(unit.transaction, name_of(match.workflow), None)).graph
@@ -49,15 +49,20 @@ async def wanted(unit: Unit, match: Match, actor: Actor | None) -> tuple[Graph, 
 async def look_up(
     runtime: Runtime, match: Match, actor: Actor | None, idempotency_key: str | None, connection: Any
 ) -> MatchedId | None:
-    """The id of the instance that fits. A call that has been made before finds the instance that it found then."""
+    """The id of the instance that fits. A call that has been made before finds the instance that it found then.
+
+    No instance fits by a field that is hidden from the actor.
+    """
     async with open_unit(runtime, connection, write=False) as unit:
-        _, value = await wanted(unit, match, actor)
+        _, value = await wanted(unit, match)
         ids = []
         if idempotency_key is not None:
             key = checked_name(idempotency_key, "An idempotency key")
             ids = await queries.keys.owners(unit.transaction, queries.keys.matched_scope(value), key)
         ids = ids or await queries.keys.owners(unit.transaction, *queries.keys.shared_name(value))
-        states = await unit.read(ids)
+        states = [
+            one for one in await unit.read(ids) if value.field not in runtime.catalog.field_rule.hidden(actor, one)
+        ]
     if len(states) > 1:
         raise reasons.MATCH_AMBIGUOUS(field=match.field)
     if not states:

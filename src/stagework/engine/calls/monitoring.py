@@ -1,32 +1,44 @@
 """How the whole installation is doing. Nothing here reads the instances that are well."""
 
 from collections import defaultdict
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeVar
 
 from msgspec import DecodeError, json
 
-from stagework.core import fitting_code
+from stagework.core import fitting_code, redaction
 from stagework.core.actor import Actor
 from stagework.core.state import Failure
 from stagework.engine.calls.arguments import WorkflowRef
 from stagework.engine.calls.scanning import chosen
 from stagework.engine.calls.subscribing import statuses
 from stagework.engine.commit.pending import fitting_code_of, place_of
-from stagework.engine.reports import Backlog, IncidentGroup, LiveWorker, Status, Unmatched, WorkerDescription
+from stagework.engine.reports import (
+    Backlog,
+    IncidentGroup,
+    LiveWorker,
+    Status,
+    SubscriptionStatus,
+    Unmatched,
+    WorkerDescription,
+)
 from stagework.engine.runtime import Runtime
 from stagework.engine.search import indexing
-from stagework.engine.visibility.viewer import require_operator
+from stagework.engine.views import Instance
+from stagework.engine.visibility.viewer import Viewer, require_operator, viewer_of
 from stagework.store import queries, schema
 from stagework.store.queries.jobs import LaneBacklog
 from stagework.store.queries.workers import StoredWorker
 from stagework.store.transaction import Transaction
 from stagework.values.durations import from_micros
 
+Failed = TypeVar("Failed", IncidentGroup, SubscriptionStatus)
+
 
 async def status(runtime: Runtime, *, actor: Actor | None = None, connection: Any = None) -> Status:
     """The live workers, the backlog by place, overdue timers, incidents, and what is slow or paused."""
     require_operator(runtime, actor, "status")
-    names = await chosen(runtime, None, connection)
+    names, viewer = await chosen(runtime, None, connection), viewer_of(runtime, actor)
     async with await runtime.transaction(connection, write=False) as transaction:
         now = await runtime.now(transaction)
         workers = await queries.workers.live(transaction, now)
@@ -37,14 +49,17 @@ async def status(runtime: Runtime, *, actor: Actor | None = None, connection: An
             lanes[place_of(backlog.lane)].append(backlog)
             if not await _is_served(transaction, backlog.lane, descriptions):
                 unserved.add(place_of(backlog.lane))
+        subscriptions = await statuses(transaction, {name for one in descriptions for name in one.subscriptions})
+        if any(map(viewer.hidden_anywhere, names)):
+            subscriptions = tuple(map(_neutral, subscriptions))
         return Status(
             now=from_micros(now),
             format=schema.latest_format(),
             workers=tuple(map(_live_worker, workers, descriptions)),
             backlog=tuple(_backlog(place, lanes[place], place not in unserved) for place in sorted(lanes)),
-            subscriptions=await statuses(transaction, {name for one in descriptions for name in one.subscriptions}),
+            subscriptions=subscriptions,
             overdue=await queries.instances.count_overdue(transaction, names, now),
-            incidents=tuple(await _incidents(transaction, None)),
+            incidents=tuple(await _incidents(transaction, viewer, None)),
             slow=tuple(sorted((job for one in descriptions for job in one.slow), key=lambda job: job.since)),
             paused=tuple(place for one in descriptions for place in one.paused),
             unmatched=tuple(map(_unmatched, await queries.unmatched.summaries(transaction, now))),
@@ -83,24 +98,31 @@ async def incidents(
     require_operator(runtime, actor, "incidents")
     name = None if workflow is None else (await chosen(runtime, workflow, connection))[0]
     async with await runtime.transaction(connection, write=False) as transaction:
-        return await _incidents(transaction, name)
+        return await _incidents(transaction, viewer_of(runtime, actor), name)
 
 
-async def _incidents(transaction: Transaction, workflow: str | None) -> list[IncidentGroup]:
-    groups = await _stuck_instances(transaction, workflow)
+def _neutral(report: Failed) -> Failed:
+    """A report without its error's text, which may quote a field that is hidden from the reader."""
+    return replace(report, failure=redaction.failure(report.failure))  # type: ignore[arg-type]
+
+
+async def _incidents(transaction: Transaction, viewer: Viewer, workflow: str | None) -> list[IncidentGroup]:
+    stuck = await _stuck_instances(transaction, workflow)
+    groups = [_neutral(group) if viewer.hidden_anywhere(group.workflow) else group for group in stuck]
     for name, stage, code, count, example in await queries.listings.incident_counts(transaction, workflow):
-        if failure := await _failure_of(transaction, example, code):  # else it is being mended at this moment
+        if failure := await _failure_of(transaction, viewer, example, code):  # else it is being mended at this moment
             groups.append(IncidentGroup(name, stage, code, count, example, failure))
     return sorted(groups, key=lambda group: (-group.count, group.workflow, group.stage, group.code))
 
 
-async def _failure_of(transaction: Transaction, id: str, code: str) -> Failure | None:
+async def _failure_of(transaction: Transaction, viewer: Viewer, id: str, code: str) -> Failure | None:
     """An instance's incident. One damaged row must not hide all the others."""
     try:
         states = await queries.instances.read(transaction, [id])
     except DecodeError as error:
         return Failure(code, type(error).__name__, "The instance cannot be read, so its error is not known.")
-    return states[0].open_incident() if states else None
+    await viewer.catalog.load(transaction, [state.version for state in states])
+    return viewer.shown(Instance(states[0], None)).incident if states else None
 
 
 async def _stuck_instances(transaction: Transaction, workflow: str | None) -> list[IncidentGroup]:

@@ -53,7 +53,8 @@ async def explain(
         if not await unit.read([id]):
             raise not_found(id)
         state = await unit.present(id)
-        shown = viewer.shown_explanation(await unit.run(explanation.explain(unit.stepper, id, person)))
+        unit.stepper.facts.reader = viewer.actor
+        shown = viewer.shown_explanation(await unit.run(explanation.explain(unit.stepper, id, person)), state)
         if is_screened and shown.undo_to and not await made_undoable_move(unit, state, viewer.actor):
             return replace(shown, undo_to=None)
     return shown

@@ -126,7 +126,8 @@ async def list_instances(
     if who := actor_of(involving):
         keys.append(lookup_key("actor", who.id))
         runtime = runtime.reaching(overlap(runtime.reach, reach_of(who)))
-    filters = Filters(name, stage, status, incident, None if parent is None else id_of(parent), tuple(keys))
+    parent_id, test = None if parent is None else id_of(parent), None if subject is None else viewer.sees_subject
+    filters = Filters(name, stage, status, incident, parent_id, tuple(keys), test=test)
     search = Search(runtime, viewer, name, where, text, order_by, newest_first=newest_first)
     if not search.is_plain:
         async with open_unit(runtime, connection, write=False) as unit:
@@ -264,30 +265,33 @@ async def history(
     if isinstance(after, str) and not re.fullmatch(r"[0-9]{1,18}", after):
         raise InvalidInput("`after` takes the `seq` of an event, or the `next` of the page before.")
     cursor = count(int(after) if isinstance(after, str) else after, "after")
-    latest = state_of(await require_visible(runtime, viewer, id, connection)).seq
+    state = state_of(await require_visible(runtime, viewer, id, connection))
+    latest = state.seq
     # `seq` has no gaps, so the events that are wanted are a range.
     if newest_first:
         wanted = range(min(latest, cursor - 1), 0, -1)
     else:
         wanted = range(1 if after is None else cursor + 1, latest + 1)
-    entries = _events(runtime, viewer, id, wanted, room + 1, connection)
+    entries = _events(runtime, viewer, state, wanted, room + 1, connection)
     return await paging.fill(
         entries, room, None if after is None else str(cursor), bounded=runtime.viewing.bounds_pages
     )
 
 
 async def _events(
-    runtime: Runtime, viewer: Viewer, id: str, wanted: range, expected: int, connection: Any
+    runtime: Runtime, viewer: Viewer, state: State, wanted: range, expected: int, connection: Any
 ) -> AsyncIterator[tuple[str, list[Event]]]:
     """The entries of a history, for `paging.fill`."""
-    is_bounded = runtime.viewing.bounds_pages
+    is_bounded, id, hidden = runtime.viewing.bounds_pages, state.id, viewer.hidden(state)
     size = min(expected, paging.FIRST_READ if is_bounded else CHUNK)
     while part := wanted[:size]:
         async with await runtime.transaction(connection, write=False) as transaction:
             stored = await queries.events.page(transaction, id, min(part[0], part[-1]) - 1, len(part))
+            if hidden:
+                await runtime.catalog.load(transaction, {event.version for event in stored})
         events = [Event.of(event) for event in stored[:: wanted.step]]
         for event in events:
-            shown = viewer.shown_event(event)
+            shown = viewer.shown_event(event, hidden)
             yield str(event.seq), [shown] if shown else []
         wanted, size = wanted[size:], paging.next_read(events) if is_bounded else CHUNK
 
@@ -317,7 +321,7 @@ async def state_at(
                 fold(then, event)
             if len(past) < CHUNK:
                 break
-    return viewer.shown(snapshot(runtime, then)) if then.seq else None
+    return viewer.shown(snapshot(runtime, then), now) if then.seq else None
 
 
 async def took_part(runtime: Runtime, instance: Target, actor: Actor, *, connection: Any = None) -> bool:

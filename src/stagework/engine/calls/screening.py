@@ -6,11 +6,12 @@ from typing import Any
 from stagework.core import reasons, wording
 from stagework.core.actor import Actor
 from stagework.core.tenants import ALL_TENANTS
-from stagework.core.visibility import holds, role_is_enough
+from stagework.core.visibility import require_role_to_send, role_is_enough
 from stagework.definition.graph import Graph
-from stagework.engine.calls import people, reading
+from stagework.engine.calls import matching, people, reading
 from stagework.engine.calls.arguments import not_found
 from stagework.engine.commit.unit import open_unit
+from stagework.engine.match import Match
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Instance, state_of
 from stagework.engine.visibility.seeing import seen
@@ -40,11 +41,20 @@ async def check_send(runtime: Runtime, actor: Actor, id: str, action: str, activ
     """
     instance, viewer = await reading.get(runtime, id), viewer_of(runtime, actor)
     is_hidden = await _is_hidden(runtime, viewer, instance, action, activity)
-    actions = _graph_of(runtime, instance).callable_actions(action, activity)
-    if actions and all(one.roles and not holds(viewer.actor, one.roles) for one in actions):
-        roles = dict.fromkeys(role for one in actions if one.roles for role in one.roles.declared)
-        raise reasons.ROLE_NEEDED(doing=None, name=action, roles=list(roles), actor=viewer.actor.id)
+    require_role_to_send(_graph_of(runtime, instance).callable_actions(action, activity), actor)
     return is_hidden
+
+
+async def check_unmatched_send(runtime: Runtime, actor: Actor, match: Match, action: str, activity: str | None) -> None:
+    """A message that is kept may reach any instance, so the action's role must entitle its sender on all of them."""
+    actions = (await reading.graph(runtime, match.workflow)).callable_actions(action, activity)
+    if not (viewer_of(runtime, actor).is_operator or any(role_is_enough(one, actor) for one in actions)):
+        raise matching.no_match(match)
+
+
+async def matched(runtime: Runtime, actor: Actor, match: Match, idempotency_key: str | None) -> str | None:
+    """The id of the instance that fits, which the actor may well not see."""
+    return await matching.look_up(runtime, match, actor, idempotency_key, None)
 
 
 async def _is_hidden(

@@ -14,7 +14,7 @@ from stagework.core.state import Values
 from stagework.core.tenants import ALL_TENANTS, NOTHING, overlap
 from stagework.definition import Workflow
 from stagework.engine.calls.arguments import actor_of
-from stagework.engine.calls.changing import apply_request, snapshot
+from stagework.engine.calls.changing import apply_request, result_of
 from stagework.engine.commit import idempotency
 from stagework.engine.commit.requests import Request, Requests
 from stagework.engine.commit.routine import commit
@@ -77,7 +77,7 @@ async def start_many(
         except InvalidInput as error:
             raise invalid_row(n, error) from None
     await commit(runtime, Requests(requests), connection)
-    return [snapshot(runtime, request.state) for request in requests if request.state]
+    return [result_of(runtime, request) for request in requests if request.state]
 
 
 def _owner(runtime: Runtime, tenant: TenantName | None) -> str | None:

@@ -5,6 +5,7 @@ from typing import Any
 from stagework.core import commands, reasons
 from stagework.core.actor import with_attributes
 from stagework.core.checks import require_fit
+from stagework.core.hidden_fields import sees_in_every_instance
 from stagework.core.sending import MAX_MESSAGES, plausible
 from stagework.core.state import Message, UniqueValue, UnmatchedMessage
 from stagework.core.tenants import ALL_TENANTS, NOTHING
@@ -57,7 +58,9 @@ async def keep(runtime: Runtime, change: Change, match: Match, connection: Any) 
     assert isinstance(command, commands.Send)
     try:
         async with open_unit(runtime, connection, write=True) as unit:
-            graph, value = await wanted(unit, match, command.actor)
+            graph, value = await wanted(unit, match)
+            if not sees_in_every_instance(graph, value.field, command.actor):
+                raise no_match(match)  # as for an instance that has the value and hides it
             await _require_one_tenant(unit, match, value)
             params = plausible(graph, command.action, command.activity, command.params)
             if any(files_in(params)):

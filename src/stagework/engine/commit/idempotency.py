@@ -98,6 +98,11 @@ class UsedKeys:
             data = unit.programs[start.version].data
             fields, _ = data.split_hints(start.fields) if data else (start.fields, None)
             differing = _differences(unit.programs[state.version].graph, fields, key.given, firsts[id].fields)
+            if (
+                start.actor and (firsts[id].actor or {}).get("id") != start.actor.id
+            ):  # who could guess at a hidden value
+                hidden = unit.runtime.catalog.field_rule.hidden(start.actor, state)
+                differing = [name for name in differing if name not in hidden]
             differing += [] if same(state.context, start.context) else ["context"]
             if differing:
                 raise reasons.KEY_INPUT_DIFFERS(key=key.text, differing=differing).about(id, state.stage)

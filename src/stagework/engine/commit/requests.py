@@ -16,6 +16,7 @@ from stagework.engine.commit.answers import lock_start_requirements
 from stagework.engine.commit.idempotency import Key, UsedKeys
 from stagework.engine.commit.routine import MOST_AHEAD, Work
 from stagework.engine.commit.unit import Unit, open_unit
+from stagework.engine.hiding import error_for
 from stagework.engine.runtime import Runtime
 from stagework.errors import NotAvailable, StageworkError, StoreError
 
@@ -84,6 +85,7 @@ class Requests(Work):
 
     async def decide_one(self, unit: Unit, request: Request) -> None:
         request.state = request.error = None
+        actor = request.command.actor
         try:
             await self.apply(unit, request)
         except StoreError:
@@ -92,9 +94,12 @@ class Requests(Work):
             refusal = error.__cause__ if isinstance(error, CodeFailed) else None
             if isinstance(request.command, commands.Start):
                 raise
-            request.error = refusal if isinstance(refusal, Exception) else error
             if isinstance(error, NotAvailable) and (unit.is_shared or len(self.requests) == 1):
-                await conflicts.add_latest_move(unit, unit.states[request.command.instance], error)
+                await conflicts.add_latest_move(unit, unit.states[request.command.instance], error, actor)
+            state = unit.states.get(request.command.instance)
+            request.error = (
+                refusal if isinstance(refusal, Exception) else error_for(unit.runtime.catalog, actor, state, error)
+            )
 
     async def apply(self, unit: Unit, request: Request) -> None:
         """What is overdue comes before the checks, and stays done if one of them refuses the request."""
@@ -110,7 +115,7 @@ class Requests(Work):
             raise reasons.NO_MATCH(workflow=match.workflow, field=match.field or "key")
         for etag in request.etags:
             if etag != state.etag():
-                raise await conflicts.stale(unit, state, etag)
+                raise await conflicts.stale(unit, state, etag, command.actor)
         await self.step(unit, command)
         if key:
             self._keys.use(unit, key, command, request.match)

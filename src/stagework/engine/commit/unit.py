@@ -55,6 +55,7 @@ class Unit:
         self.runtime, self._transaction = runtime, transaction
         self.programs = runtime.catalog.programs
         self.stepper = Stepper(Family(), Facts(self.programs, _child_ids, people=runtime.people), now)
+        self.stepper.facts.newest = runtime.catalog.newest
         self.states = self.stepper.family.members  # as decided so far
         self.pending = PendingWrites(runtime.catalog)
         self.reported: list[Turn] = []  # those that telemetry wants to hear of

@@ -115,7 +115,8 @@ class Search:
 
     def fields_seen(self, state: State) -> Values:
         """The fields that the reader sees. Conditions, words and the order read no others."""
-        return state.fields
+        hidden = self._viewer.hidden(state)
+        return {name: value for name, value in state.fields.items() if name not in hidden} if hidden else state.fields
 
     def position(self, state: State) -> Position | None:
         """Where an instance stands in the results, or None if it does not match."""
@@ -189,8 +190,9 @@ class Search:
     # What the indexes can do for it.
 
     def indexed_fields(self, workflow: str, indexes: frozenset[str]) -> dict[str, FieldNode]:
-        """The fields whose index, among these, may narrow or order this search."""
-        return {name: node for name, node in self.graphs[workflow].fields.items() if index_name(node) in indexes}
+        """The fields whose index, among these, may narrow or order this search. An index knows nothing of hiding."""
+        fields, hidden = self.graphs[workflow].fields, self._viewer.hidden_anywhere(workflow)
+        return {name: node for name, node in fields.items() if index_name(node) in indexes and name not in hidden}
 
     def requirements(self, workflow: str, indexes: frozenset[str]) -> list[Requirement]:
         """What every match has in these indexes."""

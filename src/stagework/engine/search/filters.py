@@ -1,5 +1,6 @@
 """The filters of a list that read no field, and the listings in which their instances are."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from stagework.core.state import State
@@ -18,6 +19,7 @@ class Filters:
     parent: str | None = None
     lookups: tuple[str, ...] = ()  # keys that an instance must have; `fits` cannot tell
     ids: frozenset[str] | None = None  # the only instances to look at
+    test: Callable[[State], bool] | None = None  # a further one, on the instances that the lookups give
 
     def fits(self, state: State) -> bool:
         return (
@@ -26,6 +28,7 @@ class Filters:
             and self.status in (None, state.status)
             and not (self.incident and state.open_incident() is None)
             and self.parent in (None, state.link and state.link.ancestors[-1])
+            and (self.test is None or self.test(state))
         )
 
     def own_listing(self) -> Ids | None:

@@ -5,8 +5,12 @@ from dataclasses import dataclass, replace
 from stagework.core import reasons, redaction
 from stagework.core.actor import SYSTEM, Actor
 from stagework.core.explanation import Explanation
+from stagework.core.hidden_fields import Hidden
+from stagework.core.state import State
+from stagework.engine.catalog import Catalog
+from stagework.engine.hiding import AnyEvent, event_without, instance_for, instance_without
 from stagework.engine.runtime import Runtime
-from stagework.engine.views import Data, Event, Instance, state_of, with_state
+from stagework.engine.views import Data, Instance, state_of, with_state
 from stagework.errors import InvalidInput
 
 
@@ -16,13 +20,30 @@ class Viewer:
 
     actor: Actor
     is_operator: bool
+    catalog: Catalog
 
-    def shown(self, instance: Instance[Data]) -> Instance[Data]:
-        """An instance without what this viewer may not read of it."""
+    def hidden(self, state: State) -> Hidden:
+        """The fields that this viewer does not see, by the instance as it is now."""
+        return self.catalog.field_rule.hidden(self.actor, state)
+
+    def hidden_anywhere(self, workflow: str) -> Hidden:
+        return self.catalog.field_rule.hidden_anywhere(self.actor, workflow)
+
+    def sees_subject(self, state: State) -> bool:
+        program = self.catalog.programs.get(state.version)
+        return program is None or program.graph.subject not in self.hidden(state)
+
+    def shown(self, instance: Instance[Data], present: State | None = None) -> Instance[Data]:
+        """An instance without what this viewer may not read of it. A snapshot of the past needs the `present`."""
+        if present:
+            instance = instance_without(self.hidden(present), instance)
+        else:
+            instance = instance_for(self.catalog, self.actor, instance)
         return instance if self.is_operator else with_state(instance, redaction.state(state_of(instance)))
 
-    def shown_event(self, full: Event) -> Event | None:
+    def shown_event(self, full: AnyEvent, hidden: Hidden) -> AnyEvent | None:
         """An event without what this viewer may not read of it; None if all of it is hidden from them."""
+        full = event_without(hidden, full, self.catalog.programs)
         if self.is_operator:
             return full
         if full.cause not in redaction.PUBLIC_CAUSES:
@@ -31,19 +52,18 @@ class Viewer:
         input = full.input if redaction.PUBLIC_CAUSES[full.cause] else {}
         return replace(full, error=redaction.event_failure(full.cause, full.error), input=input, note=note, why=why)
 
-    def shown_explanation(self, full: Explanation) -> Explanation:
-        return full if self.is_operator else redaction.explanation(full)
-
-
-_APPLICATION = Viewer(SYSTEM, is_operator=True)
+    def shown_explanation(self, full: Explanation, state: State) -> Explanation:
+        if hidden := self.hidden(state):
+            full = replace(full, editable=tuple(one for one in full.editable if one.field.name not in hidden))
+        return full if self.is_operator and not hidden else redaction.explanation(full)
 
 
 def viewer_of(runtime: Runtime, actor: Actor | None) -> Viewer:
     if actor is None:
-        return _APPLICATION
+        return Viewer(SYSTEM, is_operator=True, catalog=runtime.catalog)
     if not isinstance(actor, Actor):
         raise InvalidInput(f"`actor=` takes an Actor, as in Actor('mia'), not {type(actor).__name__}.")
-    return Viewer(actor, actor.kind == "system" or runtime.viewing.operator_role in actor.roles)
+    return Viewer(actor, actor.kind == "system" or runtime.viewing.operator_role in actor.roles, runtime.catalog)
 
 
 def require_operator(runtime: Runtime, actor: Actor | None, call: str) -> None:

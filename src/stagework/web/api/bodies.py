@@ -58,6 +58,12 @@ class ListQuery(SearchQuery):
     after: Annotated[str, Meta(pattern="^([0-9a-f]{0,2048}_)?[0-9a-f]{24}$"), NEXT] | None = None
 
 
+class MatchQuery(Strict):
+    workflow: Annotated[Name, Meta(description="With `match` for the id: the instance's workflow.")]
+    field: Annotated[Name, Meta(description="With `match` for the id: a unique field, or `key`.")]
+    value: Annotated[Text, Meta(min_length=1, max_length=2_000, description="With `match` for the id: its value.")]
+
+
 class KeyQuery(Strict):
     key: Key
 

@@ -1,6 +1,7 @@
 """An endpoint is a plain function. Its annotations say how its request is read, and how it is documented."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar, get_type_hints
 from urllib.parse import quote
@@ -9,6 +10,8 @@ from msgspec import json
 from starlette.requests import Request
 from starlette.responses import Response
 
+from stagework.engine.calls.matching import no_match, unseen_as_unmatched
+from stagework.engine.match import Match, Typed
 from stagework.errors import Conflict, NotFound
 from stagework.web.access import Access, How
 from stagework.web.api import bodies, replies
@@ -52,7 +55,10 @@ class Endpoint:
         if self.tag == OPERATORS:
             access.require_operator("This call")
         given: dict[str, Any] = dict(request.path_params)
-        query = read_query(request.scope["query_string"], hints.get("query", bodies.NoQuery))
+        match, query_string = None, request.scope["query_string"]
+        if given.get("id") == "match":
+            match, query_string = _match_in(query_string)
+        query = read_query(query_string, hints.get("query", bodies.NoQuery))
         kind = hints.get("body", bodies.Strict)
         if request.state.parts is not None and self.takes_files:
             body = read_multipart(request.state.parts, kind)
@@ -64,8 +70,13 @@ class Endpoint:
         how = How(reason=getattr(body, "reason", None), expect=expect, idempotency_key=key)
         offered = {"query": query, "body": body, "how": how, "idempotency_key": key}
         offered["last_event_id"] = headers.get("last-event-id")
+        if match:
+            given["id"] = access.matched(match, key) or match
+            if given["id"] is match and hints["id"] is str:  # only `send` can wait for an instance
+                raise no_match(match)
         try:
-            result = self.function(access, **given, **{name: one for name, one in offered.items() if name in hints})
+            with unseen_as_unmatched(match, str(given["id"])) if match else nullcontext():
+                result = self.function(access, **given, **{name: one for name, one in offered.items() if name in hints})
         except Conflict as error:
             if error.code == "conflict" and expect and not _is_current(access, given["id"], expect):
                 raise replace(fault_of(error, for_operator=access.is_operator), status=412) from None
@@ -82,6 +93,15 @@ class Endpoint:
         if self.status == 201 and isinstance(result, replies.Instance):
             response.headers["location"] = f"{quote(request.scope['root_path'])}/api/instances/{result.id}"
         return response
+
+
+def _match_in(query_string: bytes) -> tuple[Match, bytes]:
+    """The `Match` that a query string gives, and the rest of that string."""
+    parts = query_string.split(b"&")
+    own = [part for part in parts if part.partition(b"=")[0] in (b"workflow", b"field", b"value")]
+    query = read_query(b"&".join(own), bodies.MatchQuery)
+    match = Match(query.workflow, **{query.field: Typed(query.value)})
+    return match, b"&".join(part for part in parts if part not in own)
 
 
 def _is_current(access: Access, id: str, etag: str) -> bool:

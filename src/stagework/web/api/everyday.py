@@ -5,6 +5,7 @@ from datetime import datetime
 
 from msgspec import UNSET
 
+from stagework.engine.match import Match
 from stagework.engine.views import Outcome
 from stagework.errors import InvalidInput, NotFound
 from stagework.web.access import Access, How
@@ -194,7 +195,7 @@ def outcomes(access: Access, results: Iterable[Outcome]) -> replies.Outcomes:
 
 
 @acting("POST", "/instances/{id}/send/{action}", 202)
-def send(access: Access, id: str, action: str, body: bodies.Send, how: How) -> None:
+def send(access: Access, id: str | Match, action: str, body: bodies.Send, how: How) -> None:
     """Perform an action, or keep it until a stage offers it. For webhooks that may come early."""
     access.send(id, action, body.params, activity=body.activity, ttl=body.ttl, **how)
 

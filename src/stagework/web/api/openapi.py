@@ -11,7 +11,7 @@ from msgspec.json import schema_components
 from stagework.definition.graph import ActionNode, FieldNode, Graph, Input
 from stagework.values.shapes import KINDS
 from stagework.web.access import start_inputs
-from stagework.web.api import everyday, replies
+from stagework.web.api import bodies, everyday, replies
 from stagework.web.api.endpoint import MAX_KEY, OPERATORS, Endpoint
 from stagework.web.api.following import EventStream
 from stagework.web.downloads import Download
@@ -61,7 +61,7 @@ WRITE_ERRORS = {
 
 def document(endpoints: Sequence[Endpoint], workflows: Mapping[str, Graph]) -> Json:
     kinds = {one.hints[part] for one in endpoints for part in ("query", "body", "return") if part in one.hints}
-    ordered = sorted({*kinds, replies.Problem} - {Download, EventStream}, key=repr)
+    ordered = sorted({*kinds, bodies.MatchQuery, replies.Problem} - {Download, EventStream}, key=repr)
     found, components = schema_components(ordered, ref_template=REFERENCE + "{name}")
     writer = _Writer(dict(zip(ordered, found, strict=True)), components)
     by_function = {one.function: one for one in endpoints}
@@ -80,7 +80,7 @@ def document(endpoints: Sequence[Endpoint], workflows: Mapping[str, Graph]) -> J
             operation["operationId"] += "_"
         taken.add(operation["operationId"])
         paths.setdefault(f"/api{path}", {})[method.lower()] = operation
-    queries = {one.hints["query"].__name__ for one in endpoints if "query" in one.hints}
+    queries = {one.hints["query"].__name__ for one in endpoints if "query" in one.hints} | {"MatchQuery"}
     problem = {"application/problem+json": {"schema": writer.schemas[replies.Problem]}}
     return {
         "openapi": "3.1.0",
@@ -131,8 +131,11 @@ class _Writer:
     def _parameters(self, endpoint: Endpoint) -> Iterator[Json]:
         hints = endpoint.hints
         for name in re.findall(r"{(\w+)}", endpoint.path):
-            schema = {"type": "string", "pattern": "^[0-9a-f]{24}$" if name == "id" else r"^[^\u0000-\u001f]+$"}
+            schema = {"type": "string", "pattern": "^([0-9a-f]{24}|match)$" if name == "id" else r"^[^\u0000-\u001f]+$"}
             yield {"name": name, "in": "path", "required": True, "schema": schema}
+        if "{id}" in endpoint.path:
+            for name, schema in self._full(bodies.MatchQuery)["properties"].items():
+                yield {"name": name, "in": "query", "required": False, "schema": schema}
         query = self._full(hints["query"]) if "query" in hints else {}
         for name, schema in query.get("properties", {}).items():
             yield {"name": name, "in": "query", "required": name in query["required"], "schema": _not_null(schema)}

@@ -110,12 +110,14 @@ def details(graph: Graph, instance: Instance[Any], times: Times, names: Names) -
     rows = [
         (node.title, shown(node.shape, values.get(name), times))
         for name, node in graph.visible_fields(instance.stage).items()
+        if name not in instance.hidden_fields
     ]
     for name, stored in instance.activity_fields.items():
         inner = in_fields(graph, instance.stage, stored, names, name)
         activity = graph.stages[instance.stage].activities[name]
         for node in activity.fields.values():
-            rows.append((f"{activity.title}: {node.title}", shown(node.shape, inner.get(node.name), times)))
+            if node.name not in instance.hidden_fields:
+                rows.append((f"{activity.title}: {node.title}", shown(node.shape, inner.get(node.name), times)))
     return rows
 
 

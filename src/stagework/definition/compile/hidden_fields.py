@@ -1,0 +1,91 @@
+"""Lowers `visible=`, and finds the places where a definition copies a hidden field's value into view."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from stagework.definition.compile.scope import Scope
+from stagework.definition.conditions import Condition
+from stagework.definition.document.specs import Json
+from stagework.definition.graph import ActionNode, EditRule, FieldNode, Graph, TimeoutNode, Write
+from stagework.errors import Problem
+
+# What an instance's row and the reader can answer, since the test is made for every row of a list.
+READABLE = frozenset({"fields", "stage", "context", "starter", "actor", "attributes"})
+
+
+def visibility(scope: Scope, rule: Json, path: str) -> EditRule:
+    """The test holds in the history too, when a stage's fields are gone. So it reads only the workflow's own."""
+    when = None
+    if rule["when"] != "true":
+        shapes = {name: node.shape for name, node in scope.levels["workflow"].items()}
+        when = scope.condition(rule["when"], path, "`visible`", READABLE, fields=shapes, load_documents=False)
+        if "managerOf" in when.variables or when.dataset_types != frozenset():
+            remedy = "Copy what it needs into a field, or give it in the actor's attributes."
+            scope.log.add(path, "`visible` cannot read the directory or the application's records.", remedy)
+    return EditRule(roles=scope.roles(rule.get("roles")), when=when)
+
+
+def exposures(graph: Graph, children: Mapping[str, Graph]) -> Iterator[Problem]:
+    """`children` are the spawned workflows that are known, by name."""
+    if not graph.restricted:
+        return
+    yield from _in_seeds(graph, graph.fields.values(), "")
+    for action in graph.actions.values():
+        yield from _in_action(graph, children, action, f"actions[{action.name}]")
+    for stage in graph.stages.values():
+        owners = {f"stages[{stage.name}].": (stage.fields, stage.actions)}
+        for work in stage.activities.values():
+            owners[f"stages[{stage.name}].activities[{work.name}]."] = work.fields, work.actions
+        for path, (fields, actions) in owners.items():
+            yield from _in_seeds(graph, fields.values(), path)
+            for action in actions.values():
+                yield from _in_action(graph, children, action, f"{path}actions[{action.name}]")
+        for timer in stage.timers:
+            if isinstance(timer, TimeoutNode) and timer.field and timer.field.visible:
+                yield _exposed(f"stages[{stage.name}].timers[{timer.name}]", timer.field.name, "a deadline")
+        for guard in stage.guards:
+            shown = (*guard.refs, *guard.metadata.values())
+            yield from _copied(graph, shown, None, f"stages[{stage.name}].guards[{guard.name}]", "a guard")
+
+
+def _in_seeds(graph: Graph, fields: Iterable[FieldNode], path: str) -> Iterator[Problem]:
+    for node in fields:
+        yield from _copied(graph, [node.seed], node, f"{path}fields[{node.name}]", f"the field {node.name!r}")
+
+
+def _in_action(graph: Graph, children: Mapping[str, Graph], action: ActionNode, path: str) -> Iterator[Problem]:
+    for op in action.ops:
+        if isinstance(op, Write):
+            yield from _copied(graph, [op.value], op.field, path, f"the field {op.field.name!r}")
+    for effect in action.effects:
+        yield from _copied(graph, effect.bindings.values(), None, path, f"the input of effect {effect.name!r}")
+    yield from _copied(graph, [action.names], None, path, "the list of people whom the task is for")
+    if spawn := action.spawn:
+        fields = children[spawn.workflow].fields if spawn.workflow in children else {}
+        for name, value in spawn.fields.items():
+            sources = [value, spawn.for_each if "row" in value.variables else None]
+            yield from _copied(graph, sources, fields.get(name), path, f"the field {name!r} of {spawn.workflow!r}")
+        yield from _copied(graph, spawn.context.values(), None, path, f"the context of {spawn.workflow!r}")
+
+
+def _copied(
+    graph: Graph, values: Iterable[Condition | None], target: FieldNode | None, path: str, where: str
+) -> Iterator[Problem]:
+    read = [one for one in values if one]
+    for name, test in graph.restricted:
+        if any(one.reads_field(name) for one in read) and not (target and _is_as_strict(target.visible, test)):
+            yield _exposed(path, name, where)
+
+
+def _is_as_strict(test: EditRule | None, other: EditRule) -> bool:
+    """Whether it is evident that whoever passes the first test passes the other."""
+    if test is None:
+        return False
+    has_roles = other.roles is None or (test.roles is not None and test.roles.holders <= other.roles.holders)
+    return has_roles and (other.when is None or (test.when is not None and test.when.text == other.when.text))
+
+
+def _exposed(path: str, field: str, where: str) -> Problem:
+    message = f"The hidden field {field!r} goes into {where}, which its `visible` does not cover."
+    return Problem(
+        path, message, "Leave it out, or give a field that takes it the same `visible`, unless that is meant."
+    )

@@ -1,0 +1,74 @@
+"""Instances, events and errors without the fields that are hidden from their reader.
+
+`core/hidden_fields.py` says which fields those are. Text that may quote one, such as an exception's, goes with them.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TypeVar
+
+from stagework.core import redaction
+from stagework.core.actor import Actor
+from stagework.core.facts import Program
+from stagework.core.hidden_fields import Hidden
+from stagework.core.history import Cause
+from stagework.core.state import State, Values
+from stagework.definition.graph import ActionNode, Write
+from stagework.engine.catalog import Catalog
+from stagework.engine.views import Data, Event, Instance, narrowed, state_of
+from stagework.errors import StageworkError
+
+AnyEvent = TypeVar("AnyEvent", bound=Event)
+
+_WITH_ACTION_INPUT = (Cause.ACTION, Cause.VOTE, Cause.SEND, Cause.DROP)
+_WITH_RESULT = (Cause.EFFECT, Cause.DISCARD)
+_NAMED_BY_FIELDS = (Cause.EDIT, Cause.DEFAULTS)
+
+
+def instance_for(catalog: Catalog, actor: Actor | None, instance: Instance[Data]) -> Instance[Data]:
+    """A snapshot of the present, for this reader. One that has been through here stays as it is."""
+    if actor is None or instance.hidden_fields:
+        return instance
+    return instance_without(catalog.field_rule.hidden(actor, state_of(instance)), instance)
+
+
+def instance_without(hidden: Hidden, instance: Instance[Data]) -> Instance[Data]:
+    return narrowed(instance, redaction.state_without(hidden, state_of(instance)), hidden) if hidden else instance
+
+
+def error_for(catalog: Catalog, actor: Actor | None, state: State | None, error: Exception) -> Exception:
+    """The refusal of a call on an instance, for its caller."""
+    if state and isinstance(error, StageworkError) and (hidden := catalog.field_rule.hidden(actor, state)):
+        return redaction.error_without(hidden, error)
+    return error
+
+
+def event_without(hidden: Hidden, event: AnyEvent, programs: Mapping[str, Program]) -> AnyEvent:
+    """`programs` should have the event's version. If it does not, all of an action's input is left out."""
+    if not hidden:
+        return event
+    changes = {path: value for path, value in event.changes.items() if path.rpartition(".")[2] not in hidden}
+    name, input = event.name, event.input
+    if event.cause in _NAMED_BY_FIELDS:
+        name = ", ".join(field for field in name.split(", ") if field not in hidden)
+    elif event.cause in _WITH_RESULT:
+        input = {}
+    elif event.cause in _WITH_ACTION_INPUT:
+        program = programs.get(event.version)
+        actions = program.graph.callable_actions(event.name, event.activity) if program else []
+        is_harmless = event.cause == Cause.ACTION and changes == event.changes
+        input = _input_without(hidden, input, actions, trust_handler=is_harmless) if actions else {}
+    note, why = redaction.note(event.cause, event.note, event.why)
+    error = redaction.failure(event.error)
+    return replace(event, name=name, changes=changes, input=input, note=note, why=why, error=error)
+
+
+def _input_without(hidden: Hidden, input: Values, actions: list[ActionNode], *, trust_handler: bool) -> Values:
+    """An action's input, less what goes into a hidden field. A handler may put any param there."""
+    withheld = set(hidden)
+    for action in actions:
+        ops = [op for op in action.ops if isinstance(op, Write) and op.field.name in hidden and op.reads_input]
+        withheld |= {op.param for op in ops if op.param}
+        if any(op.param is None for op in ops) or (action.place and not trust_handler):
+            withheld |= {name for name, one in action.inputs.items() if one.field is None}
+    return {name: value for name, value in input.items() if name not in withheld}

@@ -1,0 +1,132 @@
+"""Who sees a field with `visible=`, and what the others get in its place."""
+
+import pytest
+
+from stagework import (
+    SYSTEM,
+    Action,
+    Actor,
+    Conflict,
+    DefinitionError,
+    Effect,
+    F,
+    Field,
+    Forbidden,
+    Match,
+    NotFound,
+    Spawn,
+    Stage,
+    Var,
+    Workflow,
+)
+from tests.hidden.payouts import ANN, FAY, OPS, SECRET, Payout, payout, payouts, planted
+from tests.support.refusals import refused
+
+
+def flow(*fields, **action):
+    return Workflow(
+        "flow", fields=fields, stages=[Stage("open", actions=[Action("end", to="done", **action)]), Stage("done")]
+    )
+
+
+def test_the_field_is_absent_and_all_else_is_there(make_engine):
+    engine = make_engine(payout)
+    id = planted(engine)
+    one = engine.get(id, actor=ANN)
+    assert one.fields == one.to_dict()["fields"] == {"payee": "Acme", "memo": "rent", "count": 0}
+    assert one.data == Payout("Acme", None, None, "rent")
+    assert one.hidden_fields == {"iban", "proof", "blob", "score", "pin"}
+    events = [(event.name, event.input, event.changes) for event in engine.history(id, actor=ANN)[1:]]
+    assert events == [("correct", {"memo": "rent"}, {"memo": "rent"}), ("set-pin", {}, {}), ("", {}, {})]
+    assert [editable.field.name for editable in engine.explain(id, actor=ANN).editable] == ["memo"]
+    assert engine.fire(one, "correct", {"iban": "new"}, actor=ANN).fields == one.fields
+    assert [engine.get(id, actor=actor).data.iban for actor in (None, SYSTEM, FAY, OPS)] == ["new"] * 3 + [None]
+
+
+def test_a_refusal_confirms_no_guess(make_engine):
+    engine = make_engine(payout)
+    id = planted(engine)
+    with refused(Forbidden, "field-hidden"):
+        engine.edit(id, {"iban": SECRET}, actor=ANN)
+    assert engine.start(payout, {"payee": "Acme", "iban": "guess"}, key="k", actor=OPS).id == id
+    with refused(Conflict, "key-input-differs"):  # the starter gave the first input themselves
+        engine.start(payout, {"payee": "Acme", "iban": "guess"}, key="k", actor=ANN)
+    for actor, holder in (OPS, None), (FAY, id):
+        with refused(Conflict, "value-taken", holder=holder):
+            engine.start(payout, {"payee": "Acme", "iban": SECRET}, actor=actor)
+    for iban in SECRET, "guess":
+        with refused(NotFound, "no-match"):
+            engine.send(Match(payout, iban=iban), "pay", actor=OPS)
+
+
+def test_a_condition_is_read_on_the_instance_as_it_is_now(make_engine, clock):
+    reader = Field("reader", type=str, input=True, editable=True)
+    visible = (Var.actor.id == F.reader) | (Var.actor.id == Var.starter.id)
+    notes = flow(Field("note", type=str, input=True, visible=visible), reader)
+    engine, bob = make_engine(notes), Actor("bob", ["operator"])
+    id = engine.start(notes, {"note": SECRET, "reader": "bob"}, actor=ANN).id
+    then = clock.now()
+
+    def sees(actor):
+        views = engine.get(id, actor=actor).fields, engine.state_at(id, then, actor=actor).fields
+        return ["note" in view for view in (*views, engine.history(id, actor=actor)[0].changes)]
+
+    assert (sees(ANN), sees(bob), sees(OPS)) == ([True] * 3, [True] * 3, [False] * 3)
+    clock.jump("1h")
+    engine.edit(id, {"reader": "ops"})
+    assert (sees(bob), sees(OPS)) == ([False] * 3, [True] * 3)
+
+
+def test_a_new_version_hides_at_once_and_shows_only_after_migration(make_engine):
+    shown = payouts(visible=None)
+    old = make_engine(shown)
+    id = planted(old, shown)
+    new = make_engine(payout)
+    newer = planted(new, suffix="-2")
+    for engine in new, make_engine():  # the second has no code, and goes by the newest stored version
+        assert SECRET not in repr([engine.get(id, actor=ANN).fields, engine.history(id, actor=ANN)])
+        assert SECRET not in str(engine.explain(id, actor=ANN))
+    assert "iban" not in old.get(newer, actor=ANN).fields
+    old.migrate(shown, downgrade=True)
+    assert "iban" in old.get(newer, actor=ANN).fields
+
+
+def test_a_hidden_field_that_a_version_drops_stays_hidden(make_engine):
+    former, present = flow(Field("note", type=str, input=True, visible=["finance"])), flow()
+    id = make_engine(former).start(former, {"note": SECRET}, actor=ANN).id
+    engine = make_engine(present)
+    engine.migrate(present)
+    assert engine.get(id).fields == {"note": SECRET}
+    assert (engine.get(id, actor=ANN).fields, engine.history(id, actor=ANN)[0].changes) == ({}, {})
+
+
+def test_a_hidden_subject_finds_nothing(make_engine):
+    cases = flow(Field("about", type="subject", types="patient", input=True, visible=["finance"]))
+    engine = make_engine(cases)
+    engine.start(cases, {"about": "7"})
+    assert [len(engine.list(subject=("patient", "7"), actor=actor)) for actor in (None, OPS)] == [1, 0]
+
+
+def test_check_finds_a_hidden_value_that_is_copied_into_view():
+    secret = Field("secret", type=str, input=True, visible=["finance", "audit"])
+
+    def found(*fields, **action):
+        return [one for one in flow(secret, *fields, **action).findings() if "'secret'" in one.message]
+
+    def child(**options):
+        work = Stage("open", actions=[Action("end", to="done")])
+        spawned = Workflow("child", fields=[Field("x", type=str, input=True, **options)], stages=[work, Stage("done")])
+        return Spawn(spawned, for_each="[1]", with_={"x": F.secret})
+
+    assert found(Field("copy", type=str), set={"copy": F.secret})
+    assert found(Field("copy", type=str, visible=["sales"], initial_value=F.secret))
+    assert found(effects=[Effect("mail", bindings={"text": F.secret})])
+    assert found(spawn=child())
+    assert not found(spawn=child(visible=["finance"]))
+    assert not found(Field("copy", type=str, visible=["audit"]), set={"copy": F.secret})
+
+
+@pytest.mark.parametrize("visible", ["$now > '2030-01-01T00:00:00Z'", Var.actor.id == Var.starter.manager, "finance"])
+def test_a_test_that_cannot_be_made_for_each_row_is_refused(visible):
+    with pytest.raises(DefinitionError):
+        flow(Field("note", type=str, visible=visible))
