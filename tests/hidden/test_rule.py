@@ -16,6 +16,7 @@ from stagework import (
     NotFound,
     Spawn,
     Stage,
+    Transition,
     Var,
     Workflow,
 )
@@ -130,3 +131,13 @@ def test_check_finds_a_hidden_value_that_is_copied_into_view():
 def test_a_test_that_cannot_be_made_for_each_row_is_refused(visible):
     with pytest.raises(DefinitionError):
         flow(Field("note", type=str, visible=visible))
+
+
+def test_a_parents_explanation_does_not_quote_its_childs_hidden_field(make_engine):
+    child = flow(Field("note", type=str, visible=["finance"], initial_value=SECRET))
+    waiting = Stage("waiting", transitions=[Transition("done", when="*[definition == 'flow'][0].fields.note == 'x'")])
+    start = Stage("open", actions=[Action("go", to="waiting", spawn=Spawn(child, for_each="[1]"))])
+    parent = Workflow("parent", stages=[start, waiting, Stage("done")])
+    engine = make_engine(parent)
+    one = engine.fire(engine.start(parent), "go")
+    assert [SECRET in str(engine.explain(one, actor=actor)) for actor in (None, OPS)] == [True, False]

@@ -30,6 +30,10 @@ def test_a_webhook_names_its_instance_by_a_unique_field(sqlite_url):
         found = site.ann.get("/instances/match", **A)
         assert (found["id"], found["fields"]["notes"]) == (one["id"], ["sent"])
         assert len(site.ann.get("/instances/match/history", limit=1, **A)["items"]) == 1
+        bulk = {"instances": [A, A | {"value": "other"}], "action": "delivered"}
+        assert one["id"] not in str(site.bob.post("/bulk/fire", bulk))
+        outcomes = site.acme.post("/bulk/fire", bulk)["items"]
+        assert [outcome["error"] and outcome["error"]["status"] for outcome in outcomes] == [None, 404]
         site.ann.get("/instances/match", 422, workflow="purchase")
 
 

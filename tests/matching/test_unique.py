@@ -170,3 +170,13 @@ def test_what_cannot_be_unique_is_refused(declared):
     with pytest.raises(DefinitionError) as raised:
         Workflow("flow", **declared)
     assert [one.path.rpartition(".")[2] for one in raised.value.problems] == ["unique"]
+
+
+def test_workers_that_race_for_values_fail_only_the_losing_attempts(url):
+    with Engine(url, [purchase]) as engine, ThreadPoolExecutor(2) as pool:
+        ids = [one.id for one in engine.start_many(purchase, [{"wanted": name} for name in "ABCDEF" * 2])]
+        engine.fire_many(ids, "order")
+        list(pool.map(lambda _: engine.run_due(), range(2)))
+        engine.run_due()
+        outcomes = [one.fields["number"] or one.incident.code for one in map(engine.get, ids)]
+    assert sorted(outcomes) == [*"ABCDEF", *["unique-conflict"] * 6]

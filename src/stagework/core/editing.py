@@ -6,7 +6,6 @@ from typing import Any
 from stagework.core import reasons
 from stagework.core.checks import invalid
 from stagework.core.guards import require_unguarded
-from stagework.core.hidden_fields import FieldRule
 from stagework.core.history import Cause
 from stagework.core.ops import append
 from stagework.core.people.decisions import closed_by
@@ -58,7 +57,7 @@ def require_editable(turn: Turn, node: FieldNode, activity: str | None) -> None:
         raise reasons.FIELDS_CLOSED(activity=activity, status=status)
     if turn.actor and turn.actor.kind == "system":
         return
-    if turn.actor and node.name in FieldRule(turn.facts.programs, turn.facts.newest).hidden(turn.actor, turn.state):
+    if turn.actor and node.name in turn.field_rule.hidden(turn.actor, turn.state):
         raise reasons.FIELD_HIDDEN(field=node.name, actor=turn.actor.id)
     if node.editable is None:
         raise reasons.FIELD_NOT_EDITABLE(field=node.name)

@@ -86,9 +86,13 @@ class Turn:
         self.events.append(event)
         return event
 
+    @property
+    def field_rule(self) -> FieldRule:
+        return FieldRule(self.facts.programs, self.facts.newest)
+
     def hidden_fields(self) -> Hidden:
         """The fields that its words must not quote: those hidden from its reader, or if it has none from anyone."""
-        rule, reader = FieldRule(self.facts.programs, self.facts.newest), self.facts.reader or self.actor
+        rule, reader = self.field_rule, self.facts.reader or self.actor
         return rule.restricted(self.before) if reader is None else rule.hidden(reader, self.before)
 
     def require_running(self) -> None:

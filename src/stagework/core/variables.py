@@ -60,7 +60,16 @@ def readings(turn: Turn, condition: Condition, activity: str | None = None, extr
     variables = Variables(turn, condition, activity)
     variables.update(extra or {})
     found = "; ".join(condition.reasons(variables)) or condition.label
+    if condition.dataset_types != frozenset() and _family_hides_fields(turn):
+        found = condition.label
     return Private(found, found if is_public(turn, condition) else condition.label)
+
+
+def _family_hides_fields(turn: Turn) -> bool:
+    """Whether `*` holds a relative with a field that the reader, even an operator, does not see."""
+    reader, root = turn.facts.reader or turn.actor, turn.state.root
+    relatives = (state for state in turn.family.members.values() if state.root == root)
+    return any(turn.field_rule.hidden(reader, state) for state in relatives)
 
 
 def is_public(turn: Turn, condition: Condition) -> bool:

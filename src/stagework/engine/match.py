@@ -28,7 +28,7 @@ class Match(MayBeAbsent[None]):
         return isinstance(other, Match) and vars(self) == vars(other)
 
     def __hash__(self) -> int:
-        return hash((self.workflow, self.field))
+        return hash((self.workflow, self.field, self.value if isinstance(self.value, str) else None))
 
     def __repr__(self) -> str:
         return f"Match({self.workflow!r}, {self.field}={self.value!r})"

@@ -20,6 +20,7 @@ from stagework.definition.graph import FieldNode, Graph, Scope
 from stagework.diagrams import Drawing
 from stagework.engine.application.names import MOST_FOUND, Names
 from stagework.engine.calls import directory, feed, files, people, reading, screening, waiting
+from stagework.engine.calls.matching import no_match, unseen_as_unmatched
 from stagework.engine.calls.stand_ins import StandIn
 from stagework.engine.match import Match
 from stagework.engine.runtime import Runtime
@@ -277,7 +278,7 @@ class Access:
 
     def fire_many(
         self,
-        ids: Sequence[str],
+        targets: Sequence[Match | str],
         action: str,
         params: Values | None = None,
         *,
@@ -285,18 +286,28 @@ class Access:
         reason: str | None = None,
         idempotency_key: str | None = None,
     ) -> list[Outcome]:
-        refused = {}
-        for id in dict.fromkeys(ids):
+        ids, refused = {}, {}
+        for target in dict.fromkeys(targets):
             try:
-                self._check_action(id, action, activity)
-            except (NotFound, NotAvailable) as error:
-                refused[id] = Outcome(id, None, error)
-        rest = [id for id in ids if id not in refused]
+                ids[target] = self._checked_id(target, action, activity, idempotency_key)
+            except (NotFound, NotAvailable, Conflict) as error:
+                refused[target] = Outcome(str(target), None, error)
+        rest = [ids[target] for target in targets if target in ids]
         outcomes = self._engine.fire_many(
             rest, action, params, activity=activity, actor=self.actor, reason=reason, idempotency_key=idempotency_key
         )
         done = (Outcome(one.id, one.instance and self._viewer.shown(one.instance), one.error) for one in outcomes)
-        return [refused.get(id) or next(done) for id in ids]
+        return [refused.get(target) or next(done) for target in targets]
+
+    def _checked_id(self, target: Match | str, action: str, activity: str | None, idempotency_key: str | None) -> str:
+        """The id of an instance on which the actor may try this action."""
+        if isinstance(target, str):
+            self._check_action(target, action, activity)
+            return target
+        if (id := self.matched(target, idempotency_key)) is None:
+            raise no_match(target)
+        with unseen_as_unmatched(target, id):
+            return self._checked_id(id, action, activity, idempotency_key)
 
     def send(
         self,

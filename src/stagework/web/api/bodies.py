@@ -8,6 +8,7 @@ from stagework.core.comments import MAX_COMMENT
 from stagework.core.search.where import MAX_REQUEST
 from stagework.core.state import Status, Values
 from stagework.definition.graph import Scope
+from stagework.engine.match import Match, Typed
 from stagework.engine.search.criteria import MAX_TEXT
 
 MAX_PAGE = 500
@@ -21,7 +22,6 @@ Reason = Annotated[Text, Meta(max_length=10_000, description="Goes into the hist
 Duration = Annotated[Text, Meta(max_length=100, examples=["90 days"])]
 Limit = Annotated[int, Meta(ge=1, le=MAX_PAGE)]
 NEXT = Meta(description="The `next` of the page before.")
-Ids = Annotated[list[Name], Meta(max_length=MAX_BULK)]
 Key = Annotated[Name, Meta(description="A business key: it starts one instance only.")]
 
 
@@ -59,9 +59,21 @@ class ListQuery(SearchQuery):
 
 
 class MatchQuery(Strict):
-    workflow: Annotated[Name, Meta(description="With `match` for the id: the instance's workflow.")]
-    field: Annotated[Name, Meta(description="With `match` for the id: a unique field, or `key`.")]
-    value: Annotated[Text, Meta(min_length=1, max_length=2_000, description="With `match` for the id: its value.")]
+    """Names an instance in the place of its id."""
+
+    workflow: Annotated[Name, Meta(description="Of a match: the instance's workflow.")]
+    field: Annotated[Name, Meta(description="Of a match: a unique field, or `key`.")]
+    value: Annotated[Text, Meta(min_length=1, max_length=2_000, description="Of a match: that field's value.")]
+
+    def as_match(self) -> Match:
+        return Match(self.workflow, **{self.field: Typed(self.value)})
+
+
+Ids = Annotated[list[Name | MatchQuery], Meta(max_length=MAX_BULK)]
+
+
+def targets(ids: Ids) -> list[Match | str]:
+    return [one if isinstance(one, str) else one.as_match() for one in ids]
 
 
 class KeyQuery(Strict):

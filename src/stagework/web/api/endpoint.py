@@ -11,7 +11,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from stagework.engine.calls.matching import no_match, unseen_as_unmatched
-from stagework.engine.match import Match, Typed
+from stagework.engine.match import Match
 from stagework.errors import Conflict, NotFound
 from stagework.web.access import Access, How
 from stagework.web.api import bodies, replies
@@ -99,8 +99,7 @@ def _match_in(query_string: bytes) -> tuple[Match, bytes]:
     """The `Match` that a query string gives, and the rest of that string."""
     parts = query_string.split(b"&")
     own = [part for part in parts if part.partition(b"=")[0] in (b"workflow", b"field", b"value")]
-    query = read_query(b"&".join(own), bodies.MatchQuery)
-    match = Match(query.workflow, **{query.field: Typed(query.value)})
+    match = read_query(b"&".join(own), bodies.MatchQuery).as_match()
     return match, b"&".join(part for part in parts if part not in own)
 
 

@@ -171,7 +171,7 @@ def fire_many(access: Access, body: bodies.FireMany, idempotency_key: str | None
     return outcomes(
         access,
         access.fire_many(
-            body.instances,
+            bodies.targets(body.instances),
             body.action,
             body.params,
             activity=body.activity,

@@ -80,7 +80,7 @@ def document(endpoints: Sequence[Endpoint], workflows: Mapping[str, Graph]) -> J
             operation["operationId"] += "_"
         taken.add(operation["operationId"])
         paths.setdefault(f"/api{path}", {})[method.lower()] = operation
-    queries = {one.hints["query"].__name__ for one in endpoints if "query" in one.hints} | {"MatchQuery"}
+    queries = {one.hints["query"].__name__ for one in endpoints if "query" in one.hints}
     problem = {"application/problem+json": {"schema": writer.schemas[replies.Problem]}}
     return {
         "openapi": "3.1.0",

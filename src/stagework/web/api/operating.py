@@ -97,20 +97,27 @@ def complete_effect(access: Access, id: str, effect: str, body: bodies.EndEffect
 @operating("POST", "/bulk/retry")
 def retry_many(access: Access, body: bodies.OnMany, idempotency_key: str | None) -> Outcomes:
     """Retry many instances, and report each one's outcome."""
-    return outcomes(access, access.retry_many(body.instances, reason=body.reason, idempotency_key=idempotency_key))
+    return outcomes(
+        access, access.retry_many(bodies.targets(body.instances), reason=body.reason, idempotency_key=idempotency_key)
+    )
 
 
 @operating("POST", "/bulk/abort")
 def abort_many(access: Access, body: bodies.OverruleMany, idempotency_key: str | None) -> Outcomes:
     """Abort many instances, and report each one's outcome."""
-    return outcomes(access, access.abort_many(body.instances, reason=body.reason, idempotency_key=idempotency_key))
+    return outcomes(
+        access, access.abort_many(bodies.targets(body.instances), reason=body.reason, idempotency_key=idempotency_key)
+    )
 
 
 @operating("POST", "/bulk/move")
 def move_many(access: Access, body: bodies.MoveMany, idempotency_key: str | None) -> Outcomes:
     """Move many instances to a stage, and report each one's outcome."""
     return outcomes(
-        access, access.move_many(body.instances, body.stage, reason=body.reason, idempotency_key=idempotency_key)
+        access,
+        access.move_many(
+            bodies.targets(body.instances), body.stage, reason=body.reason, idempotency_key=idempotency_key
+        ),
     )
 
 
