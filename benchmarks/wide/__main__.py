@@ -27,10 +27,8 @@ def crowd(engine, url, size):
     for row in {**ROW, "checks": 1}, ROW:
         for _ in range(size // 2000):
             engine.start_many(review, [row] * 2000)
-    if is_pg(url):  # what autovacuum and the checkpointer would have done long before a database grew so large
-        with connect(url) as db:
-            db.execute("vacuum analyze")
-            db.execute("checkpoint")
+    engine.run_due()  # which fills the search index
+    search.settle(url)
 
 
 def long_history(engine):
@@ -57,6 +55,7 @@ def bytes_a_step(db):
         for _ in range(20):
             engine.start_many("pipeline", [STATE] * 500)
             engine.run_due()
+        engine.run_due()  # which finishes the search index
         return (stored_bytes(url) - before) / 30_000
 
 

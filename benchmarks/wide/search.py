@@ -15,7 +15,8 @@ from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 
-from benchmarks.harness import connect, is_pg, now, scratch
+from benchmarks.entrants.stagework import WORKFLOWS as PLAIN
+from benchmarks.harness import STATE, connect, is_pg, now, scratch
 from benchmarks.wide.calls import median_ms
 from benchmarks.wide.tables import show
 from stagework import ALL_TENANTS, Action, Actor, Engine, F, Field, Stage, Workflow
@@ -152,9 +153,21 @@ def among_logs(db):
             yield f"Event logs: {name} ({len(expected):,} match)", len(cases), took
 
 
+def in_the_background(db, size=10_000):
+    """Of the pipeline's instances, which have about twenty words each and no indexed field."""
+    with scratch(db) as url, Engine(url, PLAIN) as engine:
+        engine.start_many("approval", [STATE] * size, keys=range(size))
+        while engine.status().backlog:
+            engine.run_due()
+        waiting = sum(one.total - one.done for one in engine.status().indexing)
+        began = now()
+        engine.run_due()
+        yield "Instances indexed in the background, a second", size, waiting / (now() - began)
+
+
 def measure(table, name, db, sizes, tenants=1000):
     """Add a database's figures to a table."""
-    for part in among_purchases(db, sizes, tenants), among_logs(db):
+    for part in among_purchases(db, sizes, tenants), among_logs(db), in_the_background(db):
         for row, size, figure in part:
             table[row][f"{name}, {size:,}"] = figure
             print(f"{name}, {size:,}: {row}: {figure:,.2f}", file=sys.stderr)

@@ -77,6 +77,7 @@ def test_an_indexed_search_reads_little_more_than_its_page(url, read):
             ({"where": F.amount > 300}, [301, 302]),
             ({"order_by": "-amount"}, [599, 598]),
             ({"text": "59 acme"}, [591, 594]),
+            ({"text": "po acme", "newest_first": True}, [597, 594]),
             ({"text": "po", "newest_first": True}, [599, 598]),
             ({"text": "59", "order_by": "-amount"}, [599, 598]),
         ]:

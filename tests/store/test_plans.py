@@ -11,6 +11,7 @@ from tests.store.shop import address, nothing, order, schema_of, sql, with_optio
 from tests.support.fronts import advance, eventually
 
 LARGE = 1000
+SEARCH_TABLES = "search_terms", "search_values", "search_coverage"
 ADA = Actor("ada", roles=["clerk"])
 
 
@@ -38,6 +39,8 @@ def everyday_calls(engine, key, **how):
             for filters in {"stage": "filed"}, {"status": "aborted"}, {"incident": True}, {"parent": one}, {}:
                 engine.list(workflow, limit=20, newest_first=newest_first, **filters, **how)
             engine.list(involving=ADA, limit=20, newest_first=newest_first, **how)
+            for text in key, "777":
+                engine.list(workflow, text=text, limit=20, newest_first=newest_first, **how)
         engine.inbox(ADA, limit=20, **how)
     engine.abort(one.id, **how)
     engine.erase(one.id, **how)
@@ -47,7 +50,7 @@ def everyday_calls(engine, key, **how):
 @pytest.mark.parametrize("analysed", ["never", "small", "large"])
 def test_postgres_calls_read_few_rows_of_large_tables(direct_url, clock, whose, analysed):
     schema = schema_of(direct_url)
-    tables = [f"{schema}.{name}" for name in ("instances", "events", "jobs", "lookups", "keys")]
+    tables = [f"{schema}.{name}" for name in ("instances", "events", "jobs", "lookups", "keys", *SEARCH_TABLES)]
 
     def named(role):
         return with_options(direct_url, f"application_name={schema}_{role}")
@@ -86,6 +89,8 @@ def test_postgres_calls_read_few_rows_of_large_tables(direct_url, clock, whose, 
         with Engine(named("growing"), [crowded, order], clock=clock) as growing:
             growing.start_many(crowded, [{}] * LARGE, keys=range(LARGE), actor=ADA)
             growing.start_many(order, [{}] * LARGE)  # which fills the queue
+            with Engine(named("growing"), [crowded], clock=clock) as indexer:
+                indexer.run_due()
         if analysed == "large":
             sql(direct_url, f"analyze {', '.join(tables)}")
         before = rows_read("growing")

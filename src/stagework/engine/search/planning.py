@@ -51,7 +51,7 @@ async def plan(unit: Unit, filters: Filters, search: Search, page_size: int) -> 
         return _reading(await filters.listings(transaction), search)
     names = [name for name in search.graphs if filters.workflow in (None, name)]
     tallies = await queries.tallies.read(transaction, filters.workflow)
-    if filters.ids is not None and len(filters.ids) * SPARSE < sum(tally.instances for tally in tallies):
+    if filters.ids is not None and len(filters.ids) * SPARSE < _instances(tallies):
         return _reading(await filters.listings(transaction), search)
     planners = [
         _Planner(unit, filters, search, name, coverages, [one for one in tallies if one.workflow == name], page_size)
@@ -87,7 +87,8 @@ class _Planner:
         self._workflow = workflow
         self._only_terms: dict[Terms, str | None] = {}  # what counting has shown of each range
         self.stages = filters.counted_by(tallies)
-        self.few = isqrt(page_size * sum(tally.instances for tally in tallies)) + 1
+        self._in_stages, self._in_all = _instances(self.stages), _instances(tallies)
+        self.few = isqrt(page_size * self._in_all) + 1
         indexes = wanted_indexes(unit.runtime, workflow, coverages) & frozenset[str]().union(*coverages)
         self._requirements = sorted(search.requirements(workflow, indexes), key=len)[:MOST_REQUIREMENTS]
         order = search.indexed_fields(workflow, indexes).get(search.order_by or "")
@@ -98,7 +99,7 @@ class _Planner:
     async def plan(self) -> Plan:
         if not all(self._requirements):  # nothing can match
             return Plan()
-        if not self.used or sum(tally.instances for tally in self.stages) * READ_COST <= self.few:
+        if not self.used or self._in_stages * READ_COST <= self.few:
             return _reading(stage_listings(self.stages), self._search)
         plan = _reading([queries.listings.covered_by(self._workflow, one) for one in self._lacking], self._search)
         for label in self._labels:
@@ -110,6 +111,11 @@ class _Planner:
 
     async def _unordered(self, label: str) -> list[Ids]:
         narrowest, extents = await self._narrowest(label)
+        words = [one for one in self._requirements if one[0].name == WORDS]
+        if _entries(extents) >= self.few and narrowest in words and len(words) > 1:
+            # An instance's words are one value, so looking for them all there takes no further lookups.
+            first, *others = (self._terms(span, label) for [span] in words)
+            return [candidates.sifted(first, [*map(candidates.on_value, others), *self._tests(label, *words)])]
         tests = self._tests(label, narrowest)
         found: list[Ids] = []
         for span, extent in zip(narrowest, extents, strict=True):
@@ -174,12 +180,16 @@ class _Planner:
                 term = self._only_terms.get(terms)
                 tests.append(candidates.has_the_term(terms.index_id, term) if term else candidates.has_term(terms))
         tests += [candidates.has_lookup(key, label) for key in filters.lookups]
-        if filters.stage or filters.status:
+        if self._in_stages * 2 < self._in_all:  # else it costs more than it spares
             tests.append(candidates.is_in_stage(filters.stage, filters.status))
         return tests
 
     def _terms(self, span: Span, label: str) -> Terms:
         return Terms(index_id(self._workflow, span.name, label), span.low, span.high, span.name == WORDS)
+
+
+def _instances(tallies: list[Tally]) -> int:
+    return sum(tally.instances for tally in tallies)
 
 
 def _hull(spans: Requirement) -> Span:

@@ -60,9 +60,14 @@ async def with_any(transaction: Transaction, keys: list[str]) -> list[str]:
     )
 
 
-_BEYOND = Query("select 1 from {t}lookups where key = :key order by rank, instance limit 1 offset :most")
+_BEYOND = Query("""
+    select count(*) >= :limit from (select 1 from {t}lookups where key = :key order by rank, instance {page}) as first
+    """)
 
 
 async def exceeds(transaction: Transaction, key: str, most: int) -> bool:
     """Whether one range of the index has more than so many entries under a key."""
-    return any([await transaction.query(_BEYOND, key=stored, most=most) for stored in reached_keys(transaction, key)])
+    for stored in reached_keys(transaction, key):
+        if await transaction.column(_BEYOND, key=stored, limit=most + 1) == [True]:
+            return True
+    return False

@@ -31,7 +31,8 @@ class Test(NamedTuple):
     params: dict[str, Any]
 
 
-def _on_value(terms: Terms) -> Test:
+def on_value(terms: Terms) -> Test:
+    """The test of a value that is at hand, as it is for `sifted`."""
     if terms.are_words:  # a word has only letters and digits, so nothing needs escaping
         return Test("value like :word#", {"word": f"% {terms.low}%"})
     return Test("value >= :low# and value < :high#", {"low": terms.low, "high": terms.high})
@@ -44,7 +45,7 @@ def has_the_term(index: int, term: str) -> Test:
 
 
 def has_term(terms: Terms) -> Test:
-    sql, params = _on_value(terms)
+    sql, params = on_value(terms)
     lookup = f"(select {sql} from {{t}}search_values where index_id = :index# and instance = d.instance)"
     return Test(lookup, params | {"index": terms.index_id})
 
@@ -165,7 +166,7 @@ def gathered(terms: Terms, tests: Sequence[Test]) -> ById:
 
 def sifted(terms: Terms, tests: Sequence[Test]) -> ById:
     """The same, by looking at each instance's value in turn. A page soon fills if they are many."""
-    return ById(_SIFTED, {"index": terms.index_id}, [_on_value(terms), *tests])
+    return ById(_SIFTED, {"index": terms.index_id}, [on_value(terms), *tests])
 
 
 def in_order(terms: Terms, tests: Sequence[Test], descending: bool) -> ByTerm:
