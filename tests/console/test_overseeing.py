@@ -1,6 +1,6 @@
 """Diagrams, lists, histories, incidents and repairs, and who may see them."""
 
-from stagework import SYSTEM, Engine, Workflow
+from stagework import SYSTEM, Engine, Subscription, Workflow
 from stagework.engine.calls import reading
 from tests.console import sample
 from tests.console.browsing import press, text
@@ -89,6 +89,15 @@ def test_incidents_are_grouped_and_retried_one_or_all(engine, supplier, open_as)
     assert "Nothing is stuck" in text(page)
     engine.run_due()
     assert engine.counts("purchases") == {"ordered": 3}
+
+
+def test_a_failing_subscription_is_among_the_incidents(engine, sqlite_url, open_as):
+    with Engine(sqlite_url, subscriptions=[Subscription("<b>erp", run=lambda event: 1 / 0)]) as subscriber:
+        subscriber.run_due()
+        buy(engine, "Pens", "5.00")
+        subscriber.run_due()
+    shown = text(open_as("operator", "/incidents"))
+    assert "Subscription <b>erp Failing ZeroDivisionError" in shown and "Nothing is stuck" not in shown
 
 
 def test_an_operator_resets_moves_and_stops_a_case(engine, open_as):

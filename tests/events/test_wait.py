@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import psycopg
 import pytest
@@ -134,3 +135,10 @@ def test_postgres_writers_announce_events_only_while_someone_waits(postgres_url,
         with pytest.raises(TimedOut):
             engine.wait(engine.start(ticket), "closed", timeout=0.1)
         assert set(eventually(announced)) == {"feed"}
+        with closing(psycopg.connect(postgres_server)) as connection:  # one that has notified cannot be prepared
+            connection.tpc_begin(schema_of(postgres_url))
+            started = engine.start(ticket, connection=connection)
+            connection.tpc_prepare()
+            cursor = engine.feed("now").next
+            connection.tpc_commit()
+        assert [event.instance for event in engine.feed(cursor)] == [started.id]

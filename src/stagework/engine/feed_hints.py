@@ -2,9 +2,11 @@
 
 import threading
 import time
+from contextlib import suppress
 from math import inf
 
 from stagework.engine.runtime import Runtime, complete
+from stagework.errors import StoreError
 from stagework.store import queries
 
 POLL = 0.25  # seconds; notifications are only a hint, and there are none behind a pooler
@@ -25,8 +27,9 @@ class FeedHints:
     def ask(self) -> None:
         """Have writers announce their commits, or go on doing so. Call it before each look."""
         if not self._runtime.database.single_writer and time.monotonic() - self._asked_at > ASKED_FOR / 2:
-            complete(self._ask())
             self._asked_at = time.monotonic()
+            with suppress(StoreError):  # a role that may only read still has the poll
+                complete(self._ask())
 
     async def _ask(self) -> None:
         async with await self._runtime.transaction(write=True) as transaction:

@@ -176,6 +176,11 @@ class SubscriptionStatus(Report):
     instance: str | None  # on whose event it failed
     retry_at: datetime | None
 
+    @property
+    def needs_attention(self) -> bool:
+        """Whether it is failing, or has events waiting and no worker."""
+        return bool(self.failure or (self.behind_since and not self.served))
+
 
 @dataclass(frozen=True, slots=True)
 class Unmatched(Report):

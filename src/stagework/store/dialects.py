@@ -65,8 +65,11 @@ class Dialect(ABC):
         """A batch's statement, with its macros still in it."""
 
     @abstractmethod
-    def statements(self, writes: Batches, notify: bool) -> Iterator[Statement]:
-        """The statements that write these batches. With `notify` they also tell workers, where that can be done."""
+    def statements(self, writes: Batches, notify: bool, *, silent: bool) -> Iterator[Statement]:
+        """The statements that write these batches. With `notify` they also tell workers, where that can be done.
+
+        New events are announced to whoever has asked. A `silent` transaction sends no notification of either kind.
+        """
 
 
 def _macros_of_sizes(bytes_of: str, prefix: str) -> dict[str, str]:
@@ -140,7 +143,7 @@ class SQLiteDialect(Dialect):
             case "delete":
                 return f"delete from {table} where {_matches(batch, values)}"
 
-    def statements(self, writes: Batches, notify: bool) -> Iterator[Statement]:
+    def statements(self, writes: Batches, notify: bool, *, silent: bool) -> Iterator[Statement]:
         return ((self.batch(batch), rows) for batch, rows in writes)
 
 
@@ -206,19 +209,21 @@ class PostgresDialect(Dialect):
             case "delete":
                 return f"delete from {table} using {rows} where {_matches(batch, keys)}"
 
-    def statements(self, writes: Batches, notify: bool) -> Iterator[Statement]:
+    def statements(self, writes: Batches, notify: bool, *, silent: bool) -> Iterator[Statement]:
         payloads = [(batch, json.encode(rows)) for batch, rows in writes]
         if sum(len(payload) for _, payload in payloads) <= self.MAX_PAYLOAD:
-            yield self._together(payloads, notify)
+            yield self._together(payloads, notify, silent)
             return
         del payloads
         for batch, rows in writes:
             for part in self._parts(rows):
-                yield self._together([(batch, part)], notify)
+                yield self._together([(batch, part)], notify, silent)
 
-    def _together(self, payloads: list[tuple[Batch, bytes]], notify: bool) -> Statement:
+    def _together(self, payloads: list[tuple[Batch, bytes]], notify: bool, silent: bool) -> Statement:
         steps = (f"w{n} as ({self.batch(batch).replace(':rows', f':p{n}')})" for n, (batch, _) in enumerate(payloads))
         params = {f"p{n}": payload.decode() for n, (_, payload) in enumerate(payloads)}
+        if silent:
+            return f"with {', '.join(steps)} select 1", params
         announce = self._announce if any(batch is ADD_TO_FEED for batch, _ in payloads) else ""
         return f"with {', '.join(steps)} select {self._notify if notify else 1}{announce}", params
 

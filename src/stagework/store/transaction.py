@@ -90,7 +90,7 @@ class Transaction:
             return
         if self._outer or self._changed_by_code:
             self._refuse_overwriting({row[-1] for batch, rows in batches if batch is UPDATE_INSTANCES for row in rows})
-        for sql, params in self.database.dialect.statements(batches, notify and not self.session.two_phase):
+        for sql, params in self.database.dialect.statements(batches, notify, silent=self.session.two_phase):
             await self._typed(self.session.write(sql, params))
 
     async def check(self) -> None:

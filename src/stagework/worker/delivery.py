@@ -132,7 +132,7 @@ class Delivery:
         failures, since = (earlier.failures + 1, earlier.since) if earlier else (1, now)
         is_spent = failures >= retry.attempts or (retry.expiry is not None and now - since >= retry.expiry)
         is_covered = result.error is _LOST or retry.covers(result.error_types)
-        wait = retry.wait(failures, now) if is_covered and not is_spent else retry.longest_wait
+        wait = retry.wait(failures, now) if is_covered and not is_spent else max(retry.longest_wait, PAUSE * 1_000_000)
         instance, past = (call[0].instance, call[-1].after) if call else (None, None)
         log.warning("Subscription %r failed with %s. Next try in %g s.", self.name, result.error.type, wait / 1e6)
         trouble = Trouble(failures, since, result.error, instance, past and (past.position, past.entry))

@@ -210,7 +210,7 @@ def status(
     ]
     _section(terminal, "Incidents", ("WORKFLOW", "STAGE", "CODE", "COUNT", "EXAMPLE", "ERROR"), incidents)
     stuck = any(backlog.due for backlog in report.unserved) or (report.overdue and not report.workers)
-    stuck = stuck or any(one.failure or (one.behind_since and not one.served) for one in report.subscriptions)
+    stuck = stuck or any(one.needs_attention for one in report.subscriptions)
     return ExitCode.FAILED if strict and (stuck or report.incidents) else ExitCode.OK
 
 

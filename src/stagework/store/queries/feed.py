@@ -230,7 +230,10 @@ async def sweep(transaction: Transaction, rows: list[Row], before: int) -> None:
 
 # Watching.
 
-_WATCH = Query("update {t}feed_state set watched_until = greatest(watched_until, {now} + :micros) where id = 1")
+_WATCH = Query("""
+    update {t}feed_state set watched_until = {now} + :micros
+    where id = (select id from {t}feed_state where id = 1 {skip_locked})
+    """)
 
 
 async def ask_for_notifications(transaction: Transaction, micros: int) -> None:

@@ -95,7 +95,11 @@ async def save(transaction: Transaction, new: StoredSubscription, *, holder: str
     return bool(await transaction.query(_SAVE, **values, holder=holder or ""))
 
 
-_RENEW = Query("update {t}subscriptions set due_at = :until where name {in names} and worker = :worker")
+_RENEW = Query("""
+    -- Waiting for a locked row would keep the worker's jobs from being renewed.
+    update {t}subscriptions set due_at = :until
+    where name in (select name from {t}subscriptions where name {in names} and worker = :worker {skip_locked})
+    """)
 
 
 async def renew(transaction: Transaction, names: list[str], worker: str, until: int) -> None:

@@ -16,6 +16,7 @@ def show(page: PageRequest) -> Response:
         "incidents.html",
         groups=[(group, case) for group, case in examples if case],
         beyond_retry=[group for group in shown if group.is_beyond_retry],
+        subscriptions=[one for one in page.access.status().subscriptions if one.needs_attention],
         total=sum(group.count for group in groups),
         causes=len(groups),
         more=first + GROUPS if first + GROUPS < len(groups) else None,
