@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import standardwebhooks
 
-from stagework import Engine, InvalidInput, Retry, Stage, Subscription, Webhook, Worker, Workflow
+from stagework import Engine, Field, InvalidInput, Retry, Stage, Subscription, Webhook, Worker, Workflow
 from tests.events.kit import closed, job, ticket
 from tests.support.fronts import advance, eventually
 
@@ -72,19 +72,20 @@ def json_of(event):
     return json.loads(json.dumps(event.to_dict()))
 
 
-def test_the_body_has_no_exception_and_no_context_and_can_be_replaced(sqlite_url, receiver):
+def test_the_body_has_no_exception_context_or_hidden_field_and_can_be_replaced(sqlite_url, receiver):
     def fail(data):
         raise OSError("a secret")
 
-    flow = Workflow("flow", stages=[Stage("a", run=fail, on_success="b"), Stage("b")])
-    thin = Webhook("thin", receiver.url, SECRET, causes="start", data=lambda event: {"id": event.instance})
+    fields = [Field("iban", type=str, visible=["finance"]), Field("city", type=str)]
+    flow = Workflow("flow", fields=fields, stages=[Stage("a", run=fail, on_success="b"), Stage("b")])
+    thin = Webhook("thin", receiver.url, SECRET, causes="start", data=lambda event: event.changes)
     with Engine(sqlite_url, [flow], subscriptions=[Webhook("whole", receiver.url, SECRET), thin]) as engine:
-        id = engine.start(flow, context={"token": "a secret"}).id
+        engine.start(flow, {"iban": "a secret", "city": "Ulm"}, context={"token": "a secret"})
         engine.run_due()
         assert "a secret" in repr(engine.feed())
     *whole, last = verified(receiver)
     assert whole[-1]["data"]["error"]["code"] == "handler-failed" and "a secret" not in repr(whole)
-    assert last["data"] == {"id": id}
+    assert last["data"] == {"iban": "a secret", "city": "Ulm"} and whole[0]["data"]["changes"] == {"city": "Ulm"}
 
 
 @pytest.mark.parametrize("status", [307, 410, 500])

@@ -63,7 +63,7 @@ class Webhook(Subscription):
         self._headers = self._checked_headers(headers or {})
         if data is not None and not callable(data):
             raise self._invalid("`data` takes a function of an event.")
-        self._data = data or _without_internals
+        self._data, self.sees_hidden_fields = data or _without_internals, data is not None
         self._idle: dict[int, HTTPConnection] = {}  # by process
         weakref.finalize(self, _close_all, self._idle)
 

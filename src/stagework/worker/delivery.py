@@ -11,6 +11,8 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+from stagework.core.actor import Actor
+from stagework.core.hidden_fields import Hidden
 from stagework.core.outcomes import Result
 from stagework.core.state import Failure
 from stagework.definition.signatures import is_async
@@ -20,10 +22,12 @@ from stagework.engine.application.subscriptions import Subscription
 from stagework.engine.background import CannotRun, wait_on
 from stagework.engine.calls import feed
 from stagework.engine.calls.scanning import read
+from stagework.engine.hiding import event_without
 from stagework.engine.runtime import complete
 from stagework.store import queries
 from stagework.store.queries.feed import Entry
 from stagework.store.queries.subscriptions import StoredSubscription, Trouble
+from stagework.store.transaction import Transaction
 from stagework.worker.attempt import Attempt
 from stagework.worker.consumer import Consumer
 from stagework.worker.faults import log
@@ -32,6 +36,7 @@ from stagework.worker.pauses import PAUSE
 PAGE = 500  # events that are read at once, unless a batch is larger
 LONGEST_ROUND = 1  # seconds of calls, after which the cursor is stored and the lease is checked
 
+_STRANGER = Actor("stranger")  # who has no role
 _LOST = Failure("lost", "WorkerLost", "The worker that was calling the subscription died, or lost its lease.")
 
 
@@ -52,6 +57,7 @@ class Delivery:
         host = self._runtime.host
         function = host.adopt(self._call) if host and not self._is_async else self._call
         self._handler = Handler(function, subscription.retry.classes)
+        self._hidden: dict[str, Hidden] = {}  # by workflow, the fields that the subscription must not get
         self._cancel: Callable[[], object] | None = None  # interrupts the calls that are on an event loop
 
     async def catch_up(self) -> int:
@@ -104,6 +110,8 @@ class Delivery:
         entries, end = await feed.read_entries(self._runtime, consumer.connection, stored.cursor, limit)
         taken = [entry for entry in entries if subscription.takes(entry.workflow, entry.event.cause)]
         calls = [taken[n : n + size] for n in range(0, len(taken), size)]
+        if taken and not subscription.sees_hidden_fields:
+            self._hidden = await read(self._runtime, consumer.connection, self._hidden_fields, taken)
         made, failed = await self._make_calls(calls)
         if made == len(calls):
             stored = stored._replace(cursor=end, trouble=None)
@@ -115,6 +123,13 @@ class Delivery:
         if consumer.fetching and (made < len(calls) or len(entries) == limit):
             return made, stored
         return made, stored._replace(due_at=0, worker=None)
+
+    async def _hidden_fields(self, transaction: Transaction, entries: list[Entry]) -> dict[str, Hidden]:
+        """The fields that any version of these events' workflows hides from anyone."""
+        catalog, workflows = self._runtime.catalog, {entry.workflow for entry in entries}
+        for workflow in workflows:
+            await catalog.load(transaction, await queries.definitions.versions(transaction, workflow))
+        return {workflow: catalog.field_rule.hidden_anywhere(_STRANGER, workflow) for workflow in workflows}
 
     async def _save(self, stored: StoredSubscription) -> bool:
         consumer = self._consumer
@@ -160,11 +175,14 @@ class Delivery:
     async def _call_each(self, calls: list[list[Entry]]) -> _Progress:
         subscription, consumer = self._subscription, self._consumer
         time_limit = None if subscription.retry.limit is None else subscription.retry.limit / 1e6
+        programs = self._runtime.catalog.programs
         until = time.monotonic() + min(LONGEST_ROUND, consumer.lease / 3e6)
         for made, entries in enumerate(calls):
             if not consumer.fetching or (made and time.monotonic() > until):
                 return _Progress(made)
             events = [feed.event_of(entry) for entry in entries]
+            if self._hidden:
+                events = [event_without(self._hidden[one.workflow], one, programs) for one in events]
             context = Context("", "", 1, None, {"given": events if subscription.batch else events[0]}, {}, 0)
             attempt = Attempt(self._handler, None, {}, False, context, time_limit)
             try:

@@ -18,6 +18,8 @@ class Subscription:
     list of up to so many events. `retry` says how soon a call that fails is repeated; no event is ever given up.
     """
 
+    sees_hidden_fields = True  # those with `visible=`
+
     def __init__(
         self,
         name: str,
