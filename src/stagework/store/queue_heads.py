@@ -12,6 +12,8 @@ from collections.abc import Iterable
 
 DEAR = 40  # pages that a whole look reads, besides a few for each queue that has something in it
 SECONDS_PER_PAGE, LONGEST_INTERVAL = 0.002, 30  # between whole looks
+TENANT = "#tenant:"  # in the name of a lane that is one tenant's
+LONGEST_WITH_TENANTS = 0.4  # since their lanes come and go, and only a whole look finds a new one
 MARGIN = 50_000  # microseconds by which a short look reaches back before the last
 AHEAD = 250_000  # and ahead of the present, which is until a worker looks again
 EARLIEST = -(1 << 62)
@@ -26,6 +28,7 @@ class QueueHeads:
         self._starts: dict[Queue, int] = {}  # empty unless whole looks are dear
         self._other_lanes = EARLIEST  # where the lanes begin that the last whole look found empty
         self._was_dear = False
+        self._longest_interval: float = LONGEST_INTERVAL
         self._whole_look_at = 0.0  # by the monotonic clock
 
     def start_of(self, queue: Queue) -> int:
@@ -44,8 +47,10 @@ class QueueHeads:
         """One dear look proves nothing: where no snapshot is open, it clears the way for the next."""
         is_dear = pages > DEAR + 4 * len(firsts)
         self._starts, self._other_lanes = {}, EARLIEST
+        if any(TENANT in name for _, name in firsts):
+            self._longest_interval = LONGEST_WITH_TENANTS
         if is_dear and self._was_dear:
-            self._whole_look_at = time.monotonic() + min(pages * SECONDS_PER_PAGE, LONGEST_INTERVAL)
+            self._whole_look_at = time.monotonic() + min(pages * SECONDS_PER_PAGE, self._longest_interval)
             self._other_lanes = now - MARGIN
             self.note_look(firsts, now)
         self._was_dear = is_dear

@@ -64,12 +64,19 @@ class Fetcher:
         """
         lanes = self.lanes()
         self._passes = self._passes + 1 if lanes else 0
+        full: set[str] = set()  # the places at their limit. Their lanes keep their turns, or one tenant would have all
         for lane in lanes:
+            if full and place_of(lane) in full:
+                continue
             if (room := self._capacity.room(lane)) <= 0:
                 return
             self._passes = 0
-            self._due.served(("lane", lane))
-            await self._fetch_from(unit, lane, await self._allowance(unit, lane, room))
+            if (allowance := await self._allowance(unit, lane, room)) > 0:
+                self._due.served(("lane", lane))
+                await self._fetch_from(unit, lane, allowance)
+            else:
+                full.add(place_of(lane))
+                self._due.back_off_place(place_of(lane))
 
     async def _allowance(self, unit: Unit, lane: str, room: int) -> int:
         """How many jobs a stage's `concurrency` allows. It counts every worker's leases, under former names too."""
@@ -85,7 +92,7 @@ class Fetcher:
 
     async def _fetch_from(self, unit: Unit, lane: str, wanted: int) -> None:
         expired = self._takeover.expired_by(unit.now)
-        found = await queries.jobs.lock_due(unit.transaction, lane, unit.now, expired, wanted) if wanted > 0 else []
+        found = await queries.jobs.lock_due(unit.transaction, lane, unit.now, expired, wanted)
         writes, taken = queries.Writes(), 0
         for due in await queries.jobs.with_instances(unit.transaction, found, self._capacity.free_bytes()):
             if due.id not in self._capacity.held:

@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 from msgspec import DecodeError, json
 
 from stagework.core import fitting_code, redaction
+from stagework.core.tenants import ALL_TENANTS, label
+from stagework.engine.commit.pending import tenant_label_of
 from stagework.core.actor import Actor
 from stagework.core.state import Failure
 from stagework.engine.calls.arguments import WorkflowRef
@@ -46,13 +48,19 @@ async def status(runtime: Runtime, *, actor: Actor | None = None, connection: An
         unserved = set()
         lanes: dict[str, list[LaneBacklog]] = defaultdict(list)
         for backlog in await queries.jobs.backlog(transaction, now):
+            if runtime.reach is not ALL_TENANTS and tenant_label_of(backlog.lane) != label(runtime.reach):
+                continue
             lanes[place_of(backlog.lane)].append(backlog)
             if not await _is_served(transaction, backlog.lane, descriptions):
                 unserved.add(place_of(backlog.lane))
         subscriptions = await statuses(transaction, {name for one in descriptions for name in one.subscriptions})
         if any(map(viewer.hidden_anywhere, names)):
             subscriptions = tuple(map(_neutral, subscriptions))
-        return Status(
+        slow = sorted((job for one in descriptions for job in one.slow), key=lambda job: job.since)
+        if slow and runtime.reach is not ALL_TENANTS:
+            reached = await queries.instances.read_rows(transaction, [job.instance for job in slow])
+            slow = [job for job in slow if any(row[0] == job.instance for row in reached)]
+        whole = Status(
             now=from_micros(now),
             format=schema.latest_format(),
             workers=tuple(map(_live_worker, workers, descriptions)),
@@ -60,11 +68,17 @@ async def status(runtime: Runtime, *, actor: Actor | None = None, connection: An
             subscriptions=subscriptions,
             overdue=await queries.instances.count_overdue(transaction, names, now),
             incidents=tuple(await _incidents(transaction, viewer, None)),
-            slow=tuple(sorted((job for one in descriptions for job in one.slow), key=lambda job: job.since)),
+            slow=tuple(slow),
             paused=tuple(place for one in descriptions for place in one.paused),
             unmatched=tuple(map(_unmatched, await queries.unmatched.summaries(transaction, now))),
             indexing=tuple(await indexing.progress(runtime, transaction, names)),
         )
+    return _for_tenant(whole) if isinstance(runtime.reach, str) else whole
+
+
+def _for_tenant(status: Status) -> Status:
+    """A tenant learns that workers are alive, and nothing else of the provider's machines or subscriptions."""
+    return replace(status, workers=tuple(replace(one, host="", pid=0) for one in status.workers), subscriptions=())
 
 
 async def _is_served(transaction: Transaction, lane: str, workers: list[WorkerDescription]) -> bool:

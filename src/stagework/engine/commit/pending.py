@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from stagework.core.tenants import label
+from stagework.store.queue_heads import TENANT
 from stagework.core.files import gained_files
 from stagework.core.history import Cause
 from stagework.core.lookups import key
@@ -33,14 +35,22 @@ _UNSTORED = State()
 
 
 def lane_of(state: State, job: Job) -> str:
-    if not (job.losses or state.fitting_code):
+    if not (job.losses or state.fitting_code or state.tenant):
         return job.place
     return usual_lane(state, job) + SUSPECTS if job.is_suspect else usual_lane(state, job)
 
 
 def usual_lane(state: State, job: Job) -> str:
-    """A job's lane, suspect or not: its place, and which code fits its instance, unless any does."""
-    return job.place + FITTING_CODE + state.fitting_code if state.fitting_code else job.place
+    """A job's lane, suspect or not: its place, its tenant if it has one, and which code fits it, unless any does.
+
+    Workers serve lanes in turn, so one tenant's backlog does not hold up another's jobs.
+    """
+    lane = job.place + TENANT + label(state.tenant) if state.tenant else job.place
+    return lane + FITTING_CODE + state.fitting_code if state.fitting_code else lane
+
+
+def tenant_label_of(lane: str) -> str:
+    return lane.partition(TENANT)[2].partition("#")[0]
 
 
 def place_of(lane: str) -> str:
