@@ -6,6 +6,7 @@ from shlex import quote
 
 import pytest
 
+from stagework.cli.failures import ExitCode
 from stagework.cli.program import COMMANDS
 
 
@@ -85,3 +86,13 @@ def test_every_command_has_help_and_is_in_the_manual(cli, command):
     assert out.startswith(f"Usage: stagework {command} ")
     assert "--json" in out
     assert f"`{command}" in (Path(__file__).parents[2] / "docs/cli.md").read_text(encoding="utf-8")
+
+
+def test_a_command_is_confined_to_the_tenant_that_it_names(cli):
+    ours, theirs = (cli.json(f"run loans.py name=Ada --key ada --tenant {name}")["id"] for name in ("acme", "globex"))
+    assert cli("list --ids").out.split() == [ours, theirs]
+    assert cli("list --ids --tenant acme").out.split() == [ours]
+    assert [task["id"] for task in cli.json("inbox mia --role manager --tenant globex")] == [theirs]
+    assert cli.json("show ada --tenant globex")["tenant"] == "globex"
+    assert cli.json("show ada", ExitCode.CONFLICT)["error"]["why"]["code"] == "key-ambiguous"
+    assert cli.json(f"abort {theirs} --tenant acme", ExitCode.NOT_FOUND)["error"]["code"] == "not-found"

@@ -59,7 +59,10 @@ def status_of(instance: Instance[Any]) -> Part:
 
 def print_title(terminal: Terminal, instance: Instance[Any]) -> None:
     terminal.say(
-        (instance.workflow, "bold"), f" {instance.id}", (f"  key {instance.key}" if instance.key else "", "dim")
+        (instance.workflow, "bold"),
+        f" {instance.id}",
+        (f"  key {instance.key}" if instance.key else "", "dim"),
+        (f"  tenant {instance.tenant}" if instance.tenant else "", "dim"),
     )
 
 

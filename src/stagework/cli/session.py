@@ -56,6 +56,10 @@ class Session:
             help="The directory, as CSV or YAML. Default: STAGEWORK_PEOPLE, or that in FILE.",
         ),
     ] = None
+    tenant: Annotated[
+        str | None,
+        Option("--tenant", metavar="NAME", help="Reach only this tenant's instances, and start new ones in it."),
+    ] = None
     json: Annotated[bool, Option("--json", help="Print one JSON value, for errors too.")] = False
 
     def __post_init__(self) -> None:
@@ -139,7 +143,8 @@ class Session:
         if not self.may_create and isinstance(database, SQLite) and not database.path.exists():
             remedy = "Name yours with --db or STAGEWORK_DB, or make this one with `stagework run` or `stagework start`."
             raise StoreError(f"There is no database at {database.label}. {remedy}", code="no-database")
-        return Engine(**self.settings)
+        engine = Engine(**self.settings)
+        return engine if self.tenant is None else engine.tenant(self.tenant)
 
     @cached_property
     def offline_engine(self) -> Engine:
@@ -219,7 +224,8 @@ class Session:
         """A command to copy, on the same FILE and database. A URL is left out if it could hold a password."""
         db = [] if self.db is None else ["--db", "URL" if re.search("@|password", self.db) else self.db]
         people = ["--people", self.people] if self.people else []
-        return shlex.join(["stagework", words[0], *self.files, *words[1:], *db, *people])
+        tenant = [] if self.tenant is None else ["--tenant", self.tenant]
+        return shlex.join(["stagework", words[0], *self.files, *words[1:], *db, *people, *tenant])
 
 
 def _directory_in(path: str) -> list[Actor]:

@@ -46,7 +46,7 @@ def actor_called(session: Session, name: str, roles: Sequence[str] = ()) -> Acto
     """A person as the directory has them, if it does. `roles` are in place of their own."""
     listed = session.person(session.names.id_of(name)) if session.settings.get("people") or not roles else None
     if listed is None:
-        return Actor(name, roles or _looked_up_roles(session, name))
+        return Actor(name, roles or _looked_up_roles(session, name), tenant=session.tenant)
     return replace(listed, roles=tuple(roles)) if roles else listed
 
 

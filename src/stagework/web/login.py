@@ -4,7 +4,7 @@ import secrets
 from dataclasses import dataclass, field
 from inspect import isawaitable
 from ipaddress import ip_address
-from urllib.parse import parse_qs, urlencode
+from urllib.parse import parse_qs, unquote, urlencode
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
@@ -18,6 +18,11 @@ from stagework.web.faults import Fault
 
 OPERATOR = "operator"
 _TOKEN_HOLDER = Actor(OPERATOR, [OPERATOR], tenant=ALL_TENANTS)
+
+
+def named_tenant(request: Request) -> str | None:
+    """The tenant to which a request confines itself. It never reaches more by that than its actor does."""
+    return unquote(request.headers.get("stagework-tenant", "")) or None
 
 
 def _secret() -> str:
@@ -41,10 +46,11 @@ class Login:
         if id := request.headers.get("stagework-actor"):
             self._require_dev()
             roles = request.headers.get("stagework-roles", "").split(",")
-            return await self._as_listed(Actor(id, filter(None, map(str.strip, roles))))
+            return await self._as_listed(Actor(id, filter(None, map(str.strip, roles)), tenant=named_tenant(request)))
         chosen = parse_qs(request.cookies.get(_cookie(request, "actor"), "")) if self.dev else {}
         if "id" in chosen:
-            return await self._as_listed(Actor(chosen["id"][0], chosen.get("role", ())))
+            tenant = next(iter(chosen.get("tenant", ())), None)
+            return await self._as_listed(Actor(chosen["id"][0], chosen.get("role", ()), tenant=tenant))
         return _TOKEN_HOLDER
 
     async def _as_listed(self, chosen: Actor) -> Actor:
@@ -79,7 +85,8 @@ class Login:
 
     def switch(self, request: Request, response: Response, actor: Actor | None) -> None:
         self._require_dev()
-        _set(request, response, "actor", urlencode({"id": actor.id, "role": actor.roles}, True) if actor else "")
+        chosen = {"id": actor.id, "role": actor.roles, "tenant": actor.tenant or ""} if actor else {}
+        _set(request, response, "actor", urlencode(chosen, doseq=True))
 
     def _require_dev(self) -> None:
         if not self.dev:

@@ -11,9 +11,10 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from stagework.core.actor import Actor
+from stagework.core.tenants import ALL_TENANTS
 from stagework.web.access import Access
 from stagework.web.faults import Fault, fault_of
-from stagework.web.login import Login
+from stagework.web.login import Login, named_tenant
 from stagework.web.policy import Policy
 from stagework.web.uploads import is_multipart, read_parts
 
@@ -91,7 +92,7 @@ class Middleware:
     async def _admit(self, request: Request, body: "_Body") -> None:
         """Authenticate. The body is not read meanwhile, unless the application's function asks for it."""
         if actor := await self._actor(Request(request.scope, body.receiver())):
-            request.state.access = Access(self.policy, actor)
+            request.state.access = Access(self.policy, actor, named_tenant(request) or ALL_TENANTS)
         elif own_path(request.scope) in PUBLIC:
             body.limit = min(body.limit, MAX_STRANGERS_BODY)
         else:

@@ -17,7 +17,7 @@ from stagework.cli.session import Session
 from stagework.cli.targets import Filter
 from stagework.cli.terminal import Part, Terminal
 from stagework.cli.who import Who
-from stagework.core.actor import Actor
+from stagework.core.actor import SYSTEM, Actor
 from stagework.engine.reports import Status, SubscriptionStatus
 from stagework.engine.views import Task, state_of
 from stagework.values.durations import counted
@@ -63,7 +63,7 @@ def show(
     """INSTANCE is an id or a key. With --as, the actions are shown as they stand for that person."""
     instance = session.instance(session.read(arguments, _SHOW)[0], workflow)
     engine, terminal, actor = session.engine, session.terminal, who.actor(session)
-    explanation = engine.explain(instance, actor)
+    explanation = engine.explain(instance, actor, actor=SYSTEM)
     events = engine.history(instance, limit=limit or (None if terminal.as_json else SCREENFUL), newest_first=True)[::-1]
     if terminal.as_json:
         return terminal.result(display.explained(instance, explanation, events))
@@ -172,10 +172,12 @@ def inbox(
 
 
 def _tasks(session: Session, actor: Actor, workflow: str | None, criteria: Criteria) -> Iterator[Task]:
-    page = session.engine.inbox(actor, workflow=workflow, **vars(criteria))
+    page = session.engine.inbox(actor, workflow=workflow, actor=SYSTEM, **vars(criteria))
     yield from page
     while page.next:
-        page = session.engine.inbox(actor, workflow=workflow, limit=500, after=page.next, **vars(criteria))
+        page = session.engine.inbox(
+            actor, workflow=workflow, actor=SYSTEM, limit=500, after=page.next, **vars(criteria)
+        )
         yield from page
 
 

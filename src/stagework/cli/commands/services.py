@@ -40,6 +40,8 @@ def worker(
     """SIGTERM or Ctrl-C lets the running handlers finish, and a second one stops it at once."""
     names = split_names([*session.read(arguments, _WORKER), *(workflows or ())])
     session.may_create = True
+    if session.tenant is not None:
+        raise UsageError("A worker serves every tenant, in turn. Leave out --tenant.")
     if once:
         if names or session.source.named or processes > 1:
             raise UsageError("--once does the work of every workflow in FILE, in one process.")

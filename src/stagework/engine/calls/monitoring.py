@@ -7,14 +7,13 @@ from typing import Any, TypeVar
 from msgspec import DecodeError, json
 
 from stagework.core import fitting_code, redaction
-from stagework.core.tenants import ALL_TENANTS, label
-from stagework.engine.commit.pending import tenant_label_of
 from stagework.core.actor import Actor
 from stagework.core.state import Failure
+from stagework.core.tenants import ALL_TENANTS, label
 from stagework.engine.calls.arguments import WorkflowRef
 from stagework.engine.calls.scanning import chosen
 from stagework.engine.calls.subscribing import statuses
-from stagework.engine.commit.pending import fitting_code_of, place_of
+from stagework.engine.commit.pending import fitting_code_of, place_of, tenant_label_of
 from stagework.engine.reports import (
     Backlog,
     IncidentGroup,
@@ -77,8 +76,9 @@ async def status(runtime: Runtime, *, actor: Actor | None = None, connection: An
 
 
 def _for_tenant(status: Status) -> Status:
-    """A tenant learns that workers are alive, and nothing else of the provider's machines or subscriptions."""
-    return replace(status, workers=tuple(replace(one, host="", pid=0) for one in status.workers), subscriptions=())
+    """A tenant learns that workers are alive, and nothing else of the provider's machines and shared work."""
+    workers = tuple(replace(one, host="", pid=0) for one in status.workers)
+    return replace(status, workers=workers, subscriptions=(), indexing=())
 
 
 async def _is_served(transaction: Transaction, lane: str, workers: list[WorkerDescription]) -> bool:

@@ -3,17 +3,17 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from stagework.core.tenants import label
-from stagework.store.queue_heads import TENANT
 from stagework.core.files import gained_files
 from stagework.core.history import Cause
 from stagework.core.lookups import key
 from stagework.core.outcomes import job_key
 from stagework.core.search.indexes import indexed_value
 from stagework.core.state import Job, State, UniqueValue
+from stagework.core.tenants import label
 from stagework.core.turn import Turn
 from stagework.engine.catalog import Catalog
 from stagework.store.queries import Writes, files
+from stagework.store.queue_heads import TENANT
 from stagework.store.transaction import Transaction
 from stagework.values.files import File
 

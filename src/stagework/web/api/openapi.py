@@ -25,6 +25,12 @@ KEY_HEADER = {
     "description": "Makes a repeat of this call a no-op.",
     "schema": {"type": "string", "minLength": 1, "maxLength": MAX_KEY},
 }
+TENANT_HEADER = {
+    "name": "Stagework-Tenant",
+    "in": "header",
+    "description": "Confines the call to one tenant, for a caller who reaches all. It is percent-encoded.",
+    "schema": {"type": "string", "minLength": 1},
+}
 MATCH_HEADER = {
     "name": "If-Match",
     "in": "header",
@@ -145,6 +151,7 @@ class _Writer:
             yield MATCH_HEADER
         if "last_event_id" in hints:
             yield RESUME_HEADER
+        yield TENANT_HEADER
 
     def _success(self, endpoint: Endpoint) -> Json:
         kind = endpoint.hints["return"]

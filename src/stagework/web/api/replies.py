@@ -77,6 +77,7 @@ class Instance(Struct):
     workflow: str
     version: str
     key: str | None
+    tenant: str | None
     parent: str | None
     stage: str
     status: Status

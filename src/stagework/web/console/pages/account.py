@@ -55,6 +55,6 @@ def _listed(page: PageRequest) -> list[Actor]:
 
 def switch(page: PageRequest) -> Response:
     id, roles = page.sent("id"), filter(None, map(str.strip, (page.sent("roles") or "").split(",")))
-    response = page.redirect()
-    _login(page).switch(page.request, response, Actor(page.names.id_of(id), roles) if id else None)
+    response, tenant = page.redirect(), (page.sent("tenant") or "").strip() or None
+    _login(page).switch(page.request, response, Actor(page.names.id_of(id), roles, tenant=tenant) if id else None)
     return response
