@@ -22,6 +22,7 @@ def test_a_webhook_names_its_instance_by_a_unique_field(sqlite_url):
 
         unmatched = [send(site.bob, 404), send(site.bob, 404, "order"), site.bob.get("/instances/match", 404, **A)]
         send(site.acme, 202)
+        assert [group["waiting"] for group in site.ops.get("/status")["unmatched"]] == [1]
         one = site.ann.post("/workflows/purchase/instances", {"data": {"number": A["value"]}}, 201)
         unseen = [send(site.bob, 404), send(site.bob, 404, "order"), site.bob.get("/instances/match", 404, **A)]
         assert unseen == unmatched

@@ -164,7 +164,8 @@ def test_a_message_waits_for_its_own_tenant(make_engine):
     engine = make_engine(purchase)
     for match in A, Match(purchase, key="k"):
         note(engine, "ours", match, actor=Actor("acme", ["supplier"], tenant="ours"))
-    assert (unmatched(engine), unmatched(engine.tenant("theirs"))) == ([("purchase", "ours", 2, 0)], [])
+    assert unmatched(engine) == [("purchase", "ours", 2, 0)]
+    assert engine.status(actor=Actor("ops", ["operator"], tenant="theirs")).unmatched == ()
     for tenant, notes in ("theirs", []), ("ours", ["ours", "ours"]):
         one = engine.start(purchase, {"number": "A"}, key="k", tenant=tenant)
         assert engine.fire(one, "number").fields["notes"] == notes
