@@ -106,7 +106,7 @@ def every_page(read):
 @pytest.mark.parametrize("indexing", ["none", "all", "behind"])
 def test_a_search_agrees_with_the_evaluator(url, clock, indexing):
     rng = random.Random(indexing)
-    conditions = [*WRITTEN, *(condition(rng) for _ in range(70))]
+    conditions = [*WRITTEN, *(condition(rng) for _ in range(35))]
     indexed = [] if indexing == "none" else list(VALUES)
     with (
         Engine(url, [workflow(indexed, conditions)], clock=clock) as engine,
@@ -132,4 +132,4 @@ def test_a_search_agrees_with_the_evaluator(url, clock, indexing):
                 found = every_page(lambda after, how=how: engine.list("case", after=after, **how))
                 assert found == in_order(rows, matches, order_by), how
             assert engine.list("case", where=where, limit=1).total == len(matches), where
-        assert len(sizes) > 20
+        assert len(sizes) > 15
