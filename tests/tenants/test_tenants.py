@@ -208,3 +208,4 @@ def test_a_header_narrows_a_request_and_never_widens_it(sqlite_url):
 
         assert (tenants(staff), tenants(staff, headers=globex)) == (["globex", "acme"], ["globex"])
         assert (tenants(acme), tenants(acme, headers=globex)) == (["acme"], [])
+        assert staff.get("/api/instances", headers={"Stagework-Tenant": ""}).status_code == 400

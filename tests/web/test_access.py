@@ -21,7 +21,9 @@ def site(sqlite_url, clock):
 
 
 def path_of(endpoint, id):
-    return endpoint.path.format(person="ann", id=id, workflow="expense", action="submit", effect="index", file="scan")
+    return endpoint.path.format(
+        person="ann", id=id, workflow="expense", action="submit", effect="index", file="scan", subscription="audit"
+    )
 
 
 def test_the_app_refuses_to_start_without_an_authenticator(sqlite_url):

@@ -22,7 +22,10 @@ _TOKEN_HOLDER = Actor(OPERATOR, [OPERATOR], tenant=ALL_TENANTS)
 
 def named_tenant(request: Request) -> str | None:
     """The tenant to which a request confines itself. It never reaches more by that than its actor does."""
-    return unquote(request.headers.get("stagework-tenant", "")) or None
+    header = request.headers.get("stagework-tenant")
+    if header == "":  # taken for no header, it would give staff every tenant
+        raise Fault(400, "invalid-header", "Stagework-Tenant is empty. Name a tenant, or leave the header out.")
+    return header and unquote(header)
 
 
 def _secret() -> str:
