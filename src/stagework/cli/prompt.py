@@ -13,7 +13,7 @@ from stagework.cli.session import Session
 from stagework.cli.terminal import Part, Terminal
 from stagework.cli.values import split_names, typed
 from stagework.cli.who import actor_called
-from stagework.core.actor import SYSTEM, Actor
+from stagework.core.actor import Actor
 from stagework.core.explanation import Explanation, Option
 from stagework.definition.graph import ActionNode, FieldNode, Input
 from stagework.engine.views import Instance
@@ -96,7 +96,7 @@ class Prompt:
     def _menu(self, instance: Instance[Any], explanation: Explanation) -> dict[str, Entry]:
         engine, actions = self._engine, self._actions(instance, explanation)
         for child in engine.list(parent=instance, status="running", limit=MAX_CHILDREN):
-            actions += self._actions(child, engine.explain(child, self.actor, actor=SYSTEM))
+            actions += self._actions(child, self._session.explain(child, self.actor))
         menu: dict[str, Entry] = {str(number): entry for number, entry in enumerate(actions, 1)}
 
         def add(name: str, note: str, what: Callable[[], object] | Choice) -> None:
@@ -128,7 +128,7 @@ class Prompt:
     def _fire(self, instance: Instance[Any], option: Option, node: ActionNode) -> None:
         if option.code == "not-allowed" or (self.actor and self.actor.id in option.votes):
             self._identify(node.roles.declared[:1] if node.roles else ())
-            options = self._engine.explain(instance, self.actor, actor=SYSTEM).actions
+            options = self._session.explain(instance, self.actor).actions
             option = next((one for one in options if (one.name, one.activity) == (node.name, node.activity)), option)
         # For an action that is not allowed there is nothing to ask: the call says why.
         params = ask_values(self._terminal, option.inputs) if option.allowed else {}

@@ -15,7 +15,8 @@ from stagework.cli.source import Source, is_file, is_module
 from stagework.cli.terminal import Terminal
 from stagework.cli.values import data_word, is_value
 from stagework.core import wording
-from stagework.core.actor import Actor
+from stagework.core.actor import SYSTEM, Actor
+from stagework.core.explanation import Explanation
 from stagework.core.tenants import ALL_TENANTS
 from stagework.definition import Workflow
 from stagework.definition.graph import Graph
@@ -212,6 +213,10 @@ class Session:
         if len(fitting) > 1:
             raise UsageError(f"{' and '.join(fitting)} each have {field!r}. Say which, with --workflow.")
         return Match(fitting[0], **{field: Typed(value)}) if fitting else None
+
+    def explain(self, instance: Instance[Any] | str, person: Actor | None) -> Explanation:
+        """An instance as it stands for a person, or for nobody. Whoever has the database may read every value."""
+        return self.engine.explain(instance, person, actor=SYSTEM if person else None)
 
     def require_code(self, graph: Graph) -> None:
         """A move that went on to need code or records would leave an incident, so it is refused beforehand."""

@@ -63,7 +63,7 @@ def show(
     """INSTANCE is an id or a key. With --as, the actions are shown as they stand for that person."""
     instance = session.instance(session.read(arguments, _SHOW)[0], workflow)
     engine, terminal, actor = session.engine, session.terminal, who.actor(session)
-    explanation = engine.explain(instance, actor, actor=SYSTEM)
+    explanation = session.explain(instance, actor)
     events = engine.history(instance, limit=limit or (None if terminal.as_json else SCREENFUL), newest_first=True)[::-1]
     if terminal.as_json:
         return terminal.result(display.explained(instance, explanation, events))

@@ -19,7 +19,7 @@ from stagework.cli.session import Session
 from stagework.cli.steps import Step, require_actions
 from stagework.cli.values import parsed
 from stagework.cli.who import Who, actor_called
-from stagework.core.actor import SYSTEM, Actor
+from stagework.core.actor import Actor
 from stagework.core.explanation import Explanation
 from stagework.definition.graph import Graph
 from stagework.engine.calls.arguments import is_id
@@ -184,7 +184,7 @@ class _Runner:
         return ExitCode.FAILED if instance.incident else ExitCode.OK
 
     def _read(self) -> tuple[Instance[Any], Explanation]:
-        return self._engine.get(self._id), self._engine.explain(self._id, self._prompt.actor, actor=SYSTEM)
+        return self._engine.get(self._id), self._session.explain(self._id, self._prompt.actor)
 
     def _perform(self, instance: Instance[Any], step: Step) -> None:
         inputs = shapes.of_inputs(self._engine.graph(instance), instance.stage, step.action, step.activity)
