@@ -29,7 +29,7 @@ def parent_of(child, *actions, name="parent", rows=("a", "b"), when=JOINED, on_e
     )
 
 
-def brood(engine, parent):
+def children_of(engine, parent):
     return [(child.fields["row"], child.status) for child in engine.list(parent=parent)]
 
 
@@ -41,7 +41,7 @@ def test_a_stage_that_is_entered_again_adopts_its_running_children(make_engine):
     engine.fire(a, "close")
     engine.edit(run.id, {"rows": ["a", "b", "c"]})
     engine.fire(run.id, "restart")
-    assert brood(engine, run) == [("a", "completed"), ("b", "running"), ("a", "running"), ("c", "running")]
+    assert children_of(engine, run) == [("a", "completed"), ("b", "running"), ("a", "running"), ("c", "running")]
     engine.fire_many(engine.list(parent=run)[2:], "close")
     assert engine.get(run).status == "running"  # it waits for the one that it adopted
     engine.abort(b.id)
@@ -163,7 +163,7 @@ def test_rows_that_cannot_be_spawned_refuse_a_caller_and_stall_a_trigger(local, 
     assert (run.stage, run.incident.code) == ("open", "spawn-failed")
     assert refusal(engine.fire, run, "again") == "spawn-failed"
     assert engine.edit(run, {"rows": "only"}).incident is None
-    assert brood(engine, run) == [("only", "running")]
+    assert children_of(engine, run) == [("only", "running")]
 
 
 def test_a_child_that_cannot_start_fails_the_spawn_and_not_the_call_before_it(make_engine):

@@ -1,12 +1,12 @@
 """The rules of a workflow, as pure functions: no I/O and no clock.
 
-A command takes a `Turn` (a graph, an instance, an actor and a time) and leaves in it the new instance and its
-events; the instance lists its own pending jobs. `cascade.play` runs one command and all that follows from it.
+`step.py` is the way in. It takes a `Family` of instances, a command and a time, and gives the new family and the
+events. A step is made of `Turn`s, each of which plays one rule, and the cascade after it, on one instance.
 
 Invariants:
-- A `State`'s containers are replaced, never changed in place, so a shallow copy is a checkpoint.
-- Every change to a stage, status, field or activity is in a `Record`, so folding the history gives the instance.
+- A `State`'s containers are replaced, never changed in place, so `State.copy` is a cheap checkpoint.
+- Every change to a stage, status, field or activity is in an event, so folding the history gives the instance.
 - What only the outside knows is asked of `Facts`. An unanswered question raises `Need`; the engine finds the answer
-  and plays the command again from the start, which is safe because commands are deterministic.
-- After `play`, `wake_at` is in the future or None, so a worker never spins on an instance.
+  and the turn is played again from its start, which is safe because rules are deterministic.
+- After a turn, `wake_at` is in the future or None, so a worker never spins on an instance.
 """

@@ -4,7 +4,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from stagework.core.family import Family
-from stagework.core.state import State
+from stagework.core.state import NOT_STORED, State
 
 
 def situation(family: Family) -> bytes:
@@ -30,6 +30,7 @@ def _without_counters(family: Family, state: State) -> State:
     groups = [(replace(group, visit=int(group.visit == visit)), count) for group, count in state.child_groups]
     return replace(
         state,
+        storage=NOT_STORED,
         seq=0,
         revision=0,
         jobs_queued=0,

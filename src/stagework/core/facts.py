@@ -7,7 +7,7 @@ from zlib import crc32
 
 from stagework.core.actor import Actor
 from stagework.core.state import Link, State, UniqueValue, Values
-from stagework.definition.graph import Graph
+from stagework.definition.graph import FieldNode, Graph
 from stagework.errors import StageworkError
 from stagework.values.data import DataClass
 from stagework.values.nested_files import Uploads
@@ -27,6 +27,7 @@ class Program:
     required: frozenset[str] = field(init=False)  # that it must give,
     unchecked: dict[str, Shape] = field(init=False)  # and whose shapes the data class does not check
     needs_class: frozenset[str] = frozenset()  # the fields that only a data class which this process lacks can check
+    limiting_roles: list[FieldNode] = field(init=False)  # the fields that take only people with certain roles
     has_files: bool = field(init=False)  # if not, no step looks for any
     _visible: dict[tuple[str, str | None], Shape | None] = field(init=False, default_factory=dict)
 
@@ -34,6 +35,7 @@ class Program:
         nodes, data = self.graph.fields.values(), self.data
         self.inputs = frozenset(node.name for node in nodes if node.input != "never")
         self.required = frozenset(node.name for node in nodes if node.required)
+        self.limiting_roles = [node for node in nodes if node.shape.limits_roles]
         self.has_files = bool(data and data.has_files) or any(shape.holds_files for shape in _shapes(self.graph))
         self.unchecked = {
             node.name: node.shape for node in nodes if not (data and data.stores_as(node.name, node.shape))

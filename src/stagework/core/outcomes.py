@@ -1,8 +1,8 @@
 """What becomes of an instance when one of its jobs ends."""
 
-from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from stagework.core import reasons
@@ -26,12 +26,11 @@ from stagework.values.durations import clamp
 LEAST_LOSSES = 4  # before a job is blamed for the deaths of its workers
 
 
-@dataclass(slots=True)
-class Result:
+class Result(Struct):
     """How an attempt ended. `unfit`: the stored fields do not fit the data class, so the handler never ran."""
 
     kind: Literal["done", "failed", "later", "unfit", "lost"]
-    values: Values = field(default_factory=dict)  # changes, or an effect's outputs
+    values: Values = {}  # changes, or an effect's outputs
     error: Failure | None = None
     error_types: tuple[str, ...] = ()
     delay: int | None = None  # until the job runs again; with None it keeps its place in the queue

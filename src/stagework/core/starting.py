@@ -29,9 +29,9 @@ def start(turn: Turn, fields: Values) -> None:
         state.fields = fields
     else:
         seed_fields(turn, graph.fields.values(), fields)
-    for name, node in graph.fields.items():
-        if name in fields and (node.shape.limits_roles or turn.facts.people.has_directory):
-            require_eligible(turn, node, fields[name], None)
+    for node in graph.fields.values() if turn.facts.people.has_directory else turn.program.limiting_roles:
+        if node.name in fields:
+            require_eligible(turn, node, fields[node.name], None)
     event.fields, event.hints = state.fields, state.hints
     if graph.unique:
         require_unique(turn)

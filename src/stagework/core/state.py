@@ -248,8 +248,18 @@ class Visit(Struct, gc=False):
     guards: tuple[ActiveGuard, ...] = ()
 
 
+class Storage(Struct, frozen=True, gc=False):
+    """What the store knows of an instance's row. No rule reads it."""
+
+    write_count: int = 0  # not every write makes an event
+    bulky: tuple[tuple[str, int], ...] = ()  # the name and position of each field that is stored apart, for its size
+
+
+NOT_STORED = Storage()
+
+
 class State(Struct, gc=False):
-    """An instance at one moment. Two states are equal if no command can tell them apart."""
+    """An instance at one moment."""
 
     id: str = ""
     workflow: str = ""
@@ -289,8 +299,7 @@ class State(Struct, gc=False):
     unique: dict[str, str] = {}  # the identity of each value that it holds, by unique field
     dropped_hidden: tuple[str, ...] = ()  # fields that an earlier version hid, and this one does not declare
 
-    serial: int = 0  # counts the writes of its row, which not all make an event
-    bulky: tuple[tuple[str, int], ...] = ()  # the name and position of each field that is stored apart, for its size
+    storage: Storage = NOT_STORED
     tenant: str | None = None  # it never changes, and is the same throughout a family
 
     def copy(self) -> "State":

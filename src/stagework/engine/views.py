@@ -14,7 +14,7 @@ from typing_extensions import TypeVar
 from stagework.core.actor import Actor
 from stagework.core.history import Cause, StoredEvent
 from stagework.core.outcomes import job_key
-from stagework.core.state import Failure, State, Values
+from stagework.core.state import NOT_STORED, Failure, State, Values
 from stagework.engine.application.drafts import DataMismatch, load_data
 from stagework.errors import InvalidInput, Reason
 from stagework.values.data import DataClass
@@ -167,7 +167,7 @@ class Instance(Generic[Data]):
 
 def _meaning(state: State) -> State:
     """Without what tells only how it is stored."""
-    return replace(state, serial=0, bulky=())
+    return replace(state, storage=NOT_STORED)
 
 
 def state_of(instance: Instance[Any]) -> State:

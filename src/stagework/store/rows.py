@@ -16,6 +16,7 @@ from stagework.core.state import (
     Link,
     Message,
     State,
+    Storage,
     UndoPoint,
     Values,
     Visit,
@@ -76,7 +77,7 @@ class _StateColumn(Struct, omit_defaults=True, gc=False):
 
 
 # The column holds a run of the state's attributes and then a run of the visit's, each in the order of its class.
-_OF_STATE = slice(State.__struct_fields__.index("revision"), State.__struct_fields__.index("serial"))
+_OF_STATE = slice(State.__struct_fields__.index("revision"), State.__struct_fields__.index("storage"))
 _OF_VISIT = slice(Visit.__struct_fields__.index("fields"), None)
 _FIRST_OF_VISIT = _StateColumn.__struct_fields__.index("stage_fields")
 
@@ -86,51 +87,51 @@ _decode_state, _decode_event = json.Decoder(_StateColumn).decode, json.Decoder(S
 
 def to_state(row: Row, fields: Values | None = None) -> State:
     """`fields` are the row's, if they are decoded already. A row may come without its bulk, and then lacks it."""
-    visit, seq, serial, started_at, entered_at, updated_at, wake_at, tenant, text, column = row[6:BULK]
+    visit, seq, write_count, started_at, entered_at, updated_at, wake_at, tenant, text, column = row[6:BULK]
     rest = astuple(_decode_state(column))
     state = State(  # type: ignore[misc, call-arg]
         *row[:6],
         *(seq, started_at, updated_at, wake_at, _decode(text) if fields is None else fields),
         Visit(visit, entered_at, *rest[_FIRST_OF_VISIT:-1]),
         *rest[:_FIRST_OF_VISIT],
-        serial=serial,
-        bulky=rest[-1],
+        storage=Storage(write_count, rest[-1]),
         tenant=tenant,
     )
     if wake_at is None and state.jobs:
         state.wake_at = state.jobs[0].wake_at
     if fields is None and row[BULK]:
         merged, large = list(state.fields.items()), _decode(row[BULK])
-        assert len(large) == len(state.bulky)
-        for name, position in state.bulky:
+        assert len(large) == len(state.storage.bulky)
+        for name, position in state.storage.bulky:
             merged.insert(position, (name, large[name]))
         state.fields = dict(merged)
     return state
 
 
-def stored_fields(s: State, stored: State | None) -> tuple[str | None, str | None]:
-    """The JSON of its ordinary fields and of its bulk, each None if it stays as stored. It also sets `s.bulky`."""
-    fields, s.bulky = s.fields, stored.bulky if stored else ()
+def stored_fields(s: State, stored: State | None) -> tuple[str | None, str | None, Storage]:
+    """The JSON of its ordinary fields and of its bulk, each None if it stays as stored; and its row after the write."""
+    fields = s.fields
+    write_count, bulky = (stored.storage.write_count + 1, stored.storage.bulky) if stored else (0, ())
     if stored and stored.fields is fields:
-        return None, None
-    unchanged = stored and s.bulky and all(fields.get(name) is stored.fields[name] for name, _ in s.bulky)
-    apart = {name for name, _ in s.bulky} if unchanged else ()
+        return None, None, Storage(write_count, bulky)
+    unchanged = stored and bulky and all(fields.get(name) is stored.fields[name] for name, _ in bulky)
+    apart = {name for name, _ in bulky} if unchanged else ()
     ordinary, bulk = _encode({name: fields[name] for name in fields if name not in apart} if apart else fields), None
     if len(ordinary) >= LARGE:
         parts = {name: Raw(_encode(value)) for name, value in fields.items()}
         if (large := {name: part for name, part in parts.items() if len(part) >= BULKY}).keys() != set(apart):
             apart, bulk = set(large), _encode(large).decode()
             ordinary = _encode({name: part for name, part in parts.items() if name not in apart})
-    s.bulky = tuple((name, position) for position, name in enumerate(fields) if name in apart) if apart else ()
-    return ordinary.decode(), bulk
+    bulky = tuple((name, position) for position, name in enumerate(fields) if name in apart) if apart else ()
+    return ordinary.decode(), bulk, Storage(write_count, bulky)
 
 
 def changed_row(s: State, fields: str | None) -> Row:
     """For UPDATE_INSTANCES."""
-    rest = _encode(_StateColumn(*astuple(s)[_OF_STATE] + astuple(s.visit)[_OF_VISIT] + (s.bulky,))).decode()
+    rest = _encode(_StateColumn(*astuple(s)[_OF_STATE] + astuple(s.visit)[_OF_VISIT] + (s.storage.bulky,))).decode()
     open_incident = s.open_incident()
     incident = open_incident.code if open_incident else None
-    place = s.version, s.stage, s.status, s.visit.number, s.seq, s.serial
+    place = s.version, s.stage, s.status, s.visit.number, s.seq, s.storage.write_count
     wake_at = None if s.wake_at is None or s.wake_job else s.wake_at  # workers then find it by its job
     return *place, s.visit.entered_at, s.updated_at, wake_at, incident, rest, fields, s.id
 

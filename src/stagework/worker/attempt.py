@@ -8,9 +8,10 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import copy_context
-from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from typing import Any
+
+from msgspec import Struct
 
 from stagework.core.outcomes import Result
 from stagework.core.state import Failure, Values
@@ -37,8 +38,7 @@ def _on_new_loop(awaitable: Awaitable[Any]) -> Any:
     return asyncio.run(awaited(awaitable))
 
 
-@dataclass(slots=True)
-class Attempt:
+class Attempt(Struct):
     """It runs outside any transaction, and it pickles, so it can run in another process."""
 
     handler: Handler

@@ -49,7 +49,7 @@ class Fetcher:
         must_queue = lane.endswith(SUSPECTS) or place in unit.runtime.catalog.limits or self._due.pauses.holds(place)
         if self._chains and not must_queue and job.due_at <= unit.now and capacity.room(place) > 0:
             size = self._sizes.get(state.id, 0)
-            leased = LeasedJob(unit, state, job, capacity.weight(place, size), size)
+            leased = LeasedJob.of(unit, state, job, capacity.weight(place, size), size)
             if leased.id not in capacity.held:  # else it is the job that has just ended, to be run again
                 capacity.reserve(leased)
                 self.fresh.append(leased)
@@ -115,7 +115,7 @@ class Fetcher:
             state = due.instance(unit.transaction)
             await unit.runtime.catalog.load(unit.transaction, [state.version])
             [job] = [job for job in state.jobs if job_key(state.id, job.number) == due.id]
-            leased = LeasedJob(unit, state, job, self._capacity.weight(job.place, due.size), due.size)
+            leased = LeasedJob.of(unit, state, job, self._capacity.weight(job.place, due.size), due.size)
         except Exception as error:
             if is_outage(error):
                 raise

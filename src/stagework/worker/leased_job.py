@@ -4,9 +4,10 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import InitVar, dataclass, field
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, Self
+
+from msgspec import Struct
 
 from stagework.core.outcomes import Result, job_key, retry_of
 from stagework.core.state import Job, State
@@ -19,18 +20,16 @@ from stagework.worker.attempt import Attempt
 JobWaiter = Callable[["LeasedJob", Awaitable[Any]], Any]  # awaits what a job's blocking handler has returned
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class LeasedJob:
-    unit: InitVar[Unit]
+class LeasedJob(Struct, eq=False):
+    id: str
+    instance: str
     state: State  # the instance, as it was when the job was leased
     job: Job
     weight: float  # its share of a slot
-    size: int = 0  # about how many bytes its instance and its result take as JSON
+    size: int  # about how many bytes its instance and its result take as JSON
+    since: float  # when it was leased
+    _time_limit: int | None
 
-    id: str = field(init=False)
-    instance: str = field(init=False)
-    attempt: Attempt = field(init=False)
-    since: float = field(default_factory=time.monotonic)  # when it was leased
     began: float | None = None  # when its handler was called
     took: float | None = None  # None if the handler did not run
     result: Result | None = None
@@ -45,27 +44,33 @@ class LeasedJob:
     commit_delay: float = 0.0  # seconds for which its commit was last postponed
     maybe_committed: bool = False  # its result went into a commit whose outcome is not known
 
-    _time_limit: int | None = None
+    _attempt: Attempt | None = None
     _span: JobSpan | None = None
     _cancel: Callable[[], object] | None = None  # set while the handler can be interrupted
 
-    def __post_init__(self, unit: Unit) -> None:
-        state = self.state
-        self.id, self.instance = job_key(state.id, self.job.number), state.id
-        self._time_limit = retry_of(unit.programs[state.version].graph, state.stage, self.job).limit
+    @classmethod
+    def of(cls, unit: Unit, state: State, job: Job, weight: float, size: int) -> Self:
+        time_limit = retry_of(unit.programs[state.version].graph, state.stage, job).limit
+        return cls(job_key(state.id, job.number), state.id, state, job, weight, size, time.monotonic(), time_limit)
+
+    @property
+    def attempt(self) -> Attempt:
+        assert self._attempt, "`prepare` comes first"
+        return self._attempt
 
     def prepare(self, unit: Unit) -> None:
         """Make the attempt. It waits until the lease is committed, so that no lock is held meanwhile."""
         runtime, state, job = unit.runtime, self.state, self.job
         has_data = job.kind not in ("effect", "wake")
-        form, fields = unit.programs[state.version].given(state) if has_data else (None, job.input)
+        program = unit.programs[state.version]
+        form, fields = program.given(state) if has_data else (None, job.input)
         context = Context(
             state.id, self.id, job.failures + 1, job.actor, job.input, state.visible(), unit.now, tenant=state.tenant
         )
-        if unit.programs[state.version].has_files:
+        if program.has_files:
             context.file_opener = partial(open_for_handler, runtime, state, {}, None)
         seconds = None if self._time_limit is None else self._time_limit / 1e6
-        self.attempt = Attempt(runtime.catalog.handlers[job.place], form, fields, has_data, context, seconds)
+        self._attempt = Attempt(runtime.catalog.handlers[job.place], form, fields, has_data, context, seconds)
         self._span = runtime.telemetry.job_span(state, job, unit.now)
 
     def run(self, wait_for: JobWaiter) -> Result:

@@ -79,7 +79,7 @@ async def wait(
     try:
         state = await _answer(runtime, waiter, seconds + FIRST_LOOK)
     except TimeoutError:
-        await _require_visible(runtime, viewer, id)  # here and below, since an actor can lose sight of it meanwhile
+        await _require_visible(runtime, viewer, id)  # here and below, since the actor may cease to see it meanwhile
         raise _timed_out(waiter) from None
     except NotAvailable:
         await _require_visible(runtime, viewer, id)
@@ -191,8 +191,8 @@ async def _look(runtime: Runtime, waiters: list[_Waiter]) -> None:
 
 async def _look_at_instances(unit: Unit, waiters: list[_InstanceWaiter]) -> None:
     moment = time.monotonic()
-    serials = await queries.instances.serials(unit.transaction, [one.awaited.id for one in waiters if one.awaited])
-    if changed := [one for one in waiters if not one.awaited or serials.get(one.awaited.id) != one.awaited.serial]:
+    counts = await queries.instances.write_counts(unit.transaction, [one.awaited.id for one in waiters if one.awaited])
+    if changed := [one for one in waiters if not (one.awaited and _is_unchanged(one.awaited, counts))]:
         with suppress(DecodeError):  # each is then read alone, so that a damaged row fails only its own waiters
             await unit.read([waiter.id for waiter in changed])
         await unit.tell_time()
@@ -244,5 +244,9 @@ async def _busy_member(unit: Unit, state: State) -> State | None:
         if busy := await _busy_member(unit, child):
             return busy
     # A child's end moves its parent in the same commit, which may have come between our two reads.
-    is_current = await queries.instances.serials(unit.transaction, [state.id]) == {state.id: state.serial}
-    return None if is_current else state
+    counts = await queries.instances.write_counts(unit.transaction, [state.id])
+    return None if _is_unchanged(state, counts) else state
+
+
+def _is_unchanged(state: State, write_counts: dict[str, int]) -> bool:
+    return write_counts.get(state.id) == state.storage.write_count

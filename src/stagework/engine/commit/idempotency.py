@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any
 
-from msgspec import json
+from msgspec import Struct, json
 
 from stagework.core import commands, reasons
 from stagework.core.checks import checked
@@ -18,7 +18,7 @@ from stagework.values.nested_files import without_files
 from stagework.values.plain import same
 
 
-class Key(NamedTuple):
+class Key(Struct, gc=False):
     """A business key or an idempotency key, with what it takes to recognise a repeat of its call."""
 
     scope: str  # for a call on an instance, its id
@@ -26,10 +26,10 @@ class Key(NamedTuple):
     digest: str | None = None  # of a call on an instance. A start is compared with its first event instead
     given: Collection[str] = ()  # the fields that a start's caller gave, as against defaults
     tenant: str | None = None  # of a start
+    name: queries.keys.Name = ("", "")  # as it is stored, which follows from the rest
 
-    @property
-    def name(self) -> queries.keys.Name:
-        return queries.keys.of_tenant((self.scope, self.text), self.tenant)
+    def __post_init__(self) -> None:
+        self.name = queries.keys.of_tenant((self.scope, self.text), self.tenant)
 
 
 def digest_of(command: Command) -> str:

@@ -52,7 +52,7 @@ class Unit:
 
     def __init__(self, runtime: Runtime, transaction: Transaction | None, now: int = 0) -> None:
         """Without a transaction, it can decide only what needs neither the database nor the application."""
-        self.runtime, self._transaction = runtime, transaction
+        self.runtime, self._transaction, self.now = runtime, transaction, now
         self.programs = runtime.catalog.programs
         self.stepper = Stepper(Family(), Facts(self.programs, _child_ids, people=runtime.people), now)
         self.stepper.facts.newest = runtime.catalog.newest
@@ -78,16 +78,12 @@ class Unit:
         return self._transaction
 
     @property
-    def now(self) -> int:
-        return self.stepper.now
-
-    @property
     def unique(self) -> UniqueValues:
         self._unique = self._unique or UniqueValues(self.transaction, self.stepper)
         return self._unique
 
     async def tell_time(self) -> None:
-        self.stepper.now = await self.runtime.now(self.transaction)
+        self.now = self.stepper.now = await self.runtime.now(self.transaction)
 
     # Loading.
 
@@ -110,10 +106,10 @@ class Unit:
         """
         single_writer = self.runtime.database.single_writer
         ids = list(known if single_writer else {state.root for state in known.values()})
-        serials = await queries.instances.lock_serials(self.transaction, ids, wait=wait)
-        self.assume([state for id, state in known.items() if serials.get(id) == state.serial])
+        counts = await queries.instances.lock_write_counts(self.transaction, ids, wait=wait)
+        self.assume([state for id, state in known.items() if counts.get(id) == state.storage.write_count])
         reloaded = await self.read([id for id in known if id not in self.states])
-        return set() if wait or single_writer else {state.id for state in reloaded if state.root not in serials}
+        return set() if wait or single_writer else {state.id for state in reloaded if state.root not in counts}
 
     def assume(self, states: list[State]) -> None:
         """Take these for what the database holds."""

@@ -70,29 +70,29 @@ async def lock_families(transaction: Transaction, ids: list[str]) -> list[State]
     states, without_bulk = [], []
     for row in _reached(transaction, await transaction.query(_LOCK_FAMILIES, ids=ids)):
         state = decode(transaction, row)
-        if state.bulky and not row[BULK]:
+        if state.storage.bulky and not row[BULK]:
             without_bulk.append(state.id)
         else:
             states.append(state)
     return states + await read(transaction, without_bulk) if without_bulk else states
 
 
-_SERIALS = Query("select id, write_count from {t}instances where id {in ids}")
-_LOCK_SERIALS = Query("select id, write_count from {t}instances where id {in ids} order by id {lock}")
-_LOCK_FREE_SERIALS = Query("select id, write_count from {t}instances where id {in ids} {skip_locked}")
+_WRITE_COUNTS = Query("select id, write_count from {t}instances where id {in ids}")
+_LOCK_WRITE_COUNTS = Query("select id, write_count from {t}instances where id {in ids} order by id {lock}")
+_LOCK_FREE_WRITE_COUNTS = Query("select id, write_count from {t}instances where id {in ids} {skip_locked}")
 
 
-async def serials(transaction: Transaction, ids: list[str]) -> dict[str, int]:
+async def write_counts(transaction: Transaction, ids: list[str]) -> dict[str, int]:
     """The count of writes to each of these rows."""
-    return dict(await transaction.query(_SERIALS, ids=ids))
+    return dict(await transaction.query(_WRITE_COUNTS, ids=ids))
 
 
-async def lock_serials(transaction: Transaction, ids: list[str], *, wait: bool = True) -> dict[str, int]:
+async def lock_write_counts(transaction: Transaction, ids: list[str], *, wait: bool = True) -> dict[str, int]:
     """Lock these rows, and give the count of writes to each, which tells whether a state in hand is current.
 
     Without `wait`, the rows that another transaction holds are left out.
     """
-    return dict(await transaction.query(_LOCK_SERIALS if wait else _LOCK_FREE_SERIALS, ids=ids))
+    return dict(await transaction.query(_LOCK_WRITE_COUNTS if wait else _LOCK_FREE_WRITE_COUNTS, ids=ids))
 
 
 def how_many_fit(sizes: Iterable[int], most_bytes: int = BATCH_BYTES) -> int:

@@ -1,6 +1,7 @@
 """Changes to many rows of many tables, gathered so that they reach the database together."""
 
 from collections import defaultdict
+from operator import add
 
 from stagework.core.history import StoredEvent
 from stagework.core.search.indexes import index_id, terms_in
@@ -43,6 +44,8 @@ _ORDER = (
     batches.ADD_TALLIES,
 )
 
+_Bucket = tuple[str | None, str, str, str]  # a tenant, a workflow, a stage and a status
+
 
 class Writes:
     """Rows that are encoded and not yet sent. It needs no transaction until `send`. No row may be changed twice."""
@@ -50,17 +53,17 @@ class Writes:
     def __init__(self) -> None:
         self.notify = False  # whether workers should hear that there is work
         self._rows: defaultdict[Batch, list[Row]] = defaultdict(list)
-        self._tallies: defaultdict[tuple[str, str, str, str], list[int]] = defaultdict(lambda: [0, 0, 0])
+        self._tallies: defaultdict[_Bucket, list[int]] = defaultdict(lambda: [0, 0, 0])  # instances, stays and ms
         self._erasures: list[Row] = []  # they begin as the rows of events do
         self._holders: dict[UniqueValue, str | None] = {}  # one instance may take a value that another gives up
         self._guarding: list[State] = []  # the instances whose guards come into force, or change
 
     def put_instance(self, state: State, stored: State | None) -> None:
         """Insert an instance, or update it from `stored`, and count it. It notes in `state` how that is stored."""
-        fields, bulk = rows.stored_fields(state, stored)
+        fields, bulk, state.storage = rows.stored_fields(state, stored)
         if bulk:
             self._rows[batches.PUT_BULK].append((state.id, bulk))
-        elif stored and stored.bulky and not state.bulky:
+        elif stored and stored.storage.bulky and not state.storage.bulky:
             self._rows[batches.DROP_BULK].append((state.id,))
         if state.visit.guards and (stored is None or _guards_of(stored) != _guards_of(state)):
             self._guarding.append(state)
@@ -68,7 +71,6 @@ class Writes:
             self._rows[batches.ADD_INSTANCES].append(rows.new_row(state, fields))
             self.count(state, 1)
             return
-        state.serial = stored.serial + 1
         self._rows[batches.UPDATE_INSTANCES].append(rows.changed_row(state, fields))
         if stored.stage != state.stage or stored.status != state.status:
             self.count(stored, -1)
@@ -76,15 +78,13 @@ class Writes:
 
     def count(self, state: State, change: int) -> None:
         """Change the number of instances in this one's stage and status."""
-        for label in labels_written(state.tenant):
-            self._tallies[label, state.workflow, state.stage, state.status][0] += change
+        self._tallies[state.tenant, state.workflow, state.stage, state.status][0] += change
 
     def add_stay(self, state: State, stage: str, micros: int) -> None:
         """Count a visit to a stage that has ended."""
-        for label in labels_written(state.tenant):
-            tally = self._tallies[label, state.workflow, stage, "running"]
-            tally[1] += 1
-            tally[2] += micros // 1000
+        tally = self._tallies[state.tenant, state.workflow, stage, "running"]
+        tally[1] += 1
+        tally[2] += micros // 1000
 
     def add_event(self, instance: str, event: StoredEvent) -> None:
         self._rows[batches.ADD_EVENTS].append(rows.event_row(instance, event))
@@ -173,11 +173,19 @@ class Writes:
                 gathered[batches.PUT_KEYS].append((*unique_name(value), holder, None))
             else:
                 gathered[batches.DROP_KEYS].append(unique_name(value))
-        database, tallies = transaction.database, self._tallies.items()
-        slot = database.tally_slot()
-        gathered[batches.ADD_TALLIES] = [(*bucket, *tally, slot) for bucket, tally in tallies if any(tally)]
+        database = transaction.database
+        gathered[batches.ADD_TALLIES] = self._tally_rows(database.tally_slot())
         database.queue_heads.note_jobs(row[2:4] for row in gathered.get(batches.PUT_JOBS, ()))
         await transaction.write([(batch, gathered[batch]) for batch in _ORDER if batch in gathered], self.notify)
+
+    def _tally_rows(self, slot: int) -> list[Row]:
+        """One row for each bucket and label. Several tenants' tallies add up under the label that they share."""
+        totals: dict[tuple[str, ...], list[int]] = {}
+        for (tenant, *place), tally in self._tallies.items():
+            for label in labels_written(tenant):
+                earlier = totals.get(bucket := (label, *place))
+                totals[bucket] = [*map(add, earlier, tally)] if earlier else tally
+        return [(*bucket, *tally, slot) for bucket, tally in totals.items() if any(tally)]
 
 
 def _guards_of(state: State) -> tuple[object, ...]:

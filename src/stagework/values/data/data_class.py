@@ -177,10 +177,10 @@ class DataClass:
         doubted = {}
         for name, value in given.items():
             form = self._forms[name]
-            if type(value) in form.exact_types or form.surely_keeps([value]):
+            if type(value) in form.exact_types:
                 continue
             is_json = type(value) in (list, dict) and name not in self.hinted and value == fields[name]
-            if not is_json:
+            if not (is_json or form.surely_keeps([value])):
                 doubted[name] = value
         if not doubted:
             return
@@ -331,14 +331,11 @@ class DataClass:
         fields, faults = {}, {}
         for name in self._shapes if names is None else names:
             value = getattr(data, name, dataclasses.MISSING)
-            if (
-                checked
-                and type(value) in SCALARS
-                and type(known := checked.get(name)) is type(value)
-                and known == value
-            ):
-                fields[name] = known
-                continue
+            if checked and (kind := type(value)) in SCALARS:
+                known = checked.get(name)
+                if type(known) is kind and known == value:
+                    fields[name] = known
+                    continue
             try:
                 fields[name] = self.stored(data, name, value)
             except BadValue as fault:

@@ -5,7 +5,7 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from itertools import compress
-from operator import is_not
+from operator import is_not, not_
 from typing import Any
 from uuid import UUID
 
@@ -28,8 +28,9 @@ class Snapshot:
         self._values = data_class.values(data)
         self._attributes = {*getattr(data, "__dict__", ())}
         self._fingerprints: dict[str, bytes | None] = {}  # of the values that can change in place
-        for name, value in zip(data_class.positions, self._values, strict=False):
-            if type(value) not in _IMMUTABLE and not isinstance(value, Enum):
+        may_change = map(not_, map(_IMMUTABLE.__contains__, map(type, self._values)))
+        for name, value in compress(zip(data_class.positions, self._values, strict=False), may_change):
+            if not isinstance(value, Enum):
                 self._fingerprints[name] = data_class.fingerprint(value)
 
     def changes(self, data: Any, returned: Fields | None = None) -> dict[str, Any]:
