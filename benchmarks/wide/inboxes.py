@@ -1,6 +1,6 @@
 """The median time of an inbox, with chains and stand-ins, beside many instances that wait for other people.
 
-By itself: python -m benchmarks.wide.inboxes --crowd 1000000
+By itself: python -m benchmarks.wide.inboxes --instances 1000000
 """
 
 import argparse
@@ -11,7 +11,7 @@ from benchmarks.wide.calls import median_ms
 from stagework import Action, Actor, Engine, F, Field, Stage, Timeout, Var, Workflow
 from tests.support.postgres import Cluster
 
-STAFF = 10_000  # who share the crowd; every tenth has a stand-in
+STAFF = 10_000  # who share the other instances; every tenth has a stand-in
 BATCH = 2_000
 
 signing = Workflow(
@@ -65,13 +65,13 @@ def measure(db, size):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--crowd", type=int, default=1_000_000)
+    parser.add_argument("--instances", type=int, default=1_000_000)
     parser.add_argument("--only", choices=["SQLite", "PostgreSQL"])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=".", prefix=".bench-") as folder, Cluster() as cluster:
         for name, db in {"SQLite": f"{folder}/inboxes.db", "PostgreSQL": cluster.url}.items():
-            for row, figure in measure(db, arguments.crowd) if arguments.only in (None, name) else ():
-                print(f"{name}, beside {arguments.crowd:,}: {row}: {figure:,.2f} ms", flush=True)
+            for row, figure in measure(db, arguments.instances) if arguments.only in (None, name) else ():
+                print(f"{name}, beside {arguments.instances:,}: {row}: {figure:,.2f} ms", flush=True)
 
 
 if __name__ == "__main__":

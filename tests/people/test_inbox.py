@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 
 from stagework import (
+    ALL_TENANTS,
     SYSTEM,
     Action,
     Activity,
@@ -11,7 +12,10 @@ from stagework import (
     Field,
     InvalidInput,
     NotFound,
+    Route,
+    Spawn,
     Stage,
+    StageworkError,
     Timeout,
     Transition,
     Var,
@@ -157,3 +161,45 @@ def test_ones_own_drafts_are_found_behind_many_of_other_peoples(make_engine, clo
     assert ids(engine.inbox(ann, involved=True)) == ids(engine.inbox(ann, involved=True, limit=None)) == expected
     page = engine.inbox(ann, involved=True, limit=2)
     assert ids(page + engine.inbox(ann, involved=True, after=page.next)) == expected
+
+
+def test_an_action_that_passes_its_checks_and_would_then_be_refused_is_left_out(make_engine):
+    def workflow(name, action, *stages):
+        fields = [Field("n", type=int, initial_value=-1), Field("size", type=int, validation={"min": 0})]
+        first = Stage("open", actions=[action, Action("close", to="done")])
+        return Workflow(name, fields=fields, stages=[first, *stages, Stage("done")])
+
+    onward, copy = [Transition("done")], Field("copy", type=int, validation={"min": 0}, initial_value=F.size)
+    child = Workflow(
+        "child", fields=[Field("size", type=int), copy], stages=[Stage("new", transitions=onward), Stage("done")]
+    )
+    workflows = [
+        workflow("route", Action("go", to=[Route("done", when=F.n > 0)])),
+        workflow("write", Action("go", to="done", set={"size": F.n})),
+        workflow(
+            "seed",
+            Action("go", to="next"),
+            Stage(
+                "next", fields=[Field("copy", type=int, validation={"min": 0}, initial_value=F.n)], transitions=onward
+            ),
+        ),
+        workflow("spawn", Action("go", spawn=Spawn(child, for_each=["x"], with_={"size": F.n}))),
+    ]
+    engine = make_engine(*workflows)
+    for one in workflows:
+        refused, allowed = engine.start_many(one, [{}, {"n": 1}])
+        with pytest.raises(StageworkError):
+            engine.fire(refused, "go", actor=ann)
+        assert [task.actions for task in engine.inbox(ann, workflow=one)] == [("close",), ("go", "close")]
+        engine.fire(allowed, "go", actor=ann)
+
+
+def test_a_stand_in_of_all_tenants_has_a_persons_tasks_only_in_the_tenant_that_named_them(make_engine):
+    stages = [Stage("open", by=F.owner, actions=[Action("sign", to="done")]), Stage("done")]
+    engine = make_engine(Workflow("deed", fields=[Field("owner", type=str)], stages=stages))
+    acme, globex = (Actor("admin", ["operator"], tenant=name) for name in ("acme", "globex"))
+    ours, _ = (engine.start("deed", {"owner": "ann"}, actor=admin) for admin in (acme, globex))
+    _, theirs = (engine.start("deed", {"owner": "bob"}, actor=admin) for admin in (acme, globex))
+    engine.delegate("ann", "sam", actor=acme)
+    engine.delegate("bob", "sam", actor=globex)
+    assert set(ids(engine.inbox(actor=Actor("sam", tenant=ALL_TENANTS)))) == {ours.id, theirs.id}

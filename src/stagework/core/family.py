@@ -41,7 +41,10 @@ class Family:
         return isinstance(other, Family) and self.members == other.members
 
     def copy(self) -> "Family":
-        return Family(self.members.values())
+        copy = Family()
+        copy.members, copy._holders = self.members.copy(), self._holders.copy()
+        copy._children = {parent: ids.copy() for parent, ids in self._children.items()}
+        return copy
 
     def put(self, state: State) -> None:
         """Add a member, or replace it with a later state."""

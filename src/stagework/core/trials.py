@@ -1,4 +1,8 @@
-"""Trying actions without performing them. `explain` and the inbox take the same step as `fire`, on a copy."""
+"""Trying actions without performing them. `explain` takes the same step as `fire`, on a copy.
+
+The inbox needs to know only whether an action would be refused. It makes `fire`'s checks, and takes the rest of the
+step only for an action that something in the rest could refuse.
+"""
 
 from functools import partial
 from typing import NamedTuple
@@ -11,6 +15,7 @@ from stagework.core.step import ChildRefused, Stepper, Steps
 from stagework.core.tasks.inboxes import audience, inboxes, open_tasks
 from stagework.core.tasks.permissions import listed_actions, require_allowed
 from stagework.core.turn import Turn
+from stagework.core.visits import can_fail_to_enter
 from stagework.definition.graph import ActionNode, Graph, Write
 from stagework.errors import StageworkError
 
@@ -42,10 +47,46 @@ def try_undo(stepper: Stepper, id: str, actor: Actor | None) -> Steps[str | None
 def tasks_for(stepper: Stepper, id: str, actor: Actor) -> Steps[dict[str | None, list[str]]]:
     """The instance's tasks that are in this actor's inbox, each with the actions that they can perform."""
     tasks: dict[str | None, list[str]] = {}
-    for action in (yield from stepper.consider(stepper.family[id], partial(_addressed_to, actor))):
-        if (yield from _try_action(stepper, id, action, actor)).refusal is None:
+    for action, needs_trial in (yield from stepper.consider(stepper.family[id], partial(_candidates, actor), actor)):
+        if not (needs_trial and (yield from _try_action(stepper, id, action, actor)).refusal):
             tasks.setdefault(action.activity, []).append(action.name)
     return tasks
+
+
+def _candidates(actor: Actor, turn: Turn) -> list[tuple[ActionNode, bool]]:
+    """The actions that may be in this actor's inbox, each with whether it takes a trial to be sure."""
+    turn.rosters = {}
+    try:
+        return [
+            (action, _needs_trial(turn, action))
+            for action in _addressed_to(actor, turn)
+            if action.place or _is_allowed(turn, action)  # before a `run`, `fire` stores defaults that the checks read
+        ]
+    finally:
+        turn.rosters = None  # they refer back to the turn, and a cycle is freed late
+
+
+def _is_allowed(turn: Turn, action: ActionNode) -> bool:
+    try:
+        require_allowed(turn, action)
+    except StageworkError:
+        return False
+    return True
+
+
+def _needs_trial(turn: Turn, action: ActionNode) -> bool:
+    """Whether `fire` could refuse an action that passes its checks, for a reason that no input can mend."""
+    if action.place:
+        return True
+    if action.inputs:
+        return False
+    # A fault in the cascade is an incident, and no refusal. The exception is a child that cannot be started.
+    if turn.graph.spawns or action.effects or any(isinstance(op, Write) for op in action.ops):
+        return True
+    if not action.routes:
+        return False
+    route = action.routes[0]
+    return route.when is not None or can_fail_to_enter(turn.graph.stages[route.to])
 
 
 def _addressed_to(actor: Actor, turn: Turn) -> list[ActionNode]:

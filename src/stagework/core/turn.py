@@ -37,6 +37,7 @@ class Turn:
         "paused",
         "program",
         "received",
+        "rosters",
         "runs",
         "state",
         "stays",
@@ -62,6 +63,7 @@ class Turn:
         self.adoptions: list[tuple[str, Link]] = []
         self.uploads: Uploads = {}  # the new files that the caller or a handler has given
         self.received: Received = ()  # the unmatched messages that it has taken over. This is never rewound
+        self.rosters: dict[int, Any] | None = None  # a rule that changes nothing may keep each action's roster here
         self.paused = False  # the step must see to the children before the cascade goes on
         self.hops = 0
         self.runs = 0  # of user code, that still stand

@@ -115,7 +115,7 @@ def references(turn: Turn) -> list[tuple[str, str]]:
 
 
 def roster_of(turn: Turn, action: ActionNode) -> Roster:
-    return Roster(turn, action, evaluate)
+    return Roster.of(turn, action, evaluate)
 
 
 def _fields(variables: Variables) -> Values:

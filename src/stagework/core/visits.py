@@ -13,7 +13,7 @@ from stagework.core.state import ActivityState, Status, Values, Visit
 from stagework.core.turn import Turn
 from stagework.core.variables import evaluate, is_public, whole_store
 from stagework.definition.conditions import truthy
-from stagework.definition.graph import FieldNode
+from stagework.definition.graph import FieldNode, StageNode
 from stagework.errors import InvalidInput
 
 
@@ -38,6 +38,11 @@ def enter(turn: Turn, name: str, stage_fields: Values | None = None) -> None:
         queue(turn, "stage", name, stage.place)
     elif stage.kind == "terminal":
         finish(turn, "completed")
+
+
+def can_fail_to_enter(stage: StageNode) -> bool:
+    """Whether `enter` evaluates anything for this stage: a field's first value, or an activity's filter."""
+    return bool(stage.fields) or any(activity.fields or activity.filter for activity in stage.activities.values())
 
 
 def leave(turn: Turn) -> None:

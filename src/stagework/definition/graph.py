@@ -228,6 +228,7 @@ class Graph(Named, frozen=True, kw_only=True):
     role_aliases: dict[str, tuple[str, ...]]  # required role (or "*") to the roles that fulfil it
     hold_on_null: bool
     tracks_decisions: bool  # it has an approval, or reads `$acted` or `$approvals`
+    spawns: bool  # some action or trigger starts children
     unique: tuple[str, ...] = ()  # the names of the unique fields
     restricted: tuple[
         tuple[str, EditRule], ...

@@ -1,8 +1,7 @@
 """Whom one action names, who of them has voted, and whom it is waiting for."""
 
 from collections.abc import Callable
-from functools import cached_property
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from stagework.core.people.decisions import acted, open_votes
 from stagework.core.people.directory import fulfilling, id_of, ids_in, members, role_of
@@ -12,6 +11,18 @@ from stagework.definition.conditions import Condition
 from stagework.definition.graph import ActionNode
 
 Evaluate = Callable[[Turn, Condition, str | None, Values | None], Any]
+T = TypeVar("T")
+
+
+class _Cached(Generic[T]):
+    """A `functools.cached_property` without its lock, which in Python 3.11 costs more than most values here."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute, self._name = compute, compute.__name__
+
+    def __get__(self, instance: object, owner: type) -> T:
+        value = instance.__dict__[self._name] = self._compute(instance)
+        return value
 
 
 def task_actions(turn: Turn, activity: str | None) -> list[ActionNode]:
@@ -51,30 +62,43 @@ class Roster:
         self.holder = visit.holders.get(task) if self.has_task else None
         self.handovers = visit.handovers.get(task, ()) if self.has_task else ()
 
+    @staticmethod
+    def of(turn: Turn, action: ActionNode, evaluate: Evaluate) -> "Roster":
+        """A new roster, unless the turn keeps them."""
+        if turn.rosters is None:
+            return Roster(turn, action, evaluate)
+        if id(action) not in turn.rosters:
+            turn.rosters[id(action)] = Roster(turn, action, evaluate)
+        roster: Roster = turn.rosters[id(action)]
+        return roster
+
     def _value(self, expression: Condition, extra: Values | None = None) -> Any:
         return self._evaluate(self.turn, expression, self.action.activity, extra)
 
-    @cached_property
+    @_Cached
     def siblings(self) -> list[ActionNode]:
         """The actions of its task, itself among them."""
         return task_actions(self.turn, self.action.activity) if self.has_task else [self.action]
 
-    @cached_property
+    @_Cached
     def _given(self) -> Any:
         return self._value(self.action.names) if self.action.names else None
 
-    @cached_property
+    @_Cached
+    def _given_ids(self) -> list[str]:
+        return ids_in(self._given)
+
+    @_Cached
     def named_roles(self) -> list[str]:
         """The roles in an assignee field that `by` reads. They count only while it has no user."""
-        roles = [] if ids_in(self._given) else filter(None, map(role_of, members(self._given)))
-        return fulfilling(self.turn, roles)
+        return [] if self._given_ids else fulfilling(self.turn, filter(None, map(role_of, members(self._given))))
 
-    @cached_property
+    @_Cached
     def named(self) -> list[str] | None:
         """The people whom `by` or the filter names, in order. None if the action does not go by name."""
-        return None if self.action.names is None or self.named_roles else ids_in(self._given)
+        return None if self.action.names is None or self.named_roles else self._given_ids
 
-    @cached_property
+    @_Cached
     def barred(self) -> set[str] | None:
         """The people whom `exclude` names. None if one of them is unset, which bars everyone."""
         if (exclude := self.action.exclude) is None:
@@ -86,23 +110,23 @@ class Roster:
         ids = [id_of(member) for member in members(self._value(exclude, both)) if role_of(member) is None]
         return None if None in ids else set(filter(None, ids))
 
-    @cached_property
+    @_Cached
     def principals(self) -> list[str]:
         """Those who are named and not barred."""
         return [person for person in self.named or () if person not in (self.barred or ())]
 
-    @cached_property
+    @_Cached
     def task_votes(self) -> list[Decision]:
         """The open votes for any action of its task."""
         names = {action.name for action in self.siblings if action.quorum}
         votes = open_votes(self.turn) if names else ()
         return [vote for vote in votes if vote.activity == self.action.activity and vote.action in names]
 
-    @cached_property
+    @_Cached
     def votes(self) -> list[Decision]:
         return [vote for vote in self.task_votes if vote.action == self.action.name]
 
-    @cached_property
+    @_Cached
     def needed(self) -> int | None:
         """How many votes it takes. None without a quorum, or if that is not a whole number above zero."""
         needed: Any = self.action.quorum and self.action.quorum.needed
@@ -113,7 +137,7 @@ class Roster:
         is_whole = type(needed) is int or (type(needed) is float and needed.is_integer())
         return int(needed) if is_whole and needed > 0 else None
 
-    @cached_property
+    @_Cached
     def is_in_order(self) -> bool:
         """Whether its people are asked one after another. That goes for all of a task's actions with the same `by`."""
         return any(one.quorum and one.quorum.in_order and self.names_as(one) for one in self.siblings)
@@ -123,13 +147,13 @@ class Roster:
         ours, theirs = self.action.names, other.names
         return ours is not None and theirs is not None and ours.text == theirs.text
 
-    @cached_property
+    @_Cached
     def outstanding(self) -> list[str]:
         """The principals who have yet to vote or act, in order. In a chain, those whom it bars are passed over."""
         people = self.principals
         if self.is_in_order and not self.action.quorum:
             chain = next(one for one in self.siblings if one.quorum and one.quorum.in_order and self.names_as(one))
-            people = Roster(self.turn, chain, self._evaluate).principals
+            people = Roster.of(self.turn, chain, self._evaluate).principals
         voted = {vote.principal for vote in self.task_votes}
         return [person for person in people if person not in voted]
 
@@ -159,7 +183,7 @@ class Roster:
         handed = (one.principal for one in self.handovers if one.to == self.holder)
         return self.holder is not None and any(map(self.accepts, (self.holder, *handed)))
 
-    @cached_property
+    @_Cached
     def waiting_for(self) -> list[str] | None:
         """The people who could act next. None if the action does not go by name."""
         if self.holder and self.is_held:

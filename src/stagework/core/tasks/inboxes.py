@@ -1,6 +1,6 @@
 """The open tasks, the inboxes in which each shows, and when they are due."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from stagework.core.actor import Actor
 from stagework.core.people.roster import Roster, assignees, task_actions
@@ -24,21 +24,22 @@ def open_tasks(turn: Turn) -> dict[str | None, list[ActionNode]]:
     return {name: actions for name in (None, *active) if (actions := task_actions(turn, name))}
 
 
-def audience(turn: Turn, activity: str | None, actions: list[ActionNode]) -> list[str]:
-    """The inboxes in which a task may show."""
+def audience(turn: Turn, activity: str | None, actions: list[ActionNode]) -> Iterator[str]:
+    """The inboxes in which a task may show. One may come more than once."""
     users, roles = assignees(turn, activity)
     routed = [*_user_inboxes(users), *_role_inboxes(roles)]
-    boxes = []
     for action in actions:
         if action.by or (action.naming and (not routed or turn.state.visit.holders)):
-            boxes += _named_audience(roster_of(turn, action))
+            yield from _named_audience(roster_of(turn, action))
         elif routed:
-            boxes += routed
+            yield from routed
+        elif action.roles:
+            yield from _role_inboxes(action.roles.holders)
         else:
-            boxes += _role_inboxes(action.roles.holders) if action.roles else [SOME if picks_people(action) else ANYONE]
+            yield SOME if picks_people(action) else ANYONE
     if turn.state.visit.handovers:
-        boxes += _user_inboxes(one.to for one in turn.state.visit.handovers.get(activity or "", ()) if one.is_shared)
-    return boxes
+        handovers = turn.state.visit.handovers.get(activity or "", ())
+        yield from _user_inboxes(one.to for one in handovers if one.is_shared)
 
 
 def _named_audience(roster: Roster) -> list[str]:

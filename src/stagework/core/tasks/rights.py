@@ -1,6 +1,7 @@
 """By whose right an actor may perform an action: their own, one that was handed over, or as a stand-in."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from stagework.core import reasons
@@ -10,9 +11,11 @@ from stagework.core.people.roster import Roster, assignees
 from stagework.core.turn import Turn
 from stagework.core.variables import holds, readings
 from stagework.definition.conditions import Condition
-from stagework.errors import Forbidden
+from stagework.errors import StageworkError
 
 ABOUT_THE_ACTOR = frozenset({"actor", "attributes", "assigned", "identity()"})
+
+Objection = Callable[[], StageworkError]  # words a refusal, which is wasted work if another right turns out good
 
 
 class Right(NamedTuple):
@@ -35,19 +38,17 @@ def find_right(roster: Roster, actor: Actor, *, any_turn: bool = False, stand_in
 
     With `any_turn`, someone who comes later in a chain passes too.
     """
-    refusals, own = [], None
+    objections, own = [], None
     for right in _candidates(roster, actor, stand_in):
-        try:
-            _require_good(roster, actor, right, any_turn)
-        except Forbidden as refusal:
-            refusals.append((not roster.accepts(right.principal), refusal))
+        if objection := _objection(roster, actor, right, any_turn):
+            objections.append((not roster.accepts(right.principal), objection))
             continue
         if _satisfies_filter(roster, actor, right):
             return right
         own = own or right
     if own:
         return own  # the filter will refuse it, and say why
-    raise min(refusals, key=lambda pair: pair[0])[1]  # of someone who is named, if any is: it says the most
+    raise min(objections, key=lambda pair: pair[0])[1]()  # of someone who is named, if any is: it says the most
 
 
 def _candidates(roster: Roster, actor: Actor, stand_in: bool) -> Iterator[Right]:
@@ -65,38 +66,43 @@ def _rights_of(roster: Roster, actor: str, person: str) -> Iterator[Right]:
     yield from (Right(actor, person, one.principal) for one in roster.handovers if one.to == person)
 
 
-def _require_good(roster: Roster, actor: Actor, right: Right, any_turn: bool) -> None:
+def _objection(roster: Roster, actor: Actor, right: Right, any_turn: bool) -> Objection | None:
+    """Why a right is not good for the action, if it is not."""
     action = roster.action
     if action.exclude:
         if roster.barred is None:
-            raise reasons.EXCLUDED_UNSET(action=action.name, excluded=action.exclude.label)
+            return partial(reasons.EXCLUDED_UNSET, action=action.name, excluded=action.exclude.label)
         for person in actor.id, right.person, right.principal:
             if person in roster.barred:
-                raise reasons.EXCLUDED(actor=person, action=action.name, excluded=action.exclude.label)
+                return partial(reasons.EXCLUDED, actor=person, action=action.name, excluded=action.exclude.label)
     if roster.is_held and right.person != roster.holder:
-        raise reasons.TASK_HELD(holder=roster.holder)
+        return partial(reasons.TASK_HELD, holder=roster.holder)
     if action.by and not (roster.accepts(right.principal) and _has_named_role(roster, actor)):
-        people = [*(roster.waiting_for or ()), *(f"role {role}" for role in roster.named_roles)]
-        raise reasons.NOT_ASKED(actor=actor.id, action=action.name, people=people or None)
+        return partial(_not_asked, roster, actor)
     if right.principal == right.person and roster.named and roster.is_handed_away(right.person):
-        raise reasons.TASK_HELD(holder=roster.person_for(right.person))
+        return partial(reasons.TASK_HELD, holder=roster.person_for(right.person))
     if roster.is_in_order and right.principal not in (roster.outstanding if any_turn else roster.asked):
-        raise reasons.OUT_OF_TURN(action=action.name, people=roster.waiting_for or None)
-    if action.quorum:
-        _require_single_vote(roster, right)
+        return partial(reasons.OUT_OF_TURN, action=action.name, people=roster.waiting_for or None)
+    return _second_vote(roster, right) if action.quorum else None
+
+
+def _not_asked(roster: Roster, actor: Actor) -> StageworkError:
+    people = [*(roster.waiting_for or ()), *(f"role {role}" for role in roster.named_roles)]
+    return reasons.NOT_ASKED(actor=actor.id, action=roster.action.name, people=people or None)
 
 
 def _has_named_role(roster: Roster, actor: Actor) -> bool:
     return not roster.named_roles or roster.holder == actor.id or not set(roster.named_roles).isdisjoint(actor.roles)
 
 
-def _require_single_vote(roster: Roster, right: Right) -> None:
+def _second_vote(roster: Roster, right: Right) -> Objection | None:
     """Nobody takes part in two votes, or in another's while their own is still to come."""
     principal = right.principal or right.person
     taken = {person for vote in roster.task_votes if vote.principal != principal for person in vote.people}
     taken |= set(roster.principals) - {principal}
     if twice := right.people & taken:
-        raise reasons.COUNTS_TWICE(person=min(twice), action=roster.action.name)
+        return partial(reasons.COUNTS_TWICE, person=min(twice), action=roster.action.name)
+    return None
 
 
 def _reads_assigned(roster: Roster) -> bool:

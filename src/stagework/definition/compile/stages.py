@@ -57,6 +57,7 @@ def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph
         unique=tuple(name for name, node in fields.items() if node.unique),
         restricted=tuple((field.name, field.visible) for field in every_field if field.visible),
         hold_on_null=workflow.get("onNull") == "hold",
+        spawns=any(action.spawn for action in every_action),
         tracks_decisions=any(action.is_approval for action in every_action) or bool(_DECISIONS.search(document)),
     )
     return graph if log.problems else covers.complete(graph)

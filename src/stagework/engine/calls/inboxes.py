@@ -11,7 +11,6 @@ from stagework.core.facts import Represented
 from stagework.core.lookups import UNDATED, key
 from stagework.core.state import State
 from stagework.core.tasks.inboxes import ANYONE, inboxes
-from stagework.core.tenants import ALL_TENANTS
 from stagework.core.visibility import could_mean
 from stagework.engine import paging
 from stagework.engine.calls.changing import snapshot
@@ -64,14 +63,15 @@ async def tasks_of(
             await unit.tell_time()
             if represented is None:
                 await search.prepare(unit)
-                represented = await queries.stand_ins.represented(unit.transaction, actor.id, unit.now, runtime.reach)
-                index.open(inboxes(actor, represented))
-            if runtime.reach is not ALL_TENANTS:
-                unit.stepper.facts[Represented(actor.id, unit.now, runtime.reach)] = represented
+                represented = await queries.stand_ins.represented_anywhere(unit.transaction, actor.id, unit.now)
+                index.open(inboxes(actor, queries.stand_ins.within(represented, runtime.reach)))
             while not waiting and index.has_more:
                 waiting = await index.read(unit)
             states = {state.id: state for state in await unit.read([id for _, id in waiting[:size]])}
             await unit.read([above for state in states.values() if state.link for above in state.link.ancestors])
+            for tenant in {state.tenant for state in states.values()}:
+                people = queries.stand_ins.within(represented, tenant)
+                unit.stepper.facts[Represented(actor.id, unit.now, tenant)] = people
             found: list[Found] = []
             for rank, id in waiting[:size]:
                 del waiting[0]

@@ -45,6 +45,16 @@ async def read(transaction: Transaction, label: str, people: list[str]) -> list[
 
 async def represented(transaction: Transaction, stand_in: str, now: int, reach: Reach) -> list[str]:
     """The people for whom this one stands in at that time, in the instances of one tenant or of any."""
+    return within(await represented_anywhere(transaction, stand_in, now), reach)
+
+
+async def represented_anywhere(transaction: Transaction, stand_in: str, now: int) -> list[tuple[str, str]]:
+    """The tenant's label and the id of each person for whom this one stands in at that time."""
     rows = await transaction.query(_REPRESENTED, stand_in=stand_in, now=now)
+    return [(theirs, person) for theirs, person in rows]
+
+
+def within(rows: list[tuple[str, str]], reach: Reach) -> list[str]:
+    """The people, of those that `represented_anywhere` gave, who count in the instances of one tenant or of any."""
     wanted = label(reach)
     return sorted({person for theirs, person in rows if theirs == wanted or EVERY in (theirs, wanted)})
