@@ -6,11 +6,12 @@ from pathlib import Path
 
 PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 UNBOUNDED = ("stagework[", "tzdata;")  # our own extras, and data for Windows
+NOT_IN_ALL = ("dev", "mcp")  # the SDK needs more than our lower bounds of pydantic, anyio and uvicorn
 
 
 def floors():
-    """The lower bound of everything that a user can install with the package, by name."""
-    extras = [requirements for name, requirements in PROJECT["optional-dependencies"].items() if name != "dev"]
+    """The lower bound of everything that `stagework[all]` installs, by name."""
+    extras = [requirements for name, requirements in PROJECT["optional-dependencies"].items() if name not in NOT_IN_ALL]
     found = {}
     for requirements in [PROJECT["dependencies"], *extras]:
         for requirement in requirements:

@@ -186,7 +186,8 @@ def explained(instance: Instance[Any], explanation: Explanation, events: Iterabl
 
 def _option(option: Option) -> dict[str, Any]:
     plain = {field.name: getattr(option, field.name) for field in dataclass_fields(option)}
-    return plain | {"inputs": [_input(one) for one in option.inputs], "why": to_builtins(option.why)}
+    inputs = [_input(one) for one in option.inputs]
+    return plain | {"inputs": inputs, "input_schema": option.input_schema, "why": to_builtins(option.why)}
 
 
 def _input(one: Input) -> dict[str, Any]:

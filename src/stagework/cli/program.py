@@ -62,6 +62,7 @@ COMMANDS = {
     "Operate": {
         "worker": ("services:worker", "Run handlers and timers, until stopped."),
         "serve": ("services:serve", "Run the HTTP API, the console and a worker."),
+        "mcp": ("agents:mcp", "Give an AI agent its tasks as MCP tools, over stdio."),
         "migrate": ("upkeep:migrate", "Move running instances to the version in FILE."),
         "export": ("upkeep:export", "Write instances and their history as JSON Lines."),
         "prune": ("upkeep:prune", "Delete instances that finished long ago."),

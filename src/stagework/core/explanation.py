@@ -10,6 +10,7 @@ from stagework.core import reasons, wording
 from stagework.core.actor import Actor
 from stagework.core.editing import require_editable
 from stagework.core.guards import require_unguarded
+from stagework.core.input_schemas import Json, input_schema
 from stagework.core.people.roster import main_action
 from stagework.core.state import Failure, Job
 from stagework.core.step import Stepper, Steps
@@ -46,6 +47,11 @@ class Option:
     inputs: tuple[Input, ...]
     votes: tuple[str, ...]
     quorum: int | None
+
+    @property
+    def input_schema(self) -> Json:
+        """The JSON Schema of the action's params."""
+        return input_schema(self.inputs)
 
 
 @dataclass(frozen=True, slots=True)

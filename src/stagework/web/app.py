@@ -1,16 +1,17 @@
-"""The ASGI application: the API under /api, and the console everywhere else."""
+"""The ASGI application: the API under /api, tools for agents at /mcp, and the console everywhere else."""
 
 from collections.abc import Iterable
 
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Router
+from starlette.routing import Route, Router
 from starlette.types import ASGIApp
 
 from stagework.engine.viewing import Visible
 from stagework.engines import AsyncEngine, Engine
 from stagework.errors import InvalidInput
 from stagework.web import api, console
+from stagework.web.agents import AgentEndpoint
 from stagework.web.faults import Fault, fault_of
 from stagework.web.login import OPERATOR
 from stagework.web.middleware import Authenticator, Middleware, own_path
@@ -43,7 +44,8 @@ def create_app(
             code="no-authenticator",
         )
     policy = Policy(engine, operator_role, visible, may_start)
-    router = Router([*api.routes(policy.workflows), *console.routes], redirect_slashes=False)
+    agents = Route("/mcp", AgentEndpoint(policy, max_body), methods=["POST"])
+    router = Router([*api.routes(policy.workflows), agents, *console.routes], redirect_slashes=False)
     origins = [trusted_origins] if isinstance(trusted_origins, str) else trusted_origins
     trusted = frozenset(one.rstrip("/") for one in origins)
     return Middleware(router, policy, authenticate, _report, max_body, max_upload, trusted)
@@ -61,5 +63,5 @@ async def error_response(request: Request, error: Exception) -> Response:
 
 
 def _report(request: Request, fault: Fault) -> Response:
-    is_api = f"{own_path(request.scope)}/".startswith("/api/")
+    is_api = f"{own_path(request.scope)}/".startswith(("/api/", "/mcp/"))
     return api.problem(fault, request.state.access) if is_api else console.error_page(request, fault)

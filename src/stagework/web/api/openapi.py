@@ -8,15 +8,14 @@ from urllib.parse import quote
 
 from msgspec.json import schema_components
 
-from stagework.definition.graph import ActionNode, FieldNode, Graph, Input
+from stagework.core.input_schemas import Json, input_schema, not_null, params_schema
+from stagework.definition.graph import ActionNode, Graph
 from stagework.values.shapes import KINDS
 from stagework.web.access import start_inputs
 from stagework.web.api import bodies, everyday, replies
 from stagework.web.api.endpoint import MAX_KEY, OPERATORS, Endpoint
 from stagework.web.api.following import EventStream
 from stagework.web.downloads import Download
-
-Json = dict[str, Any]
 
 REFERENCE = "#/components/schemas/"
 KEY_HEADER = {
@@ -144,7 +143,7 @@ class _Writer:
                 yield {"name": name, "in": "query", "required": False, "schema": schema}
         query = self._full(hints["query"]) if "query" in hints else {}
         for name, schema in query.get("properties", {}).items():
-            yield {"name": name, "in": "query", "required": name in query["required"], "schema": _not_null(schema)}
+            yield {"name": name, "in": "query", "required": name in query["required"], "schema": not_null(schema)}
         if "how" in hints or "idempotency_key" in hints:
             yield KEY_HEADER
         if "how" in hints:
@@ -176,7 +175,7 @@ class _Writer:
         return usual | {"properties": usual["properties"] | {name: schema}, "required": [name] * is_required}
 
     def start(self, endpoint: Endpoint, graph: Graph) -> Json:
-        data = _object(start_inputs(graph))
+        data = input_schema(start_inputs(graph).values())
         body = self._body(endpoint, "data", data, bool(data["required"]))
         if "workflow" in body["properties"]:
             body["properties"]["workflow"] = {"type": "string", "const": graph.name}
@@ -200,10 +199,7 @@ class _Writer:
         for action in graph.callable_actions():
             shared.setdefault(action.name, []).append(action)
         for name, actions in shared.items():
-            # Stages that share a name may each take other inputs.
-            forms = [*{repr(form): form for form in (_object(action.inputs) for action in actions)}.values()]
-            params = forms[0] if len(forms) == 1 else {"anyOf": forms}
-            body = self._body(fire, "params", params, all(form["required"] for form in forms))
+            body = self._body(fire, "params", *params_schema(actions))
             yield filled(fire, body, {"summary": actions[0].title, "description": actions[0].description}, action=name)
 
 
@@ -211,7 +207,7 @@ def _file_parts(schema: Json, path: str = "") -> Iterator[tuple[str, Json]]:
     """The name and the schema of a part, for each file and each list of files in a body."""
     if _is_file(schema):
         yield path, BINARY
-    elif _is_file(_not_null(schema.get("items", {}))):
+    elif _is_file(not_null(schema.get("items", {}))):
         yield f"{path}[]", {"type": "array", "items": BINARY}
     for option in (*schema.get("anyOf", ()), *schema.get("oneOf", ())):
         yield from _file_parts(option, path)
@@ -221,23 +217,3 @@ def _file_parts(schema: Json, path: str = "") -> Iterator[tuple[str, Json]]:
 
 def _is_file(schema: Json) -> bool:
     return bool(schema.get("properties") == KINDS["file"].schema["properties"])
-
-
-def _object(nodes: Mapping[str, FieldNode] | Mapping[str, Input]) -> Json:
-    def schema(node: FieldNode | Input) -> Json:
-        own = _not_null(node.shape.json_schema()) if node.required else node.shape.json_schema()
-        return own | {"title": node.title} | ({"description": node.description} if node.description else {})
-
-    return {
-        "type": "object",
-        "properties": {name: schema(node) for name, node in nodes.items()},
-        "required": [name for name, node in nodes.items() if node.required],
-        "additionalProperties": False,
-    }
-
-
-def _not_null(schema: Json) -> Json:
-    options = schema.get("anyOf", [])
-    if len(options) != 2 or {"type": "null"} not in options:
-        return schema
-    return dict(next(one for one in options if one != {"type": "null"}))

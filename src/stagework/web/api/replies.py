@@ -173,6 +173,7 @@ class Option(Struct):
     leads_to: str | None
     targets: tuple[str, ...]
     inputs: list[Input]
+    input_schema: Values
     votes: tuple[str, ...]
     quorum: int | None
 
