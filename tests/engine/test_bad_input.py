@@ -98,7 +98,7 @@ def test_every_call_checks_its_instance_and_the_keywords_that_they_share(engine)
             with pytest.raises(NotFound, match="No instance has the id"):
                 getattr(engine, name)(target, *rest)
         for target in None, 7, [id], flow:
-            with pytest.raises(InvalidInput, match="Instance or its id"):
+            with pytest.raises(InvalidInput, match="Instance, its id or a Match"):
                 getattr(engine, name)(target, *rest)
     keywords = {
         "actor": (["mia", {"id": "mia"}], "Actor"),
@@ -139,7 +139,7 @@ def test_unknown_names_and_wrong_arguments_are_named(engine):
         (InvalidInput, "'done' or 'failed'", lambda: engine.complete_effect(id, "x", status="ok")),
         (InvalidInput, "'active' or 'skipped'", lambda: engine.reset_activity(id, "x", "done")),
         (InvalidInput, "list of instances", lambda: engine.fire_many(id, "now")),
-        (InvalidInput, "Instance or its id", lambda: engine.fire_many([id, None], "now")),
+        (InvalidInput, "Instance, its id or a Match", lambda: engine.fire_many([id, None], "now")),
         (InvalidInput, "must be a dict", lambda: engine.fire_many([id], "now", [1])),
         (InvalidInput, "time zone", lambda: engine.state_at(id, datetime(2030, 1, 1))),
         (InvalidInput, "limit", lambda: engine.history(id, limit=-1)),

@@ -86,3 +86,12 @@ def test_an_applications_broken_sqlite_view_does_not_stop_an_upgrade(sqlite_url)
         connection.execute("create view stale as select * from dropped_long_ago")
     with Engine(sqlite_url, [flow]) as engine:
         assert engine.fire(engine.start(flow), "go").stage == "b"
+
+
+def test_an_upgraded_file_passes_sqlites_own_check(sqlite_url):
+    load(sqlite_url, 1)
+    with Engine(sqlite_url, [flow]) as engine:
+        engine.fire(engine.start(flow), "go")
+        engine.run_due()
+    with connect(sqlite_url) as connection:
+        assert connection.execute("pragma integrity_check").fetchall() == [("ok",)]

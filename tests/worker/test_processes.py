@@ -63,8 +63,9 @@ def test_a_frozen_workers_result_is_discarded_even_while_its_successor_runs(engi
     instance = engine.start(errands, {"folder": str(tmp_path)})
     worker = spawn(lease=1)
     eventually(lambda: began(tmp_path))
-    with connect(url) as (connection, _):  # so that it is not frozen holding a lock
-        connection.execute("begin immediate" if url.startswith("sqlite") else "select 1")
+    with connect(url) as (connection, prefix):  # so that it is not frozen holding a lock
+        lock_rows = f"select from {prefix}instances, {prefix}jobs for update"
+        connection.execute("begin immediate" if url.startswith("sqlite") else lock_rows)
         worker.send_signal(signal.SIGSTOP)
         eventually(lambda: state_of(worker.pid) == "T")
     with Worker(engine):

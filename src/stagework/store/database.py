@@ -138,6 +138,10 @@ class Database(ABC):
         """The slot that the next write adds its tallies to. On PostgreSQL the connection's own number is added."""
         return 0
 
+    def is_locked_for_writing(self) -> bool:
+        """Whether a write would have to wait, whichever rows it is for."""
+        return False
+
     def may_exist(self) -> bool:
         """False if connecting would create the database."""
         return True

@@ -17,7 +17,7 @@ BUSY = 0.2  # the share of a core from which a process counts as having other wo
 async def index_after_work(runtime: Runtime, connection: Any, worked: float | None) -> None:
     """Index for a share of the seconds that other work took, and at least one batch. After no work, index all."""
     began = time.monotonic()
-    async for _ in catch_up(runtime, list(runtime.catalog.workflows), connection):
+    async for _ in catch_up(runtime, list(runtime.catalog.workflows), connection, waits=False):
         if worked is not None and time.monotonic() - began > worked * SHARE:
             return
 

@@ -22,8 +22,13 @@ from stagework.store.transaction import Transaction
 BATCH = 100  # instances that are locked at once
 
 
-async def catch_up(runtime: Runtime, workflows: list[str], connection: Any = None) -> AsyncIterator[None]:
-    """Index each instance that lacks an index of ours. It yields after every commit, and may be left there."""
+async def catch_up(
+    runtime: Runtime, workflows: list[str], connection: Any = None, *, waits: bool = True
+) -> AsyncIterator[None]:
+    """Index each instance that lacks an index of ours. It yields after every commit, and may be left there.
+
+    Without `waits`, it ends as soon as it finds SQLite's write lock taken.
+    """
     async with await runtime.transaction(connection, write=False) as transaction:
         found = await search_indexes.coverages(transaction, workflows)
     for workflow, (coverages, _) in found.items():
@@ -31,12 +36,17 @@ async def catch_up(runtime: Runtime, workflows: list[str], connection: Any = Non
             listing, after = queries.listings.covered_by(workflow, coverage), None
             has_more = not coverage >= runtime.catalog.indexes[workflow]
             while has_more:
-                async with open_unit(runtime, connection, write=True) as unit:
-                    ids = await listing.page(unit.transaction, after, BATCH)
-                    locked = await search_indexes.lock_free(unit.transaction, ids)
-                    await _index(unit, workflow, await _readable(unit, locked))
+                async with await runtime.transaction(connection, write=False) as transaction:
+                    ids = await listing.page(transaction, after, BATCH)
+                    batches = await queries.instances.by_size(transaction, ids)
                 after, has_more = max(ids, default=None), len(ids) == BATCH
-                yield
+                for batch in batches:
+                    if not (waits or runtime.caller(connection)) and runtime.database.is_locked_for_writing():
+                        return
+                    async with open_unit(runtime, connection, write=True) as unit:
+                        locked = await search_indexes.lock_free(unit.transaction, batch)
+                        await _index(unit, workflow, await _readable(unit, locked))
+                    yield
 
 
 async def _readable(unit: Unit, ids: list[str]) -> list[State]:

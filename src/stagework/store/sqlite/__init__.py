@@ -44,6 +44,17 @@ class SQLite(Database):
     def may_exist(self) -> bool:
         return os.path.exists(self.path)  # noqa: PTH110 - Path.exists raises for a folder that we may not search
 
+    def is_locked_for_writing(self) -> bool:
+        connection = self._connections.borrow(write=False)
+        try:
+            run(connection, "begin immediate")
+            run(connection, "rollback")
+        except sqlite3.OperationalError:
+            return True
+        finally:
+            self._connections.give_back(connection, write=False)
+        return False
+
     async def connect(self, write: bool, awaits: bool) -> Session:
         return OwnSession(self._connections.borrow(write), self._connections, write)
 

@@ -88,7 +88,9 @@ create table {t}former_tallies as select * from {t}tallies;
 -- only: sqlite
 drop table {t}tallies;
 -- only: sqlite
+-- Its key's columns come first, or `pragma integrity_check` of SQLite 3.40 reports nulls that are not there.
 create table {t}tallies (
+    label {key} not null default '',
     workflow {key} not null,
     stage {key} not null,
     status {key} not null,
@@ -96,11 +98,10 @@ create table {t}tallies (
     instances bigint not null,
     stays bigint not null,
     stayed_ms bigint not null,
-    label {key} not null default '',
     primary key (label, workflow, stage, status, slot)
 ){clustered};
 -- only: sqlite
-insert into {t}tallies select *, '' from {t}former_tallies;
+insert into {t}tallies select '', * from {t}former_tallies;
 -- only: sqlite
 drop table {t}former_tallies;
 
