@@ -1,4 +1,4 @@
-"""Prints Markdown tables. `--crowd N` measures everything again beside N finished and N waiting instances."""
+"""Prints Markdown tables. `--instances N` measures everything again beside N finished and N waiting instances."""
 
 import argparse
 import compileall
@@ -23,7 +23,7 @@ from stagework.diagrams import diagram
 from tests.support.postgres import Cluster
 
 
-def crowd(engine, url, size):
+def fill(engine, url, size):
     for row in {**ROW, "checks": 1}, ROW:
         for _ in range(size // 2000):
             engine.start_many(review, [row] * 2000)
@@ -85,7 +85,7 @@ def definitions():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--crowd", type=int, default=1_000_000)
+    parser.add_argument("--instances", type=int, default=1_000_000)
     parser.add_argument("--only", choices=["SQLite", "PostgreSQL"])
     arguments = parser.parse_args()
     compileall.compile_dir(stagework.__path__[0], quiet=1)  # as an install from a wheel would have
@@ -95,11 +95,11 @@ def main():
         for name, db in {"SQLite": f"{folder}/wide.db", "PostgreSQL": cluster.url}.items():
             if arguments.only not in (None, name):
                 continue
-            for size in sorted({0, arguments.crowd}):
-                column = f"{name}, crowded" if size else name
+            for size in sorted({0, arguments.instances}):
+                column = f"{name}, full" if size else name
                 with scratch(db) as url, Engine(url, WORKFLOWS) as engine:
                     engine.upgrade()
-                    crowd(engine, url, size)
+                    fill(engine, url, size)
                     parts = (
                         (times, calls.measure(engine, url, long_history(engine))),
                         (work, throughput.measure(engine, url)),
@@ -115,8 +115,8 @@ def main():
             for row, figure in feed.measure(db):
                 work[row][name] = figure
             work["Bytes stored for each step"][name] = bytes_a_step(db)
-            search.measure(searches, name, db, [max(arguments.crowd, 10_000) // part for part in (10, 1)])
-            tenants.measure(of_tenants, name, db, [max(arguments.crowd, 10_000) // part for part in (10, 1)])
+            search.measure(searches, name, db, [max(arguments.instances, 10_000) // part for part in (10, 1)])
+            tenants.measure(of_tenants, name, db, [max(arguments.instances, 10_000) // part for part in (10, 1)])
     python = [sys.executable, "-c"]
     for row, figure in definitions():
         alone[row]["ms"] = figure

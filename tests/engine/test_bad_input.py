@@ -143,7 +143,7 @@ def test_unknown_names_and_wrong_arguments_are_named(engine):
         (InvalidInput, "must be a dict", lambda: engine.fire_many([id], "now", [1])),
         (InvalidInput, "time zone", lambda: engine.state_at(id, datetime(2030, 1, 1))),
         (InvalidInput, "limit", lambda: engine.history(id, limit=-1)),
-        (InvalidInput, "after", lambda: engine.history(id, after="3")),
+        (InvalidInput, "after", lambda: engine.history(id, after="third")),
         (InvalidInput, "key", lambda: engine.start(flow, key=1.5)),
         (InvalidInput, "context", lambda: engine.start(flow, context=[1])),
         (InvalidInput, "NUL", lambda: engine.fire(id, "now", actor=Actor("a\0"))),
