@@ -11,7 +11,7 @@ from msgspec.structs import astuple
 from stagework.core import editing, firing, migration, outcomes, reasons, repairs, sending, starting
 from stagework.core.actor import Actor
 from stagework.core.children import recount
-from stagework.core.files import receive_files
+from stagework.core.files import receive_from_caller
 from stagework.core.guards import require_unguarded
 from stagework.core.history import Cause
 from stagework.core.state import State, Values
@@ -65,7 +65,7 @@ class Fire(Command, frozen=True):
     params: Values | None = {}  # None, in a trial: it is not known yet, so none of it is required
 
     def apply(self, turn: Turn) -> None:
-        receive_files(turn, self.params)
+        receive_from_caller(turn, self.params)
         firing.fire(turn, self.action, self.activity, self.params)
 
 
@@ -78,7 +78,7 @@ class Send(Command, frozen=True):
     ttl: int | None = None
 
     def apply(self, turn: Turn) -> None:
-        receive_files(turn, self.params)
+        receive_from_caller(turn, self.params)
         sending.send(turn, self.action, self.activity, self.params, self.ttl)
 
     def request(self) -> tuple[Any, ...]:
@@ -94,7 +94,7 @@ class Edit(Command, frozen=True):
     scope: Scope | None = None
 
     def apply(self, turn: Turn) -> None:
-        receive_files(turn, self.changes)
+        receive_from_caller(turn, self.changes)
         editing.edit(turn, self.changes, self.mode, self.activity, self.scope)
 
 
@@ -108,7 +108,7 @@ class CompleteEffect(Command, frozen=True):
     ops: list[Values] = []
 
     def apply(self, turn: Turn) -> None:
-        receive_files(turn, self.outputs, self.changes)
+        receive_from_caller(turn, self.outputs, self.changes, self.ops)
         outcomes.complete_effect(turn, self.effect, self.failed, self.outputs, self.changes, self.ops)
 
 

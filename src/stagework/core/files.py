@@ -1,13 +1,15 @@
 """Which files an instance may hold.
 
 A file's stored value is plain JSON, which anyone can write. So an event may name a file only if its content came in
-this turn, or the instance holds it already, or the instance is starting as a child of one that does.
+this turn, or the instance holds it already, or the instance is starting as a child of one that does. A caller
+may name it only if they could open it, or else they could copy a hidden file into a field that they see.
 """
 
 from typing import Any
 
 from stagework.core import reasons
-from stagework.core.facts import HeldFile
+from stagework.core.facts import HeldFile, History
+from stagework.core.hidden_fields import Hidden
 from stagework.core.history import Cause, StoredEvent
 from stagework.core.state import Values
 from stagework.core.turn import Turn
@@ -22,6 +24,27 @@ def receive_files(turn: Turn, *values: Any) -> None:
     """Note the content that comes with these values. It is kept only if an event of the turn names it."""
     if turn.program.has_files:
         turn.uploads = {**turn.uploads, **uploads_in(values)}
+
+
+def receive_from_caller(turn: Turn, *values: Any) -> None:
+    """Receive a caller's files. One that is hidden from them is refused just as one that the instance lacks."""
+    if not turn.program.has_files:
+        return
+    receive_files(turn, *values)
+    named = [file for file in files_in(values) if file.sha256 not in turn.uploads]
+    if named and (hidden := turn.field_rule.hidden(turn.actor, turn.before)):
+        readable = _digests_outside(turn, hidden)
+        if file := next((one for one in named if one.sha256 not in readable), None):
+            raise reasons.FILE_NOT_HELD(name=file.name)
+
+
+def _digests_outside(turn: Turn, hidden: Hidden) -> set[str]:
+    """The digests of the files that any field but these holds, or has held."""
+    state = turn.before
+    scopes = [state.fields, state.visit.fields, *(work.fields for work in state.visit.activities.values())]
+    scopes += [event.changes() for event in turn.facts.ask(History(state.id, state.seq))]
+    shown = [value for scope in scopes for path, value in scope.items() if path.rpartition(".")[2] not in hidden]
+    return {file.sha256 for file in files_in(shown)}
 
 
 def require_held(turn: Turn, first: int = 0) -> None:
