@@ -53,7 +53,7 @@ async def status(runtime: Runtime, *, actor: Actor | None = None, connection: An
             if not await _is_served(transaction, backlog.lane, descriptions):
                 unserved.add(place_of(backlog.lane))
         subscriptions = await statuses(transaction, {name for one in descriptions for name in one.subscriptions})
-        if any(map(viewer.hidden_anywhere, names)):
+        if any(one.failure for one in subscriptions) and await _has_hidden_fields(transaction, viewer):
             subscriptions = tuple(map(_neutral, subscriptions))
         slow = sorted((job for one in descriptions for job in one.slow), key=lambda job: job.since)
         if slow and runtime.reach is not ALL_TENANTS:
@@ -72,7 +72,16 @@ async def status(runtime: Runtime, *, actor: Actor | None = None, connection: An
             unmatched=tuple(map(_unmatched, await queries.unmatched.summaries(transaction, now))),
             indexing=tuple(await indexing.progress(runtime, transaction, names)),
         )
-    return _for_tenant(whole) if isinstance(runtime.reach, str) else whole
+        return whole if await queries.tallies.reaches_all(transaction) else _for_tenant(whole)
+
+
+async def _has_hidden_fields(transaction: Transaction, viewer: Viewer) -> bool:
+    """Whether any stored version of any workflow hides a field from the viewer, whatever code this engine has."""
+    for name in await queries.definitions.workflows(transaction):
+        await viewer.catalog.load(transaction, await queries.definitions.versions(transaction, name))
+        if viewer.hidden_anywhere(name):
+            return True
+    return False
 
 
 def _for_tenant(status: Status) -> Status:

@@ -26,7 +26,7 @@ async def retry_subscription(
     runtime: Runtime, name: str, *, skip: bool = False, actor: Actor | None = None, connection: Any = None
 ) -> None:
     """Have a failing subscription tried again now. With `skip`, it is never given the event that it failed on."""
-    _require_staff(runtime, actor, "retry_subscription")
+    require_operator(runtime, actor, "retry_subscription")
     async with await runtime.transaction(connection, write=True) as transaction:
         stored = await _lock(transaction, name)
         if stored.worker and stored.due_at > await runtime.now(transaction):
@@ -42,19 +42,15 @@ async def retry_subscription(
 
 async def drop_subscription(runtime: Runtime, name: str, *, actor: Actor | None = None, connection: Any = None) -> None:
     """Forget a subscription that has left the code, so that `prune` no longer keeps events for it."""
-    _require_staff(runtime, actor, "drop_subscription")
+    require_operator(runtime, actor, "drop_subscription")
     async with await runtime.transaction(connection, write=True) as transaction:
         await _lock(transaction, name)
         await queries.subscriptions.delete(transaction, name)
 
 
-def _require_staff(runtime: Runtime, actor: Actor | None, call: str) -> None:
-    require_operator(runtime, actor, call)
-    if isinstance(runtime.reach, str):
-        raise Forbidden("Subscriptions serve all tenants, so no one tenant can change them.")
-
-
 async def _lock(transaction: Transaction, name: str) -> StoredSubscription:
+    if not await queries.tallies.reaches_all(transaction):
+        raise Forbidden("Subscriptions serve all tenants, so only an operator with ALL_TENANTS can change them.")
     if stored := await queries.subscriptions.lock(transaction, text(name, "A subscription's name")):
         return stored
     known = await queries.subscriptions.read(transaction)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from stagework.core.tenants import labels_read
+from stagework.core.tenants import ALL_TENANTS, EVERY, labels_read
 from stagework.store.dialects import Query
 from stagework.store.transaction import Transaction
 
@@ -28,3 +28,13 @@ async def read(transaction: Transaction, workflow: str | None = None) -> list[Ta
     """A tally for each stage and status that one workflow, or any, has ever had an instance in."""
     rows = await transaction.query(_READ, labels=labels_read(transaction.reach), workflow=workflow)
     return [Tally(*row) for row in rows]
+
+
+_ANY = Query("select 1 from {t}tallies where label = :label limit 1")
+
+
+async def reaches_all(transaction: Transaction) -> bool:
+    """Whether nothing is out of a transaction's reach. Having no tenant is a limit only once there are tenants."""
+    if transaction.reach is None:
+        return not await transaction.query(_ANY, label=EVERY)
+    return transaction.reach is ALL_TENANTS
