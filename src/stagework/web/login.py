@@ -13,6 +13,7 @@ from starlette.responses import RedirectResponse, Response
 from stagework.core.actor import Actor
 from stagework.core.tenants import ALL_TENANTS
 from stagework.engine.application.directory import Directory
+from stagework.engine.calls.directory import reporting_failure
 from stagework.errors import Forbidden
 from stagework.web.faults import Fault
 
@@ -58,8 +59,11 @@ class Login:
 
     async def _as_listed(self, chosen: Actor) -> Actor:
         """The directory's entry for someone who was chosen by id alone."""
-        found = await run_in_threadpool(self.people.get, chosen.id) if self.people and not chosen.roles else None
-        return (await found if isawaitable(found) else found) or chosen
+        if self.people is None or chosen.roles:
+            return chosen
+        with reporting_failure():
+            found = await run_in_threadpool(self.people.get, chosen.id)
+            return (await found if isawaitable(found) else found) or chosen
 
     def accepts(self, token: str) -> bool:
         return token.isascii() and secrets.compare_digest(token, self.token)

@@ -1,7 +1,8 @@
-"""Reading the application's directory, for the pages and commands that show people or let one be picked."""
+"""Reading the application's directory, for the calls that do so outside any instance."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
@@ -31,12 +32,19 @@ async def search(runtime: Runtime, text: str, tenant: Reach, limit: int | None) 
 
 
 async def _ask(runtime: Runtime, question: Callable[[], Any], listed: Callable[[Any], list[Any]]) -> list[Actor]:
-    try:
+    with reporting_failure():
         # The directory may block, and a call that awaits is on the application's event loop.
         answer = await asyncio.to_thread(question) if runtime.awaits else question()
         found = listed(await runtime.resolve(answer))
         if not all(isinstance(one, Actor) for one in found):
             raise TypeError("it gave something other than an Actor.")
+    return found
+
+
+@contextmanager
+def reporting_failure() -> Iterator[None]:
+    """Around a call of the directory. Its failure is an outage to the caller, who may try again."""
+    try:
+        yield
     except Exception as error:
         raise RecordsUnavailable(f"The directory failed with {type(error).__name__}: {error}") from error
-    return found

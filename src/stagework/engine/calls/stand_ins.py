@@ -9,6 +9,7 @@ from stagework.core import reasons
 from stagework.core.actor import Actor, checked_name
 from stagework.core.tasks.handover import may_overrule
 from stagework.core.tenants import ALL_TENANTS, NOTHING, Reach, label, reaches
+from stagework.engine.calls import directory
 from stagework.engine.calls.arguments import actor_of
 from stagework.engine.runtime import Runtime
 from stagework.errors import InvalidInput, NotFound
@@ -85,7 +86,7 @@ def _known(user: Who, actor: Actor | None) -> Who:
 async def _tenant_of(runtime: Runtime, user: Who, *, must_exist: bool) -> Reach:
     """The user's tenant: as the directory has it, else as they were given, else the one that the call reaches."""
     if runtime.directory:
-        listed: Actor | None = await runtime.resolve(runtime.directory.get(_id_of(user)))
+        listed = await directory.person(runtime, _id_of(user))
         if listed and reaches(runtime.reach, listed.tenant):
             return listed.tenant
         if must_exist:
@@ -101,7 +102,7 @@ async def _tenant_of(runtime: Runtime, user: Who, *, must_exist: bool) -> Reach:
 async def _require_colleague(runtime: Runtime, to: Who, tenant: Reach) -> None:
     """Refuse a stand-in who does not reach the user's instances. Without a directory, a bare id is taken on trust."""
     if runtime.directory:
-        listed: Actor | None = await runtime.resolve(runtime.directory.get(_id_of(to)))
+        listed = await directory.person(runtime, _id_of(to))
         if listed is None or not reaches(listed.tenant, tenant):
             raise reasons.PERSON_UNKNOWN(person=_id_of(to))
     elif isinstance(to, Actor) and to.tenant is not None and not reaches(to.tenant, tenant):
