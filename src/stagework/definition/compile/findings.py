@@ -7,6 +7,7 @@ from typing import Any
 
 from stagework.definition.compile.checks import describe_loop, idle_loops, reachable
 from stagework.definition.compile.covers import supplied_by
+from stagework.definition.compile.four_eyes import open_to_starter
 from stagework.definition.document.problems import child, labelled, parts
 from stagework.definition.document.schema import ALL_DONE
 from stagework.definition.document.specs import Json
@@ -25,6 +26,7 @@ def find_suspects(workflow: Json, graph: Graph, bound: Collection[str]) -> list[
         *(finding for stage in graph.stages.values() for finding in _in_edges(graph, stage)),
         *_routes_on_old_values(graph),
         *_ungated_assignees(graph),
+        *open_to_starter(graph),
         *_idle_deadlines(workflow, graph),
         *_unbound(workflow, bound),
         *_without_effect(workflow),

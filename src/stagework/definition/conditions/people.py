@@ -1,6 +1,6 @@
 """Finding the people whom a text names, so that a task goes to their inboxes, and can be handed on in their name."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from stagework import groq
@@ -68,14 +68,47 @@ def _names_people(node: n.Node) -> bool:
 
 def fields_given(text: str) -> frozenset[str]:
     """The fields whose values, or parts of them, an expression gives. Those that only choose among them do not."""
-    return frozenset(_fields_given(groq.parse(text, functions=EXTRA_FUNCTIONS)))
+    return people_given(text).fields
 
 
-def _fields_given(node: n.Node) -> Iterator[str]:
+class People(NamedTuple):
+    """Where some people come from."""
+
+    fields: frozenset[str]
+    has_starter: bool  # the starter in person, and not their manager
+
+
+def people_given(text: str) -> People:
+    return _people(_given(groq.parse(text, functions=EXTRA_FUNCTIONS)))
+
+
+def people_compared(text: str) -> People:
+    """The people with whom a filter compares the actor, whether to allow them or to bar them."""
+    others = []
+    for node in n.walk(groq.parse(text, functions=EXTRA_FUNCTIONS)):
+        match node:
+            case n.Compare("==" | "!=" | "in", left, right) if _is_actor_id(left) or _is_actor_id(right):
+                others += [*_given(left), *_given(right)]
+    return _people(others)
+
+
+def _people(values: Iterable[n.Node]) -> People:
+    fields, has_starter = set(), False
+    for value in values:
+        match value:
+            case n.Traversal(n.Variable("fields"), (n.Attribute(name), *_)):
+                fields.add(name)
+            case n.Variable("starter") | n.Traversal(n.Variable("starter"), (n.Attribute("id"),)):
+                has_starter = True
+    return People(frozenset(fields), has_starter)
+
+
+def _given(node: n.Node) -> Iterator[n.Node]:
+    """The reads whose values an expression passes on."""
     parts: tuple[n.Node, ...] | list[n.Node] = ()
     match node:
-        case n.Traversal(n.Variable("fields"), (n.Attribute(name), *_)):
-            yield name
+        case n.Traversal() | n.Variable():
+            yield node
         case n.Pair(_, value):
             parts = [value]
         case n.Call(name, arguments) if name in _PASSING_ON:
@@ -83,4 +116,4 @@ def _fields_given(node: n.Node) -> Iterator[str]:
         case n.Array() | n.Arithmetic():
             parts = list(n.children(node))
     for part in parts:
-        yield from _fields_given(part)
+        yield from _given(part)

@@ -1,0 +1,51 @@
+"""`check` reports a four-eyes rule that the starter can defeat by what they type in."""
+
+import pytest
+
+from stagework import Action, F, Field, Stage, Var, Workflow
+
+FIELDS = [
+    Field("requester", type=str, input=True),
+    Field("manager", type="actor", input=True),
+    Field("signers", type=list[str], input=True),
+    Field("limit", type=int, input=True),
+    Field("auditor", type=str, input="application"),
+]
+
+
+def found(by=None, **approve):
+    actions = [Action("approve", to="done", **approve), Action("reject", to="done")]
+    flow = Workflow("flow", fields=FIELDS, stages=[Stage("open", by=by, actions=actions), Stage("done")])
+    return [finding.path.removeprefix("stages[open].actions") for finding in flow.findings()]
+
+
+@pytest.mark.parametrize(
+    ("rule", "key"),
+    [
+        ({"exclude": F.requester}, "exclude"),
+        ({"exclude": [F.requester, Var.starter.manager], "quorum": 2}, "exclude"),
+        ({"by": F.signers, "in_order": True}, "by"),
+        ({"by": F.manager.manager}, "by"),
+        ({"filter": Var.actor.id == F.manager.id}, "filter"),
+        ({"filter": Var.actor.id != F.requester}, "filter"),
+        ({"filter": "$actor.id in $fields.signers"}, "filter"),
+    ],
+)
+def test_people_whom_the_starter_types_in_are_reported_once(rule, key):
+    assert found(**rule) == [f"[approve].{key}"]
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"by": F.signers, "exclude": Var.starter},
+        {"exclude": [F.requester, Var.starter]},
+        {"filter": (Var.actor.id == F.requester) & (Var.actor.id != Var.starter.id)},
+        {"filter": (Var.actor.id == F.requester) | (Var.actor.id == Var.starter.id)},
+        {"filter": F.limit < 100},
+        {"by": F.auditor},
+        {"by": Var.starter.manager},
+    ],
+)
+def test_a_rule_that_the_starter_cannot_turn_is_not(rule):
+    assert found(**rule) == []
