@@ -184,3 +184,26 @@ def test_a_claim_is_for_someone_who_could_do_the_first_action(make_engine):
     with refused(Forbidden, "excluded"):
         engine.claim(id, actor=MAX)
     assert engine.explain(engine.claim(id, actor=SUE)).tasks[0].holder == "sue"
+
+
+def test_an_operator_hands_over_the_parts_of_voters_who_have_left(make_engine):
+    flow = single(by=F.approvers, quorum="all", exclude=Var.starter)
+    engine, id = started(make_engine, flow, approvers=["max", "sue", "tom"])
+    assert not engine.explain(id, OPS).tasks[0].assignable
+    eve = Actor("eve")
+    engine = make_engine(flow, people=[ANN, MAX, DEE, OPS, eve])
+    assert engine.explain(id, OPS).tasks[0].assignable
+    with refused(Forbidden, "excluded"):
+        engine.assign(id, "ann", actor=OPS)
+    with refused(Forbidden, "not-asked"):
+        engine.assign(id, "dee", actor=DEE)
+    engine.assign(id, "dee", actor=OPS)
+    assert engine.fire(id, "approve", actor=MAX).incident.code == "nobody-can-act"
+    for twice in "max", "dee":
+        with refused(Forbidden, "counts-twice"):
+            engine.assign(id, twice, actor=OPS)
+    assert engine.assign(id, "eve", actor=OPS).incident is None
+    parts = engine.explain(id).tasks[0].parts
+    assert [(part.person, part.holder) for part in parts] == [("max", "max"), ("sue", "dee"), ("tom", "eve")]
+    assert engine.fire(id, "approve", actor=DEE).stage == "open"
+    assert engine.fire(id, "approve", actor=eve).stage == "done"

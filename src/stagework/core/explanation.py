@@ -252,7 +252,7 @@ def _with_progress(task: OpenTask, action: ActionNode, turn: Turn) -> OpenTask:
         task,
         parts=progress.parts(roster),
         in_order=roster.is_in_order,
-        assignable=actor is not None and progress.is_theirs(roster, actor),
+        assignable=actor is not None and progress.is_assignable(roster, actor),
         given_to=progress.given_to(roster, actor) if actor else None,
         received_from=progress.received_from(roster, actor) if actor else None,
     )

@@ -53,6 +53,12 @@ def _able(turn: Turn, roster: Roster) -> int | None:
     return len(directory.role_holders(turn, sorted(roles)) - (roster.barred or set()) - voters)
 
 
+def stranded_part(roster: Roster) -> str | None:
+    """In a vote, the first principal whose part is with someone who has left the directory, or lacks the role."""
+    asked = roster.asked if roster.action.quorum else ()
+    return next((one for one in asked if not _is_able(roster.turn, roster, roster.person_for(one))), None)
+
+
 def _is_able(turn: Turn, roster: Roster, id: str) -> bool:
     if directory.is_unknown(turn, id):
         return False

@@ -12,6 +12,7 @@ from stagework.core.history import Cause, StoredEvent
 from stagework.core.people import directory
 from stagework.core.people.roster import Roster, assignees, main_action
 from stagework.core.state import Handover
+from stagework.core.tasks.coverage import stranded_part
 from stagework.core.tasks.inboxes import open_tasks
 from stagework.core.tasks.permissions import require_roles
 from stagework.core.tasks.rights import Right, asks_who, find_right, require_filter
@@ -63,7 +64,10 @@ def release(turn: Turn, activity: str | None) -> None:
 def assign(turn: Turn, activity: str | None, to: Actor) -> None:
     """A person passes on the right that they have. The application, or an operator, passes on the task's."""
     roster, actor = _find(turn, activity), turn.actor
-    if actor is None or may_overrule(actor):
+    principal: str | None
+    if may_overrule(actor) and to.id not in roster.outstanding and (stranded := stranded_part(roster)):
+        principal, giver = stranded, None
+    elif actor is None or may_overrule(actor):
         principal, giver = _principal_to_replace(roster, to.id), None
         with suppress(Forbidden):  # an operator may have a part of their own
             principal, giver = _principal_given(turn, roster, actor) if actor else (principal, None)

@@ -7,6 +7,8 @@ from typing import Literal
 from stagework.core.actor import Actor
 from stagework.core.people.directory import represented_by
 from stagework.core.people.roster import Roster, assignees
+from stagework.core.tasks.coverage import stranded_part
+from stagework.core.tasks.handover import may_overrule
 from stagework.core.tasks.rights import find_right
 from stagework.errors import Forbidden
 
@@ -43,7 +45,12 @@ def received_from(roster: Roster, actor: Actor) -> str | None:
     return next((one.principal for one in roster.handovers if one.to == actor.id), None)
 
 
-def is_theirs(roster: Roster, actor: Actor) -> bool:
+def is_assignable(roster: Roster, actor: Actor) -> bool:
+    """Whether the actor has the task or a part in it, or is an operator and a part is with someone who cannot act."""
+    return _is_theirs(roster, actor) or (may_overrule(actor) and stranded_part(roster) is not None)
+
+
+def _is_theirs(roster: Roster, actor: Actor) -> bool:
     """Whether the task, or a part in it, is this actor's by name, or that of someone for whom they stand in."""
     if roster.named is None:
         users = set() if roster.action.quorum else set(assignees(roster.turn, roster.action.activity)[0])
