@@ -9,6 +9,8 @@ from tests.people.office import PEOPLE
 
 ESCALATE = [Timeout("escalate", after="2d", assign=Var.assignee.manager)]
 RETURN = Action("return", to="draft", undoable=True)
+ORDER = ["draft", "manager", "board", "paying", "paid"]
+DECIDED_IN = {"endorse": "manager", "approve": "board"}
 
 purchase = Workflow(
     "purchase",
@@ -65,14 +67,24 @@ def something(dice, engine, clock, id):
 
 
 def approvers_of_what_was_paid(history):
-    """From the history alone: the decisions since the amount last changed, each as the people who had a part in it."""
-    decisions = []
+    """From the history alone: the decisions that stand, each as the people who had a part in it.
+
+    A decision falls when the amount changes, and when the instance comes to its stage or an earlier one. An undo
+    brings back what its move had dropped, but for the decisions of the stage that it returns to.
+    """
+    decisions, before_move = [], []
     for event in history:
-        if "amount" in event.changes:
+        if event.cause == "undo":
+            decisions = before_move
+        elif "amount" in event.changes:
             decisions = []
-        if event.cause in ("action", "vote") and event.name in ("endorse", "approve"):
-            decisions.append({event.actor.id, event.on_behalf_of, event.handed_over_from} - {None})
-    return decisions
+        if event.cause in ("action", "vote") and event.name in DECIDED_IN:
+            people = {event.actor.id, event.on_behalf_of, event.handed_over_from} - {None}
+            decisions = [*decisions, (DECIDED_IN[event.name], people)]
+        if event.to_stage:
+            before_move = decisions
+            decisions = [one for one in decisions if ORDER.index(one[0]) < ORDER.index(event.to_stage)]
+    return [people for _, people in decisions]
 
 
 def test_nothing_is_paid_without_two_other_people_having_approved_that_amount(url, clock):
