@@ -163,3 +163,35 @@ def test_a_version_that_begins_to_use_decisions_finds_them_in_the_history(make_e
     assert [one.field.name for one in engine.explain(id).editable] == ["iban"]
     engine.move(id, "first")
     assert engine.edit(id, {"amount": 2})
+
+
+def board_after_draft(*fields, **approve):
+    stages = [
+        Stage("draft", actions=[Action("submit", to="board")]),
+        Stage("board", actions=[Action("approve", to="paying", quorum=2, exclude=Var.starter, **approve)]),
+        Stage("paying", actions=[Action("pay", to="paid")]),
+        Stage("paid"),
+    ]
+    return Workflow("flow", fields=[*FIELDS, *fields], stages=stages)
+
+
+def test_a_vote_that_was_sent_early_is_for_the_values_of_that_time(make_engine):
+    flow = board_after_draft()
+    engine = make_engine(flow)
+    id = engine.start(flow, {"amount": 900}, actor=ANN).id
+    engine.send(id, "approve", actor=MAX)
+    engine.edit(id, {"amount": 900_000}, actor=ANN)
+    engine.send(id, "approve", actor=SUE)
+    assert engine.fire(id, "submit", actor=ANN).stage == "board"
+    dropped, vote = engine.history(id)[-2:]
+    assert (dropped.cause, dropped.actor.id, dropped.error.why.code) == ("drop", "max", "changed-since-sent")
+    assert (vote.cause, vote.actor.id) == ("vote", "sue")
+
+
+def test_an_early_vote_that_gives_the_value_itself_still_counts(make_engine):
+    flow = board_after_draft(accept="amount")
+    engine = make_engine(flow)
+    id = engine.start(flow, {"amount": 900}, actor=ANN).id
+    for voter in MAX, SUE:
+        engine.send(id, "approve", {"amount": 500}, actor=voter)
+    assert engine.fire(id, "submit", actor=ANN).stage == "paying"

@@ -1,12 +1,14 @@
 """Actions that were sent before a stage offered them: delivering them, or dropping them."""
 
+from stagework.core import reasons
 from stagework.core.actions import act
 from stagework.core.actor import Actor
-from stagework.core.facts import CodeWithheld
+from stagework.core.facts import CodeWithheld, History
 from stagework.core.history import Cause, StoredEvent
 from stagework.core.state import Failure, Message, UniqueValue
 from stagework.core.tasks.permissions import find_action
 from stagework.core.turn import Turn, failure_of
+from stagework.definition.graph import ActionNode, Write
 from stagework.errors import StageworkError
 from stagework.values.hints import hinted
 
@@ -40,7 +42,9 @@ def deliver(turn: Turn) -> bool:
             turn.actor = Actor.from_dict(message.actor) if message.actor else None
             mark = turn.mark()
             try:
-                act(turn, find_action(turn, message.action, message.activity), hinted(message.params, message.hints))
+                action = find_action(turn, message.action, message.activity)
+                _require_same_values(turn, message, action)
+                act(turn, action, hinted(message.params, message.hints))
             except StageworkError as error:
                 turn.rewind(mark)
                 if error.code in PASSING or isinstance(error, CodeWithheld):
@@ -54,6 +58,29 @@ def deliver(turn: Turn) -> bool:
         return False
     finally:
         turn.actor = caller
+
+
+def _require_same_values(turn: Turn, message: Message, action: ActionNode) -> None:
+    """A person's approval is for the values as they were when it was sent, and those that it gives itself."""
+    if not (action.covers and turn.actor) or turn.actor.kind == "system":
+        return
+    given = {name for name, one in action.inputs.items() if one.field and name in message.params}
+    given |= {op.field.name for op in action.ops if isinstance(op, Write) and op.param in message.params}
+    covered = {node.name for node in action.covers} - given
+    earlier = turn.facts.ask(History(turn.state.id, turn.before.seq)) if turn.before.seq else ()
+    for event in reversed((*earlier, *turn.events)):
+        if _is_sending_of(event, message):
+            return
+        if event.cause != Cause.DEFAULTS and any(path.rpartition(".")[2] in covered for path in event.changes()):
+            raise reasons.CHANGED_SINCE_SENT(action=action.name)
+
+
+def _is_sending_of(event: StoredEvent, message: Message) -> bool:
+    """Whether the event is that of this message, or of a repeat by the same sender."""
+    if event.cause != Cause.SEND or not (event.actor and message.actor):
+        return False
+    sent = event.name, event.activity, event.actor["id"], event.input or {}
+    return sent == (message.action, message.activity, message.actor["id"], message.params)
 
 
 def drop_undeliverable(turn: Turn) -> int | None:

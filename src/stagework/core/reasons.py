@@ -292,6 +292,11 @@ FIELD_APPROVED = Refusal(
     "Send the instance back to that stage, or name the field in this stage's `editable`.",
     console="“{field:title}” has been approved, and can no longer be edited.",
 )
+CHANGED_SINCE_SENT = Refusal(
+    "changed-since-sent",
+    Conflict,
+    "{action!r} was sent before a field that it covers changed. Decide again on the present values.",
+)
 FIELDS_CLOSED = Refusal(
     "fields-closed",
     NotAvailable,
