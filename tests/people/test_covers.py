@@ -195,3 +195,20 @@ def test_an_early_vote_that_gives_the_value_itself_still_counts(make_engine):
     for voter in MAX, SUE:
         engine.send(id, "approve", {"amount": 500}, actor=voter)
     assert engine.fire(id, "submit", actor=ANN).stage == "paying"
+
+
+def test_after_a_migration_decisions_cover_what_the_new_version_covers(make_engine):
+    old, new = board_after_draft(), board_after_draft(Field("total", type=Decimal, editable=True))
+    engine = make_engine(old)
+    voting, approved = (engine.start(old, {"amount": 900}, actor=ANN).id for _ in range(2))
+    for id, voters in (voting, [MAX]), (approved, [MAX, SUE]):
+        engine.fire(id, "submit", actor=ANN)
+        for voter in voters:
+            engine.fire(id, "approve", actor=voter)
+    engine = make_engine(new)
+    assert engine.migrate(new, data=lambda fields: {**fields, "total": fields["amount"]}).migrated == 2
+    with refused(Forbidden, "field-approved"):
+        engine.edit(approved, {"total": 900_000}, actor=ANN)
+    assert engine.explain(voting, SUE).actions[0].votes == ("max",)
+    engine.edit(voting, {"total": 900_000}, actor=ANN)
+    assert engine.fire(voting, "approve", actor=SUE).stage == "board"

@@ -87,6 +87,7 @@ def _after(known: Decisions, state: State, events: Iterable[StoredEvent], graph:
         known = replace(known, made=made)
         if event.cause == Cause.MIGRATE:
             known = _renamed(known, graph, {**(event.input or {}).get("stages", {}), stage: state.stage})
+            known = replace(known, made=tuple(_widened(one, event, graph) for one in known.made))
         if state.visit.number != visit or event.status:
             known = _after_move(known, state.stage)
     return known
@@ -194,3 +195,18 @@ def _renamed(known: Decisions, graph: Graph, stages: Mapping[str, str]) -> Decis
 
     path = tuple(reversed(dict.fromkeys(map(successor, reversed(known.path)))))  # the present stage stays last
     return Decisions(path, tuple(replace(one, stage=successor(one.stage)) for one in known.made))
+
+
+def _widened(one: Decision, migration: StoredEvent, graph: Graph) -> Decision:
+    """A decision also covers what its action does in the new version, so that a renamed field does not escape it.
+
+    An approval that has taken effect gains only the fields to which the migration gave a value.
+    """
+    try:
+        covered = graph.action(one.stage, one.activity, one.action).covers or ()
+    except KeyError:
+        return one
+    if not one.is_open_vote:
+        covered = tuple(node for node in covered if migration.fields.get(node.name) not in _NO_VALUE)
+    names = (*one.fields, *(_name_of(node, one.activity) for node in covered))
+    return replace(one, fields=tuple(dict.fromkeys(names)))
