@@ -1,8 +1,8 @@
-"""`check` reports a four-eyes rule that the starter can defeat by what they type in."""
+"""`check` reports a four-eyes rule that can be got around."""
 
 import pytest
 
-from stagework import Action, F, Field, Stage, Var, Workflow
+from stagework import Action, F, Field, Spawn, Stage, Var, Workflow
 
 FIELDS = [
     Field("requester", type=str, input=True),
@@ -49,3 +49,16 @@ def test_people_whom_the_starter_types_in_are_reported_once(rule, key):
 )
 def test_a_rule_that_the_starter_cannot_turn_is_not(rule):
     assert found(**rule) == []
+
+
+@pytest.mark.parametrize(
+    ("editable", "paths"), [(True, ["fields[amount].editable"]), (Var.stage == "draft", []), (False, [])]
+)
+def test_a_field_that_stays_editable_while_a_child_approves_its_copy_is_reported(editable, paths):
+    approve = Action("approve", to="done", quorum=2, exclude=Var.starter)
+    stages = [Stage("open", actions=[approve]), Stage("done")]
+    review = Workflow("review", fields=[Field("sum", type=int, input=True)], stages=stages)
+    submit = Action("submit", to="done", spawn=Spawn(review, for_each="[1]", with_={"sum": F.amount}))
+    fields = [Field("amount", type=int, input=True, editable=editable)]
+    flow = Workflow("flow", fields=fields, stages=[Stage("draft", actions=[submit]), Stage("done")])
+    assert [finding.path for finding in flow.findings()] == paths

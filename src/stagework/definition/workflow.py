@@ -14,6 +14,7 @@ from typing_extensions import TypeVar
 from stagework.definition.compile import lower
 from stagework.definition.compile.checks import check
 from stagework.definition.compile.findings import find_suspects
+from stagework.definition.compile.four_eyes import approved_as_copies
 from stagework.definition.compile.hidden_fields import exposures
 from stagework.definition.compile.indexes import indexed_fields
 from stagework.definition.compile.spawns import check_spawn, spawns_of
@@ -125,8 +126,9 @@ class Workflow(Defined, Generic[Data]):
     def findings(self) -> list[Problem]:
         """What is legal but suspect."""
         suspects = find_suspects(self._document, self.graph, self.handlers)
-        exposed = dict.fromkeys(exposures(self.graph, {child.name: child.graph for child in self.children}))
-        return self._locate([*self._warnings, *suspects, *exposed])
+        children = {child.name: child.graph for child in self.children}
+        copied = dict.fromkeys((*exposures(self.graph, children), *approved_as_copies(self.graph, children)))
+        return self._locate([*self._warnings, *suspects, *copied])
 
     def __repr__(self) -> str:
         return f"<Workflow {self.name} {self.version}>"

@@ -1,4 +1,4 @@
-"""Finds the approvals that a starter can defeat by what they type in at the start."""
+"""Finds the approvals that can be got around: by what a starter types in, or by editing what a child approved."""
 
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -47,3 +47,22 @@ def _people_by_key(action: ActionNode) -> dict[str, People]:
 def _has_starter(people: Mapping[str, People]) -> bool:
     """Whether an action bars the starter, or allows them on purpose."""
     return any(some.has_starter for some in people.values())
+
+
+def approved_as_copies(graph: Graph, children: Mapping[str, Graph]) -> Iterator[Problem]:
+    """An approval in a child closes the child's copy of a value. `children` are the known workflows, by name."""
+    for spawn in (action.spawn for action in graph.all_actions()):
+        if spawn is None or spawn.is_branch or spawn.workflow not in children:
+            continue
+        covered = {field.name for action in children[spawn.workflow].all_actions() for field in action.covers or ()}
+        copies = [value for name, value in spawn.fields.items() if name in covered]
+        for name, field in graph.fields.items():
+            if _stays_editable(field) and any(name in value.fields for value in copies):
+                message = f"{spawn.workflow!r} approves a copy of {name!r}, which can still be edited here afterwards."
+                remedy = "Limit `editable` to the earlier stages, as in Var.stage == 'draft'."
+                yield Problem(f"fields[{name}].editable", message, remedy)
+
+
+def _stays_editable(field: FieldNode) -> bool:
+    rule = field.editable
+    return rule is not None and not (rule.when and "stage" in rule.when.variables)
