@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from stagework.engine.application.records import Records
     from stagework.engine.application.subscriptions import Subscription
     from stagework.engine.match import Match
+    from stagework.engine.notices.notify import Notice, Notify
     from stagework.engine.views import Event, FeedEvent, FeedPage, Instance, Outcome, Page, Task
     from stagework.engine.webhooks import Webhook
     from stagework.engines import AsyncEngine, Engine
@@ -94,6 +95,8 @@ __all__ = [
     "NoMatchingRoute",
     "NotAvailable",
     "NotFound",
+    "Notice",
+    "Notify",
     "Op",
     "Outcome",
     "Page",
@@ -138,6 +141,7 @@ _HOMES = (
     "engine.application.records",
     "engine.application.subscriptions",
     "engine.views",
+    "engine.notices.notify",
     "engines",
     "worker",
     "engine.webhooks",

@@ -1,4 +1,4 @@
-from stagework.web.console.times import span
+from stagework.engine.display.times import span
 
 
 def test_lengths_of_time_are_rounded_to_a_unit_that_says_enough():

@@ -16,6 +16,7 @@ from stagework.engine.application.subscriptions import Subscription, by_name
 from stagework.engine.calls import upgrading
 from stagework.engine.catalog import Catalog
 from stagework.engine.location import Host, Location, url_of
+from stagework.engine.notices.notify import Notify
 from stagework.engine.runtime import Clock, Runtime
 from stagework.engine.telemetry import Telemetry
 from stagework.engine.viewing import Viewing
@@ -30,6 +31,14 @@ def _goes_by_name(workflow: Workflow[Any]) -> bool:
     timers = (timer for stage in workflow.graph.stages.values() for timer in stage.timers)
     escalates = any(isinstance(timer, TimeoutNode) and timer.assign for timer in timers)
     return escalates or any(action.by for action in workflow.graph.all_actions())
+
+
+def _notifiers(notify: Notify | None) -> list[Subscription]:
+    if notify is None:
+        return []
+    from stagework.engine.notices.notifier import Notifier  # only now, since the mail libraries are slow to import
+
+    return [Notifier(notify)]
 
 
 class BaseEngine:
@@ -47,6 +56,7 @@ class BaseEngine:
         roles: Callable[[str], Any] | None = None,
         retired: Mapping[str, Callable[..., Any]] | None = None,
         subscriptions: Iterable[Subscription] = (),
+        notify: Notify | None = None,
         create_tables: bool = True,
         tracer_provider: Any = None,
         meter_provider: Any = None,
@@ -56,7 +66,7 @@ class BaseEngine:
         `handlers` replaces or supplies handlers by place, `documents` reads the application's records by type.
         `people` is the directory, or a list of actors; without one, `roles` can look up a user's roles by id.
         `retired` is code, by place, that only older versions still use.
-        `subscriptions` are called by workers with the feed's events.
+        `subscriptions` are called by workers with the feed's events, and `notify` has them tell people of their tasks.
         The providers are OpenTelemetry's, for use in place of its global ones.
         """
         if clock is not None and (isinstance(clock, type) or not hasattr(clock, "now")):
@@ -76,7 +86,8 @@ class BaseEngine:
         )
         listed = directory if isinstance(directory, ListedPeople) else None
         self._runtime.people = PeopleSource(roles is not None, has_directory, listed)
-        self._runtime.subscriptions = subscribed = by_name(subscriptions, catalog.workflows)
+        subscribed = by_name(subscriptions, catalog.workflows)
+        self._runtime.subscriptions = by_name([*subscribed.values(), *_notifiers(notify)], catalog.workflows)
         if isinstance(url, Host):
             if self._awaits:
                 raise InvalidInput("That database's connections block. Use it with Engine, inside `sync_to_async`.")
@@ -97,6 +108,7 @@ class BaseEngine:
             "roles": roles,
             "retired": retired,
             "subscriptions": tuple(subscribed.values()),
+            "notify": notify,
             "create_tables": create_tables,
             "tracer_provider": tracer_provider,
             "meter_provider": meter_provider,

@@ -7,7 +7,7 @@ that worker's. Each call is an `Attempt`. The cursor is stored afterwards, so a 
 import asyncio
 import inspect
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,12 +18,13 @@ from stagework.core.state import Failure
 from stagework.definition.signatures import is_async
 from stagework.engine.application.contexts import fresh_context
 from stagework.engine.application.handlers import Context, Handler
-from stagework.engine.application.subscriptions import Subscription
+from stagework.engine.application.subscriptions import Period, Subscription
 from stagework.engine.background import CannotRun, wait_on
 from stagework.engine.calls import feed
 from stagework.engine.calls.scanning import read
 from stagework.engine.hiding import event_without
 from stagework.engine.runtime import complete
+from stagework.engine.views import FeedEvent
 from stagework.store import queries
 from stagework.store.queries.feed import Entry
 from stagework.store.queries.subscriptions import StoredSubscription, Trouble
@@ -46,7 +47,8 @@ class _Progress(NamedTuple):
 
 
 def is_due(stored: StoredSubscription, now: int) -> bool:
-    return stored.due_at <= now and (stored.behind_since is not None or stored.worker is not None)
+    is_period_over = stored.period_due_at is not None and stored.period_due_at <= now
+    return stored.due_at <= now and (stored.behind_since is not None or stored.worker is not None or is_period_over)
 
 
 class Delivery:
@@ -113,16 +115,32 @@ class Delivery:
         if taken and not subscription.sees_hidden_fields:
             self._hidden = await read(self._runtime, consumer.connection, self._hidden_fields, taken)
         made, failed = await self._make_calls(calls)
+        if subscription.period is None:
+            stored = stored._replace(period_from=None, period_due_at=None)
+        elif stored.period_from is None:
+            stored = stored._replace(period_from=stored.behind_since, period_due_at=stored.behind_since)
         if made == len(calls):
             stored = stored._replace(cursor=end, trouble=None)
         elif made:
             stored = stored._replace(cursor=calls[made - 1][-1].after, trouble=None)
-        if failed:
+        stored, period_failed = await self._pass_time(stored)
+        if result := failed or period_failed:
             now = await read(self._runtime, consumer.connection, self._runtime.now)
-            return made + 1, self._after_failure(stored, failed, calls[made], now)
+            return made + 1, self._after_failure(stored, result, calls[made] if failed else [], now)
         if consumer.fetching and (made < len(calls) or len(entries) == limit):
             return made, stored
         return made, stored._replace(due_at=0, worker=None)
+
+    async def _pass_time(self, stored: StoredSubscription) -> tuple[StoredSubscription, Result | None]:
+        """Call a subscription that has a `period` with the time since it last heard, if that is due."""
+        period, since, due_at = self._subscription.period, stored.period_from, stored.period_due_at
+        if period is None or since is None or due_at is None:
+            return stored, None
+        now = await read(self._runtime, self._consumer.connection, self._runtime.now)
+        if now < due_at:
+            return stored, None
+        made, failed = await self._make_calls([Period(since, now)])
+        return stored._replace(period_from=now, period_due_at=now + period) if made else stored, failed
 
     async def _hidden_fields(self, transaction: Transaction, entries: list[Entry]) -> dict[str, Hidden]:
         """The fields that any version of these events' workflows hides from anyone."""
@@ -155,7 +173,7 @@ class Delivery:
 
     # Calling the application.
 
-    async def _make_calls(self, calls: list[list[Entry]]) -> _Progress:
+    async def _make_calls(self, calls: Sequence[list[Entry] | Period]) -> _Progress:
         """`async def` code gets all the calls in one task, since a hand-over to the loop costs more than most calls."""
         if not calls:
             return _Progress(0)
@@ -172,18 +190,16 @@ class Delivery:
             return _Progress(0, self._put_off(error))
         return progress
 
-    async def _call_each(self, calls: list[list[Entry]]) -> _Progress:
+    async def _call_each(self, calls: Sequence[list[Entry] | Period]) -> _Progress:
         subscription, consumer = self._subscription, self._consumer
         time_limit = None if subscription.retry.limit is None else subscription.retry.limit / 1e6
-        programs = self._runtime.catalog.programs
         until = time.monotonic() + min(LONGEST_ROUND, consumer.lease / 3e6)
-        for made, entries in enumerate(calls):
+        for made, call in enumerate(calls):
             if not consumer.fetching or (made and time.monotonic() > until):
                 return _Progress(made)
-            events = [feed.event_of(entry) for entry in entries]
-            if self._hidden:
-                events = [event_without(self._hidden[one.workflow], one, programs) for one in events]
-            context = Context("", "", 1, None, {"given": events if subscription.batch else events[0]}, {}, 0)
+            context = Context(
+                "", "", 1, None, {"given": call if isinstance(call, Period) else self._given(call)}, {}, 0
+            )
             attempt = Attempt(self._handler, None, {}, False, context, time_limit)
             try:
                 result = await attempt.arun() if self._is_async else attempt.run(self._wait_for)
@@ -193,9 +209,15 @@ class Delivery:
                 return _Progress(made, result)
         return _Progress(len(calls))
 
+    def _given(self, entries: list[Entry]) -> FeedEvent | list[FeedEvent]:
+        events = [feed.event_of(entry) for entry in entries]
+        if self._hidden:
+            events = [event_without(self._hidden[one.workflow], one, self._runtime.catalog.programs) for one in events]
+        return events if self._subscription.batch else events[0]
+
     def _call(self, data: Any, ctx: Context) -> Awaitable[None] | None:
         """The subscription as a handler. What it returns means nothing."""
-        returned = self._subscription.run(ctx.params["given"])
+        returned = self._subscription.call(self._runtime, ctx.params["given"])
         return _ignoring_value(returned) if inspect.isawaitable(returned) else None
 
     def _wait_for(self, awaitable: Awaitable[Any]) -> Any:

@@ -1,7 +1,7 @@
 """The application's subscriptions: code that is called with the feed's events."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from stagework.core.actor import checked_name
 from stagework.core.history import Cause
@@ -9,6 +9,13 @@ from stagework.definition import Retry, Workflow
 from stagework.errors import InvalidInput, Problem, suggest
 
 DEFAULT_RETRY = Retry(1_000_000, delay="1s", max_delay="5m")
+
+
+class Period(NamedTuple):
+    """The time after `since`, up to and with `until`."""
+
+    since: int
+    until: int
 
 
 class Subscription:
@@ -19,6 +26,7 @@ class Subscription:
     """
 
     sees_hidden_fields = True  # those with `visible=`
+    period: int | None = None  # if set, it is also called this often with the `Period` since the last such call
 
     def __init__(
         self,
@@ -63,6 +71,10 @@ class Subscription:
 
     def _invalid(self, message: str) -> InvalidInput:
         return InvalidInput(f"Subscription {self.name!r}: {message}")
+
+    def call(self, runtime: Any, given: Any) -> Any:
+        """What a worker calls. The engine's own subscriptions read through that worker's runtime."""
+        return self.run(given)
 
     def takes(self, workflow: str, cause: str) -> bool:
         return (not self.workflows or workflow in self.workflows) and (not self.causes or cause in self.causes)

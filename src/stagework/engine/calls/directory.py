@@ -21,6 +21,12 @@ async def person(runtime: Runtime, id: str) -> Actor | None:
     return found[0] if found else None
 
 
+async def with_role(runtime: Runtime, role: str, tenant: str | None) -> list[Actor]:
+    if (directory := runtime.directory) is None:
+        return []
+    return await _ask(runtime, lambda: directory.with_role(role, tenant), list)
+
+
 async def search(runtime: Runtime, text: str, tenant: Reach, limit: int | None) -> list[Actor]:
     """The people who fit what someone has typed, best first."""
     if (directory := runtime.directory) is None:

@@ -71,3 +71,24 @@ async def exceeds(transaction: Transaction, key: str, most: int) -> bool:
         if await transaction.column(_BEYOND, key=stored, limit=most + 1) == [True]:
             return True
     return False
+
+
+_DUE_BETWEEN = Query("""
+    -- The index is by key and then by rank, so this steps from each inbox to the next and reads one range of each.
+    with recursive inboxes (key) as (
+        select min(key) from {t}lookups where key > :first and key < :beyond
+        union all
+        select (select min(next.key) from {t}lookups as next where next.key > inboxes.key and next.key < :beyond)
+        from inboxes where inboxes.key is not null
+    )
+    select distinct due.instance from inboxes cross join {t}lookups as due
+    where due.key = inboxes.key and due.rank > :since and due.rank <= :until
+    """)
+
+
+async def due_between(transaction: Transaction, since: int, until: int) -> list[str]:
+    """The ids of the instances that have a task whose deadline is after `since`, and not after `until`."""
+    found = []
+    for first, beyond in zip(reached_keys(transaction, "inbox:"), reached_keys(transaction, "inbox;"), strict=True):
+        found += await transaction.column(_DUE_BETWEEN, first=first, beyond=beyond, since=since, until=until)
+    return found

@@ -31,23 +31,27 @@ class StoredSubscription(NamedTuple):
     worker: str | None
     trouble: Trouble | None
     behind_since: int | None  # the time of the oldest event that it has yet to look at
+    # Of one that also hears of the passing of time: up to when it has heard, and when it next does.
+    period_from: int | None
+    period_due_at: int | None
 
 
 _READ = Query("""
     select name, workflows, position, entry, due_at, worker, trouble, coalesce(
         (select at from {t}feed as f where f.position >= s.position order by f.position limit 1),
         (select at from {t}feed as f where f.position < 0 order by f.position limit 1)
-    ) from {t}subscriptions as s where name = coalesce(:name, name) order by name
+    ), period_from, period_due_at
+    from {t}subscriptions as s where name = coalesce(:name, name) order by name
     """)
 
 
 async def read(transaction: Transaction, name: str | None = None) -> dict[str, StoredSubscription]:
     """One subscription, or all."""
     found = {}
-    for key, workflows, position, entry, due_at, worker, trouble, since in await transaction.query(_READ, name=name):
+    for key, workflows, position, entry, due_at, worker, trouble, *times in await transaction.query(_READ, name=name):
         workflows = workflows and tuple(json.decode(workflows))
         trouble = trouble and json.decode(trouble, type=Trouble)
-        found[key] = StoredSubscription(key, workflows, Cursor(position, entry), due_at, worker, trouble, since)
+        found[key] = StoredSubscription(key, workflows, Cursor(position, entry), due_at, worker, trouble, *times)
     return found
 
 
@@ -83,7 +87,8 @@ async def lock(transaction: Transaction, name: str) -> StoredSubscription | None
 
 _SAVE = Query("""
     update {t}subscriptions
-    set position = :position, entry = :entry, due_at = :due_at, worker = :worker, trouble = :trouble
+    set position = :position, entry = :entry, due_at = :due_at, worker = :worker, trouble = :trouble,
+        period_from = :period_from, period_due_at = :period_due_at
     where name = :name and coalesce(worker, '') = :holder returning 1
     """)
 
@@ -92,6 +97,7 @@ async def save(transaction: Transaction, new: StoredSubscription, *, holder: str
     """Write a subscription's progress and lease. Returns False, and writes nothing, unless it has this holder."""
     trouble = new.trouble and json.encode(new.trouble).decode()
     values = {"name": new.name, **new.cursor._asdict(), "due_at": new.due_at, "worker": new.worker, "trouble": trouble}
+    values |= {"period_from": new.period_from, "period_due_at": new.period_due_at}
     return bool(await transaction.query(_SAVE, **values, holder=holder or ""))
 
 

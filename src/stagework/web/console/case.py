@@ -8,6 +8,7 @@ from typing import Any
 from stagework.core.explanation import Explanation
 from stagework.core.history import Cause
 from stagework.definition.graph import Graph
+from stagework.engine.display.headings import heading
 from stagework.engine.views import Event, Instance
 from stagework.errors import NotFound, StageworkError
 from stagework.web.console import timeline, values
@@ -35,7 +36,7 @@ class Case:
         self.page, self.instance, self.id = page, instance, instance.id
         self.graph: Graph = page.access.graph(instance)
         self.stage = self.graph.stages[instance.stage]
-        self.heading = values.heading(self.graph, instance, page.times, page.names)
+        self.heading = heading(self.graph, instance, page.times, page.names)
 
     @classmethod
     def asked_for(cls, page: PageRequest) -> "Case":

@@ -11,12 +11,12 @@ from starlette.datastructures import FormData
 
 from stagework.definition.document.specs import title_of
 from stagework.engine.application.names import Names, is_person
+from stagework.engine.display.headings import words
+from stagework.engine.display.times import Times
 from stagework.errors import InvalidInput
 from stagework.values.files import MAX_SIZE, File
 from stagework.values.plain import BadValue, same
 from stagework.values.shapes import Shape
-from stagework.web.console.times import Times
-from stagework.web.console.values import words
 from stagework.web.console.wording import sentence
 
 MAX_ROWS = 50  # a longer list of objects is edited as JSON

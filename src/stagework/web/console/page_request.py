@@ -18,11 +18,11 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from stagework.engine.application.names import Names
+from stagework.engine.display.times import Times, span
 from stagework.errors import InvalidInput
 from stagework.values.durations import counted
 from stagework.web.access import Access, How
 from stagework.web.console import wording
-from stagework.web.console.times import Times, span
 from stagework.web.login import Login
 
 PACKAGE = "stagework.web.console"

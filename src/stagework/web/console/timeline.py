@@ -10,11 +10,11 @@ from stagework.core.state import Failure
 from stagework.definition.document.specs import title_of
 from stagework.definition.graph import Graph
 from stagework.engine.application.names import Names, holds_ids, in_value
+from stagework.engine.display.headings import ANYTHING, clipped, is_empty, words
+from stagework.engine.display.times import Times
 from stagework.engine.views import Event
 from stagework.values.files import File
 from stagework.values.nested_files import files_in
-from stagework.web.console.times import Times
-from stagework.web.console.values import ANYTHING, clipped, is_empty, words
 from stagework.web.console.wording import action_title, find_action, stage_title, task_title, timer_title
 
 # What a caller does, to follow their name.

@@ -185,7 +185,9 @@ create table {t}subscriptions (
     entry bigint not null,
     due_at bigint not null,
     worker text,
-    trouble text
+    trouble text,
+    period_from bigint,
+    period_due_at bigint
 ){clustered};
 
 -- Messages whose `Match` fits no instance yet. `target` is a digest of the match, and `tenant` is empty for none.

@@ -7,12 +7,12 @@ from starlette.responses import Response
 
 from stagework.definition.graph import Graph
 from stagework.diagrams import Overlay
+from stagework.engine.display.times import span
 from stagework.engine.views import StageStats
 from stagework.errors import InvalidInput, StageworkError
 from stagework.web.console.case import Case, form_error
 from stagework.web.console.forms import Form, start_form
 from stagework.web.console.page_request import PageRequest
-from stagework.web.console.times import span
 from stagework.web.console.wording import KINDS, STATUSES, stage_title
 
 UNUSED = StageStats(0, 0, 0, 0, None)

@@ -1,0 +1,1 @@
+"""Values and times in words, for the console and for notices."""

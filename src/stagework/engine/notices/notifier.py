@@ -1,0 +1,185 @@
+"""The subscription that sends notices.
+
+When a call fails, the feed gives the same events again. What has been sent is therefore remembered, in this process,
+until the subscription has got past it. Another worker that takes over may repeat those notices, and loses none.
+"""
+
+import logging
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, cast
+
+from stagework.core.actor import Actor
+from stagework.definition import Retry
+from stagework.engine.application.names import Names
+from stagework.engine.application.subscriptions import Period, Subscription
+from stagework.engine.calls.scanning import read
+from stagework.engine.notices.channels import ChannelDown, Undeliverable, channel_of
+from stagework.engine.notices.composing import CHANNEL, LISTED, Composer
+from stagework.engine.notices.news import News, NewsFinder
+from stagework.engine.notices.notify import Kind, Notify
+from stagework.engine.notices.recipients import Recipients
+from stagework.engine.runtime import Runtime, complete
+from stagework.engine.views import FeedEvent
+from stagework.errors import InvalidInput, RetryLater
+
+log = logging.getLogger("stagework")
+
+NAME = "notices"
+BATCH = 20_000  # events
+RETRY = Retry(1_000_000, delay="1s", max_delay="30s")
+MINUTE = 60_000_000
+MOST_A_MINUTE = 20  # messages for one person, after which theirs gather for a minute at a time
+MOST_TRIES = 30  # for a person whose notices fail while others' are delivered; about a quarter of an hour
+
+
+class _Key(NamedTuple):
+    """What makes two pieces of news the same."""
+
+    reader: str
+    kind: Kind
+    instance: str
+    activity: str | None
+    moment: int  # a comment's `seq`, or the instant of a reminder
+    person: str = ""  # whom it is for, where the reader is a shared channel
+
+
+@dataclass(slots=True)
+class _Pile:
+    """One reader's news of one kind. Only the first few are kept whole, since the rest can only be in a digest."""
+
+    reader: Actor
+    entries: dict[_Key, dict[str, Actor]] = field(default_factory=dict)  # each with whom it is for
+    first: dict[_Key, News] = field(default_factory=dict)
+    seqs: dict[_Key, tuple[int, int]] = field(default_factory=dict)  # of the event, and of the instance as it was read
+
+
+@dataclass(slots=True)
+class _Pace:
+    """How many messages a reader has had lately."""
+
+    since: int
+    sent: int = 0
+    is_holding: bool = False  # some have been kept back
+
+
+class Notifier(Subscription):
+    def __init__(self, notify: Notify) -> None:
+        if not isinstance(notify, Notify):
+            raise InvalidInput("`notify` takes a Notify, as in Notify('smtp://mail.example.com', link='https://…').")
+        super().__init__(NAME, cast(Any, self.call), batch=BATCH, retry=RETRY)
+        self.period = MINUTE if "due" in notify.kinds else None
+        self._notify, self._channel = notify, channel_of(notify)
+        self._told: dict[_Key, int] = {}  # the instance's `seq` when each was sent
+        self._paces: dict[tuple[str, Kind], _Pace] = {}
+        self._failures: dict[str, tuple[int, int]] = {}  # by reader: tries in a row, and `_delivered` at the first
+        self._delivered = 0
+
+    def call(self, runtime: Any, given: list[FeedEvent] | Period) -> None:
+        complete(self._tell(replace(runtime, awaits=False), given))  # it is on a thread, where it may block
+
+    async def _tell(self, runtime: Runtime, given: list[FeedEvent] | Period) -> None:
+        recipients = Recipients(runtime)
+        finder = NewsFinder(runtime, self._notify.kinds, recipients)
+        if isinstance(given, Period):
+            piles, may_hold = await self._sort(finder.from_time(given.since, given.until, self._notify.remind)), False
+        else:  # a full batch cannot gather any more
+            piles, may_hold = await self._sort(finder.from_events(given)), len(given) < BATCH
+        if piles:
+            now = await read(runtime, None, runtime.now)
+            names = Names(lambda id: complete(recipients.get(id)), lambda text: [])
+            with closing(self._channel):
+                await self._send_all(runtime, Composer(runtime, self._notify, names, now), piles, now, may_hold)
+        self._forget(given)
+
+    async def _sort(self, pages: AsyncIterator[list[News]]) -> dict[tuple[str, Kind], _Pile]:
+        """The news that has not been sent yet, by reader and kind."""
+        piles: dict[tuple[str, Kind], _Pile] = {}
+        async for page in pages:
+            for news in page:
+                reader, seq = CHANNEL if self._channel.is_shared else news.to, news.event.seq if news.event else 0
+                moment = seq if news.kind == "comment" else news.reminder_at
+                key = _Key(reader.id, news.kind, news.state.id, news.activity, moment)
+                if self._told.get(key._replace(person=news.to.id), -1) >= seq:
+                    continue
+                pile = piles.get((reader.id, news.kind)) or piles.setdefault((reader.id, news.kind), _Pile(reader))
+                pile.entries.setdefault(key, {})[news.to.id] = news.to
+                pile.seqs[key] = seq, news.state.seq
+                if len(pile.first) < max(LISTED, self._notify.digest):
+                    pile.first.setdefault(key, news)
+        return piles
+
+    async def _send_all(
+        self, runtime: Runtime, composer: Composer, piles: dict[tuple[str, Kind], _Pile], now: int, may_hold: bool
+    ) -> None:
+        """Everyone is tried before anything is raised, so that one person's trouble keeps nobody else's notice back."""
+        failure: Exception | None = None
+        waits = []
+        for name, pile in piles.items():
+            pace = self._pace(name, now)
+            if may_hold and pace.sent >= MOST_A_MINUTE:
+                pace.is_holding = True
+                waits.append(pace.since + MINUTE - now)
+                continue
+            for keys in self._messages(pile):
+                if error := await self._send(runtime, composer, pile, keys):
+                    failure = error
+                    break
+                # While a flood lasts, each minute's digest fills that minute.
+                pace.sent += len(keys) if pace.is_holding else 1
+            pace.is_holding = False
+        self._paces = {name: one for name, one in self._paces.items() if one.is_holding or now < one.since + MINUTE}
+        if failure:
+            raise failure
+        if waits:
+            raise RetryLater(f"{-(-min(waits) // 1_000_000)}s")
+
+    def _pace(self, name: tuple[str, Kind], now: int) -> _Pace:
+        pace = self._paces.setdefault(name, _Pace(now))
+        if now >= pace.since + MINUTE:
+            pace.since, pace.sent = now, 0
+        return pace
+
+    def _messages(self, pile: _Pile) -> Iterator[list[_Key]]:
+        keys = list(pile.entries)
+        return iter([keys] if len(keys) > self._notify.digest else [[key] for key in keys])
+
+    async def _send(self, runtime: Runtime, composer: Composer, pile: _Pile, keys: list[_Key]) -> Exception | None:
+        """Send one message. Returns its error, if it is to be tried again."""
+        reader = pile.reader
+        people = {id: person for key in keys for id, person in pile.entries[key].items()}
+        first = [pile.first[key] for key in keys if key in pile.first]
+        identity = repr([(*key, pile.seqs[key][0]) for key in keys])
+        try:
+            notice = composer.notice(reader, first, [key.instance for key in keys], identity, list(people.values()))
+            await runtime.resolve(self._channel.send(notice))
+            self._delivered += 1
+        except ChannelDown:
+            raise
+        except Undeliverable as refusal:
+            log.warning("A notice for %r was not sent. %s", reader.id, refusal.message)
+        except Exception as error:
+            tries, delivered = self._failures.get(reader.id, (0, self._delivered))
+            # If nothing else has been delivered either, the fault is the channel's, and no notice is given up for that.
+            if tries + 1 < MOST_TRIES or delivered == self._delivered:
+                self._failures[reader.id] = tries + 1, delivered
+                return error
+            log.warning(
+                "A notice for %r was given up after %d tries, with %s.", reader.id, tries + 1, type(error).__name__
+            )
+        self._failures.pop(reader.id, None)
+        for key in keys:
+            self._told |= {key._replace(person=id): pile.seqs[key][1] for id in pile.entries[key]}
+        return None
+
+    def _forget(self, given: list[FeedEvent] | Period) -> None:
+        """Keep only what was sent of instances that were read ahead of the feed, whose later events would repeat it."""
+        if isinstance(given, Period):
+            self._told = {key: seq for key, seq in self._told.items() if key.kind != "due"}
+            return
+        reached: dict[str, float] = defaultdict(int)
+        for event in given:
+            reached[event.instance] = event.seq
+        self._told = {key: seq for key, seq in self._told.items() if seq > reached[key.instance] or key.kind == "due"}

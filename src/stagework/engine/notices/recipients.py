@@ -1,0 +1,47 @@
+"""The people who can be told, as the directory has them."""
+
+from collections.abc import Iterable
+
+from stagework.core.actor import SYSTEM, Actor
+from stagework.core.tenants import reaches
+from stagework.engine.calls import directory
+from stagework.engine.runtime import Runtime
+
+
+class Recipients:
+    """Each question is put to the directory once. People who do not reach the tenant are left out."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._by_id: dict[str, Actor | None] = {}
+        self._groups: dict[tuple[str | None, str | None], list[Actor]] = {}  # by role and tenant
+
+    async def get(self, id: str) -> Actor | None:
+        if id not in self._by_id:
+            self._by_id[id] = await directory.person(self._runtime, id)
+        return self._by_id[id]
+
+    async def named(self, ids: Iterable[str], tenant: str | None) -> list[Actor]:
+        """Someone whom the directory does not know has left. Without a directory, an id is taken on trust."""
+        runtime, people = self._runtime, []
+        for id in ids:
+            if found := await self.get(id):
+                people.append(found)
+            elif not runtime.people.has_directory and id != SYSTEM.id:
+                roles = await runtime.resolve(runtime.roles(id)) if runtime.roles else None
+                people.append(Actor(id, roles or (), tenant=tenant))
+        return _reaching(people, tenant)
+
+    async def with_role(self, role: str, tenant: str | None) -> list[Actor]:
+        if (role, tenant) not in self._groups:
+            self._groups[role, tenant] = _reaching(await directory.with_role(self._runtime, role, tenant), tenant)
+        return self._groups[role, tenant]
+
+    async def everyone(self, tenant: str | None) -> list[Actor]:
+        if (None, tenant) not in self._groups:
+            self._groups[None, tenant] = _reaching(await directory.search(self._runtime, "", tenant, None), tenant)
+        return self._groups[None, tenant]
+
+
+def _reaching(people: list[Actor], tenant: str | None) -> list[Actor]:
+    return [person for person in people if reaches(person.tenant, tenant)]

@@ -1,0 +1,243 @@
+"""Who gets which notice, with a function as the channel."""
+
+import sqlite3
+from datetime import timedelta
+
+import pytest
+
+from stagework import ALL_TENANTS, SYSTEM, Action, Engine, Field, InvalidInput, Notify, Stage, Worker, Workflow
+from stagework.testing import ManualClock
+from tests.notices.kit import (
+    LINK,
+    PEOPLE,
+    Contract,
+    Purchase,
+    ann,
+    bob,
+    contract,
+    dan,
+    dee,
+    eve,
+    max_,
+    payment,
+    person,
+    purchase,
+)
+from tests.support.fronts import eventually
+
+
+class Told(list):
+    def __call__(self, notice):
+        self.append(notice)
+
+    def after(self, engine):
+        """The kind and reader of each notice that is now sent."""
+        self.clear()
+        engine.run_due()
+        assert [one.failure for one in engine.status().subscriptions if one.failures] == []
+        return sorted((notice.kind, notice.to.id) for notice in self)
+
+
+@pytest.fixture
+def told():
+    return Told()
+
+
+@pytest.fixture
+def quick(told):
+    """An engine in memory, for the rules that no database has a say in."""
+    engines = []
+
+    def make(*workflows, people=PEOPLE, to=told, **options):
+        notify = Notify(to, link=LINK, **options)
+        engines.append(Engine("sqlite://", workflows, people=people, clock=ManualClock(), notify=notify))
+        return engines[-1]
+
+    yield make
+    for engine in engines:
+        engine.close()
+
+
+def test_each_person_hears_of_their_part_and_not_of_the_past(make_engine, told, clock):
+    make_engine(payment).start(payment, Purchase("Old"))
+    engine = make_engine(purchase, payment, contract, people=PEOPLE, notify=Notify(told, link=LINK))
+    assert told.after(engine) == []
+    id = engine.start(purchase, Purchase("Laptop"), actor=ann).id
+    assert told.after(engine) == [("task", "max")]
+    assert (told[0].instance.id, told[0].link) == (id, f"{LINK}/instances/{id}/task")
+    assert "Laptop" in told[0].subject and told[0].link in told[0].text
+    clock.jump("2d")
+    assert told.after(engine) == [("due", "max")]
+    clock.jump("1h")
+    assert told.after(engine) == []
+    clock.jump("1d")
+    assert told.after(engine) == [("task", "dee")]  # by escalation
+    engine.fire(id, "endorse", actor=dee)
+    assert told.after(engine) == [("task", "dan"), ("task", "eve")]
+    engine.comment(id, "Which account?", actor=dan)
+    assert told.after(engine) == [("comment", "ann"), ("comment", "dee"), ("comment", "eve")]
+    assert "Which account?" in told[0].text
+    engine.fire(id, "pay", actor=eve)
+    assert told.after(engine) == [("finished", "ann")]
+
+    chain = engine.start(contract, Contract(["bob", "dee", "max"], 1), actor=ann).id
+    assert told.after(engine) == [("task", "bob")]
+    engine.fire(chain, "sign", actor=bob)
+    assert told.after(engine) == [("task", "dee")]
+
+
+def test_nothing_is_sent_for_a_task_that_is_gone(quick, told):
+    engine = quick(payment, purchase)
+    engine.fire(engine.start(payment, Purchase("Paid")), "pay", actor=dan)
+    engine.abort(engine.start(payment, Purchase("Aborted")))
+    erased = engine.abort(engine.start(payment, Purchase("Erased")))
+    engine.erase(erased.id)
+    assert told.after(engine) == []
+    id = engine.start(purchase, Purchase("Undone"), actor=ann).id
+    engine.fire(id, "endorse", actor=max_)
+    engine.undo(id, actor=max_)
+    assert told.after(engine) == []
+
+
+def test_nothing_is_sent_for_a_start_that_was_rolled_back(tmp_path, told):
+    with Engine(f"sqlite:///{tmp_path}/app.db", [payment], people=PEOPLE, notify=Notify(told)) as engine:
+        engine.run_due()
+        connection = sqlite3.connect(tmp_path / "app.db")
+        connection.execute("begin immediate")
+        engine.start(payment, Purchase("Laptop"), connection=connection)
+        connection.rollback()
+        connection.close()
+        assert told.after(engine) == []
+
+
+def test_hand_overs_and_stand_ins(quick, told):
+    engine = quick(purchase, payment)
+    engine.delegate(max_, to=bob)
+    id = engine.start(purchase, Purchase("Laptop"), actor=ann).id
+    assert told.after(engine) == [("task", "bob"), ("task", "max")]
+    engine.assign(id, dee, actor=max_)
+    assert told.after(engine) == [("task", "dee")]
+    engine.release(id, actor=dee)
+    assert told.after(engine) == [("task", "bob"), ("task", "max")]
+
+    id = engine.start(payment, Purchase("Desk"), actor=dan).id
+    assert told.after(engine) == [("task", "eve")]  # and not the one who caused it
+    engine.edit(id, {"amount": 5}, actor=SYSTEM)
+    engine.claim(id, actor=dan)
+    assert told.after(engine) == []
+    engine.release(id, actor=dan)
+    assert told.after(engine) == [("task", "eve")]
+
+
+def test_a_chain_that_starts_again_or_changes(quick, told):
+    engine = quick(contract)
+    id = engine.start(contract, Contract(["ann", "bob", "dee"], 1), actor=ann).id
+    engine.fire(id, "sign", actor=ann)
+    assert told.after(engine) == [("task", "bob")]
+    engine.edit(id, {"signers": ["ann", "max", "dee"]}, actor=SYSTEM)
+    assert told.after(engine) == [("task", "max")]
+    engine.edit(id, {"amount": 2}, actor=SYSTEM)
+    assert told.after(engine) == [("task", "ann")]
+
+
+def test_a_reader_gets_only_their_own_tenant_and_fields(make_engine, told):
+    people = [person("dan", "clerk", tenant="acme"), person("eve", "clerk", "hr", tenant="acme")]
+    people += [person("rex", "clerk", tenant="other"), person("nil", "clerk")]
+    engine = make_engine(payment, people=people, notify=Notify(told))
+    engine.start(payment, Purchase("Laptop"), tenant="acme", context={"token": "secret"})
+    assert told.after(engine) == [("task", "dan"), ("task", "eve")]
+    for_dan, for_eve = told
+    assert "123456" in for_eve.text and "123456" in for_eve.html
+    assert "123456" not in for_dan.text + for_dan.html + for_dan.subject + str(for_dan.instance.to_dict())
+    assert for_dan.instance.context == {}
+
+
+def test_an_incident_goes_to_the_operators_who_reach_it(quick, told):
+    def fail(data):
+        raise ValueError("The ledger is closed.")
+
+    posting = Workflow("posting", stages=[Stage("posting", run=fail, retry=2, on_success="done"), Stage("done")])
+    people = [person("olga", "operator"), person("staff", "operator", tenant=ALL_TENANTS), ann]
+    engine = quick(posting, people=[*people, person("rex", "operator", tenant="other")])
+    engine.start(posting, actor=ann)
+    assert told.after(engine) == []  # it will be retried
+    engine.clock.jump("1h")
+    assert told.after(engine) == [("incident", "olga"), ("incident", "staff")]
+    assert "The ledger is closed." in told[0].text
+
+
+def test_a_due_date_is_told_before_and_when_it_passes(quick, told):
+    due = Field("due", type="dueDatetime", input=True)
+    filing = Workflow(
+        "filing", fields=[due], stages=[Stage("open", roles="hr", actions=[Action("file", to="done")]), Stage("done")]
+    )
+    engine = quick(filing, people=[person("eve", "hr", tenant="acme")], remind="2h")
+    engine.start(filing, {"due": engine.clock.now() + timedelta(hours=5)}, tenant="acme")
+    heard = []
+    for _ in range(8):
+        heard.append([kind for kind, _ in told.after(engine)])
+        engine.clock.jump("1h")
+    assert heard == [["task"], [], [], ["due"], [], ["due"], [], []]
+
+
+def test_a_bulk_start_is_one_digest_for_each_member(quick, told):
+    engine = quick(payment)
+    engine.start_many(payment, [Purchase(f"Order {n}") for n in range(5000)])
+    assert told.after(engine) == [("task", "dan"), ("task", "eve")]
+    assert [(len(one.instances), one.link) for one in told] == [(5000, f"{LINK}/")] * 2
+    assert "5,000" in told[0].subject and len(told[0].html) < 10_000
+
+
+def test_a_stream_of_single_starts_gathers_into_a_digest(quick, told):
+    engine = quick(payment, people=[dan])
+    for n in range(50):
+        engine.start(payment, Purchase(f"Order {n}"))
+        engine.run_due()
+    engine.clock.jump("1m")
+    engine.run_due()
+    assert [len(notice.instances) for notice in told] == [1] * 20 + [30]
+
+
+def test_a_function_that_fails_for_one_person_repeats_nobody_else(quick, told):
+    failing = {"dan"}
+
+    async def send(notice):
+        if notice.to.id in failing:
+            raise ConnectionError
+        told(notice)
+
+    engine = quick(payment, to=send)
+    engine.start(payment, Purchase("Laptop"))
+    engine.run_due()
+    assert [notice.to.id for notice in told] == ["eve"]
+    assert engine.status().subscriptions[0].failures == 1
+    failing.clear()
+    engine.clock.jump("1m")
+    assert told.after(engine) == [("task", "dan")]
+
+
+def test_a_worker_sends_them(url, told):
+    with Engine(url, [payment], people=PEOPLE, notify=Notify(told)) as engine, Worker(engine):
+        engine.start(payment, Purchase("Laptop"), actor=eve)
+        assert eventually(lambda: told)[0].to == dan
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"to": "mail.example.com"},
+        {"to": "smtp://user:hunter2@"},
+        {"to": "smtp://user:hunter2@host:port"},
+        {"link": "javascript:alert(1)"},
+        {"kinds": ["tasks"]},
+        {"zone": "Mars"},
+        {"remind": "soon"},
+        {"digest": 0},
+        {"sender": "nobody"},
+        {"templates": "no-such-directory"},
+    ],
+)
+def test_bad_settings_are_refused_at_once(given):
+    with pytest.raises(InvalidInput) as raised:
+        Engine("sqlite://", notify=Notify(**{"to": "smtp://127.0.0.1", **given}))
+    assert "hunter2" not in str(raised.value)
