@@ -5,7 +5,21 @@ from datetime import timedelta
 
 import pytest
 
-from stagework import ALL_TENANTS, SYSTEM, Action, Engine, Field, InvalidInput, Notify, Stage, Worker, Workflow
+from stagework import (
+    ALL_TENANTS,
+    SYSTEM,
+    Action,
+    Activity,
+    Engine,
+    Field,
+    InvalidInput,
+    Notify,
+    Stage,
+    Transition,
+    Var,
+    Worker,
+    Workflow,
+)
 from stagework.testing import ManualClock
 from tests.notices.kit import (
     LINK,
@@ -241,3 +255,47 @@ def test_bad_settings_are_refused_at_once(given):
     with pytest.raises(InvalidInput) as raised:
         Engine("sqlite://", notify=Notify(**{"to": "smtp://127.0.0.1", **given}))
     assert "hunter2" not in str(raised.value)
+
+
+def test_whoever_causes_a_task_through_transitions_is_not_told(quick, told):
+    check = Activity("check", actions=[Action("check", roles="clerk", status="done")])
+    stages = [
+        Stage("checking", activities=[check], transitions=[Transition("paying", when="$allActivitiesDone")]),
+        Stage("paying", roles="clerk", actions=[Action("pay", to="paid")]),
+        Stage("paid"),
+    ]
+    engine = quick(routed := Workflow("routed", stages=stages))
+    id = engine.start(routed, actor=ann).id
+    assert told.after(engine) == [("task", "dan"), ("task", "eve")]
+    assert engine.fire(id, "check", actor=dan).stage == "paying"
+    assert told.after(engine) == [("task", "eve")]
+
+
+def test_a_vote_tells_no_other_voter_again(quick, told):
+    approve = Action("approve", to="done", roles="clerk", quorum=2, exclude=Var.starter)
+    voting = Workflow("voting", stages=[Stage("board", actions=[approve]), Stage("done")])
+    engine = quick(voting, people=[*PEOPLE, person("cat", "clerk")])
+    id = engine.start(voting, actor=dan).id
+    assert told.after(engine) == [("task", "cat"), ("task", "eve")]
+    engine.fire(id, "approve", actor=eve)
+    assert told.after(engine) == []
+
+
+def test_a_reminder_that_fails_is_tried_again(quick, told):
+    failing = {"due"}
+
+    def send(notice):
+        if notice.kind in failing:
+            raise ConnectionError
+        told(notice)
+
+    engine = quick(purchase, to=send)
+    engine.start(purchase, Purchase("Laptop"), actor=ann)
+    engine.run_due()
+    for delay in "2d", "1m", "1m":
+        engine.clock.jump(delay)
+        engine.run_due()
+    assert engine.status().subscriptions[0].failures == 3
+    failing.clear()
+    engine.clock.jump("1m")
+    assert told.after(engine) == [("due", "max")]

@@ -108,6 +108,7 @@ class Delivery:
     async def _round(self, stored: StoredSubscription) -> tuple[int, StoredSubscription]:
         """Read a page and make its calls. Returns how many, and what to store: without a worker if that is all."""
         consumer, subscription = self._consumer, self._subscription
+        trouble = stored.trouble
         size, limit = subscription.batch or 1, max(subscription.batch or 0, PAGE)
         entries, end = await feed.read_entries(self._runtime, consumer.connection, stored.cursor, limit)
         taken = [entry for entry in entries if subscription.takes(entry.workflow, entry.event.cause)]
@@ -124,6 +125,8 @@ class Delivery:
         elif made:
             stored = stored._replace(cursor=calls[made - 1][-1].after, trouble=None)
         stored, period_failed = await self._pass_time(stored)
+        if period_failed and not calls:  # it goes on counting, though no event was in the way
+            stored = stored._replace(trouble=trouble)
         if result := failed or period_failed:
             now = await read(self._runtime, consumer.connection, self._runtime.now)
             return made + 1, self._after_failure(stored, result, calls[made] if failed else [], now)

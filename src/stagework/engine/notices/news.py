@@ -4,20 +4,24 @@ Events say only where to look. Whether a task exists, and whose it is, is asked 
 inbox's own trial. So nobody hears of a task that has gone, and notices have no rule of their own for who may act.
 """
 
+import logging
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from msgspec import structs
 
 from stagework.core import trials
 from stagework.core.actor import Actor
+from stagework.core.facts import RecordsUnavailable
 from stagework.core.history import Cause, fold
 from stagework.core.people.decisions import starter
 from stagework.core.state import State
 from stagework.core.tasks.inboxes import ANYONE, SOME, audience, deadline, open_tasks, picks_people
 from stagework.core.tenants import ALL_TENANTS, label
 from stagework.core.turn import Turn
+from stagework.engine.application.subscriptions import Period
 from stagework.engine.calls.changing import snapshot
 from stagework.engine.calls.scanning import PAGE, by_size, read
 from stagework.engine.commit.unit import Unit, open_unit
@@ -27,7 +31,10 @@ from stagework.engine.runtime import Runtime
 from stagework.engine.views import FeedEvent
 from stagework.engine.visibility.seeing import seen
 from stagework.engine.visibility.viewer import viewer_of
+from stagework.errors import StageworkError, StoreError
 from stagework.store import queries
+
+log = logging.getLogger("stagework")
 
 Part = tuple[str, str | None]  # a person's id, and the activity of a task that they can do
 
@@ -83,28 +90,26 @@ class NewsFinder:
             async with open_unit(self._runtime, None, write=False) as unit:
                 for state in await _present(unit, ids):
                     own = by_instance[state.id]
-                    found += await self._new_tasks(unit, state, own) if "task" in self._kinds else []
-                    found += await self._comments(unit, state, own) if "comment" in self._kinds else []
-                    found += await self._end(unit, state, own) if "finished" in self._kinds else []
                     found += await self._incident(state, own) if "incident" in self._kinds else []
+                    with _passing_over(state):
+                        found += await self._new_tasks(unit, state, own) if "task" in self._kinds else []
+                        found += await self._comments(unit, state, own) if "comment" in self._kinds else []
+                        found += await self._end(unit, state, own) if "finished" in self._kinds else []
             yield await self._visible(found)
 
-    async def from_time(self, since: int, until: int, remind: int | None) -> AsyncIterator[list[News]]:
+    async def from_time(self, period: Period, remind: int | None) -> AsyncIterator[list[News]]:
         """The tasks that have fallen due in a period, or have come within `remind` of that."""
         leads = [0, remind] if remind else [0]
         wanted: set[str] = set()
         for lead in leads:
-            wanted.update(await read(self._runtime, None, queries.lookups.due_between, since + lead, until + lead))
+            since, until = period.since + lead, period.until + lead
+            wanted.update(await read(self._runtime, None, queries.lookups.due_between, since, until))
         async for ids in self._pages(sorted(wanted)):
             found: list[News] = []
             async with open_unit(self._runtime, None, write=False) as unit:
                 for state in await _present(unit, ids):
-                    tasks = await unit.consider(state, _tasks)
-                    instants = [tasks.due_at - lead for lead in leads] if tasks.due_at is not None else []
-                    # A task that opened after an instant had its deadline in its first notice.
-                    if passed := [at for at in instants if max(since, state.visit.entered_at) < at <= until]:
-                        for (_, activity), person in (await self._able(unit, state, tasks)).items():
-                            found.append(News("due", person, state, None, activity, tasks.due_at, max(passed)))
+                    with _passing_over(state):
+                        found += await self._reminders(unit, state, period, leads)
             yield await self._visible(found)
 
     async def _pages(self, ids: list[str]) -> AsyncIterator[list[str]]:
@@ -206,6 +211,14 @@ class NewsFinder:
 
     # The other kinds.
 
+    async def _reminders(self, unit: Unit, state: State, period: Period, leads: list[int]) -> list[News]:
+        tasks = await unit.consider(state, _tasks)
+        instants = [] if tasks.due_at is None else [tasks.due_at - lead for lead in leads]
+        # A task that opened after an instant had its deadline in its first notice.
+        passed = [at for at in instants if max(period.since, state.visit.entered_at) < at <= period.until]
+        able = await self._able(unit, state, tasks) if passed else {}
+        return [News("due", to, state, None, part[1], tasks.due_at, max(passed)) for part, to in able.items()]
+
     async def _participants(self, unit: Unit, state: State) -> list[Actor]:
         ids = (await queries.events.actors(unit.transaction, [state.id])).get(state.id, set())
         return await self._people.named(sorted(ids), state.tenant)
@@ -242,12 +255,23 @@ async def _present(unit: Unit, ids: list[str]) -> list[State]:
     await unit.tell_time()
     stored = [state for state in await unit.read(ids) if state.version in unit.programs]
     await unit.read([above for state in stored if state.link for above in state.link.ancestors])
-    present = [await unit.present(state.id) for state in stored]
-    return [
-        now if now.seq == was.seq else structs.replace(now, seq=was.seq)  # the events that are overdue are yet to come
-        for was, now in zip(stored, present, strict=True)
-        if now.visit.number == was.visit.number
-    ]
+    present = []
+    for state in stored:
+        with _passing_over(state):
+            if (now := await unit.present(state.id)).visit.number == state.visit.number:
+                present.append(now)
+    return present
+
+
+@contextmanager
+def _passing_over(state: State) -> Iterator[None]:
+    """One instance that cannot be evaluated must not keep everyone's notices back. An outage is waited out."""
+    try:
+        yield
+    except (StoreError, RecordsUnavailable):
+        raise
+    except StageworkError as error:
+        log.warning("Nobody is told of instance %s, which failed with %s.", state.id, error.code)
 
 
 async def _stand_ins(unit: Unit, state: State, people: list[str]) -> list[str]:

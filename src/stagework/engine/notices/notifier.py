@@ -84,7 +84,7 @@ class Notifier(Subscription):
         recipients = Recipients(runtime)
         finder = NewsFinder(runtime, self._notify.kinds, recipients)
         if isinstance(given, Period):
-            piles, may_hold = await self._sort(finder.from_time(given.since, given.until, self._notify.remind)), False
+            piles, may_hold = await self._sort(finder.from_time(given, self._notify.remind)), False
         else:  # a full batch cannot gather any more
             piles, may_hold = await self._sort(finder.from_events(given)), len(given) < BATCH
         if piles:
