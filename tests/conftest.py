@@ -38,12 +38,23 @@ def postgres_server():
         pytest.skip("Install PostgreSQL (apt-get install postgresql), or set STAGEWORK_TEST_POSTGRES to a URL.")
 
 
-@pytest.fixture(scope="session")
-def pgbouncer(postgres_server):
+def bounced(server, connections):
     if not postgres.find("pgbouncer"):
         pytest.skip("Install PgBouncer (apt-get install pgbouncer).")
-    with postgres.Bouncer(postgres_server) as bouncer:
+    with postgres.Bouncer(server, connections) as bouncer:
         yield bouncer.url
+
+
+@pytest.fixture(scope="session")
+def pgbouncer(postgres_server):
+    """With two server connections, so that a test can look at all of them."""
+    yield from bounced(postgres_server, 2)
+
+
+@pytest.fixture(scope="session")
+def large_pgbouncer(postgres_server):
+    """With enough server connections for the tests that keep many transactions open at once."""
+    yield from bounced(postgres_server, 30)
 
 
 @pytest.fixture
@@ -53,7 +64,8 @@ def sqlite_url(tmp_path):
 
 @pytest.fixture
 def postgres_url(request, postgres_server):
-    server = request.getfixturevalue("pgbouncer") if os.environ.get("STAGEWORK_TEST_PGBOUNCER") else postgres_server
+    is_bounced = os.environ.get("STAGEWORK_TEST_PGBOUNCER") and not request.node.get_closest_marker("no_pooler")
+    server = request.getfixturevalue("large_pgbouncer") if is_bounced else postgres_server
     schema = f"test_{secrets.token_hex(6)}"
     yield f"{server}{'&' if '?' in server else '?'}schema={schema}"
     if os.environ.get("STAGEWORK_TEST_POSTGRES"):

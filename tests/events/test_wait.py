@@ -102,6 +102,7 @@ def test_an_actor_waits_only_for_what_they_see(make_engine):
             engine.wait(id, "open", actor=stranger)
 
 
+@pytest.mark.no_pooler
 def test_a_thousand_async_waiters_share_a_thread_and_a_connection(url):
     name = "" if is_sqlite(url) else schema_of(url)
 

@@ -132,6 +132,7 @@ def test_hooks_run_after_our_own_commit_and_one_that_fails_stops_nothing(url, dj
 
 
 @pytest.mark.parametrize("url", ["postgres"], indirect=True)
+@pytest.mark.no_pooler
 def test_djangos_assumed_role_owns_the_tables(url, django_db):
     schema = url.partition("schema=")[2]
     role = f"owner of {schema}"
@@ -144,6 +145,7 @@ def test_djangos_assumed_role_owns_the_tables(url, django_db):
 
 
 @pytest.mark.parametrize("url", ["postgres"], indirect=True)
+@pytest.mark.no_pooler
 def test_our_transactions_on_djangos_connection_have_time_limits(url, django_db):
     def limits(connection):
         with connection.cursor() as cursor:

@@ -91,6 +91,7 @@ def test_postgres_calls_read_few_rows_of_large_tables(direct_url, clock, whose, 
             growing.start_many(order, [{}] * LARGE)  # which fills the queue
             with Engine(named("growing"), [crowded], clock=clock) as indexer:
                 indexer.run_due()
+                indexer.run_due()  # the first reader after it steps over the entries that it deleted, once
         if analysed == "large":
             sql(direct_url, f"analyze {', '.join(tables)}")
         before = rows_read("growing")

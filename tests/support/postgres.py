@@ -62,9 +62,9 @@ class Cluster:
 
 
 class Bouncer:
-    """Transaction mode, in front of the database at `url`."""
+    """Transaction mode, in front of the database at `url`. Transactions get its server connections in rotation."""
 
-    def __init__(self, url, connections=2):
+    def __init__(self, url, connections):
         target = psycopg.conninfo.conninfo_to_dict(url)
         self.folder, port = scratch_folder(), free_port()
         self.url = f"postgresql://{target['user']}@127.0.0.1:{port}/{target['dbname']}"
@@ -72,6 +72,7 @@ class Bouncer:
             f"[databases]\n{target['dbname']} = {' '.join(f'{key}={value}' for key, value in target.items())}\n"
             f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n"
             f"pool_mode = transaction\ndefault_pool_size = {connections}\nmax_client_conn = 500\n"
+            "server_round_robin = 1\n"
         )
 
     def __enter__(self):
