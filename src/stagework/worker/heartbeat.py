@@ -7,8 +7,8 @@ from math import inf
 
 from msgspec import json
 
-from stagework.engine.reports import PausedPlace, SlowJob, WorkerDescription
 from stagework.engine.runtime import Runtime
+from stagework.engine.upkeep_views import PausedPlace, SlowJob, WorkerDescription
 from stagework.store import queries
 from stagework.worker.consumer import Consumer
 

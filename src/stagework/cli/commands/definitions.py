@@ -14,7 +14,7 @@ from stagework.cli.source import Source, is_module
 from stagework.cli.terminal import Terminal
 from stagework.definition.graph import Graph
 from stagework.diagrams import Direction, Format
-from stagework.engine.reports import Check
+from stagework.engine.upkeep_views import Check
 from stagework.errors import DefinitionError, Problem
 from stagework.values.durations import counted
 

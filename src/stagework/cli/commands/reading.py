@@ -18,7 +18,7 @@ from stagework.cli.targets import Filter
 from stagework.cli.terminal import Part, Terminal
 from stagework.cli.who import Who
 from stagework.core.actor import SYSTEM, Actor
-from stagework.engine.reports import Status, SubscriptionStatus
+from stagework.engine.upkeep_views import Status, SubscriptionStatus
 from stagework.engine.views import Task, state_of
 from stagework.values.durations import counted
 

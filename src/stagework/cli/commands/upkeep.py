@@ -12,7 +12,7 @@ from stagework.cli.session import Session
 from stagework.cli.terminal import Terminal
 from stagework.cli.who import Who
 from stagework.core.state import Status
-from stagework.engine.reports import Migration, Unmoved
+from stagework.engine.upkeep_views import Migration, Unmoved
 from stagework.values.durations import counted
 
 _MIGRATE = "FILE [WORKFLOW]"

@@ -17,8 +17,8 @@ from stagework.engine.calls.upgrading import has_tables
 from stagework.engine.catalog import Catalog
 from stagework.engine.commit.pending import place_of
 from stagework.engine.commit.unit import Unit, open_unit
-from stagework.engine.reports import Check, Finding, FindingKind, Progress
 from stagework.engine.runtime import Runtime
+from stagework.engine.upkeep_views import Check, Finding, FindingKind, Progress
 from stagework.engine.visibility.viewer import require_operator
 from stagework.store import queries
 from stagework.store.queries.keys import unique_name

@@ -30,9 +30,9 @@ from stagework.engine.calls.scanning import PAGE, Meter, by_size, chosen, read, 
 from stagework.engine.calls.subscribing import Undelivered, sweep_feed
 from stagework.engine.commit.routine import commit_in_parts
 from stagework.engine.commit.unit import Unit, open_unit
-from stagework.engine.reports import Progress
 from stagework.engine.runtime import Runtime
 from stagework.engine.search import indexing
+from stagework.engine.upkeep_views import Progress
 from stagework.errors import InvalidInput
 from stagework.store import queries
 from stagework.values.durations import to_micros

@@ -16,8 +16,8 @@ from stagework.engine.calls.reading import CHUNK, list_instances
 from stagework.engine.calls.scanning import Meter, by_size, chosen, read, scan
 from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.hiding import event_without
-from stagework.engine.reports import Progress
 from stagework.engine.runtime import Runtime
+from stagework.engine.upkeep_views import Progress
 from stagework.engine.views import Event, Instance
 from stagework.engine.visibility.viewer import Viewer, require_operator, viewer_of
 from stagework.errors import InvalidInput

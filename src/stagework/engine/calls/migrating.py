@@ -24,8 +24,8 @@ from stagework.engine.calls.scanning import PAGE, Meter, by_size, read, scan
 from stagework.engine.commit.requests import Request, Requests
 from stagework.engine.commit.routine import commit, commit_in_parts
 from stagework.engine.commit.unit import Unit, open_unit
-from stagework.engine.reports import Migration, Moved, Progress, Unmoved
 from stagework.engine.runtime import Runtime
+from stagework.engine.upkeep_views import Migration, Moved, Progress, Unmoved
 from stagework.errors import Conflict, InvalidInput, StageworkError, suggest
 from stagework.store import queries
 from stagework.values.plain import entries

@@ -14,7 +14,9 @@ from stagework.engine.calls.arguments import WorkflowRef
 from stagework.engine.calls.scanning import chosen
 from stagework.engine.calls.subscribing import statuses
 from stagework.engine.commit.pending import fitting_code_of, place_of, tenant_label_of
-from stagework.engine.reports import (
+from stagework.engine.runtime import Runtime
+from stagework.engine.search import indexing
+from stagework.engine.upkeep_views import (
     Backlog,
     IncidentGroup,
     LiveWorker,
@@ -23,8 +25,6 @@ from stagework.engine.reports import (
     Unmatched,
     WorkerDescription,
 )
-from stagework.engine.runtime import Runtime
-from stagework.engine.search import indexing
 from stagework.engine.views import Instance
 from stagework.engine.visibility.viewer import Viewer, require_operator, viewer_of
 from stagework.store import queries, schema

@@ -8,8 +8,8 @@ from stagework.core.actor import Actor
 from stagework.engine.calls.arguments import Target, WorkflowRef, optional_text, text
 from stagework.engine.calls.changing import Change
 from stagework.engine.calls.scanning import Meter, by_size, chosen, read, read_pages
-from stagework.engine.reports import Progress
 from stagework.engine.runtime import Runtime
+from stagework.engine.upkeep_views import Progress
 from stagework.engine.views import Outcome
 from stagework.store import queries
 

@@ -5,8 +5,8 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from stagework.core.actor import Actor
 from stagework.engine.calls.arguments import WorkflowRef, actor_of, name_of
-from stagework.engine.reports import Progress
 from stagework.engine.runtime import Runtime
+from stagework.engine.upkeep_views import Progress
 from stagework.errors import InvalidInput, NotFound, suggest
 from stagework.store import queries
 from stagework.store.queries.listings import Versioned

@@ -9,8 +9,8 @@ from stagework.core.state import State
 from stagework.engine.calls.arguments import text
 from stagework.engine.calls.feed import place_all
 from stagework.engine.calls.scanning import read
-from stagework.engine.reports import SubscriptionStatus
 from stagework.engine.runtime import Runtime
+from stagework.engine.upkeep_views import SubscriptionStatus
 from stagework.engine.visibility.viewer import require_operator
 from stagework.errors import Conflict, Forbidden, NotAvailable, NotFound, suggest
 from stagework.store import queries

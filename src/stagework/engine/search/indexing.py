@@ -11,8 +11,8 @@ from stagework.core.search.indexes import WORDS, index_id, indexed_value
 from stagework.core.state import State
 from stagework.core.tenants import label
 from stagework.engine.commit.unit import Unit, open_unit
-from stagework.engine.reports import Indexing
 from stagework.engine.runtime import Runtime
+from stagework.engine.upkeep_views import Indexing
 from stagework.errors import DefinitionError
 from stagework.store import queries
 from stagework.store.queries import search_indexes

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from stagework.engine import reports
+from stagework.engine import upkeep_views
 from stagework.engine.views import StageStats
 from stagework.web.access import Access, How
 from stagework.web.api import bodies
@@ -14,19 +14,19 @@ operating = Group(OPERATORS)
 
 
 class Incidents(Struct):
-    items: list[reports.IncidentGroup]
+    items: list[upkeep_views.IncidentGroup]
 
 
 @operating("GET", "/status")
-def status(access: Access) -> reports.Status:
+def status(access: Access) -> upkeep_views.Status:
     """Live workers, the backlog and incidents."""
-    return reply(reports.Status, access.status())
+    return reply(upkeep_views.Status, access.status())
 
 
 @operating("GET", "/check")
-def check(access: Access, query: bodies.WorkflowQuery) -> reports.Check:
+def check(access: Access, query: bodies.WorkflowQuery) -> upkeep_views.Check:
     """Running instances that the server's code cannot drive."""
-    return reply(reports.Check, access.check(query.workflow))
+    return reply(upkeep_views.Check, access.check(query.workflow))
 
 
 @operating("GET", "/workflows/{workflow}/counts")
@@ -122,7 +122,7 @@ def move_many(access: Access, body: bodies.MoveMany, idempotency_key: str | None
 
 
 @operating("POST", "/workflows/{workflow}/migrate")
-def migrate(access: Access, workflow: str, body: bodies.Migrate, idempotency_key: str | None) -> reports.Migration:
+def migrate(access: Access, workflow: str, body: bodies.Migrate, idempotency_key: str | None) -> upkeep_views.Migration:
     """Move running instances to the version in the server's code. `stages` maps old names to new."""
     done = access.migrate(
         workflow,
@@ -132,7 +132,7 @@ def migrate(access: Access, workflow: str, body: bodies.Migrate, idempotency_key
         reason=body.reason,
         idempotency_key=idempotency_key,
     )
-    return reply(reports.Migration, done)
+    return reply(upkeep_views.Migration, done)
 
 
 @operating("POST", "/prune")

@@ -14,7 +14,7 @@ from stagework.values.durations import counted
 Progress = Callable[[int, int], object]  # of what is done, and an estimate of the whole
 
 
-class Report:
+class UpkeepView:
     __slots__ = ()
 
     def to_dict(self) -> Values:
@@ -23,7 +23,7 @@ class Report:
 
 
 @dataclass(frozen=True, slots=True)
-class Moved(Report):
+class Moved(UpkeepView):
     """Instances that came from one stage of one version. `to` is where the new version's rules then left them."""
 
     version: str
@@ -33,7 +33,7 @@ class Moved(Report):
 
 
 @dataclass(frozen=True, slots=True)
-class Unmoved(Report):
+class Unmoved(UpkeepView):
     id: str
     version: str
     stage: str
@@ -43,7 +43,7 @@ class Unmoved(Report):
 
 
 @dataclass(frozen=True, slots=True)
-class Migration(Report):
+class Migration(UpkeepView):
     workflow: str
     version: str
     dry_run: bool
@@ -63,7 +63,7 @@ FindingKind = Literal["stranded", "missing-code", "data-mismatch", "not-unique",
 
 
 @dataclass(frozen=True, slots=True)
-class Finding(Report):
+class Finding(UpkeepView):
     """Instances in one stage of one version that this code would fail in the same way."""
 
     workflow: str
@@ -80,7 +80,7 @@ class Finding(Report):
 
 
 @dataclass(frozen=True, slots=True)
-class Check(Report):
+class Check(UpkeepView):
     checked: int
     findings: tuple[Finding, ...]
     unchecked: dict[str, int]  # running instances of the workflows that this engine was not given
@@ -91,7 +91,7 @@ class Check(Report):
 
 
 @dataclass(frozen=True, slots=True)
-class LiveWorker(Report):
+class LiveWorker(UpkeepView):
     id: str
     host: str
     pid: int
@@ -102,7 +102,7 @@ class LiveWorker(Report):
 
 
 @dataclass(frozen=True, slots=True)
-class SlowJob(Report):
+class SlowJob(UpkeepView):
     """A handler that is still running, after longer than a lease and ten times its place's usual time."""
 
     instance: str
@@ -112,7 +112,7 @@ class SlowJob(Report):
 
 
 @dataclass(frozen=True, slots=True)
-class PausedPlace(Report):
+class PausedPlace(UpkeepView):
     """A place whose jobs a live worker cannot run just now, and leaves to others."""
 
     place: str
@@ -137,7 +137,7 @@ class WorkerDescription:
 
 
 @dataclass(frozen=True, slots=True)
-class Backlog(Report):
+class Backlog(UpkeepView):
     """The jobs of one place. `later` ones are waiting out a delay; `served`: a live worker takes them."""
 
     place: str
@@ -149,7 +149,7 @@ class Backlog(Report):
 
 
 @dataclass(frozen=True, slots=True)
-class IncidentGroup(Report):
+class IncidentGroup(UpkeepView):
     """Incidents with one code in one stage. `failure` is that of `example`, the id of the newest instance."""
 
     workflow: str
@@ -166,7 +166,7 @@ class IncidentGroup(Report):
 
 
 @dataclass(frozen=True, slots=True)
-class SubscriptionStatus(Report):
+class SubscriptionStatus(UpkeepView):
     name: str
     served: bool  # whether a live worker has it in its code
     worker: str | None  # that is calling it now
@@ -183,7 +183,7 @@ class SubscriptionStatus(Report):
 
 
 @dataclass(frozen=True, slots=True)
-class Unmatched(Report):
+class Unmatched(UpkeepView):
     """The messages for one tenant's instances of a workflow whose `Match` has fitted nothing."""
 
     workflow: str
@@ -194,7 +194,7 @@ class Unmatched(Report):
 
 
 @dataclass(frozen=True, slots=True)
-class Indexing(Report):
+class Indexing(UpkeepView):
     """A workflow of whose `total` instances the search indexes hold only `done`. A search reads the others."""
 
     workflow: str
@@ -203,7 +203,7 @@ class Indexing(Report):
 
 
 @dataclass(frozen=True, slots=True)
-class Status(Report):
+class Status(UpkeepView):
     now: datetime
     format: int
     workers: tuple[LiveWorker, ...]
