@@ -13,6 +13,7 @@ from stagework.core.history import Cause, StoredEvent
 from stagework.core.ops import apply_ops
 from stagework.core.people.roster import Roster
 from stagework.core.queueing import end_loop, queue
+from stagework.core.rules import require_rules
 from stagework.core.spawning import spawn
 from stagework.core.state import Values
 from stagework.core.tasks.permissions import require_allowed
@@ -130,7 +131,7 @@ def perform(
     if action.place:
         if action.place not in turn.program.handlers:
             raise reasons.CODE_MISSING(place=action.place)
-        write_changes(turn, turn.run(action.place, activity, params), activity)
+        write_changes(turn, turn.run(action.place, activity, params), action.place, activity)
     if action.spawn and action.when:
         spawn(turn, action, action.spawn, params)
     for effect in action.effects:
@@ -142,6 +143,8 @@ def perform(
         edge = route(turn, action.routes, "action", action.name, {"params": params})
     if edge:
         enter(turn, edge.to)
+    elif turn.stage.rules:
+        require_rules(turn)
 
 
 def route(turn: Turn, edges: tuple[Edge, ...], kind: str, name: str, extra: Values | None = None) -> Edge:

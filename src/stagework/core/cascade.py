@@ -11,6 +11,7 @@ from stagework.core.lookups import lookups
 from stagework.core.messages import PASSING, deliver, drop_undeliverable, newly_matched, receive_unmatched
 from stagework.core.people.decisions import store_decisions
 from stagework.core.queueing import end_loop
+from stagework.core.rules import require_rules, require_rules_after_command
 from stagework.core.tasks.coverage import require_somebody
 from stagework.core.tasks.handover import escalate, release_lapsed
 from stagework.core.tasks.permissions import has_roles, missing_record
@@ -36,6 +37,8 @@ def play(turn: Turn, command: Callable[[Turn], object] | None) -> Turn:
         command(turn)
         if turn.program.has_files:
             require_held(turn)
+        if turn.graph.stages[turn.state.stage].rules:
+            require_rules_after_command(turn)
     turn.is_automatic = True
     if command or turn.state.incident or (turn.state.jobs and is_unsettled(turn)):
         settle(turn)
@@ -169,6 +172,7 @@ def _escalate(turn: Turn, due: int, timer: TimeoutNode) -> bool:
     turn.now, mark = max(turn.now, due), turn.mark()
     try:
         escalate(turn, timer.name, timer.assign)
+        require_rules(turn)
     except StageworkError as error:
         turn.rewind(mark)
         turn.stall(error)

@@ -13,6 +13,7 @@ from stagework.core.facts import Program
 from stagework.core.history import Arrival, Cause
 from stagework.core.people.decisions import open_votes
 from stagework.core.queueing import queue
+from stagework.core.rules import require_rules
 from stagework.core.state import Job, State, Values
 from stagework.core.tasks.inboxes import open_tasks
 from stagework.core.timers import due_at
@@ -91,6 +92,7 @@ def migrate(turn: Turn, version: str, renamed: Mapping[str, str], rewritten: Val
     if event.revises():
         state.revision = event.seq
     _carry_visit(turn, mapping)
+    require_rules(turn)
     settle(turn)
     if (incident := turn.state.incident) and not old.incident:
         raise reasons.MIGRATION_STALLS(incident=incident.message, error_code=incident.code)

@@ -13,6 +13,7 @@ from stagework.core.files import receive_files
 from stagework.core.history import Cause
 from stagework.core.ops import apply_given_ops
 from stagework.core.queueing import count_rerun, end_loop, pause
+from stagework.core.rules import require_rules
 from stagework.core.state import Failure, Job, Values
 from stagework.core.timers import skip_missed
 from stagework.core.turn import Turn, failure_of
@@ -120,12 +121,14 @@ def _succeed(turn: Turn, job: Job, result: Result) -> None:
         receive_files(turn, result.values)
         _settle_effect(turn, job, "done", result.values)
     elif result.values:
-        write_changes(turn, result.values)
+        write_changes(turn, result.values, job.place)
     if job.kind == "stage":
         if state.error_exits:
             state.error_exits = {stage: count for stage, count in state.error_exits.items() if stage != state.stage}
         routes = turn.graph.stages[state.stage].on_success
         enter(turn, (route(turn, routes, "stage", state.stage) if routes[0].when else routes[0]).to)
+    elif turn.stage.rules and result.values:
+        require_rules(turn)
     if result.writes:
         turn.run(None, None, {"writes": result.writes})
 
@@ -135,6 +138,8 @@ def _fail(turn: Turn, job: Job, error: Failure, types: tuple[str, ...]) -> None:
     job = replace(job, failures=job.failures + 1, first_failed_at=job.first_failed_at or turn.now)
     event = turn.open_event(Cause.ERROR, job.name)
     event.error, event.attempt = error, job.failures
+    if error.code == reasons.RULE_BROKEN.code:  # neither another attempt nor `on_error` may hide that
+        return _keep(turn, replace(job, due_at=None, error=error))
     if job.failures < retry.attempts and retry.covers(types):
         due_at = clamp(turn.now + retry.wait(job.failures, turn.facts.jitter(turn.state)))
         if retry.expiry is None or due_at <= (job.first_failed_at or 0) + retry.expiry:

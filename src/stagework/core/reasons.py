@@ -206,6 +206,20 @@ START_REQUIREMENT_UNMET = Refusal(
     console="It cannot {doing}, because “{requirement:title}” is not met< ({readings})>.",
     withheld=["readings"],  # they are about other instances
 )
+RULE_BROKEN = Refusal(
+    "rule-broken",
+    Refused,
+    "Rule {rule!r} must hold in stage {stage!r}, and would not ({readings}).",
+    error_code="rule-broken",
+    console="That would break the rule “{rule:title}” ({readings}).",
+)
+WRITE_UNDECLARED = Refusal(
+    "write-undeclared",
+    Refused,
+    "The handler at {place!r} changed {names:list}, which its `writes` does not list. List that, or leave it alone.",
+    error_code="write-undeclared",
+    console="The code for this step changed a value that it may not change. Tell an operator.",
+)
 RECORD_MISSING = Refusal(
     "record-missing",
     Refused,

@@ -81,7 +81,7 @@ def _needs_trial(turn: Turn, action: ActionNode) -> bool:
     if action.inputs:
         return False
     # A fault in the cascade is an incident, and no refusal. The exception is a child that cannot be started.
-    if turn.graph.spawns or action.effects or any(isinstance(op, Write) for op in action.ops):
+    if turn.graph.spawns or turn.stage.rules or action.effects or any(isinstance(op, Write) for op in action.ops):
         return True
     if not action.routes:
         return False

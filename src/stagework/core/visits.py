@@ -9,6 +9,7 @@ from stagework.core.checks import checked, unfit_private_value
 from stagework.core.children import retire_child_groups
 from stagework.core.history import Arrival
 from stagework.core.queueing import count_round, queue
+from stagework.core.rules import require_rules, require_rules_before_leaving
 from stagework.core.state import ActivityState, Status, Values, Visit
 from stagework.core.turn import Turn
 from stagework.core.variables import evaluate, is_public, whole_store
@@ -22,6 +23,8 @@ def enter(turn: Turn, name: str, stage_fields: Values | None = None) -> None:
     state, event = turn.state, turn.events[-1]
     stage = turn.graph.stages[name]
     if state.stage:
+        if turn.graph.stages.get(state.stage, stage).rules:
+            require_rules_before_leaving(turn)
         event.from_stage = state.stage
         count_round(state, name)
         leave(turn)
@@ -38,11 +41,15 @@ def enter(turn: Turn, name: str, stage_fields: Values | None = None) -> None:
         queue(turn, "stage", name, stage.place)
     elif stage.kind == "terminal":
         finish(turn, "completed")
+    if stage.rules:
+        require_rules(turn)
 
 
 def can_fail_to_enter(stage: StageNode) -> bool:
-    """Whether `enter` evaluates anything for this stage: a field's first value, or an activity's filter."""
-    return bool(stage.fields) or any(activity.fields or activity.filter for activity in stage.activities.values())
+    """Whether `enter` evaluates anything for this stage: a rule, a field's first value or an activity's filter."""
+    return bool(stage.fields or stage.rules) or any(
+        activity.fields or activity.filter for activity in stage.activities.values()
+    )
 
 
 def leave(turn: Turn) -> None:

@@ -17,6 +17,7 @@ from stagework.core.facts import Program, Validation
 from stagework.core.files import receive_files
 from stagework.core.history import fold_fields
 from stagework.core.people.fields import require_eligible
+from stagework.core.rules import require_declared_writes
 from stagework.core.state import Values
 from stagework.core.turn import Turn
 from stagework.core.unique import require_unique
@@ -126,9 +127,10 @@ def require_intact(turn: Turn, node: FieldNode, value: Any, stored: Any) -> None
         raise invalid(error.fields) from None
 
 
-def write_changes(turn: Turn, changes: Values, activity: str | None = None) -> None:
-    """Write what a handler changed. `Draft` has seen to it that the values come back intact."""
+def write_changes(turn: Turn, changes: Values, place: str, activity: str | None = None) -> None:
+    """Write what the handler at `place` changed. `Draft` has seen to it that the values come back intact."""
     data = turn.program.data
+    before = turn.state.visible(activity) if place in turn.graph.writes else None
     if turn.program.has_files:
         receive_files(turn, changes)
         changes = without_files(changes)
@@ -143,6 +145,8 @@ def write_changes(turn: Turn, changes: Values, activity: str | None = None) -> N
         _require_storable(turn)
     else:
         validate(turn)
+    if before is not None:
+        require_declared_writes(turn, place, before, activity)
 
 
 def write_given(turn: Turn, changes: Values) -> None:

@@ -154,6 +154,10 @@ class RequirementNode(Named, frozen=True, kw_only=True):
     when: Condition | None  # None: singleSubject
 
 
+class RuleNode(Named, frozen=True, kw_only=True):
+    holds: Condition
+
+
 class ActivityNode(Named, frozen=True, kw_only=True):
     fields: dict[str, FieldNode]
     filter: Condition | None
@@ -199,6 +203,7 @@ class StageNode(Named, frozen=True, kw_only=True):
     transitions: tuple[Edge, ...]
     timers: tuple[TimeoutNode | EveryNode, ...]
     guards: tuple[GuardNode, ...]
+    rules: tuple[RuleNode, ...] = ()  # the workflow's, and then its own
     clocked: tuple[tuple[str | None, Condition], ...]  # (activity, condition): cascade conditions that read $now
     place: str | None  # where an automatic stage's handler is found
     on_success: tuple[Edge, ...]
@@ -225,6 +230,8 @@ class Graph(Named, frozen=True, kw_only=True):
     subject: str | None  # the name of the subject field
     references: bool  # some field, in any scope, refers to the application's records
     start_requirements: tuple[RequirementNode, ...]
+    rules: tuple[RuleNode, ...] = ()  # those that hold in every stage
+    writes: dict[str, frozenset[str]] = {}  # by a handler's place, all that it may change. Absent: anything
     role_aliases: dict[str, tuple[str, ...]]  # required role (or "*") to the roles that fulfil it
     hold_on_null: bool
     tracks_decisions: bool  # it has an approval, or reads `$acted` or `$approvals`

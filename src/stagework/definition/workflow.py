@@ -18,7 +18,7 @@ from stagework.definition.compile.four_eyes import approved_as_copies
 from stagework.definition.compile.hidden_fields import exposures
 from stagework.definition.compile.indexes import indexed_fields
 from stagework.definition.compile.spawns import check_spawn, spawns_of
-from stagework.definition.declare.classes import Action, Defined, Field, Names, Node, Stage, Start, When
+from stagework.definition.declare.classes import Action, Defined, Field, Names, Node, Rule, Stage, Start, When
 from stagework.definition.document.binding import bind_data, bind_handlers, same_handler
 from stagework.definition.document.files import DocumentFile, Unreadable, check_size
 from stagework.definition.document.numbers import resolve_numbers
@@ -54,6 +54,7 @@ class Workflow(Defined, Generic[Data]):
         fields: Sequence[Field | Node] | None = None,
         initial_stage: str | None = None,
         actions: Sequence[Action | Node] | None = None,
+        rules: Sequence[Rule | Node] | None = None,
         predicates: Mapping[str, When] | None = None,
         role_aliases: Mapping[str, Names] | None = None,
         start: Start | Node | None = None,
@@ -79,6 +80,7 @@ class Workflow(Defined, Generic[Data]):
             "initialStage": initial_stage,
             "stages": stages,
             "actions": actions,
+            "rules": rules,
             "groups": groups,
             "semantics": semantics,
             "runtime": runtime,

@@ -9,14 +9,14 @@ from typing import Literal, get_args
 
 from stagework.definition.conditions import Condition
 from stagework.definition.declare.classes import Kind
-from stagework.definition.graph import ActionNode, Edge, EveryNode, Graph, StageNode, TimeoutNode
+from stagework.definition.graph import ActionNode, Edge, EveryNode, Graph, RuleNode, StageNode, TimeoutNode
 from stagework.definition.retry import Retry
 from stagework.errors import InvalidInput, suggest
 
 Direction = Literal["down", "right"]
 BoxKind = Kind | Literal["start", "anywhere"]
 ArrowKind = Literal["flow", "action", "timeout", "error"]
-Topic = Literal["roles", "action", "activity", "timer", "retry", "work", "more"]
+Topic = Literal["rule", "roles", "action", "activity", "timer", "retry", "work", "more"]
 
 START = 0  # the index of the box that points at the initial stage
 
@@ -85,15 +85,16 @@ def picture_of(graph: Graph, direction: Direction) -> Picture:
     arrows = [Arrow(START, index[graph.initial], "flow", ())]
     for name, stage in graph.stages.items():
         roles = _common_roles(stage)
-        notes = _notes(_stage_notes(stage, roles))
+        notes = _notes((*_rule_notes(stage.rules[len(graph.rules) :]), *_stage_notes(stage, roles)))
         boxes.append(
             Box(stage.kind, name, printable(stage.title) or printable(name), printable(stage.description), notes)
         )
         arrows += _arrows(index[name], _exits(stage, roles), index)
-    if graph.actions:
+    if graph.actions or graph.rules:
         # One box stands for every stage that is not terminal; an arrow from each would bury the rest.
         arrows += _arrows(len(boxes), _action_exits(graph.actions.values(), ()), index)
-        boxes.append(Box("anywhere", None, "Any open stage", notes=_notes(_action_notes(graph.actions.values(), ()))))
+        notes = _notes((*_rule_notes(graph.rules), *_action_notes(graph.actions.values(), ())))
+        boxes.append(Box("anywhere", None, "Any open stage", notes=notes))
     return Picture(printable(graph.title), direction, tuple(boxes), tuple(arrows))
 
 
@@ -151,6 +152,10 @@ def _with_conditions(edges: Sequence[Edge]) -> Iterator[tuple[Edge, str]]:
 
 def _readable(label: str) -> str:
     return re.sub(r"^\$?allActivitiesDone$", "all done", label)
+
+
+def _rule_notes(rules: Iterable[RuleNode]) -> Iterator[Note]:
+    return (Note("rule", f"{rule.title}: {rule.holds.label}") for rule in rules)
 
 
 def _stage_notes(stage: StageNode, roles: tuple[str, ...]) -> Iterator[Note]:

@@ -22,6 +22,7 @@ def check(workflow: Json, graph: Graph, log: ProblemLog) -> None:
         _check_stage(stage, path, log)
     for place, path, action in actions_of(workflow):
         _check_action(action, path, log, in_activity=len(place) == 4)
+    _check_writes(workflow, log)
     _check_groups(workflow, "", frozenset(), log)
     if graph.initial in graph.stages:
         _check_paths(graph, log)
@@ -77,6 +78,7 @@ def _check_names(workflow: Json, log: ProblemLog) -> None:
     for _, path, owner in owners_of(workflow):
         for key in ("stages", "fields", "actions", "activities", "transitions", "timers", "requirements", "groups"):
             _check_unique(key, parts(owner, key, path), log)
+        _check_unique("rules", parts(owner, "rules", path), log)
     for _, path, action in actions_of(workflow):
         _check_unique("params", parts(action, "params", path), log)
     for _, path, effect in (effects := list(effects_of(workflow))):
@@ -108,6 +110,14 @@ def _check_names(workflow: Json, log: ProblemLog) -> None:
     for role in workflow.get("roleAliases", ()):
         if role.startswith("$"):
             log.add(f"roleAliases.{role}", "A role cannot begin with $.", "Use '*' for every role.")
+
+
+def _check_writes(workflow: Json, log: ProblemLog) -> None:
+    stages = list(parts(workflow, "stages", ""))
+    timers = [timer for path, stage in stages for timer in parts(stage, "timers", path)]
+    for path, node in (*stages, *timers, *((path, action) for _, path, action in actions_of(workflow))):
+        if "writes" in node and "run" not in node:
+            log.add(f"{path}.writes", "`writes` limits a handler, and there is none here.", "Add `run`, or remove it.")
 
 
 def _check_start(workflow: Json, graph: Graph, log: ProblemLog) -> None:

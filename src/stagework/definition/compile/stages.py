@@ -11,6 +11,7 @@ from stagework.definition.compile.actions import lower_actions, lower_retry, low
 from stagework.definition.compile.fields import declare_fields
 from stagework.definition.compile.guards import lower_guard
 from stagework.definition.compile.people import TaskDefaults
+from stagework.definition.compile.rules import check_unhidden, lower_rules, lower_writes
 from stagework.definition.compile.scope import BASE, CALLER, RESERVED, START, Scope, named, with_types
 from stagework.definition.compile.timers import lower_timers
 from stagework.definition.conditions import Condition
@@ -20,7 +21,7 @@ from stagework.definition.document.problems import ProblemLog, parts
 from stagework.definition.document.schema import ALL_DONE
 from stagework.definition.document.specs import Json
 from stagework.definition.document.walk import actions_of, effects_of, owners_of
-from stagework.definition.graph import ActivityNode, Graph, RequirementNode, StageNode
+from stagework.definition.graph import ActivityNode, Graph, RequirementNode, RuleNode, StageNode
 from stagework.values.shapes import Shape, read_shape
 
 _DECISIONS = re.compile(r"\$(acted|approvals)\b")
@@ -34,7 +35,8 @@ def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph
     scope = replace(outside, predicates=_predicates(outside, workflow)).inside("workflow", workflow["name"])
     fields = declare_fields(scope, workflow, "")
     actions = lower_actions(scope, workflow, "", TaskDefaults())
-    stages = {node["name"]: _stage(scope, node, path) for path, node in parts(workflow, "stages", "")}
+    rules = lower_rules(scope, workflow, "")
+    stages = {node["name"]: _stage(scope, node, path, rules) for path, node in parts(workflow, "stages", "")}
     if stages and workflow["initialStage"] not in stages:
         log.unknown("initialStage", "stage", workflow["initialStage"], stages)
     owners: list[StageNode | ActivityNode] = [*stages.values()]
@@ -53,6 +55,8 @@ def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph
         subject=next((name for name, field in fields.items() if field.shape.kind == "subject"), None),
         references=any(field.shape.is_reference or field.shape.lists_references for field in every_field),
         start_requirements=_start_requirements(scope, workflow),
+        rules=rules,
+        writes=lower_writes(workflow, fields, stages, log),
         role_aliases=aliases,
         unique=tuple(name for name, node in fields.items() if node.unique),
         restricted=tuple((field.name, field.visible) for field in every_field if field.visible),
@@ -117,10 +121,11 @@ def _start_requirements(scope: Scope, workflow: Json) -> tuple[RequirementNode, 
     return tuple(requirements)
 
 
-def _stage(outer: Scope, node: Json, path: str) -> StageNode:
+def _stage(outer: Scope, node: Json, path: str, common_rules: tuple[RuleNode, ...]) -> StageNode:
     name = node["name"]
     scope = outer.inside("stage", name)
     fields = declare_fields(scope, node, path)
+    check_unhidden(common_rules, node, path, scope.log)
     names = dict.fromkeys(activity["name"] for activity in node.get("activities", ()))
     defaults = TaskDefaults().within(scope, node, path)
     actions = lower_actions(scope, node, path, defaults, names)
@@ -165,6 +170,7 @@ def _stage(outer: Scope, node: Json, path: str) -> StageNode:
         transitions=transitions,
         timers=timers,
         guards=tuple(lower_guard(scope, guard, where) for where, guard in parts(node, "guards", path)),
+        rules=(*common_rules, *lower_rules(scope, node, path)),
         clocked=tuple((activity, when) for activity, when in watched if when and "now" in when.variables),
         place=scope.place if "run" in node else None,
         on_success=on_success,

@@ -116,6 +116,7 @@ class Timeout(Titled):
     field: str | Expr | None = None
     to: str | None = None
     run: Handler | None = None
+    writes: Names | None = None
     assign: str | Expr | None = None
     retry: Retry | Node | None = None
 
@@ -131,6 +132,7 @@ class Every(Titled):
     cron: str | None = None
     zone: str | Expr | Node | None = None
     run: Handler | None = None
+    writes: Names | None = None
     until: Duration | Delay | Node | None = None
     max_fires: int | None = None
     retry: Retry | Node | None = None
@@ -177,6 +179,13 @@ class Guard(Titled):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Rule(Titled):
+    """A condition that must be true on entering a stage and after every change there, whoever acts."""
+
+    holds: When
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Requirement(Titled):
     """A condition that must hold before a caller acts on an activity, or before an instance starts."""
 
@@ -207,6 +216,7 @@ class Action(Titled):
     set: Mapping[str, Any] | None = None
     ops: Sequence[Node] | None = None
     run: Handler | None = None
+    writes: Names | None = None
     effects: Sequence[Effect | Node] | None = None
     spawn: Spawn | Node | None = None
     roles: Names | None = None
@@ -246,7 +256,9 @@ class Stage(Titled):
     fields: Sequence[Field | Node] | None = None
     timers: Sequence[Timeout | Every | Node] | None = None
     guards: Sequence[Guard | Node] | None = None
+    rules: Sequence[Rule | Node] | None = None
     run: Handler | None = None
+    writes: Names | None = None
     on_success: Routes | None = None
     on_error: str | None = None
     retry: Retry | Node | None = None

@@ -69,6 +69,13 @@ def field_name(value: Any) -> str:
     return identifier(named_by("fields", given) or given)
 
 
+def _written_fields(value: Any) -> list[str]:
+    names = [] if value is False else _listed(value)
+    if not isinstance(names, list | tuple | set | frozenset):
+        raise BadPart(f"Expected a list of fields, not {show(value)}.", "Name those that the handler may change.")
+    return sorted(set(map(field_name, names)))
+
+
 def groq(value: Any) -> str:
     if isinstance(value, Expr):
         return value.groq
@@ -229,3 +236,5 @@ DELAY = Scalar(_delay, _DELAY, placeholder="1d")
 UNDOABLE = Scalar(_undoable, {"type": ["boolean", "string"]})
 HANDLER = Scalar(_handler, {"type": ["string", "boolean"]}, lambda _: True, placeholder=True)
 RETRY = _RetryPolicy()
+# An empty list forbids every write. The stored form leaves empty lists out, so it has `false` for that.
+WRITES = Scalar(_written_fields, {"type": ["array", "string", "boolean"]}, lambda names: names or False)

@@ -186,6 +186,7 @@ _ROUTES = ListOf(
     expand=NAMES.expand,
     short_forms=(_STRING,),
 )
+_RULES = ListOf(ObjectOf("a rule", {**_NAMED, "holds": CONDITION}, (declared.Rule,), ("name", "holds")))
 _PURE = "A transition only moves. Do this in an action of this stage, or in a trigger of the next."
 _TRANSITION = ObjectOf(
     "a transition",
@@ -248,6 +249,7 @@ _ACTION = ObjectOf(
         "set": MapOf(ASSIGNED, scalars.field_name),
         "ops": ListOf(OP),
         "run": HANDLER,
+        "writes": scalars.WRITES,
         "effects": ListOf(_EFFECT),
         "spawn": _SPAWN,
         "roles": ROLES,
@@ -285,7 +287,7 @@ _ACTIVITY = ObjectOf(
     (declared.Activity,),
     ("name",),
 )
-_TIMER: dict[str, Spec] = {**_NAMED, "run": HANDLER, "retry": RETRY}
+_TIMER: dict[str, Spec] = {**_NAMED, "run": HANDLER, "writes": scalars.WRITES, "retry": RETRY}
 _TIMEOUT = ObjectOf(
     "a timeout",
     {"type": choice("timeout"), **_TIMER, "after": DELAY, "field": FIELD_NAME, "to": NAME, "assign": scalars.PEOPLE},
@@ -339,7 +341,9 @@ STAGE = ObjectOf(
         "terminal": _unstored(FLAG),
         "was": NAMES,
         "fields": _FIELDS,
+        "rules": _RULES,
         "run": HANDLER,
+        "writes": scalars.WRITES,
         "onSuccess": _ROUTES,
         "onError": NAME,
         "retry": RETRY,
@@ -390,6 +394,7 @@ WORKFLOW = ObjectOf(
         "initialStage": NAME,
         "stages": ListOf(STAGE, "Declare at least one stage.", expand=_expand_stages, placeholder=[]),
         "actions": ListOf(_ACTION),
+        "rules": _RULES,
         "predicates": MapOf(CONDITION, scalars.identifier),
         "roleAliases": MapOf(ROLES, scalars.name),
         "start": _START,

@@ -1,0 +1,39 @@
+"""Lowers the rules of a workflow or a stage, and the `writes` of its handlers."""
+
+from stagework.definition.compile.scope import BASE, Scope, named
+from stagework.definition.document.problems import ProblemLog, parts
+from stagework.definition.document.specs import Json
+from stagework.definition.document.walk import nodes_with_run
+from stagework.definition.graph import RuleNode, StageNode
+
+
+def lower_rules(scope: Scope, owner: Json, path: str) -> tuple[RuleNode, ...]:
+    return tuple(
+        RuleNode(**named(node), holds=scope.condition(node["holds"], f"{where}.holds", "a rule", BASE))
+        for where, node in parts(owner, "rules", path)
+    )
+
+
+def check_unhidden(rules: tuple[RuleNode, ...], stage: Json, path: str, log: ProblemLog) -> None:
+    """A stage's field hides the workflow's of the same name, so the workflow's rule would test the wrong one."""
+    for where, field in parts(stage, "fields", path):
+        for rule in rules:
+            if field["name"] in rule.holds.fields:
+                log.add(where, f"It hides the field that the workflow's rule {rule.name!r} reads.", "Rename it.")
+
+
+def lower_writes(workflow: Json, own: Json, stages: dict[str, StageNode], log: ProblemLog) -> dict[str, frozenset[str]]:
+    """By place, the fields of each handler that declares `writes`. `own` are the workflow's fields."""
+    writes = {}
+    for names, path, node in nodes_with_run(workflow):
+        if "writes" not in node:
+            continue
+        is_workflows = path.startswith("actions")
+        stage = None if is_workflows else stages[names[1]]
+        activity = stage.activities[names[2]] if stage and len(names) == 4 else None
+        known = {**own, **(stage.fields if stage else {}), **(activity.fields if activity else {})}
+        writes[".".join(names)] = frozenset(node["writes"] or ())
+        for name in node["writes"] or ():
+            if name not in known:
+                log.unknown(f"{path}.writes", "field", name, known)
+    return writes
