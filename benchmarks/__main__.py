@@ -36,6 +36,7 @@ DBOS_LATENCY = "--poll 0.003 --concurrency 1"
 # (name, module, database, options by workload). Each peer has the best options known for it.
 FIELD = [
     ("Stagework", "stagework", "sqlite", OURS),
+    ("Stagework, inline", "stagework_inline", "sqlite", tuned(latency="")),
     ("SpiffWorkflow", "spiff", "sqlite", tuned(pipeline="--n 800", approval="--n 500", latency="", call="")),
     ("LangGraph", "langgraph", "sqlite", LANGGRAPH),
     (
@@ -64,6 +65,7 @@ FIELD = [
     ),
     ("The floor", "floor", "sqlite", tuned(pipeline="--n 30000", latency="", call="")),
     ("Stagework", "stagework", "postgres", OURS),
+    ("Stagework, inline", "stagework_inline", "postgres", tuned(latency="")),
     (
         "DBOS",
         "dbos",

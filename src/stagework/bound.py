@@ -27,6 +27,7 @@ class BoundAction(Protocol[Result, Data]):
         reason: str | None = None,
         expect: str | None = None,
         idempotency_key: str | None = None,
+        inline: bool = False,
         connection: Any = None,
     ) -> Result: ...
 

@@ -42,7 +42,7 @@ from stagework.engine.calls import (
 from stagework.engine.match import Match
 from stagework.engine.runtime import Runtime, complete
 from stagework.engine.views import Data, Instance
-from stagework.worker import due
+from stagework.worker import due, inline
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -81,7 +81,8 @@ def awaiting(call: Call[P, T], threaded: bool = False, on_loop: bool = False) ->
 
         callers = actors(args, kwargs)
         confined = self._runtime_for(*callers)
-        return await confined.awaiting(begin, joins=on_loop or kwargs.get("connection") is not None, threaded=threaded)
+        joins = on_loop or kwargs.get("connection") is not None
+        return await confined.awaiting(begin, joins=joins, threaded=threaded or bool(kwargs.get("inline")))
 
     _describe(method, call)
     return method
@@ -122,6 +123,8 @@ def _describe(method: Any, call: Callable[..., Any]) -> None:
 
 class Engine(BaseEngine):
     """Runs workflows on a database. It is safe to share between threads, and across `fork`."""
+
+    _run_inline = staticmethod(inline.run_inline)
 
     # Starting and acting
     start = blocking(starting.start)
@@ -214,6 +217,7 @@ class AsyncEngine(BaseEngine):
     """`Engine`, with every call awaited."""
 
     _awaits = True
+    _run_inline = staticmethod(inline.run_inline)
 
     # Starting and acting
     start = awaiting(starting.start)

@@ -12,6 +12,7 @@ from typing import Any, Protocol, TypeVar, cast
 from stagework.errors import InvalidInput, StageworkError
 
 MOST_THREADS = 64
+MOST_HANDLER_THREADS = 1024
 LONGEST_STOP = 5  # seconds for which a thread waits on an event loop that is not running
 
 
@@ -47,7 +48,7 @@ Service = TypeVar("Service", bound=Closeable)
 class Background:
     def __init__(self) -> None:
         self._loops: dict[int, asyncio.AbstractEventLoop] = {}
-        self._threads: dict[int, ThreadPoolExecutor] = {}
+        self._threads: dict[tuple[int, bool], ThreadPoolExecutor] = {}
         self._services: dict[tuple[int, type], Closeable] = {}
 
     def loop(self) -> asyncio.AbstractEventLoop:
@@ -72,10 +73,14 @@ class Background:
                 with suppress(SystemExit, KeyboardInterrupt):  # whoever awaits that task gets the error too
                     loop.run_forever()
 
-    def threads(self) -> ThreadPoolExecutor:
-        """Where an asynchronous engine waits for SQLite, so that it never uses up the application's threads."""
-        threads = self._threads.get(os.getpid())
-        return threads or self._threads.setdefault(os.getpid(), ThreadPoolExecutor(MOST_THREADS, "stagework-sqlite"))
+    def threads(self, *, for_handlers: bool = False) -> ThreadPoolExecutor:
+        """Where an asynchronous engine waits for SQLite, so that it never uses up the application's threads.
+
+        Calls that run handlers have threads apart, since those handlers may make calls of their own.
+        """
+        key = os.getpid(), for_handlers
+        most, name = (MOST_HANDLER_THREADS, "stagework-calls") if for_handlers else (MOST_THREADS, "stagework-sqlite")
+        return self._threads.get(key) or self._threads.setdefault(key, ThreadPoolExecutor(most, name))
 
     def shared(self, kind: type[Service]) -> Service:
         """This process's one object of a class, which is closed with the engine."""
@@ -89,8 +94,9 @@ class Background:
         if loop := self._loops.pop(os.getpid(), None):
             with suppress(RuntimeError):  # its thread has seen that it is not wanted, and closed it
                 loop.call_soon_threadsafe(loop.stop)
-        if threads := self._threads.pop(os.getpid(), None):
-            threads.shutdown(wait=False)
+        for for_handlers in False, True:
+            if threads := self._threads.pop((os.getpid(), for_handlers), None):
+                threads.shutdown(wait=False)
 
 
 def wait_on(

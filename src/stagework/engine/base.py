@@ -43,6 +43,7 @@ def _notifiers(notify: Notify | None) -> list[Subscription]:
 
 class BaseEngine:
     _awaits: ClassVar[bool] = False  # whether its calls are awaited
+    _run_inline: ClassVar[Any]  # see `Runtime.run_inline`
 
     def __init__(
         self,
@@ -77,6 +78,7 @@ class BaseEngine:
         )
         database = open_database(address := url_of(url))
         self._runtime = Runtime(database, catalog, RecordLoaders(documents), roles, clock, create_tables, telemetry)
+        self._runtime.run_inline = self._run_inline
         directory = directory_of(people)
         implied = url.people() if isinstance(url, Host) and directory is None and roles is None else None
         self._runtime.directory = implied or directory

@@ -77,6 +77,8 @@ class Runtime:
     reserved: bool = False  # whether it uses the connection that is kept for renewing leases
     reach: Reach = ALL_TENANTS  # whose instances its transactions find
     viewing: Viewing = field(default_factory=Viewing)
+    # Commits a request and does the jobs that follow. It is the worker's code, which lies in a layer above this one.
+    run_inline: Callable[["Runtime", Any], Coroutine[Any, Any, None]] | None = None
 
     def reaching(self, reach: Reach) -> "Runtime":
         return self if reach == self.reach else replace(self, reach=reach)
@@ -91,7 +93,7 @@ class Runtime:
             runtime.awaits = True
             return await call(runtime)
         # All our threads may be waiting for the write lock, so whatever its holder needs goes to the loop's own.
-        threads = None if threaded or enclosing() else self.background.threads()
+        threads = self.background.threads(for_handlers=threaded) if threaded or not enclosing() else None
         runtime.cancelled = None if threaded else threading.Event()
         try:
             return await loop.run_in_executor(threads, copy_context().run, lambda: complete(call(runtime)))

@@ -45,13 +45,13 @@ async def run_due(runtime: Runtime, *, connection: Any = None) -> int:
             while (jobs := await consumer.exchange()) or consumer.results.finished or consumer.results.waits_for_code():
                 if not private:
                     renewer.start()
-                done += await _run_all(consumer, jobs)
+                done += await run_all(consumer, jobs)
             await consumer.due.refresh()
     await index_after_work(runtime, connection, time.monotonic() - began if done else None)
     return done
 
 
-async def _run_all(consumer: Consumer, jobs: list[LeasedJob]) -> int:
+async def run_all(consumer: Consumer, jobs: list[LeasedJob]) -> int:
     """If the jobs prove slow, those that have not begun go back, so that the results in hand are not kept waiting."""
     until, ran = time.monotonic() + 5 * SLICE, 0
     try:

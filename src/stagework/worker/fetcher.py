@@ -22,6 +22,7 @@ class Fetcher:
         self._worker, self._lease = worker, lease
         self._due, self._capacity, self._takeover, self._stuck = due, capacity, takeover, stuck
         self.fresh: list[LeasedJob] = []  # of the transaction in hand
+        self.only: list[str] | None = None  # the ids of the jobs that it may take from the queue, if not all
         self._sizes: dict[str, int] = {}  # of the instances whose jobs it ends
         self._chains = False  # whether it may lease the jobs that it creates
         self._passes = 0  # exchanges since a job that was waiting in the queue was last leased
@@ -34,7 +35,7 @@ class Fetcher:
 
     def lanes(self) -> list[str]:
         """The lanes that have a due job, in the order of their turns."""
-        lanes = self._due.ready("lane")
+        lanes = [] if self.only == [] else self._due.ready("lane")
         return [lane for lane in lanes if not self._capacity.is_held_up(lane)] if self._capacity.on_trial else lanes
 
     def can_fetch(self) -> bool:
@@ -92,7 +93,7 @@ class Fetcher:
 
     async def _fetch_from(self, unit: Unit, lane: str, wanted: int) -> None:
         expired = self._takeover.expired_by(unit.now)
-        found = await queries.jobs.lock_due(unit.transaction, lane, unit.now, expired, wanted)
+        found = await queries.jobs.lock_due(unit.transaction, lane, unit.now, expired, wanted, self.only)
         writes, taken = queries.Writes(), 0
         for due in await queries.jobs.with_instances(unit.transaction, found, self._capacity.free_bytes()):
             if due.id not in self._capacity.held:

@@ -2,11 +2,13 @@
 
 import threading
 import time
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from math import inf
 from typing import Any, Self
 
+from stagework.engine.background import CannotRun, start_thread
 from stagework.engine.runtime import complete
 from stagework.store import queries
 from stagework.worker.consumer import Consumer
@@ -15,6 +17,7 @@ from stagework.worker.heartbeat import Heartbeat
 from stagework.worker.leased_job import LeasedJob
 
 CHECK_INTERVAL = 0.1  # between looks for running handlers whose jobs have ended; younger ones are not asked about
+LINGER = 2  # seconds for which the thread of `SlowRenewers` outlives its last call
 
 
 class LeaseRenewer:
@@ -83,3 +86,43 @@ class LeaseRenewer:
         for leased in jobs:
             if leased.id not in ours and not leased.result and not leased.attempt.context.cancelled:
                 leased.abandon()
+
+
+class SlowRenewers:
+    """Starts the renewer of a call only if the call proves slow, since a thread costs more than a quick step."""
+
+    def __init__(self) -> None:
+        self._lock, self._closed = threading.Lock(), threading.Event()
+        self._unstarted: dict[LeaseRenewer, float] = {}  # with when each call began
+        self._last_call: float | None = None  # None while there is no thread
+
+    @contextmanager
+    def watching(self, renewer: LeaseRenewer) -> Iterator[None]:
+        with self._lock, suppress(CannotRun):  # the lease then has to last as it is
+            self._unstarted[renewer] = moment = time.monotonic()
+            if self._last_call is None:
+                self._closed.clear()
+                start_thread("stagework-inline", self._run)
+            self._last_call = moment
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._unstarted.pop(renewer, None)
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _run(self) -> None:
+        while True:
+            is_closed = self._closed.wait(CHECK_INTERVAL)
+            with self._lock:
+                moment = time.monotonic()
+                for renewer, began in list(self._unstarted.items()):
+                    if is_closed or began < moment - CHECK_INTERVAL:
+                        with suppress(RuntimeError):  # no thread is to be had, so it is tried again
+                            renewer.start()
+                            del self._unstarted[renewer]
+                if is_closed or (not self._unstarted and moment > (self._last_call or 0) + LINGER):
+                    self._last_call = None
+                    return

@@ -231,8 +231,7 @@ class Results:
         try:
             unit = await commit(self._runtime, work, self._connection)
             self.unconfirmed = []
-            for leased in self.fetcher.fresh:
-                leased.prepare(unit)
+            self._prepare_leased(unit)
         except BaseException as error:
             capacity.recount()
             for leased in jobs if is_outage(error) else ():
@@ -240,14 +239,27 @@ class Results:
             raise
         self.due.end_back_off(places)
         self._forget(work)
-        done, fresh = set(jobs), self.fetcher.fresh
-        # Only now are they ours: the lease renewer must not look for a lease that is not yet committed.
-        capacity.held.update({leased.id: leased for leased in fresh})
+        done = set(jobs)
         self.finished = [leased for leased in self.finished if leased not in done]
-        self.finished += [leased for leased in fresh if leased.result]
-        self._fresh += [leased for leased in fresh if not leased.result]
+        self._fresh += self._hold_leased()
         if len(work.free) < len(jobs):
             capacity.recount()
+
+    def take_leased(self, unit: Unit) -> list[LeasedJob]:
+        """The jobs to run, of those that a commit of the caller's own has leased through our fetcher."""
+        self._prepare_leased(unit)
+        return self._hold_leased()
+
+    def _prepare_leased(self, unit: Unit) -> None:
+        for leased in self.fetcher.fresh:
+            leased.prepare(unit)
+
+    def _hold_leased(self) -> list[LeasedJob]:
+        """Only after the commit are they ours: the lease renewer must not look for a lease that is not committed."""
+        fresh = self.fetcher.fresh
+        self._capacity.held.update({leased.id: leased for leased in fresh})
+        self.finished += [leased for leased in fresh if leased.result]
+        return [leased for leased in fresh if not leased.result]
 
     def _forget(self, work: Conclusions) -> None:
         """Let go of the jobs that a commit has ended. Those whose instances were locked are tried again soon."""

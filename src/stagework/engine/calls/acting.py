@@ -43,11 +43,15 @@ async def fire(
     reason: str | None = None,
     expect: str | None = None,
     idempotency_key: str | None = None,
+    inline: bool = False,
     connection: Any = None,
 ) -> Instance[Data]:
-    """Perform an action now. With `workflow`, an instance of any other is not found."""
+    """Perform an action now. With `workflow`, an instance of any other is not found.
+
+    With `inline`, the automatic stages that follow run in this call, and the instance is returned as they leave it.
+    """
     change = Change(_fire(action, activity, params), actor, reason, idempotency_key)
-    return await change.apply(runtime, instance, connection, expect, workflow)
+    return await change.apply(runtime, instance, connection, expect, workflow, inline)
 
 
 async def fire_many(

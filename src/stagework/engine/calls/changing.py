@@ -20,6 +20,7 @@ from stagework.engine.match import Match, MatchedId
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Instance, Outcome
 from stagework.errors import Conflict, InvalidInput, NotFound, StoreError
+from stagework.store.transaction import enclosing
 
 GROUP = 500  # instances in one commit of a bulk call
 
@@ -49,12 +50,13 @@ class Change:
         connection: Any,
         expect: str | None = None,
         workflow: WorkflowRef | None = None,
+        inline: bool = False,
     ) -> Instance[Any]:
         request = self.request(target)
         if etag := optional_text(expect, "An etag"):
             request.etags = (etag, *request.etags)
         request.workflow = None if workflow is None else name_of(workflow)
-        return await apply_request(runtime, request, connection)
+        return await apply_request(runtime, request, connection, inline)
 
     async def apply_to_each(self, runtime: Runtime, targets: Iterable[Target], connection: Any) -> list[Outcome]:
         """One instance's refusal or fault never touches the others."""
@@ -88,12 +90,30 @@ def result_of(runtime: Runtime, request: Request) -> Instance[Any]:
     return instance_for(runtime.catalog, request.command.actor, snapshot(runtime, request.state))
 
 
-async def apply_request(runtime: Runtime, request: Request, connection: Any) -> Instance[Any]:
+async def apply_request(runtime: Runtime, request: Request, connection: Any, inline: bool = False) -> Instance[Any]:
     """A refusal is raised only after the commit, so that what was overdue is stored."""
-    await commit_one(runtime, request, connection)
+    if inline:
+        await _require_own_commit(runtime, connection)
+        assert runtime.run_inline
+        await runtime.run_inline(runtime, request)
+    else:
+        await commit_one(runtime, request, connection)
     if request.error is not None:
         raise request.error
     return result_of(runtime, request)
+
+
+async def _require_own_commit(runtime: Runtime, connection: Any) -> None:
+    """A framework's connection is joined without being given, so its open transaction counts too."""
+    if (
+        connection is not None
+        or enclosing()
+        or (runtime.host and await (await runtime.transaction(write=False)).is_open())
+    ):
+        raise InvalidInput(
+            "`inline=True` commits each step before the next, so it cannot join a transaction. Make the call outside "
+            "it and without `connection=`, or leave `inline` out and let a worker run the steps."
+        )
 
 
 async def _commit_in_groups(runtime: Runtime, requests: list[Request], connection: Any) -> None:

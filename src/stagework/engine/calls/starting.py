@@ -38,16 +38,18 @@ async def start(
     tenant: TenantName | None = None,
     actor: Actor | None = None,
     idempotency_key: str | None = None,
+    inline: bool = False,
     connection: Any = None,
 ) -> Instance[Data]:
     """Start an instance. A repeated `key` returns the existing one, or raises `Conflict` if the input differs.
 
-    It belongs to `tenant`, by default the actor's.
+    It belongs to `tenant`, by default the actor's. With `inline`, the automatic stages that follow run in this call,
+    and the instance is returned as they leave it.
     """
     program, actor, owner = runtime.catalog.find(workflow), actor_of(actor), _owner(runtime, tenant)
     once = _once(program, key, actor, "request", _idempotency_key(idempotency_key))
     request = _request(program, new_ids(1)[0], data, starting_context(context), key, once, actor, owner)
-    return await apply_request(runtime, request, connection)
+    return await apply_request(runtime, request, connection, inline)
 
 
 async def start_many(

@@ -101,34 +101,41 @@ class DueJob(NamedTuple):
         return decode(transaction, self.instance_row)
 
 
-_DUE = Query(
-    sqlite="""
-    -- A job waits while its instance has an overdue timer, which may end it. The limit comes first, so that no claim
-    -- reads past many such jobs.
-    select j.id, j.worker, {size}, {small_instance} from (
-        select id, worker, instance from {t}jobs
-        where lane = :lane and due_at between :start and :now and (worker is null or due_at <= :expired)
-        order by due_at limit :limit
-    ) as j cross join {t}instances as i on i.id = j.instance
-    where coalesce(i.wake_at > :now, true)
-    """,
-    postgresql="""
-    with due as materialized (
-        select id, worker, instance from {t}jobs
-        where lane = :lane and due_at between :start and :now and (worker is null or due_at <= :expired)
-        order by due_at limit :limit for update skip locked
+def _due(which: str) -> Query:
+    candidates = f"""
+        select id, worker, instance from {{t}}jobs
+        where {which} and due_at between :start and :now and (worker is null or due_at <= :expired)
+        order by due_at limit :limit"""
+    return Query(
+        sqlite=f"""
+        -- A job waits while its instance has an overdue timer, which may end it. The limit comes first, so that no
+        -- claim reads past many such jobs.
+        select j.id, j.worker, {{size}}, {{small_instance}} from ({candidates}) as j
+        cross join {{t}}instances as i on i.id = j.instance
+        where coalesce(i.wake_at > :now, true)
+        """,
+        postgresql=f"""
+        with due as materialized ({candidates} for update skip locked)
+        select j.id, j.worker, {{size}}, {{small_instance}} from due as j
+        cross join lateral (select * from {{t}}instances where id = j.instance offset 0) as i
+        where coalesce(i.wake_at > :now, true)
+        """,
     )
-    select j.id, j.worker, {size}, {small_instance} from due as j
-    cross join lateral (select * from {t}instances where id = j.instance offset 0) as i
-    where coalesce(i.wake_at > :now, true)
-    """,
-)
 
 
-async def lock_due(transaction: Transaction, lane: str, now: int, expired: int, limit: int) -> list[DueJob]:
+_DUE = _due("lane = :lane")
+_DUE_AMONG = _due("id {in ids} and '' || lane = :lane")  # spelt so that the planner cannot choose to walk the lane
+
+
+async def lock_due(
+    transaction: Transaction, lane: str, now: int, expired: int, limit: int, among: list[str] | None = None
+) -> list[DueJob]:
     """Lock a lane's earliest jobs that are free, or whose lease ended by the time `expired`."""
-    start = transaction.database.queue_heads.start_of(("lane", lane))
-    rows = await transaction.query(_DUE, lane=lane, start=start, now=now, expired=expired, limit=limit)
+    wanted = {"lane": lane, "now": now, "expired": expired, "limit": limit}
+    if among is None:
+        rows = await transaction.query(_DUE, start=transaction.database.queue_heads.start_of(("lane", lane)), **wanted)
+    else:
+        rows = await transaction.query(_DUE_AMONG, start=0, ids=among, **wanted)
     return [DueJob(row[0], row[1], row[2], row[3:]) for row in rows]
 
 
@@ -181,6 +188,15 @@ _HELD = Query("select id from {t}jobs where id {in ids} and worker = :worker")
 async def held(transaction: Transaction, ids: list[str], worker: str) -> set[str]:
     """Those of the jobs that this worker holds."""
     return set(await transaction.column(_HELD, ids=ids, worker=worker))
+
+
+_UNHELD = Query("select count(*) from {t}jobs where id {in ids} and worker is null")
+
+
+async def count_unheld(transaction: Transaction, ids: list[str]) -> int:
+    """How many of the jobs wait in the queue."""
+    [(count,)] = await transaction.query(_UNHELD, ids=ids)
+    return int(count)
 
 
 _RESET_LEASES = Query(

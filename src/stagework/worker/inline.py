@@ -1,0 +1,113 @@
+"""`inline=True`: the caller is a worker for the one instance that it has just started or changed.
+
+It leases and commits as any worker does. So if it dies, its lease lapses and a worker finishes the instance.
+"""
+
+import time
+from dataclasses import dataclass, field
+
+from stagework.core.outcomes import job_key
+from stagework.core.state import State
+from stagework.core.tenants import ALL_TENANTS
+from stagework.engine.application.contexts import as_worker
+from stagework.engine.commit.pending import lane_of
+from stagework.engine.commit.requests import Request, Requests
+from stagework.engine.commit.routine import commit
+from stagework.engine.commit.unit import Unit, open_unit
+from stagework.engine.runtime import Runtime
+from stagework.errors import StoreError
+from stagework.store import queries
+from stagework.worker.consumer import Consumer
+from stagework.worker.due import LEASE, run_all
+from stagework.worker.faults import describe, log
+from stagework.worker.lease_renewer import LeaseRenewer, SlowRenewers
+from stagework.worker.leased_job import LeasedJob
+
+MOST_NAMED = 64  # jobs that one claim asks for by id
+LONGEST_WAIT = 30  # seconds, for the jobs that workers have taken
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.002, 0.1  # seconds between looks at a job that this caller could not take
+
+
+async def run_inline(runtime: Runtime, request: Request) -> None:
+    """Commit a request, and then do the jobs that follow. The request is left with the instance as it is after them."""
+    consumer = Consumer(runtime.reaching(ALL_TENANTS), list(runtime.catalog.workflows), 1, LEASE)
+    consumer.results.fetcher.only = []
+    unit = await commit(runtime, _LeasingRequest(request, consumer), None)
+    jobs = consumer.results.take_leased(unit)
+    with as_worker(), LeaseRenewer(consumer) as renewer, runtime.background.shared(SlowRenewers).watching(renewer):
+        try:
+            await _run(consumer, jobs)
+            if request.state:
+                request.state = await _finish(consumer, request.state)
+        except StoreError as error:  # the call itself has succeeded, and an error would have it repeated
+            log.warning("Instance %s is left to a worker. %s", request.command.instance, describe(error))
+
+
+class _LeasingRequest(Requests):
+    """The commit that queues the first job leases it too."""
+
+    def __init__(self, request: Request, consumer: Consumer) -> None:
+        super().__init__([request])
+        self._consumer = consumer
+
+    async def decide(self, unit: Unit) -> None:
+        fetcher = self._consumer.results.fetcher
+        self._consumer.due.set_time(unit.now)
+        fetcher.begin([], fetching=True)
+        unit.leaser = fetcher.chain
+        await super().decide(unit)
+
+
+async def _run(consumer: Consumer, jobs: list[LeasedJob]) -> int:
+    """Run these jobs, and whichever the consumer leases after them. Returns how many handlers were called."""
+    ran = await run_all(consumer, jobs)
+    while consumer.has_work():
+        ran += await run_all(consumer, await consumer.exchange())
+    return ran
+
+
+@dataclass
+class _Look:
+    state: State
+    lanes: dict[str, str] = field(default_factory=dict)  # of the family's jobs that are due, by id
+    is_queued: bool = True  # whether each of them is still waiting in the queue, with no worker
+
+
+async def _finish(consumer: Consumer, state: State) -> State:
+    """Do the jobs that went to the queue, such as those of parallel branches, and wait for those that others took."""
+    unavailable: list[str] = []
+    pause, last_ran = SHORTEST_PAUSE, time.monotonic()
+    while (look := await _look(consumer, state)).lanes:
+        ids, ran = list(look.lanes), 0
+        for first in range(0, len(ids), MOST_NAMED):
+            consumer.results.fetcher.only = named = ids[first : first + MOST_NAMED]
+            consumer.due.end_back_off()
+            for id in named:
+                consumer.due.expect(("lane", look.lanes[id]), 0)
+            ran += await _run(consumer, [])
+        if ran:
+            unavailable, pause, last_ran = [], SHORTEST_PAUSE, time.monotonic()
+        elif (look.is_queued and ids == unavailable) or time.monotonic() > last_ran + LONGEST_WAIT:
+            break  # jobs that stay in the queue wait for something else, such as a limit
+        else:
+            unavailable, pause = ids, min(2 * pause, LONGEST_PAUSE)
+            time.sleep(pause)
+    return look.state
+
+
+async def _look(consumer: Consumer, last_known: State) -> _Look:
+    async with open_unit(consumer.runtime, None, write=False) as unit:
+        generation = await unit.read([last_known.id])
+        look = _Look(generation[0] if generation else last_known)
+        while working := [state for state in generation if state.jobs or state.child_groups]:
+            await unit.tell_time()
+            for state in working:
+                for job in state.jobs:
+                    lane = lane_of(state, job)
+                    if job.due_at is not None and job.due_at <= unit.now and consumer.due.serves(lane):
+                        look.lanes[job_key(state.id, job.number)] = lane
+            parents = [state.id for state in working if state.child_groups]
+            generation = await unit.read(await queries.instances.children(unit.transaction, parents)) if parents else []
+        if look.lanes:
+            look.is_queued = await queries.jobs.count_unheld(unit.transaction, list(look.lanes)) == len(look.lanes)
+    return look

@@ -1,0 +1,150 @@
+"""`inline=True` runs the automatic stages in the caller, as durably as a worker would."""
+
+import asyncio
+import sqlite3
+import subprocess
+import sys
+import threading
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from stagework import (
+    Action,
+    Activity,
+    Actor,
+    AsyncEngine,
+    Engine,
+    Field,
+    Forbidden,
+    InvalidInput,
+    Retry,
+    Spawn,
+    Stage,
+    Transition,
+    Workflow,
+)
+from stagework.testing import ManualClock
+
+DONE = Stage("done")
+
+
+def count(data):
+    return {"n": data["n"] + 1}
+
+
+def chain(first=count, second=count, **more):
+    return Workflow(
+        "chain",
+        fields=[Field("n", type=int, initial_value=0)],
+        stages=[
+            Stage("a", run=first, on_success="b"),
+            Stage("b", run=second, on_success="review", **more),
+            Stage("review", actions=[Action("approve", to="c", roles="boss")]),
+            Stage("c", run=count, on_success="done"),
+            DONE,
+        ],
+    )
+
+
+def test_each_step_is_committed_before_the_next_and_only_the_callers_are_run(make_engine, url, clock):
+    seen = []
+
+    async def second(data, ctx):
+        with Engine(url, clock=clock) as other:
+            seen.append(other.get(ctx.instance_id).fields["n"])
+        return count(data)
+
+    engine = make_engine(workflow := chain(second=second))
+    queued = engine.start(workflow)
+    mine = engine.start(workflow, key="k", inline=True)
+    assert (mine.stage, mine.fields["n"], seen) == ("review", 2, [1])
+    assert engine.start(workflow, key="k", inline=True).etag == mine.etag
+    with pytest.raises(Forbidden):
+        engine.fire(mine, "approve", actor=Actor("ann"), inline=True)
+    done = engine.fire(mine, "approve", actor=Actor("bo", roles=["boss"]), inline=True)
+    assert (done.stage, done.fields["n"], engine.get(queued).stage) == ("done", 3, "a")
+
+
+def test_a_repeated_call_does_what_the_first_left(make_engine):
+    engine = make_engine(workflow := chain())
+    engine.start(workflow, key="k", tenant="acme")
+    assert engine.start(workflow, key="k", actor=Actor("ann", tenant="acme"), inline=True).stage == "review"
+
+
+@pytest.mark.parametrize("attempts", [1, 3])
+def test_it_returns_at_an_incident_or_a_wait_between_attempts(sqlite_url, clock, attempts):
+    with Engine(sqlite_url, [workflow := chain(second=lambda _: 1 / 0, retry=Retry(attempts))], clock=clock) as engine:
+        stopped = engine.start(workflow, inline=True)
+        assert (stopped.stage, stopped.incident is None) == ("b", attempts > 1)
+
+
+def test_it_runs_children_and_what_follows_them(make_engine):
+    child = Workflow("part", stages=[Stage("work", run=lambda _: None, on_success="done"), DONE])
+    start = Action(
+        "start", when=True, spawn=Spawn(child, for_each=[{"_key": str(n)} for n in range(70)]), status="done"
+    )
+    joined = Transition("after", when="count($subworkflows[status == 'done']) == 70")
+    stages = [Stage("fan", activities=[Activity("all", actions=[start])], transitions=[joined])]
+    parent = Workflow("whole", stages=[*stages, Stage("after", run=lambda _: None, on_success="done"), DONE])
+    assert make_engine(parent).start(parent, inline=True).stage == "done"
+
+
+def test_it_waits_for_a_job_that_a_worker_has_and_keeps_to_a_stages_concurrency(url):
+    began, finish = threading.Event(), threading.Event()
+
+    def second(data):
+        began.set()
+        assert finish.wait(30)
+
+    with Engine(url, [workflow := chain(second=second, concurrency=1)]) as engine:
+        engine.start(workflow, key="taken")
+        (working := threading.Thread(target=engine.run_due)).start()
+        assert began.wait(30)
+        assert engine.start(workflow, inline=True).stage == "b"
+        threading.Timer(0.05, finish.set).start()
+        assert engine.start(workflow, key="taken", inline=True).stage == "review"
+        working.join()
+
+
+def test_a_slow_handler_hears_that_its_instance_was_aborted(sqlite_url):
+    async def first(data, ctx):
+        await engine.abort(ctx.instance_id)
+        await asyncio.Event().wait()
+
+    engine = AsyncEngine(sqlite_url, [workflow := chain(first)])
+
+    async def main():
+        async with engine:
+            return await engine.start(workflow, inline=True)
+
+    assert asyncio.run(main()).status == "aborted"
+
+
+def test_a_worker_finishes_what_a_dead_caller_began(url):
+    program = (
+        "import os, sys; from stagework import Engine; from tests.worker.test_inline import chain; "
+        "flow = chain(second=lambda _: os._exit(9)); Engine(sys.argv[1], [flow]).start(flow, key='k', inline=True)"
+    )
+    assert subprocess.run([sys.executable, "-c", program, url]).returncode == 9
+    clock = ManualClock(datetime.now(UTC))
+    with Engine(url, [workflow := chain()], clock=clock) as engine:
+        assert engine.run_due() == 0  # the dead caller's lease still stands
+        clock.jump(timedelta(minutes=1))
+        engine.run_due()
+        after = engine.find(workflow, "k")
+        assert (after.stage, after.fields["n"]) == ("review", 2)
+
+
+def test_it_is_refused_inside_a_transaction(tmp_path):
+    def nested(data):
+        engine.start(workflow, inline=True)
+
+    outer = Workflow("outer", stages=[Stage("a", actions=[Action("go", run=nested, to="done")]), DONE])
+    with Engine(f"sqlite:///{tmp_path}/a.db", [workflow := chain(), outer]) as engine:
+        with pytest.raises(InvalidInput, match="cannot join a transaction"):
+            engine.fire(engine.start(outer), "go")
+        with closing(sqlite3.connect(tmp_path / "a.db")) as own, pytest.raises(InvalidInput, match="connection="):
+            engine.start(workflow, inline=True, connection=own)
+        assert list(engine.list(workflow)) == []
