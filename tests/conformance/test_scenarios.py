@@ -15,6 +15,7 @@ NAMES = sorted(path.name for path in FOLDER.glob("scenarios/*.json"))
 INVALID = {"expect": {"invalid": True}}
 STILL_OPEN = {"stage": "open", "status": "running", "path": ["open"], "activities": {"work": "active"}}
 EXPIRED = {"stage": "expired", "status": "completed", "path": ["open", "expired"], "activities": {}}
+SAVED = {"stage": "saved", "status": "completed", "path": ["running", "saved"], "activities": {}}
 UNSET = {"site": None, "day": None, "address": None}
 ON_FLOOR = UNSET | {"address": {"floor": 2}}
 
@@ -33,6 +34,10 @@ OURS = {
     "null-unknown-variable": INVALID,
     "null-mismatched-types": INVALID,
     "admin-idempotency": {3: {"error": "key-conflict"}, 8: {"fields": {"points": 1}}},
+    "trigger-not-rearmed-by-reset": {
+        1: {"fields": {"runs": 2}, "activities": {"copy": "failed"}},
+        2: {"error": None, "fields": {"runs": 2}, **SAVED},
+    },
     "cascade-100-hops": {0: {"error": None}},
 }
 

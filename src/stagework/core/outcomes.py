@@ -9,6 +9,7 @@ from stagework.core import reasons
 from stagework.core.actions import route
 from stagework.core.checks import checked_all, require_fit
 from stagework.core.defaults import store_defaults
+from stagework.core.error_routes import take_error_route
 from stagework.core.files import receive_files
 from stagework.core.history import Cause
 from stagework.core.ops import apply_given_ops
@@ -20,7 +21,7 @@ from stagework.core.turn import Turn, failure_of
 from stagework.core.visits import enter
 from stagework.core.writes import write_changes, write_given
 from stagework.definition.graph import Graph
-from stagework.definition.retry import Retry, type_names
+from stagework.definition.retry import Retries, type_names
 from stagework.errors import InvalidInput, NotFound, StageworkError, suggest
 from stagework.values.durations import clamp
 
@@ -45,13 +46,13 @@ class Result(Struct):
         return self.kind != "lost" and (self.kind != "later" or self.delay is not None)
 
 
-def retry_of(graph: Graph, stage: str, job: Job) -> Retry:
+def retry_of(graph: Graph, stage: str, job: Job) -> Retries:
     if job.kind == "stage":
         return graph.stages[stage].retry
     if job.kind == "effect":
         return graph.effects[job.name].retry
     if job.kind == "wake":
-        return Retry()
+        return Retries()
     return next(timer.retry for timer in graph.stages[stage].timers if timer.name == job.name)
 
 
@@ -134,17 +135,23 @@ def _succeed(turn: Turn, job: Job, result: Result) -> None:
 
 
 def _fail(turn: Turn, job: Job, error: Failure, types: tuple[str, ...]) -> None:
-    retry = retry_of(turn.graph, turn.state.stage, job)
+    retries = retry_of(turn.graph, turn.state.stage, job)
     job = replace(job, failures=job.failures + 1, first_failed_at=job.first_failed_at or turn.now)
     event = turn.open_event(Cause.ERROR, job.name)
     event.error, event.attempt = error, job.failures
     if error.code == reasons.RULE_BROKEN.code:  # neither another attempt nor `on_error` may hide that
         return _keep(turn, replace(job, due_at=None, error=error))
-    if job.failures < retry.attempts and retry.covers(types):
-        due_at = clamp(turn.now + retry.wait(job.failures, turn.facts.jitter(turn.state)))
+    if (position := retries.position_for(types)) is None:
+        return _give_up(turn, job, error, types)
+    retry, failures = retries.policies[position], job.failures
+    if len(retries.policies) > 1:
+        failures = job.failures_by_policy.get(position, 0) + 1
+        job = replace(job, failures_by_policy={**job.failures_by_policy, position: failures})
+    if failures < retry.attempts:
+        due_at = clamp(turn.now + retry.wait(failures, turn.facts.jitter(turn.state)))
         if retry.expiry is None or due_at <= (job.first_failed_at or 0) + retry.expiry:
             return _keep(turn, replace(job, due_at=due_at))
-    return _give_up(turn, job, error)
+    return _give_up(turn, job, error, types)
 
 
 def _lose(turn: Turn, job: Job, result: Result) -> None:
@@ -153,7 +160,7 @@ def _lose(turn: Turn, job: Job, result: Result) -> None:
     if result.on_trial and job.prime_suspect and job.losses >= LEAST_LOSSES:
         message = f"{job.losses} workers in turn died while running {job.place!r}, and the last ran nothing else."
         turn.open_event(Cause.ERROR, job.name).error = error = Failure("worker-lost", "WorkerLost", message)
-        return _give_up(turn, replace(job, prime_suspect=False), error)
+        return _give_up(turn, replace(job, prime_suspect=False), error, (error.type,))
     message = f"A worker died, or outstayed its lease, while running {job.place!r}."
     turn.open_event(Cause.LOST, job.name).error = Failure("worker-lost", "WorkerLost", message)
     if result.on_trial:
@@ -163,19 +170,18 @@ def _lose(turn: Turn, job: Job, result: Result) -> None:
     return _keep(turn, job)
 
 
-def _give_up(turn: Turn, job: Job, error: Failure) -> None:
-    state = turn.state
+def _give_up(turn: Turn, job: Job, error: Failure, types: tuple[str, ...]) -> None:
+    """A last failure is an incident, unless the workflow deals with it itself."""
     if job.kind == "effect":
-        _end(turn, job)
-        return _settle_effect(turn, job, "failed", {})
-    if job.kind == "stage" and (edge := turn.stage.on_error):
-        mark, unmoved = turn.mark(), replace(turn.events[-1])
-        state.error_exits = {**state.error_exits, state.stage: state.error_exits.get(state.stage, 0) + 1}
+        _settle_effect(turn, job, "failed", {})
+        # Once its visit is over, no condition can learn of it.
+        if job.name in turn.graph.watched_effects and job.visit == turn.state.visit.number:
+            return _end(turn, job)
+    if job.kind == "stage":
         try:
-            return enter(turn, edge.to)
+            if take_error_route(turn, error, types):
+                return None
         except StageworkError as blocked:
-            turn.rewind(mark)
-            turn.events[-1] = unmoved
             error = failure_of(blocked)
     return _keep(turn, replace(job, due_at=None, error=error))
 
@@ -193,8 +199,11 @@ def _settle_effect(turn: Turn, job: Job, status: str, outputs: Values) -> None:
 
 
 def complete_effect(turn: Turn, effect: str, failed: bool, outputs: Values, changes: Values, ops: Any) -> None:
-    """Finish a pending effect from outside: the one with this key, else the oldest with this name."""
-    pending = [job for job in turn.state.jobs if job.kind == "effect"]
+    """Finish a pending effect from outside: the one with this key, else the oldest with this name.
+
+    One that has failed for good can be finished too, after those that have not.
+    """
+    pending = sorted((job for job in turn.state.jobs if job.kind == "effect"), key=lambda job: job.due_at is None)
     job = next((job for job in pending if effect in (job.name, job_key(turn.state.id, job.number))), None)
     if job is None:
         hint = suggest(effect, {job.name: None for job in pending})
@@ -207,11 +216,13 @@ def complete_effect(turn: Turn, effect: str, failed: bool, outputs: Values, chan
     _begin(turn, job)
     event = turn.open_event(Cause.ERROR if failed else Cause.EFFECT, job.name)
     if failed:
-        event.error = Failure("effect-failed", "EffectFailed", "It was reported as failed.")
+        event.error = error = Failure("effect-failed", "EffectFailed", "It was reported as failed.")
+        if job.due_at is not None:  # to say so of one that is an incident already is to give it up
+            return _give_up(turn, job, error, ())
     _end(turn, job)
     _settle_effect(turn, job, "failed" if failed else "done", outputs)
     write_given(turn, changes)
-    apply_given_ops(turn, ops)
+    return apply_given_ops(turn, ops)
 
 
 def job_key(instance: str, number: int) -> str:

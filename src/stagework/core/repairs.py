@@ -53,7 +53,7 @@ def retry(turn: Turn) -> None:
         state.visit.managers = {}  # the directory may have been mended
     end_loop(state)
     turn.defers_code = has_killed_workers(turn)  # it may still do so, and must not take the operator's process
-    fresh = {"due_at": turn.until, "failures": 0, "first_failed_at": None, "error": None}
+    fresh = {"due_at": turn.until, "failures": 0, "failures_by_policy": {}, "first_failed_at": None, "error": None}
     state.jobs = tuple(replace(job, **fresh, losses=0) if job.number in stalled else job for job in state.jobs)
 
 
@@ -71,6 +71,21 @@ def reset_activity(turn: Turn, activity: str, to: str) -> None:
         raise reasons.ACTIVITY_ACTIVE(activity=activity)
     turn.open_event(Cause.RESET, activity).activity = activity
     set_status(turn, activity, to)
+    if to == "active":
+        _rearm_triggers(turn, activity)
+
+
+def _rearm_triggers(turn: Turn, activity: str) -> None:
+    """Let an activity's triggers fire again. What came of their effects is forgotten, or it would decide once more."""
+    state, visit = turn.state, turn.state.visit
+    triggers = {one.name: one for one in turn.stage.triggers if one.activity == activity}
+    effects = {effect.name for trigger in triggers.values() for effect in trigger.effects}
+    work = visit.activities[activity]
+    work = replace(work, fired=tuple(name for name in work.fired if name not in triggers))
+    visit.activities = {**visit.activities, activity: work}
+    visit.effect_status = {name: status for name, status in visit.effect_status.items() if name not in effects}
+    failed = [job for job in state.jobs if job.kind == "effect" and job.due_at is None and job.visit == visit.number]
+    state.jobs = tuple(job for job in state.jobs if not (job in failed and job.name in effects))
 
 
 def _require_undoable(turn: Turn) -> UndoPoint:

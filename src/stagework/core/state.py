@@ -91,6 +91,7 @@ class Job(Struct, frozen=True, omit_defaults=True, gc=False):
     trace: str | None = None
     prime_suspect: bool = False  # a worker died when this was the last suspect that it had started
     wake_at: int | None = None  # of a wake job: the instant from which time has yet to pass
+    failures_by_policy: dict[int, int] = {}  # by position, if its `retry` is a list
 
     @property
     def is_suspect(self) -> bool:
@@ -246,6 +247,7 @@ class Visit(Struct, gc=False):
     handovers: dict[str, tuple[Handover, ...]] = {}  # likewise
     managers: dict[str, str] = {}  # of the people whose manager has been looked up; "" for none
     guards: tuple[ActiveGuard, ...] = ()
+    error: Values | None = None  # what `$error` holds, if `on_error` led here
 
 
 class Storage(Struct, frozen=True, gc=False):

@@ -238,6 +238,7 @@ READERS: dict[str, Callable[[Variables], Any]] = {
     "allActivitiesDone": lambda v: all(w.status in ("done", "skipped") for w in v.turn.state.visit.activities.values()),
     "anyActivityFailed": lambda v: any(w.status == "failed" for w in v.turn.state.visit.activities.values()),
     "effectStatus": lambda v: v.turn.state.visit.effect_status,
+    "error": lambda v: v.turn.state.visit.error,
     "effects": lambda v: v.turn.state.effects,
     "childGroups": _child_groups,
     "subworkflows": _subworkflows,

@@ -18,8 +18,8 @@ from stagework.definition.graph import FieldNode, StageNode
 from stagework.errors import InvalidInput
 
 
-def enter(turn: Turn, name: str, stage_fields: Values | None = None) -> None:
-    """Begin a new visit, as part of the open event."""
+def enter(turn: Turn, name: str, stage_fields: Values | None = None, error: Values | None = None) -> None:
+    """Begin a new visit, as part of the open event. `error` is the one that leads to it."""
     state, event = turn.state, turn.events[-1]
     stage = turn.graph.stages[name]
     if state.stage:
@@ -31,7 +31,7 @@ def enter(turn: Turn, name: str, stage_fields: Values | None = None) -> None:
     state.stage = event.to_stage = name
     event.visit = state.visit.number + 1
     # The guards stay until the instance settles, so that one which cannot be worked out again is not lifted.
-    state.visit = Visit(event.visit, turn.now, guards=state.visit.guards)
+    state.visit = Visit(event.visit, turn.now, guards=state.visit.guards, error=error)
     state.revision = event.seq
     if state.child_groups:
         retire_child_groups(turn)

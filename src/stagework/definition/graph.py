@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from stagework.definition.conditions import Condition
 from stagework.definition.declare.classes import Kind
-from stagework.definition.retry import Retry
+from stagework.definition.retry import Retries
 from stagework.values.schedules import Delay, Schedule
 from stagework.values.shapes import Shape
 
@@ -59,6 +59,7 @@ class Edge(Struct, frozen=True, kw_only=True):
     name: str
     when: Condition | None  # None always matches
     to: str
+    on: frozenset[str] = frozenset()  # of an error route: the names of the exception types that it is for, if not all
 
 
 class Write(Struct, frozen=True, kw_only=True):
@@ -93,7 +94,7 @@ class EffectNode(Named, frozen=True, kw_only=True):
     bindings: dict[str, Condition]
     input: dict[str, Any]
     outputs: dict[str, Shape]
-    retry: Retry
+    retry: Retries
 
 
 class SpawnNode(Struct, frozen=True, kw_only=True):
@@ -171,7 +172,7 @@ class TimeoutNode(Named, frozen=True, kw_only=True):
     edge: Edge | None  # exactly one of `edge`, `place` and `assign`
     place: str | None
     assign: Condition | None  # gives the person to whom the stage's tasks are escalated
-    retry: Retry
+    retry: Retries
 
 
 class EveryNode(Named, frozen=True, kw_only=True):
@@ -180,7 +181,7 @@ class EveryNode(Named, frozen=True, kw_only=True):
     until: Delay | None  # counted from the entry, exclusive
     max_fires: int | None
     place: str
-    retry: Retry
+    retry: Retries
 
 
 class GuardNode(Named, frozen=True, kw_only=True):
@@ -207,8 +208,8 @@ class StageNode(Named, frozen=True, kw_only=True):
     clocked: tuple[tuple[str | None, Condition], ...]  # (activity, condition): cascade conditions that read $now
     place: str | None  # where an automatic stage's handler is found
     on_success: tuple[Edge, ...]
-    on_error: Edge | None
-    retry: Retry
+    on_error: tuple[Edge, ...]
+    retry: Retries
     concurrency: int | None
     edges: tuple[Edge, ...]  # every way out of its own, for the checks and the diagrams
 
@@ -240,6 +241,7 @@ class Graph(Named, frozen=True, kw_only=True):
     restricted: tuple[
         tuple[str, EditRule], ...
     ] = ()  # the name and the test of each field with `visible`, in any scope
+    watched_effects: frozenset[str] = frozenset()  # those whose status a condition reads
     people_fields: frozenset[str] = frozenset()  # those whose values say who may act, or who may not
 
     def all_actions(self) -> Iterator[ActionNode]:

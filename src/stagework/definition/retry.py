@@ -8,11 +8,13 @@ from datetime import timedelta
 from functools import cached_property
 from math import inf, log
 from types import UnionType
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypeAlias, get_args
 from zlib import crc32
 
 from stagework.errors import Problem, suggest
 from stagework.values.durations import DAY, HOUR, format_duration, parse_duration
+
+ExceptionTypes: TypeAlias = type[BaseException] | UnionType | str | Iterable[type[BaseException] | str]
 
 _DEFAULTS = {"delay": "1s", "backoff": 2, "maxDelay": None, "on": [], "timeLimit": None, "within": None}
 _DURATIONS = ("delay", "maxDelay", "timeLimit", "within")
@@ -27,9 +29,10 @@ def type_names(error: BaseException, meant: tuple[type, ...] = ()) -> tuple[str,
     """The names of an exception's class and its bases.
 
     They leave the module out: one file is `__main__` to the process that starts an instance, and not to the worker.
-    So a name is left out if it only looks like that of a class in `meant`, those which this process's policy gives.
+    So a name is left out if it only looks like that of a class in `meant`, those which this process's `retry` and
+    `on_error` give.
     """
-    namesakes = set() if isinstance(error, meant) else {cls.__name__ for cls in meant}
+    namesakes = {cls.__name__ for cls in meant} - {cls.__name__ for cls in meant if isinstance(error, cls)}
     return tuple(cls.__name__ for cls in type(error).__mro__[:-1] if cls.__name__ not in namesakes)
 
 
@@ -46,7 +49,7 @@ class Retry:
     delay: timedelta | str = "1s"
     backoff: float | Literal["fixed", "exponential"] = 2
     max_delay: timedelta | str | None = None
-    on: type[BaseException] | UnionType | str | Iterable[type[BaseException] | str] = ()
+    on: ExceptionTypes = ()
     time_limit: timedelta | str | None = None
     within: timedelta | str | None = None
 
@@ -135,11 +138,11 @@ class Retry:
     @cached_property
     def classes(self) -> tuple[type[BaseException], ...]:
         """The entries of `on` that are classes. Only their names are stored."""
-        return tuple(entry for entry in _entries(self.on) if isinstance(entry, type))
+        return exception_classes(self.on)
 
     @cached_property
     def _names(self) -> frozenset[str]:
-        return _exception_names(self.on)
+        return exception_names(self.on)
 
     def _nominal(self, failures: int) -> int:
         steps, backoff = max(failures - 1, 0), _factor(self.backoff)
@@ -149,6 +152,32 @@ class Retry:
 
     def _total_wait(self) -> int:
         return sum(map(self._nominal, range(1, self.attempts)))
+
+
+@dataclass(frozen=True)
+class Retries:
+    """A handler's policies. A failure falls under the first that covers it, and each counts its own failures."""
+
+    policies: tuple[Retry, ...] = (Retry(),)
+
+    @classmethod
+    def from_document(cls, node: object, path: str, problems: list[Problem]) -> "Retries":
+        if not isinstance(node, list):
+            return cls((Retry.from_document(node, path, problems),))
+        return cls(tuple(Retry.from_document(one, f"{path}[{index}]", problems) for index, one in enumerate(node)))
+
+    def position_for(self, type_names: Sequence[str]) -> int | None:
+        return next((position for position, one in enumerate(self.policies) if one.covers(type_names)), None)
+
+    @cached_property
+    def attempts(self) -> int:
+        """The most that there can be."""
+        return 1 + sum(one.attempts - 1 for one in self.policies)
+
+    @cached_property
+    def limit(self) -> int | None:
+        """How long one attempt may take. Its error is not known beforehand, so the shortest limit holds for all."""
+        return min((one.limit for one in self.policies if one.limit is not None), default=None)
 
 
 def _checked(key: str, value: Any) -> Any:
@@ -163,7 +192,7 @@ def _checked(key: str, value: Any) -> Any:
             raise ValueError(f"{shown} is no backoff. Give a factor of 1 or more: 2 doubles each wait, 1 keeps it.")
         return value
     if key == "on":
-        return sorted(_exception_names(value))
+        return sorted(exception_names(value))
     micros = parse_duration(value)
     if not micros and key in ("timeLimit", "within"):
         raise ValueError("It leaves no time for an attempt. Give a duration longer than zero, or leave it out.")
@@ -180,7 +209,11 @@ def _entries(on: object) -> Iterable[Any]:
     return on if isinstance(on, Iterable) and not isinstance(on, str) else [on]
 
 
-def _exception_names(on: object) -> frozenset[str]:
+def exception_classes(on: object) -> tuple[type[BaseException], ...]:
+    return tuple(entry for entry in _entries(on) if isinstance(entry, type))
+
+
+def exception_names(on: object) -> frozenset[str]:
     names = set()
     for entry in _entries(on):
         if isinstance(entry, type) and issubclass(entry, BaseException):

@@ -40,7 +40,7 @@ class Workflow(Defined, Generic[Data]):
     version: str  # the hash of what it means: handlers' names, the order of keys and spelling make no difference
     graph: Graph
     handlers: dict[str, Callable[..., Any]]  # by place, former places too
-    retried: dict[str, tuple[type, ...]]  # by place, the classes in `Retry.on`
+    retried: dict[str, tuple[type, ...]]  # by place, the classes in `Retry.on` and `Route.on`
     data_class: DataClass | None
     indexed: tuple[str, ...]  # the names of the fields that have an index
     children: tuple["Workflow[Any]", ...]  # those that its spawns were given as objects
@@ -162,7 +162,7 @@ class Workflow(Defined, Generic[Data]):
             resolve_numbers(document, log)
         self.handlers = bind_handlers(document, handlers, folder, log)
         self.retried = {
-            ".".join(names): log.retried.get(f"{path}.retry", ())
+            ".".join(names): log.exceptions.get(path, ())
             for names, path, _ in (*nodes_with_run(document), *effects_of(document))
         }
         self.graph = _compile(document, log)

@@ -10,7 +10,7 @@ from typing import Literal, get_args
 from stagework.definition.conditions import Condition
 from stagework.definition.declare.classes import Kind
 from stagework.definition.graph import ActionNode, Edge, EveryNode, Graph, RuleNode, StageNode, TimeoutNode
-from stagework.definition.retry import Retry
+from stagework.definition.retry import Retries
 from stagework.errors import InvalidInput, suggest
 
 Direction = Literal["down", "right"]
@@ -131,8 +131,9 @@ def _exits(stage: StageNode, roles: tuple[str, ...]) -> Iterator[_Exit]:
     for timer in stage.timers:
         if isinstance(timer, TimeoutNode) and timer.edge:
             yield timer.edge.to, "timeout", Caption(timer.title, (_deadline(timer),))
-    if stage.on_error:
-        yield stage.on_error.to, "error", Caption("on error")
+    for edge in stage.on_error:
+        details = ("if " + edge.when.label,) if edge.when else ()
+        yield edge.to, "error", Caption("on " + (" or ".join(sorted(edge.on)) or "error"), details)
 
 
 def _action_exits(actions: Iterable[ActionNode], roles: tuple[str, ...]) -> Iterator[_Exit]:
@@ -214,7 +215,7 @@ def _by(roles: Sequence[str]) -> str:
     return "by " + " or ".join(roles)
 
 
-def _attempts(retry: Retry) -> str:
+def _attempts(retry: Retries) -> str:
     return f", {retry.attempts} attempts" if retry.attempts > 1 else ""
 
 

@@ -140,8 +140,8 @@ class Instance(Generic[Data]):
 
     @property
     def effects(self) -> list[PendingEffect]:
-        """Those that are not yet finished, oldest first."""
-        jobs = [job for job in self._state.jobs if job.kind == "effect"]
+        """Those that are not yet finished, oldest first. One that has failed for good is an `incident` instead."""
+        jobs = [job for job in self._state.jobs if job.kind == "effect" and job.due_at is not None]
         return [PendingEffect(job.name, job_key(self.id, job.number), to_builtins(job.input)) for job in jobs]
 
     @property

@@ -72,6 +72,7 @@ class _StateColumn(Struct, omit_defaults=True, gc=False):
     handovers: dict[str, tuple[Handover, ...]] = {}
     managers: dict[str, str] = {}
     holds: tuple[ActiveGuard, ...] = ()
+    error: Values | None = None
 
     bulky: tuple[tuple[str, int], ...] = ()
 

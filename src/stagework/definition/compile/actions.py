@@ -3,19 +3,21 @@
 from collections.abc import Collection
 from typing import Any
 
+from msgspec.structs import replace
+
 from stagework.definition.compile.people import TaskDefaults, lower_naming, lower_people, lower_quorum
 from stagework.definition.compile.scope import BASE, CALLER, Scope, named, with_types
 from stagework.definition.compile.values import ValueCompiler
 from stagework.definition.compile.writes import lower_writes
 from stagework.definition.conditions import Condition
 from stagework.definition.document.problems import parts
-from stagework.definition.document.specs import Json
+from stagework.definition.document.specs import Json, snake
 from stagework.definition.graph import ActionNode, Edge, EffectNode, Input, SpawnNode
-from stagework.definition.retry import Retry
+from stagework.definition.retry import Retries
 from stagework.values.durations import parse_duration
 from stagework.values.shapes import Shape, read_shape
 
-_USUAL = Retry()
+_USUAL = Retries()
 
 
 def lower_actions(
@@ -32,7 +34,7 @@ def lower_actions(
 def lower_routes(
     scope: Scope, owner: Json, key: str, path: str, cause: str, variables: frozenset[str], **env: Any
 ) -> tuple[Edge, ...]:
-    what = "an action's route" if key == "to" else "an `on_success` route"
+    what = "an action's route" if key == "to" else f"an `{snake(key)}` route"
     return tuple(
         scope.edge(
             cause, owner["name"], route["to"], where, scope.optional(route, "when", where, what, variables, **env)
@@ -41,8 +43,17 @@ def lower_routes(
     )
 
 
-def lower_retry(scope: Scope, owner: Json, path: str) -> Retry:
-    return Retry.from_document(owner["retry"], f"{path}.retry", scope.log.problems) if "retry" in owner else _USUAL
+def lower_error_routes(scope: Scope, stage: Json, path: str) -> tuple[Edge, ...]:
+    if isinstance(target := stage.get("onError"), str):
+        return (scope.edge("error", stage["name"], target, f"{path}.onError"),)
+    edges = lower_routes(scope, stage, "onError", path, "error", BASE)
+    return tuple(
+        replace(edge, on=frozenset(route.get("on", ()))) for edge, route in zip(edges, target or (), strict=True)
+    )
+
+
+def lower_retry(scope: Scope, owner: Json, path: str) -> Retries:
+    return Retries.from_document(owner["retry"], f"{path}.retry", scope.log.problems) if "retry" in owner else _USUAL
 
 
 def _action(

@@ -201,6 +201,8 @@ def _check_outcomes(stage: Json, path: str, log: ProblemLog) -> None:
     if "onSuccess" not in stage:
         log.add(path, "An automatic stage needs `on_success`.", "Name the stage that comes next.")
         return
+    if isinstance(stage.get("onError"), list):
+        _check_routes(stage, "onError", path, log)
     has_escape = "onError" in stage or any("to" in timer for timer in stage.get("timers", ()))
     if not _check_routes(stage, "onSuccess", path, log) and not has_escape:
         message = "Every route has a condition, so an instance that matches none would be stuck."
@@ -210,12 +212,16 @@ def _check_outcomes(stage: Json, path: str, log: ProblemLog) -> None:
 def _check_routes(owner: Json, key: str, path: str, log: ProblemLog) -> bool:
     """Reports each route that shadows later ones, and returns whether some route is a fallback."""
     routes = list(parts(owner, key, path))
-    fallbacks = [index for index, (_, route) in enumerate(routes) if route.get("when", "true") == "true"]
+    fallbacks = [index for index, (_, route) in enumerate(routes) if _is_fallback(route)]
     for index in fallbacks:
         if index < len(routes) - 1:
             message = "This route is unconditional, so it always matches first and shadows those after it."
             log.add(routes[index][0], message, "Give it `when`. Only the last route, the fallback, may have none.")
     return bool(fallbacks)
+
+
+def _is_fallback(route: Json) -> bool:
+    return route.get("when", "true") == "true" and "on" not in route
 
 
 def _check_action(action: Json, path: str, log: ProblemLog, *, in_activity: bool) -> None:

@@ -9,12 +9,14 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from stagework.definition.conditions import Condition, Environment, compile_condition
+from stagework.definition.conditions.reads import members_read
 from stagework.definition.conditions.typed import CONVERSIONS
 from stagework.definition.declare.variables import BUILT_IN, readable
 from stagework.definition.document.problems import ProblemLog
 from stagework.definition.document.specs import Json, title_of
 from stagework.definition.graph import Edge, EditRule, FieldNode, Roles
 from stagework.definition.graph import Scope as Level
+from stagework.groq.nodes import walk
 from stagework.values.shapes import Shape
 
 BASE = readable("engine")
@@ -53,6 +55,7 @@ class Scope(Struct, frozen=True):
     acted: Shape = Shape("json")
     levels: Mapping[Level, dict[str, FieldNode]] = field(default_factory=dict)  # the nearest first
     shapes: ChainMap[str, Shape] = field(default_factory=ChainMap)
+    watched_effects: set[str] = field(default_factory=set)  # one set for the workflow, filled as conditions compile
 
     def inside(self, level: Level, name: str) -> "Scope":
         """The scope of a workflow, stage or activity, which has no fields of its own yet."""
@@ -82,6 +85,8 @@ class Scope(Struct, frozen=True):
 
     def condition(self, text: str, path: str, what: str, variables: frozenset[str], **env: Any) -> Condition:
         condition = self._compiled(text, path, what, variables, env)
+        if "effectStatus" in condition.variables:
+            self.watched_effects.update(members_read(list(walk(condition.tree)), "effectStatus", self.effects.fields))
         if condition.dataset_types and variables != START:
             remedy = "Refer to the record in a field, or search in a field's initial value."
             self.log.lint(path, "A condition cannot search the records: no change to them would wake it.", remedy)

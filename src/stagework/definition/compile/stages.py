@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from stagework import groq
 from stagework.definition.compile import covers
-from stagework.definition.compile.actions import lower_actions, lower_retry, lower_routes
+from stagework.definition.compile.actions import lower_actions, lower_error_routes, lower_retry, lower_routes
 from stagework.definition.compile.fields import declare_fields
 from stagework.definition.compile.guards import lower_guard
 from stagework.definition.compile.people import TaskDefaults
@@ -58,6 +58,7 @@ def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph
         rules=rules,
         writes=lower_writes(workflow, fields, stages, log),
         role_aliases=aliases,
+        watched_effects=frozenset(scope.watched_effects),
         unique=tuple(name for name, node in fields.items() if node.unique),
         restricted=tuple((field.name, field.visible) for field in every_field if field.visible),
         hold_on_null=workflow.get("onNull") == "hold",
@@ -146,14 +147,14 @@ def _stage(outer: Scope, node: Json, path: str, common_rules: tuple[RuleNode, ..
     )
     timers = lower_timers(scope, node, path)
     on_success = lower_routes(scope, node, "onSuccess", path, "success", BASE)
-    on_error = scope.edge("error", name, node["onError"], f"{path}.onError") if "onError" in node else None
+    on_error = lower_error_routes(scope, node, path)
     watched: list[tuple[str | None, Condition | None]] = [
         *((trigger.activity, condition) for trigger in triggers for condition in (trigger.when, trigger.filter)),
         *((None, edge.when) for edge in transitions),
     ]
     edges = [
         *on_success,
-        on_error,
+        *on_error,
         *(edge for action in actions.values() for edge in action.routes),
         *transitions,
         *(getattr(timer, "edge", None) for timer in timers),

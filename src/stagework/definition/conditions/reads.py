@@ -14,14 +14,19 @@ def variables_read(nodes: list[n.Node]) -> frozenset[str]:
 
 def fields_read(nodes: list[n.Node], visible: Iterable[str]) -> frozenset[str]:
     """The fields that a tree reads by name, or all that are `visible` if it uses `$fields` in any other way."""
+    return members_read(nodes, "fields", visible)
+
+
+def members_read(nodes: list[n.Node], variable: str, every: Iterable[str]) -> frozenset[str]:
+    """The members of a variable that a tree reads by name, or `every` one if it uses the variable in any other way."""
     named, uses = [], 0
     for node in nodes:
         match node:
-            case n.Traversal(n.Variable("fields"), (n.Attribute(name), *_)):
+            case n.Traversal(n.Variable(read), (n.Attribute(name), *_)) if read == variable:
                 named.append(name)
-            case n.Variable("fields"):
+            case n.Variable(read) if read == variable:
                 uses += 1
-    return frozenset(named if uses == len(named) else visible)
+    return frozenset(named if uses == len(named) else every)
 
 
 def looked_into(nodes: list[n.Node]) -> dict[str, frozenset[tuple[str, ...]]]:

@@ -12,7 +12,7 @@ from datetime import timedelta
 from typing import Any, Literal, TypeAlias
 
 from stagework.definition.declare.expressions import Expr
-from stagework.definition.retry import Retry
+from stagework.definition.retry import ExceptionTypes, Retry
 from stagework.values.schedules import Delay
 
 Kind: TypeAlias = Literal["automatic", "manual", "wait", "terminal"]
@@ -21,7 +21,8 @@ Names: TypeAlias = str | Iterable[str]
 When: TypeAlias = "str | bool | Expr"
 Handler: TypeAlias = Callable[..., Any] | str
 Duration: TypeAlias = timedelta | str
-Routes: TypeAlias = "str | Sequence[Route | Node]"
+Routes: TypeAlias = "str | Route | Sequence[Route | Node]"
+RetryPolicies: TypeAlias = Retry | Node | Sequence[Retry | Node]
 People: TypeAlias = "str | Expr | Sequence[str | Expr]"
 Editable: TypeAlias = "When | Sequence[str] | Node"
 
@@ -86,11 +87,12 @@ class Param(Typed):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Route(Declared):
-    """One branch of an outcome. Without `when` it always matches."""
+    """One branch of an outcome. Without `when` it always matches. In `on_error`, `on` limits it to some exceptions."""
 
     to: str
     _: KW_ONLY
     when: When | None = None
+    on: ExceptionTypes | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -118,7 +120,7 @@ class Timeout(Titled):
     run: Handler | None = None
     writes: Names | None = None
     assign: str | Expr | None = None
-    retry: Retry | Node | None = None
+    retry: RetryPolicies | None = None
 
     def entries(self) -> dict[str, Any]:
         return {"type": "timeout", **super().entries()}
@@ -135,7 +137,7 @@ class Every(Titled):
     writes: Names | None = None
     until: Duration | Delay | Node | None = None
     max_fires: int | None = None
-    retry: Retry | Node | None = None
+    retry: RetryPolicies | None = None
 
     def entries(self) -> dict[str, Any]:
         return {"type": "every", **super().entries()}
@@ -149,7 +151,7 @@ class Effect(Titled):
     bindings: Mapping[str, When] | None = None
     input: Mapping[str, Any] | None = None
     outputs: Sequence[Field | Node] | None = None
-    retry: Retry | Node | None = None
+    retry: RetryPolicies | None = None
     runtime: Any = None
 
 
@@ -260,8 +262,8 @@ class Stage(Titled):
     run: Handler | None = None
     writes: Names | None = None
     on_success: Routes | None = None
-    on_error: str | None = None
-    retry: Retry | Node | None = None
+    on_error: Routes | None = None
+    retry: RetryPolicies | None = None
     concurrency: int | None = None
     actions: Sequence[Action | Node] | None = None
     activities: Sequence[Activity | Node] | None = None

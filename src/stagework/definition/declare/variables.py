@@ -92,6 +92,7 @@ class _Variables:
     attributes = Variable("attributes", ANY, (*_CALLED, "start"), remedy=_ONLY_IN_FILTERS)
     assigned = Variable("assigned", BOOLEAN, _CALLED, remedy=_ONLY_IN_FILTERS)
 
+    error = Variable("error", Shape("object", dict.fromkeys(("type", "message", "code"), STRING)), _IN_AN_INSTANCE)
     starter = Variable("starter", Shape("actor"), _IN_AN_INSTANCE)
     assignee = Variable("assignee", Shape("actor"), _IN_A_STAGE)
 

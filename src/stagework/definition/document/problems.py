@@ -24,11 +24,16 @@ class ProblemLog:
         self.warnings: list[Problem] = [] if tolerant or not lints else self.problems
         self.predicates: Collection[Any] = ()  # the names of the document's own variables
         self.children: dict[str, Any] = {}  # the workflows that spawns name as objects, by path
-        self.retried: dict[str, tuple[type, ...]] = {}  # the exception classes that each `retry` names, by path
+        self.exceptions: dict[
+            str, tuple[type, ...]
+        ] = {}  # the classes in `retry` and `on_error`, by their owner's path
         self._comparisons = _COMPARISONS
 
     def add(self, path: str, message: str, remedy: str) -> None:
         self.problems.append(Problem(path or "workflow", message, remedy))
+
+    def note_exceptions(self, owner: str, classes: tuple[type, ...]) -> None:
+        self.exceptions[owner] = (*self.exceptions.get(owner, ()), *classes)
 
     def lint(self, path: str, message: str, remedy: str) -> None:
         """A mistake that still has a meaning. It refuses a new definition, and never one that is already stored."""

@@ -11,7 +11,7 @@ from stagework.definition.declare.expressions import Expr, literal
 from stagework.definition.document.numbers import as_floats, plain_as_written
 from stagework.definition.document.problems import ProblemLog
 from stagework.definition.document.specs import ABSENT, BadPart, Json, ListOf, Scalar, Spec
-from stagework.definition.retry import Retry
+from stagework.definition.retry import Retries, Retry, exception_classes, exception_names
 from stagework.definition.signatures import can_be_handler
 from stagework.errors import suggest
 from stagework.values.durations import format_duration, parse_duration
@@ -182,18 +182,51 @@ def _handler(value: Any) -> Any:
 @dataclass
 class _RetryPolicy(Spec):
     def _read(self, value: Any, path: str, log: ProblemLog) -> Any:
+        if not isinstance(value, list | tuple):
+            return self._policy(value, path, path, log)
+        if not value:
+            raise BadPart("The list is empty.", "List at least one policy, or leave `retry` out.")
+        policies = [self._policy(one, f"{path}[{index}]", path, log) for index, one in enumerate(value)]
+        for index, policy in enumerate(policies[:-1]):
+            if "on" not in policy:
+                message = "This policy covers every error, so those after it would never apply."
+                log.lint(f"{path}[{index}]", message, "Give it `on`, or put it last.")
+        return policies if len(policies) > 1 else policies[0]
+
+    def _policy(self, value: Any, path: str, list_path: str, log: ProblemLog) -> Json:
         if isinstance(value, Retry):
-            value, log.retried[path] = value.to_document(), value.classes
+            log.note_exceptions(list_path.removesuffix(".retry"), value.classes)
+            value = value.to_document()
         return Retry.from_document(as_floats(value), path, log.problems).to_document()
 
     def stored(self, value: Any) -> Any:
         return ABSENT if value == Retry().to_document() else value
 
     def declared(self, value: Any) -> Any:
-        return Retry.from_document(value, "retry", [])
+        policies = Retries.from_document(value, "retry", []).policies
+        return list(policies) if isinstance(value, list) else policies[0]
 
     def _schema(self, definitions: Json) -> Json:
-        return {"type": ["object", "integer"], "description": "attempts, delay, backoff, maxDelay, on, timeLimit"}
+        keys = "attempts, delay, backoff, maxDelay, on, timeLimit"
+        return {"type": ["object", "integer", "array"], "description": keys}
+
+
+@dataclass
+class _ExceptionTypes(Spec):
+    """The `on` of a stage's error route."""
+
+    def _read(self, value: Any, path: str, log: ProblemLog) -> Any:
+        try:
+            names = sorted(exception_names(value))
+        except ValueError as error:
+            raise BadPart("`on` takes exception types.", str(error)) from None
+        if not names:
+            raise BadPart("The list is empty.", "Name an exception type, or leave `on` out to match any error.")
+        log.note_exceptions(path.rpartition(".onError")[0], exception_classes(value))
+        return names
+
+    def _schema(self, definitions: Json) -> Json:
+        return {"type": ["string", "array"], "description": "Names of exception types, as in ConnectionError"}
 
 
 def one_or_more(item: Spec, if_empty: str = "", **more: Any) -> ListOf:
@@ -236,5 +269,6 @@ DELAY = Scalar(_delay, _DELAY, placeholder="1d")
 UNDOABLE = Scalar(_undoable, {"type": ["boolean", "string"]})
 HANDLER = Scalar(_handler, {"type": ["string", "boolean"]}, lambda _: True, placeholder=True)
 RETRY = _RetryPolicy()
+EXCEPTION_TYPES = _ExceptionTypes(placeholder=["Exception"])
 # An empty list forbids every write. The stored form leaves empty lists out, so it has `false` for that.
 WRITES = Scalar(_written_fields, {"type": ["array", "string", "boolean"]}, lambda names: names or False)

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -133,6 +133,22 @@ class _Child(ObjectOf):
         return super()._read(value, path, log)
 
 
+@dataclass
+class _ErrorRoutes(ListOf):
+    """A lone route for every error is just its stage's name."""
+
+    def _read(self, value: Any, path: str, log: ProblemLog) -> Any:
+        routes = super()._read(value, path, log)
+        is_plain = len(routes) == 1 and self.item.stored(routes[0]).keys() == {"to"}
+        return routes[0]["to"] if is_plain else routes
+
+    def stored(self, value: Any) -> Any:
+        return value if isinstance(value, str) else super().stored(value)
+
+    def declared(self, value: Any) -> Any:
+        return value if isinstance(value, str) else super().declared(value)
+
+
 def _version(value: Any) -> Any:
     is_hash = isinstance(value, str) and re.fullmatch("latest|[0-9a-f]{12}", value)
     if not is_hash and not (type(value) is int and 1 <= value < 2**31):
@@ -172,17 +188,20 @@ def _canonical_workflow(workflow: Json) -> Json:
     return {"initialStage": candidates[0]["name"]} | workflow if candidates else workflow
 
 
-_ROUTES = ListOf(
-    ObjectOf(
-        "a route",
-        {"to": NAME, "when": CONDITION},
-        (declared.Route,),
-        ("to",),
-        {"when": "true"},
-        expand=keyed("to"),
-        short_forms=(_STRING,),
-    ),
-    "Name a stage, or list at least one route.",
+_ROUTE = ObjectOf(
+    "a route",
+    {"to": NAME, "when": CONDITION},
+    (declared.Route,),
+    ("to",),
+    {"when": "true"},
+    misplaced={"on": "`on` names exception types, so it belongs to a route of `on_error`. A condition is `when`."},
+    expand=keyed("to"),
+    short_forms=(_STRING,),
+)
+_ROUTES = ListOf(_ROUTE, "Name a stage, or list at least one route.", expand=NAMES.expand, short_forms=(_STRING,))
+_ERROR_ROUTES = _ErrorRoutes(
+    replace(_ROUTE, what="an error route", keys=_ROUTE.keys | {"on": scalars.EXCEPTION_TYPES}),
+    _ROUTES.if_empty,
     expand=NAMES.expand,
     short_forms=(_STRING,),
 )
@@ -345,7 +364,7 @@ STAGE = ObjectOf(
         "run": HANDLER,
         "writes": scalars.WRITES,
         "onSuccess": _ROUTES,
-        "onError": NAME,
+        "onError": _ERROR_ROUTES,
         "retry": RETRY,
         "concurrency": COUNT,
         "actions": ListOf(_ACTION),
