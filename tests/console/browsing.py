@@ -43,13 +43,15 @@ class Site:
     def home(self):
         return f"{self.origin}/back/office/"
 
-    def mount(self, engine, people=PEOPLE):
+    def mount(self, engine, people=PEOPLE, **options):
         """The cookie `who` stands in for the application's own sign-in."""
-        console = create_app(engine, lambda request: people.get(request.cookies.get("who")))
+        console = create_app(engine, lambda request: people.get(request.cookies.get("who")), **options)
         self.app = Starlette(routes=[Mount("/back/office", console)])
 
     def open_tab(self, browser, **options):
-        return browser.new_page(**{"viewport": DESKTOP, "timezone_id": "UTC", "base_url": self.home} | options)
+        return browser.new_page(
+            **{"viewport": DESKTOP, "timezone_id": "UTC", "locale": "en-GB", "base_url": self.home} | options
+        )
 
     def visit(self, page, who, path):
         page.context.add_cookies([{"name": "who", "value": who, "url": self.origin}])

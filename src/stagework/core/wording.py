@@ -51,6 +51,7 @@ _FORMATTER = _Formatter()
 
 class Template:
     def __init__(self, text: str) -> None:
+        self.source = text
         # Splitting on a group puts the optional parts at the odd positions.
         parts = re.split("<(.*?)>", text)
         self._parts = [(part, _names(part) if n % 2 else set()) for n, part in enumerate(parts)]
@@ -160,8 +161,9 @@ def message(why: Reason) -> str:
     return (wording.text if is_whole else wording.public).fill(why.params)
 
 
-def for_console(why: Reason | None, written: str) -> str:
+def for_console(why: Reason | None, written: str, translate: Callable[[str], str] = str) -> str:
     """A reason in words for a person in the console. A message with no reason, as an application's, stays `written`."""
     if why and is_known(why) and (template := WORDINGS[why.code].console):
-        return template.fill(why.params)
+        source = translate(template.source)
+        return (template if source == template.source else Template(source)).fill(why.params)
     return written

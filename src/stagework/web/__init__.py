@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from stagework.errors import StageworkError
 
-if not all(map(find_spec, ("starlette", "uvicorn", "jinja2", "python_multipart"))):
+if not all(map(find_spec, ("starlette", "uvicorn", "jinja2", "babel", "python_multipart"))):
     raise StageworkError(
         'The API and the console need the web extra. Install it with: pip install "stagework[web]"',
         code="missing-extra",

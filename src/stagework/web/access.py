@@ -28,6 +28,7 @@ from stagework.engine.views import Instance, Outcome, state_of
 from stagework.engine.visibility.viewer import Viewer
 from stagework.errors import Conflict, Forbidden, InvalidInput, NoMatchingRoute, NotAvailable, NotFound, suggest
 from stagework.web.policy import Policy, as_blocking, resolved, run
+from stagework.web.translation import translated
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -174,7 +175,7 @@ class Access:
     @cached_property
     def names(self) -> Names:
         """The directory, as far as this actor may know it: the people of their own tenant."""
-        return Names(self._person, self._search)
+        return Names(self._person, self._search, translated)
 
     def _person(self, id: str) -> Actor | None:
         found = run(self._target, directory.person, id) if self.has_directory else None

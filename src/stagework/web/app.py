@@ -1,6 +1,7 @@
 """The ASGI application: the API under /api, tools for agents at /mcp, and the console everywhere else."""
 
 from collections.abc import Iterable
+from os import PathLike
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -16,6 +17,8 @@ from stagework.web.faults import Fault, fault_of
 from stagework.web.login import OPERATOR
 from stagework.web.middleware import Authenticator, Middleware, own_path
 from stagework.web.policy import MayStart, Policy
+from stagework.web.site import CaseUrl, SignInUrl, Site
+from stagework.web.translation import Catalogs
 from stagework.web.uploads import MAX_UPLOAD
 
 MAX_BODY = 2 << 20
@@ -31,11 +34,18 @@ def create_app(
     max_body: int = MAX_BODY,
     max_upload: int = MAX_UPLOAD,
     trusted_origins: Iterable[str] = (),
+    name: str = "Stagework",
+    sign_in_url: SignInUrl | None = None,
+    case_url: CaseUrl | None = None,
+    translations: str | PathLike[str] | None = None,
 ) -> ASGIApp:
     """The API and the console, to mount under any path of a FastAPI or Starlette application. It runs no worker.
 
     `authenticate(request)` gives the request's Actor, or None. `visible(actor, instance)` and `may_start(actor,
     workflow)` answer True or False, or None for the default rule. Each may be `def` or `async def`.
+
+    The console shows the application's `name`, sends strangers to `sign_in_url`, links each case to
+    `case_url(instance)`, and takes its texts from the gettext catalogs in the folder `translations`.
     """
     if not callable(authenticate):
         raise InvalidInput(
@@ -48,7 +58,8 @@ def create_app(
     router = Router([*api.routes(policy.workflows), agents, *console.routes], redirect_slashes=False)
     origins = [trusted_origins] if isinstance(trusted_origins, str) else trusted_origins
     trusted = frozenset(one.rstrip("/") for one in origins)
-    return Middleware(router, policy, authenticate, _report, max_body, max_upload, trusted)
+    site = Site(name, sign_in_url, case_url, Catalogs(translations))
+    return Middleware(router, policy, authenticate, _report, max_body, max_upload, trusted, site)
 
 
 async def error_response(request: Request, error: Exception) -> Response:

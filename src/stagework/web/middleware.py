@@ -16,6 +16,7 @@ from stagework.web.access import Access
 from stagework.web.faults import Fault, fault_of
 from stagework.web.login import Login, named_tenant
 from stagework.web.policy import Policy
+from stagework.web.site import Site
 from stagework.web.uploads import is_multipart, read_parts
 
 Authenticator = Callable[[Request], Actor | Awaitable[Actor | None] | None]
@@ -47,12 +48,13 @@ class Middleware:
     max_body: int
     max_upload: int
     trusted_origins: frozenset[str]
+    site: Site
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
         login = self.authenticate if isinstance(self.authenticate, Login) else None
-        state = {**scope.get("state", {}), "access": None, "login": login, "parts": None}
+        state = {**scope.get("state", {}), "access": None, "login": login, "parts": None, "site": self.site}
         # The router raises its 404 and 405 only if it has an app. An outer app's error handlers are not for ours.
         scope = {"app": self, "root_path": "", **scope, "state": state}
         scope.pop("starlette.exception_handlers", None)

@@ -30,8 +30,13 @@ class Names:
     Someone who has left, or has no name, shows as their id. So does everyone, once the directory has failed.
     """
 
-    def __init__(self, get: Callable[[str], Actor | None], search: Callable[[str], list[Actor]]) -> None:
-        self._get, self.search = get, search
+    def __init__(
+        self,
+        get: Callable[[str], Actor | None],
+        search: Callable[[str], list[Actor]],
+        translate: Callable[[str], str] = str,
+    ) -> None:
+        self._get, self.search, self._translate = get, search, translate
         self._found: dict[str, Actor | None] = {}
         self._has_failed = False
 
@@ -76,7 +81,7 @@ class Names:
             return written
         named = in_reason(why, self)
         plain = written if named == why else wording.message(named)
-        return wording.for_console(named, plain) if for_console else plain
+        return wording.for_console(named, plain, self._translate) if for_console else plain
 
 
 def in_reason(why: Reason, rename: Rename) -> Reason:

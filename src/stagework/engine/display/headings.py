@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
+from decimal import Decimal
 from itertools import islice
 from typing import Any
 
 from stagework.definition.document.specs import title_of
 from stagework.definition.graph import Graph
 from stagework.engine.application.names import Names, in_fields
-from stagework.engine.display.times import Times, day
+from stagework.engine.display.times import Times
 from stagework.engine.views import Instance
 from stagework.values.plain import same
 from stagework.values.shapes import Shape
@@ -30,7 +31,7 @@ def clipped(text: str, limit: int) -> str:
 def words(shape: Shape, value: Any, times: Times) -> str:
     """A value on one line."""
     if value is None or value == []:
-        return "not set"
+        return times.say("not set")
     for choice in shape.choices:
         if same(choice.value, value):
             return title_of(choice.title) if choice.title == choice.value and choice.title.islower() else choice.title
@@ -42,25 +43,32 @@ def words(shape: Shape, value: Any, times: Times) -> str:
 
 def _typed_words(shape: Shape, value: Any, times: Times) -> str:
     if isinstance(value, bool):
-        return "Yes" if value else "No"
+        return times.say("Yes") if value else times.say("No")
     if isinstance(value, list):
-        return _listed((words(shape.member, one, times) for one in value), len(value))
+        return _listed((words(shape.member, one, times) for one in value), len(value), times)
+    if shape.family in ("number", "decimal"):
+        # A whole number of four digits may be a year.
+        text = times.number(Decimal(str(value)), grouped=shape.kind != "integer" or abs(value) > 9_999)
+        return f"{text}%" if shape.kind == "progress" else text
     if (text := shape.rules.words(shape, value)) is not None:
         return text
     if shape.is_reference:
         return f"{title_of(value['type'])} {value['id']}"
     if isinstance(value, dict):
         parts = entries_of(shape, value)
-        return _listed((f"{label}: {words(part, one, times)}" for label, part, one in parts), len(parts))
+        return _listed((f"{label}: {words(part, one, times)}" for label, part, one in parts), len(parts), times)
     if shape.family == "date":
-        return day(date.fromisoformat(value))
+        return times.day(date.fromisoformat(value))
     if shape.family == "datetime":  # in the reader's time zone
         return times.exact(datetime.fromisoformat(value))
     return str(value)
 
 
-def _listed(texts: Iterable[str], count: int) -> str:
-    return ", ".join(islice(texts, 10)) + (f" and {count - 10:,} more" if count > 10 else "")
+def _listed(texts: Iterable[str], count: int, times: Times) -> str:
+    first = ", ".join(islice(texts, 10))
+    if count <= 10:
+        return first
+    return times.say("%(first)s and %(count)s more") % {"first": first, "count": times.number(count - 10)}
 
 
 def entries_of(shape: Shape, value: Mapping[str, Any]) -> list[tuple[str, Shape, Any]]:

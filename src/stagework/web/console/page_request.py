@@ -10,7 +10,8 @@ from urllib.parse import quote, unquote, urlencode
 from zlib import crc32
 from zoneinfo import ZoneInfo, available_timezones
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import FormData
 from starlette.requests import Request
@@ -18,12 +19,13 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from stagework.engine.application.names import Names
-from stagework.engine.display.times import Times, span
 from stagework.errors import InvalidInput
 from stagework.values.durations import counted
 from stagework.web.access import Access, How
-from stagework.web.console import wording
+from stagework.web.console import locales, wording
 from stagework.web.login import Login
+from stagework.web.site import Site
+from stagework.web.translation import _, translated, translated_plural
 
 PACKAGE = "stagework.web.console"
 PAGE_SIZE = 30
@@ -36,7 +38,13 @@ class PageRequest:
         self.request, self.form = request, form or FormData()
         self.access: Access = request.state.access  # None only on the pages that need no signing in
         self.login: Login | None = request.state.login
-        self.times = Times(self.access.now() if self.access else datetime.now(UTC), self._zone())
+        self.site: Site = request.state.site
+        wanted = locales.accepted(request.headers.get("accept-language", "")[:500])
+        self.language = self.site.catalogs.activate(map(str, wanted))
+        # Like its zone, a form's locale is the one that it showed.
+        locale, *_others = *locales.accepted((self.sent("locale") or "")[:50]), *wanted, locales.DEFAULT
+        now = self.access.now() if self.access else datetime.now(UTC)
+        self.times = locales.LocalTimes(now, self._zone(), locale, self.language)
 
     @property
     def names(self) -> Names:
@@ -55,7 +63,7 @@ class PageRequest:
         if (text := self.asked(name)) is None:
             return None
         if not text.isdecimal() or len(text) > 15:
-            raise InvalidInput(f"In this address, {name} must be a whole number.")
+            raise InvalidInput(_("In this address, %(name)s must be a whole number.", name=name))
         return int(text)
 
     def sent(self, name: str) -> str | None:
@@ -64,7 +72,7 @@ class PageRequest:
 
     def needed(self, name: str) -> str:
         if (value := self.sent(name)) is None:
-            raise InvalidInput(f"The form came without its {name}. Open the page again.")
+            raise InvalidInput(_("The form came without its %(name)s. Open the page again.", name=name))
         return value
 
     def how(self) -> How:
@@ -75,6 +83,12 @@ class PageRequest:
         path = "/".join([quote(self.request.scope["root_path"]), *(quote(step, safe="") for step in steps or [""])])
         given = {name: value for name, value in query.items() if value is not None}
         return f"{path}?{urlencode(given)}" if given else path
+
+    @property
+    def here(self) -> str:
+        """This page's own path and query."""
+        query = urlencode(self.request.query_params.multi_items())
+        return "/" + quote(self.request.scope["path"]).lstrip("/") + (f"?{query}" if query else "")
 
     def asset_url(self, name: str) -> str:
         return self.url(name, v=f"{crc32(_static(name)):x}")
@@ -115,6 +129,16 @@ def _static(name: str) -> bytes:
     return (files(PACKAGE) / "static" / name).read_bytes()
 
 
+@pass_context
+def _number(context: Context, value: float) -> str:
+    return str(context["times"].number(value))
+
+
+@pass_context
+def _span(context: Context, seconds: float) -> str:
+    return str(context["times"].span(seconds))
+
+
 @cache
 def _templates() -> Environment:
     environment = Environment(
@@ -123,7 +147,10 @@ def _templates() -> Environment:
         undefined=StrictUndefined,
         lstrip_blocks=True,
         auto_reload=False,
+        extensions=["jinja2.ext.i18n"],
     )
-    environment.filters |= {"number": "{:,}".format, "span": span}
+    cast(Any, environment).install_gettext_callables(translated, translated_plural, newstyle=True)
+    environment.policies["ext.i18n.trimmed"] = True
+    environment.filters |= {"number": _number, "span": _span}
     cast(dict[str, Any], environment.globals).update(wording=wording, counted=counted, new_key=secrets.token_urlsafe)
     return environment

@@ -14,7 +14,8 @@ def error_page(request: Request, fault: Fault) -> Response:
     if fault.status == 401 and page.login:
         return page.render("login.html", 401, next=path, failed=False)
     title, text = _words(fault, path)
-    return page.render("error.html", fault.status, title=title, text=text)
+    sign_in = page.site.sign_in_link(page.here) if fault.status == 401 else None
+    return page.render("error.html", fault.status, title=title, text=text, sign_in=sign_in)
 
 
 def _words(fault: Fault, path: str) -> tuple[str, str]:
