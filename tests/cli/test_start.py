@@ -102,3 +102,8 @@ def test_rows_without_keys_come_with_a_warning_against_a_rerun(cli):
     result = cli("start loans.py --from -", 1, stdin=b'{"name": "Ada"}\n\n{"name": 5}\n')
     assert result.err.startswith("Line 3: name: ")
     assert "would start twice" in result.out
+
+
+def test_inline_runs_the_steps_that_follow(cli):
+    assert cli.json("start loans.py name=Ada amount=5")["fields"]["scored_by"] is None
+    assert cli.json("start loans.py name=Ada amount=5 --inline")["fields"]["scored_by"] is not None

@@ -13,8 +13,8 @@ import psycopg
 from tests.faults import bad_code
 from tests.faults.orders import orders
 from tests.faults.patience import insist, require, wait_for
-from tests.faults.processes import PINGS, abort, work_in_an_application
-from tests.faults.site import SPAWN, WORKERS, Site
+from tests.faults.processes import PINGS, abort, start_inline, work_in_an_application
+from tests.faults.site import MOST_ORDERS, SPAWN, WORKERS, Site
 from tests.support.postgres import Cluster
 
 LEASE = 1.0
@@ -27,6 +27,7 @@ class LocalSite(Site):
     rounds, orders_a_second = 4, 40
     faults = (
         "kill_a_worker",
+        "kill_an_inline_caller",
         "pause_a_worker",
         "drop_notifications",
         "fill_the_disk",
@@ -62,6 +63,23 @@ class LocalSite(Site):
         self.workers.remove(victim)
         self.expect("a killed worker's jobs are taken over", lambda: not self.jobs_of(id))
         yield
+
+    @contextmanager
+    def kill_an_inline_caller(self):
+        """While it runs steps. Its calls are then repeated, as an application would, under the same keys."""
+        first = 10 * (MOST_ORDERS + len(self.journal.started))
+        numbers = range(first, first + 400, 10)  # none of them is approved
+        caller = self.spawn(start_inline, self.url, numbers, LEASE)
+        require("the inline caller to begin", lambda: self.engine.find(orders, f"order-{numbers[10]}"))
+        caller.kill()
+        ids = {n: self.engine.start(orders, {"n": n}, key=f"order-{n}").id for n in numbers}
+        self.journal.started |= ids
+        self.expect("workers finish its steps", lambda: all("charge" in self._receipts(id) for id in ids.values()))
+        lost = sum(event.cause == "lost" for id in ids.values() for event in self.engine.history(id))
+        yield f"{lost} of its jobs were taken over"
+
+    def _receipts(self, id):
+        return self.engine.get(id).data.receipts
 
     @contextmanager
     def pause_a_worker(self):

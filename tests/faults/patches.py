@@ -1,10 +1,11 @@
-"""The two faults that reach inside the library. Everything else in the run uses its public API."""
+"""The parts of the run that reach inside the library. Everything else in the run uses its public API."""
 
 from unittest import mock
 
 from stagework.store import queries
 from stagework.store.database import Watch
 from stagework.store.dialects import Query
+from stagework.worker import inline
 
 
 def drop_notifications(engine, deaf):
@@ -26,6 +27,10 @@ class _Deafened(Watch):
 
     def close(self):
         self._watch.close()
+
+
+def shorten_inline_leases(seconds):
+    mock.patch.object(inline, "LEASE", int(seconds * 1e6)).start()
 
 
 def remove_the_fence():

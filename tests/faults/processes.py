@@ -51,6 +51,17 @@ def _serve_pings(engine, requests):
                 threading.Thread(target=ping, args=(id, secrets.token_hex(8)), daemon=True).start()
 
 
+def start_inline(url, numbers, lease):
+    """Run each of these orders' first steps in a thread of this process."""
+    logging.disable(logging.WARNING)
+    patches.shorten_inline_leases(lease)
+    engine = Engine(url, [orders])
+    for n in numbers:
+        options = {"key": f"order-{n}", "inline": True}
+        threading.Thread(target=engine.start, args=(orders, {"n": n}), kwargs=options).start()
+        time.sleep(0.005)
+
+
 def abort(url, id):
     """An operator's command."""
     with Engine(url, WORKFLOWS) as engine:

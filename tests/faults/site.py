@@ -34,6 +34,7 @@ class Site(ExitStack):
         super().__init__()
         self.options = options
         self.workers, self.callers = [], []
+        self.journal = Journal()  # of the faults' own calls, until the callers' are added
         self.findings = {"faults that slowed other work": []}
         self._stopped, self._reports = SPAWN.RawValue("b"), []
         self.orders_started = [SPAWN.RawValue("i") for _ in range(CALLERS)]  # by each caller
@@ -80,7 +81,7 @@ class Site(ExitStack):
     def finish(self):
         """Stop the load, let what it started end, and return the callers' journal."""
         self._stopped.value = True
-        journal = Journal()
+        journal = self.journal
         for report in self._reports:
             if not report.poll(PATIENCE):
                 raise TimeoutError("A caller is stuck.")

@@ -20,6 +20,7 @@ WorkflowName = Annotated[
     str | None, Option("--workflow", "-w", metavar="NAME", help="The workflow, if there are several.")
 ]
 Key = Annotated[str | None, Option("--key", metavar="KEY", help="Your own name for it. A key starts only once.")]
+Inline = Annotated[bool, Option("--inline", help="Run the automatic stages that follow, here and now.")]
 IdempotencyKey = Annotated[
     str | None, Option("--idempotency-key", metavar="KEY", help="Makes a repeat of this command do nothing.")
 ]

@@ -8,7 +8,7 @@ from typer import Option
 
 from stagework.cli import shapes
 from stagework.cli.failures import ExitCode, UsageError
-from stagework.cli.options import ActivityName, Data, WorkflowName, words
+from stagework.cli.options import ActivityName, Data, Inline, WorkflowName, words
 from stagework.cli.session import Session
 from stagework.cli.targets import Change, ChangeOptions, Targets, change_one
 from stagework.cli.values import parsed
@@ -44,6 +44,7 @@ def fire(
     arguments: Annotated[list[str] | None, words(_ACTION)] = None,
     activity: ActivityName = None,
     data: Data = None,
+    inline: Inline = False,
 ) -> ExitCode:
     """INSTANCE is an id, a key, or a unique FIELD:VALUE. FILE is needed only if the action runs code.
 
@@ -51,7 +52,10 @@ def fire(
     """
     names, action = _instances_and_action(session.read(arguments, _ACTION, data), targets)
     change = _with_inputs(session, session.engine.fire, action, activity)
-    return targets.change(session, names, change, call.keywords(session, who))
+    keywords = call.keywords(session, who)
+    if inline and len(names) != 1:
+        raise UsageError("--inline goes with one instance. Name it, or leave the steps to `stagework worker`.")
+    return targets.change(session, names, change, keywords | ({"inline": True} if inline else {}))
 
 
 def send(

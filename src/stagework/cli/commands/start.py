@@ -7,7 +7,7 @@ from typer import Option
 from stagework.cli import display, shapes
 from stagework.cli.failures import ExitCode, UsageError
 from stagework.cli.importing import Import
-from stagework.cli.options import Context, Data, Key, WorkflowName, words
+from stagework.cli.options import Context, Data, Inline, Key, WorkflowName, words
 from stagework.cli.rows import Spelling
 from stagework.cli.session import Session
 from stagework.cli.values import opened, parsed
@@ -38,8 +38,9 @@ def start(
         ),
     ] = None,
     ignore: Annotated[list[str] | None, Option(metavar="COLUMN", help="For CSV: a column to leave out.")] = None,
+    inline: Inline = False,
 ) -> ExitCode:
-    """It runs no handlers: a worker does. For example: stagework start hiring.py name=Ada --key ada
+    """Without --inline, a worker runs the handlers. For example: stagework start hiring.py name=Ada --key ada
 
     With --from, bad rows are reported by number and the others start. If the rows have keys, it is safe to run again.
     """
@@ -50,6 +51,8 @@ def start(
     if rows is not None:
         if key is not None:
             raise UsageError("With --from each row has its own key. Name its column or member with --key-field.")
+        if inline:
+            raise UsageError("--inline goes with one instance. After --from, run `stagework worker`.")
         with opened(rows, spelling.encoding) as file:
             return Import(session, chosen, values, key_field, options).run(file, spelling, ignore or [])
     if ignore or spelling != Spelling():
@@ -57,7 +60,7 @@ def start(
     if key_field is not None:
         raise UsageError("--key-field goes with --from. For one instance, give --key.")
     [mark] = new_ids(1)  # ids are ordered by time: a lower one was there before
-    instance = session.engine.start(chosen, values, key=key, **options)
+    instance = session.engine.start(chosen, values, key=key, inline=inline, **options)
     session.terminal.result(instance.to_dict())
     if not session.terminal.as_json:
         display.print_title(session.terminal, instance)
