@@ -225,8 +225,10 @@ def test_a_faulty_stage_is_refused_once_with_its_path(stage, path, says):
     ("timer", "says"),
     [
         (Timeout("t", to="end"), "no deadline"),
-        (Timeout("t", after="1d"), "exactly one of `to`, `run` and `assign`"),
-        (Timeout("t", after="1d", to="end", run=work), "exactly one of `to`, `run` and `assign`"),
+        (Timeout("t", after=F.score, to="end"), "Give a number its unit"),
+        (Timeout("t", after="$stage", to="end"), "cannot read $stage"),
+        (Timeout("t", after="1d", to="end", paused_in="end"), "cannot be paused"),
+        (Timeout("t", after="1d", to="end", run=work), "at most one of `to`, `run` and `assign`"),
         (Timeout("t", after="1d", to="end", retry=Retry(2)), "runs no code"),
         (Timeout("t", after=14, to="end"), "'14d'"),
         (Timeout("t", after="-1d", to="end"), "before the stage is entered"),

@@ -78,8 +78,10 @@ def print_state(session: Session, instance: Instance[Any], explanation: Explanat
         if task.parts:
             terminal.say("  In order: " if task.in_order else "  Votes: ", _parts(task, session.names))
     for timer in explanation.timers:
-        due = f"  Timer {timer.name!r} is due {relative(timer.due_at)}"
+        due = f"  {'Target' if timer.is_target else 'Timer'} {timer.name!r} is due {relative(timer.due_at)}"
         terminal.say(due, (f" ({moment(timer.due_at)} UTC)", "dim"), f", and leads to {timer.to}." if timer.to else ".")
+    for name in explanation.paused_timers:
+        terminal.say(f"  Timer {name!r} stands still in this stage.")
 
 
 def _parts(task: OpenTask, names: Names) -> str:

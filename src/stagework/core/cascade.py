@@ -16,7 +16,7 @@ from stagework.core.tasks.coverage import require_somebody
 from stagework.core.tasks.handover import escalate, release_lapsed
 from stagework.core.tasks.permissions import has_roles, missing_record
 from stagework.core.tasks.votes import reached_quorum, withdraw_unfounded_votes
-from stagework.core.timers import next_change, next_escalation, next_expiry, note_fired, queue_if_due
+from stagework.core.timers import next_change, next_escalation, next_expiry, note_fired, queue_if_due, require_usable
 from stagework.core.turn import Turn
 from stagework.core.variables import choose, holds
 from stagework.core.visits import enter
@@ -141,9 +141,9 @@ def _catch_up(turn: Turn) -> None:
     while turn.state.status == "running" and not turn.paused:
         state = turn.state
         expiry, due = next_expiry(turn), next_change(turn) if turn.stage.clocked else None
-        edge = None
+        timeout = None
         if expiry and (due is None or expiry[0] <= due):
-            due, edge = expiry[0], expiry[1].edge
+            due, timeout = expiry
         escalation = next_escalation(turn) if stalled_in != state.visit.number else None
         if escalation and escalation[0] <= max(turn.until, turn.now) and (due is None or escalation[0] < due):
             stalled_in = None if _escalate(turn, *escalation) else state.visit.number
@@ -151,19 +151,31 @@ def _catch_up(turn: Turn) -> None:
         if due is None or due > max(turn.until, turn.now):
             break
         if visits.setdefault(state.stage, state.visit.number) != state.visit.number:
-            due = turn.until  # a loop: its missed rounds collapse into one
+            # A loop: its missed rounds collapse into one, which still comes before the workflow's own deadline.
+            due = min(turn.until, own[0]) if (own := next_expiry(turn, of_workflow=True)) else turn.until
         if due > turn.now:
             turn.now, turn.hops = due, 0
             end_loop(state)
-        if edge:
+        if timeout:
             mark = turn.mark()
             try:
-                _take(turn, edge)
+                _expire(turn, timeout)
             except StageworkError:
                 turn.rewind(mark)
                 raise
         settle(turn)
     turn.actor = caller
+
+
+def _expire(turn: Turn, timer: TimeoutNode) -> None:
+    """A workflow's own timeout leaves alone a visit to the very stage that it leads to."""
+    assert timer.edge
+    if timer.of_workflow:
+        note_fired(turn, timer)
+        if timer.edge.to == turn.state.stage:
+            turn.open_event(Cause.TIMEOUT, timer.name)
+            return
+    _take(turn, timer.edge)
 
 
 def _escalate(turn: Turn, due: int, timer: TimeoutNode) -> bool:
@@ -177,7 +189,7 @@ def _escalate(turn: Turn, due: int, timer: TimeoutNode) -> bool:
         turn.rewind(mark)
         turn.stall(error)
         return False
-    note_fired(turn, timer, due)
+    note_fired(turn, timer)
     settle(turn)
     return True
 
@@ -210,6 +222,9 @@ def _close(turn: Turn) -> None:
         turn.actor = None
         wakes += [_guarded(turn, queue_if_due, timer, timer.place) for timer in stage.timers if timer.place]
         wakes += [found[0] for found in (next_expiry(turn), next_escalation(turn)) if found]
+        for timer in stage.timers if turn.graph.records_deadlines else ():
+            if isinstance(timer, TimeoutNode) and timer.count:
+                _guarded(turn, require_usable, timer)
         if stage.clocked:
             wakes.append(_guarded(turn, next_change))
     if running and stage.kind == "manual" and not (state.incident or turn.paused):

@@ -17,7 +17,7 @@ from stagework.core.step import Stepper, Steps
 from stagework.core.tasks import progress
 from stagework.core.tasks.inboxes import ANYONE, SOME, audience, deadline, open_tasks
 from stagework.core.tasks.permissions import missing_record
-from stagework.core.timers import due_at, next_change, next_escalation
+from stagework.core.timers import due_at, is_paused, next_change, next_escalation
 from stagework.core.trials import Trial, try_actions, try_undo
 from stagework.core.turn import Turn
 from stagework.core.variables import holds, is_public, readings, roster_of
@@ -68,11 +68,15 @@ class ExplainedTransition:
 
 @dataclass(frozen=True, slots=True)
 class PendingTimer:
-    """A timer that is still to fire. `to` is None if it runs a handler or escalates, instead of moving the instance."""
+    """A timer that is still to fire. `to` is None if it runs a handler or escalates, instead of moving the instance.
+
+    A target does nothing, and is still listed when its time has passed.
+    """
 
     name: str
     due_at: datetime
     to: str | None
+    is_target: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +125,7 @@ class Explanation:
     editable: tuple[Editable, ...]
     undo_to: str | None  # the stage to which this actor's `undo` would return
     incident: Failure | None
+    paused_timers: tuple[str, ...] = ()  # the names of the workflow's own timers that stand still in this stage
 
     def __str__(self) -> str:
         lines = [f"{self.status.capitalize()} in stage {self.stage!r}."]
@@ -166,6 +171,7 @@ def _explain(trials: list[Trial], undo_to: str | None, turn: Turn) -> Explanatio
         editable=tuple(_editable(turn)) if running else (),
         undo_to=undo_to,
         incident=state.open_incident(),
+        paused_timers=tuple(timer.name for timer in turn.graph.timers if running and is_paused(turn, timer)),
     )
 
 
@@ -226,8 +232,8 @@ def _pending_timer(turn: Turn, timer: TimeoutNode | EveryNode) -> PendingTimer |
         due = due_at(turn, timer)
     except StageworkError:  # the instance's incident says why
         return None
-    edge = timer.edge if isinstance(timer, TimeoutNode) else None
-    return None if due is None else PendingTimer(timer.name, from_micros(due), edge.to if edge else None)
+    edge, is_target = (timer.edge, timer.is_target) if isinstance(timer, TimeoutNode) else (None, False)
+    return None if due is None else PendingTimer(timer.name, from_micros(due), edge.to if edge else None, is_target)
 
 
 def _open_task(turn: Turn, activity: str | None, actions: list[ActionNode]) -> OpenTask:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import tzinfo
 from typing import Any, NamedTuple, Protocol
 from zlib import crc32
 
@@ -103,6 +104,7 @@ class Document(Question):
     id: str
     after_runs: int  # user code in the transaction may have changed it since it was last read
     paths: Paths | None = None  # of attributes to read, even if the record computes them or loads them late
+    zone: tzinfo | None = None  # of its naive datetimes; None is UTC
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +112,7 @@ class Documents(Question):
     """All the application's records of these types, or of any."""
 
     types: frozenset[str] | None
+    zone: tzinfo | None = None
 
 
 @dataclass(frozen=True, slots=True)

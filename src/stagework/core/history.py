@@ -82,6 +82,7 @@ class StoredEvent(Struct, omit_defaults=True, gc=False):
     stage_fields: Values = {}
     activity_fields: dict[str, Values] = {}
     statuses: dict[str, str] = {}
+    deadlines: dict[str, bool] = {}  # whether each was met, of the recorded timeouts that end here
     arrival: Arrival | None = None
     status: Status | None = None
     error: Failure | None = None

@@ -9,6 +9,7 @@ from stagework.core import reasons
 from stagework.core.cascade import settle
 from stagework.core.checks import checked_all, invalid, require_fit
 from stagework.core.copies import datetimes_read, with_sources
+from stagework.core.deadlines import carry_clocks
 from stagework.core.facts import Program
 from stagework.core.history import Arrival, Cause
 from stagework.core.people.decisions import open_votes
@@ -39,7 +40,7 @@ class StageMapping:
     def place_of(self, job: Job) -> str | None:
         """Where the job of a stage or a timer goes on; None if it ends."""
         if self.merges:
-            return None
+            return next((one.place for one in self.target.timers if one.of_workflow and one.place == job.place), None)
         if job.kind == "stage":
             return self.target.place
         return next((timer.place for timer in self.target.timers if timer.name == job.name), None)
@@ -83,6 +84,8 @@ def migrate(turn: Turn, version: str, renamed: Mapping[str, str], rewritten: Val
     event.hints = {name: hints for name, hints in state.hints.items() if name in event.fields}
     event.removed = tuple(sorted(old.fields.keys() - state.fields.keys()))
     state.jobs = tuple(filter(None, (_carry_job(turn, mapping, job) for job in state.jobs)))
+    if graph.timers or state.clocks:
+        carry_clocks(turn, Turn(mapping.old, old, turn.family, turn.facts, turn.now, turn.until), renamed)
     if mapping.target.kind == "terminal":
         enter(turn, mapping.target.name)
         return
@@ -181,7 +184,8 @@ def _carry_firings(turn: Turn, mapping: StageMapping) -> None:
     """A timeout's handler that has run does not run again just because the new version puts its deadline elsewhere."""
     state, then = turn.state, Turn(mapping.old, turn.before, turn.family, turn.facts, turn.now, turn.until)
     earlier, timers = ({timer.name: timer for timer in stage.timers} for stage in (mapping.source, mapping.target))
-    state.visit.firings = {name: firings for name, firings in state.visit.firings.items() if name in timers}
+    own = {name for name, timer in timers.items() if not timer.of_workflow}
+    state.visit.firings = {name: firings for name, firings in state.visit.firings.items() if name in own}
     for name, firings in state.visit.firings.items():
         timer = timers[name]
         if isinstance(timer, TimeoutNode) and due_at(then, earlier[name]) is None and (due := due_at(turn, timer)):

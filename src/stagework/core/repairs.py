@@ -11,6 +11,7 @@ from stagework.core.queueing import end_loop
 from stagework.core.starting import require_room_to_reopen
 from stagework.core.state import UndoPoint
 from stagework.core.tasks.permissions import require_roles
+from stagework.core.timers import is_workflow_timer
 from stagework.core.turn import Turn
 from stagework.core.unique import require_unique
 from stagework.core.visits import enter, finish, leave
@@ -117,7 +118,7 @@ def undo(turn: Turn) -> None:
     require_unique(turn)
     if state.status != "running":
         require_room_to_reopen(turn)
-    state.jobs = tuple(job for job in state.jobs if job.number <= undo.jobs_queued)
+    state.jobs = tuple(job for job in state.jobs if job.number <= undo.jobs_queued or is_workflow_timer(turn, job))
     end_loop(state)
     enter(turn, undo.stage, undo.stage_fields)
     state.status = event.status = "running"

@@ -106,6 +106,14 @@ class Firings(Struct, frozen=True):
     instants: tuple[int, ...]  # the last few, newest last
 
 
+class TimerClock(Struct, frozen=True, omit_defaults=True):
+    """What one of the workflow's own timers has done, in all visits."""
+
+    paused: int = 0  # the microseconds of its kind of time for which it stood still, in the visits that have ended
+    firings: Firings | None = None  # by its own clock, which lags by the pauses
+    passed: tuple[int, int] | None = None  # a deadline by that clock, and when it passed; no later pause moves that
+
+
 class Message(Struct, frozen=True, omit_defaults=True):
     """An action that was sent before a stage offered it."""
 
@@ -297,6 +305,8 @@ class State(Struct, gc=False):
     decisions: Decisions | None = None
 
     hints: Values = {}  # what the JSON of a field cannot say, such as a named zone; see values/hints.py
+
+    clocks: dict[str, TimerClock] = {}  # by the name of a timer of the workflow's own
 
     unique: dict[str, str] = {}  # the identity of each value that it holds, by unique field
     dropped_hidden: tuple[str, ...] = ()  # fields that an earlier version hid, and this one does not declare

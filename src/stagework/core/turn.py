@@ -118,7 +118,7 @@ class Turn:
 
     def documents(self, refs: Iterable[tuple[str, str]], paths: Paths | None = None) -> list[Values | None]:
         """The application's records. Unless `paths` lead into it, one that has no loader is just its reference."""
-        questions = [Document(kind, id, self.asked, paths) for kind, id in refs]
+        questions = [Document(kind, id, self.asked, paths, self.graph.zone) for kind, id in refs]
         self.facts.require(questions)
         return [
             {"_id": one.id, "_type": one.type, "id": one.id}

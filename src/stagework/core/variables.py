@@ -220,7 +220,8 @@ def _as_document(state: State) -> Values:
 
 def whole_store(turn: Turn, query: Condition) -> Values:
     """In a field's seed and a spawn's rows, `*` is all the application's records."""
-    return {} if query.dataset_types == frozenset() else {"*": turn.facts.ask(Documents(query.dataset_types))}
+    types = query.dataset_types
+    return {} if types == frozenset() else {"*": turn.facts.ask(Documents(types, turn.graph.zone))}
 
 
 READERS: dict[str, Callable[[Variables], Any]] = {

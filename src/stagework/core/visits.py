@@ -7,10 +7,12 @@ from msgspec.structs import replace
 from stagework.core import reasons
 from stagework.core.checks import checked, unfit_private_value
 from stagework.core.children import retire_child_groups
+from stagework.core.deadlines import end_stay, end_workflow_timers
 from stagework.core.history import Arrival
 from stagework.core.queueing import count_round, queue
 from stagework.core.rules import require_rules, require_rules_before_leaving
 from stagework.core.state import ActivityState, Status, Values, Visit
+from stagework.core.timers import is_workflow_timer
 from stagework.core.turn import Turn
 from stagework.core.variables import evaluate, is_public, whole_store
 from stagework.definition.conditions import truthy
@@ -53,12 +55,14 @@ def can_fail_to_enter(stage: StageNode) -> bool:
 
 
 def leave(turn: Turn) -> None:
-    """End all that belongs to the visit. Effects and children outlive it."""
+    """End all that belongs to the visit. Effects, children and the workflow's own timers outlive it."""
     state = turn.state
     if state.status == "running":
         turn.stays.append((state.stage, turn.now - state.visit.entered_at))
+        if turn.graph.records_deadlines:
+            end_stay(turn)
     if state.jobs:
-        state.jobs = tuple(job for job in state.jobs if job.kind == "effect")
+        state.jobs = tuple(job for job in state.jobs if job.kind == "effect" or is_workflow_timer(turn, job))
     if state.visit.firings or state.visit.holders or state.visit.handovers:
         state.visit.firings, state.visit.holders, state.visit.handovers = {}, {}, {}
     state.undo = state.incident = None
@@ -69,6 +73,8 @@ def finish(turn: Turn, status: Status) -> None:
     state.status = event.status = status
     state.revision = event.seq
     state.rounds, state.error_exits = {}, {}
+    if turn.graph.timers:
+        end_workflow_timers(turn)
 
 
 def set_up_visit(turn: Turn, fields: Values, activities: dict[str, ActivityState]) -> None:

@@ -7,13 +7,14 @@ Every spelling (`data`, `accept`, `set`, `status`, op values, predicates, role a
 
 from collections.abc import Iterator
 from typing import Any, Literal
+from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
 from stagework.definition.conditions import Condition
 from stagework.definition.declare.classes import Kind
 from stagework.definition.retry import Retries
-from stagework.values.schedules import Delay, Schedule
+from stagework.values.schedules import Delay, Recurrence
 from stagework.values.shapes import Shape
 
 Scope = Literal["workflow", "stage", "activity"]
@@ -166,22 +167,41 @@ class ActivityNode(Named, frozen=True, kw_only=True):
     actions: dict[str, ActionNode]  # triggers too
 
 
-class TimeoutNode(Named, frozen=True, kw_only=True):
+class TimerNode(Named, frozen=True, kw_only=True):
+    of_workflow: bool  # it counts from the instance's start, and outlives the visits
+    paused_in: frozenset[str]  # the stages in which it stands still
+    pause_unit: Delay  # the kind of time in which its pauses are measured
+
+
+class TimeoutNode(TimerNode, frozen=True, kw_only=True):
     field: FieldNode | None  # a date or datetime; None counts from the entry
     after: Delay | None
-    edge: Edge | None  # exactly one of `edge`, `place` and `assign`
+    count: Condition | None  # if `after` is an expression: how many of `after`, which is then just the unit
+    edge: Edge | None  # at most one of `edge`, `place` and `assign`
     place: str | None
     assign: Condition | None  # gives the person to whom the stage's tasks are escalated
     retry: Retries
 
+    @property
+    def is_target(self) -> bool:
+        return not (self.edge or self.place or self.assign)
 
-class EveryNode(Named, frozen=True, kw_only=True):
-    schedule: Schedule
+    @property
+    def is_recorded(self) -> bool:
+        """Whether the event that ends it says if it was met. The history of any other shows that by itself."""
+        return self.of_workflow or self.count is not None or self.is_target
+
+
+class EveryNode(TimerNode, frozen=True, kw_only=True):
+    schedule: Recurrence
     zone: FieldNode | None  # the field that names the time zone, when it is not a literal
     until: Delay | None  # counted from the entry, exclusive
     max_fires: int | None
     place: str
     retry: Retries
+
+
+Timer = TimeoutNode | EveryNode
 
 
 class GuardNode(Named, frozen=True, kw_only=True):
@@ -202,7 +222,7 @@ class StageNode(Named, frozen=True, kw_only=True):
     activities: dict[str, ActivityNode]
     triggers: tuple[ActionNode, ...]  # of all activities, in declaration order
     transitions: tuple[Edge, ...]
-    timers: tuple[TimeoutNode | EveryNode, ...]
+    timers: tuple[Timer, ...]  # its own, and then those of the workflow that apply here
     guards: tuple[GuardNode, ...]
     rules: tuple[RuleNode, ...] = ()  # the workflow's, and then its own
     clocked: tuple[tuple[str | None, Condition], ...]  # (activity, condition): cascade conditions that read $now
@@ -242,6 +262,9 @@ class Graph(Named, frozen=True, kw_only=True):
         tuple[str, EditRule], ...
     ] = ()  # the name and the test of each field with `visible`, in any scope
     watched_effects: frozenset[str] = frozenset()  # those whose status a condition reads
+    zone: ZoneInfo | None = None  # where its dates are; None is UTC
+    timers: tuple[Timer, ...] = ()  # the workflow's own
+    records_deadlines: bool = False  # it has such timers, or a stage has one that `is_recorded`
     people_fields: frozenset[str] = frozenset()  # those whose values say who may act, or who may not
 
     def all_actions(self) -> Iterator[ActionNode]:

@@ -3,6 +3,7 @@
 import copy
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from datetime import tzinfo
 from functools import cached_property
 from hashlib import sha256
 from os import PathLike
@@ -18,7 +19,19 @@ from stagework.definition.compile.four_eyes import approved_as_copies
 from stagework.definition.compile.hidden_fields import exposures
 from stagework.definition.compile.indexes import indexed_fields
 from stagework.definition.compile.spawns import check_spawn, spawns_of
-from stagework.definition.declare.classes import Action, Defined, Field, Names, Node, Rule, Stage, Start, When
+from stagework.definition.declare.classes import (
+    Action,
+    Defined,
+    Every,
+    Field,
+    Names,
+    Node,
+    Rule,
+    Stage,
+    Start,
+    Timeout,
+    When,
+)
 from stagework.definition.document.binding import bind_data, bind_handlers, same_handler
 from stagework.definition.document.files import DocumentFile, Unreadable, check_size
 from stagework.definition.document.numbers import resolve_numbers
@@ -55,6 +68,8 @@ class Workflow(Defined, Generic[Data]):
         initial_stage: str | None = None,
         actions: Sequence[Action | Node] | None = None,
         rules: Sequence[Rule | Node] | None = None,
+        timers: Sequence[Timeout | Every | Node] | None = None,
+        zone: str | tzinfo | None = None,
         predicates: Mapping[str, When] | None = None,
         role_aliases: Mapping[str, Names] | None = None,
         start: Start | Node | None = None,
@@ -80,6 +95,8 @@ class Workflow(Defined, Generic[Data]):
             "initialStage": initial_stage,
             "stages": stages,
             "actions": actions,
+            "timers": timers,
+            "zone": zone,
             "rules": rules,
             "groups": groups,
             "semantics": semantics,

@@ -9,9 +9,10 @@ from typing import Literal, get_args
 
 from stagework.definition.conditions import Condition
 from stagework.definition.declare.classes import Kind
-from stagework.definition.graph import ActionNode, Edge, EveryNode, Graph, RuleNode, StageNode, TimeoutNode
+from stagework.definition.graph import ActionNode, Edge, EveryNode, Graph, RuleNode, StageNode, TimeoutNode, Timer
 from stagework.definition.retry import Retries
 from stagework.errors import InvalidInput, suggest
+from stagework.values.durations import Elapsed
 
 Direction = Literal["down", "right"]
 BoxKind = Kind | Literal["start", "anywhere"]
@@ -90,10 +91,13 @@ def picture_of(graph: Graph, direction: Direction) -> Picture:
             Box(stage.kind, name, printable(stage.title) or printable(name), printable(stage.description), notes)
         )
         arrows += _arrows(index[name], _exits(stage, roles), index)
-    if graph.actions or graph.rules:
+    if graph.actions or graph.rules or graph.timers:
         # One box stands for every stage that is not terminal; an arrow from each would bury the rest.
-        arrows += _arrows(len(boxes), _action_exits(graph.actions.values(), ()), index)
-        notes = _notes((*_rule_notes(graph.rules), *_action_notes(graph.actions.values(), ())))
+        exits = [*_action_exits(graph.actions.values(), ()), *_timer_exits(graph.timers)]
+        arrows += _arrows(len(boxes), exits, index)
+        notes = _notes(
+            (*_rule_notes(graph.rules), *_action_notes(graph.actions.values(), ()), *_timer_notes(graph.timers))
+        )
         boxes.append(Box("anywhere", None, "Any open stage", notes=notes))
     return Picture(printable(graph.title), direction, tuple(boxes), tuple(arrows))
 
@@ -128,12 +132,16 @@ def _exits(stage: StageNode, roles: tuple[str, ...]) -> Iterator[_Exit]:
         for edge, condition in _with_conditions(edges):
             yield edge.to, "flow", Caption(condition)
     yield from _action_exits(stage.actions.values(), roles)
-    for timer in stage.timers:
-        if isinstance(timer, TimeoutNode) and timer.edge:
-            yield timer.edge.to, "timeout", Caption(timer.title, (_deadline(timer),))
+    yield from _timer_exits(timer for timer in stage.timers if not timer.of_workflow)
     for edge in stage.on_error:
         details = ("if " + edge.when.label,) if edge.when else ()
         yield edge.to, "error", Caption("on " + (" or ".join(sorted(edge.on)) or "error"), details)
+
+
+def _timer_exits(timers: Iterable[Timer]) -> Iterator[_Exit]:
+    for timer in timers:
+        if isinstance(timer, TimeoutNode) and timer.edge:
+            yield timer.edge.to, "timeout", Caption(timer.title, (_deadline(timer),))
 
 
 def _action_exits(actions: Iterable[ActionNode], roles: tuple[str, ...]) -> Iterator[_Exit]:
@@ -168,9 +176,15 @@ def _stage_notes(stage: StageNode, roles: tuple[str, ...]) -> Iterator[Note]:
     yield from _action_notes(stage.actions.values(), roles)
     if stage.retry.attempts > 1:
         yield Note("retry", f"up to {stage.retry.attempts} attempts")
-    for timer in stage.timers:
+    yield from _timer_notes(timer for timer in stage.timers if not timer.of_workflow)
+
+
+def _timer_notes(timers: Iterable[Timer]) -> Iterator[Note]:
+    for timer in timers:
         if isinstance(timer, EveryNode):
-            yield Note("timer", f"{timer.title}: {_repeats(timer)}{_attempts(timer.retry)}")
+            yield Note("timer", f"{timer.title}: {_repeats(timer)}{_pauses(timer)}{_attempts(timer.retry)}")
+        elif timer.is_target:
+            yield Note("timer", f"{timer.title}: target {_deadline(timer)}")
         elif timer.assign:
             yield Note("timer", f"{timer.title}: {_deadline(timer)}, to {timer.assign.label}")
         elif not timer.edge:
@@ -219,8 +233,19 @@ def _attempts(retry: Retries) -> str:
     return f", {retry.attempts} attempts" if retry.attempts > 1 else ""
 
 
+def _pauses(timer: Timer) -> str:
+    return f", paused in {', '.join(sorted(timer.paused_in))}" if timer.paused_in else ""
+
+
 def _deadline(timer: TimeoutNode) -> str:
+    return _due(timer) + (" from the start" if timer.of_workflow and not timer.field else "") + _pauses(timer)
+
+
+def _due(timer: TimeoutNode) -> str:
     delay, field = timer.after, timer.field
+    if delay and timer.count:
+        length = timer.count.label + ("" if isinstance(delay, Elapsed) else f" {delay.label.removeprefix('1 ')}s")
+        return f"{length} after {field.name}" if field else f"after {length}"
     if delay is None or not delay.sign:
         return f"at {field.name}" if field else "at once"
     if field is None:

@@ -177,7 +177,8 @@ def _require_functions(**given: Handlers) -> None:
 def _renamed(graph: Graph) -> Iterator[tuple[str, str]]:
     """Each place in a stage that had another name, with what the place was then."""
     for stage in graph.stages.values():
-        nodes: list[Any] = [stage, *stage.timers, *stage.all_actions()] if stage.was else []
+        timers = (timer for timer in stage.timers if not timer.of_workflow)
+        nodes: list[Any] = [stage, *timers, *stage.all_actions()] if stage.was else []
         for place in filter(None, (node.place for node in nodes)):
             within = place.removeprefix(f"{graph.name}.{stage.name}")
             yield from ((place, f"{graph.name}.{former}{within}") for former in stage.was)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Generic, Literal, NamedTuple, Self, cast
 
@@ -218,6 +218,7 @@ class Event:
     why: Reason | None = None  # of the note
     on_behalf_of: str | None = None  # the id of the person for whom the actor stood in
     handed_over_from: str | None = None  # the id of the person whose task it was, if it had been handed over
+    deadlines: dict[str, bool] = field(default_factory=dict)  # whether each target that ended here was met
 
     @classmethod
     def of(cls, stored: StoredEvent, **more: Any) -> Self:
@@ -228,6 +229,7 @@ class Event:
             name=stored.name,
             from_stage=stored.from_stage,
             to_stage=stored.to_stage,
+            deadlines=dict(stored.deadlines),
             actor=Actor.from_dict(stored.actor) if stored.actor else None,
             changes=stored.changes(),
             error=stored.error,

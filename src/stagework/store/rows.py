@@ -17,6 +17,7 @@ from stagework.core.state import (
     Message,
     State,
     Storage,
+    TimerClock,
     UndoPoint,
     Values,
     Visit,
@@ -61,6 +62,7 @@ class _StateColumn(Struct, omit_defaults=True, gc=False):
     starter: Values | None = None
     decisions: Decisions | None = None
     hints: Values = {}
+    clocks: dict[str, TimerClock] = {}
     unique: dict[str, str] = {}
     dropped_hidden: tuple[str, ...] = ()
 

@@ -3,11 +3,11 @@
 import reprlib
 from bisect import bisect_left
 from calendar import monthrange
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, tzinfo
 from itertools import accumulate
-from typing import Any
+from typing import Any, Protocol, overload, runtime_checkable
 
 from stagework.errors import DefinitionError, Problem, suggest
 from stagework.values.durations import DAY, EARLIEST, HOUR, LATEST, LONGEST, Delay, counted
@@ -16,6 +16,14 @@ from stagework.values.zones import first_reaching, instant_of, reading_at, zone_
 
 _LAST_DAY = date.max.toordinal()
 _BLOCK = 52 * 7  # changes of the clocks are looked for, and remembered, for this many days at a time
+
+
+@runtime_checkable
+class Computed(Protocol):
+    """An expression, such as `F.hours`, for a count that each instance works out for itself."""
+
+    @property
+    def groq(self) -> str: ...
 
 
 class Calendar:
@@ -54,16 +62,34 @@ class Calendar:
         self._usual_open_time = _RunningTotal([_length(spans) for spans in self.week], self._closed)
         self._changes: dict[int, list[tuple[int, int]]] = {}  # what `_clock_changes` has found
 
-    def days(self, count: int) -> Delay:
+    @overload
+    def days(self, count: int) -> Delay: ...
+    @overload
+    def days(self, count: Computed) -> dict[str, Any]: ...
+    def days(self, count: int | Computed) -> Delay | dict[str, Any]:
         """The same local time, `count` open days later. If it is open all week, these are calendar days."""
+        if isinstance(count, Computed):
+            return {"days": count.groq, **self.to_document()}
         return _Days(_amount("days", count, LONGEST // DAY), self)
 
-    def months(self, count: int) -> Delay:
+    @overload
+    def months(self, count: int) -> Delay: ...
+    @overload
+    def months(self, count: Computed) -> dict[str, Any]: ...
+    def months(self, count: int | Computed) -> Delay | dict[str, Any]:
         """The same local time and day of the month (or its last day), `count` months later, open or not."""
+        if isinstance(count, Computed):
+            return {"months": count.groq, "zone": self.zone.key}
         return _Months(_amount("months", count, 120_000), self)
 
-    def open_hours(self, count: float) -> Delay:
+    @overload
+    def open_hours(self, count: float) -> Delay: ...
+    @overload
+    def open_hours(self, count: Computed) -> dict[str, Any]: ...
+    def open_hours(self, count: float | Computed) -> Delay | dict[str, Any]:
         """The instant by which the place has been open for `count` hours."""
+        if isinstance(count, Computed):
+            return {"openHours": count.groq, **self.to_document()}
         return _OpenTime(_amount("open_hours", count, LONGEST // HOUR, scale=HOUR), self)
 
     def to_document(self) -> dict[str, Any]:
@@ -123,6 +149,7 @@ class Calendar:
 
 def calendar_delay(document: Mapping[str, Any]) -> Delay:
     """Reads `{days | months | openHours, zone, weekdays, hours, holidays}`."""
+    units: dict[str, Callable[..., Any]]
     units = {"days": Calendar.days, "months": Calendar.months, "openHours": Calendar.open_hours}
     node = {"openHours" if key == "open_hours" else key: value for key, value in document.items()}
     known = [*units, "zone", "weekdays", "hours", "holidays"]
@@ -137,9 +164,10 @@ def calendar_delay(document: Mapping[str, Any]) -> Delay:
         )
     count = node.pop(given[0])
     try:
-        return units[given[0]](Calendar(**node), count)
+        delay: Delay = units[given[0]](Calendar(**node), count)
     except DefinitionError as error:
         raise ValueError(" ".join(problem.message for problem in error.problems)) from None
+    return delay
 
 
 class _RunningTotal:
@@ -174,6 +202,21 @@ class _Days(Delay):
     def measure(self, start: int, end: int) -> int:
         calendar = self.calendar
         return calendar._open_days.before(calendar._day_of(end)) - calendar._open_days.before(calendar._day_of(start))
+
+    def between(self, start: int, end: int) -> int:
+        return max(0, self._position(end) - self._position(start))
+
+    def extend(self, instant: int, micros: int) -> int:
+        if not micros:
+            return instant
+        days, clock = divmod(self._position(instant) + micros, DAY)
+        return instant_of(self.calendar.zone, self.calendar._open_days.day_reaching(days + 1) * DAY + clock)
+
+    def _position(self, instant: int) -> int:
+        """The time on a clock that runs through all of each open day, and stands still on the others."""
+        day, clock = divmod(reading_at(self.calendar.zone, instant), DAY)
+        before = self.calendar._open_days.before
+        return before(day) * DAY + clock * (before(day + 1) - before(day))
 
     @property
     def label(self) -> str:
@@ -239,6 +282,12 @@ class _OpenTime(Delay):
     def measure(self, start: int, end: int) -> int:
         first = self.calendar._day_of(start) - 1
         return self._open_time_until(first, end) - self._open_time_until(first, start)
+
+    def between(self, start: int, end: int) -> int:
+        return self.measure(start, end)
+
+    def extend(self, instant: int, micros: int) -> int:
+        return self.shift(instant, micros) if micros else instant
 
     def _open_time_until(self, first: int, instant: int) -> int:
         """The open time from the start of day `first` until `instant`."""

@@ -164,6 +164,22 @@ class Delay(ABC):
         """When the delay ends. Past the year 9999 that is `LATEST`, which never comes."""
         return clamp(self.shift(anchor, self.amount) if self.amount else anchor)
 
+    def times(self, count: object) -> Self:
+        """So many of this delay. Raises `ValueError` unless that is a number of its units."""
+        if isinstance(count, bool) or not isinstance(count, int | float) or abs(count) > 100_000:
+            raise ValueError("The count must be a number of at most 100,000.")
+        if self.amount == 1 and count != int(count):
+            raise ValueError("Days and months cannot be split, so the count must be a whole number.")
+        return replace(self, amount=round(count * self.amount))
+
+    def between(self, start: int, end: int) -> int:
+        """The microseconds from `start` to `end` in which this kind of time runs."""
+        return end - start
+
+    def extend(self, instant: int, micros: int) -> int:
+        """The instant by which this kind of time has run for so many microseconds more, or fewer."""
+        return instant + micros
+
     def __neg__(self) -> Self:
         return replace(self, amount=-self.amount)
 

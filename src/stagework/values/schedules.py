@@ -1,4 +1,4 @@
-"""When timers are due: once, after a `Delay`, or again and again, on a `Schedule`."""
+"""When timers are due: once, after a `Delay`, or again and again, on a `Recurrence`."""
 
 import reprlib
 from abc import ABC, abstractmethod
@@ -17,6 +17,7 @@ from stagework.values.durations import (
     HOUR,
     LATEST,
     MINUTE,
+    SECOND,
     Delay,
     Elapsed,
     from_micros,
@@ -24,7 +25,7 @@ from stagework.values.durations import (
 )
 from stagework.values.zones import instant_of, reading_at, zone_from
 
-__all__ = ["Delay", "Schedule", "delay_from", "schedule_from"]
+__all__ = ["Delay", "Recurrence", "computed_delay", "delay_from", "schedule_from"]
 
 _NICKNAMES = {
     "@hourly": "0 * * * *",
@@ -46,7 +47,23 @@ def delay_from(value: object) -> Delay:
     return Elapsed(parse_duration(value, signed=True))
 
 
-class Schedule(ABC):
+def computed_delay(value: object) -> tuple[Delay, str] | None:
+    """The unit and the expression of a delay that each instance works out. None for any other document."""
+    if isinstance(value, str) and "$" in value:
+        return Elapsed(SECOND), value.strip()
+    for key, count in value.items() if isinstance(value, Mapping) else ():
+        if key in ("days", "months", "openHours", "open_hours") and isinstance(count, str) and "$" in count:
+            assert isinstance(value, Mapping)
+            return calendar_delay({**value, key: 1}), count.strip()
+    return None
+
+
+class Recurrence(ABC):
+    @property
+    def interval(self) -> Delay | None:
+        """None for a cron expression."""
+        return None
+
     @abstractmethod
     def next(self, entered: int, after: int, zone: str | None = None) -> int | None:
         """The first occurrence later than both `entered` and `after`; None if there is none by the year 9999."""
@@ -58,10 +75,14 @@ class Schedule(ABC):
 
 
 @dataclass(frozen=True)
-class _Interval(Schedule):
+class _Interval(Recurrence):
     """The nth occurrence is n intervals from the entry, so neither lateness nor a short month carries over."""
 
     delay: Delay
+
+    @property
+    def interval(self) -> Delay:
+        return self.delay
 
     def next(self, entered: int, after: int, zone: str | None = None) -> int | None:
         delay, after = self.delay, max(entered, after)
@@ -77,7 +98,7 @@ class _Interval(Schedule):
 
 
 @dataclass(frozen=True)
-class _Cron(Schedule):
+class _Cron(Recurrence):
     """Fires at each local time that matches, and for a skipped 02:30 at 03:30.
 
     When the clocks go back, an expression that sets a pace fires in both passes of the repeated hour, so that it
@@ -124,7 +145,7 @@ class _Cron(Schedule):
         return text[0].lower() + text[1:] + (f" ({self.zone.key})" if self.zone else "")
 
 
-def schedule_from(interval: object = None, cron: object = None, zone: object = None) -> Schedule:
+def schedule_from(interval: object = None, cron: object = None, zone: object = None) -> Recurrence:
     """A cron without `zone` takes the one that `next` is given, else UTC."""
     if (interval is None) == (cron is None):
         raise ValueError("A repeating timer needs either `interval` or `cron`. Give one of them.")

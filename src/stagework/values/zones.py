@@ -6,11 +6,11 @@ does. Unlike a datetime it cannot overflow, so arithmetic near the year 9999 nee
 
 import reprlib
 from bisect import bisect_left
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from stagework.errors import suggest
-from stagework.values.durations import DAY, EARLIEST, LATEST, SECOND, from_micros
+from stagework.values.durations import DAY, EARLIEST, LATEST, SECOND, clamp, from_micros
 
 _EPOCH = DAY - EARLIEST  # what a clock in UTC reads at instant 0
 _MICROSECOND = timedelta(microseconds=1)
@@ -50,6 +50,12 @@ def first_reaching(zone: ZoneInfo, reading: int) -> int:
     if early >= late:
         return late
     return early + SECOND * bisect_left(range(early, late, SECOND), reading, key=lambda at: reading_at(zone, at))
+
+
+def day_start(zone: ZoneInfo | None, day: str, later: int = 0) -> int:
+    """When a stored date begins, or the day that is so many `later`. Without a zone, in UTC."""
+    reading = (date.fromisoformat(day).toordinal() + later) * DAY
+    return clamp(first_reaching(zone, reading) if zone else reading - _EPOCH)
 
 
 def _inside(instant: int) -> int:

@@ -5,12 +5,11 @@ from collections.abc import Iterable, Iterator
 from stagework.core.actor import Actor
 from stagework.core.people.roster import Roster, assignees, task_actions
 from stagework.core.tasks.rights import asks_who
-from stagework.core.timers import next_escalation, next_expiry
+from stagework.core.timers import falls_due, next_deadline
 from stagework.core.turn import Turn
 from stagework.core.variables import roster_of, scoped_fields
 from stagework.definition.graph import ActionNode
 from stagework.errors import StageworkError
-from stagework.values.durations import instant
 
 # Everyone looks in these two inboxes: one for actions that name nobody, and one for those that must be tried to know.
 ANYONE, SOME = "anyone", "some"
@@ -73,8 +72,9 @@ def own_inboxes(actor: Actor, represented: Iterable[str]) -> list[str]:
 
 
 def deadline(turn: Turn) -> int | None:
-    """The earliest of the stage's expiry, its next escalation, and the fields that are marked as due dates."""
-    due = [instant(value) for node, value in scoped_fields(turn) if value and node.shape.rules.purpose == "due"]
-    if turn.stage.timers:
-        due += [found[0] for found in (next_expiry(turn), next_escalation(turn)) if found]
+    """The earliest of the stage's expiry, its next escalation, its targets, and its due dates."""
+    fields = scoped_fields(turn)
+    due = [falls_due(turn, node, value) for node, value in fields if value and node.shape.rules.purpose == "due"]
+    if turn.stage.timers and (timed := next_deadline(turn)) is not None:
+        due.append(timed)
     return min(due, default=None)

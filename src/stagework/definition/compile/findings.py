@@ -8,6 +8,7 @@ from typing import Any
 from stagework.definition.compile.checks import describe_loop, idle_loops, reachable
 from stagework.definition.compile.covers import supplied_by
 from stagework.definition.compile.four_eyes import open_to_starter
+from stagework.definition.compile.timers import timer_path
 from stagework.definition.document.problems import child, labelled, parts
 from stagework.definition.document.schema import ALL_DONE
 from stagework.definition.document.specs import Json
@@ -27,7 +28,7 @@ def find_suspects(workflow: Json, graph: Graph, bound: Collection[str]) -> list[
         *_routes_on_old_values(graph),
         *_ungated_assignees(graph),
         *open_to_starter(graph),
-        *_idle_deadlines(workflow, graph),
+        *dict.fromkeys(_idle_deadlines(workflow, graph)),
         *_unbound(workflow, bound),
         *_without_effect(workflow),
         *_in_text(workflow, "", graph),
@@ -144,7 +145,7 @@ def _idle_deadlines(workflow: Json, graph: Graph) -> Iterator[Problem]:
             field = timer.field if isinstance(timer, TimeoutNode) else None
             if field and field.input == "never" and not (field.seed or field.editable or field.name in written):
                 message = f"Nothing gives {field.name!r} a value, so the timeout is never due."
-                yield Problem(f"stages[{stage.name}].timers[{timer.name}].field", message, "Make it an input.")
+                yield Problem(f"{timer_path(stage, timer)}.field", message, "Make it an input.")
 
 
 def _unbound(workflow: Json, bound: Collection[str]) -> Iterator[Problem]:

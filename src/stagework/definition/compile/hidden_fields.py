@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from stagework.definition.compile.scope import Scope
+from stagework.definition.compile.timers import timer_path
 from stagework.definition.conditions import Condition
 from stagework.definition.document.specs import Json
 from stagework.definition.graph import ActionNode, EditRule, FieldNode, Graph, TimeoutNode, Write
@@ -40,8 +41,11 @@ def exposures(graph: Graph, children: Mapping[str, Graph]) -> Iterator[Problem]:
             for action in actions.values():
                 yield from _in_action(graph, children, action, f"{path}actions[{action.name}]")
         for timer in stage.timers:
-            if isinstance(timer, TimeoutNode) and timer.field and timer.field.visible:
-                yield _exposed(f"stages[{stage.name}].timers[{timer.name}]", timer.field.name, "a deadline")
+            if isinstance(timer, TimeoutNode):
+                path = timer_path(stage, timer)
+                yield from _copied(graph, [timer.count], None, path, "a deadline")
+                if timer.field and timer.field.visible:
+                    yield _exposed(path, timer.field.name, "a deadline")
         for guard in stage.guards:
             shown = (*guard.refs, *guard.metadata.values())
             yield from _copied(graph, shown, None, f"stages[{stage.name}].guards[{guard.name}]", "a guard")

@@ -4,6 +4,7 @@ import re
 from collections import ChainMap
 from collections.abc import Collection, Mapping
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -53,6 +54,7 @@ class Scope(Struct, frozen=True):
     predicates: Mapping[str, str]
     effects: Shape = Shape("json")
     acted: Shape = Shape("json")
+    zone: ZoneInfo | None = None
     levels: Mapping[Level, dict[str, FieldNode]] = field(default_factory=dict)  # the nearest first
     shapes: ChainMap[str, Shape] = field(default_factory=ChainMap)
     watched_effects: set[str] = field(default_factory=set)  # one set for the workflow, filled as conditions compile
@@ -121,7 +123,7 @@ class Scope(Struct, frozen=True):
         variables = variables | hosted if hosted else variables  # conditions keep this set, so share it
         condition = compile_condition(
             text,
-            Environment(variables=variables, what=what, lints=log.lints, warnings=log.warnings, **env),
+            Environment(variables=variables, what=what, lints=log.lints, warnings=log.warnings, zone=self.zone, **env),
             path,
             log.problems,
         )

@@ -13,7 +13,7 @@ from stagework.definition.compile.guards import lower_guard
 from stagework.definition.compile.people import TaskDefaults
 from stagework.definition.compile.rules import check_unhidden, lower_rules, lower_writes
 from stagework.definition.compile.scope import BASE, CALLER, RESERVED, START, Scope, named, with_types
-from stagework.definition.compile.timers import lower_timers
+from stagework.definition.compile.timers import lower_timers, with_workflow_timers
 from stagework.definition.conditions import Condition
 from stagework.definition.declare.classes import kind_of
 from stagework.definition.declare.variables import ANY, STRING, list_of
@@ -23,6 +23,7 @@ from stagework.definition.document.specs import Json
 from stagework.definition.document.walk import actions_of, effects_of, owners_of
 from stagework.definition.graph import ActivityNode, Graph, RequirementNode, RuleNode, StageNode
 from stagework.values.shapes import Shape, read_shape
+from stagework.values.zones import zone_from
 
 _DECISIONS = re.compile(r"\$(acted|approvals)\b")
 
@@ -31,7 +32,8 @@ def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph
     """The graph of a stored form, `workflow`, whose text is `document`. It is sound only if nothing is logged."""
     aliases = {role: tuple(holders) for role, holders in workflow.get("roleAliases", {}).items()}
     names = dict.fromkeys(stage["name"] for stage in workflow["stages"])
-    outside = Scope(log, "", names, aliases, {}, _effects(workflow), _acted(workflow))
+    zone = zone_from(workflow["zone"]) if "zone" in workflow else None
+    outside = Scope(log, "", names, aliases, {}, _effects(workflow), _acted(workflow), zone=zone)
     scope = replace(outside, predicates=_predicates(outside, workflow)).inside("workflow", workflow["name"])
     fields = declare_fields(scope, workflow, "")
     actions = lower_actions(scope, workflow, "", TaskDefaults())
@@ -65,6 +67,7 @@ def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph
         spawns=any(action.spawn for action in every_action),
         tracks_decisions=any(action.is_approval for action in every_action) or bool(_DECISIONS.search(document)),
     )
+    graph = with_workflow_timers(scope, workflow, graph)
     return graph if log.problems else covers.complete(graph)
 
 

@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any
 
 from stagework.definition.conditions.comparisons import MIRRORED
-from stagework.definition.conditions.operations import converted
+from stagework.definition.conditions.operations import converted, in_zone
 from stagework.definition.conditions.source import Source
 from stagework.definition.conditions.typed import as_datetime
 from stagework.groq import nodes as n
@@ -119,7 +119,8 @@ class _Solver:
                     return None
 
     def amount(self, node: n.Node) -> n.Node:
-        return converted(self.source, node, self.source.of(node).shape.family)
+        shape = self.source.of(node).shape
+        return in_zone(self.source, converted(self.source, node, shape.family), shape)
 
     def refuse(self, node: n.Node, message: str) -> None:
         if self.source.env.cascade:

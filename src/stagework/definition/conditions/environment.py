@@ -1,6 +1,7 @@
 """What a condition may read where it stands, and the shapes that its values can have."""
 
 from collections.abc import Mapping
+from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
@@ -29,6 +30,7 @@ class Environment(Struct, frozen=True):
     row: Shape | None = None
     effects: Shape = ANY
     acted: Shape = ANY  # of `$acted` and `$approvals`
+    zone: ZoneInfo | None = None  # in which a date begins, where it meets a datetime; None is UTC
     what: str = "a transition"
     load_documents: bool = True  # a reference field reads as the record that it refers to
     bare: frozenset[str] = frozenset()  # the attributes of the root; only a guard's predicate has one

@@ -54,6 +54,15 @@ def _is_text_of(family: str, node: n.Node) -> bool:
     return isinstance(node, n.Literal) and isinstance(node.value, str) and fits(family, node.value)
 
 
+def in_zone(source: Source, tree: n.Node, shape: Shape, *, each: bool = False) -> n.Node:
+    """The tree that gives, in place of a date, its first instant in the workflow's zone."""
+    if source.env.zone is None or shape.family not in ("date", "string", "any"):
+        return tree
+    start = partial(t.day_start, source.env.zone)
+    convert = t.each(start) if each else start
+    return n.Literal(convert(tree.value)) if isinstance(tree, n.Literal) else n.Native(convert, (tree,))
+
+
 def converted(source: Source, node: n.Node, family: str | None) -> n.Node:
     """The tree that gives the value of `node` in the form in which values of `family` compare."""
     tree, shape = source.of(node)
@@ -70,6 +79,8 @@ def converted(source: Source, node: n.Node, family: str | None) -> n.Node:
         tree = n.Native(t.as_seconds, (tree,))
     if family not in t.CONVERSIONS:
         return tree
+    if family == "datetime":
+        tree = in_zone(source, tree, shape)
     convert = t.CONVERSIONS[family]
     return n.Literal(convert(tree.value)) if isinstance(tree, n.Literal) else n.Native(convert, (tree,))
 
@@ -133,6 +144,8 @@ def _members(source: Source, node: n.Compare) -> tuple[str | None, n.Node]:
         remedy = "To look for a word in text, use match." if shape.family == "string" else "Write == for one value."
         source.report(right, f"`in` needs a list, and {source.quote(right)} is {noun(shape)}.", remedy)
     family = _deciding_family(source, [left], shape.member)
+    if family == "datetime":
+        tree = in_zone(source, tree, shape.member, each=True)
     return family, n.Native(t.each(t.CONVERSIONS[family]), (tree,)) if family else tree
 
 
@@ -165,6 +178,10 @@ def arithmetic(source: Source, node: n.Arithmetic, tree: n.Arithmetic) -> Typed:
 
 def _calendar(source: Source, node: n.Arithmetic, first: str, second: str) -> Typed | None:
     """The difference of two moments, or a moment moved by a duration. None if the node is neither."""
+    if node.op == "-" and source.env.zone and {first, second} in ({"date"}, {"date", "string"}):
+        # Dates are whole days apart, whatever the clocks do between them.
+        days = (n.Native(t.as_datetime, (source.of(side).node,)) for side in (node.left, node.right))
+        return Typed(n.Arithmetic("-", *days), DAYS)
     if node.op == "-" and {first, second} <= {"date", "datetime", "string"}:
         left, right = (converted(source, side, "datetime") for side in (node.left, node.right))
         return Typed(n.Arithmetic("-", left, right), NUMBER if "datetime" in (first, second) else DAYS)
@@ -224,7 +241,8 @@ def call(source: Source, node: n.Call, tree: n.Call) -> Typed:
             source.report(node, f"{source.quote(node)} is not a number.", 'Write one as decimal("19.99").')
         return Typed(n.Native(t.only_decimal, (exact,)), DECIMAL)
     if name == "dateTime":
-        if moment := t.only_datetime(constant):
+        argument = in_zone(source, argument, shape)
+        if isinstance(argument, n.Literal) and (moment := t.only_datetime(argument.value)):
             return Typed(n.Literal(moment), DATETIME)
         if isinstance(constant, str):
             check_instant(source, node, constant)

@@ -9,13 +9,15 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal
 from functools import reduce
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from stagework.groq.operators import ORDERINGS, equal, within
 from stagework.groq.values import whole
-from stagework.values.durations import from_micros, instant
+from stagework.values.durations import from_micros, instant, iso
 from stagework.values.plain import MAX_DIGITS
 from stagework.values.shapes import KINDS
 from stagework.values.shapes.kinds.times import RFC_3339
+from stagework.values.zones import day_start as start_of
 
 # Sums and products are exact. Quotients and powers may have no end, and get Python's usual 28 digits.
 _EXACT = Context(prec=4 * MAX_DIGITS, Emax=2 * MAX_DIGITS, Emin=-2 * MAX_DIGITS, rounding=ROUND_HALF_UP)
@@ -40,6 +42,14 @@ def as_datetime(value: Any) -> Any:
         if value[-1:] == "Z":
             return datetime.fromisoformat(value)
         return from_micros(instant(value))
+    except ValueError:
+        return value
+
+
+def day_start(zone: ZoneInfo, value: Any) -> Any:
+    """A date as the text of its first instant in a zone. Any other value stays as it is."""
+    try:
+        return iso(start_of(zone, value)) if type(value) is str and len(value) == len("2000-01-01") else value
     except ValueError:
         return value
 

@@ -111,10 +111,13 @@ class Transition(Declared):
 class Timeout(Titled):
     """A deadline at `field`, else at the entry, plus `after`.
 
-    It moves the instance `to` a stage, calls `run`, or hands the stage's tasks to the person in `assign`.
+    It moves the instance `to` a stage, calls `run`, or hands the stage's tasks to the person in `assign`. With none of
+    those it is a target, which is only shown and reported. One of the workflow's own counts from the instance's start,
+    and stands still in the stages in `paused_in`.
     """
 
-    after: Duration | Delay | Node | None = None
+    after: Duration | Delay | Expr | Node | None = None
+    paused_in: Names | None = None
     field: str | Expr | None = None
     to: str | None = None
     run: Handler | None = None
@@ -128,7 +131,7 @@ class Timeout(Titled):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Every(Titled):
-    """Calls `run` again and again while the instance stays in the stage."""
+    """Calls `run` again and again while the instance stays in the stage, or for the workflow's own, while it runs."""
 
     interval: Duration | None = None
     cron: str | None = None
@@ -137,6 +140,7 @@ class Every(Titled):
     writes: Names | None = None
     until: Duration | Delay | Node | None = None
     max_fires: int | None = None
+    paused_in: Names | None = None
     retry: RetryPolicies | None = None
 
     def entries(self) -> dict[str, Any]:

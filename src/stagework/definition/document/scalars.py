@@ -16,7 +16,8 @@ from stagework.definition.signatures import can_be_handler
 from stagework.errors import suggest
 from stagework.values.durations import format_duration, parse_duration
 from stagework.values.plain import entries, plain, show
-from stagework.values.schedules import delay_from
+from stagework.values.schedules import computed_delay, delay_from
+from stagework.values.zones import zone_from
 
 _LONGEST_NAME = 200
 _MOST = 1_000_000_000
@@ -151,6 +152,22 @@ def _delay(value: Any) -> Any:
     return _timed(delay_from, plain(value) if isinstance(value, Mapping) else value).to_document()
 
 
+def _after(value: Any) -> Any:
+    """A delay, or an expression for one, or a calendar's delay with an expression for its count."""
+    given = value.groq if isinstance(value, Expr) else value
+    if (found := _timed(computed_delay, plain(given) if isinstance(given, Mapping) else given)) is None:
+        return _delay(given)
+    unit, expression = found[0].to_document(), found[1]
+    return expression if isinstance(unit, str) else unit | {next(iter(unit)): expression}
+
+
+def _zone_name(value: Any) -> str:
+    try:
+        return zone_from(value).key
+    except ValueError as error:
+        raise BadPart("This is not a usable time zone.", str(error)) from None
+
+
 def _undoable(value: Any) -> bool | str:
     if isinstance(value, bool):
         return value
@@ -266,6 +283,8 @@ QUORUM = Scalar(_quorum, {"type": ["integer", "string"], "minimum": 1}, placehol
 COMPUTED = Scalar(computed, {"type": ["string", "boolean", "number", "array"]}, placeholder="null")
 ROWS = Scalar(_rows, {"type": ["string", "boolean", "number", "array"]}, placeholder="null")
 DELAY = Scalar(_delay, _DELAY, placeholder="1d")
+AFTER = Scalar(_after, _DELAY | {"description": f"{_DELAY['description']}; or $fields.sla"}, placeholder="1d")
+ZONE = Scalar(_zone_name, {"type": "string", "description": "An IANA name, such as Europe/Berlin"}, placeholder="UTC")
 UNDOABLE = Scalar(_undoable, {"type": ["boolean", "string"]})
 HANDLER = Scalar(_handler, {"type": ["string", "boolean"]}, lambda _: True, placeholder=True)
 RETRY = _RetryPolicy()

@@ -306,10 +306,17 @@ _ACTIVITY = ObjectOf(
     (declared.Activity,),
     ("name",),
 )
-_TIMER: dict[str, Spec] = {**_NAMED, "run": HANDLER, "writes": scalars.WRITES, "retry": RETRY}
+_TIMER: dict[str, Spec] = {**_NAMED, "pausedIn": NAMES, "run": HANDLER, "writes": scalars.WRITES, "retry": RETRY}
 _TIMEOUT = ObjectOf(
     "a timeout",
-    {"type": choice("timeout"), **_TIMER, "after": DELAY, "field": FIELD_NAME, "to": NAME, "assign": scalars.PEOPLE},
+    {
+        "type": choice("timeout"),
+        **_TIMER,
+        "after": scalars.AFTER,
+        "field": FIELD_NAME,
+        "to": NAME,
+        "assign": scalars.PEOPLE,
+    },
     (declared.Timeout,),
     ("name",),
 )
@@ -328,6 +335,7 @@ _EVERY = ObjectOf(
     ("name", "run"),
     misplaced={"to": "A repeating timer never moves the instance. Add a timeout with `to`."},
 )
+_TIMERS = ListOf(OneOf("a timer", {"timeout": _TIMEOUT, "every": _EVERY}, expand=_expand_timer))
 _MATCH = ObjectOf(
     "a match",
     {
@@ -370,7 +378,7 @@ STAGE = ObjectOf(
         "actions": ListOf(_ACTION),
         "activities": ListOf(_ACTIVITY),
         "transitions": ListOf(_TRANSITION),
-        "timers": ListOf(OneOf("a timer", {"timeout": _TIMEOUT, "every": _EVERY}, expand=_expand_timer)),
+        "timers": _TIMERS,
         "guards": ListOf(_GUARD),
         "editable": MapOf(EDIT_RULE, scalars.field_name),
         "roles": ROLES,
@@ -414,6 +422,8 @@ WORKFLOW = ObjectOf(
         "stages": ListOf(STAGE, "Declare at least one stage.", expand=_expand_stages, placeholder=[]),
         "actions": ListOf(_ACTION),
         "rules": _RULES,
+        "timers": _TIMERS,
+        "zone": scalars.ZONE,
         "predicates": MapOf(CONDITION, scalars.identifier),
         "roleAliases": MapOf(ROLES, scalars.name),
         "start": _START,

@@ -37,4 +37,7 @@ def nodes_with_run(workflow: Json) -> Iterator[Found]:
         for where, timer in parts(stage, "timers", path):
             if "run" in timer:
                 yield (workflow["name"], stage["name"], timer["name"]), where, timer
+    for path, timer in parts(workflow, "timers", ""):
+        if "run" in timer:
+            yield (workflow["name"], timer["name"]), path, timer
     yield from (found for found in actions_of(workflow) if "run" in found[2])

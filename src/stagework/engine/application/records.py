@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -70,10 +70,10 @@ class RecordLoaders:
         load: Callable[..., Any] = source.get if isinstance(source, Records) else source
         return load(id, connection) if takes_connection(load) else load(id)
 
-    def all(self, kind: str) -> Any:
+    def all(self, kind: str, zone: tzinfo | None) -> Any:
         source = self._source(kind)
         if isinstance(source, Mapping):
-            return [as_document(kind, str(id), record) for id, record in source.items()]
+            return [as_document(kind, str(id), record, zone=zone) for id, record in source.items()]
         if isinstance(source, Records) and source.all:
             return source.all()
         raise RecordsUnavailable(f"A query lists the {kind!r} records. Pass `Records(get=…, all=…)` for that type.")
@@ -96,15 +96,20 @@ def _is_loader(source: Any) -> bool:
     return isinstance(source, Records) or callable(source)
 
 
-def as_document(kind: str, id: str | None, record: Any, paths: Iterable[tuple[str, ...]] = ()) -> Values | None:
-    """A record as conditions read it: what it holds, and the properties and related objects along `paths`."""
+def as_document(
+    kind: str, id: str | None, record: Any, paths: Iterable[tuple[str, ...]] = (), zone: tzinfo | None = None
+) -> Values | None:
+    """A record as conditions read it: what it holds, and the properties and related objects along `paths`.
+
+    Its naive datetimes are taken to be in `zone`, by default UTC.
+    """
     if record is None:
         return None
-    document = _readable(record, [path for path in paths if path])
+    document = _readable(record, [path for path in paths if path], zone or UTC)
     return {**document, "_id": id or str(document.get("_id", document.get("id"))), "_type": kind}
 
 
-def _readable(record: Any, paths: list[tuple[str, ...]]) -> Values:
+def _readable(record: Any, paths: list[tuple[str, ...]], zone: tzinfo) -> Values:
     """Attributes that JSON cannot hold, such as an ORM's own, are left out."""
     if not isinstance(record, Mapping):
         held = getattr(record, "__dict__", None) or getattr(record, "_fields", None) or getattr(record, "__slots__", ())
@@ -115,19 +120,19 @@ def _readable(record: Any, paths: list[tuple[str, ...]]) -> Values:
         further = [path[1:] for path in paths if path[0] == name and path[1:]]
         with suppress(BadValue):
             document[str(name)] = (
-                _readable(value, further) if further and value is not None else plain(_comparable(value))
+                _readable(value, further, zone) if further and value is not None else plain(_comparable(value, zone))
             )
     return document
 
 
-def _comparable(value: Any, depth: int = 0) -> Any:
+def _comparable(value: Any, zone: tzinfo, depth: int = 0) -> Any:
     """A record has no declared types, so its values must compare rightly as they are."""
     if isinstance(value, datetime) and value.tzinfo is None:  # as SQLite's drivers return them
-        return value.replace(tzinfo=UTC)
+        return value.replace(tzinfo=zone)
     if isinstance(value, Decimal) and value.is_finite():
         return int(value) if value == value.to_integral_value() else float(value)
     if depth >= MAX_DEPTH or isinstance(value, str | int | float | None):
         return value
     if (parts := entries(value)) is not None:
-        return {name: _comparable(part, depth + 1) for name, part in parts.items()}
-    return [_comparable(member, depth + 1) for member in value] if isinstance(value, list | tuple) else value
+        return {name: _comparable(part, zone, depth + 1) for name, part in parts.items()}
+    return [_comparable(member, zone, depth + 1) for member in value] if isinstance(value, list | tuple) else value

@@ -82,9 +82,10 @@ async def check_writes(
     async with open_unit(runtime, connection, write=False) as unit:
         await unit.tell_time()
         for id, action, before, after in writes:
-            old, new = as_document(kind, id, before), as_document(kind, id, after)
-            check = partial(guards.check_write, kind=kind, id=id, action=action, before=old, after=new)
             for state in await unit.read(holders[id]):
+                zone = unit.programs[state.version].graph.zone
+                old, new = as_document(kind, id, before, zone=zone), as_document(kind, id, after, zone=zone)
+                check = partial(guards.check_write, kind=kind, id=id, action=action, before=old, after=new)
                 await unit.consider(await unit.present(state.id), check, actor)
 
 

@@ -230,14 +230,15 @@ async def _ask_application(unit: Asker, question: Question, records: dict[tuple[
     runtime, loaders = unit.runtime, unit.runtime.loaders
     try:
         match question:
-            case facts.Document(kind, id, runs, paths):
+            case facts.Document(kind, id, runs, paths, zone):
                 if (kind, id, runs) not in records:
                     loading = loaders.get(kind, id, unit.transaction.session.connection)
                     records[kind, id, runs] = await runtime.resolve(loading)
-                return as_document(kind, id, records[kind, id, runs], paths or ())
-            case facts.Documents(types):
+                return as_document(kind, id, records[kind, id, runs], paths or (), zone)
+            case facts.Documents(types, zone):
                 kinds = loaders.types() if types is None else sorted(types)
-                return [as_document(k, None, one) for k in kinds for one in await runtime.resolve(loaders.all(k))]
+                found = [(k, one) for k in kinds for one in await runtime.resolve(loaders.all(k, zone))]
+                return [as_document(kind, None, one, zone=zone) for kind, one in found]
             case facts.UserRoles(user) if runtime.roles:
                 return Actor(user, await runtime.resolve(runtime.roles(user)) or ()).roles
             case facts.Person(id) if runtime.directory:

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import SchemaValidator, core_schema
 
-from stagework.values.durations import Elapsed, format_duration, parse_duration
+from stagework.values.durations import LONGEST, SECOND, Elapsed, format_duration, parse_duration
 from stagework.values.plain import NAIVE, BadValue, plain, show
 from stagework.values.shapes.kinds.text import checked_text
 from stagework.values.shapes.shape import Kind, Mismatch, Shape
@@ -15,6 +15,17 @@ RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)"
 _DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 _TIMEDELTA = SchemaValidator(core_schema.timedelta_schema())
 _MICROSECOND = timedelta(microseconds=1)
+
+
+def duration_in(value: object) -> int:
+    """The microseconds that an expression's value stands for: seconds, a stored duration, or text such as "4h"."""
+    if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) * SECOND <= LONGEST:
+        return round(value * SECOND)
+    try:
+        is_stored = isinstance(value, str) and value.lstrip("-").startswith("P")
+        return parse_duration(_TIMEDELTA.validate_python(value) if is_stored else value, signed=True)
+    except ValueError:  # its words would quote the value, which may be a hidden field's
+        raise ValueError("It must give a duration of at most 10,000 years, or text such as '4h'.") from None
 
 
 class Date(Kind, name="date"):

@@ -1,0 +1,265 @@
+"""Timers that count across stages, targets, and durations from fields."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from stagework import (
+    SYSTEM,
+    Action,
+    Actor,
+    Calendar,
+    DefinitionError,
+    Every,
+    F,
+    Field,
+    NotAvailable,
+    Stage,
+    Timeout,
+    Workflow,
+)
+from stagework.diagrams import diagram
+from stagework.testing import advance
+from tests.engine.kit import DAY, HOUR, T0, TICK, broken, causes, moves, times
+
+office = Calendar("UTC")  # T0 is a Tuesday's midnight
+FIELDS = [
+    Field("runs", type=int, initial_value=0),
+    Field("sla", type=timedelta, editable=True),
+    Field("hours", type=float, editable=True),
+    Field("text", type=str, editable=True),
+]
+
+
+def count(data):
+    data["runs"] += 1
+
+
+def tickets(*timers, of_open=(), of_waiting=()):
+    leave = [Action("wait", to="waiting", undoable=True), Action("solve", to="solved"), Action("raise", to="late")]
+    stages = [
+        Stage("open", actions=leave, timers=of_open),
+        Stage("waiting", actions=[Action("reply", to="open"), Action("solve", to="solved")], timers=of_waiting),
+        Stage("late", actions=[Action("solve", to="solved"), Action("reply", to="open")]),
+        Stage("solved"),
+    ]
+    return Workflow("tickets", fields=FIELDS, timers=timers, stages=stages)
+
+
+def due(engine, ticket):
+    return {timer.name: timer.due_at for timer in engine.explain(ticket).timers}
+
+
+def pause(engine, ticket, length):
+    engine.fire(ticket, "wait")
+    advance(engine, length)
+    engine.fire(ticket, "reply")
+
+
+def test_it_counts_across_stages_stands_still_and_fires_once(make_engine):
+    flow = tickets(Timeout("sla", after="3d", to="late", paused_in="waiting"))
+    engine = make_engine(flow)
+    ticket = engine.start(flow).id
+    for _ in range(2):
+        engine.clock.jump("1d")
+        engine.fire(ticket, "wait")
+        assert (engine.next_due(), engine.explain(ticket).paused_timers) == (None, ("sla",))
+        engine.clock.jump("10d")
+        engine.fire(ticket, "reply")
+    assert engine.next_due() == due(engine, ticket)["sla"] == T0 + 23 * DAY
+    engine.clock.jump("5d")
+    with pytest.raises(NotAvailable, match="timeout 'sla'"):
+        engine.fire(ticket, "wait")
+    engine.fire(engine.fire(engine.fire(ticket, "reply"), "wait"), "reply")
+    assert engine.next_due() is None
+    assert times(engine, ticket, "sla") == [T0 + 23 * DAY]
+    assert engine.history(engine.fire(ticket, "solve"))[-1].deadlines == {"sla": False}
+
+
+@pytest.mark.parametrize(
+    ("after", "expected"),
+    [
+        (office.open_hours(4), datetime(2030, 1, 7, 14, tzinfo=UTC)),
+        (office.open_hours(F.hours), datetime(2030, 1, 7, 14, tzinfo=UTC)),
+        (office.days(2), datetime(2030, 1, 9, 10, tzinfo=UTC)),
+        ("2d", datetime(2030, 1, 9, 10, tzinfo=UTC)),
+    ],
+)
+def test_a_pause_over_a_weekend_gives_back_only_the_timers_own_kind_of_time(local, clock, after, expected):
+    engine = local(flow := tickets(Timeout("sla", after=after, to="late", paused_in=["waiting"])))
+    clock.jump(3 * DAY + 15 * HOUR)  # Friday
+    ticket = engine.start(flow, {"hours": 4}).id
+    clock.jump("1h")
+    pause(engine, ticket, 2 * DAY + 19 * HOUR)  # until Monday at 11:00
+    assert due(engine, ticket) == {"sla": expected}
+    assert Workflow.from_dict(flow.to_dict()).version == flow.version
+
+
+def test_an_outage_changes_no_outcome(local, clock):
+    flow = tickets(
+        Timeout("sla", after="3d", to="solved", paused_in="waiting"),
+        Timeout("remind", after="1d", run=count, paused_in="waiting"),
+        of_open=[Timeout("idle", after="2d", to="waiting")],
+    )
+    engine = local(flow)
+    ticket = engine.start(flow).id
+    clock.jump("30d")
+    engine.run_due()
+    assert (engine.get(ticket).stage, engine.get(ticket).fields["runs"]) == ("waiting", 1)
+    engine.fire(ticket, "reply")
+    assert due(engine, ticket)["sla"] == T0 + 31 * DAY
+
+
+def test_a_loop_of_missed_rounds_does_not_move_the_workflows_deadline(local, clock):
+    flow = tickets(Timeout("sla", after="10d", to="solved"), of_open=[Timeout("again", after="1h", to="open")])
+    engine = local(flow)
+    ticket = engine.start(flow).id
+    clock.jump("30d")
+    engine.run_due()
+    assert times(engine, ticket, "sla") == [T0 + 10 * DAY]
+
+
+def test_it_does_not_restart_a_visit_to_its_own_destination(local):
+    engine = local(flow := tickets(Timeout("sla", after="1d", to="late")))
+    ticket = engine.fire(engine.start(flow), "raise")
+    advance(engine, "2d")
+    assert causes(engine, ticket)[-1] == "timeout"
+    assert moves(engine, ticket) == [("action", "raise", "late")]
+
+
+def test_its_handler_outlives_a_move_and_an_undo_but_not_the_end(local, clock):
+    engine = local(flow := tickets(Timeout("remind", after="1d", run=count)))
+    moved, undone, ended = (one.id for one in engine.start_many(flow, [{}] * 3))
+    engine.fire(undone, "wait")
+    clock.jump("1d")
+    engine.fire(moved, "wait")
+    engine.undo(undone)
+    engine.fire(ended, "solve")
+    advance(engine, "9d")
+    assert [engine.get(one).fields["runs"] for one in (moved, undone, ended)] == [1, 1, 0]
+
+
+def test_its_failed_handler_stays_an_incident_in_the_next_stage(local, clock):
+    engine = local(flow := tickets(Timeout("remind", after="1d", run=broken)))
+    ticket = engine.start(flow).id
+    clock.jump("1d")
+    engine.run_due()
+    assert engine.fire(ticket, "wait").incident.message == "down"
+
+
+@pytest.mark.parametrize(
+    ("every", "hours"),
+    [({"interval": "10h"}, [10, 45, 55]), ({"cron": "0 0,12 * * *", "zone": "UTC"}, [12, 48, 60])],
+)
+def test_a_repeating_timer_is_silent_in_a_pause(local, every, hours):
+    engine = local(flow := tickets(Every("nudge", run=count, paused_in="waiting", max_fires=3, **every)))
+    ticket = engine.start(flow).id
+    advance(engine, "15h")
+    pause(engine, ticket, "25h")
+    advance(engine, "5d")
+    assert times(engine, ticket, "nudge") == [T0 + hour * HOUR for hour in hours]
+
+
+def test_an_escalation_waits_for_a_stage_with_a_task(local):
+    stages = [
+        Stage("hold", timers=[Timeout("on", after="2d", to="review")]),
+        Stage("review", by="'ann'", actions=[Action("approve", to="done")]),
+        Stage("done"),
+    ]
+    flow = Workflow("cases", stages=stages, timers=[Timeout("sla", after="1d", assign="'bob'")])
+    engine = local(flow, people=[Actor("ann"), Actor("bob")])
+    case = engine.start(flow).id
+    advance(engine, "3d")
+    assert engine.fire(case, "approve", actor=Actor("bob")).stage == "done"
+
+
+def test_a_target_is_shown_and_recorded_and_does_nothing(local, clock):
+    flow = tickets(Timeout("resolve", after="3d", paused_in="waiting"), of_open=[Timeout("answer", after="1d")])
+    engine = local(flow)
+    quick, slow, dropped, overdue = (one.id for one in engine.start_many(flow, [{}] * 4))
+    assert engine.next_due() is None
+    assert {task.due_at for task in engine.inbox(Actor("ann"))} == {T0 + DAY}
+    clock.jump(DAY - TICK)
+    assert engine.history(engine.fire(quick, "solve"))[-1].deadlines == {"answer": True, "resolve": True}
+    assert engine.history(engine.abort(dropped))[-1].deadlines == {}
+    assert advance(engine, 3 * DAY + TICK) == 0
+    assert causes(engine, slow) == ["start"]
+    pause(engine, slow, "1d")
+    assert engine.history(slow)[1].deadlines == {"answer": False}
+    first = engine.explain(slow).timers[0]
+    assert (first.name, first.due_at, first.is_target) == ("resolve", T0 + 3 * DAY, True)
+    assert engine.history(engine.abort(overdue))[-1].deadlines == {"answer": False, "resolve": False}
+
+
+def test_an_instance_that_ends_in_a_pause_has_met_its_target(local, clock):
+    engine = local(flow := tickets(Timeout("resolve", after="3d", paused_in="waiting")))
+    solved, aborted = (engine.fire(engine.start(flow), "wait").id for _ in range(2))
+    clock.jump("9d")
+    assert engine.history(engine.fire(solved, "solve"))[-1].deadlines == {"resolve": True}
+    assert engine.history(engine.abort(aborted))[-1].deadlines == {}
+
+
+@pytest.mark.parametrize(
+    ("after", "given"),
+    [
+        (F.sla, {"sla": 6 * HOUR}),
+        ("$fields.sla * 2", {"sla": 3 * HOUR}),
+        (F.hours * HOUR, {"hours": 6}),
+        (F.text, {"text": "6 hours"}),
+        ("select($fields.text == 'urgent' => '6h', '2d')", {"text": "urgent"}),
+    ],
+)
+def test_a_duration_comes_from_the_fields(local, after, given):
+    engine = local(flow := tickets(of_open=[Timeout("sla", after=after, to="late")]))
+    ticket = engine.start(flow, given).id
+    advance(engine, "1d")
+    assert times(engine, ticket, "sla") == [T0 + 6 * HOUR]
+
+
+def test_a_duration_follows_its_field_and_an_unusable_one_holds_up_no_other_timer(local):
+    flow = tickets(Timeout("sla", after=F.text, run=count), of_open=[Timeout("idle", after="9d", to="waiting")])
+    engine = local(flow)
+    ticket, unusable = engine.start(flow).id, engine.start(flow, {"text": "soon"})
+    assert "`after` is unusable" in unusable.incident.message
+    assert "sla" not in due(engine, ticket)
+    for text, runs in ("2d", 1), ("1d", 1), ("8d", 2):  # only a later deadline is a new one
+        engine.edit(ticket, {"text": text})
+        advance(engine, "3d")
+        assert engine.get(ticket).fields["runs"] == runs
+    assert engine.get(unusable).stage == "waiting"
+    assert engine.edit(unusable.id, {"text": "30d"}, actor=SYSTEM).incident is None
+
+
+def test_a_migration_counts_the_pauses_again_and_repeats_no_firing(local):
+    old = tickets(Timeout("remind", after="1d", run=count))
+    engine = local(old)
+    ticket = engine.start(old).id
+    advance(engine, "2d")
+    pause(engine, ticket, "5d")
+    new = tickets(Timeout("remind", after="2d", run=count), Timeout("sla", after="3d", to="late", paused_in="waiting"))
+    engine = local(new)
+    assert engine.migrate(new).migrated == 1
+    assert due(engine, ticket) == {"sla": T0 + 8 * DAY}
+
+
+def test_the_diagram_shows_it_once():
+    flow = tickets(Timeout("sla", after=office.open_hours(F.hours), to="late", paused_in="waiting"))
+    assert diagram(flow.graph).count("from the start") == 1
+
+
+@pytest.mark.parametrize(
+    ("timer", "says"),
+    [
+        (Timeout("sla", after="1d", paused_in="wating"), "Did you mean 'waiting'?"),
+        (Timeout("sla", after="1d", paused_in="solved"), "is terminal"),
+        (Timeout("idle", after="1d"), "has a timer of this name too"),
+        (Timeout("sla", after="1d", to="nowhere"), "nowhere"),
+        (Timeout("sla", after=office.days(F.text)), "not a count"),
+    ],
+)
+def test_a_faulty_timer_is_refused_with_its_path(timer, says):
+    with pytest.raises(DefinitionError) as caught:
+        tickets(timer, of_open=[Timeout("idle", after="1d")])
+    [problem] = caught.value.problems
+    assert problem.path.startswith(f"timers[{timer.name}]")
+    assert says in str(problem)
