@@ -3,7 +3,6 @@
 from datetime import UTC, datetime
 
 import pytest
-from msgspec.structs import force_setattr
 
 from stagework import SYSTEM, Action, Activity, Actor, Forbidden, NotFound, Spawn, Stage, Transition, Workflow
 from tests.support.refusals import refused
@@ -63,15 +62,17 @@ def test_the_application_or_an_operator_asks_about_a_person_who_does_not_see_the
 @pytest.mark.parametrize("is_branch", [False, True])
 def test_a_branch_is_seen_with_its_parent_and_any_other_child_by_itself(make_engine, is_branch):
     def part(role):
-        stages = [Stage("open", roles=role, actions=[Action("ok", to="done")]), Stage("done")]
-        spawn = Spawn(Workflow(role, stages=stages), for_each="[1]")
+        return Workflow(role, stages=[Stage("open", roles=role, actions=[Action("ok", to="done")]), Stage("done")])
+
+    def spawning(role):
+        spawn = Spawn(part(role), for_each="[1]")
         return Activity(role, actions=[Action(role, when=True, spawn=spawn), Action("end", status="done")])
 
-    parts = Stage("parts", activities=[part("legal"), part("tax")], actions=[Action("close", to="done")])
+    if is_branch:
+        parts = Stage("parts", branches=[part("legal"), part("tax")], join=1, on_success="done")
+    else:
+        parts = Stage("parts", activities=[spawning("legal"), spawning("tax")], actions=[Action("close", to="done")])
     deal = Workflow("deal", stages=[Stage("new", actions=[Action("go", to="parts")]), parts, Stage("done")])
-    for action in deal.graph.all_actions():
-        if action.spawn:
-            force_setattr(action.spawn, "is_branch", is_branch)
     engine = make_engine(deal)
     engine.fire(engine.start(deal, actor=ANN), "go")
     family = engine.list()

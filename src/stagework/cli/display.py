@@ -23,6 +23,8 @@ from stagework.values.shapes.kinds.files import describe_file
 
 _PHRASES = {
     Cause.START: "started",
+    Cause.BRANCH: "branch {} began",
+    Cause.OUTPUT: "outputs of {}",
     Cause.SUCCESS: "ran {}",
     Cause.ACTION: "{}",
     Cause.ERROR: "{} failed",

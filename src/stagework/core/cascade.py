@@ -3,7 +3,10 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from stagework.core.actions import perform, perform_on_votes
+from stagework.core import joins
+from stagework.core.actions import perform, perform_on_votes, route
+from stagework.core.branches import open_branches, start_waiting, take_outputs
+from stagework.core.error_routes import take_error_route
 from stagework.core.files import require_held
 from stagework.core.guards import activate_guard
 from stagework.core.history import Cause
@@ -17,12 +20,13 @@ from stagework.core.tasks.handover import escalate, release_lapsed
 from stagework.core.tasks.permissions import has_roles, missing_record
 from stagework.core.tasks.votes import reached_quorum, withdraw_unfounded_votes
 from stagework.core.timers import next_change, next_escalation, next_expiry, note_fired, queue_if_due, require_usable
-from stagework.core.turn import Turn
+from stagework.core.turn import Turn, failure_of
 from stagework.core.variables import choose, holds
 from stagework.core.visits import enter
 from stagework.core.wake_jobs import is_unsettled, update_wake_job
 from stagework.definition.graph import ActionNode, Edge, TimeoutNode
-from stagework.errors import StageworkError
+from stagework.definition.retry import type_names
+from stagework.errors import NoMatchingRoute, Refused, StageworkError
 from stagework.values.durations import SECOND
 
 T = TypeVar("T")
@@ -58,7 +62,7 @@ def settle(turn: Turn) -> None:
         if turn.family.unmatched:
             receive_unmatched(turn)
         stage = turn.graph.stages[turn.state.stage]
-        if not (stage.triggers or stage.transitions or turn.state.messages or _concerns_people(turn)):
+        if not (stage.triggers or stage.transitions or stage.branches or turn.state.messages or _concerns_people(turn)):
             return
         mark, first = turn.mark(), len(turn.events)
         try:
@@ -81,6 +85,9 @@ def _hop(turn: Turn) -> bool:
     """Fire the triggers, then deliver one message or take one transition. Returns whether to look again."""
     if missing_record(turn):
         return False
+    has_branches = bool(turn.stage.branches)
+    if has_branches and (open_branches(turn) or take_outputs(turn)):
+        return True
     while trigger := next((one for one in turn.stage.triggers if _is_ready(turn, one)), None):
         # The rest of the sweep comes before another look at the triggers above.
         triggers = turn.stage.triggers
@@ -101,7 +108,29 @@ def _hop(turn: Turn) -> bool:
         return True
     if edge := choose(turn, turn.stage.transitions):
         _take(turn, edge)
-    return edge is not None
+    return edge is not None or (has_branches and _join(turn))
+
+
+def _join(turn: Turn) -> bool:
+    """Leave the stage if its join holds or no longer can, and otherwise start the rows that now have room."""
+    verdict, stage = joins.verdict(turn), turn.stage
+    if verdict == "waits":
+        start_waiting(turn)
+        return False
+    take_outputs(turn, is_joining=True)
+    try:
+        if verdict == "fails":
+            raise joins.failure(turn)
+        edge = route(turn, stage.on_success, "stage", stage.name)
+    except (Refused, NoMatchingRoute) as error:
+        _require_budget(turn)
+        turn.hops += 1
+        turn.open_event(Cause.ERROR, stage.name).error = failure = failure_of(error)
+        if not take_error_route(turn, failure, type_names(error)):
+            raise
+    else:
+        _take(turn, edge)
+    return True
 
 
 def _is_ready(turn: Turn, trigger: ActionNode) -> bool:

@@ -28,13 +28,14 @@ def _without_counters(family: Family, state: State) -> State:
     if link:
         link = replace(link, visit=int(link.visit == family[link.ancestors[-1]].visit.number))
     groups = [(replace(group, visit=int(group.visit == visit)), count) for group, count in state.child_groups]
+    branches = {name: replace(branch, opened_by=0) for name, branch in state.visit.branches.items()}
     return replace(
         state,
         storage=NOT_STORED,
         seq=0,
         revision=0,
         jobs_queued=0,
-        visit=replace(state.visit, number=0),
+        visit=replace(state.visit, number=0, branches=branches),
         jobs=jobs,
         undo=undo,
         link=link,

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from stagework.core.facts import Program
+from stagework.core.state import State
 from stagework.core.turn import Turn
 from stagework.definition.conditions import Condition
 from stagework.definition.graph import FieldNode
@@ -33,8 +34,17 @@ def datetimes_read(turn: Turn, expression: Condition | None) -> dict[str, dateti
     return found
 
 
-def copied_to_child(turn: Turn, child: Program, name: str, value: Any, expression: Condition) -> Any:
+def copied_to_child(turn: Turn, child: Program, name: str, value: Any, expression: Condition | None) -> Any:
     """A value for a child's field, with the named zones of the parent's datetimes that it copies."""
     if not (turn.state.hints and child.data and name in child.data.hinted and name in child.graph.fields):
         return value
     return inherit(value, child.graph.fields[name].shape, None, datetimes_read(turn, expression))
+
+
+def copied_from_children(turn: Turn, node: FieldNode, value: Any, children: list[State], source: str) -> Any:
+    """A branch's output for the parent's field, with the named zones that the children's field `source` has."""
+    sources: dict[str, datetime] = {}
+    for child in children:
+        if source in child.hints:
+            sources |= zoned_datetimes(hinted(child.fields[source], child.hints[source]))
+    return with_sources(turn, node, value, sources) if sources and takes_hints(turn, node) else value

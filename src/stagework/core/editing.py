@@ -62,6 +62,8 @@ def require_editable(turn: Turn, node: FieldNode, activity: str | None) -> None:
     if node.editable is None:
         raise reasons.FIELD_NOT_EDITABLE(field=node.name)
     if node.name not in turn.stage.editable and (approval := closed_by(turn, node, activity)):
+        if (stage := turn.graph.stages.get(approval.stage)) and approval.action in stage.branches:
+            raise reasons.FIELD_IN_BRANCH(field=node.name, branch=approval.action, stage=approval.stage)
         raise reasons.FIELD_APPROVED(field=node.name, action=approval.action, stage=approval.stage)
     for rule in filter(None, (node.editable, turn.stage.editable.get(node.name))):
         require_roles(turn, rule.roles, node.name, doing="Editing")

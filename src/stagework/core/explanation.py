@@ -6,8 +6,9 @@ from datetime import datetime
 from functools import partial
 from typing import TypeVar
 
-from stagework.core import reasons, wording
+from stagework.core import joins, reasons, wording
 from stagework.core.actor import Actor
+from stagework.core.children import BranchProgress
 from stagework.core.editing import require_editable
 from stagework.core.guards import require_unguarded
 from stagework.core.input_schemas import Json, input_schema
@@ -126,6 +127,7 @@ class Explanation:
     undo_to: str | None  # the stage to which this actor's `undo` would return
     incident: Failure | None
     paused_timers: tuple[str, ...] = ()  # the names of the workflow's own timers that stand still in this stage
+    branches: tuple[BranchProgress, ...] = ()
 
     def __str__(self) -> str:
         lines = [f"{self.status.capitalize()} in stage {self.stage!r}."]
@@ -172,6 +174,7 @@ def _explain(trials: list[Trial], undo_to: str | None, turn: Turn) -> Explanatio
         undo_to=undo_to,
         incident=state.open_incident(),
         paused_timers=tuple(timer.name for timer in turn.graph.timers if running and is_paused(turn, timer)),
+        branches=tuple(joins.progress(turn)),
     )
 
 
@@ -285,7 +288,10 @@ def _waits(
     if name := _if_readable(missing_record, turn):
         yield reasons.WAIT_RECORD.reason(field=name)
     yield from map(_task_wait, tasks)
-    if children := sum(count for group, count in state.child_groups if group.status == "running" and group.visit):
+    if turn.stage.branches and (branches := _if_readable(joins.wait, turn)):
+        yield branches
+    spawned = [(group, count) for group, count in state.child_groups if group.visit and not group.is_branch]
+    if children := sum(count for group, count in spawned if group.status == "running"):
         yield reasons.WAIT_CHILDREN.reason(count=children)
     for transition in transitions:
         if not transition.holds:

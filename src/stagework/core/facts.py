@@ -152,6 +152,7 @@ class History(Question):
 
     instance: str
     seq: int
+    after: int = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -82,4 +82,8 @@ class Family:
             return []
         if len(self._children.get(parent.id, ())) < sum(count for _, count in parent.child_groups):
             self.include(facts.ask(Children(parent.id)))
+        return self.known_children(parent)
+
+    def known_children(self, parent: State) -> list[State]:
+        """Those of an instance's children that are members already."""
         return [self.members[id] for id in sorted(self._children.get(parent.id, ()))]

@@ -1,8 +1,9 @@
 """Which files an instance may hold.
 
 A file's stored value is plain JSON, which anyone can write. So an event may name a file only if its content came in
-this turn, or the instance holds it already, or the instance is starting as a child of one that does. A caller
-may name it only if they could open it, or else they could copy a hidden file into a field that they see.
+this turn, or the instance holds it already, or the instance is starting as a child of one that does, or a branch gives
+it as an output. A caller may name it only if they could open it, or else they could copy a hidden file into a field
+that they see.
 """
 
 from typing import Any
@@ -49,9 +50,10 @@ def _digests_outside(turn: Turn, hidden: Hidden) -> set[str]:
 
 def require_held(turn: Turn, first: int = 0) -> None:
     """Refuse a file that the instance has no right to, in the turn's events from this position on."""
+    outputs = _from_branches(turn)
     for event in turn.events[first:]:
         for file in _named_by(event):
-            if _held_size(turn, file.sha256) != file.size:
+            if file.size != (outputs[file.sha256].size if file.sha256 in outputs else _held_size(turn, file.sha256)):
                 raise reasons.FILE_NOT_HELD(name=file.name)
 
 
@@ -66,12 +68,16 @@ def _held_size(turn: Turn, sha256: str) -> int | None:
 
 
 def gained_files(turn: Turn) -> dict[str, File]:
-    """The files that a finished turn gives its instance, by digest. Those from its parent have no content with them."""
+    """The files that a finished turn gives its instance, by digest. A relative's have no content with them."""
     if not turn.program.has_files:
         return {}
     named = [file for event in turn.events for file in _named_by(event)]
     uploaded = {file.sha256: turn.uploads[file.sha256] for file in named if file.sha256 in turn.uploads}
-    return _inherited(turn) | uploaded
+    return _inherited(turn) | _from_branches(turn) | uploaded
+
+
+def _from_branches(turn: Turn) -> dict[str, File]:
+    return {file.sha256: file for event in turn.events if event.cause == Cause.OUTPUT for file in _named_by(event)}
 
 
 def _inherited(turn: Turn) -> dict[str, File]:

@@ -28,11 +28,25 @@ class FieldRule:
         if actor is None or actor.kind == "system":
             return NOTHING_HIDDEN
         failed = [name for name, test in self._tests(state) if not _passes(test, actor, state)]
+        if state.link:
+            failed += [name for name, roles in state.link.hidden.items() if set(roles).isdisjoint(actor.roles)]
         return frozenset((*failed, *state.dropped_hidden))
 
     def restricted(self, state: State) -> Hidden:
         """The fields of this instance that some actor may not see."""
-        return frozenset((*(name for name, _ in self._tests(state)), *state.dropped_hidden))
+        inherited = state.link.hidden if state.link else ()
+        return frozenset((*(name for name, _ in self._tests(state)), *inherited, *state.dropped_hidden))
+
+    def roles_that_see(self, state: State) -> dict[str, frozenset[str]]:
+        """For each restricted field, the roles that are enough to see it. With a condition, none is."""
+        limits = [
+            (name, test.roles.holders if test.roles and not test.when else ()) for name, test in self._tests(state)
+        ]
+        limits += [*(state.link.hidden.items() if state.link else ()), *((name, ()) for name in state.dropped_hidden)]
+        roles: dict[str, frozenset[str]] = {}
+        for name, holders in limits:
+            roles[name] = roles.get(name, frozenset(holders)).intersection(holders)
+        return roles
 
     def hidden_anywhere(self, actor: Actor | None, workflow: str) -> Hidden:
         """The fields that the actor may not see in some instance of a workflow, as far as its versions are loaded."""

@@ -1,6 +1,7 @@
 """Events as they are stored, and the instance that they add up to."""
 
 from enum import StrEnum, auto
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -37,6 +38,8 @@ class Cause(StrEnum):
     ASSIGN = auto()
     ESCALATE = auto()
     CHILD = auto()
+    BRANCH = auto()
+    OUTPUT = auto()
     ERASE = auto()
     UNDO = auto()
     MOVE = auto()
@@ -91,6 +94,7 @@ class StoredEvent(Struct, omit_defaults=True, gc=False):
     note: str | None = None  # ours
     hints: Values = {}  # of `fields`
     why: Reason | None = None  # of the note
+    waiting_rows: tuple[tuple[str, Any], ...] = ()  # of a branch, each with its key. No reader is shown them
 
     def set_note(self, why: Reason) -> None:
         self.why, self.note = why, wording.message(why)

@@ -13,10 +13,11 @@ from stagework.values.plain import BadValues, untyped
 _REQUIRED = "it is required. Give it a value."
 
 
-def starting_fields(program: Program, given: Any) -> Values:
+def starting_fields(program: Program, given: Any, *, is_branch: bool = False) -> Values:
     """What a caller or a parent gives, checked, as hinted values.
 
     A data class adds its defaults here. Other fields get their initial values as the instance starts.
+    A branch is a part of its parent, which may therefore fill any of its fields.
     """
     data = program.data
     if given is None:
@@ -24,7 +25,7 @@ def starting_fields(program: Program, given: Any) -> Values:
     if data and (isinstance(given, data.cls) or type(given).__name__ == data.cls.__name__):
         typed, given = given, {}
     elif isinstance(given, Mapping):
-        if not program.required <= given.keys() <= program.inputs:
+        if not program.required <= given.keys() <= (program.graph.fields.keys() if is_branch else program.inputs):
             raise _wrong_names(program, given)
         typed = given
         if data and not data.names.issuperset(given):

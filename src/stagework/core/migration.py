@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from stagework.core import reasons
+from stagework.core.branches import carry_branches
 from stagework.core.cascade import settle
 from stagework.core.checks import checked_all, invalid, require_fit
 from stagework.core.copies import datetimes_read, with_sources
@@ -174,6 +175,8 @@ def _carry_visit(turn: Turn, mapping: StageMapping) -> None:
         has_quorum = {task or "": any(one.quorum for one in actions) for task, actions in open_tasks(turn).items()}
         state.visit.holders = {task: id for task, id in state.visit.holders.items() if has_quorum.get(task) is False}
         state.visit.handovers = {task: some for task, some in state.visit.handovers.items() if task in has_quorum}
+    if state.visit.branches:
+        carry_branches(turn)
     if state.visit.firings:
         _carry_firings(turn, mapping)
     if stage.place and not any(job.kind == "stage" for job in state.jobs):

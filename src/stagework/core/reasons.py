@@ -306,6 +306,13 @@ FIELD_APPROVED = Refusal(
     "Send the instance back to that stage, or name the field in this stage's `editable`.",
     console="“{field:title}” has been approved, and can no longer be edited.",
 )
+FIELD_IN_BRANCH = Refusal(
+    "field-in-branch",
+    Forbidden,
+    "Field {field!r} is closed: its value went to branch {branch!r} of stage {stage!r} for approval. "
+    "Send the instance back to that stage, or name the field in this stage's `editable`.",
+    console="“{field:title}” has been sent for approval, and can no longer be edited.",
+)
 CHANGED_SINCE_SENT = Refusal(
     "changed-since-sent",
     Conflict,
@@ -344,6 +351,21 @@ SPAWN_FAILED = Refusal(
     "Cannot spawn {workflow!r}.< {fault}>",
     error_code="spawn-failed",
     withheld=["fault"],  # it may quote a row, which can come from the context or from a record
+)
+JOIN_FAILED = Refusal(
+    "join-failed",
+    Refused,
+    "The join of stage {stage!r} can no longer hold: of {total:branch|branches}, {completed} completed and {aborted} "
+    "did not<, and it needs {needed}>< ({readings})>. Move or abort the instance; `on_error` routes such cases.",
+    error_code="join-failed",
+    console="Too few of its parallel parts can still be completed.",
+)
+OUTPUT_MISSING = Refusal(
+    "output-missing",
+    Refused,
+    "Branch {branch!r} ended in version {version} of its workflow, which has no field {field!r} to give as an output. "
+    "Migrate the instance to a version without that output, or move it.",
+    error_code="output-missing",
 )
 
 # Repairs.
@@ -518,6 +540,9 @@ WAIT_INCIDENT = Wording("incident", "someone to mend an incident: {error}", with
 WAIT_RECORD = Wording("record", "the record in field {field!r}, which cannot be found.")
 WAIT_TASK = Wording("task", "{who} to act on {title!r}.")
 WAIT_CHILDREN = Wording("children", "{count:running child|running children}.")
+WAIT_BRANCHES = Wording(
+    "branches", "its branches {names:list}: {completed} of {total} completed<, and {needed} must>< ({readings})>."
+)
 WAIT_CONDITION = Wording("condition", "a condition, to go to {to!r} ({readings}).")
 WAIT_TIMER = Wording("timer", "{at:time}, when {timer!r} moves it to {to!r}.")
 WAIT_ESCALATION = Wording("escalation", "{at:time}, when {timer!r} hands it to someone else.")
@@ -537,6 +562,11 @@ SPAWNED = Wording(
     "spawned",
     "Spawned {started} and adopted {adopted} of {workflow!r}.",
     console="It started {started:related case|related cases}.",
+)
+BRANCH_OPENED = Wording(
+    "branch-opened",
+    "{count:instance|instances} of {workflow!r}<, {at_once} at a time>.",
+    console="It has {count:part|parts}<, {at_once} at a time>.",
 )
 QUERY_LEFT_OUT = Wording("query-left-out", "A query's result was left out.< {fault}>", withheld=["fault"])
 RESULT_LATE = Wording("result-late", "The result came after the job had ended, or had passed to another worker.")

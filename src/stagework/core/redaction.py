@@ -24,6 +24,7 @@ PUBLIC_CAUSES: dict[str, bool] = {
     Cause.START: False,  # its input is the context
     Cause.EFFECT: False,  # its input is the effect's outputs
     Cause.COMMENT: True,
+    **dict.fromkeys([Cause.BRANCH, Cause.OUTPUT], False),  # the fields that a branch closes may be hidden ones
     **dict.fromkeys([Cause.ACTION, Cause.VOTE, Cause.EDIT, Cause.SEND, Cause.DROP], True),
     **dict.fromkeys([Cause.CLAIM, Cause.RELEASE, Cause.ASSIGN, Cause.ESCALATE], True),
     **dict.fromkeys([Cause.TRIGGER, Cause.TRANSITION, Cause.TIMEOUT, Cause.EVERY, Cause.CHILD, Cause.ERASE], True),
@@ -53,7 +54,7 @@ def state_without(hidden: Hidden, full: State) -> State:
         fields=shown(full.fields),
         hints=shown(full.hints),
         unique=shown(full.unique),
-        visit=replace(full.visit, fields=shown(full.visit.fields), activities=activities, guards=()),
+        visit=replace(full.visit, fields=shown(full.visit.fields), activities=activities, guards=(), branches={}),
         undo=full.undo and replace(full.undo, fields={}, stage_fields={}, hints={}),
         jobs=tuple(replace(job, input={}, error=failure(job.error)) for job in full.jobs),
         incident=failure(full.incident),

@@ -3,13 +3,13 @@
 from msgspec.structs import replace
 
 from stagework.core import reasons
-from stagework.core.children import owes_aborts
+from stagework.core.children import branch_progress, owes_aborts
 from stagework.core.facts import Begun
 from stagework.core.history import Cause
 from stagework.core.ops import set_status
 from stagework.core.queueing import end_loop
 from stagework.core.starting import require_room_to_reopen
-from stagework.core.state import UndoPoint
+from stagework.core.state import State, UndoPoint
 from stagework.core.tasks.permissions import require_roles
 from stagework.core.timers import is_workflow_timer
 from stagework.core.turn import Turn
@@ -102,10 +102,22 @@ def _require_undoable(turn: Turn) -> UndoPoint:
     if state.link and not begun:
         parent = turn.ancestors()[-1]
         moved_on = parent.visit.entered_at >= state.visit.entered_at and parent.visit.number != state.link.visit
-        begun = moved_on or parent.status == "aborted"
+        begun = moved_on or parent.status == "aborted" or (state.status != "running" and _built_on(turn, parent))
     if begun:
         raise reasons.UNDO_OVERTAKEN(action=undo.action)
     return undo
+
+
+def _built_on(turn: Turn, parent: State) -> bool:
+    """Whether a parent has acted on this branch's end: by taking its outputs, or by starting the next row."""
+    link = turn.state.link
+    if not (link and link.is_branch and link.visit == parent.visit.number):
+        return False
+    branch = parent.visit.branches[link.action]
+    node = turn.facts.programs[parent.version].graph.stages[parent.stage].branches.get(link.action)
+    if node is None or branch.gave_outputs:
+        return True
+    return node.at_once is not None and branch_progress(parent, node.name, node.workflow).running >= node.at_once
 
 
 def undo(turn: Turn) -> None:

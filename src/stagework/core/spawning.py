@@ -1,24 +1,27 @@
-"""Working out which children an action starts or adopts. The step then starts them."""
+"""Working out which children an action or a branch starts, and which an action adopts. The step then starts them."""
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from hashlib import sha256
 from typing import Any
 
 from msgspec import json
+from msgspec.structs import replace
 
 from stagework.core import reasons
 from stagework.core.copies import copied_to_child
-from stagework.core.facts import ChildStart, Definition, Need, Question
+from stagework.core.facts import ChildStart, Definition, Need, Program, Question
 from stagework.core.inputs import starting_context, starting_fields
 from stagework.core.people.decisions import starter
 from stagework.core.starting import start
 from stagework.core.state import Link, Values
 from stagework.core.turn import Turn
 from stagework.core.unique import require_distinct
-from stagework.core.variables import evaluate, whole_store
+from stagework.core.variables import evaluate, holds, whole_store
 from stagework.core.writes import require_class
 from stagework.definition.conditions.typed import as_decimal
-from stagework.definition.graph import ActionNode, SpawnNode
+from stagework.definition.graph import ActionNode, BranchNode, SpawnNode
 from stagework.errors import InvalidInput, NotFound
 from stagework.values.plain import show
 from stagework.values.shapes import Shape
@@ -29,53 +32,108 @@ MAX_ANCESTORS = 6
 
 def spawn(turn: Turn, action: ActionNode, node: SpawnNode, params: Values) -> None:
     """Ask for one child for each row. A child that still runs for the same row is adopted instead."""
+    state, extra = turn.state, {"params": params}
+    if not holds(turn, node.when, action.activity, extra):
+        return
+    with failing_as_spawn(node):
+        rows = rows_of(turn, node, action.activity, extra)
+        running = _running(turn, action, node)
+        ancestors = (*(state.link.ancestors if state.link else ()), state.id)
+        new = []
+        for identity, row in rows.items():
+            link = Link(ancestors, action.activity, action.name, identity, state.visit.number, node.on_exit)
+            if identity in running:
+                turn.adoptions.append((running[identity], link))
+            else:
+                new.append((link, row))
+        require_room(turn, len(new))
+        start_children(turn, node, new, action.activity, extra)
+    if rows:
+        turn.paused = True
+        why = reasons.SPAWNED.reason(workflow=node.workflow, started=len(new), adopted=len(rows) - len(new))
+        turn.events[-1].set_note(why)
+
+
+@contextmanager
+def failing_as_spawn(node: SpawnNode) -> Iterator[None]:
     try:
-        _spawn(turn, action, node, params)
+        yield
     except (InvalidInput, NotFound) as error:
         raise reasons.SPAWN_FAILED(workflow=node.workflow, fault=error.message) from None
 
 
-def _spawn(turn: Turn, action: ActionNode, node: SpawnNode, params: Values) -> None:
-    state = turn.state
-    found = evaluate(turn, node.for_each, action.activity, {"params": params, **whole_store(turn, node.for_each)})
+def rows_of(turn: Turn, node: SpawnNode, activity: str | None, extra: Values) -> dict[str, Any]:
+    """By their keys. A branch adopts nothing, so its rows need no identity, and lacking one go by their positions."""
+    if node.for_each is None:
+        return {node.workflow: None}
+    found = evaluate(turn, node.for_each, activity, {**extra, **whole_store(turn, node.for_each)})
+    rows = [] if found is None else found if isinstance(found, list) else [found]
     shape = node.for_each.shape
-    by_content = any(one.closed or one.kind == "file" for one in (shape, shape.member))
-    rows = _by_identity([] if found is None else found if isinstance(found, list) else [found], by_content)
-    ancestors = (*(state.link.ancestors if state.link else ()), state.id)
-    if rows and len(ancestors) > MAX_ANCESTORS:
+    try:
+        return _by_identity(rows, any(one.closed or one.kind == "file" for one in (shape, shape.member)))
+    except InvalidInput:
+        if not isinstance(node, BranchNode):
+            raise
+        return {str(position): row for position, row in enumerate(rows)}
+
+
+def require_room(turn: Turn, more: int) -> None:
+    """Refuse so many more children, if they would be too many or too deep."""
+    state = turn.state
+    if more and state.link and len(state.link.ancestors) >= MAX_ANCESTORS:
         raise InvalidInput(f"Children can be nested {MAX_ANCESTORS} levels deep at most.")
-    running = _running(turn, action, node)
-    total = sum(count for _, count in state.child_groups) + len(rows.keys() - running.keys())
+    total = sum(count for _, count in state.child_groups) + len(turn.child_starts) + more
     if total > MAX_CHILDREN:
         raise InvalidInput(f"That makes {total:,} children, and the limit is {MAX_CHILDREN:,}. Spawn them in groups.")
-    program = turn.facts.ask(Definition(node.workflow, node.version))
-    if rows.keys() - running.keys():
-        require_class(program, program.graph.fields)
-    extra = {"params": params}
+
+
+def start_children(
+    turn: Turn, node: SpawnNode, rows: list[tuple[Link, Any]], activity: str | None, extra: Values
+) -> None:
+    """Ask the step to start a child for each row, with that link."""
+    state, program = turn.state, turn.facts.ask(Definition(node.workflow, node.version))
+    if not rows:
+        return
+    require_class(program, program.graph.fields)
     context = starting_context(
-        {key: _typed(to.shape, evaluate(turn, to, action.activity, extra)) for key, to in node.context.items()}
+        {key: _typed(to.shape, evaluate(turn, to, activity, extra)) for key, to in node.context.items()}
     )
+    branch = node if isinstance(node, BranchNode) else None
+    passed_on = _passed_on(turn, branch, program) if branch else {}
+    hidden = _still_hidden(turn, branch, program) if branch else {}
+    started_by = state.starter or starter(turn) or {}
     child_starts = []
-    for identity, row in rows.items():
-        link = Link(ancestors, action.activity, action.name, identity, state.visit.number, node.on_exit, node.is_branch)
-        if identity in running:
-            turn.adoptions.append((running[identity], link))
-            continue
-        given = {}
+    for link, row in rows:
+        given = dict(passed_on)
         for name, expression in node.fields.items():
-            if (value := evaluate(turn, expression, action.activity, {"row": row, **extra})) is not None:
+            if (value := evaluate(turn, expression, activity, {"row": row, **extra})) is not None:
                 given[name] = copied_to_child(turn, program, name, value, expression)
-        fields = starting_fields(program, given)
-        started_by = state.starter or starter(turn) or {}
-        child_starts.append(ChildStart(program, fields, context, link, started_by, state.tenant))
-    if rows:
-        _require_startable(turn, child_starts)
-        turn.child_starts += child_starts
-        turn.paused = True
-        adopted = len(rows.keys() & running.keys())
-        turn.events[-1].set_note(
-            reasons.SPAWNED.reason(workflow=node.workflow, started=len(rows) - adopted, adopted=adopted)
+        fields = starting_fields(program, given, is_branch=branch is not None)
+        child_starts.append(
+            ChildStart(program, fields, context, replace(link, hidden=hidden), started_by, state.tenant)
         )
+    _require_startable(turn, child_starts)
+    turn.child_starts += child_starts
+    turn.paused = True
+
+
+def _passed_on(turn: Turn, branch: BranchNode, child: Program) -> Values:
+    """The parent's values for the child's fields of the same names. An empty one leaves the child's default."""
+    values = turn.state.visible()
+    return {
+        name: copied_to_child(turn, child, name, values[name], None)
+        for name, field in child.graph.fields.items()
+        if branch.passes_on(field) and values.get(name) is not None
+    }
+
+
+def _still_hidden(turn: Turn, branch: BranchNode, child: Program) -> dict[str, tuple[str, ...]]:
+    """Who sees a parent sees its branches, so a hidden value stays hidden in a field without its own `visible`."""
+    roles, hidden = turn.field_rule.roles_that_see(turn.state), {}
+    for name, field in child.graph.fields.items() if roles else ():
+        if not field.visible and (limits := [roles[one] for one in branch.sources_of(field) if one in roles]):
+            hidden[name] = tuple(sorted(frozenset.intersection(*limits)))
+    return hidden
 
 
 def _typed(shape: Shape, value: Any) -> Any:

@@ -175,9 +175,11 @@ class Link(Struct, frozen=True, omit_defaults=True):
     visit: int  # of the parent
     on_exit: str
     is_branch: bool = False  # a part of its parent, and so seen together with it
+    position: int = 0  # of a branch's row
+    hidden: dict[str, tuple[str, ...]] = {}  # the fields that took a parent's hidden value, and the roles that see each
 
 
-class ChildGroup(Struct, frozen=True):
+class ChildGroup(Struct, frozen=True, omit_defaults=True):
     """What alike children have in common. A parent counts these, so its row does not grow with its children."""
 
     activity: str | None
@@ -187,6 +189,18 @@ class ChildGroup(Struct, frozen=True):
     on_exit: str
     stage: str
     status: str
+    is_branch: bool = False
+
+
+class Branch(Struct, frozen=True, omit_defaults=True):
+    """One of the stage's branches in the present visit. Its children are counted in `State.child_groups`."""
+
+    total: int = 0  # of its rows; 0 if its `when` left it out
+    waiting: int = 0  # the rows that `at_once` has yet to let start
+    opened_by: int = 0  # the seq of the event that holds those rows
+    next_rows: tuple[tuple[str, Any], ...] = ()  # the first few of them, each with its key
+    gave_outputs: bool = False
+    is_dropped: bool = False  # a migration took it from the stage
 
 
 class ActiveGuard(Struct, frozen=True, omit_defaults=True):
@@ -255,6 +269,7 @@ class Visit(Struct, gc=False):
     handovers: dict[str, tuple[Handover, ...]] = {}  # likewise
     managers: dict[str, str] = {}  # of the people whose manager has been looked up; "" for none
     guards: tuple[ActiveGuard, ...] = ()
+    branches: dict[str, Branch] = {}
     error: Values | None = None  # what `$error` holds, if `on_error` led here
 
 

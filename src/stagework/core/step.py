@@ -199,19 +199,24 @@ class Stepper:
         self, before: State, rule: Callable[[Turn], object] | None, actor: Actor | None, at: int, until: int
     ) -> Steps[None]:
         """Play a rule and the cascade on one instance, keep the outcome, and see to the relatives that it concerns."""
-        turn = yield from self.consider(before, partial(play, command=rule), actor, at, until)
-        state = turn.state
-        # An equal job may have been queued anew.
-        if turn.events or state.jobs is not before.jobs or state != before:
-            self._keep(state)
-            self.turns.append(turn)
-            for value, _ in turn.received:
-                self.family.unmatched[value] = ()
-        if state.link and turn.events:
-            yield from self.consider(state, Turn.ancestors)
-            self._tell_parent(before, state, actor)
-        if turn.paused:
-            yield from self._see_to_children(turn)
+        while True:
+            turn = yield from self.consider(before, partial(play, command=rule), actor, at, until)
+            state = turn.state
+            # An equal job may have been queued anew.
+            if turn.events or state.jobs is not before.jobs or state != before:
+                self._keep(state)
+                self.turns.append(turn)
+                for value, _ in turn.received:
+                    self.family.unmatched[value] = ()
+            if state.link and turn.events:
+                yield from self.consider(state, Turn.ancestors)
+                self._tell_parent(before, state, actor)
+            if not turn.paused:
+                return
+            # A loop, since branches that end at once may pause their parent thousands of times in a row.
+            news = yield from self._see_to_children(turn)
+            before, rule = self.family[state.id], partial(_hear, news)
+            actor, at, until = news.actor, news.at, turn.until
 
     def _keep(self, state: State) -> None:
         self.family.put(state)
@@ -271,8 +276,8 @@ class Stepper:
         if news := self.family.news.pop(id, None):
             yield from self._take_turn(self.family[id], partial(_hear, news), news.actor, news.at, until)
 
-    def _see_to_children(self, turn: Turn) -> Steps[None]:
-        """Adopt, start and abort the children as a paused turn asks, and then let its cascade go on."""
+    def _see_to_children(self, turn: Turn) -> Steps[ChildNews]:
+        """Adopt, start and abort the children as a paused turn asks. Returns what its next turn is to hear."""
         id, actor = turn.state.id, turn.actor
         at = turn.state.updated_at  # the instant of the parent's move, which is in the past if that was overdue
         until = min(at, turn.until)
@@ -293,9 +298,9 @@ class Stepper:
             for state in (yield from self.consider(parent, Turn.children)):
                 if state.status == "running" and state.link and must_be_aborted(parent, state.link):
                     yield from self._take_turn(state, commands.Abort().apply, actor, at, until)
-        news = self.family.news.setdefault(id, ChildNews(actor, at))
+        news = self.family.news.pop(id, None) or ChildNews(actor, at)
         news.at, news.hops = at, turn.hops
-        yield from self._evaluate_parent(id, turn.until)
+        return news
 
 
 def _is_due(state: State, until: int) -> bool:

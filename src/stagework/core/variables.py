@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
+from stagework.core.children import branch_groups
 from stagework.core.facts import Documents
 from stagework.core.people import decisions, directory
 from stagework.core.people.roster import Roster, assignees, main_action, task_actions
-from stagework.core.state import State, Values
+from stagework.core.state import ChildGroup, State, Values
 from stagework.core.turn import Turn
 from stagework.core.wording import Private
 from stagework.definition.conditions import Condition, truthy
@@ -21,6 +23,7 @@ CHILD_STATUS = {"running": "active", "completed": "done", "aborted": "aborted"}
 PUBLIC = frozenset(
     {"fields", "stored", "stage", "activity", "definition", "now", "self", "parent", "ancestors", "params"}
     | {"activities", "allActivitiesDone", "anyActivityFailed", "effectStatus", "childGroups", "subworkflows"}
+    | {"branches", "branchGroups"}
     | {"actor", "attributes", "assigned", "identity()"}
     | {"starter", "assignee", "acted", "approvals", "managerOf", "inNameOf"}
 )
@@ -170,7 +173,10 @@ def _assignee(variables: Variables) -> Values | None:
 
 
 def _child_groups(variables: Variables) -> list[Values]:
-    state = variables.turn.state
+    return _group_rows(variables.turn.state, variables.turn.state.child_groups)
+
+
+def _group_rows(state: State, groups: Iterable[tuple[ChildGroup, int]]) -> list[Values]:
     return [
         {
             "activity": group.activity,
@@ -181,13 +187,42 @@ def _child_groups(variables: Variables) -> list[Values]:
             "status": CHILD_STATUS[group.status],
             "count": count,
         }
-        for group, count in state.child_groups
+        for group, count in groups
     ]
 
 
-def _subworkflows(variables: Variables) -> list[Values]:
+def _waiting_groups(turn: Turn) -> list[Values]:
+    """A row that waits for `at_once` counts as active, so that no join takes a pause between two for the end."""
+    return [
+        {"activity": None, "action": name, "definition": node.workflow, "current": True}
+        | {"stage": None, "status": "active", "count": branch.waiting}
+        for name, branch in turn.state.visit.branches.items()
+        if branch.waiting and (node := turn.stage.branches.get(name))
+    ]
+
+
+def _branch_groups(variables: Variables) -> list[Values]:
     state = variables.turn.state
-    children = variables.turn.children()
+    return _group_rows(state, branch_groups(state)) + _waiting_groups(variables.turn)
+
+
+def _branches(variables: Variables) -> list[Values]:
+    """In the order of their declaration, and then of their rows."""
+    turn, state = variables.turn, variables.turn.state
+    names = {group.action for group, _ in branch_groups(state)}
+    started = [
+        (link.position, child)
+        for child in (turn.children() if names else ())
+        if (link := child.link) and link.is_branch and link.visit == state.visit.number and link.action in names
+    ]
+    rows = _child_rows(state, [child for _, child in sorted(started, key=itemgetter(0))])
+    for group in _waiting_groups(turn):
+        rows += [group] * group.pop("count")
+    order = list(turn.stage.branches)
+    return sorted(rows, key=lambda row: order.index(row["action"]))
+
+
+def _child_rows(state: State, children: list[State]) -> list[Values]:
     return [
         {
             "_id": child.id,
@@ -242,7 +277,9 @@ READERS: dict[str, Callable[[Variables], Any]] = {
     "error": lambda v: v.turn.state.visit.error,
     "effects": lambda v: v.turn.state.effects,
     "childGroups": _child_groups,
-    "subworkflows": _subworkflows,
+    "subworkflows": lambda v: _child_rows(v.turn.state, v.turn.children()),
+    "branchGroups": _branch_groups,
+    "branches": _branches,
     "actor": lambda v: v.turn.actor and v.turn.actor.to_dict(),
     "attributes": lambda v: v.turn.actor and v.turn.actor.attributes,
     "assigned": _assigned,

@@ -109,7 +109,7 @@ def _is_open_to_role(stage: StageNode, state: State, actor: Actor) -> bool:
 
 def branches_of(graph: Graph) -> set[str]:
     """The names of the workflows that this one runs as branches."""
-    return {action.spawn.workflow for action in graph.all_actions() if action.spawn and action.spawn.is_branch}
+    return {branch.workflow for branch in graph.all_branches()}
 
 
 def may_have_running_branches(graph: Graph, state: State) -> bool:

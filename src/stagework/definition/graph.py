@@ -14,6 +14,7 @@ from msgspec import Struct
 from stagework.definition.conditions import Condition
 from stagework.definition.declare.classes import Kind
 from stagework.definition.retry import Retries
+from stagework.groq.nodes import Array, Spread
 from stagework.values.schedules import Delay, Recurrence
 from stagework.values.shapes import Shape
 
@@ -99,13 +100,43 @@ class EffectNode(Named, frozen=True, kw_only=True):
 
 
 class SpawnNode(Struct, frozen=True, kw_only=True):
-    for_each: Condition
+    when: Condition | None  # unless it holds, nothing is started
+    for_each: Condition | None  # None: one child, of a branch
     workflow: str
     version: str | int | None  # a hash, or the nth stored version; None is the one in the process's own code
     fields: dict[str, Condition]
     context: dict[str, Condition]
     on_exit: Literal["detach", "abort"]
-    is_branch: bool = False  # its children are parts of their parent, and not cases of their own
+
+
+class BranchNode(SpawnNode, frozen=True, kw_only=True):
+    """A spawn that a stage makes on entry. Its children are parts of their parent, and not cases of their own."""
+
+    name: str  # unique in its stage
+    at_once: int | None
+    offered: dict[str, FieldNode]  # the parent's fields in scope
+    outputs: tuple[tuple[FieldNode, str], ...]  # a field of the parent, and the child's that it takes
+
+    @property
+    def most_rows(self) -> int | None:
+        """How many children it can have, if the definition says."""
+        if self.for_each is None:
+            return 1
+        tree = self.for_each.tree
+        is_fixed = isinstance(tree, Array) and not any(isinstance(item, Spread) for item in tree.items)
+        return len(tree.items) if is_fixed else None  # type: ignore[attr-defined]
+
+    def passes_on(self, field: FieldNode) -> bool:
+        """Whether a child's field takes the parent's of the same name. One that only its seed can fill does not."""
+        is_the_childs_own = field.input == "never" and field.seed is not None
+        return field.name in self.offered and field.name not in self.fields and not is_the_childs_own
+
+    def sources_of(self, field: FieldNode) -> set[str]:
+        """The names of the parent's fields from which a child's field gets its value."""
+        if (value := self.fields.get(field.name)) is None:
+            return {field.name} if self.passes_on(field) else set()
+        rows = self.for_each.fields if self.for_each and "row" in value.variables else ()
+        return self.offered.keys() & {*value.fields, *rows}
 
 
 class Quorum(Struct, frozen=True, kw_only=True):
@@ -231,6 +262,8 @@ class StageNode(Named, frozen=True, kw_only=True):
     on_error: tuple[Edge, ...]
     retry: Retries
     concurrency: int | None
+    branches: dict[str, BranchNode] = {}
+    join: int | Condition | None = None  # None: all. A condition may also give a number
     edges: tuple[Edge, ...]  # every way out of its own, for the checks and the diagrams
 
     def all_actions(self) -> Iterator[ActionNode]:
@@ -256,7 +289,7 @@ class Graph(Named, frozen=True, kw_only=True):
     role_aliases: dict[str, tuple[str, ...]]  # required role (or "*") to the roles that fulfil it
     hold_on_null: bool
     tracks_decisions: bool  # it has an approval, or reads `$acted` or `$approvals`
-    spawns: bool  # some action or trigger starts children
+    spawns: bool  # some action, trigger or stage starts children
     unique: tuple[str, ...] = ()  # the names of the unique fields
     restricted: tuple[
         tuple[str, EditRule], ...
@@ -272,6 +305,9 @@ class Graph(Named, frozen=True, kw_only=True):
         for stage in self.stages.values():
             yield from stage.all_actions()
         yield from self.actions.values()
+
+    def all_branches(self) -> Iterator[BranchNode]:
+        return (branch for stage in self.stages.values() for branch in stage.branches.values())
 
     def callable_actions(self, name: str | None = None, activity: str | None = None) -> list[ActionNode]:
         """The actions for callers in any stage: all, or those with this name, or in this activity."""

@@ -7,6 +7,7 @@ from stagework.core.history import StoredEvent
 from stagework.core.state import (
     ActiveGuard,
     ActivityState,
+    Branch,
     ChildGroup,
     Decisions,
     Failure,
@@ -74,6 +75,7 @@ class _StateColumn(Struct, omit_defaults=True, gc=False):
     handovers: dict[str, tuple[Handover, ...]] = {}
     managers: dict[str, str] = {}
     holds: tuple[ActiveGuard, ...] = ()
+    branches: dict[str, Branch] = {}
     error: Values | None = None
 
     bulky: tuple[tuple[str, int], ...] = ()

@@ -84,6 +84,9 @@ def _after(known: Decisions, state: State, events: Iterable[StoredEvent], graph:
         made = _without_overturned(known.made, event, stage, changed) if known.made else ()
         if event.cause in (Cause.ACTION, Cause.VOTE):
             made = _with_decision(made, event, action, stage, state)
+        elif event.cause == Cause.BRANCH and event.input:  # the branch is to approve copies of these fields
+            closing = Decision(event.name, stage, "", fields=tuple(event.input["closes"]), took_effect=True)
+            made = (*(one for one in made if one != closing), closing)
         known = replace(known, made=made)
         if event.cause == Cause.MIGRATE:
             known = _renamed(known, graph, {**(event.input or {}).get("stages", {}), stage: state.stage})

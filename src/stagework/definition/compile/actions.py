@@ -92,7 +92,7 @@ def _action(
         inputs=inputs,
         ops=lower_writes(values, node, path, activity, activities),
         effects=tuple(_effect(values, effect, where) for where, effect in parts(node, "effects", path)),
-        spawn=_spawn(values, node["spawn"], f"{path}.spawn") if "spawn" in node else None,
+        spawn=lower_spawn(values, node["spawn"], f"{path}.spawn") if "spawn" in node else None,
         routes=lower_routes(
             scope, node, "onSuccess" if "onSuccess" in node else "to", path, "action", variables, **env
         ),
@@ -145,16 +145,18 @@ def _effect(values: ValueCompiler, node: Json, path: str) -> EffectNode:
     )
 
 
-def _spawn(values: ValueCompiler, node: Json, path: str) -> SpawnNode:
-    rows = values.scope.value(node["forEach"], f"{path}.forEach", "`for_each`", values.variables, **values.env)
-    row = rows.shape.member if rows.shape.is_list else rows.shape
+def lower_spawn(values: ValueCompiler, node: Json, path: str) -> SpawnNode:
+    rows = row = None
+    if "forEach" in node:
+        rows = values.scope.value(node["forEach"], f"{path}.forEach", "`for_each`", values.variables, **values.env)
+        row = rows.shape.member if rows.shape.is_list else rows.shape
+        row = with_types(row.fields) if row.family == "object" and not row.closed else row
     return SpawnNode(
+        when=values.scope.optional(node, "when", path, "a spawn's `when`", values.variables, **values.env),
         for_each=rows,
         workflow=node["definition"]["name"],
         version=node["definition"].get("version"),
-        fields=_computed(
-            values, node, "with", path, with_types(row.fields) if row.family == "object" and not row.closed else row
-        ),
+        fields=_computed(values, node, "with", path, row),
         context=_computed(values, node, "context", path),
         on_exit=node.get("onExit", "detach"),
     )

@@ -10,7 +10,7 @@ from stagework.definition.document.walk import actions_of, effects_of, nodes_wit
 from stagework.definition.graph import Edge, Graph, StageNode
 
 _AUTOMATIC_ONLY = ("onSuccess", "onError", "retry", "concurrency")
-_NEVER_AUTOMATIC = ("actions", "activities", "transitions", "editable", "roles", "by")
+_NEVER_AUTOMATIC = ("branches", "actions", "activities", "transitions", "editable", "roles", "by")
 _CALLERS_ONLY = ("params", "accept", "require", "by", "exclude", "quorum", "inOrder", "covers", "undoable")
 
 
@@ -147,8 +147,10 @@ def _check_stage(stage: Json, path: str, log: ProblemLog) -> None:
     for where, timer in parts(stage, "timers", path):
         if "assign" in timer and kind != "manual":
             log.add(f"{where}.assign", "The stage has no task to hand over.", "Give it an action, or remove `assign`.")
+    for key in () if "branches" in stage else having("join", "onExit"):
+        log.add(f"{path}.{key}", f"`{snake(key)}` is about branches, and the stage has none.", "Add `branches`.")
     if stage.get("terminal"):
-        for key in having("run", *_AUTOMATIC_ONLY, "actions", "activities", "transitions", "timers"):
+        for key in having("run", "branches", *_AUTOMATIC_ONLY, "actions", "activities", "transitions", "timers"):
             message = f"The stage is marked terminal, so it cannot have `{snake(key)}`."
             log.add(f"{path}.{key}", message, "Remove that, or `terminal`.")
         return
@@ -158,15 +160,24 @@ def _check_stage(stage: Json, path: str, log: ProblemLog) -> None:
             log.add(f"{path}.{key}", f"An automatic stage (one with `run`) cannot have `{key}`.", remedy)
         _check_outcomes(stage, path, log)
         return
+    if having("branches"):
+        _check_outcomes(stage, path, log)
     for key in having(*_AUTOMATIC_ONLY):
+        if having("branches") and key in ("onSuccess", "onError"):
+            continue
         message = f"`{snake(key)}` belongs to an automatic stage, and this one has no `run`."
         log.add(f"{path}.{key}", message, "Add `run`, or remove it.")
     if kind == "terminal" and not having("onSuccess"):
         _check_dead_end(stage, path, log)
     for where, transition in parts(stage, "transitions", path):
-        if having("actions") and not having("activities") and transition.get("when", ALL_DONE) == ALL_DONE:
+        if having("activities") or transition.get("when", ALL_DONE) != ALL_DONE:
+            continue
+        if having("actions"):
             message = "The stage has no activities to wait for, so this transition would skip its actions at once."
             log.add(where, message, "Give it `when`, or give an action `to`, or put the actions in an activity.")
+        elif having("branches"):
+            message = "This transition would leave the stage at once, without waiting for its branches."
+            log.add(where, message, "Give it `when`, or remove it: the join leads to `on_success`.")
     finished = set(_finished_by(stage))
     for where, activity in parts(stage, "activities", path):
         if activity["name"] not in finished:
@@ -199,7 +210,8 @@ def _finished_by(stage: Json) -> Iterator[str]:
 
 def _check_outcomes(stage: Json, path: str, log: ProblemLog) -> None:
     if "onSuccess" not in stage:
-        log.add(path, "An automatic stage needs `on_success`.", "Name the stage that comes next.")
+        what = "An automatic stage" if "run" in stage else "A stage with branches"
+        log.add(path, f"{what} needs `on_success`.", "Name the stage that comes next.")
         return
     if isinstance(stage.get("onError"), list):
         _check_routes(stage, "onError", path, log)

@@ -52,7 +52,7 @@ def _has_starter(people: Mapping[str, People]) -> bool:
 def approved_as_copies(graph: Graph, children: Mapping[str, Graph]) -> Iterator[Problem]:
     """An approval in a child closes the child's copy of a value. `children` are the known workflows, by name."""
     for spawn in (action.spawn for action in graph.all_actions()):
-        if spawn is None or spawn.is_branch or spawn.workflow not in children:
+        if spawn is None or spawn.workflow not in children:
             continue
         covered = {field.name for action in children[spawn.workflow].all_actions() for field in action.covers or ()}
         copies = [value for name, value in spawn.fields.items() if name in covered]

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 
 from stagework.definition.document.problems import ProblemLog
-from stagework.definition.graph import Graph, SpawnNode
+from stagework.definition.graph import BranchNode, Graph, SpawnNode
 from stagework.errors import DefinitionError
+from stagework.values.shapes import Shape
 
 
 def check_spawns(graphs: Iterable[Graph]) -> None:
@@ -38,13 +39,54 @@ def spawns_of(graph: Graph) -> Iterator[tuple[str, SpawnNode]]:
         owners |= {f"stages[{stage.name}].activities[{name}].": work.actions for name, work in stage.activities.items()}
     for path, actions in owners.items():
         yield from ((f"{path}actions[{name}].spawn", action.spawn) for name, action in actions.items() if action.spawn)
+    for stage in graph.stages.values():
+        yield from ((f"stages[{stage.name}].branches[{at}]", one) for at, one in enumerate(stage.branches.values()))
 
 
 def check_spawn(spawn: SpawnNode, child: Graph, path: str, log: ProblemLog) -> None:
-    inputs = [name for name, field in child.fields.items() if field.input != "never"]
+    branch = spawn if isinstance(spawn, BranchNode) else None
+    inputs = [name for name, field in child.fields.items() if branch or field.input != "never"]
     for name in spawn.fields:
         if name not in inputs:
             log.unknown(f"{path}.with.{name}", f"input of {child.name!r} named", name, inputs)
     for name, field in child.fields.items():
-        if field.required and name not in spawn.fields:
+        if field.required and name not in spawn.fields and not (branch and branch.passes_on(field)):
             log.add(f"{path}.with", f"{child.name!r} requires {name!r}.", "Give it a value here.")
+    if branch:
+        _check_passed_on(branch, child, path, log)
+        _check_outputs(branch, child, path, log)
+
+
+def _check_passed_on(branch: BranchNode, child: Graph, path: str, log: ProblemLog) -> None:
+    for field in filter(branch.passes_on, child.fields.values()):
+        if not _fits(given := branch.offered[field.name].shape, field.shape):
+            message = f"{field.name!r} is {_noun(given)} here, but {_noun(field.shape)} in {child.name!r}."
+            remedy = "Give both one type, rename one, or give the branch's its own value in `with_` ('null' for none)."
+            log.add(path, message, remedy)
+
+
+def _check_outputs(branch: BranchNode, child: Graph, path: str, log: ProblemLog) -> None:
+    for field, source in branch.outputs:
+        where = f"{path}.outputs.{field.name}"
+        if source not in child.fields:
+            log.unknown(where, f"field of {child.name!r} named", source, child.fields)
+            continue
+        given = child.fields[source].shape
+        given = Shape("list", item=given) if branch.for_each else given
+        if not _fits(given, field.shape):
+            message = f"The output {source!r} is {_noun(given)}, but {field.name!r} holds {_noun(field.shape)}."
+            log.add(where, message, "Change one of the types.")
+
+
+def _fits(given: Shape, target: Shape) -> bool:
+    """Whether the values of one shape are meant for the other. Bounds and choices are tested when they are written."""
+    if given.is_list and target.is_list:
+        return _fits(given.member, target.member)
+    if "any" in (given.family, target.family) or target.rules.has_short_forms:
+        return True
+    is_number = (given.family, target.family) == ("number", "decimal")
+    return is_number or (given.family == target.family and (given.kind == "file") == (target.kind == "file"))
+
+
+def _noun(shape: Shape) -> str:
+    return f"a list, each {_noun(shape.item)}" if shape.is_list and shape.item else shape.rules.noun

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from stagework import groq
 from stagework.definition.compile import covers
 from stagework.definition.compile.actions import lower_actions, lower_error_routes, lower_retry, lower_routes
+from stagework.definition.compile.branches import check_join, lower_branches, lower_join
 from stagework.definition.compile.fields import declare_fields
 from stagework.definition.compile.guards import lower_guard
 from stagework.definition.compile.people import TaskDefaults
@@ -45,6 +46,7 @@ def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph
     owners += (activity for stage in stages.values() for activity in stage.activities.values())
     every_action = [*actions.values(), *(action for owner in owners for action in owner.actions.values())]
     every_field = [*fields.values(), *(field for owner in owners for field in owner.fields.values())]
+    has_branches = any(stage.branches for stage in stages.values())
     graph = Graph(
         **named(workflow),
         version=version,
@@ -64,8 +66,10 @@ def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph
         unique=tuple(name for name, node in fields.items() if node.unique),
         restricted=tuple((field.name, field.visible) for field in every_field if field.visible),
         hold_on_null=workflow.get("onNull") == "hold",
-        spawns=any(action.spawn for action in every_action),
-        tracks_decisions=any(action.is_approval for action in every_action) or bool(_DECISIONS.search(document)),
+        spawns=has_branches or any(action.spawn for action in every_action),
+        tracks_decisions=any(action.is_approval for action in every_action)
+        or bool(_DECISIONS.search(document))
+        or (has_branches and any(field.editable for field in fields.values())),  # a branch may approve one
     )
     graph = with_workflow_timers(scope, workflow, graph)
     return graph if log.problems else covers.complete(graph)
@@ -151,9 +155,12 @@ def _stage(outer: Scope, node: Json, path: str, common_rules: tuple[RuleNode, ..
     timers = lower_timers(scope, node, path)
     on_success = lower_routes(scope, node, "onSuccess", path, "success", BASE)
     on_error = lower_error_routes(scope, node, path)
+    branches, join = lower_branches(scope, node, path), lower_join(scope, node, path)
+    check_join(scope, join, branches, path)
     watched: list[tuple[str | None, Condition | None]] = [
         *((trigger.activity, condition) for trigger in triggers for condition in (trigger.when, trigger.filter)),
         *((None, edge.when) for edge in transitions),
+        (None, join if isinstance(join, Condition) else None),
     ]
     edges = [
         *on_success,
@@ -181,6 +188,8 @@ def _stage(outer: Scope, node: Json, path: str, common_rules: tuple[RuleNode, ..
         on_error=on_error,
         retry=lower_retry(scope, node, path),
         concurrency=node.get("concurrency"),
+        branches=branches,
+        join=join,
         edges=tuple(edge for edge in edges if edge),
     )
 

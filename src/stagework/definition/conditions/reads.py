@@ -6,6 +6,8 @@ from itertools import takewhile
 from stagework.definition.declare.variables import CHILD_GROUP
 from stagework.groq import nodes as n
 
+_GROUPS = {"subworkflows": "childGroups", "branches": "branchGroups"}
+
 
 def variables_read(nodes: list[n.Node]) -> frozenset[str]:
     """The variables that a tree reads. Here and below, `nodes` are all those of the tree."""
@@ -75,20 +77,20 @@ def _types(condition: n.Node) -> frozenset[str] | None:
 
 
 def by_child_groups(tree: n.Call) -> n.Call | None:
-    """A count of `$subworkflows` as a sum over `$childGroups`, if its filters cannot tell a group's children apart.
+    """A count of `$subworkflows` or `$branches` as a sum over groups, if its filters cannot tell their children apart.
 
     Each child that finishes has its parent evaluated, so reading every child each time would make a fan-out quadratic.
     """
     steps: tuple[n.Node, ...]
     match tree:
-        case n.Call("count" | "length", (n.Variable("subworkflows"),)):
+        case n.Call("count" | "length", (n.Variable(rows),)) if rows in _GROUPS:
             steps = ()
-        case n.Call("count" | "length", (n.Traversal(n.Variable("subworkflows"), steps),)):
+        case n.Call("count" | "length", (n.Traversal(n.Variable(rows), steps),)) if rows in _GROUPS:
             if not all(isinstance(step, n.Each | n.Filter) and _reads_only_group(step) for step in steps):
                 return None
         case _:
             return None
-    return n.Call("math::sum", (n.Traversal(n.Variable("childGroups"), (*steps, n.Each(), n.Attribute("count"))),))
+    return n.Call("math::sum", (n.Traversal(n.Variable(_GROUPS[rows]), (*steps, n.Each(), n.Attribute("count"))),))
 
 
 def _reads_only_group(step: n.Node) -> bool:

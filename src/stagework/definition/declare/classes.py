@@ -161,14 +161,17 @@ class Effect(Titled):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Spawn(Declared):
-    """Starts one instance of another workflow for each row of `for_each`."""
+    """Starts one instance of another workflow for each row of `for_each`. A stage's branch may have no rows."""
 
     definition: Defined | str | Node
     _: KW_ONLY
     for_each: str | Expr | Sequence[Any] | None = None
-    with_: Mapping[str, When] | None = None
+    with_: Mapping[str, Any] | None = None
     context: Mapping[str, When] | None = None
     on_exit: Literal["detach", "abort"] | None = None
+    when: When | None = None
+    at_once: int | None = None
+    outputs: Mapping[str, str | Expr] | None = None  # the child's field, by the parent's
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -262,6 +265,9 @@ class Stage(Titled):
     fields: Sequence[Field | Node] | None = None
     timers: Sequence[Timeout | Every | Node] | None = None
     guards: Sequence[Guard | Node] | None = None
+    branches: Sequence[Defined | str | Spawn | Node] | None = None
+    join: int | str | Expr | None = None
+    on_exit: Literal["detach", "abort"] | None = None
     rules: Sequence[Rule | Node] | None = None
     run: Handler | None = None
     writes: Names | None = None
@@ -292,7 +298,7 @@ def kind_of(stage: Node) -> Kind:
     ways_out = (
         part.get(key) for part in actions + _parts(stage, "timers") for key in ("to", "onSuccess", "on_success")
     )
-    if not stage.get("transitions") and not any(ways_out):
+    if not (stage.get("transitions") or stage.get("branches") or any(ways_out)):
         return "terminal"
     work = (action for activity in _parts(stage, "activities") for action in _parts(activity, "actions"))
     return "manual" if actions or any(action.get("when") is None for action in work) else "wait"

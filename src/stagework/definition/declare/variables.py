@@ -83,6 +83,7 @@ class _Variables:
     any_activity_failed = Variable("anyActivityFailed", BOOLEAN, _IN_A_STAGE, nullable=False)
     effect_status = Variable("effectStatus", Shape("map", item=one_of("done", "failed", "cancelled")), _IN_A_STAGE)
     subworkflows = Variable("subworkflows", Shape("array", _CHILD), _IN_A_STAGE, nullable=False)
+    branches = Variable("branches", Shape("array", _CHILD), _IN_A_STAGE, nullable=False)
     actor = Variable(
         "actor",
         Shape("actor"),
@@ -108,6 +109,7 @@ class _Variables:
 
     _stored = Variable("stored", ANY, ("seed",), internal=True)  # the fields of each scope, references not loaded
     _child_groups = Variable("childGroups", ANY, internal=True)  # the children, counted by `CHILD_GROUP`
+    _branch_groups = Variable("branchGroups", ANY, internal=True)  # and likewise this visit's branches
     _manager_of = Variable("managerOf", ANY, internal=True)  # a function of a person's id, for `.manager`
     _in_name_of = Variable("inNameOf", STRING, internal=True)  # the id of the person in whose name the actor acts
 

@@ -132,6 +132,15 @@ def _quorum(value: Any) -> int | str:
     return _count(value)
 
 
+def _join(value: Any) -> int | str:
+    if isinstance(value, Expr) or (isinstance(value, str) and ("$" in value or value == "all")):
+        return groq(value)
+    if type(value) is not int:
+        remedy = "Give 'all', a number of completed branches (1 for the first), or a condition on $branches."
+        raise BadPart(f"{show(value)} is not a join.", remedy)
+    return _count(value)
+
+
 def choice(*options: str) -> Scalar:
     def chosen(value: Any) -> str:
         if (word := text(value)) not in options:
@@ -280,6 +289,7 @@ CONDITION = Scalar(groq, _EXPRESSION, placeholder="null", reads_null=True)
 ROLES = one_or_more(NAME, "Name at least one role, or leave `roles` out to allow anyone.", reads_null=True)
 PEOPLE = Scalar(_people, {"type": ["string", "array"]}, placeholder="null", reads_null=True)
 QUORUM = Scalar(_quorum, {"type": ["integer", "string"], "minimum": 1}, placeholder=1)
+JOIN = Scalar(_join, {"type": ["integer", "string"], "minimum": 1}, placeholder="all", reads_null=True)
 COMPUTED = Scalar(computed, {"type": ["string", "boolean", "number", "array"]}, placeholder="null")
 ROWS = Scalar(_rows, {"type": ["string", "boolean", "number", "array"]}, placeholder="null")
 DELAY = Scalar(_delay, _DELAY, placeholder="1d")

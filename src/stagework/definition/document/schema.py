@@ -234,25 +234,37 @@ _EFFECT = ObjectOf(
     (declared.Effect,),
     ("name",),
 )
+_SPAWNING: dict[str, Spec] = {
+    "definition": _Child(
+        "a child workflow",
+        {"name": NAME, "version": Scalar(_version, {"type": ["string", "integer"]})},
+        required=("name",),
+        defaults={"version": "latest"},
+        expand=keyed("name"),
+        short_forms=(_STRING,),
+    ),
+    "forEach": ROWS,
+    "with": _BINDINGS,
+    "context": _BINDINGS,
+    "onExit": choice("detach", "abort"),
+    "when": CONDITION,
+}
 _SPAWN = ObjectOf(
     "a spawn",
-    {
-        "definition": _Child(
-            "a child workflow",
-            {"name": NAME, "version": Scalar(_version, {"type": ["string", "integer"]})},
-            required=("name",),
-            defaults={"version": "latest"},
-            expand=keyed("name"),
-            short_forms=(_STRING,),
-        ),
-        "forEach": ROWS,
-        "with": _BINDINGS,
-        "context": _BINDINGS,
-        "onExit": choice("detach", "abort"),
-    },
+    _SPAWNING,
     (declared.Spawn,),
     ("definition", "forEach"),
     {"onExit": "detach"},
+    misplaced=dict.fromkeys(("atOnce", "outputs"), "Only a branch has it. List the spawn in a stage's `branches`."),
+)
+_BRANCH = ObjectOf(
+    "a branch",
+    {**_SPAWNING, "atOnce": COUNT, "outputs": MapOf(FIELD_NAME, scalars.field_name)},
+    (declared.Spawn,),
+    ("definition",),
+    misplaced=dict.fromkeys(("name", "workflow"), "Give the branch's workflow as `definition`."),
+    expand=keyed("definition", declared.Defined),
+    short_forms=(_STRING,),
 )
 _ACTION = ObjectOf(
     "an action",
@@ -380,6 +392,9 @@ STAGE = ObjectOf(
         "transitions": ListOf(_TRANSITION),
         "timers": _TIMERS,
         "guards": ListOf(_GUARD),
+        "branches": ListOf(_BRANCH, "List at least one workflow, or remove `branches`."),
+        "join": scalars.JOIN,
+        "onExit": choice("detach", "abort"),
         "editable": MapOf(EDIT_RULE, scalars.field_name),
         "roles": ROLES,
         "by": scalars.PEOPLE,
@@ -388,6 +403,7 @@ STAGE = ObjectOf(
     },
     (declared.Stage,),
     ("name",),
+    {"join": "all", "onExit": "abort"},
     canonical=_canonical_stage,
     misplaced={
         "kind": "A stage's kind follows from its shape. Remove the key.",

@@ -147,7 +147,8 @@ class Inspector:
             actions = [*graph.actions.values(), *(action for one in stages for action in one.all_actions())]
             nodes: list[Any] = [*stages, *actions, *(timer for one in stages for timer in one.timers)]
             nodes += [effect for action in actions for effect in action.effects]
-            children = {action.spawn.workflow for action in actions if action.spawn} - self._catalog.current.keys()
+            spawns = [*(action.spawn for action in actions), *(it for one in stages for it in one.branches.values())]
+            children = {spawn.workflow for spawn in spawns if spawn} - self._catalog.current.keys()
             places = {node.place for node in nodes if node.place and self.lacks(node.place)}
             self._ahead[version, stage] = {*map(repr, places), *(f"workflow {name!r}" for name in children)}
         return self._ahead[version, stage]

@@ -117,8 +117,8 @@ class Answers:
                 return await unit.read(list(ids))
             case facts.Children(parent):  # with no flush: a savepoint may be open, and would take others' rows with it
                 return await unit.read(await queries.instances.children(transaction, [parent]))
-            case facts.History(instance, seq):
-                return await _history(unit, instance, seq)
+            case facts.History(instance, seq, after):
+                return await _history(unit, instance, seq, after)
             case facts.Represented(stand_in, at, tenant):
                 return await queries.stand_ins.represented(transaction, stand_in, at, tenant)
             case facts.OtherInstances():
@@ -258,11 +258,11 @@ def _actor(found: object) -> Actor:
     return found
 
 
-async def _history(unit: Asker, id: str, seq: int) -> list[StoredEvent]:
+async def _history(unit: Asker, id: str, seq: int, after: int) -> list[StoredEvent]:
     """The latest events may not be written yet."""
-    events = await queries.events.page(unit.transaction, id, 0, seq)
+    events = await queries.events.page(unit.transaction, id, after, seq - after)
     unwritten = [event for turn in unit.stepper.turns if turn.state.id == id for event in turn.events]
-    return events + [event for event in unwritten if len(events) < event.seq <= seq]
+    return events + [event for event in unwritten if after + len(events) < event.seq <= seq]
 
 
 async def _other_instances(unit: Asker, question: facts.OtherInstances) -> list[State]:

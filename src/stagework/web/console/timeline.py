@@ -49,6 +49,8 @@ _AUTOMATIC = {
     Cause.DEFAULTS: "New details got their default values",
     Cause.EVERY: "“{timer}” ran on schedule",
     Cause.DROP: "“{action}”, sent earlier, could not be applied",
+    Cause.BRANCH: "“{name}” began",
+    Cause.OUTPUT: "“{name}” gave its result",
     Cause.CHILD: "A related case of “{name}” ended",
     Cause.ERASE: "A related case of “{name}” was erased",
     Cause.INCIDENT: "The case got stuck",
