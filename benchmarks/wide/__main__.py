@@ -13,7 +13,7 @@ from ruamel.yaml import YAML
 import stagework
 from benchmarks.entrants.stagework import WORKFLOWS as PLAIN
 from benchmarks.harness import STATE, connect, is_pg, scratch
-from benchmarks.wide import calls, fanout, feed, inboxes, search, tenants, throughput
+from benchmarks.wide import calls, fanout, feed, inboxes, limits, search, tenants, throughput
 from benchmarks.wide.tables import show
 from benchmarks.wide.throughput import ROW
 from benchmarks.wide.workflows import WORKFLOWS, count, review
@@ -114,6 +114,7 @@ def main():
                 work[f"{children:,} children, finished one at a time, s"][name] = fanout.seconds(db, children)
             for row, figure in feed.measure(db):
                 work[row][name] = figure
+            limits.measure(work, name, db)
             work["Bytes stored for each step"][name] = bytes_a_step(db)
             search.measure(searches, name, db, [max(arguments.instances, 10_000) // part for part in (10, 1)])
             tenants.measure(of_tenants, name, db, [max(arguments.instances, 10_000) // part for part in (10, 1)])

@@ -65,6 +65,7 @@ def print_title(terminal: Terminal, instance: Instance[Any]) -> None:
         f" {instance.id}",
         (f"  key {instance.key}" if instance.key else "", "dim"),
         (f"  tenant {instance.tenant}" if instance.tenant else "", "dim"),
+        (f"  priority {instance.priority}" if instance.priority else "", "dim"),
     )
 
 

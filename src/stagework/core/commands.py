@@ -51,6 +51,7 @@ class Start(Command, frozen=True):
     key: str | None = None
     tenant: str | None = None
     uploads: Uploads = {}  # the content of the files in `fields`
+    priority: int = 0
 
     def apply(self, turn: Turn) -> None:
         turn.uploads = self.uploads

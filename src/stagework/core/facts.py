@@ -78,6 +78,7 @@ class ChildStart:
     link: Link
     starter: Values
     tenant: str | None
+    priority: int
 
     def unstarted(self, id: str) -> State:
         graph = self.program.graph
@@ -89,6 +90,7 @@ class ChildStart:
             link=self.link,
             starter=self.starter,
             tenant=self.tenant,
+            priority=self.priority,
         )
 
 

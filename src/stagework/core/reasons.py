@@ -525,6 +525,14 @@ HIDDEN_VALUE_UNFIT = Wording("hidden-value-unfit", "The details do not fit, for 
 _AN_OPERATOR = "an operator, since a step failed."
 
 WAIT_WORKER = Wording("worker", "a worker to run {place!r}< at {at:time}>< (attempt {attempt})>.")
+WAIT_RATE = Wording(
+    "rate-limit", "the limit {limit!r} of {rate}< for each {per}> to let {place!r} run. It is used up until {at:time}."
+)
+WAIT_CONCURRENCY = Wording(
+    "concurrency-limit",
+    "the limit {limit!r} of {concurrency} at once< for each {per}> to let {place!r} run. It is full.",
+)
+WAIT_LIMIT = Wording("limit", "its turn under the limit {limit!r} to run {place!r}. The limit has room now.")
 WAIT_CODE = Wording(
     "worker-with-code",
     "a worker that has the code for {place!r}. This process does not have it.",

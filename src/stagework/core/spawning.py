@@ -110,7 +110,7 @@ def start_children(
                 given[name] = copied_to_child(turn, program, name, value, expression)
         fields = starting_fields(program, given, is_branch=branch is not None)
         child_starts.append(
-            ChildStart(program, fields, context, replace(link, hidden=hidden), started_by, state.tenant)
+            ChildStart(program, fields, context, replace(link, hidden=hidden), started_by, state.tenant, state.priority)
         )
     _require_startable(turn, child_starts)
     turn.child_starts += child_starts

@@ -325,6 +325,7 @@ class State(Struct, gc=False):
 
     unique: dict[str, str] = {}  # the identity of each value that it holds, by unique field
     dropped_hidden: tuple[str, ...] = ()  # fields that an earlier version hid, and this one does not declare
+    priority: int = 0  # of its jobs; the same throughout a family
 
     storage: Storage = NOT_STORED
     tenant: str | None = None  # it never changes, and is the same throughout a family

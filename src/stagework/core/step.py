@@ -100,6 +100,7 @@ class Stepper:
         if isinstance(command, commands.Start):
             workflow = self.facts.programs[command.version].graph.name
             state = State(id, workflow, command.version, command.key, context=command.context, tenant=command.tenant)
+            state.priority = command.priority
         else:
             if self.may_be_overdue(id, at):
                 yield from self.catch_up(id, at, for_repair=isinstance(command, commands.Wake) and command.for_repair)

@@ -15,8 +15,10 @@ from stagework.definition.conditions import Condition
 from stagework.definition.declare.classes import Kind
 from stagework.definition.retry import Retries
 from stagework.groq.nodes import Array, Spread
+from stagework.values.rates import Rate
 from stagework.values.schedules import Delay, Recurrence
 from stagework.values.shapes import Shape
+from stagework.values.shapes.identity import digest
 
 Scope = Literal["workflow", "stage", "activity"]
 
@@ -89,6 +91,21 @@ class Input(Named, frozen=True, kw_only=True):
     shape: Shape
     required: bool
     field: FieldNode | None  # accepted: written to this field before the routes are read
+
+
+class LimitNode(Struct, frozen=True, kw_only=True):
+    name: str  # for a stage's own `concurrency`, its place
+    rate: Rate | None = None
+    concurrency: int | None = None
+    per: Condition | None = None
+
+    @property
+    def terms(self) -> str:
+        """A short text that changes with anything that the limit says."""
+        return digest([self.name, self.rate, self.concurrency, self.per and self.per.text])[:8]
+
+    def is_like(self, other: "LimitNode") -> bool:
+        return self.terms == other.terms
 
 
 class EffectNode(Named, frozen=True, kw_only=True):
@@ -261,7 +278,6 @@ class StageNode(Named, frozen=True, kw_only=True):
     on_success: tuple[Edge, ...]
     on_error: tuple[Edge, ...]
     retry: Retries
-    concurrency: int | None
     branches: dict[str, BranchNode] = {}
     join: int | Condition | None = None  # None: all. A condition may also give a number
     edges: tuple[Edge, ...]  # every way out of its own, for the checks and the diagrams
@@ -298,6 +314,7 @@ class Graph(Named, frozen=True, kw_only=True):
     zone: ZoneInfo | None = None  # where its dates are; None is UTC
     timers: tuple[Timer, ...] = ()  # the workflow's own
     records_deadlines: bool = False  # it has such timers, or a stage has one that `is_recorded`
+    limits: dict[str, tuple[LimitNode, ...]] = {}  # by place
     people_fields: frozenset[str] = frozenset()  # those whose values say who may act, or who may not
 
     def all_actions(self) -> Iterator[ActionNode]:

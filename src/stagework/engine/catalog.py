@@ -1,5 +1,6 @@
 """The workflows that this process knows, and any stored version of them."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from typing import Any
@@ -12,6 +13,7 @@ from stagework.definition import Workflow, check_spawns, compile_stored
 from stagework.definition.graph import Graph
 from stagework.definition.workflow import differing_code
 from stagework.engine.application.handlers import Handler
+from stagework.engine.limits import Limits
 from stagework.errors import DefinitionError, NotFound, Problem, StoreError, suggest
 from stagework.store import queries
 from stagework.store.transaction import Transaction
@@ -26,6 +28,10 @@ def places(graph: Graph) -> set[str]:
     nodes: list[Any] = [*graph.stages.values(), *graph.all_actions(), *graph.effects.values()]
     nodes += [timer for stage in graph.stages.values() for timer in stage.timers]
     return {node.place for node in nodes if node.place}
+
+
+def limits_of(graphs: Collection[Graph]) -> Limits:
+    return Limits(graphs, [pair for graph in graphs if graph.limits for pair in _renamed(graph)])
 
 
 class Programs(dict[str, Program]):
@@ -51,12 +57,9 @@ class Catalog:
         self.indexes = {name: declared_indexes(one.graph, one.indexed) for name, one in self.workflows.items()}
         self.newest = dict(self.current)  # and for any other workflow, the newest stored when it was last read
         self.field_rule = FieldRule(self.programs, self.newest)
-        self.limits: dict[str, tuple[int, list[str]]] = {}  # by place: a stage's limit, and the places that share it
-        for name, workflow in self.workflows.items():
-            for stage in workflow.graph.stages.values():
-                if stage.concurrency:
-                    shared = [f"{name}.{one}" for one in (stage.name, *stage.was)]
-                    self.limits |= dict.fromkeys(shared, (stage.concurrency, shared))
+        self.limits = limits_of([workflow.graph for workflow in self.workflows.values()])
+        self.limits.require_alike()
+        self.passed_over: Counter[str] = Counter()  # by lane: the jobs of higher priority that this process put first
 
     def _placed(self, handlers: Handlers) -> dict[str, Callable[..., Any]]:
         """A place that only an older version has is welcome; one that looks misspelt is not."""

@@ -149,6 +149,21 @@ class Backlog(UpkeepView):
 
 
 @dataclass(frozen=True, slots=True)
+class LimitStatus(UpkeepView):
+    """A limit as it is declared, and its use over all of its keys. A stage's `concurrency` is named for its place."""
+
+    name: str
+    rate: str | None
+    concurrency: int | None
+    per: str | None
+    places: tuple[str, ...]
+    attempts: int  # that began in the last period of the rate
+    running: int
+    waiting: int  # the jobs that are due, and have not begun
+    opens_at: datetime | None  # if its rate is used up, when it next allows an attempt. None with `per`
+
+
+@dataclass(frozen=True, slots=True)
 class IncidentGroup(UpkeepView):
     """Incidents with one code in one stage. `failure` is that of `example`, the id of the newest instance."""
 
@@ -215,6 +230,7 @@ class Status(UpkeepView):
     paused: tuple[PausedPlace, ...]
     indexing: tuple[Indexing, ...]
     unmatched: tuple[Unmatched, ...]
+    limits: tuple[LimitStatus, ...]
 
     @property
     def oldest_due(self) -> datetime | None:

@@ -25,7 +25,7 @@ Item = TypeVar("Item")
 
 _CAUSES = {cause.value: cause for cause in Cause}
 _EXPORTED = (
-    *("id", "workflow", "version", "key", "tenant", "parent", "stage", "status", "visit"),
+    *("id", "workflow", "version", "key", "tenant", "priority", "parent", "stage", "status", "visit"),
     *("started_at", "entered_at", "updated_at"),
     *("fields", "activities", "activity_fields", "effects", "etag", "incident"),
 )
@@ -73,6 +73,10 @@ class Instance(Generic[Data]):
     @property
     def tenant(self) -> str | None:
         return self._state.tenant
+
+    @property
+    def priority(self) -> int:
+        return self._state.priority
 
     @property
     def parent(self) -> str | None:

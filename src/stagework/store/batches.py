@@ -8,6 +8,7 @@ Row = tuple[Any, ...]
 NUMBERS = frozenset(
     {"at", "due_at", "entered_at", "instances", "rank", "seq", "slot", "started_at", "stayed_ms", "stays", "stored_at"}
     | {"write_count", "updated_at", "visit", "wake_at"}
+    | {"began_at", "confirmed", "slot_number"}
     | {"index_id", "position"}
 )
 
@@ -70,6 +71,21 @@ PUT_JOBS = Batch(
 LEASE_JOBS = Batch("update", "jobs", ("due_at", "worker"), ("id",))
 REROUTE_JOBS = Batch("update", "jobs", ("lane",), ("id",))
 DROP_JOBS = Batch("delete", "jobs", where=("id",))
+TAKE_SLOTS = Batch(
+    "insert",
+    "limit_slots",
+    ("name", "key", "slot_number", "began_at", "attempt", "confirmed"),
+    conflict="on conflict (name, key, slot_number) do update"
+    " set began_at = excluded.began_at, attempt = excluded.attempt, confirmed = excluded.confirmed",
+)
+CONFIRM_SLOTS = Batch("update", "limit_slots", ("began_at", "confirmed"), ("key", "name", "slot_number", "attempt"))
+PUT_HOLDERS = Batch(
+    "insert",
+    "limit_holders",
+    ("name", "key", "job", "worker"),
+    conflict="on conflict (name, key, job) do update set worker = excluded.worker",
+)
+DROP_HOLDERS = Batch("delete", "limit_holders", where=("job", "name", "key"))
 ADD_LOOKUPS = Batch("insert", "lookups", ("key", "rank", "instance"), conflict=_IGNORE)
 DROP_LOOKUPS = Batch("delete", "lookups", where=("key", "rank", "instance"))
 PUT_SEARCH_VALUES = Batch(

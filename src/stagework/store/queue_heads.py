@@ -10,6 +10,8 @@ made, at intervals that grow with their cost, and such a row waits for the next.
 import time
 from collections.abc import Iterable
 
+from stagework.store.lanes import PRIORITY
+
 DEAR = 40  # pages that a whole look reads, besides a few for each queue that has something in it
 SECONDS_PER_PAGE, LONGEST_INTERVAL = 0.002, 30  # between whole looks
 TENANT = "#tenant:"  # in the name of a lane that is one tenant's
@@ -47,7 +49,7 @@ class QueueHeads:
         """One dear look proves nothing: where no snapshot is open, it clears the way for the next."""
         is_dear = pages > DEAR + 4 * len(firsts)
         self._starts, self._other_lanes = {}, EARLIEST
-        if any(TENANT in name for _, name in firsts):
+        if any(TENANT in name or PRIORITY in name for _, name in firsts):
             self._longest_interval = LONGEST_WITH_TENANTS
         if is_dear and self._was_dear:
             self._whole_look_at = time.monotonic() + min(pages * SECONDS_PER_PAGE, self._longest_interval)

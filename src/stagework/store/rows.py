@@ -66,6 +66,7 @@ class _StateColumn(Struct, omit_defaults=True, gc=False):
     clocks: dict[str, TimerClock] = {}
     unique: dict[str, str] = {}
     dropped_hidden: tuple[str, ...] = ()
+    priority: int = 0
 
     stage_fields: Values = {}
     activities: dict[str, ActivityState] = {}

@@ -222,20 +222,38 @@ class Access:
         return start_inputs(self.graph(workflow))
 
     def start(
-        self, workflow: str, data: Values, *, key: str | None = None, idempotency_key: str | None = None
+        self,
+        workflow: str,
+        data: Values,
+        *,
+        key: str | None = None,
+        priority: int = 0,
+        idempotency_key: str | None = None,
     ) -> Snapshot:
         def start() -> list[Snapshot]:
-            return [self._engine.start(workflow, data, key=key, actor=self.actor, idempotency_key=idempotency_key)]
+            return [
+                self._engine.start(
+                    workflow, data, key=key, priority=priority, actor=self.actor, idempotency_key=idempotency_key
+                )
+            ]
 
         self.require_startable(workflow)
         self._require_inputs(workflow, data)
         return self._start_with_keys(workflow, [key], start)[0]
 
     def start_many(
-        self, workflow: str, rows: Sequence[Values], keys: Sequence[str | None], *, idempotency_key: str | None = None
+        self,
+        workflow: str,
+        rows: Sequence[Values],
+        keys: Sequence[str | None],
+        *,
+        priority: int = 0,
+        idempotency_key: str | None = None,
     ) -> list[Snapshot]:
         def start() -> list[Snapshot]:
-            return self._engine.start_many(workflow, rows, keys=keys, actor=self.actor, idempotency_key=idempotency_key)
+            return self._engine.start_many(
+                workflow, rows, keys=keys, priority=priority, actor=self.actor, idempotency_key=idempotency_key
+            )
 
         self.require_startable(workflow)
         for n, row in enumerate(rows):

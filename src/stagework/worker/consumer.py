@@ -46,7 +46,7 @@ class Consumer:
         self.subscriptions: set[str] = set()  # those whose leases it holds
         self.stuck = StuckInstances(runtime, connection)
         self._trials = Trials(runtime, self.id, self.due, self.capacity, connection)
-        self._fetcher = Fetcher(self.id, lease, self.due, self.capacity, self.takeover, self.stuck)
+        self._fetcher = Fetcher(runtime, self.id, lease, self.due, self.capacity, self.takeover, self.stuck)
         self.results = Results(
             runtime,
             self.id,

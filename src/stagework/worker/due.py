@@ -95,5 +95,5 @@ async def next_due(runtime: Runtime, *, connection: Any = None) -> datetime | No
     """When this engine next has work to do, which may be in the past; None if it has none."""
     due = DueTimes(runtime, list(runtime.catalog.workflows), connection)
     await due.refresh(whole=True)
-    times = [due.next_due(), await deliveries.next_due(runtime, connection)]
+    times = [await due.next_due(), await deliveries.next_due(runtime, connection)]
     return min((from_micros(at) for at in times if at is not None), default=None)

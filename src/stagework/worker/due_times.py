@@ -6,12 +6,15 @@ from typing import Any, Literal
 
 from stagework.core import fitting_code
 from stagework.engine.commit.pending import fitting_code_of, place_of
+from stagework.engine.limits import full_limits
 from stagework.engine.runtime import Runtime
 from stagework.store import queries
+from stagework.store.lanes import MARKERS, PRIORITY, terms_in
 from stagework.values.durations import to_micros
 from stagework.worker.pauses import Pauses
 
 BACK_OFF = 0.05  # seconds before looking again at something that was due, and yet could not be had
+LONGEST_CLOSED = 1  # seconds for which a rate is taken to be full; another worker may give a slot back
 
 Kind = Literal["lane", "wake"]
 Entry = tuple[Kind, str]  # a lane of jobs, or a workflow's timers
@@ -27,7 +30,12 @@ class DueTimes:
         self._version_numbers: dict[str, int] = {}  # of this code, for the workflows that have lanes that ask
         self._times: dict[Entry, int] = {}
         self._backing_off: dict[Entry, float] = {}
-        self._turns: dict[Entry, float] = {}  # when each was last served
+        self._limits = runtime.catalog.limits
+        # When each was last served:
+        self._turns: dict[Entry, float] = {("lane", lane): at for lane, at in self._limits.turns.copy().items()}
+        # The places at a limit: when its rate has room, if that is the cause, and when to look again in any case.
+        self.closed: dict[str, tuple[int | None, float]] = {}
+        self.has_priorities = False  # whether it has ever seen a lane with one
         self._offset = 0.0  # the database's time less the monotonic clock's
 
     def now(self) -> int:
@@ -48,6 +56,10 @@ class DueTimes:
         self.set_time(survey.now)
         self._times = {("lane", lane): at for lane, at in survey.lanes.items() if self.serves(lane)}
         self._times |= {("wake", workflow): at for workflow, at in survey.wakes.items()}
+        for kind, lane in [entry for entry in self._times if "#" in entry[1]]:
+            self.has_priorities |= PRIORITY in lane
+            if MARKERS in lane and terms_in(lane) != self._limits.terms_of_keys(place_of(lane)):
+                self._times[kind, lane] = min(self._times[kind, lane], self.now())  # the limit has changed since
         self.complete = True
 
     def serves(self, lane: str) -> bool:
@@ -58,8 +70,15 @@ class DueTimes:
     def set_time(self, now: int) -> None:
         self._offset = now - time.monotonic() * 1e6
 
-    def next_due(self) -> int | None:
-        return min(self._times.values(), default=None)
+    async def next_due(self) -> int | None:
+        """When anything is next due, and its rates allow it."""
+        times = dict(self._times)
+        if limited := [lane for kind, lane in times if kind == "lane" and place_of(lane) in self._limits.by_place]:
+            async with await self._runtime.transaction(self._connection, write=False) as transaction:
+                for lane in limited:
+                    full = await full_limits(transaction, self._limits.by_place[place_of(lane)], None, self.now())
+                    times["lane", lane] = max([times["lane", lane], *filter(None, (room.opens_at for room in full))])
+        return min(times.values(), default=None)
 
     def ready(self, kind: Kind) -> list[str]:
         """The lanes, or workflows with timers, that are due. They take turns, so that no backlog starves another."""
@@ -82,12 +101,38 @@ class DueTimes:
     def _held_up_until(self, entry: Entry) -> float:
         kind, name = entry
         paused = self.pauses.ends_at(place_of(name)) if kind == "lane" else -inf
+        if self.closed and kind == "lane" and (closed := self.closed.get(place_of(name))):
+            opens_at, until = closed
+            if opens_at is None or opens_at > (now := self.now()):
+                paused = max(
+                    paused, until if opens_at is None else min(until, time.monotonic() + (opens_at - now) / 1e6)
+                )
         return max(self._backing_off.get(entry, -inf), paused)
 
     def expect(self, entry: Entry, at: int) -> None:
         """Note something that this worker has itself made due."""
         if at < self._times.get(entry, at + 1):
             self._times[entry] = at
+            self.has_priorities |= PRIORITY in entry[1]
+
+    def replace(self, entry: Entry, at: int | None) -> None:
+        """Note when the first row is due, as just read. None if there is no row."""
+        self._times.pop(entry, None)
+        if at is not None:
+            self._times[entry] = at
+
+    def waited(self, lanes: list[str]) -> dict[str, int]:
+        """For how long the first job in each of these lanes has been due."""
+        now = self.now()
+        return {lane: now - self._times["lane", lane] for lane in lanes}
+
+    def close(self, places: set[str], opens_at: int | None) -> None:
+        """These places are at a limit: until then, or for a time that is not known."""
+        until = time.monotonic() + (BACK_OFF if opens_at is None else LONGEST_CLOSED)
+        self.closed |= dict.fromkeys(places, (opens_at, until))
+
+    def reopen(self, places: set[str]) -> None:
+        self.closed = {place: closed for place, closed in self.closed.items() if place not in places}
 
     def served(self, entry: Entry) -> None:
         self._turns[entry] = time.monotonic()
@@ -107,6 +152,11 @@ class DueTimes:
 
     def end_back_off(self, places: set[str] | None = None) -> None:
         """Whatever held up these places' lanes, or by default all lanes, may have passed."""
+        if self._limits.by_place:
+            places = places and self._limits.sharing_with(places)
+            self.reopen(
+                {one for one, (at, _) in self.closed.items() if at is None and (places is None or one in places)}
+            )
         self._backing_off = {
             (kind, name): until
             for (kind, name), until in self._backing_off.items()

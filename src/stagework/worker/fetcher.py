@@ -2,14 +2,19 @@
 
 from stagework.core.outcomes import job_key
 from stagework.core.state import Job, State
+from stagework.core.tenants import label
 from stagework.engine.commit.pending import SUSPECTS, Holder, lane_of, place_of, usual_lane
 from stagework.engine.commit.routine import is_outage
 from stagework.engine.commit.unit import Unit
+from stagework.engine.runtime import Runtime
 from stagework.store import queries
+from stagework.store.lanes import MARKERS, home_lane
 from stagework.worker.capacity import Capacity
 from stagework.worker.due_times import DueTimes
 from stagework.worker.faults import POSTPONED, TakeoverGuard, lost
 from stagework.worker.leased_job import LeasedJob
+from stagework.worker.limiter import Limiter
+from stagework.worker.priorities import Ranking, highest_priorities
 from stagework.worker.stuck import StuckInstances
 
 MOST_PASSES = 8  # exchanges in which the jobs that follow from results may go before those that wait in the queue
@@ -17,10 +22,21 @@ MOST_PASSES = 8  # exchanges in which the jobs that follow from results may go b
 
 class Fetcher:
     def __init__(
-        self, worker: str, lease: int, due: DueTimes, capacity: Capacity, takeover: TakeoverGuard, stuck: StuckInstances
+        self,
+        runtime: Runtime,
+        worker: str,
+        lease: int,
+        due: DueTimes,
+        capacity: Capacity,
+        takeover: TakeoverGuard,
+        stuck: StuckInstances,
     ) -> None:
         self._worker, self._lease = worker, lease
         self._due, self._capacity, self._takeover, self._stuck = due, capacity, takeover, stuck
+        self.limiter = Limiter(runtime.catalog.limits, worker, due, capacity, real_time=runtime.clock is None)
+        self._limited, self._passed_over = runtime.catalog.limits.by_place, runtime.catalog.passed_over
+        self._ranking: Ranking | None = None  # of the lanes that are due, if priorities differ
+        self._highest: dict[str, int] = {}  # by tenant: the highest priority that waits in the queue
         self.fresh: list[LeasedJob] = []  # of the transaction in hand
         self.only: list[str] | None = None  # the ids of the jobs that it may take from the queue, if not all
         self._sizes: dict[str, int] = {}  # of the instances whose jobs it ends
@@ -32,14 +48,23 @@ class Fetcher:
         self._capacity.recount(leaving)
         self._sizes = {leased.instance: leased.size for leased in leaving}
         self.fresh, self._chains = [], fetching and self._passes < MOST_PASSES
+        self._highest = highest_priorities(self._due.ready("lane")) if self._due.has_priorities else {}
 
     def lanes(self) -> list[str]:
         """The lanes that have a due job, in the order of their turns."""
         lanes = [] if self.only == [] else self._due.ready("lane")
-        return [lane for lane in lanes if not self._capacity.is_held_up(lane)] if self._capacity.on_trial else lanes
+        if self.only:
+            lanes = [lane for lane in lanes if MARKERS not in lane]
+        if self._capacity.on_trial:
+            lanes = [lane for lane in lanes if not self._capacity.is_held_up(lane)]
+        is_ranked = self._due.has_priorities and len(lanes) > 1
+        self._ranking = Ranking(lanes, self._due.waited(lanes), self._passed_over) if is_ranked else None
+        return self._ranking.lanes if self._ranking else lanes
 
     def can_fetch(self) -> bool:
-        """Whether a job is due, and there is room for it."""
+        """Whether a job is due, and there is room for it; or whether a limit is to hear that an attempt has begun."""
+        if self.limiter.unconfirmed and self.limiter.has_news():
+            return True
         return any(self._capacity.room(lane) > 0 for lane in self.lanes()[:1])
 
     def chain(self, unit: Unit, state: State, job: Job) -> Holder | None:
@@ -47,7 +72,9 @@ class Fetcher:
         capacity, place, lane = self._capacity, job.place, lane_of(state, job)
         if job.due_at is None or not (lane in self._due.places or self._due.serves(lane)):
             return None
-        must_queue = lane.endswith(SUSPECTS) or place in unit.runtime.catalog.limits or self._due.pauses.holds(place)
+        must_queue = lane.endswith(SUSPECTS) or place in self._limited or self._due.pauses.holds(place)
+        if self._highest and state.priority < self._highest.get(label(state.tenant), state.priority):
+            must_queue = True
         if self._chains and not must_queue and job.due_at <= unit.now and capacity.room(place) > 0:
             size = self._sizes.get(state.id, 0)
             leased = LeasedJob.of(unit, state, job, capacity.weight(place, size), size)
@@ -65,53 +92,54 @@ class Fetcher:
         """
         lanes = self.lanes()
         self._passes = self._passes + 1 if lanes else 0
-        full: set[str] = set()  # the places at their limit. Their lanes keep their turns, or one tenant would have all
+        ranking, served = self._ranking, []
+        full: set[str] = set()  # the places at a limit. Their lanes keep their turns, or one tenant would have all
         for lane in lanes:
             if full and place_of(lane) in full:
                 continue
             if (room := self._capacity.room(lane)) <= 0:
-                return
+                break
             self._passes = 0
-            if (allowance := await self._allowance(unit, lane, room)) > 0:
-                self._due.served(("lane", lane))
-                await self._fetch_from(unit, lane, allowance)
-            else:
-                full.add(place_of(lane))
-                self._due.back_off_place(place_of(lane))
+            if ranking:
+                room = min(room, ranking.owed.get(lane, room))
+            if not (MARKERS in lane or (self._limited and place_of(lane) in self._limited)):
+                await self._fetch_from(unit, lane, room)
+            elif not await self._fetch_limited(unit, lane, room):
+                full |= self.limiter.limits.sharing_with({place_of(lane)}) & self._due.closed.keys()
+                continue
+            self._due.served(("lane", lane))
+            served.append(lane)
+        if ranking:
+            ranking.note_leases(served, [leased.state for leased in self.fresh])
 
-    async def _allowance(self, unit: Unit, lane: str, room: int) -> int:
-        """How many jobs a stage's `concurrency` allows. It counts every worker's leases, under former names too."""
-        place = place_of(lane)
-        if place not in unit.runtime.catalog.limits:
-            return room
-        limit, places = unit.runtime.catalog.limits[place]
-        if not await queries.jobs.try_lock_lane(unit.transaction, places[0]):
-            return 0
-        expired = self._takeover.expired_by(unit.now)
-        leased = [await queries.jobs.count_leased(unit.transaction, one, expired) for one in places]
-        return min(room, limit - sum(leased))
+    async def _fetch_limited(self, unit: Unit, lane: str, room: int) -> bool:
+        """Returns False if the lane's limits gave it no turn."""
+
+        async def lease(due: queries.jobs.DueJob, writes: queries.Writes) -> LeasedJob | bool:
+            before = len(self.fresh)
+            is_taken = await self._take(unit, home_lane(lane), due, writes)
+            return self.fresh[-1] if len(self.fresh) > before and not self.fresh[-1].result else is_taken
+
+        return await self.limiter.fetch(unit, lane, room, self._takeover.expired_by(unit.now), lease, self.only)
 
     async def _fetch_from(self, unit: Unit, lane: str, wanted: int) -> None:
         expired = self._takeover.expired_by(unit.now)
         found = await queries.jobs.lock_due(unit.transaction, lane, unit.now, expired, wanted, self.only)
         writes, taken = queries.Writes(), 0
         for due in await queries.jobs.with_instances(unit.transaction, found, self._capacity.free_bytes()):
-            if due.id not in self._capacity.held:
-                if not await self._lease_job(unit, lane, due, writes):
-                    continue
-            elif due.holder == self._worker:  # only its renewal is late
-                writes.lease_job(due.id, unit.now + self._lease, self._worker)
-            else:
-                continue
-            taken += 1
+            taken += await self._take(unit, lane, due, writes)
         await writes.send(unit.transaction)
         if not taken:
             self._due.back_off(("lane", lane))
         elif taken == len(found) < wanted:  # if an overdue timer held some back, waking it refreshes the due times
             self._due.mark_empty(("lane", lane))
 
-    async def _lease_job(self, unit: Unit, lane: str, due: queries.jobs.DueJob, writes: queries.Writes) -> bool:
-        """Returns False if the job must wait for its instance's wake job, which may end it."""
+    async def _take(self, unit: Unit, lane: str, due: queries.jobs.DueJob, writes: queries.Writes) -> bool:
+        """Lease a job. Returns False if it must wait: for its last result, or for a wake job that may end it."""
+        if due.id in self._capacity.held:
+            if due.holder == self._worker:  # only its renewal is late
+                writes.lease_job(due.id, unit.now + self._lease, self._worker)
+            return due.holder == self._worker
         try:
             state = due.instance(unit.transaction)
             await unit.runtime.catalog.load(unit.transaction, [state.version])

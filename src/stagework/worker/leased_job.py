@@ -16,6 +16,7 @@ from stagework.engine.commit.unit import Unit
 from stagework.engine.file_content import open_for_handler
 from stagework.engine.telemetry import JobSpan
 from stagework.worker.attempt import Attempt
+from stagework.worker.permits import Permit
 
 JobWaiter = Callable[["LeasedJob", Awaitable[Any]], Any]  # awaits what a job's blocking handler has returned
 
@@ -35,6 +36,8 @@ class LeasedJob(Struct, eq=False):
     result: Result | None = None
     ended_at: int = 0  # by the engine's clock
     trial: Literal["waiting", "running"] | None = None  # for a suspect that is being watched
+
+    permit: Permit | None = None  # if a rate limits it
 
     failed_commits: int = 0  # that had its result in them
     code_faults: tuple[float, ...] = ()  # when those of them failed that did so inside the application's code
@@ -79,6 +82,8 @@ class LeasedJob(Struct, eq=False):
 
     def observe(self, run: Callable[[], Result]) -> Result:
         """Time and trace a blocking run of the attempt, wherever `run` has it done."""
+        if self.permit and not self.permit.begin():
+            return Result("later")
         self.began = time.monotonic()
         if self._span is None:
             result = run()
@@ -95,7 +100,7 @@ class LeasedJob(Struct, eq=False):
         assert task
         self._cancel = partial(task.get_loop().call_soon_threadsafe, task.cancel)
         try:
-            if context.cancelled:
+            if context.cancelled or (self.permit and not self.permit.begin()):
                 return Result("later")
             self.began = time.monotonic()
             if self._span is None:

@@ -304,6 +304,8 @@ class _Exchange(Conclusions):
     async def before_commit(self, unit: Unit) -> None:
         results, fetcher = self._results, self._results.fetcher
         results.expect_timers(unit)
+        if fetcher.limiter.unconfirmed:
+            await fetcher.limiter.confirm(unit)
         if self._fetching:
             await fetcher.fetch(unit)
         await super().before_commit(unit)

@@ -18,7 +18,7 @@ from stagework.cli.targets import Filter
 from stagework.cli.terminal import Part, Terminal
 from stagework.cli.who import Who
 from stagework.core.actor import SYSTEM, Actor
-from stagework.engine.upkeep_views import Status, SubscriptionStatus
+from stagework.engine.upkeep_views import LimitStatus, Status, SubscriptionStatus
 from stagework.engine.views import Task, state_of
 from stagework.values.durations import counted
 
@@ -216,6 +216,13 @@ def status(
     return ExitCode.FAILED if strict and (stuck or report.incidents) else ExitCode.OK
 
 
+def _limit_row(limit: LimitStatus) -> Sequence[Part]:
+    allows = filter(None, (limit.rate, limit.concurrency and f"{limit.concurrency:,} at once"))
+    terms = ", ".join(map(str, allows)) + (f" per {limit.per}" if limit.per else "")
+    attempts = f"{limit.attempts:,}" if limit.rate else "-"
+    return limit.name, terms, attempts, f"{limit.running:,}", f"{limit.waiting:,}", _when(limit.opens_at)
+
+
 def _print_work(terminal: Terminal, report: Status) -> None:
     workers = [
         (one.host, str(one.pid), str(one.concurrency), relative(one.started_at), ", ".join(one.workflows))
@@ -227,6 +234,8 @@ def _print_work(terminal: Terminal, report: Status) -> None:
         for one in report.backlog
     ]
     _section(terminal, "Backlog", ("HANDLER", "DUE", "RUNNING", "LATER", "OLDEST DUE", ""), backlog)
+    if limits := [_limit_row(one) for one in report.limits]:
+        _section(terminal, "Limits", ("NAME", "ALLOWS", "IN PERIOD", "RUNNING", "WAITING", "FULL UNTIL"), limits)
     for workflow, count in report.overdue.items():
         terminal.say((f"  The timers of {counted(count, 'instance')} of {workflow} are late.", "yellow"))
     unmatched = [

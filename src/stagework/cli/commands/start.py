@@ -26,6 +26,7 @@ def start(
     data: Data = None,
     key: Key = None,
     context: Context = None,
+    priority: Annotated[int, Option(metavar="N", help="From -1000 to 1000. The jobs of a higher one go first.")] = 0,
     rows: Annotated[
         str | None,
         Option("--from", metavar="PATH", help="CSV, a JSON array or JSON Lines to start from; - reads the input."),
@@ -48,6 +49,7 @@ def start(
     chosen = session.workflow(session.named_workflow(session.read(arguments, _USAGE, data), workflow))
     values = parsed(session.values, shapes.of_fields(chosen.graph))
     options: dict[str, Any] = {"actor": who.actor(session), "context": parsed(context or (), {})}
+    options["priority"] = priority
     if rows is not None:
         if key is not None:
             raise UsageError("With --from each row has its own key. Name its column or member with --key-field.")

@@ -9,7 +9,7 @@ from stagework.definition.document.specs import Json, snake
 from stagework.definition.document.walk import actions_of, effects_of, nodes_with_run, owners_of
 from stagework.definition.graph import Edge, Graph, StageNode
 
-_AUTOMATIC_ONLY = ("onSuccess", "onError", "retry", "concurrency")
+_AUTOMATIC_ONLY = ("onSuccess", "onError", "retry", "concurrency", "limit")
 _NEVER_AUTOMATIC = ("branches", "actions", "activities", "transitions", "editable", "roles", "by")
 _CALLERS_ONLY = ("params", "accept", "require", "by", "exclude", "quorum", "inOrder", "covers", "undoable")
 

@@ -11,6 +11,7 @@ from stagework.definition.compile.actions import lower_actions, lower_error_rout
 from stagework.definition.compile.branches import check_join, lower_branches, lower_join
 from stagework.definition.compile.fields import declare_fields
 from stagework.definition.compile.guards import lower_guard
+from stagework.definition.compile.limits import lower_limits
 from stagework.definition.compile.people import TaskDefaults
 from stagework.definition.compile.rules import check_unhidden, lower_rules, lower_writes
 from stagework.definition.compile.scope import BASE, CALLER, RESERVED, START, Scope, named, with_types
@@ -62,6 +63,7 @@ def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph
         rules=rules,
         writes=lower_writes(workflow, fields, stages, log),
         role_aliases=aliases,
+        limits=lower_limits(scope, workflow),
         watched_effects=frozenset(scope.watched_effects),
         unique=tuple(name for name, node in fields.items() if node.unique),
         restricted=tuple((field.name, field.visible) for field in every_field if field.visible),
@@ -187,7 +189,6 @@ def _stage(outer: Scope, node: Json, path: str, common_rules: tuple[RuleNode, ..
         on_success=on_success,
         on_error=on_error,
         retry=lower_retry(scope, node, path),
-        concurrency=node.get("concurrency"),
         branches=branches,
         join=join,
         edges=tuple(edge for edge in edges if edge),

@@ -23,6 +23,7 @@ Handler: TypeAlias = Callable[..., Any] | str
 Duration: TypeAlias = timedelta | str
 Routes: TypeAlias = "str | Route | Sequence[Route | Node]"
 RetryPolicies: TypeAlias = Retry | Node | Sequence[Retry | Node]
+Limits: TypeAlias = "Limit | str | Node | Sequence[Limit | str | Node]"
 People: TypeAlias = "str | Expr | Sequence[str | Expr]"
 Editable: TypeAlias = "When | Sequence[str] | Node"
 
@@ -96,6 +97,21 @@ class Route(Declared):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Limit(Declared):
+    """A bound, across all workers, on the handlers that name it with `limit=`.
+
+    `rate`, such as "5/s", bounds the attempts that begin in any such period, and `concurrency` those that run at once.
+    With `per`, each value of that expression has these bounds to itself.
+    """
+
+    name: str
+    _: KW_ONLY
+    rate: str | None = None
+    concurrency: int | None = None
+    per: str | Expr | Sequence[str | Expr] | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Transition(Declared):
     """An edge that an instance takes by itself once `when` holds: by default, when all activities are done."""
 
@@ -123,6 +139,7 @@ class Timeout(Titled):
     run: Handler | None = None
     writes: Names | None = None
     assign: str | Expr | None = None
+    limit: Limits | None = None
     retry: RetryPolicies | None = None
 
     def entries(self) -> dict[str, Any]:
@@ -141,6 +158,7 @@ class Every(Titled):
     until: Duration | Delay | Node | None = None
     max_fires: int | None = None
     paused_in: Names | None = None
+    limit: Limits | None = None
     retry: RetryPolicies | None = None
 
     def entries(self) -> dict[str, Any]:
@@ -155,6 +173,7 @@ class Effect(Titled):
     bindings: Mapping[str, When] | None = None
     input: Mapping[str, Any] | None = None
     outputs: Sequence[Field | Node] | None = None
+    limit: Limits | None = None
     retry: RetryPolicies | None = None
     runtime: Any = None
 
@@ -275,6 +294,7 @@ class Stage(Titled):
     on_error: Routes | None = None
     retry: RetryPolicies | None = None
     concurrency: int | None = None
+    limit: Limits | None = None
     actions: Sequence[Action | Node] | None = None
     activities: Sequence[Activity | Node] | None = None
     transitions: Sequence[Transition | Node] | None = None

@@ -12,6 +12,7 @@ from stagework.definition.declare.classes import kind_of
 from stagework.definition.declare.expressions import Expr
 from stagework.definition.document import scalars
 from stagework.definition.document.fields import EDIT_RULE, FIELD, LABELS, PARAM, SHAPE
+from stagework.definition.document.limits import LIMITS
 from stagework.definition.document.problems import ProblemLog
 from stagework.definition.document.scalars import (
     COMPUTED,
@@ -228,6 +229,7 @@ _EFFECT = ObjectOf(
         "bindings": _BINDINGS,
         "input": MapOf(JSON, scalars.text),
         "outputs": ListOf(SHAPE),
+        "limit": LIMITS,
         "retry": RETRY,
         "runtime": JSON,
     },
@@ -318,7 +320,14 @@ _ACTIVITY = ObjectOf(
     (declared.Activity,),
     ("name",),
 )
-_TIMER: dict[str, Spec] = {**_NAMED, "pausedIn": NAMES, "run": HANDLER, "writes": scalars.WRITES, "retry": RETRY}
+_TIMER: dict[str, Spec] = {
+    **_NAMED,
+    "pausedIn": NAMES,
+    "run": HANDLER,
+    "limit": LIMITS,
+    "writes": scalars.WRITES,
+    "retry": RETRY,
+}
 _TIMEOUT = ObjectOf(
     "a timeout",
     {
@@ -387,6 +396,7 @@ STAGE = ObjectOf(
         "onError": _ERROR_ROUTES,
         "retry": RETRY,
         "concurrency": COUNT,
+        "limit": LIMITS,
         "actions": ListOf(_ACTION),
         "activities": ListOf(_ACTIVITY),
         "transitions": ListOf(_TRANSITION),

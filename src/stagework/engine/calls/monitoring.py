@@ -11,6 +11,7 @@ from stagework.core.actor import Actor
 from stagework.core.state import Failure
 from stagework.core.tenants import ALL_TENANTS, label
 from stagework.engine.calls.arguments import WorkflowRef
+from stagework.engine.calls.limits import limit_statuses
 from stagework.engine.calls.scanning import chosen
 from stagework.engine.calls.subscribing import statuses
 from stagework.engine.commit.pending import fitting_code_of, place_of, tenant_label_of
@@ -64,6 +65,7 @@ async def status(runtime: Runtime, *, actor: Actor | None = None, connection: An
             format=schema.latest_format(),
             workers=tuple(map(_live_worker, workers, descriptions)),
             backlog=tuple(_backlog(place, lanes[place], place not in unserved) for place in sorted(lanes)),
+            limits=tuple(await limit_statuses(runtime, transaction, names, lanes, now)),
             subscriptions=subscriptions,
             overdue=await queries.instances.count_overdue(transaction, names, now),
             incidents=tuple(await _incidents(transaction, viewer, None)),
@@ -87,7 +89,7 @@ async def _has_hidden_fields(transaction: Transaction, viewer: Viewer) -> bool:
 def _for_tenant(status: Status) -> Status:
     """A tenant learns that workers are alive, and nothing else of the provider's machines and shared work."""
     workers = tuple(replace(one, host="", pid=0) for one in status.workers)
-    return replace(status, workers=workers, subscriptions=(), indexing=())
+    return replace(status, workers=workers, subscriptions=(), indexing=(), limits=())
 
 
 async def _is_served(transaction: Transaction, lane: str, workers: list[WorkerDescription]) -> bool:

@@ -19,6 +19,7 @@ from stagework.engine.calls.arguments import (
     not_found,
 )
 from stagework.engine.calls.changing import Change
+from stagework.engine.calls.limits import with_limits
 from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.match import Match
 from stagework.engine.runtime import Runtime
@@ -54,7 +55,8 @@ async def explain(
             raise not_found(id)
         state = await unit.present(id)
         unit.stepper.facts.reader = viewer.actor
-        shown = viewer.shown_explanation(await unit.run(explanation.explain(unit.stepper, id, person)), state)
+        full = await unit.run(explanation.explain(unit.stepper, id, person))
+        shown = viewer.shown_explanation(await with_limits(unit, state, full), state)
         if is_screened and shown.undo_to and not await made_undoable_move(unit, state, viewer.actor):
             return replace(shown, undo_to=None)
     return shown

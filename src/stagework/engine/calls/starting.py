@@ -24,8 +24,11 @@ from stagework.engine.views import Data, Instance
 from stagework.errors import InvalidInput, NotFound
 from stagework.store.queries.keys import key_scope
 from stagework.values.nested_files import uploads_in
+from stagework.values.plain import show
 
 Key = str | int | UUID
+
+MAX_PRIORITY = 1000  # each priority in use is a lane that workers look at
 
 
 async def start(
@@ -36,6 +39,7 @@ async def start(
     key: Key | None = None,
     context: Mapping[str, Any] | None = None,
     tenant: TenantName | None = None,
+    priority: int = 0,
     actor: Actor | None = None,
     idempotency_key: str | None = None,
     inline: bool = False,
@@ -44,11 +48,12 @@ async def start(
     """Start an instance. A repeated `key` returns the existing one, or raises `Conflict` if the input differs.
 
     It belongs to `tenant`, by default the actor's. With `inline`, the automatic stages that follow run in this call,
-    and the instance is returned as they leave it.
+    and the instance is returned as they leave it. Its jobs, and its children's, go before those of lower `priority`.
     """
     program, actor, owner = runtime.catalog.find(workflow), actor_of(actor), _owner(runtime, tenant)
+    _check_priority(priority)
     once = _once(program, key, actor, "request", _idempotency_key(idempotency_key))
-    request = _request(program, new_ids(1)[0], data, starting_context(context), key, once, actor, owner)
+    request = _request(program, new_ids(1)[0], data, starting_context(context), key, once, actor, owner, priority)
     return await apply_request(runtime, request, connection, inline)
 
 
@@ -60,12 +65,14 @@ async def start_many(
     keys: Iterable[Key | None] | None = None,
     context: Mapping[str, Any] | None = None,
     tenant: TenantName | None = None,
+    priority: int = 0,
     actor: Actor | None = None,
     idempotency_key: str | None = None,
     connection: Any = None,
 ) -> list[Instance[Data]]:
     """Start an instance for each row, all in one commit: if any row is refused, none starts."""
     program, actor, owner = runtime.catalog.find(workflow), actor_of(actor), _owner(runtime, tenant)
+    _check_priority(priority)
     if isinstance(rows, Mapping | str) or not isinstance(rows, Iterable):
         raise InvalidInput("`start_many` takes a list of rows. For one instance, use `start`.")
     given, names = list(rows), None if keys is None else list(keys)
@@ -75,7 +82,7 @@ async def start_many(
     for n, (id, row, key) in enumerate(zip(new_ids(len(given)), given, names or repeat(None), strict=False)):
         try:
             once = _once(program, key, actor, "requests", batch_key and f"{batch_key}/{n}")
-            requests.append(_request(program, id, row, shared, key, once, actor, owner))
+            requests.append(_request(program, id, row, shared, key, once, actor, owner, priority))
         except InvalidInput as error:
             raise invalid_row(n, error) from None
     await commit(runtime, Requests(requests), connection)
@@ -88,6 +95,12 @@ def _owner(runtime: Runtime, tenant: TenantName | None) -> str | None:
     if owner == NOTHING:
         raise NotFound("That tenant is not the caller's. An actor starts instances only in their own tenant.")
     return None if owner is ALL_TENANTS else owner
+
+
+def _check_priority(priority: int) -> None:
+    if not isinstance(priority, int) or isinstance(priority, bool) or abs(priority) > MAX_PRIORITY:
+        bounds = f"from -{MAX_PRIORITY} to {MAX_PRIORITY}"
+        raise InvalidInput(f"`priority` must be a whole number {bounds}, not {show(priority)}. Higher goes first.")
 
 
 def _idempotency_key(key: str | None) -> str | None:
@@ -116,6 +129,7 @@ def _request(
     once: tuple[str, str] | None,
     actor: Actor | None,
     tenant: str | None,
+    priority: int,
 ) -> Request:
     if program.data and program.data.aliases and isinstance(given, Mapping):  # a repeat is compared by these names
         given = program.data.unaliased(given)
@@ -123,7 +137,7 @@ def _request(
     business_key = once[1] if once and key is not None else None
     uploads = uploads_in(given) if program.has_files else {}
     command = commands.Start(
-        program.graph.version, fields, context, business_key, tenant, uploads, instance=id, actor=actor
+        program.graph.version, fields, context, business_key, tenant, uploads, int(priority), instance=id, actor=actor
     )
     if once is None:
         return Request(command)

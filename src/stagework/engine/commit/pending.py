@@ -12,6 +12,7 @@ from stagework.core.state import Job, State, UniqueValue
 from stagework.core.tenants import label
 from stagework.core.turn import Turn
 from stagework.engine.catalog import Catalog
+from stagework.store.lanes import PRIORITY
 from stagework.store.queries import Writes, files
 from stagework.store.queue_heads import TENANT
 from stagework.store.transaction import Transaction
@@ -35,17 +36,18 @@ _UNSTORED = State()
 
 
 def lane_of(state: State, job: Job) -> str:
-    if not (job.losses or state.fitting_code or state.tenant):
+    if not (job.losses or state.fitting_code or state.tenant or state.priority):
         return job.place
     return usual_lane(state, job) + SUSPECTS if job.is_suspect else usual_lane(state, job)
 
 
 def usual_lane(state: State, job: Job) -> str:
-    """A job's lane, suspect or not: its place, its tenant if it has one, and which code fits it, unless any does.
+    """A job's lane, suspect or not: its place, any priority and tenant, and which code fits it, unless any does.
 
     Workers serve lanes in turn, so one tenant's backlog does not hold up another's jobs.
     """
-    lane = job.place + TENANT + label(state.tenant) if state.tenant else job.place
+    lane = f"{job.place}{PRIORITY}{state.priority}" if state.priority else job.place
+    lane = lane + TENANT + label(state.tenant) if state.tenant else lane
     return lane + FITTING_CODE + state.fitting_code if state.fitting_code else lane
 
 

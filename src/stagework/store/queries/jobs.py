@@ -7,6 +7,7 @@ from typing import NamedTuple
 from stagework.core.state import State
 from stagework.store.batches import PUT_JOBS, Row
 from stagework.store.dialects import Query
+from stagework.store.lanes import home_lane
 from stagework.store.queries.instances import decode, how_many_fit, read_rows
 from stagework.store.queue_heads import AHEAD
 from stagework.store.rows import LARGE
@@ -22,8 +23,9 @@ class Survey(NamedTuple):
 _SURVEY = Query("""
     -- When each lane's first job and each workflow's first instance is due. It steps from lane to lane through the
     -- index, so it costs the same however much is waiting. The first and last rows tell how many pages it read.
+    -- It starts after the parked lanes.
     with recursive lanes (lane) as (
-        select (select lane from {t}jobs order by lane limit 1)
+        select (select lane from {t}jobs where lane > '#' order by lane limit 1)
         union all
         select (select lane from {t}jobs as j where j.lane > lanes.lane order by lane limit 1)
         from lanes where lane is not null
@@ -150,28 +152,28 @@ async def with_instances(transaction: Transaction, jobs: list[DueJob], most_byte
     return [job for job in loaded if job.instance_id in rows or job.size < LARGE]
 
 
-_LOCK_LANE = Query(
-    sqlite="select 1", postgresql="select 1 where pg_try_advisory_xact_lock(hashtext('{schema} ' || :lane))"
+_PARKED = Query(
+    sqlite="""
+    select j.id, j.worker, {size}, {small_instance} from {each lanes} as l
+    cross join {t}jobs as j cross join {t}instances as i
+    where j.id in (select id from {t}jobs where lane = l.value order by due_at limit :limit)
+        and i.id = j.instance and coalesce(i.wake_at > :now, true)
+    """,
+    postgresql="""
+    select j.id, j.worker, {size}, {small_instance} from {each lanes} as l
+    cross join lateral (
+        select id, worker, instance from {t}jobs where lane = l.value order by due_at {page} for update skip locked
+    ) as j
+    cross join lateral (select * from {t}instances where id = j.instance offset 0) as i
+    where coalesce(i.wake_at > :now, true)
+    """,
 )
 
 
-async def try_lock_lane(transaction: Transaction, lane: str) -> bool:
-    """Whether this transaction is now the only one that claims from the lane."""
-    return bool(await transaction.query(_LOCK_LANE, lane=lane))
-
-
-_LEASED = Query("""
-    -- It is spelt as the index of leases is, so the planner cannot choose to walk the lane's delayed jobs.
-    -- A place's lanes are its name, alone or followed by a '#', which is the character before '$'.
-    select count(*) from {t}jobs
-    where lane || '' >= :place and lane || '' < :place || '$' and due_at > :expired and length(worker) > 0
-    """)
-
-
-async def count_leased(transaction: Transaction, place: str, expired: int) -> int:
-    """How many of a place's jobs have a lease that ends after the time `expired`."""
-    [(count,)] = await transaction.query(_LEASED, place=place, expired=expired)
-    return int(count)
+async def lock_parked(transaction: Transaction, lanes: list[str], now: int, limit: int) -> list[DueJob]:
+    """Lock the earliest jobs, up to `limit`, in each of these parked lanes."""
+    rows = await transaction.query(_PARKED, lanes=lanes, now=now, limit=limit)
+    return [DueJob(row[0], row[1], row[2], row[3:]) for row in rows]
 
 
 _END = Query("delete from {t}jobs where id {in ids} and worker = :worker returning id")
@@ -180,6 +182,14 @@ _END = Query("delete from {t}jobs where id {in ids} and worker = :worker returni
 async def end(transaction: Transaction, ids: list[str], worker: str) -> set[str]:
     """Delete those of the jobs that this worker still holds, and return them. Only their results count."""
     return set(await transaction.column(_END, ids=ids, worker=worker))
+
+
+_LEASED = Query("select id from {t}jobs where id {in ids} and worker is not null")
+
+
+async def leased(transaction: Transaction, ids: list[str]) -> set[str]:
+    """Those of the jobs that any worker holds."""
+    return set(await transaction.column(_LEASED, ids=ids))
 
 
 _HELD = Query("select id from {t}jobs where id {in ids} and worker = :worker")
@@ -269,10 +279,15 @@ _BACKLOG = Query("""
         count(*) filter (where due_at > :now and worker is not null),
         count(*) filter (where due_at > :now and worker is null),
         min(due_at) filter (where due_at <= :now)
-    from {t}jobs group by lane
+    from {t}jobs where instance <> '' group by lane
     """)
 
 
 async def backlog(transaction: Transaction, now: int) -> list[LaneBacklog]:
-    """The counts of jobs in each lane that has any."""
-    return [LaneBacklog(*row) for row in await transaction.query(_BACKLOG, now=now)]
+    """The counts of jobs in each lane that has any. Parked jobs count in the lane that they came from."""
+    lanes: dict[str, LaneBacklog] = {}
+    for name, due, running, later, oldest in await transaction.query(_BACKLOG, now=now):
+        known = lanes.get(lane := home_lane(name), LaneBacklog(lane, 0, 0, 0, None))
+        first = min((at for at in (oldest, known.oldest_due_at) if at is not None), default=None)
+        lanes[lane] = LaneBacklog(lane, known.due + due, known.running + running, known.later + later, first)
+    return list(lanes.values())

@@ -147,8 +147,9 @@ _FINISHED_WITH_JOBS = confined(
     """
     -- `coalesce` keeps the planner off the index by stage.
     select distinct i.id from {t}jobs as j cross join {t}instances as i
-    where j.lane {in lanes} and i.id = j.instance and coalesce(i.status, '') <> 'running' and i.id > :after
-        and {tenant}
+    -- A parked lane's name has 33 characters before that of the lane that its jobs came from.
+    where (j.lane {in lanes} or (j.lane < '#' and substr(j.lane, 34) {in lanes}))
+        and i.id = j.instance and coalesce(i.status, '') <> 'running' and i.id > :after and {tenant}
     order by i.id limit :limit
     """,
     by_index=False,

@@ -8,6 +8,7 @@ from stagework.core.comments import MAX_COMMENT
 from stagework.core.search.where import MAX_REQUEST
 from stagework.core.state import Status, Values
 from stagework.definition.graph import Scope
+from stagework.engine.calls.starting import MAX_PRIORITY
 from stagework.engine.match import Match, Typed
 from stagework.engine.search.criteria import MAX_TEXT
 
@@ -21,6 +22,7 @@ Name = Annotated[Text, Meta(min_length=1, max_length=500)]
 Reason = Annotated[Text, Meta(max_length=10_000, description="Goes into the history.")]
 Duration = Annotated[Text, Meta(max_length=100, examples=["90 days"])]
 Limit = Annotated[int, Meta(ge=1, le=MAX_PAGE)]
+Priority = Annotated[int, Meta(ge=-MAX_PRIORITY, le=MAX_PRIORITY, description="The jobs of a higher one go first.")]
 NEXT = Meta(description="The `next` of the page before.")
 Key = Annotated[Name, Meta(description="A business key: it starts one instance only.")]
 
@@ -111,9 +113,13 @@ class WorkflowQuery(Strict):
 # Bodies
 
 
-class Start(Strict):
+class StartRow(Strict):
     data: Values = {}
     key: Key | None = None
+
+
+class Start(StartRow):
+    priority: Priority = 0
 
 
 class StartAny(Start, kw_only=True):
@@ -121,7 +127,8 @@ class StartAny(Start, kw_only=True):
 
 
 class StartMany(Strict):
-    instances: Annotated[list[Start], Meta(max_length=MAX_BULK)]
+    instances: Annotated[list[StartRow], Meta(max_length=MAX_BULK)]
+    priority: Priority = 0
 
 
 class Reasoned(Strict):

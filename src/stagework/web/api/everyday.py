@@ -143,14 +143,16 @@ def start_any(access: Access, body: bodies.StartAny, idempotency_key: str | None
 @acting("POST", "/workflows/{workflow}/instances", 201)
 def start(access: Access, workflow: str, body: bodies.Start, idempotency_key: str | None) -> Instance:
     """Start an instance. A repeated `key` gives the existing one."""
-    return reply(Instance, access.start(workflow, body.data, key=body.key, idempotency_key=idempotency_key))
+    started = access.start(workflow, body.data, key=body.key, priority=body.priority, idempotency_key=idempotency_key)
+    return reply(Instance, started)
 
 
 @acting("POST", "/workflows/{workflow}/bulk/start", 201)
 def start_many(access: Access, workflow: str, body: bodies.StartMany, idempotency_key: str | None) -> Instances:
     """Start many instances in one commit: if any is refused, none starts."""
     rows, keys = [one.data for one in body.instances], [one.key for one in body.instances]
-    return Instances(reply(list[Instance], access.start_many(workflow, rows, keys, idempotency_key=idempotency_key)))
+    started = access.start_many(workflow, rows, keys, priority=body.priority, idempotency_key=idempotency_key)
+    return Instances(reply(list[Instance], started))
 
 
 @acting("POST", "/instances/{id}/actions/{action}")

@@ -193,7 +193,9 @@ class _Writer:
         start, many, fire = (endpoints[one] for one in (everyday.start, everyday.start_many, everyday.fire_in))
         one = self.start(start, graph)
         yield filled(start, one, {"description": graph.description})
-        rows = self._full(many.hints["body"])["properties"]["instances"] | {"items": one}
+        rows = self._full(many.hints["body"])["properties"]["instances"]
+        of_row = {name: schema for name, schema in one["properties"].items() if name != "priority"}
+        rows = rows | {"items": one | {"properties": of_row}}
         yield filled(many, self._body(many, "instances", rows, True), {})
         shared: dict[str, list[ActionNode]] = {}
         for action in graph.callable_actions():

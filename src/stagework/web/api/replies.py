@@ -78,6 +78,7 @@ class Instance(Struct):
     version: str
     key: str | None
     tenant: str | None
+    priority: int
     parent: str | None
     stage: str
     status: Status

@@ -69,9 +69,26 @@ create table {t}stand_ins (
 ){clustered};
 create index {i}stand_ins_by_stand_in on {t}stand_ins (stand_in);
 
--- The leases by lane, which a stage's `concurrency` counts. It is spelt so that it is the only index that fits that
--- count, and fits no other statement: the planner would else read all of it to find a worker's job by its id.
-create index {i}jobs_leased on {t}jobs ((lane || ''), due_at) where length(worker) > 0;
+-- A limit's rate: each row is the latest attempt in one of its slots. `key` is empty for a limit without `per`.
+create table {t}limit_slots (
+    name {key} not null,
+    key {key} not null,
+    slot_number bigint not null,
+    began_at bigint not null,
+    attempt text not null,
+    confirmed bigint not null,
+    primary key (name, key, slot_number)
+){clustered};
+create index {i}limit_slots_by_time on {t}limit_slots (name, key, began_at);
+
+-- A limit's concurrency. A row counts for as long as `worker` has the job's lease.
+create table {t}limit_holders (
+    name {key} not null,
+    key {key} not null,
+    job {key} not null,
+    worker text not null,
+    primary key (name, key, job)
+){clustered};
 
 -- Null for an instance without a tenant, which is in neither index. In other tables, core/tenants.py gives the labels.
 alter table {t}instances add column tenant {key};

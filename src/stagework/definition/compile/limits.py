@@ -1,0 +1,67 @@
+"""Lowers `limit`, and a stage's `concurrency`, which is a limit that only this stage has."""
+
+from collections.abc import Iterator
+
+from stagework.definition.compile.scope import Scope
+from stagework.definition.conditions import Condition
+from stagework.definition.document.problems import parts
+from stagework.definition.document.specs import Json
+from stagework.definition.document.walk import Found, effects_of, nodes_with_run, owners_of
+from stagework.definition.graph import LimitNode
+from stagework.values.rates import Rate
+
+_READABLE = frozenset({"fields", "context"})
+
+
+def lower_limits(scope: Scope, workflow: Json) -> dict[str, tuple[LimitNode, ...]]:
+    """The limits of each place that has any."""
+    owners = [found for found in _with_handlers(workflow) if found[2].keys() & {"limit", "concurrency"}]
+    declared: dict[str, LimitNode] = {}
+    for _, path, owner in owners:
+        for where, node in parts(owner, "limit", path):
+            if node.keys() & {"rate", "concurrency"}:
+                limit = _limit(scope, node, where)
+                if not declared.setdefault(limit.name, limit).is_like(limit):
+                    remedy = "Declare it once and use that one everywhere, or rename one of them."
+                    scope.log.add(where, f"The limit {limit.name!r} is also declared differently.", remedy)
+    limits = {}
+    for names, path, owner in owners:
+        place = ".".join(names)
+        own = [LimitNode(name=place, concurrency=owner["concurrency"])] if "concurrency" in owner else []
+        for where, node in parts(owner, "limit", path):
+            if node["name"] not in declared or node.keys() == {"name", "per"}:
+                remedy = "Give it `rate`, `concurrency` or both, here or elsewhere in this workflow."
+                scope.log.add(where, f"The limit {node['name']!r} limits nothing.", remedy)
+            elif declared[node["name"]] not in own:
+                own.append(declared[node["name"]])
+        if sum(limit.per is not None for limit in own) > 1:
+            remedy = "Give one of them both `rate` and `concurrency`, or split the work into two stages."
+            scope.log.add(f"{path}.limit", "Only one of a handler's limits can have `per`.", remedy)
+        limits[place] = tuple(own)
+    for _, path, owner in owners_of(workflow):
+        for where, timer in parts(owner, "timers", path):
+            if "limit" in timer and "run" not in timer:
+                scope.log.add(f"{where}.limit", "The timeout runs no code that could be limited.", "Remove `limit`.")
+    return limits
+
+
+def _with_handlers(workflow: Json) -> Iterator[Found]:
+    yield from nodes_with_run(workflow)
+    yield from effects_of(workflow)
+
+
+def _limit(scope: Scope, node: Json, path: str) -> LimitNode:
+    return LimitNode(
+        name=node["name"],
+        rate=Rate.parse(node["rate"]) if "rate" in node else None,
+        concurrency=node.get("concurrency"),
+        per=_per(scope, node["per"], f"{path}.per") if "per" in node else None,
+    )
+
+
+def _per(scope: Scope, text: str, path: str) -> Condition:
+    """Workers evaluate it while they lease jobs, when none of the application's code may run."""
+    per = scope.value(text, path, "`per`", _READABLE)
+    if per.dataset_types != frozenset() or any(map(per.looks_into.get, per.documents)):
+        scope.log.add(path, "`per` cannot read the application's records.", "Copy the value into a field.")
+    return per

@@ -1,0 +1,44 @@
+"""The `limit` of a stage, a timer or an effect."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from stagework.definition.declare.classes import Limit
+from stagework.definition.document import scalars
+from stagework.definition.document.specs import BadPart, ListOf, ObjectOf, Scalar
+from stagework.values.rates import Rate
+
+_STRING = {"type": "string"}
+
+
+def _rate(value: Any) -> str:
+    try:
+        return str(Rate.parse(value))
+    except ValueError as error:
+        raise BadPart("This is not a usable rate.", str(error)) from None
+
+
+def _per(value: Any) -> str:
+    """An expression, or the name of a field."""
+    text = scalars.computed(value)
+    return f"$fields.{text}" if text.isidentifier() else text
+
+
+_LIMIT = ObjectOf(
+    "a limit",
+    {
+        "name": Scalar(scalars.slug, _STRING, placeholder="unnamed"),
+        "rate": Scalar(_rate, _STRING, placeholder="1/s"),
+        "concurrency": scalars.COUNT,
+        "per": Scalar(_per, _STRING),
+    },
+    (Limit,),
+    ("name",),
+    expand=scalars.keyed("name"),
+    short_forms=(_STRING,),
+)
+LIMITS = ListOf(
+    _LIMIT,
+    expand=lambda value: [value] if isinstance(value, str | Mapping) else value,
+    short_forms=(_STRING, {"$ref": "#/$defs/limit"}),
+)
