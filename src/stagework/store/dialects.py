@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from textwrap import dedent
 from typing import Any
 
@@ -105,6 +106,7 @@ class SQLiteDialect(Dialect):
     """SQLite's SQL. Tables share the application's file, so they carry a prefix. A batch is run for each row."""
 
     name = "sqlite"
+    ROWS_AT_ONCE = 32  # in one insert, which then keeps its place in the table and its indexes
 
     def __init__(self) -> None:
         super().__init__(
@@ -130,21 +132,31 @@ class SQLiteDialect(Dialect):
                 "skip_locked": "",
             }
         )
+        self._inserts_of_many: dict[Batch, str] = {}
 
-    def _render(self, batch: Batch) -> str:
+    def _render(self, batch: Batch, rows: int = 1) -> str:
         values = dict.fromkeys((*batch.columns, *batch.where), "?") | batch.computed.get(self.name, {})
         table = f"{{t}}{batch.table} as old"
         match batch.verb:
             case "insert":
                 names, given = ", ".join(values), ", ".join(values.values())
-                return f"insert into {table} ({names}) values ({given}) {batch.conflict}"
+                return f"insert into {table} ({names}) values {', '.join([f'({given})'] * rows)} {batch.conflict}"
             case "update":
                 return f"update {table} set {_assignments(batch, values)} where {_matches(batch, values)}"
             case "delete":
                 return f"delete from {table} where {_matches(batch, values)}"
 
     def statements(self, writes: Batches, notify: bool, *, silent: bool) -> Iterator[Statement]:
-        return ((self.batch(batch), rows) for batch, rows in writes)
+        for batch, rows in writes:
+            # A row of the feed takes its position from the one before, which its own statement would not see.
+            if len(rows) >= self.ROWS_AT_ONCE and batch.verb == "insert" and batch is not ADD_TO_FEED:
+                if batch not in self._inserts_of_many:
+                    self._inserts_of_many[batch] = self.expand(self._render(batch, self.ROWS_AT_ONCE))
+                values = [chain.from_iterable(rows)] * (self.ROWS_AT_ONCE * len(batch.columns))
+                yield self._inserts_of_many[batch], list(zip(*values, strict=False))
+                rows = rows[len(rows) - len(rows) % self.ROWS_AT_ONCE :]
+            if rows:
+                yield self.batch(batch), rows
 
 
 class PostgresDialect(Dialect):
