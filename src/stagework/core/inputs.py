@@ -1,6 +1,7 @@
 """The values that an instance starts with."""
 
 from collections.abc import Mapping
+from types import NoneType
 from typing import Any
 
 from stagework.core.checks import checked, checked_all, invalid, require_fit
@@ -38,8 +39,9 @@ def starting_fields(program: Program, given: Any, *, is_branch: bool = False) ->
     except BadValues as error:
         raise invalid(error.fields) from None
     values = {**given, **built}
-    if missing := [name for name in program.required if values.get(name) is None]:
-        raise invalid(dict.fromkeys(sorted(missing), _REQUIRED), "invalid-input", missing=sorted(missing))
+    if NoneType in map(type, map(values.get, program.required)):
+        missing = sorted(name for name in program.required if values.get(name) is None)
+        raise invalid(dict.fromkeys(missing, _REQUIRED), "invalid-input", missing=missing)
     if shapes := program.unchecked:
         rest = {name: value for name, value in values.items() if name in shapes}
         for name, stored in checked_all(shapes, rest, "the fields", "invalid-value").items():

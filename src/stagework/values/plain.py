@@ -2,9 +2,10 @@
 
 import dataclasses
 import math
+import re
 import reprlib
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -19,6 +20,7 @@ from stagework.values.files import File
 MAX_DEPTH = 64
 MAX_DIGITS = 4000  # Python refuses to print or read an int much longer than this
 _INT_BOUND: int = 10**MAX_DIGITS
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 NAIVE = "has no time zone, so it names no instant. Give it one, as in datetime(2030, 1, 31, 9, tzinfo=UTC)"
 
@@ -93,6 +95,16 @@ def plain(value: Any, depth: int = 0) -> Any:
     return _converted(value, depth)
 
 
+def are_plain(values: Sequence[Any], kind: type) -> bool:
+    """True only if `plain` would leave all of these as they are. They have exactly this type, and there are some."""
+    if kind is str:
+        text = "".join(values)
+        return "\0" not in text and (text.isascii() or not _SURROGATE.search(text))
+    if kind is int:
+        return bool(max(map(abs, values)) < _INT_BOUND)
+    return kind is bool or (kind is float and all(map(math.isfinite, values)))
+
+
 def untyped(value: Any, depth: int = 0) -> Any:
     """`plain`, for a place with no declared type to say that some text is a number: a Decimal becomes one.
 
@@ -124,7 +136,7 @@ def entries(value: Any) -> Mapping[Any, Any] | None:
     if isinstance(value, (dict, Mapping)):
         return value
     cls: type = type(value)
-    if not _has_fields(cls):
+    if not has_fields(cls):
         return None
     parts = {name: getattr(value, name) for name in field_names(cls)}
     return parts | extra if (extra := getattr(value, "__pydantic_extra__", None)) else parts
@@ -151,7 +163,8 @@ def _set_order(member: Any) -> tuple[int, Any]:
 
 
 @lru_cache(maxsize=256)
-def _has_fields(cls: type) -> bool:
+def has_fields(cls: type) -> bool:
+    """Whether a class is a dataclass, or a pydantic model that is stored as an object."""
     return dataclasses.is_dataclass(cls) or getattr(cls, "__pydantic_root_model__", None) is False
 
 

@@ -18,7 +18,6 @@ from pydantic_core import ValidationError, to_jsonable_python
 
 from stagework.errors import Problem, suggest
 from stagework.values.data.aliases import aliases_in, unaliased
-from stagework.values.data.fingerprints import Fingerprints
 from stagework.values.data.forms import Forms, Node, require_distinct
 from stagework.values.data.loading import Excuses, Loader, is_union_step, nodes
 from stagework.values.data.round_trip import other_class, require_intact
@@ -69,8 +68,6 @@ class DataClass:
         self._unset = {node["name"]: None for node in self._nodes if node["input"] is True and "required" not in node}
         self._forms = field_forms
         self._nested = {name: form for name, form in field_forms.items() if any(one.fields for one in form.walk())}
-        classes = {one.python for form in self._nested.values() for one in form.walk() if one.json is dict}
-        self.fingerprint = Fingerprints(classes - {dict}).of
         self.positions = {name: position for position, name in enumerate(self._shapes)}
         # With two more names, it gives a tuple for a class of one field or none.
         self._attributes: Callable[[Any], tuple[Any, ...]] = attrgetter(*self.positions, "__class__", "__class__")
@@ -158,13 +155,23 @@ class DataClass:
         except BadValues as error:
             found = {name: doubtful.get(name, message) for name, message in error.fields.items()}
             raise BadValues(found | faults) from None
-        faults |= {name: why for name, why in doubtful.items() if not _is_equal(getattr(built, name), given[name])}
+        for name, why in doubtful.items():
+            if not _is_equal(getattr(built, name), given[name]):
+                faults[name] = why
         if faults:
             raise BadValues(faults)
-        self.require_intact(given, fields, built)
-        fields = self._dump(built, checked=fields)
-        if len(given) < len(fields):
-            self.require_intact({name: getattr(built, name) for name in fields if name not in given}, fields)
+        # A scalar that has come back as it was given is intact, and its stored form is known.
+        converted, defaults = {}, {}
+        for name, value in zip(self.positions, self.values(built), strict=False):
+            if name not in given:
+                defaults[name] = value
+            elif not (type(original := given[name]) is type(value) in SCALARS and original == value):
+                converted[name] = original
+        if converted:
+            self.require_intact(converted, fields, built)
+        fields = {**self.positions, **fields, **self._dump(built, [*converted, *defaults])}  # in the class's order
+        if defaults:
+            self.require_intact(defaults, fields)
         if self.has_code:
             self._require_settled(fields)
         return fields
@@ -299,7 +306,7 @@ class DataClass:
     def _object(self, fields: Fields, excuses: Excuses | None = None) -> Any:
         if fields.keys() != self.names:
             fields = self._unset | {name: fields[name] for name in self._shapes if name in fields}
-        has_hints = bool(self.hinted) and any(holds_hints(fields.get(name)) for name in self.hinted)
+        has_hints = holds_hints([*map(fields.get, self.hinted)]) if self.hinted else False
         return self._loader.load(fields, has_hints, excuses)
 
     def _faulty(self, fields: Fields) -> set[str]:
@@ -324,20 +331,11 @@ class DataClass:
             faults.setdefault(str(name), str(fault))
         return faults
 
-    def _dump(
-        self, data: Any, names: Iterable[str] | None = None, checked: Mapping[str, Any] | None = None
-    ) -> dict[str, Any]:
-        """A plain value that is just as in `checked` is not checked again."""
+    def _dump(self, data: Any, names: Iterable[str] | None = None) -> dict[str, Any]:
         fields, faults = {}, {}
         for name in self._shapes if names is None else names:
-            value = getattr(data, name, dataclasses.MISSING)
-            if checked and (kind := type(value)) in SCALARS:
-                known = checked.get(name)
-                if type(known) is kind and known == value:
-                    fields[name] = known
-                    continue
             try:
-                fields[name] = self.stored(data, name, value)
+                fields[name] = self.stored(data, name, getattr(data, name, dataclasses.MISSING))
             except BadValue as fault:
                 faults[name] = str(fault)
         if faults:

@@ -106,7 +106,7 @@ class Form:
 
     def lacks_fields(self, value: Any) -> bool:
         """Whether an object in a stored value may lack a field that its class has gained since."""
-        if type(value) not in (dict, list):
+        if type(value) not in (dict, list) or not (value or self.item is None):
             return False
         if self.choices:
             return not self.fits(value)

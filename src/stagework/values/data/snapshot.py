@@ -1,20 +1,17 @@
 """Finding what a handler has changed in an object of the data class."""
 
 from dataclasses import MISSING
-from datetime import date, datetime, time, timedelta
-from decimal import Decimal
-from enum import Enum
 from itertools import compress
 from operator import is_not, not_
 from typing import Any
-from uuid import UUID
 
 from stagework.values.data.data_class import SCALARS, DataClass, Fields
+from stagework.values.data.fingerprints import IMMUTABLE, Fingerprint, fingerprint, is_unchanged
 from stagework.values.data.round_trip import is_stray
 from stagework.values.hints import identical
 from stagework.values.plain import BadValue, BadValues
 
-_IMMUTABLE = SCALARS | {type(None), Decimal, date, datetime, time, timedelta, UUID}
+_is_immutable = IMMUTABLE.__contains__
 
 
 class Snapshot:
@@ -25,20 +22,25 @@ class Snapshot:
     def __init__(self, data_class: DataClass, data: Any, fields: Fields) -> None:
         """`data` was loaded from `fields`."""
         self._class, self._fields = data_class, fields
-        self._values = data_class.values(data)
-        self._attributes = {*getattr(data, "__dict__", ())}
-        self._fingerprints: dict[str, bytes | None] = {}  # of the values that can change in place
-        may_change = map(not_, map(_IMMUTABLE.__contains__, map(type, self._values)))
-        for name, value in compress(zip(data_class.positions, self._values, strict=False), may_change):
-            if not isinstance(value, Enum):
-                self._fingerprints[name] = data_class.fingerprint(value)
+        self._values = values = data_class.values(data)
+        self._attributes = tuple(getattr(data, "__dict__", ()))
+        self._fingerprints: dict[str, Fingerprint | None] = {}  # of the values that can change in place
+        for name in compress(data_class.positions, map(not_, map(_is_immutable, map(type, values)))):
+            self._fingerprints[name] = fingerprint(values[data_class.positions[name]])
 
     def changes(self, data: Any, returned: Fields | None = None) -> dict[str, Any]:
         """The fields of `data` that differ, as hinted values. One in `returned` takes the place of the object's."""
-        touched = self._touched(data)
+        positions, present = self._class.positions, self._class.values(data)
+        touched = {}  # the values that were replaced, or may have been changed in place
+        for name in compress(positions, map(is_not, present, self._values)):
+            touched[name] = present[positions[name]]
+        for name, taken in self._fingerprints.items():
+            if not (name in touched or is_unchanged(taken)):
+                touched[name] = present[positions[name]]
         if returned:
             touched |= returned
-        written, faults = {}, self._strays(data)
+        own, extra = getattr(data, "__dict__", ()), getattr(data, "__pydantic_extra__", None)
+        written, faults = {}, self._strays(own, extra) if extra or not self._class.names.issuperset(own) else {}
         for name, value in touched.items():
             try:
                 written[name] = self._class.stored(data, name, value)
@@ -51,22 +53,9 @@ class Snapshot:
         self._class.require_intact(touched, {**self._fields, **written})
         return self._not_as_loaded(data, written)
 
-    def _touched(self, data: Any) -> dict[str, Any]:
-        """The values that were replaced, or may have been changed in place."""
-        positions, present = self._class.positions, self._class.values(data)
-        touched = dict(compress(zip(positions, present, strict=False), map(is_not, present, self._values)))
-        for name, before in self._fingerprints.items():
-            value = present[positions[name]]
-            if name not in touched and (before is None or before != self._class.fingerprint(value)):
-                touched[name] = value
-        return touched
-
-    def _strays(self, data: Any) -> dict[str, str]:
+    def _strays(self, own: Fields | tuple[()], extra: Fields | None) -> dict[str, str]:
         """A fault for each attribute that was set and is no field, as by a misspelling."""
-        own, extra = getattr(data, "__dict__", ()), getattr(data, "__pydantic_extra__", None)
         cls, names = self._class.cls, self._class.names
-        if not extra and names.issuperset(own):
-            return {}
         added = [name for name in own if name not in self._attributes] + [*(extra or ())]
         return {name: self._class.no_such_field(name) for name in added if is_stray(cls, name, names)}
 

@@ -2,7 +2,7 @@
 
 import copy
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -10,7 +10,7 @@ from enum import Enum
 from typing import Any, ClassVar, NamedTuple
 
 from stagework.values.json_text import read_json
-from stagework.values.plain import MAX_DEPTH, BadValue, plain, same, show
+from stagework.values.plain import BadValue, are_plain, plain, same, show
 
 KINDS: dict[str, "Kind"] = {}  # by the name that a document gives as `type`
 _NO_ENUMS = frozenset({str, int, float, dict, list, Decimal})
@@ -58,6 +58,14 @@ class Kind:
     def check(self, shape: "Shape", value: Any, depth: int) -> Any:
         """The stored form of a value that is not None. Raises `BadValue`, or `ValueError` for the usual message."""
         raise NotImplementedError
+
+    def check_column(self, shape: "Shape", values: Sequence[Any], depth: int) -> list[Any] | None:
+        """The stored forms of some values of one Python type, if that is quicker to find for all than for each.
+
+        It never refuses: None leaves the values to `check`, which can say what is wrong and where.
+        """
+        kind = type(values[0])
+        return list(values) if kind is self.as_is and are_plain(values, kind) else None
 
     def read(self, stored: Any) -> Any:
         """From the stored form to one that compares rightly in Python."""
@@ -130,18 +138,17 @@ class Shape:
     rules: Kind = field(init=False, repr=False, compare=False)
     limits_roles: bool = field(init=False, repr=False, compare=False)  # it has `roles`, or one of its `fields` does
     _as_is: type | None = field(init=False, repr=False, compare=False)  # any value of exactly this type fits
-    _members_as_is: set[type] = field(init=False, repr=False, compare=False)  # and any list of just these
+    _is_free: bool = field(init=False, repr=False, compare=False)  # of choices and bounds
     _member: "Shape | None" = field(init=False, repr=False, compare=False, default=None)  # made when first needed
 
     def __post_init__(self) -> None:
         rules = KINDS[self.kind]
         is_free = not self.choices and self.min is None and self.max is None
-        member = self.item._as_is if self.item and rules.family == "list" and is_free else None
         limits_roles = bool(self.roles) or any(part.limits_roles for part in self.fields.values())
         object.__setattr__(self, "rules", rules)
         object.__setattr__(self, "limits_roles", limits_roles)
         object.__setattr__(self, "_as_is", rules.as_is if is_free else None)
-        object.__setattr__(self, "_members_as_is", {member} if member else set())
+        object.__setattr__(self, "_is_free", is_free)
 
     @property
     def family(self) -> str:
@@ -194,8 +201,6 @@ class Shape:
         kind = type(value)
         if kind is self._as_is:
             return value if kind is bool or (kind is str and value.isascii() and "\0" not in value) else plain(value)
-        if kind is list and self._members_as_is and depth < MAX_DEPTH and {*map(type, value)} <= self._members_as_is:
-            return plain(value, depth)
         if kind not in _NO_ENUMS:
             value = unwrapped(value)
         if value is None:
@@ -211,6 +216,12 @@ class Shape:
         if (self.min is not None or self.max is not None) and not self.rules.is_within(self, stored):
             raise self._expected(stored)
         return self._chosen(stored) if self.choices else stored
+
+    def check_column(self, values: Sequence[Any], depth: int) -> list[Any] | None:
+        """What `check` gives for each of a list's members, found for all at once. None if each must be checked."""
+        return (
+            self.rules.check_column(self, values, depth) if self._is_free and len({*map(type, values)}) == 1 else None
+        )
 
     def equal(self, a: Any, b: Any) -> bool:
         """Whether two stored values are the same by this type, as 10.5 and 10.50 are, or one instant at two offsets.

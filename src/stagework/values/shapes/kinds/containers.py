@@ -1,10 +1,15 @@
 """Objects, maps and lists, which check their parts by those parts' shapes."""
 
+from collections.abc import Sequence
+from itertools import repeat
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from stagework.errors import suggest
-from stagework.values.plain import BadValue, deeper, entries, plain, show
+from stagework.values.plain import BadValue, deeper, entries, field_names, has_fields, plain, show
 from stagework.values.shapes.shape import Kind, Mismatch, Shape
+
+FEW_ROWS = 4  # which are quicker to check one by one
 
 
 def object_schema(**properties: dict[str, Any]) -> dict[str, Any]:
@@ -39,6 +44,22 @@ class Object(Kind, name="object"):
                 raise BadValue(f"A value is needed: {part.describe()}.").within(name)
         return stored
 
+    def check_column(self, shape: Shape, values: Sequence[Any], depth: int) -> list[Any] | None:
+        """Rows that have the same sub-fields, each of them a single value, are checked a sub-field at a time."""
+        if len(values) <= FEW_ROWS or type(self).check is not Object.check or not (names := _shared_names(values)):
+            return None
+        parts, getter = shape.fields, itemgetter if type(values[0]) is dict else attrgetter
+        if not all(type(name) is str and name in parts and parts[name].has_order for name in names):
+            return None
+        if any(part.required and name not in names for name, part in parts.items()):
+            return None
+        try:
+            depth = deeper(depth)
+            columns = [_checked_members(parts[name], [*map(getter(name), values)], depth) for name in names]
+        except (BadValue, AttributeError):
+            return None
+        return [*map(dict, map(zip, repeat(names), zip(*columns, strict=True)))]
+
     def json_schema(self, shape: Shape) -> dict[str, Any]:
         schema = super().json_schema(shape)
         if shape.fields:
@@ -48,6 +69,29 @@ class Object(Kind, name="object"):
             if shape.closed:
                 schema["additionalProperties"] = False
         return schema
+
+
+def _shared_names(rows: Sequence[Any]) -> tuple[str, ...]:
+    """The names of the parts of some dicts, or objects of one class, if all have the same in the same order."""
+    kind: type = type(rows[0])
+    if kind is dict:
+        names, *others = {*map(tuple, rows)}
+        return () if others else names
+    if not has_fields(kind) or any(map(getattr, rows, repeat("__pydantic_extra__"), repeat(None))):
+        return ()
+    return field_names(kind)
+
+
+def _checked_members(member: Shape, values: Sequence[Any], depth: int) -> list[Any]:
+    if (stored := member.check_column(values, depth)) is not None:
+        return stored
+    stored, check = [], member.check
+    try:
+        for value in values:
+            stored.append(check(value, depth))
+    except BadValue as fault:
+        raise fault.within(len(stored)) from None
+    return stored
 
 
 class Map(Object, name="map"):
@@ -68,17 +112,11 @@ class List(Kind, name="list"):
     length_unit = "items"
 
     def check(self, shape: Shape, value: Any, depth: int) -> Any:
-        if isinstance(value, set | frozenset):
+        if not isinstance(value, (list, tuple)):
+            if not isinstance(value, set | frozenset):
+                raise Mismatch
             value = plain(value)
-        elif not isinstance(value, list | tuple):
-            raise Mismatch
-        stored, check, depth = [], shape.member.check, deeper(depth)
-        try:
-            for item in value:
-                stored.append(check(item, depth))
-        except BadValue as fault:
-            raise fault.within(len(stored)) from None
-        return stored
+        return _checked_members(shape.member, value, deeper(depth))
 
     def json_schema(self, shape: Shape) -> dict[str, Any]:
         return self.schema | {"items": shape.member.json_schema()}

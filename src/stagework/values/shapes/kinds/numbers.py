@@ -1,6 +1,7 @@
 """Numbers. A decimal is stored as text, so that it keeps its digits."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any, ClassVar
@@ -10,6 +11,7 @@ from stagework.values.shapes.shape import Kind, Mismatch, Shape
 
 DECIMAL_TEXT = r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,6})?"
 _DECIMAL = re.compile(DECIMAL_TEXT, re.ASCII)
+_AS_PRINTED = re.compile(r"-?(0|[1-9]\d{0,30})(\.\d{1,6})?", re.ASCII)  # text that its Decimal would print as
 
 
 def _number(value: Any) -> Any:
@@ -86,6 +88,12 @@ class DecimalNumber(Kind, name="decimal"):
 
     def check(self, shape: Shape, value: Any, depth: int) -> Any:
         return _decimal_text(value)
+
+    def check_column(self, shape: Shape, values: Sequence[Any], depth: int) -> list[Any] | None:
+        if type(values[0]) not in (str, Decimal):
+            return None
+        texts = [*map(str, values)]
+        return texts if all(map(_AS_PRINTED.fullmatch, texts)) else None
 
     def read(self, stored: Any) -> Any:
         return Decimal(stored)
