@@ -160,8 +160,7 @@ class Stepper:
         program, needed = self.facts.programs[state.version], False
         withheld_answers: dict[Question, CodeWithheld] = {}  # they hold for this turn only
         while True:
-            turn = Turn(program, state, self.family, self.facts, at or self.now, until or self.now)
-            turn.actor, turn.trace = actor, self.trace
+            turn = Turn(program, state, self.family, self.facts, at or self.now, until or self.now, actor, self.trace)
             try:
                 result = rule(turn)
             except Need as raised:

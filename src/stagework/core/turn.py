@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+from msgspec import Struct
+
 from stagework.core import reasons
 from stagework.core.actor import Actor
 from stagework.core.facts import ChildStart, CodeDeferred, CodeFailed, Document, Facts, NoLoader, Paths, Program, Run
@@ -10,67 +12,48 @@ from stagework.core.family import Family
 from stagework.core.hidden_fields import FieldRule, Hidden
 from stagework.core.history import Cause, StoredEvent
 from stagework.core.state import Failure, Link, State, UniqueValue, UnmatchedMessage, Values
-from stagework.definition.graph import StageNode
+from stagework.definition.graph import Graph, StageNode
 from stagework.errors import StageworkError
 from stagework.values.nested_files import Uploads
 
 Received = tuple[tuple[UniqueValue, list[UnmatchedMessage]], ...]
 Mark = tuple[State, int, int, int, int, int, bool]
 
+_UNSET: Any = None
 
-class Turn:
-    __slots__ = (
-        "actor",
-        "adoptions",
-        "asked",
-        "before",
-        "child_starts",
-        "deferred_code",
-        "defers_code",
-        "events",
-        "facts",
-        "family",
-        "graph",
-        "hops",
-        "is_automatic",
-        "now",
-        "paused",
-        "program",
-        "received",
-        "rosters",
-        "runs",
-        "state",
-        "stays",
-        "trace",
-        "until",
-        "uploads",
-    )
 
-    def __init__(self, program: Program, state: State, family: Family, facts: Facts, now: int, until: int) -> None:
-        self.program = program
-        self.graph = program.graph
-        self.before = state
-        self.state: State = state.copy()
-        self.family = family
-        self.facts = facts
-        self.now = now if now > state.updated_at else state.updated_at  # when the command counts as happening
-        self.until = until  # the present, which may be later
-        self.actor: Actor | None = None
-        self.trace: str | None = None
-        self.events: list[StoredEvent] = []
-        self.stays: list[tuple[str, int]] = []  # each stage left, with the time spent in it
-        self.child_starts: list[ChildStart] = []
-        self.adoptions: list[tuple[str, Link]] = []
-        self.uploads: Uploads = {}  # the new files that the caller or a handler has given
-        self.received: Received = ()  # the unmatched messages that it has taken over. This is never rewound
-        self.rosters: dict[int, Any] | None = None  # a rule that changes nothing may keep each action's roster here
-        self.paused = False  # the step must see to the children before the cascade goes on
-        self.hops = 0
-        self.runs = 0  # of user code, that still stand
-        self.asked = 0  # the same, counting those that were rewound
-        self.is_automatic = False  # whether the caller's own command is over, and the cascade has begun
-        self.defers_code = False  # whether the cascade must leave the application's code to a wake job
-        self.deferred_code = False  # and whether it has come to any
+class Turn(Struct, eq=False):
+    program: Program
+    before: State
+    family: Family
+    facts: Facts
+    now: int  # when the command counts as happening
+    until: int  # the present, which may be later
+    actor: Actor | None = None
+    trace: str | None = None
+    events: list[StoredEvent] = []
+    stays: list[tuple[str, int]] = []  # each stage left, with the time spent in it
+    child_starts: list[ChildStart] = []
+    adoptions: list[tuple[str, Link]] = []
+    uploads: Uploads = {}  # the new files that the caller or a handler has given
+    received: Received = ()  # the unmatched messages that it has taken over. This is never rewound
+    rosters: dict[int, Any] | None = None  # a rule that changes nothing may keep each action's roster here
+    paused: bool = False  # the step must see to the children before the cascade goes on
+    hops: int = 0
+    runs: int = 0  # of user code, that still stand
+    asked: int = 0  # the same, counting those that were rewound
+    is_automatic: bool = False  # whether the caller's own command is over, and the cascade has begun
+    defers_code: bool = False  # whether the cascade must leave the application's code to a wake job
+    deferred_code: bool = False  # and whether it has come to any
+    # These follow from the rest.
+    graph: Graph = _UNSET
+    state: State = _UNSET
+
+    def __post_init__(self) -> None:
+        before = self.before
+        self.graph, self.state = self.program.graph, before.copy()
+        if self.now < before.updated_at:
+            self.now = before.updated_at
 
     @property
     def stage(self) -> StageNode:

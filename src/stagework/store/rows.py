@@ -134,12 +134,22 @@ def stored_fields(s: State, stored: State | None) -> tuple[str | None, str | Non
 
 def changed_row(s: State, fields: str | None) -> Row:
     """For UPDATE_INSTANCES."""
-    rest = _encode(_StateColumn(*astuple(s)[_OF_STATE] + astuple(s.visit)[_OF_VISIT] + (s.storage.bulky,))).decode()
-    open_incident = s.open_incident()
-    incident = open_incident.code if open_incident else None
-    place = s.version, s.stage, s.status, s.visit.number, s.seq, s.storage.write_count
-    wake_at = None if s.wake_at is None or s.wake_job else s.wake_at  # workers then find it by its job
-    return *place, s.visit.entered_at, s.updated_at, wake_at, incident, rest, fields, s.id
+    visit, storage, incident = s.visit, s.storage, s.open_incident()
+    return (
+        s.version,
+        s.stage,
+        s.status,
+        visit.number,
+        s.seq,
+        storage.write_count,
+        visit.entered_at,
+        s.updated_at,
+        None if s.wake_at is None or s.wake_job else s.wake_at,  # workers then find it by its job
+        incident and incident.code,
+        _encode(_StateColumn(*astuple(s)[_OF_STATE] + astuple(visit)[_OF_VISIT] + (storage.bulky,))).decode(),
+        fields,
+        s.id,
+    )
 
 
 def new_row(s: State, fields: str | None) -> Row:

@@ -20,6 +20,8 @@ from stagework.worker.permits import Permit
 
 JobWaiter = Callable[["LeasedJob", Awaitable[Any]], Any]  # awaits what a job's blocking handler has returned
 
+_UNPREPARED: Any = None
+
 
 class LeasedJob(Struct, eq=False):
     id: str
@@ -47,7 +49,7 @@ class LeasedJob(Struct, eq=False):
     commit_delay: float = 0.0  # seconds for which its commit was last postponed
     maybe_committed: bool = False  # its result went into a commit whose outcome is not known
 
-    _attempt: Attempt | None = None
+    attempt: Attempt = _UNPREPARED  # `prepare` makes it
     _span: JobSpan | None = None
     _cancel: Callable[[], object] | None = None  # set while the handler can be interrupted
 
@@ -56,11 +58,6 @@ class LeasedJob(Struct, eq=False):
         time_limit = retry_of(unit.programs[state.version].graph, state.stage, job).limit
         return cls(job_key(state.id, job.number), state.id, state, job, weight, size, time.monotonic(), time_limit)
 
-    @property
-    def attempt(self) -> Attempt:
-        assert self._attempt, "`prepare` comes first"
-        return self._attempt
-
     def prepare(self, unit: Unit) -> None:
         """Make the attempt. It waits until the lease is committed, so that no lock is held meanwhile."""
         runtime, state, job = unit.runtime, self.state, self.job
@@ -68,12 +65,12 @@ class LeasedJob(Struct, eq=False):
         program = unit.programs[state.version]
         form, fields = program.given(state) if has_data else (None, job.input)
         context = Context(
-            state.id, self.id, job.failures + 1, job.actor, job.input, state.visible(), unit.now, tenant=state.tenant
+            state.id, self.id, job.failures + 1, job.actor, job.input, state.visible(), unit.now, None, state.tenant
         )
         if program.has_files:
             context.file_opener = partial(open_for_handler, runtime, state, {}, None)
         seconds = None if self._time_limit is None else self._time_limit / 1e6
-        self._attempt = Attempt(runtime.catalog.handlers[job.place], form, fields, has_data, context, seconds)
+        self.attempt = Attempt(runtime.catalog.handlers[job.place], form, fields, has_data, context, seconds)
         self._span = runtime.telemetry.job_span(state, job, unit.now)
 
     def run(self, wait_for: JobWaiter) -> Result:

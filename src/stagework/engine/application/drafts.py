@@ -42,12 +42,13 @@ class Draft:
         An effect's input is not `tracked`: it is not the instance's, so it cannot be changed.
         """
         self._fields, self._is_tracked = fields, tracked
-        self._data = data = form if isinstance(form, DataClass) else None
-        self._has_files = bool(data and data.has_files)
-        if data:
-            self.value = load_data(data, fields)
-            self._snapshot = Snapshot(data, self.value, fields)
+        self._data: DataClass | None
+        if isinstance(form, DataClass):
+            self._data, self._has_files = form, form.has_files
+            self.value = load_data(form, fields)
+            self._snapshot = Snapshot(form, self.value, fields)
         else:
+            self._data, self._has_files = None, False
             self.value = form.for_code(fields) if isinstance(form, Shape) else to_builtins(fields)
 
     def has_unstored_defaults(self) -> bool:
@@ -63,24 +64,25 @@ class Draft:
         """What the handler changed in place or returned. A value left as it was found must not undo someone's edit."""
         if isinstance(returned, BaseException):
             raise returned
-        changes = self._changes(returned)
+        try:
+            if self._data is None:
+                changes = self._changes_to_dict(returned)
+            elif returned is None or returned is self.value:
+                changes = self._snapshot.changes(self.value)
+            else:
+                changes = self._changes_returned(self._data, returned)
+        except BadValues as error:
+            raise invalid(error.fields) from None
         return with_uploads(changes, uploads_in((self.value, returned))) if self._has_files else changes
 
-    def _changes(self, returned: Any) -> Values:
-        if self._data:
-            try:
-                return self._changes_to_object(self._data, returned)
-            except BadValues as error:
-                raise invalid(error.fields) from None
+    def _changes_to_dict(self, returned: Any) -> Values:
         given = self._plain(_as_changes(returned))
         if not self._is_tracked:
             return given
         removed = dict.fromkeys(self._fields)
         return self._differing(removed | (given if returned is self.value else self._plain(self.value) | given))
 
-    def _changes_to_object(self, data: DataClass, returned: Any) -> Values:
-        if returned is None or returned is self.value:
-            return self._snapshot.changes(self.value)
+    def _changes_returned(self, data: DataClass, returned: Any) -> Values:
         if isinstance(returned, data.cls) or type(returned).__name__ == data.cls.__name__:
             data.require_own(returned)
             return self._snapshot.changes(returned)

@@ -5,7 +5,8 @@ from collections.abc import Awaitable, Callable, Coroutine
 from datetime import datetime
 from typing import IO, Any
 
-from msgspec import to_builtins
+from msgspec import Struct, to_builtins
+from msgspec.structs import astuple, replace
 
 from stagework.core.actor import Actor
 from stagework.core.files import FileRef, file_meant
@@ -35,32 +36,25 @@ class Handler:
         return self.function(data, **{self._context_passing: context})
 
 
-class Context:
+class Context(Struct, eq=False, dict=True):
     """What a handler may want to know besides its data."""
 
+    instance_id: str
+    idempotency_key: str
+    attempt: int
+    _actor: Values | None
+    params: Values
+    _fields: Values
+    _now: int
+    connection: Any = None  # only for an action's code: the open transaction
+    tenant: str | None = None
+    cancelled: bool = False
+    _writes: tuple[Callable[[Any], Any], ...] = ()
     file_opener: Callable[[File], IO[bytes]] | None = None  # the engine sets it, if the workflow has files
 
-    def __init__(
-        self,
-        instance_id: str,
-        idempotency_key: str,
-        attempt: int,
-        actor: Values | None,
-        params: Values,
-        fields: Values,
-        now: int,
-        connection: Any = None,
-        tenant: str | None = None,
-    ) -> None:
-        self.instance_id = instance_id
-        self.tenant = tenant
-        self.idempotency_key = idempotency_key
-        self.attempt = attempt
-        self.params = params
-        self.connection = connection  # only for an action's code: the open transaction
-        self.cancelled = False
-        self._actor, self._fields, self._now = actor, fields, now
-        self._writes: tuple[Callable[[Any], Any], ...] = ()
+    def __repr__(self) -> str:
+        """Without the fields, which must not reach a log by way of a traceback's variables."""
+        return f"<Context of {self.idempotency_key}>"
 
     @property
     def actor(self) -> Actor | None:
@@ -87,9 +81,9 @@ class Context:
             )
         return self.file_opener(meant)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __reduce__(self) -> tuple[Any, ...]:
         """The database does not go along to an executor's process."""
-        return vars(self) | {"file_opener": None}
+        return Context, astuple(replace(self, file_opener=None))
 
     def transact(self, write: Callable[[Any], Any]) -> None:
         """Call `write(connection)` in the transaction that commits this job's result: exactly once, or not at all."""

@@ -45,6 +45,7 @@ _ORDER = (
 )
 
 _Bucket = tuple[str | None, str, str, str]  # a tenant, a workflow, a stage and a status
+_Move = tuple[str | None, str, str, str, str, str]  # the same, and then the stage and the status that follow
 
 
 class Writes:
@@ -54,6 +55,7 @@ class Writes:
         self.notify = False  # whether workers should hear that there is work
         self._rows: defaultdict[Batch, list[Row]] = defaultdict(list)
         self._tallies: defaultdict[_Bucket, list[int]] = defaultdict(lambda: [0, 0, 0])  # instances, stays and ms
+        self._moves: defaultdict[_Move, int] = defaultdict(int)  # counted apart, since a batch's moves are much alike
         self._erasures: list[Row] = []  # they begin as the rows of events do
         self._holders: dict[UniqueValue, str | None] = {}  # one instance may take a value that another gives up
         self._guarding: list[State] = []  # the instances whose guards come into force, or change
@@ -72,9 +74,7 @@ class Writes:
             self.count(state, 1)
             return
         self._rows[batches.UPDATE_INSTANCES].append(rows.changed_row(state, fields))
-        if stored.stage != state.stage or stored.status != state.status:
-            self.count(stored, -1)
-            self.count(state, 1)
+        self._moves[state.tenant, state.workflow, stored.stage, stored.status, state.stage, state.status] += 1
 
     def count(self, state: State, change: int) -> None:
         """Change the number of instances in this one's stage and status."""
@@ -180,6 +180,9 @@ class Writes:
 
     def _tally_rows(self, slot: int) -> list[Row]:
         """One row for each bucket and label. Several tenants' tallies add up under the label that they share."""
+        for (tenant, workflow, stage, status, next_stage, next_status), count in self._moves.items():
+            self._tallies[tenant, workflow, stage, status][0] -= count
+            self._tallies[tenant, workflow, next_stage, next_status][0] += count
         totals: dict[tuple[str, ...], list[int]] = {}
         for (tenant, *place), tally in self._tallies.items():
             for label in labels_written(tenant):

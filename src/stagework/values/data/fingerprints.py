@@ -62,12 +62,12 @@ def is_unchanged(taken: Fingerprint | None) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _reader(kind: type) -> _Reader:
+def _reader(kind: Any) -> _Reader:
+    if (is_model := hasattr(kind, "__pydantic_root_model__")) or has_fields(kind):
+        extra = ["__pydantic_extra__"] if is_model else []
+        return partial(_attributes, [*map(attrgetter, (*field_names(kind), *extra))])
     if issubclass(kind, Enum):
         return _nothing
-    if has_fields(kind) or hasattr(kind, "__pydantic_root_model__"):
-        extra = ["__pydantic_extra__"] if hasattr(kind, "__pydantic_root_model__") else []
-        return partial(_attributes, [*map(attrgetter, (*field_names(kind), *extra))])
     if issubclass(kind, Mapping):
         return _entries
     return _members if issubclass(kind, list | tuple | set | frozenset | deque) else _pickled
