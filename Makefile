@@ -17,7 +17,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 conformance: .venv/.dev
-	$(BIN)/pytest -q -s tests/conformance
+	STAGEWORK_WHOLE_LOGS=1 $(BIN)/pytest -q -s tests/conformance
 
 floors: .venv-floors/.ready
 	.venv-floors/bin/python -m tests.floors.smoke

@@ -60,6 +60,7 @@ if TYPE_CHECKING:
         StoreError,
         TimedOut,
     )
+    from stagework.reports import Report
     from stagework.values.files import File
     from stagework.worker import Worker
 
@@ -108,6 +109,7 @@ __all__ = [
     "Reason",
     "Records",
     "Refused",
+    "Report",
     "Requirement",
     "Retry",
     "RetryLater",
@@ -140,6 +142,7 @@ _HOMES = (
     "core.tenants",
     "core.history",
     "core.explanation",
+    "reports",
     "engine.application.directory",
     "engine.application.handlers",
     "engine.application.records",

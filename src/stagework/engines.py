@@ -31,6 +31,7 @@ from stagework.engine.calls import (
     reading,
     repairing,
     repairing_many,
+    reporting,
     scanning,
     screening,
     stand_ins,
@@ -147,6 +148,8 @@ class Engine(BaseEngine):
     open_file = blocking(files.open_file)
     graph = blocking(reading.graph)
     took_part = blocking(reading.took_part)
+    report = blocking(reporting.report)
+    report_instances = blocking(reporting.report_instances)
 
     # People's work
     explain = blocking(people.explain)
@@ -240,6 +243,8 @@ class AsyncEngine(BaseEngine):
     open_file = awaiting(files.open_file)
     graph = awaiting(reading.graph)
     took_part = awaiting(reading.took_part)
+    report = awaiting(reporting.report)
+    report_instances = awaiting(reporting.report_instances)
 
     # People's work
     explain = awaiting(people.explain)
@@ -319,6 +324,7 @@ class Bound(BoundActions[Instance[Data], Data]):
         self.list = bound_to(engine.list, workflow)
         self.counts = bound_to(engine.counts, workflow)
         self.stats = bound_to(engine.stats, workflow)
+        self.report = bound_to(engine.report, workflow)
 
     def get(
         self, instance: Instance[Data] | Match | str, *, actor: Actor | None = None, connection: Any = None
@@ -340,6 +346,7 @@ class AsyncBound(BoundActions[Coroutine[Any, Any, Instance[Data]], Data]):
         self.list = bound_to(engine.list, workflow)
         self.counts = bound_to(engine.counts, workflow)
         self.stats = bound_to(engine.stats, workflow)
+        self.report = bound_to(engine.report, workflow)
 
     async def get(
         self, instance: Instance[Data] | Match | str, *, actor: Actor | None = None, connection: Any = None

@@ -62,7 +62,9 @@ def calls(engine, clock, one, broken):
         "feed": [()],
         "wait": [(one, {"timeout": "0s"})],
         "open_file": [(one, "proof"), (one, DIGEST)],
-        "export": [(io.StringIO(),)],
+        "export": [(io.StringIO(), {"format": format}) for format in ("jsonl", "csv", "xes")],
+        "report": [(payout, {"by": "iban"})],
+        "report_instances": [(payout, "started")],
         **{name: [(payout,)] for name in ("counts", "stats", "check", "migrate")},
         **{name: [()] for name in ("status", "incidents")},
         "start": [(payout, {"payee": "Acme", "iban": "guess"}, {"key": "k"})],
@@ -128,7 +130,7 @@ def test_no_route_gives_the_secret_to_an_actor_without_the_role(sqlite_url, cloc
         routes = [("get", route.path) for route in console.routes]
         routes += sorted(((method, path) for path in api for method in api[path]), key=lambda one: one[0] != "get")
         routes.sort(key=lambda one: bool(re.search("delete|abort|move|/pay$", " ".join(one))))
-        queries = {"state": {"at": clock.now().isoformat()}, "find": {"key": "k"}}
+        queries = {"state": {"at": clock.now().isoformat()}, "find": {"key": "k"}, "report": {"by": "iban"}}
         bodies = {"abort": {"reason": "why"}, "move": {"stage": "checking", "reason": "why"}, "assign": {"to": "ann"}}
         bodies |= {"fire": {"instances": ids, "action": "routed"}, "{id}": {"changes": {"memo": "new"}}}
         bodies |= {"comments": {"text": "Hello"}}

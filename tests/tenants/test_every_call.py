@@ -75,6 +75,8 @@ ON_ALL = {
     "stats": lambda e, w, **who: (
         {name: (s.running, s.stays) for name, s in e.stats(case, **who).items()} == {"open": (1, 0)}
     ),
+    "report": lambda e, w, **who: ((r := e.report(case, **who)).started, r.waiting, r.moves) == (1, 1, {}),
+    "report_instances": lambda e, w, **who: e.report_instances(case, "started", **who) == [w.ours],
     "took_part": lambda e, w, **who: e.took_part(w.ours, ACME) and not e.took_part(w.theirs, ACME),
     "inbox": lambda e, w, **who: {task.id for task in e.inbox(ACME, **who)} == {w.ours.id},
     "incidents": lambda e, w, **who: e.incidents(**who) == [],
@@ -154,6 +156,9 @@ OTHER_ROUTES = {
     "GET /api/workflows/{workflow}/find": {"key": "shared"},
     "GET /api/workflows/{workflow}/counts": {},
     "GET /api/workflows/{workflow}/stats": {},
+    "GET /api/workflows/{workflow}/report": {"by": "note"},
+    "GET /api/workflows/{workflow}/report/instances": {"figure": "started"},
+    "GET /api/workflows/{workflow}/export": {"format": "csv"},
     "GET /api/status": {},
     "GET /api/check": {},
     "GET /api/incidents": {},

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import is_dataclass
+from dataclasses import dataclass, is_dataclass
 from functools import partial
 from typing import Annotated, Any
 
@@ -31,6 +31,20 @@ Data = Annotated[
     str | None,
     Option("--data", "--input", metavar="JSON", help="Values as a JSON object; @PATH reads a file, and - the input."),
 ]
+
+
+@dataclass
+class Selecting:
+    """Which instances a report or an export is of."""
+
+    since: Annotated[
+        str | None, Option("--since", metavar="WHEN", help="When the period begins: a date, a time, or as in 30d.")
+    ] = None
+    until: Annotated[str | None, Option("--until", metavar="WHEN", help="The period ends just before this.")] = None
+    where: Annotated[
+        str | None,
+        Option("--where", metavar="CONDITION", help="Only those that meet it, as in '$fields.amount > 1000'."),
+    ] = None
 
 
 def words(usage: str) -> Any:

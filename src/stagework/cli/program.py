@@ -47,6 +47,7 @@ COMMANDS = {
         "people": ("people:people", "List or search the directory."),
         "feed": ("following:feed", "List the events of all instances, or follow them."),
         "wait": ("following:wait", "Wait until an instance reaches a stage."),
+        "report": ("reporting:report", "Show how many started and finished, how long they took, and where."),
         "status": ("reading:status", "Show the workers, the backlog and the incidents."),
     },
     "Repair": {
@@ -64,7 +65,7 @@ COMMANDS = {
         "serve": ("services:serve", "Run the HTTP API, the console and a worker."),
         "mcp": ("agents:mcp", "Give an AI agent its tasks as MCP tools, over stdio."),
         "migrate": ("upkeep:migrate", "Move running instances to the version in FILE."),
-        "export": ("upkeep:export", "Write instances and their history as JSON Lines."),
+        "export": ("upkeep:export", "Write instances and their history as JSON Lines, CSV or XES."),
         "prune": ("upkeep:prune", "Delete instances that finished long ago."),
         "erase": ("upkeep:erase", "Delete one instance, with its history and its descendants."),
         "drop-subscription": ("following:drop_subscription", "Forget a subscription that has left the code."),

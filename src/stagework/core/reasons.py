@@ -31,6 +31,14 @@ WHERE_INVALID = Refusal("where-invalid", InvalidInput, "`where` cannot be used. 
 ORDER_INVALID = Refusal(
     "order-invalid", InvalidInput, "There is no field {field!r} with single values to order by. {hint}"
 )
+SPLIT_INVALID = Refusal(
+    "split-invalid", InvalidInput, "There is no field {field!r} with single values to split a report by. {hint}"
+)
+TOO_MANY_GROUPS = Refusal(
+    "too-many-groups",
+    InvalidInput,
+    "The field {field!r} has more than {most} values here. Split by another, or narrow the report.",
+)
 SEARCH_TOO_SLOW = Refusal(
     "search-too-slow",
     InvalidInput,

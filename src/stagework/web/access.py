@@ -19,7 +19,7 @@ from stagework.core.tenants import ALL_TENANTS, Reach
 from stagework.definition.graph import FieldNode, Graph, Scope
 from stagework.diagrams import Drawing
 from stagework.engine.application.names import MOST_FOUND, Names
-from stagework.engine.calls import directory, feed, files, people, reading, screening, waiting
+from stagework.engine.calls import directory, feed, files, people, reading, reporting, screening, waiting
 from stagework.engine.calls.matching import no_match, unseen_as_unmatched
 from stagework.engine.calls.stand_ins import StandIn
 from stagework.engine.match import Match
@@ -104,6 +104,8 @@ class Access:
     explain = public(people.explain)
     history = public(reading.history)
     feed = public(feed.feed)
+    report = public(reporting.report)
+    report_instances = public(reporting.report_instances)
     state_at = public(reading.state_at)
     open_file = public(files.find_and_open)
     _made_undoable_move = internal(screening.made_undoable_move)
@@ -133,6 +135,7 @@ class Access:
     migrate = for_operators("migrate")
     retry_subscription = for_operators("retry_subscription")
     drop_subscription = for_operators("drop_subscription")
+    export = for_operators("export")
     prune = for_operators("prune")
     erase = for_operators("erase", needs_reason=True)
 

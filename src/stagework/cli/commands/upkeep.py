@@ -2,16 +2,17 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from typer import Option
 
 from stagework.cli.failures import ExitCode, UsageError, hint_for
-from stagework.cli.options import Reason, WorkflowName, Yes, words
+from stagework.cli.options import Reason, Selecting, WorkflowName, Yes, words
 from stagework.cli.session import Session
 from stagework.cli.terminal import Terminal
 from stagework.cli.who import Who
 from stagework.core.state import Status
+from stagework.engine.calls.exporting import Format
 from stagework.engine.upkeep_views import Migration, Unmoved
 from stagework.values.durations import counted
 
@@ -93,6 +94,7 @@ def _print_migration(terminal: Terminal, report: Migration) -> None:
 
 def export(
     session: Session,
+    selecting: Selecting,
     arguments: Annotated[list[str] | None, words(_SOME)] = None,
     workflow: WorkflowName = None,
     stage: Annotated[str | None, Option(metavar="NAME", help="Only those in this stage.")] = None,
@@ -100,20 +102,27 @@ def export(
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="PATH", help="Default: the standard output.")
     ] = None,
+    format: Annotated[
+        Format | None, Option("--format", help="Default: by the ending of --output, or else jsonl.")
+    ] = None,
     history: Annotated[bool, Option(help="Include each instance's events.")] = True,
 ) -> None:
-    """Each line is one instance. A file is given by its name, size and digest; `download` saves its content.
+    """In jsonl each line is one instance. csv and xes are event logs, with a record for each entry into a stage.
 
+    A file is given by its name, size and digest; `download` saves its content.
     For example: stagework export hiring --status completed -o hired.jsonl
     """
     name, terminal = session.named_workflow(session.read(arguments, _SOME), workflow), session.terminal
+    ending = output.suffix.lower().removeprefix(".") if output else ""
+    how: dict[str, Any] = {"stage": stage, "status": status, "history": history, **vars(selecting)}
+    how["format"] = format or (ending if ending in get_args(Format) else "jsonl")
     if output is None:
-        session.engine.export(terminal.data_stream(), name, stage=stage, status=status, history=history)
+        session.engine.export(terminal.data_stream(), name, **how)
         return
     if output.exists() and Path(session.database).exists() and output.samefile(session.database):
         raise UsageError(f"{output} is the database itself. Name another file.")
     with terminal.progress("Exporting") as update:
-        count = session.engine.export(output, name, stage=stage, status=status, history=history, progress=update)
+        count = session.engine.export(output, name, progress=update, **how)
     terminal.result({"exported": count, "output": str(output)}, f"Wrote {counted(count, 'instance')} to {output}.")
 
 

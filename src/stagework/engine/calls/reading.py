@@ -135,7 +135,7 @@ async def list_instances(
                 await require_known(unit, name)
             await search.prepare(unit)
     start = search.position_after(after)
-    entries = _entries(runtime, viewer, filters, search, start, room + 1, connection)
+    entries = list_entries(runtime, viewer, filters, search, start, room + 1, connection)
     page = await fill_page(runtime, search, entries, room, start and search.cursor(start))
     if name and not page:
         async with open_unit(runtime, connection, write=False) as unit:
@@ -146,7 +146,7 @@ async def list_instances(
     return page
 
 
-async def _entries(
+async def list_entries(
     runtime: Runtime,
     viewer: Viewer,
     filters: Filters,
@@ -177,7 +177,7 @@ async def _count(runtime: Runtime, viewer: Viewer, filters: Filters, search: Sea
         async with open_unit(runtime, connection, write=False) as unit:
             tallies = await queries.tallies.read(unit.transaction, filters.workflow)
         return sum(tally.instances for tally in filters.counted_by(tallies))
-    return await count_items(_entries(runtime, viewer, filters, search, None, UNLIMITED, connection), search)
+    return await count_items(list_entries(runtime, viewer, filters, search, None, UNLIMITED, connection), search)
 
 
 def _require_status(status: str | None) -> None:

@@ -16,6 +16,7 @@ from stagework.store.queries import (
     stuck,
     subscriptions,
     tallies,
+    trails,
     unmatched,
     workers,
 )
@@ -38,6 +39,7 @@ __all__ = [
     "stuck",
     "subscriptions",
     "tallies",
+    "trails",
     "unmatched",
     "workers",
 ]

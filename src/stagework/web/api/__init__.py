@@ -21,9 +21,10 @@ from stagework.web.api.names import add_names
 from stagework.web.api.operating import operating
 from stagework.web.api.people import people
 from stagework.web.api.replies import Problem
+from stagework.web.api.reporting import reporting
 from stagework.web.faults import Fault
 
-ENDPOINTS = (*reading, *following, *acting, *people, *operating, *subscribing)
+ENDPOINTS = (*reading, *following, *acting, *people, *reporting, *operating, *subscribing)
 
 
 def routes(workflows: Mapping[str, Graph]) -> list[Route]:

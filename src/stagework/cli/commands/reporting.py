@@ -1,0 +1,81 @@
+"""The command that prints a workflow's figures."""
+
+from typing import Annotated
+
+from typer import Option
+
+from stagework.cli.display import moment, short
+from stagework.cli.failures import UsageError
+from stagework.cli.options import Selecting, WorkflowName, words
+from stagework.cli.session import Session
+from stagework.cli.terminal import Part, Terminal
+from stagework.cli.who import Who
+from stagework.engine.display.times import span
+from stagework.reports import Durations, Report
+from stagework.reports.groups import group_text
+
+_USAGE = "[FILE] [WORKFLOW]"
+_LENGTHS = ("MEAN", "MEDIAN", "90% WITHIN")
+
+
+def report(
+    session: Session,
+    who: Who,
+    selecting: Selecting,
+    arguments: Annotated[list[str] | None, words(_USAGE)] = None,
+    workflow: WorkflowName = None,
+    by: Annotated[str | None, Option("--by", metavar="FIELD", help="Split it by the values of this field.")] = None,
+    zone: Annotated[
+        str | None, Option("--zone", metavar="ZONE", help="Where days begin. Default: the workflow's zone.")
+    ] = None,
+) -> None:
+    """With --as, it counts only what that person sees. For example: stagework report hiring --since 30d --by team"""
+    name = session.named_workflow(session.read(arguments, _USAGE), workflow) or _only_workflow(session)
+    found = session.engine.report(name, by=by, zone=zone, actor=who.actor(session), **vars(selecting))
+    terminal = session.terminal
+    since, until = (moment(end) if end else None for end in (found.since, found.until))
+    terminal.result(found.to_dict(), (name, "bold"), f", from {since or 'the beginning'} until {until or 'now'}")
+    totals = f"{found.started:,} started, {found.finished:,} finished ({found.aborted:,} aborted)"
+    terminal.say(f"{totals}, {found.waiting:,} waiting now.")
+    if found.finished:
+        mean, median, most = _lengths(found.duration)
+        terminal.say(f"From start to end: mean {mean}, median {median}, 90% within {most}.")
+    _print_tables(terminal, found)
+
+
+def _only_workflow(session: Session) -> str:
+    names = session.source.roots() if session.files else session.engine.stored_workflows()
+    if len(names) != 1:
+        raise UsageError(f"Name the workflow to report on. There is {', '.join(names) or 'none'}.")
+    return names[0]
+
+
+def _print_tables(terminal: Terminal, found: Report) -> None:
+    stages: list[list[Part]] = [
+        [name, f"{one.stays:,}", *_lengths(one), f"{one.waiting:,}", _length(one.oldest_seconds)]
+        for name, one in found.stages.items()
+        if one.stays or one.waiting
+    ]
+    moves: list[list[Part]] = [[*move, f"{count:,}"] for move, count in found.moves.items()]
+    deadlines: list[list[Part]] = [[name, f"{one.met:,}", f"{one.missed:,}"] for name, one in found.deadlines.items()]
+    groups: list[list[Part]] = [
+        [short(group_text(value), 40) or "-", f"{one.started:,}", f"{one.finished:,}", *_lengths(one.duration)]
+        for value, one in found.groups.items()
+    ]
+    for title, header, rows in (
+        ("Stages", ("STAGE", "STAYS", *_LENGTHS, "WAITING", "OLDEST"), stages),
+        ("Moves", ("FROM", "TO", "COUNT"), moves),
+        ("Deadlines", ("TIMEOUT", "MET", "MISSED"), deadlines),
+        (f"By {found.by}", ("VALUE", "STARTED", "FINISHED", *_LENGTHS), groups),
+    ):
+        if rows:
+            terminal.heading(title)
+            terminal.table(rows, header, indent="  ")
+
+
+def _lengths(durations: Durations) -> list[str]:
+    return [_length(seconds) for seconds in (durations.mean_seconds, durations.p50_seconds, durations.p90_seconds)]
+
+
+def _length(seconds: float | None) -> str:
+    return "-" if seconds is None else span(seconds)

@@ -1,0 +1,45 @@
+"""Writing the instances of a selection to an event log."""
+
+from stagework.core.history import Cause, StoredEvent
+from stagework.core.state import State
+from stagework.engine.calls.reporting.selection import Selection, histories
+from stagework.engine.commit.unit import Unit
+from stagework.reports.event_logs import CsvLog, Entry, XesLog, is_entry
+
+
+async def write_log(selection: Selection, unit: Unit, log: CsvLog | XesLog, states: list[State]) -> int:
+    """Returns how many instances it wrote."""
+    writer = _Writer(selection, log)
+    async for state, events in histories(unit, states):
+        for event in events:
+            writer.add(state, event)
+    writer.end_instance()
+    return writer.written
+
+
+class _Writer:
+    """An entry is held back until the next one tells how long its stay lasted."""
+
+    def __init__(self, selection: Selection, log: CsvLog | XesLog) -> None:
+        self._selection, self._log = selection, log
+        self._held: Entry | None = None
+        self.written = 0
+
+    def add(self, state: State, event: StoredEvent) -> None:
+        if event.seq == 1:
+            self.end_instance()
+            self._log.begin(state, self._selection.search.fields_seen(state))
+            self.written += 1
+        if self._held and (is_entry(event) or event.cause == Cause.ABORT):
+            self._held = self._held._replace(left_at=event.at)
+        if is_entry(event):
+            if self._held:
+                self._log.add(self._held)
+            stage = self._selection.scope.versions.place(event.version, event.to_stage or "").name
+            self._held = Entry(stage, event, None)
+
+    def end_instance(self) -> None:
+        if self._held:
+            self._log.add(self._held)
+            self._log.end()
+        self._held = None

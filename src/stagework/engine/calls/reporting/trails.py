@@ -1,0 +1,95 @@
+"""Filling in the trails of a selection: their moves, their groups and their verdicts."""
+
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from functools import partial
+from itertools import pairwise
+
+from stagework.core.state import State
+from stagework.core.timers import deadline_of
+from stagework.core.turn import Turn
+from stagework.definition.graph import TimeoutNode
+from stagework.engine.calls.reporting.selection import Selection, histories
+from stagework.engine.calls.scanning import read
+from stagework.engine.commit.unit import Unit, open_unit
+from stagework.errors import StageworkError
+from stagework.reports.deadlines import Deadlines, Replay, overdue
+from stagework.reports.groups import group_of
+from stagework.reports.trails import Move, Trail, Versions
+from stagework.store import queries
+
+
+async def read_trails(
+    selection: Selection, after: str = "", *, moves: bool = True, verdicts: bool = True
+) -> AsyncIterator[list[Trail]]:
+    """A caller that needs no `moves` or no `verdicts` saves reading them. Verdicts need the moves."""
+    scope = selection.scope
+    deadlines, known = Deadlines(scope.versions), _KnownMoves(scope.versions)
+    replays = verdicts and deadlines.any_vary
+    async for batch in selection.batches(after):
+        if selection.by or replays or not selection.search.is_plain:
+            batch = await _with_fields(selection, batch, deadlines if replays else None)
+        if moves:
+            await _add_moves(selection, batch, known)
+        for trail in batch if verdicts and deadlines.any_fixed else ():
+            trail.verdicts = [*trail.verdicts, *deadlines.fixed(trail, scope.now)]
+        yield batch
+
+
+async def _with_fields(selection: Selection, trails: list[Trail], deadlines: Deadlines | None) -> list[Trail]:
+    """The trails that match, with all that depends on their fields."""
+    kept, field = [], selection.by
+    async for matches in selection.matches(trails):
+        kept += [trail for trail, _ in matches]
+        if field:
+            for trail, state in matches:
+                trail.group = group_of(field, selection.search.fields_seen(state).get(field.name))
+        if deadlines:
+            async with open_unit(selection.runtime, selection.connection, write=False) as unit:
+                await _replay(selection, unit, matches, deadlines)
+    return kept
+
+
+async def _replay(selection: Selection, unit: Unit, matches: list[tuple[Trail, State]], deadlines: Deadlines) -> None:
+    hidden, (since, until), now = selection.viewer.hidden, selection.scope.period, selection.scope.now
+    unit.now = unit.stepper.now = now
+    changed = [state for _, state in matches if state.updated_at >= since and state.started_at < until]
+    replays = {state.id: Replay(deadlines, hidden(state), partial(_deadline_then, unit)) for state in changed}
+    async for state, events in histories(unit, changed):
+        for event in events:
+            replays[state.id].add(event)
+    for trail, state in matches:
+        trail.verdicts = replays[state.id].verdicts if state.id in replays else []
+        if state.status == "running" and since < now <= until:
+            unit.assume([state])
+            with suppress(StageworkError):  # the instance's incident says why its timer cannot be worked out
+                trail.verdicts = [*trail.verdicts, *await unit.consider(state, partial(overdue, hidden(state)))]
+
+
+def _deadline_then(unit: Unit, past: State, timer: TimeoutNode) -> int | None:
+    stepper = unit.stepper
+    return deadline_of(Turn(unit.programs[past.version], past, stepper.family, stepper.facts, 0, 0), timer)
+
+
+class _KnownMoves(dict[str, Move]):
+    """By the text that the store gives for them."""
+
+    def __init__(self, versions: Versions) -> None:
+        self._versions = versions
+
+    def __missing__(self, kind: str) -> Move:
+        self[kind] = self._versions.move(*kind.split("\t"))
+        return self[kind]
+
+
+async def _add_moves(selection: Selection, trails: list[Trail], known: _KnownMoves) -> None:
+    since, until = selection.scope.period
+    moved = {one.id: one for one in trails if one.visit > 1 and one.entered_at >= since and one.started_at < until}
+    if not moved:
+        return
+    kinds, times = await read(selection.runtime, selection.connection, queries.trails.moves, list(moved))
+    starts = [position for position, kind in enumerate(kinds) if "\t" not in kind]
+    for start, beyond in pairwise([*starts, len(kinds)]):
+        trail = moved[kinds[start]]
+        end = min(beyond, start + trail.visit)  # it may have moved on since its row was read
+        trail.moves, trail.times = list(map(known.__getitem__, kinds[start + 1 : end])), times[start + 1 : end]
