@@ -22,12 +22,12 @@ _ROW_MARKS = ("_key", "_type")
 _ROLES = n.Call("coalesce", (n.Name("roles"), n.Array(())))
 
 
-def _manager(manager_of: Callable[[str], object], id: object) -> object:
+def manager_by_id(manager_of: Callable[[str], object], id: object) -> object:
     return manager_of(id) if isinstance(id, str) else None
 
 
 # A person's manager is not stored with them. It is looked up, and only if a condition reads it.
-_MANAGER = n.Native(_manager, (n.Variable("managerOf"), n.Name("id")))
+_MANAGER = n.Native(manager_by_id, (n.Variable("managerOf"), n.Name("id")))
 _WORKED_OUT = {"roles": _ROLES, "manager": _MANAGER}
 
 

@@ -7,7 +7,7 @@ leaves alone what it cannot read, so that the comparison is then one across type
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -129,7 +129,11 @@ CONVERSIONS: dict[str, Callable[[Any], Any]] = {
 
 
 def each(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda values: list(map(convert, values)) if isinstance(values, list) else values
+    return partial(convert_members, convert)
+
+
+def convert_members(convert: Callable[[Any], Any], values: Any) -> Any:
+    return list(map(convert, values)) if isinstance(values, list) else values
 
 
 def shift_date(day: Any, seconds: Any, sign: int) -> str | None:
