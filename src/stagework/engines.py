@@ -33,6 +33,7 @@ from stagework.engine.calls import (
     repairing_many,
     reporting,
     scanning,
+    scheduling,
     screening,
     stand_ins,
     starting,
@@ -195,6 +196,12 @@ class Engine(BaseEngine):
     retry_subscription = blocking(subscribing.retry_subscription)
     drop_subscription = blocking(subscribing.drop_subscription)
 
+    # Schedules
+    schedules = blocking(scheduling.list_schedules)
+    pause_schedule = blocking(scheduling.pause_schedule)
+    resume_schedule = blocking(scheduling.resume_schedule)
+    run_schedule = blocking(scheduling.run_schedule)
+
     # Work that is due, without a worker
     next_due = blocking(due.next_due)
     run_due = blocking(due.run_due)
@@ -289,6 +296,12 @@ class AsyncEngine(BaseEngine):
     wait = awaiting(waiting.wait, on_loop=True)
     retry_subscription = awaiting(subscribing.retry_subscription)
     drop_subscription = awaiting(subscribing.drop_subscription)
+
+    # Schedules
+    schedules = awaiting(scheduling.list_schedules)
+    pause_schedule = awaiting(scheduling.pause_schedule)
+    resume_schedule = awaiting(scheduling.resume_schedule)
+    run_schedule = awaiting(scheduling.run_schedule)
 
     # Work that is due, without a worker
     next_due = awaiting(due.next_due)

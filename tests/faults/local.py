@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing, contextmanager
 
 import psycopg
 
-from tests.faults import bad_code
+from tests.faults import bad_code, nightly
 from tests.faults.orders import orders
 from tests.faults.patience import insist, require, wait_for
 from tests.faults.processes import PINGS, abort, start_inline, work_in_an_application
@@ -28,6 +28,7 @@ class LocalSite(Site):
     faults = (
         "kill_a_worker",
         "kill_an_inline_caller",
+        "kill_a_worker_in_a_catch_up",
         "pause_a_worker",
         "drop_notifications",
         "fill_the_disk",
@@ -77,6 +78,23 @@ class LocalSite(Site):
         self.expect("workers finish its steps", lambda: all("charge" in self._receipts(id) for id in ids.values()))
         lost = sum(event.cause == "lost" for id in ids.values() for event in self.engine.history(id))
         yield f"{lost} of its jobs were taken over"
+
+    @contextmanager
+    def kill_a_worker_in_a_catch_up(self):
+        """The schedule is set back, as if it had missed many nights, and all the workers race to start those."""
+        self.add_workers(1)
+        earlier = {one.id for one in self.engine.list(nightly.nightly)}
+        missed = nightly.miss_nights(self)
+
+        def started():
+            return nightly.instants(one for one in self.engine.list(nightly.nightly) if one.id not in earlier)
+
+        require("the catch-up to begin", started)
+        victim, before = self.workers.pop(0), len(started())
+        victim.kill()
+        self.expect("a schedule catches up", lambda: not self.engine.schedules()[0].waiting)
+        self.expect("each instant starts once", lambda: started()[: len(missed)] == missed, seconds=1)
+        yield f"killed after {before} of {len(missed)} starts"
 
     def _receipts(self, id):
         return self.engine.get(id).data.receipts

@@ -12,12 +12,13 @@ from datetime import UTC, datetime
 from stagework import AsyncEngine, Engine, NotAvailable, NotFound, StoreError, Worker
 from tests.faults import bad_code, patches
 from tests.faults.deliveries import SUBSCRIPTIONS
+from tests.faults.nightly import nightly
 from tests.faults.orders import is_approved, orders
 from tests.faults.patience import PATIENCE, insist
 from tests.faults.throughput import background
 from tests.support.fronts import Awaited, Loop
 
-WORKFLOWS = [orders, background, *bad_code.WORKFLOWS]
+WORKFLOWS = [orders, background, nightly, *bad_code.WORKFLOWS]
 PINGS = 30  # from each worker's process: more than its pool has connections
 
 

@@ -28,6 +28,8 @@ ABOUT_NO_FIELDS |= {
     "run_due",
     "drop_subscription",
     "retry_subscription",
+    "pause_schedule",
+    "resume_schedule",
 }
 
 
@@ -66,7 +68,8 @@ def calls(engine, clock, one, broken):
         "report": [(payout, {"by": "iban"})],
         "report_instances": [(payout, "started")],
         **{name: [(payout,)] for name in ("counts", "stats", "check", "migrate")},
-        **{name: [()] for name in ("status", "incidents")},
+        **{name: [()] for name in ("status", "incidents", "schedules")},
+        "run_schedule": [(payout,)],
         "start": [(payout, {"payee": "Acme", "iban": "guess"}, {"key": "k"})],
         "start_many": [(payout, [{"payee": "Acme", "iban": "guess"}], {"keys": ["k"]})],
         "fire": [*actions, (one, "correct", {"expect": stale}), (broken, "correct")],

@@ -79,6 +79,7 @@ ON_ALL = {
     "report_instances": lambda e, w, **who: e.report_instances(case, "started", **who) == [w.ours],
     "took_part": lambda e, w, **who: e.took_part(w.ours, ACME) and not e.took_part(w.theirs, ACME),
     "inbox": lambda e, w, **who: {task.id for task in e.inbox(ACME, **who)} == {w.ours.id},
+    "schedules": lambda e, w, **who: e.schedules(**who) == [],
     "incidents": lambda e, w, **who: e.incidents(**who) == [],
     "status": lambda e, w, **who: (
         ((s := e.status(**who)).backlog, s.overdue, s.incidents, s.subscriptions) == ((), {}, (), ())
@@ -97,7 +98,9 @@ ON_ALL = {
     "start_many": lambda e, w, **who: e.start_many("case", [{}], idempotency_key="k", **who)[0].tenant == "acme",
 }
 OF_THE_INSTALLATION = {"retry_subscription": ("audit",), "drop_subscription": ("audit",)}  # refused to a tenant
+ON_A_SCHEDULE = "tests/schedules walks them, with a schedule for each of two tenants"
 EXEMPT_CALLS = {
+    **dict.fromkeys(["pause_schedule", "resume_schedule", "run_schedule"], ON_A_SCHEDULE),
     **dict.fromkeys(["graph", "stored_workflows", "workflows"], "definitions are shared"),
     **dict.fromkeys(["run_due", "next_due"], "a worker's work, for every tenant"),
     **dict.fromkeys(["upgrade", "upgrade_sql", "close", "arguments", "clock", "people"], "of the engine itself"),
@@ -161,6 +164,7 @@ OTHER_ROUTES = {
     "GET /api/workflows/{workflow}/export": {"format": "csv"},
     "GET /api/status": {},
     "GET /api/check": {},
+    "GET /api/schedules": {},
     "GET /api/incidents": {},
     "GET /api/people": {"text": "globex"},
     "GET /api/people/{person}/stand-in": {},
@@ -190,6 +194,7 @@ ROUTES_OF_THE_INSTALLATION = [
     "DELETE /api/subscriptions/{subscription}",
 ]
 EXEMPT_ROUTES = {
+    **{f"POST /api/schedules/{{workflow}}/{call}": ON_A_SCHEDULE for call in ("pause", "resume", "run")},
     **dict.fromkeys(["GET /api/me", "GET /api/workflows", "GET /api/workflows/{workflow}"], "read no instance"),
     **dict.fromkeys(
         [f"{method} /{page}" for method in ("GET", "POST") for page in ("login", "logout", "actor")], "signing in"

@@ -48,6 +48,7 @@ COMMANDS = {
         "feed": ("following:feed", "List the events of all instances, or follow them."),
         "wait": ("following:wait", "Wait until an instance reaches a stage."),
         "report": ("reporting:report", "Show how many started and finished, how long they took, and where."),
+        "schedules": ("schedules:schedules", "List the schedules, with their state."),
         "status": ("reading:status", "Show the workers, the backlog and the incidents."),
     },
     "Repair": {
@@ -68,6 +69,9 @@ COMMANDS = {
         "export": ("upkeep:export", "Write instances and their history as JSON Lines, CSV or XES."),
         "prune": ("upkeep:prune", "Delete instances that finished long ago."),
         "erase": ("upkeep:erase", "Delete one instance, with its history and its descendants."),
+        "pause-schedule": ("schedules:pause_schedule", "Have a schedule start nothing until it is resumed."),
+        "resume-schedule": ("schedules:resume_schedule", "Have a schedule go on from now."),
+        "run-schedule": ("schedules:run_schedule", "Start an instance of a schedule now."),
         "drop-subscription": ("following:drop_subscription", "Forget a subscription that has left the code."),
         "db upgrade": ("upkeep:upgrade", "Create or upgrade Stagework's tables."),
     },

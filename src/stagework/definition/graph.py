@@ -289,6 +289,22 @@ class StageNode(Named, frozen=True, kw_only=True):
             yield from activity.actions.values()
 
 
+class Timing(Struct, frozen=True, kw_only=True):
+    """When a schedule starts instances. It is stored with the schedule's state, under these names."""
+
+    cron: str
+    zone: str
+    catch_up: Literal["all", "latest"]
+    overlap: bool
+
+
+class ScheduleNode(Struct, frozen=True, kw_only=True):
+    timing: Timing
+    label: str  # for people: `at 02:00 every day (Europe/Berlin)`
+    data: dict[str, Any]
+    tenants: tuple[str | None, ...]
+
+
 class Graph(Named, frozen=True, kw_only=True):
     version: str  # the content hash: 12 hex digits
     document: str  # canonical JSON without handlers' names; what is stored, and compiled again by other processes
@@ -312,6 +328,7 @@ class Graph(Named, frozen=True, kw_only=True):
     ] = ()  # the name and the test of each field with `visible`, in any scope
     watched_effects: frozenset[str] = frozenset()  # those whose status a condition reads
     zone: ZoneInfo | None = None  # where its dates are; None is UTC
+    schedule: ScheduleNode | None = None
     timers: tuple[Timer, ...] = ()  # the workflow's own
     records_deadlines: bool = False  # it has such timers, or a stage has one that `is_recorded`
     limits: dict[str, tuple[LimitNode, ...]] = {}  # by place

@@ -83,7 +83,8 @@ def picture_of(graph: Graph, direction: Direction) -> Picture:
         raise InvalidInput(f"A diagram cannot run {direction!r}. {suggest(direction, get_args(Direction))}")
     index = {name: number for number, name in enumerate(graph.stages, START + 1)}
     boxes = [Box("start", None, "Start")]
-    arrows = [Arrow(START, index[graph.initial], "flow", ())]
+    captions = (Caption(printable(graph.schedule.label)),) if graph.schedule else ()
+    arrows = [Arrow(START, index[graph.initial], "flow", captions)]
     for name, stage in graph.stages.items():
         roles = _common_roles(stage)
         notes = _notes((*_rule_notes(stage.rules[len(graph.rules) :]), *_stage_notes(stage, roles)))

@@ -18,6 +18,7 @@ from stagework.engine.catalog import Catalog
 from stagework.engine.location import Host, Location, url_of
 from stagework.engine.notices.notify import Notify
 from stagework.engine.runtime import Clock, Runtime
+from stagework.engine.schedule_versions import ScheduleVersions
 from stagework.engine.telemetry import Telemetry
 from stagework.engine.viewing import Viewing
 from stagework.errors import InvalidInput
@@ -77,7 +78,16 @@ class BaseEngine:
             Telemetry(tracer_provider, meter_provider),
         )
         database = open_database(address := url_of(url))
-        self._runtime = Runtime(database, catalog, RecordLoaders(documents), roles, clock, create_tables, telemetry)
+        self._runtime = Runtime(
+            database,
+            catalog,
+            RecordLoaders(documents),
+            roles,
+            clock,
+            create_tables,
+            ScheduleVersions(catalog),
+            telemetry,
+        )
         self._runtime.run_inline = self._run_inline
         directory = directory_of(people)
         implied = url.people() if isinstance(url, Host) and directory is None and roles is None else None

@@ -24,6 +24,7 @@ from stagework.engine.background import Background, wait_on
 from stagework.engine.call_groups import CallGroups
 from stagework.engine.catalog import Catalog
 from stagework.engine.location import Host
+from stagework.engine.schedule_versions import Change, ScheduleVersions
 from stagework.engine.telemetry import Telemetry
 from stagework.engine.viewing import Viewing
 from stagework.errors import InvalidInput
@@ -59,6 +60,7 @@ class Runtime:
     roles: Callable[[str], Iterable[str] | None] | None
     clock: Clock | None
     create_tables: bool
+    schedules: ScheduleVersions
     telemetry: Telemetry = field(default_factory=Telemetry)
     directory: Directory | None = None
     people: PeopleSource = field(default_factory=PeopleSource)  # what the core may ask of `directory` and `roles`
@@ -70,7 +72,9 @@ class Runtime:
     first_calls: SingleFlight = field(default_factory=SingleFlight)  # share the setting up, on an event loop
     call_groups: CallGroups[Any] = field(default_factory=CallGroups)
     unshareable: set[Hashable] = field(default_factory=set)  # the kinds of request that cannot share a commit
-    ready: set[str] = field(default_factory=set)  # what is known to be committed: "tables", "definitions"
+    ready: set[str] = field(
+        default_factory=set
+    )  # what is known of the database: "tables", "definitions", "no schedules"
     loop: asyncio.AbstractEventLoop | None = None  # the caller's, under AsyncEngine
     awaits: bool = False  # whether the call runs on that loop
     cancelled: threading.Event | None = None  # set when nobody awaits the call's thread any more
@@ -157,7 +161,7 @@ class Runtime:
         return None
 
     async def _set_up(self, caller: Session | None, write: bool) -> None:
-        """Create what is missing of the tables and, for a write, of our definitions and subscriptions."""
+        """Create what is missing of the tables and, for a write, of our definitions, subscriptions and schedules."""
         database = self.database
         if not database.may_exist():
             self._require_creating(0)
@@ -171,10 +175,19 @@ class Runtime:
             if write and not await self._is_stored(writing):
                 await self.catalog.store(writing)
                 await queries.subscriptions.store(writing, self.subscribed_workflows())
+                await self._store_schedules(writing)
+
+    async def _store_schedules(self, transaction: Transaction) -> None:
+        if changes := await self._schedule_changes(transaction):
+            await self.schedules.store(transaction, changes, await self.now(transaction))
+
+    async def _schedule_changes(self, transaction: Transaction) -> list[Change]:
+        return await self.schedules.changes(transaction, await queries.schedules.read(transaction))
 
     async def _is_stored(self, transaction: Transaction) -> bool:
         has_subscriptions = await queries.subscriptions.are_stored(transaction, self.subscribed_workflows())
-        return has_subscriptions and await self.catalog.is_stored(transaction)
+        has_definitions = has_subscriptions and await self.catalog.is_stored(transaction)
+        return has_definitions and not await self._schedule_changes(transaction)
 
     def subscribed_workflows(self) -> dict[str, queries.subscriptions.Workflows]:
         return {name: one.workflows for name, one in self.subscriptions.items()}

@@ -198,6 +198,37 @@ class SubscriptionStatus(UpkeepView):
 
 
 @dataclass(frozen=True, slots=True)
+class ScheduleStatus(UpkeepView):
+    """One workflow's schedule for one tenant."""
+
+    workflow: str
+    tenant: str | None
+    cron: str
+    zone: str
+    catch_up: Literal["all", "latest"]
+    overlap: bool
+    since: datetime | None  # from when it counts; None until it is stored
+    paused: bool
+    paused_at: datetime | None
+    paused_by: str | None
+    reason: str | None  # of the pause
+    next_at: datetime | None  # its first instant that is still to come
+    waiting: int  # instants that have come, and have no instance yet
+    waiting_since: datetime | None
+    held_back: bool  # whether those wait for the last instance to end, since it allows no overlap
+    late: bool  # whether one could have started five minutes ago
+    last_instance: str | None
+    last_scheduled_at: datetime | None
+    skipped_until: datetime | None  # the latest instant that `catch_up`, or its limit, has dropped
+    failure: Failure | None  # why the latest try started nothing
+    retry_at: datetime | None
+
+    @property
+    def needs_attention(self) -> bool:
+        return not self.paused and (self.late or self.failure is not None)
+
+
+@dataclass(frozen=True, slots=True)
 class Unmatched(UpkeepView):
     """The messages for one tenant's instances of a workflow whose `Match` has fitted nothing."""
 
@@ -230,6 +261,7 @@ class Status(UpkeepView):
     paused: tuple[PausedPlace, ...]
     indexing: tuple[Indexing, ...]
     unmatched: tuple[Unmatched, ...]
+    schedules: tuple[ScheduleStatus, ...]
     limits: tuple[LimitStatus, ...]
 
     @property

@@ -136,6 +136,10 @@ class Access:
     retry_subscription = for_operators("retry_subscription")
     drop_subscription = for_operators("drop_subscription")
     export = for_operators("export")
+    schedules = for_operators("schedules")
+    pause_schedule = for_operators("pause_schedule")
+    resume_schedule = for_operators("resume_schedule")
+    run_schedule = for_operators("run_schedule")
     prune = for_operators("prune")
     erase = for_operators("erase", needs_reason=True)
 

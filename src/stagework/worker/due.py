@@ -12,7 +12,7 @@ from stagework.engine.application.contexts import as_worker, fresh_context
 from stagework.engine.background import CannotRun, wait_on
 from stagework.engine.runtime import Runtime
 from stagework.values.durations import from_micros
-from stagework.worker import deliveries
+from stagework.worker import deliveries, scheduler
 from stagework.worker.capacity import SLICE
 from stagework.worker.consumer import Consumer
 from stagework.worker.due_times import DueTimes
@@ -25,8 +25,8 @@ LEASE = 30_000_000
 
 
 async def run_due(runtime: Runtime, *, connection: Any = None) -> int:
-    """Do all the work that is due, until none is. Returns a count of the calls of handlers and subscriptions, and of
-    the timers that moved an instance.
+    """Do all the work that is due, until none is. Returns a count of the calls of handlers and subscriptions, of the
+    timers that moved an instance, and of the instances that schedules started.
     """
     runtime = runtime.reaching(ALL_TENANTS)  # as a worker does, on whichever engine it is given
     consumer = Consumer(runtime, list(runtime.catalog.workflows), 1, LEASE, connection=connection)
@@ -36,8 +36,11 @@ async def run_due(runtime: Runtime, *, connection: Any = None) -> int:
     with as_worker(), LeaseRenewer(consumer) as renewer:
         await consumer.due.refresh()
         while True:
+            if started := await scheduler.start_due(runtime, connection):
+                done += started
+                await consumer.due.refresh()
             # Subscriptions come last, and hear only of what is committed. What they do may make more work.
-            if consumer.idle_for() > 0:
+            elif consumer.idle_for() > 0:
                 if private or not (calls := await deliveries.deliver_due(consumer, renewer)):
                     break
                 done += calls
@@ -95,5 +98,9 @@ async def next_due(runtime: Runtime, *, connection: Any = None) -> datetime | No
     """When this engine next has work to do, which may be in the past; None if it has none."""
     due = DueTimes(runtime, list(runtime.catalog.workflows), connection)
     await due.refresh(whole=True)
-    times = [await due.next_due(), await deliveries.next_due(runtime, connection)]
+    times = [
+        await due.next_due(),
+        await deliveries.next_due(runtime, connection),
+        await scheduler.next_due(runtime, connection),
+    ]
     return min((from_micros(at) for at in times if at is not None), default=None)

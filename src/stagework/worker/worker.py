@@ -15,6 +15,7 @@ from stagework.engine.base import BaseEngine
 from stagework.engine.calls.arguments import duration
 from stagework.engine.runtime import complete
 from stagework.errors import InvalidInput, StageworkError
+from stagework.worker import scheduler
 from stagework.worker.consumer import Consumer
 from stagework.worker.deliveries import Deliveries, survey
 from stagework.worker.due_times import DueTimes
@@ -98,6 +99,7 @@ class Worker:
             LeaseRenewer(consumer, Heartbeat(consumer)) as renewer,
             Deliveries(consumer, inputs),
             Indexer(self._runtime, self._workflows),
+            scheduler.Scheduler(self._runtime, self._workflows),
             closing(consumer.results.with_code),
             closing(Runners(consumer, self._executor, inputs.results.put)) as runners,
             closing(self._runtime.database.watch(inputs.interrupt)) as watch,
@@ -113,6 +115,7 @@ class Worker:
         """Work on a thread, for as long as the block lasts."""
         complete(DueTimes(self._runtime, []).refresh())  # so that a bad database is reported here
         complete(survey(self._runtime))  # so that new subscriptions get all that the block commits
+        complete(scheduler.survey(self._runtime, self._workflows))  # and new schedules count from before it
         self._reserve()
         self._failure: BaseException | None = None
         self._thread = threading.Thread(

@@ -10,6 +10,7 @@ from msgspec import to_builtins
 from typer import Option
 
 from stagework.cli import display
+from stagework.cli.commands.schedules import print_schedules
 from stagework.cli.display import relative, short
 from stagework.cli.failures import ExitCode, UsageError
 from stagework.cli.options import WorkflowName, words
@@ -194,7 +195,8 @@ def status(
     session: Session,
     arguments: Annotated[list[str] | None, words("[FILE]")] = None,
     strict: Annotated[
-        bool, Option("--strict", help="Exit with 1 on an incident, a failing subscription, or unserved work.")
+        bool,
+        Option("--strict", help="Exit with 1 on an incident, or on work that is failing or unserved."),
     ] = False,
 ) -> ExitCode:
     """It reads the whole database, whichever workflows FILE has."""
@@ -213,6 +215,7 @@ def status(
     _section(terminal, "Incidents", ("WORKFLOW", "STAGE", "CODE", "COUNT", "EXAMPLE", "ERROR"), incidents)
     stuck = any(backlog.due for backlog in report.unserved) or (report.overdue and not report.workers)
     stuck = stuck or any(one.needs_attention for one in report.subscriptions)
+    stuck = stuck or any(one.needs_attention for one in report.schedules)
     return ExitCode.FAILED if strict and (stuck or report.incidents) else ExitCode.OK
 
 
@@ -255,6 +258,9 @@ def _print_work(terminal: Terminal, report: Status) -> None:
         _section(
             terminal, "Subscriptions", ("NAME", "BEHIND SINCE", "FAILURES", "NEXT TRY", "ERROR", ""), subscriptions
         )
+    if report.schedules:
+        terminal.heading("Schedules")
+        print_schedules(terminal, report.schedules, indent="  ")
     if paused := [(one.place, hosts[one.worker], one.message) for one in report.paused]:
         _section(terminal, "Paused", ("HANDLER", "WORKER", "CAUSE"), paused)
 

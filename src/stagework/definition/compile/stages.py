@@ -14,6 +14,7 @@ from stagework.definition.compile.guards import lower_guard
 from stagework.definition.compile.limits import lower_limits
 from stagework.definition.compile.people import TaskDefaults
 from stagework.definition.compile.rules import check_unhidden, lower_rules, lower_writes
+from stagework.definition.compile.schedule import lower_schedule
 from stagework.definition.compile.scope import BASE, CALLER, RESERVED, START, Scope, named, with_types
 from stagework.definition.compile.timers import lower_timers, with_workflow_timers
 from stagework.definition.conditions import Condition
@@ -63,6 +64,7 @@ def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph
         rules=rules,
         writes=lower_writes(workflow, fields, stages, log),
         role_aliases=aliases,
+        schedule=lower_schedule(scope, workflow, fields),
         limits=lower_limits(scope, workflow),
         watched_effects=frozenset(scope.watched_effects),
         unique=tuple(name for name, node in fields.items() if node.unique),

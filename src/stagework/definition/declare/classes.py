@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from datetime import timedelta
+from datetime import timedelta, tzinfo
 from typing import Any, Literal, TypeAlias
 
 from stagework.definition.declare.expressions import Expr
@@ -163,6 +163,22 @@ class Every(Titled):
 
     def entries(self) -> dict[str, Any]:
         return {"type": "every", **super().entries()}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Schedule(Declared):
+    """Starts one instance from `data` at each local time that `cron` names, or one for each of the `tenants`.
+
+    After an outage, `catch_up` starts all that were missed, or the latest. Without `overlap`, each waits for the last.
+    """
+
+    cron: str
+    _: KW_ONLY
+    zone: str | tzinfo | None = None
+    data: Any = None
+    catch_up: Literal["all", "latest"] | None = None
+    overlap: bool | None = None
+    tenants: Names | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -47,7 +47,7 @@ from stagework.definition.document.specs import (
     camel,
 )
 from stagework.definition.document.writes import ASSIGNED, OP, READ, tagged
-from stagework.values.plain import show
+from stagework.values.plain import entries, show
 
 ALL_DONE = "$allActivitiesDone"
 MAX_STAGES = 10_000
@@ -436,6 +436,23 @@ _START = ObjectOf(
     (declared.Start,),
     defaults={"kind": "interactive"},
 )
+_SCHEDULE = ObjectOf(
+    "a schedule",
+    {
+        "cron": TEXT,
+        "zone": scalars.ZONE,
+        "data": MapOf(JSON, scalars.field_name, expand=lambda value: entries(value) or value),
+        "catchUp": choice("all", "latest"),
+        "overlap": FLAG,
+        "tenants": one_or_more(NAME, "Name at least one tenant, or leave `tenants` out."),
+    },
+    (declared.Schedule,),
+    ("cron",),
+    {"catchUp": "all", "overlap": True},
+    expand=keyed("cron"),
+    short_forms=(_STRING,),
+    misplaced={"interval": "Give `cron`, as in '*/15 * * * *'."},
+)
 WORKFLOW = ObjectOf(
     "a workflow",
     {
@@ -450,6 +467,7 @@ WORKFLOW = ObjectOf(
         "rules": _RULES,
         "timers": _TIMERS,
         "zone": scalars.ZONE,
+        "schedule": _SCHEDULE,
         "predicates": MapOf(CONDITION, scalars.identifier),
         "roleAliases": MapOf(ROLES, scalars.name),
         "start": _START,

@@ -10,6 +10,7 @@ from stagework.core import fitting_code, redaction
 from stagework.core.actor import Actor
 from stagework.core.state import Failure
 from stagework.core.tenants import ALL_TENANTS, label
+from stagework.engine.calls import scheduling
 from stagework.engine.calls.arguments import WorkflowRef
 from stagework.engine.calls.limits import limit_statuses
 from stagework.engine.calls.scanning import chosen
@@ -72,6 +73,7 @@ async def status(runtime: Runtime, *, actor: Actor | None = None, connection: An
             slow=tuple(slow),
             paused=tuple(place for one in descriptions for place in one.paused),
             unmatched=tuple(map(_unmatched, await queries.unmatched.summaries(transaction, now))),
+            schedules=tuple(await scheduling.statuses(runtime, transaction, actor, now)),
             indexing=tuple(await indexing.progress(runtime, transaction, names)),
         )
         return whole if await queries.tallies.reaches_all(transaction) else _for_tenant(whole)

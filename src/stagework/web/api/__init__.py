@@ -22,9 +22,10 @@ from stagework.web.api.operating import operating
 from stagework.web.api.people import people
 from stagework.web.api.replies import Problem
 from stagework.web.api.reporting import reporting
+from stagework.web.api.scheduling import scheduling
 from stagework.web.faults import Fault
 
-ENDPOINTS = (*reading, *following, *acting, *people, *reporting, *operating, *subscribing)
+ENDPOINTS = (*reading, *following, *acting, *people, *reporting, *operating, *subscribing, *scheduling)
 
 
 def routes(workflows: Mapping[str, Graph]) -> list[Route]:

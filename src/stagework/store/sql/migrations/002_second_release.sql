@@ -244,3 +244,12 @@ create table {t}search_coverage (
     primary key (key, indexes, instance)
 ){clustered};
 insert into {t}search_coverage (key, indexes, instance) select workflow, '', id from {t}instances order by id;
+
+-- How far each schedule has got; core/schedules.py explains `state`. `tenant` is empty for none.
+create table {t}schedules (
+    workflow {key} not null,
+    tenant {key} not null,
+    last_instance {key},
+    state text not null,
+    primary key (workflow, tenant)
+);

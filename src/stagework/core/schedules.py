@@ -1,0 +1,138 @@
+"""The rules of a schedule: which of its instants have come, which of those wait for an instance, and what is next.
+
+Every instant up to `counted_to` has been started, or skipped, or is in `waiting`. That mark only moves forwards, and is
+stored in the commit that starts the instances. So no instant starts twice, whoever looks and whatever their clock says.
+"""
+
+from functools import lru_cache
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from stagework.core.state import Failure
+from stagework.definition.graph import Timing
+from stagework.values.durations import HOUR, MINUTE
+from stagework.values.schedules import Recurrence, schedule_from
+
+MOST_WAITING = 1_000  # instants; the older ones are skipped
+BATCH = 10  # instants that start in one commit
+
+
+class Pause(Struct, frozen=True, omit_defaults=True):
+    at: int
+    by: str | None = None
+    reason: str | None = None
+
+
+class ScheduleState(Struct, frozen=True, omit_defaults=True):
+    """One workflow's schedule for one tenant. These names are the storage format."""
+
+    workflow: str
+    tenant: str | None
+    version: str  # whose timing is in force
+    timing: Timing | None  # None once it has been removed from the code
+    since: int
+    counted_to: int
+    waiting: tuple[int, ...] = ()  # oldest first
+    skipped_until: int | None = None  # the latest instant that `catch_up`, or the limit, has dropped
+    pause: Pause | None = None
+    last_instance: str | None = None
+    last_scheduled_at: int | None = None
+    failure: Failure | None = None  # why the first of those waiting did not start
+    retry_at: int | None = None
+
+
+@lru_cache(maxsize=256)
+def _recurrence(cron: str, zone: str) -> Recurrence:
+    return schedule_from(cron=cron, zone=zone)
+
+
+@lru_cache(maxsize=1024)
+def instant_after(timing: Timing, after: int) -> int | None:
+    return _recurrence(timing.cron, timing.zone).next(after, after)
+
+
+@lru_cache(maxsize=16)
+def _latest_instants(timing: Timing, after: int, until: int, count: int) -> tuple[int, ...]:
+    """The last `count` instants of a period. It looks back ever further, so the period's length costs nothing."""
+    recurrence, found = _recurrence(timing.cron, timing.zone), list[int]()
+    span = count * MINUTE
+    while until > after and len(found) < count:
+        at = start = max(after, until - span)
+        earlier = []
+        while (following := recurrence.next(at, at)) is not None and following <= until:
+            earlier.append(at := following)
+        found, until, span = earlier + found, start, span * 2
+    return tuple(found[-count:])
+
+
+def next_instant(state: ScheduleState) -> int | None:
+    """The first instant that has not been counted. A schedule that is paused or removed has none."""
+    return None if state.timing is None or state.pause else instant_after(state.timing, state.counted_to)
+
+
+def counted(state: ScheduleState, now: int) -> ScheduleState:
+    """The state with the instants that have come by now among those waiting."""
+    if state.timing is None or (first := next_instant(state)) is None or first > now:
+        return state
+    room = MOST_WAITING if state.timing.catch_up == "all" else 1
+    waiting = state.waiting + _latest_instants(state.timing, state.counted_to, now, room + 1)
+    skipped = waiting[-room - 1] if len(waiting) > room else state.skipped_until
+    return replace(state, counted_to=waiting[-1], waiting=waiting[-room:], skipped_until=skipped)
+
+
+def is_held_back(state: ScheduleState, is_running: bool) -> bool:
+    """Whether it must wait for its last instance to end."""
+    return is_running and state.timing is not None and not state.timing.overlap
+
+
+def due_at(state: ScheduleState, is_running: bool) -> int | None:
+    """When it next has an instance to start, which may be in the past. `is_running` is said of its last instance."""
+    if state.timing is None or state.pause or is_held_back(state, is_running):
+        return None
+    return (state.retry_at or state.waiting[0]) if state.waiting else next_instant(state)
+
+
+def next_batch(state: ScheduleState, most: int) -> tuple[int, ...]:
+    return state.waiting[: most if state.timing and state.timing.overlap else 1]
+
+
+def started(state: ScheduleState, instants: tuple[int, ...], last_instance: str) -> ScheduleState:
+    waiting = state.waiting[len(instants) :]
+    last = instants[-1]
+    return replace(
+        state, waiting=waiting, last_instance=last_instance, last_scheduled_at=last, failure=None, retry_at=None
+    )
+
+
+def failed(state: ScheduleState, failure: Failure, now: int) -> ScheduleState:
+    """The instants stay. The wait for the next try grows with their age, from a minute to an hour."""
+    if not state.waiting:
+        return state
+    return replace(state, failure=failure, retry_at=now + min(max(now - state.waiting[0], MINUTE), HOUR))
+
+
+def paused(state: ScheduleState, pause: Pause) -> ScheduleState:
+    """The instants that came before the pause still wait."""
+    return state if state.pause else replace(counted(state, pause.at), pause=pause)
+
+
+def resumed(state: ScheduleState, now: int) -> ScheduleState:
+    """The instants of the pause are passed over. A start that failed is tried again now."""
+    counted_to = max(state.counted_to, now) if state.pause else state.counted_to
+    return replace(state, pause=None, counted_to=counted_to, retry_at=None)
+
+
+def redefined(state: ScheduleState, version: str, timing: Timing | None, now: int) -> ScheduleState:
+    """The state under another version. The old times count up to now and the new ones from now, so none is made up."""
+    state = replace(state, version=version, retry_at=None)
+    if timing is None:
+        return replace(state, timing=None, waiting=(), failure=None)
+    if state.timing is None:
+        return replace(state, timing=timing, since=now, counted_to=max(state.counted_to, now))
+    if (timing.cron, timing.zone) != (state.timing.cron, state.timing.zone):
+        state = counted(state, now)
+        state = replace(state, counted_to=max(state.counted_to, now))
+    if timing.catch_up == "latest" and len(state.waiting) > 1:
+        state = replace(state, waiting=state.waiting[-1:], skipped_until=state.waiting[-2])
+    return replace(state, timing=timing)

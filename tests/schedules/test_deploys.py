@@ -1,0 +1,78 @@
+"""Old and new code on one database."""
+
+import threading
+
+from stagework import Worker
+from stagework.engine import schedule_versions
+from stagework.testing import advance
+from stagework.worker import scheduler
+from tests.schedules.kit import hours, nightly, stored
+
+
+def days(clock, count, *engines):
+    for _ in range(count * 4):
+        clock.jump("6h")
+        for engine in engines:
+            engine.run_due()
+
+
+def test_two_versions_share_the_instants_and_a_pause(make_engine, clock):
+    old = stored(make_engine(nightly()))
+    clock.jump("2d")
+    new = make_engine(nightly(title="Newer"))
+    days(clock, 1, new, old)
+    old.pause_schedule("nightly")
+    days(clock, 1, old, new, make_engine(nightly(title="Newest")))
+    assert hours(new) == [2, 26, 50]
+
+
+def test_a_changed_cron_keeps_what_was_owed_and_makes_nothing_up(local, clock):
+    old = stored(local(nightly()))
+    clock.jump("2d")
+    new = local(nightly("0 9,21 * * *"))
+    new.run_due()
+    days(clock, 1, old)  # which keeps to the new times too
+    assert hours(new) == [2, 26, 57, 69]
+
+
+def test_a_removed_schedule_stops_and_counts_afresh_when_it_returns(local, clock):
+    advance(old := local(nightly()), "1d")
+    new = stored(local(nightly(None)))
+    days(clock, 2, old, new)
+    assert (hours(old), new.schedules(), old.next_due()) == ([2], [], None)
+    advance(local(nightly(title="Again")), "1d")
+    assert hours(old) == [2, 74]
+
+
+def test_older_code_without_the_schedule_takes_nothing_away(local, clock):
+    local(nightly(None)).start("nightly", context={"scheduled_at": "2030-01-01T00:00:00Z"})
+    new = stored(local(nightly()))
+    clock.jump("2d")
+    assert local(nightly(None)).run_due() == 0
+    assert new.run_due() == 2
+
+
+def test_older_code_that_is_started_again_is_a_rollback(local, clock):
+    stored(local(nightly()))
+    stored(local(nightly(None)))
+    clock.jump("2d")
+    advance(again := local(nightly()), "1d")
+    assert hours(again) == [50]
+
+
+def test_it_is_no_rollback_while_a_worker_has_the_newer_code(local):
+    stored(local(nightly()))
+    with Worker(new := local(nightly("0 9 * * *"))):
+        while not new.status().workers:
+            pass
+        assert stored(local(nightly())).schedules()[0].cron == "0 9 * * *"
+
+
+def test_an_older_worker_that_is_left_alone_removes_what_nobody_starts(local, clock, monkeypatch):
+    monkeypatch.setattr(schedule_versions, "ROLLED_BACK_AFTER", 0)
+    monkeypatch.setattr(scheduler, "IDLE_POLL", 0.01)
+    (old := local(nightly(None))).start("nightly")
+    stored(local(nightly()))
+    clock.jump("1d")
+    with Worker(old):
+        assert any(not old.schedules() or threading.Event().wait(0.01) for _ in range(3000))
