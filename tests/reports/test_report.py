@@ -73,7 +73,7 @@ def test_days_begin_in_the_reports_zone(engine, clock):
     engine.start(claim)
     clock.jump("100d")
     report = engine.report(claim, zone="Europe/Berlin")
-    assert report.step == "week"
+    assert report.granularity == "week"
     assert {(one.since.weekday(), one.since.hour) for one in report.timeline} == {(6, 23), (6, 22)}
 
 

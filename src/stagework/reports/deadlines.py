@@ -4,7 +4,7 @@ A stage's timeout is judged when the stay ends, and a workflow's when the instan
 misses it, and to be aborted in time counts as neither. One that is overdue and has not ended is missed as of now.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from stagework.core.hidden_fields import Hidden
 from stagework.core.history import Cause, StoredEvent, fold
@@ -12,7 +12,7 @@ from stagework.core.state import State
 from stagework.core.timers import is_missed
 from stagework.core.turn import Turn
 from stagework.definition.graph import Graph, StageNode, TimeoutNode
-from stagework.reports.trails import Trail, Verdict, Versions
+from stagework.reports.trails import DeadlineResult, Trail, Versions
 
 
 def _timeouts(owner: Graph | StageNode | None) -> list[TimeoutNode]:
@@ -47,22 +47,29 @@ class Deadlines:
         self.any_vary = any(_varies(timer) for graph in graphs for timer in _all_timeouts(graph))
         self.needs_fields = any(not timer.is_recorded and timer.field for one in graphs for timer in _all_timeouts(one))
         self._of_version = {one.version: [timer for timer in _timeouts(one) if not _varies(timer)] for one in graphs}
-        self._of_place = {
-            versions.place(graph.version, stage.name): fixed
+        self._of_stage = {
+            versions.stage(graph.version, stage.name): fixed
             for graph in graphs
             for stage in graph.stages.values()
             if (fixed := [timer for timer in _timeouts(stage) if not _varies(timer)])
         }
-        self.any_fixed = bool(self._of_place) or any(self._of_version.values())
+        self.any_fixed = bool(self._of_stage) or any(self._of_version.values())
 
-    def fixed(self, trail: Trail, now: int) -> list[Verdict]:
-        found: list[Verdict] = []
-        if timers := self._of_version.get(trail.version):
-            found += _judged(timers, trail.started_at, trail.ended_at, trail.status == "aborted", now)
-        for place, since, until, is_aborted in self.versions.stays(trail) if self._of_place else ():
-            if timers := self._of_place.get(place):
-                found += _judged(timers, since, until, is_aborted, now)
-        return found
+    def judge_fixed(self, trails: list[Trail], now: int) -> None:
+        """Add to each trail's `deadlines`. This runs for every move, so it makes no `Stay`."""
+        of_stage, stage_of = self._of_stage, self.versions.stage
+        for trail in trails:
+            found, since, is_aborted = list(trail.deadlines), trail.started_at, trail.status == "aborted"
+            for timer in self._of_version.get(trail.version, ()):
+                found += _judged(timer, since, trail.ended_at, is_aborted, now)
+            for move, at in zip(trail.moves, trail.times, strict=False):
+                for timer in of_stage.get(move.source, ()):
+                    found.append(DeadlineResult(timer.name, at < _due(timer, since), at))
+                since = at
+            if trail.status != "completed":
+                for timer in of_stage.get(stage_of(trail.version, trail.stage), ()):
+                    found += _judged(timer, trail.entered_at, trail.ended_at, is_aborted, now)
+            trail.deadlines = found
 
 
 class Replay:
@@ -74,11 +81,11 @@ class Replay:
         self._deadlines, self._hidden, self._deadline_of = deadlines, hidden, deadline_of
         self._past = State()
         self._fired: set[str] = set()  # in the present visit
-        self._of_stages: list[Verdict] = []
-        self._of_workflow: list[Verdict] = []
+        self._of_stages: list[DeadlineResult] = []
+        self._of_workflow: list[DeadlineResult] = []
 
     @property
-    def verdicts(self) -> list[Verdict]:
+    def results(self) -> list[DeadlineResult]:
         return self._of_stages + self._of_workflow
 
     def add(self, event: StoredEvent) -> None:
@@ -93,7 +100,7 @@ class Replay:
             self._of_workflow = []
         for timer in _varying(_timeouts(graph), self._hidden) if event.deadlines else ():
             if timer.name in event.deadlines:
-                self._of_workflow.append(Verdict(timer.name, event.deadlines[timer.name], event.at))
+                self._of_workflow.append(DeadlineResult(timer.name, event.deadlines[timer.name], event.at))
         if self._deadlines.needs_fields:
             fold(past, event)
         else:
@@ -107,28 +114,29 @@ class Replay:
                 due = event.at if timer.name in self._fired else self._deadline_of(self._past, timer)
                 is_met = _is_met(due, event.at, is_aborted=event.cause == Cause.ABORT)
             if is_met is not None:
-                self._of_stages.append(Verdict(timer.name, is_met, event.at))
+                self._of_stages.append(DeadlineResult(timer.name, is_met, event.at))
 
 
-def overdue(hidden: Hidden, turn: Turn) -> list[Verdict]:
+def overdue(hidden: Hidden, turn: Turn) -> list[DeadlineResult]:
     """The varying timeouts that a running instance is past."""
     timers = _varying([*_timeouts(turn.graph), *_timeouts(turn.stage)], hidden)
     return [_missed_by(timer, turn.until) for timer in timers if is_missed(turn, timer)]
 
 
 def _varying(timers: list[TimeoutNode], hidden: Hidden) -> list[TimeoutNode]:
-    """Those that read a hidden field are left out, since their verdicts would tell of its value."""
+    """Those that read a hidden field are left out, since their results would tell of its value."""
     return [timer for timer in timers if _varies(timer) and not (hidden and hidden & _reads(timer))]
 
 
-def _judged(timers: list[TimeoutNode], since: int, until: int | None, is_aborted: bool, now: int) -> Iterator[Verdict]:
-    for timer in timers:
-        due = timer.after.add_to(since) if timer.after else since
-        if until is None:
-            if due <= now:
-                yield _missed_by(timer, now)
-        elif (is_met := _is_met(due, until, is_aborted=is_aborted)) is not None:
-            yield Verdict(timer.name, is_met, until)
+def _due(timer: TimeoutNode, since: int) -> int:
+    return timer.after.add_to(since) if timer.after else since
+
+
+def _judged(timer: TimeoutNode, since: int, until: int | None, is_aborted: bool, now: int) -> list[DeadlineResult]:
+    if until is None:
+        return [_missed_by(timer, now)] if _due(timer, since) <= now else []
+    is_met = _is_met(_due(timer, since), until, is_aborted=is_aborted)
+    return [] if is_met is None else [DeadlineResult(timer.name, is_met, until)]
 
 
 def _is_met(due: int | None, end: int, *, is_aborted: bool) -> bool | None:
@@ -137,6 +145,6 @@ def _is_met(due: int | None, end: int, *, is_aborted: bool) -> bool | None:
     return end < due
 
 
-def _missed_by(timer: TimeoutNode, now: int) -> Verdict:
+def _missed_by(timer: TimeoutNode, now: int) -> DeadlineResult:
     """It is dated just before now, so that it is within a period that ends now."""
-    return Verdict(timer.name, False, now - 1)
+    return DeadlineResult(timer.name, False, now - 1)

@@ -38,8 +38,8 @@ class Distribution:
 
     def _totals_with(self, ordered: list[int]) -> tuple[int, list[int]]:
         """The sum and the count in each band. Both are always exact."""
-        places = [*(bisect_left(ordered, start) for start in BANDS), len(ordered)]
-        bands = [count + beyond - first for count, (first, beyond) in zip(self._bands, pairwise(places), strict=True)]
+        starts = [*(bisect_left(ordered, start) for start in BANDS), len(ordered)]
+        bands = [count + beyond - first for count, (first, beyond) in zip(self._bands, pairwise(starts), strict=True)]
         return self._total + sum(ordered), bands
 
     def durations(self) -> Durations:

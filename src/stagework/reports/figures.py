@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from stagework.errors import InvalidInput, NotFound, suggest
-from stagework.reports.counting import Scope
+from stagework.reports.counting import Extent
 from stagework.reports.deadlines import deadline_names
 from stagework.reports.trails import Trail, Versions
 from stagework.values.durations import SECOND
@@ -42,7 +42,7 @@ class Figure:
     def require_known(self, versions: Versions) -> None:
         """A misspelt name must not pass for an empty result."""
         graphs = versions.graphs.values()
-        stages = [versions.place(graph.version, stage).name for graph in graphs for stage in graph.stages]
+        stages = [versions.stage(graph.version, stage).name for graph in graphs for stage in graph.stages]
         deadlines = [name for graph in graphs for name in deadline_names(graph)]
         named = (self.stage, "stage", stages), (self.to, "stage", stages), (self.deadline, "deadline", deadlines)
         for name, kind, known in named:
@@ -50,9 +50,9 @@ class Figure:
                 hint = suggest(str(name), dict.fromkeys(known))
                 raise NotFound(f"Workflow {versions.present.name!r} has no {kind} {str(name)[:100]!r}. {hint}")
 
-    def counts(self, trail: Trail, scope: Scope) -> bool:
+    def counts(self, trail: Trail, extent: Extent) -> bool:
         """Whether the instance is in this figure, once or more."""
-        in_period, versions = scope.period.has, scope.versions
+        in_period, versions = extent.period.has, extent.versions
         match self.name:
             case "started":
                 return in_period(trail.started_at)
@@ -60,17 +60,17 @@ class Figure:
                 has_ended = self.name in ("finished", trail.status) and in_period(trail.ended_at)
                 return has_ended and self._has_length(trail.started_at, trail.ended_at)
             case "waiting":
-                is_there = self.stage in (None, versions.place(trail.version, trail.stage).name)
-                return trail.ended_at is None and is_there and self._has_length(trail.entered_at, scope.now)
+                is_there = self.stage in (None, versions.stage(trail.version, trail.stage).name)
+                return trail.ended_at is None and is_there and self._has_length(trail.entered_at, extent.now)
             case "stays":
-                stays = (stay for stay in versions.stays(trail) if self.stage in (None, stay.place.name))
+                stays = (stay for stay in versions.stays(trail) if self.stage in (None, stay.stage.name))
                 return any(in_period(stay.until) and self._has_length(stay.since, stay.until) for stay in stays)
             case "moves":
                 moves = (move for move, at in zip(trail.moves, trail.times, strict=True) if in_period(at))
                 return any(self.stage in (None, move.source.name) and self.to in (None, move.to) for move in moves)
             case "met" | "missed":
-                verdicts = (one for one in trail.verdicts if self.deadline in (None, one.name))
-                return any(one.is_met == (self.name == "met") and in_period(one.at) for one in verdicts)
+                results = (one for one in trail.deadlines if self.deadline in (None, one.name))
+                return any(one.is_met == (self.name == "met") and in_period(one.at) for one in results)
 
     def _has_length(self, since: int, until: int | None) -> bool:
         seconds = max((until or 0) - since, 0) / SECOND

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from stagework.errors import InvalidInput
-from stagework.reports.results import Step
+from stagework.reports.results import Granularity
 from stagework.values.durations import DAY, HOUR, MINUTE, clamp, from_micros, parse_duration, to_micros
 
 When = datetime | date | timedelta | str  # a length of time counts back from now
@@ -15,9 +15,9 @@ When = datetime | date | timedelta | str  # a length of time counts back from no
 OPEN = 1 << 62  # later than any instant
 SLOT = 15 * MINUTE  # every zone's hours and days begin on a multiple of it
 
-_STEPS: tuple[tuple[int, Step], ...] = ((2 * DAY, "hour"), (62 * DAY, "day"), (370 * DAY, "week"))
+_GRANULARITIES: tuple[tuple[int, Granularity], ...] = ((2 * DAY, "hour"), (62 * DAY, "day"), (370 * DAY, "week"))
 _MANY_YEARS = 10 * 366 * DAY
-_FIRST, _LAST = (to_micros(datetime(year, 1, 1, tzinfo=UTC)) for year in (10, 9990))  # so that no step overflows
+_FIRST, _LAST = (to_micros(datetime(year, 1, 1, tzinfo=UTC)) for year in (10, 9990))  # so that no interval overflows
 
 
 class Period(NamedTuple):
@@ -64,8 +64,8 @@ def _parsed(text: str, zone: ZoneInfo) -> datetime | str:
     return text
 
 
-def intervals(period: Period, slots: list[int], now: int, zone: ZoneInfo) -> tuple[Step, list[int]]:
-    """The step that suits a timeline, and the instants between its intervals. Something happened in each of `slots`."""
+def intervals(period: Period, slots: list[int], now: int, zone: ZoneInfo) -> tuple[Granularity, list[int]]:
+    """What suits a timeline, and the instants between its intervals. Something happened in each of `slots`."""
     first, beyond = (min(slots) * SLOT, (max(slots) + 1) * SLOT) if slots else (now, now)
     start = first if period.since == -OPEN else period.since
     end = min(period.until, max(now, beyond))
@@ -73,28 +73,28 @@ def intervals(period: Period, slots: list[int], now: int, zone: ZoneInfo) -> tup
         start, end = max(start, first), min(end, beyond)
     if not _FIRST < start < end < _LAST:
         return "day", []
-    step = next((step for longest, step in _STEPS if end - start <= longest + HOUR), None)
-    step = step or ("month" if end - start <= _MANY_YEARS else "year")
+    granularity = next((granularity for longest, granularity in _GRANULARITIES if end - start <= longest + HOUR), None)
+    granularity = granularity or ("month" if end - start <= _MANY_YEARS else "year")
     bounds: list[int] = []
-    for bound in _beginnings(from_micros(start).astimezone(zone), step):
+    for bound in _beginnings(from_micros(start).astimezone(zone), granularity):
         bounds.append(min(max(bound, period.since), period.until))
         if bound >= end:
             break
-    return step, bounds
+    return granularity, bounds
 
 
-def _beginnings(start: datetime, step: Step) -> Iterator[int]:
-    """When each step begins, from the one that `start` is in."""
-    if step == "hour":
+def _beginnings(start: datetime, granularity: Granularity) -> Iterator[int]:
+    """When each interval begins, from the one that `start` is in."""
+    if granularity == "hour":
         yield from range(to_micros(start.replace(minute=0, second=0, microsecond=0)), OPEN, HOUR)
     day = start.date()
     while True:
-        day = _first_day(day, step)
+        day = _first_day(day, granularity)
         yield to_micros(datetime.combine(day, time(), start.tzinfo))
-        day += timedelta({"day": 1, "week": 7, "month": 31, "year": 366}[step])
+        day += timedelta({"day": 1, "week": 7, "month": 31, "year": 366}[granularity])
 
 
-def _first_day(day: date, step: Step) -> date:
-    if step == "week":
+def _first_day(day: date, granularity: Granularity) -> date:
+    if granularity == "week":
         return day - timedelta(day.weekday())
-    return day if step == "day" else day.replace(day=1, month=1 if step == "year" else day.month)
+    return day if granularity == "day" else day.replace(day=1, month=1 if granularity == "year" else day.month)

@@ -9,7 +9,7 @@ from msgspec import json
 
 from stagework.core.state import Values
 
-Step = Literal["hour", "day", "week", "month", "year"]
+Granularity = Literal["hour", "day", "week", "month", "year"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +73,7 @@ class Report:
     stages: dict[str, StageReport]
     moves: Counter[tuple[str, str]]
     deadlines: dict[str, Deadline]
-    step: Step  # the length of the timeline's intervals
+    granularity: Granularity  # the length of the timeline's intervals
     timeline: tuple[Interval, ...] = field(repr=False)
     by: str | None = None
     groups: dict[Any, "Report"] = field(default_factory=dict)  # by each value of the field `by`, the largest first

@@ -11,7 +11,7 @@ from stagework.definition.graph import Graph, StageNode
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Place:
+class VersionStage:
     """A stage of one version."""
 
     name: str  # the present one
@@ -23,13 +23,13 @@ class Move:
 
     __slots__ = ("ends_stay", "source", "to")
 
-    def __init__(self, source: Place, to: str) -> None:
+    def __init__(self, source: VersionStage, to: str) -> None:
         self.source, self.to = source, to
         # Nothing waits in a terminal stage, so an undo that leaves one ends no stay.
         self.ends_stay = source.node is None or source.node.kind != "terminal"
 
 
-class Verdict(NamedTuple):
+class DeadlineResult(Struct, gc=False):
     """That a deadline was met or missed, and when that became known."""
 
     name: str
@@ -51,15 +51,14 @@ class Trail(Struct, array_like=True, gc=False):
     # Filled in afterwards, where they bear on the period.
     moves: Sequence[Move] = ()
     times: Sequence[int] = ()  # of each move
-    verdicts: Sequence[Verdict] = ()
+    deadlines: Sequence[DeadlineResult] = ()
     group: Any = None  # its value of the field by which the report is split
 
 
 class Stay(NamedTuple):
-    place: Place
+    stage: VersionStage
     since: int
     until: int | None  # None while it lasts
-    is_aborted: bool = False
 
 
 class Versions:
@@ -70,20 +69,20 @@ class Versions:
         self.present = present
         self.graphs = {graph.version: graph for graph in stored if graph.version != present.version}
         self.graphs[present.version] = present
-        self._places: dict[tuple[str, str], Place] = {}
+        self._stages: dict[tuple[str, str], VersionStage] = {}
 
-    def place(self, version: str, stage: str) -> Place:
-        if (version, stage) not in self._places:
+    def stage(self, version: str, stage: str) -> VersionStage:
+        if (version, stage) not in self._stages:
             graph, order = self.graphs.get(version), list(self.graphs)
             name = stage
             # Each later version may rename it once more, and need not repeat the names that are older still.
             for later in order[order.index(version) + 1 :] if graph else order:
                 name = self.graphs[later].successor(name) or name
-            self._places[version, stage] = Place(name, graph.stages.get(stage) if graph else None)
-        return self._places[version, stage]
+            self._stages[version, stage] = VersionStage(name, graph.stages.get(stage) if graph else None)
+        return self._stages[version, stage]
 
     def move(self, version: str, source: str, to: str) -> Move:
-        return Move(self.place(version, source), self.place(version, to).name)
+        return Move(self.stage(version, source), self.stage(version, to).name)
 
     def stays(self, trail: Trail) -> Iterator[Stay]:
         """Those that its moves ended, and then the last one, unless that is in the stage that completed it."""
@@ -93,5 +92,4 @@ class Versions:
                 yield Stay(move.source, since, at)
             since = at
         if trail.status != "completed":
-            place = self.place(trail.version, trail.stage)
-            yield Stay(place, trail.entered_at, trail.ended_at, is_aborted=trail.status == "aborted")
+            yield Stay(self.stage(trail.version, trail.stage), trail.entered_at, trail.ended_at)

@@ -93,7 +93,7 @@ def _opened(to: str | os.PathLike[str] | TextIO) -> AbstractContextManager[TextI
 
 def _columns(selections: list[Selection]) -> dict[str, None]:
     """The fields of every version, the present one's first."""
-    graphs = [graph for one in selections for graph in reversed(one.scope.versions.graphs.values())]
+    graphs = [graph for one in selections for graph in reversed(one.extent.versions.graphs.values())]
     return dict.fromkeys(name for graph in graphs for name in graph.fields)
 
 
@@ -106,7 +106,7 @@ async def _export(
     log: CsvLog | XesLog | None,
     history: bool,
 ) -> None:
-    since, until = selection.scope.period
+    since, until = selection.extent.period
     async for trails in selection.batches():
         wanted = [one for one in trails if stage in (None, one.stage) and status in (None, one.status)]
         wanted = [one for one in wanted if one.started_at < until and (one.ended_at is None or one.ended_at >= since)]

@@ -11,7 +11,7 @@ from stagework.core.state import Status
 from stagework.engine.calls.exporting import Format
 from stagework.reports import Deadline, Durations, Interval, StageReport
 from stagework.reports.figures import FigureName
-from stagework.reports.results import Step
+from stagework.reports.results import Granularity
 from stagework.web.access import Access
 from stagework.web.api.bodies import NEXT, Limit, Name, Strict, Text
 from stagework.web.api.endpoint import Group
@@ -80,7 +80,7 @@ class Report(Struct):
     stages: dict[str, StageReport]
     moves: list[MoveCount]
     deadlines: dict[str, Deadline]
-    step: Step
+    granularity: Granularity
     timeline: list[Interval]
     by: str | None
     groups: list[ReportGroup]

@@ -35,7 +35,7 @@ class _Writer:
         if is_entry(event):
             if self._held:
                 self._log.add(self._held)
-            stage = self._selection.scope.versions.place(event.version, event.to_stage or "").name
+            stage = self._selection.extent.versions.stage(event.version, event.to_stage or "").name
             self._held = Entry(stage, event, None)
 
     def end_instance(self) -> None:

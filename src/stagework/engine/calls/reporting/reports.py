@@ -43,7 +43,7 @@ async def report(
     selection = await select(
         runtime, workflow, since=since, until=until, where=where, by=by, zone=zone, actor=actor, connection=connection
     )
-    counting = Counting(selection.scope)
+    counting = Counting(selection.extent)
     async for trails in read_trails(selection):
         counting.add(trails)
     return counting.report()
@@ -81,17 +81,17 @@ async def report_instances(
     selection = await select(
         runtime, workflow, since=since, until=until, where=where, by=by, zone=zone, actor=actor, connection=connection
     )
-    wanted.require_known(selection.scope.versions)
+    wanted.require_known(selection.extent.versions)
     _, start = selection.search.position_after(after) or ("", "")
     entries = _entries(selection, wanted, group_text(group), start, room + 1)
     return await paging.fill(entries, room, start or None, bounded=runtime.viewing.bounds_pages)
 
 
 async def _entries(selection: Selection, figure: Figure, group: str, after: str, most: int) -> Entries[Instance[Any]]:
-    verdicts = figure.name in ("met", "missed")
-    moves = verdicts or figure.name in ("stays", "moves")
-    async for trails in read_trails(selection, after, moves=moves, verdicts=verdicts):
-        counted = [one for one in trails if group_text(one.group) == group and figure.counts(one, selection.scope)]
+    judged = figure.name in ("met", "missed")
+    moves = judged or figure.name in ("stays", "moves")
+    async for trails in read_trails(selection, after, moves=moves, judged=judged):
+        counted = [one for one in trails if group_text(one.group) == group and figure.counts(one, selection.extent)]
         for first in range(0, len(counted), most):
             async for matches in selection.matches(counted[first : first + most]):
                 for _, state in matches:

@@ -21,7 +21,7 @@ from stagework.engine.search.filters import Filters
 from stagework.engine.search.pages import UNLIMITED
 from stagework.engine.visibility.viewer import Viewer, viewer_of
 from stagework.errors import InvalidInput
-from stagework.reports.counting import Scope
+from stagework.reports.counting import Extent
 from stagework.reports.groups import field_to_split_by
 from stagework.reports.periods import Period, When
 from stagework.reports.trails import Trail, Versions
@@ -39,7 +39,7 @@ class Selection:
     connection: Any
     viewer: Viewer
     search: Search
-    scope: Scope
+    extent: Extent
     by: FieldNode | None
 
     async def batches(self, after: str = "") -> AsyncIterator[list[Trail]]:
@@ -53,7 +53,7 @@ class Selection:
                 yield batch
 
     async def _all(self, after: str) -> AsyncIterator[list[Trail]]:
-        workflow, period = self.scope.versions.present.name, self.scope.period
+        workflow, period = self.extent.versions.present.name, self.extent.period
         while after != queries.trails.LAST_ID:
             async with await self.runtime.transaction(self.connection, write=False) as transaction:
                 last = await queries.trails.window_end(transaction, after, WINDOW)
@@ -63,7 +63,7 @@ class Selection:
 
     async def _seen(self, after: str) -> AsyncIterator[list[Trail]]:
         """They are those of the viewer's own list, so a report has no rule of its own for who sees what."""
-        filters, start = Filters(self.scope.versions.present.name), ("", after) if after else None
+        filters, start = Filters(self.extent.versions.present.name), ("", after) if after else None
         entries = list_entries(self.runtime, self.viewer, filters, self.search, start, UNLIMITED, self.connection)
         ids: list[str] = []
         async for _, shown in entries:
@@ -121,8 +121,8 @@ async def select(
         raise InvalidInput(str(error)) from None
     field = None if by is None else field_to_split_by(present, by)
     versions = Versions([catalog.programs[version].graph for version in stored], present)
-    scope = Scope(versions, Period.of(since, until, now, local), now, local, field.name if field else None)
-    return Selection(runtime, connection, viewer, search, scope, field)
+    extent = Extent(versions, Period.of(since, until, now, local), now, local, field.name if field else None)
+    return Selection(runtime, connection, viewer, search, extent, field)
 
 
 async def histories(unit: Unit, states: list[State]) -> AsyncIterator[tuple[State, list[StoredEvent]]]:

@@ -1,4 +1,4 @@
-"""Filling in the trails of a selection: their moves, their groups and their verdicts."""
+"""Filling in the trails of a selection: their moves, their groups and their deadlines."""
 
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -20,19 +20,19 @@ from stagework.store import queries
 
 
 async def read_trails(
-    selection: Selection, after: str = "", *, moves: bool = True, verdicts: bool = True
+    selection: Selection, after: str = "", *, moves: bool = True, judged: bool = True
 ) -> AsyncIterator[list[Trail]]:
-    """A caller that needs no `moves` or no `verdicts` saves reading them. Verdicts need the moves."""
-    scope = selection.scope
-    deadlines, known = Deadlines(scope.versions), _KnownMoves(scope.versions)
-    replays = verdicts and deadlines.any_vary
+    """A caller that needs no `moves`, or no deadlines `judged`, saves that work. Deadlines need the moves."""
+    extent = selection.extent
+    deadlines, known = Deadlines(extent.versions), _KnownMoves(extent.versions)
+    replays = judged and deadlines.any_vary
     async for batch in selection.batches(after):
         if selection.by or replays or not selection.search.is_plain:
             batch = await _with_fields(selection, batch, deadlines if replays else None)
         if moves:
             await _add_moves(selection, batch, known)
-        for trail in batch if verdicts and deadlines.any_fixed else ():
-            trail.verdicts = [*trail.verdicts, *deadlines.fixed(trail, scope.now)]
+        if judged and deadlines.any_fixed:
+            deadlines.judge_fixed(batch, extent.now)
         yield batch
 
 
@@ -51,7 +51,7 @@ async def _with_fields(selection: Selection, trails: list[Trail], deadlines: Dea
 
 
 async def _replay(selection: Selection, unit: Unit, matches: list[tuple[Trail, State]], deadlines: Deadlines) -> None:
-    hidden, (since, until), now = selection.viewer.hidden, selection.scope.period, selection.scope.now
+    hidden, (since, until), now = selection.viewer.hidden, selection.extent.period, selection.extent.now
     unit.now = unit.stepper.now = now
     changed = [state for _, state in matches if state.updated_at >= since and state.started_at < until]
     replays = {state.id: Replay(deadlines, hidden(state), partial(_deadline_then, unit)) for state in changed}
@@ -59,11 +59,11 @@ async def _replay(selection: Selection, unit: Unit, matches: list[tuple[Trail, S
         for event in events:
             replays[state.id].add(event)
     for trail, state in matches:
-        trail.verdicts = replays[state.id].verdicts if state.id in replays else []
+        trail.deadlines = replays[state.id].results if state.id in replays else []
         if state.status == "running" and since < now <= until:
             unit.assume([state])
             with suppress(StageworkError):  # the instance's incident says why its timer cannot be worked out
-                trail.verdicts = [*trail.verdicts, *await unit.consider(state, partial(overdue, hidden(state)))]
+                trail.deadlines = [*trail.deadlines, *await unit.consider(state, partial(overdue, hidden(state)))]
 
 
 def _deadline_then(unit: Unit, past: State, timer: TimeoutNode) -> int | None:
@@ -83,7 +83,7 @@ class _KnownMoves(dict[str, Move]):
 
 
 async def _add_moves(selection: Selection, trails: list[Trail], known: _KnownMoves) -> None:
-    since, until = selection.scope.period
+    since, until = selection.extent.period
     moved = {one.id: one for one in trails if one.visit > 1 and one.entered_at >= since and one.started_at < until}
     if not moved:
         return
@@ -92,4 +92,4 @@ async def _add_moves(selection: Selection, trails: list[Trail], known: _KnownMov
     for start, beyond in pairwise([*starts, len(kinds)]):
         trail = moved[kinds[start]]
         end = min(beyond, start + trail.visit)  # it may have moved on since its row was read
-        trail.moves, trail.times = list(map(known.__getitem__, kinds[start + 1 : end])), times[start + 1 : end]
+        trail.moves, trail.times = [known[kind] for kind in kinds[start + 1 : end]], times[start + 1 : end]
