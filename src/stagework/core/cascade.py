@@ -6,6 +6,7 @@ from typing import TypeVar
 from stagework.core import joins
 from stagework.core.actions import perform, perform_on_votes, route
 from stagework.core.branches import open_branches, start_waiting, take_outputs
+from stagework.core.compensations import forget_ineffective
 from stagework.core.error_routes import take_error_route
 from stagework.core.files import require_held
 from stagework.core.guards import activate_guard
@@ -14,6 +15,7 @@ from stagework.core.lookups import lookups
 from stagework.core.messages import PASSING, deliver, drop_undeliverable, newly_matched, receive_unmatched
 from stagework.core.people.decisions import store_decisions
 from stagework.core.queueing import end_loop
+from stagework.core.rollback import continue_rollback
 from stagework.core.rules import require_rules, require_rules_after_command
 from stagework.core.tasks.coverage import require_somebody
 from stagework.core.tasks.handover import escalate, release_lapsed
@@ -58,7 +60,11 @@ def play(turn: Turn, command: Callable[[Turn], object] | None) -> Turn:
 
 def settle(turn: Turn) -> None:
     turn.state.incident = None
-    while turn.state.status == "running" and not turn.paused:
+    while not turn.paused:
+        if turn.state.rollback and not _roll_back(turn):
+            return
+        if turn.state.status != "running":
+            return
         if turn.family.unmatched:
             receive_unmatched(turn)
         stage = turn.graph.stages[turn.state.stage]
@@ -74,6 +80,17 @@ def settle(turn: Turn) -> None:
         except StageworkError as error:
             turn.rewind(mark)
             return turn.stall(error)
+
+
+def _roll_back(turn: Turn) -> bool:
+    """Returns whether the rollback is over, so that the stage can do its own work."""
+    mark = turn.mark()
+    try:
+        return continue_rollback(turn)
+    except StageworkError as error:
+        turn.rewind(mark)
+        turn.stall(error)
+        return False
 
 
 def _concerns_people(turn: Turn) -> bool:
@@ -167,7 +184,7 @@ def _catch_up(turn: Turn) -> None:
     caller, turn.actor = turn.actor, None
     visits: dict[str, int] = {}
     stalled_in = None  # the visit whose escalation has failed; that must not keep the stage from expiring
-    while turn.state.status == "running" and not turn.paused:
+    while turn.state.status == "running" and not (turn.paused or turn.state.rollback):
         state = turn.state
         expiry, due = next_expiry(turn), next_change(turn) if turn.stage.clocked else None
         timeout = None
@@ -247,7 +264,7 @@ def _close(turn: Turn) -> None:
     if turn.family.unmatched:
         receive_unmatched(turn)
     wakes = [drop_undeliverable(turn)] if state.messages else []
-    if running and (stage.timers or stage.clocked):
+    if running and (stage.timers or stage.clocked) and not state.rollback:
         turn.actor = None
         wakes += [_guarded(turn, queue_if_due, timer, timer.place) for timer in stage.timers if timer.place]
         wakes += [found[0] for found in (next_expiry(turn), next_escalation(turn)) if found]
@@ -256,7 +273,7 @@ def _close(turn: Turn) -> None:
                 _guarded(turn, require_usable, timer)
         if stage.clocked:
             wakes.append(_guarded(turn, next_change))
-    if running and stage.kind == "manual" and not (state.incident or turn.paused):
+    if running and stage.kind == "manual" and not (state.incident or turn.paused or state.rollback):
         _guarded(turn, require_somebody)
     if state.incident and state.incident.code in PASSING:
         wakes.append(turn.now + RECHECK)
@@ -272,5 +289,7 @@ def _close(turn: Turn) -> None:
         state.lookups = lookups(turn)
     if turn.events and (turn.graph.tracks_decisions or state.decisions):
         store_decisions(turn)
+    if state.compensations:
+        forget_ineffective(state)
     if turn.deferred_code or (state.jobs and state.wake_job):
         update_wake_job(turn)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from stagework.core import editing, firing, migration, outcomes, reasons, repairs, sending, starting
+from stagework.core import aborting, editing, firing, migration, outcomes, reasons, repairs, sending, starting, undoing
 from stagework.core.actor import Actor
 from stagework.core.children import recount
 from stagework.core.files import receive_from_caller
@@ -177,15 +177,20 @@ class Undo(Command, frozen=True):
     verb = "undo"
 
     def apply(self, turn: Turn) -> None:
-        repairs.undo(turn)
+        undoing.undo(turn)
 
 
 class Abort(Command, frozen=True):
     verb = "abort"
     is_repair = True
 
+    rollback: bool = True
+
     def apply(self, turn: Turn) -> None:
-        repairs.abort(turn)
+        aborting.abort(turn, rollback=self.rollback)
+
+    def request(self) -> tuple[Any, ...]:
+        return (self.verb,) if self.rollback else (self.verb, self.rollback)
 
 
 class Move(Command, frozen=True):

@@ -4,7 +4,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from stagework.core.family import Family
-from stagework.core.state import NOT_STORED, State
+from stagework.core.state import NOT_STORED, Compensation, Rollback, State
 
 
 def situation(family: Family) -> bytes:
@@ -20,9 +20,10 @@ def _without_counters(family: Family, state: State) -> State:
     """Of a visit's number, the rules only ask whether it is the present one; of a job's, whether it is the later."""
     visit, undo, link = state.visit.number, state.undo, state.link
     jobs = tuple(
-        replace(job, number=position, visit=int(job.visit == visit), trace=None)
+        replace(job, number=position, visit=int(job.visit == visit), trace=None, undoes=0)
         for position, job in enumerate(state.jobs, 1)
     )
+    compensations = tuple(Compensation(0, one.name, one.place, 0, outcome=one.outcome) for one in state.compensations)
     if undo:
         undo = replace(undo, seq=0, jobs_queued=sum(job.number <= undo.jobs_queued for job in state.jobs))
     if link:
@@ -37,6 +38,9 @@ def _without_counters(family: Family, state: State) -> State:
         jobs_queued=0,
         visit=replace(state.visit, number=0, branches=branches),
         jobs=jobs,
+        compensations=compensations,
+        compensation_count=int(state.compensation_count > 0),
+        rollback=state.rollback and Rollback(children=state.rollback.children),
         undo=undo,
         link=link,
         child_groups=tuple(sorted(groups, key=repr)),

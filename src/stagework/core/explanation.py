@@ -147,7 +147,7 @@ def explain(stepper: Stepper, id: str, actor: Actor | None) -> Steps[Explanation
 
 def _explain(trials: list[Trial], undo_to: str | None, turn: Turn) -> Explanation:
     state, stage = turn.state, turn.stage
-    running = state.status == "running"
+    running = state.status == "running" and not state.rollback
     tasks = tuple(_open_task(turn, activity, actions) for activity, actions in open_tasks(turn).items())
     transitions = tuple(_transition(turn, edge) for edge in stage.transitions if running)
     pending = (_pending_timer(turn, timer) for timer in stage.timers if running)
@@ -281,10 +281,14 @@ def _waits(
 ) -> Iterator[Reason]:
     state = turn.state
     yield from (_job_wait(turn, job) for job in state.jobs)
+    if state.rollback:
+        yield reasons.WAIT_ROLLBACK.reason(instance=state.undoing_in)
     if state.status != "running":
         return
     if state.incident:
         yield reasons.WAIT_INCIDENT.reason(error=state.incident.message)
+    if state.rollback:
+        return
     if name := _if_readable(missing_record, turn):
         yield reasons.WAIT_RECORD.reason(field=name)
     yield from map(_task_wait, tasks)
@@ -326,6 +330,8 @@ def _task_wait(task: OpenTask) -> Reason:
 def _job_wait(turn: Turn, job: Job) -> Reason:
     if job.due_at is None:
         return reasons.WAIT_RETRY.reason(place=job.place, error=str(job.error))
+    if job.kind == "late":
+        return reasons.WAIT_LATE.reason(place=job.place)
     if job.place not in turn.program.handlers:
         return (reasons.WAIT_EFFECT if job.kind == "effect" else reasons.WAIT_CODE).reason(place=job.place)
     at = from_micros(job.due_at).isoformat() if job.due_at > turn.now else None

@@ -69,6 +69,12 @@ class Family:
         if link := self.members.pop(id).link:
             self._children[link.ancestors[-1]].discard(id)
 
+    def find(self, id: str, facts: Facts) -> State | None:
+        """A relative by its id, unless it has been erased."""
+        if id not in self.members:
+            self.include(facts.ask(Ancestors((id,))))
+        return self.members.get(id)
+
     def ancestors(self, state: State, facts: Facts) -> list[State]:
         """An instance's ancestors, the root first."""
         ids = state.link.ancestors if state.link else ()

@@ -9,6 +9,7 @@ from stagework.core.defaults import store_defaults
 from stagework.core.state import State, UndoPoint
 from stagework.core.tasks.permissions import find_action
 from stagework.core.turn import Turn
+from stagework.core.undoing import offer_undo
 from stagework.definition.graph import ActionNode
 
 
@@ -20,18 +21,11 @@ def fire(turn: Turn, name: str, activity: str | None, given: Mapping[str, Any] |
     act(turn, action, given)
     if action.undoable:
         settle(turn)
-        _offer_undo(turn, action, before)
+        if turn.state.visit.number != before.visit.number:
+            offer_undo(turn, _undo_point(turn, action, before), before)
 
 
-def _offer_undo(turn: Turn, action: ActionNode, before: State) -> None:
-    state = turn.state
-    has_delivered = turn.received or len(state.messages) != len(before.messages)
-    if state.visit.number == before.visit.number or turn.paused or has_delivered:
-        return  # nothing moved, or children and messages have already acted on the move
-    changed = {name: before.fields.get(name) for event in turn.events for name in event.fields}
+def _undo_point(turn: Turn, action: ActionNode, before: State) -> UndoPoint:
     expires_at = None if action.undo_window is None else turn.now + action.undo_window
     seq, queued = before.seq + 1, before.jobs_queued
-    hints = {name: before.hints[name] for name in changed if name in before.hints}
-    state.undo = UndoPoint(
-        seq, action.name, action.activity, before.stage, expires_at, changed, before.visit.fields, queued, hints
-    )
+    return UndoPoint(seq, action.name, action.activity, before.stage, expires_at, {}, before.visit.fields, queued)

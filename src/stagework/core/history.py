@@ -46,6 +46,8 @@ class Cause(StrEnum):
     RESET = auto()
     ABORT = auto()
     RETRY = auto()
+    COMPENSATE = auto()
+    ROLLBACK = auto()
     MIGRATE = auto()
     DEFAULTS = auto()
     COMMENT = auto()

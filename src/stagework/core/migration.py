@@ -9,6 +9,7 @@ from stagework.core import reasons
 from stagework.core.branches import carry_branches
 from stagework.core.cascade import settle
 from stagework.core.checks import checked_all, invalid, require_fit
+from stagework.core.compensations import carry_records, has_begun, note_effect, record_of
 from stagework.core.copies import datetimes_read, with_sources
 from stagework.core.deadlines import carry_clocks
 from stagework.core.facts import Program
@@ -26,6 +27,8 @@ from stagework.definition.graph import FieldNode, Graph, StageNode, TimeoutNode
 from stagework.errors import suggest
 from stagework.values.data import DataClass
 from stagework.values.plain import BadValues, same
+
+_APART = ("effect", "late")  # the jobs whose results are not written to the fields
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +51,7 @@ class StageMapping:
 
     def disturbed(self, state: State) -> list[Job]:
         """The jobs whose result must be in before the instance crosses. An effect's input is fixed, so none is."""
-        return [job for job in state.jobs if job.kind != "effect" and (self.reshapes or not self.place_of(job))]
+        return [job for job in state.jobs if job.kind not in _APART and (self.reshapes or not self.place_of(job))]
 
 
 def map_stage(old: Program, new: Graph, stage: str, renamed: Mapping[str, str], rewrites: bool) -> StageMapping:
@@ -65,6 +68,8 @@ def migrate(turn: Turn, version: str, renamed: Mapping[str, str], rewritten: Val
     """The visit goes on: its entry time, deadlines, votes, claims, activities and jobs stay where they still apply."""
     state, old, program = turn.state, turn.before, turn.facts.programs[version]
     graph = program.graph
+    if state.rollback:
+        raise reasons.MIGRATION_ROLLING_BACK()
     mapping = map_stage(turn.program, graph, state.stage, renamed, rewritten is not None)
     state.dropped_hidden = _dropped_hidden(turn, graph)
     turn.program, turn.graph = program, graph
@@ -84,7 +89,12 @@ def migrate(turn: Turn, version: str, renamed: Mapping[str, str], rewritten: Val
     }
     event.hints = {name: hints for name, hints in state.hints.items() if name in event.fields}
     event.removed = tuple(sorted(old.fields.keys() - state.fields.keys()))
+    for job in mapping.disturbed(old) if old.compensations else ():
+        if record_of(state, job.number) and has_begun(turn, job):  # its lease has lapsed, and is about to be voided
+            note_effect(turn, job.number, {}, is_certain=False)
     state.jobs = tuple(filter(None, (_carry_job(turn, mapping, job) for job in state.jobs)))
+    if old.compensations or graph.compensated:
+        carry_records(turn, renamed)
     if graph.timers or state.clocks:
         carry_clocks(turn, Turn(mapping.old, old, turn.family, turn.facts, turn.now, turn.until), renamed)
     if mapping.target.kind == "terminal":
@@ -145,6 +155,8 @@ def _rebuilt(turn: Turn, data: DataClass, fields: Values) -> tuple[Values, Value
 
 
 def _carry_job(turn: Turn, mapping: StageMapping, job: Job) -> Job | None:
+    if job.kind == "late":
+        return job
     if job.kind == "effect":
         if job.name not in turn.graph.effects:
             raise reasons.EFFECT_REMOVED(effect=job.name)

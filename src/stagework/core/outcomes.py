@@ -7,7 +7,16 @@ from msgspec.structs import replace
 
 from stagework.core import reasons
 from stagework.core.actions import route
+from stagework.core.cascade import settle
 from stagework.core.checks import checked_all, require_fit
+from stagework.core.compensations import (
+    forget_ineffective,
+    note_effect,
+    note_success,
+    plain_result,
+    record_of,
+    remove_record,
+)
 from stagework.core.defaults import store_defaults
 from stagework.core.error_routes import take_error_route
 from stagework.core.files import receive_files
@@ -18,10 +27,11 @@ from stagework.core.rules import require_rules
 from stagework.core.state import Failure, Job, Values
 from stagework.core.timers import skip_missed
 from stagework.core.turn import Turn, failure_of
+from stagework.core.undoing import offer_undo
 from stagework.core.visits import enter
 from stagework.core.writes import write_changes, write_given
 from stagework.definition.graph import Graph
-from stagework.definition.retry import Retries, type_names
+from stagework.definition.retry import COMPENSATION_RETRIES, Retries, type_names
 from stagework.errors import InvalidInput, NotFound, StageworkError, suggest
 from stagework.values.durations import clamp
 
@@ -40,6 +50,8 @@ class Result(Struct):
     on_trial: bool = False  # for a lost job: it was the newest suspect of its worker, or as prime suspect its only job
     needs_code: bool = False  # whether its commit is known to run code of the application's that may be slow
 
+    may_have_worked: bool = False  # it is not "done", and yet its handler may have done its work
+
     @property
     def has_run(self) -> bool:
         """False for a job that was lost with its worker, or handed back."""
@@ -51,8 +63,10 @@ def retry_of(graph: Graph, stage: str, job: Job) -> Retries:
         return graph.stages[stage].retry
     if job.kind == "effect":
         return graph.effects[job.name].retry
-    if job.kind == "wake":
+    if job.kind in ("wake", "late"):
         return Retries()
+    if job.kind == "compensate":
+        return graph.compensated.get(job.place.rpartition(".")[0], COMPENSATION_RETRIES)
     return next(timer.retry for timer in graph.stages[stage].timers if timer.name == job.name)
 
 
@@ -63,24 +77,67 @@ def conclude(turn: Turn, number: int, name: str, result: Result, held: bool) -> 
             break
     else:
         if result.kind not in ("lost", "later"):
-            event = turn.open_event(Cause.DISCARD, name)
-            if result.error and result.error.type != "CancelledError":  # which is how we told it to stop
-                event.error = result.error
-            event.set_note(reasons.RESULT_LATE.reason())
+            _discard(turn, number, name, result)
         return
     turn.trace = job.trace
-    if turn.state.undo:
-        _begin(turn, job)
+    if turn.state.compensations and (result.may_have_worked or result.kind == "lost"):
+        note_effect(turn, number, result.values, is_certain=False)
+    if job.kind == "late":
+        _end_late(turn, job, result)
+    elif (undo := turn.state.undo) and job.number > undo.jobs_queued and record_of(turn.state, number):
+        _apply(turn, job, result)  # since it can be compensated, the move that led to it can still be undone
+        turn.state.undo, turn.is_automatic = None, True
+        settle(turn)
+        offer_undo(turn, undo, turn.before)
+    else:
+        if undo:
+            _begin(turn, job)
+        _apply(turn, job, result)
+
+
+def _discard(turn: Turn, number: int, name: str, result: Result, *, is_certain: bool = False) -> None:
+    """Keep in the history a result that came too late. It is certain if it is committed, `transact` writes and all."""
+    event = turn.open_event(Cause.DISCARD, name)
+    if result.error and result.error.type != "CancelledError":  # which is how we told it to stop
+        event.error = result.error
+    event.input = plain_result(result.values) or None
+    if result.kind == "done" or result.may_have_worked:
+        note_effect(turn, number, result.values, is_certain=is_certain)
+    record = record_of(turn.state, number)
+    is_kept = record and record.outcome != "pending"
+    event.set_note((reasons.RESULT_KEPT if is_kept else reasons.RESULT_LATE).reason())
+
+
+def _end_late(turn: Turn, job: Job, result: Result) -> None:
+    """A withdrawn step counts in full, but for its changes to the fields, so that there is a whole step to undo."""
+    _end(turn, job)
+    if result.kind == "lost":
+        turn.open_event(Cause.LOST, job.name).error = _worker_lost(job)
+    elif result.kind != "later":
+        mark = turn.mark()
+        try:
+            _discard(turn, job.number, job.name, result, is_certain=result.kind == "done")
+            if result.writes:
+                turn.run(None, None, {"writes": result.writes})
+        except StageworkError as error:
+            turn.rewind(mark)
+            _discard(turn, job.number, job.name, Result("failed", result.values, failure_of(error)))
+    forget_ineffective(turn.state)
+
+
+def _apply(turn: Turn, job: Job, result: Result) -> None:
     if job.kind == "every":
         skip_missed(turn, job.name)
     if job.losses and result.has_run:  # and its worker has lived
         job = replace(job, losses=0, prime_suspect=False)
     if result.kind == "done":
-        mark = turn.mark()
+        mark, asked = turn.mark(), turn.asked
         try:
             _succeed(turn, job, result)
         except StageworkError as error:
             turn.rewind(mark)
+            if turn.asked == asked:  # the result was refused. A `transact` function that raises is the step failing
+                note_effect(turn, job.number, result.values, is_certain=False)
             _fail(turn, job, failure_of(error), type_names(error.__cause__ or error))
     elif result.kind == "later":
         store_defaults(turn)  # an attempt hands its job back for this
@@ -121,14 +178,19 @@ def _succeed(turn: Turn, job: Job, result: Result) -> None:
     if job.kind == "effect":
         receive_files(turn, result.values)
         _settle_effect(turn, job, "done", result.values)
+    elif job.kind == "compensate":
+        event.input = plain_result(result.values) or None
+        remove_record(state, job.undoes)
     elif result.values:
         write_changes(turn, result.values, job.place)
     if job.kind == "stage":
+        if state.compensations:
+            note_success(turn, job)
         if state.error_exits:
             state.error_exits = {stage: count for stage, count in state.error_exits.items() if stage != state.stage}
         routes = turn.graph.stages[state.stage].on_success
         enter(turn, (route(turn, routes, "stage", state.stage) if routes[0].when else routes[0]).to)
-    elif turn.stage.rules and result.values:
+    elif turn.stage.rules and result.values and job.kind != "compensate":
         require_rules(turn)
     if result.writes:
         turn.run(None, None, {"writes": result.writes})
@@ -161,13 +223,16 @@ def _lose(turn: Turn, job: Job, result: Result) -> None:
         message = f"{job.losses} workers in turn died while running {job.place!r}, and the last ran nothing else."
         turn.open_event(Cause.ERROR, job.name).error = error = Failure("worker-lost", "WorkerLost", message)
         return _give_up(turn, replace(job, prime_suspect=False), error, (error.type,))
-    message = f"A worker died, or outstayed its lease, while running {job.place!r}."
-    turn.open_event(Cause.LOST, job.name).error = Failure("worker-lost", "WorkerLost", message)
+    turn.open_event(Cause.LOST, job.name).error = _worker_lost(job)
     if result.on_trial:
         job = replace(job, prime_suspect=True)
     elif job.losses >= LEAST_LOSSES - 1 and not job.prime_suspect:  # let the prime suspect go first, and not kill it
         job = replace(job, due_at=turn.until + (result.delay or 0))
     return _keep(turn, job)
+
+
+def _worker_lost(job: Job) -> Failure:
+    return Failure("worker-lost", "WorkerLost", f"A worker died, or outstayed its lease, while running {job.place!r}.")
 
 
 def _give_up(turn: Turn, job: Job, error: Failure, types: tuple[str, ...]) -> None:
@@ -177,12 +242,15 @@ def _give_up(turn: Turn, job: Job, error: Failure, types: tuple[str, ...]) -> No
         # Once its visit is over, no condition can learn of it.
         if job.name in turn.graph.watched_effects and job.visit == turn.state.visit.number:
             return _end(turn, job)
-    if job.kind == "stage":
+    if job.kind == "stage" and turn.stage.on_error:
+        jobs = turn.state.jobs
+        _end(turn, job)  # or leaving the stage would take it for one that is still running
         try:
             if take_error_route(turn, error, types):
                 return None
         except StageworkError as blocked:
             error = failure_of(blocked)
+        turn.state.jobs = jobs
     return _keep(turn, replace(job, due_at=None, error=error))
 
 
@@ -194,6 +262,8 @@ def _settle_effect(turn: Turn, job: Job, status: str, outputs: Values) -> None:
         require_fit(outputs, f"The outputs of effect {job.name!r}")
         state.effects = {**state.effects, job.name: outputs}
         turn.events[-1].input = outputs
+    if status == "done":
+        note_effect(turn, job.number, outputs, is_certain=True)
     if job.visit == state.visit.number:
         state.visit.effect_status = {**state.visit.effect_status, job.name: status}
 

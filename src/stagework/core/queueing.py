@@ -6,6 +6,7 @@ from msgspec import json
 
 from stagework.core import reasons
 from stagework.core.actor import with_tenant
+from stagework.core.compensations import add_record
 from stagework.core.state import Job, State, Values
 from stagework.core.turn import Turn
 from stagework.values.durations import SECOND
@@ -16,7 +17,12 @@ MAX_EFFECTS, MAX_EFFECT_MEGABYTES = 250, 4
 
 
 def queue(
-    turn: Turn, kind: Literal["stage", "timeout", "every", "effect"], name: str, place: str, input: Values | None = None
+    turn: Turn,
+    kind: Literal["stage", "timeout", "every", "effect", "compensate"],
+    name: str,
+    place: str,
+    input: Values | None = None,
+    undoes: int = 0,
 ) -> None:
     state = turn.state
     if kind == "effect" and state.jobs:
@@ -37,8 +43,11 @@ def queue(
         visit=state.visit.number if kind == "effect" else 0,
         actor=with_tenant(turn.actor) if turn.actor else None,
         trace=turn.trace,
+        undoes=undoes,
     )
     state.jobs = (*state.jobs, job)
+    if place in turn.graph.compensated:
+        add_record(turn, job)
 
 
 def _require_room(state: State, effect: str, input: Values | None) -> None:

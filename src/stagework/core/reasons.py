@@ -65,6 +65,12 @@ NO_ACTIONS = Refusal(
     "This stage does not offer {action!r}. It is {kind} and has no actions; wait, or use `send`.",
     console=_MOVED_ON,
 )
+ROLLING_BACK = Refusal(
+    "rolling-back",
+    NotAvailable,
+    "{action!r} is not offered while earlier steps are being undone. Wait, or use `send`.",
+    console="Earlier steps are being undone. Try again when that has finished.",
+)
 ACTION_AMBIGUOUS = Refusal(
     "action-ambiguous",
     NotAvailable,
@@ -353,6 +359,14 @@ TOO_MANY_EFFECTS = Refusal(
     error_code="too-many-effects",
     console="Too much of the work that earlier steps began is still waiting. Try again later, or tell an operator.",
 )
+TOO_MANY_COMPENSATIONS = Refusal(
+    "too-many-compensations",
+    Refused,
+    "An instance may have {limit} steps to undo, with {megabytes} MiB of data, and {place!r} would pass that. "
+    "Do repeated work in branches, each of which has a limit of its own.",
+    error_code="too-many-compensations",
+    console="This case has done more steps than it could undo. Tell an operator.",
+)
 SPAWN_FAILED = Refusal(
     "spawn-failed",
     Refused,
@@ -413,6 +427,12 @@ STAGE_REMOVED = Refusal(
     "Map it with `stages={{{stage!r}: …}}`, or give its successor `was={stage!r}`.",
     error_code="stranded",
     cli="that is --stage OLD=NEW",
+)
+MIGRATION_ROLLING_BACK = Refusal(
+    "migration-rolling-back",
+    Conflict,
+    "Its steps are being undone. Migrate again when that has finished.",
+    error_code="rolling-back",
 )
 EFFECT_REMOVED = Refusal(
     "effect-removed",
@@ -553,6 +573,12 @@ WAIT_EFFECT = Wording(
 )
 WAIT_RETRY = Wording("retry", "`retry`, since {place!r} failed with {error}", withheld=["error"], public=_AN_OPERATOR)
 WAIT_INCIDENT = Wording("incident", "someone to mend an incident: {error}", withheld=["error"], public=_AN_OPERATOR)
+WAIT_LATE = Wording("late-step", "the outcome of {place!r}, which was running when its job was withdrawn.")
+WAIT_ROLLBACK = Wording(
+    "rollback",
+    "earlier steps to be undone<, at present in instance {instance}>.",
+    console="earlier steps to be undone.",
+)
 WAIT_RECORD = Wording("record", "the record in field {field!r}, which cannot be found.")
 WAIT_TASK = Wording("task", "{who} to act on {title!r}.")
 WAIT_CHILDREN = Wording("children", "{count:running child|running children}.")
@@ -586,4 +612,6 @@ BRANCH_OPENED = Wording(
 )
 QUERY_LEFT_OUT = Wording("query-left-out", "A query's result was left out.< {fault}>", withheld=["fault"])
 RESULT_LATE = Wording("result-late", "The result came after the job had ended, or had passed to another worker.")
+RESULT_KEPT = Wording("result-kept", "The result came too late to be used. A rollback undoes the step.")
+NOT_UNDONE = Wording("not-undone", "These steps were left as they are: {places:list}.")
 MIGRATED = Wording("migrated", "From version {version}.")

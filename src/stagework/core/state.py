@@ -74,13 +74,16 @@ class ActivityState(Struct, frozen=True, omit_defaults=True):
 
 
 class Job(Struct, frozen=True, omit_defaults=True, gc=False):
-    """A handler that has yet to succeed: that of a stage, a timer or an effect. For "wake", see `wake_jobs`."""
+    """A handler that has yet to succeed: that of a stage, a timer or an effect. For "wake", see `wake_jobs`.
+
+    A "compensate" job undoes a step. A "late" one was withdrawn while it ran, and stays until its outcome is known.
+    """
 
     number: int
     name: str
     place: str
     due_at: int | None  # None: it has failed for good, and waits for `retry`
-    kind: Literal["stage", "timeout", "every", "effect", "wake"] = "stage"
+    kind: Literal["stage", "timeout", "every", "effect", "wake", "compensate", "late"] = "stage"
     failures: int = 0
     losses: int = 0  # workers in turn that died holding it
     first_failed_at: int | None = None
@@ -92,6 +95,7 @@ class Job(Struct, frozen=True, omit_defaults=True, gc=False):
     prime_suspect: bool = False  # a worker died when this was the last suspect that it had started
     wake_at: int | None = None  # of a wake job: the instant from which time has yet to pass
     failures_by_policy: dict[int, int] = {}  # by position, if its `retry` is a list
+    undoes: int = 0  # of a compensate job: the number of its step's job
 
     @property
     def is_suspect(self) -> bool:
@@ -177,6 +181,36 @@ class Link(Struct, frozen=True, omit_defaults=True):
     is_branch: bool = False  # a part of its parent, and so seen together with it
     position: int = 0  # of a branch's row
     hidden: dict[str, tuple[str, ...]] = {}  # the fields that took a parent's hidden value, and the roles that see each
+
+
+class Compensation(Struct, frozen=True, omit_defaults=True):
+    """A step that a rollback would undo. `compensations.py` keeps these."""
+
+    job: int  # its number
+    name: str
+    place: str
+    seq: int  # of the event that queued it
+    is_effect: bool = False
+    outcome: Literal["pending", "unknown", "done"] = "pending"  # "unknown": it may have taken effect
+    order: int = 0  # among the outcomes of the whole family
+    values: Values = {}  # an effect's input and outputs; a stage's own fields, and any result that was not written
+    former: dict[str, tuple[Any, Any]] = {}  # the value and hints of each field that changed before the next record
+
+
+class Rollback(Struct, frozen=True, omit_defaults=True):
+    """A rollback that is under way."""
+
+    since: int = 0  # it undoes the steps that were queued from the event with this seq on,
+    before: int | None = None  # and before this one
+    children: bool = True
+    spared: tuple[str, int] | None = None  # the action and visit of the children that were started along with it
+    queue: tuple[tuple[str, int], ...] = ()  # the next steps, the present one first: an instance's id and a job
+
+    def includes(self, step: Compensation) -> bool:
+        return self.since <= step.seq and (self.before is None or step.seq < self.before)
+
+    def reaches(self, child: Link | None) -> bool:
+        return self.children and child is not None and (child.action, child.visit) != self.spared
 
 
 class ChildGroup(Struct, frozen=True, omit_defaults=True):
@@ -323,6 +357,10 @@ class State(Struct, gc=False):
 
     clocks: dict[str, TimerClock] = {}  # by the name of a timer of the workflow's own
 
+    compensations: tuple[Compensation, ...] = ()
+    compensation_count: int = 0  # it only rises, and is at least any descendant's; at 0, none has anything to undo
+    rollback: Rollback | None = None
+
     unique: dict[str, str] = {}  # the identity of each value that it holds, by unique field
     dropped_hidden: tuple[str, ...] = ()  # fields that an earlier version hid, and this one does not declare
     priority: int = 0  # of its jobs; the same throughout a family
@@ -353,6 +391,12 @@ class State(Struct, gc=False):
     def wake_job(self) -> Job | None:
         """The job to which whatever is overdue has been left."""
         return self.jobs[0] if self.jobs and self.jobs[0].kind == "wake" else None
+
+    @property
+    def undoing_in(self) -> str | None:
+        """The id of the descendant that its rollback is waiting for."""
+        current = self.rollback.queue[0][0] if self.rollback and self.rollback.queue else None
+        return None if current == self.id else current
 
     def unique_value(self, field: str, identity: str) -> UniqueValue:
         return UniqueValue(self.workflow, self.tenant, field, identity)

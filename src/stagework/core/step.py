@@ -17,6 +17,7 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 from stagework.core import commands
+from stagework.core.aborting import abort_for_parent
 from stagework.core.actor import Actor
 from stagework.core.cascade import next_move, play
 from stagework.core.children import has_running_children, must_be_aborted, owes_aborts, recount
@@ -211,6 +212,8 @@ class Stepper:
             if state.link and turn.events:
                 yield from self.consider(state, Turn.ancestors)
                 self._tell_parent(before, state, actor)
+            if state.compensation_count and state.link:
+                yield from self._tell_of_compensations(state, actor, turn.now)
             if not turn.paused:
                 return
             # A loop, since branches that end at once may pause their parent thousands of times in a row.
@@ -272,6 +275,17 @@ class Stepper:
             if child.status != "running":
                 news.ended.append(child)
 
+    def _tell_of_compensations(self, state: State, actor: Actor | None, at: int) -> Steps[None]:
+        """Every ancestor learns that it has something to undo, and one that is rolling back looks again."""
+        for ancestor in (yield from self.consider(state, Turn.ancestors)):
+            if ancestor.compensation_count < state.compensation_count:
+                counted = ancestor.copy()
+                counted.compensation_count = state.compensation_count
+                self._keep(counted)
+            if ancestor.rollback:
+                news = self.family.news.setdefault(ancestor.id, ChildNews(actor, at))
+                news.at = max(news.at, at)
+
     def _evaluate_parent(self, id: str, until: int) -> Steps[None]:
         if news := self.family.news.pop(id, None):
             yield from self._take_turn(self.family[id], partial(_hear, news), news.actor, news.at, until)
@@ -297,7 +311,10 @@ class Stepper:
         if owes_aborts(parent := self.family[id]):
             for state in (yield from self.consider(parent, Turn.children)):
                 if state.status == "running" and state.link and must_be_aborted(parent, state.link):
-                    yield from self._take_turn(state, commands.Abort().apply, actor, at, until)
+                    yield from self._take_turn(state, abort_for_parent, actor, at, until)
+        for descendant, rule in turn.asked_of_descendants:
+            at = turn.now  # a rollback may go on long after its instance's last event
+            yield from self._take_turn(self.family[descendant], rule, actor, at, turn.until)
         news = self.family.news.pop(id, None) or ChildNews(actor, at)
         news.at, news.hops = at, turn.hops
         return news

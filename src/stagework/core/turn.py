@@ -1,6 +1,6 @@
 """One instance's part in a step: the state that it is becoming, and its events so far."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from msgspec import Struct
@@ -35,6 +35,7 @@ class Turn(Struct, eq=False):
     stays: list[tuple[str, int]] = []  # each stage left, with the time spent in it
     child_starts: list[ChildStart] = []
     adoptions: list[tuple[str, Link]] = []
+    asked_of_descendants: "tuple[tuple[str, Callable[[Turn], object]], ...]" = ()  # rules, each with an id
     uploads: Uploads = {}  # the new files that the caller or a handler has given
     received: Received = ()  # the unmatched messages that it has taken over. This is never rewound
     rosters: dict[int, Any] | None = None  # a rule that changes nothing may keep each action's roster here
@@ -98,6 +99,11 @@ class Turn(Struct, eq=False):
 
     def children(self) -> list[State]:
         return self.family.children(self.state, self.facts)
+
+    def ask_of_descendant(self, id: str, rule: Callable[["Turn"], object]) -> None:
+        """Pause, and have the step play a rule on a descendant that is in the family. This is never rewound."""
+        self.asked_of_descendants += ((id, rule),)
+        self.paused = True
 
     def documents(self, refs: Iterable[tuple[str, str]], paths: Paths | None = None) -> list[Values | None]:
         """The application's records. Unless `paths` lead into it, one that has no loader is just its reference."""

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from stagework.core import reasons
 from stagework.core.checks import checked, unfit_private_value
 from stagework.core.children import retire_child_groups
+from stagework.core.compensations import begin_rollback, withdraw
 from stagework.core.deadlines import end_stay, end_workflow_timers
 from stagework.core.history import Arrival
 from stagework.core.queueing import count_round, queue
@@ -39,12 +40,20 @@ def enter(turn: Turn, name: str, stage_fields: Values | None = None, error: Valu
         retire_child_groups(turn)
     if stage.fields or stage.activities:
         set_up_visit(turn, stage_fields or {}, {})
-    if stage.place:
-        queue(turn, "stage", name, stage.place)
-    elif stage.kind == "terminal":
-        finish(turn, "completed")
+    if stage.rollback:
+        begin_rollback(turn)
+    if not state.rollback:
+        begin_work(turn, stage)
     if stage.rules:
         require_rules(turn)
+
+
+def begin_work(turn: Turn, stage: StageNode) -> None:
+    """What a stage does on entry, or once a rollback is over."""
+    if stage.place:
+        queue(turn, "stage", stage.name, stage.place)
+    elif stage.kind == "terminal":
+        finish(turn, "completed")
 
 
 def can_fail_to_enter(stage: StageNode) -> bool:
@@ -62,7 +71,7 @@ def leave(turn: Turn) -> None:
         if turn.graph.records_deadlines:
             end_stay(turn)
     if state.jobs:
-        state.jobs = tuple(job for job in state.jobs if job.kind == "effect" or is_workflow_timer(turn, job))
+        withdraw(turn, [job for job in state.jobs if job.kind != "effect" and not is_workflow_timer(turn, job)])
     if state.visit.firings or state.visit.holders or state.visit.handovers:
         state.visit.firings, state.visit.holders, state.visit.handovers = {}, {}, {}
     state.undo = state.incident = None

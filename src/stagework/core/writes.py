@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from stagework.core import reasons
 from stagework.core.checks import checked, invalid, require_fit
+from stagework.core.compensations import keep_former_value
 from stagework.core.copies import takes_hints, with_sources
 from stagework.core.facts import Program, Validation
 from stagework.core.files import receive_files
@@ -57,6 +58,8 @@ def store(turn: Turn, scope: Scope, name: str, value: Any, activity: str | None 
     if scope == "workflow":
         if name in state.fields and same(state.fields[name], value) and state.hints.get(name) == hints:
             return
+        if state.compensations:
+            keep_former_value(state, name)
         state.fields = {**state.fields, name: value}
         event.fields[name] = value
         if hints or name in state.hints:

@@ -23,6 +23,11 @@ from stagework.values.shapes.identity import digest
 Scope = Literal["workflow", "stage", "activity"]
 
 
+def compensation_place(step: str) -> str:
+    """Where the handler is found that undoes the step at a place."""
+    return f"{step}.compensate"
+
+
 class Named(Struct, frozen=True, kw_only=True):
     name: str
     title: str  # as declared, else made from the name
@@ -277,6 +282,7 @@ class StageNode(Named, frozen=True, kw_only=True):
     place: str | None  # where an automatic stage's handler is found
     on_success: tuple[Edge, ...]
     on_error: tuple[Edge, ...]
+    rollback: bool
     retry: Retries
     branches: dict[str, BranchNode] = {}
     join: int | Condition | None = None  # None: all. A condition may also give a number
@@ -326,6 +332,7 @@ class Graph(Named, frozen=True, kw_only=True):
     restricted: tuple[
         tuple[str, EditRule], ...
     ] = ()  # the name and the test of each field with `visible`, in any scope
+    compensated: dict[str, Retries] = {}  # the places of the steps with `compensate`, and the policy for undoing each
     watched_effects: frozenset[str] = frozenset()  # those whose status a condition reads
     zone: ZoneInfo | None = None  # where its dates are; None is UTC
     schedule: ScheduleNode | None = None

@@ -180,6 +180,10 @@ class Retries:
         return min((one.limit for one in self.policies if one.limit is not None), default=None)
 
 
+# For undoing a step that declares no `retry`. A failed undo leaves something open, so it is never given up at once.
+COMPENSATION_RETRIES = Retries((Retry(3),))
+
+
 def _checked(key: str, value: Any) -> Any:
     shown = reprlib.repr(value)
     if key == "attempts":

@@ -39,7 +39,7 @@ from stagework.definition.document.numbers import resolve_numbers
 from stagework.definition.document.problems import ProblemLog
 from stagework.definition.document.schema import STAGE, WORKFLOW
 from stagework.definition.document.specs import ABSENT, Json
-from stagework.definition.document.walk import effects_of, nodes_with_run
+from stagework.definition.document.walk import handler_keys
 from stagework.definition.graph import Graph
 from stagework.errors import DefinitionError, Problem
 from stagework.values.data import DataClass
@@ -136,9 +136,9 @@ class Workflow(Defined, Generic[Data]):
     def stages(self) -> tuple[Stage, ...]:
         """The stages as declared, in their normal spelling: conditions are GROQ text, and targets are routes."""
         document = self.to_dict()
-        for names, _, node in (*nodes_with_run(document), *effects_of(document)):
+        for names, _, node, key in handler_keys(document):
             if (place := ".".join(names)) in self.handlers:
-                node["run"] = self.handlers[place]
+                node[key] = self.handlers[place]
         return tuple(map(STAGE.declared, document["stages"]))
 
     def to_dict(self) -> dict[str, Any]:
@@ -181,10 +181,7 @@ class Workflow(Defined, Generic[Data]):
         if folder:  # only a file has numbers as they were written
             resolve_numbers(document, log)
         self.handlers = bind_handlers(document, handlers, folder, log)
-        self.retried = {
-            ".".join(names): log.exceptions.get(path, ())
-            for names, path, _ in (*nodes_with_run(document), *effects_of(document))
-        }
+        self.retried = {".".join(names): log.exceptions.get(path, ()) for names, path, _, _ in handler_keys(document)}
         self.graph = _compile(document, log)
         check(document, self.graph, log)
         self.indexed = indexed_fields(document, self.graph, log)

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Literal, get_args
@@ -87,7 +87,7 @@ def picture_of(graph: Graph, direction: Direction) -> Picture:
     arrows = [Arrow(START, index[graph.initial], "flow", captions)]
     for name, stage in graph.stages.items():
         roles = _common_roles(stage)
-        notes = _notes((*_rule_notes(stage.rules[len(graph.rules) :]), *_stage_notes(stage, roles)))
+        notes = _notes((*_rule_notes(stage.rules[len(graph.rules) :]), *_stage_notes(stage, roles, graph.compensated)))
         boxes.append(
             Box(stage.kind, name, printable(stage.title) or printable(name), printable(stage.description), notes)
         )
@@ -168,13 +168,17 @@ def _rule_notes(rules: Iterable[RuleNode]) -> Iterator[Note]:
     return (Note("rule", f"{rule.title}: {rule.holds.label}") for rule in rules)
 
 
-def _stage_notes(stage: StageNode, roles: tuple[str, ...]) -> Iterator[Note]:
+def _stage_notes(stage: StageNode, roles: tuple[str, ...], compensated: Container[str | None]) -> Iterator[Note]:
     if roles:
         yield Note("roles", _by(roles))
     for activity in stage.activities.values():
         yield Note("activity", activity.title)
         yield from _action_notes(activity.actions.values(), roles)
     yield from _action_notes(stage.actions.values(), roles)
+    if stage.rollback:
+        yield Note("work", "first undoes the earlier steps")
+    if stage.place in compensated:
+        yield Note("work", "undone by a rollback")
     if stage.retry.attempts > 1:
         yield Note("retry", f"up to {stage.retry.attempts} attempts")
     yield from _timer_notes(timer for timer in stage.timers if not timer.of_workflow)

@@ -10,7 +10,7 @@ from stagework.core.hidden_fields import FieldRule
 from stagework.core.search.indexes import declared_indexes
 from stagework.core.wake_jobs import wake_place
 from stagework.definition import Workflow, check_spawns, compile_stored
-from stagework.definition.graph import Graph
+from stagework.definition.graph import Graph, compensation_place
 from stagework.definition.workflow import differing_code
 from stagework.engine.application.handlers import Handler
 from stagework.engine.limits import Limits
@@ -27,7 +27,7 @@ def places(graph: Graph) -> set[str]:
     """Everywhere that a handler belongs."""
     nodes: list[Any] = [*graph.stages.values(), *graph.all_actions(), *graph.effects.values()]
     nodes += [timer for stage in graph.stages.values() for timer in stage.timers]
-    return {node.place for node in nodes if node.place}
+    return {node.place for node in nodes if node.place} | set(map(compensation_place, graph.compensated))
 
 
 def limits_of(graphs: Collection[Graph]) -> Limits:
@@ -182,7 +182,8 @@ def _renamed(graph: Graph) -> Iterator[tuple[str, str]]:
     for stage in graph.stages.values():
         timers = (timer for timer in stage.timers if not timer.of_workflow)
         nodes: list[Any] = [stage, *timers, *stage.all_actions()] if stage.was else []
-        for place in filter(None, (node.place for node in nodes)):
+        found = [node.place for node in nodes if node.place]
+        for place in found + [compensation_place(place) for place in found if place in graph.compensated]:
             within = place.removeprefix(f"{graph.name}.{stage.name}")
             yield from ((place, f"{graph.name}.{former}{within}") for former in stage.was)
 

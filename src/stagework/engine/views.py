@@ -149,6 +149,11 @@ class Instance(Generic[Data]):
         return [PendingEffect(job.name, job_key(self.id, job.number), to_builtins(job.input)) for job in jobs]
 
     @property
+    def rolling_back(self) -> bool:
+        """Whether its steps, or its children's, are still being undone."""
+        return self._state.rollback is not None
+
+    @property
     def etag(self) -> str:
         return self._state.etag()
 

@@ -9,6 +9,7 @@ from stagework.core.state import (
     ActivityState,
     Branch,
     ChildGroup,
+    Compensation,
     Decisions,
     Failure,
     Firings,
@@ -16,6 +17,7 @@ from stagework.core.state import (
     Job,
     Link,
     Message,
+    Rollback,
     State,
     Storage,
     TimerClock,
@@ -64,6 +66,9 @@ class _StateColumn(Struct, omit_defaults=True, gc=False):
     decisions: Decisions | None = None
     hints: Values = {}
     clocks: dict[str, TimerClock] = {}
+    compensations: tuple[Compensation, ...] = ()
+    compensation_count: int = 0
+    rollback: Rollback | None = None
     unique: dict[str, str] = {}
     dropped_hidden: tuple[str, ...] = ()
     priority: int = 0

@@ -12,6 +12,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from stagework.core.outcomes import Result
 from stagework.core.state import Failure, Values
@@ -83,7 +84,7 @@ class Attempt(Struct):
     def _run(self, wait_for: Waiter) -> Result:
         try:
             draft = Draft(self.form, self.fields, self.tracked)
-            if draft.has_unstored_defaults():
+            if draft.has_unstored_defaults() and not self.context.step_key:
                 return Result("later")  # the instance stores them, and the job is due again at once
         except Exception as error:
             return _unfit(error)
@@ -101,7 +102,7 @@ class Attempt(Struct):
         """Run a handler on the running event loop."""
         try:
             draft = Draft(self.form, self.fields, self.tracked)
-            if draft.has_unstored_defaults():
+            if draft.has_unstored_defaults() and not self.context.step_key:
                 return Result("later")  # the instance stores them, and the job is due again at once
         except Exception as error:
             return _unfit(error)
@@ -120,7 +121,12 @@ class Attempt(Struct):
         return self._overran()
 
     def _done(self, draft: Draft, returned: Any) -> Result:
-        changes, writes = draft.changes(returned), self.context._writes
+        try:
+            changes, writes = draft.changes(returned), self.context._writes
+        except Exception as error:
+            if error is returned:
+                raise
+            return replace(failed(error, self.handler.retried), may_have_worked=True)  # it ran to its end
         result = Result("done", changes, writes=writes)
         if writes or (changes and self._is_slow_to_validate(changes)):
             result.needs_code = True
@@ -146,7 +152,7 @@ class Attempt(Struct):
     def _overran(self) -> Result:
         self.context.cancelled = True
         failure = Failure("time-limit", "TimeoutError", f"The attempt passed its time limit of {self.time_limit:g} s.")
-        return Result("failed", error=failure, error_types=type_names(TimeoutError()))
+        return Result("failed", error=failure, error_types=type_names(TimeoutError()), may_have_worked=True)
 
 
 async def _within(timeout: asyncio.Timeout, running: Awaitable[Any]) -> Any:

@@ -83,7 +83,7 @@ class Consumer:
     def hand_back(self, jobs: list[LeasedJob]) -> None:
         """Return to the queue, at no cost of an attempt, those that have no result."""
         for leased in jobs:
-            if leased.result is None and self.end(leased, Result("later")):
+            if leased.result is None and self.end(leased, Result("later", may_have_worked=leased.began is not None)):
                 leased.abandon()
                 self.results.finished.append(leased)
 

@@ -1,6 +1,6 @@
 """Leasing jobs inside a worker's transaction: those that its results create, and those that wait in the queue."""
 
-from stagework.core.outcomes import job_key
+from stagework.core.outcomes import Result, job_key
 from stagework.core.state import Job, State
 from stagework.core.tenants import label
 from stagework.engine.commit.pending import SUSPECTS, Holder, lane_of, place_of, usual_lane
@@ -75,7 +75,8 @@ class Fetcher:
         must_queue = lane.endswith(SUSPECTS) or place in self._limited or self._due.pauses.holds(place)
         if self._highest and state.priority < self._highest.get(label(state.tenant), state.priority):
             must_queue = True
-        if self._chains and not must_queue and job.due_at <= unit.now and capacity.room(place) > 0:
+        may_begin = self._chains and not must_queue and job.kind != "late"
+        if may_begin and job.due_at <= unit.now and capacity.room(place) > 0:
             size = self._sizes.get(state.id, 0)
             leased = LeasedJob.of(unit, state, job, capacity.weight(place, size), size)
             if leased.id not in capacity.held:  # else it is the job that has just ended, to be run again
@@ -155,6 +156,8 @@ class Fetcher:
             return False
         if due.holder:
             leased.ended_at, leased.result = unit.now, lost(self._lease, on_trial=lane.endswith(SUSPECTS))
+        elif job.kind == "late":  # it is not running after all, and must not begin
+            leased.ended_at, leased.result = unit.now, Result("later")
         elif lane.endswith(SUSPECTS):
             leased.trial = "waiting" if job.prime_suspect else "running"
             if job.prime_suspect:  # it is not yet alone

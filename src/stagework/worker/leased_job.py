@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 
 from msgspec import Struct
 
+from stagework.core.compensations import as_left_by, record_of
 from stagework.core.outcomes import Result, job_key, retry_of
 from stagework.core.state import Job, State
 from stagework.engine.application.handlers import Context, failed
@@ -61,17 +62,23 @@ class LeasedJob(Struct, eq=False):
     def prepare(self, unit: Unit) -> None:
         """Make the attempt. It waits until the lease is committed, so that no lock is held meanwhile."""
         runtime, state, job = unit.runtime, self.state, self.job
-        has_data = job.kind not in ("effect", "wake")
-        program = unit.programs[state.version]
-        form, fields = program.given(state) if has_data else (None, job.input)
+        has_data, input = job.kind not in ("effect", "wake"), job.input
+        program, step = unit.programs[state.version], record_of(state, job.undoes) if job.undoes else None
+        if step and step.is_effect:
+            has_data, input = False, step.values
+        elif step:
+            state = as_left_by(state, step)
+        form, fields = program.given(state) if has_data else (None, input)
         context = Context(
-            state.id, self.id, job.failures + 1, job.actor, job.input, state.visible(), unit.now, None, state.tenant
+            state.id, self.id, job.failures + 1, job.actor, input, state.visible(), unit.now, None, state.tenant
         )
+        if step:
+            context.step_key, context.step_completed = job_key(state.id, step.job), step.outcome == "done"
         if program.has_files:
             context.file_opener = partial(open_for_handler, runtime, state, {}, None)
         seconds = None if self._time_limit is None else self._time_limit / 1e6
         self.attempt = Attempt(runtime.catalog.handlers[job.place], form, fields, has_data, context, seconds)
-        self._span = runtime.telemetry.job_span(state, job, unit.now)
+        self._span = runtime.telemetry.job_span(self.state, job, unit.now)
 
     def run(self, wait_for: JobWaiter) -> Result:
         """Run a blocking handler in this thread."""

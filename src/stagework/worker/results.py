@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable
 from math import inf
 from typing import Any
 
+from msgspec.structs import replace
+
 from stagework.core.outcomes import Result
 from stagework.core.state import State
 from stagework.engine.application.handlers import failed
@@ -102,7 +104,7 @@ class Results:
 
     def _hand_back(self, jobs: list[LeasedJob]) -> None:
         for leased in jobs:
-            leased.result, leased.is_committing = Result("later"), False
+            leased.result, leased.is_committing = _in_place_of(leased.result, Result("later")), False
         self.finished += jobs
 
     def _pass_on_those_with_code(self) -> None:
@@ -196,7 +198,7 @@ class Results:
         If that cannot be committed either, the job's lease is left to expire, so that it is tried again then.
         """
         if not (leased.is_uncommittable or leased.job.kind == "wake"):
-            leased.result, leased.is_uncommittable, leased.code_faults = failed(error), True, ()
+            leased.result, leased.is_uncommittable, leased.code_faults = _failure_for(leased.result, error), True, ()
             return
         self._stuck.add(leased.instance, "cannot-commit", error)
         self.finished.remove(leased)
@@ -273,6 +275,17 @@ class Results:
         for state in unit.states.values():
             if state.wake_at is not None and state.workflow in self.due.workflows and not state.wake_job:
                 self.due.expect(("wake", state.workflow), state.wake_at)
+
+
+def _in_place_of(dropped: Result | None, result: Result) -> Result:
+    """A result that still tells a rollback what the handler did, though its own result is not committed."""
+    may_have_worked = dropped is not None and (dropped.kind == "done" or dropped.may_have_worked)
+    return replace(result, may_have_worked=may_have_worked)
+
+
+def _failure_for(dropped: Result | None, error: BaseException) -> Result:
+    """Where there are `transact` writes, their failing is the step's failing."""
+    return failed(error) if dropped and dropped.writes else _in_place_of(dropped, failed(error))
 
 
 class _Exchange(Conclusions):

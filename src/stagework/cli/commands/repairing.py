@@ -30,15 +30,25 @@ def retry(session: Session, targets: Targets, call: ChangeOptions, who: Who, arg
     return targets.change(session, names, change, call.keywords(session, who))
 
 
-def abort(session: Session, targets: Targets, call: ChangeOptions, who: Who, arguments: Instances = None) -> ExitCode:
-    """Their pending effects and running descendants end too. This cannot be undone."""
+def abort(
+    session: Session,
+    targets: Targets,
+    call: ChangeOptions,
+    who: Who,
+    arguments: Instances = None,
+    no_rollback: Annotated[
+        bool, Option("--no-rollback", help="Undo no step, and give up a rollback that has begun.")
+    ] = False,
+) -> ExitCode:
+    """Their pending effects and running descendants end too, and workers compensate their steps. This is final."""
     names, engine = session.read(arguments, _ANY), session.engine
-    change = Change("abort", lambda _: engine.abort, engine.abort_many, may_move=False)
+    one, many = partial(engine.abort, rollback=not no_rollback), partial(engine.abort_many, rollback=not no_rollback)
+    change = Change("abort", lambda _: one, many, may_move=False)
     return targets.change(session, names, change, call.keywords(session, who))
 
 
 def undo(session: Session, targets: Targets, call: ChangeOptions, who: Who, arguments: Instances = None) -> ExitCode:
-    """It takes the roles of that action, and is refused once later work has begun."""
+    """It takes the roles of that action, and is refused once work has begun that cannot be compensated."""
     names, engine = session.read(arguments, _ANY), session.engine
     change = Change("undo the latest action of", lambda _: engine.undo, engine.undo_many)
     return targets.change(session, names, change, call.keywords(session, who))

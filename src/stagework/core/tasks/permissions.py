@@ -11,7 +11,7 @@ from stagework.errors import suggest
 
 def listed_actions(turn: Turn) -> list[ActionNode]:
     """The actions that this stage has for callers, whether or not they are allowed."""
-    if turn.state.status != "running":
+    if turn.state.status != "running" or turn.state.rollback:
         return []
     hidden = {name for name, activity in turn.state.visit.activities.items() if activity.hidden}
     of_stage = [action for action in turn.stage.all_actions() if not action.when and action.activity not in hidden]
@@ -22,6 +22,8 @@ def listed_actions(turn: Turn) -> list[ActionNode]:
 def find_action(turn: Turn, name: str, activity: str | None) -> ActionNode:
     """The action that a caller means. The activity may be left out when only one active activity offers it."""
     turn.require_running()
+    if turn.state.rollback:
+        raise reasons.ROLLING_BACK(action=name)
     stage = turn.stage
     if activity is None and (action := stage.actions.get(name) or turn.graph.actions.get(name)):
         return action

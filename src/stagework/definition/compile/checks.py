@@ -6,7 +6,7 @@ from stagework.definition.declare.classes import kind_of
 from stagework.definition.document.problems import ProblemLog, parts
 from stagework.definition.document.schema import ALL_DONE
 from stagework.definition.document.specs import Json, snake
-from stagework.definition.document.walk import actions_of, effects_of, nodes_with_run, owners_of
+from stagework.definition.document.walk import actions_of, compensations_of, effects_of, nodes_with_run, owners_of
 from stagework.definition.graph import Edge, Graph, StageNode
 
 _AUTOMATIC_ONLY = ("onSuccess", "onError", "retry", "concurrency", "limit")
@@ -94,7 +94,7 @@ def _check_names(workflow: Json, log: ProblemLog) -> None:
         for name in stage.get("was", ())
         if "run" in stage
     ]
-    for names, path, _ in (*nodes_with_run(workflow), *former, *effects):
+    for names, path, _ in (*nodes_with_run(workflow), *former, *effects, *compensations_of(workflow)):
         first = places.setdefault(place := ".".join(names), path)
         is_namesake = first.rpartition("[")[0] == path.rpartition("[")[0] or ".effects[" in first  # reported above
         if first != path and not is_namesake:

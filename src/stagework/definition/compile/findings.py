@@ -12,7 +12,7 @@ from stagework.definition.compile.timers import timer_path
 from stagework.definition.document.problems import child, labelled, parts
 from stagework.definition.document.schema import ALL_DONE
 from stagework.definition.document.specs import Json
-from stagework.definition.document.walk import effects_of, nodes_with_run, owners_of
+from stagework.definition.document.walk import handler_keys, nodes_with_run, owners_of
 from stagework.definition.graph import ActionNode, ActivityNode, Edge, FieldNode, Graph, StageNode, TimeoutNode, Write
 from stagework.errors import Problem, suggest
 
@@ -149,11 +149,11 @@ def _idle_deadlines(workflow: Json, graph: Graph) -> Iterator[Problem]:
 
 
 def _unbound(workflow: Json, bound: Collection[str]) -> Iterator[Problem]:
-    for names, path, node in (*nodes_with_run(workflow), *effects_of(workflow)):
-        if "run" in node and (place := ".".join(names)) not in bound:
-            message = f"No function is bound to {place if node['run'] is True else node['run']!r}."
+    for names, path, node, key in handler_keys(workflow):
+        if key in node and (place := ".".join(names)) not in bound:
+            message = f"No function is bound to {place if node[key] is True else node[key]!r}."
             remedy = f"Pass it in `handlers`, write 'module:function', or give Engine(handlers={{{place!r}: ...}})."
-            yield Problem(f"{path}.run", message, remedy)
+            yield Problem(f"{path}.{key}", message, remedy)
 
 
 def _without_effect(workflow: Json) -> Iterator[Problem]:

@@ -7,7 +7,7 @@ from stagework.definition.conditions import Condition
 from stagework.definition.document.problems import parts
 from stagework.definition.document.specs import Json
 from stagework.definition.document.walk import Found, effects_of, nodes_with_run, owners_of
-from stagework.definition.graph import LimitNode
+from stagework.definition.graph import LimitNode, compensation_place
 from stagework.values.rates import Rate
 
 _READABLE = frozenset({"fields", "context"})
@@ -38,6 +38,8 @@ def lower_limits(scope: Scope, workflow: Json) -> dict[str, tuple[LimitNode, ...
             remedy = "Give one of them both `rate` and `concurrency`, or split the work into two stages."
             scope.log.add(f"{path}.limit", "Only one of a handler's limits can have `per`.", remedy)
         limits[place] = tuple(own)
+        if "compensate" in owner and (named := tuple(limit for limit in own if limit.name != place)):
+            limits[compensation_place(place)] = named  # the undo calls the same system
     for _, path, owner in owners_of(workflow):
         for where, timer in parts(owner, "timers", path):
             if "limit" in timer and "run" not in timer:

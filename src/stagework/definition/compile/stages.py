@@ -23,8 +23,9 @@ from stagework.definition.declare.variables import ANY, STRING, list_of
 from stagework.definition.document.problems import ProblemLog, parts
 from stagework.definition.document.schema import ALL_DONE
 from stagework.definition.document.specs import Json
-from stagework.definition.document.walk import actions_of, effects_of, owners_of
+from stagework.definition.document.walk import actions_of, compensations_of, effects_of, owners_of
 from stagework.definition.graph import ActivityNode, Graph, RequirementNode, RuleNode, StageNode
+from stagework.definition.retry import COMPENSATION_RETRIES
 from stagework.values.shapes import Shape, read_shape
 from stagework.values.zones import zone_from
 
@@ -66,6 +67,10 @@ def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph
         role_aliases=aliases,
         schedule=lower_schedule(scope, workflow, fields),
         limits=lower_limits(scope, workflow),
+        compensated={
+            ".".join(place[:-1]): lower_retry(scope, node, path) if "retry" in node else COMPENSATION_RETRIES
+            for place, path, node in compensations_of(workflow)
+        },
         watched_effects=frozenset(scope.watched_effects),
         unique=tuple(name for name, node in fields.items() if node.unique),
         restricted=tuple((field.name, field.visible) for field in every_field if field.visible),
@@ -190,6 +195,7 @@ def _stage(outer: Scope, node: Json, path: str, common_rules: tuple[RuleNode, ..
         place=scope.place if "run" in node else None,
         on_success=on_success,
         on_error=on_error,
+        rollback=node.get("rollback", False),
         retry=lower_retry(scope, node, path),
         branches=branches,
         join=join,

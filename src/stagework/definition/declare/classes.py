@@ -186,6 +186,7 @@ class Effect(Titled):
     """Work that an action queues. A worker calls `run` with the bindings, or `complete_effect` reports the result."""
 
     run: Handler | None = None
+    compensate: Handler | None = None
     bindings: Mapping[str, When] | None = None
     input: Mapping[str, Any] | None = None
     outputs: Sequence[Field | Node] | None = None
@@ -308,6 +309,8 @@ class Stage(Titled):
     writes: Names | None = None
     on_success: Routes | None = None
     on_error: Routes | None = None
+    compensate: Handler | None = None
+    rollback: bool | None = None
     retry: RetryPolicies | None = None
     concurrency: int | None = None
     limit: Limits | None = None

@@ -14,7 +14,7 @@ from stagework.definition.document.fields import FIELD
 from stagework.definition.document.problems import ProblemLog
 from stagework.definition.document.scalars import check_handler
 from stagework.definition.document.specs import ABSENT, BadPart, Json
-from stagework.definition.document.walk import effects_of, nodes_with_run
+from stagework.definition.document.walk import compensations_of, effects_of, handler_keys
 from stagework.errors import suggest
 from stagework.values.data import DataClass
 from stagework.values.plain import BadValue
@@ -30,21 +30,26 @@ def bind_handlers(
     bound: Handlers = {}
     formerly: Handlers = {}
     former_names = {stage["name"]: stage.get("was", ()) for stage in workflow["stages"]}
-    effects = list(effects_of(workflow))
-    with_run = list(nodes_with_run(workflow))
-    for index, (names, path, node) in enumerate(with_run + effects):
-        place, is_effect = ".".join(names), index >= len(with_run)
+    effects = {path for _, path, _ in effects_of(workflow)}
+    found = list(handler_keys(workflow))
+    for names, path, node, key in found:
+        place, is_effect = ".".join(names), path in effects
         try:
-            handler = _handler(node.get("run"), given, [place, node["name"]] if is_effect else [place], folder)
+            keys = [place, node["name"]] if is_effect and key == "run" else [place]
+            handler = _handler(node.get(key), given, keys, folder)
         except BadPart as fault:
-            log.add(f"{path}.run", *fault.args)
+            log.add(f"{path}.{key}", *fault.args)
             continue
         if handler is None:
             continue
         bound[place] = handler
         for former in former_names[names[1]] if path.startswith("stages") and not is_effect else ():
             formerly[".".join((names[0], former, *names[2:]))] = handler
-    _name_functions([(".".join(names), node) for names, _, node in with_run + effects if callable(node.get("run"))])
+    for names, path, node in compensations_of(workflow):
+        if "run" not in node and not (path in effects and ".".join(names[:-1]) in bound):
+            message = "`compensate` undoes what `run` did, and there is no `run` here."
+            log.add(f"{path}.compensate", message, "Add `run`, or move `compensate` to the step that has it.")
+    _name_functions([(".".join(names), node, key) for names, _, node, key in found if callable(node.get(key))])
     return formerly | bound
 
 
@@ -172,10 +177,10 @@ def _reference(code: Any) -> str | None:
     return f"{module}:{name}" if found is code else None
 
 
-def _name_functions(nodes: list[tuple[str, Json]]) -> None:
+def _name_functions(nodes: list[tuple[str, Json, str]]) -> None:
     """A function that cannot be imported goes by its own name, or by its place if that name would mislead."""
-    functions = {id(node["run"]): node["run"] for _, node in nodes}
+    functions = {id(node[key]): node[key] for _, node, key in nodes}
     uses = Counter(getattr(function, "__name__", "") for function in functions.values())
-    for place, node in nodes:
-        own = getattr(node["run"], "__name__", "")
-        node["run"] = _reference(node["run"]) or (own if own.isidentifier() and uses[own] == 1 else place)
+    for place, node, key in nodes:
+        own = getattr(node[key], "__name__", "")
+        node[key] = _reference(node[key]) or (own if own.isidentifier() and uses[own] == 1 else place)

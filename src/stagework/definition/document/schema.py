@@ -226,6 +226,7 @@ _EFFECT = ObjectOf(
     {
         **_NAMED,
         "run": _unstored(HANDLER),  # any effect may have a handler, found by its place
+        "compensate": HANDLER,
         "bindings": _BINDINGS,
         "input": MapOf(JSON, scalars.text),
         "outputs": ListOf(SHAPE),
@@ -394,6 +395,8 @@ STAGE = ObjectOf(
         "writes": scalars.WRITES,
         "onSuccess": _ROUTES,
         "onError": _ERROR_ROUTES,
+        "compensate": HANDLER,
+        "rollback": FLAG,
         "retry": RETRY,
         "concurrency": COUNT,
         "limit": LIMITS,
@@ -413,7 +416,7 @@ STAGE = ObjectOf(
     },
     (declared.Stage,),
     ("name",),
-    {"join": "all", "onExit": "abort"},
+    {"join": "all", "onExit": "abort", "rollback": False},
     canonical=_canonical_stage,
     misplaced={
         "kind": "A stage's kind follows from its shape. Remove the key.",

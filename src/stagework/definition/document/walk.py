@@ -41,3 +41,17 @@ def nodes_with_run(workflow: Json) -> Iterator[Found]:
         if "run" in timer:
             yield (workflow["name"], timer["name"]), path, timer
     yield from (found for found in actions_of(workflow) if "run" in found[2])
+
+
+def compensations_of(workflow: Json) -> Iterator[Found]:
+    """Every stage and effect that has `compensate`, with the place of that handler."""
+    stages = (((workflow["name"], stage["name"]), path, stage) for path, stage in parts(workflow, "stages", ""))
+    for place, path, node in (*stages, *effects_of(workflow)):
+        if "compensate" in node:
+            yield (*place, "compensate"), path, node
+
+
+def handler_keys(workflow: Json) -> Iterator[tuple[tuple[str, ...], str, Json, str]]:
+    """Everywhere that a handler may be, each with the key under which its node names it."""
+    yield from ((*found, "run") for found in (*nodes_with_run(workflow), *effects_of(workflow)))
+    yield from ((*found, "compensate") for found in compensations_of(workflow))

@@ -51,6 +51,10 @@ class Context(Struct, eq=False, dict=True):
     cancelled: bool = False
     _writes: tuple[Callable[[Any], Any], ...] = ()
     file_opener: Callable[[File], IO[bytes]] | None = None  # the engine sets it, if the workflow has files
+    # For a `compensate` handler: the idempotency key of the step that it undoes, and whether that step's result was
+    # committed. If not, the step may have done all, part or none of its work, and none of its `transact` writes.
+    step_key: str | None = None
+    step_completed: bool | None = None
 
     def __repr__(self) -> str:
         """Without the fields, which must not reach a log by way of a traceback's variables."""

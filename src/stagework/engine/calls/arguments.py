@@ -48,6 +48,12 @@ def optional_text(value: object, what: str) -> str | None:
     return None if value is None else text(value, what)
 
 
+def flag(value: object, what: str) -> bool:
+    if not isinstance(value, bool):
+        raise InvalidInput(f"`{what}` must be True or False, not {type(value).__name__}.")
+    return value
+
+
 def activity_of(activity: object) -> str | None:
     return optional_text(activity, "An activity's name")
 

@@ -10,7 +10,7 @@ from stagework.core.facts import Program
 from stagework.core.state import State, UniqueValue
 from stagework.core.unique import identities
 from stagework.definition.compile.checks import reachable
-from stagework.definition.graph import Graph, StageNode
+from stagework.definition.graph import Graph, StageNode, compensation_place
 from stagework.engine.calls.arguments import WorkflowRef
 from stagework.engine.calls.scanning import Meter, by_size, read, read_pages, scan
 from stagework.engine.calls.upgrading import has_tables
@@ -124,6 +124,9 @@ class Inspector:
             remedy = f"Give its successor `was={state.stage!r}`, or migrate with a map of stages."
             yield "stranded", f"This code has no stage {state.stage!r}. {remedy}"
         missing = {repr(job.place) for job in state.jobs if self.lacks(job.place)}
+        if running or state.rollback or state.link:  # an ancestor may roll back a child that has ended
+            undoing = (compensation_place(one.place) for one in state.compensations)
+            missing |= {repr(place) for place in undoing if self.lacks(place)}
         if running:
             missing |= self._missing_ahead(state.version, state.stage)
         if missing:
@@ -149,7 +152,8 @@ class Inspector:
             nodes += [effect for action in actions for effect in action.effects]
             spawns = [*(action.spawn for action in actions), *(it for one in stages for it in one.branches.values())]
             children = {spawn.workflow for spawn in spawns if spawn} - self._catalog.current.keys()
-            places = {node.place for node in nodes if node.place and self.lacks(node.place)}
+            needed = {node.place for node in nodes if node.place}
+            places = set(filter(self.lacks, needed | set(map(compensation_place, needed & graph.compensated.keys()))))
             self._ahead[version, stage] = {*map(repr, places), *(f"workflow {name!r}" for name in children)}
         return self._ahead[version, stage]
 

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from stagework.core import commands
 from stagework.core.actor import Actor
-from stagework.engine.calls.arguments import text
+from stagework.engine.calls.arguments import flag, text
 from stagework.engine.calls.changing import Change
 from stagework.engine.match import Match
 from stagework.engine.runtime import Runtime
@@ -21,7 +21,7 @@ async def undo(
     idempotency_key: str | None = None,
     connection: Any = None,
 ) -> Instance[Data]:
-    """Reverse the latest move, if an undoable action made it and no later work has begun."""
+    """Reverse the latest move, if an undoable action made it and any later work can be compensated."""
     change = Change(commands.Undo(), actor, reason, idempotency_key)
     return await change.apply(runtime, instance, connection, expect)
 
@@ -31,13 +31,17 @@ async def abort(
     instance: Instance[Data] | Match | str,
     reason: str | None = None,
     *,
+    rollback: bool = True,
     actor: Actor | None = None,
     expect: str | None = None,
     idempotency_key: str | None = None,
     connection: Any = None,
 ) -> Instance[Data]:
-    """End an instance where it stands, with its pending effects and its running descendants."""
-    change = Change(commands.Abort(), actor, reason, idempotency_key)
+    """End an instance where it stands, with its pending effects and its running descendants.
+
+    Workers then undo its steps. `rollback=False` leaves them, and gives up a rollback that is under way.
+    """
+    change = Change(commands.Abort(flag(rollback, "rollback")), actor, reason, idempotency_key)
     return await change.apply(runtime, instance, connection, expect)
 
 

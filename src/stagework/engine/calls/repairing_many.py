@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from stagework.core import commands
 from stagework.core.actor import Actor
-from stagework.engine.calls.arguments import Target, WorkflowRef, optional_text, text
+from stagework.engine.calls.arguments import Target, WorkflowRef, flag, optional_text, text
 from stagework.engine.calls.changing import Change
 from stagework.engine.calls.scanning import Meter, by_size, chosen, read, read_pages
 from stagework.engine.runtime import Runtime
@@ -47,12 +47,13 @@ async def abort_many(
     instances: Iterable[Target],
     reason: str | None = None,
     *,
+    rollback: bool = True,
     actor: Actor | None = None,
     idempotency_key: str | None = None,
     connection: Any = None,
 ) -> list[Outcome]:
     """`abort`, for each."""
-    change = Change(commands.Abort(), actor, reason, idempotency_key)
+    change = Change(commands.Abort(flag(rollback, "rollback")), actor, reason, idempotency_key)
     return await change.apply_to_each(runtime, instances, connection)
 
 

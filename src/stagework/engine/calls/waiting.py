@@ -13,6 +13,7 @@ from typing import Any
 from msgspec import DecodeError
 
 from stagework.core.actor import Actor
+from stagework.core.compensations import ROLLBACK_KINDS
 from stagework.core.state import State
 from stagework.core.tenants import ALL_TENANTS
 from stagework.engine.background import start_thread
@@ -233,7 +234,16 @@ async def _entered(unit: Unit, earlier: State, state: State, stage: str) -> bool
 
 async def _busy_member(unit: Unit, state: State) -> State | None:
     """The instance, or the youngest of its descendants, that has work for a worker now."""
-    if state.status != "running" or state.open_incident():
+    if state.open_incident():
+        return None
+    if current := state.undoing_in:
+        for member in await unit.read([current]):
+            if busy := await _busy_member(unit, member):
+                return busy
+        return (
+            None if _is_unchanged(state, await queries.instances.write_counts(unit.transaction, [state.id])) else state
+        )
+    if state.status != "running" and not (state.rollback or any(job.kind in ROLLBACK_KINDS for job in state.jobs)):
         return None
     times = [state.wake_at, *(job.due_at for job in state.jobs)]
     if any(at is not None and at <= unit.now for at in times):

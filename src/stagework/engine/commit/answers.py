@@ -19,6 +19,7 @@ from stagework.engine.application.directory import ListedPeople
 from stagework.engine.application.drafts import Draft
 from stagework.engine.application.handlers import Context
 from stagework.engine.application.records import as_document
+from stagework.engine.commit.pending import PendingWrites
 from stagework.engine.commit.unique import UniqueValues
 from stagework.engine.file_content import open_for_handler
 from stagework.engine.runtime import Runtime, complete
@@ -54,6 +55,7 @@ class Asker(Protocol):
 
     runtime: Runtime
     stepper: Stepper
+    pending: PendingWrites
     is_shared: bool
     may_ask_application: bool
     asked_application: bool
@@ -131,7 +133,9 @@ class Answers:
             case facts.Holder():
                 return await unit.unique.holder(question)
             case facts.Begun(instance, numbers):
-                return any(await queries.jobs.lock_holders(transaction, [job_key(instance, n) for n in numbers]))
+                jobs = [job_key(instance, number) for number in numbers]
+                has_result = not unit.pending.dequeued.isdisjoint(jobs)  # which this very commit is about to apply
+                return has_result or any(await queries.jobs.lock_holders(transaction, jobs))
             case _:
                 return await _isolated(unit.runtime, _ask_application(unit, question, self._records))
 

@@ -232,7 +232,7 @@ class NewsFinder:
 
     async def _end(self, unit: Unit, state: State, events: list[FeedEvent]) -> list[News]:
         """A child has its root's starter, who hears only of the root's end."""
-        ends = [one for one in events if one.visit == state.visit.number and (one.to_stage or one.cause == Cause.ABORT)]
+        ends = [one for one in events if one.visit == state.visit.number and _may_end(one, state)]
         ends = [one for one in ends if one.cause == Cause.ABORT or state.status == "completed"]
         if state.status == "running" or state.link or not ends:
             return []
@@ -282,3 +282,8 @@ async def _stand_ins(unit: Unit, state: State, people: list[str]) -> list[str]:
 
 def _is_by(event: FeedEvent, person: Actor) -> bool:
     return event.actor is not None and event.actor.id == person.id
+
+
+def _may_end(event: FeedEvent, state: State) -> bool:
+    """A last stage that rolls back completes its instance only afterwards, with the last event of the rollback."""
+    return event.cause in (Cause.ABORT, Cause.ROLLBACK) or (event.to_stage is not None and not state.compensation_count)

@@ -141,6 +141,12 @@ class Overrule(Strict):
     reason: Reason
 
 
+class Abort(Overrule):
+    """With `rollback` false, no step is undone, and a rollback that is under way is given up."""
+
+    rollback: bool = True
+
+
 class Erase(Strict):
     """The reason is needed, here or in the query string."""
 
@@ -200,6 +206,10 @@ class FireMany(OnMany, kw_only=True):
 
 class OverruleMany(Overrule, kw_only=True):
     instances: Ids
+
+
+class AbortMany(OverruleMany, kw_only=True):
+    rollback: bool = True
 
 
 class MoveMany(OverruleMany, kw_only=True):

@@ -64,9 +64,9 @@ def retry(access: Access, id: str, body: bodies.Reasoned, how: How) -> Instance:
 
 
 @operating("POST", "/instances/{id}/abort")
-def abort(access: Access, id: str, body: bodies.Overrule, how: How) -> Instance:
-    """End an instance where it stands, with its running descendants."""
-    return reply(Instance, access.abort(id, **how))
+def abort(access: Access, id: str, body: bodies.Abort, how: How) -> Instance:
+    """End an instance where it stands, with its running descendants, and undo its steps."""
+    return reply(Instance, access.abort(id, rollback=body.rollback, **how))
 
 
 @operating("POST", "/instances/{id}/move")
@@ -103,10 +103,11 @@ def retry_many(access: Access, body: bodies.OnMany, idempotency_key: str | None)
 
 
 @operating("POST", "/bulk/abort")
-def abort_many(access: Access, body: bodies.OverruleMany, idempotency_key: str | None) -> Outcomes:
+def abort_many(access: Access, body: bodies.AbortMany, idempotency_key: str | None) -> Outcomes:
     """Abort many instances, and report each one's outcome."""
+    targets = bodies.targets(body.instances)
     return outcomes(
-        access, access.abort_many(bodies.targets(body.instances), reason=body.reason, idempotency_key=idempotency_key)
+        access, access.abort_many(targets, reason=body.reason, rollback=body.rollback, idempotency_key=idempotency_key)
     )
 
 

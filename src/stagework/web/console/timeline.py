@@ -53,6 +53,8 @@ _AUTOMATIC = {
     Cause.OUTPUT: "“{name}” gave its result",
     Cause.CHILD: "A related case of “{name}” ended",
     Cause.ERASE: "A related case of “{name}” was erased",
+    Cause.COMPENSATE: "“{name}” was undone",
+    Cause.ROLLBACK: "The undoing of earlier steps ended",
     Cause.INCIDENT: "The case got stuck",
 }
 

@@ -1,0 +1,82 @@
+"""Reversing the latest move, together with the automatic steps since, as long as each of those can be compensated."""
+
+from msgspec.structs import replace
+
+from stagework.core import reasons
+from stagework.core.children import branch_progress
+from stagework.core.compensations import begin_rollback, record_of, withdraw
+from stagework.core.facts import Begun
+from stagework.core.history import Cause
+from stagework.core.queueing import end_loop
+from stagework.core.starting import require_room_to_reopen
+from stagework.core.state import State, UndoPoint
+from stagework.core.tasks.permissions import require_roles
+from stagework.core.timers import is_workflow_timer
+from stagework.core.turn import Turn
+from stagework.core.unique import require_unique
+from stagework.core.visits import enter
+from stagework.core.writes import store
+
+
+def offer_undo(turn: Turn, point: UndoPoint, before: State) -> None:
+    """Make all that has happened since `before` part of what an undo reverses, if it can be. The turn has settled."""
+    state = turn.state
+    has_delivered = turn.received or len(state.messages) != len(before.messages)
+    has_rolled_back = state.rollback or any(event.cause == Cause.ROLLBACK for event in turn.events)
+    if turn.paused or has_delivered or has_rolled_back:
+        return  # children, messages or compensations have already acted on the move
+    changed = {
+        name: before.fields.get(name) for event in turn.events for name in event.fields if name not in point.fields
+    }
+    hints = {name: before.hints[name] for name in changed if name in before.hints}
+    state.undo = replace(point, fields=point.fields | changed, hints=point.hints | hints)
+
+
+def _require_undoable(turn: Turn) -> UndoPoint:
+    state, undo = turn.state, turn.state.undo
+    if undo is None:
+        raise reasons.NOTHING_TO_UNDO()
+    if undo.expires_at is not None and turn.now >= undo.expires_at:
+        raise reasons.UNDO_EXPIRED(action=undo.action)
+    action = turn.graph.action(undo.stage, undo.activity, undo.action)
+    require_roles(turn, action.roles, undo.action, doing="Undoing")
+    later = tuple(
+        job.number for job in state.jobs if job.number > undo.jobs_queued and not record_of(state, job.number)
+    )
+    begun = later and turn.facts.ask(Begun(state.id, later))
+    if state.link and not begun:
+        parent = turn.ancestors()[-1]
+        moved_on = parent.visit.entered_at >= state.visit.entered_at and parent.visit.number != state.link.visit
+        begun = moved_on or parent.status == "aborted" or (state.status != "running" and _built_on(turn, parent))
+    if begun or (state.link and any(one.rollback for one in turn.ancestors())):
+        raise reasons.UNDO_OVERTAKEN(action=undo.action)
+    return undo
+
+
+def _built_on(turn: Turn, parent: State) -> bool:
+    """Whether a parent has acted on this branch's end: by taking its outputs, or by starting the next row."""
+    link = turn.state.link
+    if not (link and link.is_branch and link.visit == parent.visit.number):
+        return False
+    branch = parent.visit.branches[link.action]
+    node = turn.facts.programs[parent.version].graph.stages[parent.stage].branches.get(link.action)
+    if node is None or branch.gave_outputs:
+        return True
+    return node.at_once is not None and branch_progress(parent, node.name, node.workflow).running >= node.at_once
+
+
+def undo(turn: Turn) -> None:
+    undo = _require_undoable(turn)
+    state = turn.state
+    event = turn.open_event(Cause.UNDO, undo.action)
+    event.activity, event.input = undo.activity, {"undoes": undo.seq}
+    for name, value in undo.fields.items():
+        store(turn, "workflow", name, value, hints=undo.hints.get(name))
+    require_unique(turn)
+    if state.status != "running":
+        require_room_to_reopen(turn)
+    withdraw(turn, [job for job in state.jobs if job.number > undo.jobs_queued and not is_workflow_timer(turn, job)])
+    begin_rollback(turn, since=undo.seq, children=False)
+    end_loop(state)
+    enter(turn, undo.stage, undo.stage_fields)
+    state.status = event.status = "running"
