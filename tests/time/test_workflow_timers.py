@@ -1,6 +1,8 @@
 """Timers that count across stages, targets, and durations from fields."""
 
+import random
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -95,6 +97,41 @@ def test_a_pause_over_a_weekend_gives_back_only_the_timers_own_kind_of_time(loca
     assert Workflow.from_dict(flow.to_dict()).version == flow.version
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_business_hours_with_pauses_agree_with_counting_hour_by_hour(local, clock, seed):
+    """The nights include that in which the clocks go forward."""
+    chance, berlin = random.Random(seed), ZoneInfo("Europe/Berlin")
+    nights = Calendar(berlin, weekdays="mon-sat", hours="22:00-6am")
+    engine = local(flow := tickets(Timeout("sla", after=nights.open_hours(30), to="solved", paused_in="waiting")))
+    clock.jump(85 * DAY + chance.randrange(48) * HOUR)
+    ticket, worked = engine.start(flow), 0
+    while worked < 30:
+        if chance.random() < 0.15:
+            ticket = engine.fire(ticket, "wait" if ticket.stage == "open" else "reply")
+        time = clock.now().astimezone(berlin)
+        is_open = (time.hour >= 22 and time.weekday() != 6) or (time.hour < 6 and time.weekday() != 0)
+        worked += is_open and ticket.stage == "open"
+        clock.jump(HOUR)
+    engine.run_due()
+    assert times(engine, ticket, "sla") == [clock.now()]
+
+
+def test_its_handler_may_write_only_what_it_declares(local, clock):
+    engine = local(flow := tickets(Timeout("remind", after="1d", run=count, writes=["text"])))
+    ticket = engine.fire(engine.start(flow), "wait")
+    clock.jump("1d")
+    engine.run_due()
+    assert "runs" in engine.get(ticket).incident.message
+
+
+def test_it_ends_the_branches_of_the_stage_that_it_leaves(local):
+    stages = [Stage("reviews", branches=[tickets()], on_success="done"), Stage("done"), Stage("late")]
+    engine = local(flow := Workflow("case", stages=stages, timers=[Timeout("sla", after="1d", to="late")]))
+    case = engine.start(flow)
+    advance(engine, "2d")
+    assert (engine.get(case).stage, [one.status for one in engine.list("tickets")]) == ("late", ["aborted"])
+
+
 def test_an_outage_changes_no_outcome(local, clock):
     flow = tickets(
         Timeout("sla", after="3d", to="solved", paused_in="waiting"),
@@ -186,6 +223,7 @@ def test_a_target_is_shown_and_recorded_and_does_nothing(local, clock):
     assert causes(engine, slow) == ["start"]
     pause(engine, slow, "1d")
     assert engine.history(slow)[1].deadlines == {"answer": False}
+    assert str(engine.history(slow)[1]).endswith("too late for 'answer'")
     first = engine.explain(slow).timers[0]
     assert (first.name, first.due_at, first.is_target) == ("resolve", T0 + 3 * DAY, True)
     assert engine.history(engine.abort(overdue))[-1].deadlines == {"answer": False, "resolve": False}
@@ -228,6 +266,16 @@ def test_a_duration_follows_its_field_and_an_unusable_one_holds_up_no_other_time
         assert engine.get(ticket).fields["runs"] == runs
     assert engine.get(unusable).stage == "waiting"
     assert engine.edit(unusable.id, {"text": "30d"}, actor=SYSTEM).incident is None
+
+
+def test_a_stages_timer_that_becomes_the_workflows_does_not_fire_again(local):
+    engine = local(old := tickets(of_open=[Timeout("remind", after="1d", run=count)]))
+    ticket = engine.start(old).id
+    advance(engine, "2d")
+    engine = local(new := tickets(Timeout("remind", after="3d", run=count)))
+    engine.migrate(new)
+    advance(engine, "9d")
+    assert engine.get(ticket).fields["runs"] == 1
 
 
 def test_a_migration_counts_the_pauses_again_and_repeats_no_firing(local):

@@ -64,3 +64,12 @@ def test_a_cron_takes_the_workflows_zone(local):
 def test_an_unknown_zone_is_refused():
     with pytest.raises(DefinitionError, match="Did you mean 'Europe/Berlin'"):
         waiting("Europe/Berln", actions=[Action("finish", to="end")])
+
+
+def test_a_search_meets_a_date_in_the_zone(local, clock):
+    fields = Field("day", type=date, indexed=True), Field("at", type=datetime, indexed=True)
+    engine = local(flow := waiting("Asia/Tokyo", *fields, actions=[Action("finish", to="end")]))
+    one = engine.start(flow, {"day": date(2030, 1, 2), "at": datetime(2030, 1, 1, 16, tzinfo=UTC)})
+    clock.jump("15h")
+    engine.run_due()
+    assert engine.list(flow, where=F.day <= Var.now) == engine.list(flow, where='$fields.at > "2030-01-02"') == [one]

@@ -180,7 +180,7 @@ def print_actions(session: Session, graph: Graph, explanation: Explanation, anon
 
 def explained(instance: Instance[Any], explanation: Explanation, events: Iterable[Event]) -> dict[str, Any]:
     """What `show` and `run` give a script."""
-    parts = ("kind", "waiting_for", "waits", "deadline", "tasks", "transitions", "timers", "undo_to")
+    parts = ("kind", "waiting_for", "waits", "deadline", "tasks", "transitions", "timers", "paused_timers", "undo_to")
     return {
         **instance.to_dict(),
         **to_builtins({name: getattr(explanation, name) for name in parts}),

@@ -11,6 +11,7 @@ from stagework.core.timers import (
     clock_of,
     deadline_of,
     due_at,
+    firings_of,
     is_missed,
     note_fired,
     set_clock,
@@ -26,19 +27,18 @@ def end_stay(turn: Turn) -> None:
     if turn.events[-1].cause == Cause.MIGRATE:  # the stage and its timers were another version's
         return
     _record(turn, (timer for timer in turn.stage.timers if not timer.of_workflow))
-    if turn.events[-1].cause == Cause.ABORT:  # now, while a pause that it ends in is still known for one
-        _record(turn, turn.graph.timers)
+    if turn.events[-1].cause == Cause.ABORT and turn.stage.kind != "terminal":
+        end_workflow_timers(turn)  # first, while a pause that it ends in is still known for one
     for timer in turn.graph.timers:
         if turn.state.stage in timer.paused_in:
             _end_pause(turn, timer)
 
 
 def end_workflow_timers(turn: Turn) -> None:
-    """As an instance finishes, within the open event."""
+    """As an instance is aborted or enters a terminal stage, within the open event. A rollback may still follow."""
     state, places = turn.state, {timer.place for timer in turn.graph.timers}
     state.jobs = tuple(job for job in state.jobs if job.place not in places)
-    if state.status == "completed":
-        _record(turn, turn.graph.timers)
+    _record(turn, turn.graph.timers)
 
 
 def _record(turn: Turn, timers: Iterable[Timer]) -> None:
@@ -71,12 +71,14 @@ def carry_clocks(turn: Turn, then: Turn, renamed: Mapping[str, str]) -> None:
     The pauses are counted again from the history, since the stages or the calendar may have changed. A timeout that has
     fired does not fire again just because the new version puts its deadline elsewhere.
     """
-    earlier = {timer.name: timer for timer in then.graph.timers}
+    earlier = {timer.name: timer for timer in (*then.stage.timers, *then.graph.timers)}  # a stage's may have moved
     stays = _stays(turn, renamed) if any(timer.paused_in for timer in turn.graph.timers) else []
     turn.state.clocks = {}
     for timer in turn.graph.timers:
         former = earlier.get(timer.name)
-        clock = clock_of(then, former) if former and type(former) is type(timer) else TimerClock()
+        clock = TimerClock()
+        if former and type(former) is type(timer):
+            clock = replace(clock_of(then, former), firings=firings_of(then, former))
         paused = sum(
             timer.pause_unit.between(since, until) for stage, since, until in stays if stage in timer.paused_in
         )

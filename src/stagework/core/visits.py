@@ -36,6 +36,8 @@ def enter(turn: Turn, name: str, stage_fields: Values | None = None, error: Valu
     # The guards stay until the instance settles, so that one which cannot be worked out again is not lifted.
     state.visit = Visit(event.visit, turn.now, guards=state.visit.guards, error=error)
     state.revision = event.seq
+    if turn.graph.timers and stage.kind == "terminal":
+        end_workflow_timers(turn)
     if state.child_groups:
         retire_child_groups(turn)
     if stage.fields or stage.activities:
@@ -82,8 +84,6 @@ def finish(turn: Turn, status: Status) -> None:
     state.status = event.status = status
     state.revision = event.seq
     state.rounds, state.error_exits = {}, {}
-    if turn.graph.timers:
-        end_workflow_timers(turn)
 
 
 def set_up_visit(turn: Turn, fields: Values, activities: dict[str, ActivityState]) -> None:

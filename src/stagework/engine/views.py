@@ -271,6 +271,8 @@ class Event:
             )
         if self.changes and self.cause != Cause.START:
             parts.append(f"changing {', '.join(self.changes)}")
+        if missed := [repr(name) for name, is_met in self.deadlines.items() if not is_met and name != self.name]:
+            parts.append(f"too late for {', '.join(missed)}")
         return " ".join(parts)
 
 

@@ -28,6 +28,7 @@ def compile_where(
         fields={name: node.shape for name, node in graph.fields.items()},
         variables=PUBLIC_VARIABLES | {"context"} if with_context else PUBLIC_VARIABLES,
         predicates={},
+        zone=graph.zone,
         what="a search",
         load_documents=False,
     )

@@ -114,7 +114,7 @@ def _check_names(workflow: Json, log: ProblemLog) -> None:
 
 def _check_writes(workflow: Json, log: ProblemLog) -> None:
     stages = list(parts(workflow, "stages", ""))
-    timers = [timer for path, stage in stages for timer in parts(stage, "timers", path)]
+    timers = [timer for _, path, owner in owners_of(workflow) for timer in parts(owner, "timers", path)]
     for path, node in (*stages, *timers, *((path, action) for _, path, action in actions_of(workflow))):
         if "writes" in node and "run" not in node:
             log.add(f"{path}.writes", "`writes` limits a handler, and there is none here.", "Add `run`, or remove it.")

@@ -28,7 +28,7 @@ def lower_writes(workflow: Json, own: Json, stages: dict[str, StageNode], log: P
     for names, path, node in nodes_with_run(workflow):
         if "writes" not in node:
             continue
-        is_workflows = path.startswith("actions")
+        is_workflows = not path.startswith("stages")
         stage = None if is_workflows else stages[names[1]]
         activity = stage.activities[names[2]] if stage and len(names) == 4 else None
         known = {**own, **(stage.fields if stage else {}), **(activity.fields if activity else {})}

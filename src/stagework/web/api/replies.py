@@ -124,6 +124,7 @@ class Event(Struct):
     version: str
     on_behalf_of: str | None
     handed_over_from: str | None
+    deadlines: dict[str, bool]
     names: Names = {}
 
 
@@ -197,6 +198,7 @@ class Explanation(Struct):
     actions: list[Option]
     transitions: tuple[ExplainedTransition, ...]
     timers: tuple[PendingTimer, ...]
+    paused_timers: tuple[str, ...]
     editable: list[Editable]
     undo_to: str | None
     incident: Failure | None
