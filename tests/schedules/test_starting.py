@@ -218,3 +218,12 @@ def test_running_now_gives_no_hidden_field_away(local):
     fields = [Field("iban", type=str, visible=["finance"])]
     engine = local(Workflow("pay", fields=fields, schedule=Schedule("@daily", data={"iban": "DE1"}), stages=stages))
     assert "iban" not in engine.run_schedule("pay", actor=Actor("ops", roles=["operator"])).fields
+
+
+def test_a_handler_knows_its_instant_however_late_it_runs(local, clock):
+    nights = []
+    stages = [Stage("work", run=lambda data, ctx: nights.append(ctx.context), on_success="done"), Stage("done")]
+    engine = stored(local(Workflow("nightly", schedule="@daily", stages=stages)))
+    clock.jump("60h")
+    engine.run_due()
+    assert nights == [{"scheduled_at": "2030-01-02T00:00:00Z"}, {"scheduled_at": "2030-01-03T00:00:00Z"}]

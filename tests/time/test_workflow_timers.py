@@ -22,7 +22,7 @@ from stagework import (
 )
 from stagework.diagrams import diagram
 from stagework.testing import advance
-from tests.engine.kit import DAY, HOUR, T0, TICK, broken, causes, moves, times
+from tests.engine.kit import DAY, HOUR, T0, TICK, broken, causes, moves, nothing, times
 
 office = Calendar("UTC")  # T0 is a Tuesday's midnight
 FIELDS = [
@@ -130,6 +130,27 @@ def test_it_ends_the_branches_of_the_stage_that_it_leaves(local):
     case = engine.start(flow)
     advance(engine, "2d")
     assert (engine.get(case).stage, [one.status for one in engine.list("tickets")]) == ("late", ["aborted"])
+
+
+@pytest.mark.parametrize("ending", ["cancel", "abort"])
+def test_it_ends_before_a_rollback(local, clock, ending):
+    undone = []
+    stages = [
+        Stage("book", run=nothing, compensate=undone.append, on_success="open"),
+        Stage("open", actions=[Action("cancel", to="cancelled")]),
+        Stage("cancelled", rollback=True),
+    ]
+    timers = [Timeout("remind", after="1d", run=broken), Timeout("sla", after="2d", to="open")]
+    engine = local(flow := Workflow("trip", stages=stages, timers=timers))
+    trip = engine.start(flow).id
+    engine.run_due()
+    clock.jump("1d")
+    engine.abort(trip) if ending == "abort" else engine.fire(trip, "cancel")
+    clock.jump("9d")
+    engine.run_due()
+    assert (len(undone), engine.get(trip).incident, engine.list(status="running")) == (1, None, [])
+    met = {} if ending == "abort" else {"sla": True}
+    assert [event.deadlines for event in engine.history(trip) if event.deadlines] == [{"remind": False, **met}]
 
 
 def test_an_outage_changes_no_outcome(local, clock):

@@ -70,7 +70,16 @@ class LeasedJob(Struct, eq=False):
             state = as_left_by(state, step)
         form, fields = program.given(state) if has_data else (None, input)
         context = Context(
-            state.id, self.id, job.failures + 1, job.actor, input, state.visible(), unit.now, None, state.tenant
+            state.id,
+            self.id,
+            job.failures + 1,
+            job.actor,
+            input,
+            state.visible(),
+            unit.now,
+            None,
+            state.tenant,
+            state.context,
         )
         if step:
             context.step_key, context.step_completed = job_key(state.id, step.job), step.outcome == "done"

@@ -48,6 +48,7 @@ class Context(Struct, eq=False, dict=True):
     _now: int
     connection: Any = None  # only for an action's code: the open transaction
     tenant: str | None = None
+    _context: Values | None = None
     cancelled: bool = False
     _writes: tuple[Callable[[Any], Any], ...] = ()
     file_opener: Callable[[File], IO[bytes]] | None = None  # the engine sets it, if the workflow has files
@@ -69,6 +70,11 @@ class Context(Struct, eq=False, dict=True):
     def fields(self) -> Values:
         """A copy of every field in scope, as JSON values."""
         return dict(to_builtins(self._fields))
+
+    @property
+    def context(self) -> Values:
+        """A copy of the context that the instance started with, such as a schedule's `scheduled_at`."""
+        return dict(to_builtins(self._context or {}))
 
     @property
     def now(self) -> datetime:

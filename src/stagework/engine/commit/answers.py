@@ -222,7 +222,9 @@ async def _call(unit: Asker, program: Program, run: facts.Run, connection: Any) 
     actions = (*program.graph.actions.values(), *program.graph.stages[state.stage].all_actions())
     inputs = next(action.inputs for action in actions if action.place == run.place)
     params = Shape("object", {name: one.shape for name, one in inputs.items()}).for_code(run.params)
-    context = Context(state.id, once, 1, actor, params, fields, state.updated_at, connection, state.tenant)
+    context = Context(
+        state.id, once, 1, actor, params, fields, state.updated_at, connection, state.tenant, state.context
+    )
     if program.has_files:
         uploads = {**_gained(unit, lambda other: other.root == state.root), **run.uploads}
         context.file_opener = partial(open_for_handler, runtime, state, uploads, connection)
