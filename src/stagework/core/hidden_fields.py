@@ -48,12 +48,25 @@ class FieldRule:
             roles[name] = roles.get(name, frozenset(holders)).intersection(holders)
         return roles
 
-    def hidden_anywhere(self, actor: Actor | None, workflow: str) -> Hidden:
-        """The fields that the actor may not see in some instance of a workflow, as far as its versions are loaded."""
+    def hidden_anywhere(self, actor: Actor | None, workflow: str, below: tuple[str, ...] = ()) -> Hidden:
+        """The fields that the actor may not see in some instance of a workflow, as far as its versions are loaded.
+
+        `below` are the branches on whose behalf it is asked, since old and new versions together may form a circle.
+        """
         if actor is None or actor.kind == "system":
             return NOTHING_HIDDEN
         graphs = [program.graph for program in list(self._programs.values()) if program.graph.name == workflow]
-        return frozenset(name for graph in graphs for name in _not_by_role(graph, actor))
+        own = (name for graph in graphs for name in _not_by_role(graph, actor))
+        return frozenset((*own, *self._hidden_by_parents(actor, graphs, below)))
+
+    def _hidden_by_parents(self, actor: Actor, graphs: list[Graph], below: tuple[str, ...]) -> Iterator[str]:
+        """The fields of these versions that, in a branch, may have taken a value hidden from the actor."""
+        for parent in [program.graph for program in list(self._programs.values()) if program.graph.spawns]:
+            for branch in () if parent.name in below else parent.all_branches():
+                if graphs and branch.workflow == graphs[0].name:
+                    hidden = self.hidden_anywhere(actor, parent.name, (*below, branch.workflow))
+                    fields = (field for graph in graphs for field in graph.fields.values() if not field.visible)
+                    yield from (field.name for field in fields if not hidden.isdisjoint(branch.sources_of(field)))
 
     def _tests(self, state: State) -> tuple[tuple[str, EditRule], ...]:
         own, newest = self._programs.get(state.version), self._newest.get(state.workflow)

@@ -4,7 +4,7 @@ from html import escape
 
 from stagework.definition.graph import Graph
 from stagework.diagrams.lettering import wrap
-from stagework.diagrams.palette import ARROWS, BOXES, INK, QUIET
+from stagework.diagrams.palette import ARROWS, BOXES, INK, PAPER, QUIET
 from stagework.diagrams.picture import Box, Direction, picture_of
 
 _SHAPES = {
@@ -31,6 +31,7 @@ def dot(graph: Graph, *, direction: Direction = "down") -> str:
         look = BOXES[box.kind]
         rows = [f"<b>{row}</b>" for row in _rows(box.title, 13)]
         rows += [row for note in box.notes for row in _small(note.text)]
+        rows += [_branches(box)] if box.branches else []
         label = "" if box.kind == "start" else _label(rows)
         lines.append(f'{name} [{_SHAPES[box.kind]}, color="{look.line}", fillcolor="{look.fill}"{label}]')
     for arrow in picture.arrows:
@@ -46,6 +47,17 @@ def _id(number: int, box: Box) -> str:
     """The stage's name where DOT has no way to misread it."""
     plain = box.stage and box.stage.replace("-", "_").isidentifier()
     return f'"{box.stage}"' if plain else f'"{box.kind} {number}"'
+
+
+def _branches(box: Box) -> str:
+    """Three to a row. They are cells of the stage's label, since an arrow cannot loop from a cluster to itself."""
+    cells = []
+    for branch in box.branches:
+        rows = [f"<b>{row}</b>" for row in _rows(branch.text, 11)]
+        rows += [row for detail in branch.details for row in _small(detail)]
+        cells.append(f'<td bgcolor="{PAPER}"><font point-size="11">{"<br/>".join(rows)}</font></td>')
+    table = "".join(f"<tr>{''.join(cells[first : first + 3])}</tr>" for first in range(0, len(cells), 3))
+    return f'<table border="0" cellborder="1" cellspacing="4" cellpadding="5">{table}</table>'
 
 
 def _label(rows: list[str]) -> str:

@@ -3,8 +3,8 @@
 import re
 
 from stagework.definition.graph import Graph
-from stagework.diagrams.palette import ARROWS, BOXES, INK
-from stagework.diagrams.picture import Box, Direction, picture_of
+from stagework.diagrams.palette import ARROWS, BOXES, INK, PAPER
+from stagework.diagrams.picture import Box, BoxKind, Direction, picture_of
 
 _SHAPES = {
     "automatic": "[{}]",
@@ -26,7 +26,10 @@ def mermaid(graph: Graph, *, direction: Direction = "down") -> str:
     picture = picture_of(graph, direction)
     ids = [_id(number, box) for number, box in enumerate(picture.boxes)]
     lines = []
-    for name, box in zip(ids, picture.boxes, strict=True):
+    for position, (name, box) in enumerate(zip(ids, picture.boxes, strict=True)):
+        if box.branches:
+            lines += _with_branches(name, position, box)
+            continue
         rows = [f"<b>{_text(box.title)}</b>", *(_text(note.text) for note in box.notes)]
         label = '" "' if box.kind == "start" else _label(rows)
         lines.append(f"{name}{_SHAPES[box.kind].format(label)}:::{box.kind}")
@@ -35,14 +38,30 @@ def mermaid(graph: Graph, *, direction: Direction = "down") -> str:
         link = ("-.->" if ARROWS[arrow.kind].dashes else "-->") + (f"|{_label(rows)}|" if rows else "")
         lines.append(f"{ids[arrow.source]} {link} {ids[arrow.target]}")
     for kind in dict.fromkeys(box.kind for box in picture.boxes):
-        look = BOXES[kind]
-        dashes = f",stroke-dasharray:{look.dashes}" if look.dashes else ""
-        lines.append(f"classDef {kind} fill:{look.fill},stroke:{look.line},color:{INK}{dashes}")
+        lines.append(f"classDef {kind} {_style(kind)}")
     for marked, look in ARROWS.items():
         numbers = [str(number) for number, arrow in enumerate(picture.arrows) if arrow.kind == marked]
         if numbers and look.dashes:
             lines.append(f"linkStyle {','.join(numbers)} stroke:{look.line},stroke-dasharray:{look.dashes}")
     return f"flowchart {'TB' if direction == 'down' else 'LR'}\n" + "".join(f"    {line}\n" for line in lines)
+
+
+def _with_branches(name: str, number: int, box: Box) -> list[str]:
+    """A subgraph's title has room for one line, so the stage's notes are a node without an outline."""
+    lines = [f"subgraph {name}[{_label([f'<b>{_text(box.title)}</b>'])}]", "    direction TB"]
+    for position, branch in enumerate(box.branches):
+        rows = [f"<b>{_text(branch.text)}</b>"] if branch.text else []
+        lines.append(f"    branch{number}_{position}[[{_label([*rows, *map(_text, branch.details)])}]]")
+        lines.append(f"    style branch{number}_{position} fill:{PAPER},stroke:{BOXES[box.kind].line},color:{INK}")
+    lines.append(f"    notes{number}[{_label([_text(note.text) for note in box.notes])}]")
+    lines.append(f"    style notes{number} fill:none,stroke:none,color:{INK}")
+    return [*lines, "end", f"style {name} {_style(box.kind)}"]
+
+
+def _style(kind: BoxKind) -> str:
+    look = BOXES[kind]
+    dashes = f",stroke-dasharray:{look.dashes}" if look.dashes else ""
+    return f"fill:{look.fill},stroke:{look.line},color:{INK}{dashes}"
 
 
 def _id(number: int, box: Box) -> str:

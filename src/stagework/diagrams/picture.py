@@ -9,7 +9,17 @@ from typing import Literal, get_args
 
 from stagework.definition.conditions import Condition
 from stagework.definition.declare.classes import Kind
-from stagework.definition.graph import ActionNode, Edge, EveryNode, Graph, RuleNode, StageNode, TimeoutNode, Timer
+from stagework.definition.graph import (
+    ActionNode,
+    BranchNode,
+    Edge,
+    EveryNode,
+    Graph,
+    RuleNode,
+    StageNode,
+    TimeoutNode,
+    Timer,
+)
 from stagework.definition.retry import Retries
 from stagework.errors import InvalidInput, suggest
 from stagework.values.durations import Elapsed
@@ -17,12 +27,13 @@ from stagework.values.durations import Elapsed
 Direction = Literal["down", "right"]
 BoxKind = Kind | Literal["start", "anywhere"]
 ArrowKind = Literal["flow", "action", "timeout", "error"]
-Topic = Literal["rule", "roles", "action", "activity", "timer", "retry", "work", "more"]
+Topic = Literal["rule", "roles", "action", "activity", "timer", "retry", "work", "join", "more"]
 
 START = 0  # the index of the box that points at the initial stage
 
 _MOST_NOTES = 8
 _MOST_CAPTIONS = 6
+_MOST_BRANCHES = 9
 _MOST_CHARACTERS = 140
 # Controls, what XML forbids, and the marks that would reverse the text around them.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -37,20 +48,21 @@ class Note:
 
 
 @dataclass(frozen=True, slots=True)
+class Caption:
+    """The words for one edge of an arrow, or for one branch: what happens, then its conditions."""
+
+    text: str
+    details: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Box:
     kind: BoxKind
     stage: str | None
     title: str
     description: str = ""
     notes: tuple[Note, ...] = ()
-
-
-@dataclass(frozen=True, slots=True)
-class Caption:
-    """The words for one edge of an arrow: what happens, then its conditions."""
-
-    text: str
-    details: tuple[str, ...] = ()
+    branches: tuple[Caption, ...] = ()  # each is a small box inside this one
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,9 +100,8 @@ def picture_of(graph: Graph, direction: Direction) -> Picture:
     for name, stage in graph.stages.items():
         roles = _common_roles(stage)
         notes = _notes((*_rule_notes(stage.rules[len(graph.rules) :]), *_stage_notes(stage, roles, graph.compensated)))
-        boxes.append(
-            Box(stage.kind, name, printable(stage.title) or printable(name), printable(stage.description), notes)
-        )
+        title = printable(stage.title) or printable(name)
+        boxes.append(Box(stage.kind, name, title, printable(stage.description), notes, _branches(stage)))
         arrows += _arrows(index[name], _exits(stage, roles), index)
     if graph.actions or graph.rules or graph.timers:
         # One box stands for every stage that is not terminal; an arrow from each would bury the rest.
@@ -126,6 +137,35 @@ def _notes(notes: Iterable[Note]) -> tuple[Note, ...]:
     if len(shown) > _MOST_NOTES:
         shown[_MOST_NOTES - 1 :] = [Note("more", f"and {len(shown) - _MOST_NOTES + 1} more")]
     return tuple(shown)
+
+
+def _branches(stage: StageNode) -> tuple[Caption, ...]:
+    shown = [
+        Caption(printable(branch.workflow), tuple(map(printable, _branch_terms(branch))))
+        for branch in stage.branches.values()
+    ]
+    if len(shown) > _MOST_BRANCHES:
+        shown[_MOST_BRANCHES - 1 :] = [Caption("", (f"and {len(shown) - _MOST_BRANCHES + 1} more",))]
+    return tuple(shown)
+
+
+def _branch_terms(branch: BranchNode) -> Iterator[str]:
+    if branch.when:
+        yield "if " + branch.when.label
+    if branch.for_each:
+        yield "for each of " + branch.for_each.label
+    if branch.at_once:
+        yield f"{branch.at_once} at a time"
+    if branch.outputs:
+        yield "gives " + ", ".join(field.name for field, _ in branch.outputs)
+    if branch.on_exit == "detach":
+        yield "may outlast the stage"
+
+
+def _join(join: int | Condition | None) -> str:
+    if isinstance(join, Condition):
+        return ("waits for " if join.shape.family == "number" else "waits until ") + join.label
+    return "waits for " + {None: "all", 1: "the first"}.get(join, str(join))
 
 
 def _exits(stage: StageNode, roles: tuple[str, ...]) -> Iterator[_Exit]:
@@ -171,6 +211,8 @@ def _rule_notes(rules: Iterable[RuleNode]) -> Iterator[Note]:
 def _stage_notes(stage: StageNode, roles: tuple[str, ...], compensated: Container[str | None]) -> Iterator[Note]:
     if roles:
         yield Note("roles", _by(roles))
+    if stage.branches:
+        yield Note("join", _join(stage.join))
     for activity in stage.activities.values():
         yield Note("activity", activity.title)
         yield from _action_notes(activity.actions.values(), roles)

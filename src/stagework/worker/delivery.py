@@ -150,6 +150,7 @@ class Delivery:
         catalog, workflows = self._runtime.catalog, {entry.workflow for entry in entries}
         for workflow in workflows:
             await catalog.load(transaction, await queries.definitions.versions(transaction, workflow))
+        await catalog.load(transaction, await queries.definitions.with_branches(transaction))  # which pass values on
         return {workflow: catalog.field_rule.hidden_anywhere(_STRANGER, workflow) for workflow in workflows}
 
     async def _save(self, stored: StoredSubscription) -> bool:

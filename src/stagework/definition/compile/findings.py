@@ -9,6 +9,7 @@ from stagework.definition.compile.checks import describe_loop, idle_loops, reach
 from stagework.definition.compile.covers import supplied_by
 from stagework.definition.compile.four_eyes import open_to_starter
 from stagework.definition.compile.timers import timer_path
+from stagework.definition.conditions import Condition
 from stagework.definition.document.problems import child, labelled, parts
 from stagework.definition.document.schema import ALL_DONE
 from stagework.definition.document.specs import Json
@@ -26,6 +27,7 @@ def find_suspects(workflow: Json, graph: Graph, bound: Collection[str]) -> list[
         *_without_end(graph),
         *(finding for stage in graph.stages.values() for finding in _in_edges(graph, stage)),
         *_routes_on_old_values(graph),
+        *_joins_on_rows(graph),
         *_ungated_assignees(graph),
         *open_to_starter(graph),
         *dict.fromkeys(_idle_deadlines(workflow, graph)),
@@ -74,6 +76,16 @@ def _in_edges(graph: Graph, stage: StageNode) -> Iterator[Problem]:
             for name in _unset_in(edges, graph.fields | stage.fields):
                 message = f"{name!r} may be unset, and then the instance falls through to {edges[-1].to!r}."
                 yield Problem(where, message, f"Require it, give it a default, or route F.{name}.is_null() first.")
+
+
+def _joins_on_rows(graph: Graph) -> Iterator[Problem]:
+    for stage in graph.stages.values():
+        watched = {f"transitions[{index}]": edge.when for index, edge in enumerate(stage.transitions)}
+        is_wide = any(branch.most_rows is None for branch in stage.branches.values())
+        for key, condition in {"join": stage.join, **watched}.items() if is_wide else ():
+            if isinstance(condition, Condition) and "branches" in condition.variables:
+                message = "This reads every child whenever one changes, which is slow when there are many."
+                yield Problem(f"stages[{stage.name}].{key}", message, "Write count($branches[stage == '…']).")
 
 
 def _routes_key(action: ActionNode) -> str:
@@ -140,6 +152,7 @@ def _idle_deadlines(workflow: Json, graph: Graph) -> Iterator[Problem]:
     actions = list(graph.all_actions())
     written = {op.field.name for action in actions for op in action.ops if isinstance(op, Write)}
     written.update(name for action in actions for name, given in action.inputs.items() if given.field)
+    written.update(field.name for branch in graph.all_branches() for field, _ in branch.outputs)
     for stage in graph.stages.values():
         for timer in stage.timers:
             field = timer.field if isinstance(timer, TimeoutNode) else None

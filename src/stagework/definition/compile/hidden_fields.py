@@ -6,7 +6,7 @@ from stagework.definition.compile.scope import Scope
 from stagework.definition.compile.timers import timer_path
 from stagework.definition.conditions import Condition
 from stagework.definition.document.specs import Json
-from stagework.definition.graph import ActionNode, EditRule, FieldNode, Graph, TimeoutNode, Write
+from stagework.definition.graph import ActionNode, BranchNode, EditRule, FieldNode, Graph, TimeoutNode, Write
 from stagework.errors import Problem
 
 # What an instance's row and the reader can answer, since the test is made for every row of a list.
@@ -27,7 +27,7 @@ def visibility(scope: Scope, rule: Json, path: str) -> EditRule:
 
 def exposures(graph: Graph, children: Mapping[str, Graph]) -> Iterator[Problem]:
     """`children` are the spawned workflows that are known, by name."""
-    if not graph.restricted:
+    if not (graph.restricted or graph.spawns):
         return
     yield from _in_seeds(graph, graph.fields.values(), "")
     for action in graph.actions.values():
@@ -40,6 +40,10 @@ def exposures(graph: Graph, children: Mapping[str, Graph]) -> Iterator[Problem]:
             yield from _in_seeds(graph, fields.values(), path)
             for action in actions.values():
                 yield from _in_action(graph, children, action, f"{path}actions[{action.name}]")
+        for position, branch in enumerate(stage.branches.values()):
+            yield from _in_branch(
+                graph, children.get(branch.workflow), branch, f"stages[{stage.name}].branches[{position}]"
+            )
         for timer in stage.timers:
             if isinstance(timer, TimeoutNode):
                 path = timer_path(stage, timer)
@@ -69,6 +73,22 @@ def _in_action(graph: Graph, children: Mapping[str, Graph], action: ActionNode, 
             sources = [value, spawn.for_each if "row" in value.variables else None]
             yield from _copied(graph, sources, fields.get(name), path, f"the field {name!r} of {spawn.workflow!r}")
         yield from _copied(graph, spawn.context.values(), None, path, f"the context of {spawn.workflow!r}")
+
+
+def _in_branch(graph: Graph, child: Graph | None, branch: BranchNode, path: str) -> Iterator[Problem]:
+    """A child's field without a `visible` of its own hides what it is given as the parent does."""
+    yield from _copied(graph, branch.context.values(), None, path, f"the context of {branch.workflow!r}")
+    for field in child.fields.values() if child else ():
+        for name, test in graph.restricted if field.visible else ():
+            if name in branch.sources_of(field) and not _is_as_strict(field.visible, test):
+                yield _exposed(path, name, f"the field {field.name!r} of {branch.workflow!r}")
+    for target, source in branch.outputs:
+        given = child.fields.get(source) if child else None
+        tests = [test for name, test in graph.restricted if given and name in branch.sources_of(given)]
+        if not all(
+            _is_as_strict(target.visible, test) for test in ([given.visible] if given and given.visible else tests)
+        ):
+            yield _exposed(f"{path}.outputs.{target.name}", source, f"the field {target.name!r}")
 
 
 def _copied(

@@ -14,6 +14,8 @@ _PADDING = 12
 _INDENT = 22
 _TEXT_WIDTH = 190
 _CAPTION_WIDTH = 160
+_BRANCH_WIDTH = 120
+_GAP = 6  # between branches
 _RADII: dict[BoxKind, float] = {"automatic": 3, "manual": 11, "wait": 11, "terminal": 21, "anywhere": 11}
 
 
@@ -53,6 +55,10 @@ def box_card(box: Box, least: Size, overlay: Overlay, *, visited: bool, current:
         parts.append(text(row, left, top + 10, _SMALL, ACCENT, bold=True))
         widest = max(widest, width(row, _SMALL, bold=True))
         top += 15
+    if box.branches:
+        inner = _branch_cards(box, widest + _INDENT)
+        parts.append(element("g", inner.markup, transform=f"translate({padding} {number(top + 5)})"))
+        widest, top = inner.size.width - _INDENT - 2, top + 5 + inner.size.height
     wide, high = max(left + widest + padding + 2, 0 if box.kind == "terminal" else 132), top + _PADDING
     size = Size(max(wide, least.width), max(high, least.height), _RADII[box.kind])
     if badge:
@@ -62,6 +68,31 @@ def box_card(box: Box, least: Size, overlay: Overlay, *, visited: bool, current:
     centring = f"translate({number((size.width - wide) / 2)} {number((size.height - high) / 2)})"
     outline = _outline(box.kind, size, visited=visited, current=current)
     return Card(size, outline + element("g", *parts, transform=centring))
+
+
+def _branch_cards(box: Box, least_width: float) -> Card:
+    """A stage's branches, side by side in equal cells that together are at least so wide."""
+    lines = [
+        [(row, _CAPTION, INK, True) for row in wrap(branch.text, _CAPTION, _BRANCH_WIDTH, bold=True)]
+        + [(row, _SMALL, QUIET, False) for detail in branch.details for row in wrap(detail, _SMALL, _BRANCH_WIDTH)]
+        for branch in box.branches
+    ]
+    columns = 2 if len(lines) == 4 else min(len(lines), 3)
+    widest = max(width(row, size, bold=bold) for cell in lines for row, size, _, bold in cell)
+    wide = max(widest + 20, (max(least_width, 108) + _GAP) / columns - _GAP)
+    parts, top = [], 0.0
+    for first in range(0, len(lines), columns):
+        cells = lines[first : first + columns]
+        high = 15 * max(map(len, cells)) + 12
+        for column, cell in enumerate(cells):
+            left, stroke = column * (wide + _GAP), BOXES[box.kind].line
+            parts.append(element("rect", x=left, y=top, width=wide, height=high, rx=5, fill=PAPER, stroke=stroke))
+            for number_above, (row, size, ink, bold) in enumerate(cell):
+                parts.append(
+                    text(row, left + wide / 2, top + 13.5 + 15 * number_above, size, ink, bold=bold, centred=True)
+                )
+        top += high + _GAP
+    return Card(Size(columns * (wide + _GAP) - _GAP, top - _GAP), "".join(parts))
 
 
 def _outline(kind: BoxKind, size: Size, *, visited: bool, current: bool) -> str:

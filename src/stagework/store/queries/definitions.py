@@ -11,6 +11,7 @@ from stagework.store.transaction import Transaction
 _VALIDATED = Query("select version, validated_fields from {t}definitions where version {in versions}")
 _DOCUMENTS = Query("select version, document from {t}definitions where version {in versions}")
 _VERSIONS = Query("select version from {t}definitions where workflow = :workflow order by stored_at, version")
+_WITH_BRANCHES = Query("select version from {t}definitions where document like :pattern")
 _WORKFLOWS = Query("select distinct workflow from {t}definitions order by workflow")
 
 
@@ -28,6 +29,11 @@ async def documents(transaction: Transaction, versions: list[str]) -> dict[str, 
 async def versions(transaction: Transaction, workflow: str) -> list[str]:
     """A workflow's versions, oldest first."""
     return await transaction.column(_VERSIONS, workflow=workflow)
+
+
+async def with_branches(transaction: Transaction) -> list[str]:
+    """The versions of any workflow that have a stage with branches, and perhaps a few more."""
+    return await transaction.column(_WITH_BRANCHES, pattern='%"branches":%')
 
 
 async def workflows(transaction: Transaction) -> list[str]:
