@@ -110,9 +110,7 @@ def main():
                             print(f"{column}: {row}: {figure:,.2f}", file=sys.stderr)
                 for row, figure in inboxes.measure(db, size):
                     times[row][column] = figure
-            for children in 1000, 10_000:
-                work[f"{children:,} children, finished one at a time, s"][name] = fanout.seconds(db, children)
-            for row, figure in feed.measure(db):
+            for row, figure in (*fanout.measure(db), *feed.measure(db)):
                 work[row][name] = figure
             limits.measure(work, name, db)
             work["Bytes stored for each step"][name] = bytes_a_step(db)

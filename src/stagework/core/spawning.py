@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from typing import Any
 
@@ -68,13 +68,13 @@ def rows_of(turn: Turn, node: SpawnNode, activity: str | None, extra: Values) ->
         return {node.workflow: None}
     found = evaluate(turn, node.for_each, activity, {**extra, **whole_store(turn, node.for_each)})
     rows = [] if found is None else found if isinstance(found, list) else [found]
-    shape = node.for_each.shape
-    try:
-        return _by_identity(rows, any(one.closed or one.kind == "file" for one in (shape, shape.member)))
-    except InvalidInput:
-        if not isinstance(node, BranchNode):
-            raise
-        return {str(position): row for position, row in enumerate(rows)}
+    by_content = any(one.closed or one.kind == "file" for one in (node.for_each.shape, node.for_each.shape.member))
+    if not isinstance(node, BranchNode):
+        return _by_identity(rows, by_content)
+    if not any(map(node.for_each.reads_field, turn.field_rule.restricted(turn.state))):  # anyone may read a key
+        with suppress(InvalidInput):
+            return _by_identity(rows, by_content)
+    return {str(position): row for position, row in enumerate(rows)}
 
 
 def require_room(turn: Turn, more: int) -> None:
