@@ -107,3 +107,7 @@ def test_rows_without_keys_come_with_a_warning_against_a_rerun(cli):
 def test_inline_runs_the_steps_that_follow(cli):
     assert cli.json("start loans.py name=Ada amount=5")["fields"]["scored_by"] is None
     assert cli.json("start loans.py name=Ada amount=5 --inline")["fields"]["scored_by"] is not None
+
+
+def test_a_priority_is_given_as_an_option(cli):
+    assert cli.json("start loans.py name=Ada --priority -7")["priority"] == -7

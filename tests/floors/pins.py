@@ -6,7 +6,7 @@ from pathlib import Path
 
 PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 UNBOUNDED = ("stagework[", "tzdata;")  # our own extras, and data for Windows
-NOT_IN_ALL = ("dev", "mcp")  # the SDK needs more than our lower bounds of pydantic, anyio and uvicorn
+NOT_IN_ALL = ("dev", "django", "mcp")  # the SDK needs more than our lower bounds of pydantic, anyio and uvicorn
 
 
 def floors():

@@ -4,6 +4,7 @@ import pytest
 
 from stagework import Action, Engine, F, Field, InvalidInput, Limit, Spawn, Stage, Workflow
 from stagework.testing import advance
+from tests.web.clients import mounted
 
 
 def noting(order, name="job", **options):
@@ -62,3 +63,11 @@ def test_children_inherit_it(sqlite_url, clock):
 def test_what_is_no_priority_is_refused(sqlite_url, priority):
     with Engine(sqlite_url, [noting([])]) as engine, pytest.raises(InvalidInput, match="from -1000 to 1000"):
         engine.start("job", priority=priority)
+
+
+def test_requests_give_it(sqlite_url, clock):
+    with mounted(sqlite_url, clock) as site:
+        row = {"data": {"what": "taxi", "amount": "12.50"}}
+        one = site.ann.raw("POST", "/workflows/expense/instances", json=row | {"priority": 3})
+        many = site.ann.raw("POST", "/workflows/expense/bulk/start", json={"instances": [row], "priority": -3})
+        assert (one.json()["priority"], many.json()["items"][0]["priority"]) == (3, -3)

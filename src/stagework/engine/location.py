@@ -28,6 +28,10 @@ class Host(ABC):
         """The framework's own users, for an engine that is told of no others."""
         return None
 
+    def record_title(self, kind: str, id: str) -> str | None:
+        """What the framework calls one of its records, if it has that one."""
+        return None
+
 
 @runtime_checkable
 class SQLAlchemyURL(Protocol):

@@ -128,6 +128,9 @@ class Runtime:
             self.database.close()
             self.database, self.ready, self.host_url = open_database(url), set(), url
 
+    def record_title(self, kind: str, id: str) -> str | None:
+        return self.host.record_title(kind, id) if self.host else None
+
     def caller(self, connection: Any) -> Session | None:
         """The connection that a call joins, if any. With a host, this is also where its database is followed."""
         if self.host:

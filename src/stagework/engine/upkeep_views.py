@@ -1,7 +1,7 @@
 """What the upkeep calls give back."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
@@ -49,6 +49,8 @@ class Migration(UpkeepView):
     dry_run: bool
     moved: tuple[Moved, ...]
     failures: tuple[Unmoved, ...]
+    children: tuple["Migration", ...] = ()  # of the workflows that it spawns, if they were taken along
+    left: dict[str, int] = field(default_factory=dict)  # else, by such a workflow, its instances on other versions
 
     @property
     def migrated(self) -> int:
@@ -56,7 +58,7 @@ class Migration(UpkeepView):
 
     @property
     def ok(self) -> bool:
-        return not self.failures
+        return not self.failures and all(child.ok for child in self.children)
 
 
 FindingKind = Literal["stranded", "missing-code", "data-mismatch", "not-unique", "missing-version"]

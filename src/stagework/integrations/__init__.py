@@ -1,1 +1,1 @@
-"""Hooks that make an ORM obey guards. Each module imports its own library, and nothing else imports it."""
+"""Django and SQLAlchemy. Each module imports its own library, and nothing else imports it."""

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Self
 
 from stagework.core.actor import Actor
+from stagework.engine.application.directory import Directory
 from stagework.engine.base import BaseEngine
 from stagework.engine.calls import documents
 from stagework.engine.calls.arguments import actor_of
@@ -73,6 +74,14 @@ class Enforcement:
         self.remove()
 
     # The rest is for the hooks.
+
+    @property
+    def people(self) -> Directory | None:
+        return self._engine.people
+
+    def has_actor(self) -> bool:
+        """Whether the application says who is writing."""
+        return bool(self._actor.get() or self._default_actor)
 
     def kinds(self, lineage: Sequence[str]) -> list[str]:
         """The types of record that a row counts as, given the names of its class and of those above it."""

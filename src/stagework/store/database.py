@@ -13,6 +13,7 @@ from stagework.store.batches import Row
 from stagework.store.dialects import Dialect, Params, Query
 from stagework.store.queue_heads import QueueHeads
 
+LENT = "stagework.connection"  # in the `info` of a SQLAlchemy session of ours: the connection that it stands on
 UNAVAILABLE = "store-unavailable"  # the code of an error that may pass
 IN_DOUBT = "The commit may or may not have happened; an idempotency key makes a repeat safe."
 ENDED_EARLY = "Code that was given the connection ended its transaction. It must not commit or roll back."

@@ -182,7 +182,7 @@ class Access:
     @cached_property
     def names(self) -> Names:
         """The directory, as far as this actor may know it: the people of their own tenant."""
-        return Names(self._person, self._search, translated)
+        return Names(self._person, self._search, translated, self._target._runtime.record_title)
 
     def _person(self, id: str) -> Actor | None:
         found = run(self._target, directory.person, id) if self.has_directory else None

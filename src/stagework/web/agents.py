@@ -2,12 +2,12 @@
 
 from functools import cached_property
 
-from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from stagework.errors import StageworkError
 from stagework.web.faults import Fault
 from stagework.web.policy import Policy
+from stagework.web.threads import run_in_threadpool
 
 
 class AgentEndpoint:

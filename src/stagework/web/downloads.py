@@ -1,7 +1,7 @@
 """A file as a response. A browser saves it, and never shows or runs it."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack
 from hashlib import file_digest
 from io import TextIOWrapper
@@ -14,6 +14,7 @@ from urllib.parse import quote
 from starlette.responses import StreamingResponse
 
 from stagework.values.files import CHUNK, File
+from stagework.web.threads import run_in_threadpool
 
 _TYPES = MimeTypes().types_map[True]  # Python's own table, which is the same on every machine
 _is_inert = re.compile(r"image/(png|jpeg|gif|webp|tiff)|text/(plain|csv)|application/(pdf|zip)").fullmatch
@@ -59,7 +60,7 @@ def _media_type(name: str) -> str:
     return guess if _is_inert(guess) else "application/octet-stream"
 
 
-def _chunks(stream: IO[bytes]) -> Iterator[bytes]:
+async def _chunks(stream: IO[bytes]) -> AsyncIterator[bytes]:
     with stream:
-        while chunk := stream.read(CHUNK):
+        while chunk := await run_in_threadpool(stream.read, CHUNK):
             yield chunk

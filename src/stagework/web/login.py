@@ -6,7 +6,6 @@ from inspect import isawaitable
 from ipaddress import ip_address
 from urllib.parse import parse_qs, unquote, urlencode
 
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
@@ -16,6 +15,7 @@ from stagework.engine.application.directory import Directory
 from stagework.engine.calls.directory import reporting_failure
 from stagework.errors import Forbidden
 from stagework.web.faults import Fault
+from stagework.web.threads import run_in_threadpool
 
 OPERATOR = "operator"
 _TOKEN_HOLDER = Actor(OPERATOR, [OPERATOR], tenant=ALL_TENANTS)

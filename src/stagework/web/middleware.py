@@ -5,7 +5,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from inspect import isawaitable, iscoroutinefunction
 
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -17,6 +16,7 @@ from stagework.web.faults import Fault, fault_of
 from stagework.web.login import Login, named_tenant
 from stagework.web.policy import Policy
 from stagework.web.site import Site
+from stagework.web.threads import run_in_threadpool
 from stagework.web.uploads import is_multipart, read_parts
 
 Authenticator = Callable[[Request], Actor | Awaitable[Actor | None] | None]

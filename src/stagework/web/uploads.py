@@ -6,11 +6,11 @@ from contextlib import ExitStack
 from python_multipart import MultipartParser
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
-from starlette.concurrency import run_in_threadpool
 
 from stagework.errors import InvalidInput
 from stagework.values.files import MAX_SIZE, File, Spool
 from stagework.web.faults import Fault
+from stagework.web.threads import run_in_threadpool
 
 Parts = list[tuple[str, str | File]]  # each with its name
 

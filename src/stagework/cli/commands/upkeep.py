@@ -35,6 +35,7 @@ def migrate(
     data: Annotated[
         str | None, Option(metavar="FUNCTION", help="Changes each instance's fields: a name in FILE, or module:name.")
     ] = None,
+    children: Annotated[bool, Option("--children", help="Migrate the workflows that it spawns too.")] = False,
     dry_run: DryRun = False,
     downgrade: Annotated[bool, Option("--downgrade", help="Allow a move to an older version.")] = False,
     wait: Annotated[str, Option(metavar="DURATION", help="How long to wait for a handler that is running.")] = "10s",
@@ -47,6 +48,7 @@ def migrate(
     how: dict[str, Any] = {
         "stages": _stage_map(stages or []),
         "data": function,
+        "children": children,
         "downgrade": downgrade,
         "wait": wait,
         "reason": reason,
@@ -57,9 +59,10 @@ def migrate(
             return session.engine.migrate(chosen, dry_run=dry_run, progress=update, actor=who.actor(session), **how)
 
     report = attempt(dry_run or not yes)
-    if not dry_run and not yes and report.migrated:
+    total = sum(one.migrated for one in (report, *report.children))
+    if not dry_run and not yes and total:
         _print_migration(terminal, report)
-        terminal.confirm(f"migrate {counted(report.migrated, 'instance')} in {session.database}", yes)
+        terminal.confirm(f"migrate {counted(total, 'instance')} in {session.database}", yes)
         report = attempt(dry_run=False)
     terminal.result(report.to_dict())
     _print_migration(terminal, report)
@@ -90,6 +93,11 @@ def _print_migration(terminal: Terminal, report: Migration) -> None:
         terminal.say((lead, "red"), f", such as {first.id}: {first.message}")
         if hint := hint_for(first.code, first.why):
             terminal.say((hint, "dim"))
+    for child in report.children:
+        _print_migration(terminal, child)
+    for name, count in report.left.items():
+        left = f"That leaves {counted(count, 'instance')} of {name}, which it spawns, on another version."
+        terminal.say((left, "yellow"), " Add --children to migrate them too.")
 
 
 def export(

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Awaitable, Callable, Coroutine
 from datetime import datetime
+from functools import partial
 from typing import IO, Any
 
 from msgspec import Struct, to_builtins
@@ -95,10 +96,21 @@ class Context(Struct, eq=False, dict=True):
         """The database does not go along to an executor's process."""
         return Context, astuple(replace(self, file_opener=None))
 
-    def transact(self, write: Callable[[Any], Any]) -> None:
-        """Call `write(connection)` in the transaction that commits this job's result: exactly once, or not at all."""
+    def transact(self, write: Callable[[Any], Any], *, session: Any = None) -> None:
+        """Call `write(connection)` in the transaction that commits this job's result: exactly once, or not at all.
+
+        With `session`, which is True or a `sessionmaker`, `write` is given a SQLAlchemy session on that connection.
+        """
         if self.connection is not None:
             raise InvalidInput("An action's code is already inside the transaction. Use `ctx.connection`.")
+        if session:
+            from stagework.store.callers.lent_session import write_in_session  # SQLAlchemy may not be installed
+
+            if is_async(write):
+                raise InvalidInput(
+                    "The session blocks, so give `transact` a plain `def`, in an `async def` handler too."
+                )
+            write = partial(write_in_session, write, session)
         self._writes += (write,)
 
 

@@ -35,7 +35,10 @@ class Names:
         get: Callable[[str], Actor | None],
         search: Callable[[str], list[Actor]],
         translate: Callable[[str], str] = str,
+        title: Callable[[str, str], str | None] | None = None,
     ) -> None:
+        self._title = title
+        self._titles: dict[tuple[str, str], str | None] = {}
         self._get, self.search, self._translate = get, search, translate
         self._found: dict[str, Actor | None] = {}
         self._has_failed = False
@@ -51,6 +54,16 @@ class Names:
                 self._has_failed = True  # or a directory that times out would do so for every name
                 log.warning("The directory failed with %s, so ids stand for names.", type(error.__cause__).__name__)
         return found.name if (found := self._found.get(id)) else None
+
+    def record(self, kind: str, id: str) -> str | None:
+        """What the application's framework calls one of its records. A fault there costs only the title."""
+        if self._title and (kind, id) not in self._titles:
+            try:
+                self._titles[kind, id] = self._title(kind, id)
+            except Exception as error:
+                self._titles[kind, id] = None
+                log.warning("The title of a %r record failed with %s.", kind, type(error).__name__)
+        return self._titles.get((kind, id))
 
     def label(self, id: str) -> str:
         """A name with its id, which `id_of` reads back."""

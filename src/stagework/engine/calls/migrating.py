@@ -1,6 +1,7 @@
 """Moving running instances to the version in this process's code."""
 
 import asyncio
+import dataclasses
 import sys
 import time
 from collections import Counter
@@ -18,6 +19,7 @@ from stagework.core.facts import Program
 from stagework.core.migration import StageMapping, map_stage
 from stagework.core.outcomes import job_key
 from stagework.core.state import Failure, State, UniqueValue, Values
+from stagework.definition.compile.spawns import spawns_of
 from stagework.engine.calls.arguments import WorkflowRef, duration, mapping, text
 from stagework.engine.calls.changing import Change
 from stagework.engine.calls.scanning import PAGE, Meter, by_size, read, scan
@@ -41,6 +43,7 @@ async def migrate(
     *,
     stages: Mapping[str, str] | None = None,
     data: Rewrite | None = None,
+    children: bool = False,
     dry_run: bool = False,
     downgrade: bool = False,
     wait: timedelta | str = "10s",
@@ -54,15 +57,50 @@ async def migrate(
 
     `stages` maps old stage names to new ones. `data` changes a dict of an instance's fields, or returns a new one.
     An instance whose running handler the change would mislead is tried again for `wait`, and then reported.
+    With `children`, the workflows that it spawns are migrated too. Without, `left` counts their older instances.
     """
     program, meter, patience = runtime.catalog.find(workflow), Meter(progress), duration(wait, "wait") / 1e6
     renamed = {old: text(new, "A stage's name") for old, new in mapping(stages, "`stages`").items()}
     if data is not None and not callable(data):
         raise InvalidInput("`data` takes a function, which is given a dict of an instance's fields.")
-    name, version = program.graph.name, program.graph.version
-    change = Change(commands.Migrate(version, renamed), actor, reason, idempotency_key)
-    migrator = Migrator(runtime, connection, program, renamed, data, change, dry_run)
-    await migrator.prepare(downgrade)
+    spawned = await _spawned(runtime, connection, program)
+
+    async def prepared(target: Program, renamed: dict[str, str], data: Rewrite | None) -> Migrator:
+        change = Change(commands.Migrate(target.graph.version, renamed), actor, reason, idempotency_key)
+        migrator = Migrator(runtime, connection, target, renamed, data, change, dry_run)
+        await migrator.prepare(downgrade)
+        return migrator
+
+    own = await prepared(program, renamed, data)
+    others = [await prepared(child, {}, None) for child in spawned if children]
+    report = await _run(runtime, connection, own, meter, patience)
+    reports = [await _run(runtime, connection, other, Meter(progress), patience) for other in others]
+    left = {child.graph.name: await _count_older(runtime, connection, child) for child in spawned if not children}
+    return dataclasses.replace(report, children=tuple(reports), left={name: n for name, n in left.items() if n})
+
+
+async def _spawned(runtime: Runtime, connection: Any, program: Program) -> list[Program]:
+    """The workflows in this code that any version of this one spawns, at any depth. A pinned version stays as it is."""
+    catalog, names = runtime.catalog, [program.graph.name]
+    async with await runtime.transaction(connection, write=False) as transaction:
+        for name in names:
+            await catalog.load(transaction, versions := await queries.definitions.versions(transaction, name))
+            present = [spawn for _, spawn in spawns_of(catalog.current[name].graph)]
+            former = [spawn for version in versions for _, spawn in spawns_of(catalog.programs[version].graph)]
+            pinned = {spawn.workflow for spawn in present if spawn.version is not None}
+            following = {spawn.workflow for spawn in present + former if spawn.version is None} - pinned
+            names += sorted(following.intersection(catalog.current).difference(names))
+    return [catalog.current[name] for name in names[1:]]
+
+
+async def _count_older(runtime: Runtime, connection: Any, program: Program) -> int:
+    """How many of a workflow's running instances are on another version than this one."""
+    pages = scan(runtime, connection, program.graph.name)
+    return sum([sum(one.version != program.graph.version for one in page) async for page in pages])
+
+
+async def _run(runtime: Runtime, connection: Any, migrator: "Migrator", meter: Meter, patience: float) -> Migration:
+    name, version = migrator.workflow, migrator.version
     tallies = await read(runtime, connection, queries.tallies.read, name)
     meter.total = sum(tally.instances for tally in tallies if tally.status == "running")
     async for page in scan(runtime, connection, name):
@@ -77,7 +115,7 @@ async def migrate(
         for start in range(0, len(busy), PAGE):
             await migrator.move(busy[start : start + PAGE])
     moved = tuple(Moved(*route, count) for route, count in sorted(migrator.moved.items()))
-    return Migration(name, program.graph.version, dry_run, moved, tuple(migrator.failures.values()))
+    return Migration(name, version, migrator.dry_run, moved, tuple(migrator.failures.values()))
 
 
 class Migrator:
@@ -96,9 +134,9 @@ class Migrator:
         self.moved: Counter[tuple[str, str, str]] = Counter()
         self.failures: dict[str, Unmoved] = {}
         self.taken: dict[UniqueValue, str] = {}  # in a dry run, which does not store who holds them
-        self.version = program.graph.version
+        self.workflow, self.version = program.graph.name, program.graph.version
         self._runtime, self._connection, self._program = runtime, connection, program
-        self._renamed, self._rewrite, self._change, self._dry_run = renamed, rewrite, change, dry_run
+        self._renamed, self._rewrite, self._change, self.dry_run = renamed, rewrite, change, dry_run
         self._versions: list[str] = []  # all that are stored, oldest first
         self._sources: list[str] = []  # the versions that instances may be taken from
         self._mappings: dict[tuple[str, str], StageMapping] = {}
@@ -140,7 +178,7 @@ class Migrator:
 
     async def _commit(self, ids: list[str]) -> None:
         work = _Migrations(self, [self._change.request(id) for id in ids])
-        await commit(self._runtime, work, self._connection, dry_run=self._dry_run)
+        await commit(self._runtime, work, self._connection, dry_run=self.dry_run)
         for request in work.requests:
             if (found := work.found.get(request.command.instance)) is None:
                 continue

@@ -85,6 +85,22 @@ class Heading:
     facts: list[tuple[str, str]]
 
 
+def record_of(graph: Graph, instance: Instance[Any]) -> tuple[str, str, str] | None:
+    """The field, the type and the id of the record that an instance is about: its subject, or its first reference.
+
+    The field must name the type. Else whoever may start an instance could learn the title of any record.
+    """
+    references = [name for name, node in graph.fields.items() if node.shape.is_reference and node.input != "never"]
+    name = graph.subject or next(iter(references), None)
+    if (
+        name
+        and isinstance(value := instance.fields.get(name), dict)
+        and value["type"] in graph.fields[name].shape.types
+    ):
+        return name, value["type"], value["id"]
+    return None
+
+
 def heading(graph: Graph, instance: Instance[Any], times: Times, names: Names) -> Heading:
     values = instance.fields
     filled = {name: node for name, node in graph.fields.items() if not is_empty(values.get(name))}
@@ -96,6 +112,8 @@ def heading(graph: Graph, instance: Instance[Any], times: Times, names: Names) -
     given = [name for name in given if name not in graph.people_fields]
     naming = next(iter(candidates + given), None)
     name = words(filled[naming].shape, values[naming], times) if naming else instance.key
+    if (record := record_of(graph, instance)) and (title := names.record(*record[1:])):
+        naming, name = record[0], title
     brief = [node for node in filled.values() if node.name != naming and node.shape.rules.is_brief]
     brief.sort(key=lambda node: node.input != "anyone")
     named = in_fields(graph, instance.stage, {node.name: values[node.name] for node in brief[:3]}, names)

@@ -82,13 +82,13 @@ class MailChannel(Channel):
         self._timeout = notify.timeout
         domain = urlsplit(notify.link or "").hostname or self._host
         self._sender_name, address = parseaddr(notify.sender or f"noreply@{'localhost' if ':' in domain else domain}")
-        if (sender := _ascii_address(address)) is None:
+        if (sender := ascii_address(address)) is None:
             raise InvalidInput("Notify: `sender` takes an address, such as 'Purchasing <noreply@example.com>'.")
         self._sender = sender
         self._server: smtplib.SMTP | None = None
 
     def send(self, notice: Notice) -> None:
-        if (address := _ascii_address(notice.to.email or "")) is None:
+        if (address := ascii_address(notice.to.email or "")) is None:
             raise Undeliverable("The directory has no usable mail address for them.")
         message = self._message(notice, address)
         try:
@@ -104,9 +104,9 @@ class MailChannel(Channel):
         try:
             server.sendmail(self._sender, [address], message)
         except smtplib.SMTPRecipientsRefused as error:
-            raise _refusal(*error.recipients[address]) from None
+            raise refusal(*error.recipients[address]) from None
         except smtplib.SMTPDataError as error:
-            raise _refusal(error.smtp_code, error.smtp_error) from None
+            raise refusal(error.smtp_code, error.smtp_error) from None
 
     def _connect(self) -> smtplib.SMTP:
         name = self._sender.partition("@")[2]  # by default smtplib asks the DNS for one, with no time limit
@@ -146,7 +146,7 @@ class MailChannel(Channel):
             server.close()
 
 
-def _refusal(code: int, reply: bytes | str) -> Exception:
+def refusal(code: int, reply: bytes | str) -> Exception:
     """What a mail server means by refusing a recipient or a message."""
     text = one_line(reply if isinstance(reply, str) else reply.decode(errors="replace"))
     if code in (_CLOSING, _SIGN_IN_NEEDED):
@@ -156,7 +156,7 @@ def _refusal(code: int, reply: bytes | str) -> Exception:
     return (Undeliverable if is_final else NoticeRefused)(f"The mail server answered {code} {text}")
 
 
-def _ascii_address(address: str) -> str | None:
+def ascii_address(address: str) -> str | None:
     """One address and nothing else, with its domain as the DNS spells it."""
     local, _, domain = address.strip().rpartition("@")
     with suppress(UnicodeError):
@@ -196,7 +196,7 @@ class AppriseChannel(Channel):
         return self._url.replace("{id}", quote(id, safe="")).replace("{email}", quote(email, safe=""))
 
     def send(self, notice: Notice) -> None:
-        email, services = _ascii_address(notice.to.email or ""), self._apprise.Apprise()
+        email, services = ascii_address(notice.to.email or ""), self._apprise.Apprise()
         # Apprise reads several targets out of one that has a separator in it.
         is_unfit = ("{email}" in self._url and not email) or (
             "{id}" in self._url and re.search(r"[\s,;/]", notice.to.id)

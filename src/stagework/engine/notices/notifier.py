@@ -89,7 +89,7 @@ class Notifier(Subscription):
             piles, may_hold = await self._sort(finder.from_events(given)), len(given) < BATCH
         if piles:
             now = await read(runtime, None, runtime.now)
-            names = Names(lambda id: complete(recipients.get(id)), lambda text: [])
+            names = Names(lambda id: complete(recipients.get(id)), lambda text: [], title=runtime.record_title)
             with closing(self._channel):
                 await self._send_all(runtime, Composer(runtime, self._notify, names, now), piles, now, may_hold)
         self._forget(given)

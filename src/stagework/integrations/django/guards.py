@@ -16,6 +16,7 @@ from django.db.models.sql import DeleteQuery, InsertQuery, Query, UpdateQuery, c
 
 from stagework.engine.base import BaseEngine
 from stagework.errors import GuardDenied, InvalidInput
+from stagework.integrations.django import admin_errors
 from stagework.integrations.enforcement import Enforcement, GiveWay, Who
 from stagework.integrations.statements import Key, Model, StatementCheck, chunks
 
@@ -53,6 +54,7 @@ def _install() -> None:
         kind.execute_sql = _checked(kind.execute_sql)
     module: Any = transaction
     module.mark_for_rollback_on_error = _sparing_denials(module.mark_for_rollback_on_error)
+    admin_errors.install(_active)
 
 
 def _checked(execute_sql: Callable[..., Any]) -> Callable[..., Any]:

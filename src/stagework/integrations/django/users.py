@@ -10,6 +10,7 @@ from django.core.exceptions import ValidationError
 from django.db.models import Q
 
 from stagework.core.actor import Actor
+from stagework.core.tasks.handover import OPERATOR
 
 MOST_FOUND = 200
 
@@ -19,7 +20,7 @@ def _manager_id(user: Any) -> Any:
 
 
 class DjangoUsers:
-    """The active users, by primary key, with their groups' names as roles.
+    """The active users, by primary key, with their groups' names as roles. A superuser is an operator too.
 
     `manager` gives the primary key of a user's manager, or None. By default it reads the user model's `manager_id`.
     """
@@ -35,7 +36,10 @@ class DjangoUsers:
         return next((one for one in found if one.id == id), None)  # "07" finds the user 7, but is another id
 
     def with_role(self, role: str, tenant: str | None, /) -> list[Actor]:
-        return self._actors(_users().filter(groups__name=role)) if _has("groups") else []
+        holds = Q(groups__name=role) if _has("groups") else Q(pk__in=[])
+        if role == OPERATOR and _has("is_superuser"):
+            holds |= Q(is_superuser=True)
+        return self._actors(_users().filter(holds).distinct())
 
     def search(self, text: str, tenant: str | None, /) -> list[Actor]:
         """A part of a name finds only staff and the members of groups, or a site's customers could list each other."""
@@ -56,9 +60,10 @@ class DjangoUsers:
     def actor(self, user: Any) -> Actor:
         """A user as an actor, for `actor=`."""
         full_name = user.get_full_name() if hasattr(user, "get_full_name") else ""
+        groups = [group.name for group in user.groups.all()] if hasattr(user, "groups") else []
         return Actor(
             user.pk,
-            [group.name for group in user.groups.all()] if hasattr(user, "groups") else (),
+            [*groups, OPERATOR] if getattr(user, "is_superuser", False) and OPERATOR not in groups else groups,
             name=full_name or str(user.get_username()),
             email=getattr(user, user.get_email_field_name(), None),
             manager=self._manager(user),

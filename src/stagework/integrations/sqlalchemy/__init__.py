@@ -19,9 +19,10 @@ from stagework.errors import InvalidInput
 from stagework.integrations.enforcement import Enforcement, GiveWay, Who
 from stagework.integrations.sqlalchemy.schema import schema_of
 from stagework.integrations.sqlalchemy.statement import Statement, written_tables
+from stagework.store.callers.lent_session import session_on
 from stagework.store.callers.sqlalchemy import SQLAlchemySession
 
-__all__ = ["Enforcement", "enforce_guards"]
+__all__ = ["Enforcement", "enforce_guards", "session_on"]
 
 SAVEPOINT = "stagework_guards"
 

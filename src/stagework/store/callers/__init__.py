@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from stagework.errors import InvalidInput
-from stagework.store.database import Session
+from stagework.store.database import LENT, Session
 from stagework.store.sqlite.sessions import SQLiteSession
 
 
@@ -20,6 +20,9 @@ def adapt(connection: Any) -> Session:
         return adapt(connection())
     if _is_a(connection, "sqlalchemy.ext.asyncio", "async_scoped_session"):
         return adapt(connection())
+    if _is_a(connection, "sqlalchemy.orm", "Session") and (lent := connection.info.get(LENT)):
+        connection.flush()
+        return adapt(lent)
     awaits = _is_a(connection, "sqlalchemy.ext.asyncio", "AsyncConnection", "AsyncSession")
     if awaits or _is_a(connection, "sqlalchemy.engine", "Connection") or _is_a(connection, "sqlalchemy.orm", "Session"):
         from stagework.store.callers.sqlalchemy import SQLAlchemySession

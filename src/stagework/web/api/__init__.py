@@ -6,7 +6,6 @@ from functools import cache
 from typing import Any
 
 from msgspec import json
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -24,6 +23,7 @@ from stagework.web.api.replies import Problem
 from stagework.web.api.reporting import reporting
 from stagework.web.api.scheduling import scheduling
 from stagework.web.faults import Fault
+from stagework.web.threads import run_in_threadpool
 
 ENDPOINTS = (*reading, *following, *acting, *people, *reporting, *operating, *subscribing, *scheduling)
 

@@ -224,6 +224,7 @@ class RetryIncidents(Reasoned):
 
 class Migrate(Reasoned):
     stages: dict[str, Name] = {}
+    children: bool = False
     dry_run: bool = False
     downgrade: bool = False
 

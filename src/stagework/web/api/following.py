@@ -8,7 +8,6 @@ from collections.abc import AsyncIterator
 from typing import Annotated, cast
 
 from msgspec import Meta, Struct, json
-from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
@@ -19,6 +18,7 @@ from stagework.web.api import replies
 from stagework.web.api.bodies import MAX_PAGE, Limit, Name, Strict
 from stagework.web.api.endpoint import OPERATORS, Group
 from stagework.web.api.replies import reply
+from stagework.web.threads import run_in_threadpool
 
 KEEP_ALIVE = 15  # seconds of silence, after which a proxy might close a stream
 

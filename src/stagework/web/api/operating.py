@@ -128,6 +128,7 @@ def migrate(access: Access, workflow: str, body: bodies.Migrate, idempotency_key
     done = access.migrate(
         workflow,
         stages=body.stages,
+        children=body.children,
         dry_run=body.dry_run,
         downgrade=body.downgrade,
         reason=body.reason,

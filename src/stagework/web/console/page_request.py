@@ -12,7 +12,6 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
-from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
@@ -25,6 +24,7 @@ from stagework.web.access import Access, How
 from stagework.web.console import locales, wording
 from stagework.web.login import Login
 from stagework.web.site import Site
+from stagework.web.threads import run_in_threadpool
 from stagework.web.translation import _, translated, translated_plural
 
 PACKAGE = "stagework.web.console"

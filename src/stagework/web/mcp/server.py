@@ -11,7 +11,6 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from msgspec import json
-from starlette.concurrency import run_in_threadpool
 from starlette.types import Receive, Scope, Send
 
 from stagework.core.actor import Actor
@@ -25,6 +24,7 @@ from stagework.web.faults import fault_of
 from stagework.web.login import OPERATOR
 from stagework.web.mcp.tools import Tool, tools_of
 from stagework.web.policy import MayStart, Policy
+from stagework.web.threads import run_in_threadpool
 
 INSTRUCTIONS = """\
 You take part in business processes, as an actor with rights of your own.
