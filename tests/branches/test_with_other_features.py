@@ -150,6 +150,58 @@ def test_an_output_cannot_break_a_rule(on_sqlite):
     assert (engine.get(one).incident.code, engine.get(one).data) == ("rule-broken", {"grade": None})
 
 
+def submitted(make, *branches, **stage):
+    draft = Stage("draft", actions=[Action("submit", to="parts", undoable=True)])
+    flow = Workflow(
+        "parent", stages=[draft, Stage("parts", branches=branches, on_success="done", **stage), Stage("done")]
+    )
+    engine = make(flow)
+    return engine, engine.fire(engine.start(flow), "submit").id
+
+
+def test_the_move_that_starts_branches_can_be_undone_until_one_has_done_something(on_sqlite):
+    engine, id = submitted(on_sqlite, parent(LEGAL, TAX, name="inner"), SECURITY)
+    assert engine.undo(id).stage == "draft"
+    assert {one.status for one in engine.list() if one.id != id} == {"aborted"}
+    engine.fire(id, "submit")
+    engine.fire(engine.list("legal", status="running")[0], "clear")
+    with pytest.raises(NotAvailable):
+        engine.undo(id)
+    engine, id = submitted(on_sqlite, SECURITY, on_exit="detach")
+    assert engine.explain(id).undo_to is None
+
+
+def test_that_move_cannot_be_undone_while_a_branchs_handler_runs(on_sqlite):
+    offered = []
+    working = Stage("working", run=lambda data: offered.append(engine.explain(id).undo_to), on_success="end")
+    engine, id = submitted(on_sqlite, Workflow("job", stages=[working, Stage("end")]), LEGAL)
+    offered.append(engine.explain(id).undo_to)
+    engine.run_due()
+    assert offered == ["draft", None]
+
+
+def test_a_rollback_undoes_the_rows_that_ran_and_starts_no_more(on_sqlite):
+    log = []
+
+    def book(data):
+        log.append(data["item"])
+
+    booking = Stage("booking", run=book, compensate=lambda data: log.append(-data["item"]), on_success="open")
+    stages = [booking, Stage("open", actions=[Action("clear", to="end")]), Stage("end")]
+    part = Workflow("part", fields=[Field("item", type=int)], stages=stages)
+    each = Spawn(part, for_each=[1, 2, 3], with_={"item": Var.row}, at_once=1)
+    stages = [Stage("parts", branches=[each], on_success="done", on_error="undone"), Stage("done")]
+    flow = Workflow("parent", stages=[*stages, Stage("undone", rollback=True)])
+    engine = on_sqlite(flow)
+    one = engine.start(flow)
+    engine.run_due()
+    engine.fire(children(engine, one)[0], "clear")
+    engine.run_due()
+    engine.abort(children(engine, one)[1])
+    engine.run_due()
+    assert (log, engine.get(one).stage, engine.get(one).status) == ([1, 2, -2, -1], "undone", "completed")
+
+
 HASTY = review("hasty", Field("score", type=int), undoable=True)
 
 

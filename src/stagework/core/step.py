@@ -16,6 +16,8 @@ from collections.abc import Callable, Generator
 from functools import partial
 from typing import NamedTuple, TypeVar
 
+from msgspec.structs import replace
+
 from stagework.core import commands
 from stagework.core.aborting import abort_for_parent
 from stagework.core.actor import Actor
@@ -265,6 +267,10 @@ class Stepper:
     def _tell_parent(self, before: State, child: State, actor: Actor | None) -> None:
         """Bring a parent's counts up to date at once. Its conditions are read later, once for all its children."""
         assert child.link
+        if before.stage and child.link.is_branch:  # it has done something, so the move that started it must stand
+            for ancestor in map(self.family.__getitem__, child.link.ancestors):
+                if ancestor.undo and ancestor.visit.branches:
+                    self._keep(replace(ancestor, undo=None))
         parent = self.family[child.link.ancestors[-1]]
         news = self.family.news.setdefault(parent.id, ChildNews(actor, child.updated_at))
         news.at = max(news.at, child.updated_at)

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from stagework.core import reasons
-from stagework.core.children import branch_progress
+from stagework.core.children import branch_progress, owes_aborts
 from stagework.core.compensations import begin_rollback, record_of, withdraw
 from stagework.core.facts import Begun
 from stagework.core.history import Cause
@@ -17,19 +17,39 @@ from stagework.core.unique import require_unique
 from stagework.core.visits import enter
 from stagework.core.writes import store
 
+MOST_BRANCHES = 100  # that an undoable move may start, since every `explain` then tries aborting them
+
 
 def offer_undo(turn: Turn, point: UndoPoint, before: State) -> None:
     """Make all that has happened since `before` part of what an undo reverses, if it can be. The turn has settled."""
     state = turn.state
     has_delivered = turn.received or len(state.messages) != len(before.messages)
     has_rolled_back = state.rollback or any(event.cause == Cause.ROLLBACK for event in turn.events)
-    if turn.paused or has_delivered or has_rolled_back:
+    if (turn.paused and not _only_starts_branches(turn)) or has_delivered or has_rolled_back:
         return  # children, messages or compensations have already acted on the move
     changed = {
         name: before.fields.get(name) for event in turn.events for name in event.fields if name not in point.fields
     }
     hints = {name: before.hints[name] for name in changed if name in before.hints}
     state.undo = replace(point, fields=point.fields | changed, hints=point.hints | hints)
+
+
+def _only_starts_branches(turn: Turn) -> bool:
+    """Whether all that the turn asks of children is to start branches, which leaving the stage would end again."""
+    links = [child.link for child in turn.child_starts]
+    asks_more = turn.adoptions or turn.asked_of_descendants or owes_aborts(turn.state)
+    are_parts = all(link.is_branch and link.on_exit == "abort" for link in links)
+    return are_parts and not asks_more and len(links) <= MOST_BRANCHES
+
+
+def _has_begun_in_branches(turn: Turn, parent: State) -> bool:
+    """Whether a worker holds a job of this visit's branches. Their finished work has ended the offer already."""
+    for child in turn.family.children(parent, turn.facts) if parent.visit.branches else ():
+        if child.link and child.link.is_branch and child.link.visit == parent.visit.number:
+            jobs = tuple(job.number for job in child.jobs)
+            if (jobs and turn.facts.ask(Begun(child.id, jobs))) or _has_begun_in_branches(turn, child):
+                return True
+    return False
 
 
 def _require_undoable(turn: Turn) -> UndoPoint:
@@ -43,7 +63,7 @@ def _require_undoable(turn: Turn) -> UndoPoint:
     later = tuple(
         job.number for job in state.jobs if job.number > undo.jobs_queued and not record_of(state, job.number)
     )
-    begun = later and turn.facts.ask(Begun(state.id, later))
+    begun = (later and turn.facts.ask(Begun(state.id, later))) or _has_begun_in_branches(turn, state)
     if state.link and not begun:
         parent = turn.ancestors()[-1]
         moved_on = parent.visit.entered_at >= state.visit.entered_at and parent.visit.number != state.link.visit
