@@ -6,11 +6,13 @@ import signal
 import sqlite3
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
 import psycopg
 
-from tests.faults import bad_code, nightly
+from tests.faults import bad_code, nightly, saga
 from tests.faults.orders import orders
 from tests.faults.patience import insist, require, wait_for
 from tests.faults.processes import PINGS, abort, start_inline, work_in_an_application
@@ -29,6 +31,7 @@ class LocalSite(Site):
         "kill_a_worker",
         "kill_an_inline_caller",
         "kill_a_worker_in_a_catch_up",
+        "kill_workers_in_a_saga",
         "pause_a_worker",
         "drop_notifications",
         "fill_the_disk",
@@ -96,6 +99,25 @@ class LocalSite(Site):
         self.expect("each instant starts once", lambda: started()[: len(missed)] == missed, seconds=1)
         yield f"killed after {before} of {len(missed)} starts"
 
+    @contextmanager
+    def kill_workers_in_a_saga(self):
+        """Trips are cancelled at random moments, while one worker after another dies with their steps and undos."""
+        self.sql(saga.LEDGER)
+        first, kills = len(self.engine.list(saga.trips)), 0
+        with ThreadPoolExecutor(8) as callers:
+            cancelling = [callers.submit(partial(saga.start_and_cancel, self), n) for n in range(first, first + 120)]
+            while not cancelling[-1].done():
+                self.add_workers(1)
+                victim, _ = self._freeze_a_busy_worker(saga.trips, saga.leg)
+                victim.kill()
+                self.workers.remove(victim)
+                kills += 1
+        ids = [call.result() for call in cancelling]
+        self.expect("every rollback ends", lambda: not any(self.engine.get(id).rolling_back for id in ids), seconds=60)
+        unbalanced, with_result, without = saga.audit(self)
+        self.findings[saga.UNBALANCED] = unbalanced
+        yield f"{kills} workers killed; {with_result} steps undone with their result, and {without} without"
+
     def _receipts(self, id):
         return self.engine.get(id).data.receipts
 
@@ -161,14 +183,15 @@ class LocalSite(Site):
         for id in ids:
             self.engine.abort(id)
 
-    def _freeze_a_busy_worker(self):
-        """One that holds several orders, or failing that any. Returns its process and its id."""
+    def _freeze_a_busy_worker(self, *workflows):
+        """One that holds several jobs of these workflows, or of orders, or else any. Returns its process and its id."""
+        names = [workflow.name for workflow in workflows or [orders]]
         ids = require("a living worker", self.worker_ids)
         until = time.monotonic() + 3 * LEASE
         while True:
             for process, id in ids.items():
                 self.freeze(process)
-                if self.jobs_of(id).count(orders.name) > 1 or time.monotonic() > until:
+                if sum(map(self.jobs_of(id).count, names)) > 1 or time.monotonic() > until:
                     return process, id
                 os.kill(process.pid, signal.SIGCONT)
             time.sleep(0.01)

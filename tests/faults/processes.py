@@ -15,10 +15,11 @@ from tests.faults.deliveries import SUBSCRIPTIONS
 from tests.faults.nightly import nightly
 from tests.faults.orders import is_approved, orders
 from tests.faults.patience import PATIENCE, insist
+from tests.faults.saga import trips
 from tests.faults.throughput import background
 from tests.support.fronts import Awaited, Loop
 
-WORKFLOWS = [orders, background, nightly, *bad_code.WORKFLOWS]
+WORKFLOWS = [orders, background, nightly, trips, *bad_code.WORKFLOWS]
 PINGS = 30  # from each worker's process: more than its pool has connections
 
 

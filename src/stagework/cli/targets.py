@@ -12,13 +12,15 @@ from stagework.cli.failures import ExitCode, UsageError, described, is_refusal
 from stagework.cli.options import IdempotencyKey, Reason, Yes
 from stagework.cli.session import Session
 from stagework.cli.who import Who
+from stagework.core.incidents import IncidentKind, find_incident
 from stagework.core.state import Status
-from stagework.engine.views import Instance, Outcome
+from stagework.engine.views import Instance, Outcome, state_of
 from stagework.errors import Conflict
 from stagework.values.durations import counted
 
 PAGE, LARGEST_PAGE = 500, 20_000
 MAX_REPORTED = 1_000
+_LIST_FILTERS = ("stage", "status", "incident", "code", "error_type", "place")
 
 
 @dataclass(frozen=True)
@@ -41,26 +43,32 @@ class Filter:
     code: Annotated[str | None, Option("--code", metavar="CODE", help="Only those whose incident has this code.")] = (
         None
     )
+    error_type: Annotated[
+        str | None, Option("--error-type", metavar="NAME", help="Only those whose incident is this exception.")
+    ] = None
+    place: Annotated[str | None, Option("--place", metavar="PLACE", help="Only those whose incident is here.")] = None
+
+    @property
+    def kind(self) -> IncidentKind | None:
+        """That of the incident which an instance must have."""
+        kind = IncidentKind(self.code, self.error_type, self.place)
+        return kind if self.incident or any(kind) else None
 
     def admits(self, instance: Instance[Any]) -> bool:
-        failure = instance.incident
         return (
             self.workflow in (None, instance.workflow)
             and self.stage in (None, instance.stage)
             and self.status in (None, instance.status)
-            and (failure is not None or not self.incident)
-            and self.code in (None, failure and failure.code)
+            and (self.kind is None or find_incident(state_of(instance), self.kind) is not None)
         )
 
     def instances(
         self, session: Session, after: Instance[Any] | str | None = None, **more: Any
     ) -> Iterator[Instance[Any]]:
-        incident, size = self.incident or self.code is not None, PAGE
+        filters, size = {name: getattr(self, name) for name in _LIST_FILTERS}, PAGE
         while True:
-            page = session.engine.list(
-                self.workflow, stage=self.stage, status=self.status, incident=incident, limit=size, after=after, **more
-            )
-            yield from filter(self.admits, page)
+            page = session.engine.list(self.workflow, limit=size, after=after, **filters, **more)
+            yield from page
             if (after := page.next) is None:
                 return
             if more.get("order_by"):  # without an index, each page is a pass over all the instances
@@ -88,7 +96,7 @@ class Targets(Filter):
     yes: Yes = False
 
     def change(self, session: Session, names: Sequence[str], change: Change, keywords: dict[str, Any]) -> ExitCode:
-        filtered = self.everything or self.stage or self.status or self.incident or self.code
+        filtered = self.everything or self.stage or self.status or self.kind is not None
         if names and filtered:
             raise UsageError("Name instances or give a filter, not both. If you meant a module, put --file before it.")
         if not (names or filtered or self.workflow):
@@ -100,7 +108,8 @@ class Targets(Filter):
         if names:
             ids = list(dict.fromkeys(session.instance(name, self.workflow).id for name in names))
         else:
-            self.status = self.status or "running"
+            if not change.mends_incidents:  # an effect or an undo may fail after its instance has ended
+                self.status = self.status or "running"
             self.incident = self.incident or change.mends_incidents
             ids = [instance.id for instance in self.instances(session)]
         if ids:

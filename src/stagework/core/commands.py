@@ -14,6 +14,7 @@ from stagework.core.children import recount
 from stagework.core.files import receive_from_caller
 from stagework.core.guards import require_unguarded
 from stagework.core.history import Cause
+from stagework.core.incidents import IncidentKind, find_incident
 from stagework.core.state import State, Values
 from stagework.core.tasks import handover
 from stagework.core.turn import Turn
@@ -207,12 +208,12 @@ class Retry(Command, frozen=True):
     verb = "retry"
     is_repair = True
 
-    only_incident: bool = False  # refuse an instance that has none, rather than cut its wait between attempts short
+    only: IncidentKind | None = None  # refuse an instance with no such incident, and cut no wait between attempts short
 
     def apply(self, turn: Turn) -> None:
-        if self.only_incident and turn.state.open_incident() is None:
+        if self.only is not None and find_incident(turn.state, self.only) is None:
             raise reasons.INCIDENT_MENDED()
-        repairs.retry(turn)
+        repairs.retry(turn, self.only)
 
     def request(self) -> tuple[Any, ...]:
         return (self.verb,)

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from stagework.core import reasons
 from stagework.core.history import Cause
+from stagework.core.incidents import IncidentKind
 from stagework.core.ops import set_status
 from stagework.core.queueing import end_loop
 from stagework.core.turn import Turn
@@ -22,10 +23,13 @@ def move(turn: Turn, stage: str) -> None:
         enter(turn, stage)
 
 
-def retry(turn: Turn) -> None:
-    """Give failed jobs their attempts back, and end any wait between attempts."""
+def retry(turn: Turn, only: IncidentKind | None = None) -> None:
+    """Give failed jobs their attempts back. Unless it is for `only` one kind, end any wait between attempts too."""
     state = turn.state
     stalled = {job.number for job in state.jobs if job.due_at is None or job.due_at > turn.now}
+    if only is not None:
+        failed = (job for job in state.jobs if job.due_at is None)
+        stalled = {job.number for job in failed if job.error and only.admits(IncidentKind.of(job.error, job.place))}
     if stalled or state.incident:
         turn.open_event(Cause.RETRY)
     if state.incident:

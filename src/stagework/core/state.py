@@ -413,8 +413,11 @@ class State(Struct, gc=False):
         return f"{self.id[-8:]}-{self.revision}"
 
     def open_incident(self) -> Failure | None:
-        """The incident that an operator sees."""
+        """The incident that an operator sees. A failed effect holds nothing up, so any other goes before it."""
+        of_effect = None
         for job in self.jobs:
             if job.due_at is None:
-                return job.error
-        return self.incident
+                if job.kind != "effect":
+                    return job.error
+                of_effect = of_effect or job.error
+        return self.incident or of_effect

@@ -149,6 +149,11 @@ class Backlog(UpkeepView):
     oldest_due: datetime | None
     served: bool
 
+    @property
+    def needs_attention(self) -> bool:
+        """Whether jobs are due that no live worker has the code for."""
+        return self.due > 0 and not self.served
+
 
 @dataclass(frozen=True, slots=True)
 class LimitStatus(UpkeepView):
@@ -167,7 +172,7 @@ class LimitStatus(UpkeepView):
 
 @dataclass(frozen=True, slots=True)
 class IncidentGroup(UpkeepView):
-    """Incidents with one code in one stage. `failure` is that of `example`, the id of the newest instance."""
+    """Incidents of one kind in one stage. `failure` is that of `example`, the id of the newest instance."""
 
     workflow: str
     stage: str
@@ -175,6 +180,8 @@ class IncidentGroup(UpkeepView):
     count: int
     example: str
     failure: Failure
+    error_type: str | None = None  # the name of the exception's class, unless it is unknown or withheld
+    place: str | None = None  # of the handler that failed, or else of the stage
 
     @property
     def is_beyond_retry(self) -> bool:
@@ -269,6 +276,16 @@ class Status(UpkeepView):
     @property
     def oldest_due(self) -> datetime | None:
         return min((one.oldest_due for one in self.backlog if one.oldest_due), default=None)
+
+    @property
+    def needs_attention(self) -> bool:
+        """Whether there is an incident, or work that is failing or that no live worker can do."""
+        parts: tuple[Backlog | SubscriptionStatus | ScheduleStatus, ...] = (
+            *self.backlog,
+            *self.subscriptions,
+            *self.schedules,
+        )
+        return bool(self.incidents or (self.overdue and not self.workers)) or any(one.needs_attention for one in parts)
 
     @property
     def unserved(self) -> tuple[Backlog, ...]:

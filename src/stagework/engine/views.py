@@ -27,7 +27,7 @@ _CAUSES = {cause.value: cause for cause in Cause}
 _EXPORTED = (
     *("id", "workflow", "version", "key", "tenant", "priority", "parent", "stage", "status", "visit"),
     *("started_at", "entered_at", "updated_at"),
-    *("fields", "activities", "activity_fields", "effects", "etag", "incident"),
+    *("fields", "activities", "activity_fields", "effects", "etag", "incident", "rolling_back"),
 )
 
 

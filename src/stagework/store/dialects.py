@@ -122,6 +122,7 @@ class SQLiteDialect(Dialect):
                 "each": "json_each(:@)",
                 "in": "in (select value from json_each(:@))",
                 "json": "@",
+                "first_line": "substr(@, 1, instr(@ || char(10), char(10)) - 1)",
                 "pages_read": "0",
                 "bytes": "length(cast(@ as blob))",
                 "actor": "json_extract(@, '$.actor.id')",  # an older SQLite cannot open a file whose views use ->>
@@ -185,6 +186,7 @@ class PostgresDialect(Dialect):
                 "each": each,
                 "in": f"= any(array(select {each}))",
                 "json": "cast(@ as jsonb)",
+                "first_line": "split_part(@, chr(10), 1)",
                 "bytes": "octet_length(@)",  # it does not read the value
                 "pages_read": f"pg_stat_get_xact_blocks_fetched(cast('\"{schema}\".jobs' as regclass)) + "
                 f"pg_stat_get_xact_blocks_fetched(cast('\"{schema}\".instances' as regclass))",

@@ -4,6 +4,7 @@ from msgspec import Raw, Struct, json
 from msgspec.structs import astuple
 
 from stagework.core.history import StoredEvent
+from stagework.core.incidents import IncidentKind, incidents_of
 from stagework.core.state import (
     ActiveGuard,
     ActivityState,
@@ -150,11 +151,22 @@ def changed_row(s: State, fields: str | None) -> Row:
         visit.entered_at,
         s.updated_at,
         None if s.wake_at is None or s.wake_job else s.wake_at,  # workers then find it by its job
-        incident and incident.code,
+        incident and _incident_column(s),
         _encode(_StateColumn(*astuple(s)[_OF_STATE] + astuple(visit)[_OF_VISIT] + (storage.bulky,))).decode(),
         fields,
         s.id,
     )
+
+
+def _incident_column(s: State) -> str:
+    """Three lines for each kind of incident, so that they are counted without reading any state."""
+    return "\n".join(part or "" for kind in incidents_of(s) for part in kind)
+
+
+def to_incident_kinds(column: str) -> list[IncidentKind]:
+    """A row of format 1 has only a code."""
+    lines = column.split("\n")
+    return [IncidentKind(*lines[first : first + 3]) for first in range(0, len(lines), 3)]
 
 
 def new_row(s: State, fields: str | None) -> Row:

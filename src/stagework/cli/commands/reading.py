@@ -209,14 +209,19 @@ def status(
     _section(terminal, "Running", ("WORKFLOW", "STAGE", "INSTANCES"), stages)
     _print_work(terminal, report)
     incidents = [
-        (one.workflow, one.stage, one.code, f"{one.count:,}", one.example, short(str(one.failure), 80))
+        (
+            one.workflow,
+            one.stage,
+            one.code,
+            one.place or "-",
+            f"{one.count:,}",
+            one.example,
+            short(str(one.failure), 80),
+        )
         for one in report.incidents
     ]
-    _section(terminal, "Incidents", ("WORKFLOW", "STAGE", "CODE", "COUNT", "EXAMPLE", "ERROR"), incidents)
-    stuck = any(backlog.due for backlog in report.unserved) or (report.overdue and not report.workers)
-    stuck = stuck or any(one.needs_attention for one in report.subscriptions)
-    stuck = stuck or any(one.needs_attention for one in report.schedules)
-    return ExitCode.FAILED if strict and (stuck or report.incidents) else ExitCode.OK
+    _section(terminal, "Incidents", ("WORKFLOW", "STAGE", "CODE", "PLACE", "COUNT", "EXAMPLE", "ERROR"), incidents)
+    return ExitCode.FAILED if strict and report.needs_attention else ExitCode.OK
 
 
 def _limit_row(limit: LimitStatus) -> Sequence[Part]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from stagework.core.actor import Actor, checked_name
 from stagework.core.checks import checked
+from stagework.core.incidents import IncidentKind
 from stagework.core.state import Values
 from stagework.definition import Workflow
 from stagework.engine.commit.conflicts import not_found as not_found
@@ -46,6 +47,12 @@ def text(value: object, what: str) -> str:
 
 def optional_text(value: object, what: str) -> str | None:
     return None if value is None else text(value, what)
+
+
+def incident_kind(code: object, error_type: object, place: object) -> IncidentKind:
+    """The filter that a caller gives. An exception's class stands for its name."""
+    name = error_type.__name__ if isinstance(error_type, type) else optional_text(error_type, "An exception type")
+    return IncidentKind(optional_text(code, "A code"), name, optional_text(place, "A place"))
 
 
 def flag(value: object, what: str) -> bool:

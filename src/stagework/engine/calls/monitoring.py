@@ -1,13 +1,14 @@
 """How the whole installation is doing. Nothing here reads the instances that are well."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from msgspec import DecodeError, json
 
-from stagework.core import fitting_code, redaction
+from stagework.core import fitting_code, reasons, redaction
 from stagework.core.actor import Actor
+from stagework.core.incidents import IncidentKind, find_incident
 from stagework.core.state import Failure
 from stagework.core.tenants import ALL_TENANTS, label
 from stagework.engine.calls import scheduling
@@ -121,7 +122,7 @@ def _backlog(place: str, lanes: list[LaneBacklog], served: bool) -> Backlog:
 async def incidents(
     runtime: Runtime, workflow: WorkflowRef | None = None, *, actor: Actor | None = None, connection: Any = None
 ) -> list[IncidentGroup]:
-    """The incidents, grouped by workflow, stage and code, the largest group first."""
+    """The incidents, grouped by workflow, stage, code, exception type and place, the largest group first."""
     require_operator(runtime, actor, "incidents")
     name = None if workflow is None else (await chosen(runtime, workflow, connection))[0]
     async with await runtime.transaction(connection, write=False) as transaction:
@@ -135,28 +136,40 @@ def _neutral(report: Failed) -> Failed:
 
 async def _incidents(transaction: Transaction, viewer: Viewer, workflow: str | None) -> list[IncidentGroup]:
     stuck = await _stuck_instances(transaction, workflow)
-    groups = [_neutral(group) if viewer.hidden_anywhere(group.workflow) else group for group in stuck]
-    for name, stage, code, count, example in await queries.listings.incident_counts(transaction, workflow):
-        if failure := await _failure_of(transaction, viewer, example, code):  # else it is being mended at this moment
-            groups.append(IncidentGroup(name, stage, code, count, example, failure))
-    return sorted(groups, key=lambda group: (-group.count, group.workflow, group.stage, group.code))
+    groups = [replace(_neutral(one), error_type=None) if viewer.hidden_anywhere(one.workflow) else one for one in stuck]
+    counts: Counter[tuple[str, str, IncidentKind]] = Counter()
+    examples: dict[tuple[str, str, IncidentKind], str] = {}
+    for found in await queries.listings.incident_counts(transaction, workflow):
+        for key in ((found.workflow, found.stage, kind) for kind in found.kinds):
+            counts[key] += found.instances
+            examples[key] = max(examples.get(key, ""), found.example)
+    for (name, stage, kind), example in examples.items():
+        if failure := await _failure_of(transaction, viewer, example, kind):  # else it is being mended at this moment
+            error_type = None if failure.why == reasons.STEP_FAILED.reason() else kind.error_type
+            count = counts[name, stage, kind]
+            groups.append(IncidentGroup(name, stage, failure.code, count, example, failure, error_type, kind.place))
+    return sorted(groups, key=lambda one: (-one.count, one.workflow, one.stage, one.code, one.place or "", one.example))
 
 
-async def _failure_of(transaction: Transaction, viewer: Viewer, id: str, code: str) -> Failure | None:
-    """An instance's incident. One damaged row must not hide all the others."""
+async def _failure_of(transaction: Transaction, viewer: Viewer, id: str, kind: IncidentKind) -> Failure | None:
+    """An instance's incident of this kind. One damaged row must not hide all the others."""
     try:
         states = await queries.instances.read(transaction, [id])
     except DecodeError as error:
-        return Failure(code, type(error).__name__, "The instance cannot be read, so its error is not known.")
+        return Failure(kind.code or "", type(error).__name__, "The instance cannot be read, so its error is not known.")
     await viewer.catalog.load(transaction, [state.version for state in states])
-    return viewer.shown(Instance(states[0], None)).incident if states else None
+    if not states or (failure := find_incident(states[0], kind)) is None:
+        return None
+    is_whole = viewer.shown(Instance(states[0], None)).incident == states[0].open_incident()
+    return failure if is_whole else redaction.failure(failure)
 
 
 async def _stuck_instances(transaction: Transaction, workflow: str | None) -> list[IncidentGroup]:
     """The instances that workers cannot read or write, whose own rows therefore show no incident."""
-    groups: dict[tuple[str, str, str], IncidentGroup] = {}
+    groups: dict[tuple[str, str, str, str], IncidentGroup] = {}
     for name, stage, cause in await queries.stuck.present(transaction, workflow):
-        key = name, stage, cause.code
+        key = name, stage, cause.code, cause.type
         count = groups[key].count + 1 if key in groups else 1
-        groups[key] = IncidentGroup(*key, count, cause.instance, Failure(cause.code, cause.type, cause.message))
+        failure = Failure(cause.code, cause.type, cause.message)
+        groups[key] = IncidentGroup(name, stage, cause.code, count, cause.instance, failure, cause.type)
     return list(groups.values())

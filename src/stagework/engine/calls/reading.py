@@ -25,6 +25,7 @@ from stagework.engine.calls.arguments import (
     actor_of,
     count,
     id_of,
+    incident_kind,
     name_of,
     optional_text,
     reference,
@@ -101,6 +102,9 @@ async def list_instances(
     stage: str | None = None,
     status: Literal["running", "completed", "aborted"] | None = None,
     incident: bool = False,
+    code: str | None = None,
+    error_type: type[BaseException] | str | None = None,
+    place: str | None = None,
     parent: Target | None = None,
     subject: Reference | None = None,
     involving: Actor | None = None,
@@ -118,6 +122,7 @@ async def list_instances(
 
     `where` keeps those that meet a condition, `text` those with some words, `incident` those that have one, and
     `involving` an actor's own. With `total`, the page's `total` is counted now, and not when it is first read.
+    `code`, `error_type` and `place` keep those with such an incident.
     """
     name = None if workflow is None else name_of(workflow)
     stage, room, viewer = optional_text(stage, "A stage"), count(limit, "limit"), viewer_of(runtime, actor)
@@ -127,7 +132,10 @@ async def list_instances(
         keys.append(lookup_key("actor", who.id))
         runtime = runtime.reaching(overlap(runtime.reach, reach_of(who)))
     parent_id, test = None if parent is None else id_of(parent), None if subject is None else viewer.sees_subject
-    filters = Filters(name, stage, status, incident, parent_id, tuple(keys), test=test)
+    kind = incident_kind(code, error_type, place)
+    if kind.error_type or kind.place:
+        require_operator(runtime, actor, "list(error_type=, place=)")
+    filters = Filters(name, stage, status, kind if incident or any(kind) else None, parent_id, tuple(keys), test=test)
     search = Search(runtime, viewer, name, where, text, order_by, newest_first=newest_first)
     if not search.is_plain:
         async with open_unit(runtime, connection, write=False) as unit:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from stagework.core import commands
 from stagework.core.actor import Actor
-from stagework.engine.calls.arguments import Target, WorkflowRef, flag, optional_text, text
+from stagework.engine.calls.arguments import Target, WorkflowRef, flag, incident_kind, optional_text, text
 from stagework.engine.calls.changing import Change
 from stagework.engine.calls.scanning import Meter, by_size, chosen, read, read_pages
 from stagework.engine.runtime import Runtime
@@ -94,6 +94,8 @@ async def retry_incidents(
     *,
     stage: str | None = None,
     code: str | None = None,
+    error_type: type[BaseException] | str | None = None,
+    place: str | None = None,
     progress: Progress | None = None,
     actor: Actor | None = None,
     reason: str | None = None,
@@ -101,13 +103,14 @@ async def retry_incidents(
     connection: Any = None,
 ) -> int:
     """`retry` every instance with an incident, or those of one of the groups in `incidents`. Returns how many."""
-    change = Change(commands.Retry(only_incident=True), actor, reason, idempotency_key)
+    wanted = incident_kind(code, error_type, place)
+    change = Change(commands.Retry(only=wanted), actor, reason, idempotency_key)
     meter, retried = Meter(progress), 0
     name = None if workflow is None else (await chosen(runtime, workflow, connection))[0]
-    stage, code = optional_text(stage, "A stage"), optional_text(code, "A code")
+    stage = optional_text(stage, "A stage")
 
     def is_wanted(found: queries.listings.Incident | queries.listings.IncidentCount) -> bool:
-        return name in (None, found.workflow) and stage in (None, found.stage) and code in (None, found.code)
+        return name in (None, found.workflow) and stage in (None, found.stage) and any(map(wanted.admits, found.kinds))
 
     groups = await read(runtime, connection, queries.listings.incident_counts, name)
     meter.total = sum(group.instances for group in groups if is_wanted(group))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from stagework.core.incidents import IncidentKind, find_incident
 from stagework.core.state import State
 from stagework.engine.search.sources import Ids
 from stagework.store import queries
@@ -15,7 +16,7 @@ class Filters:
     workflow: str | None = None
     stage: str | None = None
     status: str | None = None
-    incident: bool = False
+    incident: IncidentKind | None = None
     parent: str | None = None
     lookups: tuple[str, ...] = ()  # keys that an instance must have; `fits` cannot tell
     ids: frozenset[str] | None = None  # the only instances to look at
@@ -26,7 +27,7 @@ class Filters:
             self.workflow in (None, state.workflow)
             and self.stage in (None, state.stage)
             and self.status in (None, state.status)
-            and not (self.incident and state.open_incident() is None)
+            and (self.incident is None or find_incident(state, self.incident) is not None)
             and self.parent in (None, state.link and state.link.ancestors[-1])
             and (self.test is None or self.test(state))
         )

@@ -5,9 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from stagework.core.incidents import IncidentKind
 from stagework.core.tenants import labels_read
 from stagework.store.queries.confinement import Confined, confined, reached_keys
 from stagework.store.queries.search_indexes import Coverage, coverage_text
+from stagework.store.rows import to_incident_kinds
 from stagework.store.transaction import Transaction
 
 
@@ -182,7 +184,7 @@ class Incident(NamedTuple):
     id: str  # the instance's
     workflow: str
     stage: str
-    code: str
+    kinds: list[IncidentKind]
 
 
 _INCIDENTS = confined(
@@ -195,13 +197,14 @@ _INCIDENTS = confined(
 
 
 async def incidents(transaction: Transaction, *, after: str, limit: int) -> list[Incident]:
-    return [Incident(*row) for row in await _INCIDENTS.rows(transaction, after=after, limit=limit)]
+    rows = await _INCIDENTS.rows(transaction, after=after, limit=limit)
+    return [Incident(id, workflow, stage, to_incident_kinds(column)) for id, workflow, stage, column in rows]
 
 
 class IncidentCount(NamedTuple):
     workflow: str
     stage: str
-    code: str
+    kinds: list[IncidentKind]  # each of the instances has all of these
     instances: int
     example: str  # the id of the newest
 
@@ -221,5 +224,8 @@ _INCIDENT_COUNTS = confined(
 
 
 async def incident_counts(transaction: Transaction, workflow: str | None) -> list[IncidentCount]:
-    """The incidents of one workflow or of all, by stage and code, the largest group first."""
-    return [IncidentCount(*row) for row in await _INCIDENT_COUNTS.rows(transaction, workflow=workflow)]
+    """The incidents of one workflow or of all, by stage and kinds, the largest group first."""
+    return [
+        IncidentCount(name, stage, to_incident_kinds(column), count, example)
+        for name, stage, column, count, example in await _INCIDENT_COUNTS.rows(transaction, workflow=workflow)
+    ]

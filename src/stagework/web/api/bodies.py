@@ -52,6 +52,9 @@ class ListQuery(SearchQuery):
     stage: Name | None = None
     status: Status | None = None
     incident: bool = False
+    code: Name | None = None
+    error_type: Name | None = None
+    place: Name | None = None
     parent: Name | None = None
     subject_type: Name | None = None
     subject_id: Name | None = None
@@ -220,6 +223,8 @@ class RetryIncidents(Reasoned):
     workflow: Name | None = None
     stage: Name | None = None
     code: Name | None = None
+    error_type: Name | None = None
+    place: Name | None = None
 
 
 class Migrate(Reasoned):

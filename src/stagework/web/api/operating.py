@@ -52,7 +52,13 @@ def retry_incidents(access: Access, body: bodies.RetryIncidents, idempotency_key
     """Retry every instance with a matching incident."""
     return Count(
         access.retry_incidents(
-            body.workflow, stage=body.stage, code=body.code, reason=body.reason, idempotency_key=idempotency_key
+            body.workflow,
+            stage=body.stage,
+            code=body.code,
+            error_type=body.error_type,
+            place=body.place,
+            reason=body.reason,
+            idempotency_key=idempotency_key,
         )
     )
 

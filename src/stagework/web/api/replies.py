@@ -92,6 +92,7 @@ class Instance(Struct):
     effects: list[PendingEffect]
     etag: str
     incident: Failure | None
+    rolling_back: bool
     names: Names = {}
 
 

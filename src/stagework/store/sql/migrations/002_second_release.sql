@@ -125,7 +125,7 @@ drop table {t}former_tallies;
 -- only: sqlite
 drop view {t}instance_view;
 create {or_replace}view {t}instance_view as
-select id, workflow, version, key, parent, stage, status, visit, incident,
+select id, workflow, version, key, parent, stage, status, visit, {first_line incident} as incident,
     {time started_at} as started_at, {time entered_at} as entered_at, {time updated_at} as updated_at,
     {json all_fields} as fields, tenant
 from (

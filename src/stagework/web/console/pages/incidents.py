@@ -25,5 +25,6 @@ def show(page: PageRequest) -> Response:
 
 
 def retry(page: PageRequest) -> Response:
-    count = page.access.retry_incidents(page.sent("workflow"), stage=page.sent("stage"), code=page.sent("code"))
+    group = {name: page.sent(name) or None for name in ("stage", "code", "error_type", "place")}
+    count = page.access.retry_incidents(page.sent("workflow"), **group)
     return page.redirect("incidents", retried=count)

@@ -21,7 +21,8 @@ COMMENTS = 20
 
 
 def listing(page: PageRequest) -> Response:
-    filters = {name: page.asked(name) for name in ("workflow", "stage", "status", "incident", "parent")}
+    names = "workflow", "stage", "status", "incident", "error_type", "place", "parent"
+    filters = {name: page.asked(name) for name in names}
     workflow, wanted = filters["workflow"], (page.asked("find") or "").strip()
     after = page.asked("after")
     exact = _named(page, wanted) if wanted and not after else []
@@ -32,6 +33,8 @@ def listing(page: PageRequest) -> Response:
         stage=filters["stage"],
         status=cast(Any, filters["status"]),  # the engine checks it
         incident=bool(filters["incident"]),
+        error_type=filters["error_type"],
+        place=filters["place"],
         parent=filters["parent"],
         text=wanted,
         limit=PAGE_SIZE,
