@@ -123,7 +123,7 @@ def test_ctrl_c_in_a_postgres_batch_stops_the_writes_that_wait(direct_url):
     with Engine(with_options(direct_url, "timeout=3600"), [review]) as engine:
         engine.start(review)
         with events_locked(direct_url) as waiting:
-            with interrupted(lambda code: code.co_name == "flush_if_full", at=200) as hit:
+            with interrupted(lambda code: code.co_name == "is_full", at=200) as hit:
                 engine.start_many(review, [{}] * 400)
             assert hit and not waiting()
         assert engine.counts(review) == {"open": 1}

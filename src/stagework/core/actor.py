@@ -14,7 +14,7 @@ MAX_NAME = 500
 
 def checked_name(value: object, what: str) -> str:
     """An id or a key as text that both databases can store and index."""
-    if isinstance(value, bool) or not isinstance(value, str | int | UUID):
+    if isinstance(value, bool) or not isinstance(value, (str, int, UUID)):
         raise InvalidInput(f"{what} must be text, a whole number or a UUID, not {type(value).__name__}.")
     try:
         text: str = str(plain(value))

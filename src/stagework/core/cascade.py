@@ -37,7 +37,7 @@ MAX_HOPS = 100
 RECHECK = 30 * SECOND
 
 
-def play(turn: Turn, command: Callable[[Turn], object] | None) -> Turn:
+def play(command: Callable[[Turn], object] | None, turn: Turn) -> Turn:
     """Run a command and settle; without one, only let time pass. A refusal raises, and the turn is then worthless."""
     if command:
         command(turn)

@@ -25,7 +25,7 @@ def starting_fields(program: Program, given: Any, *, is_branch: bool = False) ->
         given = {}
     if data and (isinstance(given, data.cls) or type(given).__name__ == data.cls.__name__):
         typed, given = given, {}
-    elif isinstance(given, Mapping):
+    elif isinstance(given, (dict, Mapping)):
         if not program.required <= given.keys() <= (program.graph.fields.keys() if is_branch else program.inputs):
             raise _wrong_names(program, given)
         typed = given

@@ -203,7 +203,7 @@ class Stepper:
     ) -> Steps[None]:
         """Play a rule and the cascade on one instance, keep the outcome, and see to the relatives that it concerns."""
         while True:
-            turn = yield from self.consider(before, partial(play, command=rule), actor, at, until)
+            turn = yield from self.consider(before, partial(play, rule), actor, at, until)
             state = turn.state
             # An equal job may have been queued anew.
             if turn.events or state.jobs is not before.jobs or state != before:

@@ -54,6 +54,7 @@ class Catalog:
         self.handlers = {place: Handler(function, retried.get(place, ())) for place, function in functions.items()}
         self.current = {name: Program(one.graph, one.data_class, self.handlers) for name, one in self.workflows.items()}
         self.programs = Programs({program.graph.version: program for program in self.current.values()})
+        self._own_versions = frozenset(self.programs)
         self.indexes = {name: declared_indexes(one.graph, one.indexed) for name, one in self.workflows.items()}
         self.newest = dict(self.current)  # and for any other workflow, the newest stored when it was last read
         self.field_rule = FieldRule(self.programs, self.newest)
@@ -99,8 +100,9 @@ class Catalog:
 
     async def load(self, transaction: Transaction, versions: Collection[str]) -> None:
         """Compile the stored versions that are not yet known. They run on today's handlers and data class."""
-        await self._compile(transaction, versions)
-        await self._load_foreign(transaction, versions)
+        if not self._own_versions.issuperset(versions):
+            await self._compile(transaction, versions)
+            await self._load_foreign(transaction, versions)
 
     async def _compile(self, transaction: Transaction, versions: Collection[str]) -> None:
         if missing := [version for version in versions if version not in self.programs]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from stagework.errors import InvalidInput, StoreError
 from stagework.store.batches import Row
-from stagework.store.dialects import Dialect, Params, Query
+from stagework.store.dialects import Dialect, Params, Query, Statement
 from stagework.store.queue_heads import QueueHeads
 
 LENT = "stagework.connection"  # in the `info` of a SQLAlchemy session of ours: the connection that it stands on
@@ -52,6 +52,11 @@ class Session(ABC):
     async def write(self, sql: str, params: Params = None) -> None:
         """Run a statement whose rows are not needed. Its error may come from a later call, at the latest the commit."""
         await self.execute(sql, params)
+
+    async def write_all(self, statements: Iterable[Statement]) -> None:
+        """Run some statements of an open transaction, as `write` does."""
+        for sql, params in statements:
+            await self.write(sql, params)
 
     async def flush(self) -> None:  # noqa: B027
         """Finish our writes, so that user code can use the connection."""

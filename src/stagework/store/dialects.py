@@ -157,7 +157,7 @@ class SQLiteDialect(Dialect):
                 yield self._inserts_of_many[batch], list(zip(*values, strict=False))
                 rows = rows[len(rows) - len(rows) % self.ROWS_AT_ONCE :]
             if rows:
-                yield self.batch(batch), rows
+                yield self._batches.get(batch) or self.batch(batch), rows
 
 
 class PostgresDialect(Dialect):

@@ -101,13 +101,12 @@ def to_state(row: Row, fields: Values | None = None) -> State:
     """`fields` are the row's, if they are decoded already. A row may come without its bulk, and then lacks it."""
     visit, seq, write_count, started_at, entered_at, updated_at, wake_at, tenant, text, column = row[6:BULK]
     rest = astuple(_decode_state(column))
-    state = State(  # type: ignore[misc, call-arg]
+    state = State(  # type: ignore[call-arg]
         *row[:6],
         *(seq, started_at, updated_at, wake_at, _decode(text) if fields is None else fields),
         Visit(visit, entered_at, *rest[_FIRST_OF_VISIT:-1]),
         *rest[:_FIRST_OF_VISIT],
-        storage=Storage(write_count, rest[-1]),
-        tenant=tenant,
+        *(Storage(write_count, rest[-1]), tenant),
     )
     if wake_at is None and state.jobs:
         state.wake_at = state.jobs[0].wake_at
@@ -120,12 +119,10 @@ def to_state(row: Row, fields: Values | None = None) -> State:
     return state
 
 
-def stored_fields(s: State, stored: State | None) -> tuple[str | None, str | None, Storage]:
-    """The JSON of its ordinary fields and of its bulk, each None if it stays as stored; and its row after the write."""
+def stored_fields(s: State, stored: State | None) -> tuple[str, str | None, Storage]:
+    """The JSON of its ordinary fields; that of its bulk, or None if it stays as stored; and its row after the write."""
     fields = s.fields
     write_count, bulky = (stored.storage.write_count + 1, stored.storage.bulky) if stored else (0, ())
-    if stored and stored.fields is fields:
-        return None, None, Storage(write_count, bulky)
     unchanged = stored and bulky and all(fields.get(name) is stored.fields[name] for name, _ in bulky)
     apart = {name for name, _ in bulky} if unchanged else ()
     ordinary, bulk = _encode({name: fields[name] for name in fields if name not in apart} if apart else fields), None

@@ -5,6 +5,7 @@ import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
+from operator import itemgetter
 from types import TracebackType
 from typing import Any, Literal, Self, TypeVar
 
@@ -18,6 +19,7 @@ from stagework.store.dialects import Batches, Params, Query
 
 T = TypeVar("T")
 
+_rows_of = itemgetter(1)
 _lender: ContextVar["Transaction | None"] = ContextVar("stagework_lender", default=None)
 _joined: dict[tuple[Database, int], "Transaction"] = {}  # the innermost write on each caller's connection, by its id
 
@@ -85,13 +87,12 @@ class Transaction:
 
     async def write(self, batches: Batches, notify: bool = False) -> None:
         """Write batches, of which no two touch the same row. `notify` hints to workers that there is work."""
-        batches = [(batch, rows) for batch, rows in batches if rows]
-        if not batches:
+        if not (batches := [*filter(_rows_of, batches)]):
             return
         if self._outer or self._changed_by_code:
             self._refuse_overwriting({row[-1] for batch, rows in batches if batch is UPDATE_INSTANCES for row in rows})
-        for sql, params in self.database.dialect.statements(batches, notify, silent=self.session.two_phase):
-            await self._typed(self.session.write(sql, params))
+        statements = self.database.dialect.statements(batches, notify, silent=self.session.two_phase)
+        await self._typed(self.session.write_all(statements))
 
     async def check(self) -> None:
         """Make the check now, if it is still to be made. After the first statement it costs no round trip."""

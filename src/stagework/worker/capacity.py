@@ -46,13 +46,11 @@ class Capacity:
         if self.on_trial and self.is_held_up(lane):
             return 0
         place = lane if lane in self._weights else place_of(lane)
-        if lane.endswith(SUSPECTS):
-            return min(self._fit(self.weight(place), self.slots), 1)
-        return self._fit(self._weights.get(place, 1), self.slots + self._prefetch.get(place, 0))
-
-    def _fit(self, weight: float, slots: int) -> int:
-        by_weight = int((slots - self._load) / weight + 1e-6)
-        return min(by_weight, max(slots, MOST_JOBS) - self._count)
+        is_suspect = lane is not place and lane.endswith(SUSPECTS)
+        slots = self.slots if is_suspect else self.slots + self._prefetch.get(place, 0)
+        by_weight = int((slots - self._load) / self._weights.get(place, 1) + 1e-6)
+        room = min(by_weight, (slots if slots > MOST_JOBS else MOST_JOBS) - self._count)
+        return min(room, 1) if is_suspect else room
 
     def reserve(self, leased: LeasedJob) -> None:
         """Count a job whose lease is not yet committed."""

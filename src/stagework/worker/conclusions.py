@@ -42,12 +42,12 @@ class Conclusions(Work):
         concerned: LeasedJob | None = None  # whose step is being taken; None while it is the parents'
         try:
             for leased in self.free:
-                if unrelated and not unit.stepper.family.news:
-                    await unit.flush_if_full()
+                if unit.is_full() and unrelated and not unit.stepper.family.news:
+                    await unit.flush()
                 held, job, result = leased.id in self._held, leased.job, leased.result
                 if not (result and leased.instance in unit.states and (held or not leased.maybe_committed)):
                     continue
-                at = min(leased.ended_at, unit.now)
+                at = leased.ended_at if leased.ended_at < unit.now else unit.now
                 command = Conclude(job.number, job.name, result, at, held, instance=leased.instance)
                 if job.kind == "wake" or (result.kind != "done" and not result.has_run):
                     concerned = None

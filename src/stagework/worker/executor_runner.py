@@ -19,7 +19,7 @@ class ExecutorRunner:
 
     def run(self, leased: LeasedJob, wait_for: JobWaiter) -> Result:
         """The job's span is recorded here, since another process may export none."""
-        return leased.observe(partial(self._submit, leased, wait_for))
+        return leased.observe(partial(self._submit, leased), wait_for)
 
     def _submit(self, leased: LeasedJob, wait_for: JobWaiter) -> Result:
         """An executor that is broken or shut down is no failure of the job, and must not fail every later one."""
@@ -28,6 +28,7 @@ class ExecutorRunner:
         if isinstance(self._executor, ThreadPoolExecutor):
             work = partial(_run_in_pool_thread, copy_context(), partial(attempt.run, partial(wait_for, leased)))
         else:
+            attempt.spare = None  # it is of use only in this process
             work = partial(attempt.run_elsewhere, self._consumer.runtime.telemetry.trace())
         try:
             future = self._executor.submit(work)

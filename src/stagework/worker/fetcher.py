@@ -3,7 +3,7 @@
 from stagework.core.outcomes import Result, job_key
 from stagework.core.state import Job, State
 from stagework.core.tenants import label
-from stagework.engine.commit.pending import SUSPECTS, Holder, lane_of, place_of, usual_lane
+from stagework.engine.commit.pending import SUSPECTS, Holder, place_of, usual_lane
 from stagework.engine.commit.routine import is_outage
 from stagework.engine.commit.unit import Unit
 from stagework.engine.runtime import Runtime
@@ -39,14 +39,14 @@ class Fetcher:
         self._highest: dict[str, int] = {}  # by tenant: the highest priority that waits in the queue
         self.fresh: list[LeasedJob] = []  # of the transaction in hand
         self.only: list[str] | None = None  # the ids of the jobs that it may take from the queue, if not all
-        self._sizes: dict[str, int] = {}  # of the instances whose jobs it ends
+        self._leaving: dict[str, LeasedJob] = {}  # the jobs that it ends, by instance
         self._chains = False  # whether it may lease the jobs that it creates
         self._passes = 0  # exchanges since a job that was waiting in the queue was last leased
 
     def begin(self, leaving: list[LeasedJob], fetching: bool) -> None:
         """For a transaction that ends these jobs, or for a second try at it."""
         self._capacity.recount(leaving)
-        self._sizes = {leased.instance: leased.size for leased in leaving}
+        self._leaving = {leased.instance: leased for leased in leaving}
         self.fresh, self._chains = [], fetching and self._passes < MOST_PASSES
         self._highest = highest_priorities(self._due.ready("lane")) if self._due.has_priorities else {}
 
@@ -67,9 +67,9 @@ class Fetcher:
             return True
         return any(self._capacity.room(lane) > 0 for lane in self.lanes()[:1])
 
-    def chain(self, unit: Unit, state: State, job: Job) -> Holder | None:
+    def chain(self, unit: Unit, state: State, job: Job, id: str, lane: str) -> Holder | None:
         """The commit that creates a job leases it too, if there is room."""
-        capacity, place, lane = self._capacity, job.place, lane_of(state, job)
+        capacity, place = self._capacity, job.place
         if job.due_at is None or not (lane in self._due.places or self._due.serves(lane)):
             return None
         must_queue = lane.endswith(SUSPECTS) or place in self._limited or self._due.pauses.holds(place)
@@ -77,12 +77,14 @@ class Fetcher:
             must_queue = True
         may_begin = self._chains and not must_queue and job.kind != "late"
         if may_begin and job.due_at <= unit.now and capacity.room(place) > 0:
-            size = self._sizes.get(state.id, 0)
-            leased = LeasedJob.of(unit, state, job, capacity.weight(place, size), size)
-            if leased.id not in capacity.held:  # else it is the job that has just ended, to be run again
+            earlier = self._leaving.get(state.id)
+            size = earlier.size if earlier else 0
+            leased = LeasedJob.of(unit, id, state, job, capacity.weight(place, size), size)
+            if id not in capacity.held:  # else it is the job that has just ended, to be run again
+                leased.spare = earlier.attempt.spare if earlier else None
                 capacity.reserve(leased)
                 self.fresh.append(leased)
-                return Holder(unit.now + self._lease, self._worker)
+                return unit.now + self._lease, self._worker
         self._due.expect(("lane", lane), job.due_at)
         return None
 
@@ -145,7 +147,7 @@ class Fetcher:
             state = due.instance(unit.transaction)
             await unit.runtime.catalog.load(unit.transaction, [state.version])
             [job] = [job for job in state.jobs if job_key(state.id, job.number) == due.id]
-            leased = LeasedJob.of(unit, state, job, self._capacity.weight(job.place, due.size), due.size)
+            leased = LeasedJob.of(unit, due.id, state, job, self._capacity.weight(job.place, due.size), due.size)
         except Exception as error:
             if is_outage(error):
                 raise

@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from msgspec import Struct
 
@@ -16,9 +16,11 @@ from stagework.engine.application.handlers import Context, failed
 from stagework.engine.commit.unit import Unit
 from stagework.engine.file_content import open_for_handler
 from stagework.engine.telemetry import JobSpan
+from stagework.values.data.reuse import Spare
 from stagework.worker.attempt import Attempt
 from stagework.worker.permits import Permit
 
+T = TypeVar("T")
 JobWaiter = Callable[["LeasedJob", Awaitable[Any]], Any]  # awaits what a job's blocking handler has returned
 
 _UNPREPARED: Any = None
@@ -50,14 +52,15 @@ class LeasedJob(Struct, eq=False):
     commit_delay: float = 0.0  # seconds for which its commit was last postponed
     maybe_committed: bool = False  # its result went into a commit whose outcome is not known
 
+    spare: Spare | None = None  # what the job before it has left of the instance's data
     attempt: Attempt = _UNPREPARED  # `prepare` makes it
     _span: JobSpan | None = None
     _cancel: Callable[[], object] | None = None  # set while the handler can be interrupted
 
     @classmethod
-    def of(cls, unit: Unit, state: State, job: Job, weight: float, size: int) -> Self:
+    def of(cls, unit: Unit, id: str, state: State, job: Job, weight: float, size: int) -> Self:
         time_limit = retry_of(unit.programs[state.version].graph, state.stage, job).limit
-        return cls(job_key(state.id, job.number), state.id, state, job, weight, size, time.monotonic(), time_limit)
+        return cls(id, state.id, state, job, weight, size, time.monotonic(), time_limit)
 
     def prepare(self, unit: Unit) -> None:
         """Make the attempt. It waits until the lease is committed, so that no lock is held meanwhile."""
@@ -86,23 +89,25 @@ class LeasedJob(Struct, eq=False):
         if program.has_files:
             context.file_opener = partial(open_for_handler, runtime, state, {}, None)
         seconds = None if self._time_limit is None else self._time_limit / 1e6
-        self.attempt = Attempt(runtime.catalog.handlers[job.place], form, fields, has_data, context, seconds)
+        self.attempt = Attempt(
+            runtime.catalog.handlers[job.place], form, fields, has_data, context, seconds, self.spare
+        )
         self._span = runtime.telemetry.job_span(self.state, job, unit.now)
 
     def run(self, wait_for: JobWaiter) -> Result:
         """Run a blocking handler in this thread."""
-        return self.observe(partial(self.attempt.run, partial(wait_for, self)))
+        return self.observe(self.attempt.run, partial(wait_for, self))
 
-    def observe(self, run: Callable[[], Result]) -> Result:
+    def observe(self, run: Callable[[T], Result], argument: T) -> Result:
         """Time and trace a blocking run of the attempt, wherever `run` has it done."""
         if self.permit and not self.permit.begin():
             return Result("later")
         self.began = time.monotonic()
         if self._span is None:
-            result = run()
+            result = run(argument)
         else:
             with self._span() as record:
-                result = record(run())
+                result = record(run(argument))
         if self.attempt.context.cancelled:  # it may have passed its time limit while it waited for a coroutine
             self.abandon()
         return result

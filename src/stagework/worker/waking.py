@@ -107,7 +107,8 @@ class _Wakes(Work):
         concerned = states
         try:
             for state in states:
-                await unit.flush_if_full()
+                if unit.is_full():
+                    await unit.flush()
                 concerned = [state]
                 if (state.version, state.stage) in needing_code:
                     await unit.run(unit.stepper.amend(state.id, queue_wake_job))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from itertools import repeat
+from types import NoneType
 from typing import Any
 from uuid import UUID
 
@@ -141,5 +142,5 @@ def _request(
     )
     if once is None:
         return Request(command)
-    named = given or () if isinstance(given, Mapping | None) else fields
+    named = given or () if isinstance(given, (dict, NoneType, Mapping)) else fields
     return Request(command, idempotency.Key(*once, given=named, tenant=tenant))

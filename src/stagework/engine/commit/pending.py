@@ -1,7 +1,6 @@
 """The rows that a transaction has yet to write. They follow from comparing each state with the stored one."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from stagework.core.files import gained_files
 from stagework.core.history import Cause
@@ -23,14 +22,8 @@ FITTING_CODE = "#code:"
 SOON = 5_000_000  # a later wake-up is found by polling in time
 
 
-class Holder(NamedTuple):
-    """The worker that takes a job in the commit that queues it, and the end of its lease."""
-
-    until: int
-    worker: str
-
-
-Leaser = Callable[[State, Job], Holder | None]
+Holder = tuple[int, str]  # the end of a lease that is taken in the commit that queues its job, and the worker
+Leaser = Callable[[State, Job, str, str], Holder | None]  # also given the job's id and its lane
 
 _UNSTORED = State()
 
@@ -131,21 +124,24 @@ class PendingWrites:
         writes.change_coverage(state, set(), {names})
 
     def _requeue(self, writes: Writes, old: State, state: State, leaser: Leaser | None) -> None:
-        queued = {job.number: job for job in old.jobs if job.due_at is not None}
+        queued = {}
+        for job in old.jobs:
+            if job.due_at is not None:
+                queued[job.number] = job
         for job in state.jobs:
             if job.due_at is None:
                 continue
             if (earlier := queued.pop(job.number, None)) is job and old.fitting_code == state.fitting_code:
                 continue
-            id = job_key(state.id, job.number)
+            id, lane = job_key(state.id, job.number), lane_of(state, job)
             if earlier and earlier.due_at == job.due_at and id not in self.dequeued:
-                writes.reroute_job(id, lane_of(state, job))  # a migration: its holder keeps it
+                writes.reroute_job(id, lane)  # a migration: its holder keeps it
                 continue
             self.dequeued.discard(id)
-            if leaser and (holder := leaser(state, job)):
-                writes.put_job(id, state.id, lane_of(state, job), *holder)
+            if leaser and (holder := leaser(state, job, id, lane)):
+                writes.put_job(id, state.id, lane, holder[0], holder[1])
             else:
-                writes.put_job(id, state.id, lane_of(state, job), job.due_at)
+                writes.put_job(id, state.id, lane, job.due_at)
                 writes.notify = True
         for number in queued:
             if (id := job_key(state.id, number)) not in self.dequeued:

@@ -79,7 +79,8 @@ class Requests(Work):
 
     async def decide(self, unit: Unit) -> None:
         for request in self.requests:
-            await unit.flush_if_full()
+            if unit.is_full():
+                await unit.flush()
             await self.decide_one(unit, request)
         await self.note_outcomes(unit, self.requests)
 

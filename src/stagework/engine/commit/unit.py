@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
+from itertools import chain, filterfalse
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -25,7 +26,7 @@ T = TypeVar("T")
 
 FLUSH_AFTER = 128  # changed instances, in the middle of a batch
 
-_error_of = attrgetter("error")
+_events_of, _error_of = attrgetter("events"), attrgetter("error")
 
 
 class NeedsTransaction(Exception):
@@ -60,7 +61,7 @@ class Unit:
         self.pending = PendingWrites(runtime.catalog)
         self.reported: list[Turn] = []  # those that telemetry wants to hear of
         # A worker's, which may take the jobs that this unit queues.
-        self.leaser: Callable[[Unit, State, Job], Holder | None] | None = None
+        self.leaser: Callable[[Unit, State, Job, str, str], Holder | None] | None = None
         self.is_shared = False  # between callers, so that it must ask nothing of the application
         self.may_ask_application = True  # a worker's loop may not, since the answer may be long in coming
         self.asked_application = False
@@ -108,14 +109,15 @@ class Unit:
         ids = list(known if single_writer else {state.root for state in known.values()})
         counts = await queries.instances.lock_write_counts(self.transaction, ids, wait=wait)
         self.assume([state for id, state in known.items() if counts.get(id) == state.storage.write_count])
-        reloaded = await self.read([id for id in known if id not in self.states])
+        reloaded = await self.read([*filterfalse(self.states.__contains__, known)])
         return set() if wait or single_writer else {state.id for state in reloaded if state.root not in counts}
 
     def assume(self, states: list[State]) -> None:
         """Take these for what the database holds."""
+        stored, put = self.pending.stored, self.stepper.family.put
         for state in states:
-            self.pending.stored[state.id] = state
-            self.stepper.family.put(state)
+            stored[state.id] = state
+            put(state)
 
     async def _load(self, states: list[State]) -> None:
         await self.runtime.catalog.load(self.transaction, {state.version for state in states})
@@ -172,10 +174,9 @@ class Unit:
 
     # Writing.
 
-    async def flush_if_full(self) -> None:
-        """Between the members of a batch: write what has gathered. PostgreSQL works on it while we decide the rest."""
-        if len(self.stepper.changed) >= FLUSH_AFTER:
-            await self.flush()
+    def is_full(self) -> bool:
+        """Whether to flush between two members of a batch. PostgreSQL works on the rows while we decide the rest."""
+        return len(self.stepper.changed) >= FLUSH_AFTER
 
     async def flush(self) -> None:
         """Write what has been decided. Ahead of the transaction it is only encoded."""
@@ -183,10 +184,12 @@ class Unit:
             return
         stepper = self.stepper
         if stepper.changed:
-            listening = self.runtime.telemetry.is_listening()
-            self.reported += [turn for turn in stepper.turns if listening or any(map(_error_of, turn.events))]
+            if self.runtime.telemetry.is_listening():
+                self.reported += stepper.turns
+            elif any(map(_error_of, chain.from_iterable(map(_events_of, stepper.turns)))):
+                self.reported += [turn for turn in stepper.turns if any(map(_error_of, turn.events))]
             leaser = partial(self.leaser, self) if self.leaser else None
-            self.pending.add([self.states[id] for id in stepper.changed], stepper.turns, self.now, leaser)
+            self.pending.add([*map(self.states.__getitem__, stepper.changed)], stepper.turns, self.now, leaser)
             stepper.changed, stepper.turns = {}, []
         if self._transaction:
             await self.pending.send(self._transaction)

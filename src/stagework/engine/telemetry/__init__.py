@@ -31,6 +31,8 @@ class Telemetry:
     def _current_instruments(self) -> "Instruments | None":
         """Once for a call or a commit, since providers may be set after the engine is made."""
         tracer, meter = self._given
+        if not (tracer or meter or "opentelemetry" in sys.modules):
+            return None
         providers = tracer or _global("trace", "get_tracer_provider"), meter or _global("metrics", "get_meter_provider")
         if providers != self._providers:
             from stagework.engine.telemetry.instruments import Instruments

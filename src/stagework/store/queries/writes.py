@@ -5,7 +5,7 @@ from operator import add
 
 from stagework.core.history import StoredEvent
 from stagework.core.search.indexes import index_id, terms_in
-from stagework.core.state import State, UniqueValue
+from stagework.core.state import State, Storage, UniqueValue
 from stagework.core.tenants import labels_written
 from stagework.store import batches, rows
 from stagework.store.batches import Batch, Row
@@ -54,6 +54,7 @@ class Writes:
     def __init__(self) -> None:
         self.notify = False  # whether workers should hear that there is work
         self._rows: defaultdict[Batch, list[Row]] = defaultdict(list)
+        self._events = self._rows[batches.ADD_EVENTS]
         self._tallies: defaultdict[_Bucket, list[int]] = defaultdict(lambda: [0, 0, 0])  # instances, stays and ms
         self._moves: defaultdict[_Move, int] = defaultdict(int)  # counted apart, since a batch's moves are much alike
         self._erasures: list[Row] = []  # they begin as the rows of events do
@@ -62,11 +63,14 @@ class Writes:
 
     def put_instance(self, state: State, stored: State | None) -> None:
         """Insert an instance, or update it from `stored`, and count it. It notes in `state` how that is stored."""
-        fields, bulk, state.storage = rows.stored_fields(state, stored)
-        if bulk:
-            self._rows[batches.PUT_BULK].append((state.id, bulk))
-        elif stored and stored.storage.bulky and not state.storage.bulky:
-            self._rows[batches.DROP_BULK].append((state.id,))
+        if stored and stored.fields is state.fields:
+            fields, state.storage = None, Storage(stored.storage.write_count + 1, stored.storage.bulky)
+        else:
+            fields, bulk, state.storage = rows.stored_fields(state, stored)
+            if bulk:
+                self._rows[batches.PUT_BULK].append((state.id, bulk))
+            elif stored and stored.storage.bulky and not state.storage.bulky:
+                self._rows[batches.DROP_BULK].append((state.id,))
         if state.visit.guards and (stored is None or _guards_of(stored) != _guards_of(state)):
             self._guarding.append(state)
         if stored is None:
@@ -87,7 +91,7 @@ class Writes:
         tally[2] += micros // 1000
 
     def add_event(self, instance: str, event: StoredEvent) -> None:
-        self._rows[batches.ADD_EVENTS].append(rows.event_row(instance, event))
+        self._events.append(rows.event_row(instance, event))
 
     def add_erasure(self, state: State, event: StoredEvent) -> None:
         """Leave an event in the feed for an instance whose history is gone."""
@@ -167,7 +171,7 @@ class Writes:
         if self._guarding:
             await lock_for_guards(transaction, self._guarding)
         gathered = self._rows
-        gathered[batches.ADD_TO_FEED] = feed.new_rows(gathered[batches.ADD_EVENTS] + self._erasures)
+        gathered[batches.ADD_TO_FEED] = feed.new_rows(self._events + self._erasures)
         for value, holder in self._holders.items():
             if holder:
                 gathered[batches.PUT_KEYS].append((*unique_name(value), holder, None))
@@ -176,7 +180,7 @@ class Writes:
         database = transaction.database
         gathered[batches.ADD_TALLIES] = self._tally_rows(database.tally_slot())
         database.queue_heads.note_jobs(row[2:4] for row in gathered.get(batches.PUT_JOBS, ()))
-        await transaction.write([(batch, gathered[batch]) for batch in _ORDER if batch in gathered], self.notify)
+        await transaction.write([(batch, gathered[batch]) for batch in filter(gathered.get, _ORDER)], self.notify)
 
     def _tally_rows(self, slot: int) -> list[Row]:
         """One row for each bucket and label. Several tenants' tallies add up under the label that they share."""

@@ -7,14 +7,14 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from stagework.errors import StoreError
 from stagework.store.batches import Row
 from stagework.store.database import UNAVAILABLE, refuse_to_end
-from stagework.store.dialects import Params
+from stagework.store.dialects import Params, Statement
 from stagework.store.sqlite.files import Files, Identity
 from stagework.store.sqlite.sessions import SQLiteSession, error_kind, run
 from stagework.store.transaction import enclosing
@@ -51,6 +51,10 @@ class OwnSession(SQLiteSession):
         if self.connection.in_transaction:
             return run(self.connection, sql, params)
         return self._source.insist(self.connection, sql, params)
+
+    async def write_all(self, statements: Iterable[Statement]) -> None:
+        for sql, params in statements:
+            run(self.connection, sql, params)
 
     async def end(self, commit: bool) -> None:
         await super().end(commit)

@@ -18,6 +18,7 @@ from pydantic_core import ValidationError, to_jsonable_python
 
 from stagework.errors import Problem, suggest
 from stagework.values.data.aliases import aliases_in, unaliased
+from stagework.values.data.fingerprints import IMMUTABLE
 from stagework.values.data.forms import Forms, Node, require_distinct
 from stagework.values.data.loading import Excuses, Loader, is_union_step, nodes
 from stagework.values.data.round_trip import other_class, require_intact
@@ -58,7 +59,7 @@ class DataClass:
         self.has_code = any(map(_runs_code, nodes(schema)))
         self.has_files = any(shape.holds_files for shape in self._shapes.values())
         alters_text = any(key.startswith("str_") for node in nodes(schema) for key in node.get("config", ()))
-        # `accept` has nothing to say about these, once a `Snapshot` has checked them.
+        # `accept` has nothing to say about these, once their shapes have checked them.
         self.without_rules = frozenset(
             name
             for name, form in field_forms.items()
@@ -68,7 +69,14 @@ class DataClass:
         self._unset = {node["name"]: None for node in self._nodes if node["input"] is True and "required" not in node}
         self._forms = field_forms
         self._nested = {name: form for name, form in field_forms.items() if any(one.fields for one in form.walk())}
+        self.has_nested = bool(self._nested)
         self.positions = {name: position for position, name in enumerate(self._shapes)}
+        # The fields whose values may be changed in place. A class's own code can put anything in any field.
+        self.changeable = {
+            name: position
+            for name, position in self.positions.items()
+            if self.has_code or not all(leaf.python in IMMUTABLE for leaf in field_forms[name].leaves())
+        }
         # With two more names, it gives a tuple for a class of one field or none.
         self._attributes: Callable[[Any], tuple[Any, ...]] = attrgetter(*self.positions, "__class__", "__class__")
 
@@ -112,7 +120,7 @@ class DataClass:
 
         `former` are the stored fields that these replace, if any. What a validator refuses in those too is let be.
         """
-        if type(given) is not self.cls and isinstance(given, Mapping):
+        if type(given) is not self.cls and isinstance(given, (dict, Mapping)):
             return self._build_from_mapping(given, former)
         self.require_own(given)
         fields = self._dump(given)
@@ -271,6 +279,8 @@ class DataClass:
                 checked[name] = keep_hints(value, stored) if name in self.hinted else stored
             except BadValue as fault:
                 faults[name] = str(fault)
+        if not faults and self.without_rules.issuperset(names):
+            return checked
         others = {name: value for name, value in fields.items() if name not in names}
         try:
             data = self._judged(others | checked, former)
@@ -393,7 +403,7 @@ def _runs_code(node: Node) -> bool:
     """Whether a node of a core schema stands for code of the application's."""
     if node["type"].startswith("function-"):
         return bool(node["function"]["function"] != File.from_value)
-    return bool(node.get("post_init"))
+    return bool(node.get("post_init") or node.get("custom_init"))
 
 
 def _is_equal(back: Any, value: Any) -> bool:
