@@ -54,9 +54,9 @@ class DataClass:
         self._with_ints = {name for name, form in field_forms.items() if form.holds(int, Decimal)}
         self.hinted = self._with_ints | {name for name, form in field_forms.items() if form.holds(datetime)}
         self.aliases = aliases_in(schema)
-        self._loader = Loader(cls, schema, adapter.validator, forms)
         self._serializer = adapter.serializer
         self.has_code = any(map(_runs_code, nodes(schema)))
+        self._loader = Loader(cls, schema, adapter.validator, forms, self.hinted, self.has_code)
         self.has_files = any(shape.holds_files for shape in self._shapes.values())
         alters_text = any(key.startswith("str_") for node in nodes(schema) for key in node.get("config", ()))
         # `accept` has nothing to say about these, once their shapes have checked them.
@@ -316,8 +316,7 @@ class DataClass:
     def _object(self, fields: Fields, excuses: Excuses | None = None) -> Any:
         if fields.keys() != self.names:
             fields = self._unset | {name: fields[name] for name in self._shapes if name in fields}
-        has_hints = holds_hints([*map(fields.get, self.hinted)]) if self.hinted else False
-        return self._loader.load(fields, has_hints, excuses)
+        return self._loader.load(fields, excuses)
 
     def _faulty(self, fields: Fields) -> set[str]:
         try:

@@ -12,7 +12,7 @@ from decimal import Decimal
 from enum import Enum
 from functools import lru_cache, partial
 from itertools import chain
-from operator import attrgetter, is_not, methodcaller
+from operator import attrgetter, is_not, itemgetter, methodcaller
 from types import NoneType
 from typing import Any
 from uuid import UUID
@@ -28,6 +28,7 @@ _Reader = Callable[[list[Any]], _Contents]
 Fingerprint = list[tuple[_Reader, list[Any], _Contents]]
 Fingerprints = dict[str, Fingerprint | None]  # by field
 
+_EXTRA = "__pydantic_extra__"
 _flattened = chain.from_iterable
 
 
@@ -70,8 +71,10 @@ def containers(taken: Fingerprint) -> Iterator[Any]:
 @lru_cache(maxsize=256)
 def _reader(kind: Any) -> _Reader:
     if (is_model := hasattr(kind, "__pydantic_root_model__")) or has_fields(kind):
-        extra = ["__pydantic_extra__"] if is_model else []
-        return partial(_attributes, [*map(attrgetter, (*field_names(kind), *extra))])
+        names = field_names(kind)
+        if is_model and len(names) > 1:  # its `__getattr__` makes every attribute slow to read
+            return partial(_model_parts, itemgetter(*names))
+        return partial(_attributes, [*map(attrgetter, (*names, _EXTRA) if is_model else names)])
     if issubclass(kind, Enum):
         return _nothing
     if issubclass(kind, Mapping):
@@ -95,6 +98,12 @@ def _attributes(getters: list[Any], objects: list[Any]) -> _Contents:
     """A misspelt attribute is no field, but it shows in how many an object has."""
     counts = [*map(len, map(vars, objects))] if hasattr(objects[0], "__dict__") else None
     return (counts, [*map(type, objects)]), [*_flattened(map(getter, objects) for getter in getters)]
+
+
+def _model_parts(fields_of: Callable[[Any], Any], models: list[Any]) -> _Contents:
+    own = [*map(vars, models)]
+    parts = [*_flattened(map(fields_of, own)), *map(attrgetter(_EXTRA), models)]
+    return ([*map(len, own)], [*map(type, models)]), parts
 
 
 def _pickled(others: list[Any]) -> _Contents:

@@ -129,6 +129,14 @@ class Form:
     def is_scalar(self) -> bool:
         return all(leaf.json not in (dict, list) for leaf in self.leaves())
 
+    @property
+    def is_built_afresh(self) -> bool:
+        """Whether it is made only of classes, lists and simple scalars, so that loading it copies every container."""
+        return all(
+            form.choices or form.is_bare or form.python in (str, int, float, Decimal) or form.fields or form.item
+            for form in self.walk()
+        )
+
     def holds(self, *types: type) -> bool:
         """Whether some place in it, at any depth, has members that are loaded or stored as each of these types."""
         unions = ({kind for leaf in form.leaves() for kind in (leaf.python, leaf.json)} for form in self.walk())

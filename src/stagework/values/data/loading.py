@@ -19,6 +19,7 @@ from msgspec import json, to_builtins
 from pydantic_core import SchemaValidator, ValidationError, core_schema
 
 from stagework.values.data.forms import Form, Forms, Node
+from stagework.values.hints import holds_hints
 from stagework.values.plain import entries, members
 
 _encode = json.Encoder().encode
@@ -52,28 +53,32 @@ _excuses: ContextVar[Excuses | None] = ContextVar("excuses", default=None)
 
 
 class Loader:
-    def __init__(self, cls: type, schema: Any, validator: Any, forms: Forms) -> None:
-        self._name, self._schema, self._forms = cls.__name__, schema, forms
+    def __init__(self, cls: type, schema: Any, validator: Any, forms: Forms, hinted: set[str], has_code: bool) -> None:
+        self._name, self._schema, self._forms, self._hinted = cls.__name__, schema, forms, hinted
         has_unions = any(node["type"] == "union" for node in nodes(schema))
         self._usual = self._rewritten if has_unions else validator
+        # Stored values must never be shared with an object, so in general they are copied or go through JSON text.
+        self._takes_stored = not has_code and forms.root.is_built_afresh
 
     @cached_property
     def _rewritten(self) -> SchemaValidator:
         return SchemaValidator(_rewrite(self._schema, self._forms))
 
-    def load(self, fields: Mapping[str, Any], has_hints: bool, excuses: Excuses | None = None) -> Any:
+    def load(self, fields: Mapping[str, Any], excuses: Excuses | None = None) -> Any:
         """Raises pydantic's `ValidationError`."""
         if excuses is None:
-            return self._validate(self._usual, fields, has_hints)
+            return self._validate(self._usual, fields)
         token = _excuses.set(excuses)
         try:
-            return self._validate(self._rewritten, fields, has_hints)
+            return self._validate(self._rewritten, fields)
         finally:
             _excuses.reset(token)
 
-    def _validate(self, validator: Any, fields: Mapping[str, Any], has_hints: bool) -> Any:
+    def _validate(self, validator: Any, fields: Mapping[str, Any]) -> Any:
         try:
-            if has_hints:  # JSON text would lose them again
+            if self._takes_stored:
+                return validator.validate_python(fields, strict=False, by_alias=False, by_name=True)
+            if self._hinted and holds_hints([*map(fields.get, self._hinted)]):  # JSON text would lose them again
                 return validator.validate_python(_copied(fields), strict=False, by_alias=False, by_name=True)
             return validator.validate_json(_encode(fields), strict=False, by_alias=False, by_name=True)
         except ValidationError:
