@@ -7,7 +7,8 @@ import re
 import statistics
 import subprocess
 import sys
-from contextlib import closing, contextmanager
+import threading
+from contextlib import ExitStack, contextmanager
 
 from benchmarks.harness import now
 from benchmarks.wide.throughput import LINES, ROW
@@ -75,9 +76,14 @@ def server(url):
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             port = next(found[1] for line in process.stderr if (found := re.search(r"127.0.0.1:(\d+)", line)))
-            with closing(http.client.HTTPConnection("127.0.0.1", int(port))) as connection:
+            with ExitStack() as opened:
+                connections = {}
 
                 def request(path, body=None):
+                    """Each thread has a connection of its own."""
+                    if not (connection := connections.get(thread := threading.current_thread())):
+                        connection = connections[thread] = http.client.HTTPConnection("127.0.0.1", int(port))
+                        opened.callback(connection.close)
                     headers = {"Content-Type": "application/json", "Origin": f"http://127.0.0.1:{port}"}
                     method, content = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
                     connection.request(method, path, content, headers)
