@@ -74,7 +74,7 @@ def test_a_document_means_the_same_and_its_branch_takes_fields_that_are_no_input
 def test_findings_name_a_slow_join_and_an_output_that_shows_a_hidden_value():
     secret = review("secret", Field("score", type=int, visible=["finance"]))
     branches = Spawn(LEGAL, for_each=F.names), Spawn(secret, outputs={"grade": "score"})
-    flow = parent(*branches, fields=FIELDS, join="'cleared' in $branches[].stage")
+    flow = parent(*branches, fields=FIELDS, join="$branches[0].stage == 'cleared'")
     assert [finding.path for finding in flow.findings()] == [f"{AT}.join", f"{AT}.branches[1].outputs.grade"]
 
 

@@ -184,7 +184,7 @@ def test_rows_run_so_many_at_once_and_give_their_outputs_in_row_order(make_engin
     assert (engine.get(one).stage, engine.get(one).data["scores"]) == ("done", [30, 10, 10, 20])
 
 
-@pytest.mark.parametrize("join", ["count($branches[status == 'active']) == 0", "!('active' in $branches[].status)"])
+@pytest.mark.parametrize("join", ["count($branches[status == 'active']) == 0", "$branches[-1].status != 'active'"])
 def test_a_waiting_row_counts_as_active(on_sqlite, join):
     each, fields = scoring(at_once=1)
     flow = parent(each, fields=fields, join=join)
@@ -215,7 +215,9 @@ def test_a_long_sequence_of_branches_that_end_at_once(on_sqlite):
     assert (one.stage, one.data["echoed"]) == ("done", list(range(400)))
 
 
-@pytest.mark.parametrize("join", ["all", 70, "count($branches[stage == 'cleared']) == count($branches)"])
+@pytest.mark.parametrize(
+    "join", ["all", "count($branches[stage == 'cleared']) == count($branches)", "!('active' in $branches[].status)"]
+)
 def test_a_join_reads_no_child(on_sqlite, monkeypatch, join):
     item = Workflow(
         "item",

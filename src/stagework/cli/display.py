@@ -183,7 +183,7 @@ def explained(instance: Instance[Any], explanation: Explanation, events: Iterabl
     parts = ("kind", "waiting_for", "waits", "deadline", "tasks", "transitions", "timers", "paused_timers", "undo_to")
     return {
         **instance.to_dict(),
-        **to_builtins({name: getattr(explanation, name) for name in parts}),
+        **to_builtins({name: getattr(explanation, name) for name in (*parts, "branches")}),
         "actions": [_option(option) for option in explanation.actions],
         "history": [event.to_dict() for event in events],
     }

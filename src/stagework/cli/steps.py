@@ -1,6 +1,7 @@
 """The steps of a scripted run."""
 
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from stagework.cli.failures import UsageError
@@ -42,9 +43,10 @@ class Step:
         return cls(action, values, activity, who)
 
 
-def require_actions(graph: Graph, steps: list[Step]) -> None:
-    """A misspelt step is refused before anything starts."""
-    known = [action.name for action in graph.all_actions()]
+def require_actions(graph: Graph, steps: list[Step], others: Iterable[Graph]) -> None:
+    """A misspelt step is refused before anything starts. One may be meant for a branch, which is among `others`."""
+    graphs = [graph, *others] if any(graph.all_branches()) else [graph]
+    known = [action.name for one in graphs for action in one.all_actions()]
     for step in steps:
         if step.action not in known:
             raise UsageError(f"Workflow {graph.name!r} has no action {step.action!r}. {suggest(step.action, known)}")

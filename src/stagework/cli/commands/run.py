@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from operator import attrgetter
 from typing import Annotated, Any
 
 from typer import Option
@@ -75,7 +76,7 @@ def run(
     else:
         instance = session.instance(resume, name)
         session.workflow(instance.workflow)
-        require_actions(session.engine.graph(instance), steps)
+        require_actions(session.engine.graph(instance), steps, (one.graph for one in session.workflows.values()))
     display.print_title(terminal, instance)
     runner = _Runner(session, instance.id, who.actor(session))
     try:
@@ -96,7 +97,7 @@ def _started(
         answer = terminal.ask(f"Which workflow ({', '.join(roots)})", roots[0])
         name = answer if answer in roots else None
     workflow = session.workflow(name)
-    require_actions(workflow.graph, steps)
+    require_actions(workflow.graph, steps, (one.graph for one in session.workflows.values()))
     values = parsed(session.values, shapes.of_fields(workflow.graph))
     if key is not None and not values and (existing := session.engine.find(workflow, key)):
         return existing
@@ -146,7 +147,9 @@ class _Runner:
             is_soon = due is not None and due <= wait_until and not is_manual
             worth_waiting = is_soon or (due is not None and wait and not (interactive and is_manual))
             is_offered = bool(steps) and any(option.name == steps[0].action for option in explanation.actions)
-            if is_offered or (steps and not worth_waiting):
+            if steps and not is_offered and (branch := self._branch_for(steps[0], explanation)):
+                self._perform(branch, steps.pop(0))
+            elif is_offered or (steps and not worth_waiting):
                 self._perform(instance, steps.pop(0))
             elif worth_waiting:
                 self._wait(due)
@@ -154,6 +157,18 @@ class _Runner:
             elif not (interactive and instance.status == "running" and self._ask(instance, explanation)):
                 return
             wait_until = datetime.now(UTC) + SHORT_WAIT
+
+    def _branch_for(self, step: Step, parent: Explanation) -> Instance[Any] | None:
+        """The oldest running branch, or branch of one, in which the step's actor may perform its action."""
+        actor, names = step.who.actor(self._session), {branch.workflow for branch in parent.branches}
+        children = self._engine.list(parent=parent.instance, status="running") if names else []
+        for child in sorted((one for one in children if one.workflow in names), key=attrgetter("id")):
+            explanation = self._session.explain(child, actor)
+            if any(option.name == step.action and option.allowed for option in explanation.actions):
+                return child
+            if inner := self._branch_for(step, explanation):
+                return inner
+        return None
 
     def _ask(self, instance: Instance[Any], explanation: Explanation) -> bool:
         """Show the prompt once. Returns whether the user wants to go on."""

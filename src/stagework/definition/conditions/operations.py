@@ -6,6 +6,7 @@ from typing import Any
 from stagework.definition.conditions import typed as t
 from stagework.definition.conditions.comparisons import check_comparison, check_instant, fits, is_numeric_id, noun
 from stagework.definition.conditions.environment import DATE, DAYS, DECIMAL, DURATION, INTEGER, NUMBER
+from stagework.definition.conditions.reads import among_branch_groups
 from stagework.definition.conditions.source import Source, Typed
 from stagework.definition.declare.variables import ANY, BOOLEAN, DATETIME, STRING, list_of
 from stagework.groq import nodes as n
@@ -138,6 +139,7 @@ def _members(source: Source, node: n.Compare) -> tuple[str | None, n.Node]:
         family = _deciding_family(source, [left, *right.items])
         return family, n.Array(tuple(converted(source, item, family) for item in right.items))
     tree, shape = source.of(right)
+    tree = among_branch_groups(tree) or tree
     if shape.is_list:
         check_comparison(source, node, "==", left, right, True)
     elif shape.family != "any":

@@ -93,6 +93,15 @@ def by_child_groups(tree: n.Call) -> n.Call | None:
     return n.Call("math::sum", (n.Traversal(n.Variable(_GROUPS[rows]), (*steps, n.Each(), n.Attribute("count"))),))
 
 
+def among_branch_groups(tree: n.Node) -> n.Node | None:
+    """One column of `$branches` as that of its groups. It has the same members, which is all that `in` asks."""
+    match tree:
+        case n.Traversal(n.Variable("branches"), (*steps, n.Attribute(name) as column)) if name in CHILD_GROUP:
+            if all(isinstance(step, n.Each | n.Filter) and _reads_only_group(step) for step in steps):
+                return n.Traversal(n.Variable("branchGroups"), (*steps, column))
+    return None
+
+
 def _reads_only_group(step: n.Node) -> bool:
     pending = [(child, 0) for child in n.children(step)]
     while pending:

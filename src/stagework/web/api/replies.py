@@ -6,6 +6,7 @@ from typing import Annotated, Any, TypeVar
 from msgspec import UNSET, Meta, Struct, UnsetType, convert
 
 from stagework.core import explanation
+from stagework.core.children import BranchProgress
 from stagework.core.explanation import ExplainedTransition, OpenTask, PendingTimer
 from stagework.core.state import Failure, Status, Values
 from stagework.engine.views import PendingEffect
@@ -200,6 +201,7 @@ class Explanation(Struct):
     transitions: tuple[ExplainedTransition, ...]
     timers: tuple[PendingTimer, ...]
     paused_timers: tuple[str, ...]
+    branches: tuple[BranchProgress, ...]
     editable: list[Editable]
     undo_to: str | None
     incident: Failure | None
