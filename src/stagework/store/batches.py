@@ -74,18 +74,18 @@ DROP_JOBS = Batch("delete", "jobs", where=("id",))
 TAKE_SLOTS = Batch(
     "insert",
     "limit_slots",
-    ("name", "key", "slot_number", "began_at", "attempt", "confirmed"),
-    conflict="on conflict (name, key, slot_number) do update"
+    ("id", "name", "key", "slot_number", "began_at", "attempt", "confirmed"),
+    conflict="on conflict (id) do update"
     " set began_at = excluded.began_at, attempt = excluded.attempt, confirmed = excluded.confirmed",
 )
-CONFIRM_SLOTS = Batch("update", "limit_slots", ("began_at", "confirmed"), ("key", "name", "slot_number", "attempt"))
+CONFIRM_SLOTS = Batch("update", "limit_slots", ("began_at", "confirmed"), ("id", "attempt"))
 PUT_HOLDERS = Batch(
     "insert",
     "limit_holders",
     ("name", "key", "job", "worker"),
     conflict="on conflict (name, key, job) do update set worker = excluded.worker",
 )
-DROP_HOLDERS = Batch("delete", "limit_holders", where=("job", "name", "key"))
+DROP_HOLDERS = Batch("delete", "limit_holders", where=("name", "key", "job"))
 ADD_LOOKUPS = Batch("insert", "lookups", ("key", "rank", "instance"), conflict=_IGNORE)
 DROP_LOOKUPS = Batch("delete", "lookups", where=("key", "rank", "instance"))
 PUT_SEARCH_VALUES = Batch(

@@ -48,7 +48,7 @@ class Limiter:
         has_ended, began_at = leased.result is not None, leased.permit.began_at
         if began_at is None:
             return EARLIEST if has_ended else None
-        period = min(limit.rate.period for limit, _, _ in leased.permit.slots if limit.rate)
+        period = min(limit.rate.period for limit, _ in leased.permit.slots if limit.rate)
         latest = began_at + min(int(period * self._margin), START_WITHIN // 4)
         if has_ended:
             return min(leased.ended_at + 1000, latest)
@@ -63,8 +63,8 @@ class Limiter:
                 if leased.permit.began_at is not None or time.monotonic() < leased.permit.given + FORGET_AFTER:
                     waiting.append(leased)
                 continue
-            for limit, key, slot in leased.permit.slots:
-                confirmed.append((at, 1, key, limit.name, slot, leased.permit.attempt))
+            for limit, slot in leased.permit.slots:
+                confirmed.append((at, 1, slot, leased.permit.attempt))
                 if at == EARLIEST:
                     self.due.reopen(self.limits.places[limit.name])
         self.unconfirmed = waiting
@@ -222,10 +222,11 @@ class _LaneTurn:
         rooms = [("", room) for room in self._shared] + ([] if key is None else [(key, self._rooms[key])])
         for its_key, room in rooms:
             limit = room.limit
-            if (slot := room.take()) is not None:
-                row = limit.name, its_key, slot, self._unit.now + START_WITHIN, permit.attempt, 0
+            if (number := room.take()) is not None:
+                slot = queries.limits.slot_id(limit.name, its_key, number)
+                row = slot, limit.name, its_key, number, self._unit.now + START_WITHIN, permit.attempt, 0
                 self._counted[batches.TAKE_SLOTS].append(row)
-                permit.slots.append((limit, its_key, slot))
+                permit.slots.append((limit, slot))
             if limit.concurrency:
                 self._counted[batches.PUT_HOLDERS].append((limit.name, its_key, leased.id, limiter.worker))
         if permit.slots:

@@ -15,7 +15,7 @@ MARGIN = 0.015
 class Permit:
     def __init__(self, attempt: str, now: Callable[[], int], *, may_wait: bool) -> None:
         self.attempt, self._now = attempt, now
-        self.slots: list[tuple[LimitNode, str, int]] = []  # the limit, the key and the slot's number
+        self.slots: list[tuple[LimitNode, str]] = []  # each limit, and the id of the slot that it took there
         self.given = time.monotonic()
         self._lapses = inf if may_wait else self.given + 0.7 * START_WITHIN / 1e6
         self.began_at: int | None = None

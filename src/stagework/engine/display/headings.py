@@ -50,8 +50,8 @@ def _typed_words(shape: Shape, value: Any, times: Times) -> str:
         # A whole number of four digits may be a year.
         text = times.number(Decimal(str(value)), grouped=shape.kind != "integer" or abs(value) > 9_999)
         return f"{text}%" if shape.kind == "progress" else text
-    if (text := shape.rules.words(shape, value)) is not None:
-        return text
+    if (worded := shape.rules.words(shape, value)) is not None:
+        return worded
     if shape.is_reference:
         return f"{title_of(value['type'])} {value['id']}"
     if isinstance(value, dict):

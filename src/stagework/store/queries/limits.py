@@ -28,26 +28,32 @@ class Slot(NamedTuple):
     is_confirmed: bool  # else `began_at` is the latest at which the attempt may begin
 
 
+def slot_id(name: str, key: str, number: int) -> str:
+    """A key's ids sort by their numbers."""
+    return f"{name} {key} {number:07}"
+
+
+_SLOTS_MADE = """(
+        select slot_number + 1 from {t}limit_slots
+        where id > cast(:name as text) || ' ' || k.value || ' '
+            and id < cast(:name as text) || ' ' || k.value || '!' order by id desc limit 1
+    )"""
 _OLDEST_SLOTS = Query(
-    sqlite="""
-    select k.value, (select max(slot_number) + 1 from {t}limit_slots where name = :name and key = k.value),
-        s.slot_number, s.began_at, s.confirmed
-    from {each keys} as k cross join {t}limit_slots as s
-    where s.name = :name and s.key = k.value and s.slot_number in (
-        select slot_number from {t}limit_slots where name = :name and key = k.value and +slot_number < :size
+    sqlite=f"""
+    select k.value, {_SLOTS_MADE}, s.slot_number, s.began_at, s.confirmed
+    from {{each keys}} as k cross join {{t}}limit_slots as s
+    where s.id in (
+        select id from {{t}}limit_slots where name = :name and key = k.value and slot_number < :size
         order by began_at limit :limit
     )
     order by s.began_at
     """,
-    postgresql="""
-    select k.value, m.made, s.slot_number, s.began_at, s.confirmed from {each keys} as k
+    postgresql=f"""
+    select k.value, m.made, s.slot_number, s.began_at, s.confirmed from {{each keys}} as k
+    cross join lateral {_SLOTS_MADE} as m (made)
     cross join lateral (
-        select slot_number + 1 as made from {t}limit_slots where name = :name and key = k.value
-        order by slot_number desc limit 1
-    ) as m
-    cross join lateral (
-        select * from {t}limit_slots where name = :name and key = k.value and slot_number + 0 < :size
-        order by began_at {page}
+        select * from {{t}}limit_slots where name = :name and key = k.value and slot_number < :size
+        order by began_at {{page}}
     ) as s
     order by s.began_at
     """,
@@ -75,7 +81,16 @@ class Holder(NamedTuple):
 
 
 _LEASE_END = "(select due_at from {t}jobs as j where j.id = h.job and j.worker = h.worker)"
-_HOLDERS = Query("select key, job, " + _LEASE_END + " from {t}limit_holders as h where name = :name and key {in keys}")
+_HOLDERS = Query(
+    sqlite=f"""
+    select h.key, h.job, {_LEASE_END} from {{each keys}} as k cross join {{t}}limit_holders as h
+    where h.name = :name and h.key = k.value
+    """,
+    postgresql=f"""
+    select h.key, h.job, {_LEASE_END} from {{each keys}} as k
+    cross join lateral (select * from {{t}}limit_holders where name = :name and key = k.value offset 0) as h
+    """,
+)
 
 
 async def holders(transaction: Transaction, name: str, keys: Collection[str], expired: int) -> list[Holder]:

@@ -70,14 +70,16 @@ create table {t}stand_ins (
 create index {i}stand_ins_by_stand_in on {t}stand_ins (stand_in);
 
 -- A limit's rate: each row is the latest attempt in one of its slots. `key` is empty for a limit without `per`.
+-- `id` is the next three in one, so that only one index fits each statement: else a planner that last saw the table
+-- empty may read all of a limit's rows to find one.
 create table {t}limit_slots (
+    id {key} not null primary key,
     name {key} not null,
     key {key} not null,
     slot_number bigint not null,
     began_at bigint not null,
     attempt text not null,
-    confirmed bigint not null,
-    primary key (name, key, slot_number)
+    confirmed bigint not null
 ){clustered};
 create index {i}limit_slots_by_time on {t}limit_slots (name, key, began_at);
 
