@@ -22,7 +22,7 @@ def test_a_request_is_started_claimed_rejected_and_taken_back(engine, open_as):
     page.get_by_label("Quantity").fill("2")
     page.get_by_label("Price").fill("225.10")
     press(page, "Start")
-    assert "You started this case. It is now in Pricing." in text(page)
+    assert "You started this case. A desk is now in Pricing." in text(page)
     engine.run_due()
     [case] = engine.list("purchases")
     assert (case.fields["total"], case.fields["team"], case.fields["why"]) == ("450.20", "sales", None)
@@ -40,7 +40,7 @@ def test_a_request_is_started_claimed_rejected_and_taken_back(engine, open_as):
     assert "You chose “Reject”. A desk has ended in Rejected." in text(page, "[role=status]")
     assert engine.get(case.id).fields["reason"] == "Too dear"
     press(page, "Undo")
-    assert "You undid “Reject”. It is now in Review." in text(page, "[role=status]")
+    assert "You undid “Reject”. A desk is now in Review." in text(page, "[role=status]")
     assert (engine.get(case.id).stage, engine.get(case.id).fields["reason"]) == ("review", None)
 
 
@@ -81,7 +81,9 @@ def test_blocked_actions_say_why_in_plain_words(engine, open_as):
     assert "Reject director has claimed this task." in text(page, ".blocked")
     assert page.locator("#actions button").count() == 0
     page = open_as("lawyer", f"/instances/{lease.id}/task")
-    assert "Clear “Draft is linked” is not yet met (draft is unset)." in text(page, ".blocked")
+    assert "Clear “Draft is linked” is not yet met. It is once “Link to the draft” is filled in." in text(
+        page, ".blocked"
+    )
     assert "Agree Only someone with the role manager can do this." in text(page, ".blocked")
 
     press(page.locator("#details"), "Edit")
@@ -121,7 +123,7 @@ def test_a_stale_decision_is_refused_and_what_was_typed_is_kept(engine, open_as)
     press(page, "Withdraw")
     alert = text(page, "[role=alert]")
     assert "This case changed while you had it open" in alert
-    assert "director edited the details, just now Value: 99,000" in alert
+    assert "director edited the details, just now Value: 99,000 (was 12,000.00)" in alert
     assert engine.get(lease.id).stage == "review"
     press(page, "Withdraw")
     assert engine.history(lease.id)[-1].input == {"why": "Too small\nto matter"}

@@ -14,7 +14,7 @@ from tests.console.sample import PEOPLE, contract
 UUID = "12345678-1234-5678-1234-567812345678"
 # By control: what is typed, and what is stored for someone in Berlin.
 TYPED = {
-    "line": (" As typed ", " As typed "),
+    "line": (" As typed ", "As typed"),
     "essay": ("\nTwo\nlines", "\nTwo\nlines"),
     "link": ("https://example.com/a?b=c", "https://example.com/a?b=c"),
     "ratio": ("-0.25", -0.25),
@@ -99,7 +99,7 @@ def test_faults_stand_beside_their_controls_with_what_was_typed(engine, open_as)
     page = in_berlin(open_as, "/workflows/every-kind/start")
     wrong = {
         "whole": ("11", "Enter a whole number from 1 to 10."),
-        "money": ("1,50", "with a point before any decimals"),
+        "money": ("1,50", "Write it like 1,234.50."),
         "moment": ("2030-03-31T02:30", "The clocks in Europe/Berlin skip that time."),
         "length": ("soon", "such as 3 days"),
         "anything": ("{oops", "not valid JSON"),

@@ -36,7 +36,10 @@ def test_a_case_shows_its_path_its_family_and_who_did_what(engine, supplier, ope
     assert page.url.endswith(cases["signing"])
     assert page.locator(".stage.current").get_attribute("data-stage") == "signing"
     assert page.locator('.arrow.taken[data-from="review"]').get_attribute("data-to") == "signing"
-    assert "Collect waits for anyone with the role legal. It moves to In force once every" in text(page, "#next")
+    assert "Collect waits for anyone with the role legal. 2 cases that it started are in progress." in text(
+        page, "#next"
+    )
+    assert "It moves to In force once every task is done." in text(page, "#next")
     history = text(page, "#history")
     for line in "It started 2 related cases.", "director chose “Agree”", "Within this year's budget.", "Risk: Low":
         assert line in history
@@ -116,7 +119,7 @@ def test_an_operator_resets_moves_and_stops_a_case(engine, open_as):
     form.get_by_label("To the stage").select_option(label="Signing")
     form.get_by_label("Why").fill("Agreed by phone")
     press(form, "Move the case")
-    assert "You moved this case by hand. It is now in Signing." in text(page)
+    assert "You moved this case by hand. Sample: a lease is now in Signing." in text(page)
     assert "Agreed by phone" in text(page, "#history")
     form = unfold("Stop the case")
     form.get_by_label("Why").fill("Withdrawn")

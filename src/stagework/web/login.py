@@ -18,6 +18,7 @@ from stagework.web.faults import Fault
 from stagework.web.threads import run_in_threadpool
 
 OPERATOR = "operator"
+MOST_SESSIONS = 1_000
 _TOKEN_HOLDER = Actor(OPERATOR, [OPERATOR], tenant=ALL_TENANTS)
 
 
@@ -41,11 +42,12 @@ class Login:
     dev: bool = False
     token: str = field(default_factory=_secret, repr=False)
     people: Directory | None = None
+    # A cookie holds one of these and not the token, so that signing out ends any copy of it too. Oldest first.
+    _sessions: dict[str, None] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     async def __call__(self, request: Request) -> Actor | None:
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-        token = bearer.strip() if scheme.lower() == "bearer" else request.cookies.get(_cookie(request, "token"), "")
-        if not self.accepts(token):
+        if not (self.accepts(bearer.strip()) if scheme.lower() == "bearer" else _session(request) in self._sessions):
             return None
         if id := request.headers.get("stagework-actor"):
             self._require_dev()
@@ -83,10 +85,15 @@ class Login:
         return response
 
     def sign_in(self, request: Request, response: Response) -> None:
-        _set(request, response, "token", self.token)
+        session = _secret()
+        self._sessions[session] = None
+        if len(self._sessions) > MOST_SESSIONS:
+            self._sessions.pop(next(iter(self._sessions)), None)
+        _set(request, response, "token", session)
         response.delete_cookie(_cookie(request, "actor"))
 
     def sign_out(self, request: Request, response: Response) -> None:
+        self._sessions.pop(_session(request), None)
         for purpose in ("token", "actor"):
             response.delete_cookie(_cookie(request, purpose))
 
@@ -103,6 +110,10 @@ class Login:
 def _cookie(request: Request, purpose: str) -> str:
     """Browsers share cookies between ports, and two servers must not sign each other out."""
     return f"stagework-{purpose}-{request.scope['server'][1]}"
+
+
+def _session(request: Request) -> str:
+    return request.cookies.get(_cookie(request, "token"), "")
 
 
 def _set(request: Request, response: Response, purpose: str, value: str) -> None:

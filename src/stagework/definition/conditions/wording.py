@@ -30,7 +30,7 @@ class Reasons:
         self.predicates = {name: Reasons(body) for name, body in source.predicates.items()}
 
     def of(self, node: n.Node, variables: Any) -> list[str]:
-        node = _unguarded(self.source, node)
+        node = unguarded(self.source, node)
         match node:
             case n.Literal():
                 return []
@@ -80,7 +80,7 @@ def _value(value: Any) -> str:
 
 def _readings(source: Source, node: n.Node) -> list[n.Node]:
     """The largest parts of a test that are worth a value of their own: paths, variables, counts and the like."""
-    node = _unguarded(source, node)
+    node = unguarded(source, node)
     match node:
         case n.Literal():
             return []
@@ -91,7 +91,7 @@ def _readings(source: Source, node: n.Node) -> list[n.Node]:
     return [part for child in n.children(node) for part in _readings(source, child)]
 
 
-def _unguarded(source: Source, node: n.Node) -> n.Node:
+def unguarded(source: Source, node: n.Node) -> n.Node:
     """`a == b` for `select(defined(a) => a == b)`, which is how `F` gives equality the null logic of SQL."""
     match node:
         case n.Call("select", (n.Pair(guard, n.Compare() as test),)):
@@ -106,7 +106,7 @@ def _unguarded(source: Source, node: n.Node) -> n.Node:
 
 def _words(source: Source, node: n.Node, floor: int) -> str:
     """The node in words, in parentheses if it binds less tightly than `floor`."""
-    node = _unguarded(source, node)
+    node = unguarded(source, node)
     binding = _ATOM
     match node:
         case n.And(terms) | n.Or(terms):

@@ -9,13 +9,16 @@ from starlette.routing import BaseRoute
 from stagework.web.console.page_request import asset, page_route
 from stagework.web.console.pages import (
     account,
-    comments,
+    decisions,
+    editing,
     files,
     inbox,
     incidents,
     instances,
+    overview,
     repairs,
     stand_ins,
+    starting,
     tasks,
     workflows,
 )
@@ -23,15 +26,17 @@ from stagework.web.console.pages.errors import error_page
 
 routes: list[BaseRoute] = [
     page_route("/", inbox.show),
+    page_route("/next", inbox.open_next),
+    page_route("/decide", decisions.show, decisions.decide),
     page_route("/instances", instances.listing),
-    page_route("/instances/{id}", instances.show, comments.add),
+    page_route("/instances/{id}", overview.show, overview.comment),
     page_route("/instances/{id}/files/{file}", files.download),
     page_route("/instances/{id}/task", tasks.show, tasks.act),
-    page_route("/instances/{id}/edit", tasks.show_edit, tasks.edit),
+    page_route("/instances/{id}/edit", editing.show, editing.edit),
     page_route("/instances/{id}/repair", repairs.show, repairs.repair),
     page_route("/workflows", workflows.listing),
     page_route("/workflows/{workflow}", workflows.show),
-    page_route("/workflows/{workflow}/start", workflows.show_start, workflows.start),
+    page_route("/workflows/{workflow}/start", starting.show, starting.start),
     page_route("/incidents", incidents.show, incidents.retry),
     page_route("/stand-in", stand_ins.show, stand_ins.change),
     page_route("/login", account.show_login, account.sign_in),

@@ -1,32 +1,36 @@
 """An instance as its pages show it. To the people who use the console, it is a case."""
 
-from dataclasses import dataclass
-from datetime import timedelta
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
+
+from starlette.responses import Response
 
 from stagework.core.explanation import Explanation
 from stagework.core.history import Cause
 from stagework.definition.graph import Graph
-from stagework.engine.display.headings import heading
-from stagework.engine.views import Event, Instance
+from stagework.engine.display.headings import clipped, heading
+from stagework.engine.views import Event, Instance, state_of
 from stagework.errors import NotFound, StageworkError
 from stagework.web.console import timeline, values
+from stagework.web.console.memory import SEEN_COOKIE, Confirmation, Seen
 from stagework.web.console.page_request import PageRequest
 from stagework.web.console.timeline import Entry
 from stagework.web.faults import fault_of
+from stagework.web.translation import _
 
-RECENT = 30  # events
-JUST_NOW = timedelta(minutes=10)
+LATEST = 300  # events, which are all that a page reads of a history
+YEAR = 365 * 86_400
 
 
 @dataclass(frozen=True, slots=True)
 class FormError:
-    """Why a form did nothing. If the case had changed meanwhile, `change` is the latest change."""
+    """Why a form did nothing. If the case had changed meanwhile, `changes` says how."""
 
     status: int
     text: str
-    change: Entry | None = None
+    changes: list[Entry] = field(default_factory=list)
 
 
 class Case:
@@ -37,6 +41,7 @@ class Case:
         self.graph: Graph = page.access.graph(instance)
         self.stage = self.graph.stages[instance.stage]
         self.heading = heading(self.graph, instance, page.times, page.names)
+        self.seq = state_of(instance).seq
 
     @classmethod
     def asked_for(cls, page: PageRequest) -> "Case":
@@ -49,6 +54,20 @@ class Case:
             return cls(page, page.access.get(id)) if id else None
         except NotFound:
             return None
+
+    def url(self, *steps: str, **query: object) -> str:
+        """One of its pages, which remembers the list from which the reader came."""
+        return self.page.url("instances", self.id, *steps, **(self.page.origin | query))
+
+    def render(self, template: str, /, form_error: FormError | None = None, **more: Any) -> Response:
+        """One of its pages, after which the reader has seen all that has happened so far."""
+        page = self.page
+        response = page.render(
+            template, form_error.status if form_error else 200, case=self, form_error=form_error, **more
+        )
+        if not page.is_refresh:
+            page.set_cookie(response, SEEN_COOKIE, self._seen.with_case(self.id, self.seq), YEAR)
+        return response
 
     @cached_property
     def explanation(self) -> Explanation:
@@ -75,28 +94,68 @@ class Case:
 
     @cached_property
     def events(self) -> list[Event]:
-        return self.page.access.history(self.id, limit=RECENT, newest_first=True)
+        """The latest, newest first, up to the one that the page's snapshot has."""
+        return self.page.access.history(self.id, after=self.seq + 1, limit=LATEST, newest_first=True)
+
+    def entries(self, wanted: Sequence[Event]) -> list[Entry]:
+        """Some of its `events`, in words."""
+        return timeline.entries(self.page, self.graph, self.stage.name, self.events, wanted)
+
+    def _is_own(self, event: Event) -> bool:
+        return event.actor is not None and event.actor.id == self.page.access.actor.id
 
     @cached_property
-    def recent(self) -> list[Entry]:
-        return list(timeline.entries(self.graph, self.instance.stage, self.events, self.page.times, self.page.names))
+    def _seen(self) -> Seen:
+        return Seen(self.page.request.cookies.get(SEEN_COOKIE, ""), self.page.access.actor)
+
+    @cached_property
+    def last_seen(self) -> int:
+        """How far the reader had got. A browser that does not know goes by when they last acted."""
+        known = self.page.refreshed_since if self.page.is_refresh else self._seen.get(self.id)
+        return known or next((event.seq for event in self.events if self._is_own(event)), self.seq)
+
+    @cached_property
+    def news(self) -> list[Entry]:
+        """What others have done, or has happened, since the reader last looked."""
+        return self.entries([event for event in self.events if event.seq > self.last_seen and not self._is_own(event)])
 
     @property
-    def own_latest(self) -> Entry | None:
-        """What this person has just done. It is read from the history, so no link can make a page claim anything."""
-        me, since = self.page.access.actor.id, self.page.times.now - JUST_NOW
-        return next((entry for entry in self.recent if entry.actor == me and entry.at >= since), None)
+    def undoable_move(self) -> Entry | None:
+        undo = state_of(self.instance).undo if self.explanation.undo_to and not self.is_moving else None
+        return next(iter(self.entries([event for event in self.events if undo and event.seq == undo.seq])), None)
+
+    def confirmation(self, since: int) -> Confirmation:
+        """What the reader's form did to it. `since` is the latest event that the form's page showed."""
+        own = self.entries([event for event in self.events if event.seq > since and self._is_own(event)])
+        entry = next((entry for entry in own if entry.actor), None)
+        if entry is None:
+            return Confirmation(_("Nothing needed to be done."), case=self.id)
+        if self.instance.status != "running":
+            state = _("%(case)s has ended in %(stage)s.", case=self.heading.name, stage=self.stage.title)
+        elif any(event.to_stage for event in self.events if event.seq >= entry.seq):
+            state = _("%(case)s is now in %(stage)s.", case=self.heading.name, stage=self.stage.title)
+        else:
+            state = _("%(case)s is still in %(stage)s.", case=self.heading.name, stage=self.stage.title)
+        can_undo = (move := self.undoable_move) is not None and move.seq == entry.seq
+        headline = _("You %(did)s.", did=clipped(entry.what, 200))
+        detail = clipped(f"{state} {entry.note or ''}", 400)
+        return Confirmation(headline, detail, self.id, self.instance.etag if can_undo else None)
 
     def form_error(self, error: StageworkError) -> FormError:
         """Why a form did nothing. The page comes back with a new etag, so a change outranks the form's other faults."""
         refusal = form_error(self.page, error)
-        if error.code != "key-conflict" and self.page.sent("etag") not in (None, self.instance.etag):
-            pairs = zip(self.events, self.recent, strict=True)
-            changes = (entry for event, entry in pairs if event.to_stage or event.changes or event.cause == Cause.ABORT)
-            return FormError(
-                409, "This case changed while you had it open. Please look at it again.", next(changes, None)
-            )
-        return refusal
+        if error.code == "key-conflict" or self.page.sent("etag") in (None, self.instance.etag):
+            return refusal
+        since = (event for event in self.events if event.seq > self.page.sent_seq)
+        changes = [event for event in since if event.to_stage or event.changes or event.cause == Cause.ABORT]
+        return FormError(
+            409, _("This case changed while you had it open. Please look at it again."), self.entries(changes)
+        )
+
+
+def confirmation(page: PageRequest, case: Case | None) -> Confirmation:
+    """`case` is None if the reader no longer sees it."""
+    return case.confirmation(page.sent_seq) if case else Confirmation(_("That is done."))
 
 
 def form_error(page: PageRequest, error: StageworkError) -> FormError:

@@ -4,67 +4,70 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Any
 
-from starlette.datastructures import FormData
-
 from stagework.definition.document.specs import title_of
-from stagework.engine.application.names import Names, is_person
+from stagework.engine.application.names import Names, in_value, is_person
 from stagework.engine.display.headings import words
-from stagework.engine.display.times import Times
 from stagework.errors import InvalidInput
 from stagework.values.files import MAX_SIZE, File
 from stagework.values.plain import BadValue, same
 from stagework.values.shapes import Shape
-from stagework.web.console.wording import sentence
+from stagework.web.console import single_values
+from stagework.web.console.locales import LocalTimes
+from stagework.web.translation import _
 
 MAX_ROWS = 50  # a longer list of objects is edited as JSON
 RADIOS = 4  # more choices than these go in a drop-down list
-_NUMBERS = ("number", "decimal")
 
 
 @dataclass(kw_only=True)
 class Control:
-    """One control, or a group of them. `read` leaves what was typed in `typed`, and any fault in `error`."""
+    """One control, or a group of them. `merging.fill` gives it what was typed, and `read` finds any `error`."""
 
     name: str
     label: str
     shape: Shape
     value: Any
-    times: Times
+    times: LocalTimes
     names: Names | None = None  # None without a directory
     holds_ids: bool = False  # whether its plain text or numbers are people's ids
     required: bool = False
+    has_default: bool = False  # it gets a value that the page cannot show, if it is left empty
+    is_row: bool = False
     description: str = ""
     widget: str = ""
+    shown: list[str] = field(default_factory=list)  # the texts for `value`
     typed: list[str] = field(default_factory=list)
     options: list[tuple[str, Any]] = field(default_factory=list)  # label and value; the form sends the position
     files: list[tuple[str, Any]] = field(default_factory=list)  # label and value of those that it holds
     parts: dict[str, "Control"] = field(default_factory=dict)  # an object's fields, or a list's rows
-    was_given_files: bool = False
+    added: list[File] = field(default_factory=list)
+    lost_rows: bool = False  # some of the rows of `value` were removed
     error: str = ""
+    collision: str = ""  # says that a colleague changed it too
 
     def __post_init__(self) -> None:
         shape, value = self.shape, self.value
         choosing = shape.member if shape.is_list else shape
         self.options = [(words(choosing, one.value, self.times), one.value) for one in choosing.choices]
         if shape.family == "boolean":
-            self.options = [("Yes", True), ("No", False)]
+            self.options = [(_("Yes"), True), (_("No"), False)]
         self.widget = self._widget()
         if self.widget == "file":
             held = (value or []) if shape.is_list else [value]
             self.files = [(words(choosing, one, self.times), one) for one in held if one]
         elif self.options:
             chosen = (value or []) if shape.is_list else [value]
-            self.typed = [str(n) for n, (_, one) in enumerate(self.options) if any(same(one, v) for v in chosen)]
+            self.shown = [str(n) for n, (_label, one) in enumerate(self.options) if any(same(one, v) for v in chosen)]
         elif self.widget == "group":
             for key, part in shape.fields.items():
                 self.parts[key] = self._part(key, part.title or title_of(key), part, (value or {}).get(key))
         elif self.widget == "rows":
             self.parts = {str(n): self.row(n, row) for n, row in enumerate(value or [None])}
-        elif value is not None and value != shape.empty():
-            self.typed = [self._text()]
+        elif value is not None and value != shape.empty() and (text := plain_breaks(self._text())).strip():
+            self.shown = [text]
+        self.typed = self.shown
 
     def _widget(self) -> str:
         shape, value = self.shape, self.value
@@ -78,7 +81,7 @@ class Control:
             member = shape.member
             if member.is_list or member.rules.control == "json":
                 return "json"
-            lines = ["" if one is None else _typed(member, one, self.times) for one in value or ()]
+            lines = ["" if one is None else single_values.typed(member, one, self.times) for one in value or ()]
             return "lines" if all(line.splitlines() == [line.strip()] for line in lines) else "json"
         if shape.rules.control not in ("json", "group") and isinstance(value, str) and re.search("[\r\n]", value):
             return "textarea"  # a one-line control would drop the line breaks
@@ -96,23 +99,35 @@ class Control:
         return self.names is not None and is_person(self.shape, self.holds_ids)
 
     def _line(self, shape: Shape, value: Any) -> str:
-        text = _typed(shape, value, self.times)
+        text = single_values.typed(shape, value, self.times)
         return self.names.label(text) if self.names and self.picks_people else text
 
+    @property
+    def named_value(self) -> Any:
+        return in_value(self.shape, self.value, self.names, self.holds_ids) if self.names else self.value
+
     def _read_line(self, shape: Shape, text: str) -> Any:
+        return single_values.parse(shape, self._id_of(text), self.times)
+
+    def _id_of(self, text: str) -> str:
         try:
-            return _parse(shape, self.names.id_of(text) if self.names and self.picks_people else text, self.times)
+            return self.names.id_of(text) if self.names and self.picks_people else text
         except InvalidInput as error:  # several people have that name
             raise BadValue(error.message) from None
 
     def _part(self, key: str, label: str, shape: Shape, value: Any) -> "Control":
-        required = shape.required and not shape.nullable
         return self._inner(
-            f"{self.name}.{key}", shape, value, label=label, required=required, description=shape.description
+            f"{self.name}.{key}",
+            shape,
+            value,
+            label=label,
+            required=shape.required and not shape.nullable,
+            has_default=self.shape.closed and not (shape.required or shape.nullable or shape.is_list),
+            description=shape.description,
         )
 
     def row(self, number: int | str, value: Any = None) -> "Control":
-        return self._inner(f"{self.name}[{number}]", self.shape.member, value, label="")
+        return self._inner(f"{self.name}[{number}]", self.shape.member, value, label="", is_row=True)
 
     def _inner(self, name: str, shape: Shape, value: Any, **own: Any) -> "Control":
         return Control(name=name, shape=shape, value=value, times=self.times, names=self.names, **own)
@@ -132,45 +147,52 @@ class Control:
     @property
     def keyboard(self) -> str | None:
         """A phone's number pads have no minus sign, so they suit only numbers that are never negative."""
-        if self.shape.family not in _NUMBERS or self.shape.min is None or self.shape.min < 0:
+        if self.shape.family not in single_values.NUMBERS or self.shape.min is None or self.shape.min < 0:
             return None
         return "numeric" if self.shape.kind == "integer" else "decimal"
 
     @property
     def hint(self) -> str:
-        if self.options or self.widget in ("group", "rows"):
-            return self.description
-        if self.widget == "file":
-            form = self._file_hint()
-        elif self.widget == "json":
-            form = 'In JSON, such as {"key": "value"}.' if self.shape.kind == "map" else "In JSON."
-        elif self.picks_people:
-            form = "One person on each line." if self.shape.is_list else "Type a name, and choose from the list."
-            form += " A role is written as role:NAME." if self.shape.rules.assigns else ""
-        elif self.widget == "lines":
-            form = f"One on each line. {_hint(self.shape.member, self.times)}"
-        else:
-            form = _hint(self.shape, self.times)
-        return f"{self.description} {form}".strip()
+        default = _("Left empty, it gets its default.") if self.has_default and not self.options else ""
+        return " ".join(filter(None, [self.description, self._advice(), default]))
 
-    def _file_hint(self) -> str:
-        limit = f"Up to {MAX_SIZE >> 20} MB{' each' if self.shape.is_list else ''}."
-        if self.was_given_files:  # a page cannot fill in a file control
-            return f"Choose {'the files' if self.shape.is_list else 'the file'} again. {limit}"
-        return f"A new one replaces it. {limit}" if self.files and not self.shape.is_list else limit
+    def _advice(self) -> str:
+        if self.options or self.widget in ("group", "rows"):
+            return ""
+        if self.widget == "file":
+            return self._file_advice()
+        if self.widget == "json":
+            return _('In JSON, such as {"key": "value"}.') if self.shape.kind == "map" else _("In JSON.")
+        if self.picks_people:
+            how = _("One person on each line.") if self.shape.is_list else _("Type a name, and choose from the list.")
+            return " ".join([how, _("A role is written as role:NAME.")]) if self.shape.rules.assigns else how
+        if self.widget == "lines":
+            return " ".join([_("One on each line."), single_values.advice(self.shape.member, self.times)]).strip()
+        return single_values.advice(self.shape, self.times)
+
+    def _file_advice(self) -> str:
+        is_list, size = self.shape.is_list, MAX_SIZE >> 20
+        limit = _("Up to %(size)s MB each.", size=size) if is_list else _("Up to %(size)s MB.", size=size)
+        if self.added:  # a page cannot fill in a file control
+            return " ".join([_("Choose the files again.") if is_list else _("Choose the file again."), limit])
+        return " ".join([_("A new one replaces it."), limit]) if self.files and not is_list else limit
 
     @property
     def max_file_size(self) -> int:
         return MAX_SIZE
 
-    def read(self, form: FormData) -> Any:
-        """The stored form of what was sent, or None if it is empty or at fault."""
+    @property
+    def is_touched(self) -> bool:
+        return any(part.typed != part.shown or part.added or part.lost_rows for part in self.walk())
+
+    def read(self) -> Any:
+        """The stored form of what was typed, or None if it is empty or at fault."""
         try:
             if self.widget == "file":
-                return self._read_files(form)
+                return self._read_files()
             if self.widget == "group":
-                return self._read_group(form)
-            return self._read_rows(form) if self.widget == "rows" else self._read_typed(form)
+                return self._read_group()
+            return self._read_rows() if self.widget == "rows" else self._read_typed()
         except BadValue as fault:
             self.error = str(fault)
             return None
@@ -187,40 +209,51 @@ class Control:
             if part.required:
                 part.require(None)
         if not any(part.error for part in self.walk()):
-            self.error = "Choose one." if self.options or self.widget == "file" else "Fill this in."
+            self.error = _("Choose one.") if self.options or self.widget == "file" else _("Fill this in.")
         return None
 
-    def _read_typed(self, form: FormData) -> Any:
-        shown, self.typed = self.typed, sent(form, self.name)
+    def _read_typed(self) -> Any:
+        if self.typed == self.shown:
+            return self.value if self.typed else None  # exactly: a control drops a time's seconds, and an actor's roles
         if not self.typed:
             return None
-        if self.typed == [_plain_breaks(text) for text in shown]:
-            return self.value  # exactly: a control drops a time's seconds, and an actor's roles
         if self.options:
-            offered = {str(n): value for n, (_, value) in enumerate(self.options)}
+            offered = {str(n): value for n, (_label, value) in enumerate(self.options)}
             if not offered.keys() >= set(self.typed):
-                raise BadValue("Choose from the options shown.")
+                raise BadValue(_("Choose from the options shown."))
             chosen = [offered[position] for position in self.typed]
             return self.shape.check(chosen if self.shape.is_list else chosen[0])
         if self.widget == "lines":
             member = self.shape.member
             kept = {self._line(member, one): one for one in self.value or ()}
             lines = filter(None, map(str.strip, self.typed[0].split("\n")))
-            return self.shape.check([kept[one] if one in kept else self._read_line(member, one) for one in lines])
-        return self._read_line(self.shape, self.typed[0])
+            entries = [one for line in lines for one in ([line] if line in kept else self._people_in(line))]
+            return self.shape.check([kept[one] if one in kept else self._read_line(member, one) for one in entries])
+        text = self.typed[0] if self.widget == "textarea" else self.typed[0].strip()
+        if len(self._people_in(text)) > 1:
+            raise BadValue(_("Name just one person here."))
+        return self._read_line(self.shape, text)
 
-    def _read_files(self, form: FormData) -> Any:
-        """The form sends the digests of the files to remove, and then the new ones."""
-        self.typed, added = sent(form, self.name), sent_files(form, self.name)
-        self.was_given_files = bool(added)
-        files = [file for _, file in self.files if file["sha256"] not in self.typed] + added
+    def _people_in(self, line: str) -> list[str]:
+        """Commas part people, unless the directory knows someone by the whole line, as in `Lee, Ann`."""
+        parts = [*filter(None, map(str.strip, re.split("[,;]", line)))]
+        if len(parts) < 2 or not is_person(self.shape, self.holds_ids):
+            return [line]
+        return [line] if self.names and self.names.name(self._id_of(line)) else parts
+
+    def _read_files(self) -> Any:
+        """What is typed is the digests of the files to remove."""
+        files = [file for _label, file in self.files if file["sha256"] not in self.typed] + self.added
         return self.shape.check(files if self.shape.is_list else files[-1]) if files else None
 
-    def _read_group(self, form: FormData) -> Any:
-        values = {key: part.read(form) for key, part in self.parts.items()}
-        if not any(part.typed or part.files or part.was_given_files for part in self.walk()):
+    @property
+    def _is_empty(self) -> bool:
+        return not any(part.typed or part.files or part.added for part in self.walk())
+
+    def _read_group(self) -> Any:
+        if self._is_empty:
             return None
-        entries = self._entries(values)
+        entries = self._entries({key: part.read() for key, part in self.parts.items()})
         return None if any(part.error for part in self.walk()) else self.shape.check(entries)
 
     def _entries(self, values: dict[str, Any]) -> dict[str, Any]:
@@ -235,56 +268,13 @@ class Control:
                 entries.pop(key, None)
         return entries
 
-    def _read_rows(self, form: FormData) -> Any:
-        pattern = re.compile(re.escape(self.name) + r"\[(0|[1-9][0-9]{0,2})\]")
-        for number in sorted({int(found[1]) for key in form if (found := pattern.match(key))}):
-            self.parts.setdefault(str(number), self.row(number))
-        rows = [row for part in self.parts.values() if (row := part.read(form)) is not None]
+    def _read_rows(self) -> Any:
+        """Empty rows leave the page too, so that its nth row is the nth of the value."""
+        self.parts = {key: row for key, row in self.parts.items() if not row._is_empty}
+        rows = [row.read() for row in self.parts.values()]
         return self.shape.check(rows) if rows and not any(part.error for part in self.walk()) else None
 
 
-def sent(form: FormData, name: str) -> list[str]:
-    return [_plain_breaks(text) for text in form.getlist(name) if isinstance(text, str) and text.strip()]
-
-
-def sent_files(form: FormData, name: str) -> list[File]:
-    values: list[Any] = form.getlist(name)
-    return [value for value in values if isinstance(value, File)]
-
-
-def _plain_breaks(text: str) -> str:
+def plain_breaks(text: str) -> str:
     """Browsers send every line break as CR LF."""
     return re.sub("\r\n?", "\n", text)
-
-
-def _typed(shape: Shape, value: Any, times: Times) -> str:
-    """What a person would type for a value that has no parts."""
-    if shape.family == "datetime":  # in the reader's time zone
-        return times.local(datetime.fromisoformat(value)).replace(tzinfo=None).isoformat(timespec="minutes")
-    return shape.rules.typed(shape, value)
-
-
-def _parse(shape: Shape, text: str, times: Times) -> Any:
-    if shape.family == "datetime":
-        return shape.check(times.instant(text))
-    try:
-        return shape.parse(text)
-    except BadValue:
-        if shape.family in _NUMBERS:
-            digits = "" if shape.kind == "integer" else ", with a point before any decimals"
-            raise BadValue(f"Enter {shape.describe()}. Use digits only{digits}.") from None
-        if shape.family == "duration" or shape.is_reference:
-            raise BadValue(f"That is not in the right form. {_hint(shape, times)}") from None
-        raise
-
-
-def _hint(shape: Shape, times: Times) -> str:
-    if shape.family == "datetime":
-        return f"In the time zone {times.zone.key.replace('_', ' ')}."
-    if advice := shape.rules.advice(shape):
-        return advice
-    is_bounded = shape.min is not None or shape.max is not None
-    is_only_needed = shape.family == "string" and (shape.min, shape.max) == (1, None)
-    if is_bounded and not is_only_needed:
-        return f"{sentence(shape.describe())}."
-    return ""

@@ -1,59 +1,76 @@
 """The three forms that are made from a workflow's definition: to start it, to act, and to edit."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from hashlib import sha256
 from typing import Any
 
 from starlette.datastructures import FormData
 
 from stagework.definition.graph import ActionNode, FieldNode, Graph, Input
 from stagework.engine.application.names import holds_ids
-from stagework.errors import InvalidInput
+from stagework.errors import Conflict, InvalidInput
 from stagework.values.nested_files import uploads_in, with_uploads
-from stagework.web.console.controls import Control, sent, sent_files
+from stagework.values.plain import BadValue
+from stagework.web.console import merging
+from stagework.web.console.controls import Control
 from stagework.web.console.page_request import PageRequest
 from stagework.web.console.wording import sentence
+from stagework.web.translation import N_, _
 
 PREFIX = "field."  # keeps a workflow's names apart from a form's own
-FAULTY = "Some answers need another look."
+FAULTY = N_("Some answers need another look.")
+_PATH = re.compile(r"([\w\[]\S*): (.*)", re.DOTALL)  # how `BadValue` says which part of a value is at fault
+_PYDANTICS_PATTERN = "String should match pattern"
 
 
 @dataclass
 class Form:
     controls: dict[str, Control]
-    untouched: dict[str, str] = field(init=False)  # a mark of what each control shows at first, which comes back
+    marks: dict[str, str] = field(init=False)  # of what each control shows at first, which come back with the form
 
     def __post_init__(self) -> None:
-        self.untouched = {
-            name: _mark((part.name, part.typed) for part in control.walk()) for name, control in self.controls.items()
+        self.marks = {
+            name: json.dumps(merging.marks(control), separators=(",", ":")) for name, control in self.controls.items()
         }
 
     @property
     def faults(self) -> list[Control]:
-        return [part for control in self.controls.values() for part in control.walk() if part.error]
+        return [part for control in self.controls.values() for part in control.walk() if part.error or part.collision]
 
     @property
     def encoding(self) -> str:
         has_files = any(control.shape.holds_files for control in self.controls.values())
         return "multipart/form-data" if has_files else "application/x-www-form-urlencoded"
 
-    def given(self, sent_back: FormData) -> dict[str, Any]:
-        """What was filled in. An optional control that is left empty is left out, so it clears nothing."""
+    def fill(self, sent_back: FormData) -> None:
+        for name, control in self.controls.items():
+            was = merging.read_marks(next(iter(merging.sent(sent_back, f"was.{name}")), None), control)
+            merging.fill(control, sent_back, was)
+
+    def given(self, sent_back: FormData, *, clears: bool = False) -> dict[str, Any]:
+        """What was filled in. An empty optional control is left out. With `clears`, one that was emptied is not."""
+        self.fill(sent_back)
         values = {}
         for name, control in self.controls.items():
-            value = control.read(sent_back) if self._is_touched(name, sent_back) else control.value
-            values[name] = control.require(value) if control.required else value
+            is_touched = control.is_touched
+            value = control.read() if is_touched else control.value
+            if value is None and clears and is_touched:
+                values[name] = _emptied(control)
+            elif (value := control.require(value) if control.required else value) is not None:
+                values[name] = value
         self._refuse_faults()
-        return _with_content({name: value for name, value in values.items() if value is not None}, sent_back)
+        return _with_content(values, sent_back)
 
     def changes(self, sent_back: FormData) -> dict[str, Any]:
-        """Only what this person changed, so that a second try does not put back what a colleague has since replaced."""
+        """The fields that this person changed, with what a colleague has changed in their other parts."""
+        self.fill(sent_back)
         changes = {}
         for name, control in self.controls.items():
-            if self._is_touched(name, sent_back):
-                value = control.read(sent_back)
+            if control.is_touched:
+                value = control.read()
                 changes[name] = _emptied(control) if value is None else value
         self._refuse_faults()
         return _with_content(changes, sent_back)
@@ -65,29 +82,35 @@ class Form:
     def blame(self, error: InvalidInput) -> InvalidInput:
         """Put the engine's objections beside their controls. Gives what is left to say above the form."""
         for name in error.fields.keys() & self.controls.keys():
-            self.controls[name].error = sentence(error.fields[name])
-        return InvalidInput(FAULTY) if error.fields and error.fields.keys() <= self.controls.keys() else error
-
-    def _is_touched(self, name: str, sent_back: FormData) -> bool:
-        own = PREFIX + name
-        keys = [key for key in sent_back if key == own or key.startswith((f"{own}.", f"{own}["))]
-        if any(sent_files(sent_back, key) for key in keys):
-            return True
-        return sent_back.get(f"was.{name}") != _mark((key, sent(sent_back, key)) for key in keys)
+            control, text = _part_at_fault(self.controls[name], error.fields[name])
+            is_pattern = text.startswith(_PYDANTICS_PATTERN)  # a regular expression tells its reader nothing
+            control.error = _("That does not follow the expected pattern.") if is_pattern else sentence(text)
+        return InvalidInput(_(FAULTY)) if error.fields and error.fields.keys() <= self.controls.keys() else error
 
     def _refuse_faults(self) -> None:
+        if any(part.collision for part in self.faults):
+            raise Conflict(_("Someone else changed the same details while you had them open."))
         if self.faults:
-            raise InvalidInput(FAULTY)
+            raise InvalidInput(_(FAULTY))
+
+
+def _part_at_fault(control: Control, text: str) -> tuple[Control, str]:
+    if not (found := _PATH.fullmatch(text)):
+        return control, text
+    for step in re.findall(r"[^.\[\]'\"]+", found[1]):
+        rows = dict(zip(map(str, range(len(control.parts))), control.parts.values(), strict=True))
+        if part := (rows if control.widget == "rows" else control.parts).get(step):
+            control = part
+        elif control.widget == "lines" and step.isdecimal():
+            return control, _("Entry %(number)s: %(fault)s", number=int(step) + 1, fault=found[2])
+        else:
+            return control, text
+    return control, found[2]
 
 
 def _with_content(values: dict[str, Any], sent_back: FormData) -> dict[str, Any]:
     """Controls give stored values, which only name their files."""
-    return with_uploads(values, uploads_in([value for _, value in sent_back.multi_items()]))
-
-
-def _mark(texts: Iterable[tuple[str, list[str]]]) -> str:
-    filled = sorted((name, [text.splitlines() for text in typed]) for name, typed in texts if "".join(typed).strip())
-    return sha256(json.dumps(filled).encode()).hexdigest()[:16]
+    return with_uploads(values, uploads_in([value for _name, value in sent_back.multi_items()]))
 
 
 def _emptied(control: Control) -> Any:
@@ -100,7 +123,7 @@ def _emptied(control: Control) -> Any:
 
 
 def _control(
-    page: PageRequest, graph: Graph, node: FieldNode | Input, value: Any, required: bool, note: str = ""
+    page: PageRequest, graph: Graph, node: FieldNode | Input, value: Any, note: str = "", **own: Any
 ) -> Control:
     return Control(
         name=PREFIX + node.name,
@@ -110,13 +133,31 @@ def _control(
         times=page.times,
         names=page.names if page.access.has_directory else None,
         holds_ids=holds_ids(graph, node.field if isinstance(node, Input) else node),
-        required=required,
         description=f"{node.description} {note}".strip(),
+        **own,
     )
 
 
+def _cannot_be_empty(node: FieldNode) -> bool:
+    return node.required or not (node.shape.nullable or node.shape.kind in ("string", "text"))
+
+
+def _default(node: FieldNode) -> Any:
+    """A field's initial value, if that is the same for every case."""
+    if node.seed and not (node.seed.variables or node.lenient):
+        with suppress(BadValue):
+            return node.shape.check(node.seed.evaluate({}))
+    return None
+
+
 def start_form(page: PageRequest, graph: Graph, nodes: Iterable[FieldNode]) -> Form:
-    return Form({node.name: _control(page, graph, node, None, node.required) for node in nodes})
+    controls = {}
+    for node in nodes:
+        default = _default(node)
+        required = node.required if default is None else _cannot_be_empty(node)
+        has_default = default is None and node.seed is not None and not required
+        controls[node.name] = _control(page, graph, node, default, required=required, has_default=has_default)
+    return Form(controls)
 
 
 def action_form(page: PageRequest, graph: Graph, action: ActionNode, fields: Mapping[str, Any]) -> Form:
@@ -125,13 +166,15 @@ def action_form(page: PageRequest, graph: Graph, action: ActionNode, fields: Map
     for name, one in action.inputs.items():
         value = fields.get(name) if one.field else None
         value = None if value == one.shape.empty() else value
-        stays = "Left empty, it stays as it is." if value is not None and not one.required else ""
-        controls[name] = _control(page, graph, one, value, one.required, stays)
+        stays = _("Left empty, it stays as it is.") if value is not None and not one.required else ""
+        controls[name] = _control(page, graph, one, value, stays, required=one.required)
     return Form(controls)
 
 
 def edit_form(page: PageRequest, graph: Graph, nodes: Iterable[FieldNode], fields: Mapping[str, Any]) -> Form:
-    def is_required(node: FieldNode) -> bool:
-        return node.required or not (node.shape.nullable or node.shape.kind in ("string", "text"))
-
-    return Form({node.name: _control(page, graph, node, fields.get(node.name), is_required(node)) for node in nodes})
+    return Form(
+        {
+            node.name: _control(page, graph, node, fields.get(node.name), required=_cannot_be_empty(node))
+            for node in nodes
+        }
+    )

@@ -3,10 +3,10 @@
 import secrets
 from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 from typing import Any, cast
-from urllib.parse import quote, unquote, urlencode
+from urllib.parse import parse_qsl, quote, unquote, urlencode
 from zlib import crc32
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -22,14 +22,17 @@ from stagework.errors import InvalidInput
 from stagework.values.durations import counted
 from stagework.web.access import Access, How
 from stagework.web.console import locales, wording
+from stagework.web.console.memory import CONFIRMATION_COOKIE, Confirmation, digest
 from stagework.web.login import Login
 from stagework.web.site import Site
 from stagework.web.threads import run_in_threadpool
 from stagework.web.translation import _, translated, translated_plural
 
 PACKAGE = "stagework.web.console"
+SCRIPTS = ("console.js", "forms.js", "drafts.js", "lists.js", "refresh.js")
 PAGE_SIZE = 30
 MAX_CONTROLS = 10_000
+REFRESH = "stagework-refresh"  # a header, with the number of the event since which the page tells of news
 _zones = cache(available_timezones)
 
 
@@ -75,14 +78,52 @@ class PageRequest:
             raise InvalidInput(_("The form came without its %(name)s. Open the page again.", name=name))
         return value
 
+    @property
+    def sent_seq(self) -> int:
+        """The latest event of its case that the form's page showed."""
+        return _whole(self.sent("seq") or (self.sent("etag") or "").rpartition("-")[2])
+
+    @property
+    def is_refresh(self) -> bool:
+        """Whether the script asks for a page that is already open, to bring it up to date."""
+        return REFRESH in self.request.headers
+
+    @property
+    def refreshed_since(self) -> int:
+        return _whole(self.request.headers[REFRESH])
+
+    @property
+    def reader(self) -> str:
+        """Keeps the drafts of people who share a browser apart."""
+        return digest(self.access.actor) if self.access else ""
+
+    @cached_property
+    def confirmation(self) -> Confirmation | None:
+        cookie = self.request.cookies.get(CONFIRMATION_COOKIE)
+        is_due = self.access and self.request.method == "GET" and not self.is_refresh
+        return Confirmation.decoded(cookie, self.access.actor) if cookie and is_due else None
+
+    @property
+    def back(self) -> str | None:
+        """The list from which the reader came. It can be nothing but the inbox or the cases."""
+        path, _mark, query = (self.asked("back") or "").partition("?")
+        if path not in (self.url(), self.url("instances")):
+            return None
+        return f"{path}?{urlencode(parse_qsl(query))}".removesuffix("?")
+
+    @property
+    def origin(self) -> dict[str, str | None]:
+        """The parameters that the pages of a case pass on: where the reader came from, and where they go next."""
+        return {"back": self.back, "then": "next" if self.asked("then") else None}
+
     def how(self) -> How:
         """A decision applies once, and only to what its page showed."""
         return How(expect=self.needed("etag"), idempotency_key=self.needed("once"), reason=self.sent("reason"))
 
-    def url(self, *steps: str, **query: object) -> str:
+    def url(self, /, *steps: str, **query: object) -> str:
         path = "/".join([quote(self.request.scope["root_path"]), *(quote(step, safe="") for step in steps or [""])])
         given = {name: value for name, value in query.items() if value is not None}
-        return f"{path}?{urlencode(given)}" if given else path
+        return f"{path}?{urlencode(given, doseq=True)}".removesuffix("?")
 
     @property
     def here(self) -> str:
@@ -94,11 +135,28 @@ class PageRequest:
         return self.url(name, v=f"{crc32(_static(name)):x}")
 
     def redirect(self, *steps: str, **query: object) -> Response:
-        return RedirectResponse(self.url(*steps, **query), 303)
+        return self.go(self.url(*steps, **query))
+
+    def go(self, address: str, confirmation: Confirmation | None = None) -> Response:
+        response = RedirectResponse(address, 303)
+        if confirmation:
+            self.set_cookie(response, CONFIRMATION_COOKIE, confirmation.encoded(self.access.actor), 60)
+        return response
+
+    def set_cookie(self, response: Response, name: str, value: str, seconds: int) -> None:
+        secure = self.request.scope["scheme"] == "https"
+        response.set_cookie(name, value, seconds, path=self.url()[:-1] or "/", secure=secure, httponly=True)
 
     def render(self, template: str, /, http_status: int = 200, **values: Any) -> Response:
         html = _templates().get_template(template).render(page=self, url=self.url, times=self.times, **values)
-        return HTMLResponse(html, http_status)
+        response = HTMLResponse(html, http_status)
+        if self.confirmation:
+            self.set_cookie(response, CONFIRMATION_COOKIE, "", 0)
+        return response
+
+
+def _whole(text: str) -> int:
+    return int(text) if text.isdecimal() and len(text) < 16 else 0
 
 
 View = Callable[[PageRequest], Response]
@@ -111,6 +169,7 @@ def page_route(path: str, show: View, receive: View | None = None) -> Route:
         if receive and request.method == "POST":
             parts = request.state.parts  # of a form with files, which the middleware has read
             form = FormData(parts) if parts is not None else await request.form(max_files=0, max_fields=MAX_CONTROLS)
+            request.state.form = form  # for the error page, if it comes to that
             return await run_in_threadpool(lambda: receive(PageRequest(request, form)))
         return await run_in_threadpool(lambda: show(PageRequest(request)))
 
@@ -126,7 +185,9 @@ def asset(name: str, media_type: str) -> Route:
 
 @cache
 def _static(name: str) -> bytes:
-    return (files(PACKAGE) / "static" / name).read_bytes()
+    """The script is written as a file for each job, and sent as one."""
+    names = SCRIPTS if name == "console.js" else [name]
+    return b"\n".join((files(PACKAGE) / "static" / one).read_bytes() for one in names)
 
 
 @pass_context

@@ -1,67 +1,73 @@
 """An instance's events as sentences about who did what."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import groupby, islice
 
 from stagework.core.actor import SYSTEM
 from stagework.core.history import Cause
-from stagework.core.state import Failure
+from stagework.core.state import Failure, Values
 from stagework.definition.document.specs import title_of
 from stagework.definition.graph import Graph
 from stagework.engine.application.names import Names, holds_ids, in_value
-from stagework.engine.display.headings import ANYTHING, clipped, is_empty, words
+from stagework.engine.display.headings import ANYTHING, clipped, heading, is_empty, words
 from stagework.engine.display.times import Times
 from stagework.engine.views import Event
+from stagework.errors import NotFound
 from stagework.values.files import File
 from stagework.values.nested_files import files_in
+from stagework.web.console.page_request import PageRequest
 from stagework.web.console.wording import action_title, find_action, stage_title, task_title, timer_title
+from stagework.web.translation import N_, _, ngettext
 
 # What a caller does, to follow their name.
 _BY_CALLERS = {
-    Cause.START: "started this case",
-    Cause.ACTION: "chose “{action}”",
-    Cause.VOTE: "voted for “{action}”",
-    Cause.SEND: "sent “{action}”, to be applied when its stage comes",
-    Cause.EDIT: "edited the details",
-    Cause.COMMENT: "commented",
-    Cause.CLAIM: "claimed “{task}”",
-    Cause.RELEASE: "released “{task}”",
-    Cause.ASSIGN: "assigned “{task}” to {holder}",
-    Cause.UNDO: "undid “{action}”",
-    Cause.ABORT: "stopped this case",
-    Cause.MOVE: "moved this case by hand",
-    Cause.RETRY: "asked for another try",
-    Cause.RESET: "reset “{task}”",
-    Cause.MIGRATE: "moved this case to a newer version of the workflow",
+    Cause.START: N_("started this case"),
+    Cause.ACTION: N_("chose “%(action)s”"),
+    Cause.VOTE: N_("voted for “%(action)s”"),
+    Cause.SEND: N_("sent “%(action)s”, to be applied when its stage comes"),
+    Cause.EDIT: N_("edited the details"),
+    Cause.COMMENT: N_("commented"),
+    Cause.CLAIM: N_("claimed “%(task)s”"),
+    Cause.RELEASE: N_("released “%(task)s”"),
+    Cause.ASSIGN: N_("assigned “%(task)s” to %(holder)s"),
+    Cause.UNDO: N_("undid “%(action)s”"),
+    Cause.ABORT: N_("stopped this case"),
+    Cause.MOVE: N_("moved this case by hand"),
+    Cause.RETRY: N_("asked for another try"),
+    Cause.RESET: N_("opened “%(task)s” again"),
+    Cause.MIGRATE: N_("moved this case to a newer version of the workflow"),
 }
 # What happens by itself, even within a person's call.
 _AUTOMATIC = {
-    Cause.SUCCESS: "“{name}” finished",
-    Cause.ERROR: "“{name}” failed",
-    Cause.LOST: "“{name}” was interrupted",
-    Cause.DISCARD: "A late result of “{name}” was set aside",
-    Cause.EFFECT: "“{name}” finished",
-    Cause.TRIGGER: "“{action}” happened by itself",
-    Cause.TRANSITION: "“{stage}” was complete",
-    Cause.TIMEOUT: "The deadline “{timer}” passed",
-    Cause.ESCALATE: "The deadline “{timer}” passed, and “{task}” went to {holder}",
-    Cause.DEFAULTS: "New details got their default values",
-    Cause.EVERY: "“{timer}” ran on schedule",
-    Cause.DROP: "“{action}”, sent earlier, could not be applied",
-    Cause.BRANCH: "“{name}” began",
-    Cause.OUTPUT: "“{name}” gave its result",
-    Cause.CHILD: "A related case of “{name}” ended",
-    Cause.ERASE: "A related case of “{name}” was erased",
-    Cause.COMPENSATE: "“{name}” was undone",
-    Cause.ROLLBACK: "The undoing of earlier steps ended",
-    Cause.INCIDENT: "The case got stuck",
+    Cause.SUCCESS: N_("“%(name)s” finished"),
+    Cause.ERROR: N_("“%(name)s” failed"),
+    Cause.LOST: N_("“%(name)s” was interrupted"),
+    Cause.DISCARD: N_("A late result of “%(name)s” was set aside"),
+    Cause.EFFECT: N_("“%(name)s” finished"),
+    Cause.TRIGGER: N_("“%(action)s” happened by itself"),
+    Cause.TRANSITION: N_("“%(stage)s” was complete"),
+    Cause.TIMEOUT: N_("The deadline “%(timer)s” passed"),
+    Cause.ESCALATE: N_("The deadline “%(timer)s” passed, and “%(task)s” went to %(holder)s"),
+    Cause.DEFAULTS: N_("New details got their default values"),
+    Cause.EVERY: N_("“%(timer)s” ran on schedule"),
+    Cause.DROP: N_("“%(action)s”, sent earlier, could not be applied"),
+    Cause.BRANCH: N_("“%(name)s” began"),
+    Cause.OUTPUT: N_("“%(name)s” gave its result"),
+    Cause.CHILD: N_("A related case of “%(name)s” ended"),
+    Cause.ERASE: N_("A related case of “%(name)s” was erased"),
+    Cause.COMPENSATE: N_("“%(name)s” was undone"),
+    Cause.ROLLBACK: N_("The undoing of earlier steps ended"),
+    Cause.INCIDENT: N_("The case got stuck"),
 }
+_SKIPPED = N_("skipped “%(task)s”")
+MOST_CHILDREN = 3  # that end one after another and get an entry each
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    seq: int
+    seq: int  # of its oldest event
     at: datetime
     stage: str  # in which it happened
     actor: str | None  # the id of the person who did it
@@ -70,27 +76,78 @@ class Entry:
     tone: str  # person, trouble or automatic
     moved_to: str | None
     facts: list[tuple[str, str]]
+    earlier: dict[str, str]  # by label: the values that its changes replaced, where they are known
     files: list[File]
     reason: str | None
     note: str | None
     error: Failure | None
+    link: str | None = None
 
 
-def entries(graph: Graph, stage: str, events: Sequence[Event], times: Times, names: Names) -> Iterator[Entry]:
-    """`events` are newest first, and `stage` is where the newest of them left the instance."""
-    for event in events:
+def entries(
+    page: PageRequest,
+    graph: Graph,
+    stage: str,
+    events: Sequence[Event],
+    wanted: Sequence[Event] | None = None,
+    limit: int | None = None,
+) -> list[Entry]:
+    """Those of `events` that are `wanted`. They are newest first, and `stage` is where the newest left the instance."""
+    seqs = {event.seq for event in (events if wanted is None else wanted)}
+    placed = []
+    for n, event in enumerate(events if seqs else ()):
         stage = event.from_stage or stage
-        yield _entry(graph, stage, event, times, names)
+        if event.seq in seqs:
+            placed.append((stage, event, events[n + 1 :] if event.changes else ()))
+    return list(islice(_worded(page, graph, placed), limit))
 
 
-def _entry(graph: Graph, stage: str, event: Event, times: Times, names: Names) -> Entry:
-    by_caller = event.cause in _BY_CALLERS
+def _worded(page: PageRequest, graph: Graph, placed: list[tuple[str, Event, Sequence[Event]]]) -> Iterator[Entry]:
+    for is_of_children, members in groupby(placed, lambda one: one[1].cause == Cause.CHILD and not one[1].to_stage):
+        run = list(members)
+        if is_of_children and len(run) > MOST_CHILDREN:
+            newest = _entry(page, graph, *run[0])
+            what = ngettext("%(num)s related case ended", "%(num)s related cases ended", len(run))
+            link = page.url("instances", parent=page.asked("id"))
+            yield replace(newest, seq=run[-1][1].seq, what=what, link=link)
+        else:
+            yield from (_entry(page, graph, *one) for one in run)
+
+
+def _entry(page: PageRequest, graph: Graph, stage: str, event: Event, older: Sequence[Event]) -> Entry:
+    times, names, by_caller = page.times, page.names, event.cause in _BY_CALLERS
+    is_person = by_caller and event.actor not in (None, SYSTEM)
+    what, link = (event.cause == Cause.CHILD and _child_ended(page, event)) or (_what(graph, stage, event, names), None)
+    earlier = _fields(graph, stage, _replaced(event, older), times, names)
+    return Entry(
+        seq=event.seq,
+        at=event.at,
+        stage=stage,
+        actor=str(event.actor) if is_person else None,
+        who=names(str(event.actor)) if is_person else _("The application") if by_caller else None,
+        what=what,
+        tone="trouble" if event.error else "person" if is_person else "automatic",
+        moved_to=event.to_stage and stage_title(graph, event.to_stage),
+        facts=[(label, clipped(text, 300)) for label, text in _facts(graph, stage, event, times, names)],
+        earlier={label: clipped(text, 300) for label, text in earlier},
+        files=list(dict.fromkeys(files_in((event.input, event.changes)))),
+        reason=event.reason,
+        note=event.note and names.sentence(event.why, event.note),
+        error=event.error,
+        link=link,
+    )
+
+
+def _what(graph: Graph, stage: str, event: Event, names: Names) -> str:
     acted_in = event.to_stage if event.cause == Cause.UNDO and event.to_stage else stage
-    what = (_BY_CALLERS | _AUTOMATIC).get(event.cause, title_of(event.cause) + ": {name}")
+    text = (_BY_CALLERS | _AUTOMATIC).get(event.cause, title_of(event.cause) + ": %(name)s")
     holder = event.input.get("holder") if event.cause in (Cause.ASSIGN, Cause.ESCALATE) else None
     if event.cause == Cause.ESCALATE and not holder:  # its note says why the task stayed
-        what = _AUTOMATIC[Cause.TIMEOUT]
-    what = what.format(
+        text = _AUTOMATIC[Cause.TIMEOUT]
+    if event.cause == Cause.RESET and event.statuses.get(event.name) == "skipped":
+        text = _SKIPPED
+    what = _(
+        text,
         action=action_title(graph, acted_in, event.activity, event.name),
         task=task_title(graph, stage, event.activity),
         timer=timer_title(graph, stage, event.name),
@@ -99,27 +156,31 @@ def _entry(graph: Graph, stage: str, event: Event, times: Times, names: Names) -
         holder=holder and names(holder),
     )
     if event.attempt and event.attempt > 1:
-        what += f" on attempt {event.attempt}"
+        what = _("%(did)s on attempt %(attempt)s", did=what, attempt=event.attempt)
     if event.on_behalf_of:
-        what += f" on behalf of {names(event.on_behalf_of)}"
+        what = _("%(did)s on behalf of %(who)s", did=what, who=names(event.on_behalf_of))
     if event.handed_over_from:
-        what += f" in place of {names(event.handed_over_from)}"
-    is_person = by_caller and event.actor not in (None, SYSTEM)
-    return Entry(
-        seq=event.seq,
-        at=event.at,
-        stage=stage,
-        actor=str(event.actor) if is_person else None,
-        who=names(str(event.actor)) if is_person else "The application" if by_caller else None,
-        what=what,
-        tone="trouble" if event.error else "person" if is_person else "automatic",
-        moved_to=event.to_stage and stage_title(graph, event.to_stage),
-        facts=[(label, clipped(text, 300)) for label, text in _facts(graph, stage, event, times, names)],
-        files=list(dict.fromkeys(files_in((event.input, event.changes)))),
-        reason=event.reason,
-        note=event.note and names.sentence(event.why, event.note),
-        error=event.error,
-    )
+        what = _("%(did)s in place of %(who)s", did=what, who=names(event.handed_over_from))
+    return what
+
+
+def _child_ended(page: PageRequest, event: Event) -> tuple[str, str] | None:
+    """The words for a child that the reader sees, and its address."""
+    try:
+        child = page.access.get(event.input.get("id", ""))
+    except NotFound:
+        return None
+    graph = page.access.graph(child)
+    name, stage = heading(graph, child, page.times, page.names).name, stage_title(graph, event.input["stage"])
+    if event.input["status"] == "aborted":
+        return _("“%(case)s” was stopped in %(stage)s", case=name, stage=stage), page.url("instances", child.id)
+    return _("“%(case)s” ended in %(stage)s", case=name, stage=stage), page.url("instances", child.id)
+
+
+def _replaced(event: Event, older: Sequence[Event]) -> Values:
+    """An event holds only new values, so each old one is in the latest event before it that changed the field."""
+    found = {path: next((one for one in older if path in one.changes), None) for path in event.changes}
+    return {path: one.changes[path] for path, one in found.items() if one}
 
 
 def _facts(graph: Graph, stage: str, event: Event, times: Times, names: Names) -> Iterator[tuple[str, str]]:
@@ -130,10 +191,17 @@ def _facts(graph: Graph, stage: str, event: Event, times: Times, names: Names) -
         one = action.inputs.get(name) if action else None
         named = in_value(one.shape, value, names, holds_ids(graph, one.field)) if one else value
         yield one.title if one else title_of(name), words(one.shape if one else ANYTHING, named, times)
-    for path, value in event.changes.items():
-        activity, _, name = path.rpartition(".")
-        if (name in given and given[name] == value) or (event.cause == Cause.START and is_empty(value)):
-            continue
+
+    def is_news(name: str, value: object) -> bool:
+        return not ((name in given and given[name] == value) or (event.cause == Cause.START and is_empty(value)))
+
+    changes = {path: value for path, value in event.changes.items() if is_news(path.rpartition(".")[2], value)}
+    yield from _fields(graph, stage, changes, times, names)
+
+
+def _fields(graph: Graph, stage: str, values: Values, times: Times, names: Names) -> Iterator[tuple[str, str]]:
+    for path, value in values.items():
+        activity, _dot, name = path.rpartition(".")
         node = graph.visible_fields(stage, activity or None).get(name)
         named = in_value(node.shape, value, names, holds_ids(graph, node)) if node else value
         yield node.title if node else title_of(name), words(node.shape if node else ANYTHING, named, times)

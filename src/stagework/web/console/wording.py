@@ -2,23 +2,33 @@
 
 from collections.abc import Iterable
 
-from stagework.core.explanation import ExplainedTransition, OpenTask
+from stagework.core.explanation import OpenTask
 from stagework.definition.document.specs import title_of
 from stagework.definition.graph import ActionNode, Graph, StageNode, TimeoutNode
 from stagework.engine.application.names import Names
+from stagework.web.translation import N_, _
 
-STATUSES = {"running": "In progress", "completed": "Finished", "aborted": "Stopped"}
-KINDS = {"automatic": "Runs by itself", "manual": "Needs a person", "wait": "Waits", "terminal": "An end"}
+STATUSES = {"running": N_("In progress"), "completed": N_("Finished"), "aborted": N_("Stopped")}
+KINDS = {
+    "automatic": N_("Runs by itself"),
+    "manual": N_("Needs a person"),
+    "wait": N_("Waits"),
+    "terminal": N_("An end"),
+}
+ACTIVITY_STATUSES = {"done": N_("done"), "skipped": N_("skipped"), "failed": N_("failed")}
 
 
 def sentence(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def either(texts: Iterable[str]) -> str:
+    return f" {_('or')} ".join(texts)
+
+
 def audience(task: OpenTask, names: Names) -> str:
-    if task.users:
-        return " or ".join(map(names, task.users))
-    return f"anyone with the role {' or '.join(task.roles)}" if task.roles else "anyone"
+    roles = [_("anyone with the role %(roles)s", roles=either(task.roles))] if task.roles else []
+    return either([*map(names, task.users), *roles]) or _("anyone")
 
 
 def listed(ids: Iterable[str], names: Names) -> str:
@@ -26,31 +36,27 @@ def listed(ids: Iterable[str], names: Names) -> str:
 
 
 def standing(task: OpenTask, reader: str, names: Names) -> str:
-    """Whom a task is with."""
+    """Whom a task is with. Its holder may have claimed it, or been given it."""
+    if task.given_to and task.claimable:
+        return _("You handed this over to %(who)s.", who=names(task.given_to))
     if task.given_to:
-        return f"You handed {'this' if task.claimable else 'your part'} over to {names(task.given_to)}."
+        return _("You handed your part over to %(who)s.", who=names(task.given_to))
     if task.received_from:
-        return f"You have this in place of {names(task.received_from)}."
+        return _("You have this in place of %(who)s.", who=names(task.received_from))
     if task.holder == reader:
-        return "You have claimed this, so nobody else can act on it."
-    return f"Claimed by {names(task.holder)}." if task.holder else f"For {audience(task, names)}."
+        return _("This is with you, so nobody else can act on it.")
+    return _("With %(who)s.", who=names(task.holder)) if task.holder else _("For %(who)s.", who=audience(task, names))
 
 
 def holding_button(task: OpenTask, reader: str, is_operator: bool, can_act: bool) -> tuple[str, str] | None:
     """The call by which the reader can take a task or give it up, and its label."""
     if task.given_to:
-        return "claim", "Take back"
+        return "claim", _("Take back")
     if task.received_from:
-        return "release", "Give back"
+        return "release", _("Give back")
     if task.holder:
-        return ("release", "Release") if task.holder == reader or is_operator else None
-    return ("claim", "Claim") if task.claimable and can_act else None
-
-
-def condition(transition: ExplainedTransition) -> str:
-    if transition.condition.removeprefix("$") == "allActivitiesDone":
-        return "once every task is done"
-    return f"when {transition.condition}"
+        return ("release", _("Release")) if task.holder == reader or is_operator else None
+    return ("claim", _("Claim")) if task.claimable and can_act else None
 
 
 def stage_title(graph: Graph, name: str) -> str:
@@ -83,5 +89,5 @@ def escalates(stage: StageNode, timer: str) -> bool:
 
 
 def timer_title(graph: Graph, stage: str, name: str) -> str:
-    timers = graph.stages[stage].timers if stage in graph.stages else ()
+    timers = (*(graph.stages[stage].timers if stage in graph.stages else ()), *graph.timers)
     return next((timer.title for timer in timers if timer.name == name), title_of(name))

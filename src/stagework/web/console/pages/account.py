@@ -1,6 +1,7 @@
 """Signing in and out under `serve`, and with `--dev`, acting as someone else."""
 
 from contextlib import suppress
+from urllib.parse import parse_qsl, unquote, urlencode
 
 from starlette.responses import Response
 
@@ -29,7 +30,9 @@ def sign_in(page: PageRequest) -> Response:
     token = (page.sent("token") or "").rpartition("token=")[2].strip()  # the whole link will do
     if not login.accepts(token):
         return page.render("login.html", 401, next=wanted, failed=True)
-    response = page.redirect(*filter(None, wanted.split("/")))  # step by step, so it cannot name another site
+    path, _mark, query = wanted.partition("?")
+    steps = filter(None, map(unquote, path.removeprefix(page.url()).split("/")))
+    response = page.go(f"{page.url(*steps)}?{urlencode(parse_qsl(query))}".removesuffix("?"))  # never another site
     login.sign_in(page.request, response)
     return response
 

@@ -7,33 +7,49 @@ from stagework.core.wording import for_console
 from stagework.web.console.page_request import PageRequest
 from stagework.web.faults import Fault
 from stagework.web.middleware import own_path
+from stagework.web.translation import _, translated
 
 
 def error_page(request: Request, fault: Fault) -> Response:
-    page, path = PageRequest(request), own_path(request.scope)
+    page, path = PageRequest(request, getattr(request.state, "form", None)), own_path(request.scope)
     if fault.status == 401 and page.login:
-        return page.render("login.html", 401, next=path, failed=False)
-    title, text = _words(fault, path)
-    sign_in = page.site.sign_in_link(page.here) if fault.status == 401 else None
-    return page.render("error.html", fault.status, title=title, text=text, sign_in=sign_in)
+        return page.render("login.html", 401, next=page.here, failed=False)
+    title, text = _words(page, fault, path)
+    # A form's key makes a second sending harmless. Files cannot be put back into a page.
+    items = page.form.multi_items()
+    can_repeat = fault.status >= 500 and page.sent("once") and all(isinstance(value, str) for _name, value in items)
+    return page.render(
+        "error.html",
+        fault.status,
+        title=title,
+        text=text,
+        is_outage=fault.status >= 500,
+        sign_in=page.site.sign_in_link(page.here) if fault.status == 401 else None,
+        repeat=items if can_repeat else [],
+    )
 
 
-def _words(fault: Fault, path: str) -> tuple[str, str]:
+def _words(page: PageRequest, fault: Fault, path: str) -> tuple[str, str]:
     match fault.status:
         case 401:
-            return "Please sign in", "Sign in to the application, and then open this page again."
+            return _("Please sign in"), _(
+                "Sign in to %(application)s, and then open this page again.", application=page.site.name
+            )
         case 403 if fault.code == "cross-site":
-            return "Nothing was done", "This form was not sent from the console. Open its page, and try from there."
+            return _("Nothing was done"), _(
+                "This form was not sent from the console. Open its page, and try from there."
+            )
         case 403:
-            return "This is not open to you", for_console(fault.why, fault.detail)
+            return _("This is not open to you"), for_console(fault.why, fault.detail, translated)
+        case 404 if path.startswith("/instances/") and page.access and page.access.is_operator:
+            return _("There is no such case"), _("The link may be wrong, or the case may have been erased.")
         case 404 if path.startswith("/instances/"):
-            why = "Someone else may have taken it or decided it already, or the link may be wrong."
-            return "This case is not waiting for you", why
+            why = _("Someone else may have taken it or decided it already, or the link may be wrong.")
+            return _("This case is not waiting for you"), why
         case 404:
-            return "There is no such page", "The link may be wrong, or out of date."
+            return _("There is no such page"), _("The link may be wrong, or out of date.")
         case 413:
-            return "That is too much to send", "Go back, and shorten the longest answers."
+            return _("That is too much to send"), _("Go back, and shorten the longest answers.")
         case status if status >= 500:
-            check = "If you sent a form, look at its case before you send it again."
-            return "Something went wrong on the server", f"Please try again in a moment. {check}"
-    return "That did not work", for_console(fault.why, fault.detail)
+            return _("Something went wrong on the server"), _("Please try again in a moment.")
+    return _("That did not work"), for_console(fault.why, fault.detail, translated)

@@ -1,86 +1,84 @@
-"""Lists of cases, and one case's overview."""
+"""Lists of cases, and finding one by what its page calls it."""
 
+import re
+from collections.abc import Iterator
+from functools import partial
 from typing import Any, cast
 
-from markupsafe import Markup
 from starlette.responses import Response
 
-from stagework.core.comments import MAX_COMMENT
-from stagework.core.history import Cause
-from stagework.diagrams import Trail
 from stagework.engine.calls.arguments import is_id
-from stagework.engine.views import state_of
-from stagework.errors import StageworkError
-from stagework.web.console import timeline
-from stagework.web.console.case import RECENT, Case, form_error
+from stagework.engine.views import Instance, Page
+from stagework.web.console.case import Case
+from stagework.web.console.listing import Listing, Total
 from stagework.web.console.page_request import PAGE_SIZE, PageRequest
 
-TRAIL = 300  # the latest events, from which the path is drawn
-CHILDREN = 8
-COMMENTS = 20
+OLDEST = "+"  # as the order. No field has such a name
+_END_OF_ID = re.compile(r"(?:.* )?([0-9a-f]{6})")  # as in "Expense claim 3fa09c", the name of a case with no other
+
+
+def _read(listing: Listing, **paging: Any) -> Page[Instance[Any]]:
+    access, view = listing.page.access, listing.view
+    return access.list_instances(
+        listing.workflow,
+        stage=listing.stage,
+        status=cast(Any, view.get("status")),  # the engine checks it
+        incident="incident" in view,
+        error_type=view.get("error_type"),
+        place=view.get("place"),
+        parent=view.get("parent"),
+        involving=access.actor if "mine" in view else None,
+        where=listing.where(),
+        text=listing.find,
+        order_by=None if listing.sort == OLDEST else listing.sort,
+        newest_first=listing.sort is None,
+        **paging,
+    )
 
 
 def listing(page: PageRequest) -> Response:
-    names = "workflow", "stage", "status", "incident", "error_type", "place", "parent"
-    filters = {name: page.asked(name) for name in names}
-    workflow, wanted = filters["workflow"], (page.asked("find") or "").strip()
-    after = page.asked("after")
-    exact = _named(page, wanted) if wanted and not after else []
+    listing = Listing(page, "instances")
+    is_new_search = listing.find and not listing.after
+    exact = list(_with_key(page, listing.find)) if is_new_search else []
     if len(exact) == 1:
         return page.redirect("instances", exact[0].id)
-    listed = page.access.list_instances(
-        workflow=workflow,
-        stage=filters["stage"],
-        status=cast(Any, filters["status"]),  # the engine checks it
-        incident=bool(filters["incident"]),
-        error_type=filters["error_type"],
-        place=filters["place"],
-        parent=filters["parent"],
-        text=wanted,
-        limit=PAGE_SIZE,
-        after=after,
-        newest_first=True,
-    )
-    cases, more = [Case(page, instance) for instance in listed], listed.next
-    graph, parent = page.access.workflows.get(workflow or ""), Case.if_visible(page, filters["parent"])
+    # The engine's running counts answer for an operator, as long as no filter needs to read a case.
+    is_tallied = page.access.is_operator and listing.view.keys() <= {"workflow", "stage", "status"}
+    listed = _read(listing, limit=PAGE_SIZE, after=listing.after, total=is_tallied)
+    total = Total(listed.total) if is_tallied else listing.total(listed, partial(_read, listing))
+    if is_new_search and not listed and listing.view.keys() <= {"find", "sort", "workflow"}:
+        listed = Page(_with_name(page, listing.find))
+        total = Total(len(listed))
     return page.render(
-        "instances.html", cases=cases, more=more, filters=filters, graph=graph, parent=parent, find=wanted
+        "instances.html",
+        listing=listing,
+        cases=[Case(page, instance) for instance in listed],
+        more=listed.next,
+        total=total,
+        parent=Case.if_visible(page, listing.view.get("parent")),
+        oldest=OLDEST,
     )
 
 
-def _named(page: PageRequest, wanted: str) -> list[Case]:
+def _with_key(page: PageRequest, wanted: str) -> Iterator[Instance[Any]]:
     """The cases with just this id or key."""
     if is_id(wanted) and (case := Case.if_visible(page, wanted)):
-        return [case]
-    return [Case(page, instance) for name in page.access.workflows if (instance := page.access.find(name, wanted))]
+        yield case.instance
+    else:
+        yield from filter(None, (page.access.find(name, wanted) for name in page.access.workflows))
 
 
-def show(page: PageRequest, error: StageworkError | None = None) -> Response:
-    """`error` is why a comment was refused."""
-    case, before = Case.asked_for(page), page.asked_number("before")
-    latest = page.access.history(case.id, limit=TRAIL, newest_first=True)
-    trail = Trail(case.stage.name, [(one.from_stage, one.to_stage, one.cause) for one in latest if one.to_stage])
-    events = latest[:RECENT]
-    stage = case.stage.name
-    if before:
-        events = page.access.history(case.id, after=before, limit=RECENT, newest_first=True)
-        stage = page.asked("stage") or stage
-    comments = [event for event in latest if event.cause == Cause.COMMENT]
-    refusal = error and form_error(page, error)
-    children = page.access.list_instances(parent=case.id, limit=CHILDREN)
-    return page.render(
-        "instance.html",
-        refusal.status if refusal else 200,
-        form_error=refusal,
-        comments=list(timeline.entries(case.graph, stage, comments[:COMMENTS], page.times, page.names))[::-1],
-        has_older_comments=len(comments) > COMMENTS or latest.next is not None,
-        max_comment=MAX_COMMENT,
-        case=case,
-        drawing=Markup(page.access.drawing(case.graph).svg(trail=trail)),
-        is_whole_path=latest.next is None,
-        count=state_of(case.instance).seq,
-        entries=list(timeline.entries(case.graph, stage, events, page.times, page.names)),
-        parent=Case.if_visible(page, case.instance.parent),
-        children=[Case(page, child) for child in children],
-        has_more_children=children.next is not None,
-    )
+def _with_name(page: PageRequest, wanted: str) -> Iterator[Instance[Any]]:
+    """The cases whose name is not made of words that are indexed: it is their subject, or the end of their id."""
+    read = partial(page.access.list_instances, newest_first=True)
+    types = {
+        kind
+        for graph in page.access.workflows.values()
+        if graph.subject
+        for kind in graph.fields[graph.subject].shape.types
+    }
+    label, _space, id = wanted.rpartition(" ")
+    for kind in sorted(types or filter(None, [label.lower().replace(" ", "-")])):
+        yield from read(subject={"type": kind, "id": id}, limit=PAGE_SIZE)
+    if found := _END_OF_ID.fullmatch(wanted):
+        yield from read(where=f'$self match "*{found[1]}"', limit=1)

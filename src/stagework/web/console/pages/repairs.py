@@ -3,13 +3,14 @@
 from starlette.responses import Response
 
 from stagework.errors import InvalidInput, StageworkError
-from stagework.web.console.case import Case
+from stagework.web.console.case import Case, confirmation
 from stagework.web.console.page_request import PageRequest
+from stagework.web.translation import _
 
 
 def show(page: PageRequest) -> Response:
     page.access.require_operator("Repairing")
-    return page.render("repair.html", case=Case.asked_for(page), form_error=None)
+    return Case.asked_for(page).render("repair.html")
 
 
 def repair(page: PageRequest) -> Response:
@@ -26,9 +27,8 @@ def repair(page: PageRequest) -> Response:
             case "abort":
                 access.abort(id, **page.how())
             case _:
-                raise InvalidInput("The form does not say what to do. Open the page again.")
+                raise InvalidInput(_("The form does not say what to do. Open the page again."))
     except StageworkError as error:
         case = Case.asked_for(page)
-        form_error = case.form_error(error)
-        return page.render("repair.html", form_error.status, case=case, form_error=form_error)
-    return page.redirect("instances", id, done=id)
+        return case.render("repair.html", case.form_error(error))
+    return page.go(page.url("instances", id, **page.origin), confirmation(page, Case.if_visible(page, id)))

@@ -7,7 +7,10 @@ from starlette.responses import Response
 from stagework.errors import InvalidInput, StageworkError
 from stagework.values.plain import BadValue
 from stagework.web.console.case import FormError, form_error
+from stagework.web.console.memory import Confirmation
 from stagework.web.console.page_request import PageRequest
+from stagework.web.console.single_values import require_full_year
+from stagework.web.translation import _
 
 
 def show(page: PageRequest) -> Response:
@@ -33,11 +36,16 @@ def change(page: PageRequest) -> Response:
             page.access.delegate(person, to, since=_instant(page, "since"), until=_instant(page, "until"))
     except StageworkError as error:
         return _page(page, person, form_error(page, error))
-    return page.redirect("stand-in", person=None if person == page.access.actor.id else person)
+    done = Confirmation(_("The stand-in has ended.") if page.sent("do") == "end" else _("The stand-in is saved."))
+    return page.go(page.url("stand-in", person=None if person == page.access.actor.id else person), done)
 
 
 def _instant(page: PageRequest, name: str) -> datetime | None:
+    if (text := page.sent(name)) is None:
+        return None
     try:
-        return page.times.instant(text) if (text := page.sent(name)) else None
+        moment = page.times.instant(text)
+        require_full_year(moment.year)
     except BadValue as fault:
         raise InvalidInput(str(fault)) from None
+    return moment

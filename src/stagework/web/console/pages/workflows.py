@@ -9,9 +9,6 @@ from stagework.definition.graph import Graph
 from stagework.diagrams import Overlay
 from stagework.engine.display.times import span
 from stagework.engine.views import StageStats
-from stagework.errors import InvalidInput, StageworkError
-from stagework.web.console.case import Case, form_error
-from stagework.web.console.forms import Form, start_form
 from stagework.web.console.page_request import PageRequest
 from stagework.web.console.wording import KINDS, STATUSES, stage_title
 
@@ -69,27 +66,3 @@ def _row(page: PageRequest, graph: Graph, name: str, stats: dict[str, StageStats
         count=None if stats is None else getattr(own, status),
         stay="" if own.mean_seconds is None or status == "completed" else span(own.mean_seconds),
     )
-
-
-def _start_form(page: PageRequest) -> tuple[Graph, Form]:
-    graph = page.access.graph(page.request.path_params["workflow"])
-    page.access.require_startable(graph.name)
-    return graph, start_form(page, graph, page.access.start_inputs(graph.name).values())
-
-
-def show_start(page: PageRequest) -> Response:
-    graph, form = _start_form(page)
-    return page.render("start.html", graph=graph, form=form, form_error=None)
-
-
-def start(page: PageRequest) -> Response:
-    graph, form = _start_form(page)
-    try:
-        # A data class has no default for an input, so even one that may be unset has to be named.
-        unset = {name: None for name, node in page.access.start_inputs(graph.name).items() if node.seed is None}
-        started = page.access.start(graph.name, unset | form.given(page.form), idempotency_key=page.needed("once"))
-    except StageworkError as error:
-        refusal = form_error(page, form.blame(error) if isinstance(error, InvalidInput) else error)
-        return page.render("start.html", refusal.status, graph=graph, form=form, form_error=refusal)
-    is_visible = Case.if_visible(page, started.id)
-    return page.redirect("instances", started.id, done=started.id) if is_visible else page.redirect()
