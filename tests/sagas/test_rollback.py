@@ -13,10 +13,12 @@ from stagework import (
     F,
     Field,
     NotAvailable,
+    Notify,
     Refused,
     Retry,
     Stage,
     Timeout,
+    Worker,
     Workflow,
 )
 from stagework.core import compensations
@@ -265,3 +267,22 @@ def test_compensate_needs_run():
         "stages[open].actions[go].effects[mail].compensate",
     ]
     assert all("Add `run`" in one.remedy for one in problems)
+
+
+@pytest.mark.parametrize(("action", "early"), [("cancel", False), ("cancel", True), ("travel", False)])
+def test_the_starter_hears_once_of_the_end(engine_of, log, action, early):
+    ann, notices = Actor("ann"), []
+    engine = engine_of(trip(log), people=[ann], notify=Notify(notices.append))
+    id = engine.start("trip", actor=ann, inline=not early).id
+    log.during["-hotel"] = raises(ConnectionError())
+    engine.fire(id, action)
+    advance(engine, "1m")
+    assert [notice.kind for notice in notices] == ["finished"]
+
+
+def test_wait_returns_when_the_rollback_is_over(engine_of, log, sqlite_url):
+    engine = engine_of(trip(log), url=sqlite_url)
+    id = booked(engine)
+    engine.abort(id)
+    with Worker(engine):
+        assert not engine.wait(id, timeout="20s").rolling_back

@@ -27,6 +27,9 @@ def offer_undo(turn: Turn, point: UndoPoint, before: State) -> None:
     has_rolled_back = state.rollback or any(event.cause == Cause.ROLLBACK for event in turn.events)
     if (turn.paused and not _only_starts_branches(turn)) or has_delivered or has_rolled_back:
         return  # children, messages or compensations have already acted on the move
+    later = [job for job in before.jobs if job.number > point.jobs_queued and not record_of(before, job.number)]
+    if any(job not in state.jobs for job in later):
+        return  # work that cannot be compensated has been dropped, and it may have begun
     changed = {
         name: before.fields.get(name) for event in turn.events for name in event.fields if name not in point.fields
     }

@@ -232,7 +232,8 @@ class NewsFinder:
 
     async def _end(self, unit: Unit, state: State, events: list[FeedEvent]) -> list[News]:
         """A child has its root's starter, who hears only of the root's end."""
-        ends = [one for one in events if one.visit == state.visit.number and _may_end(one, state)]
+        rolls_back = unit.programs[state.version].graph.stages[state.stage].rollback
+        ends = [one for one in events if one.visit == state.visit.number and _may_end(one, state, rolls_back)]
         ends = [one for one in ends if one.cause == Cause.ABORT or state.status == "completed"]
         if state.status == "running" or state.link or not ends:
             return []
@@ -284,6 +285,8 @@ def _is_by(event: FeedEvent, person: Actor) -> bool:
     return event.actor is not None and event.actor.id == person.id
 
 
-def _may_end(event: FeedEvent, state: State) -> bool:
+def _may_end(event: FeedEvent, state: State, rolls_back: bool) -> bool:
     """A last stage that rolls back completes its instance only afterwards, with the last event of the rollback."""
-    return event.cause in (Cause.ABORT, Cause.ROLLBACK) or (event.to_stage is not None and not state.compensation_count)
+    if event.to_stage:
+        return not rolls_back or event.seq == state.revision
+    return event.cause == Cause.ABORT or (event.cause == Cause.ROLLBACK and rolls_back)
