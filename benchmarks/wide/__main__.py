@@ -13,7 +13,7 @@ from ruamel.yaml import YAML
 import stagework
 from benchmarks.entrants.stagework import WORKFLOWS as PLAIN
 from benchmarks.harness import STATE, connect, is_pg, scratch
-from benchmarks.wide import calls, sagas, fanout, feed, inboxes, limits, search, tenants, throughput
+from benchmarks.wide import calls, fanout, feed, inboxes, limits, sagas, search, tenants, throughput
 from benchmarks.wide.tables import show
 from benchmarks.wide.throughput import ROW
 from benchmarks.wide.workflows import WORKFLOWS, count, review
@@ -110,7 +110,7 @@ def main():
                             print(f"{column}: {row}: {figure:,.2f}", file=sys.stderr)
                 for row, figure in inboxes.measure(db, size):
                     times[row][column] = figure
-            for row, figure in (*fanout.measure(db), *feed.measure(db)):
+            for row, figure in (*fanout.measure(db), *sagas.measure(db), *feed.measure(db)):
                 work[row][name] = figure
             limits.measure(work, name, db)
             work["Bytes stored for each step"][name] = bytes_a_step(db)

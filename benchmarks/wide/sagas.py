@@ -29,3 +29,8 @@ def seconds(db, branches, clock=now):
         engine.fire(id, "cancel")
         assert engine.run_due() == branches and engine.get(id).status == "completed"
         return clock() - began
+
+
+def measure(db):
+    for branches in (1_000, 10_000):
+        yield f"A rollback of {branches:,} branches, s", seconds(db, branches)
