@@ -1,10 +1,12 @@
 """Timers that count across stages, targets, and durations from fields."""
 
 import random
+import re
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
+from starlette.testclient import TestClient
 
 from stagework import (
     SYSTEM,
@@ -22,6 +24,7 @@ from stagework import (
 )
 from stagework.diagrams import diagram
 from stagework.testing import advance
+from stagework.web import create_app
 from tests.engine.kit import DAY, HOUR, T0, TICK, broken, causes, moves, nothing, times
 
 office = Calendar("UTC")  # T0 is a Tuesday's midnight
@@ -332,3 +335,14 @@ def test_a_faulty_timer_is_refused_with_its_path(timer, says):
     [problem] = caught.value.problems
     assert problem.path.startswith(f"timers[{timer.name}]")
     assert says in str(problem)
+
+
+def test_the_console_shows_a_pause_and_a_missed_target(local, clock):
+    flow = tickets(Timeout("resolve", after="3d", paused_in="waiting"), of_open=[Timeout("answer", after="1d")])
+    ticket = (engine := local(flow)).start(flow).id
+    clock.jump("2d")
+    engine.fire(ticket, "wait")
+    client = TestClient(create_app(engine, lambda request: Actor("ops", roles=["operator"])))
+    page = " ".join(re.sub("<[^>]*>", " ", client.get(f"/instances/{ticket}").text).split())
+    assert "“Resolve” is paused in this stage." in page
+    assert "Answer: Missed" in page

@@ -184,7 +184,7 @@ def _replaced(event: Event, older: Sequence[Event]) -> Values:
 
 
 def _facts(graph: Graph, stage: str, event: Event, times: Times, names: Names) -> Iterator[tuple[str, str]]:
-    """The input that was given, and then the fields that changed in some other way."""
+    """The input that was given, then the fields that changed in some other way, and the deadlines that ended."""
     takes_input = event.cause in (Cause.ACTION, Cause.VOTE, Cause.SEND, Cause.DROP)
     action, given = find_action(graph, stage, event.activity, event.name), event.input if takes_input else {}
     for name, value in given.items():
@@ -197,6 +197,8 @@ def _facts(graph: Graph, stage: str, event: Event, times: Times, names: Names) -
 
     changes = {path: value for path, value in event.changes.items() if is_news(path.rpartition(".")[2], value)}
     yield from _fields(graph, stage, changes, times, names)
+    for name, is_met in event.deadlines.items():
+        yield timer_title(graph, stage, name), _("Met") if is_met else _("Missed")
 
 
 def _fields(graph: Graph, stage: str, values: Values, times: Times, names: Names) -> Iterator[tuple[str, str]]:
