@@ -93,6 +93,18 @@ def test_over_http(engine_of, log, sqlite_url):
             assert aborted.json()["rolling_back"] is rollback
 
 
+def test_in_the_console(engine_of, log, sqlite_url):
+    engine = engine_of(trip(log), url=sqlite_url)
+    id = engine.start("trip", inline=True).id
+    app, path = create_app(engine, authenticate=lambda _: Actor("ops", ["operator"])), f"/instances/{id}/repair"
+    with TestClient(app, headers={"sec-fetch-site": "same-origin"}) as http:
+        for steps in "reverse", "leave":
+            assert f'name="steps" value="{steps}"' in http.get(path).text
+            form = {"do": "abort", "steps": steps, "reason": "Ill", "etag": engine.get(id).etag, "once": steps}
+            assert http.post(path, data=form).status_code == 200
+            assert engine.get(id).rolling_back == (steps == "reverse")
+
+
 def test_on_the_command_line(engine_of, log, sqlite_url, capsys, monkeypatch, tmp_path):
     def run(line):
         assert main([*line.split(), "--db", sqlite_url, "--json"]) == 0

@@ -16,12 +16,14 @@ from stagework import (
     Notify,
     Refused,
     Retry,
+    Route,
     Stage,
     Timeout,
     Worker,
     Workflow,
 )
 from stagework.core import compensations
+from stagework.diagrams import diagram
 from stagework.testing import advance
 from tests.sagas.kit import CANCEL, causes, raises, trip
 
@@ -286,3 +288,8 @@ def test_wait_returns_when_the_rollback_is_over(engine_of, log, sqlite_url):
     engine.abort(id)
     with Worker(engine):
         assert not engine.wait(id, timeout="20s").rolling_back
+
+
+def test_the_diagram_shows_what_is_undone_and_the_errors_by_kind(log):
+    drawn = diagram(trip(log, on_error=[Route("cancelled", on=KeyError)]).graph)
+    assert (drawn.count("undone by a rollback"), drawn.count("first undoes"), drawn.count("on KeyError")) == (2, 1, 1)

@@ -25,7 +25,7 @@ def repair(page: PageRequest) -> Response:
             case "reset":
                 access.reset_activity(id, page.needed("activity"), page.needed("to"), **page.how())
             case "abort":
-                access.abort(id, **page.how())
+                access.abort(id, rollback=page.sent("steps") != "leave", **page.how())
             case _:
                 raise InvalidInput(_("The form does not say what to do. Open the page again."))
     except StageworkError as error:
