@@ -2,10 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: demo test lint conformance floors pgbouncer faults bench bench-wide
+.PHONY: demo console test lint conformance floors pgbouncer faults bench bench-wide
 
 demo: .venv/.base
 	$(BIN)/python examples/demo.py
+
+console: .venv/.web
+	$(BIN)/python -m examples.console $(ARGS)
 
 test: .venv/.dev
 	$(BIN)/pytest -q -n 2
@@ -56,6 +59,10 @@ $(BIN)/python:
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
+.venv/.web: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e '.[web]'
+	touch $@ .venv/.base
+
 .venv/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e '.[dev]'
-	touch $@ .venv/.base
+	touch $@ .venv/.base .venv/.web

@@ -89,8 +89,10 @@ def test_incidents_are_grouped_and_retried_one_or_all(engine, supplier, open_as)
     page.goto("incidents")
     press(page, "Try all 2 again")
     assert "2 cases get another try." in text(page)
-    assert "Nothing is stuck" in text(page)
+    assert "Nothing is stuck" not in text(page)  # which is not known until they have run
     engine.run_due()
+    page.reload()
+    assert text(page).startswith("Incidents Nothing is stuck")
     assert engine.counts("purchases") == {"ordered": 3}
 
 
@@ -100,7 +102,7 @@ def test_a_failing_subscription_is_among_the_incidents(engine, sqlite_url, open_
         buy(engine, "Pens", "5.00")
         subscriber.run_due()
     shown = text(open_as("operator", "/incidents"))
-    assert "Subscription <b>erp Failing ZeroDivisionError" in shown and "Nothing is stuck" not in shown
+    assert "The subscription <b>erp is failing. ZeroDivisionError" in shown and "Nothing is stuck" not in shown
 
 
 def test_an_operator_resets_moves_and_stops_a_case(engine, open_as):

@@ -213,3 +213,22 @@ def test_a_misspelt_name_is_no_empty_result(engine):
     with pytest.raises(InvalidInput, match="does not apply"):
         engine.report_instances(claim, "started", stage="review")
     assert engine.report(claim).duration.p50_seconds is None
+
+
+def test_an_instance_ends_when_its_steps_have_been_undone(sqlite_url, clock):
+    stages = [
+        Stage("book", run=lambda fields: None, compensate=lambda fields: None, on_success="open"),
+        Stage("open", actions=[Action("cancel", to="cancelled")], timers=[Timeout("answer", after="2h")]),
+        Stage("cancelled", rollback=True),
+    ]
+    with Engine(sqlite_url, [Workflow("trip", stages=stages)], clock=clock) as engine:
+        cancelled, aborted = ids(engine.start_many("trip", [{}, {}]))
+        engine.run_due()
+        clock.jump("1h")
+        engine.fire(cancelled, "cancel")
+        engine.abort(aborted)
+        clock.jump("2h")
+        engine.run_due()
+        report = engine.report("trip")
+        assert (report.completed, report.aborted, report.waiting, report.duration.max_seconds) == (1, 1, 0, 3 * HOUR)
+        assert (report.stages["open"].total_seconds, report.deadlines["answer"]) == (2 * HOUR, Deadline(1, 0))

@@ -184,6 +184,10 @@ OTHER_ROUTES = {
     "GET /workflows/{workflow}": {},
     "GET /workflows/{workflow}/start": {},
     "POST /workflows/{workflow}/start": {},
+    "GET /reports": {"by": "note", "days": "all"},
+    "GET /reports/cases": {"workflow": "case", "figure": "started"},
+    **{f"GET /operating{tab}": {} for tab in ("", "/schedules", "/limits", "/subscriptions", "/versions")},
+    "POST /operating/versions": {"workflow": "case", "do": "migrate"},
     "GET /incidents": {},
     "POST /incidents": {"workflow": "case", "stage": "failing", "code": "handler-failed"},
     "GET /stand-in": {},
@@ -195,6 +199,8 @@ ROUTES_OF_THE_INSTALLATION = [
 ]
 EXEMPT_ROUTES = {
     **{f"POST /api/schedules/{{workflow}}/{call}": ON_A_SCHEDULE for call in ("pause", "resume", "run")},
+    "POST /operating/schedules": ON_A_SCHEDULE,
+    "POST /operating/subscriptions": "makes the calls that are refused to a tenant",
     **dict.fromkeys(["GET /api/me", "GET /api/workflows", "GET /api/workflows/{workflow}"], "read no instance"),
     **dict.fromkeys(
         [f"{method} /{page}" for method in ("GET", "POST") for page in ("login", "logout", "actor")], "signing in"

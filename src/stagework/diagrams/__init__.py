@@ -8,9 +8,10 @@ from stagework.diagrams.drawing.live import Overlay, Trail
 from stagework.diagrams.drawing.svg import Drawing, svg
 from stagework.diagrams.mermaid import mermaid
 from stagework.diagrams.picture import Direction
+from stagework.diagrams.traffic import Flow, traffic_picture
 from stagework.errors import InvalidInput, suggest
 
-__all__ = ["FORMATS", "Direction", "Drawing", "Format", "Overlay", "Trail", "diagram", "svg"]
+__all__ = ["FORMATS", "Direction", "Drawing", "Flow", "Format", "Overlay", "Trail", "diagram", "svg", "traffic_picture"]
 
 Format = Literal["mermaid", "dot", "svg"]
 FORMATS: tuple[Format, ...] = ("mermaid", "dot", "svg")

@@ -9,6 +9,8 @@ INK = "#1e293b"
 QUIET = "#526075"
 RULE = "#cbd5e1"
 ACCENT = "#1d4ed8"
+TRAFFIC = "#7f93b2"
+HEAT = ("#ffffff", "#fff4e5", "#ffe2bd", "#ffc98f", "#ffa561")  # from the least time to the most
 
 
 @dataclass(frozen=True, slots=True)

@@ -73,6 +73,8 @@ class Arrow:
     target: int
     kind: ArrowKind
     captions: tuple[Caption, ...]
+    weight: float | None = None  # in a picture of traffic, from 0 to 1
+    link: str | None = None  # of its caption
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,8 +14,7 @@ FigureName = Literal["started", "finished", "completed", "aborted", "stays", "wa
 _LENGTH = ("at_least", "under")
 _NARROWED_BY: dict[str, tuple[str, ...]] = {
     "started": (),
-    **dict.fromkeys(("finished", "completed", "aborted"), _LENGTH),
-    **dict.fromkeys(("stays", "waiting"), ("stage", *_LENGTH)),
+    **dict.fromkeys(("finished", "completed", "aborted", "stays", "waiting"), ("stage", *_LENGTH)),
     "moves": ("stage", "to"),
     **dict.fromkeys(("met", "missed"), ("deadline",)),
 }
@@ -58,10 +57,14 @@ class Figure:
                 return in_period(trail.started_at)
             case "finished" | "completed" | "aborted":
                 has_ended = self.name in ("finished", trail.status) and in_period(trail.ended_at)
-                return has_ended and self._has_length(trail.started_at, trail.ended_at)
+                return (
+                    has_ended
+                    and self._is_in_stage(trail, versions)
+                    and self._has_length(trail.started_at, trail.ended_at)
+                )
             case "waiting":
-                is_there = self.stage in (None, versions.stage(trail.version, trail.stage).name)
-                return trail.ended_at is None and is_there and self._has_length(trail.entered_at, extent.now)
+                is_there = trail.ended_at is None and self._is_in_stage(trail, versions)
+                return is_there and self._has_length(trail.entered_at, extent.now)
             case "stays":
                 stays = (stay for stay in versions.stays(trail) if self.stage in (None, stay.stage.name))
                 return any(in_period(stay.until) and self._has_length(stay.since, stay.until) for stay in stays)
@@ -71,6 +74,9 @@ class Figure:
             case "met" | "missed":
                 results = (one for one in trail.deadlines if self.deadline in (None, one.name))
                 return any(one.is_met == (self.name == "met") and in_period(one.at) for one in results)
+
+    def _is_in_stage(self, trail: Trail, versions: Versions) -> bool:
+        return self.stage is None or self.stage == versions.stage(trail.version, trail.stage).name
 
     def _has_length(self, since: int, until: int | None) -> bool:
         seconds = max((until or 0) - since, 0) / SECOND

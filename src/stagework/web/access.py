@@ -19,7 +19,7 @@ from stagework.core.tenants import ALL_TENANTS, Reach
 from stagework.definition.graph import FieldNode, Graph, Scope
 from stagework.diagrams import Drawing
 from stagework.engine.application.names import MOST_FOUND, Names
-from stagework.engine.calls import directory, feed, files, people, reading, reporting, screening, waiting
+from stagework.engine.calls import directory, feed, files, people, reading, reporting, screening, versions, waiting
 from stagework.engine.calls.matching import no_match, unseen_as_unmatched
 from stagework.engine.calls.stand_ins import StandIn
 from stagework.engine.match import Match
@@ -113,6 +113,8 @@ class Access:
     _check_send = internal(screening.check_send)
     _check_unmatched_send = internal(screening.check_unmatched_send)
     matched = internal(screening.matched)
+    left_behind = internal(versions.left_behind)
+    present_names = internal(versions.present_names)
     _check_keys = internal(screening.check_keys)
 
     counts = for_operators("counts")
@@ -174,6 +176,17 @@ class Access:
     def version(self, version: str) -> Graph | None:
         """The definition of an instance or an event, if this process has read it."""
         return self._policy.graphs.get(version) or run(self._target, _loaded_graph, version)
+
+    @property
+    def spawned(self) -> set[str]:
+        """The workflows that others start."""
+        return self._policy.spawned
+
+    def has_code(self, place: str) -> bool:
+        return place in self._target._runtime.catalog.handlers
+
+    def has_subscription(self, name: str) -> bool:
+        return name in self._target._runtime.subscriptions
 
     @property
     def has_directory(self) -> bool:

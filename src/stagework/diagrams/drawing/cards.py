@@ -1,12 +1,12 @@
 """The parts that hold text. Each is measured and drawn in one go, with its top left corner at the origin."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from stagework.diagrams.drawing.live import Overlay
 from stagework.diagrams.drawing.markup import element, icon, number, text
 from stagework.diagrams.drawing.ports import Size
 from stagework.diagrams.lettering import width, wrap
-from stagework.diagrams.palette import ACCENT, ARROWS, BOXES, INK, PAPER, QUIET, RULE
+from stagework.diagrams.palette import ACCENT, ARROWS, BOXES, HEAT, INK, PAPER, QUIET, RULE, Look
 from stagework.diagrams.picture import Arrow, Box, BoxKind, Caption, Picture, printable
 
 _TITLE, _CAPTION, _SMALL = 14, 12, 11  # sizes of type
@@ -26,7 +26,10 @@ class Card:
 
 
 def box_card(box: Box, least: Size, overlay: Overlay, *, visited: bool, current: bool) -> Card:
-    look = BOXES[box.kind]
+    look, note_colour = BOXES[box.kind], ACCENT
+    if overlay.heat is not None:
+        shade = HEAT[round(overlay.heat * (len(HEAT) - 1))]
+        look, note_colour = replace(look, fill=shade, line=QUIET, text=INK), INK
     if box.kind == "start":
         return Card(Size(14, 14, 7), element("circle", cx=7, cy=7, r=7, fill=ACCENT if visited else look.fill))
     padding = _PADDING + 4 * (box.kind == "terminal")
@@ -52,7 +55,7 @@ def box_card(box: Box, least: Size, overlay: Overlay, *, visited: bool, current:
             top += 14
         top += 2
     for row in wrap(printable(overlay.note), _SMALL, _TEXT_WIDTH, bold=True):
-        parts.append(text(row, left, top + 10, _SMALL, ACCENT, bold=True))
+        parts.append(text(row, left, top + 10, _SMALL, note_colour, bold=True))
         widest = max(widest, width(row, _SMALL, bold=True))
         top += 15
     if box.branches:
@@ -66,7 +69,7 @@ def box_card(box: Box, least: Size, overlay: Overlay, *, visited: bool, current:
         parts.append(element("rect", x=x, y=_PADDING - 1, width=badge_width, height=20, rx=10, fill=fill))
         parts.append(text(badge, x + badge_width / 2, _PADDING + 9, _CAPTION, ink, bold=True, centred=True))
     centring = f"translate({number((size.width - wide) / 2)} {number((size.height - high) / 2)})"
-    outline = _outline(box.kind, size, visited=visited, current=current)
+    outline = _outline(box.kind, look, size, visited=visited, current=current)
     return Card(size, outline + element("g", *parts, transform=centring))
 
 
@@ -95,12 +98,11 @@ def _branch_cards(box: Box, least_width: float) -> Card:
     return Card(Size(columns * (wide + _GAP) - _GAP, top - _GAP), "".join(parts))
 
 
-def _outline(kind: BoxKind, size: Size, *, visited: bool, current: bool) -> str:
+def _outline(kind: BoxKind, look: Look, size: Size, *, visited: bool, current: bool) -> str:
     def ring(out: float, **paint: str | float | None) -> str:
         wide, high = size.width + 2 * out, size.height + 2 * out
         return element("rect", x=-out, y=-out, width=wide, height=high, rx=size.radius + out, **paint)
 
-    look = BOXES[kind]
     line, thickness = (ACCENT, 2.0 + current / 2) if visited else (look.line, 1.3)
     halo = ring(6, fill=ACCENT, fill_opacity=0.18) if current else ""
     body = ring(0, class_="outline", fill=look.fill, stroke=line, stroke_width=thickness, stroke_dasharray=look.dashes)

@@ -17,6 +17,7 @@ class Overlay:
     count: int | None = None
     note: str = ""
     link: str | None = None
+    heat: float | None = None  # from 0 to 1: it shades the stage, in place of the colour of its kind
 
     def __post_init__(self) -> None:
         if self.link is not None and not _LINK.fullmatch(self.link):

@@ -11,7 +11,7 @@ from stagework.diagrams.drawing.layout import Layout, Line, Point, best_order, l
 from stagework.diagrams.drawing.live import Overlay, Trail, followed
 from stagework.diagrams.drawing.markup import element, number
 from stagework.diagrams.lettering import FONTS
-from stagework.diagrams.palette import ACCENT, ARROWS, BOXES, PAPER
+from stagework.diagrams.palette import ACCENT, ARROWS, BOXES, PAPER, TRAFFIC
 from stagework.diagrams.picture import Arrow, Box, Direction, Picture, picture_of, printable
 
 _MARGIN = 16
@@ -34,8 +34,8 @@ def svg(
 class Drawing:
     """What no overlay or trail changes, which is most of the work. Keep one to draw a graph often, from any thread."""
 
-    def __init__(self, graph: Graph, direction: Direction = "down") -> None:
-        picture = self._picture = picture_of(graph, direction)
+    def __init__(self, graph: Graph | Picture, direction: Direction = "down") -> None:
+        picture = self._picture = graph if isinstance(graph, Picture) else picture_of(graph, direction)
         layers = self._layers = layers_of(picture)
         self._least = least_sizes(picture, layers)
         self._captions = [self._caption(n, taken=False) for n in range(len(picture.arrows))]
@@ -62,9 +62,12 @@ class Drawing:
         layout = Layout(picture, layers, self._rows, [card.size for card in boxes], [card.size for card in captions])
 
         # The trail goes on top of the other lines, and all text on top of that.
-        order = sorted(range(len(picture.arrows)), key=taken.__contains__)
-        lines = [_line(picture, picture.arrows[n], layout.line(n, whole=n in taken), taken=n in taken) for n in order]
-        words = [_at(layout.captions[n], card, class_="caption") for n, card in enumerate(captions) if card.markup]
+        arrows = sorted(enumerate(picture.arrows), key=lambda one: (one[0] in taken, one[1].weight or 0))
+        lines = [
+            _line(picture, arrow, layout.line(n, whole=n in taken or arrow.weight is not None), taken=n in taken)
+            for n, arrow in arrows
+        ]
+        words = [_caption(picture.arrows[n], layout.captions[n], one) for n, one in enumerate(captions) if one.markup]
         stages = [
             _stage(picture, n, extras[n], card, layout.boxes[n], "current" if here[n] else "visited" * (n in visited))
             for n, card in enumerate(boxes)
@@ -100,19 +103,27 @@ class Drawing:
         return drawing + "\n"
 
 
+def _caption(arrow: Arrow, centre: Point, card: Card) -> str:
+    """Captions are hidden from screen readers, so a link there is only for the pointer."""
+    drawn = _at(centre, card, class_="caption")
+    return element("a", drawn, href=arrow.link, tabindex="-1") if arrow.link else drawn
+
+
 def _line(picture: Picture, arrow: Arrow, line: Line, *, taken: bool) -> str:
     look = ARROWS[arrow.kind]
-    colour = ACCENT if taken else look.line
+    colour, thickness, half = (ACCENT, 2.4, 0.62) if taken else (look.line, 1.4, 0.48)
+    if arrow.weight is not None:
+        colour, thickness, half = TRAFFIC, 1 + 7 * arrow.weight, 0.45 + 0.65 * arrow.weight
     *corners, end = line.corners
     head = ""
     if line.has_head:
-        tip, end, half = end, _towards(end, corners[-1], _HEAD), 0.62 if taken else 0.48
+        tip, end = end, _towards(end, corners[-1], _HEAD)
         dx, dy = (tip.y - end.y) * half, (end.x - tip.x) * half
         wings = Point(end.x + dx, end.y + dy), Point(end.x - dx, end.y - dy)
         head = element("polygon", points=_points(tip, *wings), fill=colour)
     path = _rounded([*corners, end])
     parts = (
-        element("path", d=path, stroke=colour, stroke_width=2.4 if taken else 1.4, stroke_dasharray=look.dashes),
+        element("path", d=path, stroke=colour, stroke_width=thickness, stroke_dasharray=look.dashes),
         head,
     )
     source, target = (_name(picture.boxes[end]) for end in (arrow.source, arrow.target))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from stagework.core.incidents import IncidentKind
 from stagework.core.tenants import labels_read
+from stagework.definition.graph import Graph
 from stagework.store.queries.confinement import Confined, confined, reached_keys
 from stagework.store.queries.search_indexes import Coverage, coverage_text
 from stagework.store.rows import to_incident_kinds
@@ -229,3 +230,26 @@ async def incident_counts(transaction: Transaction, workflow: str | None) -> lis
         IncidentCount(name, stage, to_incident_kinds(column), count, example)
         for name, stage, column, count, example in await _INCIDENT_COUNTS.rows(transaction, workflow=workflow)
     ]
+
+
+class VersionCount(NamedTuple):
+    version: str
+    stage: str
+    instances: int
+    example: str  # the id of the oldest
+
+
+_ON_OTHER_VERSIONS = confined("""
+    select i.version, i.stage, count(*), min(i.id) from (
+        select distinct stage from {t}tallies where label {in labels} and workflow = :workflow and status = 'running'
+    ) as b cross join {t}instances as i
+    where i.workflow = :workflow and i.stage = b.stage and i.status = 'running' and i.version <> :version and {tenant}
+    group by i.version, i.stage order by min(i.id)
+    """)
+
+
+async def on_other_versions(transaction: Transaction, graph: Graph) -> list[VersionCount]:
+    """A workflow's running instances that are not on this version. No index has the version, so it reads them all."""
+    labels = labels_read(transaction.reach)
+    rows = await _ON_OTHER_VERSIONS.rows(transaction, labels=labels, workflow=graph.name, version=graph.version)
+    return [VersionCount(*row) for row in rows]

@@ -32,6 +32,7 @@ PACKAGE = "stagework.web.console"
 SCRIPTS = ("console.js", "forms.js", "drafts.js", "lists.js", "refresh.js")
 PAGE_SIZE = 30
 MAX_CONTROLS = 10_000
+STYLESHEETS = ("console.css", "oversight.css")
 REFRESH = "stagework-refresh"  # a header, with the number of the event since which the page tells of news
 _zones = cache(available_timezones)
 
@@ -185,8 +186,8 @@ def asset(name: str, media_type: str) -> Route:
 
 @cache
 def _static(name: str) -> bytes:
-    """The script is written as a file for each job, and sent as one."""
-    names = SCRIPTS if name == "console.js" else [name]
+    """The script and the stylesheet are each written as a file for each job, and sent as one."""
+    names = SCRIPTS if name == "console.js" else STYLESHEETS
     return b"\n".join((files(PACKAGE) / "static" / one).read_bytes() for one in names)
 
 
@@ -198,6 +199,10 @@ def _number(context: Context, value: float) -> str:
 @pass_context
 def _span(context: Context, seconds: float) -> str:
     return str(context["times"].span(seconds))
+
+
+def _drawn_width(svg: str) -> int:
+    return int(svg.partition(' width="')[2].partition('"')[0])
 
 
 @cache
@@ -212,6 +217,6 @@ def _templates() -> Environment:
     )
     cast(Any, environment).install_gettext_callables(translated, translated_plural, newstyle=True)
     environment.policies["ext.i18n.trimmed"] = True
-    environment.filters |= {"number": _number, "span": _span}
+    environment.filters |= {"drawn_width": _drawn_width, "number": _number, "span": _span}
     cast(dict[str, Any], environment.globals).update(wording=wording, counted=counted, new_key=secrets.token_urlsafe)
     return environment

@@ -106,23 +106,27 @@ async def select(
     connection: Any,
 ) -> Selection:
     """Check a caller's arguments, and load every version of the workflow."""
-    name, viewer, catalog = name_of(workflow), viewer_of(runtime, actor), runtime.catalog
+    name, viewer = name_of(workflow), viewer_of(runtime, actor)
     search = Search(runtime, viewer, name, where)
     async with open_unit(runtime, connection, write=False) as unit:
         await require_known(unit, name)
-        stored = await queries.definitions.versions(unit.transaction, name)
-        await catalog.load(unit.transaction, stored)
-        present = (await catalog.stored(unit.transaction, name, None)).graph
+        versions = await load_versions(unit, name)
         await search.prepare(unit)
         now = await runtime.now(unit.transaction)
     try:
-        local = zone_from(zone or present.zone or "UTC")
+        local = zone_from(zone or versions.present.zone or "UTC")
     except ValueError as error:
         raise InvalidInput(str(error)) from None
-    field = None if by is None else field_to_split_by(present, by)
-    versions = Versions([catalog.programs[version].graph for version in stored], present)
+    field = None if by is None else field_to_split_by(versions.present, by)
     extent = Extent(versions, Period.of(since, until, now, local), now, local, field.name if field else None)
     return Selection(runtime, connection, viewer, search, extent, field)
+
+
+async def load_versions(unit: Unit, workflow: str) -> Versions:
+    catalog, stored = unit.runtime.catalog, await queries.definitions.versions(unit.transaction, workflow)
+    await catalog.load(unit.transaction, stored)
+    present = await catalog.stored(unit.transaction, workflow, None)
+    return Versions([catalog.programs[version].graph for version in stored], present.graph)
 
 
 async def histories(unit: Unit, states: list[State]) -> AsyncIterator[tuple[State, list[StoredEvent]]]:
