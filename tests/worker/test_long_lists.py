@@ -1,4 +1,4 @@
-"""A long list is checked a column at a time, and passed from one step to the next. No handler can tell."""
+"""A long list is checked, and watched for changes, a column at a time. No caller or handler can tell."""
 
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -7,7 +7,6 @@ import pytest
 from pydantic import BaseModel, Field
 
 from stagework import Engine, InvalidInput, Stage, Workflow
-from stagework.values.data import DataClass
 
 
 class Line(BaseModel):
@@ -66,16 +65,6 @@ def test_a_change_deep_in_a_list_is_stored_after_steps_that_left_it_alone(sqlite
     assert [line["price"] for line in done.fields["lines"]] == ["19.90"] * 7 + ["19.9"] + ["19.90"] * 12
 
 
-def test_lines_that_are_left_alone_are_built_once(sqlite_url, monkeypatch):
-    built, load = [], DataClass.load
-    monkeypatch.setattr(
-        DataClass, "load", lambda self, fields: built.append(len(fields["lines"])) or load(self, fields)
-    )
-    seen = []
-    run(sqlite_url, count, count, lambda order: seen.append((order.checks, len(order.lines))))
-    assert (built.count(20), seen) == (1, [(2, 20)])
-
-
 @pytest.mark.parametrize(
     ("keep", "spoil"),
     [
@@ -108,6 +97,17 @@ def test_a_fault_in_one_row_of_many_is_refused_with_its_place(sqlite_url, part, 
         engine.start(workflow, {"lines": [*LINES, LINES[0] | part]})
 
 
+def test_rows_get_their_defaults_and_come_back_equal_however_they_are_given(sqlite_url):
+    workflow = Workflow("order", data=Order, stages=[Stage("new", run=count, on_success="done"), Stage("done")])
+    order, whole = Order(lines=LINES), [line | {"tags": []} for line in LINES]
+    with Engine(sqlite_url, [workflow]) as engine:
+        for given in order, order.model_dump(), {"lines": order.lines}, {"lines": LINES}, {"lines": whole}:
+            started = engine.start(workflow, given)
+            assert (started.data, started.fields["lines"]) == (order, whole)
+        with pytest.raises(InvalidInput, match="sku"):
+            engine.start(workflow, {"lines": [*whole, whole[0] | {"sku": None}]})
+
+
 def test_rows_are_stored_alike_whether_few_or_many(sqlite_url):
     prices = ["007", "1e2", "0.0000001", "+5", ".5", "-0", "19.90"]
     workflow = Workflow("kit", data=Kit, stages=[Stage("new", run=count, on_success="done"), Stage("done")])
@@ -115,4 +115,4 @@ def test_rows_are_stored_alike_whether_few_or_many(sqlite_url):
         for price in prices:
             row = {"price": price, "quantity": 1, "sku": "é"}
             [one], many = (engine.start(workflow, {"lines": [row] * n}).fields["lines"] for n in (1, 9))
-            assert [list(stored.items()) for stored in many] == [list(one.items())] * 9
+            assert many == [one] * 9

@@ -23,7 +23,6 @@ from stagework.engine.application.handlers import Context, Handler, awaited, fai
 from stagework.engine.background import CannotRun, start_thread
 from stagework.engine.telemetry import resume_trace
 from stagework.values.data import DataClass
-from stagework.values.data.reuse import Spare
 from stagework.values.plain import BadValues
 from stagework.values.shapes import Shape
 
@@ -49,7 +48,6 @@ class Attempt(Struct):
     tracked: bool  # whether changes to the data are the instance's; an effect's input is not
     context: Context
     time_limit: float | None  # in seconds
-    spare: Spare | None = None  # from the instance's last handler; once this one has succeeded, for the next
 
     def run(self, wait_for: Waiter) -> Result:
         """Run a blocking handler. `wait_for` gets any awaitable that it returns, as a decorated `async def` does."""
@@ -85,7 +83,7 @@ class Attempt(Struct):
 
     def _run(self, wait_for: Waiter) -> Result:
         try:
-            draft = Draft(self.form, self.fields, self.tracked, self.spare)
+            draft = Draft(self.form, self.fields, self.tracked)
             if draft.has_unstored_defaults() and not self.context.step_key:
                 return Result("later")  # the instance stores them, and the job is due again at once
         except Exception as error:
@@ -103,7 +101,7 @@ class Attempt(Struct):
     async def arun(self) -> Result:
         """Run a handler on the running event loop."""
         try:
-            draft = Draft(self.form, self.fields, self.tracked, self.spare)
+            draft = Draft(self.form, self.fields, self.tracked)
             if draft.has_unstored_defaults() and not self.context.step_key:
                 return Result("later")  # the instance stores them, and the job is due again at once
         except Exception as error:
@@ -129,7 +127,6 @@ class Attempt(Struct):
             if error is returned:
                 raise
             return replace(failed(error, self.handler.retried), may_have_worked=True)  # it ran to its end
-        self.spare = draft.spare
         result = Result("done", changes, writes=writes)
         if writes or (changes and self._is_slow_to_validate(changes)):
             result.needs_code = True

@@ -28,7 +28,6 @@ class ExecutorRunner:
         if isinstance(self._executor, ThreadPoolExecutor):
             work = partial(_run_in_pool_thread, copy_context(), partial(attempt.run, partial(wait_for, leased)))
         else:
-            attempt.spare = None  # it is of use only in this process
             work = partial(attempt.run_elsewhere, self._consumer.runtime.telemetry.trace())
         try:
             future = self._executor.submit(work)

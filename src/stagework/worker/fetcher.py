@@ -39,14 +39,14 @@ class Fetcher:
         self._highest: dict[str, int] = {}  # by tenant: the highest priority that waits in the queue
         self.fresh: list[LeasedJob] = []  # of the transaction in hand
         self.only: list[str] | None = None  # the ids of the jobs that it may take from the queue, if not all
-        self._leaving: dict[str, LeasedJob] = {}  # the jobs that it ends, by instance
+        self._sizes: dict[str, int] = {}  # of the instances whose jobs it ends
         self._chains = False  # whether it may lease the jobs that it creates
         self._passes = 0  # exchanges since a job that was waiting in the queue was last leased
 
     def begin(self, leaving: list[LeasedJob], fetching: bool) -> None:
         """For a transaction that ends these jobs, or for a second try at it."""
         self._capacity.recount(leaving)
-        self._leaving = {leased.instance: leased for leased in leaving}
+        self._sizes = {leased.instance: leased.size for leased in leaving}
         self.fresh, self._chains = [], fetching and self._passes < MOST_PASSES
         self._highest = highest_priorities(self._due.ready("lane")) if self._due.has_priorities else {}
 
@@ -77,11 +77,9 @@ class Fetcher:
             must_queue = True
         may_begin = self._chains and not must_queue and job.kind != "late"
         if may_begin and job.due_at <= unit.now and capacity.room(place) > 0:
-            earlier = self._leaving.get(state.id)
-            size = earlier.size if earlier else 0
+            size = self._sizes.get(state.id, 0)
             leased = LeasedJob.of(unit, id, state, job, capacity.weight(place, size), size)
             if id not in capacity.held:  # else it is the job that has just ended, to be run again
-                leased.spare = earlier.attempt.spare if earlier else None
                 capacity.reserve(leased)
                 self.fresh.append(leased)
                 return unit.now + self._lease, self._worker

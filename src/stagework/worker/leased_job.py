@@ -16,7 +16,6 @@ from stagework.engine.application.handlers import Context, failed
 from stagework.engine.commit.unit import Unit
 from stagework.engine.file_content import open_for_handler
 from stagework.engine.telemetry import JobSpan
-from stagework.values.data.reuse import Spare
 from stagework.worker.attempt import Attempt
 from stagework.worker.permits import Permit
 
@@ -52,7 +51,6 @@ class LeasedJob(Struct, eq=False):
     commit_delay: float = 0.0  # seconds for which its commit was last postponed
     maybe_committed: bool = False  # its result went into a commit whose outcome is not known
 
-    spare: Spare | None = None  # what the job before it has left of the instance's data
     attempt: Attempt = _UNPREPARED  # `prepare` makes it
     _span: JobSpan | None = None
     _cancel: Callable[[], object] | None = None  # set while the handler can be interrupted
@@ -89,9 +87,7 @@ class LeasedJob(Struct, eq=False):
         if program.has_files:
             context.file_opener = partial(open_for_handler, runtime, state, {}, None)
         seconds = None if self._time_limit is None else self._time_limit / 1e6
-        self.attempt = Attempt(
-            runtime.catalog.handlers[job.place], form, fields, has_data, context, seconds, self.spare
-        )
+        self.attempt = Attempt(runtime.catalog.handlers[job.place], form, fields, has_data, context, seconds)
         self._span = runtime.telemetry.job_span(self.state, job, unit.now)
 
     def run(self, wait_for: JobWaiter) -> Result:

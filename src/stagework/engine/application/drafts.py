@@ -8,7 +8,6 @@ from stagework.core.checks import checked, invalid
 from stagework.core.state import Values
 from stagework.errors import InvalidInput
 from stagework.values.data import DataClass, Snapshot
-from stagework.values.data.reuse import Spare, load_with, references, worth_keeping
 from stagework.values.nested_files import uploads_in, with_uploads, without_files
 from stagework.values.plain import BadValues, same
 from stagework.values.shapes import Shape
@@ -35,30 +34,19 @@ def _mismatch(data: DataClass, error: BadValues) -> DataMismatch:
 class Draft:
     """The object that a handler is given, as `value`. It knows what the handler changed."""
 
-    __slots__ = ("_data", "_fields", "_has_files", "_is_tracked", "_references", "_snapshot", "spare", "value")
+    __slots__ = ("_data", "_fields", "_has_files", "_is_tracked", "_snapshot", "value")
 
-    def __init__(
-        self, form: DataClass | Shape | None, fields: Values, tracked: bool = True, spare: Spare | None = None
-    ) -> None:
+    def __init__(self, form: DataClass | Shape | None, fields: Values, tracked: bool = True) -> None:
         """`form` is the data class, or the shape of a dict some of whose values are not given as JSON.
 
         An effect's input is not `tracked`: it is not the instance's, so it cannot be changed.
-        `spare` is what the instance's last handler left for this one. After `changes`, `self.spare` is for the next.
         """
         self._fields, self._is_tracked = fields, tracked
         self._data: DataClass | None
-        self.spare: Spare | None = None
         if isinstance(form, DataClass):
             self._data, self._has_files = form, form.has_files
-            try:
-                self.value, known = load_with(form, fields, spare) if spare else (form.load(fields), None)
-            except BadValues as error:
-                raise _mismatch(form, error) from None
-            self._snapshot = Snapshot(form, self.value, fields, known)
-            if form.has_nested:
-                self.spare = worth_keeping(form, self.value, fields, self._snapshot.fingerprints)
-            if self.spare:
-                self._references = references(self.value, self.spare)
+            self.value = load_data(form, fields)
+            self._snapshot = Snapshot(form, self.value, fields)
         else:
             self._data, self._has_files = None, False
             self.value = form.for_code(fields) if isinstance(form, Shape) else to_builtins(fields)
@@ -76,8 +64,6 @@ class Draft:
         """What the handler changed in place or returned. A value left as it was found must not undo someone's edit."""
         if isinstance(returned, BaseException):
             raise returned
-        if self.spare and references(self.value, self.spare) != self._references:
-            self.spare = None
         try:
             if self._data is None:
                 changes = self._changes_to_dict(returned)
@@ -87,8 +73,6 @@ class Draft:
                 changes = self._changes_returned(self._data, returned)
         except BadValues as error:
             raise invalid(error.fields) from None
-        if self.spare:
-            self.spare = {name: built for name, built in self.spare.items() if name not in self._snapshot.touched}
         return with_uploads(changes, uploads_in((self.value, returned))) if self._has_files else changes
 
     def _changes_to_dict(self, returned: Any) -> Values:

@@ -65,11 +65,15 @@ class DataClass:
             for name, form in field_forms.items()
             if not (self.has_code or alters_text) and all(leaf.is_bare for leaf in form.leaves())
         )
+        self._bare_lists = {
+            name: form
+            for name, form in field_forms.items()
+            if form.is_bare_list and not (self.has_code or alters_text or name in self.hinted)
+        }
         # `x: int | None` has no default for pydantic, but a field that may be null need not be given.
         self._unset = {node["name"]: None for node in self._nodes if node["input"] is True and "required" not in node}
         self._forms = field_forms
         self._nested = {name: form for name, form in field_forms.items() if any(one.fields for one in form.walk())}
-        self.has_nested = bool(self._nested)
         self.positions = {name: position for position, name in enumerate(self._shapes)}
         # The fields whose values may be changed in place. A class's own code can put anything in any field.
         self.changeable = {
@@ -124,11 +128,23 @@ class DataClass:
             return self._build_from_mapping(given, former)
         self.require_own(given)
         fields = self._dump(given)
-        loaded = self._validated(fields, former)  # a dataclass has checked nothing yet, and a model may have changed
-        self.require_intact(dict(zip(self.positions, self.values(given), strict=False)), fields, loaded)
+        values = dict(zip(self.positions, self.values(given), strict=False))
+        emptied = self._settled_lists(values, fields)
+        # A dataclass has checked nothing yet, and a model may have changed.
+        loaded = self._validated(fields | emptied, former)
+        self.require_intact(values | emptied, fields | emptied, loaded)
         if self.has_code:
             self._require_settled(self._dump(loaded))
         return fields
+
+    def _settled_lists(self, given: Fields, fields: Fields) -> dict[str, Any]:
+        """An empty list in place of each given one about which the class can say nothing that its shape has not."""
+        emptied: dict[str, Any] = {}
+        for name, form in self._bare_lists.items():
+            stored = fields.get(name)
+            if stored and (given[name] == stored or form.surely_keeps([given[name]])) and not form.lacks_fields(stored):
+                emptied[name] = []
+        return emptied
 
     def require_own(self, data: Any) -> None:
         """Refuses anything but an object of this very class: that of a subclass would come back as one."""
@@ -158,8 +174,9 @@ class DataClass:
                     continue
                 doubtful[name] = str(fault)
             fields[name] = keep_hints(value, stored) if name in self.hinted else stored
+        emptied = self._settled_lists(given, fields) if self._bare_lists and not doubtful else {}
         try:
-            built = self._validated(fields, former)
+            built = self._validated(fields | emptied if emptied else fields, former)
         except BadValues as error:
             found = {name: doubtful.get(name, message) for name, message in error.fields.items()}
             raise BadValues(found | faults) from None
@@ -168,13 +185,13 @@ class DataClass:
                 faults[name] = why
         if faults:
             raise BadValues(faults)
-        # A scalar that has come back as it was given is intact, and its stored form is known.
+        # A settled list, and a scalar that has come back as it was given, is intact and has its stored form.
         converted, defaults = {}, {}
         for name, value in zip(self.positions, self.values(built), strict=False):
             if name not in given:
                 defaults[name] = value
-            elif not (type(original := given[name]) is type(value) in SCALARS and original == value):
-                converted[name] = original
+            elif not ((type(given[name]) is type(value) in SCALARS and given[name] == value) or name in emptied):
+                converted[name] = given[name]
         if converted:
             self.require_intact(converted, fields, built)
         fields = {**self.positions, **fields, **self._dump(built, [*converted, *defaults])}  # in the class's order

@@ -6,7 +6,7 @@ ones, nothing has changed. Containers of one type are read together, so a long l
 
 import pickle
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -26,7 +26,6 @@ MOST_PARTS = 1 << 20  # more than an instance's fields can have, unless a valida
 _Contents = tuple[Any, list[Any]]
 _Reader = Callable[[list[Any]], _Contents]
 Fingerprint = list[tuple[_Reader, list[Any], _Contents]]
-Fingerprints = dict[str, Fingerprint | None]  # by field
 
 _EXTRA = "__pydantic_extra__"
 _flattened = chain.from_iterable
@@ -61,11 +60,6 @@ def is_unchanged(taken: Fingerprint | None) -> bool:
     except Exception:  # as for an attribute that was deleted
         return False
     return True
-
-
-def containers(taken: Fingerprint) -> Iterator[Any]:
-    """The value, and each of its parts that could be changed in place."""
-    return _flattened(group for read, group, _ in taken if read is not _nothing)
 
 
 @lru_cache(maxsize=256)

@@ -11,7 +11,7 @@ from decimal import Decimal
 from enum import Enum
 from functools import cached_property
 from itertools import chain, combinations, product
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from types import NoneType
 from typing import Any
 from uuid import UUID
@@ -53,6 +53,7 @@ class Form:
     defaults: frozenset[str] = frozenset()  # the fields that have one
     item: "Form | None" = None  # of any other collection
     is_bare: bool = False  # a scalar that its shape describes in full, and that loading leaves as it is written
+    is_bare_container: bool = False  # a class, or a list of a declared type, that asks nothing more of its parts
 
     @property
     def name(self) -> str:
@@ -137,6 +138,13 @@ class Form:
             for form in self.walk()
         )
 
+    @property
+    def is_bare_list(self) -> bool:
+        """Whether it is a list that its shape describes in full, and whose complete rows load as they are written."""
+        return self.python is list and all(
+            form.is_bare or form.values or form.is_bare_container or _is_optional_or_enum(form) for form in self.walk()
+        )
+
     def holds(self, *types: type) -> bool:
         """Whether some place in it, at any depth, has members that are loaded or stored as each of these types."""
         unions = ({kind for leaf in form.leaves() for kind in (leaf.python, leaf.json)} for form in self.walk())
@@ -158,6 +166,11 @@ class Form:
         if types <= self.exact_types:
             return True
         form, *others = [leaf for leaf in self.leaves() if leaf.json is not NoneType] or [self]
+        if form.fields and form.json is dict and not others and types == {dict}:  # rows that spell their class
+            are_whole = all(map(form.fields.keys().__eq__, map(dict.keys, values)))
+            return are_whole and all(
+                part.surely_keeps([*map(itemgetter(name), values)]) for name, part in form.fields.items()
+            )
         if others or types - {NoneType} != {form.python}:
             return False
         values = [value for value in values if value is not None] if NoneType in types else values
@@ -170,6 +183,11 @@ class Form:
                 return False
             return all(part.surely_keeps([*map(attrgetter(name), values)]) for name, part in form.fields.items())
         return form.json is list and form.item is not None and form.item.surely_keeps([*chain.from_iterable(values)])
+
+
+def _is_optional_or_enum(form: Form) -> bool:
+    open_choices = [choice for choice in form.choices if choice.json is not NoneType]
+    return bool(form.choices) and (len(open_choices) == 1 or all(choice.values for choice in open_choices))
 
 
 def _parts(value: Any) -> dict[Any, Any]:
@@ -195,6 +213,8 @@ class Forms:
             return replace(self.of(inner), python=cls) if cls else self.of(inner)
         form = self._known[id(node)] = Form()  # known before it is filled in, since a class may hold itself
         form.is_bare = kind in _BARE_TYPES and node.keys() <= _BARE_KEYS
+        is_bare_list = kind == "list" and node.keys() - _BARE_KEYS == {"items_schema"}
+        form.is_bare_container = is_bare_list or kind in ("model", "dataclass")
         self._fill(form, node)
         return form
 

@@ -6,7 +6,7 @@ from operator import is_not
 from typing import Any
 
 from stagework.values.data.data_class import SCALARS, DataClass, Fields
-from stagework.values.data.fingerprints import IMMUTABLE, Fingerprints, fingerprint, is_unchanged
+from stagework.values.data.fingerprints import IMMUTABLE, Fingerprint, fingerprint, is_unchanged
 from stagework.values.data.round_trip import is_stray
 from stagework.values.hints import identical
 from stagework.values.plain import BadValue, BadValues
@@ -15,26 +15,25 @@ from stagework.values.plain import BadValue, BadValues
 class Snapshot:
     """An object as it was before a handler got it."""
 
-    __slots__ = ("_attributes", "_class", "_fields", "_values", "fingerprints", "touched")
+    __slots__ = ("_attributes", "_class", "_fields", "_fingerprints", "_values")
 
-    def __init__(self, data_class: DataClass, data: Any, fields: Fields, known: Fingerprints | None = None) -> None:
-        """`data` was loaded from `fields`. `known` are the fingerprints that some of its values already have."""
+    def __init__(self, data_class: DataClass, data: Any, fields: Fields) -> None:
+        """`data` was loaded from `fields`."""
         self._class, self._fields = data_class, fields
         self._values = values = data_class.values(data)
         self._attributes = tuple(getattr(data, "__dict__", ()))
-        self.fingerprints = taken = known or {}  # of the values that can change in place
+        self._fingerprints: dict[str, Fingerprint | None] = {}  # of the values that can change in place
         for name, position in data_class.changeable.items():
-            if type(values[position]) not in IMMUTABLE and name not in taken:
-                taken[name] = fingerprint(values[position])
+            if type(values[position]) not in IMMUTABLE:
+                self._fingerprints[name] = fingerprint(values[position])
 
     def changes(self, data: Any, returned: Fields | None = None) -> dict[str, Any]:
         """The fields of `data` that differ, as hinted values. One in `returned` takes the place of the object's."""
         positions, present = self._class.positions, self._class.values(data)
-        self.touched: dict[str, Any]
-        self.touched = touched = {}  # the values that were replaced, or may have been changed in place
+        touched = {}  # the values that were replaced, or may have been changed in place
         for name in compress(positions, map(is_not, present, self._values)):
             touched[name] = present[positions[name]]
-        for name, taken in self.fingerprints.items():
+        for name, taken in self._fingerprints.items():
             if not (name in touched or is_unchanged(taken)):
                 touched[name] = present[positions[name]]
         if returned:
@@ -64,7 +63,7 @@ class Snapshot:
         changed, pristine = {}, None
         for name, new in written.items():
             try:
-                if name in self.fingerprints:  # its old value is gone
+                if name in self._fingerprints:  # its old value is gone
                     pristine = self._class.load(self._fields) if pristine is None else pristine
                     old = self._class.stored(pristine, name, getattr(pristine, name))
                 elif type(old := self._values[self._class.positions[name]]) not in SCALARS:
