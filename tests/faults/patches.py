@@ -22,8 +22,8 @@ class _Deafened(Watch):
     def changed(self):
         return self._watch.changed() and not self._deaf.value
 
-    def pause(self):
-        return self._watch.pause()
+    def pause(self, **how):
+        return self._watch.pause(**how)
 
     def close(self):
         self._watch.close()

@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 import sys
 import tempfile
+import threading
 from contextlib import closing
 from pathlib import Path
 
@@ -110,6 +111,20 @@ def test_a_transaction_that_read_too_early_is_told_what_to_do(sqlite_url):
         with pytest.raises(StoreError, match="BEGIN IMMEDIATE"):
             engine.start(review, connection=connection)
         assert connection.in_transaction
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere an idle worker polls.")
+def test_an_idle_worker_is_woken_by_another_connections_commit(sqlite_url):
+    written = threading.Event()
+    with Engine(sqlite_url) as engine, closing(sqlite3.connect(sqlite_url, isolation_level=None)) as other:
+        engine.upgrade()
+        other.execute("create table notes (text)")
+        with closing(engine._runtime.database.watch(written.set)) as watch:
+            watch.changed()
+            watch.pause(is_idle=True)
+            while not written.wait(0.005):  # it begins to listen on a thread of its own
+                other.execute("insert into notes values ('hello')")
+            assert watch.changed()
 
 
 def test_an_idle_poll_needs_no_write_lock(sqlite_url):

@@ -109,8 +109,8 @@ class Watch(ABC):
     def changed(self) -> bool: ...
 
     @abstractmethod
-    def pause(self) -> float:
-        """How many seconds may pass before `changed` is asked again."""
+    def pause(self, *, is_idle: bool = False) -> float:
+        """How many seconds may pass before `changed` is asked again. One who `is_idle` must spend little on asking."""
 
     @abstractmethod
     def close(self) -> None: ...

@@ -17,7 +17,7 @@ from stagework.worker.runners import Runners
 from stagework.worker.waking import wake
 
 POLL = 0.25  # notifications are only a hint
-QUIET = 0.035  # the shortest pause after a second without work, however busy the database is
+IDLE_AFTER = 1  # seconds without work
 LINGER = 0.002  # how long a quick job's result waits for others to share its commit
 LONGEST_WAIT = 10 * SLICE  # how long a leased job may wait for a slot
 LAST_COMMIT = 3  # how long after its grace a worker still tries to commit
@@ -106,8 +106,7 @@ class Loop:
             return pause
         if not (consumer.due.complete or self._held):
             return 0  # the due times are to be refreshed first
-        is_quiet = time.monotonic() - self._worked > 1
-        return min(pause, max(self._watch.pause(), QUIET if is_quiet else 0))
+        return min(pause, self._watch.pause(is_idle=time.monotonic() - self._worked > IDLE_AFTER))
 
     def _give_up_jobs(self) -> None:
         """Hand back what another worker could start sooner, and on stopping, all that will not finish here."""

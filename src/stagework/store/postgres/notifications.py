@@ -49,7 +49,7 @@ class Notifications(Watch):
             self._heard.clear()
         return heard
 
-    def pause(self) -> float:
+    def pause(self, *, is_idle: bool = False) -> float:
         return float("inf")
 
     def close(self) -> None:

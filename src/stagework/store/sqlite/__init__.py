@@ -8,14 +8,13 @@ import tempfile
 import time
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 from stagework.errors import InvalidInput, StoreError
-from stagework.store.batches import Row
 from stagework.store.database import CREATE_FORMAT, ENDED_EARLY, UNAVAILABLE, Database, Session, Watch, driver_error
 from stagework.store.dialects import Query, SQLiteDialect
 from stagework.store.sqlite.checkpoints import Checkpoints
+from stagework.store.sqlite.commits import Commits
 from stagework.store.sqlite.connections import Connections, OwnSession
 from stagework.store.sqlite.sessions import error_kind, run
 
@@ -92,7 +91,7 @@ class SQLite(Database):
         return time.time_ns() // 1000
 
     def watch(self, wake: Callable[[], None], topic: str = "") -> Watch:
-        return _Commits(self._connections)
+        return Commits(self._connections, None if topic else wake)  # the feed's readers poll
 
     def typed(self, error: Exception) -> StoreError:
         cause = driver_error(error)
@@ -123,30 +122,3 @@ class SQLite(Database):
 
     async def aclose(self) -> None:
         await asyncio.to_thread(self.close)  # the last connection to close syncs the file
-
-
-class _Commits(Watch):
-    """Polls `data_version`, which takes no write lock: very often just after a commit, and seldom when quiet."""
-
-    def __init__(self, connections: Connections) -> None:
-        self._connections = connections
-        self._seen: tuple[sqlite3.Connection, list[Row]] | None = None  # each connection counts for itself
-        self._changed_at = time.monotonic()
-
-    def changed(self) -> bool:
-        with suppress(sqlite3.Error, StoreError):  # the next real read reports it
-            connection = self._connections.borrow(write=False)
-            try:
-                seen = connection, run(connection, "pragma data_version")
-            finally:
-                self._connections.give_back(connection, write=False)
-            if self._seen != seen:
-                self._seen, self._changed_at = seen, time.monotonic()
-                return True
-        return False
-
-    def pause(self) -> float:
-        return 0.0005 if time.monotonic() - self._changed_at < 0.5 else 0.035
-
-    def close(self) -> None:
-        self._seen = None
