@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: demo console test lint conformance floors pgbouncer faults bench bench-wide
+.PHONY: demo console test axe lint conformance floors pgbouncer faults bench bench-wide
 
 demo: .venv/.base
 	$(BIN)/python examples/demo.py
@@ -10,8 +10,15 @@ demo: .venv/.base
 console: .venv/.web
 	$(BIN)/python -m examples.console $(ARGS)
 
-test: .venv/.dev
+test: .venv/.dev axe
 	$(BIN)/pytest -q -n 2
+
+# The accessibility checks of the console's tests, which skip without it.
+AXE := node_modules/axe-core/axe.min.js
+axe: $(if $(shell command -v npm),$(AXE))
+
+$(AXE):
+	npm install --silent --no-save --no-audit --no-fund --ignore-scripts --prefix . axe-core@4.14.1
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -6,7 +6,7 @@ Try it: stagework run examples/hiring.py
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from stagework import Action, F, Retry, Route, Stage, Timeout, Workflow
+from stagework import Action, F, Field, Retry, Route, Stage, Timeout, Workflow
 
 WANTED = {"python", "sql", "testing"}
 
@@ -30,6 +30,8 @@ def screen(candidate: Candidate) -> None:
 hiring = Workflow(
     "hiring",
     data=Candidate,
+    # A field with a default is the application's to give. With `input=True`, a form asks for it too.
+    fields=[Field("years", title="Years of experience", input=True), Field("skills", input=True)],
     stages=[
         Stage(
             "screening",

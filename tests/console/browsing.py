@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import contextmanager
+from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 from starlette.applications import Starlette
@@ -12,6 +13,7 @@ from tests.console.sample import PEOPLE
 from tests.web.servers import running
 
 DESKTOP, PHONE = {"width": 1360, "height": 860}, {"width": 375, "height": 740}
+AXE = Path(__file__).parents[2] / "node_modules/axe-core/axe.min.js"
 FLAGS = [
     "--disable-gpu",
     "--disable-quic",
@@ -70,6 +72,11 @@ def press(within, name):
     target = within.get_by_role("button", name=name).or_(within.get_by_role("link", name=name))
     with target.page.expect_navigation():
         target.click()
+
+
+def refresh(page):
+    """Has the page bring itself up to date now, and not in a few seconds."""
+    page.evaluate("() => { lastPointed = 0; return refresh(); }")
 
 
 def text(page, selector="main"):

@@ -5,7 +5,7 @@ from datetime import date
 
 import pydantic
 
-from stagework import SYSTEM, Action, Activity, Engine, Field, Refused, Stage, Transition, Workflow
+from stagework import SYSTEM, Action, Activity, Engine, F, Field, Refused, Stage, Transition, Workflow
 from stagework.values.shapes import KINDS
 from tests.console import sample
 from tests.console.browsing import press, text
@@ -159,9 +159,11 @@ def test_fields_that_share_a_name_are_edited_apart(sqlite_url, site, open_as):
     with Engine(sqlite_url, [Workflow("notes", fields=[note], stages=stages)]) as engine:
         site.mount(engine)
         id = engine.start("notes").id
-        for title in "Details", "Check":
-            form = open_as("operator", f"/instances/{id}/edit").locator("form", has_text=title)
+        page = open_as("operator", f"/instances/{id}/edit")
+        forms = {title: page.locator("form", has_text=title) for title in ("Details", "Check")}
+        for title, form in forms.items():
             form.get_by_label("Note").fill(f"In {title}")
+        for form in forms.values():  # saving one keeps what was typed in the other
             press(form, "Save")
         case = engine.get(id)
     assert (case.fields, case.activity_fields) == ({"note": "In Details"}, {"check": {"note": "In Check"}})
@@ -204,3 +206,31 @@ def test_a_data_classs_own_rules_and_an_actions_refusal_reach_the_form(sqlite_ur
         press(page, "See the actions")
         press(page, "Book")
         assert text(page, "[role=alert]") == "Nothing was saved. No seats are left."
+
+
+def test_defaults_are_shown_a_fault_is_at_its_row_and_commas_part_people(sqlite_url, site, open_as):
+    class Line(pydantic.BaseModel):
+        code: str = pydantic.Field(pattern="^[A-Z]+$")
+
+    class Order(pydantic.BaseModel):
+        lines: list[Line]
+        reviewers: list[str]
+        copies: int = 2
+        wrapped: bool | None = True
+
+    fields = [Field("copies", input=True), Field("wrapped", input=True)]
+    stages = [Stage("open", by=F.reviewers, actions=[Action("pass", to="done")]), Stage("done")]
+    with Engine(sqlite_url, [Workflow("orders", data=Order, fields=fields, stages=stages)]) as engine:
+        site.mount(engine)
+        page = open_as("employee", "/workflows/orders/start")
+        assert control(page, "copies").input_value() == "2" and page.get_by_label("Yes").is_checked()
+        page.get_by_label("No answer").check()
+        control(page, "reviewers").fill("mia, bob")
+        for code in "A", "b":  # after a first row that stays empty
+            page.get_by_role("button", name="Add a row").click()
+            page.keyboard.type(code)
+        press(page, "Start")
+        assert text(page, ".row:has(.fault)") == "Row 2 Remove row 2 Code That does not follow the expected pattern."
+        page.get_by_role("button", name="Remove row 2").click()
+        press(page, "Start")
+        assert engine.list()[0].data == Order(lines=[Line(code="A")], reviewers=["mia", "bob"], wrapped=None)

@@ -1,13 +1,14 @@
 """What holds for every page: text stays text, controls have names, a phone needs no sideways scroll."""
 
 import httpx
+import pytest
 
 from stagework import Action, Actor, Engine, Field, Param, Stage, Workflow
 from stagework.engine.calls import inboxes
 from stagework.web import create_app
 from stagework.web.login import Login
 from tests.console import sample, screenshots
-from tests.console.browsing import PHONE, press, text
+from tests.console.browsing import AXE, PHONE, press, text
 
 AUDIT = """() => {
   const faults = [], all = selector => [...document.querySelectorAll(selector)];
@@ -17,34 +18,25 @@ AUDIT = """() => {
   if (new Set(ids).size < ids.length) faults.push("An id is repeated.");
   for (const one of all("input:not([type=hidden]), select, textarea"))
     if (!one.labels.length && !one.ariaLabel) faults.push(`${one.name} has no label.`);
-  const light = colour => colour.match(/[\\d.]+/g).slice(0, 3).map(part => part / 255)
-    .map(part => part <= 0.04045 ? part / 12.92 : ((part + 0.055) / 1.055) ** 2.4)
-    .reduce((sum, part, n) => sum + part * [0.2126, 0.7152, 0.0722][n], 0.05);
-  const ground = one => {
-    const colour = getComputedStyle(one).backgroundColor;
-    return colour === "rgba(0, 0, 0, 0)" ? ground(one.parentElement) : colour;
-  };
-  for (const one of all("body *:not(svg *)")) {
-    if (![...one.childNodes].some(node => node.nodeType === Node.TEXT_NODE && node.data.trim())) continue;
-    const ratio = light(getComputedStyle(one).color) / light(ground(one));
-    if (Math.max(ratio, 1 / ratio) < 4.5) faults.push(`"${one.textContent}" is too faint.`);
-  }
   return faults;
 }"""
 MARKUP = "</textarea></title>\"'><b id=mine>{{ 7 * 7 }} {0} &amp;" + "w" * 60
+RUN_AXE = """async () => (await axe.run({resultTypes: ["violations"]})).violations
+  .map(({id, nodes}) => `${id}: ${nodes[0].html.slice(0, 200)} ${nodes[0].failureSummary}`)"""
 
 
-def test_every_page_is_usable_on_a_phone_empty_and_full(engine, supplier, site, open_as):
-    page = open_as("lead")
-    page.set_viewport_size(PHONE)
+def test_every_page_passes_axe_and_fits_a_phone(engine, supplier, site, open_as):
+    if not AXE.exists():
+        pytest.skip("Install npm (apt-get install npm), and run `make axe`.")
+    page, faults = open_as("lead", viewport=PHONE), {}
+    page.add_init_script(path=AXE)
 
-    def audit(pages, **cases):
-        for name, (who, path) in pages.items():
-            reply = site.visit(page, who, path.format(**cases))
-            assert (name, reply.status, page.evaluate(AUDIT)) == (name, int(name) if name.isdigit() else 200, [])
+    def audit(name):
+        if found := page.evaluate(AUDIT) + page.evaluate(RUN_AXE):
+            faults[name] = found
 
-    audit(screenshots.EMPTY)
-    audit(screenshots.FULL, **sample.two_weeks(engine, supplier))
+    screenshots.gallery(page, site, engine, supplier, audit)
+    assert faults == {}
 
 
 def test_what_people_and_definitions_say_stays_text(sqlite_url, site, open_as, monkeypatch):

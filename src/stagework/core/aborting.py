@@ -26,12 +26,15 @@ def abort(turn: Turn, *, rollback: bool) -> None:
 
 def abort_for_parent(turn: Turn) -> None:
     """End a child that has outlived what it was started for."""
-    lineage = [*turn.ancestors(), turn.state]
+    lineage, earlier = [*turn.ancestors(), turn.state], len(turn.events)
     if not any(above.rollback and above.rollback.reaches(below.link) for above, below in pairwise(lineage)):
         abort(turn, rollback=lineage[-2].status != "aborted")  # else the parent was told to undo nothing
     elif turn.state.status == "running":  # the ancestor undoes its steps, in one order with all the others
         turn.open_event(Cause.ABORT)
         _end(turn)
+    if event := next((one for one in turn.events[earlier:] if one.cause == Cause.ABORT and not one.why), None):
+        why = reasons.PARENT_ABORTED if lineage[-2].status == "aborted" else reasons.PARENT_MOVED_ON
+        event.set_note(why.reason())
 
 
 def _end(turn: Turn) -> None:

@@ -611,6 +611,14 @@ BRANCH_OPENED = Wording(
     console="It has {count:part|parts}<, {at_once} at a time>.",
 )
 QUERY_LEFT_OUT = Wording("query-left-out", "A query's result was left out.< {fault}>", withheld=["fault"])
+PARENT_ABORTED = Wording(
+    "parent-aborted", "Its parent was aborted.", console="It was stopped because the case that started it was."
+)
+PARENT_MOVED_ON = Wording(
+    "parent-moved-on",
+    "Its parent left the stage that started it.",
+    console="It was stopped because the case that started it has moved on.",
+)
 RESULT_LATE = Wording("result-late", "The result came after the job had ended, or had passed to another worker.")
 RESULT_KEPT = Wording("result-kept", "The result came too late to be used. A rollback undoes the step.")
 NOT_UNDONE = Wording("not-undone", "These steps were left as they are: {places:list}.")

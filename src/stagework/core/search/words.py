@@ -7,6 +7,8 @@ from stagework.core.state import Values
 from stagework.definition.graph import Graph
 
 MAX_TEXT = 200  # characters, up to which a value is short
+# A text field with one of these names says what its instance is called, the earlier name first.
+NAMING = ("title", "name", "subject", "summary", "headline", "label", "purpose", "description")
 
 # Letters that people type as plain ones, though Unicode does not divide them into a letter and an accent.
 _PLAIN = {"æ": "ae", "đ": "d", "ð": "d", "ħ": "h", "\u0131": "i", "ł": "l", "ø": "o", "œ": "oe", "þ": "th"}
@@ -47,5 +49,9 @@ def short_texts(graph: Graph, key: str | None, fields: Values) -> Iterator[tuple
     if key:
         yield "", key
     for name, node in graph.fields.items():
-        if node.shape.kind == "string" and type(text := fields.get(name)) is str and len(text) <= MAX_TEXT:
+        if type(text := fields.get(name)) is not str:
+            continue
+        if name in NAMING and node.shape.kind in ("string", "text"):
+            yield name, text[:MAX_TEXT]  # whoever has read a name must find its instance by it
+        elif node.shape.kind == "string" and len(text) <= MAX_TEXT:
             yield name, text

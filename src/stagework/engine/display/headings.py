@@ -7,6 +7,7 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any
 
+from stagework.core.search.words import NAMING
 from stagework.definition.document.specs import title_of
 from stagework.definition.graph import Graph
 from stagework.engine.application.names import Names, in_fields
@@ -16,7 +17,6 @@ from stagework.values.plain import same
 from stagework.values.shapes import Shape
 
 ANYTHING = Shape("json")
-_NAMING = ("title", "name", "subject", "summary", "headline", "label", "purpose", "description")
 
 
 def is_empty(value: Any) -> bool:
@@ -106,7 +106,7 @@ def heading(graph: Graph, instance: Instance[Any], times: Times, names: Names) -
     filled = {name: node for name, node in graph.fields.items() if not is_empty(values.get(name))}
     texts = [name for name, node in filled.items() if node.shape.kind in ("string", "text") and not node.shape.choices]
     texts = [name for name in texts if str(values[name]).strip()]
-    candidates = [name for name in _NAMING if name in texts] + [name for name in filled if name == graph.subject]
+    candidates = [name for name in NAMING if name in texts] + [name for name in filled if name == graph.subject]
     # Only what it started with: the name must not change when someone fills in a reason.
     given = [] if instance.key else [name for name in texts if filled[name].input == "anyone"]
     given = [name for name in given if name not in graph.people_fields]

@@ -49,7 +49,7 @@ class Listing:
         graphs = page.access.workflows
         self.graph = graphs.get(self.workflow or (next(iter(graphs)) if len(graphs) == 1 else ""))
         self.filters = [control for node in self._filtered_fields() for control in self._controls(node)]
-        self._conditions = [*filter(None, map(self._condition, self.filters))]
+        self._conditions = [one for one in map(self._condition, self.filters) if one is not None]
 
     # What it asks of the engine.
 

@@ -15,7 +15,7 @@ from starlette.datastructures import FormData
 
 from stagework.engine.display.headings import clipped, words
 from stagework.values.files import File
-from stagework.web.console.controls import Control, plain_breaks
+from stagework.web.console.controls import MAX_ROWS, Control, plain_breaks
 from stagework.web.translation import _
 
 Marks = dict[str, list[str]]  # by control: the digest of the whole, and for a list, then that of each member
@@ -147,23 +147,35 @@ def _cells(name: str, all_marks: Marks) -> dict[str, str]:
 
 
 def _paired(old: dict[str, dict[str, str]], new: dict[str, dict[str, str]]) -> dict[str, str]:
-    """For each present row, the row that it was: the one with its key, or else the most alike."""
-    scored = []
-    for n, (name, cells) in enumerate(new.items()):
-        for m, (old_name, old_cells) in enumerate(old.items()):
-            shared = len(cells.items() & old_cells.items())
-            if cells.get("") == old_cells.get("") and (shared or cells == old_cells):
-                scored.append((cells != old_cells, -shared, abs(n - m), name, old_name))
+    """For each present row, the row that it was: one that is equal, or has its key, or else is the most alike.
+
+    A wrong guess would put a change into another row. So a row that is as like one as another stays unpaired, unless
+    no row has moved.
+    """
     pairs: dict[str, str] = {}
-    for *_rank, name, old_name in sorted(scored):
-        if name not in pairs and old_name not in pairs.values():
+    for name, cells in new.items():
+        equal = [one for one in old if old[one] == cells and one not in pairs.values()]
+        if equal:
+            pairs[name] = name if name in equal else equal[0]
+    is_in_place = old.keys() == new.keys() and all(name == old_name for name, old_name in pairs.items())
+    likeness = {
+        (name, old_name): len(new[name].items() & old[old_name].items())
+        for name in new.keys() - pairs.keys()
+        for old_name in old.keys() - pairs.values()
+        if new[name].get("") == old[old_name].get("")
+    }
+    for (name, old_name), shared in likeness.items():
+        rivals = [likeness.get((name, other), 0) for other in old if other != old_name]
+        rivals += [likeness.get((other, old_name), 0) for other in new if other != name]
+        best = max(rivals, default=0)
+        if shared > best or (shared == best and is_in_place and name == old_name):
             pairs[name] = old_name
     return pairs
 
 
 def _fill_rows(control: Control, form: FormData, was: Marks) -> None:
     rows = {key: row for key, row in control.parts.items() if row.value is not None}
-    old = {name: _cells(name, was) for name in _row_names(control.name, was)}
+    old = {name: _cells(name, was) for name in _row_names(control.name, was)[:MAX_ROWS]}
     new = {row.name: _cells(row.name, marks(row)) for row in rows.values()}
     pairs, given = _paired(old, new), _row_names(control.name, form)
     kept = {}
