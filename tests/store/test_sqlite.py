@@ -116,7 +116,7 @@ def test_a_transaction_that_read_too_early_is_told_what_to_do(sqlite_url):
 @pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere an idle worker polls.")
 def test_an_idle_worker_is_woken_by_another_connections_commit(sqlite_url):
     written = threading.Event()
-    with Engine(sqlite_url) as engine, closing(sqlite3.connect(sqlite_url, isolation_level=None)) as other:
+    with Engine(sqlite_url) as engine, closing(sqlite3.connect(address(sqlite_url), isolation_level=None)) as other:
         engine.upgrade()
         other.execute("create table notes (text)")
         with closing(engine._runtime.database.watch(written.set)) as watch:
