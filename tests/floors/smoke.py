@@ -70,6 +70,7 @@ def check_command_line():
     assert "1200.50" in command("show", "ada")
     assert json.loads(command("start", POSTS, "title=Hello", "--json"))["stage"] == "draft"
     assert "</svg>" in command("diagram", LOANS, "--format", "svg")
+    assert "proved" in command("verify", LOANS)
 
 
 def check_web():

@@ -22,6 +22,7 @@ class ExitCode(IntEnum):
     REFUSED = 5
     CONFLICT = 6
     DATABASE = 7
+    UNDECIDED = 8
     INTERRUPTED = 130
     CLOSED_PIPE = 141
 

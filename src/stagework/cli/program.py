@@ -26,6 +26,7 @@ COMMANDS = {
     "Build": {
         "run": ("run:run", "Take one instance through a workflow, acting at a prompt."),
         "check": ("definitions:check", "List a workflow's problems, and what a deploy would break."),
+        "verify": ("proving:verify", "Prove that no instance gets stuck, and that no run breaks a rule."),
         "diagram": ("definitions:diagram", "Draw a workflow as Mermaid, DOT or SVG."),
     },
     "Act": {

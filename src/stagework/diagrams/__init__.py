@@ -11,14 +11,38 @@ from stagework.diagrams.picture import Direction
 from stagework.diagrams.traffic import Flow, traffic_picture
 from stagework.errors import InvalidInput, suggest
 
-__all__ = ["FORMATS", "Direction", "Drawing", "Flow", "Format", "Overlay", "Trail", "diagram", "svg", "traffic_picture"]
+__all__ = [
+    "FORMATS",
+    "SUFFIXES",
+    "Direction",
+    "Drawing",
+    "Flow",
+    "Format",
+    "Overlay",
+    "Trail",
+    "diagram",
+    "svg",
+    "traffic_picture",
+]
 
 Format = Literal["mermaid", "dot", "svg"]
 FORMATS: tuple[Format, ...] = ("mermaid", "dot", "svg")
+SUFFIXES: dict[str, Format] = {
+    ".mmd": "mermaid",
+    ".mermaid": "mermaid",
+    ".md": "mermaid",
+    ".dot": "dot",
+    ".gv": "dot",
+    ".svg": "svg",
+}
 
 
-def diagram(graph: Graph, format: Format = "mermaid", *, direction: Direction = "down") -> str:
+def diagram(
+    graph: Graph, format: Format = "mermaid", *, direction: Direction = "down", trail: Trail | None = None
+) -> str:
     """The source of a diagram, which is the same every time. SVG needs the `svg` extra."""
     if format not in FORMATS:
         raise InvalidInput(f"There is no diagram format {format!r}. {suggest(format, FORMATS)}")
-    return {"mermaid": mermaid, "dot": dot, "svg": svg}[format](graph, direction=direction)
+    if format == "svg":
+        return svg(graph, direction=direction, trail=trail)
+    return {"mermaid": mermaid, "dot": dot}[format](graph, direction=direction, trail=trail)

@@ -3,8 +3,9 @@
 from html import escape
 
 from stagework.definition.graph import Graph
+from stagework.diagrams.drawing.live import Trail, followed
 from stagework.diagrams.lettering import wrap
-from stagework.diagrams.palette import ARROWS, BOXES, INK, PAPER, QUIET
+from stagework.diagrams.palette import ACCENT, ARROWS, BOXES, INK, PAPER, QUIET
 from stagework.diagrams.picture import Box, Direction, picture_of
 
 _SHAPES = {
@@ -17,28 +18,32 @@ _SHAPES = {
 }
 _STROKES = {"flow": "solid", "action": "solid", "timeout": "dashed", "error": "dotted"}
 _WIDTH = 180
+_MARKED = f'color="{ACCENT}", penwidth=3'
 
 
-def dot(graph: Graph, *, direction: Direction = "down") -> str:
+def dot(graph: Graph, *, direction: Direction = "down", trail: Trail | None = None) -> str:
     picture = picture_of(graph, direction)
+    boxes, arrows = followed(picture, trail) if trail else ((), ())
     ids = [_id(number, box) for number, box in enumerate(picture.boxes)]
     lines = [
         f"graph [rankdir={'TB' if direction == 'down' else 'LR'}, nodesep=0.45, ranksep=0.4, pad=0.2]",
         f'node [shape=box, fontname=Helvetica, fontsize=13, fontcolor="{INK}", margin="0.2,0.1"]',
         "edge [fontname=Helvetica, fontsize=11, arrowsize=0.7]",
     ]
-    for name, box in zip(ids, picture.boxes, strict=True):
+    for number, (name, box) in enumerate(zip(ids, picture.boxes, strict=True)):
         look = BOXES[box.kind]
         rows = [f"<b>{row}</b>" for row in _rows(box.title, 13)]
         rows += [row for note in box.notes for row in _small(note.text)]
         rows += [_branches(box)] if box.branches else []
         label = "" if box.kind == "start" else _label(rows)
-        lines.append(f'{name} [{_SHAPES[box.kind]}, color="{look.line}", fillcolor="{look.fill}"{label}]')
-    for arrow in picture.arrows:
+        line = _MARKED if number in boxes else f'color="{look.line}"'
+        lines.append(f'{name} [{_SHAPES[box.kind]}, {line}, fillcolor="{look.fill}"{label}]')
+    for number, arrow in enumerate(picture.arrows):
         look, rows = ARROWS[arrow.kind], []
         for caption in arrow.captions:
             rows += _rows(caption.text, 11) + [row for detail in caption.details for row in _small(detail)]
-        style = f'style={_STROKES[arrow.kind]}, color="{look.line}", fontcolor="{look.text}"'
+        line = _MARKED if number in arrows else f'color="{look.line}"'
+        style = f'style={_STROKES[arrow.kind]}, {line}, fontcolor="{look.text}"'
         lines.append(f"{ids[arrow.source]} -> {ids[arrow.target]} [{style}{_label(rows)}]")
     return "digraph workflow {\n" + "".join(f"    {line}\n" for line in lines) + "}\n"
 

@@ -3,7 +3,8 @@
 import re
 
 from stagework.definition.graph import Graph
-from stagework.diagrams.palette import ARROWS, BOXES, INK, PAPER
+from stagework.diagrams.drawing.live import Trail, followed
+from stagework.diagrams.palette import ACCENT, ARROWS, BOXES, INK, PAPER
 from stagework.diagrams.picture import Box, BoxKind, Direction, picture_of
 
 _SHAPES = {
@@ -22,7 +23,7 @@ _SPECIAL = re.compile(r"[^\w ,()=>?'.:\x80-\U0010ffff-]|_|^[->]|\.(?!\d)|(?<=^\d
 _INSIDE_CODE = re.compile(r"(?<=\\)(?=n)|(?<=\$)(?=\$)|(?<=:)(?=fa-)|(?<=ﬂ)(?=°)|(?<=¶)(?=ß)")
 
 
-def mermaid(graph: Graph, *, direction: Direction = "down") -> str:
+def mermaid(graph: Graph, *, direction: Direction = "down", trail: Trail | None = None) -> str:
     picture = picture_of(graph, direction)
     ids = [_id(number, box) for number, box in enumerate(picture.boxes)]
     lines = []
@@ -43,6 +44,12 @@ def mermaid(graph: Graph, *, direction: Direction = "down") -> str:
         numbers = [str(number) for number, arrow in enumerate(picture.arrows) if arrow.kind == marked]
         if numbers and look.dashes:
             lines.append(f"linkStyle {','.join(numbers)} stroke:{look.line},stroke-dasharray:{look.dashes}")
+    if trail:
+        boxes, arrows = followed(picture, trail)
+        for marked_box in sorted(boxes):
+            width = 6 if picture.boxes[marked_box].stage == trail.current else 3
+            lines.append(f"style {ids[marked_box]} stroke:{ACCENT},stroke-width:{width}px")
+        lines.append(f"linkStyle {','.join(map(str, sorted(arrows)))} stroke:{ACCENT},stroke-width:3px")
     return f"flowchart {'TB' if direction == 'down' else 'LR'}\n" + "".join(f"    {line}\n" for line in lines)
 
 

@@ -1,33 +1,28 @@
 """The commands that work on definitions."""
 
 from dataclasses import asdict
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 from stagework import diagrams
+from stagework.cli.commands import proving
 from stagework.cli.failures import ExitCode, LoadError, UsageError, described, print_error
 from stagework.cli.options import WorkflowName, words
 from stagework.cli.session import Session
 from stagework.cli.source import Source, is_module
 from stagework.cli.terminal import Terminal
 from stagework.definition.graph import Graph
-from stagework.diagrams import Direction, Format
+from stagework.diagrams import SUFFIXES, Direction, Format
 from stagework.engine.upkeep_views import Check
 from stagework.errors import DefinitionError, Problem
 from stagework.values.durations import counted
 
 _CHECK = "FILE..."
 _DIAGRAM = "[FILE] [WORKFLOW]"
-_SUFFIXES: dict[str, Format] = {
-    ".mmd": "mermaid",
-    ".mermaid": "mermaid",
-    ".md": "mermaid",
-    ".dot": "dot",
-    ".gv": "dot",
-    ".svg": "svg",
-}
+_PROOF_TIME = timedelta(seconds=4)  # for all the workflows together
 
 
 def check(
@@ -35,9 +30,11 @@ def check(
     arguments: Annotated[list[str] | None, words(_CHECK)] = None,
     live: Annotated[bool, Option("--live", help="The same as --db with no value: the usual database.")] = False,
     strict: Annotated[bool, Option("--strict", help="Exit with 1 on what is legal but suspect, too.")] = False,
+    verify: Annotated[bool, Option(help="Also try to prove each workflow, for a few seconds.")] = True,
 ) -> ExitCode:
     """With --db it also compares the code with the running instances, and exits with 1 if any would be stranded,
-    lack its code or no longer fit its data class. It writes nothing.
+    lack its code or no longer fit its data class. It writes nothing. With the extra `verify`, it also exits with 1
+    if it finds a run that would break a rule.
     """
     session.files += session.read(arguments, "FILE [MODULE...]")
     terminal = session.terminal
@@ -50,12 +47,20 @@ def check(
             print_error(fault, terminal)
         return ExitCode.DEFINITION
     findings = {name: workflow.findings() for name, workflow in session.workflows.items()}
+    proofs = {}
     for name, suspects in findings.items():
         _print_findings(terminal, session.workflows[name].graph, suspects)
+        if verify and proving.has_solver():
+            proofs[name] = proof = proving.proof_of(session, name, _PROOF_TIME / len(findings))
+            if proof.verdict != "proved":
+                terminal.say(*proving.headline(proof), ", by a short search. `stagework verify` makes a full one.")
+                proving.print_answers(terminal, proof)
     compared = _compare(session) if live or session.db is not None else None
     ok = (compared is None or compared.ok) and not (strict and any(findings.values()))
+    ok &= not any(proof.broken or (strict and proof.verdict == "refuted") for proof in proofs.values())
     workflows: list[dict[str, Any]] = [
         {"name": name, "version": session.workflows[name].version, "findings": [*map(asdict, suspects)]}
+        | ({"proof": proofs[name].to_dict()} if name in proofs else {})
         for name, suspects in findings.items()
     ]
     terminal.result({"ok": ok, "workflows": workflows, "instances": compared and compared.to_dict()})
@@ -110,7 +115,7 @@ def diagram(
     """Without FILE, it draws the newest version of WORKFLOW in the database."""
     graph = _graph(session, session.read(arguments, _DIAGRAM), workflow)
     suffix = output.suffix.lower() if output else ".mmd"
-    if (format := format or _SUFFIXES.get(suffix)) is None:
+    if (format := format or SUFFIXES.get(suffix)) is None:
         raise UsageError(f"No format has the suffix {suffix!r}. Use .svg, .dot, .mmd or .md, or give --format.")
     text = diagrams.diagram(graph, format, direction=direction).rstrip("\n") + "\n"
     if output:

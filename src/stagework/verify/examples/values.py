@@ -1,0 +1,124 @@
+"""Giving a series of moves real values, people and times."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from stagework.core.actor import Actor
+from stagework.values.shapes import Shape
+from stagework.verify.conditions import scales
+from stagework.verify.conditions.symbols import Flag, Outside, Scalar, Unknown, Unread, person_number
+from stagework.verify.logic.regions import Region
+from stagework.verify.logic.solver import Frame
+from stagework.verify.logic.terms import Number
+from stagework.verify.model.model import Model
+from stagework.verify.model.moves import Move
+from stagework.verify.model.run import Call
+from stagework.verify.model.samples import sample
+
+_NAMES = ("ann", "bob", "cem", "dia", "eli", "fay", "gus", "hal", "ida", "jon", "kim", "lea", "max", "nia", "oli")
+
+
+@dataclass(frozen=True)
+class Script:
+    """All that a `Replay` is given."""
+
+    calls: tuple[Call, ...]
+    begins: datetime
+    roles: tuple[str, ...]  # that everyone in the directory has
+
+
+def script_for(model: Model, moves: Sequence[Move], goal: Region) -> Script | None:
+    """`goal` holds after the last move. None if no real values make them all, as when a product is not what it was."""
+    solver = model.explorer.solver
+    frames, facts, wishes = [Frame(solver, "0")], [], []
+    for number, move in enumerate(moves, 1):
+        frame, change = frames[-1], move.change
+        facts += [frame.formula(change.guard), *(frame.product(*product) for product in move.products)]
+        wishes += [frame.formula(wish) for wish in move.wishes if wish.mentions]
+        values = {variable: frame.assigned(value) for variable, value in change.values.items()}
+        kept = {variable: value for variable, value in frame.values.items() if variable.bit & change.kept}
+        frames.append(Frame(solver, str(number), kept | values))
+    facts.append(frames[-1].formula(goal))
+    if (solution := solver.solve(facts, frames, wishes)) is None:
+        return None
+    caster, calls = _Caster(model, solution), []
+    try:
+        for move, frame in zip(moves, frames, strict=False):
+            calls += caster.calls(move, frame)
+        begins = scales.moment(frames[0].number_in(solution, moves[0].now))
+    except OverflowError:  # a time beyond the year 9999
+        return None
+    return Script(tuple(calls), begins, tuple(model.cast.all_roles))
+
+
+class _Caster:
+    def __init__(self, model: Model, solution: Any) -> None:
+        self._solution, self._explorer = solution, model.explorer
+        self._texts: dict[Number, str] = {code: text for text, code in model.explorer.texts.items()}
+        self._variants: dict[tuple[str, Number], int] = {}
+        self._names: dict[int, str] = {}  # by their numbers in the present step
+        self._count = 0
+        people = (node.shape for node in model.usage.fields if node.name in model.explorer.people_fields)
+        self._families = {part.family for shape in people for part in shape.walk()}
+
+    def calls(self, move: Move, frame: Frame) -> list[Call]:
+        self._move, self._frame = move, frame
+        for call in move.calls:  # whoever acts is named before those whom they name
+            self._value(call.keywords.get("actor"))
+        calls = [Call(one.method, self._value(one.args), self._value(one.keywords)) for one in move.calls]
+        self._names = {new: self._name(old) for old, new in move.people.items()}
+        return calls
+
+    def _name(self, number: int) -> str:
+        while number not in self._names:
+            self._count += 1
+            name = _NAMES[self._count - 1] if self._count <= len(_NAMES) else f"person-{self._count}"
+            if "uuid" in self._families:
+                name = str(UUID(int=self._count, version=4))
+            elif "number" in self._families:
+                name = str(self._count)
+            if name not in self._explorer.texts and name not in self._explorer.named:
+                self._names[number] = name
+        return self._names[number]
+
+    def _value(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self._value(member) for key, member in value.items()}
+        if isinstance(value, list | tuple):
+            return type(value)(map(self._value, value))
+        if isinstance(value, Actor):
+            attributes = self._value(self._move.memory.get(("attributes", value.id)))
+            return Actor(self._value(value.id), value.roles, attributes=attributes, kind=value.kind)
+        if (number := person_number(value)) is not None:
+            return type(value)(self._name(number))
+        if isinstance(value, Outside):
+            return self._outside(value)
+        if isinstance(value, Unread | Unknown):
+            return sample(value.shape) if value.shape else []
+        if isinstance(value, Scalar | Flag) and self._frame.holds_in(self._solution, value.null):
+            return None
+        if isinstance(value, Flag):
+            return self._frame.holds_in(self._solution, value.true)
+        return self._scalar(value) if isinstance(value, Scalar) else value
+
+    def _outside(self, value: Outside) -> dict[str, Any]:
+        made: dict[str, Any] = {}
+        for (*parents, name), member in sorted(value.read.items(), key=lambda pair: -len(pair[0])):
+            holder = made
+            for parent in parents:
+                holder = holder.setdefault(parent, {})
+            holder.setdefault(name, self._value(member))
+        return made
+
+    def _scalar(self, value: Scalar) -> Any:
+        number = self._frame.number_in(self._solution, value.term)
+        if value.kind not in ("text", "opaque"):
+            return scales.value_of(value.kind, number)
+        if value.kind == "text" and number in self._texts:
+            return self._texts[number]
+        variant = self._variants.setdefault((value.kind, number), len(self._variants))
+        made = sample(value.shape or Shape("string"), variant)
+        return self._texts.setdefault(number, made) if value.kind == "text" else made

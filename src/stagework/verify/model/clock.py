@@ -1,0 +1,269 @@
+"""Time. The core's own clock stands still, and the model says which timer is the next to ring.
+
+Where only one stage's timers run at a time, their order is all that matters. Otherwise the present and each timer's
+beginning are variables like any other. A delay in business time has no fixed length, so it is compared only with
+others in the same unit, and which of two such units ends first is not known.
+"""
+
+from dataclasses import dataclass
+from dataclasses import replace as with_fields
+from fractions import Fraction
+from functools import cache
+from typing import Any
+
+from stagework.core import commands
+from stagework.core.state import State
+from stagework.core.timers import firings_of
+from stagework.core.variables import evaluate
+from stagework.core.writes import read
+from stagework.definition.conditions import Condition
+from stagework.definition.graph import EveryNode, TimeoutNode, Timer
+from stagework.groq import nodes as n
+from stagework.values.durations import SECOND, Delay, Elapsed
+from stagework.values.shapes.kinds.times import DueDate, duration_in
+from stagework.verify.conditions.paths import Abandoned
+from stagework.verify.conditions.scales import DAY, stored_term
+from stagework.verify.conditions.symbols import Scalar, Symbol
+from stagework.verify.logic.regions import EVERYTHING
+from stagework.verify.logic.terms import Term, exact
+from stagework.verify.model import results
+from stagework.verify.model.model import Model
+from stagework.verify.model.renaming import ROOT, Place
+from stagework.verify.model.run import Call, Run
+from stagework.verify.model.stand_ins import BACKDATED, NOW, RUNG
+from stagework.verify.model.usage import syntax_of
+
+TIMING = "it is not known which deadline comes first, since they count time in different ways"
+_STOPWATCH = Elapsed(1)
+
+
+@dataclass(slots=True)
+class Deadline:
+    member: str
+    timer: TimeoutNode | None  # None: the end of the window for an undo
+    due: Term | None  # in `unit`; None if it is not known
+    unit: Delay = _STOPWATCH
+    earliest: Term | None = None  # for one that is not known: until then, it has surely not come
+    may_be_overdue: bool = False  # as soon as it is set
+
+    @property
+    def is_moving(self) -> bool:
+        return self.timer is None or self.timer.edge is not None
+
+    @property
+    def is_binding(self) -> bool:
+        """Whether nothing else can happen once it has come. One that a field can move may have rung already."""
+        return self.is_moving or not (self.timer and (self.timer.field or self.timer.count))
+
+    @property
+    def rank(self) -> int:
+        """Of two at one instant, the core takes a move first, and then an escalation."""
+        return -1 if self.timer is None else 0 if self.timer.edge else 1 if self.timer.assign else 2
+
+
+def _seconds(micros: int) -> Term:
+    return Term(exact(Fraction(micros, SECOND)))
+
+
+class Clock:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._count = cache(lambda count: model.stand_ins.condition(count, results.value))
+
+    def timeouts(self, state: State) -> list[TimeoutNode]:
+        timers = self.model.graphs[state.version].stages[state.stage].timers if state.status == "running" else ()
+        return [timer for timer in timers if isinstance(timer, TimeoutNode) and not timer.is_target]
+
+    def window(self, state: State) -> int | None:
+        """How long the latest move can be undone."""
+        undo = state.undo
+        return (
+            self.model.graphs[state.version].action(undo.stage, undo.activity, undo.action).undo_window
+            if undo
+            else None
+        )
+
+    # What is pending.
+
+    def pending(self, run: Run) -> list[Deadline]:
+        found = []
+        for id, state in run.family.members.items():
+            entered = run.clocks.get((id, "entered"), Term())
+            if (window := self.window(state)) is not None:
+                found.append(Deadline(id, None, entered + _seconds(window)))
+            for timer in self.timeouts(state):
+                is_paused = state.stage in timer.paused_in and not (timer.field or timer.count)
+                if not (is_paused or firings_of(run.turn(id), timer)):
+                    origin = run.clocks[id, "origin", timer.name] if timer.of_workflow else entered
+                    found += filter(None, [self._deadline(run, id, timer, origin)])
+        return found
+
+    def _deadline(self, run: Run, id: str, timer: TimeoutNode, origin: Term) -> Deadline | None:
+        path, after, slack = run.path, timer.after or Elapsed(0), 0
+        if field := timer.field:
+            if (value := path.resolved(read(run.turn(id), field.scope, field.name, None))) is None:
+                return None
+            origin = value.term if isinstance(value, Scalar) else stored_term(field.shape, value)
+            if field.shape.family == "date":
+                origin = (origin + Term(int(isinstance(field.shape.rules, DueDate)))) * DAY
+                slack = DAY if run.graph(id).zone else 0
+        length: Term | None = _seconds(after.amount) if isinstance(after, Elapsed) else Term(after.amount)
+        if timer.count:
+            if (count := path.resolved(evaluate(run.turn(id), self._count(timer.count)))) is None:
+                return None
+            length = _length(count, after)
+        if length is None:
+            return Deadline(id, timer, None, may_be_overdue=True)
+        if not isinstance(after, Elapsed):
+            if not self.model.is_timed and after.amount > 0:
+                return Deadline(id, timer, length, with_fields(after, amount=1))
+            is_later = path.decide(path.space.compare(length, ">", Term()))
+            earliest = origin - Term(slack) if is_later and field else None
+            return Deadline(id, timer, None, earliest=earliest, may_be_overdue=bool(field) or not is_later)
+        if slack or (timer.paused_in and (field or timer.count)):
+            return Deadline(id, timer, None, earliest=origin + length - Term(slack), may_be_overdue=True)
+        return Deadline(id, timer, origin + length)
+
+    def require_not_overdue(self, run: Run) -> None:
+        """What is overdue comes before any command."""
+        path = run.path
+        for one in self.pending(run):
+            if one.due is not None and one.is_binding:
+                path.assume(path.space.compare(path.now, "<", one.due))
+            elif one.is_binding and one.may_be_overdue:
+                self._doubt_unless_early(run, one)
+
+    def _doubt_unless_early(self, run: Run, deadline: Deadline) -> None:
+        path = run.path
+        if deadline.earliest is None or not path.decide(path.space.compare(path.now, "<", deadline.earliest)):
+            path.doubts.append(TIMING)
+
+    # Letting time pass.
+
+    def ring_next(self, run: Run) -> None:
+        """The earliest of the binding deadlines comes."""
+        path, first = run.path, dict[Any, Deadline]()
+        for one in self.pending(run):
+            if one.is_binding:
+                unit = id(one) if one.due is None else one.unit
+                first[unit] = one if unit not in first or self._is_before(run, one, first[unit]) else first[unit]
+        if not first:
+            raise Abandoned
+        *others, last = first.values()
+        winner = next((one for one in others if path.decide(path.region("?", TIMING))), last)
+        if self.model.is_timed:
+            self._advance(run, self._instant(run, winner, first.get(_STOPWATCH)))
+        self._ring(run, winner.member, winner.timer)
+
+    def _is_before(self, run: Run, one: Deadline, earlier_declared: Deadline) -> bool:
+        path = run.path
+        assert one.due is not None and earlier_declared.due is not None
+        if one.member != earlier_declared.member and path.decide(
+            path.space.compare(one.due, "==", earlier_declared.due)
+        ):
+            return path.decide(path.region("?", TIMING))
+        return path.decide(
+            path.space.compare(one.due, "<=" if one.rank < earlier_declared.rank else "<", earlier_declared.due)
+        )
+
+    def _instant(self, run: Run, deadline: Deadline, limit: Deadline | None) -> Term:
+        path, compare = run.path, run.path.space.compare
+        if deadline.due is not None:
+            if self.clocked(run):  # a condition may come true on the way, which `wait` sees to
+                path.assume(compare(path.now, ">=", deadline.due))
+            return deadline.due if path.decide(compare(path.now, "<", deadline.due)) else path.now
+        instant = Term.of(path.variable("time", "real", TIMING))
+        is_in_time = compare(instant, "<=", limit.due) if limit and limit.due else EVERYTHING
+        return instant if path.decide(compare(instant, ">=", path.now) & is_in_time) else path.now
+
+    def ring_early(self, run: Run, id: str, timer: Timer) -> None:
+        """A timer that binds nothing: one that repeats, or a reminder that a field can move."""
+        path, pending = run.path, self.pending(run)
+        if isinstance(timer, TimeoutNode):
+            own = next((one for one in pending if one.timer is timer and one.member == id), None)
+            path.assume(path.space.compare(path.now, ">=", own.due) if own and own.due else EVERYTHING)
+            if own is None:
+                raise Abandoned
+        is_sure = isinstance(timer, EveryNode) and not (timer.until or timer.zone or timer.paused_in)
+        if not is_sure or self.model.is_timed or any(one.is_moving for one in pending):
+            path.doubts.append(TIMING)
+        self._ring(run, id, timer)
+
+    def _ring(self, run: Run, id: str, timer: Timer | None) -> None:
+        state = run.family[id].copy()
+        if timer is None:
+            call, state.undo = run.record("wait_for_undo_to_end", id), None
+        else:
+            call, state.wake_at, run.path.memory[RUNG] = run.record("wait_for", id, timer.name), NOW, timer.name
+            if timer.of_workflow:
+                state.started_at = BACKDATED
+            else:
+                state.visit.entered_at = BACKDATED
+        run.family.put(state)
+        run.apply(commands.Wake(instance=id))
+        run.calls.append(call)
+
+    def wait(self, run: Run) -> None:
+        """Some time passes, up to the next deadline."""
+        path, before, pending = run.path, run.path.now, self.pending(run)
+        span = Term.of(path.variable("time", "real"))
+        path.assume(path.space.compare(span, ">", Term()))
+        self._advance(run, before + span)
+        for one in (one for one in pending if one.is_binding):
+            if one.due is None:
+                self._doubt_unless_early(run, one)
+            else:
+                path.assume(path.space.compare(path.now, "<=", one.due))
+        for id, conditions in self.clocked(run).items():
+            nodes = [node for condition in conditions for node in syntax_of(condition)]
+            if sum(isinstance(node, n.Variable) and node.name == "now" for node in nodes) > 1 or any(
+                isinstance(node, n.Range) for node in nodes
+            ):
+                path.doubts.append("a condition on the time may come true earlier. Use one Timeout for each deadline")
+            run.apply(commands.RecordChanged("", "", instance=id))  # which is the cascade, and nothing else
+        run.calls.append(Call("wait", (Scalar("stored duration", span),)))
+
+    def clocked(self, run: Run) -> dict[str, list[Condition]]:
+        """By member, the conditions of its cascade that read the time."""
+        stages = {
+            id: run.graph(id).stages[one.stage] for id, one in run.family.members.items() if one.status == "running"
+        }
+        return {id: [condition for _, condition in stage.clocked] for id, stage in stages.items() if stage.clocked}
+
+    def _advance(self, run: Run, now: Term) -> None:
+        for id, state in run.family.members.items():
+            for timer in run.graph(id).timers:
+                if state.stage in timer.paused_in and (place := (id, "origin", timer.name)) in run.clocks:
+                    run.clocks[place] += now - run.path.now
+        run.path.now = now
+
+    def after(self, run: Run) -> dict[Place, Term]:
+        """The instants that are kept once a step is over."""
+        if not self.model.is_timed:
+            return {}
+        now, clocks = run.path.now, dict[Place, Term]()
+        clocks[ROOT, "now"] = now
+        for id, state in sorted(run.family.members.items()):
+            before = run.source.family.members.get(id)
+            has_stayed = before is not None and before.visit.number == state.visit.number
+            if self.window(state) is not None or any(
+                not (one.of_workflow or one.field) for one in self.timeouts(state)
+            ):
+                clocks[id, "entered"] = run.clocks.get((id, "entered"), now) if has_stayed else now
+            for timer in run.graph(id).timers if state.status == "running" or state.undo else ():
+                if isinstance(timer, TimeoutNode) and not timer.is_target:
+                    has_rung = timer.name in state.clocks and not (timer.field or timer.count)
+                    place = id, "origin", timer.name
+                    clocks |= {} if has_rung else {place: run.clocks.get(place, now)}
+        return clocks
+
+
+def _length(count: Any, after: Delay) -> Term | None:
+    """That of a delay which an expression gives: in seconds, or else in its own unit."""
+    if isinstance(count, Symbol):
+        kinds = ("number", "stored duration") if isinstance(after, Elapsed) else ("number", "decimal")
+        return count.term if isinstance(count, Scalar) and count.kind in kinds else None
+    try:
+        return _seconds(duration_in(count)) if isinstance(after, Elapsed) else None
+    except ValueError:
+        return None

@@ -1,0 +1,172 @@
+"""`Model`: all that is worked out about a workflow and its children before the search begins."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from stagework.core.facts import Program
+from stagework.definition import Workflow
+from stagework.definition.conditions.reads import members_read
+from stagework.definition.graph import ActionNode, BranchNode, Graph, Input, SpawnNode, TimeoutNode, Write
+from stagework.groq import nodes as n
+from stagework.values.plain import BadValues
+from stagework.values.validators import has_validators
+from stagework.verify.conditions.paths import Explorer, NotModelled
+from stagework.verify.model.bounds import LONGEST, ListBounds
+from stagework.verify.model.cast import Cast
+from stagework.verify.model.inputs import Inputs
+from stagework.verify.model.samples import sample
+from stagework.verify.model.situations import Situations
+from stagework.verify.model.stand_ins import StandIns
+from stagework.verify.model.usage import EVERY_NAME, Usage, has, parts_of, syntax_of
+
+
+def family_of(workflow: Workflow[Any], others: Iterable[Workflow[Any]]) -> list[Workflow[Any]]:
+    """The workflow, and then all that it may start. `others` are looked in for those that it only names."""
+    known, found = {one.name: one for one in others}, {workflow.name: workflow}
+    pending = [workflow]
+    while pending:
+        parent = pending.pop()
+        known |= {child.name: child for child in parent.children}
+        for spawn in parts_of(parent.graph) if parent.graph.spawns else ():
+            if isinstance(spawn, SpawnNode) and spawn.workflow in known and spawn.workflow not in found:
+                pending.append(found.setdefault(spawn.workflow, known[spawn.workflow]))
+    return list(found.values())
+
+
+class _EveryHandler(dict[str, Any]):
+    """The core asks only whether this process has an action's code. The model has a stand-in for all."""
+
+    def __contains__(self, place: object) -> bool:
+        return True
+
+
+class Model:
+    def __init__(self, workflows: list[Workflow[Any]], explorer: Explorer) -> None:
+        self.workflows, self.explorer = workflows, explorer
+        self.root = workflows[0].graph
+        self.graphs = {one.version: one.graph for one in workflows}
+        outside = (e.place for one in workflows for e in one.graph.effects.values() if e.place not in one.handlers)
+        self.usage = usage = Usage(list(self.graphs.values()), frozenset(outside))
+        self.cast, self.bounds = Cast(usage), ListBounds(usage)
+        self.inputs = Inputs(usage, self.bounds, self.cast.assignable)
+        self.situations = Situations(usage, self.inputs)
+        self.stand_ins = StandIns(usage)
+        self.programs = {
+            version: Program(self.stand_ins.graph(graph), None, _EveryHandler())
+            for version, graph in self.graphs.items()
+        }
+        for program in self.programs.values():
+            program.has_files = False
+        self.validated = {
+            one.version: one.data_class.names
+            for one in workflows
+            if one.data_class and has_validators(one.data_class.cls)
+        }
+        self.context_names = self._context_names()
+        self.closes_eagerly = self._closes_eagerly()
+        self.is_timed = self._is_timed()
+        self.irregular = explorer.space.variable("irregular", "irregular", "flag")
+        explorer.people_fields.update(*(graph.people_fields for graph in usage.graphs))
+        choices = (one.value for node in usage.fields for part in node.shape.walk() for one in part.choices)
+        for text in (*sorted(usage.all.texts), *(value for value in choices if isinstance(value, str))):
+            explorer.code(text)
+
+    def program_of(self, workflow: str, version: str | int | None) -> Program:
+        for one in self.workflows:
+            if one.name == workflow and version in (None, one.version):
+                return self.programs[one.version]
+        which = f"Version {version} of {workflow!r}" if version else f"The workflow {workflow!r}"
+        raise NotModelled(f"{which} is not at hand. Give it in `children=`, or its file on the command line.")
+
+    def _context_names(self) -> list[str]:
+        reading = [one for one in self.usage.conditions(self.root) if "context" in one.variables]
+        reading += [one for graph in self.usage.graphs[1:] for one in self.usage.conditions(graph)]
+        return sorted({name for one in reading for name in members_read(syntax_of(one), "context", [EVERY_NAME])})
+
+    def _closes_eagerly(self) -> bool:
+        """Whether a covered field may change in the very step in which an approval takes effect."""
+        watched = self.usage.watched
+        triggers = [action for action in self.usage.parts(ActionNode) if action.when]
+        if any(self.usage.parts(BranchNode)) or any(action.place for action in triggers):
+            return bool(watched)
+        return any(isinstance(op, Write) and op.field.name in watched for action in triggers for op in action.ops)
+
+    def _is_timed(self) -> bool:
+        """Whether more than one clock runs. If not, the order of a stage's timers is all that there is to time."""
+        timeouts = [timer for timer in self.usage.parts(TimeoutNode) if not timer.is_target]
+        if "now" in self.usage.all.variables or any(one.of_workflow or one.field or one.count for one in timeouts):
+            return True
+        spawned = {spawn.workflow for spawn in self.usage.parts(SpawnNode)}
+        of_children = parts_of([graph for graph in self.usage.graphs if graph.name in spawned])
+        return any(isinstance(part, TimeoutNode) or getattr(part, "undo_window", None) for part in of_children)
+
+    def blind_spots(self) -> dict[str, str]:
+        """What the model may have left out. Nothing can be proved while there is any."""
+        found = {}
+        if self.bounds.beyond and (lists := self.inputs.cut_lists):
+            remedy = f"Declare `max` under `validation` on {' and '.join(map(repr, lists))}, as {LONGEST} at most."
+            found["long lists"] = f"Lists longer than were tried may matter to {self.bounds.beyond}. {remedy}"
+        for condition in self.cast.about_roles:
+            if not _asks_for_named_roles(syntax_of(condition)):
+                found["roles"] = f"`{condition.label}` does not name the roles that it looks for. Write them out."
+        if EVERY_NAME in self.context_names:
+            found["context"] = "A condition reads all of `$context`. Read its members by name."
+        for workflow in self.workflows:
+            if names := self._changed_by_class(workflow):
+                cause = f"The data class of {workflow.name!r} has code that may set {' and '.join(map(repr, names))}."
+                found[f"{workflow.name}.data"] = f"{cause} Declare bounds and defaults as constants instead."
+        return found
+
+    def _changed_by_class(self, workflow: Workflow[Any]) -> list[str]:
+        """A validator may change what an op has written, and a default may be computed."""
+        if (data := workflow.data_class) is None:
+            return []
+        graph, names = workflow.graph, set()
+        is_child = any(spawn.workflow == graph.name for spawn in self.usage.parts(SpawnNode))
+        if data.has_code:
+            names = {op.field.name for op in parts_of(graph) if isinstance(op, Write)}
+            for action in graph.all_actions():
+                accepted = (one for one in action.inputs.values() if isinstance(one, Input) and one.field)
+                names |= {one.name for one in accepted if has(self.usage.of_action(action).params, one.name)}
+            names |= {node.name for node in graph.fields.values() if is_child or node.input == "never"}
+        unseeded = [one.name for one in graph.fields.values() if not (one.required or one.seed)]
+        if unseeded := [name for name in unseeded if is_child or graph.fields[name].input == "never"]:
+            with suppress(BadValues):
+                required = (node for node in graph.fields.values() if node.required and node.name in data.names)
+                defaults = data.build({node.name: sample(node.shape) for node in required})
+                names |= {name for name in unseeded if defaults.get(name) not in (None, [])}
+        return sorted(names & data.names & self.usage.read)
+
+
+def _asks_for_named_roles(nodes: list[n.Node]) -> bool:
+    """Whether each use of a person's roles asks if a constant is among them."""
+
+    def is_roles(node: n.Node) -> bool:
+        return isinstance(node, n.Traversal) and getattr(node.steps[-1], "name", None) == "roles"
+
+    def is_constant(node: n.Node) -> bool:
+        return all(isinstance(part, n.Literal | n.Array) for part in n.walk(node))
+
+    plain = 0
+    for node in nodes:
+        match node:
+            case n.Compare("in", first, second) | n.Call("array::intersects", (first, second)):
+                plain += (is_roles(first) and is_constant(second)) or (is_roles(second) and is_constant(first))
+            case n.Call("defined", (value,)):
+                plain += is_roles(value)
+    return plain == sum(isinstance(node, n.Attribute | n.Name) and node.name == "roles" for node in nodes)
+
+
+def question_name(graph: Graph, stage: str, name: str, activity: str | None = None) -> str:
+    """How an action, a transition or a timeout is called in the results. The workflow's own go under its name."""
+    node = graph.stages[stage]
+    if activity is not None:
+        is_ambiguous = sum(action.name == name for action in node.all_actions()) > 1
+        return f"{stage}.{activity}.{name}" if is_ambiguous else f"{stage}.{name}"
+    own = (
+        *node.actions,
+        *(edge.name for edge in node.transitions),
+        *(t.name for t in node.timers if not t.of_workflow),
+    )
+    return f"{stage if name in own else graph.name}.{name}"

@@ -1,0 +1,289 @@
+"""What the conditions of a family of workflows read. Whatever none reads is left out of the search.
+
+Fields, inputs and sub-fields go by their names alone, in every scope and workflow. That keeps more than is needed,
+and never less.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from stagework.definition import graph as g
+from stagework.definition.conditions import Condition
+from stagework.definition.conditions.reads import members_read
+from stagework.groq import nodes as n
+from stagework.values.shapes import Shape
+
+EVERY_NAME = "*"
+
+
+def parts_of(value: Any) -> list[Any]:
+    """All the nodes and conditions in a part of a graph. A field is not entered, since many parts refer to one."""
+    found, pending = [], [value]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, tuple | list | dict):
+            pending += part.values() if isinstance(part, dict) else part
+        elif isinstance(part, Struct | Condition):
+            found.append(part)
+            if isinstance(part, Struct) and not isinstance(part, g.FieldNode):
+                members = (getattr(part, name) for name in part.__struct_fields__)
+                pending += [member for member in members if member and type(member) is not str]
+    return found
+
+
+def fields_in(parts: Iterable[Any]) -> Iterator[g.FieldNode]:
+    """Those that these parts of a graph declare."""
+    scopes = (part for part in parts if isinstance(part, g.Graph | g.StageNode | g.ActivityNode))
+    return (node for scope in scopes for node in scope.fields.values())
+
+
+def syntax_of(condition: Condition) -> list[n.Node]:
+    """The nodes of its text, and of the predicates that it reads."""
+    source = condition.source
+    return [node for one in (source, *source.predicates.values()) for node in n.walk(one.tree)]
+
+
+class Reads(NamedTuple):
+    fields: frozenset[str] = frozenset()
+    variables: frozenset[str] = frozenset()
+    attributes: frozenset[str] = frozenset()
+    params: frozenset[str] = frozenset()
+    acted: frozenset[str] = frozenset()  # the actions whose people it reads, in `$approvals` too
+    approvals: frozenset[str] = frozenset()
+    texts: frozenset[str] = frozenset()  # its constants
+
+
+def joined(reads: Iterable[Reads]) -> Reads:
+    return Reads(*(frozenset[str]().union(*column) for column in zip(*set(reads), strict=True)))
+
+
+def has(names: frozenset[str], name: str) -> bool:
+    return name in names or EVERY_NAME in names
+
+
+def _reads_of(condition: Condition) -> Reads:
+    nodes = syntax_of(condition)
+    attributes = frozenset(node.name for node in nodes if isinstance(node, n.Attribute | n.Name))
+    is_indirect = not condition.variables.isdisjoint(("stored", "activities"))
+    params, acted, approvals = (members_read(nodes, name, [EVERY_NAME]) for name in ("params", "acted", "approvals"))
+    return Reads(
+        condition.fields | attributes if is_indirect else condition.fields,
+        condition.variables,
+        attributes,
+        params,
+        acted | approvals,
+        approvals,
+        frozenset(node.value for node in nodes if isinstance(node, n.Literal) and isinstance(node.value, str)),
+    )
+
+
+def can_refuse(shape: Shape, value: Condition | None) -> bool:
+    """Whether a field of this shape may refuse what an expression gives."""
+    if value is None or isinstance(value.tree, n.Literal) or (value.shape == shape and shape.nullable):
+        return False
+    is_free = shape.nullable and not shape.choices and shape.min is None and shape.max is None
+    takes_family = shape.kind in ("string", "text", "number", "decimal", "boolean", "date", "datetime")
+    return not (is_free and (shape.family == "any" or (takes_family and value.shape.family == shape.family)))
+
+
+def guards_instance(guard: g.GuardNode) -> bool:
+    """Whether it may stop callers. A guard on records only limits what those can become."""
+    return any(not ref.variables.isdisjoint(("self", "parent", "ancestors")) for ref in guard.refs)
+
+
+class Usage:
+    def __init__(self, graphs: Sequence[g.Graph], outside_effects: frozenset[str]) -> None:
+        """`outside_effects` are the places of the effects without a handler, whose results may change any field."""
+        self.graphs, self.outside_effects = graphs, outside_effects
+        self.reads_in, self.ahead = cache(self._reads_in), cache(self._ahead)
+        self.successors, self.of_stage = cache(self._successors), cache(self._of_stage)
+        self._parts = {id(graph): parts_of(graph) for graph in graphs}
+        self._by_name = {graph.name: graph for graph in graphs}
+        self._of_text: dict[object, Reads] = {}
+        self._of_action: dict[int, Reads] = {}
+        self.fields = [node for parts in self._parts.values() for node in fields_in(parts)]
+        self.editable = frozenset(node.name for node in self.fields if node.editable)
+        self._ever_covered = {node.name for action in self.parts(g.ActionNode) for node in action.covers or ()}
+        self._undoable = {
+            graph.name: [one.name for one in graph.stages.values() if any(a.undoable for a in one.all_actions())]
+            for graph in graphs
+        }
+        self.definite = self._definite()  # the fields of which the core asks whether they are unset
+        self.read: frozenset[str] = self.definite | self._needed_by_core()
+        while not (found := joined(map(self.of, graphs))).fields <= self.read:
+            self.read |= found.fields
+        self.all = found
+        self._covers = {id(action): self._covered(graph, stage, action) for graph, stage, action in self._actions()}
+        # A change to these matters, though nothing may read them: it can drop a vote, or end the chance to undo.
+        self.watched = frozenset[str]().union(*self._covers.values())
+        if any(action.undoable for action in self.parts(g.ActionNode)) or self._rules_read_outside():
+            self.watched |= self.editable
+        self.tracked = self.read | self.watched
+
+    def parts(self, kind: type) -> Iterator[Any]:
+        return (part for parts in self._parts.values() for part in parts if isinstance(part, kind))
+
+    # What is read where.
+
+    def conditions(self, part: Any) -> Iterator[Condition]:
+        """Those of a part of a graph that can change the course of an instance."""
+        parts = self._parts.get(id(part)) or parts_of(part)
+        idle = {id(one) for owner in parts if self.is_idle(owner) for one in parts_of(owner)}
+        yield from (one for one in parts if isinstance(one, Condition) and id(one) not in idle)
+        for node in fields_in(parts):
+            yield from (rule.when for rule in (node.editable, node.visible) if rule and rule.when)
+            if node.seed and self.needs_seed(node):
+                yield node.seed
+
+    def is_idle(self, part: Any) -> bool:
+        """Whether a part of a graph has no bearing on an instance's course."""
+        if isinstance(part, g.Write):
+            shape = part.field.shape.member if part.kind == "append" else part.field.shape
+            return not (self._may_matter(part.field) or can_refuse(shape, part.value))
+        if isinstance(part, g.GuardNode):
+            return not guards_instance(part)
+        return isinstance(part, g.EffectNode | g.LimitNode)
+
+    def _may_matter(self, node: g.FieldNode) -> bool:
+        return node.name in self.read or node.name in self._ever_covered
+
+    def needs_seed(self, node: g.FieldNode) -> bool:
+        return self._may_matter(node) or can_refuse(node.shape, node.seed)
+
+    def of(self, part: Any) -> Reads:
+        return joined(map(self.of_condition, self.conditions(part)))
+
+    def of_condition(self, condition: Condition) -> Reads:
+        key = condition.text, condition.fields, *(body.text for body in condition.source.predicates.values())
+        if key not in self._of_text:
+            self._of_text[key] = _reads_of(condition)
+        return self._of_text[key]
+
+    def of_action(self, action: g.ActionNode) -> Reads:
+        if id(action) not in self._of_action:
+            self._of_action[id(action)] = self.of(action)
+        return self._of_action[id(action)]
+
+    def _of_stage(self, workflow: str, name: str | None) -> Reads:
+        """With no name, what can be read in any stage."""
+        graph = self._by_name[workflow]
+        if name is None:
+            part: Any = [graph.actions, [(node.editable, node.visible) for node in graph.fields.values()]]
+            used = set()
+        else:
+            part = stage = graph.stages[name]
+            used = {node.name for node in parts_of([stage.timers, stage.branches]) if isinstance(node, g.FieldNode)}
+            used |= {node.name for node in fields_in(parts_of(stage)) if node.shape.rules.assigns}
+        used |= {op.field.name for op in parts_of(part) if isinstance(op, g.Write) and op.kind != "set"}
+        reads = self.of(part)
+        return reads._replace(fields=reads.fields | used)
+
+    def _reads_in(self, workflow: str, stage: str) -> Reads:
+        """All that can still be read once an instance is in a stage."""
+        return joined(self.of_stage(workflow, name) for name in (None, *self.ahead(workflow, stage)))
+
+    # The order of stages.
+
+    def _successors(self, workflow: str, name: str) -> frozenset[str]:
+        graph = self._by_name[workflow]
+        stage = graph.stages[name]
+        offered = [graph.actions, graph.timers] if stage.kind != "terminal" or stage.rollback else []
+        return frozenset(edge.to for edge in parts_of([stage, offered]) if isinstance(edge, g.Edge))
+
+    def _ahead(self, workflow: str, stage: str, avoiding: frozenset[str] | None = None) -> frozenset[str]:
+        """The stages that an instance can come to from this one, itself included. Without `avoiding`, by undo too."""
+        graph = self._by_name[workflow]
+        if avoiding is None and any(action.undoable for action in graph.actions.values()):
+            return frozenset(graph.stages)
+        pending = [stage, *(self._undoable[workflow] if avoiding is None else ())]
+        found = set(pending)
+        while pending:
+            new = self.successors(workflow, pending.pop()) - found - (avoiding or frozenset())
+            found |= new
+            pending += new
+        return frozenset(found)
+
+    # What the core needs, though no condition may read it.
+
+    def _passed_on(self) -> Iterator[tuple[g.FieldNode, g.FieldNode]]:
+        """Each field of a branch that takes its parent's value, after the parent's."""
+        for branch in self.parts(g.BranchNode):
+            nodes = self._by_name[branch.workflow].fields.values() if branch.workflow in self._by_name else ()
+            yield from ((branch.offered[node.name], node) for node in nodes if branch.passes_on(node))
+
+    def _definite(self) -> frozenset[str]:
+        names = {op.field.name for op in self.parts(g.Write) if op.kind == "setIfMissing"}
+        for source, node in self._passed_on():
+            may_be_unset = source.shape.nullable and not source.required
+            if node.required or (may_be_unset and (node.seed or not node.shape.nullable)):
+                names.add(node.name)
+        for branch in self.parts(g.BranchNode):
+            takers = ((node.shape.member if branch.for_each else node.shape, name) for node, name in branch.outputs)
+            names |= {name for shape, name in takers if not shape.nullable}
+        return frozenset(names)
+
+    def _needed_by_core(self) -> frozenset[str]:
+        names = {timer.field.name for timer in self.parts(g.TimeoutNode) if timer.field}
+        for op in self.parts(g.Write):
+            shape = op.field.shape
+            is_bounded = op.kind != "set" and (shape.min is not None or shape.max is not None)
+            may_change_nothing = op.kind.endswith("Where") and op.field.name in self._ever_covered
+            if op.kind in ("inc", "dec") or is_bounded or may_change_nothing:
+                names.add(op.field.name)
+        names |= {node.name for node in self.fields if node.shape.rules.assigns and node.scope != "workflow"}
+        names |= {node.name for source, node in self._passed_on() if node.shape != source.shape}
+        for branch in self.parts(g.BranchNode):
+            names.update(name for node, source in branch.outputs for name in (node.name, source))
+        return frozenset(names)
+
+    def _rules_read_outside(self) -> bool:
+        """A rule that time, a record or a child has broken is noticed at the next change of any field."""
+        rules = [rule.holds for rule in self.parts(g.RuleNode)]
+        own = {"fields", "acted", "approvals", "starter", "stage", "context"}
+        return any(rule.documents or not rule.variables <= own for rule in rules)
+
+    # Approvals.
+
+    def _actions(self) -> Iterator[tuple[g.Graph, g.StageNode | None, g.ActionNode]]:
+        for graph in self.graphs:
+            yield from ((graph, None, action) for action in graph.actions.values())
+            yield from ((graph, stage, action) for stage in graph.stages.values() for action in stage.all_actions())
+
+    def covers(self, action: g.ActionNode) -> frozenset[str]:
+        """The covered fields that can change while its votes or its approval matter."""
+        return self._covers[id(action)]
+
+    def _covered(self, graph: g.Graph, stage: g.StageNode | None, action: g.ActionNode) -> frozenset[str]:
+        if not (names := frozenset(node.name for node in action.covers or ())):
+            return names
+        changing = {*self.editable, *(name for branch in self.parts(g.BranchNode) for name in branch.fields)}
+        if has(self.all.approvals, action.name):
+            later = self.ahead(graph.name, stage.name, self._dominators(graph, stage.name)) if stage else graph.stages
+            changing |= self._written_in(graph, later, staying=False)
+        elif action.quorum:
+            changing |= self._written_in(graph, [stage.name] if stage else graph.stages, staying=True)
+        return names if EVERY_NAME in changing else names & changing
+
+    def _dominators(self, graph: g.Graph, stage: str) -> frozenset[str]:
+        """The stages on every way to this one. To enter one is to go back, which drops what was decided here."""
+        return frozenset(
+            name
+            for name in graph.stages.keys() - {stage}
+            if name == graph.initial or stage not in self.ahead(graph.name, graph.initial, frozenset([name]))
+        )
+
+    def _written_in(self, graph: g.Graph, stages: Iterable[str], *, staying: bool) -> set[str]:
+        """With `staying`, only by what can leave the instance in the stage."""
+        nodes = [graph.stages[name] for name in stages]
+        actions = [*graph.actions.values(), *(action for stage in nodes for action in stage.all_actions())]
+        actions = [action for action in actions if not (staying and action.routes and not action.quorum)]
+        names = {one.field.name for one in parts_of(actions) if isinstance(one, g.Write | g.Input) and one.field}
+        names.update(node.name for stage in nodes for one in stage.branches.values() for node, _ in one.outputs)
+        timers = [timer for stage in nodes for timer in stage.timers] + list(graph.timers)
+        owners: list[Any] = [*nodes, *actions, *timers]
+        places = [one.place for one in owners if one.place]
+        places += [effect.place for effect in graph.effects.values() if effect.place in self.outside_effects]
+        return names.union(*(graph.writes.get(place, [EVERY_NAME]) for place in places))

@@ -1,0 +1,181 @@
+"""Which values an instance can have in each situation, and from which it can still end.
+
+Some moves are not certain: a real instance might not be able to make them. So each answer comes twice. What is `sure`
+counts only the certain moves, and is never too large. What is `possible` counts all, and is never too small. A proof
+rests on the side that errs against it.
+"""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from functools import cache
+
+from stagework.verify.logic.projection import Projector, limits_in, substituted, widened
+from stagework.verify.logic.regions import EVERYTHING, NOTHING, Region, union
+from stagework.verify.logic.terms import Number, Term, Variable
+from stagework.verify.model.moves import Change, Move, Moves
+from stagework.verify.model.situations import Situation
+
+Regions = dict[Situation, Region]
+
+PATIENCE = 40  # how often a situation's region may grow before it is taken for that of a counter
+BACKWARD_PATIENCE = 1200
+
+
+class Images:
+    """Regions after and before a change. They err on the small side with `at_most`, if they cannot be exact."""
+
+    def __init__(self, moves: Moves, *, at_most: bool) -> None:
+        self.space = moves.model.explorer.space
+        self.projector = Projector(self.space, at_most=at_most)
+        self.after, self.before, self._plan = cache(self._after), cache(self._before), cache(self._planned)
+
+    def _after(self, region: Region, change: Change) -> Region:
+        relation, kept, renames, constants = self._plan(change)
+        return substituted(self.projector.without(region & relation, ~kept), renames) & constants
+
+    def _before(self, region: Region, change: Change) -> Region:
+        return self.projector.without(
+            change.guard & substituted(region, change.values), change.inputs | change.unknowns
+        )
+
+    def _planned(self, change: Change) -> tuple[Region, int, dict[Variable, Term], Region]:
+        """Each new value is held by a variable that is renamed once all the old ones are gone."""
+        relation, constants, renames = change.guard, EVERYTHING, {}
+        for variable, value in change.values.items():
+            source = value.variable if isinstance(value, Term) else None
+            if not value.mentions:
+                constants &= self._holds(variable, value)
+            elif source and source.sort == variable.sort and not source.bit & change.kept and source not in renames:
+                renames[source] = Term.of(variable)
+            else:
+                holder = self.space.variable(("next", variable), variable.name, variable.sort)
+                relation, renames[holder] = relation & self._holds(holder, value), Term.of(variable)
+        return relation, change.kept + sum(one.bit for one in renames), renames, constants
+
+    def _holds(self, variable: Variable, value: Term | Region) -> Region:
+        if variable.sort != "flag":
+            assert isinstance(value, Term)
+            return self.space.compare(Term.of(variable), "==", value)
+        is_set = value if isinstance(value, Region) else self.space.compare(value, ">=", Term(1))
+        flag = self.space.flag(variable)
+        return (flag & is_set) | (~flag - is_set)
+
+
+class Search:
+    def __init__(self, moves: Moves) -> None:
+        self.moves, self.is_empty = moves, moves.model.explorer.solver.is_empty
+        self.start = moves.model.situations.start
+        self.small, self.large = Images(moves, at_most=True), Images(moves, at_most=False)
+        self.sure: Regions = {self.start: EVERYTHING}
+        self.possible = self.sure
+        self.is_complete = False  # whether `possible` holds all that can happen, but for the moves with a gap
+        self.was_widened = False
+
+    # Forwards.
+
+    def explore(self) -> None:
+        """It may be cut short by an exception. What it has found by then stays true."""
+        is_exact = self._spread(self.sure, self.small, certain=True) and not self.small.projector.has_erred
+        if not (is_exact and all(move.is_certain for move in self.found())):
+            self.possible = dict(self.sure)
+            self._spread(self.possible, self.large, certain=False)
+        self.is_complete = True
+
+    def _spread(self, reached: Regions, images: Images, *, certain: bool) -> bool:
+        """Returns False if it left a counter's higher values out."""
+        news, growth, is_whole = dict(reached), Counter[Situation](), True
+        queue = sorted((one.number, one) for one in news)
+        while queue:
+            _, source = heapq.heappop(queue)
+            region = news.pop(source)
+            images.space.pulse(0)
+            for move in self.moves.of(source):
+                if (target := move.target) is None or (certain and not move.is_certain):
+                    continue
+                known, image = reached.get(target, NOTHING), images.after(region, move.change)
+                if self.is_empty(image - known):
+                    continue
+                growth[target] += target not in news
+                if growth[target] > PATIENCE:
+                    if certain:
+                        is_whole = False
+                        continue
+                    image, self.was_widened = self._widened(known | image, growth[target]), True
+                if target not in news:
+                    heapq.heappush(queue, (target.number, target))
+                reached[target], news[target] = known | image, news.get(target, NOTHING) | image
+        return is_whole
+
+    def _widened(self, region: Region, growth: int) -> Region:
+        limits: set[Number] = limits_in({move.change.guard for move in self.found()})
+        return widened(region, {0, 1, *limits}) if growth <= 3 * PATIENCE else EVERYTHING
+
+    def found(self) -> Iterable[Move]:
+        return (move for moves in self.moves.found.values() for move in moves)
+
+    def can_make(self, move: Move, *, surely: bool) -> bool:
+        region = (self.sure if surely else self.possible).get(move.source, NOTHING)
+        return (move.is_certain or not surely) and not self.is_empty(region & move.change.guard)
+
+    # Backwards.
+
+    def surely_ending(self) -> Regions:
+        """Where an instance has a way to an end, whatever the unknowns turn out to be."""
+        return self._ending(self._sure_ways, is_hopeful=False)
+
+    def possibly_ending(self) -> Regions:
+        return self._ending(self._possible_ways, is_hopeful=True)
+
+    def _ending(self, ways: Callable[[list[Move], Regions], Iterable[Region]], *, is_hopeful: bool) -> Regions:
+        """Values that an instance cannot have there are of no interest, so once all others end, everything does."""
+        moves, ending, growth = self.moves.found, Regions(), Counter[Situation]()
+        sources: dict[Situation, set[Situation]] = defaultdict(set)
+        for move in self.found():
+            if move.target and (move.target.has_ended or (is_hopeful and move.target not in moves)):
+                ending[move.target] = EVERYTHING
+            if move.target:
+                sources[move.target].add(move.source)
+        waiting = {one for one in moves if one not in ending}
+        queue = sorted((-one.number, one) for one in waiting)
+        while queue:
+            _, situation = heapq.heappop(queue)
+            waiting.remove(situation)
+            self.large.space.pulse(0)
+            known = region = ending.get(situation, NOTHING)
+            reached = self.possible[situation] if self.is_complete else EVERYTHING
+            for way in ways(moves[situation], ending):
+                if self.is_empty(reached - (region := region | way)):
+                    region = EVERYTHING
+                    break
+            if region is not EVERYTHING and self.is_empty((region - known) & reached):
+                continue
+            growth[situation] += 1
+            if growth[situation] > BACKWARD_PATIENCE and not is_hopeful:
+                continue
+            ending[situation] = EVERYTHING if growth[situation] > BACKWARD_PATIENCE else region
+            for source in sources[situation] - waiting:
+                if ending.get(source) is not EVERYTHING:
+                    waiting.add(source)
+                    heapq.heappush(queue, (-source.number, source))
+        return ending
+
+    def _possible_ways(self, moves: list[Move], ending: Regions) -> Iterable[Region]:
+        for move in moves:
+            if move.gap or move.target in ending:
+                yield self.large.before(ending[move.target] if move.target else EVERYTHING, move.change)
+
+    def _sure_ways(self, moves: list[Move], ending: Regions) -> Iterable[Region]:
+        uncertain: dict[Hashable, list[tuple[Change, Region]]] = defaultdict(list)
+        for move in moves:
+            if move.target and move.target in ending and not move.doubts:
+                if move.unknowns:
+                    uncertain[move.choice].append((move.change, ending[move.target]))
+                else:
+                    yield self.small.before(ending[move.target], move.change)
+        for outcomes in uncertain.values():
+            inputs = unknowns = 0
+            for change, _ in outcomes:
+                inputs, unknowns = inputs | change.inputs, unknowns | change.unknowns
+            ends = union(change.guard & substituted(region, change.values) for change, region in outcomes)
+            yield self.small.projector.without(~self.large.projector.without(~ends, unknowns), inputs)
