@@ -23,9 +23,10 @@ def test_it_says_what_it_waits_for_from_whom_and_until_when(orders, open_as):
         "It goes to someone else in 2 days, unless it has moved on. 6 Mar 2030, 09:00"
     )
     blocked = text(open_as("max", f"/instances/{id}/task"), ".blocked")
-    assert "when “Amount” is less than 1,000 and the person who acts is not the person who started it." in blocked
+    assert "when “Amount” is less than 1,000 and the person who acts is not the starter." in blocked
 
     page = open_as("ann", f"/instances/{office.at_the_board(orders)}")
+    assert "$" not in page.locator(".drawing").text_content()
     assert text(page, ".parts") == "Bea Roy: voted for “Approve” Dee Okafor: asked now"
     assert (
         text(page, "#approvals li")

@@ -1,6 +1,11 @@
 """Working through an inbox: its views and pages, the next task, many at once, and changes that come by themselves."""
 
+import json
+
+from starlette.testclient import TestClient
+
 from stagework import SYSTEM, Actor
+from stagework.web import create_app
 from stagework.web.console import listing
 from tests.console.browsing import PHONE, press, refresh, text
 from tests.console.sample import PEOPLE, buy, contract
@@ -20,14 +25,14 @@ def desks(engine, count):
 def test_a_view_keeps_its_filters_order_and_place(engine, open_as, monkeypatch):
     desks(engine, 70)
     contract(engine)
-    monkeypatch.setattr(listing, "MOST_COUNTED", 50)
+    monkeypatch.setattr(listing, "COUNTED_PAGES", 2)
     page = open_as("manager", "/?workflow=purchases")
-    assert text(page, "#total").startswith("More than 50")
+    assert text(page, "#total").startswith("More than 60")
     press(page, "Count them")
     assert text(page, "#total").startswith("70 tasks")
     page.get_by_label("Order").select_option(label="Price, highest first")
     page.get_by_text("More filters").click()
-    page.get_by_label("Sales", exact=True).check()
+    page.get_by_label("Team", exact=True).select_option(label="Sales")
     page.get_by_label("Price from").fill("204")
     press(page, "Find")
     assert names(page) == [f"Desk {n}" for n in range(69, 10, -2)] and text(page, "#total").startswith("33 tasks")
@@ -81,12 +86,15 @@ def test_many_are_decided_at_once_each_as_its_row_showed_it(engine, open_as):
     assert "You chose “Approve” for 1 task. Nothing was saved for 2 tasks. Desk 1 It has changed" in text(page)
     assert "Desk 2 It is no longer waiting for you." in text(page)
     press(page, "Back to the list")
+    contract(engine)
+    page.reload()
     page.get_by_label("Choose all").check()
     page.get_by_label("Choose Desk 5").uncheck()
     press(page, "Reject")
     page.get_by_label("Reason").fill("Not this year")
     press(page, "Reject")
-    assert text(page, "[role=status]") == "You chose “Reject” for 3 tasks." and names(page) == ["Desk 5"]
+    assert text(page, "[role=status]") == "You chose “Reject” for 3 tasks."
+    assert text(page, ".rows") == "Sample: a lease This task does not offer you “Reject”."
     reasons = [engine.get(id).fields["reason"] for id in ids]
     assert reasons == [None, "Not this year", None, "Not this year", "Not this year", None]
 
@@ -121,3 +129,14 @@ def test_each_row_of_a_case_opens_its_own_task(engine, site, open_as):
         page = open_as("both")
         press(page.locator(".tasks li > div"), title)
         assert page.locator("#actions h2").first.inner_text() == title
+
+
+def test_a_decision_on_many_reaches_no_other_tenant_and_refuses_what_is_no_choice(engine):
+    data = {"title": "Theirs", "team": "sales", "quantity": 1, "price": 500, "why": None}
+    id = engine.start("purchases", data, tenant="other").id
+    engine.run_due()
+    client = TestClient(create_app(engine, lambda request: PEOPLE["lead"]))
+    pick = json.dumps([id, "review", None, engine.get(id).etag, ["approve"], "A guess"])
+    for status, picks in (409, [pick]), (422, []), (422, ["[1]"]):
+        reply = client.post("/decide", data={"once": "1", "action": "approve", "pick": picks})
+        assert (reply.status_code, "Theirs" in reply.text, engine.get(id).stage) == (status, False, "review")

@@ -179,6 +179,8 @@ OTHER_ROUTES = {
     "POST /api/records/check-write": RECORD,
     "POST /api/records/changed": RECORD,
     "GET /": {},
+    "GET /next": {},
+    "GET /decide": {},
     "GET /instances": {},
     "GET /workflows": {},
     "GET /workflows/{workflow}": {},
@@ -199,6 +201,7 @@ ROUTES_OF_THE_INSTALLATION = [
 ]
 EXEMPT_ROUTES = {
     **{f"POST /api/schedules/{{workflow}}/{call}": ON_A_SCHEDULE for call in ("pause", "resume", "run")},
+    "POST /decide": "names its instances in JSON; tests/console/test_inbox.py sends it another tenant's",
     "POST /operating/schedules": ON_A_SCHEDULE,
     "POST /operating/subscriptions": "makes the calls that are refused to a tenant",
     **dict.fromkeys(["GET /api/me", "GET /api/workflows", "GET /api/workflows/{workflow}"], "read no instance"),

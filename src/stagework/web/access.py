@@ -224,8 +224,8 @@ class Access:
         """The engine knows an operator by one role, which this application may call something else."""
         return Actor(self.actor.id, [OPERATOR] if self.is_operator else [], tenant=self.actor.tenant)
 
-    def drawing(self, graph: Graph) -> Drawing:
-        return self._policy.drawing_of(graph)
+    def drawing(self, graph: Graph, wording: str, draw: Callable[[], Drawing]) -> Drawing:
+        return self._policy.drawing_of(graph, wording, draw)
 
     def may_start(self, workflow: str) -> bool:
         """By default only operators start a workflow that another spawns, since that skips the parent's approvals."""

@@ -20,6 +20,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 MayStart = Callable[[Actor, str], bool | Awaitable[bool | None] | None]
 
+MOST_DRAWINGS = 500
+
 _awaiting, _blocking = cache(awaiting), cache(blocking)
 
 
@@ -37,17 +39,20 @@ class Policy:
         self.workflows = {name: workflow.graph for name, workflow in engine.workflows.items()}
         self.spawned = {spawn.workflow for graph in self.workflows.values() for _, spawn in spawns_of(graph)}
         self.graphs = {graph.version: graph for graph in self.workflows.values()}
-        self._drawings: dict[str, Drawing] = {}
+        self._drawings: dict[tuple[str, str], Drawing] = {}
 
     def graph_of(self, instance: Instance[Any]) -> Graph:
         if instance.version not in self.graphs:
             self.graphs[instance.version] = self.engine.graph(instance)
         return self.graphs[instance.version]
 
-    def drawing_of(self, graph: Graph) -> Drawing:
-        if graph.version not in self._drawings:
-            self._drawings[graph.version] = Drawing(graph)
-        return self._drawings[graph.version]
+    def drawing_of(self, graph: Graph, wording: str, draw: Callable[[], Drawing]) -> Drawing:
+        if len(self._drawings) >= MOST_DRAWINGS:
+            self._drawings = {}
+        drawings, key = self._drawings, (graph.version, wording)
+        if key not in drawings:
+            drawings[key] = draw()
+        return drawings[key]
 
 
 def as_blocking(engine: Engine | AsyncEngine) -> Engine:

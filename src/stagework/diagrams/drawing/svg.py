@@ -28,7 +28,7 @@ def svg(
     legend: bool = True,
 ) -> str:
     """One `<svg>` element, for a file or straight into a page. `overlays` are by stage name."""
-    return Drawing(graph, direction).svg(overlays=overlays, trail=trail, legend=legend)
+    return Drawing(graph, direction).svg(overlays=overlays, trail=trail, legend=legend, labels_links=True)
 
 
 class Drawing:
@@ -47,8 +47,17 @@ class Drawing:
         return caption_card(arrow, taken=taken, leads_to=leads_to)
 
     def svg(
-        self, *, overlays: Mapping[str, Overlay] | None = None, trail: Trail | None = None, legend: bool = True
+        self,
+        *,
+        overlays: Mapping[str, Overlay] | None = None,
+        trail: Trail | None = None,
+        legend: bool = True,
+        labels_links: bool = False,
     ) -> str:
+        """A stage's link takes its name from the image inside it, or with `labels_links`, has a label of its own.
+
+        A page's accessibility checks want a label to repeat its link's visible text, and a stage's says more than that.
+        """
         picture, layers = self._picture, self._layers
         visited, taken = followed(picture, trail) if trail else (set(), set())
         extras = [(overlays or {}).get(box.stage or "", Overlay()) for box in picture.boxes]
@@ -69,7 +78,15 @@ class Drawing:
         ]
         words = [_caption(picture.arrows[n], layout.captions[n], one) for n, one in enumerate(captions) if one.markup]
         stages = [
-            _stage(picture, n, extras[n], card, layout.boxes[n], "current" if here[n] else "visited" * (n in visited))
+            _stage(
+                picture,
+                n,
+                extras[n],
+                card,
+                layout.boxes[n],
+                "current" if here[n] else "visited" * (n in visited),
+                labels_links,
+            )
             for n, card in enumerate(boxes)
         ]
         width, height = layout.size.width, layout.size.height
@@ -143,14 +160,17 @@ def _towards(start: Point, end: Point, distance: float) -> Point:
     return Point(start.x + (end.x - start.x) * share, start.y + (end.y - start.y) * share)
 
 
-def _stage(picture: Picture, index: int, overlay: Overlay, card: Card, centre: Point, state: str) -> str:
+def _stage(
+    picture: Picture, index: int, overlay: Overlay, card: Card, centre: Point, state: str, labels_link: bool
+) -> str:
     box = picture.boxes[index]
     tip = element("title", escape(box.description)) if box.description else ""
     drawn = _at(centre, card, tip, class_=f"stage {box.kind} {state}".strip(), data_stage=_name(box))
     spoken = _spoken(picture, index, overlay, state)
-    if overlay.link is None:
-        return element("g", drawn, role="img", aria_label=spoken)
-    return element("a", drawn, href=overlay.link, aria_label=spoken)
+    if overlay.link is not None and labels_link:
+        return element("a", drawn, href=overlay.link, aria_label=spoken)
+    image = element("g", drawn, role="img", aria_label=spoken)
+    return image if overlay.link is None else element("a", image, href=overlay.link)
 
 
 def _spoken(picture: Picture, index: int, overlay: Overlay, state: str) -> str:

@@ -47,8 +47,8 @@ def _typed_words(shape: Shape, value: Any, times: Times) -> str:
     if isinstance(value, list):
         return _listed((words(shape.member, one, times) for one in value), len(value), times)
     if shape.family in ("number", "decimal"):
-        # A whole number of four digits may be a year.
-        text = times.number(Decimal(str(value)), grouped=shape.kind != "integer" or abs(value) > 9_999)
+        # A whole number may be a year or an id.
+        text = times.number(Decimal(str(value)), grouped=shape.kind != "integer")
         return f"{text}%" if shape.kind == "progress" else text
     if (worded := shape.rules.words(shape, value)) is not None:
         return worded

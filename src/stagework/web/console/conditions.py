@@ -31,8 +31,8 @@ _TESTS = {
 }
 _VALUES = {
     "actor": N_("the person who acts"),
-    "starter": N_("the person who started it"),
-    "assignee": N_("the person who has the task"),
+    "starter": N_("the starter"),
+    "assignee": N_("its holder"),
     "now": N_("the present time"),
 }
 
@@ -41,10 +41,11 @@ class _Unspeakable(Exception):
     """The condition has a part that only a programmer could read."""
 
 
-def in_words(condition: Condition, fields: dict[str, FieldNode], times: Times) -> str | None:
-    """A clause, such as "Amount is more than 1,000"."""
+def in_words(condition: Condition, fields: dict[str, FieldNode], times: Times, *, is_test: bool = True) -> str | None:
+    """A clause, such as "Amount is more than 1,000". For one that gives a value, a noun, such as "the starter"."""
+    speaker, tree = _Speaker(condition.source, fields, times), condition.source.tree
     try:
-        return _Speaker(condition.source, fields, times).test(condition.source.tree)
+        return speaker.test(tree) if is_test else speaker.value(tree)
     except _Unspeakable:
         return None
 
@@ -90,6 +91,10 @@ class _Speaker:
                 return _("the number of %(things)s", things=self.value(inner))
             case n.Variable(name) | n.Traversal(n.Variable(name), (n.Attribute("id"),)) if name in _VALUES:
                 return _(_VALUES[name])
+            case n.Traversal(n.Variable(name), (n.Attribute("manager"),)) if name in _VALUES:
+                return _("the manager of %(person)s", person=_(_VALUES[name]))
+            case n.Traversal(n.Variable("acted" | "approvals"), (n.Attribute(action),)):
+                return _("those who chose “%(action)s”", action=title_of(action))
             case n.Traversal(n.Variable("fields"), steps):
                 names = [step.name for step in steps if isinstance(step, n.Attribute)]
                 if len(names) == len(steps) and names[0] in self.fields:

@@ -34,6 +34,7 @@ class Control:
     holds_ids: bool = False  # whether its plain text or numbers are people's ids
     required: bool = False
     has_default: bool = False  # it gets a value that the page cannot show, if it is left empty
+    no_answer: str = ""  # what to call the choice of nothing, in place of the usual words
     is_row: bool = False
     description: str = ""
     widget: str = ""

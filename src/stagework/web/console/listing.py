@@ -14,10 +14,10 @@ from stagework.engine.application.names import holds_ids, is_person
 from stagework.engine.views import Page
 from stagework.errors import InvalidInput
 from stagework.web.console.controls import Control
-from stagework.web.console.page_request import PageRequest
+from stagework.web.console.page_request import PAGE_SIZE, PageRequest
 from stagework.web.translation import _
 
-MOST_COUNTED = 150  # beyond which a page says "more than", since counting reads each one
+COUNTED_PAGES = 4  # beyond which a list says "more than", since counting reads each entry
 MOST_EARLIER = 20  # pages that an address remembers, for Previous
 MOST_FILTERS = 8  # fields
 _PLACE = ("after", "earlier", "page", "count")
@@ -83,7 +83,9 @@ class Listing:
                 times=page.times,
                 names=page.names if page.access.has_directory else None,
                 holds_ids=is_id,
+                no_answer=_("Any"),
             )
+            control.widget = "select" if control.options else control.widget
             control.typed = [text] if (text := self.view.get(control.name)) else []
             yield control
 
@@ -103,9 +105,14 @@ class Listing:
         if self.counts_all:
             with suppress(InvalidInput):  # it took too long
                 return Total(read(limit=1, total=True).total)
-        counted = 0 if self.after else len(shown)
-        rest = read(limit=max(1, MOST_COUNTED - counted), after=None if self.after else shown.next)
-        return Total(counted + len(rest), rest.next is None)
+        # A page at a time: for a longer read of a search, the engine would first try to gather all its matches.
+        part = read(limit=PAGE_SIZE) if self.after else shown
+        counted = len(part)
+        for _page in range(COUNTED_PAGES - 1):
+            if part.next is not None:
+                part = read(limit=PAGE_SIZE, after=part.next)
+                counted += len(part)
+        return Total(counted, part.next is None)
 
     # What its form offers.
 

@@ -29,6 +29,10 @@ class Relatives:
     listed: list[Case]  # those in progress first
     has_more: bool
 
+    @property
+    def is_under_way(self) -> bool:
+        return bool(self.branches) or any(child.instance.status == "running" for child in self.listed)
+
 
 def relatives(case: Case) -> Relatives | None:
     groups = state_of(case.instance).child_groups

@@ -23,6 +23,7 @@ class Pick(NamedTuple):
     stage: str
     activity: str | None
     etag: str
+    actions: tuple[str, ...]
     name: str
 
 
@@ -42,7 +43,8 @@ def _picks(page: PageRequest) -> list[Pick]:
 
 def decide(page: PageRequest) -> Response:
     """An action that takes input is asked for it first, once for all the tasks."""
-    picks, name = _picks(page), page.needed("action")
+    chosen, name = _picks(page), page.needed("action")
+    picks = [pick for pick in chosen if name in pick.actions]
     cases = {pick: case for pick in picks if (case := Case.if_visible(page, pick.id))}
     actions: dict[Pick, ActionNode] = {
         pick: action
@@ -67,15 +69,17 @@ def decide(page: PageRequest) -> Response:
             page.access.fire(pick.id, name, params, activity=pick.activity, expect=pick.etag, idempotency_key=key)
         except StageworkError as error:
             refused.append((pick, _refusal(page, cases.get(pick), error)))
+    unfit = FormError(409, _("This task does not offer you “%(action)s”.", action=title))
+    refused += [(pick, unfit) for pick in chosen if name not in pick.actions]
     headline = ngettext(
         "You chose “%(action)s” for %(num)s task.",
         "You chose “%(action)s” for %(num)s tasks.",
-        len(picks) - len(refused),
+        len(chosen) - len(refused),
         action=title,
     )
     if not refused:
         return page.go(page.back or page.url(), Confirmation(headline))
-    return page.render("decided.html", 409, title=title, headline=headline, refused=refused, total=len(picks))
+    return page.render("decided.html", 409, title=title, headline=headline, refused=refused, total=len(chosen))
 
 
 def _refusal(page: PageRequest, case: Case | None, error: StageworkError) -> FormError:

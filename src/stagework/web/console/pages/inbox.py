@@ -46,7 +46,9 @@ class Row:
     def pick(self) -> str:
         """What its check box sends: the task, and the state of the case that the row shows."""
         task = self.task
-        return json.dumps([task.id, task.stage, task.activity, task.instance.etag, self.case.heading.name])
+        return json.dumps(
+            [task.id, task.stage, task.activity, task.instance.etag, task.actions, self.case.heading.name]
+        )
 
 
 def _read(listing: Listing, **paging: Any) -> Page[Task]:

@@ -7,7 +7,7 @@ from stagework.core.comments import MAX_COMMENT
 from stagework.core.history import Cause
 from stagework.diagrams import Trail
 from stagework.errors import StageworkError
-from stagework.web.console import timeline, waits
+from stagework.web.console import drawings, timeline, waits
 from stagework.web.console.approvals import standing_decisions
 from stagework.web.console.case import LATEST, Case, confirmation, form_error
 from stagework.web.console.merging import sent
@@ -37,7 +37,7 @@ def show(page: PageRequest, error: StageworkError | None = None) -> Response:
         comments=case.entries(comments[:COMMENTS])[::-1],
         has_older_comments=len(comments) > COMMENTS or not is_whole,
         max_comment=MAX_COMMENT,
-        drawing=Markup(page.access.drawing(case.graph).svg(trail=trail)),
+        drawing=Markup(drawings.drawing(page, case.graph).svg(trail=trail)),
         is_whole_path=is_whole,
         entries=timeline.entries(page, case.graph, (before and page.asked("stage")) or stage, events, limit=PAGE_SIZE),
     )

@@ -8,6 +8,7 @@ from starlette.responses import Response
 from stagework.definition.graph import Graph
 from stagework.diagrams import Overlay
 from stagework.engine.views import StageStats
+from stagework.web.console import drawings
 from stagework.web.console.page_request import PageRequest
 from stagework.web.console.wording import KINDS, STATUSES, stage_title
 from stagework.web.translation import _
@@ -47,7 +48,7 @@ def show(page: PageRequest) -> Response:
         name: Overlay(count=row.count, note=row.stay and _("%(span)s on average", span=row.stay), link=row.link)
         for name, row in rows.items()
     }
-    drawing = page.access.drawing(graph).svg(overlays=overlays)
+    drawing = drawings.drawing(page, graph).svg(overlays=overlays)
     return page.render(
         "workflow.html",
         graph=graph,

@@ -1,11 +1,13 @@
 // Lists: choosing rows, keys to move among them, filters that apply at once, and coming back to the same place.
 
+const offeredBy = (box) => JSON.parse(box.value)[4]; // see `Pick`
+
 function showChoice() {
   const boxes = all("[name=pick][type=checkbox]");
   const chosen = boxes.filter((box) => box.checked);
   for (const count of all("[data-chosen]")) count.textContent = chosen.length;
   for (const button of all("#many [name=action]")) {
-    button.hidden = !chosen.some((box) => JSON.parse(box.dataset.actions).includes(button.value));
+    button.hidden = !chosen.some((box) => offeredBy(box).includes(button.value));
   }
   for (const every of all("[data-choose-all]")) {
     every.checked = chosen.length > 0 && chosen.length === boxes.length;
