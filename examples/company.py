@@ -38,7 +38,8 @@ PEOPLE = [
     person("Lena Novak", "dee", "legal"),
     person("Sam Ito", "dee", "security"),
     person("Fay Costa", "dee", "finance"),
-    person("Dee Okafor", None, "manager", "finance", "operator"),
+    person("Dee Okafor", None, "manager", "finance"),
+    Actor("operator", ["operator"], name="Olive Park", manager="dee"),  # as whom the console opens
 ]
 
 
@@ -109,7 +110,7 @@ purchase = Workflow(
         ),
         Stage(
             "budget",
-            roles="finance",
+            roles=["finance", "operator"],
             actions=[Action("approve", to="ordering", exclude=Var.starter), reject],
             timers=[Timeout("budget-in-2-days", after="2d")],
         ),
@@ -142,7 +143,7 @@ def expense_claim(*, days_to_decide: int = 3) -> Workflow:
             ),
             Stage(
                 "audit",
-                roles="finance",
+                roles=["finance", "operator"],
                 actions=[Action("pass", to="paying", exclude=Var.starter), Action("send-back", to="approval")],
             ),
             Stage(

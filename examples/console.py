@@ -32,7 +32,12 @@ SPENDING = [("Train to Hamburg", "travel", 140), ("Hotel", "travel", 320), ("Tea
 SPENDING += [("Headset", "equipment", 80), ("Dinner with a customer", "meals", 160)]
 TEAMS = {"ann": "design", "omar": "engineering", "priya": "sales", "tom": "support"}
 REMARKS = ["Is there a cheaper offer?", "We need this before the end of the month.", "I have asked for a second quote."]
-DILIGENCE = {"lena": 0.07, "dee": 0.05}  # the chance of doing a task at each look. Legal is the bottleneck
+DILIGENCE = {
+    "lena": 0.07,
+    "dee": 0.03,
+    "fay": 0.08,
+    "operator": 0,
+}  # the chance of doing a task at each look. Legal is the bottleneck
 USUAL_DILIGENCE = 0.18
 UNUSUAL_ACTIONS = {"reject", "refuse", "send-back"}
 
@@ -115,7 +120,7 @@ def main() -> None:
     def announce(text: str) -> None:
         print(text)
         print(
-            "You begin as an operator. To see an inbox, choose Switch person, and then Max Müller. Ctrl-C stops.",
+            "You begin as Olive Park, an operator. Choose Switch person to be anyone else. Ctrl-C stops.",
             flush=True,
         )
         if not arguments.no_browser:

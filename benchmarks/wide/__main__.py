@@ -13,7 +13,7 @@ from ruamel.yaml import YAML
 import stagework
 from benchmarks.entrants.stagework import WORKFLOWS as PLAIN
 from benchmarks.harness import STATE, connect, is_pg, scratch
-from benchmarks.wide import calls, fanout, feed, inboxes, limits, sagas, search, tenants, throughput
+from benchmarks.wide import calls, fanout, feed, inboxes, limits, reports, sagas, search, tenants, throughput
 from benchmarks.wide.tables import show
 from benchmarks.wide.throughput import ROW
 from benchmarks.wide.workflows import WORKFLOWS, count, review
@@ -90,7 +90,7 @@ def main():
     arguments = parser.parse_args()
     compileall.compile_dir(stagework.__path__[0], quiet=1)  # as an install from a wheel would have
     work, times, alone = defaultdict(dict), defaultdict(dict), defaultdict(dict)
-    searches, of_tenants = defaultdict(dict), defaultdict(dict)
+    searches, of_tenants, of_reports = defaultdict(dict), defaultdict(dict), defaultdict(dict)
     with tempfile.TemporaryDirectory(dir=".", prefix=".bench-") as folder, Cluster() as cluster:
         for name, db in {"SQLite": f"{folder}/wide.db", "PostgreSQL": cluster.url}.items():
             if arguments.only not in (None, name):
@@ -115,6 +115,7 @@ def main():
             limits.measure(work, name, db)
             work["Bytes stored for each step"][name] = bytes_a_step(db)
             search.measure(searches, name, db, [max(arguments.instances, 10_000) // part for part in (10, 1)])
+            reports.measure(of_reports, name, db, max(arguments.instances, 10_000))
             tenants.measure(of_tenants, name, db, [max(arguments.instances, 10_000) // part for part in (10, 1)])
     python = [sys.executable, "-c"]
     for row, figure in definitions():
@@ -127,6 +128,7 @@ def main():
     show("One call, median ms", times)
     show("Search, median ms", searches)
     show("Tenants, ms", of_tenants)
+    show("Reports", of_reports)
     show("Without a database", alone)
 
 

@@ -76,8 +76,9 @@ def of_many(url, days):
         yield f"{name}, peak MB", tracemalloc.get_traced_memory()[1] / 1e6
         tracemalloc.stop()
         if days > 30:
-            narrowed = {"where": F.amount > 1000, "by": "team", **month}
-            yield f"{name}, with `where` and `by`, ms", median_ms(lambda: engine.report(purchase, **narrowed), 1)
+            yield f"{name}, with `by`, ms", median_ms(lambda: engine.report(purchase, by="team", **month), 1)
+            large = F.amount > 1000
+            yield f"{name}, with `where`, ms", median_ms(lambda: engine.report(purchase, where=large, **month), 1)
 
 
 def of_log(url, name):

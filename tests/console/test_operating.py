@@ -52,7 +52,7 @@ def test_every_count_of_a_report_leads_to_just_its_cases(engine, supplier):
     buy(engine, MARKUP, team="sales")
     reader = Reader(engine)
     shown = reader.get("/reports?workflow=purchases&by=team")
-    for words in "Started 31", "Review takes the most time", "Split by Team", "Age of what waits", "Expire":
+    for words in "Started 31", "% in Review", "Split by Team", "Age of what waits", "Expire":
         assert words in shown
     counts = {address: int(words) for address, words in reader.links("reports/cases") if words.isdecimal()}
     counts |= {

@@ -64,6 +64,7 @@ def test_a_log_is_of_the_selection_and_has_no_hidden_field(engine, clock, format
     four_claims(engine, clock)
     assert "DE1" in exported(engine, format)
     assert "DE1" not in exported(engine, format, actor=OPS)
+    assert "fields.iban" not in exported(engine, format, actor=OPS)
     assert engine.export(io.StringIO(), claim, format=format, since="5h") == 2
     assert engine.export(io.StringIO(), claim, format=format, where=F.team == "b") == 1
     with pytest.raises(Forbidden):

@@ -85,6 +85,17 @@ def test_where_and_by(engine, clock):
     assert report.to_dict()["groups"][1]["value"] == "2000"
 
 
+def test_a_split_finds_values_of_any_type_and_size(url):
+    values = {"flag": True, "ratio": 0.1, "big": 2**50, "who": {"kind": "person", "id": "mia"}, "essay": "é" * 9_000}
+    fields = [Field(name, type="actor" if name == "who" else type(value)) for name, value in values.items()]
+    stages = [Stage("open", actions=[Action("close", to="done")]), Stage("done")]
+    with Engine(url, [Workflow("mixed", fields=fields, stages=stages)]) as engine:
+        engine.start_many("mixed", [values, values | {"essay": None}, {}])
+        for name, value in (values | {"who": "mia"}).items():
+            started = {repr(group): one.started for group, one in engine.report("mixed", by=name).groups.items()}
+            assert started == ({repr(value): 1, "None": 2} if name == "essay" else {repr(value): 2, "None": 1})
+
+
 def test_an_undone_end_is_no_end(engine, clock):
     _, rejected, _, _ = four_claims(engine, clock)
     engine.undo(rejected.id, actor=MIA)

@@ -79,6 +79,12 @@ def sees_in_every_instance(graph: Graph, field: str, actor: Actor | None) -> boo
     return actor is None or actor.kind == "system" or field not in _not_by_role(graph, actor)
 
 
+def hidden_in_every_instance(graph: Graph, actor: Actor) -> Hidden:
+    """The fields that the actor's roles alone hide, if this is the newest version."""
+    lacking = (name for name, test in graph.restricted if not _has_role(test, actor))
+    return NOTHING_HIDDEN if actor.kind == "system" else frozenset(lacking)
+
+
 def _not_by_role(graph: Graph, actor: Actor) -> Iterator[str]:
     return (name for name, test in graph.restricted if test.when or not _has_role(test, actor))
 

@@ -32,7 +32,7 @@ def group_of(field: FieldNode, stored: Any) -> Hashable:
         stored = stored["id"]
     elif isinstance(stored, dict | list):
         stored = json.encode(stored, order="sorted").decode()
-    elif stored is not None:
+    elif stored is not None and field.shape.family == "decimal":
         with suppress(ValueError, TypeError, ArithmeticError):  # an older version may have had another type
             stored = field.shape.for_code(stored)
     group: Hashable = stored

@@ -9,6 +9,7 @@ from typing import Any, Literal, TextIO, get_args
 from msgspec import json
 
 from stagework.core.actor import Actor
+from stagework.core.hidden_fields import hidden_in_every_instance
 from stagework.core.state import State, Status
 from stagework.engine.calls.arguments import WorkflowRef, optional_text
 from stagework.engine.calls.reading import list_instances
@@ -92,9 +93,13 @@ def _opened(to: str | os.PathLike[str] | TextIO) -> AbstractContextManager[TextI
 
 
 def _columns(selections: list[Selection]) -> dict[str, None]:
-    """The fields of every version, the present one's first."""
-    graphs = [graph for one in selections for graph in reversed(one.extent.versions.graphs.values())]
-    return dict.fromkeys(name for graph in graphs for name in graph.fields)
+    """The fields of every version, the present one's first, but for those that the viewer never sees."""
+    names: list[str] = []
+    for selection in selections:
+        versions = selection.extent.versions
+        hidden = hidden_in_every_instance(versions.present, selection.viewer.actor)
+        names += [name for graph in reversed(versions.graphs.values()) for name in graph.fields if name not in hidden]
+    return dict.fromkeys(names)
 
 
 async def _export(

@@ -4,7 +4,7 @@ Each statement gives a single row of text. Decoding that at once takes a fractio
 for as many rows, and on SQLite it leaves the interpreter to other threads meanwhile.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import json
 
@@ -77,6 +77,21 @@ async def in_window(transaction: Transaction, workflow: str, period: Period, aft
 async def by_id(transaction: Transaction, ids: list[str]) -> list[Trail]:
     [text] = await transaction.column(_BY_ID, ids=ids)
     return _decode_trails(text)
+
+
+_WITHOUT_BULK = "from {t}instances as i where id {in ids} and not exists (select 1 from {t}bulk where instance = i.id)"
+_VALUES = Query(
+    sqlite=f"select json_group_object(id, fields -> ('$.' || :field)) {_WITHOUT_BULK}",
+    postgresql=f"""
+    select cast(json_object_agg(id, cast(fields as json) -> cast(:field as text)) as text) {_WITHOUT_BULK}
+    """,
+)
+
+
+async def field_values(transaction: Transaction, ids: list[str], field: str) -> dict[str, Any]:
+    """One field of each instance, by its id. An instance with large fields is left out."""
+    [text] = await transaction.column(_VALUES, ids=ids, field=field)
+    return dict(json.decode(text)) if text else {}
 
 
 class Moves(NamedTuple):

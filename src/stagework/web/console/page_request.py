@@ -29,7 +29,7 @@ from stagework.web.threads import run_in_threadpool
 from stagework.web.translation import _, translated, translated_plural
 
 PACKAGE = "stagework.web.console"
-SCRIPTS = ("console.js", "forms.js", "drafts.js", "lists.js", "refresh.js")
+SCRIPTS = ("console.js", "forms.js", "drafts.js", "lists.js", "refresh.js", "diagrams.js")
 PAGE_SIZE = 30
 MAX_CONTROLS = 10_000
 STYLESHEETS = ("console.css", "oversight.css")

@@ -8,7 +8,7 @@ from itertools import pairwise
 from stagework.core.state import State
 from stagework.core.timers import deadline_of
 from stagework.core.turn import Turn
-from stagework.definition.graph import TimeoutNode
+from stagework.definition.graph import FieldNode, TimeoutNode
 from stagework.engine.calls.reporting.selection import Selection, histories
 from stagework.engine.calls.scanning import read
 from stagework.engine.commit.unit import Unit, open_unit
@@ -27,13 +27,26 @@ async def read_trails(
     deadlines, known = Deadlines(extent.versions), _KnownMoves(extent.versions)
     replays = judged and deadlines.any_vary
     async for batch in selection.batches(after):
-        if selection.by or replays or not selection.search.is_plain:
+        if replays or not selection.search.is_plain:
             batch = await _with_fields(selection, batch, deadlines if replays else None)
+        elif selection.by:
+            await _add_groups(selection, batch, selection.by)
         if moves:
             await _add_moves(selection, batch, known)
         if judged and deadlines.any_fixed:
             deadlines.judge_fixed(batch, extent.now)
         yield batch
+
+
+async def _add_groups(selection: Selection, trails: list[Trail], field: FieldNode) -> None:
+    """Reading just the one field is several times faster, and will do unless it may be hidden."""
+    values = {}
+    if field.name not in selection.viewer.hidden_anywhere(selection.extent.versions.present.name):
+        ids = [trail.id for trail in trails]
+        values = await read(selection.runtime, selection.connection, queries.trails.field_values, ids, field.name)
+    for trail in trails:
+        trail.group = group_of(field, values.get(trail.id))
+    await _with_fields(selection, [trail for trail in trails if trail.id not in values], None)
 
 
 async def _with_fields(selection: Selection, trails: list[Trail], deadlines: Deadlines | None) -> list[Trail]:
