@@ -30,6 +30,7 @@ class Program:
     needs_class: frozenset[str] = frozenset()  # the fields that only a data class which this process lacks can check
     limiting_roles: list[FieldNode] = field(init=False)  # the fields that take only people with certain roles
     has_files: bool = field(init=False)  # if not, no step looks for any
+    has_due_dates: bool = field(init=False)  # likewise
     _visible: dict[tuple[str, str | None], Shape | None] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -37,6 +38,7 @@ class Program:
         self.inputs = frozenset(node.name for node in nodes if node.input != "never")
         self.required = frozenset(node.name for node in nodes if node.required)
         self.limiting_roles = [node for node in nodes if node.shape.limits_roles]
+        self.has_due_dates = any(shape.rules.purpose == "due" for shape in _shapes(self.graph))
         self.has_files = bool(data and data.has_files) or any(shape.holds_files for shape in _shapes(self.graph))
         self.unchecked = {
             node.name: node.shape for node in nodes if not (data and data.stores_as(node.name, node.shape))

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import deque
 from dataclasses import replace
 from typing import Any, Self
 
@@ -28,6 +29,7 @@ class Indexer:
     def __init__(self, runtime: Runtime, workflows: list[str]) -> None:
         self._runtime, self._workflows = replace(runtime, awaits=False), workflows
         self._stopped = threading.Event()
+        self._use: deque[tuple[float, float]] = deque()  # moments, each with the CPU time of the other threads by then
         self._thread = threading.Thread(target=self._run, name="stagework-indexer", daemon=True)
 
     def __enter__(self) -> Self:
@@ -40,7 +42,11 @@ class Indexer:
 
     def _run(self) -> None:
         is_failing = False
-        while not self._stopped.wait(INTERVAL):
+        while True:
+            self._use.clear()
+            self._note_use()
+            if self._stopped.wait(INTERVAL):
+                return
             try:
                 complete(self._catch_up())
                 is_failing = False
@@ -58,8 +64,19 @@ class Indexer:
             began = time.monotonic()
 
     def _give_way(self, took: float) -> None:
-        """Pause for as long as the batch took, so that writers get their turn, and far longer in a busy process."""
-        used = time.process_time()
+        """Pause for as long as the batch took, so that writers get their turn, and far longer beside other work."""
         self._stopped.wait(took)
-        if time.process_time() - used > took * BUSY:
+        if self._is_process_busy() or self._runtime.database.is_locked_for_writing():
             self._stopped.wait(min(took / SHARE, 5))
+
+    def _is_process_busy(self) -> bool:
+        """Over the last second or so, since work comes in bursts, with gaps that are longer than a batch."""
+        moment, used = self._note_use()
+        while len(self._use) > 2 and self._use[1][0] < moment - INTERVAL:
+            self._use.popleft()
+        since, used_before = self._use[0]
+        return used - used_before > (moment - since) * BUSY
+
+    def _note_use(self) -> tuple[float, float]:
+        self._use.append((time.monotonic(), time.process_time() - time.thread_time()))
+        return self._use[-1]

@@ -73,7 +73,7 @@ def own_inboxes(actor: Actor, represented: Iterable[str]) -> list[str]:
 
 def deadline(turn: Turn) -> int | None:
     """The earliest of the stage's expiry, its next escalation, its targets, and its due dates."""
-    fields = scoped_fields(turn)
+    fields = scoped_fields(turn) if turn.program.has_due_dates else ()
     due = [falls_due(turn, node, value) for node, value in fields if value and node.shape.rules.purpose == "due"]
     if turn.stage.timers and (timed := next_deadline(turn)) is not None:
         due.append(timed)
