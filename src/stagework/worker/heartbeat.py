@@ -58,6 +58,8 @@ class Heartbeat:
         consumer, moment = self._consumer, time.monotonic()
         slow = []
         for leased in consumer.capacity.held.copy().values():
+            if moment - leased.since <= consumer.lease / 1e6:
+                break  # nor has any later one had the time
             began, place = leased.began, leased.job.place
             if (leased.result and not leased.is_committing) or began is None or moment - began <= consumer.lease / 1e6:
                 continue
