@@ -13,6 +13,7 @@ import psycopg
 import pytest
 
 from stagework import AsyncEngine, Engine
+from stagework.core.state import EMPTY
 from stagework.testing import ManualClock
 from tests.support import postgres
 from tests.support.fronts import Awaited, Loop
@@ -24,6 +25,15 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("STAGEWORK_NO_SKIPS"):
         report.outcome, report.longrepr = "failed", f"Nothing may be skipped in this run: {report.longrepr}"
     return report
+
+
+@pytest.fixture(autouse=True)
+def no_state_is_changed_in_place():
+    """All states share one empty dict, so a write into it would reach every instance."""
+    yield
+    written = EMPTY.copy()
+    EMPTY.clear()
+    assert not written, f"A state's dict was changed in place, and not replaced: {written}"
 
 
 @pytest.fixture(scope="session")

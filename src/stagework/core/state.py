@@ -5,6 +5,7 @@ stored as they are, so renaming one needs a migration.
 """
 
 import traceback
+from itertools import repeat
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct, field
@@ -290,20 +291,31 @@ class Decisions(Struct, frozen=True, omit_defaults=True):
     before_undoable: "Decisions | None" = None  # what an undo brings back
 
 
+EMPTY: dict[Any, Any] = {}  # states share it, which is safe since their containers are replaced and never changed
+
+
+def shared_empty() -> Any:
+    """The default of a dict that is seldom used.
+
+    Fifteen new ones for each state would have the garbage collector scan the application's whole heap twice as often.
+    """
+    return field(default_factory=repeat(EMPTY).__next__)
+
+
 class Visit(Struct, gc=False):
     """What belongs to one stay in a stage. Entering a stage, even the same one, begins a new one."""
 
     number: int = 0
     entered_at: int = 0
-    fields: Values = {}  # the stage's own
-    activities: dict[str, ActivityState] = {}
-    firings: dict[str, Firings] = {}
-    effect_status: dict[str, str] = {}
-    holders: dict[str, str] = {}  # by activity; "" is the stage's own task
-    handovers: dict[str, tuple[Handover, ...]] = {}  # likewise
-    managers: dict[str, str] = {}  # of the people whose manager has been looked up; "" for none
+    fields: Values = shared_empty()  # the stage's own
+    activities: dict[str, ActivityState] = shared_empty()
+    firings: dict[str, Firings] = shared_empty()
+    effect_status: dict[str, str] = shared_empty()
+    holders: dict[str, str] = shared_empty()  # by activity; "" is the stage's own task
+    handovers: dict[str, tuple[Handover, ...]] = shared_empty()  # likewise
+    managers: dict[str, str] = shared_empty()  # of the people whose manager has been looked up; "" for none
     guards: tuple[ActiveGuard, ...] = ()
-    branches: dict[str, Branch] = {}
+    branches: dict[str, Branch] = shared_empty()
     error: Values | None = None  # what `$error` holds, if `on_error` led here
 
 
@@ -333,12 +345,12 @@ class State(Struct, gc=False):
     fields: Values = {}
     visit: Visit = field(default_factory=Visit)
     revision: int = 0  # seq of the latest event that changed the visit, the status or a field
-    context: Values = {}
+    context: Values = shared_empty()
     fitting_code: str = ""  # the versions whose handlers understand its values; see fitting_code.py
     incident: Failure | None = None  # of the cascade; a job keeps its own
     jobs: tuple[Job, ...] = ()
     jobs_queued: int = 0
-    effects: dict[str, Values] = {}
+    effects: dict[str, Values] = shared_empty()
     messages: tuple[Message, ...] = ()
     undo: UndoPoint | None = None
     link: Link | None = None
@@ -346,22 +358,22 @@ class State(Struct, gc=False):
     lookups: tuple[tuple[str, int], ...] = ()
 
     # Since a caller acted or time last had to pass, by stage or handler: returns to it, and exits by `on_error`.
-    rounds: dict[str, int] = {}
-    error_exits: dict[str, int] = {}
+    rounds: dict[str, int] = shared_empty()
+    error_exits: dict[str, int] = shared_empty()
 
     # None if it has to be worked out from the history. A starter of {} is a call without an actor.
     starter: Values | None = None
     decisions: Decisions | None = None
 
-    hints: Values = {}  # what the JSON of a field cannot say, such as a named zone; see values/hints.py
+    hints: Values = shared_empty()  # what the JSON of a field cannot say, such as a named zone; see values/hints.py
 
-    clocks: dict[str, TimerClock] = {}  # by the name of a timer of the workflow's own
+    clocks: dict[str, TimerClock] = shared_empty()  # by the name of a timer of the workflow's own
 
     compensations: tuple[Compensation, ...] = ()
     compensation_count: int = 0  # it only rises, and is at least any descendant's; at 0, none has anything to undo
     rollback: Rollback | None = None
 
-    unique: dict[str, str] = {}  # the identity of each value that it holds, by unique field
+    unique: dict[str, str] = shared_empty()  # the identity of each value that it holds, by unique field
     dropped_hidden: tuple[str, ...] = ()  # fields that an earlier version hid, and this one does not declare
     priority: int = 0  # of its jobs; the same throughout a family
 

@@ -1,6 +1,6 @@
 """Instances and events, to and from their rows."""
 
-from msgspec import Raw, Struct, json
+from msgspec import Raw, Struct, defstruct, json, structs
 from msgspec.structs import astuple
 
 from stagework.core.history import StoredEvent
@@ -25,6 +25,7 @@ from stagework.core.state import (
     UndoPoint,
     Values,
     Visit,
+    shared_empty,
 )
 from stagework.store.batches import Row
 
@@ -94,7 +95,13 @@ _OF_VISIT = slice(Visit.__struct_fields__.index("fields"), None)
 _FIRST_OF_VISIT = _StateColumn.__struct_fields__.index("stage_fields")
 
 _encode, _decode = json.Encoder().encode, json.Decoder().decode
-_decode_state, _decode_event = json.Decoder(_StateColumn).decode, json.Decoder(StoredEvent).decode
+_decode_event = json.Decoder(StoredEvent).decode
+# The same members, for reading. The column's own class cannot share its defaults, since it would then write them.
+_MEMBERS = [
+    (one.name, one.type, shared_empty() if one.default_factory is dict else one.default)
+    for one in structs.fields(_StateColumn)
+]
+_decode_state = json.Decoder(defstruct("_ReadColumn", _MEMBERS, gc=False)).decode
 
 
 def to_state(row: Row, fields: Values | None = None) -> State:
