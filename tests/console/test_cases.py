@@ -2,7 +2,7 @@
 
 import pytest
 
-from stagework import SYSTEM, Action, Engine, Field, Retry, Stage, Workflow
+from stagework import SYSTEM, Action, Activity, Engine, Field, Retry, Stage, Transition, Workflow
 from tests.console import office
 from tests.console.browsing import press, refresh, text
 from tests.console.office import PEOPLE
@@ -92,6 +92,23 @@ def test_an_undo_is_offered_while_it_is_valid_and_a_repair_says_only_what_it_did
         press(page, "Try again now")
         assert text(page, "[role=status]") == "Nothing needed to be done."
         assert text(open_as("ops", f"/instances/{'0' * 24}"), "h1") == "There is no such case"
+
+
+def test_a_due_date_lasts_its_day_and_a_skipped_task_is_not_called_reopened(sqlite_url, clock, site, open_as):
+    check = Activity("check", actions=[Action("fail", status="failed")])
+    stages = [Stage("open", activities=[check], transitions=[Transition("done", when="false")]), Stage("done")]
+    fields = [Field("remark", type="text", input=True), Field("by", type="dueDate", input=True)]
+    with Engine(sqlite_url, [Workflow("checks", fields=fields, stages=stages)], clock=clock) as engine:
+        site.mount(engine, PEOPLE)
+        id = engine.start("checks", {"remark": "Fire doors", "by": "2030-03-04"}, actor=PEOPLE["ann"]).id
+        for to in "active", "skipped", "active":
+            if engine.get(id).activities["check"] == "active":
+                engine.fire(id, "fail")
+            engine.reset_activity(id, "check", to, actor=PEOPLE["ops"])
+        page = open_as("ann", "/instances?find=fire doors")
+        press(page, "Fire doors")
+        assert "Due in 15 hours" in text(page, ".top")
+        assert "ops opened “Check” again 4 Mar 2030, 09:00 ops skipped “Check”" in text(page, "#history")
 
 
 def test_a_retry_is_awaited_in_plain_words_and_any_name_finds_its_case(sqlite_url, clock, site, open_as):

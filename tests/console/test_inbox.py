@@ -2,9 +2,10 @@
 
 import json
 
+import pytest
 from starlette.testclient import TestClient
 
-from stagework import SYSTEM, Actor
+from stagework import SYSTEM, Actor, Forbidden
 from stagework.web import create_app
 from stagework.web.console import listing
 from tests.console.browsing import PHONE, press, refresh, text
@@ -119,6 +120,8 @@ def test_someone_who_is_barred_cannot_take_the_task_from_the_others(engine, open
     own = buy(engine, by="manager")
     for path in "/", f"/instances/{own.id}/task":
         assert open_as("manager", path).get_by_role("button", name="Claim").count() == 0
+    with pytest.raises(Forbidden):
+        engine.claim(own.id, actor=PEOPLE["manager"])
 
 
 def test_each_row_of_a_case_opens_its_own_task(engine, site, open_as):

@@ -48,10 +48,14 @@ def short_texts(graph: Graph, key: str | None, fields: Values) -> Iterator[tuple
     """Each text that is searched, with its field's name. The key has the name ""."""
     if key:
         yield "", key
+    # Without a key or such a field, the first text input is the name. No value decides which, since it may be hidden.
+    needs_name = not key and graph.fields.keys().isdisjoint(NAMING)
     for name, node in graph.fields.items():
-        if type(text := fields.get(name)) is not str:
+        shape = node.shape
+        if shape.kind not in ("string", "text"):
             continue
-        if name in NAMING and node.shape.kind in ("string", "text"):
-            yield name, text[:MAX_TEXT]  # whoever has read a name must find its instance by it
-        elif node.shape.kind == "string" and len(text) <= MAX_TEXT:
-            yield name, text
+        is_input = node.input == "anyone" and not shape.choices and name not in graph.people_fields
+        is_name = name in NAMING or (needs_name and is_input)
+        needs_name = needs_name and not is_input
+        if type(text := fields.get(name)) is str and (is_name or (shape.kind == "string" and len(text) <= MAX_TEXT)):
+            yield name, text[:MAX_TEXT]
