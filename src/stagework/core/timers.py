@@ -4,7 +4,9 @@ A workflow's own timer is among the timers of each open stage. It differs in cou
 keeping what it has done in `State.clocks`, which outlives the visit.
 """
 
+from collections.abc import Callable, Iterable
 from decimal import Decimal
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -22,6 +24,7 @@ from stagework.values.zones import day_start
 REMEMBERED = 16  # deadlines for which a timeout's handler will not run again
 
 _UNTOUCHED = TimerClock()
+_moves, _escalates = attrgetter("edge"), attrgetter("assign")
 
 
 def clock_of(turn: Turn, timer: Timer) -> TimerClock:
@@ -157,24 +160,28 @@ def _next_firing(turn: Turn, timer: EveryNode, firings: Firings | None) -> int |
 def next_expiry(turn: Turn, *, of_workflow: bool = False) -> tuple[int, TimeoutNode] | None:
     """The earliest timeout that moves the instance: of all, or of the workflow's own."""
     timers = turn.graph.timers if of_workflow else turn.stage.timers
-    return _earliest(turn, [timer for timer in timers if isinstance(timer, TimeoutNode) and timer.edge])
+    return _earliest(turn, timers, _moves)
 
 
 def next_escalation(turn: Turn) -> tuple[int, TimeoutNode] | None:
     """The earliest timeout that has yet to hand the stage's tasks over."""
-    return _earliest(turn, [timer for timer in turn.stage.timers if isinstance(timer, TimeoutNode) and timer.assign])
+    return _earliest(turn, turn.stage.timers, _escalates)
 
 
 def next_deadline(turn: Turn) -> int | None:
     """The earliest time by which the stage's tasks should be done. A timeout with `run` only reminds."""
-    found = _earliest(turn, [one for one in turn.stage.timers if isinstance(one, TimeoutNode) and not one.place])
+    found = _earliest(turn, turn.stage.timers, lambda timeout: not timeout.place)
     return found[0] if found else None
 
 
-def _earliest(turn: Turn, timeouts: list[TimeoutNode]) -> tuple[int, TimeoutNode] | None:
+def _earliest(
+    turn: Turn, timers: Iterable[Timer], is_wanted: Callable[[TimeoutNode], object]
+) -> tuple[int, TimeoutNode] | None:
     """Of two at one instant, the first declared."""
     first = None
-    for timer in timeouts:
+    for timer in timers:
+        if not (isinstance(timer, TimeoutNode) and is_wanted(timer)):
+            continue
         deadline = due_at(turn, timer)
         if deadline is not None and (first is None or deadline < first[0]):
             first = deadline, timer

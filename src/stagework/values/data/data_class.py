@@ -11,6 +11,7 @@ from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from functools import lru_cache
+from itertools import filterfalse
 from operator import attrgetter
 from typing import Any
 
@@ -65,6 +66,10 @@ class DataClass:
             for name, form in field_forms.items()
             if not (self.has_code or alters_text) and all(leaf.is_bare for leaf in form.leaves())
         )
+        # Nor has the class about a scalar of just this type, or about one of those lists if its rows are complete.
+        self._as_written = {
+            name: form.as_written for name, form in field_forms.items() if not (self.has_code or alters_text)
+        }
         self._bare_lists = {
             name: form
             for name, form in field_forms.items()
@@ -141,8 +146,9 @@ class DataClass:
         """An empty list in place of each given one about which the class can say nothing that its shape has not."""
         emptied: dict[str, Any] = {}
         for name, form in self._bare_lists.items():
-            stored = fields.get(name)
-            if stored and (given[name] == stored or form.surely_keeps([given[name]])) and not form.lacks_fields(stored):
+            if (stored := fields.get(name)) is None:
+                continue
+            if (given[name] == stored or form.surely_keeps([given[name]])) and not form.lacks_fields(stored):
                 emptied[name] = []
         return emptied
 
@@ -163,9 +169,10 @@ class DataClass:
     def _build_from_mapping(self, given: Fields, former: Fields | None) -> dict[str, Any]:
         fields, faults = {}, {}
         doubtful = {}  # the faults of values that only the class may know how to store: a Path, a dict with int keys
+        unsettled = {}  # the given values that the class may refuse or convert
         for name, value in given.items():
             try:
-                stored = self._shapes[name].check(value)
+                fields[name] = stored = self._shapes[name].check(value)
             except BadValue as fault:
                 try:
                     stored = self._shapes[name].check(to_jsonable_python(value, by_alias=False, fallback=str))
@@ -173,30 +180,28 @@ class DataClass:
                     faults[name] = str(fault)
                     continue
                 doubtful[name] = str(fault)
-            fields[name] = keep_hints(value, stored) if name in self.hinted else stored
+            if type(value) is not self._as_written.get(name) or name in doubtful:
+                fields[name], unsettled[name] = keep_hints(value, stored) if name in self.hinted else stored, value
         emptied = self._settled_lists(given, fields) if self._bare_lists and not doubtful else {}
-        try:
-            built = self._validated(fields | emptied if emptied else fields, former)
-        except BadValues as error:
-            found = {name: doubtful.get(name, message) for name, message in error.fields.items()}
-            raise BadValues(found | faults) from None
-        for name, why in doubtful.items():
-            if not _is_equal(getattr(built, name), given[name]):
-                faults[name] = why
-        if faults:
-            raise BadValues(faults)
-        # A settled list, and a scalar that has come back as it was given, is intact and has its stored form.
-        converted, defaults = {}, {}
-        for name, value in zip(self.positions, self.values(built), strict=False):
-            if name not in given:
-                defaults[name] = value
-            elif not ((type(given[name]) is type(value) in SCALARS and given[name] == value) or name in emptied):
-                converted[name] = given[name]
-        if converted:
-            self.require_intact(converted, fields, built)
-        fields = {**self.positions, **fields, **self._dump(built, [*converted, *defaults])}  # in the class's order
-        if defaults:
-            self.require_intact(defaults, fields)
+        for name in emptied:
+            del unsettled[name]
+        if unsettled or faults or len(fields) < len(self.names):
+            try:
+                built = self._validated(fields | emptied if emptied else fields, former)
+            except BadValues as error:
+                found = {name: doubtful.get(name, message) for name, message in error.fields.items()}
+                raise BadValues(found | faults) from None
+            for name, why in doubtful.items():
+                if not _is_equal(getattr(built, name), given[name]):
+                    faults[name] = why
+            if faults:
+                raise BadValues(faults)
+            self.require_intact(unsettled, fields, built)
+            defaults = [*filterfalse(given.__contains__, self.positions)]
+            fields |= self._dump(built, [*unsettled, *defaults])
+            if defaults:
+                self.require_intact({name: getattr(built, name) for name in defaults}, fields)
+        fields = {**self.positions, **fields}  # in the class's order
         if self.has_code:
             self._require_settled(fields)
         return fields

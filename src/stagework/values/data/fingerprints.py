@@ -33,6 +33,8 @@ _flattened = chain.from_iterable
 
 def fingerprint(value: Any) -> Fingerprint | None:
     """None if it cannot be told whether this value changes."""
+    if type(value) is list and IMMUTABLE.issuperset(map(type, value)):  # the usual one, for which the walk ends here
+        return [(_members_of_one, value, (len(value), value.copy()))]
     taken, groups, count = [], [[value]], 0
     try:
         for group in groups:  # which grows
@@ -82,6 +84,10 @@ def _nothing(constants: list[Any]) -> _Contents:
 
 def _members(collections: list[Any]) -> _Contents:
     return [*map(len, collections)], [*_flattened(collections)]
+
+
+def _members_of_one(members: list[Any]) -> _Contents:
+    return len(members), members
 
 
 def _entries(mappings: list[Any]) -> _Contents:

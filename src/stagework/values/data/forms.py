@@ -53,6 +53,7 @@ class Form:
     defaults: frozenset[str] = frozenset()  # the fields that have one
     item: "Form | None" = None  # of any other collection
     is_bare: bool = False  # a scalar that its shape describes in full, and that loading leaves as it is written
+    as_written: type | None = None  # of such a scalar or a float: the type of JSON that needs no converting
     is_bare_container: bool = False  # a class, or a list of a declared type, that asks nothing more of its parts
 
     @property
@@ -210,9 +211,10 @@ class Forms:
             return self._known[id(node)]
         if (inner := _wrapped(node)) is not None:
             cls = node.get("cls") or node.get("python_schema", {}).get("cls")  # a RootModel; a Path or an address
-            return replace(self.of(inner), python=cls) if cls else self.of(inner)
+            return replace(self.of(inner), python=cls, as_written=None) if cls else self.of(inner)
         form = self._known[id(node)] = Form()  # known before it is filled in, since a class may hold itself
         form.is_bare = kind in _BARE_TYPES and node.keys() <= _BARE_KEYS
+        form.as_written = _JSON_TYPES.get(kind) if node.keys() <= _BARE_KEYS else None
         is_bare_list = kind == "list" and node.keys() - _BARE_KEYS == {"items_schema"}
         form.is_bare_container = is_bare_list or kind in ("model", "dataclass")
         self._fill(form, node)
