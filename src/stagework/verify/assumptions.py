@@ -35,4 +35,6 @@ def assumptions_of(model: Model) -> list[str]:
     lists = [
         f"The list {name!r} is given with {most} members at most." for name, most in model.inputs.cut_lists.items()
     ]
+    for action, most in model.inputs.cut_decisions.items():
+        lists.append(f"{action!r} is performed or voted for {most} times at most, by different people or stand-ins.")
     return [*(sentence for sentence, applies in stated.items() if applies), *lists, *model.explorer.assumptions]

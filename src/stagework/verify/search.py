@@ -162,7 +162,7 @@ class Search:
 
     def _possible_ways(self, moves: list[Move], ending: Regions) -> Iterable[Region]:
         for move in moves:
-            if move.gap or move.target in ending:
+            if move.is_open or move.target in ending:
                 yield self.large.before(ending[move.target] if move.target else EVERYTHING, move.change)
 
     def _sure_ways(self, moves: list[Move], ending: Regions) -> Iterable[Region]:

@@ -23,6 +23,10 @@ class NotModelled(Exception):
     """Ends a run that the search cannot follow. Its message says why, and what to declare."""
 
 
+class BeyondBounds(Exception):
+    """Ends a run that leaves a bound which the proof states. Nothing is known of where it would lead."""
+
+
 class NamesPeople(Exception):
     """The field or input of this name has turned out to hold people's ids, so the search must begin again."""
 
@@ -38,6 +42,7 @@ class Path:
         self.condition = EVERYTHING  # the values for which the run takes this course
         self.choices: list[int] = []  # the answers that were the outside world's to give
         self.people = people  # how many there are so far
+        self.forgotten: frozenset[str] = frozenset()  # those whom nothing will tell from a newcomer
         self.inputs = 0  # the variables that the outside world chooses
         self.unknowns: dict[Variable, str] = {}  # and those that stand for what is not modelled, each with what it is
         self.products: list[tuple[Term, Term, Term]] = []  # terms that are the product of two others
@@ -141,7 +146,7 @@ class Path:
         return self.choose([None, *self.everyone()]) or self.newcomer()
 
     def everyone(self) -> list[str]:
-        return [*map(person, range(self.people)), *self.explorer.named]
+        return [id for id in map(person, range(self.people)) if id not in self.forgotten] + self.explorer.named
 
 
 def current_path() -> Path:

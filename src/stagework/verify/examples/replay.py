@@ -1,8 +1,10 @@
 """`Replay`: one instance on a real engine, with a manual clock, a made-up directory and stand-ins for the handlers."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, Self
@@ -32,6 +34,10 @@ from stagework.verify.model.moves import taken_in
 Child = tuple[int, ...]  # a descendant, by its position among its parent's children at each level
 _KEY_PREFIX = "example-"
 _PATIENCE = 2000  # instants at which something is due, while one thing is waited for
+
+# The incidents of a replay are made on purpose, and must not reach the application's log.
+_replaying = ContextVar("replaying", default=False)
+logging.getLogger("stagework").addFilter(lambda record: not _replaying.get())
 
 
 class Diverged(StageworkError):
@@ -84,6 +90,7 @@ class Replay:
         self._delegated: list[str] = []
         graphs = [one.graph for one in self._workflows]
         self._actions = {action.place for graph in graphs for action in graph.all_actions() if action.place}
+        self._declared = {place for graph in graphs for place in graph.writes}
         self._compensations = {compensation_place(place) for graph in graphs for place in graph.compensated}
         handlers = {place: partial(self._stand_in, place) for graph in graphs for place in places(graph)}
         kinds = {kind for graph in graphs for node in graph.fields.values() for kind in node.shape.types} | {"record"}
@@ -192,7 +199,8 @@ class Replay:
 
     def finish(self, job: str, changes: Values | None = None, *, child: Child = ()) -> None:
         """The handler of a stage, a timer or an effect returns this, at every attempt."""
-        self._run_job(job, child, lambda: changes or {}, self._narrator.result(job, changes))
+        words = partial(self._narrator.result, job, changes)
+        self._run_job(job, child, lambda: changes or {}, lambda place: words(is_free=place not in self._declared))
 
     def fail(self, job: str, error: str, *, bases: Iterable[str] = (), code: str = "", child: Child = ()) -> None:
         """The handler raises an exception whose class has this name, at every attempt."""
@@ -204,19 +212,19 @@ class Replay:
         def raising() -> Values:
             raise cls.__new__(cls)
 
-        self._run_job(job, child, raising, None)
+        self._run_job(job, child, raising, lambda place: f"The handler of {job!r} raises {error}")
 
     def compensate(self) -> None:
         """All the handlers of a rollback run."""
         with self._step(None):
             self._run_due(self._compensations)
 
-    def _run_job(self, name: str, child: Child, result: Callable[[], Values], words: str | None) -> None:
+    def _run_job(self, name: str, child: Child, result: Callable[[], Values], words: Callable[[str], str]) -> None:
         id = self._member(child).id
         if (job := next((one for one in self._jobs(id) if one.name == name and not one.undoes), None)) is None:
             raise Diverged(f"No handler of {name!r} is waiting to run.")
         self._results = {job_key(id, job.number): result}
-        with self._step(words):
+        with self._step(words(job.place)):
             self._pass_time(lambda: all(one.number != job.number for one in self._jobs(id)), {job.place})
 
     def _stand_in(self, place: str, data: Any, ctx: Context) -> Values:
@@ -303,13 +311,15 @@ class Replay:
     @contextmanager
     def _step(self, attempt: str | None) -> Iterator[None]:
         """`attempt` says what was tried, for when a rule refuses it and the history so has nothing to tell."""
-        known = len(self.broken)
+        known, token = len(self.broken), _replaying.set(True)
         try:
             yield
         except StageworkError as error:
             if error.code != "rule-broken":
                 raise
             self._note(Failure.of(error))
+        finally:
+            _replaying.reset(token)
         news = []
         for member in self._family(root) if (root := self.instance) else ():
             new = self.engine.history(member.id)[len(self._events[member.id]) :]

@@ -13,6 +13,7 @@ from stagework.engine.views import Event, Instance
 from stagework.values.durations import Elapsed
 
 _HANDING = {Cause.CLAIM: "claims the task", Cause.RELEASE: "gives the task back", Cause.UNDO: "undoes {name!r}"}
+_UNDECLARED = ", which declares no `writes`,"
 
 
 def _shown(value: Any) -> str:
@@ -64,8 +65,8 @@ class Narrator:
     def attempt(self, actor: Actor | None, words: str, values: Values | None = None) -> str:
         return f"{_who(actor)} {words}{_with(values)}"
 
-    def result(self, job: str, changes: Values | None) -> str:
-        return f"The handler of {job!r} returns{_with(changes)}"
+    def result(self, job: str, changes: Values | None, *, is_free: bool) -> str:
+        return f"The handler of {job!r}{_UNDECLARED * (is_free and bool(changes))} returns{_with(changes)}"
 
     def wait(self, length: timedelta) -> str:
         return f"Time passes: {Elapsed(length // timedelta(microseconds=1)).label}."
@@ -124,7 +125,7 @@ class Narrator:
                 )
                 if event.cause == Cause.SUCCESS and graph.stages[stage].branches:
                     return "The branches join"
-                return f"The handler of {name!r}{', which declares no `writes`,' if is_undeclared else ''}{sets}"
+                return f"The handler of {name!r}{_UNDECLARED if is_undeclared else ''}{sets}"
             case Cause.TIMEOUT:
                 return f"The timeout {name!r} fires{f', and its handler{sets}' if changes else ''}"
             case Cause.TRIGGER | Cause.TRANSITION:

@@ -55,12 +55,22 @@ class Cast:
             return self.actor(path, path.newcomer(), [], is_looked_at=False)
         return self._or_nobody(path, [])
 
-    def performer(self, path: Path, graph: Graph, state: State | None, stage: str, action: ActionNode) -> Actor | None:
+    def performer(
+        self,
+        path: Path,
+        graph: Graph,
+        state: State | None,
+        stage: str,
+        action: ActionNode,
+        among: list[str] | None = None,
+    ) -> Actor | None:
         """One newcomer stands for all, unless the action or its task goes by who they are."""
         reads = self.usage.of_action(action).variables | self.usage.of_stage(graph.name, stage).variables
         is_looked_at = self.is_noted(graph, stage, action) or not ABOUT_THE_ACTOR.isdisjoint(reads)
         if is_looked_at and not (action.roles or action.by or action.exclude or action.quorum):
             return self._or_nobody(path, [])
+        if among is not None:
+            return self.actor(path, path.choose(among), [action.roles], is_looked_at)
         is_personal = is_looked_at or action.by or action.quorum or (state and state.visit.holders)
         return self.actor(path, path.anyone() if is_personal else path.newcomer(), [action.roles], is_looked_at)
 

@@ -63,6 +63,7 @@ class Inputs:
         """`roles` are those that a task can be assigned to."""
         self.usage, self.bounds, self.roles = usage, bounds, roles
         self.cut_lists: dict[str, int] = {}  # those that could be longer than were tried, each with that length
+        self.cut_decisions: dict[str, int] = {}  # likewise, the actions that more people could have performed
         self._spawns = any(graph.spawns for graph in usage.graphs)
 
     def is_symbol(self, path: Path, name: str, shape: Shape) -> bool:
@@ -110,6 +111,7 @@ class Inputs:
             blanks = [text for text in path.explorer.texts if not text.strip()]
             fits -= union(path.space.compare(value.term, "==", path.explorer.code(text)) for text in blanks)
         path.assume(null | fits)
+        path.wishes.append(~null)
         if shape.family in ("number", "decimal"):
             path.wishes.append(path.space.compare(value.term, ">=", Term(1)))
         return value

@@ -67,7 +67,9 @@ def after_messages(messages: tuple[Early, ...], offers: Offers, offer: Offer, ru
     offer(run)
     members = run.family.members
     if any(event.cause == Cause.DROP for _, event in run.events) or any(state.messages for state in members.values()):
-        raise Abandoned
+        if not run.path.broken:
+            raise Abandoned
+        run.is_pointless = True
     run.path.explorer.assume_that(f"At most {MOST_MESSAGES} messages that were sent early are delivered in one step.")
 
 

@@ -107,6 +107,8 @@ class Model:
         if self.bounds.beyond and (lists := self.inputs.cut_lists):
             remedy = f"Declare `max` under `validation` on {' and '.join(map(repr, lists))}, as {LONGEST} at most."
             found["long lists"] = f"Lists longer than were tried may matter to {self.bounds.beyond}. {remedy}"
+        if self.bounds.beyond and self.inputs.cut_decisions:
+            found["many people"] = f"More people than were tried may matter to {self.bounds.beyond}. Use a `quorum`."
         for condition in self.cast.about_roles:
             if not _asks_for_named_roles(syntax_of(condition)):
                 found["roles"] = f"`{condition.label}` does not name the roles that it looks for. Write them out."

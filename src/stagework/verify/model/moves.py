@@ -9,7 +9,7 @@ from typing import Any
 from stagework.core.history import Cause
 from stagework.definition.graph import Graph
 from stagework.errors import StageworkError
-from stagework.verify.conditions.paths import Abandoned, NamesPeople, NotModelled, Path
+from stagework.verify.conditions.paths import Abandoned, BeyondBounds, NamesPeople, NotModelled, Path
 from stagework.verify.logic.regions import EVERYTHING, NOTHING, Region
 from stagework.verify.logic.terms import Term, Variable
 from stagework.verify.model.messages import MOST_MESSAGES, Early, after_messages, passed_by
@@ -44,6 +44,7 @@ class Move:
     broken: tuple[str, ...]
     taken: frozenset[str]
     gap: str | None  # why it cannot be followed
+    is_open: bool  # it can be made, but where it leads is not known
     # For an example.
     calls: list[Call]
     people: dict[int, int]  # the target's numbers, by the step's
@@ -84,7 +85,7 @@ class Moves:
                     passed: dict[Early, None] = {}
                     step = partial(after_messages, messages, self._offers, offer) if messages else offer
                     for move in self.model.explorer.every_way(partial(self._move, source, step, passed), source.people):
-                        key = move.target, move.change, move.taken, move.broken, move.doubts, move.gap
+                        key = move.target, move.change, move.taken, move.broken, move.doubts, move.gap, move.is_open
                         # Of two that do the same, the one with fewer preparations makes the better example.
                         known = moves.setdefault((key, move.choice if move.unknowns else None), move)
                         if len(move.calls) < len(known.calls) and not move.unknowns:
@@ -97,6 +98,7 @@ class Moves:
     def _move(self, source: Situation, offer: Offer, passed: dict[Early, None], path: Path) -> Move:
         model, run = self.model, Run(self.model, source, path)
         target, gap, values, people, taken = None, None, {}, {}, set()
+        is_open = False
         try:
             offer(run)
             passed |= dict.fromkeys(passed_by(run, self._offers))
@@ -110,11 +112,13 @@ class Moves:
             passed |= dict.fromkeys(passed_by(run, self._offers))
         except NotModelled as error:
             gap = str(error)
+        except BeyondBounds:
+            is_open = True
         except NamesPeople as found:
             if (name := found.args[0]) not in model.explorer.people_fields and name not in ("", "?"):
                 raise
             gap = f"A person's id comes from a value that is not modelled{f', in {name!r}' * name.isidentifier()}."
-        if not (target or gap or path.broken):
+        if not (target or gap or is_open or path.broken):
             raise Abandoned
         if path.is_irregular or source is model.situations.start:
             values[model.irregular] = EVERYTHING if path.is_irregular else NOTHING
@@ -130,6 +134,7 @@ class Moves:
             tuple(dict.fromkeys(path.broken)),
             frozenset(taken),
             gap,
+            is_open or gap is not None,
             run.calls,
             people,
             path.memory,

@@ -17,7 +17,8 @@ from stagework.core.state import Failure, Job, State, Values
 from stagework.core.tasks.inboxes import open_tasks
 from stagework.core.tasks.permissions import require_allowed
 from stagework.core.tasks.rights import asks_who
-from stagework.definition.graph import ActionNode, EveryNode, FieldNode, Graph, Input, StageNode, Write
+from stagework.core.variables import roster_of
+from stagework.definition.graph import ActionNode, EveryNode, FieldNode, Graph, Input, RuleNode, StageNode, Write
 from stagework.groq import nodes as n
 from stagework.verify.conditions.logic import any_json
 from stagework.verify.conditions.paths import Abandoned, Path
@@ -47,6 +48,7 @@ class Offers:
     def __init__(self, model: Model) -> None:
         self.model, self.usage, self.cast = model, model.usage, model.cast
         self.clock = Clock(model)
+        self._leaving: dict[int, bool] = {}
 
     def of(self, situation: Situation) -> Iterator[Offer]:
         if not situation.family.members:
@@ -102,8 +104,12 @@ class Offers:
             path.wishes.append(path.space.compare(path.now, "==", Term()))
         actor = self.cast.starter(path, graph)
         path.memory["starter"] = actor and actor.id
+        first = self.usage.of([graph.start_requirements, [node.seed for node in graph.fields.values()]]).fields
+        wanted = self.usage.tracked & (
+            first | self.usage.watched | self.usage.reads_in(graph.name, graph.initial).fields
+        )
         for name, node in graph.fields.items():
-            if node.input != "never" and name in self.usage.tracked:
+            if node.input != "never" and name in wanted:
                 # To give the value that a constant seed has is as good as to give none.
                 may_differ = not isinstance(node.seed.tree, n.Literal) if node.seed else not node.shape.nullable
                 if node.required or not (may_differ and (node.seed or not self._has_class(graph)) and path.either()):
@@ -126,17 +132,42 @@ class Offers:
 
     def fire(self, id: str, action: ActionNode, run: Run) -> None:
         state, graph = run.family[id], run.graph(id)
-        actor = self.cast.performer(run.path, graph, state, state.stage, action)
         run.attempted = question_name(graph, state.stage, action.name, action.activity) if id == ROOT else None
-        run.allows_stand_ins |= self.cast.is_noted(graph, state.stage, action)
+        is_noted = self.cast.is_noted(graph, state.stage, action)
+        run.allows_stand_ins |= is_noted
         if action.by or action.exclude or action.quorum or asks_who(action.filter):
-            turn = run.turn(id, actor)  # so that no input is tried for someone who is refused anyway
-            require_allowed(turn, turn.graph.action(state.stage, action.activity, action.name))
+            actor = self._allowed(id, action, is_noted, run)
+        else:
+            actor = self.cast.performer(run.path, graph, state, state.stage, action)
         params = self.params(run, graph, action)
+        run.path.forgotten = frozenset()
         run.apply_for(
             commands.Fire(action.name, action.activity, params, instance=id, actor=actor),
             run.record("fire", id, action.name, *filter(None, [params]), activity=action.activity, actor=actor),
         )
+
+    def _allowed(self, id: str, action: ActionNode, is_noted: bool, run: Run) -> Actor | None:
+        """Someone who may perform the action, so that no input is tried for one who is refused anyway."""
+        turn, among = run.turn(id), None
+        stand_in = turn.graph.action(turn.state.stage, action.activity, action.name)
+        is_about_caller = asks_who(action.by) or asks_who(action.exclude)
+        if action.by and not is_about_caller and (roster := roster_of(turn, stand_in)).named is not None:
+            among = list(dict.fromkeys([*roster.principals, *(one.to for one in roster.handovers)]))
+            run.principals = None if turn.state.messages else among
+        graph, state = run.graph(id), turn.state
+        turn.actor = self.cast.performer(run.path, graph, state, state.stage, action, None if is_noted else among)
+        right = require_allowed(turn, stand_in)
+        if right and id == ROOT and self._leaves_tasks_behind(state, action):
+            run.path.forgotten = run.source.passing - right.people
+        return turn.actor
+
+    def _leaves_tasks_behind(self, state: State, action: ActionNode) -> bool:
+        """Whether the action ends the visit, and nothing on its way out asks whom the tasks were with."""
+        if id(action) not in self._leaving:
+            reads = self.usage.of([action.ops, action.routes, action.spawn, *self.usage.parts(RuleNode)]).variables
+            is_blind = reads.isdisjoint(("managerOf", "assignee", "assigned"))
+            self._leaving[id(action)] = bool(action.routes) and not action.quorum and is_blind
+        return self._leaving[id(action)] and not state.messages
 
     def params(self, run: Run, graph: Graph, action: ActionNode) -> Values:
         path, inputs, read = run.path, self.model.inputs, self.usage.of_action(action).params

@@ -20,6 +20,7 @@ from stagework.verify.model.bounds import LONGEST
 from stagework.verify.model.inputs import Inputs, is_scalar, is_whole
 
 ROOT = "#"  # the id of the instance that is started. Its children's begin with it
+_OF_TASKS = [("visit", "managers"), ("visit", "holders"), ("visit", "handovers")]
 Place = tuple[Hashable, ...]
 Slots = dict[Hashable, Scalar | Flag]  # the symbol that stands in each place, in every situation
 
@@ -55,6 +56,7 @@ class Renaming:
         """`members` are in the order of their ids."""
         self._path, self._space, self._inputs, self._slots = path, path.space, inputs, slots
         self.people: dict[int, int] = {}  # new numbers, by old
+        self.lasting: set[int] = set()  # the new numbers of those who are still known once the root's visit is over
         self.values: dict[Variable, Term | Region] = {}  # the new value of every variable of the situation
         self.closings: dict[Place, Region] = {}
         self._ids: dict[Any, str] = {}
@@ -131,7 +133,10 @@ class Renaming:
         kind = type(value)
         if kind is str or kind is int:
             if (number := person_number(value)) is not None:
-                return kind(person(self.people.setdefault(number, len(self.people))))
+                number = self.people.setdefault(number, len(self.people))
+                if place[0] != ROOT or place[1:3] not in _OF_TASKS:
+                    self.lasting.add(number)
+                return kind(person(number))
             return self._ids.get(value, value)
         if kind is dict:
             renamed = [(self._renamed(key, place), member) for key, member in value.items()]

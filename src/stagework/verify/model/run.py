@@ -62,6 +62,7 @@ class Run:
         self.calls: list[Call] = []
         self.events: list[tuple[str, StoredEvent]] = []
         self.allows_stand_ins = False
+        self.principals: list[str] | None = None  # those for whom it is worth standing in, if that is known
         self.attempted: str | None = None  # the name of the action, for the reasons why one is dead
         self.is_pointless = False  # it only shows what it breaks: the instance is taken to be as it was
         self.facts = _Answers(model.programs, people=PeopleSource(has_directory=True))
@@ -153,7 +154,8 @@ class Run:
 
     def _represented(self, stand_in: str) -> list[str]:
         """A stand-in can do only what the principal could, so one is tried only where it can be told who acted."""
-        others = [id for id in self.path.everyone() if id != stand_in] if self.allows_stand_ins else []
+        people = self.path.everyone() if self.principals is None else self.principals
+        others = [id for id in people if id != stand_in] if self.allows_stand_ins else []
         if (principal := self.path.choose([None, *others])) is None:
             return []
         self.calls.append(Call("delegate", (principal, stand_in)))
@@ -191,7 +193,7 @@ class Run:
             is_general = inputs.is_symbol(path, name, shape) and isinstance(old.get(name), Symbol)
             if (is_general and (shape.nullable or not path.decide(old[name].null))) or path.either():
                 changes[name] = inputs.for_field(path, name, shape)
-                path.wishes.append(sameness(path, shape, old.get(name), changes[name]) if is_general else EVERYTHING)
+                path.wishes.insert(0, sameness(path, shape, old.get(name), changes[name]) if is_general else EVERYTHING)
         self.note_given(state.version, changes)
         if state.decisions and not path.closes_eagerly:
             watched = [node for node in nodes if node.name in changes and node.name in self.model.usage.watched]

@@ -1,5 +1,6 @@
 """Making a `Situation` of the family that a step leaves, by dropping all that cannot matter any more."""
 
+from collections import Counter
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 from functools import cache
@@ -10,7 +11,8 @@ from stagework.core.comparison import situation
 from stagework.core.family import Family
 from stagework.core.state import Decision, Decisions, Failure, Firings, Job, State, TimerClock
 from stagework.definition.graph import BranchNode, EveryNode, Graph, Timer
-from stagework.verify.conditions.paths import NotModelled, Path
+from stagework.verify.conditions.paths import BeyondBounds, NotModelled, Path
+from stagework.verify.conditions.symbols import person
 from stagework.verify.logic.terms import Term
 from stagework.verify.model.bounds import LONGEST
 from stagework.verify.model.inputs import Inputs
@@ -27,6 +29,7 @@ class Situation:
     people: int = 0
     clocks: dict[Place, Term] = field(default_factory=dict)  # each place begins with a member's id
     has_ended: bool = False
+    passing: frozenset[str] = frozenset()  # the people who only have to do with the present visit's tasks
 
     @property
     def stage(self) -> str:
@@ -59,6 +62,7 @@ class Situations:
             whole = Family(with_closings(state, renaming.closings) for state in states)
             has_ended = whole[ROOT].status != "running"
             found = self.found[key] = Situation(len(self.found), whole, len(renaming.people), clocks, has_ended)
+            found.passing = frozenset(person(one) for one in range(found.people) if one not in renaming.lasting)
         return found, renaming
 
     def _without_old_children(self, family: Family) -> list[State]:
@@ -157,17 +161,26 @@ class Situations:
             if not (one.is_open_vote or (one.stands and is_read)):
                 fields = [name for name in fields if one.took_effect and name.split(".")[-1] in self.usage.editable]
                 one = replace(one, stands=not is_read)
-            if not (one.is_open_vote or has(reads.acted, one.action)):
+            if not (one.is_open_vote or (one.stands and is_read) or has(reads.ever_acted, one.action)):
                 one = Decision("", one.stage, "", one.activity, took_effect=one.took_effect)
                 if not fields:
                     continue
             regions = [(str(name), getattr(name, "region", None)) for name in fields]
             kept = replace(one, fields=tuple(fields))
             made[one.stage, one.activity, one.action, one.people, one.took_effect, *regions] = kept
+        counts = Counter(one.action for one in made.values() if one.action and has(reads.acted, one.action))
+        for action, count in counts.items():
+            if count > (most := self._most_decisions(graph, action) if count > 2 else 2):
+                self.inputs.cut_decisions[action] = most
+                raise BeyondBounds
         stages = self._way_back(graph.name, known.path, frozenset(one.stage for one in made.values()))
         earlier = known.before_undoable
         earlier = earlier and self._decisions(path, state, graph, earlier, (earlier.path or (at,))[-1])
         return Decisions(stages, tuple(made.values()), earlier)
+
+    def _most_decisions(self, graph: Graph, action: str) -> int:
+        """Any number of people could act in turn. One more than any count asks for is followed, in each place."""
+        return (self.inputs.bounds.length + 1) * len(graph.callable_actions(action))
 
     def _stages_to_go_back_to(self, workflow: str, path: tuple[str, ...], decided: frozenset[str]) -> tuple[str, ...]:
         """A stage that can only be come back to through an earlier one is forgotten by then."""

@@ -53,6 +53,7 @@ class Reads(NamedTuple):
     params: frozenset[str] = frozenset()
     acted: frozenset[str] = frozenset()  # the actions whose people it reads, in `$approvals` too
     approvals: frozenset[str] = frozenset()
+    ever_acted: frozenset[str] = frozenset()  # those in `$acted` itself
     texts: frozenset[str] = frozenset()  # its constants
 
 
@@ -76,6 +77,7 @@ def _reads_of(condition: Condition) -> Reads:
         params,
         acted | approvals,
         approvals,
+        acted,
         frozenset(node.value for node in nodes if isinstance(node, n.Literal) and isinstance(node.value, str)),
     )
 
@@ -89,6 +91,14 @@ def can_refuse(shape: Shape, value: Condition | None) -> bool:
     return not (is_free and (shape.family == "any" or (takes_family and value.shape.family == shape.family)))
 
 
+def _replaced_by(action: g.ActionNode) -> frozenset[str]:
+    """The fields that surely get a new value when the action is performed."""
+    required = {name for name, one in action.inputs.items() if one.required}
+    ops = (op for op in action.ops if isinstance(op, g.Write) and op.kind == "set")
+    accepted = (name for name in required if action.inputs[name].field)
+    return frozenset((*accepted, *(op.field.name for op in ops if op.param is None or op.param in required)))
+
+
 def guards_instance(guard: g.GuardNode) -> bool:
     """Whether it may stop callers. A guard on records only limits what those can become."""
     return any(not ref.variables.isdisjoint(("self", "parent", "ancestors")) for ref in guard.refs)
@@ -100,6 +110,7 @@ class Usage:
         self.graphs, self.outside_effects = graphs, outside_effects
         self.reads_in, self.ahead = cache(self._reads_in), cache(self._ahead)
         self.successors, self.of_stage = cache(self._successors), cache(self._of_stage)
+        self._live = cache(self._live_fields)
         self._parts = {id(graph): parts_of(graph) for graph in graphs}
         self._by_name = {graph.name: graph for graph in graphs}
         self._of_text: dict[object, Reads] = {}
@@ -183,7 +194,33 @@ class Usage:
 
     def _reads_in(self, workflow: str, stage: str) -> Reads:
         """All that can still be read once an instance is in a stage."""
-        return joined(self.of_stage(workflow, name) for name in (None, *self.ahead(workflow, stage)))
+        reads = joined(self.of_stage(workflow, name) for name in (None, *self.ahead(workflow, stage)))
+        if self._undoable[workflow] or any(one.undoable for one in self._by_name[workflow].actions.values()):
+            return reads
+        return reads._replace(fields=self._live(workflow)[stage])
+
+    def _live_fields(self, workflow: str) -> dict[str, frozenset[str]]:
+        """By stage, the fields whose present values can still be read: an action may be sure to replace one first."""
+        graph = self._by_name[workflow]
+        inner = {node.name for node in self.fields if node.scope != "workflow"}
+        exits: dict[str, list[tuple[str, frozenset[str]]]] = {}
+        for name, stage in graph.stages.items():
+            replacing = {
+                id(edge): _replaced_by(action) - inner for action in stage.all_actions() for edge in action.routes
+            }
+            # `edges` repeats the others, perhaps as copies.
+            own = [getattr(stage, part) for part in stage.__struct_fields__ if part != "edges"]
+            edges = (edge for edge in parts_of([own, graph.actions, graph.timers]) if isinstance(edge, g.Edge))
+            exits[name] = [
+                (e.to, replacing.get(id(e), frozenset())) for e in edges if e.to in self.successors(workflow, name)
+            ]
+        live = {name: self.of_stage(workflow, name).fields | self.of_stage(workflow, None).fields for name in exits}
+        while True:
+            before = dict(live)
+            for name in reversed(exits):
+                live[name] = live[name].union(*(live[target] - replaced for target, replaced in exits[name]))
+            if live == before:
+                return live
 
     # The order of stages.
 
