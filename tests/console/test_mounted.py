@@ -10,7 +10,7 @@ from stagework.web import create_app
 from stagework.web.access import Access
 from stagework.web.login import Login
 from tests.console import sample
-from tests.console.browsing import press, text
+from tests.console.browsing import PHONE, press, refresh, text
 from tests.console.sample import contract
 
 
@@ -51,6 +51,20 @@ def test_a_form_outlasts_an_expired_sign_in_and_an_outage(postgres_url, clock, s
         assert "Nothing was saved." in text(page, "[role=alert]")
         press(page, "Send it again")
         assert engine.get(lease.id).fields["title"] == "A better name"
+
+
+def test_a_form_outlasts_a_server_that_does_not_answer(engine, site, open_as):
+    path = f"/instances/{contract(engine).id}/edit"
+    page = open_as("manager", path, viewport=PHONE)
+    page.get_by_label("Title").fill("Kept")
+    page.route("**/edit", lambda route: route.abort())
+    refresh(page)
+    assert "The server does not answer." in text(page, "#trouble")
+    page.route("**/edit", lambda route: route.fulfill(status=502, body="A proxy's own page"))
+    press(page, "Save")
+    page.unroute("**/edit")
+    site.visit(page, "manager", path)
+    assert page.get_by_label("Title").input_value() == "Kept" and "has not been saved" in text(page, ".draft")
 
 
 def test_a_link_to_a_case_is_a_web_address_or_nothing(engine, site, open_as):

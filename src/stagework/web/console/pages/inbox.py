@@ -52,7 +52,9 @@ class Row:
 
 
 def _read(listing: Listing, **paging: Any) -> Page[Task]:
-    where = listing.where(*[Var.stage == listing.stage] if listing.stage else [])
+    # As a condition, the workflow also lets the engine start from its cases, which may be far fewer than the inbox's.
+    tests = (Var.definition, listing.workflow), (Var.stage, listing.stage)
+    where = listing.where(*(variable == value for variable, value in tests if value))
     return listing.page.access.inbox(workflow=listing.workflow, text=listing.find, where=where, **paging)
 
 

@@ -21,7 +21,8 @@ async function refresh() {
   const html = reply && (reply.ok || [401, 404].includes(reply.status)) ? await reply.text().catch(() => "") : "";
   const fresh = new DOMParser().parseFromString(html, "text/html");
   const trouble = document.getElementById("trouble");
-  const notice = fresh.querySelector("template#while-open")?.content ?? "";
+  const isDown = !reply || reply.status >= 500;
+  const notice = (isDown ? document : fresh).querySelector(isDown ? "#unreachable" : "#while-open")?.content.cloneNode(true) ?? "";
   if (trouble.textContent.trim() !== (notice.textContent ?? "").trim()) trouble.replaceChildren(notice);
   // After a switch of person in another tab, the page would mix two people's views.
   const changed = fresh.documentElement.dataset.reader !== page.reader ? [] : all("[data-live]", fresh).filter((part) => {
