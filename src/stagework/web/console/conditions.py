@@ -95,6 +95,10 @@ class _Speaker:
                 return _("the manager of %(person)s", person=_(_VALUES[name]))
             case n.Traversal(n.Variable("acted" | "approvals"), (n.Attribute(action),)):
                 return _("those who chose “%(action)s”", action=title_of(action))
+            case n.Traversal(
+                n.Variable("branches"), (n.Filter(n.Compare("==", n.Name("stage"), n.Literal(str(stage)))),)
+            ):
+                return _("branches in “%(stage)s”", stage=title_of(stage))
             case n.Traversal(n.Variable("fields"), steps):
                 names = [step.name for step in steps if isinstance(step, n.Attribute)]
                 if len(names) == len(steps) and names[0] in self.fields:
