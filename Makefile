@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: demo console test axe lint conformance floors pgbouncer faults bench bench-wide
+.PHONY: docs demo console test axe lint conformance floors pgbouncer faults bench bench-wide
 
 demo: .venv/.base
 	$(BIN)/python examples/demo.py
@@ -25,6 +25,11 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The manual as a site, in site/. Ruff is on the path so that it lays out the API reference's signatures.
+docs: .venv/.dev
+	PATH="$(CURDIR)/$(BIN):$$PATH" mkdocs build --strict
+	$(BIN)/python tools/site/check_reference.py
 
 conformance: .venv/.dev
 	STAGEWORK_WHOLE_LOGS=1 $(BIN)/pytest -q -s tests/conformance

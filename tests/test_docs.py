@@ -63,9 +63,10 @@ def test_the_manual_shows_every_public_name_and_call():
     assert [name for name in [*stagework.__all__, *calls] if not re.search(rf"[`.]{name}\b", manual)] == []
 
 
-def test_the_readme_lists_every_page():
-    readme = text_of(ROOT / "README.md")
-    assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []
+def test_the_navigation_and_the_index_list_every_page():
+    pages = {page.name for page in ROOT.glob("docs/*.md")}
+    assert set(re.findall(r": ([\w-]+\.md)$", text_of(ROOT / "mkdocs.yml"), re.M)) == pages
+    assert set(re.findall(r"\]\(([\w-]+\.md)\)", text_of(ROOT / "docs/index.md"))) == pages - {"index.md"}
 
 
 def test_the_readmes_diagram_is_that_of_its_example():

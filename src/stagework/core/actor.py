@@ -113,3 +113,4 @@ def with_attributes(actor: Actor | None) -> dict[str, Any] | None:
 
 
 SYSTEM = Actor("system", kind="system")
+"""The application itself, as an actor. It sees and can edit every field, but it has no roles."""

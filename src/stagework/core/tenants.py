@@ -24,6 +24,7 @@ class AllTenants(Enum):
 
 
 ALL_TENANTS: Final = AllTenants.ALL_TENANTS
+"""The `tenant` of an actor who reaches the instances of every tenant, such as your own support staff."""
 
 Reach = str | AllTenants | None  # the instances of one tenant, of all, or of none
 

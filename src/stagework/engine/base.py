@@ -156,20 +156,22 @@ class BaseEngine:
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """What it was made with, for making another like it."""
+        """The arguments that this engine was made with, for making another like it."""
         return dict(self._arguments)
 
     @property
     def workflows(self) -> Mapping[str, Workflow[Any]]:
-        """By name, with those that they spawn."""
+        """The workflows that this engine has, by name, including those that they spawn."""
         return dict(self._runtime.catalog.workflows)
 
     @property
     def people(self) -> Directory | None:
+        """The directory that was given as `people=`, or None if there is none."""
         return self._runtime.directory
 
     @property
     def clock(self) -> Clock | None:
+        """The clock that was given as `clock=`, such as a test's `ManualClock`, or None if there is none."""
         return self._runtime.clock
 
     def upgrade_sql(self, from_format: int = 0) -> str:

@@ -293,7 +293,7 @@ class Activity(Titled):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Stage(Titled):
-    """A place where an instance can be."""
+    """A place where an instance can be. With `run` a worker runs it, and with `actions` it waits for a caller."""
 
     initial: bool | None = None
     terminal: bool | None = None

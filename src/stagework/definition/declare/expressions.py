@@ -192,6 +192,7 @@ class _Fields:
 
 
 F: Final = _Fields()
+"""The fields, for use in a condition: `F.score >= 5`. `F["score"]` is the same as `F.score`."""
 
 
 def literal(value: Any) -> str:

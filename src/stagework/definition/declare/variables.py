@@ -124,6 +124,7 @@ class _Variables:
 
 
 Var: Final = _Variables()
+"""What a condition can read besides the fields, such as `Var.now`, `Var.actor` and `Var.starter.manager`."""
 
 BUILT_IN: Final = {entry.name: entry for entry in vars(_Variables).values() if isinstance(entry, Variable)}
 PUBLIC: Final = frozenset(name for name, entry in BUILT_IN.items() if not entry.internal)

@@ -23,7 +23,7 @@ async def retry_many(
     idempotency_key: str | None = None,
     connection: Any = None,
 ) -> list[Outcome]:
-    """`retry`, for each."""
+    """Call `retry` on each instance, and return an `Outcome` for each, in order. One refusal stops no other."""
     change = Change(commands.Retry(), actor, reason, idempotency_key)
     return await change.apply_to_each(runtime, instances, connection)
 
@@ -37,7 +37,7 @@ async def undo_many(
     idempotency_key: str | None = None,
     connection: Any = None,
 ) -> list[Outcome]:
-    """`undo`, for each."""
+    """Call `undo` on each instance, and return an `Outcome` for each, in order. One refusal stops no other."""
     change = Change(commands.Undo(), actor, reason, idempotency_key)
     return await change.apply_to_each(runtime, instances, connection)
 
@@ -52,7 +52,7 @@ async def abort_many(
     idempotency_key: str | None = None,
     connection: Any = None,
 ) -> list[Outcome]:
-    """`abort`, for each."""
+    """Call `abort` on each instance, and return an `Outcome` for each, in order. One refusal stops no other."""
     change = Change(commands.Abort(flag(rollback, "rollback")), actor, reason, idempotency_key)
     return await change.apply_to_each(runtime, instances, connection)
 
@@ -67,7 +67,7 @@ async def move_many(
     idempotency_key: str | None = None,
     connection: Any = None,
 ) -> list[Outcome]:
-    """`move`, for each."""
+    """Call `move` on each instance, and return an `Outcome` for each, in order. One refusal stops no other."""
     change = Change(commands.Move(text(stage, "A stage's name")), actor, reason, idempotency_key)
     return await change.apply_to_each(runtime, instances, connection)
 
@@ -83,7 +83,7 @@ async def reset_activity_many(
     idempotency_key: str | None = None,
     connection: Any = None,
 ) -> list[Outcome]:
-    """`reset_activity`, for each."""
+    """Call `reset_activity` on each instance, and return an `Outcome` for each, in order. One refusal stops no other."""
     change = Change(commands.ResetActivity(text(activity, "An activity's name"), to), actor, reason, idempotency_key)
     return await change.apply_to_each(runtime, instances, connection)
 
