@@ -61,6 +61,9 @@ nav:
           - Read the history, undo a move and send early: history.md
       - Work with people:
           - Decide who may act: people.md
+          - Build an approval chain: approvals.md
+          - Set up stand-ins and escalation: stand-ins.md
+          - Show people their tasks: inbox.md
           - Send notices: notices.md
           - Add comments and files: comments-and-files.md
           - Find instances and tasks: finding.md

@@ -23,7 +23,7 @@ async def retry_many(
     idempotency_key: str | None = None,
     connection: Any = None,
 ) -> list[Outcome]:
-    """Call `retry` on each instance, and return an `Outcome` for each, in order. One refusal stops no other."""
+    """Call `retry` on each instance, and return an `Outcome` for each, in order."""
     change = Change(commands.Retry(), actor, reason, idempotency_key)
     return await change.apply_to_each(runtime, instances, connection)
 
@@ -37,7 +37,7 @@ async def undo_many(
     idempotency_key: str | None = None,
     connection: Any = None,
 ) -> list[Outcome]:
-    """Call `undo` on each instance, and return an `Outcome` for each, in order. One refusal stops no other."""
+    """Call `undo` on each instance, and return an `Outcome` for each, in order."""
     change = Change(commands.Undo(), actor, reason, idempotency_key)
     return await change.apply_to_each(runtime, instances, connection)
 
@@ -52,7 +52,7 @@ async def abort_many(
     idempotency_key: str | None = None,
     connection: Any = None,
 ) -> list[Outcome]:
-    """Call `abort` on each instance, and return an `Outcome` for each, in order. One refusal stops no other."""
+    """Call `abort` on each instance, and return an `Outcome` for each, in order."""
     change = Change(commands.Abort(flag(rollback, "rollback")), actor, reason, idempotency_key)
     return await change.apply_to_each(runtime, instances, connection)
 
@@ -67,7 +67,7 @@ async def move_many(
     idempotency_key: str | None = None,
     connection: Any = None,
 ) -> list[Outcome]:
-    """Call `move` on each instance, and return an `Outcome` for each, in order. One refusal stops no other."""
+    """Call `move` on each instance, and return an `Outcome` for each, in order."""
     change = Change(commands.Move(text(stage, "A stage's name")), actor, reason, idempotency_key)
     return await change.apply_to_each(runtime, instances, connection)
 
@@ -83,7 +83,7 @@ async def reset_activity_many(
     idempotency_key: str | None = None,
     connection: Any = None,
 ) -> list[Outcome]:
-    """Call `reset_activity` on each instance, and return an `Outcome` for each, in order. One refusal stops no other."""
+    """Call `reset_activity` on each instance, and return an `Outcome` for each, in order."""
     change = Change(commands.ResetActivity(text(activity, "An activity's name"), to), actor, reason, idempotency_key)
     return await change.apply_to_each(runtime, instances, connection)
 
