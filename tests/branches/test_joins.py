@@ -7,6 +7,7 @@ import pytest
 from stagework import Action, F, Field, Route, Spawn, Stage, Timeout, Transition, Var, Workflow
 from stagework.store import queries
 from tests.branches.kit import LEGAL, SCORED, SECURITY, TAX, children, parent, review, statuses
+from tests.sagas.kit import Log, trip
 
 REFUSED = "count($branches[stage == 'refused']) > 0"
 TWO_CLEARED = "count($branches[stage == 'cleared']) >= 2"
@@ -87,7 +88,7 @@ def test_a_join_fails_as_soon_as_it_cannot_hold(on_sqlite, join, ended):
 
 
 @pytest.mark.parametrize("lose", ["abort", "erase"])
-def test_without_on_error_a_lost_branch_is_an_incident_that_a_move_ends(on_sqlite, lose):
+def test_without_on_error_a_lost_branch_is_an_incident_that_retry_mends(on_sqlite, lose):
     flow = parent(LEGAL, TAX)
     engine = on_sqlite(flow)
     one = engine.start(flow)
@@ -96,8 +97,49 @@ def test_without_on_error_a_lost_branch_is_an_incident_that_a_move_ends(on_sqlit
     if lose == "erase":
         engine.erase(legal)
     engine.fire(tax, "clear")
-    incident = engine.retry(one).incident
+    incident = engine.get(one.id).incident
     assert (incident.code, "of 2 branches, 1 completed and 1 did not" in incident.message) == ("join-failed", True)
+    assert engine.retry(one.id).incident is None
+    assert engine.retry(one.id).stage == "parts"
+    [again] = children(engine, one, status="running")
+    engine.fire(again, "clear")
+    assert (again.workflow, engine.get(one).stage) == ("legal", "done")
+
+
+@pytest.mark.parametrize("at_once", [None, 1])
+def test_retry_starts_a_lost_row_as_it_was_on_entry_and_keeps_its_place(make_engine, at_once):
+    rows = Spawn(SCORED, for_each=F.items, with_={"item": Var.row}, at_once=at_once, outputs={"scores": "score"})
+    fields = [Field("items", type=list[int], editable=True), Field("scores", type=list[int])]
+    flow = parent(
+        rows,
+        fields=fields,
+        on_success=[Route("done", when="count($branches[defined(_id)]) == 3")],
+        timers=[Timeout("late", after="1d", to="done")],
+    )
+    engine = make_engine(flow)
+    one = engine.start(flow, {"items": [1, 2, 3]}).id
+    engine.edit(one, {"items": [9]})
+    for _ in range(2):
+        engine.abort(next(child for child in children(engine, one, status="running") if child.fields["item"] == 1))
+        assert engine.get(one).incident.code == "join-failed"
+        assert engine.retry(one).incident is None
+    while running := children(engine, one, status="running"):
+        engine.fire(running[0], "clear", {"score": running[0].fields["item"] * 10})
+    assert (engine.get(one).stage, engine.get(one).fields["scores"]) == ("done", [10, 20, 30])
+
+
+def test_retry_leaves_a_branch_that_is_still_rolling_back(on_sqlite):
+    log = Log()
+    flow = parent(trip(log))
+    engine = on_sqlite(flow)
+    one = engine.start(flow, inline=True).id
+    engine.abort(children(engine, one)[0])
+    assert engine.retry(one).incident.code == "join-failed"
+    engine.run_due()
+    assert engine.retry(one).incident is None
+    engine.run_due()
+    assert log == ["flight", "hotel", "-hotel", "-flight", "flight", "hotel"]
+    engine.abort(children(engine, one, status="running")[0])
     assert engine.move(one, "done").incident is None
 
 

@@ -1,10 +1,10 @@
 """Starting a stage's branches, and taking their outputs. `joins.py` decides when the stage is over.
 
-A branch's rows are fixed on entry, so that no later edit can skip or repeat one. Those that have to wait for `at_once`
-are kept in the event that opened the branch, and only the next few are in the instance, whose row so stays small.
+A branch's rows are fixed on entry, so that no later edit can skip or repeat one. They are kept in the event that opened
+the branch. Only the next few that wait for `at_once` are in the instance, whose row so stays small.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from msgspec.structs import replace
@@ -46,8 +46,10 @@ def _open(turn: Turn, node: BranchNode) -> None:
     event.set_note(reasons.BRANCH_OPENED.reason(workflow=node.workflow, count=len(rows), at_once=node.at_once))
     if closed := _approved_in_branch(turn, node):
         event.input = {"closes": closed}
-    event.waiting_rows = waiting = tuple(rows[len(first) :])
-    _start(turn, node, 0, first)
+    if node.for_each:
+        event.branch_rows = tuple(rows)
+    waiting = tuple(rows[len(first) :])
+    _start(turn, node, enumerate(first))
     return _keep(turn, node, Branch(len(rows), len(waiting), event.seq, waiting[:ROWS_AT_HAND]))
 
 
@@ -63,19 +65,52 @@ def start_waiting(turn: Turn) -> None:
             continue
         rows = branch.next_rows
         if len(rows) < count:
-            [opening] = turn.facts.ask(History(turn.state.id, branch.opened_by, after=branch.opened_by - 1))
-            rows = opening.waiting_rows[-branch.waiting :][: count + ROWS_AT_HAND]
+            rows = _all_rows(turn, node)[-branch.waiting :][: count + ROWS_AT_HAND]
         with failing_as_spawn(node):
-            _start(turn, node, branch.total - branch.waiting, list(rows[:count]))
+            _start(turn, node, enumerate(rows[:count], branch.total - branch.waiting))
         _keep(turn, node, replace(branch, waiting=branch.waiting - count, next_rows=rows[count:]))
 
 
-def _start(turn: Turn, node: BranchNode, first_position: int, rows: list[Row]) -> None:
+def restart_lost(turn: Turn) -> None:
+    """Start a new child for each row whose child was aborted or erased, as far as `at_once` has room.
+
+    The aborted child then no longer counts. One that is still rolling back is left, lest it undo the new one's work.
+    """
+    state = turn.state
+    for name, node in turn.stage.branches.items():
+        counts = branch_progress(state, name, node.workflow)
+        if not counts.aborted:
+            continue
+        children = {
+            link.position: (child, link)
+            for child in turn.children()
+            if (link := child.link) and (link.is_branch, link.action, link.visit) == (True, name, state.visit.number)
+        }
+        ended = {at for at, (child, _) in children.items() if child.status == "aborted" and not child.rollback}
+        lost = [at for at in range(counts.total - counts.waiting) if at in ended or at not in children]
+        if not (lost := lost[: max(node.at_once - counts.running, 0)] if node.at_once else lost):
+            continue
+        rows = _all_rows(turn, node)
+        turn.adoptions += [(children[at][0].id, replace(children[at][1], visit=0)) for at in lost if at in children]
+        with failing_as_spawn(node):
+            require_room(turn, len(lost))
+            _start(turn, node, ((at, rows[at]) for at in lost))
+        _keep(turn, node, replace(state.visit.branches[name], gave_outputs=False))
+
+
+def _all_rows(turn: Turn, node: BranchNode) -> tuple[Row, ...]:
+    seq = turn.state.visit.branches[node.name].opened_by
+    [opening] = turn.facts.ask(History(turn.state.id, seq, after=seq - 1))
+    return opening.branch_rows or ((node.workflow, None),)
+
+
+def _start(turn: Turn, node: BranchNode, rows: Iterable[tuple[int, Row]]) -> None:
+    """Each row comes with its position."""
     state = turn.state
     ancestors = (*(state.link.ancestors if state.link else ()), state.id)
     linked = [
         (Link(ancestors, None, node.name, key, state.visit.number, node.on_exit, True, position), row)
-        for position, (key, row) in enumerate(rows, first_position)
+        for position, (key, row) in rows
     ]
     start_children(turn, node, linked, None, {})
 

@@ -96,7 +96,7 @@ class StoredEvent(Struct, omit_defaults=True, gc=False):
     note: str | None = None  # ours
     hints: Values = {}  # of `fields`
     why: Reason | None = None  # of the note
-    waiting_rows: tuple[tuple[str, Any], ...] = ()  # of a branch, each with its key. No reader is shown them
+    branch_rows: tuple[tuple[str, Any], ...] = ()  # with `for_each`, each with its key. No reader is shown them
 
     def set_note(self, why: Reason) -> None:
         self.why, self.note = why, wording.message(why)

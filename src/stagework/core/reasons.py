@@ -378,7 +378,8 @@ JOIN_FAILED = Refusal(
     "join-failed",
     Refused,
     "The join of stage {stage!r} can no longer hold: of {total:branch|branches}, {completed} completed and {aborted} "
-    "did not<, and it needs {needed}>< ({readings})>. Move or abort the instance; `on_error` routes such cases.",
+    "did not<, and it needs {needed}>< ({readings})>. `retry` starts those that did not complete again. Otherwise move "
+    "or abort the instance; `on_error` routes such cases.",
     error_code="join-failed",
     console="Too few of its parallel parts can still be completed.",
 )

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from stagework.core import reasons
+from stagework.core.branches import restart_lost
 from stagework.core.history import Cause
 from stagework.core.incidents import IncidentKind
 from stagework.core.ops import set_status
@@ -34,6 +35,8 @@ def retry(turn: Turn, only: IncidentKind | None = None) -> None:
         turn.open_event(Cause.RETRY)
     if state.incident:
         state.visit.managers = {}  # the directory may have been mended
+        if state.incident.code == reasons.JOIN_FAILED.code:
+            restart_lost(turn)
     end_loop(state)
     turn.defers_code = has_killed_workers(turn)  # it may still do so, and must not take the operator's process
     fresh = {"due_at": turn.until, "failures": 0, "failures_by_policy": {}, "first_failed_at": None, "error": None}
