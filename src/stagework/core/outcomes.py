@@ -136,9 +136,11 @@ def _apply(turn: Turn, job: Job, result: Result) -> None:
             _succeed(turn, job, result)
         except StageworkError as error:
             turn.rewind(mark)
-            if turn.asked == asked:  # the result was refused. A `transact` function that raises is the step failing
+            is_refused = turn.asked == asked  # a `transact` function that raises is the step failing
+            if is_refused:
                 note_effect(turn, job.number, result.values, is_certain=False)
-            _fail(turn, job, failure_of(error), type_names(error.__cause__ or error))
+            refused = plain_result(result.values) if is_refused else None
+            _fail(turn, job, failure_of(error), type_names(error.__cause__ or error), refused)
     elif result.kind == "later":
         store_defaults(turn)  # an attempt hands its job back for this
         if result.delay == 0:
@@ -196,11 +198,12 @@ def _succeed(turn: Turn, job: Job, result: Result) -> None:
         turn.run(None, None, {"writes": result.writes})
 
 
-def _fail(turn: Turn, job: Job, error: Failure, types: tuple[str, ...]) -> None:
+def _fail(turn: Turn, job: Job, error: Failure, types: tuple[str, ...], refused: Values | None = None) -> None:
+    """A `refused` result is kept in the history, since it may name what the handler made in another system."""
     retries = retry_of(turn.graph, turn.state.stage, job)
     job = replace(job, failures=job.failures + 1, first_failed_at=job.first_failed_at or turn.now)
     event = turn.open_event(Cause.ERROR, job.name)
-    event.error, event.attempt = error, job.failures
+    event.error, event.attempt, event.input = error, job.failures, refused or None
     if error.code == reasons.RULE_BROKEN.code:  # neither another attempt nor `on_error` may hide that
         return _keep(turn, replace(job, due_at=None, error=error))
     if (position := retries.position_for(types)) is None:

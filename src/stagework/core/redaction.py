@@ -23,13 +23,13 @@ from stagework.errors import Forbidden, InvalidInput, NoMatchingRoute, Reason, S
 PUBLIC_CAUSES: dict[str, bool] = {
     Cause.START: False,  # its input is the context
     Cause.EFFECT: False,  # its input is the effect's outputs
-    **dict.fromkeys([Cause.DISCARD, Cause.COMPENSATE], False),  # their input is a handler's result
+    **dict.fromkeys([Cause.DISCARD, Cause.COMPENSATE, Cause.ERROR], False),  # their input is a handler's result
     Cause.COMMENT: True,
     **dict.fromkeys([Cause.BRANCH, Cause.OUTPUT], False),  # the fields that a branch closes may be hidden ones
     **dict.fromkeys([Cause.ACTION, Cause.VOTE, Cause.EDIT, Cause.SEND, Cause.DROP], True),
     **dict.fromkeys([Cause.CLAIM, Cause.RELEASE, Cause.ASSIGN, Cause.ESCALATE], True),
     **dict.fromkeys([Cause.TRIGGER, Cause.TRANSITION, Cause.TIMEOUT, Cause.EVERY, Cause.CHILD, Cause.ERASE], True),
-    **dict.fromkeys([Cause.SUCCESS, Cause.ERROR, Cause.LOST, Cause.INCIDENT, Cause.ROLLBACK], True),
+    **dict.fromkeys([Cause.SUCCESS, Cause.LOST, Cause.INCIDENT, Cause.ROLLBACK], True),
     **dict.fromkeys([Cause.UNDO, Cause.MOVE, Cause.RESET, Cause.ABORT, Cause.RETRY, Cause.MIGRATE], True),
 }
 

@@ -21,7 +21,7 @@ from stagework.errors import StageworkError
 AnyEvent = TypeVar("AnyEvent", bound=Event)
 
 _WITH_ACTION_INPUT = (Cause.ACTION, Cause.VOTE, Cause.SEND, Cause.DROP)
-_WITH_RESULT = (Cause.BRANCH, Cause.EFFECT, Cause.DISCARD, Cause.COMPENSATE)
+_WITH_RESULT = (Cause.BRANCH, Cause.EFFECT, Cause.DISCARD, Cause.COMPENSATE, Cause.ERROR)
 _NAMED_BY_FIELDS = (Cause.EDIT, Cause.DEFAULTS)
 
 
