@@ -66,6 +66,7 @@ def print_title(terminal: Terminal, instance: Instance[Any]) -> None:
         (f"  key {instance.key}" if instance.key else "", "dim"),
         (f"  tenant {instance.tenant}" if instance.tenant else "", "dim"),
         (f"  priority {instance.priority}" if instance.priority else "", "dim"),
+        (f"  priority {instance.priority}" if instance.priority else "", "dim"),
     )
 
 

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Literal, get_args
@@ -27,7 +27,7 @@ from stagework.values.durations import Elapsed
 Direction = Literal["down", "right"]
 BoxKind = Kind | Literal["start", "anywhere"]
 ArrowKind = Literal["flow", "action", "timeout", "error"]
-Topic = Literal["rule", "roles", "action", "activity", "timer", "retry", "work", "join", "more"]
+Topic = Literal["rule", "roles", "action", "activity", "timer", "retry", "limit", "work", "join", "more"]
 
 START = 0  # the index of the box that points at the initial stage
 
@@ -101,7 +101,7 @@ def picture_of(graph: Graph, direction: Direction) -> Picture:
     arrows = [Arrow(START, index[graph.initial], "flow", captions)]
     for name, stage in graph.stages.items():
         roles = _common_roles(stage)
-        notes = _notes((*_rule_notes(stage.rules[len(graph.rules) :]), *_stage_notes(stage, roles, graph.compensated)))
+        notes = _notes((*_rule_notes(stage.rules[len(graph.rules) :]), *_stage_notes(graph, stage, roles)))
         title = printable(stage.title) or printable(name)
         boxes.append(Box(stage.kind, name, title, printable(stage.description), notes, _branches(stage)))
         arrows += _arrows(index[name], _exits(stage, roles), index)
@@ -109,9 +109,9 @@ def picture_of(graph: Graph, direction: Direction) -> Picture:
         # One box stands for every stage that is not terminal; an arrow from each would bury the rest.
         exits = [*_action_exits(graph.actions.values(), ()), *_timer_exits(graph.timers)]
         arrows += _arrows(len(boxes), exits, index)
-        notes = _notes(
-            (*_rule_notes(graph.rules), *_action_notes(graph.actions.values(), ()), *_timer_notes(graph.timers))
-        )
+        actions = graph.actions.values()
+        work = (*_action_notes(actions, ()), *_timer_notes(graph.timers))
+        notes = _notes((*_rule_notes(graph.rules), *work, *_side_step_notes(graph, actions, graph.timers)))
         boxes.append(Box("anywhere", None, "Any open stage", notes=notes))
     return Picture(printable(graph.title), direction, tuple(boxes), tuple(arrows))
 
@@ -210,7 +210,7 @@ def _rule_notes(rules: Iterable[RuleNode]) -> Iterator[Note]:
     return (Note("rule", f"{rule.title}: {rule.holds.label}") for rule in rules)
 
 
-def _stage_notes(stage: StageNode, roles: tuple[str, ...], compensated: Container[str | None]) -> Iterator[Note]:
+def _stage_notes(graph: Graph, stage: StageNode, roles: tuple[str, ...]) -> Iterator[Note]:
     if roles:
         yield Note("roles", _by(roles))
     if stage.branches:
@@ -221,11 +221,28 @@ def _stage_notes(stage: StageNode, roles: tuple[str, ...], compensated: Containe
     yield from _action_notes(stage.actions.values(), roles)
     if stage.rollback:
         yield Note("work", "first undoes the earlier steps")
-    if stage.place in compensated:
-        yield Note("work", "undone by a rollback")
+    yield from _step_notes(graph, stage.place)
     if stage.retry.attempts > 1:
         yield Note("retry", f"up to {stage.retry.attempts} attempts")
-    yield from _timer_notes(timer for timer in stage.timers if not timer.of_workflow)
+    timers = [timer for timer in stage.timers if not timer.of_workflow]
+    yield from _timer_notes(timers)
+    yield from _side_step_notes(graph, stage.all_actions(), timers)
+
+
+def _side_step_notes(graph: Graph, actions: Iterable[ActionNode], timers: Iterable[Timer]) -> Iterator[Note]:
+    """Those of the handlers that run beside a stage's own: its effects' and its timers'."""
+    for step in (*(effect for action in actions for effect in action.effects), *timers):
+        yield from _step_notes(graph, step.place, f"{step.title}: ")
+
+
+def _step_notes(graph: Graph, place: str | None, prefix: str = "") -> Iterator[Note]:
+    if place in graph.compensated:
+        yield Note("work", prefix + "undone by a rollback")
+    for limit in graph.limits.get(place or "", ()):
+        at_once = f"{limit.concurrency} at a time" if limit.concurrency else None
+        bounds = " and ".join(str(bound) for bound in (limit.rate, at_once) if bound)
+        each = f" for each {limit.per.label}" if limit.per else ""
+        yield Note("limit", f"{prefix}at most {bounds}{each}" + ("" if limit.name == place else f" ({limit.name})"))
 
 
 def _timer_notes(timers: Iterable[Timer]) -> Iterator[Note]:
