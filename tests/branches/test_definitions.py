@@ -86,3 +86,8 @@ def test_a_diagram_shows_the_branches_and_the_join(format):
         words for words in ("legal", "tax", "for each of names", "2 at a time", "waits for 2") if words not in drawn
     ] == []
     assert "<tax>" not in drawn
+
+
+def test_a_branch_whose_workflow_was_not_loaded_says_how_to_load_it():
+    with pytest.raises(DefinitionError, match="Add it to the engine's workflows, or on the command line"):
+        Engine("sqlite://", [parent("legal")])

@@ -5,7 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from stagework.definition.document.problems import ProblemLog
 from stagework.definition.graph import BranchNode, Graph, SpawnNode
-from stagework.errors import DefinitionError
+from stagework.errors import DefinitionError, suggest
 from stagework.values.shapes import Shape
 
 
@@ -21,7 +21,12 @@ def check_spawns(graphs: Iterable[Graph]) -> None:
                 check_spawn(spawn, known[spawn.workflow], where, log)
                 order.add(parent.name, spawn.workflow)
             elif spawn.version is None:
-                log.unknown(f"{where}.definition", "workflow given to the engine named", spawn.workflow, known)
+                message = f"There is no workflow given to the engine named {spawn.workflow!r}."
+                remedy = "Add it to the engine's workflows, or on the command line, give its file too."
+                others = [name for name in known if name != parent.name]
+                log.add(
+                    f"{where}.definition", message, f"{suggest(spawn.workflow, others)} {remedy}" if others else remedy
+                )
     try:
         order.prepare()
     except CycleError as error:
