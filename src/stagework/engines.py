@@ -200,6 +200,7 @@ class Engine(BaseEngine):
     schedules = blocking(scheduling.list_schedules)
     pause_schedule = blocking(scheduling.pause_schedule)
     resume_schedule = blocking(scheduling.resume_schedule)
+    drop_schedule = blocking(scheduling.drop_schedule)
     run_schedule = blocking(scheduling.run_schedule)
 
     # Work that is due, without a worker
@@ -301,6 +302,7 @@ class AsyncEngine(BaseEngine):
     schedules = awaiting(scheduling.list_schedules)
     pause_schedule = awaiting(scheduling.pause_schedule)
     resume_schedule = awaiting(scheduling.resume_schedule)
+    drop_schedule = awaiting(scheduling.drop_schedule)
     run_schedule = awaiting(scheduling.run_schedule)
 
     # Work that is due, without a worker

@@ -30,6 +30,7 @@ ABOUT_NO_FIELDS |= {
     "retry_subscription",
     "pause_schedule",
     "resume_schedule",
+    "drop_schedule",
 }
 
 

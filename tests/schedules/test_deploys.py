@@ -2,10 +2,13 @@
 
 import threading
 
+import pytest
+
 from stagework import Worker
 from stagework.engine import schedule_versions
 from stagework.testing import advance
 from stagework.worker import scheduler
+from tests.branches.kit import LEGAL
 from tests.schedules.kit import hours, nightly, stored
 
 
@@ -33,6 +36,35 @@ def test_a_changed_cron_keeps_what_was_owed_and_makes_nothing_up(local, clock):
     new.run_due()
     days(clock, 1, old)  # which keeps to the new times too
     assert hours(new) == [2, 26, 57, 69]
+
+
+@pytest.mark.parametrize(
+    ("crons", "expected"),
+    [
+        (["0 2 * * *", "0 14 * * *"], [2, 26, 62]),
+        (["0 14 * * *", "0 2 * * *"], [14, 26, 50]),
+        (["0 2 * * *", "0 14 * * *", "0 18 * * *"], [2, 26, 66]),
+        (["0 14 * * *", "0 2 * * *", "0 15 * * *"], [14, 26, 63]),
+        (["0 2 * * *", "0 14 * * *", "0 13,14 * * *"], [2, 26, 37, 38, 61, 62]),
+    ],
+)
+def test_a_daily_time_that_is_moved_at_noon_gives_that_day_one_run(local, clock, crons, expected):
+    advance(local(nightly(crons[0])), "36h")
+    for cron in crons[1:]:
+        (engine := local(nightly(cron))).run_due()
+    advance(engine, "35h")
+    assert hours(engine) == expected
+
+
+def test_the_schedule_of_a_workflow_that_left_the_code_can_be_dropped(make_engine, clock):
+    stored(make_engine(nightly()))
+    clock.jump("2d")
+    engine = make_engine(LEGAL)
+    assert engine.status().needs_attention
+    engine.drop_schedule("nightly")
+    assert (engine.schedules(), engine.status().needs_attention) == ([], False)
+    advance(back := make_engine(nightly()), "1d")
+    assert hours(back) == [50]
 
 
 def test_a_removed_schedule_stops_and_counts_afresh_when_it_returns(local, clock):

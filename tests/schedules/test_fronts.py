@@ -25,11 +25,13 @@ def test_the_command_line(cli):
     cli("resume-schedule flow.yaml nightly")
     assert "active" in cli("schedules flow.yaml").out
     assert [one["paused"] for one in cli.json("schedules flow.yaml")] == [False]
+    assert cli.json("drop-schedule flow.yaml --yes") == {"dropped": "nightly"}
 
 
 def test_http(sqlite_url, clock):
     with mounted(sqlite_url, clock, workflows=[nightly(data={"region": "north"})]) as site:
         site.ann.get("/schedules", 403)
+        site.ann.post("/schedules/nightly/drop", status=403)
         site.ann.post("/schedules/nightly/run", status=403)
         site.ops.post("/schedules/nihgtly/pause", status=404)
         site.ops.post("/schedules/nightly/pause", {"tenant": "acme"}, 404)

@@ -166,7 +166,7 @@ def test_each_tenant_has_its_own(local):
     assert [one.tenant for one in engine.status(actor=acme).schedules] == ["acme"]
     assert engine.run_schedule(flow, actor=acme).tenant == "acme"
     assert engine.schedules(actor=stranger) == []
-    for call in engine.pause_schedule, engine.resume_schedule, engine.run_schedule:
+    for call in engine.pause_schedule, engine.resume_schedule, engine.drop_schedule, engine.run_schedule:
         with pytest.raises(NotFound):
             call(flow, actor=stranger)
         with pytest.raises(NotFound):

@@ -100,7 +100,7 @@ ON_ALL = {
 OF_THE_INSTALLATION = {"retry_subscription": ("audit",), "drop_subscription": ("audit",)}  # refused to a tenant
 ON_A_SCHEDULE = "tests/schedules walks them, with a schedule for each of two tenants"
 EXEMPT_CALLS = {
-    **dict.fromkeys(["pause_schedule", "resume_schedule", "run_schedule"], ON_A_SCHEDULE),
+    **dict.fromkeys(["pause_schedule", "resume_schedule", "drop_schedule", "run_schedule"], ON_A_SCHEDULE),
     **dict.fromkeys(["graph", "stored_workflows", "workflows"], "definitions are shared"),
     **dict.fromkeys(["run_due", "next_due"], "a worker's work, for every tenant"),
     **dict.fromkeys(["upgrade", "upgrade_sql", "close", "arguments", "clock", "people"], "of the engine itself"),

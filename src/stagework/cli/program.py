@@ -72,6 +72,7 @@ COMMANDS = {
         "erase": ("upkeep:erase", "Delete one instance, with its history and its descendants."),
         "pause-schedule": ("schedules:pause_schedule", "Have a schedule start nothing until it is resumed."),
         "resume-schedule": ("schedules:resume_schedule", "Have a schedule go on from now."),
+        "drop-schedule": ("schedules:drop_schedule", "Forget a schedule whose workflow has left the code."),
         "run-schedule": ("schedules:run_schedule", "Start an instance of a schedule now."),
         "drop-subscription": ("following:drop_subscription", "Forget a subscription that has left the code."),
         "db upgrade": ("upkeep:upgrade", "Create or upgrade Stagework's tables."),

@@ -4,6 +4,7 @@ Every instant up to `counted_to` has been started, or skipped, or is in `waiting
 stored in the commit that starts the instances. So no instant starts twice, whoever looks and whatever their clock says.
 """
 
+from datetime import date
 from functools import lru_cache
 
 from msgspec import Struct
@@ -11,8 +12,9 @@ from msgspec.structs import replace
 
 from stagework.core.state import Failure
 from stagework.definition.graph import Timing
-from stagework.values.durations import HOUR, MINUTE
+from stagework.values.durations import DAY, HOUR, MINUTE, from_micros
 from stagework.values.schedules import Recurrence, schedule_from
+from stagework.values.zones import instant_of, zone_from
 
 MOST_WAITING = 1_000  # instants; the older ones are skipped
 BATCH = 10  # instants that start in one commit
@@ -40,6 +42,7 @@ class ScheduleState(Struct, frozen=True, omit_defaults=True):
     last_scheduled_at: int | None = None
     failure: Failure | None = None  # why the first of those waiting did not start
     retry_at: int | None = None
+    replaced: int | None = None  # an instant that does not count, since its day has had its run under earlier times
 
 
 @lru_cache(maxsize=256)
@@ -68,7 +71,11 @@ def _latest_instants(timing: Timing, after: int, until: int, count: int) -> tupl
 
 def next_instant(state: ScheduleState) -> int | None:
     """The first instant that has not been counted. A schedule that is paused or removed has none."""
-    return None if state.timing is None or state.pause else instant_after(state.timing, state.counted_to)
+    return None if state.timing is None or state.pause else instant_after(state.timing, _counts_after(state))
+
+
+def _counts_after(state: ScheduleState) -> int:
+    return max(state.counted_to, state.replaced or state.counted_to)
 
 
 def counted(state: ScheduleState, now: int) -> ScheduleState:
@@ -76,7 +83,7 @@ def counted(state: ScheduleState, now: int) -> ScheduleState:
     if state.timing is None or (first := next_instant(state)) is None or first > now:
         return state
     room = MOST_WAITING if state.timing.catch_up == "all" else 1
-    waiting = state.waiting + _latest_instants(state.timing, state.counted_to, now, room + 1)
+    waiting = state.waiting + _latest_instants(state.timing, _counts_after(state), now, room + 1)
     skipped = waiting[-room - 1] if len(waiting) > room else state.skipped_until
     return replace(state, counted_to=waiting[-1], waiting=waiting[-room:], skipped_until=skipped)
 
@@ -124,15 +131,42 @@ def resumed(state: ScheduleState, now: int) -> ScheduleState:
 
 
 def redefined(state: ScheduleState, version: str, timing: Timing | None, now: int) -> ScheduleState:
-    """The state under another version. The old times count up to now and the new ones from now, so none is made up."""
+    """The state under another version. The old times count up to now, and the new ones from now."""
     state = replace(state, version=version, retry_at=None)
     if timing is None:
-        return replace(state, timing=None, waiting=(), failure=None)
+        return replace(state, timing=None, waiting=(), failure=None, replaced=None)
     if state.timing is None:
         return replace(state, timing=timing, since=now, counted_to=max(state.counted_to, now))
     if (timing.cron, timing.zone) != (state.timing.cron, state.timing.zone):
-        state = counted(state, now)
-        state = replace(state, counted_to=max(state.counted_to, now))
+        old, state = state.timing, counted(state, now)
+        state = _once_that_day(replace(state, counted_to=max(state.counted_to, now)), old, timing)
     if timing.catch_up == "latest" and len(state.waiting) > 1:
         state = replace(state, waiting=state.waiting[-1:], skipped_until=state.waiting[-2])
     return replace(state, timing=timing)
+
+
+def _once_that_day(state: ScheduleState, old: Timing, new: Timing) -> ScheduleState:
+    """If the old times and the new each name today once, today gets one run, wherever the change falls between them."""
+    now, replaced, state = state.counted_to, state.replaced, replace(state, replaced=None)
+    latest = max((*state.waiting[-1:], state.last_scheduled_at or state.since))
+    has_run = bool(state.waiting) or state.last_scheduled_at is not None
+    for day in sorted({from_micros(now).astimezone(zone_from(one.zone)).date() for one in (old, new)}):
+        before, after = _only_instant(old, day), _only_instant(new, day)
+        if before is None or after is None:
+            continue
+        if has_run and latest >= _midnight(old, day):
+            if after > now and (before <= now or before == replaced):
+                return replace(state, replaced=after)
+        elif latest < after <= now < before and not state.pause:
+            return replace(state, waiting=(*state.waiting, after))
+    return state
+
+
+def _midnight(timing: Timing, day: date, days_later: int = 0) -> int:
+    return instant_of(zone_from(timing.zone), (day.toordinal() + days_later) * DAY)
+
+
+def _only_instant(timing: Timing, day: date) -> int | None:
+    """None if the day has no instant, or several."""
+    found = _latest_instants(timing, _midnight(timing, day) - 1, _midnight(timing, day, 1) - 1, 2)
+    return found[0] if len(found) == 1 else None

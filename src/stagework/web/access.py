@@ -141,6 +141,7 @@ class Access:
     schedules = for_operators("schedules")
     pause_schedule = for_operators("pause_schedule")
     resume_schedule = for_operators("resume_schedule")
+    drop_schedule = for_operators("drop_schedule")
     run_schedule = for_operators("run_schedule")
     prune = for_operators("prune")
     erase = for_operators("erase", needs_reason=True)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from stagework.cli.display import moment, relative
 from stagework.cli.failures import UsageError
-from stagework.cli.options import IdempotencyKey, Reason, WorkflowName, words
+from stagework.cli.options import IdempotencyKey, Reason, WorkflowName, Yes, words
 from stagework.cli.session import Session
 from stagework.cli.terminal import Part, Terminal
 from stagework.cli.who import Who
@@ -45,6 +45,9 @@ def print_schedules(terminal: Terminal, found: Sequence[ScheduleStatus], indent:
     for one in found:
         if one.failure:
             terminal.say((f"{indent}{one.workflow} cannot start: {one.failure.message}", "red"))
+        elif one.late:
+            remedy = "Start a worker that has it, or if it has left the code, use `drop-schedule`."
+            terminal.say(f"{indent}{one.workflow} is late. {remedy}")
         if one.skipped_until and one.catch_up == "all":
             terminal.say(f"{indent}{one.workflow} has skipped instants up to {moment(one.skipped_until)} UTC.")
 
@@ -94,6 +97,22 @@ def resume_schedule(
     name = _scheduled(session, session.read(arguments, _SOME), workflow)
     session.engine.resume_schedule(name, actor=who.actor(session))
     session.terminal.result({"resumed": name}, f"Resumed the schedule of {name}.")
+
+
+def drop_schedule(
+    session: Session,
+    who: Who,
+    arguments: Annotated[list[str] | None, words(_SOME)] = None,
+    workflow: WorkflowName = None,
+    yes: Yes = False,
+) -> None:
+    """If a worker still has it, it begins again from now."""
+    name = _scheduled(session, session.read(arguments, _SOME), workflow)
+    session.terminal.confirm(
+        f"forget the schedule of {name}, which will never start the instants that it has missed", yes
+    )
+    session.engine.drop_schedule(name, actor=who.actor(session))
+    session.terminal.result({"dropped": name}, f"Dropped the schedule of {name}.")
 
 
 def run_schedule(

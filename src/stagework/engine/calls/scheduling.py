@@ -121,6 +121,22 @@ async def resume_schedule(
     await _change(runtime, workflow, tenant, connection, schedules.resumed)
 
 
+async def drop_schedule(
+    runtime: Runtime,
+    workflow: WorkflowRef,
+    *,
+    tenant: TenantName | None = None,
+    actor: Actor | None = None,
+    connection: Any = None,
+) -> None:
+    """Forget a schedule whose workflow has left the code. If a worker still has it, it begins again from now."""
+    require_operator(runtime, actor, "drop_schedule")
+    name = name_of(workflow)
+    async with await runtime.transaction(connection, write=True) as transaction:
+        for one in await _tenants(runtime, transaction, name, tenant):
+            await queries.schedules.delete(transaction, name, one)
+
+
 async def _change(
     runtime: Runtime,
     workflow: WorkflowRef,

@@ -26,6 +26,7 @@ _ADD = Query("""
 _SAVE = Query(
     "update {t}schedules set last_instance = :last, state = :state where workflow = :workflow and tenant = :tenant"
 )
+_DELETE = Query("delete from {t}schedules where workflow = :workflow and tenant = :tenant")
 
 
 def _stored(state: str, status: str | None) -> StoredSchedule:
@@ -55,6 +56,10 @@ async def add(transaction: Transaction, state: ScheduleState) -> None:
 
 async def save(transaction: Transaction, state: ScheduleState) -> None:
     await _write(transaction, _SAVE, state)
+
+
+async def delete(transaction: Transaction, workflow: str, tenant: str | None) -> None:
+    await transaction.query(_DELETE, workflow=workflow, tenant=tenant or "")
 
 
 async def _write(transaction: Transaction, query: Query, state: ScheduleState) -> None:

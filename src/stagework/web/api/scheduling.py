@@ -45,6 +45,12 @@ def resume_schedule(access: Access, workflow: str, body: OnSchedule) -> None:
     access.resume_schedule(workflow, tenant=body.tenant)
 
 
+@scheduling("POST", "/schedules/{workflow}/drop", 204)
+def drop_schedule(access: Access, workflow: str, body: OnSchedule) -> None:
+    """Forget a schedule whose workflow has left the code."""
+    access.drop_schedule(workflow, tenant=body.tenant)
+
+
 @scheduling("POST", "/schedules/{workflow}/run", 201)
 def run_schedule(access: Access, workflow: str, body: OnSchedule, idempotency_key: str | None) -> Instance:
     """Start an instance now, with the schedule's data."""

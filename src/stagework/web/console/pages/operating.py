@@ -68,6 +68,9 @@ def change_schedule(page: PageRequest) -> Response:
             case "resume":
                 access.resume_schedule(workflow, tenant=tenant)
                 done = Confirmation(_("The schedule goes on from now."))
+            case "drop":
+                access.drop_schedule(workflow, tenant=tenant)
+                done = Confirmation(_("The schedule is forgotten."))
             case "run":
                 started = access.run_schedule(workflow, tenant=tenant, idempotency_key=page.needed("once"))
                 done = Confirmation(
