@@ -41,3 +41,5 @@ def test_http(sqlite_url, clock):
         assert site.ops.post("/schedules/nightly/run", status=201)["fields"] == {"region": "north"}
         site.ops.post("/schedules/nightly/resume", status=204)
         assert site.ops.get("/status")["schedules"][0]["next_at"] == "2030-01-01T02:00:00Z"
+        site.ops.post("/schedules/nightly/drop", status=204)
+        assert site.ops.get("/schedules")["items"][0]["since"] is None

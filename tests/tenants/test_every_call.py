@@ -200,7 +200,7 @@ ROUTES_OF_THE_INSTALLATION = [
     "DELETE /api/subscriptions/{subscription}",
 ]
 EXEMPT_ROUTES = {
-    **{f"POST /api/schedules/{{workflow}}/{call}": ON_A_SCHEDULE for call in ("pause", "resume", "run")},
+    **{f"POST /api/schedules/{{workflow}}/{call}": ON_A_SCHEDULE for call in ("pause", "resume", "drop", "run")},
     "POST /decide": "names its instances in JSON; tests/console/test_inbox.py sends it another tenant's",
     "POST /operating/schedules": ON_A_SCHEDULE,
     "POST /operating/subscriptions": "makes the calls that are refused to a tenant",
