@@ -99,7 +99,7 @@ def test_without_on_error_a_lost_branch_is_an_incident_that_retry_mends(on_sqlit
     engine.fire(tax, "clear")
     incident = engine.get(one.id).incident
     assert (incident.code, "of 2 branches, 1 completed and 1 did not" in incident.message) == ("join-failed", True)
-    assert engine.retry(one.id).incident is None
+    assert (engine.retry_incidents(code="join-failed"), engine.get(one.id).incident) == (1, None)
     assert engine.retry(one.id).stage == "parts"
     [again] = children(engine, one, status="running")
     engine.fire(again, "clear")
@@ -316,3 +316,16 @@ def test_an_actions_spawn_takes_when_too(on_sqlite):
     engine = on_sqlite(flow)
     fired = [engine.fire(engine.start(flow, {"wanted": wanted}), "go") for wanted in (False, True)]
     assert [len(children(engine, one)) for one in fired] == [0, 1]
+
+
+def test_ending_the_deciding_branch_inline_runs_all_that_follows_in_the_parent(make_engine):
+    job = Workflow("job", stages=[Stage("working", run=lambda data: None, on_success="end"), Stage("end")])
+    stages = [
+        Stage("review", branches=[LEGAL], on_success="jobs"),
+        Stage("jobs", branches=[Spawn(job, for_each=[1, 2, 3])], on_success="done"),
+        Stage("done"),
+    ]
+    engine = make_engine(flow := Workflow("parent", stages=stages))
+    one = engine.start(flow)
+    assert engine.fire(children(engine, one)[0], "clear", inline=True).stage == "cleared"
+    assert engine.get(one).stage == "done"

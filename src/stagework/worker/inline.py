@@ -95,10 +95,21 @@ async def _finish(consumer: Consumer, state: State) -> State:
     return look.state
 
 
+async def _highest_moved(unit: Unit, state: State) -> State:
+    """The end of a child may have moved its parent on, as the last of a join does. That parent's work follows too."""
+    while state.link and state.status != "running":
+        parents = await unit.read([state.link.ancestors[-1]])
+        if not parents or parents[0].visit.number == state.link.visit:
+            break
+        state = parents[0]
+    return state
+
+
 async def _look(consumer: Consumer, last_known: State) -> _Look:
     async with open_unit(consumer.runtime, None, write=False) as unit:
         generation = await unit.read([last_known.id])
         look = _Look(generation[0] if generation else last_known)
+        generation = [await _highest_moved(unit, state) for state in generation]
         while working := [state for state in generation if state.jobs or state.child_groups]:
             await unit.tell_time()
             for state in working:
