@@ -287,7 +287,7 @@ def _close(turn: Turn) -> None:
         state.visit.guards = tuple(filter(None, resolved))
     if state.lookups or state.visit.guards or turn.graph.references or stage.kind == "manual":
         state.lookups = lookups(turn)
-    if turn.events and (turn.graph.tracks_decisions or state.decisions):
+    if turn.events and (turn.graph.tracks_decisions or state.decisions or (state.link and state.link.reports)):
         store_decisions(turn)
     if state.compensations:
         forget_ineffective(state)

@@ -13,7 +13,7 @@ from stagework.core import reasons
 from stagework.core.copies import copied_to_child
 from stagework.core.facts import ChildStart, Definition, Need, Program, Question
 from stagework.core.inputs import starting_context, starting_fields
-from stagework.core.people.decisions import starter
+from stagework.core.people.decisions import asked_of_branches, starter, with_principals
 from stagework.core.starting import start
 from stagework.core.state import Link, Values
 from stagework.core.turn import Turn
@@ -103,15 +103,17 @@ def start_children(
     hidden = _still_hidden(turn, branch, program) if branch else {}
     started_by = state.starter or starter(turn) or {}
     child_starts = []
+    reports = asked_of_branches(turn) if branch else ()
+    if branch and any("acted" in value.variables for value in node.fields.values()):
+        extra = extra | with_principals(turn, {"acted"})  # to bar a stand-in is to bar their principal too
     for link, row in rows:
         given = dict(passed_on)
         for name, expression in node.fields.items():
             if (value := evaluate(turn, expression, activity, {"row": row, **extra})) is not None:
                 given[name] = copied_to_child(turn, program, name, value, expression)
         fields = starting_fields(program, given, is_branch=branch is not None)
-        child_starts.append(
-            ChildStart(program, fields, context, replace(link, hidden=hidden), started_by, state.tenant, state.priority)
-        )
+        linked = replace(link, hidden=hidden, reports=reports)
+        child_starts.append(ChildStart(program, fields, context, linked, started_by, state.tenant, state.priority))
     _require_startable(turn, child_starts)
     turn.child_starts += child_starts
     turn.paused = True

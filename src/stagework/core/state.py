@@ -182,6 +182,7 @@ class Link(Struct, frozen=True, omit_defaults=True):
     is_branch: bool = False  # a part of its parent, and so seen together with it
     position: int = 0  # of a branch's row
     hidden: dict[str, tuple[str, ...]] = {}  # the fields that took a parent's hidden value, and the roles that see each
+    reports: tuple[str, ...] = ()  # the actions that an ancestor asks about in `$acted` or `$approvals`
 
 
 class Compensation(Struct, frozen=True, omit_defaults=True):
@@ -269,6 +270,7 @@ class Decision(Struct, frozen=True, omit_defaults=True):
     took_effect: bool = False  # and so closed its fields
     stands: bool = True  # none of its fields has changed since, and it was not withdrawn
     input: Values = {}  # of an open vote
+    in_branch: str | None = None  # the branch of `stage` in which it was made
 
     @property
     def principal(self) -> str:

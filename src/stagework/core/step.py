@@ -28,6 +28,7 @@ from stagework.core.comments import comment
 from stagework.core.facts import CodeDeferred, CodeWithheld, Facts, Need, Question, WorkerLost
 from stagework.core.family import ChildNews, Family
 from stagework.core.history import Cause, StoredEvent
+from stagework.core.people.decisions import made_in_branch
 from stagework.core.state import Job, State
 from stagework.core.turn import Turn
 from stagework.core.wake_jobs import has_killed_workers, withheld
@@ -343,3 +344,5 @@ def _hear(news: ChildNews, turn: Turn) -> None:
         for child in news.ended:
             event = turn.open_event(Cause.CHILD, child.workflow)
             event.input = {"id": child.id, "stage": child.stage, "status": child.status}
+            if reported := made_in_branch(turn, child):
+                event.input["decisions"] = reported

@@ -77,13 +77,14 @@ def _require_undoable(turn: Turn) -> UndoPoint:
 
 
 def _built_on(turn: Turn, parent: State) -> bool:
-    """Whether a parent has acted on this branch's end: by taking its outputs, or by starting the next row."""
+    """Whether a parent has acted on this branch's end: by taking its outputs or decisions, or by starting a row."""
     link = turn.state.link
     if not (link and link.is_branch and link.visit == parent.visit.number):
         return False
     branch = parent.visit.branches[link.action]
     node = turn.facts.programs[parent.version].graph.stages[parent.stage].branches.get(link.action)
-    if node is None or branch.gave_outputs:
+    made = turn.state.decisions.made if turn.state.decisions else ()
+    if node is None or branch.gave_outputs or any(one.action in link.reports for one in made):
         return True
     return node.at_once is not None and branch_progress(parent, node.name, node.workflow).running >= node.at_once
 

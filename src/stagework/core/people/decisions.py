@@ -4,7 +4,7 @@ The decisions follow from the events alone. An instance keeps them up to date if
 not have them, because it is from an earlier release or version, has them worked out from its history.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 
 from msgspec.structs import replace
 
@@ -13,6 +13,7 @@ from stagework.core.facts import History
 from stagework.core.history import Cause, StoredEvent, fold
 from stagework.core.state import Decision, Decisions, State, Values
 from stagework.core.turn import Turn
+from stagework.definition.decisions import actions_read
 from stagework.definition.graph import ActionNode, FieldNode, Graph
 
 _NO_VALUE: tuple[object, ...] = (None, "", [], {})
@@ -38,17 +39,59 @@ def decisions(turn: Turn) -> Decisions:
 
 def store_decisions(turn: Turn) -> None:
     """At the end of a turn that had events."""
-    known = decisions(turn) if turn.graph.tracks_decisions else None
+    link = turn.state.link
+    known = decisions(turn) if turn.graph.tracks_decisions or (link and link.reports) else None
     turn.state.decisions = replace(known, before_undoable=None) if known and not turn.state.undo else known
 
 
 def acted(turn: Turn, *, standing: bool = False, everyone: bool = False) -> dict[str, list[str]]:
     """`$acted`, or with `standing` `$approvals`. `everyone` adds those in whose name the actors acted."""
-    found: dict[str, dict[str, None]] = {action.name: {} for action in turn.graph.callable_actions()}
+    own = dict.fromkeys(action.name for action in turn.graph.callable_actions())
+    found: dict[str, dict[str, None]] = {name: {} for name in (*own, *sorted(actions_read(turn.graph.document)))}
     for one in decisions(turn).made:
-        if one.person and (one.stands or not standing):
+        # A branch's action must not make up the numbers of an approval here that happens to have its name.
+        counts = one.stands and not (one.in_branch and one.action in own)
+        if one.person and (counts or not standing):
             found.setdefault(one.action, {}).update(dict.fromkeys(one.people if everyone else [one.person]))
     return {name: list(people) for name, people in found.items()}
+
+
+def with_principals(turn: Turn, variables: Set[str]) -> Values:
+    """Those of `$acted` and `$approvals` that are among the variables, with the people in whose name others acted."""
+    return {
+        name: acted(turn, standing=name == "approvals", everyone=True) for name in variables & {"acted", "approvals"}
+    }
+
+
+def asked_of_branches(turn: Turn) -> tuple[str, ...]:
+    """The actions of which a new branch is to say who performed them."""
+    link = turn.state.link
+    return tuple(sorted(actions_read(turn.graph.document).union(link.reports if link else ())))
+
+
+def made_in_branch(turn: Turn, child: State) -> list[Values]:
+    """What an ended branch reports, for its parent's event. Only a branch that was completed in time has approved."""
+    link = child.link
+    if not (link and link.reports and child.decisions):
+        return []
+    is_current = link.visit == turn.state.visit.number
+    stage = turn.state.stage
+    if not is_current:
+        earlier = (turn.graph.stages.get(name) for name in reversed(decisions(turn).path[:-1]))
+        stage = next((one.name for one in earlier if one and link.action in one.branches), "")
+    return [
+        {
+            "action": one.action,
+            "stage": stage,
+            "in_branch": link.action,
+            "person": one.person,
+            "on_behalf_of": one.on_behalf_of,
+            "handed_over_by": one.handed_over_by,
+            "stands": one.stands and is_current and child.status == "completed",
+        }
+        for one in child.decisions.made
+        if stage and one.person and one.action in link.reports  # without a stage, the parent has gone back
+    ]
 
 
 def open_votes(turn: Turn) -> list[Decision]:
@@ -87,6 +130,9 @@ def _after(known: Decisions, state: State, events: Iterable[StoredEvent], graph:
         elif event.cause == Cause.BRANCH and event.input:  # the branch is to approve copies of these fields
             closing = Decision(event.name, stage, "", fields=tuple(event.input["closes"]), took_effect=True)
             made = (*(one for one in made if one != closing), closing)
+        elif event.cause == Cause.CHILD and event.input:
+            for reported in event.input.get("decisions", ()):
+                made = _with_reported(made, Decision(**reported))
         known = replace(known, made=made)
         if event.cause == Cause.MIGRATE:
             known = _renamed(known, graph, {**(event.input or {}).get("stages", {}), stage: state.stage})
@@ -172,9 +218,17 @@ def _with_decision(
     return *(one for one in made if _identity(one) != _identity(new)), new
 
 
+def _with_reported(made: tuple[Decision, ...], new: Decision) -> tuple[Decision, ...]:
+    """A branch's approval is for the fields that the branch closed here, and falls when one of those changes."""
+    origin = (new.stage, new.in_branch, "")
+    if closing := next((one for one in reversed(made) if (one.stage, one.action, one.person) == origin), None):
+        new = replace(new, fields=closing.fields, stands=new.stands and closing.stands)
+    return made if new in made else (*made, new)
+
+
 def _identity(one: Decision) -> tuple[object, ...]:
     """What two decisions share if the later one says all that the earlier did."""
-    return one.stage, one.activity, one.action, one.people, one.took_effect
+    return one.stage, one.activity, one.action, one.people, one.took_effect, one.in_branch
 
 
 def _after_move(known: Decisions, stage: str) -> Decisions:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
-from stagework.core.people.decisions import acted, open_votes
+from stagework.core.people.decisions import open_votes, with_principals
 from stagework.core.people.directory import fulfilling, id_of, ids_in, members, role_of
 from stagework.core.state import Decision, Handover, Values
 from stagework.core.turn import Turn
@@ -103,10 +103,7 @@ class Roster:
         """The people whom `exclude` names. None if one of them is unset, which bars everyone."""
         if (exclude := self.action.exclude) is None:
             return set()
-        both = {  # someone in whose name another acted is barred with them
-            name: acted(self.turn, standing=name == "approvals", everyone=True)
-            for name in exclude.variables & {"acted", "approvals"}
-        }
+        both = with_principals(self.turn, exclude.variables)  # someone in whose name another acted is barred with them
         ids = [id_of(member) for member in members(self._value(exclude, both)) if role_of(member) is None]
         return None if None in ids else set(filter(None, ids))
 

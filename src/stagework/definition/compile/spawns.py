@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 
+from stagework.definition.decisions import actions_read
 from stagework.definition.document.problems import ProblemLog
 from stagework.definition.graph import BranchNode, Graph, SpawnNode
 from stagework.errors import DefinitionError, suggest
@@ -32,8 +33,25 @@ def check_spawns(graphs: Iterable[Graph]) -> None:
     except CycleError as error:
         cycle = error.args[1][::-1]
         log.add(cycle[0], f"Workflows spawn each other without end: {' → '.join(cycle)}.", "Loop within one.")
+    if not log.problems:
+        for parent in known.values():
+            _check_actions_read(parent, known, log)
     if log.problems:
         raise DefinitionError(log.problems, "The set of workflows")
+
+
+def _check_actions_read(parent: Graph, known: dict[str, Graph], log: ProblemLog) -> None:
+    """A misspelt name in `exclude` would bar nobody."""
+    family = [parent]
+    for graph in family:
+        for branch in graph.all_branches():
+            if branch.version is not None:
+                return
+            if not any(known[branch.workflow] is one for one in family):
+                family.append(known[branch.workflow])
+    names = sorted({action.name for graph in family for action in graph.callable_actions()})
+    for name in sorted(actions_read(parent.document).difference(names)) if len(family) > 1 else ():
+        log.unknown(f"{parent.name}: $acted.{name}", "action here or in a branch named", name, names)
 
 
 def spawns_of(graph: Graph) -> Iterator[tuple[str, SpawnNode]]:

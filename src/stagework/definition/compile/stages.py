@@ -18,6 +18,7 @@ from stagework.definition.compile.schedule import lower_schedule
 from stagework.definition.compile.scope import BASE, CALLER, RESERVED, START, Scope, named, with_types
 from stagework.definition.compile.timers import lower_timers, with_workflow_timers
 from stagework.definition.conditions import Condition
+from stagework.definition.decisions import actions_read
 from stagework.definition.declare.classes import kind_of
 from stagework.definition.declare.variables import ANY, STRING, list_of
 from stagework.definition.document.problems import ProblemLog, parts
@@ -37,7 +38,7 @@ def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph
     aliases = {role: tuple(holders) for role, holders in workflow.get("roleAliases", {}).items()}
     names = dict.fromkeys(stage["name"] for stage in workflow["stages"])
     zone = zone_from(workflow["zone"]) if "zone" in workflow else None
-    outside = Scope(log, "", names, aliases, {}, _effects(workflow), _acted(workflow), zone=zone)
+    outside = Scope(log, "", names, aliases, {}, _effects(workflow), _acted(workflow, document), zone=zone)
     scope = replace(outside, predicates=_predicates(outside, workflow)).inside("workflow", workflow["name"])
     fields = declare_fields(scope, workflow, "")
     actions = lower_actions(scope, workflow, "", TaskDefaults())
@@ -84,9 +85,11 @@ def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph
     return graph if log.problems else covers.complete(graph)
 
 
-def _acted(workflow: Json) -> Shape:
+def _acted(workflow: Json, document: str) -> Shape:
     """The shape of `$acted` and of `$approvals`."""
     names = [action["name"] for _, _, action in actions_of(workflow) if "when" not in action]
+    if any(stage.get("branches") for stage in workflow["stages"]):
+        names += sorted(actions_read(document))  # `check_spawns` looks for these in the branches
     return Shape("object", dict.fromkeys(names, list_of(STRING)))
 
 

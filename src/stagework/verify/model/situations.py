@@ -167,7 +167,7 @@ class Situations:
                     continue
             regions = [(str(name), getattr(name, "region", None)) for name in fields]
             kept = replace(one, fields=tuple(fields))
-            made[one.stage, one.activity, one.action, one.people, one.took_effect, *regions] = kept
+            made[one.stage, one.activity, one.action, one.people, one.took_effect, one.in_branch, *regions] = kept
         counts = Counter(one.action for one in made.values() if one.action and has(reads.acted, one.action))
         for action, count in counts.items():
             if count > (most := self._most_decisions(graph, action) if count > 2 else 2):
@@ -180,7 +180,8 @@ class Situations:
 
     def _most_decisions(self, graph: Graph, action: str) -> int:
         """Any number of people could act in turn. One more than any count asks for is followed, in each place."""
-        return (self.inputs.bounds.length + 1) * len(graph.callable_actions(action))
+        graphs = self.usage.graphs if any(graph.all_branches()) else [graph]
+        return (self.inputs.bounds.length + 1) * sum(len(one.callable_actions(action)) for one in graphs)
 
     def _stages_to_go_back_to(self, workflow: str, path: tuple[str, ...], decided: frozenset[str]) -> tuple[str, ...]:
         """A stage that can only be come back to through an earlier one is forgotten by then."""

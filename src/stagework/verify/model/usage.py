@@ -15,6 +15,7 @@ from stagework.definition.conditions import Condition
 from stagework.definition.conditions.reads import members_read
 from stagework.groq import nodes as n
 from stagework.values.shapes import Shape
+from stagework.verify.conditions.paths import NotModelled
 
 EVERY_NAME = "*"
 
@@ -108,7 +109,7 @@ class Usage:
     def __init__(self, graphs: Sequence[g.Graph], outside_effects: frozenset[str]) -> None:
         """`outside_effects` are the places of the effects without a handler, whose results may change any field."""
         self.graphs, self.outside_effects = graphs, outside_effects
-        self.reads_in, self.ahead = cache(self._reads_in), cache(self._ahead)
+        self.reads_in, self.ahead = cache(self._reads_here_or_above), cache(self._ahead)
         self.successors, self.of_stage = cache(self._successors), cache(self._of_stage)
         self._live = cache(self._live_fields)
         self._parts = {id(graph): parts_of(graph) for graph in graphs}
@@ -177,6 +178,21 @@ class Usage:
         if id(action) not in self._of_action:
             self._of_action[id(action)] = self.of(action)
         return self._of_action[id(action)]
+
+    def _reads_here_or_above(self, workflow: str, stage: str) -> Reads:
+        """A branch tells its ancestors who acted in it, so what they read of that counts as read in the branch."""
+        reads = self._reads_in(workflow, stage)
+        if not any(branch.workflow == workflow for branch in self.parts(g.BranchNode)):
+            return reads
+        parents = [graph for graph in self.graphs if any(graph.all_branches()) and graph.name != workflow]
+        asked = joined(map(self.of, parents))
+        for action in self._by_name[workflow].callable_actions():
+            is_shadowed = all(one.callable_actions(action.name) for one in parents)
+            if action.covers and action.name in asked.approvals and not is_shadowed:
+                raise NotModelled(f"`$approvals` is read for {action.name!r}, which approves fields in a branch.")
+        nothing = frozenset[str]()
+        people = asked._replace(fields=nothing, variables=nothing, attributes=nothing, params=nothing, texts=nothing)
+        return joined([reads, people])
 
     def _of_stage(self, workflow: str, name: str | None) -> Reads:
         """With no name, what can be read in any stage."""

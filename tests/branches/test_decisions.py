@@ -1,0 +1,143 @@
+"""Who acted in a branch is known to its parent, and the other way round."""
+
+import pytest
+
+from stagework import (
+    SYSTEM,
+    Action,
+    Actor,
+    DefinitionError,
+    Engine,
+    F,
+    Field,
+    Forbidden,
+    Rule,
+    Spawn,
+    Stage,
+    StageworkError,
+    Var,
+    Workflow,
+)
+from stagework.verify import verify
+
+ANN, LEA, MAX, SUE = map(Actor, ["ann", "lea", "max", "sue"])
+
+
+def review(name="legal", action="clear", **options):
+    stages = [Stage("open", actions=[Action(action, to="cleared", **options)]), Stage("cleared")]
+    return Workflow(name, fields=[Field("amount", type=int), Field("barred", type=list[str])], stages=stages)
+
+
+def parent(*branches, join="all", **signing):
+    return Workflow(
+        "purchase",
+        fields=[Field("amount", type=int, editable=True)],
+        stages=[
+            Stage("manager", actions=[Action("endorse", to="reviews", by="'max'")]),
+            Stage("reviews", branches=list(branches), join=join, on_success="board"),
+            Stage("board", actions=[Action("sign", to="signed", **signing), Action("back", to="manager")]),
+            Stage("signed"),
+        ],
+    )
+
+
+def in_review(engine, actor=MAX):
+    return engine.fire(engine.start("purchase", {"amount": 1}, actor=ANN), "endorse", actor=actor).id
+
+
+def act(engine, actor, workflow="legal", action="clear"):
+    [child] = engine.list(workflow, status="running")
+    return engine.fire(child, action, actor=actor)
+
+
+def may_sign(engine, id, actor):
+    return engine.explain(id, actor).actions[0].allowed
+
+
+def test_a_reviewer_is_barred_from_the_board_until_the_purchase_goes_back(make_engine):
+    engine = make_engine(parent(review(), exclude=Var.acted.clear))
+    id = in_review(engine)
+    act(engine, LEA)
+    with pytest.raises(Forbidden):
+        engine.fire(id, "sign", actor=LEA)
+    engine.fire(id, "back", actor=ANN)
+    engine.fire(id, "endorse", actor=MAX)
+    act(engine, SUE)
+    assert not may_sign(engine, id, SUE)
+    assert engine.fire(id, "sign", actor=LEA).stage == "signed"
+
+
+def test_a_branch_of_a_branch_reports_too():
+    middle = Workflow("middle", stages=[Stage("open", branches=[review()], on_success="done"), Stage("done")])
+    with Engine("sqlite://", [parent(middle, exclude=Var.acted.clear)]) as engine:
+        id = in_review(engine)
+        act(engine, LEA)
+        assert (may_sign(engine, id, LEA), may_sign(engine, id, SUE)) == (False, True)
+
+
+def test_a_vote_in_a_branch_that_was_cut_short_bars_but_does_not_approve():
+    options = {"exclude": Var.acted.clear, "filter": "count($approvals.clear) == 1"}
+    with Engine("sqlite://", [parent(review(), review("security", quorum=2), join=1, **options)]) as engine:
+        id = in_review(engine)
+        act(engine, SUE, "security")
+        act(engine, LEA)
+        assert [may_sign(engine, id, one) for one in (SUE, LEA, ANN)] == [False, False, True]
+
+
+@pytest.mark.parametrize("changed_in", ["reviews", "board"])
+def test_a_branchs_approval_falls_when_the_parents_value_changes(changed_in):
+    with Engine("sqlite://", [parent(review(covers=["amount"]), filter="count($approvals.clear) == 1")]) as engine:
+        id = in_review(engine)
+        if changed_in == "board":
+            act(engine, LEA)
+            assert may_sign(engine, id, ANN)
+        engine.edit(id, {"amount": 2}, actor=SYSTEM)
+        if changed_in == "reviews":
+            act(engine, LEA)
+        assert not may_sign(engine, id, ANN)
+
+
+def test_an_action_of_the_same_name_bars_but_makes_up_no_numbers():
+    options = {"exclude": Var.acted.sign, "filter": "count($approvals.sign) == 0"}
+    with Engine("sqlite://", [parent(review(action="sign"), **options)]) as engine:
+        id = in_review(engine)
+        act(engine, LEA, action="sign")
+        assert (may_sign(engine, id, LEA), may_sign(engine, id, ANN)) == (False, True)
+
+
+def test_a_decision_that_the_parent_has_taken_over_cannot_be_undone():
+    with Engine("sqlite://", [parent(review(undoable=True), review("security"), exclude=Var.acted.clear)]) as engine:
+        in_review(engine)
+        cleared = act(engine, LEA)
+        with pytest.raises(StageworkError) as refused:
+            engine.undo(cleared, actor=LEA)
+        assert refused.value.why.code == "undo-overtaken"
+
+
+def test_a_branch_bars_the_parents_approver_and_their_stand_in():
+    branch = Spawn(review(exclude=F.barred), with_={"barred": Var.acted.endorse})
+    with Engine("sqlite://", [parent(branch)]) as engine:
+        engine.delegate(MAX, to=SUE)
+        in_review(engine, SUE)
+        for barred in MAX, SUE:
+            with pytest.raises(Forbidden):
+                act(engine, barred)
+        assert act(engine, LEA).stage == "cleared"
+
+
+def test_a_misspelt_action_is_refused():
+    with pytest.raises(DefinitionError, match=r"(?s)claer.*clear"):
+        Engine("sqlite://", [parent(review(), exclude=Var.acted.claer)])
+
+
+@pytest.mark.parametrize(("exclude", "broken"), [(Var.acted.clear, []), (None, ["apart"])])
+def test_a_proof_knows_who_acted_in_a_branch(exclude, broken):
+    leg = Workflow("leg", stages=[Stage("open", actions=[Action("clear", to="done", roles="legal")]), Stage("done")])
+    apart = Rule("apart", holds="!($acted.sign[0] in $acted.clear)")
+    stages = [
+        Stage("reviews", branches=[leg], on_success="board"),
+        Stage("board", actions=[Action("sign", to="signed", roles="board", exclude=exclude)]),
+        Stage("signed", rules=[apart]),
+    ]
+    result = verify(Workflow("contract", stages=stages))
+    assert (list(result.broken), result.unknown) == (broken, {})
