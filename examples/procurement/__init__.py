@@ -1,0 +1,1 @@
+"""Procure-to-pay for several companies, on FastAPI and SQLAlchemy. README.md says how to run it."""
