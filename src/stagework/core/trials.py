@@ -81,12 +81,22 @@ def _needs_trial(turn: Turn, action: ActionNode) -> bool:
     if action.inputs:
         return False
     # A fault in the cascade is an incident, and no refusal. The exception is a child that cannot be started.
-    if turn.graph.spawns or turn.stage.rules or action.effects or any(isinstance(op, Write) for op in action.ops):
+    if turn.graph.spawns and _may_start_children(turn, action):
+        return True
+    if turn.stage.rules or action.effects or any(isinstance(op, Write) for op in action.ops):
         return True
     if not action.routes:
         return False
     route = action.routes[0]
     return route.when is not None or can_fail_to_enter(turn.graph.stages[route.to])
+
+
+def _may_start_children(turn: Turn, action: ActionNode) -> bool:
+    """False only if the action spawns nothing, and the instance then rests in this stage or in one that it leads to."""
+    stages = [turn.stage, *(turn.graph.stages[route.to] for route in action.routes)]
+    goes_on = any(one.branches or one.triggers or one.transitions or one.timers or one.rollback for one in stages)
+    has_others = any(other.spawn for other in turn.stage.all_actions())  # whose votes may become enough
+    return bool(action.spawn or goes_on or has_others or turn.state.messages or turn.state.link or turn.graph.unique)
 
 
 def _addressed_to(actor: Actor, turn: Turn) -> list[ActionNode]:

@@ -16,7 +16,7 @@ from stagework.core import trials
 from stagework.core.actor import Actor
 from stagework.core.facts import RecordsUnavailable
 from stagework.core.history import Cause, fold
-from stagework.core.people.decisions import starter
+from stagework.core.people.decisions import decisions, starter
 from stagework.core.state import State
 from stagework.core.tasks.inboxes import ANYONE, SOME, audience, deadline, open_tasks, picks_people
 from stagework.core.tenants import ALL_TENANTS, label
@@ -207,6 +207,8 @@ class NewsFinder:
         before = structs.replace(state, seq=past.seq, fields=past.fields, hints=past.hints, visit=visit, decisions=None)
         then = Unit(self._runtime, unit.transaction, unit.now)
         then.assume([before])
+        if self._runtime.catalog.programs[before.version].graph.tracks_decisions:  # once, and not for every check
+            before.decisions = await then.consider(before, decisions)
         return await self._able(then, before, await then.consider(before, _tasks))
 
     # The other kinds.
