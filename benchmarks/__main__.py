@@ -16,13 +16,15 @@ COLUMNS = {
     "pipeline": "pipeline, steps/s",
     "approval": "approval, instances/s",
     "latency": "three steps, p50 ms",
+    "quiet": "after a quiet second, p50 ms",
     "call": "one call, p50 ms",
 }
 
 
 def tuned(shared="", **workloads):
-    """Each workload's options. The two that time single calls make sixty."""
+    """Each workload's options. The two that time single calls make sixty, and the one that pauses makes seven."""
     single = {name: f"--n 60 {options}" for name, options in workloads.items() if name in ("latency", "call")}
+    single |= {"quiet": f"--n 7 {workloads['latency']}"} if "latency" in workloads else {}
     return {name: f"{shared} {options}" for name, options in (workloads | single).items()}
 
 
@@ -115,7 +117,7 @@ def measure(module, db, workload, options):
 def cell(workload, samples):
     if not samples or None in samples:
         return "failed" if samples else ""
-    return f"{statistics.median(samples):,.{2 if workload in ('latency', 'call') else 0}f}"
+    return f"{statistics.median(samples):,.{2 if workload in ('latency', 'quiet', 'call') else 0}f}"
 
 
 def main():
@@ -134,6 +136,8 @@ def main():
         for turn in range(1, arguments.rounds + 1):
             for name, module, database, workloads in field:
                 for workload, options in workloads.items():
+                    if workload == "quiet" and turn > 1:  # it is nearly all pauses
+                        continue
                     figure = measure(module, databases[database], workload, options)
                     samples[name, database, workload].append(figure)
                     print(f"{turn} {name}, {database}, {workload}: {cell(workload, [figure])}", file=sys.stderr)

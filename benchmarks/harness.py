@@ -110,8 +110,8 @@ def names(prefix, count):
     return [f"{prefix}{i}" for i in range(count)]
 
 
-def go_idle():
-    time.sleep(random.uniform(0.005, 0.015))  # at random, so as not to fall in step with a poller
+def go_idle(seconds=0.005):
+    time.sleep(random.uniform(seconds, seconds + min(2 * seconds, 0.5)))  # so as not to fall in step with a poller
 
 
 def pipeline(entrant, a):
@@ -121,15 +121,20 @@ def pipeline(entrant, a):
     return {"pipeline": 3 * a.n / (now() - began)}
 
 
-def latency(entrant, a):
+def latency(entrant, a, pause=0.005):
     took = []
     for total, id in enumerate(names("l", a.n), WARM + 1):
-        go_idle()
+        go_idle(pause)
         began = now()
         entrant.start("pipeline", [id])
         entrant.wait("DONE", total, FINE)
         took.append(now() - began)
     return {"latency": 1e3 * statistics.median(took)}
+
+
+def quiet(entrant, a):
+    """With the pauses that people leave, after which a worker may have begun to look for work less often."""
+    return {"quiet": latency(entrant, a, pause=1)["latency"]}
 
 
 def call(entrant, a):
@@ -154,7 +159,7 @@ def approval(entrant, a):
     return {"approval": a.n / (now() - began)}
 
 
-WORKLOADS = {workload.__name__: workload for workload in (pipeline, approval, call, latency)}
+WORKLOADS = {workload.__name__: workload for workload in (pipeline, approval, call, latency, quiet)}
 
 
 def parse(**options):
