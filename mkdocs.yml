@@ -101,6 +101,7 @@ nav:
       - HTTP API: http.md
       - Reasons: reasons.md
       - Control-flow patterns: patterns.md
+      - Glossary: glossary.md
   - Explanation:
       - Concepts: concepts.md
       - Guarantees: guarantees.md
