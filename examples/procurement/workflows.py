@@ -33,13 +33,14 @@ reject = Action("reject", to="rejected", accept="reason", require="reason")
 
 TWO_APPROVERS = "$fields.total <= 10000 || count($approvals.approve) >= 2"
 two_approvers = Rule("two-approvers", holds=TWO_APPROVERS)
-involved = [Var.starter, Var.acted.endorse, Var.acted.clear]
+involved = [Var.starter, Var.acted.clear]
 
 
 def review(team):
     shown = [Field("title", type=str), Field("total", type=Decimal), Field("quote", type=File)]
     actions = [Action("clear", to="cleared", exclude=[Var.starter, F.endorsers]), Action("refuse", to="refused")]
-    stages = [Stage("open", roles=team, actions=actions, timers=[reminder]), Stage("cleared"), Stage("refused")]
+    reviewing = Stage("open", title=f"{team.title()} review", roles=team, actions=actions, timers=[reminder])
+    stages = [reviewing, Stage("cleared"), Stage("refused")]
     return Workflow(team, fields=[*shown, Field("endorsers", type=list[str])], stages=stages)
 
 
@@ -63,6 +64,7 @@ purchase = Workflow(
         Stage("pricing", run=steps.price, writes=["total"], on_success="manager"),
         Stage(
             "manager",
+            title="Manager's endorsement",
             by=Var.starter.manager,
             actions=[Action("endorse", to="reviews", exclude=Var.starter), reject],
             timers=[reminder, escalation],
@@ -75,6 +77,7 @@ purchase = Workflow(
         Stage("routing", run=steps.look_up_chain, writes=["approvers"], on_success="chain"),
         Stage(
             "chain",
+            title="Approval",
             by=F.approvers,
             actions=[Action("approve", to="counting", in_order=True, exclude=involved), reject],
             timers=[reminder],
