@@ -12,7 +12,7 @@ from stagework.worker.faults import describe, log
 
 INTERVAL = 1.0  # seconds between looks for instances to index
 SHARE = 0.03  # of the time, which is all that indexing gets while there is other work
-BUSY = 0.2  # the share of a core from which a process counts as having other work
+BUSY = 0.05  # the share of a core from which a process counts as having other work, most of which is the database's
 
 
 async def index_after_work(runtime: Runtime, connection: Any, worked: float | None) -> None:
