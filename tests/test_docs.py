@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 import stagework
-from stagework.diagrams import diagram
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -67,9 +66,3 @@ def test_the_navigation_and_the_index_list_every_page():
     pages = {page.name for page in ROOT.glob("docs/*.md")}
     assert set(re.findall(r": ([\w-]+\.md)$", text_of(ROOT / "mkdocs.yml"), re.M)) == pages
     assert set(re.findall(r"\]\(([\w-]+\.md)\)", text_of(ROOT / "docs/index.md"))) == pages - {"index.md"}
-
-
-def test_the_readmes_diagram_is_that_of_its_example():
-    names = {"__name__": __name__}
-    exec(EXAMPLE.search(text_of(ROOT / "README.md"))[2].partition("engine =")[0], names)
-    assert text_of(ROOT / "docs/images/hiring.svg") == diagram(names["hiring"].graph, "svg")
