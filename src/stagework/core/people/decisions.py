@@ -13,7 +13,7 @@ from stagework.core.facts import History
 from stagework.core.history import Cause, StoredEvent, fold
 from stagework.core.state import Decision, Decisions, State, Values
 from stagework.core.turn import Turn
-from stagework.definition.decisions import actions_read
+from stagework.definition.conditions.decisions import actions_read
 from stagework.definition.graph import ActionNode, FieldNode, Graph
 
 _NO_VALUE: tuple[object, ...] = (None, "", [], {})

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 
-from stagework.definition.decisions import actions_read
+from stagework.definition.conditions.decisions import actions_read
 from stagework.definition.document.problems import ProblemLog
 from stagework.definition.graph import BranchNode, Graph, SpawnNode
 from stagework.errors import DefinitionError, suggest

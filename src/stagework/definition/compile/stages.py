@@ -18,7 +18,7 @@ from stagework.definition.compile.schedule import lower_schedule
 from stagework.definition.compile.scope import BASE, CALLER, RESERVED, START, Scope, named, with_types
 from stagework.definition.compile.timers import lower_timers, with_workflow_timers
 from stagework.definition.conditions import Condition
-from stagework.definition.decisions import actions_read
+from stagework.definition.conditions.decisions import actions_read
 from stagework.definition.declare.classes import kind_of
 from stagework.definition.declare.variables import ANY, STRING, list_of
 from stagework.definition.document.problems import ProblemLog, parts
