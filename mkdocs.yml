@@ -24,6 +24,7 @@ markdown_extensions:
       # GitHub's anchors, so that a link works in both places.
       slugify: !!python/object/apply:pymdownx.slugs.slugify {kwds: {case: lower}}
 
+extra_css: [site.css]
 hooks: [tools/site/outside_links.py]
 
 plugins:
