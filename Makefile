@@ -10,8 +10,11 @@ demo: .venv/.base
 console: .venv/.web
 	$(BIN)/python -m examples.console $(ARGS)
 
+# More workers than two cores, since tests also wait for servers, browsers and leases. The yardsticks have their own target.
+PYTEST := $(BIN)/pytest -q -n 3 --dist worksteal --ignore tests/conformance
+
 test: .venv/.dev axe
-	$(BIN)/pytest -q -n 2
+	$(PYTEST)
 
 # The accessibility checks of the console's tests, which skip without it.
 AXE := node_modules/axe-core/axe.min.js
@@ -39,7 +42,7 @@ floors: .venv-floors/.ready
 
 # The engine's tests again, with every PostgreSQL case through PgBouncer in transaction mode.
 pgbouncer: .venv/.dev
-	STAGEWORK_TEST_PGBOUNCER=1 $(BIN)/pytest -q -n 2 -k postgres
+	STAGEWORK_TEST_PGBOUNCER=1 $(PYTEST) -k postgres
 
 # The cluster run needs root, and calls sudo if need be.
 faults: .venv/.dev

@@ -5,18 +5,53 @@
 sends every PostgreSQL case through PgBouncer.
 """
 
+import compileall
+import gc
 import os
 import secrets
+import signal
+import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 import psycopg
 import pytest
 
+import stagework
 from stagework import AsyncEngine, Engine
 from stagework.core.state import EMPTY
 from stagework.testing import ManualClock
 from tests.support import postgres
 from tests.support.fronts import Awaited, Loop
+from tests.support.scratch import in_memory
+
+
+def pytest_configure(config):
+    # A shell's background job ignores Ctrl-C, and so would the processes to which the tests send it.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    if hasattr(config, "workerinput"):  # the process that started this xdist worker has done the rest
+        return
+    if folder := in_memory():
+        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", folder)  # where `tmp_path` is
+    # Container images often set PYTHONDONTWRITEBYTECODE. Each process that a test starts would compile the package.
+    compileall.compile_dir(Path(stagework.__file__).parent, quiet=2)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keep the compiled test modules for the next run, and never look for garbage among what importing them makes.
+
+    One such search stops every thread for up to a second, which a test of a short lease cannot survive.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "dont_write_bytecode", False)
+        gc.disable()
+        try:
+            return (yield)
+        finally:
+            gc.freeze()
+            gc.enable()
 
 
 @pytest.hookimpl(wrapper=True)

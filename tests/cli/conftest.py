@@ -58,10 +58,10 @@ def cli(tmp_path, capsys, monkeypatch):
     shutil.copytree(Path(__file__).parent / "flows", tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(gc, "freeze", lambda: None)  # it would keep the garbage of earlier tests for good
     for name in ("STAGEWORK_DB", "STAGEWORK_FILE", "FORCE_COLOR"):
         monkeypatch.delenv(name, raising=False)
     yield Cli(capsys, monkeypatch)
-    gc.unfreeze()
     for name, module in list(sys.modules.items()):
         if (vars(module).get("__file__") or "").startswith(str(tmp_path)):
             del sys.modules[name]

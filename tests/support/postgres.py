@@ -10,6 +10,8 @@ from pathlib import Path
 
 import psycopg
 
+from tests.support.scratch import in_memory
+
 USER = "nobody" if hasattr(os, "geteuid") and os.geteuid() == 0 else None  # neither runs as root
 
 
@@ -25,8 +27,8 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def scratch_folder():
-    folder = Path(tempfile.mkdtemp(prefix="stagework-pg-"))
+def scratch_folder(inside=None):
+    folder = Path(tempfile.mkdtemp(prefix="stagework-pg-", dir=inside))
     if USER:
         shutil.chown(folder, USER)
     return folder
@@ -34,7 +36,7 @@ def scratch_folder():
 
 class Cluster:
     def __init__(self, durable=True):
-        self.folder, self.port = scratch_folder(), free_port()
+        self.folder, self.port = scratch_folder(None if durable else in_memory()), free_port()
         self.url = f"postgresql://postgres@127.0.0.1:{self.port}/postgres"
         self._settings = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c max_connections=300"
         self._settings += " -c max_prepared_transactions=5"
