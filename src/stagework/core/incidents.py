@@ -21,9 +21,6 @@ class IncidentKind(NamedTuple):
         return all(None in (ours, theirs) or ours == theirs for ours, theirs in zip(self, other, strict=True))
 
 
-ANY_INCIDENT = IncidentKind()
-
-
 def incidents_of(state: State) -> dict[IncidentKind, Failure]:
     """One failure of each kind, beginning with that of `open_incident`. The cascade's is at its stage's place."""
     failed = [(job.error, job.place) for job in state.jobs if job.due_at is None and job.error]

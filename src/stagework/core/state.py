@@ -320,6 +320,9 @@ class Visit(Struct, gc=False):
     branches: dict[str, Branch] = shared_empty()
     error: Values | None = None  # what `$error` holds, if `on_error` led here
 
+    def active_activities(self) -> list[str]:
+        return [name for name, work in self.activities.items() if work.status == "active"]
+
 
 class Storage(Struct, frozen=True, gc=False):
     """What the store knows of an instance's row. No rule reads it."""

@@ -162,8 +162,7 @@ def _assignee(variables: Variables) -> Values | None:
     """The one person whom the task is with. Outside any activity, that is the stage's own, or else its only one."""
     turn, activity = variables.turn, variables.activity
     if activity is None and not task_actions(turn, None):
-        active = [name for name, work in turn.state.visit.activities.items() if work.status == "active"]
-        tasks = [name for name in active if task_actions(turn, name)]
+        tasks = [name for name in turn.state.visit.active_activities() if task_actions(turn, name)]
         activity = tasks[0] if len(tasks) == 1 else None
     if not (actions := task_actions(turn, activity)) or (activity and activity not in turn.state.visit.activities):
         return None

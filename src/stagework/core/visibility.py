@@ -102,7 +102,7 @@ def _is_open_to_role(stage: StageNode, state: State, actor: Actor) -> bool:
     """Whether a task that nobody holds has an action for which the actor's role is all that counts."""
     if stage.kind != "manual" or state.visit.holders:
         return False
-    active = [stage.activities[name] for name, work in state.visit.activities.items() if work.status == "active"]
+    active = [stage.activities[name] for name in state.visit.active_activities()]
     actions = [*stage.actions.values(), *(action for activity in active for action in activity.actions.values())]
     return any(holds(actor, one.roles) and not (one.when or one.filter or picks_people(one)) for one in actions)
 

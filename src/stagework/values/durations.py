@@ -14,10 +14,10 @@ HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 LONGEST = 10_000 * 366 * DAY  # any instant plus this still fits a 64-bit column
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
-EARLIEST = (datetime.min.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
-LATEST = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MICROSECOND = timedelta(microseconds=1)
+EARLIEST = (datetime.min.replace(tzinfo=UTC) - EPOCH) // MICROSECOND
+LATEST = (datetime.max.replace(tzinfo=UTC) - EPOCH) // MICROSECOND
 
 _UNITS = (
     (DAY, "d", "day"),
@@ -46,11 +46,11 @@ _BUSINESS = re.compile("business|work|calendar|open", re.IGNORECASE)
 def to_micros(moment: datetime) -> int:
     if moment.utcoffset() is None:
         raise ValueError(f"{moment.isoformat()} has no time zone. Give it one, as in tzinfo=datetime.UTC.")
-    return (moment - _EPOCH) // _MICROSECOND
+    return (moment - EPOCH) // MICROSECOND
 
 
 def from_micros(micros: int) -> datetime:
-    return _EPOCH + timedelta(0, 0, micros)
+    return EPOCH + timedelta(0, 0, micros)
 
 
 def iso(micros: int) -> str:
@@ -61,7 +61,7 @@ def iso(micros: int) -> str:
 def instant(text: str) -> int:
     """When a stored datetime is, or a stored date begins in UTC."""
     if len(text) <= len("2000-01-01"):
-        return (date.fromisoformat(text).toordinal() - _EPOCH.toordinal()) * DAY
+        return (date.fromisoformat(text).toordinal() - EPOCH.toordinal()) * DAY
     return clamp(to_micros(datetime.fromisoformat(text)))
 
 
@@ -73,7 +73,7 @@ def clamp(micros: int) -> int:
 def parse_duration(value: object, *, signed: bool = False) -> int:
     """Elapsed time from a timedelta, or from text such as `14d`, `90 minutes` or `PT1H`."""
     if isinstance(value, timedelta):
-        micros = value // _MICROSECOND
+        micros = value // MICROSECOND
     elif isinstance(value, str) and len(value) <= 200:
         micros = _parse_text(value.strip())
     else:

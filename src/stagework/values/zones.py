@@ -10,10 +10,9 @@ from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from stagework.errors import suggest
-from stagework.values.durations import DAY, EARLIEST, LATEST, SECOND, clamp, from_micros
+from stagework.values.durations import DAY, EARLIEST, LATEST, MICROSECOND, SECOND, clamp, from_micros
 
-_EPOCH = DAY - EARLIEST  # what a clock in UTC reads at instant 0
-_MICROSECOND = timedelta(microseconds=1)
+_EPOCH_READING = DAY - EARLIEST  # what a clock in UTC reads at instant 0
 
 
 def zone_from(value: object) -> ZoneInfo:
@@ -36,12 +35,16 @@ def offset_at(zone: ZoneInfo, instant: int) -> int:
 
 def reading_at(zone: ZoneInfo, instant: int) -> int:
     """What the zone's clocks show at that instant."""
-    return instant + _EPOCH + offset_at(zone, instant)
+    return instant + _EPOCH_READING + offset_at(zone, instant)
 
 
 def instant_of(zone: ZoneInfo, reading: int, fold: int = 0) -> int:
     """When the clocks show `reading`: the first time if it repeats; if 02:30 is skipped, then at 03:30."""
-    return reading - _EPOCH - _offset(from_micros(_inside(reading - _EPOCH)).replace(tzinfo=zone, fold=fold))
+    return (
+        reading
+        - _EPOCH_READING
+        - _offset(from_micros(_inside(reading - _EPOCH_READING)).replace(tzinfo=zone, fold=fold))
+    )
 
 
 def first_reaching(zone: ZoneInfo, reading: int) -> int:
@@ -55,7 +58,7 @@ def first_reaching(zone: ZoneInfo, reading: int) -> int:
 def day_start(zone: ZoneInfo | None, day: str, later: int = 0) -> int:
     """When a stored date begins, or the day that is so many `later`. Without a zone, in UTC."""
     reading = (date.fromisoformat(day).toordinal() + later) * DAY
-    return clamp(first_reaching(zone, reading) if zone else reading - _EPOCH)
+    return clamp(first_reaching(zone, reading) if zone else reading - _EPOCH_READING)
 
 
 def _inside(instant: int) -> int:
@@ -64,4 +67,4 @@ def _inside(instant: int) -> int:
 
 
 def _offset(moment: datetime) -> int:
-    return (moment.utcoffset() or timedelta()) // _MICROSECOND
+    return (moment.utcoffset() or timedelta()) // MICROSECOND

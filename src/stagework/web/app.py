@@ -8,13 +8,13 @@ from starlette.responses import Response
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp
 
+from stagework.core.tasks.handover import OPERATOR
 from stagework.engine.viewing import Visible
 from stagework.engines import AsyncEngine, Engine
 from stagework.errors import InvalidInput
 from stagework.web import api, console
 from stagework.web.agents import AgentEndpoint
 from stagework.web.faults import Fault, fault_of
-from stagework.web.login import OPERATOR
 from stagework.web.middleware import Authenticator, Middleware, own_path
 from stagework.web.policy import MayStart, Policy
 from stagework.web.site import CaseUrl, SignInUrl, Site

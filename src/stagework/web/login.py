@@ -10,6 +10,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from stagework.core.actor import Actor
+from stagework.core.tasks.handover import OPERATOR
 from stagework.core.tenants import ALL_TENANTS
 from stagework.engine.application.directory import Directory
 from stagework.engine.calls.directory import reporting_failure
@@ -17,7 +18,6 @@ from stagework.errors import Forbidden
 from stagework.web.faults import Fault
 from stagework.web.threads import run_in_threadpool
 
-OPERATOR = "operator"
 MOST_SESSIONS = 1_000
 _TOKEN_HOLDER = Actor(OPERATOR, [OPERATOR], tenant=ALL_TENANTS)
 

@@ -19,7 +19,7 @@ def open_tasks(turn: Turn) -> dict[str | None, list[ActionNode]]:
     """Each task's actions, by activity."""
     if turn.stage.kind != "manual" or turn.state.status != "running" or turn.state.rollback:
         return {}
-    active = [name for name, work in turn.state.visit.activities.items() if work.status == "active"]
+    active = turn.state.visit.active_activities()
     return {name: actions for name in (None, *active) if (actions := task_actions(turn, name))}
 
 

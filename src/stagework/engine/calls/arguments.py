@@ -73,7 +73,11 @@ def actor_of(actor: object) -> Actor | None:
     return actor
 
 
-def reason_of(reason: object) -> str | None:
+def checked_idempotency_key(key: object) -> str | None:
+    return None if key is None else checked_name(key, "An idempotency key")
+
+
+def checked_reason(reason: object) -> str | None:
     if reason is not None and (not isinstance(reason, str) or len(reason) > MAX_REASON):
         raise InvalidInput(f"A reason is text of at most {MAX_REASON:,} characters.")
     return checked("reason", None, reason, "invalid-input") or None

@@ -5,10 +5,19 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from stagework.core.actor import Actor, checked_name
+from stagework.core.actor import Actor
 from stagework.core.commands import Command
 from stagework.core.state import State
-from stagework.engine.calls.arguments import Target, WorkflowRef, actor_of, id_of, name_of, optional_text, reason_of
+from stagework.engine.calls.arguments import (
+    Target,
+    WorkflowRef,
+    actor_of,
+    checked_idempotency_key,
+    checked_reason,
+    id_of,
+    name_of,
+    optional_text,
+)
 from stagework.engine.calls.matching import look_up, no_match
 from stagework.engine.calls.scanning import by_size
 from stagework.engine.commit.idempotency import Key, digest_of
@@ -31,8 +40,8 @@ class Change:
     def __init__(
         self, command: Command, actor: Actor | None, reason: str | None = None, idempotency_key: str | None = None
     ) -> None:
-        self.command = replace(command, actor=actor_of(actor), reason=reason_of(reason))
-        self.key = None if idempotency_key is None else checked_name(idempotency_key, "An idempotency key")
+        self.command = replace(command, actor=actor_of(actor), reason=checked_reason(reason))
+        self.key = checked_idempotency_key(idempotency_key)
         self.digest = digest_of(self.command) if self.key else None
 
     def request(self, target: Target) -> Request:

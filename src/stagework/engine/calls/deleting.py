@@ -19,11 +19,11 @@ from stagework.engine.calls.arguments import (
     Target,
     WorkflowRef,
     actor_of,
+    checked_reason,
     duration,
     id_of,
     not_found,
     optional_text,
-    reason_of,
 )
 from stagework.engine.calls.feed import place_all
 from stagework.engine.calls.scanning import PAGE, Meter, by_size, chosen, read, read_pages
@@ -146,7 +146,7 @@ async def erase(
 
     Its keys go with it, so under any `idempotency_key` an instance that is already gone gives 0.
     """
-    id, actor, reason = id_of(instance), actor_of(actor), reason_of(reason)
+    id, actor, reason = id_of(instance), actor_of(actor), checked_reason(reason)
     optional_text(idempotency_key, "An idempotency key")
     async with open_unit(runtime, connection, write=True) as unit:
         await unit.lock([id])

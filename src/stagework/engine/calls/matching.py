@@ -10,7 +10,7 @@ from stagework.core.checks import checked, invalid
 from stagework.core.state import UniqueValue
 from stagework.core.tenants import ALL_TENANTS
 from stagework.definition.graph import Graph
-from stagework.engine.calls.arguments import name_of, not_found
+from stagework.engine.calls.arguments import checked_idempotency_key, name_of, not_found
 from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.match import Match, MatchedId, Typed
 from stagework.engine.runtime import Runtime
@@ -56,8 +56,7 @@ async def look_up(
     async with open_unit(runtime, connection, write=False) as unit:
         _, value = await wanted(unit, match)
         ids = []
-        if idempotency_key is not None:
-            key = checked_name(idempotency_key, "An idempotency key")
+        if key := checked_idempotency_key(idempotency_key):
             ids = await queries.keys.owners(unit.transaction, queries.keys.matched_scope(value), key)
         ids = ids or await queries.keys.owners(unit.transaction, *queries.keys.shared_name(value))
         states = [

@@ -12,7 +12,7 @@ from stagework.core.schedules import Pause, ScheduleState
 from stagework.core.state import State
 from stagework.core.tenants import reaches
 from stagework.definition import Workflow
-from stagework.engine.calls.arguments import WorkflowRef, actor_of, name_of, reason_of
+from stagework.engine.calls.arguments import WorkflowRef, actor_of, checked_idempotency_key, checked_reason, name_of
 from stagework.engine.calls.changing import snapshot
 from stagework.engine.commit.idempotency import Key
 from stagework.engine.commit.requests import Request, Requests
@@ -104,7 +104,7 @@ async def pause_schedule(
 ) -> None:
     """Start nothing until `resume_schedule`, even after a deploy: for one `tenant`, or all that the call reaches."""
     require_operator(runtime, actor, "pause_schedule")
-    by, why = actor.id if actor else None, reason_of(reason)
+    by, why = actor.id if actor else None, checked_reason(reason)
     await _change(runtime, workflow, tenant, connection, lambda one, now: schedules.paused(one, Pause(now, by, why)))
 
 
@@ -176,7 +176,7 @@ async def run_schedule(
 ) -> Instance[Data]:
     """Start an instance now, with the schedule's data, even if it is paused. Its own times stay as they are."""
     require_operator(runtime, actor, "run_schedule")
-    key = None if idempotency_key is None else checked_name(idempotency_key, "An idempotency key")
+    key = checked_idempotency_key(idempotency_key)
     work = _RunNow(runtime, runtime.catalog.find(workflow).graph.name, tenant, actor_of(actor), key)
     await commit(runtime, work, connection)
     return instance_for(runtime.catalog, actor, snapshot(runtime, work.instance))

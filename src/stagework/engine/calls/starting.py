@@ -14,7 +14,7 @@ from stagework.core.inputs import starting_context, starting_fields
 from stagework.core.state import Values
 from stagework.core.tenants import ALL_TENANTS, NOTHING, overlap
 from stagework.definition import Workflow
-from stagework.engine.calls.arguments import actor_of
+from stagework.engine.calls.arguments import actor_of, checked_idempotency_key
 from stagework.engine.calls.changing import apply_request, result_of
 from stagework.engine.commit import idempotency
 from stagework.engine.commit.requests import Request, Requests
@@ -53,7 +53,7 @@ async def start(
     """
     program, actor, owner = runtime.catalog.find(workflow), actor_of(actor), _owner(runtime, tenant)
     _check_priority(priority)
-    once = _once(program, key, actor, "request", _idempotency_key(idempotency_key))
+    once = _once(program, key, actor, "request", checked_idempotency_key(idempotency_key))
     request = _request(program, new_ids(1)[0], data, starting_context(context), key, once, actor, owner, priority)
     return await apply_request(runtime, request, connection, inline)
 
@@ -79,7 +79,7 @@ async def start_many(
     given, names = list(rows), None if keys is None else list(keys)
     if names is not None and len(names) != len(given):
         raise InvalidInput(f"There are {len(given)} rows and {len(names)} keys. Give one key for each row.")
-    requests, shared, batch_key = [], starting_context(context), _idempotency_key(idempotency_key)
+    requests, shared, batch_key = [], starting_context(context), checked_idempotency_key(idempotency_key)
     for n, (id, row, key) in enumerate(zip(new_ids(len(given)), given, names or repeat(None), strict=False)):
         try:
             once = _once(program, key, actor, "requests", batch_key and f"{batch_key}/{n}")
@@ -102,10 +102,6 @@ def _check_priority(priority: int) -> None:
     if not isinstance(priority, int) or isinstance(priority, bool) or abs(priority) > MAX_PRIORITY:
         bounds = f"from -{MAX_PRIORITY} to {MAX_PRIORITY}"
         raise InvalidInput(f"`priority` must be a whole number {bounds}, not {show(priority)}. Higher goes first.")
-
-
-def _idempotency_key(key: str | None) -> str | None:
-    return None if key is None else checked_name(key, "An idempotency key")
 
 
 def _once(

@@ -26,6 +26,7 @@ from stagework.errors import StoreError
 from stagework.store.database import UNAVAILABLE
 from stagework.store.dialects import Query
 from stagework.store.queries.confinement import reached_keys
+from stagework.store.queries.instances import write_counts
 from stagework.store.transaction import Transaction
 
 # The server's table of locks has room for some thousands. Past this many in a transaction, whole types are locked.
@@ -148,14 +149,12 @@ async def _require_current_snapshot(transaction: Transaction, keys: list[str]) -
     """Raise if a guard was committed after the transaction's snapshot. Only another connection can see that."""
     async with Transaction(transaction.database, None, write=False, awaits=transaction.session.awaits) as outside:
         committed = await outside.query(_HOLDERS_WRITES, keys=keys)
-    visible = await transaction.query(_WRITE_COUNTS, ids=[id for id, _ in committed]) if committed else []
-    seen = {row[0]: row[1] for row in visible}
+    seen = await write_counts(transaction, [id for id, _ in committed]) if committed else {}
     if any(seen.get(id, -1) < writes for id, writes in committed):
         message = "An instance that guards this record changed after your snapshot. Run the whole transaction again."
         raise StoreError(message, code=UNAVAILABLE)
 
 
-_WRITE_COUNTS = Query("select id, write_count from {t}instances where id {in ids}")
 _HOLDERS = Query("select key, instance from {t}lookups where key {in keys}")
 
 

@@ -1,7 +1,7 @@
 """A short text that two stored values share exactly when they are equal by their type."""
 
 from contextlib import suppress
-from datetime import UTC, date, datetime, time
+from datetime import date, datetime, time
 from decimal import Decimal
 from fractions import Fraction
 from hashlib import sha256
@@ -9,9 +9,8 @@ from typing import Any
 
 from msgspec import json
 
+from stagework.values.durations import EPOCH
 from stagework.values.shapes.shape import Shape
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def identity(shape: Shape, stored: Any) -> str:
@@ -38,8 +37,8 @@ def _canonical(shape: Shape, stored: Any) -> Any:
         case int() | float() | Decimal():
             return ["number", str(Fraction(str(value)))]
         case datetime():
-            return ["instant", str(value - _EPOCH)]
+            return ["instant", str(value - EPOCH)]
         case time(tzinfo=zone) if zone:
-            return ["time", str(datetime.combine(date(1970, 1, 1), value) - _EPOCH)]
+            return ["time", str(datetime.combine(date(1970, 1, 1), value) - EPOCH)]
         case _:
             return str(value)

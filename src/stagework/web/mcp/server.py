@@ -14,6 +14,7 @@ from msgspec import json
 from starlette.types import Receive, Scope, Send
 
 from stagework.core.actor import Actor
+from stagework.core.tasks.handover import OPERATOR
 from stagework.engine.viewing import Visible
 from stagework.engines import AsyncEngine, Engine
 from stagework.errors import InvalidInput, suggest
@@ -21,7 +22,6 @@ from stagework.web.access import Access
 from stagework.web.api.names import add_names
 from stagework.web.api.replies import Problem
 from stagework.web.faults import fault_of
-from stagework.web.login import OPERATOR
 from stagework.web.mcp.tools import Tool, tools_of
 from stagework.web.policy import MayStart, Policy
 from stagework.web.threads import run_in_threadpool

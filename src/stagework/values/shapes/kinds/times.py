@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import SchemaValidator, core_schema
 
-from stagework.values.durations import LONGEST, SECOND, Elapsed, format_duration, parse_duration
+from stagework.values.durations import LONGEST, MICROSECOND, SECOND, Elapsed, format_duration, parse_duration
 from stagework.values.plain import NAIVE, BadValue, plain, show
 from stagework.values.shapes.kinds.text import checked_text
 from stagework.values.shapes.shape import Kind, Mismatch, Shape
@@ -14,7 +14,6 @@ from stagework.values.shapes.shape import Kind, Mismatch, Shape
 RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)", re.ASCII)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 _TIMEDELTA = SchemaValidator(core_schema.timedelta_schema())
-_MICROSECOND = timedelta(microseconds=1)
 
 
 def duration_in(value: object) -> int:
@@ -118,10 +117,10 @@ class Duration(Kind, name="duration"):
             return text.strip()
 
     def typed(self, shape: Shape, stored: Any) -> str:
-        return format_duration(self.read(stored) // _MICROSECOND)
+        return format_duration(self.read(stored) // MICROSECOND)
 
     def words(self, shape: Shape, stored: Any) -> str:
-        return Elapsed(self.read(stored) // _MICROSECOND).label
+        return Elapsed(self.read(stored) // MICROSECOND).label
 
     def advice(self, shape: Shape) -> str:
         return "A length of time, such as 3 days or 1h 30m."
