@@ -11,8 +11,8 @@ from stagework.core.state import Failure
 from stagework.core.tenants import ALL_TENANTS
 from stagework.engine.application.contexts import fresh_context
 from stagework.engine.background import start_thread
-from stagework.engine.calls.scheduling import DueStarts
 from stagework.engine.commit.routine import commit, is_outage
+from stagework.engine.commit.scheduled_starts import DueStarts
 from stagework.engine.runtime import Runtime, complete
 from stagework.store import queries
 from stagework.values.durations import iso
