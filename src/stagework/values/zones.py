@@ -40,11 +40,8 @@ def reading_at(zone: ZoneInfo, instant: int) -> int:
 
 def instant_of(zone: ZoneInfo, reading: int, fold: int = 0) -> int:
     """When the clocks show `reading`: the first time if it repeats; if 02:30 is skipped, then at 03:30."""
-    return (
-        reading
-        - _EPOCH_READING
-        - _offset(from_micros(_inside(reading - _EPOCH_READING)).replace(tzinfo=zone, fold=fold))
-    )
+    in_utc = reading - _EPOCH_READING
+    return in_utc - _offset(from_micros(_inside(in_utc)).replace(tzinfo=zone, fold=fold))
 
 
 def first_reaching(zone: ZoneInfo, reading: int) -> int:
