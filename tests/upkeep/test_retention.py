@@ -157,7 +157,10 @@ def test_two_pruners_under_load_leave_no_orphans(url):
         assert sum(pruner.result() for pruner in [pool.submit(prune), pool.submit(prune)]) == 900
         assert (engine.get(waiting.id), engine.counts(step)) == (waiting, {})
     now = dump(url)
-    assert {name for name in now if now[name] != stored[name]} <= {"tallies", "workers", "feed"}
+    # By now the worker may have indexed the ticket. Each table comes with the column that names the instance.
+    indexes = {"search_values": 1, "search_terms": 2, "search_coverage": 2}
+    assert {name for name in now if now[name] != stored[name]} <= {"tallies", "workers", "feed", *indexes}
+    assert {row[column] for name, column in indexes.items() for row in now[name]} == {waiting.id}
     assert {entry[0] for *_, entries in now["feed"] for entry in json.loads(entries) if entry} == {waiting.id}
 
 

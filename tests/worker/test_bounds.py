@@ -91,6 +91,7 @@ def test_a_concurrency_limit_does_not_read_the_delayed_jobs(sqlite_url, sqlite_s
         for delayed in 0, 2000:
             free.start_many("job", [{"n": 1}] * delayed)
             free.run_due()
+            free.run_due()  # with no job to do, it finishes the indexing that the measured call would share in
             limited.start_many("job", [{}] * 40)
             sqlite_steps.clear()
             assert limited.run_due() == 40
