@@ -66,7 +66,9 @@ def guarded_by(condition):
 
 
 def console(site, name, path, form=None):
-    reply = site.http.request("POST" if form else "GET", path, headers={"x-user": name}, data=form)
+    reply = site.http.request(
+        "POST" if form else "GET", path, headers={"x-user": name, "sec-fetch-site": "same-origin"}, data=form
+    )
     return html.unescape(reply.text)
 
 
