@@ -11,7 +11,7 @@ validation:
 theme:
   name: material
   font: false  # the default fonts come from another host
-  features: [navigation.tabs, navigation.sections, navigation.footer, content.code.copy, search.highlight]
+  features: [navigation.tabs, navigation.sections, navigation.footer, content.code.copy, search.highlight, toc.integrate]
   palette:
     - {media: "(prefers-color-scheme: light)", scheme: default, primary: indigo}
     - {media: "(prefers-color-scheme: dark)", scheme: slate, primary: indigo}
