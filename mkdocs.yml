@@ -75,6 +75,7 @@ nav:
       - Check a process:
           - Test a workflow: testing.md
           - Enforce a rule: rules.md
+          - Prove a workflow: proving.md
       - Connect your application:
           - Keep fields in a data class: data.md
           - Use your own transaction: transactions.md

@@ -40,7 +40,7 @@ payment = Workflow(
         Stage("manager", roles="manager", actions=[approve, reject], timers=[expire]),
         Stage("director", roles="director", actions=[confirm, reject], timers=[expire]),
         Stage("paying", run=pay, writes=["receipt"], on_success="paid", rules=RULES),
-        Stage("paid"),
+        Stage("paid", rules=RULES),
         Stage("rejected"),
     ],
 )

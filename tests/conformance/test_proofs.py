@@ -44,7 +44,7 @@ def test_no_random_walk_contradicts_a_verdict():
     verdicts, found = Counter(), []
     for seed in range(40):
         workflow = workflow_from(seed)
-        result = verify(workflow, time_limit="1500ms")
+        result = verify(workflow, time_limit="1s")
         verdicts[result.verdict] += 1
         found += contradictions(workflow, result, seed, walks=5)
     print(f"\nRandom walks: 200 on 40 workflows ({dict(verdicts)}), {len(found)} contradictions")

@@ -1,7 +1,6 @@
 """`stagework verify`, the proof in `check`, and the project's own examples."""
 
 import json
-import subprocess
 import sys
 from pathlib import Path
 
@@ -58,13 +57,10 @@ def test_an_example_is_drawn(capsys, tmp_path, suffix, mark):
 
 
 def test_a_written_test_fails_until_the_workflow_is_mended(capsys, tmp_path):
-    flow, test = tmp_path / "written_flow.py", tmp_path / "test_flow.py"
-    flow.write_text(Path(HOLE).read_text())
-    run(capsys, "verify", str(flow), "--pytest", str(test))
+    run(capsys, "verify", HOLE, "--pytest", str(test := tmp_path / "test_flow.py"))
     written = {}
     exec(test.read_text(), written)
     with pytest.raises(AssertionError):
         written["test_payment_with_hole_keeps_two_people"]()
-    flow.write_text(Path(MENDED).read_text().replace('"payment"', '"payment-with-hole"'))
-    ran = subprocess.run([sys.executable, "-B", "-m", "pytest", "-q", str(test)], cwd=tmp_path, capture_output=True)
-    assert b"1 passed" in ran.stdout
+    written["WORKFLOWS"]["payment-with-hole"] = load_workflows(MENDED)["payment"]
+    written["test_payment_with_hole_keeps_two_people"]()

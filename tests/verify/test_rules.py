@@ -317,3 +317,17 @@ def test_rows_are_tried_with_values_of_their_own():
 
     assert "price = " in broken(order(100.5))
     assert_proved(order(100))
+
+
+def test_a_branchs_approval_falls_when_its_parent_changes_the_field():
+    def cleared(writes):
+        clear = Action("clear", to="done", exclude=Var.starter)
+        legal = Workflow("legal", fields=[AMOUNT], stages=[Stage("open", actions=[clear]), DONE])
+        return flow(
+            Stage("reviews", branches=[legal], on_success="booking"),
+            Stage("booking", run=nothing, writes=writes, on_success="paid"),
+            Stage("paid", rules=[Rule("cleared", holds="count($approvals.clear) == 1")]),
+        )
+
+    assert "booking" in broken(cleared(["amount"]))
+    assert_proved(cleared([]))

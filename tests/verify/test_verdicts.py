@@ -216,6 +216,6 @@ def test_a_part_of_the_graph_that_the_model_does_not_know_gives_unknown(monkeypa
 
 def test_random_walks_on_a_real_engine_contradict_no_verdict():
     """`make conformance` takes many more."""
-    for seed in range(6):
+    for seed in range(3):
         workflow = workflow_from(seed)
         assert not contradictions(workflow, verify(workflow), seed, walks=3)

@@ -13,7 +13,7 @@ from stagework.verify.examples.example import Example, Fault, play
 from stagework.verify.examples.replay import Replay
 from stagework.verify.examples.tracing import Tracer
 from stagework.verify.examples.values import Script, script_for
-from stagework.verify.logic.regions import EVERYTHING, NOTHING
+from stagework.verify.logic.regions import EVERYTHING, NOTHING, Region
 from stagework.verify.model.clock import TIMING
 from stagework.verify.model.moves import Move
 from stagework.verify.results import Verification
@@ -57,8 +57,8 @@ class Judge:
             return
         hopeless = self._without(search.possibly_ending())
         for stage in (stage for stage in self.model.root.stages if stage in (doubtful or hopeless)):
-            self._doubt = self._why_uncertain(hopeless.keys(), stage)
-            if stage in hopeless and (shown := self._reaching(hopeless[stage], partial(_is_in, stage), of_values=True)):
+            self._doubt = self._why_uncertain(stage)
+            if stage in hopeless and (shown := self._reaching(hopeless[stage], partial(_is_in, stage))):
                 shown[1].story.append(f"Nothing but a repair can take it from {stage!r} to an end.")
                 self.result.stuck[stage] = self._example("stuck", stage, shown)
             elif not self.gaps:
@@ -74,9 +74,14 @@ class Judge:
                     found[situation.stage][situation] = left
         return dict(found)
 
-    def _why_uncertain(self, hopeless: Any, stage: str) -> str:
+    def _why_uncertain(self, stage: str) -> str:
         moves = sorted(self.search.found(), key=lambda move: move.source.stage != stage)
-        return next((why for move in moves for why in (*move.unknowns, *move.doubts)), _COUNTER)
+        return next((why for move in moves for why in (*move.unknowns, *move.doubts)), self._beyond_bounds())
+
+    def _beyond_bounds(self) -> str:
+        if self.model.inputs.cut_decisions and not self.search.was_widened:
+            return f"more people than are tried may perform {min(self.model.inputs.cut_decisions)!r}. Use a `quorum`"
+        return _COUNTER
 
     def parts(self) -> None:
         """That one can be taken is shown by a certain move, or else by a replay."""
@@ -119,7 +124,7 @@ class Judge:
                         return shown
         return None
 
-    def _reaching(self, goals: Regions, shows: Shows, *, of_values: bool) -> Shown | None:
+    def _reaching(self, goals: Regions, shows: Shows) -> Shown | None:
         """A replay shows the stage, but not whether a value that is not modelled has come out as it was taken to."""
         for tracer in self._tracers:
             if found := tracer.trace(goals):
@@ -131,13 +136,13 @@ class Judge:
                     return shown
         return None
 
-    def _attempts(self) -> Iterator[tuple[Tracer, Any]]:
+    def _attempts(self) -> Iterator[tuple[Tracer, Region]]:
         """The plainest kind of example comes first."""
         self._doubt = _COUNTER
         for tracer in self._tracers:
             yield from ((tracer, manner) for manner in (self._regular, EVERYTHING))
 
-    def _played(self, moves: list[Move], goal: Any, shows: Shows) -> Shown | None:
+    def _played(self, moves: list[Move], goal: Region, shows: Shows) -> Shown | None:
         doubts = [why for move in moves for why in (*move.unknowns, *move.doubts)]
         self.model.explorer.space.pulse(0)
         if (script := script_for(self.model, moves, goal)) is None:

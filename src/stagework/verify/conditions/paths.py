@@ -162,6 +162,7 @@ class Explorer:
         self.texts = {"": 1000}
         self.named = named  # the constants that are people's ids
         self.people_fields = people_fields  # the names of the fields, inputs and attributes that hold them
+        self.apart: set[str] = set()  # the ids of the people whom nothing compares with anyone
         self.assumptions: dict[str, None] = {}  # what the runs so far have taken for granted
 
     def every_way(self, run: Callable[[Path], T], people: int = 0) -> Iterator[T]:

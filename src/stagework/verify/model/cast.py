@@ -7,9 +7,14 @@ role that a condition or a trigger looks at.
 from stagework.core.actor import Actor
 from stagework.core.state import State
 from stagework.core.tasks.rights import ABOUT_THE_ACTOR
-from stagework.definition.graph import ActionNode, Graph, Roles, TimeoutNode, Write
+from stagework.definition.conditions import Condition
+from stagework.definition.graph import ActionNode, ActivityNode, BranchNode, Graph, Roles, TimeoutNode, Write
 from stagework.verify.conditions.paths import Path
-from stagework.verify.model.usage import Usage, has
+from stagework.verify.model.usage import Usage, has, joined
+
+
+def _is_field(condition: Condition) -> bool:
+    return len(condition.fields) == 1 and condition.text.strip() == f"$fields.{min(condition.fields)}"
 
 
 class Cast:
@@ -41,6 +46,24 @@ class Cast:
         values = [op.value for op in self.usage.parts(Write) if op.field.shape.rules.assigns]
         texts = self.usage.of([values, [node.seed for node in nodes]]).texts - {"", "role", "user", "type", "id"}
         return sorted({*texts, *(role for node in nodes for role in node.shape.roles)}) or (["team"] if nodes else [])
+
+    def apart(self) -> dict[str, str]:
+        """An id for each field that only says whose task something is. It cannot matter who else that person is."""
+        usage, plain = self.usage, set()
+        for action in usage.parts(ActionNode):
+            reads = usage.of_action(action).variables
+            is_noted = self._is_always_noted or has(usage.all.acted, action.name) or reads & ABOUT_THE_ACTOR
+            if action.by and not (action.exclude or action.quorum or is_noted) and _is_field(action.by):
+                plain.add(id(action.by))
+        others = (one for graph in usage.graphs for one in usage.conditions(graph) if id(one) not in plain)
+        compared = joined(map(usage.of_condition, others))
+        is_observed = self.reads_holders or any(one.requirements for one in usage.parts(ActivityNode))
+        names = () if is_observed else usage.read - compared.fields - compared.attributes - compared.params
+        texts = (node.name for node in usage.fields if node.name in names and node.shape.family == "string")
+        outputs = {
+            name for one in usage.parts(BranchNode) for node, source in one.outputs for name in (node.name, source)
+        }
+        return {name: f"the-{name}" for name in texts if name not in outputs and name not in usage.watched}
 
     def is_noted(self, graph: Graph, stage: str, action: ActionNode) -> bool:
         """Whether a condition can come to know who performed an action."""

@@ -59,9 +59,9 @@ def _fits(shape: Shape, text: str) -> bool:
 class Inputs:
     """`blank` says whether empty text, or an empty list, may be given."""
 
-    def __init__(self, usage: Usage, bounds: ListBounds, roles: list[str]) -> None:
-        """`roles` are those that a task can be assigned to."""
-        self.usage, self.bounds, self.roles = usage, bounds, roles
+    def __init__(self, usage: Usage, bounds: ListBounds, roles: list[str], apart: dict[str, str]) -> None:
+        """`roles` are those that a task can be assigned to. `apart` has the one id to try for some fields."""
+        self.usage, self.bounds, self.roles, self.apart = usage, bounds, roles, apart
         self.cut_lists: dict[str, int] = {}  # those that could be longer than were tried, each with that length
         self.cut_decisions: dict[str, int] = {}  # likewise, the actions that more people could have performed
         self._spawns = any(graph.spawns for graph in usage.graphs)
@@ -96,7 +96,7 @@ class Inputs:
         if nullable and (shape.keeps_null or not shape.is_list) and path.either():
             return None
         if is_person:
-            return self._person(path, shape, blank)
+            return self._person(path, name, shape, blank)
         return self._list(path, name, shape, blank) if shape.is_list else self._object(path, name, shape)
 
     def _scalar(self, path: Path, name: str, shape: Shape, null: Region, blank: bool) -> Any:
@@ -116,12 +116,14 @@ class Inputs:
             path.wishes.append(path.space.compare(value.term, ">=", Term(1)))
         return value
 
-    def _person(self, path: Path, shape: Shape, blank: bool) -> Any:
+    def _person(self, path: Path, name: str, shape: Shape, blank: bool) -> Any:
         if shape.choices:
             return path.choose([choice.value for choice in shape.choices])
         if blank and shape.family == "string" and _fits(shape, "") and path.either():
             path.is_irregular = True
             return ""
+        if name in self.apart and shape.family == "string" and _fits(shape, self.apart[name]):
+            return self.apart[name]
         return _written(shape, path.anyone())
 
     def _list(self, path: Path, name: str, shape: Shape, blank: bool) -> list[Any]:

@@ -49,7 +49,7 @@ class Model:
         outside = (e.place for one in workflows for e in one.graph.effects.values() if e.place not in one.handlers)
         self.usage = usage = Usage(list(self.graphs.values()), frozenset(outside))
         self.cast, self.bounds = Cast(usage), ListBounds(usage)
-        self.inputs = Inputs(usage, self.bounds, self.cast.assignable)
+        self.inputs = Inputs(usage, self.bounds, self.cast.assignable, self.cast.apart())
         self.situations = Situations(usage, self.inputs)
         self.stand_ins = StandIns(usage)
         self.programs = {
@@ -67,6 +67,7 @@ class Model:
         self.closes_eagerly = self._closes_eagerly()
         self.is_timed = self._is_timed()
         self.irregular = explorer.space.variable("irregular", "irregular", "flag")
+        explorer.apart.update(self.inputs.apart.values())
         explorer.people_fields.update(*(graph.people_fields for graph in usage.graphs))
         choices = (one.value for node in usage.fields for part in node.shape.walk() for one in part.choices)
         for text in (*sorted(usage.all.texts), *(value for value in choices if isinstance(value, str))):
@@ -99,7 +100,7 @@ class Model:
             return True
         spawned = {spawn.workflow for spawn in self.usage.parts(SpawnNode)}
         of_children = parts_of([graph for graph in self.usage.graphs if graph.name in spawned])
-        return any(isinstance(part, TimeoutNode) or getattr(part, "undo_window", None) for part in of_children)
+        return any(getattr(part, "undo_window", None) or any(part is one for one in timeouts) for part in of_children)
 
     def blind_spots(self) -> dict[str, str]:
         """What the model may have left out. Nothing can be proved while there is any."""

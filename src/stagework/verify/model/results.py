@@ -57,7 +57,11 @@ def people(path: Path, found: Any, variables: Any) -> Any:
             raise NamesPeople(id.name)
         if isinstance(id, Symbol):
             raise NotModelled(f"It is not known whom a task is for: {getattr(id, 'why', 'that is no id')}.")
-        if (text := id_of(member)) and person_number(text) is None and text not in path.explorer.named:
+        if (
+            (text := id_of(member))
+            and person_number(text) is None
+            and text not in (*path.explorer.named, *path.explorer.apart)
+        ):
             raise IsPerson(text)
     return found
 

@@ -22,6 +22,7 @@ from stagework.verify.conditions.symbols import (
 )
 from stagework.verify.logic.regions import EVERYTHING, NOTHING, Region, intersection
 from stagework.verify.model.inputs import domain, is_scalar, is_whole, limits_text, some_record
+from stagework.verify.model.usage import takes_all_of
 
 # By the kind that a field stores: those that it takes.
 _TAKES: dict[Kind, tuple[Kind, ...]] = {
@@ -72,10 +73,10 @@ def fitted(path: Path, name: str, shape: Shape, value: Any) -> Any:
             is_id = type(value) is str and person_number(value) is not None
             return _of_parts(path, name, shape, value) if one is not shape else value if is_id else shape.check(value)
         return shape.check(value)
-    if isinstance(value, Unread) or (isinstance(value, Unknown) and value.shape == shape):
+    if isinstance(value, Unread) or (isinstance(value, Unknown) and takes_all_of(shape, value.shape)):
         return value
-    if isinstance(value, Scalar) and value.kind == "opaque" and value.shape == shape:
-        return value
+    if isinstance(value, Scalar) and value.kind == "opaque" and takes_all_of(shape, value.shape):
+        return value if shape.nullable or shape.is_list or not path.decide(value.null) else shape.check(None)
     if isinstance(value, Unknown | Outside):
         is_kept = isinstance(value, Unknown) and shape.family == "any"
         return value if is_kept else _unknown(path, name, shape, getattr(value, "why", "it stores a whole record"))

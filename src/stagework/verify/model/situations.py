@@ -155,9 +155,13 @@ class Situations:
         """A decision matters while it is an open vote, while a condition can read it, or while it stops an edit."""
         if known is None:
             return None
-        reads, made = self.usage.reads_in(graph.name, at), {}
+        reads = self.usage.reads_in(graph.name, at)
+        made: dict[Hashable, Decision] = {}
         for one in known.made:
             fields, is_read = _closings(path, state, graph, one), has(reads.approvals, one.action)
+            if reads.approvals and not one.person and one.action in graph.stages[one.stage].branches:
+                made[one.stage, one.action, one.stands] = one  # the branch's approvals will stand or fall with it
+                continue
             if not (one.is_open_vote or (one.stands and is_read)):
                 fields = [name for name in fields if one.took_effect and name.split(".")[-1] in self.usage.editable]
                 one = replace(one, stands=not is_read)
@@ -165,12 +169,15 @@ class Situations:
                 one = Decision("", one.stage, "", one.activity, took_effect=one.took_effect)
                 if not fields:
                     continue
+            if not one.is_open_vote and (one.on_behalf_of or one.handed_over_by):  # now they are only barred with it
+                others = [*sorted(set(one.people) - {one.person}), None, None]
+                one = replace(one, on_behalf_of=others[0], handed_over_by=others[1])
             regions = [(str(name), getattr(name, "region", None)) for name in fields]
             kept = replace(one, fields=tuple(fields))
-            made[one.stage, one.activity, one.action, one.people, one.took_effect, one.in_branch, *regions] = kept
-        counts = Counter(one.action for one in made.values() if one.action and has(reads.acted, one.action))
+            made[repr(replace(one, fields=(), input={})), *regions] = kept
+        counts = Counter(one.action for one in made.values() if one.person and has(reads.acted, one.action))
         for action, count in counts.items():
-            if count > (most := self._most_decisions(graph, action) if count > 2 else 2):
+            if count > 2 and 0 < (most := self._most_decisions(graph, action)) < count:
                 self.inputs.cut_decisions[action] = most
                 raise BeyondBounds
         stages = self._way_back(graph.name, known.path, frozenset(one.stage for one in made.values()))
@@ -180,8 +187,9 @@ class Situations:
 
     def _most_decisions(self, graph: Graph, action: str) -> int:
         """Any number of people could act in turn. One more than any count asks for is followed, in each place."""
-        graphs = self.usage.graphs if any(graph.all_branches()) else [graph]
-        return (self.inputs.bounds.length + 1) * sum(len(one.callable_actions(action)) for one in graphs)
+        if any(other is not graph and other.callable_actions(action) for other in self.usage.graphs):
+            return 0  # branches report theirs, and have their own bound
+        return (self.inputs.bounds.length + 1) * len(graph.callable_actions(action))
 
     def _stages_to_go_back_to(self, workflow: str, path: tuple[str, ...], decided: frozenset[str]) -> tuple[str, ...]:
         """A stage that can only be come back to through an earlier one is forgotten by then."""

@@ -4,6 +4,7 @@ Fields, inputs and sub-fields go by their names alone, in every scope and workfl
 and never less.
 """
 
+import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -15,7 +16,6 @@ from stagework.definition.conditions import Condition
 from stagework.definition.conditions.reads import members_read
 from stagework.groq import nodes as n
 from stagework.values.shapes import Shape
-from stagework.verify.conditions.paths import NotModelled
 
 EVERY_NAME = "*"
 
@@ -83,6 +83,12 @@ def _reads_of(condition: Condition) -> Reads:
     )
 
 
+def takes_all_of(shape: Shape, other: Shape | None) -> bool:
+    """Whether a shape takes every value that is set and fits another, since they differ in nothing that bears on it."""
+    same = {"title": "", "description": "", "nullable": True, "required": False, "keeps_null": False}
+    return other is not None and dataclasses.replace(shape, **same) == dataclasses.replace(other, **same)  # type: ignore[arg-type]
+
+
 def can_refuse(shape: Shape, value: Condition | None) -> bool:
     """Whether a field of this shape may refuse what an expression gives."""
     if value is None or isinstance(value.tree, n.Literal) or (value.shape == shape and shape.nullable):
@@ -109,13 +115,14 @@ class Usage:
     def __init__(self, graphs: Sequence[g.Graph], outside_effects: frozenset[str]) -> None:
         """`outside_effects` are the places of the effects without a handler, whose results may change any field."""
         self.graphs, self.outside_effects = graphs, outside_effects
-        self.reads_in, self.ahead = cache(self._reads_here_or_above), cache(self._ahead)
+        self.reads_in, self.ahead = cache(self._reads_in), cache(self._ahead)
         self.successors, self.of_stage = cache(self._successors), cache(self._of_stage)
         self._live = cache(self._live_fields)
         self._parts = {id(graph): parts_of(graph) for graph in graphs}
         self._by_name = {graph.name: graph for graph in graphs}
         self._of_text: dict[object, Reads] = {}
         self._of_action: dict[int, Reads] = {}
+        self._branches = {branch.workflow for branch in self.parts(g.BranchNode)}
         self.fields = [node for parts in self._parts.values() for node in fields_in(parts)]
         self.editable = frozenset(node.name for node in self.fields if node.editable)
         self._ever_covered = {node.name for action in self.parts(g.ActionNode) for node in action.covers or ()}
@@ -179,21 +186,6 @@ class Usage:
             self._of_action[id(action)] = self.of(action)
         return self._of_action[id(action)]
 
-    def _reads_here_or_above(self, workflow: str, stage: str) -> Reads:
-        """A branch tells its ancestors who acted in it, so what they read of that counts as read in the branch."""
-        reads = self._reads_in(workflow, stage)
-        if not any(branch.workflow == workflow for branch in self.parts(g.BranchNode)):
-            return reads
-        parents = [graph for graph in self.graphs if any(graph.all_branches()) and graph.name != workflow]
-        asked = joined(map(self.of, parents))
-        for action in self._by_name[workflow].callable_actions():
-            is_shadowed = all(one.callable_actions(action.name) for one in parents)
-            if action.covers and action.name in asked.approvals and not is_shadowed:
-                raise NotModelled(f"`$approvals` is read for {action.name!r}, which approves fields in a branch.")
-        nothing = frozenset[str]()
-        people = asked._replace(fields=nothing, variables=nothing, attributes=nothing, params=nothing, texts=nothing)
-        return joined([reads, people])
-
     def _of_stage(self, workflow: str, name: str | None) -> Reads:
         """With no name, what can be read in any stage."""
         graph = self._by_name[workflow]
@@ -211,6 +203,8 @@ class Usage:
     def _reads_in(self, workflow: str, stage: str) -> Reads:
         """All that can still be read once an instance is in a stage."""
         reads = joined(self.of_stage(workflow, name) for name in (None, *self.ahead(workflow, stage)))
+        if workflow in self._branches:  # a branch reports its decisions to its ancestors
+            reads = reads._replace(acted=self.all.acted, approvals=self.all.approvals, ever_acted=self.all.ever_acted)
         if self._undoable[workflow] or any(one.undoable for one in self._by_name[workflow].actions.values()):
             return reads
         return reads._replace(fields=self._live(workflow)[stage])
@@ -287,7 +281,7 @@ class Usage:
             if op.kind in ("inc", "dec") or is_bounded or may_change_nothing:
                 names.add(op.field.name)
         names |= {node.name for node in self.fields if node.shape.rules.assigns and node.scope != "workflow"}
-        names |= {node.name for source, node in self._passed_on() if node.shape != source.shape}
+        names |= {node.name for source, node in self._passed_on() if not takes_all_of(node.shape, source.shape)}
         for branch in self.parts(g.BranchNode):
             names.update(name for node, source in branch.outputs for name in (node.name, source))
         return frozenset(names)
@@ -313,6 +307,8 @@ class Usage:
         if not (names := frozenset(node.name for node in action.covers or ())):
             return names
         changing = {*self.editable, *(name for branch in self.parts(g.BranchNode) for name in branch.fields)}
+        if has(self.all.approvals, action.name) and graph.name in self._branches:
+            return names  # its parent may change those that it passed on
         if has(self.all.approvals, action.name):
             later = self.ahead(graph.name, stage.name, self._dominators(graph, stage.name)) if stage else graph.stages
             changing |= self._written_in(graph, later, staying=False)
