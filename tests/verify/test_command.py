@@ -1,8 +1,10 @@
 """`stagework verify`, the proof in `check`, and the project's own examples."""
 
 import json
+import runpy
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -29,6 +31,12 @@ def test_every_example_is_proved(path):
         result = verify(workflow, children=workflows)
         assert result.verdict == "proved", (workflow.name, result.unknown, result.dead, *map(str, result.examples))
     assert workflows
+
+
+def test_the_django_example_is_proved(monkeypatch):
+    """No handler runs, so its models need not be set up."""
+    monkeypatch.setitem(sys.modules, "shop.models", SimpleNamespace(Order=None))
+    assert verify(runpy.run_path(str(EXAMPLES / "django_shop/shop/flows.py"))["approval"]).verdict == "proved"
 
 
 def test_the_three_verdicts_have_three_statuses(capsys):

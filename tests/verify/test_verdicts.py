@@ -18,6 +18,7 @@ from stagework import (
     InvalidInput,
     Route,
     Rule,
+    Schedule,
     Spawn,
     Stage,
     Timeout,
@@ -64,6 +65,19 @@ def test_a_task_that_nobody_can_do_is_stuck():
     review = Stage("review", actions=[Action("approve", to="done", by=F.approver, exclude=Var.starter)])
     example = verify(flow(review, DONE, fields=fields)).stuck["review"]
     assert example.replay().incident.code == "nobody-can-act"
+
+
+def test_a_stages_by_is_compared_with_the_starter_though_one_action_bars_nobody():
+    actions = [Action("approve", to="done", exclude=Var.starter), Action("again", to="review")]
+    workflow = flow(
+        Stage("review", by=F.approver, actions=actions), DONE, fields=[Field("approver", type=str, required=True)]
+    )
+    assert list(verify(workflow).stuck) == ["review"]
+
+
+def test_a_scheduled_instance_has_no_starter():
+    review = Stage("review", actions=[Action("approve", to="done", by=Var.starter)])
+    assert list(verify(flow(review, DONE, fields=[], schedule=Schedule("0 2 * * *"))).stuck) == ["review"]
 
 
 def test_an_undo_is_a_way_out_only_until_its_window_ends():

@@ -47,11 +47,11 @@ def check(
             print_error(fault, terminal)
         return ExitCode.DEFINITION
     findings = {name: workflow.findings() for name, workflow in session.workflows.items()}
-    proofs = {}
+    proofs, roots = {}, session.source.roots()  # a child is proved as a part of its parent
     for name, suspects in findings.items():
         _print_findings(terminal, session.workflows[name].graph, suspects)
-        if verify and proving.has_solver():
-            proofs[name] = proof = proving.proof_of(session, name, _PROOF_TIME / len(findings))
+        if verify and name in roots and proving.has_solver():
+            proofs[name] = proof = proving.proof_of(session, name, _PROOF_TIME / len(roots))
             if proof.verdict != "proved":
                 terminal.say(*proving.headline(proof), ", by a short search. `stagework verify` makes a full one.")
                 proving.print_answers(terminal, proof)

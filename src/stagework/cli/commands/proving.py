@@ -48,7 +48,6 @@ def verify(
         raise UsageError(f"No format has the suffix {diagram.suffix!r}. Use .svg, .dot, .mmd or .md.")
     if not (names := [session.workflow(workflow).name] if workflow else session.source.roots()):
         raise UsageError("There is no workflow in FILE.")
-    names += [name for name in session.workflows if name not in names and not workflow]
     results = []
     for name in names:
         results.append(result := proof_of(session, name, f"{time_limit}s" if time_limit.isdecimal() else time_limit))

@@ -49,12 +49,15 @@ class Cast:
 
     def apart(self) -> dict[str, str]:
         """An id for each field that only says whose task something is. It cannot matter who else that person is."""
-        usage, plain = self.usage, set()
+        usage, plain, other = self.usage, set(), set()
         for action in usage.parts(ActionNode):
             reads = usage.of_action(action).variables
             is_noted = self._is_always_noted or has(usage.all.acted, action.name) or reads & ABOUT_THE_ACTOR
             if action.by and not (action.exclude or action.quorum or is_noted) and _is_field(action.by):
                 plain.add(id(action.by))
+            else:
+                other.add(id(action.by))  # the actions of a stage may share its `by`
+        plain -= other
         others = (one for graph in usage.graphs for one in usage.conditions(graph) if id(one) not in plain)
         compared = joined(map(usage.of_condition, others))
         is_observed = self.reads_holders or any(one.requirements for one in usage.parts(ActivityNode))
@@ -76,6 +79,8 @@ class Cast:
         requirements = self.usage.of(graph.start_requirements).variables
         if not (self._is_always_noted or "starter" in self.usage.all.variables or requirements & ABOUT_THE_ACTOR):
             return self.actor(path, path.newcomer(), [], is_looked_at=False)
+        if graph.schedule and path.either():
+            return None
         return self._or_nobody(path, [])
 
     def performer(

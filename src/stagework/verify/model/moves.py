@@ -112,6 +112,9 @@ class Moves:
             passed |= dict.fromkeys(passed_by(run, self._offers))
         except NotModelled as error:
             gap = str(error)
+        except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, AssertionError) as error:
+            # The core has looked inside a symbol in some way that the model does not provide for.
+            gap = f"The step cannot be followed for all values at once ({type(error).__name__}: {error})."
         except BeyondBounds:
             is_open = True
         except NamesPeople as found:
