@@ -6,30 +6,74 @@ from collections.abc import Iterator
 
 from stagework.definition.conditions import Condition
 from stagework.definition.conditions.comparisons import MIRRORED
-from stagework.definition.graph import Quorum
+from stagework.definition.graph import BranchNode, Quorum, SpawnNode, Write
 from stagework.groq import nodes as n
+from stagework.values.shapes import Shape
 from stagework.verify.model.usage import Usage, syntax_of
 
 SHORTEST, LONGEST = 2, 12
 _SUMMARIES = ("math::sum", "math::avg")
-_FIXED = ("activities", "ancestors", "roles")  # lists that nobody gives
+_FIXED = ("activities", "ancestors")  # variables with lists that nobody gives
+_GIVEN = ("fields", "params", "row", "context", "effects")
 
 
 class ListBounds:
     def __init__(self, usage: Usage) -> None:
         # By the list that is counted, and then by the count's spelling: the members that it takes to tell all cases.
         self._needs: dict[str, dict[str, int]] = defaultdict(dict)
+        self._ties: list[set[str]] = []  # lists whose members, or lengths, bear on each other's
         self.beyond: str | None = None  # what no bound is known to be enough for
         for condition in {one.text: one for graph in usage.graphs for one in usage.conditions(graph)}.values():
             self._note(condition)
+        self._note_copies(usage)
         numbers = [one.needed for one in usage.parts(Quorum)]
         numbers += [stage.join for graph in usage.graphs for stage in graph.stages.values()]
-        needs = [sum(needs.values()) for needs in self._needs.values()]
+        needs = [self._members_for(source) for source in self._needs]
         self.length = max([SHORTEST, *needs, *(number for number in numbers if isinstance(number, int))])
         if self.length > LONGEST:
             self.length, self.beyond = SHORTEST, f"a count of {self.length}"
         if computed := [number for number in numbers if isinstance(number, Condition)]:
             self.length = max(self.length, 3 if any(one.shape.family == "number" for one in computed) else 0)
+
+    def _members_for(self, source: str) -> int:
+        """One list may have to serve all the counts of the lists that are tied to it."""
+        sources = {source}
+        while more := set[str]().union(*(tie for tie in self._ties if tie & sources)) - sources:
+            sources |= more
+        needs: dict[str, int] = {}
+        for key, members in (need for one in sources for need in self._needs.get(one, {}).items()):
+            needs[key] = max(needs.get(key, 0), members)
+        return sum(needs.values())
+
+    def _note_copies(self, usage: Usage) -> None:
+        for op in usage.parts(Write):
+            if op.field.shape.is_list and op.kind == "removeWhere" and op.field.name in usage.read:
+                self._needs[op.field.name][f"removed {id(op)}"] = 1
+            elif op.kind in ("set", "setIfMissing"):
+                self._note_copy(op.field.name, op.field.shape, op.value)
+        for node in usage.fields:
+            self._note_copy(node.name, node.shape, node.seed)
+        children = {graph.name: graph.fields for graph in usage.graphs}
+        for spawn in usage.parts(SpawnNode):
+            for name, node in children.get(spawn.workflow, {}).items():
+                self._note_copy(name, node.shape, spawn.fields.get(name))
+                if isinstance(spawn, BranchNode) and spawn.passes_on(node):
+                    self._note_limit(name, node.shape, spawn.offered[name].shape)
+        for branch in usage.parts(BranchNode):
+            self._ties += [{node.name, source} for node, source in branch.outputs]
+
+    def _note_copy(self, name: str, shape: Shape, value: Condition | None) -> None:
+        if value is None or not shape.is_list:
+            return
+        nodes = syntax_of(value)
+        if sources := {_source(node) for node in nodes if isinstance(node, n.Traversal) and _is_given(node)}:
+            self._ties.append({name, *sources})
+            self._note_limit(name, shape, value.shape)
+
+    def _note_limit(self, name: str, shape: Shape, given: Shape) -> None:
+        """A list that is copied must be tried long enough for the copy to be refused."""
+        if shape.is_list and shape.max is not None and (given.max is None or given.max > shape.max):
+            self._needs[name][""] = max(self._needs[name].get("", 0), int(shape.max) + 1)
 
     def _note(self, condition: Condition) -> None:
         nodes = syntax_of(condition)
@@ -39,8 +83,9 @@ class ListBounds:
                 case n.Compare("in", value, members) if not isinstance(members, n.Array | n.Range):
                     self._need(members, _spelling(value), 1)
                 case n.Traversal(_, steps):
-                    positions = [abs(step.index) + 1 for step in steps if isinstance(step, n.Element)]
-                    self._need(node, "", max(positions, default=0))
+                    for index in (step.index for step in steps if isinstance(step, n.Element)):
+                        key = _selection(node) + (" from the end" if index < 0 else "")
+                        self._need(node, key, -index if index < 0 else index + 1)
                     if any(isinstance(step, n.Slice) for step in steps):
                         self.beyond = f"`{condition.label}`"
                 case n.Call("array::intersects", (first, second)):
@@ -57,27 +102,54 @@ class ListBounds:
             case n.Call("defined", (count,)):
                 yield count
             case n.Compare(_, left, right) if _is_count(left) and _is_count(right):
-                yield from (left, right)
+                # Two selections from one list can each need as many members as the other, to no known bound.
+                if _source(left) != _source(right) or not (_selection(left) and _selection(right)):
+                    self._ties.append({_source(left), _source(right)})
+                    self._need(left, " against ".join(sorted(map(_spelling, (left, right)))), 1)
+                    yield from (left, right)
             case n.Compare(op, left, right) if op in MIRRORED:
                 for count, how, other in ((left, op, right), (right, MIRRORED[op], left)):
                     if _is_count(count) and isinstance(other, n.Literal) and isinstance(other.value, int | float):
                         needed = math.ceil(other.value) if how in (">=", "<") else math.floor(other.value) + 1
                         # Counts with different filters may each need members of their own. Others can share theirs.
-                        has_filter = any(isinstance(part, n.Filter) for part in n.walk(count))
-                        self._need(count, _spelling(count) if has_filter else "", needed)
+                        self._need(count, _selection(count), needed)
                         yield count
 
     def _need(self, about: n.Node, key: str, members: int) -> None:
         if members and not _is_fixed(about):
-            source = next((node for node in n.walk(about) if isinstance(node, n.Traversal | n.Variable)), about)
-            if isinstance(source, n.Traversal):
-                source = n.Traversal(source.base, tuple(one for one in source.steps[:1] if type(one) is n.Attribute))
-            needs = self._needs[_spelling(source)]
+            needs = self._needs[_source(about)]
             needs[key] = max(needs.get(key, 0), members)
 
 
 def _is_fixed(node: n.Node) -> bool:
-    return any(isinstance(part, n.Variable | n.Attribute) and part.name in _FIXED for part in n.walk(node))
+    parts = list(n.walk(node))
+    is_about_roles = any(isinstance(part, n.Attribute) and part.name == "roles" for part in parts)
+    is_fixed = is_about_roles or any(isinstance(part, n.Variable) and part.name in _FIXED for part in parts)
+    return is_fixed and not _is_given(_read(node))
+
+
+def _read(node: n.Node) -> n.Node:
+    """The first variable in an expression, with the path that follows it."""
+    return next((part for part in n.walk(node) if isinstance(part, n.Traversal | n.Variable)), node)
+
+
+def _is_given(node: n.Node) -> bool:
+    return isinstance(node, n.Traversal) and isinstance(node.base, n.Variable) and node.base.name in _GIVEN
+
+
+def _source(node: n.Node) -> str:
+    """The list that an expression is about. Fields and inputs go by their names alone."""
+    if not isinstance(read := _read(node), n.Traversal):
+        return _spelling(read)
+    name = read.steps[0].name if isinstance(read.steps[0], n.Attribute) else ""
+    return name if _is_given(read) else f"${_spelling(read.base)}.{name}"
+
+
+def _selection(node: n.Node) -> str:
+    """Which of a list's members an expression keeps. It is empty if any will do."""
+    filters = [_spelling(part) for part in n.walk(node) if isinstance(part, n.Filter)]
+    is_unique = any(isinstance(part, n.Call) and part.name == "array::unique" for part in n.walk(node))
+    return " ".join([*filters, *["unique"] * (is_unique and _is_given(_read(node)))])
 
 
 def _is_count(node: n.Node) -> bool:
@@ -87,4 +159,5 @@ def _is_count(node: n.Node) -> bool:
 def _spelling(node: n.Node) -> str:
     """The same for the same expression, wherever it stands in a text."""
     words = (part.value if isinstance(part, n.Literal) else getattr(part, "name", "") for part in n.walk(node))
-    return " ".join(map(str, words)).strip() + "".join(getattr(part, "op", "") for part in n.walk(node))
+    operators = (getattr(part, "op", type(part).__name__) for part in n.walk(node))
+    return " ".join(map(str, (*words, *operators)))

@@ -111,6 +111,8 @@ class Clock:
         if timer.count:
             if (count := path.resolved(evaluate(run.turn(id), self._count(timer.count)))) is None:
                 return None
+            if isinstance(after, Elapsed) and (count := _if_duration(run, timer, count)) is None:
+                return None
             length = _length(count, after)
         if length is None:
             return Deadline(id, timer, None, may_be_overdue=True)
@@ -256,6 +258,22 @@ class Clock:
                     place = id, "origin", timer.name
                     clocks |= {} if has_rung else {place: run.clocks.get(place, now)}
         return clocks
+
+
+def _if_duration(run: Run, timer: TimeoutNode, count: Any) -> Any:
+    """None for a value that is no duration, which is an incident and sets no deadline."""
+    path = run.path
+    if isinstance(count, Scalar) and count.kind == "text" and count.shape and count.shape.choices:
+        term, texts = count.term, [choice.value for choice in count.shape.choices]
+        count = next((one for one in texts if path.decide(path.space.compare(term, "==", path.explorer.code(one)))), "")
+    if isinstance(count, Symbol):
+        if getattr(count, "kind", "") in ("number", "stored duration"):
+            return count
+        if (key := ("no duration", timer.name)) not in path.memory:
+            why = f"the `after` of {timer.name!r} may be no duration. Declare its field as a timedelta"
+            path.memory[key] = path.region("?", why)
+        return None if path.decide(path.memory[key]) else count
+    return None if _length(count, Elapsed(0)) is None else count
 
 
 def _length(count: Any, after: Delay) -> Term | None:

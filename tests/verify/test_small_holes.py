@@ -1,0 +1,44 @@
+"""Holes that show only with a long list, an odd value or an unlucky moment. None of them may be proved away."""
+
+from datetime import timedelta
+
+import pytest
+
+from stagework import Action, F, Field, Op, Route, Rule, Stage, Timeout
+from stagework.verify import verify
+from tests.verify.test_rules import DONE, assert_proved, flow
+
+NEVER = Stage("hole", rules=[Rule("never", holds=False)])
+LISTS = [Field(name, type=list[int], required=True) for name in ("bids", "roles")]
+
+
+@pytest.mark.parametrize(
+    ("when", "ops"),
+    [
+        ("count($fields.bids) > count($fields.roles) && count($fields.roles) >= 2", []),
+        ("count(array::unique($fields.bids)) >= 2 && count($fields.bids[@ == 1]) >= 2", []),
+        ("$fields.bids[0] == 1 && $fields.bids[1] == 2 && $fields.bids[-1] == 3", []),
+        ("count($fields.roles) > 2", []),
+        ("count($fields.bids[@ > 0]) >= 2 && count($fields.copy[@ < 0]) >= 1", [Op.set("copy", F.bids)]),
+    ],
+)
+def test_a_list_is_tried_long_enough_for_all_its_counts_together(when, ops):
+    go = Action("go", ops=ops, on_success=[Route("hole", when=when), Route("done")])
+    fields = [*LISTS, Field("copy", type=list[int], input=False)]
+    assert list(verify(flow(Stage("open", actions=[go]), NEVER, DONE, fields=fields)).broken) == ["never"]
+
+
+def test_a_list_is_tried_long_enough_for_its_copy_to_be_refused():
+    fields = [LISTS[0], Field("copy", type=list[int], input=False, validation={"max": 3})]
+    copying = Stage("open", actions=[Action("go", set={"copy": F.bids}, to="done")])
+    assert len(verify(flow(copying, DONE, fields=fields)).stuck["open"].replay().fields["bids"]) == 4
+
+
+def test_a_timeout_is_no_sure_way_out_if_its_length_may_be_no_duration():
+    def waiting(**declared):
+        stage = Stage("open", timers=[Timeout("expire", after=F.sla, to="done")])
+        return flow(stage, DONE, fields=[Field("sla", required=True, **declared)])
+
+    assert "Declare its field as a timedelta" in verify(waiting(type=str)).unknown["stuck in open"]
+    assert_proved(waiting(type=timedelta))
+    assert_proved(waiting(type=str, options=["4h", "2d"]))
