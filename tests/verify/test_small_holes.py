@@ -1,10 +1,12 @@
 """Holes that show only with a long list, an odd value or an unlucky moment. None of them may be proved away."""
 
 from datetime import timedelta
+from decimal import Decimal
 
+import pydantic
 import pytest
 
-from stagework import Action, F, Field, Op, Route, Rule, Stage, Timeout
+from stagework import Action, F, Field, Op, Route, Rule, Stage, Timeout, Workflow
 from stagework.verify import verify
 from tests.verify.test_rules import DONE, assert_proved, flow
 
@@ -42,3 +44,46 @@ def test_a_timeout_is_no_sure_way_out_if_its_length_may_be_no_duration():
     assert "Declare its field as a timedelta" in verify(waiting(type=str)).unknown["stuck in open"]
     assert_proved(waiting(type=timedelta))
     assert_proved(waiting(type=str, options=["4h", "2d"]))
+
+
+@pytest.mark.parametrize("kind", [int, float, Decimal])
+def test_a_product_is_rounded_as_the_engine_rounds_it(kind):
+    go = Action("go", to=[Route("paid", when=F.amount <= 100), Route("done")])
+    paid = Stage("paid", rules=[Rule("gross", holds=F.amount * 1.1 <= 110)])
+    result = verify(flow(Stage("open", actions=[go]), paid, DONE, fields=[Field("amount", type=kind, required=True)]))
+    assert (list(result.broken), result.unknown) == ([] if kind is Decimal else ["gross"], {})
+
+
+class Priced(pydantic.BaseModel):
+    amount: Decimal = pydantic.Field(gt=0)
+    agreed: Decimal | None = pydantic.Field(None, gt=0)
+    crates: int | None = pydantic.Field(None, multiple_of=5)
+    count: int = 0
+
+
+class Capped(Priced):
+    @pydantic.model_validator(mode="after")
+    def is_small_if_agreed(self):
+        assert self.agreed is None or self.amount < 5
+        return self
+
+
+def writing(data, **action):
+    stages = [Stage("open", actions=[Action("go", to="done", **action)]), DONE]
+    return Workflow("flow", data=data, stages=stages, rules=[Rule("positive", holds=F.amount > 0)] * (data is Priced))
+
+
+def test_the_open_bounds_of_a_data_class_are_followed():
+    assert_proved(writing(Priced, set={"agreed": F.amount}, accept="amount", require="amount"))
+
+
+@pytest.mark.parametrize(
+    ("data", "action"),
+    [
+        (Priced, {"set": {"crates": F.count}}),
+        (Capped, {"set": {"agreed": 1}}),
+        (Capped, {"accept": "agreed", "require": "agreed"}),
+    ],
+)
+def test_an_action_is_no_sure_way_out_if_the_data_class_may_refuse_what_it_writes(data, action):
+    assert "validators may refuse" in verify(writing(data, **action)).unknown["stuck in open"]

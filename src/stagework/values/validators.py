@@ -52,6 +52,34 @@ def has_validators(cls: type) -> bool:
     return not _is_held(schema["schema"] if definitions else schema, definitions)
 
 
+def field_schemas(cls: type) -> dict[str, dict[str, Any]] | None:
+    """Each field's own core schema, without its default. None if the class can judge one field by another."""
+    from pydantic import TypeAdapter
+
+    node: Any = TypeAdapter(cls).core_schema
+    while node["type"] not in ("model-fields", "dataclass-args"):
+        if "schema" not in node or not is_held({key: value for key, value in node.items() if key != "schema"}):
+            return None
+        node = node["schema"]
+    fields = node["fields"] if isinstance(node["fields"], dict) else {one["name"]: one for one in node["fields"]}
+    found = {}
+    for name, field in fields.items():
+        own = field["schema"]
+        while own["type"] in ("default", "nullable"):
+            own = own["schema"]
+        found[name] = {key: value for key, value in own.items() if key != "metadata"}
+    return None if any(map(_sees_other_fields, found.values())) else found
+
+
+def _sees_other_fields(node: dict[str, Any]) -> bool:
+    return node.get("function", {}).get("type") == "with-info" or any(map(_sees_other_fields, _parts(node)))
+
+
+def is_held(node: dict[str, Any]) -> bool:
+    """Whether a shape checks all that this core schema does."""
+    return _is_held(node, {})
+
+
 def _is_held(node: dict[str, Any], definitions: dict[str, Any]) -> bool:
     kind = node["type"]
     if kind == "definition-ref":  # A class met again inside itself is stored as any JSON, so it is not held.

@@ -7,12 +7,16 @@ from typing import Any
 
 from stagework.verify.conditions import logic
 from stagework.verify.conditions.paths import NamesPeople, current_path
+from stagework.verify.conditions.rounding import Calculated
 from stagework.verify.conditions.scales import DAY, as_scalar
 from stagework.verify.conditions.symbols import Kind, Scalar, Symbol, Unknown, has_symbols, person_number
 from stagework.verify.logic.regions import NOTHING, Region
 from stagework.verify.logic.terms import Term
 
-NO_ROUNDING = "Arithmetic is exact: the rounding of floats, and of quotients to 28 digits, is left out."
+NO_ROUNDING = (
+    "The rounding of floats, and of quotients to 28 digits, is followed only where a condition calculates with one "
+    "field and meets its limit exactly."
+)
 _RESULTS: dict[tuple[Kind, str, Kind], Kind] = {
     ("instant", "+", "number"): "instant",
     ("number", "+", "instant"): "instant",
@@ -49,7 +53,11 @@ def calculate(op: str, left: Any, right: Any, *, real: Callable[[Any, Any], Any]
     term, null = _result(op, one.term, other.term)
     if op == "/" or (numeric == "number" == one.kind == other.kind and not term.is_whole):
         current_path().explorer.assume_that(NO_ROUNDING)
-    return Scalar(kind, term, one.null | other.null | null)
+    if kind != one.kind or kind != other.kind:
+        return Scalar(kind, term, one.null | other.null | null)
+    result = Calculated(kind, term, one.null | other.null | null)
+    result.real, result.operands = real, (left, right)
+    return result
 
 
 def _result(op: str, left: Term, right: Term) -> tuple[Term, Region]:

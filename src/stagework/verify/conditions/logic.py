@@ -6,6 +6,7 @@ from typing import Any
 
 from stagework.definition.conditions import truthy
 from stagework.verify.conditions.paths import IsPerson, NamesPeople, current_path
+from stagework.verify.conditions.rounding import corrected
 from stagework.verify.conditions.scales import as_scalar
 from stagework.verify.conditions.symbols import Flag, Outside, Scalar, Symbol, Unknown, person_number
 from stagework.verify.logic.regions import EVERYTHING, NOTHING, Region, intersection, union
@@ -121,6 +122,7 @@ def compare(op: str, left: Any, right: Any, *, real: Callable[[Any, Any], Any], 
     if anything := [value for value in (left, right) if _is_anything(value)]:
         return unknown_flag(anything[0].why, NOTHING if op == "==" else None)
     true, comparable = _outcome(op, left, right, decimals)
+    true = corrected(true, op, left, right)
     if op == "==":
         true = (true & comparable) | (nullness(left) & nullness(right))
         return simplest(true, ~true)

@@ -71,9 +71,11 @@ class ListBounds:
             self._note_limit(name, shape, value.shape)
 
     def _note_limit(self, name: str, shape: Shape, given: Shape) -> None:
-        """A list that is copied must be tried long enough for the copy to be refused."""
-        if shape.is_list and shape.max is not None and (given.max is None or given.max > shape.max):
-            self._needs[name][""] = max(self._needs[name].get("", 0), int(shape.max) + 1)
+        """A list that is copied must be tried long enough for the copy to be taken, and to be refused."""
+        if shape.is_list:
+            can_overflow = shape.max is not None and (given.max is None or given.max > shape.max)
+            members = int(shape.max or 0) + 1 if can_overflow else int(shape.min or 0)
+            self._needs[name][""] = max(self._needs[name].get("", 0), members)
 
     def _note(self, condition: Condition) -> None:
         nodes = syntax_of(condition)

@@ -6,14 +6,15 @@ from stagework.core import facts
 from stagework.core.actor import Actor
 from stagework.core.commands import Command
 from stagework.core.facts import Facts, PeopleSource, Question
-from stagework.core.history import StoredEvent
+from stagework.core.history import Cause, StoredEvent
 from stagework.core.state import Decision, State, Values
 from stagework.core.step import ChildRefused, Stepper, without_asking
 from stagework.core.turn import Turn
 from stagework.definition.graph import FieldNode, Graph
 from stagework.verify.conditions.paths import Abandoned, NotModelled, Path
-from stagework.verify.conditions.symbols import Outside, Symbol, has_symbols
+from stagework.verify.conditions.symbols import Outside, Symbol
 from stagework.verify.logic.regions import EVERYTHING
+from stagework.verify.model.class_checks import MAY_REFUSE, ClassChecks, checks_of
 from stagework.verify.model.model import Model
 from stagework.verify.model.renaming import ROOT
 from stagework.verify.model.shapes import UNCHANGED, sameness
@@ -88,6 +89,12 @@ class Run:
         except ChildRefused as refused:
             raise refused.error from None
         self.events += [(turn.state.id, event) for turn in stepper.turns for event in turn.events]
+        for turn in stepper.turns:
+            if checks := self._checks(turn.state.version):
+                done = {event.name for event in turn.events if event.cause in (Cause.ACTION, Cause.TRIGGER)}
+                actions = self.model.graphs[turn.state.version].all_actions()
+                if any(action.name in done and checks.may_refuse(action) for action in actions):
+                    self.path.doubts.append(MAY_REFUSE)
 
     def apply_for(self, command: Command, call: Call) -> None:
         """The call follows those that prepare the answers which the step asks for."""
@@ -218,7 +225,13 @@ class Run:
                 path.assume(same[name] | ~getattr(closing, "region", EVERYTHING))
             path.memory[UNCHANGED, name] = new[name]
 
+    def _checks(self, version: str) -> ClassChecks | None:
+        if version not in self.model.validated:
+            return None
+        data = next(one.data_class for one in self.model.workflows if one.version == version)
+        return checks_of(data.cls, data.names) if data else None
+
     def note_given(self, version: str, values: Values) -> None:
-        names = self.model.validated.get(version, frozenset()) & self.model.usage.read
-        if any(name in names and has_symbols(value) for name, value in values.items()):
-            self.path.doubts.append("the data class's validators may refuse a value. Declare bounds as ge= and le=")
+        if checks := self._checks(version):
+            for name in (name for name in values if name in self.model.usage.read):
+                checks.note_given(self.path, name, values[name])
