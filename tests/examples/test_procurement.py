@@ -13,7 +13,9 @@ from examples.procurement.app import create_application
 from examples.procurement.erp import Erp, Order
 from examples.procurement.people import Directory
 from examples.procurement.tables import Person, Sessions
+from examples.procurement.workflows import purchase
 from stagework.testing import ManualClock, advance
+from stagework.verify import verify
 
 
 class Office:
@@ -146,3 +148,8 @@ def test_the_erp_is_called_at_its_rate_and_a_refusal_releases_the_money(office):
     assert [office.stage(id) for id in ids] == ["rejected", *["delivery"] * 4, "ordering"]
     advance(office.engine, "1s")
     assert (office.stage(ids[-1]), books()) == ("paid", (400, 100, [False] * 5))
+
+
+def test_the_two_approver_rule_is_proved():
+    result = verify(purchase, time_limit="10m")
+    assert (result.verdict, result.rules) == ("proved", ["two-approvers"])
