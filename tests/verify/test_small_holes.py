@@ -6,7 +6,7 @@ from decimal import Decimal
 import pydantic
 import pytest
 
-from stagework import Action, F, Field, Op, Route, Rule, Stage, Timeout, Workflow
+from stagework import Action, F, Field, Op, Route, Rule, Stage, Timeout, Transition, Workflow
 from stagework.verify import verify
 from tests.verify.test_rules import DONE, assert_proved, flow
 
@@ -87,3 +87,23 @@ def test_the_open_bounds_of_a_data_class_are_followed():
 )
 def test_an_action_is_no_sure_way_out_if_the_data_class_may_refuse_what_it_writes(data, action):
     assert "validators may refuse" in verify(writing(data, **action)).unknown["stuck in open"]
+
+
+def test_a_whole_quorum_can_vote_early_in_a_stage_that_is_otherwise_skipped():
+    vote = Action("approve", to="hole", quorum=3)
+    board = Stage("board", actions=[vote], transitions=[Transition("done", when=F.amount == F.amount)])
+    result = verify(flow(Stage("open", actions=[Action("go", to="board")]), board, NEVER, DONE))
+    assert sum("sends 'approve' early" in step for step in result.broken["never"].steps) == 3
+
+
+def test_a_person_in_a_field_may_be_an_agent():
+    go = Action("go", to=[Route("hole", when=F.owner.kind == "agent"), Route("done")])
+    fields = [Field("owner", type="actor", required=True)]
+    assert list(verify(flow(Stage("open", actions=[go]), NEVER, DONE, fields=fields)).broken) == ["never"]
+
+
+def test_an_endless_loop_is_told_once():
+    there = Stage("there", transitions=[Transition("back", when=F.amount > 0), Transition("done", when=F.amount <= 0)])
+    back = Stage("back", transitions=[Transition("there", when=F.amount > 0)])
+    steps = verify(flow(there, back, DONE)).stuck["there"].steps
+    assert (len(steps), steps[3]) == (6, "The last 2 steps happen 49 more times.")

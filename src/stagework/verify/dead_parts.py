@@ -51,7 +51,7 @@ def why_dead(part: Part, reached: Collection[str], refusals: Collection[str]) ->
         return f"No instance reaches {part.stage!r} and stays there."
     if isinstance(part.node, TimeoutNode):
         unset = f", or {part.node.field.name!r} is never set" if part.node.field else ""
-        return f"The instance always moves on before it is due{unset}."
+        return f"The instance always moves on before it is due{unset}, or it would break a rule."
     causes = [f"no instance there can have {needs}"] if needs else []
     causes += [words for code, words in _REFUSALS.items() if code in refusals]
     if isinstance(part.node, Edge):

@@ -101,6 +101,8 @@ def converted(value: Any, *, family: str, real: Callable[[Any], Any], only: bool
         return Scalar(found[0], value.term * found[1], value.null)
     if value.kind in ("number", "decimal", "instant"):
         return None if only else value
+    if family == "time":
+        return Unknown("it compares times of day. Use a datetime, or a duration since midnight")
     return Unknown(f"it reads a value as a {family}, which is not its declared type")
 
 

@@ -13,6 +13,7 @@ from stagework.engine.views import Event, Instance
 from stagework.values.durations import Elapsed
 
 _HANDING = {Cause.CLAIM: "claims the task", Cause.RELEASE: "gives the task back", Cause.UNDO: "undoes {name!r}"}
+_MANY_ROUNDS = 5
 _UNDECLARED = ", which declares no `writes`,"
 
 
@@ -37,6 +38,19 @@ def _with(values: Values | None) -> str:
 
 def _who(actor: Actor | None) -> str:
     return actor.id if actor else "The application"
+
+
+def _without_rounds(lines: list[str]) -> list[str]:
+    """A loop that the engine went round many times in one step is told once."""
+    for size in range(1, len(lines) // _MANY_ROUNDS + 1):
+        for start in range(len(lines) - size * _MANY_ROUNDS + 1):
+            end = start + size
+            while lines[end : end + size] == lines[start : start + size]:
+                end += size
+            if (rounds := (end - start) // size) >= _MANY_ROUNDS:
+                again = f"The last {f'{size} steps happen' if size > 1 else 'step happens'} {rounds - 1} more times."
+                return [*lines[: start + size], again, *_without_rounds(lines[end:])]
+    return lines
 
 
 class Narrator:
@@ -82,7 +96,7 @@ class Narrator:
         if broken and attempt and not lines:
             lines.append(f"{attempt}.")
         notes, self._notes = self._notes, []
-        return [*notes, *lines, *broken]
+        return [*notes, *_without_rounds(lines), *broken]
 
     def _event(self, member: Instance[Any], event: Event) -> str | None:
         graph, stage = self._graphs[member.workflow], self._stages.get(member.id, "")

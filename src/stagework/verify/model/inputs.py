@@ -158,8 +158,10 @@ class Inputs:
         if shape.kind == "member" and path.either():
             return {"type": "role", "role": path.choose(shape.roles or self.roles)}
         if shape.kind in ("actor", "member"):
-            if shape.kind == "actor" and not self.usage.all.attributes.isdisjoint(("kind", "roles", "onBehalfOf")):
-                path.explorer.assume_that("A person who is typed into a field is given by their id alone.")
+            if shape.kind == "actor" and not self.usage.all.attributes.isdisjoint(("roles", "onBehalfOf")):
+                path.explorer.assume_that("A person who is typed into a field is given by their id and kind alone.")
+            if shape.kind == "actor" and "kind" in self.usage.all.attributes and path.either():
+                return {"kind": "agent", "id": path.anyone()}
             return _written(shape, path.anyone())
         if shape.is_reference:
             return some_record(name, shape)

@@ -13,12 +13,14 @@ from stagework.core.history import Cause
 from stagework.core.state import Message, UniqueValue, UnmatchedMessage
 from stagework.definition.graph import ActionNode
 from stagework.verify.conditions.paths import Abandoned
+from stagework.verify.model.model import Model
 from stagework.verify.model.offers import KEY, Offer, Offers
 from stagework.verify.model.renaming import ROOT
 from stagework.verify.model.run import Run
+from stagework.verify.model.situations import Situation
 from stagework.verify.model.stand_ins import NEVER
 
-MOST_MESSAGES = 2
+MOST_MESSAGES, MOST_EARLY_VOTES = 2, 4
 EARLY = "a message that was sent early may have been dropped"
 
 
@@ -59,6 +61,15 @@ def _may_wait(run: Run, id: str, stage: str, action: ActionNode) -> bool:
     )
 
 
+def lack_votes(messages: tuple[Early, ...], source: Situation, model: Model) -> bool:
+    """Whether these are all votes for one action, and its quorum makes it worth trying one more."""
+    first, state = messages[0], source.family.members.get(messages[0].member)
+    graph = model.graphs[state.version] if state else model.root
+    quorum = graph.action(first.stage, first.activity, first.action).quorum
+    needed = quorum.needed if quorum and isinstance(quorum.needed, int) else 0
+    return len(set(messages)) == 1 and len(messages) < needed <= MOST_EARLY_VOTES
+
+
 def after_messages(messages: tuple[Early, ...], offers: Offers, offer: Offer, run: Run) -> None:
     """Send the messages and take the step. Only the ways in which it delivers them all are kept."""
     run.path.closes_eagerly = True
@@ -70,7 +81,10 @@ def after_messages(messages: tuple[Early, ...], offers: Offers, offer: Offer, ru
         if not run.path.broken:
             raise Abandoned
         run.is_pointless = True
-    run.path.explorer.assume_that(f"At most {MOST_MESSAGES} messages that were sent early are delivered in one step.")
+    run.path.explorer.assume_that(
+        f"At most {MOST_MESSAGES} messages that were sent early are delivered in one step, "
+        f"or the votes of one quorum of up to {MOST_EARLY_VOTES}."
+    )
 
 
 def _send(message: Early, offers: Offers, run: Run) -> None:

@@ -12,7 +12,7 @@ from stagework.errors import StageworkError
 from stagework.verify.conditions.paths import Abandoned, BeyondBounds, NamesPeople, NotModelled, Path
 from stagework.verify.logic.regions import EVERYTHING, NOTHING, Region
 from stagework.verify.logic.terms import Term, Variable
-from stagework.verify.model.messages import MOST_MESSAGES, Early, after_messages, passed_by
+from stagework.verify.model.messages import MOST_MESSAGES, Early, after_messages, lack_votes, passed_by
 from stagework.verify.model.model import Model, question_name
 from stagework.verify.model.offers import Offer, Offers
 from stagework.verify.model.renaming import ROOT
@@ -92,6 +92,8 @@ class Moves:
                             moves[key, None] = move
                     if len(messages) < MOST_MESSAGES:
                         pending += [(*messages, one) for one in passed]
+                    elif lack_votes(messages, source, self.model):
+                        pending.append((*messages, messages[0]))
             self.found[source] = list(moves.values())
         return self.found[source]
 
