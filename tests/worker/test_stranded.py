@@ -1,8 +1,10 @@
 """A worker that cannot run a job gives it back, goes on with the others, and says so in `status`."""
 
 import asyncio
+import gc
 import sys
 import threading
+from contextlib import suppress
 
 import pytest
 from starlette.testclient import TestClient
@@ -20,6 +22,13 @@ async def nothing(item):
 
 
 AWAITING, BLOCKING = one_step(nothing, "awaiting"), one_step(lambda item: None, "blocking")
+
+
+@pytest.fixture(autouse=True)
+def collect_dead_tasks():
+    """A dead task logs a traceback when it is freed. On Python 3.11, that breaks an `ast.parse` that it interrupts."""
+    yield
+    gc.collect()
 
 
 def paused(engine):
@@ -49,19 +58,21 @@ def test_a_handler_that_keeps_ending_the_applications_loop_is_found(sqlite_url):
         sys.exit(2)
 
     async def harm(item):
+        attempts.append(item)
         await asyncio.gather(leave())
 
     async def application():
         async with Worker(engine):
-            await asyncio.sleep(30)
+            while not engine.get(instance.id).incident:
+                await asyncio.sleep(0.02)
 
-    harmful = one_step(harm, "harmful")
+    harmful, attempts = one_step(harm, "harmful"), []
     with Engine(sqlite_url, [harmful]) as engine:
         instance = engine.start(harmful)
         for _ in range(4):
-            with pytest.raises(SystemExit):
+            with suppress(SystemExit):  # the loop runs on as it is cleaned up, so one run may see two attempts
                 asyncio.run(application())
-        assert engine.get(instance.id).incident.code == "worker-lost"
+        assert (engine.get(instance.id).incident.code, len(attempts)) == ("worker-lost", 4)
 
 
 @pytest.mark.parametrize("closed", [False, True])
