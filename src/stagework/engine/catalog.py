@@ -104,6 +104,12 @@ class Catalog:
             await self._compile(transaction, versions)
             await self._load_foreign(transaction, versions)
 
+    async def load_hiding(self, transaction: Transaction, workflows: Iterable[str]) -> None:
+        """Load all that `hidden_anywhere` needs: these workflows' versions, and any that may pass values to them."""
+        for workflow in workflows:
+            await self.load(transaction, await queries.definitions.versions(transaction, workflow))
+        await self.load(transaction, await queries.definitions.with_branches(transaction))
+
     async def _compile(self, transaction: Transaction, versions: Collection[str]) -> None:
         if missing := [version for version in versions if version not in self.programs]:
             for version, document in (await queries.definitions.documents(transaction, missing)).items():

@@ -148,9 +148,7 @@ class Delivery:
     async def _hidden_fields(self, transaction: Transaction, entries: list[Entry]) -> dict[str, Hidden]:
         """The fields that any version of these events' workflows hides from anyone."""
         catalog, workflows = self._runtime.catalog, {entry.workflow for entry in entries}
-        for workflow in workflows:
-            await catalog.load(transaction, await queries.definitions.versions(transaction, workflow))
-        await catalog.load(transaction, await queries.definitions.with_branches(transaction))  # which pass values on
+        await catalog.load_hiding(transaction, workflows)
         return {workflow: catalog.field_rule.hidden_anywhere(_STRANGER, workflow) for workflow in workflows}
 
     async def _save(self, stored: StoredSubscription) -> bool:

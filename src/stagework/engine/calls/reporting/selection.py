@@ -111,6 +111,8 @@ async def select(
     async with open_unit(runtime, connection, write=False) as unit:
         await require_known(unit, name)
         versions = await load_versions(unit, name)
+        if by is not None and actor is not None:
+            await runtime.catalog.load_hiding(unit.transaction, [name])
         await search.prepare(unit)
         now = await runtime.now(unit.transaction)
     try:
