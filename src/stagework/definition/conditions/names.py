@@ -16,6 +16,8 @@ def check_names(source: Source) -> None:
         match node:
             case n.Variable():
                 _check_variable(source, node)
+            case n.Traversal(n.Variable("starter" | "assignee" as name), (n.Attribute(part), *_)):
+                _check_person(source, node, name, part)
             case n.Name() if depth == 0:
                 _check_bare(source, node)
             case n.This() if depth == 0:
@@ -42,6 +44,13 @@ def _check_variable(source: Source, node: n.Variable) -> None:
     else:
         remedy = f"Did you mean '$fields.{name}'?" if name in env.fields else suggest(f"${name}", readable)
         source.report(node, f"There is no variable {source.quote(node)}.", remedy)
+
+
+def _check_person(source: Source, node: n.Node, variable: str, part: str) -> None:
+    """Only the id of such a person is stored, so a test of their roles would never hold."""
+    if part in ("roles", "attributes", "name", "email", "tenant") and variable not in source.env.predicates:
+        remedy = f"Store $actor.{part} in a field when they act, or with its `initial_value`, and read that."
+        source.report(node, f"${variable} has only `id`, `kind` and `manager`.", remedy)
 
 
 def _check_bare(source: Source, node: n.Name) -> None:

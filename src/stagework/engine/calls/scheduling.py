@@ -52,7 +52,7 @@ async def statuses(runtime: Runtime, transaction: Transaction, actor: Actor | No
     for state, is_running in rows.values():
         if state.timing and reaches(runtime.reach, state.tenant):
             if state.failure:  # its text may quote a field
-                await runtime.catalog.load(transaction, [state.version])
+                await runtime.catalog.load_hiding(transaction, [state.workflow])
             hides = state.failure and viewer.hidden_anywhere(state.workflow)
             found.append(
                 _status(replace(state, failure=redaction.failure(state.failure)) if hides else state, is_running, now)
