@@ -241,6 +241,7 @@ stages:
     [
         (Limit("erp"), "limits nothing"),
         ("erp", "limits nothing"),
+        ("5/s", "is a rate, and a limit needs a name too"),
         (Limit("erp", rate=5), "'5/s'"),
         (Limit("erp", rate="0/s"), "from 1 to"),
         (Limit("erp", rate="5/fortnight"), "not a usable rate"),

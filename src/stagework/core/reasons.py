@@ -62,7 +62,8 @@ ACTION_NOT_OFFERED = Refusal(
 NO_ACTIONS = Refusal(
     "no-actions",
     NotAvailable,
-    "This stage does not offer {action!r}. It is {kind} and has no actions; wait, or use `send`.",
+    "This stage does not offer {action!r}. Its kind is {kind!r}, and it has no actions. "
+    "Wait, or use `send`. If the task belongs to a branch or another child, act on that instance.",
     console=_MOVED_ON,
 )
 ROLLING_BACK = Refusal(

@@ -192,7 +192,8 @@ class _Inference:
         if holder.family == "object":
             if name in parts or name in _ROW_MARKS:
                 return parts.get(name, STRING)
-            self.source.report(node, f"{subject} has no sub-field {show(name)}.", suggest(name, parts))
+            known = [*parts, "manager"] if holder.kind == "actor" else list(parts)
+            self.source.report(node, f"{subject} has no sub-field {show(name)}.", suggest(name, known))
         else:
             remedies = {
                 "list": f"Write [0].{name} for that of its first member, or [].{name} for those of all.",

@@ -1,5 +1,6 @@
 """The `limit` of a stage, a timer or an effect."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -24,10 +25,17 @@ def _per(value: Any) -> str:
     return f"$fields.{text}" if text.isidentifier() else text
 
 
+def _name(value: Any) -> str:
+    if isinstance(value, str) and re.match(r"\d+\s*/", value):
+        remedy = f"Write Limit('my-service', rate={value!r}), or in a document, a mapping with `name` and `rate`."
+        raise BadPart(f"{value!r} is a rate, and a limit needs a name too.", remedy)
+    return scalars.slug(value)
+
+
 _LIMIT = ObjectOf(
     "a limit",
     {
-        "name": Scalar(scalars.slug, _STRING, placeholder="unnamed"),
+        "name": Scalar(_name, _STRING, placeholder="unnamed"),
         "rate": Scalar(_rate, _STRING, placeholder="1/s"),
         "concurrency": scalars.COUNT,
         "per": Scalar(_per, _STRING),

@@ -68,7 +68,8 @@ class _Pace:
 class Notifier(Subscription):
     def __init__(self, notify: Notify) -> None:
         if not isinstance(notify, Notify):
-            raise InvalidInput("`notify` takes a Notify, as in Notify('smtp://mail.example.com', link='https://…').")
+            to = "your_function" if callable(notify) else "'smtp://mail.example.com'"
+            raise InvalidInput(f"`notify` takes a Notify, as in Notify({to}, link='https://…').")
         super().__init__(NAME, cast(Any, self.call), batch=BATCH, retry=RETRY)
         self.period = MINUTE if "due" in notify.kinds else None
         self._notify, self._channel = notify, channel_of(notify)

@@ -1,0 +1,36 @@
+"""The errors that a newcomer meets first name the remedy that fits."""
+
+import subprocess
+import sys
+
+import pytest
+
+from stagework import Action, DefinitionError, Engine, InvalidInput, NotAvailable, Stage, Var, Workflow
+
+
+def review(**options):
+    return Workflow("review", stages=[Stage("open", actions=[Action("clear", to="done")], **options), Stage("done")])
+
+
+def test_a_misspelt_manager_is_suggested():
+    with pytest.raises(DefinitionError, match="Did you mean 'manager'"):
+        Engine("sqlite://", [review(by=Var.starter.manger)])
+
+
+def test_a_bare_function_for_notices_is_shown_inside_notify():
+    with pytest.raises(InvalidInput, match=r"Notify\(your_function"):
+        Engine("sqlite://", [review()], notify=print)
+
+
+def test_a_branchs_action_on_its_parent_points_to_the_branch():
+    trip = Workflow("trip", stages=[Stage("reviews", branches=[review()], on_success="done"), Stage("done")])
+    with Engine("sqlite://", [trip]) as engine, pytest.raises(NotAvailable, match="belongs to a branch"):
+        engine.fire(engine.start(trip), "clear")
+
+
+def test_mcp_without_any_extra_names_its_own(tmp_path):
+    program = "import sys; sys.modules.update(mcp=None, starlette=None); from stagework.cli import main; main()"
+    ran = subprocess.run(
+        [sys.executable, "-c", program, "mcp", "--as", "bot"], cwd=tmp_path, capture_output=True, text=True, check=False
+    )
+    assert "stagework[mcp]" in ran.stderr
