@@ -20,7 +20,10 @@ def open_database(url):
     address = make_url(url.replace("postgresql:", "postgresql+psycopg:", 1))
     schema = address.query.get("schema")
     options = {"schema_translate_map": {None: schema}}
-    database = create_engine(address.difference_update_query(["schema"]), execution_options=options)
+    # A pooler such as PgBouncer may not keep prepared statements.
+    driver = {"prepare_threshold": None} if address.get_backend_name() == "postgresql" else {}
+    address = address.difference_update_query(["schema"])
+    database = create_engine(address, execution_options=options, connect_args=driver)
     with database.begin() as connection:
         if schema:
             connection.execute(CreateSchema(schema, if_not_exists=True))

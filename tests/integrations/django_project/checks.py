@@ -88,13 +88,18 @@ class WithCommits(TransactionTestCase):
             assert [task.id for task in own.inbox(users.actor(boss))] == [id]
 
     def test_a_worker_outlives_its_connections(self):
+        def end_other_sessions():
+            if connection.vendor == "postgresql":
+                others = "pg_stat_activity where datname = current_database() and pid <> pg_backend_pid()"
+                connection.cursor().execute(f"select pg_terminate_backend(pid) from {others}")
+
+        # The worker may connect again before it stops, and Django could then not drop the test database.
+        self.addCleanup(end_other_sessions)
         with Worker(engine, concurrency=1):
             for _ in range(2):
                 id, until = pay(place_order()).id, time.monotonic() + 30
                 while engine.get(id).status == "running" and time.monotonic() < until:
                     time.sleep(0.01)
                 assert engine.get(id).stage == "shipped"
-                if connection.vendor == "postgresql":
-                    others = "pg_stat_activity where datname = current_database() and pid <> pg_backend_pid()"
-                    connection.cursor().execute(f"select pg_terminate_backend(pid) from {others}")
+                end_other_sessions()
         assert [order.shipments for order in Order.objects.all()] == [1, 1]
