@@ -52,62 +52,49 @@ nav:
   - Tutorial: tutorial.md
   - How-to guides:
       - Design a process:
-          - Wait for a deadline, and send reminders: time.md
-          - Start a workflow on a schedule: schedules.md
+          - Set deadlines, reminders and schedules: time.md
           - Run branches in parallel: branches.md
           - Split a stage into activities, effects and children: work-model.md
           - Handle failures: failures.md
           - Undo completed steps with a saga: sagas.md
-          - Limit and prioritise work: limits.md
-          - Read the history, undo a move and send early: history.md
+          - Read the history, and undo a move: history.md
       - Work with people:
-          - Decide who may act: people.md
-          - Build an approval chain: approvals.md
-          - Set up stand-ins and escalation: stand-ins.md
-          - Show people their tasks: inbox.md
+          - Decide who may act, and show them their tasks: people.md
+          - Build an approval chain, with stand-ins and escalation: approvals.md
           - Send notices: notices.md
           - Add comments and files: comments-and-files.md
           - Find instances and tasks: finding.md
-          - Hide a field: hidden-fields.md
+          - Control who sees what: visibility.md
           - Serve several tenants: tenants.md
           - Give tasks to an AI agent: agents.md
           - Use the console: console.md
       - Check a process:
           - Test a workflow: testing.md
-          - Enforce a rule: rules.md
-          - Prove a workflow: proving.md
+          - Enforce and prove a rule: proving.md
       - Connect your application:
           - Keep fields in a data class: data.md
           - Use your own transaction: transactions.md
           - Add Stagework to a Django project: django.md
           - Read and guard your own records: records.md
-          - Match a message to its instance: matching.md
+          - Receive messages from other systems: messages.md
           - React to events and send webhooks: events.md
-          - Run the steps in the caller: inline.md
       - Operate:
-          - Run workers in production: production.md
+          - Run workers, and limit their work: production.md
           - Choose and run a database: databases.md
           - Deploy a change: deploying.md
-          - Operate from the console: operating.md
+          - Watch, export and delete: operating.md
           - Report on a process: reports.md
-          - Observe the engine: observability.md
-          - Prune, erase and export: upkeep.md
   - Reference:
       - API: api.md
-      - Python reference: python-reference.md
       - Declaring a workflow: declaring.md
       - Conditions: conditions.md
-      - GROQ: groq.md
       - YAML and JSON: documents.md
       - Command line: cli.md
       - HTTP API: http.md
       - Reasons: reasons.md
-      - Control-flow patterns: patterns.md
-      - Glossary: glossary.md
   - Explanation:
-      - Concepts: concepts.md
+      - Concepts and glossary: concepts.md
       - Guarantees: guarantees.md
       - Performance: performance.md
       - Architecture: architecture.md
-      - Coming from Sanity Workflows: from-sanity.md
-      - Coming from AshWorkflow: from-ash.md
+      - Coming from another engine: comparisons.md

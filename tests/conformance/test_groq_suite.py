@@ -1,4 +1,11 @@
-"""The official GROQ test suite. Where we differ on purpose (docs/groq.md says why), our own outcome is asserted."""
+"""The official GROQ test suite. Where we differ on purpose (docs/conditions.md says why), our own outcome is asserted.
+
+In three places the suite and the text of the specification disagree, and we follow the suite:
+
+- `[1, 2][].a[]` is `[null, null]`, where `EvaluateTraversalFlatMap` gives `[]`.
+- `[1, 2][5..9]` is `[]`, where `EvaluateSlice` gives `[2]`.
+- `diff::changedAny({}, {"a": 1}, a)` is true, where `diff_changedAny` gives false.
+"""
 
 import gzip
 import json

@@ -19,7 +19,7 @@ SAVED = {"stage": "saved", "status": "completed", "path": ["running", "saved"], 
 UNSET = {"site": None, "day": None, "address": None}
 ON_FLOOR = UNSET | {"address": {"floor": 2}}
 
-# Where Stagework differs on purpose (docs/from-sanity.md): our outcome, by the number of the step.
+# Where Stagework differs on purpose (docs/comparisons.md): our outcome, by the number of the step.
 OURS = {
     "time-late-action-wins": {2: {"error": "finished", **EXPIRED}},
     "time-string-comparison": {1: EXPIRED},
