@@ -30,7 +30,6 @@ def test_a_branchs_action_on_its_parent_points_to_the_branch():
 
 def test_mcp_without_any_extra_names_its_own(tmp_path):
     program = "import sys; sys.modules.update(mcp=None, starlette=None); from stagework.cli import main; main()"
-    ran = subprocess.run(
-        [sys.executable, "-c", program, "mcp", "--as", "bot"], cwd=tmp_path, capture_output=True, text=True, check=False
-    )
+    command = [sys.executable, "-c", program, "mcp", "flow.py", "--as", "bot"]
+    ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert "stagework[mcp]" in ran.stderr

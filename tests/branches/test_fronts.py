@@ -25,3 +25,18 @@ def test_a_script_acts_in_the_branch_that_allows_it(cli):  # noqa: F811
     result = cli.json("run flow.py --do 'clear --as eve --role editor'")
     assert [one["stages"] for one in result["branches"]] == [{"open": 1}, {"cleared": 1}]
     assert cli.json(f"run flow.py --resume {result['id']} --do 'clear --as mia --role manager'")["stage"] == "done"
+
+
+def test_the_timeline_shows_a_join_as_one_and_as_nobodys_doing(cli):  # noqa: F811
+    Path("flow.py").write_text("from tests.branches.test_fronts import FLOW")
+    out = cli("run flow.py --do 'clear --as eve --role editor' --do 'clear --as mia --role manager'").out
+    assert "branches of parts joined  " in out
+    assert "by mia" not in out
+
+
+def test_the_console_does_not_count_the_parts_of_a_single_branch(sqlite_url):
+    with mounted(sqlite_url, workflows=[FLOW]) as site:
+        case = site.ann.post("/instances", {"workflow": "parent"}, 201)
+        page = site.http.get(f"/instances/{case['id']}", headers={"x-user": "ann"}).text
+    assert "“Budget” began" in page
+    assert "1 part" not in page

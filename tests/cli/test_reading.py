@@ -96,3 +96,13 @@ def test_a_command_is_confined_to_the_tenant_that_it_names(cli):
     assert cli.json("show ada --tenant globex")["tenant"] == "globex"
     assert cli.json("show ada", ExitCode.CONFLICT)["error"]["why"]["code"] == "key-ambiguous"
     assert cli.json(f"abort {theirs} --tenant acme", ExitCode.NOT_FOUND)["error"]["code"] == "not-found"
+
+
+def test_an_escalation_and_a_priority_are_each_shown_once(cli):
+    Path("flow.yaml").write_text(
+        "name: flow\nstages:\n- name: open\n  actions: [{name: close, to: done}]\n"
+        "  timers: [{name: nudge, after: 2d, assign: '\"boss\"'}]\n- name: done\n"
+    )
+    out = cli("start flow.yaml --priority 3").out
+    assert (out.count("'nudge'"), out.count("priority 3")) == (1, 1)
+    assert "hands the task to someone else" in out

@@ -1,9 +1,10 @@
 """Instances and events, as a person reads them."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import fields as dataclass_fields
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from msgspec import to_builtins
@@ -30,6 +31,7 @@ _PHRASES = {
     Cause.ERROR: "{} failed",
     Cause.TRANSITION: "moved",
 }
+_OF_A_JOIN = {Cause.SUCCESS: "branches of {} joined", Cause.ERROR: "branches of {} failed"}
 _STATUS_STYLES = {"running": "cyan", "completed": "green", "aborted": "yellow"}
 _UNITS = ((86_400, "day"), (3_600, "hour"), (60, "minute"), (1, "second"))
 
@@ -38,8 +40,10 @@ def moment(at: datetime) -> str:
     return f"{at:%Y-%m-%d %H:%M:%S}"
 
 
-def relative(at: datetime) -> str:
-    """As in "in 14 days", "3 minutes ago" or "just now"."""
+def relative(at: datetime | None) -> str:
+    """As in "in 14 days", "3 minutes ago" or "just now". No time is a dash, as in a table."""
+    if at is None:
+        return "-"
     seconds = (at - datetime.now(UTC)).total_seconds()
     size, unit = next((one for one in _UNITS if abs(seconds) >= 1.5 * one[0]), _UNITS[-1])
     if seconds > 0:
@@ -66,7 +70,6 @@ def print_title(terminal: Terminal, instance: Instance[Any]) -> None:
         (f"  key {instance.key}" if instance.key else "", "dim"),
         (f"  tenant {instance.tenant}" if instance.tenant else "", "dim"),
         (f"  priority {instance.priority}" if instance.priority else "", "dim"),
-        (f"  priority {instance.priority}" if instance.priority else "", "dim"),
     )
 
 
@@ -75,15 +78,19 @@ def print_state(session: Session, instance: Instance[Any], explanation: Explanat
     terminal = session.terminal
     lead = f"{instance.status.capitalize()} in "
     terminal.say((lead, _STATUS_STYLES[instance.status]), (instance.stage, "bold"), (f" ({explanation.kind})", "dim"))
+    escalations = {wait.params["timer"] for wait in explanation.waits if wait.code == reasons.WAIT_ESCALATION.code}
     for wait, sentence in zip(explanation.waits, explanation.waiting_for, strict=True):
-        if wait.code != reasons.WAIT_TIMER.code:  # timers get lines of their own
+        if wait.code not in (reasons.WAIT_TIMER.code, reasons.WAIT_ESCALATION.code):  # timers get lines of their own
             terminal.say("  Waiting for ", session.names.sentence(wait, sentence))
     for task in explanation.tasks:
         if task.parts:
             terminal.say("  In order: " if task.in_order else "  Votes: ", _parts(task, session.names))
     for timer in explanation.timers:
         due = f"  {'Target' if timer.is_target else 'Timer'} {timer.name!r} is due {relative(timer.due_at)}"
-        terminal.say(due, (f" ({moment(timer.due_at)} UTC)", "dim"), f", and leads to {timer.to}." if timer.to else ".")
+        then = ", and hands the task to someone else." if timer.name in escalations else "."
+        terminal.say(
+            due, (f" ({moment(timer.due_at)} UTC)", "dim"), f", and leads to {timer.to}." if timer.to else then
+        )
     for name in explanation.paused_timers:
         terminal.say(f"  Timer {name!r} stands still in this stage.")
 
@@ -97,12 +104,10 @@ def _parts(task: OpenTask, names: Names) -> str:
 
 
 def print_fields(session: Session, instance: Instance[Any]) -> None:
-    terminal = session.terminal
     inner = {f"{work}.{name}": one for work, held in instance.activity_fields.items() for name, one in held.items()}
-    if fields := _with_names(session, instance, instance.stage, instance.fields | inner):
-        terminal.heading("Fields")
-        rows = ((name, ("unset", "dim") if one is None else short(one, 200)) for name, one in fields.items())
-        terminal.table(rows, indent="  ")
+    fields = _with_names(session, instance, instance.stage, instance.fields | inner)
+    rows = ((name, ("unset", "dim") if one is None else short(one, 200)) for name, one in fields.items())
+    session.terminal.section("Fields", rows)
 
 
 def _with_names(session: Session, instance: Instance[Any], stage: str, values: dict[str, Any]) -> dict[str, Any]:
@@ -112,12 +117,13 @@ def _with_names(session: Session, instance: Instance[Any], stage: str, values: d
 
 
 def print_children(terminal: Terminal, children: Page[Instance[Any]]) -> None:
-    if children:
-        terminal.heading("Children" if children.next is None else f"The first {len(children)} children")
-        terminal.table(((one.id, one.workflow, one.stage, status_of(one)) for one in children), indent="  ")
+    title = "Children" if children.next is None else f"The first {len(children)} children"
+    terminal.section(title, ((one.id, one.workflow, one.stage, status_of(one)) for one in children))
 
 
-def print_incident(terminal: Terminal, failure: Failure) -> None:
+def print_incident(terminal: Terminal, failure: Failure | None) -> None:
+    if failure is None:
+        return
     terminal.heading("Incident")
     terminal.say("  ", (str(failure), "red"), (f" ({failure.code})", "dim"))
     for line in failure.traceback.splitlines():
@@ -128,16 +134,13 @@ def print_events(session: Session, instance: Instance[Any], events: Iterable[Eve
     """Each line stands alone, so that they can be printed as they happen."""
     terminal, names = session.terminal, session.names
     for event in events:
-        what = _PHRASES.get(event.cause, event.cause + " {}").format(event.name).strip()
-        what += f" by {names(event.actor.id)}" if event.actor else ""
-        what += f" on behalf of {names(event.on_behalf_of)}" if event.on_behalf_of else ""
-        what += f" in place of {names(event.handed_over_from)}" if event.handed_over_from else ""
+        what = _what_happened(session, instance, event)
         values = _with_names(session, instance, event.from_stage or instance.stage, event.input | event.changes)
         if event.cause in (Cause.CLAIM, Cause.ASSIGN, Cause.ESCALATE) and values.get("holder"):
             values["holder"] = names(values["holder"])
         note = event.note and names.sentence(event.why, event.note, for_console=False)
         move = f"{event.from_stage or ''} → {event.to_stage}".strip() if event.to_stage else ""
-        details = [] if event.cause == Cause.START else _assignments(values)
+        details = [] if event.cause == Cause.START else [f"{key}={short(one, 40)}" for key, one in values.items()]
         details += [f"{name} {status}" for name, status in event.statuses.items()]
         details += [text for text in (note, event.reason and f"“{event.reason}”") if text]
         parts: list[Part] = [(f"{move}  ", "cyan")] if move else []
@@ -149,8 +152,19 @@ def print_events(session: Session, instance: Instance[Any], events: Iterable[Eve
         terminal.say("  ", (at, "dim"), f"  {what:<24}  " if parts else f"  {what}", *parts)
 
 
-def _assignments(values: Mapping[str, Any]) -> list[str]:
-    return [f"{name}={short(value, 40)}" for name, value in values.items()]
+def _what_happened(session: Session, instance: Instance[Any], event: Event) -> str:
+    if event.cause in _OF_A_JOIN and event.name == event.from_stage:
+        stage = session.engine.graph(instance).stages.get(event.name)
+        if stage and stage.branches:
+            return _OF_A_JOIN[event.cause].format(event.name)
+    what = _PHRASES.get(event.cause, event.cause + " {}").format(event.name).strip()
+    if event.actor and event.cause not in (Cause.BRANCH, Cause.OUTPUT):  # these only follow from what someone did
+        what += f" by {session.names(event.actor.id)}"
+    if event.on_behalf_of:
+        what += f" on behalf of {session.names(event.on_behalf_of)}"
+    if event.handed_over_from:
+        what += f" in place of {session.names(event.handed_over_from)}"
+    return what
 
 
 def option_row(names: Names, option: Option, node: ActionNode, anonymous: bool, *remarks: str) -> list[Part]:
@@ -169,14 +183,16 @@ def option_row(names: Names, option: Option, node: ActionNode, anonymous: bool, 
 
 
 def print_actions(session: Session, graph: Graph, explanation: Explanation, anonymous: bool) -> None:
-    terminal = session.terminal
-    if explanation.actions:
-        terminal.heading("Actions")
-        rows = (
-            option_row(session.names, one, graph.action(explanation.stage, one.activity, one.name), anonymous)
-            for one in explanation.actions
-        )
-        terminal.table(rows, indent="  ")
+    rows = (
+        option_row(session.names, one, graph.action(explanation.stage, one.activity, one.name), anonymous)
+        for one in explanation.actions
+    )
+    session.terminal.section("Actions", rows)
+
+
+def write_diagram(path: Path, format: str, text: str) -> None:
+    is_markdown = (path.suffix.lower(), format) == (".md", "mermaid")
+    path.write_text(f"```mermaid\n{text}```\n" if is_markdown else text, encoding="utf-8")
 
 
 def explained(instance: Instance[Any], explanation: Explanation, events: Iterable[Event]) -> dict[str, Any]:

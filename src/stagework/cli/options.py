@@ -5,11 +5,13 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, is_dataclass
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
 from stagework.cli.terminal import Terminal
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask before changing many instances.")]
 Reason = Annotated[str | None, Option("--reason", metavar="TEXT", help="Why, for the history.")]
@@ -27,7 +29,10 @@ IdempotencyKey = Annotated[
 Context = Annotated[
     list[str] | None, Option("--context", metavar="NAME=VALUE", help="What conditions read as $context.")
 ]
-Data = Annotated[
+Where = Annotated[
+    str | None, Option("--where", metavar="CONDITION", help="Only those that meet it, as in '$fields.amount > 1000'.")
+]
+_Data = Annotated[
     str | None,
     Option("--data", "--input", metavar="JSON", help="Values as a JSON object; @PATH reads a file, and - the input."),
 ]
@@ -41,15 +46,20 @@ class Selecting:
         str | None, Option("--since", metavar="WHEN", help="When the period begins: a date, a time, or as in 30d.")
     ] = None
     until: Annotated[str | None, Option("--until", metavar="WHEN", help="The period ends just before this.")] = None
-    where: Annotated[
-        str | None,
-        Option("--where", metavar="CONDITION", help="Only those that meet it, as in '$fields.amount > 1000'."),
-    ] = None
+    where: Where = None
 
 
-def words(usage: str) -> Any:
-    """All of a command's arguments as one list, which `Session.read` sorts out."""
-    return Argument(metavar=usage, hidden=True)
+def usage(text: str) -> Callable[[Command], Command]:
+    """Declares a command's arguments, as its help shows them. `Session.read` sorts them out before it is called.
+
+    A command that takes NAME=VALUE also gets the option --data.
+    """
+
+    def declare(function: Command) -> Command:
+        vars(function)["usage"] = text
+        return function
+
+    return declare
 
 
 def flattened(
@@ -63,7 +73,10 @@ def flattened(
     own = inspect.signature(function).parameters
     groups: dict[str, Any] = {name: one.annotation for name, one in own.items() if is_dataclass(one.annotation)}
     members = {name: inspect.signature(group).parameters for name, group in groups.items()}
-    parameters = [one for name, one in own.items() if name not in groups]
+    text = vars(function)["usage"]
+    parameters = [_parameter("arguments", Annotated[list[str] | None, Argument(metavar=text, hidden=True)])]
+    parameters += [_parameter("data", _Data)] if "=" in text else []
+    parameters += [one for name, one in own.items() if name not in groups]
     parameters += [one for fields in reversed(members.values()) for one in fields.values()]
 
     def command(**given: Any) -> Callable[[], Any]:
@@ -74,6 +87,7 @@ def flattened(
             for name, group in groups.items():
                 made = group(**{field: given[field] for field in members[name]})
                 given[name] = stack.enter_context(made) if isinstance(made, AbstractContextManager) else made
+            given["session"].read(given["arguments"] or [], text, given["data"] if "=" in text else None)
             return function(**{name: given[name] for name in own})
 
     offered = [one.replace(kind=one.KEYWORD_ONLY) for one in parameters if one.name != "terminal"]
@@ -81,3 +95,7 @@ def flattened(
     command.__annotations__ = {one.name: one.annotation for one in offered}
     command.__doc__ = function.__doc__
     return command
+
+
+def _parameter(name: str, annotation: Any) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

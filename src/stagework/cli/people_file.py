@@ -9,7 +9,7 @@ from typing import Any, TextIO
 from stagework.cli.rows import Fields, Row, Spelling
 from stagework.cli.rows.header import Column
 from stagework.cli.rows.row import require_decoded
-from stagework.cli.rows.table import table_rows
+from stagework.cli.rows.table import NotATable, table_rows
 from stagework.cli.values import opened, split_names
 from stagework.core.actor import Actor
 from stagework.core.tenants import ALL_TENANTS
@@ -67,7 +67,7 @@ def read_people(path: str) -> list[Actor]:
         message = error.message
         if error.code == "wrong-encoding":  # its usual remedy is an option of `start`
             message = "It is not UTF-8 text. Save it as UTF-8, which a spreadsheet calls CSV UTF-8."
-        elif error.code == "wrong-format" and "JSON" in message:  # `start` takes JSON under any name, and we do not
+        elif isinstance(error, NotATable):  # `start` takes JSON under any name, and we do not
             message = "It is not CSV with a header such as id,name,manager. YAML or JSON needs its usual suffix."
         raise InvalidInput(f"--people {path}: {message}", code=error.code) from None
 

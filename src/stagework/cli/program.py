@@ -34,7 +34,7 @@ COMMANDS = {
         "fire": ("acting:fire", "Perform an action now."),
         "send": ("acting:send", "Perform an action as soon as a stage offers it."),
         "edit": ("acting:edit", "Change an instance's fields."),
-        "comment": ("comments:comment", "Add a comment to an instance's history."),
+        "comment": ("acting:comment", "Add a comment to an instance's history."),
         "claim": ("acting:claim", "Take a task."),
         "release": ("acting:release", "Give a task back."),
         "assign": ("acting:assign", "Hand a task to someone."),
@@ -50,7 +50,7 @@ COMMANDS = {
         "wait": ("following:wait", "Wait until an instance reaches a stage."),
         "report": ("reporting:report", "Show how many started and finished, how long they took, and where."),
         "schedules": ("schedules:schedules", "List the schedules, with their state."),
-        "status": ("reading:status", "Show the workers, the backlog and the incidents."),
+        "status": ("status:status", "Show the workers, the backlog and the incidents."),
     },
     "Repair": {
         "retry": ("repairing:retry", "Try again after an incident."),

@@ -81,8 +81,7 @@ class Prompt:
             display.print_state(self._session, instance, explanation)
             if before is None:
                 display.print_fields(self._session, instance)
-            if instance.incident:
-                display.print_incident(terminal, instance.incident)
+            display.print_incident(terminal, instance.incident)
 
     def _choose(self, menu: dict[str, Entry]) -> Callable[[], object] | Choice:
         names = {row[0][0]: key for key, (row, _) in reversed(menu.items())}

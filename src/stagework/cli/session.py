@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Annotated, Any, Self
@@ -66,6 +66,7 @@ class Session:
     def __post_init__(self) -> None:
         self.files = list(self.file or ())
         self.values: list[str] = []  # the `name=value` arguments
+        self.arguments: list[str] = []  # the others, apart from FILE
         self.may_create = False  # only a command that sets this makes a database, or upgrades one
 
     def __enter__(self) -> Self:
@@ -77,17 +78,19 @@ class Session:
         for made in {"engine", "offline_engine"} & vars(self).keys():
             getattr(self, made).close()
 
-    def read(self, words: Sequence[str] | None, usage: str, data: str | None = None) -> list[str]:
-        """Take FILE and the values from anywhere among the arguments, and return the others.
+    def read(self, words: list[str], usage: str, data: str | None) -> None:
+        """Take FILE and the values from anywhere among the arguments, and keep the others in `arguments`.
 
         `usage` is as the help shows it: brackets mark what is optional, and dots what may be repeated.
         """
         slots = usage.split()
         names = [slot for slot in slots if "FILE" not in slot and "=" not in slot]
         needed = [name for name in names if not name.startswith("[")]
-        self.values = [word for word in words or () if "=" in usage and is_value(word)]
-        self.files += [word for word in words or () if is_file(word) and word not in self.values]
-        rest = [word for word in words or () if not is_file(word) and word not in self.values]
+        # A last TEXT is never taken for FILE, even if it ends in .py.
+        words, text = (words[:-1], words[-1:]) if slots[-1] == "TEXT" else (words, [])
+        self.values = [word for word in words if "=" in usage and is_value(word)]
+        self.files += [word for word in words if is_file(word) and word not in self.values]
+        rest = [word for word in words if not is_file(word) and word not in self.values] + text
         default = os.environ.get("STAGEWORK_FILE")
         needs_file = slots[0].startswith("FILE")
         if rest and not self.files:
@@ -102,12 +105,14 @@ class Session:
             raise UsageError(
                 f"Name the FILE that has the workflow: a .py file, a module or a document. Expected {usage}"
             )
+        if usage == "FILE...":  # the other words are modules
+            self.files, rest = self.files + rest, []
         if len(rest) < len(needed):
             raise UsageError(f"{needed[len(rest)]} is missing. Expected {usage}")
         if len(rest) > len(names) and not any("..." in name for name in names):
             raise UsageError(f"There is no place for {rest[len(names)]!r}. Expected {usage}")
         self.values += [] if data is None else [data_word(data)]
-        return rest
+        self.arguments = rest
 
     @cached_property
     def source(self) -> Source:
@@ -166,9 +171,9 @@ class Session:
         """The workflows in FILE and those that they spawn, checked against each other. It needs no database."""
         return self.offline_engine.workflows
 
-    def named_workflow(self, given: list[str], option: str | None) -> str | None:
+    def named_workflow(self, option: str | None) -> str | None:
         """A workflow is named as an argument, with --workflow, or as FILE:NAME."""
-        names = {*given, *([option] if option else [])}
+        names = {*self.arguments, *([option] if option else [])}
         if len(names) > 1:
             raise UsageError(f"Name one workflow, not {' and '.join(map(repr, sorted(names)))}.")
         return next(iter(names), self.source.named[0] if len(self.source.named) == 1 else None)

@@ -25,13 +25,19 @@ _LIST_FILTERS = ("stage", "status", "incident", "code", "error_type", "place")
 
 @dataclass(frozen=True)
 class Change:
-    """An engine call with its own arguments filled in, so that it lacks only the instance and `ChangeOptions`."""
+    """An engine call with its keywords, so that it lacks only the instance."""
 
     verb: str  # completes "This will … 12 instances"
-    call: Callable[[Instance[Any]], Callable[..., Instance[Any]]]  # typed values are read by the instance's version
+    call: Callable[..., Instance[Any]]
+    keywords: dict[str, Any]
     many: Callable[..., list[Outcome]] | None = None  # the bulk form, if the engine has one
+    # The keywords that hold typed values. Those are read by the version of each instance.
+    typed: Callable[[Instance[Any]], dict[str, Any]] = lambda instance: {}
     may_move: bool = True
     mends_incidents: bool = False
+
+    def apply(self, instance: Instance[Any], target: Instance[Any] | str) -> Instance[Any]:
+        return self.call(target, **self.keywords, **self.typed(instance))
 
 
 @dataclass
@@ -40,9 +46,7 @@ class Filter:
     stage: Annotated[str | None, Option("--stage", metavar="NAME", help="Only those in this stage.")] = None
     status: Annotated[Status | None, Option("--status", help="Only those with this status.")] = None
     incident: Annotated[bool, Option("--incident", "--incidents", help="Only those with an incident.")] = False
-    code: Annotated[str | None, Option("--code", metavar="CODE", help="Only those whose incident has this code.")] = (
-        None
-    )
+    code: Annotated[str | None, Option("--code", metavar="CODE", help="Only incidents with this code.")] = None
     error_type: Annotated[
         str | None, Option("--error-type", metavar="NAME", help="Only those whose incident is this exception.")
     ] = None
@@ -76,8 +80,8 @@ class Filter:
 
 
 @dataclass
-class ChangeOptions:
-    """The keywords that every change takes."""
+class ChangeOptions(Who):
+    """Who is acting, and the other keywords that every change takes."""
 
     reason: Reason = None
     idempotency_key: IdempotencyKey = None
@@ -85,9 +89,9 @@ class ChangeOptions:
         str | None, Option("--expect", metavar="ETAG", help="Refuse if the instance has changed since this etag.")
     ] = None
 
-    def keywords(self, session: Session, who: Who) -> dict[str, Any]:
-        given = {"actor": who.actor(session), **vars(self)}
-        return {name: value for name, value in given.items() if value is not None}
+    def keywords(self, session: Session, **more: Any) -> dict[str, Any]:
+        given = {"reason": self.reason, "idempotency_key": self.idempotency_key, "expect": self.expect}
+        return {"actor": self.actor(session), **more} | {name: one for name, one in given.items() if one is not None}
 
 
 @dataclass
@@ -95,15 +99,15 @@ class Targets(Filter):
     everything: Annotated[bool, Option("--all", help="Every running instance, with no other filter.")] = False
     yes: Yes = False
 
-    def change(self, session: Session, names: Sequence[str], change: Change, keywords: dict[str, Any]) -> ExitCode:
+    def change(self, session: Session, names: Sequence[str], change: Change) -> ExitCode:
         filtered = self.everything or self.stage or self.status or self.kind is not None
         if names and filtered:
             raise UsageError("Name instances or give a filter, not both. If you meant a module, put --file before it.")
         if not (names or filtered or self.workflow):
             raise UsageError("Name an instance, or choose several with --workflow, --stage, --incident or --all.")
         if len(names) == 1:
-            return change_one(session, session.instance(names[0], self.workflow), change, keywords)
-        if "expect" in keywords:
+            return change_one(session, session.instance(names[0], self.workflow), change)
+        if "expect" in change.keywords:
             raise UsageError("An etag belongs to one instance. Leave out --expect, or name only that one.")
         if names:
             ids = list(dict.fromkeys(session.instance(name, self.workflow).id for name in names))
@@ -114,16 +118,16 @@ class Targets(Filter):
             ids = [instance.id for instance in self.instances(session)]
         if ids:
             session.terminal.confirm(f"{change.verb} {counted(len(ids), 'instance')} in {session.database}", self.yes)
-        return _Bulk(session, change, keywords, ids, None if names else self).run()
+        return _Bulk(session, change, ids, None if names else self).run()
 
 
-def change_one(session: Session, instance: Instance[Any], change: Change, keywords: dict[str, Any]) -> ExitCode:
+def change_one(session: Session, instance: Instance[Any], change: Change) -> ExitCode:
     """Apply the change to the instance as it is by then, and show what happened."""
     engine, terminal = session.engine, session.terminal
     if change.may_move:
         session.require_code(engine.graph(instance))
     [last] = engine.history(instance, limit=1, newest_first=True)
-    changed = change.call(instance)(instance.id, **keywords)
+    changed = change.apply(instance, instance.id)
     terminal.result(changed.to_dict())
     if not terminal.as_json:
         events = engine.history(changed, after=last.seq)
@@ -141,7 +145,6 @@ class _Bulk:
 
     session: Session
     change: Change
-    keywords: dict[str, Any]
     ids: list[str]
     filter: Filter | None
 
@@ -179,13 +182,14 @@ class _Bulk:
                 for one_of_each_version in {instance.version: instance for instance in page}.values():
                     session.require_code(session.engine.graph(one_of_each_version))
             targets = [instance if self.filter else instance.id for instance in page]
-            yield from (
-                self.change.many(targets, **self.keywords) if self.change.many else map(self._singly, page, targets)
-            )
+            if self.change.many:
+                yield from self.change.many(targets, **self.change.keywords)
+            else:
+                yield from map(self._singly, page, targets)
 
     def _singly(self, instance: Instance[Any], target: Instance[Any] | str) -> Outcome:
         try:
-            return Outcome(instance.id, self.change.call(instance)(target, **self.keywords), None)
+            return Outcome(instance.id, self.change.apply(instance, target), None)
         except Exception as error:
             if not is_refusal(error):
                 raise

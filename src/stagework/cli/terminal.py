@@ -84,6 +84,15 @@ class Terminal:
             line.rstrip()
             self._out.print(line)
 
+    def section(self, title: str, rows: Iterable[Sequence[Part]], header: Sequence[str] = (), empty: str = "") -> None:
+        """A table under a heading. Without rows it is left out, unless `empty` has words for that."""
+        if rows := list(rows):
+            self.heading(title)
+            self.table(rows, header, indent="  ")
+        elif empty:
+            self.heading(title)
+            self.say((f"  {empty}", "dim"))
+
     def result(self, value: Any, *parts: Part) -> None:
         """What a script gets, and the line that a person gets instead."""
         if self.as_json:

@@ -19,6 +19,13 @@ from stagework.worker.signals import on_stop_signals
 DRAIN = 10  # seconds that open requests get to finish
 
 
+class Announcement(str):
+    """What `serve` prints once it is ready, with the parts of the link for a script."""
+
+    url: str
+    token: str
+
+
 def serve(
     engine: Engine | AsyncEngine,
     host: str = "127.0.0.1",
@@ -27,7 +34,7 @@ def serve(
     dev: bool = False,
     worker: Worker | bool = True,
     names: Iterable[str] = (),
-    announce: Callable[[str], object] = partial(print, flush=True),  # noqa: B008
+    announce: Callable[[Announcement], object] = partial(print, flush=True),  # noqa: B008
 ) -> None:
     """Serve until SIGTERM or SIGINT. It prints a login link, whose token is fresh and makes its holder an operator.
 
@@ -49,11 +56,14 @@ def serve(
             timeout_graceful_shutdown=DRAIN,
         )
         shown = "localhost" if ip_address(address).is_unspecified else f"[{host}]" if ":" in host else host
-        lines = [f"Stagework is serving. Sign in at http://{shown}:{port}/?token={login.token}"]
+        url = f"http://{shown}:{port}"
+        lines = [f"Stagework is serving. Sign in at {url}/?token={login.token}"]
         if not ip_address(address).is_loopback:
             lines.append("Other machines can reach it, and the token travels unencrypted. Put it behind TLS.")
+        announcement = Announcement("\n".join(lines))
+        announcement.url, announcement.token = url, login.token
         running = Worker(engine) if worker is True else worker or None
-        asyncio.run(_run(uvicorn.Server(config), listener, engine, running, lambda: announce("\n".join(lines))))
+        asyncio.run(_run(uvicorn.Server(config), listener, engine, running, lambda: announce(announcement)))
 
 
 def _listen(host: str, port: int, dev: bool) -> socket.socket:

@@ -4,21 +4,22 @@ import sys
 from contextlib import redirect_stdout
 from dataclasses import replace
 from importlib.util import find_spec
-from typing import Annotated
 
 from stagework.cli.failures import UsageError
-from stagework.cli.options import words
+from stagework.cli.options import usage
 from stagework.cli.session import Session
 from stagework.cli.who import Who
 
 
-def mcp(session: Session, who: Who, arguments: Annotated[list[str] | None, words("FILE")] = None) -> None:
+@usage("FILE")
+def mcp(
+    session: Session,
+    who: Who,
+) -> None:
     """The agent acts as --as, with that actor's rights alone. It runs no worker, and needs the mcp extra."""
-    if not find_spec(
-        "mcp"
-    ):  # asked here, since importing the tools would first name the web extra, which is too little
+    # This is asked here, since importing the tools would first name the web extra, which is too little.
+    if not find_spec("mcp"):
         raise UsageError('Tools for agents need the mcp extra. Install it with: pip install "stagework[mcp]"')
-    session.read(arguments, "FILE")
     if session.json:
         raise UsageError("The output of `mcp` is the protocol's own. Leave out --json.")
     with redirect_stdout(sys.stderr):  # what FILE prints must not end up among the protocol's messages

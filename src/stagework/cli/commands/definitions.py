@@ -9,8 +9,9 @@ from typer import Option
 
 from stagework import diagrams
 from stagework.cli.commands import proving
+from stagework.cli.display import write_diagram
 from stagework.cli.failures import ExitCode, LoadError, UsageError, described, print_error
-from stagework.cli.options import WorkflowName, words
+from stagework.cli.options import WorkflowName, usage
 from stagework.cli.session import Session
 from stagework.cli.source import Source, is_module
 from stagework.cli.terminal import Terminal
@@ -20,14 +21,12 @@ from stagework.engine.upkeep_views import Check
 from stagework.errors import DefinitionError, Problem
 from stagework.values.durations import counted
 
-_CHECK = "FILE..."
-_DIAGRAM = "[FILE] [WORKFLOW]"
 _PROOF_TIME = timedelta(seconds=4)  # for all the workflows together
 
 
+@usage("FILE...")
 def check(
     session: Session,
-    arguments: Annotated[list[str] | None, words(_CHECK)] = None,
     live: Annotated[bool, Option("--live", help="The same as --db with no value: the usual database.")] = False,
     strict: Annotated[bool, Option("--strict", help="Exit with 1 on what is legal but suspect, too.")] = False,
     verify: Annotated[bool, Option(help="Also try to prove each workflow, for a few seconds.")] = True,
@@ -36,7 +35,6 @@ def check(
     lack its code or no longer fit its data class. It writes nothing. With the extra `verify`, it also exits with 1
     if it finds a run that would break a rule.
     """
-    session.files += session.read(arguments, "FILE [MODULE...]")
     terminal = session.terminal
     if faults := _faults(session):
         problems = [asdict(one) for fault in faults for one in getattr(fault, "problems", ())]
@@ -102,9 +100,9 @@ def _compare(session: Session) -> Check:
     return report
 
 
+@usage("[FILE] [WORKFLOW]")
 def diagram(
     session: Session,
-    arguments: Annotated[list[str] | None, words(_DIAGRAM)] = None,
     workflow: WorkflowName = None,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="PATH", help="Write a file: .svg, .dot, .mmd or .md.")
@@ -113,15 +111,13 @@ def diagram(
     direction: Annotated[Direction, Option(help="Right suits a slide.")] = "down",
 ) -> None:
     """Without FILE, it draws the newest version of WORKFLOW in the database."""
-    graph = _graph(session, session.read(arguments, _DIAGRAM), workflow)
+    graph = _graph(session, workflow)
     suffix = output.suffix.lower() if output else ".mmd"
     if (format := format or SUFFIXES.get(suffix)) is None:
         raise UsageError(f"No format has the suffix {suffix!r}. Use .svg, .dot, .mmd or .md, or give --format.")
     text = diagrams.diagram(graph, format, direction=direction).rstrip("\n") + "\n"
     if output:
-        output.write_text(
-            f"```mermaid\n{text}```\n" if (suffix, format) == (".md", "mermaid") else text, encoding="utf-8"
-        )
+        write_diagram(output, format, text)
         session.terminal.result({"workflow": graph.name, "format": format, "output": str(output)}, f"Wrote {output}.")
     elif session.terminal.as_json:
         session.terminal.result({"workflow": graph.name, "format": format, "diagram": text})
@@ -129,10 +125,10 @@ def diagram(
         session.terminal.data_stream().write(text)
 
 
-def _graph(session: Session, given: list[str], workflow: str | None) -> Graph:
-    if given and not session.files and session.db is None and is_module(given[0]):
-        session.files.append(given.pop())
-    name = session.named_workflow(given, workflow)
+def _graph(session: Session, workflow: str | None) -> Graph:
+    if session.arguments and not session.files and session.db is None and is_module(session.arguments[0]):
+        session.files.append(session.arguments.pop())
+    name = session.named_workflow(workflow)
     if session.files:
         return session.workflow(name).graph
     if name is None:

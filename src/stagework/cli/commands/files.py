@@ -7,18 +7,16 @@ from typing import IO, Annotated
 from typer import Option
 
 from stagework.cli.failures import UsageError
-from stagework.cli.options import WorkflowName, words
+from stagework.cli.options import WorkflowName, usage
 from stagework.cli.session import Session
 from stagework.engine.calls.files import find_and_open
 from stagework.engines import blocking
 from stagework.errors import InvalidInput
 
-_DOWNLOAD = "[FILE] INSTANCE FIELD"
 
-
+@usage("[FILE] INSTANCE FIELD")
 def download(
     session: Session,
-    arguments: Annotated[list[str] | None, words(_DOWNLOAD)] = None,
     workflow: WorkflowName = None,
     output: Annotated[
         str | None,
@@ -26,7 +24,7 @@ def download(
     ] = None,
 ) -> None:
     """FIELD is a field's name, or the sha256 of a file in a list or in the history."""
-    name, field = session.read(arguments, _DOWNLOAD)
+    name, field = session.arguments
     terminal = session.terminal
     if output == "-" and (terminal.as_json or terminal.stdout.isatty()):
         raise UsageError("A file's bytes do not go to a terminal, or with --json. Redirect them, or give a PATH.")

@@ -9,18 +9,16 @@ from typer import Option
 
 from stagework.cli.display import moment
 from stagework.cli.failures import UsageError
-from stagework.cli.options import words
+from stagework.cli.options import usage
 from stagework.cli.session import Session
 from stagework.cli.who import Who
 from stagework.core.actor import with_tenant
 
-_PEOPLE = "[FILE] [TEXT]"
-_DELEGATE = "[FILE] USER [STAND_IN]"
 
-
-def people(session: Session, arguments: Annotated[list[str] | None, words(_PEOPLE)] = None) -> None:
+@usage("[FILE] [TEXT]")
+def people(session: Session) -> None:
     """TEXT is a part of a name, an address or an id. For example: stagework people --people staff.csv"""
-    text = next(iter(session.read(arguments, _PEOPLE)), "")
+    text = next(iter(session.arguments), "")
     if session.offline_engine.people is None:
         raise UsageError("There is no directory. Give --people, or a FILE whose Engine has `people=`.")
     terminal, found = session.terminal, session.names.search(text)
@@ -38,10 +36,10 @@ def people(session: Session, arguments: Annotated[list[str] | None, words(_PEOPL
     terminal.table(rows, ("ID", "NAME", "EMAIL", "MANAGER", "ROLES"))
 
 
+@usage("[FILE] USER [STAND_IN]")
 def delegate(
     session: Session,
     who: Who,
-    arguments: Annotated[list[str] | None, words(_DELEGATE)] = None,
     since: Annotated[str | None, Option(metavar="TIME", help="From this time, and not from now.")] = None,
     until: Annotated[str | None, Option(metavar="TIME", help="Up to this time, as in 2030-01-31T09:00Z.")] = None,
     end: Annotated[bool, Option("--end", help="End the stand-in that USER has.")] = False,
@@ -50,7 +48,7 @@ def delegate(
 
     For example: stagework delegate max bob --until 2030-01-31T09:00Z
     """
-    names, engine = session.read(arguments, _DELEGATE), session.engine
+    names, engine = session.arguments, session.engine
     user, *stand_in = map(session.names.id_of, names)
     if end and stand_in:
         raise UsageError("Give a STAND_IN or --end, not both.")

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from stagework.cli.display import write_diagram
 from stagework.cli.failures import ExitCode, UsageError
-from stagework.cli.options import WorkflowName, words
+from stagework.cli.options import WorkflowName, usage
 from stagework.cli.session import Session
 from stagework.cli.terminal import Terminal
 from stagework.diagrams import SUFFIXES
@@ -17,7 +18,6 @@ from stagework.values.durations import counted
 if TYPE_CHECKING:
     from stagework.verify import Verification
 
-_USAGE = "FILE..."
 _STYLES = {"proved": "green", "refuted": "bold red", "unknown": "yellow"}
 _STATUSES = {"refuted": ExitCode.FAILED, "unknown": ExitCode.UNDECIDED, "proved": ExitCode.OK}  # the first one wins
 
@@ -26,9 +26,9 @@ def has_solver() -> bool:
     return find_spec("z3") is not None
 
 
+@usage("FILE...")
 def verify(
     session: Session,
-    arguments: Annotated[list[str] | None, words(_USAGE)] = None,
     workflow: WorkflowName = None,
     time_limit: Annotated[str, Option("--time-limit", metavar="DURATION", help="For each workflow.")] = "60s",
     diagram: Annotated[
@@ -39,9 +39,6 @@ def verify(
     """It looks at every input, person, handler result and timing, and runs no handler. It exits with 0 if all is
     proved, 1 if anything is refuted, and otherwise 8.
     """
-    session.files += session.read(arguments, "FILE [MODULE...]")
-    if not session.files:
-        raise UsageError("Name the FILE that has the workflow.")
     if not has_solver():
         raise UsageError("Proofs need the Z3 solver. Install it with: pip install 'stagework[verify]'")
     if diagram and diagram.suffix.lower() not in SUFFIXES:
@@ -106,8 +103,8 @@ def _write(session: Session, results: "list[Verification]", diagram: Path | None
             session.terminal.remark("There is no example, so no file was written.")
         return
     if diagram:
-        text = examples[0].diagram(SUFFIXES[diagram.suffix.lower()])
-        diagram.write_text(f"```mermaid\n{text}```\n" if diagram.suffix.lower() == ".md" else text, encoding="utf-8")
+        format = SUFFIXES[diagram.suffix.lower()]
+        write_diagram(diagram, format, examples[0].diagram(format))
     if pytest:
         pytest.write_text(as_pytest(examples, *session.files), encoding="utf-8")
     for path in filter(None, (diagram, pytest)):

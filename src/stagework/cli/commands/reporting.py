@@ -6,23 +6,22 @@ from typer import Option
 
 from stagework.cli.display import moment, short
 from stagework.cli.failures import UsageError
-from stagework.cli.options import Selecting, WorkflowName, words
+from stagework.cli.options import Selecting, WorkflowName, usage
 from stagework.cli.session import Session
-from stagework.cli.terminal import Part, Terminal
+from stagework.cli.terminal import Terminal
 from stagework.cli.who import Who
 from stagework.engine.display.times import span
 from stagework.reports import Durations, Report
 from stagework.reports.groups import group_text
 
-_USAGE = "[FILE] [WORKFLOW]"
 _LENGTHS = ("MEAN", "MEDIAN", "90% WITHIN")
 
 
+@usage("[FILE] [WORKFLOW]")
 def report(
     session: Session,
     who: Who,
     selecting: Selecting,
-    arguments: Annotated[list[str] | None, words(_USAGE)] = None,
     workflow: WorkflowName = None,
     by: Annotated[str | None, Option("--by", metavar="FIELD", help="Split it by the values of this field.")] = None,
     zone: Annotated[
@@ -30,7 +29,7 @@ def report(
     ] = None,
 ) -> None:
     """With --as, it counts only what that person sees. For example: stagework report hiring --since 30d --by team"""
-    name = session.named_workflow(session.read(arguments, _USAGE), workflow) or _only_workflow(session)
+    name = session.named_workflow(workflow) or _only_workflow(session)
     found = session.engine.report(name, by=by, zone=zone, actor=who.actor(session), **vars(selecting))
     terminal = session.terminal
     since, until = (moment(end) if end else None for end in (found.since, found.until))
@@ -51,26 +50,21 @@ def _only_workflow(session: Session) -> str:
 
 
 def _print_tables(terminal: Terminal, found: Report) -> None:
-    stages: list[list[Part]] = [
+    stages = [
         [name, f"{one.stays:,}", *_lengths(one), f"{one.waiting:,}", _length(one.oldest_seconds)]
         for name, one in found.stages.items()
         if one.stays or one.waiting
     ]
-    moves: list[list[Part]] = [[*move, f"{count:,}"] for move, count in found.moves.items()]
-    deadlines: list[list[Part]] = [[name, f"{one.met:,}", f"{one.missed:,}"] for name, one in found.deadlines.items()]
-    groups: list[list[Part]] = [
+    moves = [[*move, f"{count:,}"] for move, count in found.moves.items()]
+    deadlines = [[name, f"{one.met:,}", f"{one.missed:,}"] for name, one in found.deadlines.items()]
+    groups = [
         [short(group_text(value), 40) or "-", f"{one.started:,}", f"{one.finished:,}", *_lengths(one.duration)]
         for value, one in found.groups.items()
     ]
-    for title, header, rows in (
-        ("Stages", ("STAGE", "STAYS", *_LENGTHS, "WAITING", "OLDEST"), stages),
-        ("Moves", ("FROM", "TO", "COUNT"), moves),
-        ("Deadlines", ("TIMEOUT", "MET", "MISSED"), deadlines),
-        (f"By {found.by}", ("VALUE", "STARTED", "FINISHED", *_LENGTHS), groups),
-    ):
-        if rows:
-            terminal.heading(title)
-            terminal.table(rows, header, indent="  ")
+    terminal.section("Stages", stages, ("STAGE", "STAYS", *_LENGTHS, "WAITING", "OLDEST"))
+    terminal.section("Moves", moves, ("FROM", "TO", "COUNT"))
+    terminal.section("Deadlines", deadlines, ("TIMEOUT", "MET", "MISSED"))
+    terminal.section(f"By {found.by}", groups, ("VALUE", "STARTED", "FINISHED", *_LENGTHS))
 
 
 def _lengths(durations: Durations) -> list[str]:

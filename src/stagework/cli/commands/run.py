@@ -14,7 +14,7 @@ from typer import Option
 
 from stagework.cli import display, shapes
 from stagework.cli.failures import ExitCode, UsageError
-from stagework.cli.options import Context, Data, Key, WorkflowName, words
+from stagework.cli.options import Context, Key, WorkflowName, usage
 from stagework.cli.prompt import Prompt, ask_values
 from stagework.cli.session import Session
 from stagework.cli.steps import Step, require_actions
@@ -30,15 +30,12 @@ from stagework.errors import StoreError
 SHORT_WAIT = timedelta(seconds=15)  # what is due this soon after a start or an action is waited for without asking
 POLL_SECONDS = 0.1
 
-_RUN = "FILE [WORKFLOW] [NAME=VALUE...]"
 
-
+@usage("FILE [WORKFLOW] [NAME=VALUE...]")
 def run(
     session: Session,
     who: Who,
-    arguments: Annotated[list[str] | None, words(_RUN)] = None,
     workflow: WorkflowName = None,
-    data: Data = None,
     key: Key = None,
     context: Context = None,
     resume: Annotated[
@@ -62,10 +59,10 @@ def run(
 
     For example: stagework run hiring.py name=Ada --do offer --as mia --role manager
     """
-    given, terminal = session.read(arguments, _RUN, data), session.terminal
-    if given and is_id(given[0]):
-        resume = given.pop()
-    name = session.named_workflow(given, workflow)
+    terminal = session.terminal
+    if session.arguments and is_id(session.arguments[0]):
+        resume = session.arguments.pop()
+    name = session.named_workflow(workflow)
     steps = [Step.of(text, who) for text in script or ()]
     terminal.interactive = terminal.interactive and ask and not steps
     session.may_create = resume is None
@@ -189,8 +186,7 @@ class _Runner:
             display.print_state(session, instance, explanation)
             display.print_fields(session, instance)
             display.print_actions(session, self._engine.graph(instance), explanation, self._prompt.actor is None)
-            if instance.incident:
-                display.print_incident(terminal, instance.incident)
+            display.print_incident(terminal, instance.incident)
         terminal.say()
         terminal.say((f"It is kept in {session.database}.", "dim"))
         if running:

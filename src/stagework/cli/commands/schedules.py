@@ -1,25 +1,20 @@
 """Listing, pausing, resuming and running schedules."""
 
 from collections.abc import Sequence
-from typing import Annotated
 
 from stagework.cli.display import moment, relative
 from stagework.cli.failures import UsageError
-from stagework.cli.options import IdempotencyKey, Reason, WorkflowName, Yes, words
+from stagework.cli.options import IdempotencyKey, Reason, WorkflowName, Yes, usage
 from stagework.cli.session import Session
 from stagework.cli.terminal import Part, Terminal
 from stagework.cli.who import Who
 from stagework.engine.upkeep_views import ScheduleStatus
 
-_SOME = "[FILE] [WORKFLOW]"
-_RUN = "FILE [WORKFLOW]"
 
-
-def schedules(
-    session: Session, arguments: Annotated[list[str] | None, words(_SOME)] = None, workflow: WorkflowName = None
-) -> None:
+@usage("[FILE] [WORKFLOW]")
+def schedules(session: Session, workflow: WorkflowName = None) -> None:
     """There is a line for each workflow and tenant."""
-    name = session.named_workflow(session.read(arguments, _SOME), workflow)
+    name = session.named_workflow(workflow)
     found = session.engine.schedules(name)
     session.terminal.results(one.to_dict() for one in found)
     if found:
@@ -34,8 +29,8 @@ def print_schedules(terminal: Terminal, found: Sequence[ScheduleStatus], indent:
             one.workflow,
             one.tenant or "-",
             f"{one.cron} ({one.zone})",
-            relative(one.last_scheduled_at) if one.last_scheduled_at else "-",
-            relative(one.next_at) if one.next_at else "-",
+            relative(one.last_scheduled_at),
+            relative(one.next_at),
             f"{one.waiting:,}",
             _state(one),
         )
@@ -64,9 +59,9 @@ def _state(one: ScheduleStatus) -> Part:
     return "active" if one.since else "not stored yet"
 
 
-def _scheduled(session: Session, given: list[str], option: str | None) -> str:
+def _scheduled(session: Session, option: str | None) -> str:
     """The workflow that is named, or else the only one with a schedule."""
-    if name := session.named_workflow(given, option):
+    if name := session.named_workflow(option):
         return name
     names = sorted({one.workflow for one in session.engine.schedules()})
     if len(names) != 1:
@@ -74,40 +69,26 @@ def _scheduled(session: Session, given: list[str], option: str | None) -> str:
     return names[0]
 
 
-def pause_schedule(
-    session: Session,
-    who: Who,
-    arguments: Annotated[list[str] | None, words(_SOME)] = None,
-    workflow: WorkflowName = None,
-    reason: Reason = None,
-) -> None:
+@usage("[FILE] [WORKFLOW]")
+def pause_schedule(session: Session, who: Who, workflow: WorkflowName = None, reason: Reason = None) -> None:
     """It stays paused through restarts and deploys."""
-    name = _scheduled(session, session.read(arguments, _SOME), workflow)
+    name = _scheduled(session, workflow)
     session.engine.pause_schedule(name, reason=reason, actor=who.actor(session))
     session.terminal.result({"paused": name}, f"Paused the schedule of {name}.")
 
 
-def resume_schedule(
-    session: Session,
-    who: Who,
-    arguments: Annotated[list[str] | None, words(_SOME)] = None,
-    workflow: WorkflowName = None,
-) -> None:
+@usage("[FILE] [WORKFLOW]")
+def resume_schedule(session: Session, who: Who, workflow: WorkflowName = None) -> None:
     """The instants of the pause are passed over. A start that has failed is tried again at once."""
-    name = _scheduled(session, session.read(arguments, _SOME), workflow)
+    name = _scheduled(session, workflow)
     session.engine.resume_schedule(name, actor=who.actor(session))
     session.terminal.result({"resumed": name}, f"Resumed the schedule of {name}.")
 
 
-def drop_schedule(
-    session: Session,
-    who: Who,
-    arguments: Annotated[list[str] | None, words(_SOME)] = None,
-    workflow: WorkflowName = None,
-    yes: Yes = False,
-) -> None:
+@usage("[FILE] [WORKFLOW]")
+def drop_schedule(session: Session, who: Who, workflow: WorkflowName = None, yes: Yes = False) -> None:
     """If a worker still has it, it begins again from now."""
-    name = _scheduled(session, session.read(arguments, _SOME), workflow)
+    name = _scheduled(session, workflow)
     session.terminal.confirm(
         f"forget the schedule of {name}, which will never start the instants that it has missed", yes
     )
@@ -115,14 +96,11 @@ def drop_schedule(
     session.terminal.result({"dropped": name}, f"Dropped the schedule of {name}.")
 
 
+@usage("FILE [WORKFLOW]")
 def run_schedule(
-    session: Session,
-    who: Who,
-    arguments: Annotated[list[str] | None, words(_RUN)] = None,
-    workflow: WorkflowName = None,
-    idempotency_key: IdempotencyKey = None,
+    session: Session, who: Who, workflow: WorkflowName = None, idempotency_key: IdempotencyKey = None
 ) -> None:
     """The schedule's own times stay as they are."""
-    name = _scheduled(session, session.read(arguments, _RUN), workflow)
+    name = _scheduled(session, workflow)
     instance = session.engine.run_schedule(name, actor=who.actor(session), idempotency_key=idempotency_key)
     session.terminal.result(instance.to_dict(), f"Started {name} {instance.id} in {instance.stage!r}.")

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from stagework.cli.failures import UsageError
-from stagework.cli.options import words
+from stagework.cli.options import usage
 from stagework.cli.session import Session
 from stagework.cli.terminal import Terminal, safe
 from stagework.cli.values import split_names
@@ -20,14 +20,12 @@ from stagework.engine.calls.arguments import duration
 from stagework.values.durations import counted
 from stagework.worker import Worker, collect_less_often, supervise
 
-_WORKER = "FILE [WORKFLOW...]"
-
 Concurrency = Annotated[int, Option("--concurrency", "-c", min=1, metavar="N", help="Handlers at once, in a process.")]
 
 
+@usage("FILE [WORKFLOW...]")
 def worker(
     session: Session,
-    arguments: Annotated[list[str] | None, words(_WORKER)] = None,
     workflows: Annotated[
         list[str] | None, Option("--workflow", "--workflows", "-w", metavar="NAME", help="Serve only these.")
     ] = None,
@@ -38,7 +36,7 @@ def worker(
     once: Annotated[bool, Option("--once", help="Do all the work that is due, one job at a time, and exit.")] = False,
 ) -> None:
     """SIGTERM or Ctrl-C lets the running handlers finish, and a second one stops it at once."""
-    names = split_names([*session.read(arguments, _WORKER), *(workflows or ())])
+    names = split_names([*session.arguments, *(workflows or ())])
     session.may_create = True
     if session.tenant is not None:
         raise UsageError("A worker serves every tenant, in turn. Leave out --tenant.")
@@ -91,9 +89,9 @@ def _with_children(session: Session, roots: list[str]) -> list[str]:
     return names
 
 
+@usage("FILE")
 def serve(
     session: Session,
-    arguments: Annotated[list[str] | None, words("FILE")] = None,
     port: Annotated[int, Option(metavar="N", help="0 picks a free one.")] = 8000,
     host: Annotated[str, Option(metavar="ADDRESS", help="Any but loopback lets other machines in.")] = "127.0.0.1",
     names: Annotated[
@@ -104,13 +102,11 @@ def serve(
     concurrency: Concurrency = 16,
 ) -> None:
     """It prints a link to sign in with. It needs the web extra."""
-    session.read(arguments, "FILE")
     session.may_create, terminal = True, session.terminal
     from stagework import web  # an extra, which `worker` does without
 
-    def announce(text: str) -> None:
-        link = re.search(r"(http://\S+)/\?token=(\S+)", text)
-        terminal.result({"message": text, "url": link and link[1], "token": link and link[2]})
+    def announce(text: web.server.Announcement) -> None:
+        terminal.result({"message": text, "url": text.url, "token": text.token})
         for line in text.splitlines():
             terminal.say(line)
         terminal.stdout.flush()

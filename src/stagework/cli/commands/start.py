@@ -7,23 +7,20 @@ from typer import Option
 from stagework.cli import display, shapes
 from stagework.cli.failures import ExitCode, UsageError
 from stagework.cli.importing import Import
-from stagework.cli.options import Context, Data, Inline, Key, WorkflowName, words
+from stagework.cli.options import Context, Inline, Key, WorkflowName, usage
 from stagework.cli.rows import Spelling
 from stagework.cli.session import Session
 from stagework.cli.values import opened, parsed
 from stagework.cli.who import Who
 from stagework.engine.ids import new_ids
 
-_USAGE = "FILE [WORKFLOW] [NAME=VALUE...]"
 
-
+@usage("FILE [WORKFLOW] [NAME=VALUE...]")
 def start(
     session: Session,
     who: Who,
     spelling: Spelling,
-    arguments: Annotated[list[str] | None, words(_USAGE)] = None,
     workflow: WorkflowName = None,
-    data: Data = None,
     key: Key = None,
     context: Context = None,
     priority: Annotated[int, Option(metavar="N", help="From -1000 to 1000. The jobs of a higher one go first.")] = 0,
@@ -46,7 +43,7 @@ def start(
     With --from, bad rows are reported by number and the others start. If the rows have keys, it is safe to run again.
     """
     session.may_create = True
-    chosen = session.workflow(session.named_workflow(session.read(arguments, _USAGE, data), workflow))
+    chosen = session.workflow(session.named_workflow(workflow))
     values = parsed(session.values, shapes.of_fields(chosen.graph))
     options: dict[str, Any] = {"actor": who.actor(session), "context": parsed(context or (), {})}
     options["priority"] = priority

@@ -7,7 +7,7 @@ from typing import Annotated, Any, get_args
 from typer import Option
 
 from stagework.cli.failures import ExitCode, UsageError, hint_for
-from stagework.cli.options import Reason, Selecting, WorkflowName, Yes, words
+from stagework.cli.options import Reason, Selecting, WorkflowName, Yes, usage
 from stagework.cli.session import Session
 from stagework.cli.terminal import Terminal
 from stagework.cli.who import Who
@@ -16,17 +16,13 @@ from stagework.engine.calls.exporting import Format
 from stagework.engine.upkeep_views import Migration, Unmoved
 from stagework.values.durations import counted
 
-_MIGRATE = "FILE [WORKFLOW]"
-_SOME = "[FILE] [WORKFLOW]"
-_ERASE = "[FILE] INSTANCE"
-
 DryRun = Annotated[bool, Option("--dry-run", help="Say what would happen, and change nothing.")]
 
 
+@usage("FILE [WORKFLOW]")
 def migrate(
     session: Session,
     who: Who,
-    arguments: Annotated[list[str] | None, words(_MIGRATE)] = None,
     workflow: WorkflowName = None,
     stages: Annotated[
         list[str] | None,
@@ -43,7 +39,7 @@ def migrate(
     yes: Yes = False,
 ) -> ExitCode:
     """It is safe beside running workers, and can be run again. An instance that cannot move is left as it is."""
-    chosen = session.workflow(session.named_workflow(session.read(arguments, _MIGRATE), workflow))
+    chosen = session.workflow(session.named_workflow(workflow))
     terminal, function = session.terminal, None if data is None else session.source.function(data)
     how: dict[str, Any] = {
         "stages": _stage_map(stages or []),
@@ -100,10 +96,10 @@ def _print_migration(terminal: Terminal, report: Migration) -> None:
         terminal.say((left, "yellow"), " Add --children to migrate them too.")
 
 
+@usage("[FILE] [WORKFLOW]")
 def export(
     session: Session,
     selecting: Selecting,
-    arguments: Annotated[list[str] | None, words(_SOME)] = None,
     workflow: WorkflowName = None,
     stage: Annotated[str | None, Option(metavar="NAME", help="Only those in this stage.")] = None,
     status: Annotated[Status | None, Option(help="Only those with this status.")] = None,
@@ -120,7 +116,7 @@ def export(
     A file is given by its name, size and digest; `download` saves its content.
     For example: stagework export hiring --status completed -o hired.jsonl
     """
-    name, terminal = session.named_workflow(session.read(arguments, _SOME), workflow), session.terminal
+    name, terminal = session.named_workflow(workflow), session.terminal
     ending = output.suffix.lower().removeprefix(".") if output else ""
     how: dict[str, Any] = {"stage": stage, "status": status, "history": history, **vars(selecting)}
     how["format"] = format or (ending if ending in get_args(Format) else "jsonl")
@@ -134,19 +130,19 @@ def export(
     terminal.result({"exported": count, "output": str(output)}, f"Wrote {counted(count, 'instance')} to {output}.")
 
 
+@usage("[FILE] [WORKFLOW]")
 def prune(
     session: Session,
     who: Who,
     older_than: Annotated[
         str, Option("--older-than", "--before", metavar="WHEN", help="A duration such as 90d, or a date in UTC.")
     ],
-    arguments: Annotated[list[str] | None, words(_SOME)] = None,
     workflow: WorkflowName = None,
     dry_run: DryRun = False,
     yes: Yes = False,
 ) -> None:
     """Running instances are never touched. For example: stagework prune --older-than 90d"""
-    name, terminal = session.named_workflow(session.read(arguments, _SOME), workflow), session.terminal
+    name, terminal = session.named_workflow(workflow), session.terminal
 
     def attempt(dry_run: bool) -> int:
         with terminal.progress("Counting" if dry_run else "Deleting") as update:
@@ -169,30 +165,23 @@ def _age(text: str) -> datetime | str:
     return instant if instant.tzinfo else instant.replace(tzinfo=UTC)
 
 
-def erase(
-    session: Session,
-    who: Who,
-    arguments: Annotated[list[str] | None, words(_ERASE)] = None,
-    workflow: WorkflowName = None,
-    reason: Reason = None,
-    yes: Yes = False,
-) -> None:
+@usage("[FILE] INSTANCE")
+def erase(session: Session, who: Who, workflow: WorkflowName = None, reason: Reason = None, yes: Yes = False) -> None:
     """It may be running. Only its id is kept, with who erased it, when and why."""
-    instance = session.instance(session.read(arguments, _ERASE)[0], workflow)
+    instance = session.instance(session.arguments[0], workflow)
     what = f"{instance.workflow} {instance.id} ({instance.status} in {instance.stage!r})"
     session.terminal.confirm(f"delete {what} for good, with its history and its descendants", yes)
     count = session.engine.erase(instance.id, actor=who.actor(session), reason=reason)
     session.terminal.result({"erased": count}, f"Erased {counted(count, 'instance')}.")
 
 
+@usage("[FILE]")
 def upgrade(
     session: Session,
-    arguments: Annotated[list[str] | None, words("[FILE]")] = None,
     sql: Annotated[bool, Option("--sql", help="Print the statements instead, without connecting.")] = False,
     from_format: Annotated[int, Option(min=0, metavar="N", help="With --sql: the database's present format.")] = 0,
 ) -> None:
     """Needed only where the application may not create tables itself."""
-    session.read(arguments, "[FILE]")
     session.may_create, terminal = True, session.terminal
     if sql and terminal.as_json:
         terminal.result({"sql": session.engine.upgrade_sql(from_format)})

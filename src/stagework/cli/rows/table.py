@@ -21,6 +21,12 @@ _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 _SEARCHED_LINES = 20  # for a header that is not at the top
 
 
+class NotATable(InvalidInput):
+    """The file is text, but does not begin as CSV does."""
+
+    code = "wrong-format"
+
+
 class _Header(NamedTuple):
     line: int
     delimiter: str
@@ -59,7 +65,7 @@ def _find_header(file: TextIO, fields: Fields) -> _Header:
     for number, text in islice(lines, _SEARCHED_LINES):
         if _JSON_START.match(text) and not any(header.known for header in candidates):
             remedy = "Delete the lines above it, such as a comment."
-            raise InvalidInput(f"The JSON starts on line {number}, not at the top. {remedy}", code="wrong-format")
+            raise NotATable(f"The JSON starts on line {number}, not at the top. {remedy}")
         candidates.append(_as_header(number, text, fields))
     first = candidates[0] if candidates else _Header(1, ",", [""], 0)
     best = max(candidates, key=lambda header: header.known, default=first)
@@ -68,10 +74,9 @@ def _find_header(file: TextIO, fields: Fields) -> _Header:
         raise InvalidInput(f"The header is on line {best.line}, not at the top. {remedy}", code="wrong-header")
     if not first.known:
         start = first.headings[0]
-        raise InvalidInput(
+        raise NotATable(
             f"This is neither JSON nor CSV with a header: line {first.line} starts with {show(start)}, and names no "
-            f"field. The file must start with {{ or [, or with the names of fields. {suggest(start, fields.shapes)}",
-            code="wrong-format",
+            f"field. The file must start with {{ or [, or with the names of fields. {suggest(start, fields.shapes)}"
         )
     return first
 

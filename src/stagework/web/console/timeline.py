@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import groupby, islice
 
+from stagework.core import reasons
 from stagework.core.actor import SYSTEM
 from stagework.core.history import Cause
 from stagework.core.state import Failure, Values
@@ -132,10 +133,16 @@ def _entry(page: PageRequest, graph: Graph, stage: str, event: Event, older: Seq
         earlier={label: clipped(text, 300) for label, text in earlier},
         files=list(dict.fromkeys(files_in((event.input, event.changes)))),
         reason=event.reason,
-        note=event.note and names.sentence(event.why, event.note),
+        note=_note(event, names),
         error=event.error,
         link=link,
     )
+
+
+def _note(event: Event, names: Names) -> str | None:
+    if event.why and event.why.code == reasons.BRANCH_OPENED.code and event.why.params.get("count") == 1:
+        return None  # a branch with one child has no parts to count
+    return event.note and names.sentence(event.why, event.note)
 
 
 def _what(graph: Graph, stage: str, event: Event, names: Names) -> str:
