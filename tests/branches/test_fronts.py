@@ -31,7 +31,7 @@ def test_the_timeline_shows_a_join_as_one_and_as_nobodys_doing(cli):  # noqa: F8
     Path("flow.py").write_text("from tests.branches.test_fronts import FLOW")
     out = cli("run flow.py --do 'clear --as eve --role editor' --do 'clear --as mia --role manager'").out
     assert "branches of parts joined  " in out
-    assert "by mia" not in out
+    assert "ran parts" not in out
 
 
 def test_the_console_does_not_count_the_parts_of_a_single_branch(sqlite_url):
