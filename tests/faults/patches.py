@@ -1,5 +1,6 @@
 """The parts of the run that reach inside the library. Everything else in the run uses its public API."""
 
+from dataclasses import astuple
 from unittest import mock
 
 from stagework.store import queries
@@ -35,4 +36,6 @@ def shorten_inline_leases(seconds):
 
 def remove_the_fence():
     """Let a result count whoever holds its job."""
-    mock.patch.object(queries.jobs, "_END", Query("delete from {t}jobs where id {in ids} returning id")).start()
+    for name in "_END", "_LOCK_AND_END", "_LOCK_FREE_AND_END":
+        texts = [text.replace("worker = :worker", "true") for text in astuple(getattr(queries.jobs, name))]
+        mock.patch.object(queries.jobs, name, Query(*texts)).start()

@@ -89,6 +89,15 @@ def test_a_postgres_read_is_one_trip_and_a_write_two_each_sent_whole(direct_url)
             assert [piece.endswith(SYNC) for piece in sent] == [True] * trips
 
 
+def test_an_inline_postgres_step_is_two_trips(direct_url):
+    flow = Workflow("flow", stages=[Stage("working", run=lambda data: None, on_success="done"), Stage("done")])
+    with relayed(direct_url) as (url, sent), Engine(with_options(url, "pool_size=1"), [flow]) as engine:
+        engine.start(flow)
+        sent.clear()
+        assert engine.start(flow, inline=True).stage == "done"
+        assert len(sent) == 2 + 2  # the start's, and the step's
+
+
 @pytest.mark.parametrize("how", ["asyncio", "anyio", "ignored at first"])
 def test_a_postgres_call_cancelled_while_its_write_waits_never_commits(direct_url, monkeypatch, how):
     """anyio cancels again at every await, and the server ignores a request that comes between two statements."""

@@ -202,6 +202,7 @@ class PostgresDialect(Dialect):
         self._notify = f"pg_notify('{schema}', '')" if notify else "1"
         watched = f'from "{schema}".feed_state where id = 1 and watched_until > {self._macros["now"]}'
         self._announce = f", (select pg_notify('{schema}', 'feed') {watched})" if notify else ""
+        self._together = lru_cache(maxsize=512)(self._render_together)
 
     def _render(self, batch: Batch) -> str:
         """A batch's statement, whose rows arrive as one JSON array of arrays."""
@@ -224,22 +225,23 @@ class PostgresDialect(Dialect):
                 return f"delete from {table} using {rows} where {_matches(batch, keys)}"
 
     def statements(self, writes: Batches, notify: bool, *, silent: bool) -> Iterator[Statement]:
-        payloads = [(batch, json.encode(rows)) for batch, rows in writes]
-        if sum(len(payload) for _, payload in payloads) <= self.MAX_PAYLOAD:
-            yield self._together(payloads, notify, silent)
+        batches, rows_of_each = zip(*writes, strict=True)
+        payloads = [*map(json.encode, rows_of_each)]
+        if sum(map(len, payloads)) <= self.MAX_PAYLOAD:
+            sql, names = self._together(batches, notify, silent)
+            yield sql, dict(zip(names, map(bytes.decode, payloads), strict=True))
             return
         del payloads
         for batch, rows in writes:
+            sql, [name] = self._together((batch,), notify, silent)
             for part in self._parts(rows):
-                yield self._together([(batch, part)], notify, silent)
+                yield sql, {name: part.decode()}
 
-    def _together(self, payloads: list[tuple[Batch, bytes]], notify: bool, silent: bool) -> Statement:
-        steps = (f"w{n} as ({self.batch(batch).replace(':rows', f':p{n}')})" for n, (batch, _) in enumerate(payloads))
-        params = {f"p{n}": payload.decode() for n, (_, payload) in enumerate(payloads)}
-        if silent:
-            return f"with {', '.join(steps)} select 1", params
-        announce = self._announce if any(batch is ADD_TO_FEED for batch, _ in payloads) else ""
-        return f"with {', '.join(steps)} select {self._notify if notify else 1}{announce}", params
+    def _render_together(self, batches: tuple[Batch, ...], notify: bool, silent: bool) -> tuple[str, list[str]]:
+        """One statement for these batches, and the name of each one's parameter."""
+        steps = (f"w{n} as ({self.batch(batch).replace(':rows', f':p{n}')})" for n, batch in enumerate(batches))
+        hints = f"{self._notify if notify else 1}{self._announce if ADD_TO_FEED in batches else ''}"
+        return f"with {', '.join(steps)} select {1 if silent else hints}", [f"p{n}" for n in range(len(batches))]
 
     def _parts(self, rows: list[Row]) -> Iterator[bytes]:
         """The rows as JSON arrays of about MAX_PAYLOAD bytes."""

@@ -28,10 +28,12 @@ class Conclusions(Work):
 
     async def lock(self, unit: Unit) -> bool:
         self.unit = unit
-        busy = await unit.lock_known(self.known, wait=self._waits) if self.known else set()
-        self.free = [leased for leased in self.jobs if leased.instance not in busy]
-        ids = [leased.id for leased in self.free]
-        self._held = await queries.jobs.end(unit.transaction, ids, self._worker) if ids else set()
+        if roots := {leased.id: leased.state.root for leased in self.jobs}:
+            self._held, counts, busy = await queries.jobs.lock_and_end(
+                unit.transaction, roots, self._worker, wait=self._waits
+            )
+            self.free = [leased for leased in self.jobs if roots[leased.id] not in busy] if busy else self.jobs
+            await unit.refresh(self.known, counts)
         return len(self._held) == len(self.jobs)
 
     async def decide(self, unit: Unit) -> None:

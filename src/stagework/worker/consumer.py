@@ -108,7 +108,7 @@ class Consumer:
 
     async def exchange(self) -> list[LeasedJob]:
         """Commit the finished jobs, and return new ones to run. If that fails, the results are kept."""
-        if self.results.waits:
+        if self.results.waits_for_code():
             await self.results.commit_with_code()
         if self.stuck.unrecorded:
             await self.stuck.record()

@@ -10,6 +10,7 @@ from stagework.core.outcomes import job_key
 from stagework.core.state import State
 from stagework.core.tenants import ALL_TENANTS
 from stagework.engine.application.contexts import as_worker
+from stagework.engine.calls.families import with_descendants
 from stagework.engine.commit.pending import lane_of
 from stagework.engine.commit.requests import Request, Requests
 from stagework.engine.commit.routine import commit
@@ -20,7 +21,7 @@ from stagework.store import queries
 from stagework.worker.consumer import Consumer
 from stagework.worker.due import LEASE, run_all
 from stagework.worker.faults import describe, log
-from stagework.worker.lease_renewer import LeaseRenewer, SlowRenewers
+from stagework.worker.lease_renewer import SlowRenewers
 from stagework.worker.leased_job import LeasedJob
 
 MOST_NAMED = 64  # jobs that one claim asks for by id
@@ -34,11 +35,12 @@ async def run_inline(runtime: Runtime, request: Request) -> None:
     consumer.results.fetcher.only = []
     unit = await commit(runtime, _LeasingRequest(request, consumer), None)
     jobs = consumer.results.take_leased(unit)
-    with as_worker(), LeaseRenewer(consumer) as renewer, runtime.background.shared(SlowRenewers).watching(renewer):
+    with as_worker(), runtime.background.shared(SlowRenewers).watching(consumer):
         try:
             await _run(consumer, jobs)
-            if request.state:
-                request.state = await _finish(consumer, request.state)
+            if state := request.state:
+                latest = consumer.results.last_committed.get(state.id)
+                request.state = latest if latest and _is_settled(latest) else await _finish(consumer, state)
         except StoreError as error:  # the call itself has succeeded, and an error would have it repeated
             log.warning("Instance %s is left to a worker. %s", request.command.instance, describe(error))
 
@@ -64,6 +66,11 @@ async def _run(consumer: Consumer, jobs: list[LeasedJob]) -> int:
     while consumer.has_work():
         ran += await run_all(consumer, await consumer.exchange())
     return ran
+
+
+def _is_settled(state: State) -> bool:
+    """Whether it is plain, without a look at the database, that no job of the instance's family is to follow."""
+    return not (state.jobs or state.child_groups or state.undoing_in or (state.link and state.status != "running"))
 
 
 @dataclass
@@ -107,18 +114,16 @@ async def _highest_moved(unit: Unit, state: State) -> State:
 
 async def _look(consumer: Consumer, last_known: State) -> _Look:
     async with open_unit(consumer.runtime, None, write=False) as unit:
-        generation = await unit.read([last_known.id])
-        look = _Look(generation[0] if generation else last_known)
-        generation = [await _highest_moved(unit, state) for state in generation]
-        while working := [state for state in generation if state.jobs or state.child_groups]:
+        if not (found := await unit.read([last_known.id])):
+            return _Look(last_known)
+        look = _Look(found[0])
+        family = await with_descendants(unit, await _highest_moved(unit, look.state))
+        if jobs := [(state, job) for state in family for job in state.jobs]:
             await unit.tell_time()
-            for state in working:
-                for job in state.jobs:
-                    lane = lane_of(state, job)
-                    if job.due_at is not None and job.due_at <= unit.now and consumer.due.serves(lane):
-                        look.lanes[job_key(state.id, job.number)] = lane
-            parents = [state.id for state in working if state.child_groups]
-            generation = await unit.read(await queries.instances.children(unit.transaction, parents)) if parents else []
+        for state, job in jobs:
+            lane = lane_of(state, job)
+            if job.due_at is not None and job.due_at <= unit.now and consumer.due.serves(lane):
+                look.lanes[job_key(state.id, job.number)] = lane
         if look.lanes:
             look.is_queued = await queries.jobs.count_unheld(unit.transaction, list(look.lanes)) == len(look.lanes)
     return look

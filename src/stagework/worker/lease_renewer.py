@@ -93,13 +93,14 @@ class SlowRenewers:
 
     def __init__(self) -> None:
         self._lock, self._closed = threading.Lock(), threading.Event()
-        self._unstarted: dict[LeaseRenewer, float] = {}  # with when each call began
+        self._unstarted: dict[Consumer, float] = {}  # with when each call began
+        self._started: dict[Consumer, LeaseRenewer] = {}
         self._last_call: float | None = None  # None while there is no thread
 
     @contextmanager
-    def watching(self, renewer: LeaseRenewer) -> Iterator[None]:
+    def watching(self, consumer: Consumer) -> Iterator[None]:
         with self._lock, suppress(CannotRun):  # the lease then has to last as it is
-            self._unstarted[renewer] = moment = time.monotonic()
+            self._unstarted[consumer] = moment = time.monotonic()
             if self._last_call is None:
                 self._closed.clear()
                 start_thread("stagework-inline", self._run)
@@ -108,7 +109,10 @@ class SlowRenewers:
             yield
         finally:
             with self._lock:
-                self._unstarted.pop(renewer, None)
+                self._unstarted.pop(consumer, None)
+                renewer = self._started.pop(consumer, None)
+            if renewer:
+                renewer.__exit__()
 
     def close(self) -> None:
         self._closed.set()
@@ -118,11 +122,12 @@ class SlowRenewers:
             is_closed = self._closed.wait(CHECK_INTERVAL)
             with self._lock:
                 moment = time.monotonic()
-                for renewer, began in list(self._unstarted.items()):
+                for consumer, began in list(self._unstarted.items()):
                     if is_closed or began < moment - CHECK_INTERVAL:
                         with suppress(RuntimeError):  # no thread is to be had, so it is tried again
-                            renewer.start()
-                            del self._unstarted[renewer]
+                            self._started[consumer] = LeaseRenewer(consumer)
+                            self._started[consumer].start()
+                            del self._unstarted[consumer]
                 if is_closed or (not self._unstarted and moment > (self._last_call or 0) + LINGER):
                     self._last_call = None
                     return

@@ -59,6 +59,7 @@ class Results:
         self._resume_at = inf
         self._stopping = False
         self.unconfirmed: list[str] = []  # jobs that a commit may have leased to us before it failed
+        self.last_committed: dict[str, State] = {}  # the instances of the last commit, kept only if it `waits`
 
     def pending(self) -> bool:
         """Whether there is something to commit now."""
@@ -148,6 +149,7 @@ class Results:
                 self.needing_code.discard(kind_of(leased))
         self._capacity.learn(work.free)
         self._forget(work)
+        self._keep_states(work.unit)
         self.expect_timers(work.unit)
         for state in work.unit.states.values():
             for job in state.jobs:
@@ -252,7 +254,12 @@ class Results:
         self._prepare_leased(unit)
         return self._hold_leased()
 
+    def _keep_states(self, unit: Unit) -> None:
+        if self.waits:
+            self.last_committed = unit.states
+
     def _prepare_leased(self, unit: Unit) -> None:
+        self._keep_states(unit)
         for leased in self.fetcher.fresh:
             leased.prepare(unit)
 

@@ -20,6 +20,7 @@ from stagework.engine.background import start_thread
 from stagework.engine.calls import feed, reading
 from stagework.engine.calls.arguments import duration, id_of, not_found, optional_text
 from stagework.engine.calls.changing import snapshot
+from stagework.engine.calls.families import with_descendants
 from stagework.engine.calls.scanning import read
 from stagework.engine.commit.routine import is_outage
 from stagework.engine.commit.unit import Unit, open_unit
@@ -234,28 +235,26 @@ async def _entered(unit: Unit, earlier: State, state: State, stage: str) -> bool
 
 async def _busy_member(unit: Unit, state: State) -> State | None:
     """The instance, or the youngest of its descendants, that has work for a worker now."""
-    if state.open_incident():
-        return None
-    if current := state.undoing_in:
-        for member in await unit.read([current]):
-            if busy := await _busy_member(unit, member):
-                return busy
-        return (
-            None if _is_unchanged(state, await queries.instances.write_counts(unit.transaction, [state.id])) else state
-        )
-    if state.status != "running" and not (state.rollback or any(job.kind in ROLLBACK_KINDS for job in state.jobs)):
-        return None
-    times = [state.wake_at, *(job.due_at for job in state.jobs)]
-    if any(at is not None and at <= unit.now for at in times):
+    if not _is_at_rest(state) and _has_work(state, unit.now):
         return state
-    if not state.child_groups:
-        return None
-    for child in reversed(await unit.read(await queries.instances.children(unit.transaction, [state.id]))):
-        if busy := await _busy_member(unit, child):
-            return busy
+    family = await with_descendants(unit, state, _is_at_rest)
+    if busy := next((member for member in reversed(family) if _has_work(member, unit.now)), None):
+        return busy
     # A child's end moves its parent in the same commit, which may have come between our two reads.
-    counts = await queries.instances.write_counts(unit.transaction, [state.id])
-    return None if _is_unchanged(state, counts) else state
+    parents = [member for member in family if member.child_groups or member.undoing_in]
+    counts = await queries.instances.write_counts(unit.transaction, [one.id for one in parents]) if parents else {}
+    return next((parent for parent in parents if not _is_unchanged(parent, counts)), None)
+
+
+def _is_at_rest(state: State) -> bool:
+    """Whether it has an incident, or has ended with nothing left to undo."""
+    is_undoing = state.rollback or any(job.kind in ROLLBACK_KINDS for job in state.jobs)
+    return bool(state.open_incident()) or not (state.status == "running" or is_undoing)
+
+
+def _has_work(state: State, now: int) -> bool:
+    times = [state.wake_at, *(job.due_at for job in state.jobs)]
+    return not state.undoing_in and any(at is not None and at <= now for at in times)
 
 
 def _is_unchanged(state: State, write_counts: dict[str, int]) -> bool:

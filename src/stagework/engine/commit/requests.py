@@ -19,6 +19,7 @@ from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.hiding import error_for
 from stagework.engine.runtime import Runtime
 from stagework.errors import NotAvailable, StageworkError, StoreError
+from stagework.store import queries
 
 
 class Request(Struct):
@@ -62,8 +63,8 @@ class Requests(Work):
         return self._known
 
     async def lock(self, unit: Unit) -> bool:
-        if self._known:
-            await unit.lock_known(self._known)
+        if self._known:  # only on SQLite, whose one lock the transaction has
+            await unit.refresh(self._known, await queries.instances.write_counts(unit.transaction, list(self._known)))
             await unit.read(self._ids)  # any that did not exist a moment ago
         elif self._ids:
             await unit.lock(self._ids)

@@ -100,17 +100,10 @@ class Unit:
             await self._load(await queries.instances.lock_families(self.transaction, ids))
         await self.read(ids)
 
-    async def lock_known(self, known: dict[str, State], *, wait: bool = True) -> set[str]:
-        """As `lock`, but an instance that nobody has written since it was `known` is not loaded again.
-
-        Without `wait`, it returns the ids of those that another transaction holds.
-        """
-        single_writer = self.runtime.database.single_writer
-        ids = list(known if single_writer else {state.root for state in known.values()})
-        counts = await queries.instances.lock_write_counts(self.transaction, ids, wait=wait)
-        self.assume([state for id, state in known.items() if counts.get(id) == state.storage.write_count])
-        reloaded = await self.read([*filterfalse(self.states.__contains__, known)])
-        return set() if wait or single_writer else {state.id for state in reloaded if state.root not in counts}
+    async def refresh(self, known: dict[str, State], write_counts: dict[str, int]) -> None:
+        """Load locked instances, except those that nobody has written since they were `known`."""
+        self.assume([state for id, state in known.items() if write_counts.get(id) == state.storage.write_count])
+        await self.read([*filterfalse(self.states.__contains__, known)])
 
     def assume(self, states: list[State]) -> None:
         """Take these for what the database holds."""

@@ -12,7 +12,8 @@ import time
 from collections import deque
 from contextlib import suppress
 from functools import lru_cache
-from itertools import count
+from itertools import count, repeat
+from operator import contains
 from selectors import EVENT_READ, EVENT_WRITE
 from typing import Any
 
@@ -40,6 +41,9 @@ class Pipeline:
         self._connection, self._pgconn = connection, connection.pgconn
         self._awaits = isinstance(connection, psycopg.AsyncConnection)
         self._encoding, self._transformer = connection.info.encoding, Transformer(connection)
+        self._encoding_name = self._pgconn.parameter_status(b"client_encoding")  # as the server spells it
+        self._selector = Selector()
+        self._selector.register(self._pgconn.socket, EVENT_READ)
         self._awaited = 0  # the events that the socket must be ready for, until all the results are in
         self._torn = False  # an exception, such as Ctrl-C, has left us out of step with libpq for good
         self._waiting = False  # stays true if an exception interrupts the wait for results
@@ -89,7 +93,11 @@ class Pipeline:
 
     async def _drain(self, until: float = math.inf) -> None:
         while self._awaited and time.monotonic() < until:
-            await (_ready_on_loop if self._awaits else _ready)(self._pgconn.socket, self._awaited)
+            if self._awaits:
+                await _ready_on_loop(self._pgconn.socket, self._awaited)
+            else:
+                self._selector.modify(self._pgconn.socket, self._awaited)
+                self._selector.select(LOOK_AGAIN)
             self._advance()
 
     def send(self, statements: list[Statement]) -> None:
@@ -97,8 +105,9 @@ class Pipeline:
         pgconn = self._pgconn
         if self._torn or pgconn.status == ConnStatus.BAD:
             raise psycopg.OperationalError(LOST)
-        if (encoding := self._connection.info.encoding) != self._encoding:  # the application's code has set it
-            self._encoding, self._transformer = encoding, Transformer(self._connection)
+        if (spelling := pgconn.parameter_status(b"client_encoding")) != self._encoding_name:  # by user code
+            self._encoding, self._transformer = self._connection.info.encoding, Transformer(self._connection)
+            self._encoding_name = spelling
         bound = [self._bind(*statement) for statement in statements]
         self._torn = True
         if not self._awaited:
@@ -132,7 +141,7 @@ class Pipeline:
             return sql, []
         sql, names = _numbered(sql)
         values = [None if params[name] is None else str(params[name]).encode(self._encoding) for name in names]
-        if any(value and 0 in value for value in values):  # libpq would cut the text short there
+        if any(map(contains, filter(None, values), repeat(0))):  # libpq would cut the text short there
             raise psycopg.DataError("Text cannot hold a NUL character")
         return sql, values
 
@@ -176,8 +185,9 @@ class Pipeline:
         found, results, self._results = [], self._results, []
         self.rolled_back = results[-1].command_status == b"ROLLBACK"
         for result in results:
-            self._transformer.set_pgresult(result)
-            found.append(self._transformer.load_rows(0, result.ntuples, tuple) if result.ntuples else [])
+            if length := result.ntuples:
+                self._transformer.set_pgresult(result)
+            found.append(self._transformer.load_rows(0, length, tuple) if length else [])
         self._transformer.set_pgresult(None)
         return found
 
@@ -189,12 +199,6 @@ class Pipeline:
                     self.forget_prepared()
                 error = error_from_result(result, self._encoding)
                 raise error if state else psycopg.OperationalError(str(error))
-
-
-async def _ready(socket: int, events: int) -> None:
-    with Selector() as selector:
-        selector.register(socket, events)
-        selector.select(LOOK_AGAIN)
 
 
 async def _ready_on_loop(socket: int, events: int) -> None:

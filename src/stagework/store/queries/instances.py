@@ -78,21 +78,11 @@ async def lock_families(transaction: Transaction, ids: list[str]) -> list[State]
 
 
 _WRITE_COUNTS = Query("select id, write_count from {t}instances where id {in ids}")
-_LOCK_WRITE_COUNTS = Query("select id, write_count from {t}instances where id {in ids} order by id {lock}")
-_LOCK_FREE_WRITE_COUNTS = Query("select id, write_count from {t}instances where id {in ids} {skip_locked}")
 
 
 async def write_counts(transaction: Transaction, ids: list[str]) -> dict[str, int]:
     """The count of writes to each of these rows."""
     return dict(await transaction.query(_WRITE_COUNTS, ids=ids))
-
-
-async def lock_write_counts(transaction: Transaction, ids: list[str], *, wait: bool = True) -> dict[str, int]:
-    """Lock these rows, and give the count of writes to each, which tells whether a state in hand is current.
-
-    Without `wait`, the rows that another transaction holds are left out.
-    """
-    return dict(await transaction.query(_LOCK_WRITE_COUNTS if wait else _LOCK_FREE_WRITE_COUNTS, ids=ids))
 
 
 def how_many_fit(sizes: Iterable[int], most_bytes: int = BATCH_BYTES) -> int:

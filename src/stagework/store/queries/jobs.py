@@ -8,7 +8,7 @@ from stagework.core.state import State
 from stagework.store.batches import PUT_JOBS, Row
 from stagework.store.dialects import Query
 from stagework.store.lanes import home_lane
-from stagework.store.queries.instances import decode, how_many_fit, read_rows
+from stagework.store.queries.instances import decode, how_many_fit, read_rows, write_counts
 from stagework.store.queue_heads import AHEAD
 from stagework.store.rows import LARGE
 from stagework.store.transaction import Transaction
@@ -182,6 +182,49 @@ _END = Query("delete from {t}jobs where id {in ids} and worker = :worker returni
 async def end(transaction: Transaction, ids: list[str], worker: str) -> set[str]:
     """Delete those of the jobs that this worker still holds, and return them. Only their results count."""
     return set(await transaction.column(_END, ids=ids, worker=worker))
+
+
+def _lock_and_end(lock: str) -> Query:
+    return Query(
+        sqlite="""
+        -- The transaction already holds the one write lock.
+        delete from {t}jobs where id {in ids} and worker = :worker
+        returning id, instance, (select write_count from {t}instances as i where i.id = instance)
+        """,
+        postgresql=f"""
+        -- The count is taken before any job is touched, so instances are locked before jobs.
+        with locked as materialized (select id, write_count from {{t}}instances where id {{in roots}} {lock}),
+        ended as (
+            delete from {{t}}jobs
+            where (select count(*) from locked) = :families and id {{in ids}} and worker = :worker returning id
+        )
+        select null, id, write_count from locked union all select id, null, null from ended
+        """,
+    )
+
+
+_LOCK_AND_END, _LOCK_FREE_AND_END = _lock_and_end("order by id {lock}"), _lock_and_end("{skip_locked}")
+
+
+class Ending(NamedTuple):
+    ended: set[str]  # the jobs
+    write_counts: dict[str, int]  # of some instances. They tell whether a state in hand is current
+    busy: set[str]  # the roots of the families that another transaction holds
+
+
+async def lock_and_end(transaction: Transaction, roots: dict[str, str], worker: str, *, wait: bool) -> Ending:
+    """Lock the jobs' families, and `end` the jobs, mostly in one statement. `roots` has each job's, by the job's id.
+
+    Without `wait`, the jobs of the families that another transaction holds are left.
+    """
+    families = set(roots.values())
+    query = _LOCK_AND_END if wait else _LOCK_FREE_AND_END
+    rows = await transaction.query(query, ids=list(roots), roots=list(families), families=len(families), worker=worker)
+    counts = {instance: count for _, instance, count in rows if instance}
+    if transaction.database.single_writer or len(counts) == len(families):
+        return Ending({id for id, _, _ in rows if id}, counts, set())
+    busy = set(await write_counts(transaction, list(families - counts.keys())))  # the others have been erased
+    return Ending(await end(transaction, [id for id, root in roots.items() if root not in busy], worker), counts, busy)
 
 
 _LEASED = Query("select id from {t}jobs where id {in ids} and worker is not null")
