@@ -58,7 +58,7 @@ bench-wide: .venv-bench/.ready
 
 .venv-bench/.ready: pyproject.toml benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/python -m pip install -q -r benchmarks/requirements.txt -e '.[postgres,web]'
+	.venv-bench/bin/python -m pip install -q -r benchmarks/requirements.txt -e '.[postgres,web,verify,mcp]'
 	touch $@
 
 .venv-floors/.ready: pyproject.toml tests/floors/pins.py

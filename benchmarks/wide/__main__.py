@@ -13,7 +13,8 @@ from ruamel.yaml import YAML
 import stagework
 from benchmarks.entrants.stagework import WORKFLOWS as PLAIN
 from benchmarks.harness import STATE, connect, is_pg, scratch
-from benchmarks.wide import calls, fanout, feed, inboxes, limits, reports, sagas, search, tenants, throughput
+from benchmarks.wide import calls, feed, inboxes, limits, reports, search, tenants, throughput
+from benchmarks.wide.features.measuring import measure as measure_features
 from benchmarks.wide.tables import show
 from benchmarks.wide.throughput import ROW
 from benchmarks.wide.workflows import WORKFLOWS, count, review
@@ -92,7 +93,7 @@ def main():
     work, times, alone = defaultdict(dict), defaultdict(dict), defaultdict(dict)
     searches, of_tenants, of_reports = defaultdict(dict), defaultdict(dict), defaultdict(dict)
     with tempfile.TemporaryDirectory(dir=".", prefix=".bench-") as folder, Cluster() as cluster:
-        for name, db in {"SQLite": f"{folder}/wide.db", "PostgreSQL": cluster.url}.items():
+        for name, db in {"SQLite": str(Path(folder, "wide.db").absolute()), "PostgreSQL": cluster.url}.items():
             if arguments.only not in (None, name):
                 continue
             for size in sorted({0, arguments.instances}):
@@ -110,8 +111,9 @@ def main():
                             print(f"{column}: {row}: {figure:,.2f}", file=sys.stderr)
                 for row, figure in inboxes.measure(db, size):
                     times[row][column] = figure
-            for row, figure in (*fanout.measure(db), *sagas.measure(db), *feed.measure(db)):
+            for row, figure in feed.measure(db):
                 work[row][name] = figure
+            measure_features(name, db)
             limits.measure(work, name, db)
             work["Bytes stored for each step"][name] = bytes_a_step(db)
             search.measure(searches, name, db, [max(arguments.instances, 10_000) // part for part in (10, 1)])
