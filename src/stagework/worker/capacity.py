@@ -35,7 +35,8 @@ class Capacity:
         return weight if size <= weight * SLOT_BYTES else min(size / SLOT_BYTES, 1)
 
     def free_bytes(self) -> int:
-        return int((self.slots - self._load) * SLOT_BYTES)
+        """How many more bytes of instances fit, in the slots and in what is prefetched for them."""
+        return int((self.slots + max(self._prefetch.values(), default=0) - self._load) * SLOT_BYTES)
 
     def is_held_up(self, lane: str) -> bool:
         """Whether a suspect's trial keeps this lane's jobs from starting."""
