@@ -37,7 +37,7 @@ class TaskRunner:
         # The jobs that have a slot on a loop. Whichever thread removes one passes its slot on.
         self._in_slots: dict[LeasedJob, asyncio.AbstractEventLoop] = {}
         self._in_threads: dict[LeasedJob, asyncio.AbstractEventLoop] = {}  # those that a thread waits for
-        self._tasks: dict[asyncio.Task[Result], LeasedJob] = {}
+        self._tasks: dict[asyncio.Task[None], LeasedJob] = {}
         self._pinged_at: float | None = None  # while the loop has yet to answer
         self._checked_at = 0.0
 
@@ -110,16 +110,27 @@ class TaskRunner:
 
     def _create_tasks(self, jobs: list[LeasedJob], loop: asyncio.AbstractEventLoop) -> None:
         for leased in jobs:
-            task = loop.create_task(leased.arun(), context=fresh_context(self._variables))
+            task = loop.create_task(self._run(leased), context=fresh_context(self._variables))
             self._tasks[task] = leased
-            task.add_done_callback(self._task_ended)
+            task.add_done_callback(self._task_failed)
 
-    def _task_ended(self, task: asyncio.Task[Result]) -> None:
-        leased = self._tasks.pop(task)
-        if task.cancelled():  # by the loop's owner
-            self._end(leased, self._loop_died(leased))
-        else:
-            self._end(leased, failed(error) if (error := task.exception()) else task.result())
+    async def _run(self, leased: LeasedJob) -> None:
+        """The task passes its slot on itself. A callback would run a turn of the loop later, and each turn may have to
+        wait for the GIL, while the slot stands empty.
+        """
+        task = asyncio.current_task()
+        assert task
+        result = await leased.arun()
+        task.remove_done_callback(self._task_failed)
+        self._leave_slot(self._tasks.pop(task), result)
+
+    def _task_failed(self, task: asyncio.Task[None]) -> None:
+        """The loop's owner has cancelled the task, perhaps before it began, or an error has escaped the attempt."""
+        leased, error = self._tasks.pop(task), None if task.cancelled() else task.exception()
+        self._leave_slot(leased, failed(error) if error else self._loop_died(leased))
+
+    def _leave_slot(self, leased: LeasedJob, outcome: Result | CannotRun) -> None:
+        self._end(leased, outcome)
         if (loop := self._in_slots.pop(leased, None)) and (following := self._next_job()):
             if following.attempt.handler.is_async:  # the short way, since this is the loop, and it works
                 self._in_slots[following] = loop
