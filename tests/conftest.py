@@ -148,3 +148,12 @@ def make_engine(request, url, clock, loop):
             return engine
 
         yield make
+
+
+@pytest.fixture
+def engine_of(clock):
+    """Makes engines in memory, for the rules that no database affects."""
+    with ExitStack() as stack:
+        yield lambda *workflows, url="sqlite://", **more: stack.enter_context(
+            Engine(url, workflows, clock=clock, **more)
+        )

@@ -4,8 +4,25 @@ from decimal import Decimal
 
 import pytest
 
-from stagework import SYSTEM, Action, Activity, F, Field, Forbidden, Param, Stage, Timeout, Transition, Var, Workflow
+from stagework import (
+    SYSTEM,
+    Action,
+    Activity,
+    F,
+    Field,
+    Forbidden,
+    Op,
+    Param,
+    Refused,
+    Rule,
+    Stage,
+    Timeout,
+    Transition,
+    Var,
+    Workflow,
+)
 from stagework.testing import advance
+from stagework.verify import verify
 from tests.people.office import ANN, DEE, MAX, SUE
 from tests.support.refusals import refused
 
@@ -13,6 +30,7 @@ FIELDS = [
     Field("amount", type=Decimal, editable=True),
     Field("iban", type=str, editable=True),
     Field("remark", type=str),
+    Field("extra", type=int, input=False),
     Field("checked", type=bool, input=False),
     Field("seen", type="json", input=False),
 ]
@@ -109,6 +127,80 @@ def test_the_deciding_voter_cannot_change_what_the_others_voted_for(make_engine,
     raised = engine.fire(id, "approve", {"amount": 900_000}, actor=SUE)
     assert (raised.stage, engine.explain(id).actions[0].votes) == ("board", ("sue",))
     assert engine.fire(raised, "approve", {"amount": 900_000}, actor=MAX).stage == "paying"
+
+
+def add_extra(data, ctx):
+    data["amount"] += ctx.params["extra"]
+
+
+@pytest.mark.parametrize(
+    "adds",
+    [
+        {"ops": [Op.inc("amount", Var.params.extra)]},
+        {"run": add_extra},
+        {"ops": [Op.set("extra", Var.params.extra), Op.inc("amount", F.extra)], "covers": "amount"},
+    ],
+    ids=["inc", "handler", "by way of a field that is not covered"],
+)
+def test_a_deciding_vote_that_adds_to_the_amount_starts_the_count_again(engine_of, adds):
+    engine, id = at_board(engine_of, purchase(params=[Param("extra", type=int)], **adds))
+    engine.fire(id, "approve", {"extra": 0}, actor=MAX)
+    raised = engine.fire(id, "approve", {"extra": 1000}, actor=SUE)
+    assert (raised.stage, raised.fields["amount"]) == ("board", "1010.5")
+    assert engine.explain(id).actions[0].votes == ("sue",)
+    paying = engine.fire(id, "approve", {"extra": 0}, actor=MAX)
+    assert (paying.stage, paying.fields["amount"]) == ("paying", "1010.5")
+    assert lists(engine, id, "approve")[1] == ["sue", "max"]
+
+
+def test_a_handler_that_changes_the_amount_commits_its_other_work_only_with_the_approval(make_engine):
+    def reprice(data, ctx):
+        data["amount"], data["checked"] = Decimal(900), True
+
+    engine, id = at_board(make_engine, purchase(run=reprice))
+    engine.fire(id, "approve", actor=MAX)
+    assert engine.fire(id, "approve", actor=SUE).fields["checked"] is None
+    vote = engine.history(id)[-1]
+    assert (vote.cause, vote.changes, vote.why.code) == ("vote", {"amount": "900"}, "vote-amended")
+    assert engine.fire(id, "approve", actor=MAX).fields["checked"] is True
+
+
+def test_a_handler_that_would_change_the_amount_at_every_count_is_refused(engine_of):
+    engine, id = at_board(engine_of, purchase(run=lambda data: {"amount": data["amount"] * 2}))
+    engine.fire(id, "approve", actor=MAX)
+    engine.fire(id, "approve", actor=SUE)
+    with refused(Refused, "amended-again", names=["amount"]):
+        engine.fire(id, "approve", actor=MAX)
+    assert engine.get(id).fields["amount"] == "21.0"
+
+
+def test_a_change_that_the_action_spells_out_is_what_everyone_voted_for(engine_of):
+    engine, id = approved(engine_of, purchase(ops=[Op.inc("amount", 100)]))
+    assert (engine.get(id).fields["amount"], lists(engine, id, "approve")[1]) == ("110.5", ["max", "sue"])
+
+
+def test_votes_that_become_enough_by_a_shorter_list_are_counted_again_too(engine_of):
+    approve = Action("approve", to="done", by=F.signers, quorum="all", run=lambda data: {"amount": Decimal(900)})
+    fields = [*FIELDS, Field("signers", type=list[str], editable=True)]
+    engine = engine_of(Workflow("flow", fields=fields, stages=[Stage("board", actions=[approve]), Stage("done")]))
+    id = engine.start("flow", {"amount": 1, "signers": ["max", "sue", "dee"]}).id
+    for voter in MAX, SUE:
+        engine.fire(id, "approve", actor=voter)
+    assert engine.edit(id, {"signers": ["max", "sue"]}).stage == "board"
+    assert engine.fire(id, "approve", actor=MAX).stage == "done"
+
+
+@pytest.mark.parametrize(
+    "changing",
+    [{"ops": [Op.inc("amount", Var.params.extra)]}, {"run": add_extra, "writes": ["amount"]}],
+    ids=["inc", "handler"],
+)
+def test_a_proof_follows_the_second_count(changing):
+    approve = Action("approve", to="paying", quorum=2, params=[Param("extra", type=int, required=True)], **changing)
+    rules = [Rule("two", holds="count($approvals.approve) >= 2"), Rule("small", holds=F.amount < 10)]
+    stages = [Stage("board", actions=[approve, Action("drop", to="end")]), Stage("paying", rules=rules), Stage("end")]
+    result = verify(Workflow("flow", fields=[Field("amount", type=int, required=True)], stages=stages))
+    assert (list(result.broken), result.unknown) == (["small"], {})
 
 
 def test_voters_remarks_drop_no_vote(make_engine):

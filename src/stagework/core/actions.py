@@ -15,7 +15,7 @@ from stagework.core.people.roster import Roster
 from stagework.core.queueing import end_loop, queue
 from stagework.core.rules import require_rules
 from stagework.core.spawning import spawn
-from stagework.core.state import Values
+from stagework.core.state import Decision, Values
 from stagework.core.tasks.permissions import require_allowed
 from stagework.core.tasks.rights import Right
 from stagework.core.tasks.votes import replaced_votes
@@ -23,8 +23,8 @@ from stagework.core.turn import Turn
 from stagework.core.variables import choose, evaluate, readings, roster_of
 from stagework.core.visits import enter
 from stagework.core.wording import Private
-from stagework.core.writes import validate, write, write_changes
-from stagework.definition.graph import ActionNode, Edge, Input, Write
+from stagework.core.writes import store, validate, write, write_changes
+from stagework.definition.graph import ActionNode, Edge, FieldNode, Input, Write
 from stagework.errors import InvalidInput
 
 
@@ -55,12 +55,14 @@ def act(turn: Turn, action: ActionNode, given: Mapping[str, Any] | None) -> None
     right = require_allowed(turn, action)
     params = checked_params(action, given)
     end_loop(turn.state)
-    if action.quorum:
-        mark = turn.mark()
-        if not _vote_is_deciding(turn, action, params, given, right):
-            return
+    if not action.quorum:
+        return perform(turn, action, params, given, right)
+    mark = turn.mark()
+    if _vote_is_deciding(turn, action, params, given, right):
+        votes = roster_of(turn, action).votes
         turn.rewind(mark)
-    perform(turn, action, params, given, right)
+        _perform_or_recount(turn, action, params, given, right, votes)
+    return None
 
 
 def _vote_is_deciding(
@@ -70,7 +72,7 @@ def _vote_is_deciding(
     event = _open_action(turn, Cause.VOTE, action, params, right)
     covered = {node.name for node in action.covers or ()}
     _accept(turn, action, {name: value for name, value in params.items() if name in covered}, given)
-    ops = [op for op in action.ops if isinstance(op, Write) and op.kind == "set" and op.reads_input]
+    ops = [op for op in action.ops if isinstance(op, Write) and op.reads_input]
     apply_ops(turn, [op for op in ops if op.field.name in covered], action.activity, params, given)
     validate(turn)
     roster = roster_of(turn, action)
@@ -84,9 +86,62 @@ def perform_on_votes(turn: Turn, roster: Roster) -> None:
     turn.actor = Actor(vote.person)
     try:
         right = Right(vote.person, vote.on_behalf_of or vote.person, vote.principal)
-        perform(turn, roster.action, vote.input, None, right)
+        _perform_or_recount(turn, roster.action, vote.input, None, right, roster.votes)
     finally:
         turn.actor = caller
+
+
+def _perform_or_recount(
+    turn: Turn,
+    action: ActionNode,
+    params: Values,
+    given: Mapping[str, Any] | None,
+    right: Right | None,
+    votes: list[Decision],
+) -> None:
+    """Perform an action that has its votes, unless it changes what the others voted for.
+
+    Then only that change is kept, as part of the deciding vote, and so the others are asked again.
+    """
+    mark = turn.mark()
+    try:
+        perform(turn, action, params, given, right, is_shared=len(votes) > 1)
+    except _Amended as amended:
+        names = [node.name for node in amended.fields]
+        if any(vote.amends for vote in votes):  # a handler that takes 10% off would otherwise do so for ever
+            raise reasons.AMENDED_AGAIN(action=action.name, names=names) from None
+        changed = turn.state
+        turn.rewind(mark)
+        event = _open_action(turn, Cause.VOTE, action, params, right)
+        for node in amended.fields:
+            hints = changed.hints.get(node.name) if node.scope == "workflow" else None
+            store(turn, node.scope, node.name, changed.visible(action.activity)[node.name], action.activity, hints)
+        validate(turn)
+        event.set_note(reasons.VOTE_AMENDED.reason(names=names))
+
+
+class _Amended(Exception):
+    """Stops an action whose ops or handler have changed fields that other people's votes cover."""
+
+    def __init__(self, fields: list[FieldNode]) -> None:
+        self.fields = fields
+
+
+def _require_unamended(turn: Turn, action: ActionNode, voted_on: Values, after_ops: Values) -> None:
+    """A change that the action itself spells out, such as adding 100, is part of what everyone voted for."""
+    values = turn.state.visible(action.activity)
+    ops = [op for op in action.ops if isinstance(op, Write)]
+    declared = {op.field.name for op in ops} - {op.field.name for op in ops if not _is_same_for_all(op)}
+    expected = voted_on | {name: after_ops.get(name) for name in declared}
+    written = [node for node in action.covers or () if values.get(node.name) is not expected.get(node.name)]
+    if not all(node.shape.equal(voted_on.get(node.name), values.get(node.name)) for node in written):
+        raise _Amended(written)
+
+
+def _is_same_for_all(op: Write) -> bool:
+    """Whether an op reads nothing but its own field and the time, so that no voter has a say in its result."""
+    reads = [one for one in (op.value, op.where) if one]
+    return all(one.variables <= {"fields", "now", "row"} and one.fields <= {op.field.name} for one in reads)
 
 
 def _open_action(turn: Turn, cause: Cause, action: ActionNode, params: Values, right: Right | None) -> StoredEvent:
@@ -108,15 +163,25 @@ def _accept(turn: Turn, action: ActionNode, params: Values, given: Mapping[str, 
 
 
 def perform(
-    turn: Turn, action: ActionNode, params: Values, given: Mapping[str, Any] | None = None, right: Right | None = None
+    turn: Turn,
+    action: ActionNode,
+    params: Values,
+    given: Mapping[str, Any] | None = None,
+    right: Right | None = None,
+    *,
+    is_shared: bool = False,
 ) -> None:
-    """`params` is the action's input as it is stored, and `given` is the same as the caller gave it."""
+    """`params` is the action's input as it is stored, and `given` is the same as the caller gave it.
+
+    It `is_shared` if it rests on the votes of others too.
+    """
     state, activity = turn.state, action.activity
     if action.place:
         store_defaults(turn)
     _open_action(turn, Cause.TRIGGER if action.when else Cause.ACTION, action, params, right)
     if activity and action.name not in (work := state.visit.activities[activity]).fired:
         state.visit.activities = {**state.visit.activities, activity: replace(work, fired=(*work.fired, action.name))}
+    voted_on = state.visible(activity) if is_shared else {}
     _accept(turn, action, params, given)
     edge = None
     if action.routes and not action.routes_see_writes:
@@ -128,10 +193,13 @@ def perform(
         spawn(turn, action, action.spawn, params)
     apply_ops(turn, action.ops, activity, params, given)
     validate(turn)
+    after_ops = state.visible(activity) if is_shared else {}
     if action.place:
         if action.place not in turn.program.handlers:
             raise reasons.CODE_MISSING(place=action.place)
         write_changes(turn, turn.run(action.place, activity, params), action.place, activity)
+    if is_shared:
+        _require_unamended(turn, action, voted_on, after_ops)
     if action.spawn and action.when:
         spawn(turn, action, action.spawn, params)
     for effect in action.effects:

@@ -162,6 +162,13 @@ OUT_OF_TURN = Refusal(
     "People are asked about {action!r} one after another, and it is not your turn.< It is with {people:or}.>",
     console="It is not your turn.< It is with {people:or_unquoted}.>",
 )
+AMENDED_AGAIN = Refusal(
+    "amended-again",
+    Refused,
+    "{action!r} would change {names:list} once more, so its votes could never be for the result. "
+    "Make that change in a stage of its own, or leave the field out of the action's `covers`.",
+    console="This would change again what the others have voted on.",
+)
 COUNTS_TWICE = Refusal(
     "counts-twice",
     Forbidden,
@@ -595,6 +602,7 @@ WAIT_TIME = Wording("time", "<{at:time}, >when its conditions are read again.")
 # Notes on events.
 
 VOTE_COUNTED = Wording("vote-counted", "{votes} of {quorum} votes.")
+VOTE_AMENDED = Wording("vote-amended", "The action changed {names:list}, so the others are asked again.")
 VOTES_DROPPED = Wording("votes-dropped", "The votes so far were dropped, because a field changed.")
 HOLD_LAPSED = Wording("hold-lapsed", "The task was taken back, because it now names or bars other people.")
 NOT_ESCALATED = Wording(

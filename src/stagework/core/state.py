@@ -193,10 +193,12 @@ class Compensation(Struct, frozen=True, omit_defaults=True):
     place: str
     seq: int  # of the event that queued it
     is_effect: bool = False
-    outcome: Literal["pending", "unknown", "done"] = "pending"  # "unknown": it may have taken effect
+    outcome: Literal["pending", "unknown", "done", "undone"] = "pending"  # "unknown": it may have taken effect
     order: int = 0  # among the outcomes of the whole family
     values: Values = {}  # an effect's input and outputs; a stage's own fields, and any result that was not written
     former: dict[str, tuple[Any, Any]] = {}  # the value and hints of each field that changed before the next record
+    may_run_on: bool = False  # an attempt was given up and may yet finish, so the record outlasts its undo
+    late: Values | None = None  # the result of such an attempt, if it came while the step was being undone
 
 
 class Rollback(Struct, frozen=True, omit_defaults=True):
@@ -209,7 +211,7 @@ class Rollback(Struct, frozen=True, omit_defaults=True):
     queue: tuple[tuple[str, int], ...] = ()  # the next steps, the present one first: an instance's id and a job
 
     def includes(self, step: Compensation) -> bool:
-        return self.since <= step.seq and (self.before is None or step.seq < self.before)
+        return step.outcome != "undone" and self.since <= step.seq and (self.before is None or step.seq < self.before)
 
     def reaches(self, child: Link | None) -> bool:
         return self.children and child is not None and (child.action, child.visit) != self.spared
@@ -271,6 +273,7 @@ class Decision(Struct, frozen=True, omit_defaults=True):
     stands: bool = True  # none of its fields has changed since, and it was not withdrawn
     input: Values = {}  # of an open vote
     in_branch: str | None = None  # the branch of `stage` in which it was made
+    amends: bool = False  # an open vote whose action's ops or handler changed a covered field
 
     @property
     def principal(self) -> str:

@@ -212,8 +212,9 @@ def _with_decision(
         is_open_vote=not took_effect,
         took_effect=took_effect,
         input={} if took_effect else event.input or {},
+        amends=event.why is not None and event.why.code == reasons.VOTE_AMENDED.code,
     )
-    carried = {"fields": fields, "is_open_vote": False, "took_effect": True, "input": {}}
+    carried = {"fields": fields, "is_open_vote": False, "took_effect": True, "input": {}, "amends": False}
     made = tuple(replace(one, **carried) if _is_carried_by(one, event) else one for one in made)
     return *(one for one in made if _identity(one) != _identity(new)), new
 
