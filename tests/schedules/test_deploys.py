@@ -9,7 +9,7 @@ from stagework.engine import schedule_versions
 from stagework.testing import advance
 from stagework.worker import scheduler
 from tests.branches.kit import LEGAL
-from tests.schedules.kit import hours, nightly, stored
+from tests.schedules.kit import hours, instants, nightly, stored
 
 
 def days(clock, count, *engines):
@@ -54,6 +54,26 @@ def test_a_daily_time_that_is_moved_at_noon_gives_that_day_one_run(local, clock,
         (engine := local(nightly(cron))).run_due()
     advance(engine, "35h")
     assert hours(engine) == expected
+
+
+@pytest.mark.parametrize(
+    ("crons", "expected"),
+    [
+        (["0 9 * * mon", "0 9 * * fri"], ["01-07", "01-18", "01-25", "02-01", "02-08"]),
+        (["0 9 * * fri", "0 9 * * mon"], ["01-04", "01-07", "01-14", "01-21", "01-28", "02-04"]),
+        (["0 9 * * mon", "0 15 * * wed", "0 8 * * wed"], ["01-07", "01-16", "01-23", "01-30", "02-06"]),
+        (["0 9 * * thu", "0 9 * * sun"], ["01-03", "01-13", "01-20", "01-27", "02-03"]),
+        (["0 9 5 * *", "0 9 20 * *"], ["01-05"]),
+        (["0 9 20 * *", "0 9 5 * *"], ["01-05", "02-05"]),
+        (["0 9 5 1,4 *", "0 9 5 2,5 *"], ["01-05"]),
+    ],
+)
+def test_a_weekly_or_monthly_time_that_is_moved_on_a_wednesday_gives_each_period_one_run(local, clock, crons, expected):
+    advance(local(nightly(crons[0])), "8d12h")
+    for cron in crons[1:]:
+        (engine := local(nightly(cron))).run_due()
+    advance(engine, "30d")
+    assert [f"{at:%m-%d}" for at in instants(engine)] == expected
 
 
 def test_the_schedule_of_a_workflow_that_left_the_code_can_be_dropped(make_engine, clock):

@@ -4,7 +4,8 @@ Every instant up to `counted_to` has been started, or skipped, or is in `waiting
 stored in the commit that starts the instances. So no instant starts twice, whoever looks and whatever their clock says.
 """
 
-from datetime import date
+from collections.abc import Iterator
+from datetime import date, timedelta
 from functools import lru_cache
 
 from msgspec import Struct
@@ -42,7 +43,7 @@ class ScheduleState(Struct, frozen=True, omit_defaults=True):
     last_scheduled_at: int | None = None
     failure: Failure | None = None  # why the first of those waiting did not start
     retry_at: int | None = None
-    replaced: int | None = None  # an instant that does not count, since its day has had its run under earlier times
+    replaced: int | None = None  # an instant that does not count, since its period has had its run under earlier times
 
 
 @lru_cache(maxsize=256)
@@ -139,34 +140,51 @@ def redefined(state: ScheduleState, version: str, timing: Timing | None, now: in
         return replace(state, timing=timing, since=now, counted_to=max(state.counted_to, now))
     if (timing.cron, timing.zone) != (state.timing.cron, state.timing.zone):
         old, state = state.timing, counted(state, now)
-        state = _once_that_day(replace(state, counted_to=max(state.counted_to, now)), old, timing)
+        state = _once_in_its_period(replace(state, counted_to=max(state.counted_to, now)), old, timing)
     if timing.catch_up == "latest" and len(state.waiting) > 1:
         state = replace(state, waiting=state.waiting[-1:], skipped_until=state.waiting[-2])
     return replace(state, timing=timing)
 
 
-def _once_that_day(state: ScheduleState, old: Timing, new: Timing) -> ScheduleState:
-    """If the old times and the new each name today once, today gets one run, wherever the change falls between them."""
+def _once_in_its_period(state: ScheduleState, old: Timing, new: Timing) -> ScheduleState:
+    """If the old times and the new each name this week once, it gets one run, wherever the change falls between them.
+
+    The same goes for the day, month, quarter and year. The longest such period is the one that the schedule is for.
+    """
     now, replaced, state = state.counted_to, state.replaced, replace(state, replaced=None)
     latest = max((*state.waiting[-1:], state.last_scheduled_at or state.since))
     has_run = bool(state.waiting) or state.last_scheduled_at is not None
-    for day in sorted({from_micros(now).astimezone(zone_from(one.zone)).date() for one in (old, new)}):
-        before, after = _only_instant(old, day), _only_instant(new, day)
-        if before is None or after is None:
-            continue
-        if has_run and latest >= _midnight(old, day):
-            if after > now and (before <= now or before == replaced):
-                return replace(state, replaced=after)
-        elif latest < after <= now < before and not state.pause:
-            return replace(state, waiting=(*state.waiting, after))
+    days = sorted({from_micros(now).astimezone(zone_from(one.zone)).date() for one in (old, new)})
+    for periods in zip(*map(_periods_of, days), strict=True):
+        found = [(first, _only_instant(old, first, end), _only_instant(new, first, end)) for first, end in periods]
+        shared = [(first, before, after) for first, before, after in found if before and after]
+        for first, before, after in shared:
+            if has_run and latest >= _midnight(old, first):
+                if after > now and (before <= now or before == replaced):
+                    return replace(state, replaced=after)
+            elif latest < after <= now < before and not state.pause:
+                return replace(state, waiting=(*state.waiting, after))
+        if shared:
+            break
     return state
 
 
-def _midnight(timing: Timing, day: date, days_later: int = 0) -> int:
-    return instant_of(zone_from(timing.zone), (day.toordinal() + days_later) * DAY)
+def _periods_of(day: date) -> Iterator[tuple[date, date]]:
+    """Its year, quarter, month, week and itself, each as a first day and the day after the last."""
+    for months in 12, 3, 1:
+        first = (day.month - 1) // months * months
+        years, following = divmod(first + months, 12)
+        yield date(day.year, first + 1, 1), date(day.year + years, following + 1, 1)
+    monday = day - timedelta(days=day.weekday())
+    yield monday, monday + timedelta(days=7)
+    yield day, day + timedelta(days=1)
 
 
-def _only_instant(timing: Timing, day: date) -> int | None:
-    """None if the day has no instant, or several."""
-    found = _latest_instants(timing, _midnight(timing, day) - 1, _midnight(timing, day, 1) - 1, 2)
-    return found[0] if len(found) == 1 else None
+def _midnight(timing: Timing, day: date) -> int:
+    return instant_of(zone_from(timing.zone), day.toordinal() * DAY)
+
+
+def _only_instant(timing: Timing, first: date, end: date) -> int | None:
+    """None if the period has no instant, or several."""
+    found, until = instant_after(timing, _midnight(timing, first) - 1), _midnight(timing, end)
+    return found if found and found < until <= (instant_after(timing, found) or until) else None
