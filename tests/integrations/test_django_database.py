@@ -42,7 +42,7 @@ def test_a_project_passes_its_own_tests_and_a_worker_serves_it(database, tmp_pat
 
     run("django", "migrate", "--run-syncdb")
     run("django", "shell", "-c", "from shop.flows import *; pay(place_order())")
-    assert "Ran 8 tests" in run("django", "test", "shop.checks", "--noinput")
+    assert "Ran 9 tests" in run("django", "test", "shop.checks", "--noinput")
     assert "reserving" in run("stagework", "list", "shop.flows")  # the tests' work was on their own database
     run("stagework", "worker", "shop.flows", "--once")
     run("django", "shell", "-c", "from shop.models import Order; assert Order.objects.get().shipments == 1")

@@ -5,8 +5,9 @@ import threading
 
 import pytest
 
-from stagework import Action, Actor, Field, NotAvailable, Retry, Stage, Timeout, Workflow
+from stagework import Action, Actor, Engine, Field, NotAvailable, Retry, Stage, Timeout, Worker, Workflow
 from tests.sagas.kit import CANCEL, causes, raises, trip
+from tests.support.fronts import eventually
 
 
 @pytest.mark.parametrize("call", ["cancel", "abort"])
@@ -43,7 +44,7 @@ def test_a_running_step_that_then_fails_is_not_undone(engine_of, log):
 
 
 @pytest.mark.parametrize("cancelled_first", [True, False])
-def test_a_step_whose_worker_was_lost_is_undone_once(url, engine_of, log, clock, cancelled_first):
+def test_a_frozen_workers_step_is_undone_and_again_when_it_finishes(url, engine_of, log, clock, cancelled_first):
     engine, other = (engine_of(trip(log, retry=Retry(2, delay="1h")), url=url) for _ in range(2))
     started = engine.start("trip")
 
@@ -60,9 +61,71 @@ def test_a_step_whose_worker_was_lost_is_undone_once(url, engine_of, log, clock,
 
     log.during["hotel"] = outstay
     engine.run_due()
-    assert log == ["flight", "-hotel", "-flight", "hotel"]
-    assert log.contexts["-hotel"].step_completed is False
-    assert engine.history(started.id)[-1].input == {"booking": "H-1"}
+    assert log == ["flight", "-hotel", "-flight", "hotel", "-hotel"]
+    assert (log.contexts["-hotel"].step_completed, log.data["-hotel"]["booking"]) == (False, "H-1")
+    assert causes(engine, started)[-3:] == ["rollback", "discard hotel", "compensate hotel"]
+    assert engine.get(started.id).status == "completed"
+
+
+def overrunning(log, **hotel):
+    """A trip whose hotel passes its time limit, and a function that lets that handler finish."""
+    release, threads = threading.Event(), []
+    log.during["hotel"] = lambda _: (threads.append(threading.current_thread()), release.wait(30))
+
+    def finish(_=None):
+        eventually(lambda: threads)
+        release.set()
+        threads[0].join(30)
+
+    return trip(log, retry=Retry(time_limit="50ms"), **hotel), finish
+
+
+@pytest.mark.parametrize(
+    ("during", "expected"),
+    [
+        ("-hotel", ["hotel", "-hotel", "-hotel", "-flight"]),
+        ("-flight", ["-hotel", "hotel", "-flight", "-hotel"]),
+        (None, ["-hotel", "-flight", "hotel", "-hotel"]),
+    ],
+)
+@pytest.mark.parametrize("as_branch", [False, True])
+def test_a_step_that_passed_its_time_limit_is_undone_and_again_when_it_finishes(
+    engine_of, log, during, expected, as_branch
+):
+    flow, finish = overrunning(log)
+    whole = Workflow("whole", stages=[Stage("open", branches=[flow], on_success="done"), Stage("done")])
+    engine, log.during[during] = engine_of(whole, flow), finish
+    started = engine.start(whole if as_branch else flow)
+    engine.run_due()
+    engine.abort(started.id)
+    engine.run_due()
+    finish()
+    engine.run_due()
+    assert (log[1:], log.data["-hotel"]["booking"]) == (expected, "H-1")
+    assert not engine.get(started.id).rolling_back
+
+
+def test_a_step_that_finishes_after_its_rollback_was_given_up_stays(engine_of, log):
+    flow, finish = overrunning(log)
+    engine = engine_of(flow)
+    started = engine.start(flow, inline=True)
+    engine.abort(started, rollback=False)
+    finish()
+    assert (engine.run_due(), log.undone) == (0, [])
+
+
+def test_a_step_that_outlasts_its_worker_is_undone_again(sqlite_url, log):
+    begun, release = threading.Event(), threading.Event()
+    log.during["hotel"] = lambda _: (begun.set(), release.wait(30))
+    with Engine(sqlite_url, [trip(log)]) as engine:
+        started = engine.start("trip")
+        with Worker(engine, grace=0):
+            assert begun.wait(30)
+        engine.abort(started.id)
+        engine.run_due()
+        release.set()
+        eventually(engine.run_due)
+    assert log == ["flight", "-hotel", "-flight", "hotel", "-hotel"]
 
 
 def test_a_result_that_missed_its_deadline_is_undone_by_a_later_rollback(url, engine_of, log, clock):
@@ -77,12 +140,12 @@ def test_a_result_that_missed_its_deadline_is_undone_by_a_later_rollback(url, en
 
 
 def test_a_step_that_passed_its_time_limit_is_undone(engine_of, log):
-    engine, release = engine_of(trip(log, retry=Retry(time_limit="50ms"), on_error="cancelled")), threading.Event()
-    log.during["hotel"] = lambda _: release.wait(30)
-    engine.start("trip")
+    flow, finish = overrunning(log, on_error="cancelled")
+    engine = engine_of(flow)
+    engine.start(flow)
     engine.run_due()
-    release.set()
     assert log.undone == ["hotel", "flight"]
+    finish()
 
 
 def test_a_step_that_was_handed_back_halfway_is_undone(engine_of, log):

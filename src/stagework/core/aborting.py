@@ -1,10 +1,8 @@
 """Ending an instance where it stands, with or without undoing its steps."""
 
-from itertools import pairwise
-
 from stagework.core import reasons
 from stagework.core.children import owes_aborts
-from stagework.core.compensations import ROLLBACK_KINDS, begin_rollback, withdraw
+from stagework.core.compensations import ROLLBACK_KINDS, begin_rollback, is_reached_from_above, withdraw
 from stagework.core.history import Cause
 from stagework.core.turn import Turn
 from stagework.core.visits import finish, leave
@@ -26,14 +24,14 @@ def abort(turn: Turn, *, rollback: bool) -> None:
 
 def abort_for_parent(turn: Turn) -> None:
     """End a child that has outlived what it was started for."""
-    lineage, earlier = [*turn.ancestors(), turn.state], len(turn.events)
-    if not any(above.rollback and above.rollback.reaches(below.link) for above, below in pairwise(lineage)):
-        abort(turn, rollback=lineage[-2].status != "aborted")  # else the parent was told to undo nothing
+    parent, earlier = turn.ancestors()[-1], len(turn.events)
+    if not is_reached_from_above(turn):
+        abort(turn, rollback=parent.status != "aborted")  # else the parent was told to undo nothing
     elif turn.state.status == "running":  # the ancestor undoes its steps, in one order with all the others
         turn.open_event(Cause.ABORT)
         _end(turn)
     if event := next((one for one in turn.events[earlier:] if one.cause == Cause.ABORT and not one.why), None):
-        why = reasons.PARENT_ABORTED if lineage[-2].status == "aborted" else reasons.PARENT_MOVED_ON
+        why = reasons.PARENT_ABORTED if parent.status == "aborted" else reasons.PARENT_MOVED_ON
         event.set_note(why.reason())
 
 
@@ -61,7 +59,7 @@ def give_up_rollback(turn: Turn) -> None:
 def _give_up_rollback(turn: Turn) -> None:
     """Its steps stay as they are for good: not even an ancestor's rollback undoes them."""
     state = turn.state
-    if places := [one.place for one in state.compensations if one.outcome != "pending"]:
+    if places := [one.place for one in state.compensations if one.outcome in ("unknown", "done")]:
         turn.events[-1].set_note(reasons.NOT_UNDONE.reason(places=list(dict.fromkeys(places))))
     if (current := state.undoing_in) and turn.family.find(current, turn.facts):
         turn.ask_of_descendant(current, give_up_rollback)

@@ -8,6 +8,8 @@ the fields as any step left them are the present ones, with the kept values put 
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from itertools import pairwise
+from typing import Any
 
 from msgspec import json
 from msgspec.structs import replace
@@ -28,7 +30,12 @@ ROLLBACK_KINDS = ("late", "compensate")  # the jobs that a rollback waits for
 
 
 def record_of(state: State, job: int) -> Compensation | None:
-    return next((one for one in reversed(state.compensations) if one.job == job), None)
+    """None once the step is undone."""
+    return next((one for one in reversed(state.compensations) if one.job == job and one.outcome != "undone"), None)
+
+
+def change_record(state: State, job: int, **changes: Any) -> None:
+    state.compensations = tuple(replace(one, **changes) if one.job == job else one for one in state.compensations)
 
 
 def add_record(turn: Turn, job: Job) -> None:
@@ -98,8 +105,7 @@ def note_effect(turn: Turn, job: int, values: Values, *, is_certain: bool) -> No
         values = record.values | (
             plain_result(values) if record.is_effect else fitting(turn.graph, record.name, values)
         )
-        noted = replace(record, outcome="done" if is_certain else "unknown", order=_next_order(turn), values=values)
-        state.compensations = tuple(noted if one is record else one for one in state.compensations)
+        change_record(state, job, outcome="done" if is_certain else "unknown", order=_next_order(turn), values=values)
 
 
 def _next_order(turn: Turn) -> int:
@@ -146,6 +152,12 @@ def has_begun(turn: Turn, job: Job) -> bool:
     """Whether a worker holds the job. If none does, none can claim it before this commit."""
     is_claimable = job.due_at is not None and job.number <= turn.before.jobs_queued
     return is_claimable and bool(turn.facts.ask(Begun(turn.state.id, (job.number,))))
+
+
+def is_reached_from_above(turn: Turn) -> bool:
+    """Whether an ancestor's rollback undoes this instance's steps."""
+    lineage = pairwise([*turn.ancestors(), turn.state])
+    return any(above.rollback and above.rollback.reaches(below.link) for above, below in lineage)
 
 
 def unfinished_jobs(state: State, rollback: Rollback) -> list[Job]:

@@ -10,12 +10,12 @@ from stagework.core.actions import route
 from stagework.core.cascade import settle
 from stagework.core.checks import checked_all, require_fit
 from stagework.core.compensations import (
+    change_record,
     forget_ineffective,
     note_effect,
     note_success,
     plain_result,
     record_of,
-    remove_record,
 )
 from stagework.core.defaults import store_defaults
 from stagework.core.error_routes import take_error_route
@@ -23,6 +23,7 @@ from stagework.core.files import receive_files
 from stagework.core.history import Cause
 from stagework.core.ops import apply_given_ops
 from stagework.core.queueing import count_rerun, end_loop, pause
+from stagework.core.rollback import note_undone, undo_again
 from stagework.core.rules import require_rules
 from stagework.core.state import Failure, Job, Values
 from stagework.core.timers import skip_missed
@@ -82,6 +83,7 @@ def conclude(turn: Turn, number: int, name: str, result: Result, held: bool) -> 
     turn.trace = job.trace
     if turn.state.compensations and (result.may_have_worked or result.kind == "lost"):
         note_effect(turn, number, result.values, is_certain=False)
+        change_record(turn.state, number, may_run_on=True)
     if job.kind == "late":
         _end_late(turn, job, result)
     elif (undo := turn.state.undo) and job.number > undo.jobs_queued and record_of(turn.state, number):
@@ -98,11 +100,13 @@ def conclude(turn: Turn, number: int, name: str, result: Result, held: bool) -> 
 def _discard(turn: Turn, number: int, name: str, result: Result, *, is_certain: bool = False) -> None:
     """Keep in the history a result that came too late. It is certain if it is committed, `transact` writes and all."""
     event = turn.open_event(Cause.DISCARD, name)
-    if result.error and result.error.type != "CancelledError":  # which is how we told it to stop
+    was_stopped = result.error and result.error.type == "CancelledError"  # which is how we told it to
+    if not was_stopped:
         event.error = result.error
     event.input = plain_result(result.values) or None
-    if result.kind == "done" or result.may_have_worked:
+    if result.kind == "done" or result.may_have_worked or was_stopped:
         note_effect(turn, number, result.values, is_certain=is_certain)
+        undo_again(turn, number, result.values)
     record = record_of(turn.state, number)
     is_kept = record and record.outcome != "pending"
     event.set_note((reasons.RESULT_KEPT if is_kept else reasons.RESULT_LATE).reason())
@@ -182,7 +186,7 @@ def _succeed(turn: Turn, job: Job, result: Result) -> None:
         _settle_effect(turn, job, "done", result.values)
     elif job.kind == "compensate":
         event.input = plain_result(result.values) or None
-        remove_record(state, job.undoes)
+        note_undone(turn, job.undoes)
     elif result.values:
         write_changes(turn, result.values, job.place)
     if job.kind == "stage":

@@ -3,6 +3,8 @@
 The instance that rolls back directs it all, and its cascade does nothing else meanwhile. It first stops whatever could
 still take effect, and waits for the steps that are running. Then each step is undone by a job of the instance that it
 belongs to. A step's record goes in the commit of that job's result, which is what makes it happen once.
+
+A step is undone a second time only if it took effect a second time: an attempt that was given up finished after all.
 """
 
 from functools import partial
@@ -11,11 +13,22 @@ from heapq import nlargest
 from msgspec.structs import replace
 
 from stagework.core.aborting import abort_for_parent
-from stagework.core.compensations import ROLLBACK_KINDS, record_of, unfinished_jobs, withdraw
+from stagework.core.compensations import (
+    ROLLBACK_KINDS,
+    change_record,
+    has_begun,
+    is_reached_from_above,
+    note_effect,
+    plain_result,
+    record_of,
+    remove_record,
+    unfinished_jobs,
+    withdraw,
+)
 from stagework.core.facts import Need, Question
 from stagework.core.history import Cause
 from stagework.core.queueing import queue
-from stagework.core.state import Rollback, State
+from stagework.core.state import Rollback, State, Values
 from stagework.core.turn import Turn
 from stagework.core.visits import begin_work
 from stagework.definition.graph import compensation_place
@@ -65,7 +78,12 @@ def _plan(turn: Turn, rollback: Rollback) -> tuple[tuple[str, int], ...]:
     if busy := [(one.id, _WAIT) for one in (state, *descendants) if _is_busy(one, state)]:
         return tuple(busy[:PLANNED])
     steps = [(step.order, state.id, step.job) for step in state.compensations if rollback.includes(step)]
-    steps += [(step.order, one.id, step.job) for one in descendants for step in one.compensations]
+    steps += [
+        (step.order, one.id, step.job)
+        for one in descendants
+        for step in one.compensations
+        if _EVERYTHING.includes(step)
+    ]
     return tuple((id, job) for _, id, job in nlargest(PLANNED, steps))
 
 
@@ -104,3 +122,25 @@ def _undo_step(job: int, turn: Turn) -> None:
     assert record
     queue(turn, "compensate", record.name, compensation_place(record.place), undoes=job)
     turn.state.undo = None
+
+
+def note_undone(turn: Turn, job: int) -> None:
+    """A step's compensation has succeeded."""
+    record = record_of(turn.state, job)
+    if not (record and record.may_run_on):
+        return remove_record(turn.state, job)
+    change_record(turn.state, job, outcome="undone", late=None)
+    return None if record.late is None else undo_again(turn, job, record.late)
+
+
+def undo_again(turn: Turn, job: int, result: Values) -> None:
+    """An attempt that was given up has finished. An undo that began before this may have missed what it did."""
+    state = turn.state
+    if any(one.job == job and one.outcome == "undone" for one in state.compensations):
+        change_record(state, job, outcome="unknown")
+        note_effect(turn, job, result, is_certain=False)
+        record = record_of(state, job)
+        if not ((state.rollback and record and state.rollback.includes(record)) or is_reached_from_above(turn)):
+            _undo_step(job, turn)  # the rollback that it belonged to is over
+    elif any(one.undoes == job and has_begun(turn, one) for one in state.jobs):
+        change_record(state, job, late=plain_result(result))

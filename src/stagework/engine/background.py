@@ -4,9 +4,10 @@ import asyncio
 import inspect
 import os
 import threading
+import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any, Protocol, TypeVar, cast
 
 from stagework.errors import InvalidInput, StageworkError
@@ -14,6 +15,9 @@ from stagework.errors import InvalidInput, StageworkError
 MOST_THREADS = 64
 MOST_HANDLER_THREADS = 1024
 LONGEST_STOP = 5  # seconds for which a thread waits on an event loop that is not running
+
+# What each of our threads calls last. A framework that gives every thread a connection closes it here.
+at_thread_end: list[Callable[[], object]] = []
 
 
 class CannotRun(StageworkError):
@@ -28,14 +32,32 @@ def loop_stopped() -> CannotRun:
     return CannotRun("The event loop for `async def` code is stopped, closed or blocked.", code="loop-stopped")
 
 
+def new_thread(name: str, target: Callable[[], object]) -> threading.Thread:
+    """A daemon, so that code that never returns cannot keep the process alive."""
+
+    def run() -> None:
+        with ExitStack() as stack:
+            for clean_up in at_thread_end:
+                stack.callback(clean_up)
+            target()
+
+    return threading.Thread(target=run, name=name, daemon=True)
+
+
 def start_thread(name: str, target: Callable[[], object]) -> threading.Thread:
-    """Start a daemon, so that code that never returns cannot keep the process alive."""
-    thread = threading.Thread(target=target, name=name, daemon=True)
+    thread = new_thread(name, target)
     try:
         thread.start()
     except RuntimeError as error:
         raise no_thread() from error
     return thread
+
+
+def join_threads(threads: list[threading.Thread], *, may_be_stuck: bool) -> None:
+    """Wait for threads that have been told to end, but only briefly if the application's code may be holding some."""
+    until = time.monotonic() + (0.25 if may_be_stuck else LONGEST_STOP)
+    for thread in threads:
+        thread.join(max(until - time.monotonic(), 0))
 
 
 class Closeable(Protocol):

@@ -48,6 +48,7 @@ class Attempt(Struct):
     tracked: bool  # whether changes to the data are the instance's; an effect's input is not
     context: Context
     time_limit: float | None  # in seconds
+    on_late: Callable[[Result], None] | None = None  # is told if the handler finishes after it has been given up
 
     def run(self, wait_for: Waiter) -> Result:
         """Run a blocking handler. `wait_for` gets any awaitable that it returns, as a decorated `async def` does."""
@@ -56,11 +57,13 @@ class Attempt(Struct):
         self._require_few_overruns()
         # A thread cannot be stopped, so one that overruns is told so, and left behind.
         outcomes: SimpleQueue[Result | BaseException] = SimpleQueue()
-        variables = copy_context()
+        variables, overran = copy_context(), threading.Event()
 
         def run_and_report() -> None:
             try:
-                outcomes.put(variables.run(self._run, wait_for))
+                outcomes.put(result := variables.run(self._run, wait_for))
+                if overran.is_set() and self.on_late:
+                    self.on_late(result)
             except BaseException as error:
                 outcomes.put(error)
 
@@ -68,6 +71,7 @@ class Attempt(Struct):
         try:
             outcome = outcomes.get(timeout=min(self.time_limit, threading.TIMEOUT_MAX))
         except Empty:
+            overran.set()
             with _overruns_lock:
                 _overruns[self.handler.id].append(thread)
             return self._overran()

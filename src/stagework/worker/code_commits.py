@@ -16,7 +16,7 @@ from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 from stagework.engine.application.contexts import fresh_context
-from stagework.engine.background import CannotRun, start_thread
+from stagework.engine.background import CannotRun, join_threads, start_thread
 from stagework.engine.commit.routine import commit
 from stagework.engine.runtime import Runtime, complete
 from stagework.worker.capacity import SLICE
@@ -48,7 +48,7 @@ class CodeCommits:
         self._waiting: dict[str, deque[LeasedJob]] = defaultdict(deque)  # by place, in the order of their turns
         self._running: dict[Conclusions, float] = {}  # with when each began
         self._for_threads: SimpleQueue[Conclusions | None] = SimpleQueue()
-        self._threads = 0
+        self._threads: list[threading.Thread] = []
 
     def add(self, leased: LeasedJob) -> None:
         leased.is_committing = True
@@ -102,16 +102,16 @@ class CodeCommits:
 
     def close(self) -> None:
         self.stop()
-        for _ in range(self._threads):
+        for _ in self._threads:
             self._for_threads.put(None)
+        join_threads(self._threads, may_be_stuck=bool(self._running))
 
     def _has_thread(self) -> bool:
         """Whether a thread is free. If need be, and if it can, it starts one."""
-        if len(self._running) == self._threads < self._runtime.database.most_writers:
+        if len(self._running) == len(self._threads) < self._runtime.database.most_writers:
             with suppress(CannotRun):  # the loop soon tries again
-                start_thread("stagework-commits", partial(fresh_context().run, self._serve))
-                self._threads += 1
-        return len(self._running) < self._threads
+                self._threads.append(start_thread("stagework-commits", partial(fresh_context().run, self._serve)))
+        return len(self._running) < len(self._threads)
 
     def _serve(self) -> None:
         """The life of a thread. On SQLite the loop gets a turn after each commit."""
@@ -124,7 +124,7 @@ class CodeCommits:
 
     def _take(self) -> Conclusions | None:
         with self._lock:
-            if len(self._running) >= max(self._threads, 1):
+            if len(self._running) >= max(len(self._threads), 1):
                 return None
             roots = {leased.state.root for work in self._running for leased in work.jobs}
             for place in self._places_with_room():

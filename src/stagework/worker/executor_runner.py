@@ -5,6 +5,8 @@ from concurrent.futures import BrokenExecutor, CancelledError, Executor, ThreadP
 from contextvars import Context, copy_context
 from functools import partial
 
+from msgspec.structs import replace
+
 from stagework.core.outcomes import Result
 from stagework.engine.application.contexts import fresh_context
 from stagework.worker.consumer import Consumer
@@ -28,7 +30,7 @@ class ExecutorRunner:
         if isinstance(self._executor, ThreadPoolExecutor):
             work = partial(_run_in_pool_thread, copy_context(), partial(attempt.run, partial(wait_for, leased)))
         else:
-            work = partial(attempt.run_elsewhere, self._consumer.runtime.telemetry.trace())
+            work = partial(replace(attempt, on_late=None).run_elsewhere, self._consumer.runtime.telemetry.trace())
         try:
             future = self._executor.submit(work)
         except RuntimeError as error:

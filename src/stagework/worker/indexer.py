@@ -6,6 +6,7 @@ from collections import deque
 from dataclasses import replace
 from typing import Any, Self
 
+from stagework.engine.background import new_thread
 from stagework.engine.runtime import Runtime, complete
 from stagework.engine.search.indexing import catch_up
 from stagework.worker.faults import describe, log
@@ -30,7 +31,7 @@ class Indexer:
         self._runtime, self._workflows = replace(runtime, awaits=False), workflows
         self._stopped = threading.Event()
         self._use: deque[tuple[float, float]] = deque()  # moments, each with the CPU time of the other threads by then
-        self._thread = threading.Thread(target=self._run, name="stagework-indexer", daemon=True)
+        self._thread = new_thread("stagework-indexer", self._run)
 
     def __enter__(self) -> Self:
         self._thread.start()

@@ -8,7 +8,7 @@ from dataclasses import replace
 from math import inf
 from typing import Any, Self
 
-from stagework.engine.background import CannotRun, start_thread
+from stagework.engine.background import CannotRun, new_thread, start_thread
 from stagework.engine.runtime import complete
 from stagework.store import queries
 from stagework.worker.consumer import Consumer
@@ -28,7 +28,7 @@ class LeaseRenewer:
         self._period = consumer.lease / 3e6
         self._failing = False
         self._stopped = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="stagework-leases", daemon=True)
+        self._thread = new_thread("stagework-leases", self._run)
 
     def start(self) -> None:
         if self._thread.ident is None:

@@ -17,6 +17,7 @@ from stagework.engine.commit.unit import Unit
 from stagework.engine.file_content import open_for_handler
 from stagework.engine.telemetry import JobSpan
 from stagework.worker.attempt import Attempt
+from stagework.worker.late_results import report_late
 from stagework.worker.permits import Permit
 
 T = TypeVar("T")
@@ -88,6 +89,8 @@ class LeasedJob(Struct, eq=False):
             context.file_opener = partial(open_for_handler, runtime, state, {}, None)
         seconds = None if self._time_limit is None else self._time_limit / 1e6
         self.attempt = Attempt(runtime.catalog.handlers[job.place], form, fields, has_data, context, seconds)
+        if state.compensations and record_of(state, job.number):
+            self.attempt.on_late = partial(report_late, runtime, state, job)
         self._span = runtime.telemetry.job_span(self.state, job, unit.now)
 
     def run(self, wait_for: JobWaiter) -> Result:

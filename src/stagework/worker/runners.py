@@ -10,12 +10,14 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor
+from contextlib import suppress
+from functools import partial
 from queue import SimpleQueue
 
 from stagework.core.outcomes import Result
 from stagework.engine.application.contexts import fresh_context
 from stagework.engine.application.handlers import failed
-from stagework.engine.background import CannotRun, start_thread
+from stagework.engine.background import CannotRun, join_threads, start_thread
 from stagework.worker.consumer import Consumer
 from stagework.worker.executor_runner import ExecutorRunner
 from stagework.worker.leased_job import LeasedJob
@@ -34,7 +36,8 @@ class Runners:
         self._waiting: deque[LeasedJob] = deque()
         self._lock = threading.Lock()
         self._busy = 0
-        self._threads = self._idle_threads = 0
+        self._threads: list[threading.Thread] = []
+        self._idle_threads = 0
         self._for_threads: SimpleQueue[LeasedJob | None] = SimpleQueue()
 
     def add(self, jobs: list[LeasedJob]) -> None:
@@ -63,12 +66,16 @@ class Runners:
 
     def close(self) -> None:
         self.take_back()
-        for _ in range(self._threads):
+        for _ in self._threads:
             self._for_threads.put(None)
+        join_threads(self._threads, may_be_stuck=self._busy > 0)
 
     def _end(self, leased: LeasedJob, outcome: Result | CannotRun) -> None:
-        if self._consumer.end(leased, outcome):  # else it has been handed back
+        if self._consumer.end(leased, outcome):
             self._report(leased)
+        elif leased.attempt.on_late and isinstance(outcome, Result):  # it has been handed back
+            with suppress(CannotRun):  # this may be the event loop, which must not wait for a commit
+                start_thread("stagework-late-result", partial(leased.attempt.on_late, outcome))
 
     def _next(self) -> LeasedJob | None:
         """The next job for a slot. If there is none, the slot is freed."""
@@ -96,11 +103,9 @@ class Runners:
                 self._idle_threads -= 1
         if not spare:
             try:
-                start_thread("stagework-handler", self._serve_slots)
+                self._threads.append(start_thread("stagework-handler", self._serve_slots))
             except CannotRun as error:
                 return self._queue_again(leased) if self._threads else self._refuse([leased], error)
-            with self._lock:
-                self._threads += 1
         return self._for_threads.put(leased)
 
     def _queue_again(self, leased: LeasedJob) -> None:

@@ -7,10 +7,12 @@ from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from typing import Any, Self
 
 from stagework.definition import Workflow
 from stagework.engine.application.contexts import as_worker, fresh_context
+from stagework.engine.background import new_thread
 from stagework.engine.base import BaseEngine
 from stagework.engine.calls.arguments import duration
 from stagework.engine.runtime import complete
@@ -118,9 +120,7 @@ class Worker:
         complete(scheduler.survey(self._runtime, self._workflows))  # and new schedules count from before it
         self._reserve()
         self._failure: BaseException | None = None
-        self._thread = threading.Thread(
-            target=fresh_context().run, args=[self._work_in_background], name="stagework-worker", daemon=True
-        )
+        self._thread = new_thread("stagework-worker", partial(fresh_context().run, self._work_in_background))
         self._thread.start()
         return self
 

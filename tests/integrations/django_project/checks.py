@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 from django.contrib.auth.models import Group, User
 from django.db import connection, transaction
+from django.db.backends.signals import connection_created
 from django.test import TestCase, TransactionTestCase
 from shop.flows import engine, pay, place_order, sales
 from shop.models import Order
@@ -87,14 +88,26 @@ class WithCommits(TransactionTestCase):
                 time.sleep(0.01)
             assert [task.id for task in own.inbox(users.actor(boss))] == [id]
 
+    def test_a_stopped_worker_has_closed_the_connections_of_its_threads(self):
+        opened = []
+
+        def note(connection, **_):
+            opened.append(connection)  # which also keeps the garbage collector from closing it
+
+        connection.ensure_connection()
+        connection_created.connect(note)
+        with Worker(engine):
+            id, until = pay(place_order()).id, time.monotonic() + 30
+            while engine.get(id).status == "running" and time.monotonic() < until:
+                time.sleep(0.01)
+        assert opened and [one.connection for one in opened] == [None] * len(opened)
+
     def test_a_worker_outlives_its_connections(self):
         def end_other_sessions():
             if connection.vendor == "postgresql":
                 others = "pg_stat_activity where datname = current_database() and pid <> pg_backend_pid()"
                 connection.cursor().execute(f"select pg_terminate_backend(pid) from {others}")
 
-        # The worker may connect again before it stops, and Django could then not drop the test database.
-        self.addCleanup(end_other_sessions)
         with Worker(engine, concurrency=1):
             for _ in range(2):
                 id, until = pay(place_order()).id, time.monotonic() + 30

@@ -15,6 +15,7 @@ from django.http import HttpRequest
 from django.utils.module_loading import import_string
 
 from stagework.core.actor import Actor
+from stagework.engine.background import at_thread_end
 from stagework.engine.location import Host
 from stagework.errors import InvalidInput
 from stagework.integrations.django import drivers, records
@@ -22,6 +23,7 @@ from stagework.integrations.django.users import DjangoUsers
 from stagework.store import TIMEOUT
 
 checks.register(drivers.check_driver)  # here, so that a project without the app is told too
+at_thread_end.append(connections.close_all)  # Django leaves those of an ended thread to the garbage collector
 
 
 class DjangoDatabase(Host):
