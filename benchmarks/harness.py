@@ -3,8 +3,8 @@
 import argparse
 import json
 import multiprocessing
-import os
 import random
+import secrets
 import sqlite3
 import statistics
 import time
@@ -48,7 +48,7 @@ def connect(db):
 @contextmanager
 def scratch(db):
     """A new, empty database beside `db`, removed afterwards."""
-    name = f"bench_{os.getpid()}"
+    name = f"bench_{secrets.token_hex(4)}"
     if is_pg(db):
         with connect(db) as admin:
             admin.execute(f"create database {name}")

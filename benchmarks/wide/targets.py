@@ -15,8 +15,10 @@ import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks.harness import FINE, now, scratch, wait_until
+from benchmarks.entrants.stagework import WORKFLOWS as EMPTY_WORKFLOWS
+from benchmarks.harness import FINE, STATE, names, now, scratch, wait_until
 from benchmarks.wide import calls
+from benchmarks.wide.replay import steps_of_sql_alone
 from benchmarks.wide.tables import show
 from benchmarks.wide.throughput import LINES, ROW, done, steps, worker
 from benchmarks.wide.workflows import WORKFLOWS, plain_awaiting, review, routed
@@ -43,6 +45,13 @@ def floor(db, engine, url):
     yield "Empty steps, % of the floor", 100 * empty / bare
     yield "Typed data, a route and a timeout on each stage, steps/s", typed
     yield "Typed data, a route and a timeout on each stage, % of the floor", 100 * typed / bare
+
+
+def own_sql(db, engine, url):
+    bare = entrant("floor", db, "--n", "20000")
+    empty = steps_of_sql_alone(db, EMPTY_WORKFLOWS[0], [STATE] * 20_000, names("p", 20_000))
+    yield "Empty steps, their SQL alone, % of the floor", 100 * empty / bare
+    yield "Typed steps, their SQL alone, % of the floor", 100 * steps_of_sql_alone(db, routed, [ROW] * 15_000) / bare
 
 
 def lines(db, engine, url):
@@ -124,7 +133,7 @@ def handlers(db, engine, url):
     yield "1,000 async handlers that wait 50 ms, % of the ideal rate", 100 * rate / (1000 / 0.05)
 
 
-CASES = {case.__name__: case for case in (floor, lines, quiet, fires, handlers)}
+CASES = {case.__name__: case for case in (floor, own_sql, lines, quiet, fires, handlers)}
 
 
 def main():
