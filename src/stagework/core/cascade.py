@@ -20,7 +20,7 @@ from stagework.core.rules import require_rules, require_rules_after_command
 from stagework.core.tasks.coverage import require_somebody
 from stagework.core.tasks.handover import escalate, release_lapsed
 from stagework.core.tasks.permissions import has_roles, missing_record
-from stagework.core.tasks.votes import reached_quorum, withdraw_unfounded_votes
+from stagework.core.tasks.votes import recount_votes
 from stagework.core.timers import next_change, next_escalation, next_expiry, note_fired, queue_if_due, require_usable
 from stagework.core.turn import Turn, failure_of
 from stagework.core.variables import choose, holds
@@ -41,10 +41,7 @@ def play(command: Callable[[Turn], object] | None, turn: Turn) -> Turn:
     """Run a command and settle; without one, only let time pass. A refusal raises, and the turn is then worthless."""
     if command:
         command(turn)
-        if turn.program.has_files:
-            require_held(turn)
-        if turn.graph.stages[turn.state.stage].rules:
-            require_rules_after_command(turn)
+        check_command(turn)
     turn.is_automatic = True
     if command or turn.state.incident or (turn.state.jobs and is_unsettled(turn)):
         settle(turn)
@@ -56,6 +53,14 @@ def play(command: Callable[[Turn], object] | None, turn: Turn) -> Turn:
         turn.now = turn.until
     _close(turn)
     return turn
+
+
+def check_command(turn: Turn) -> None:
+    """The last things that can refuse a command."""
+    if turn.program.has_files:
+        require_held(turn)
+    if turn.graph.stages[turn.state.stage].rules:
+        require_rules_after_command(turn)
 
 
 def settle(turn: Turn) -> None:
@@ -116,7 +121,7 @@ def _hop(turn: Turn) -> bool:
                     return False
     if _concerns_people(turn):
         release_lapsed(turn)
-        if withdraw_unfounded_votes(turn) and (roster := reached_quorum(turn)):
+        if roster := recount_votes(turn):
             perform_on_votes(turn, roster)
             return True
     if turn.family.unmatched and newly_matched(turn):  # a trigger has set the value
@@ -274,6 +279,7 @@ def _close(turn: Turn) -> None:
         if stage.clocked:
             wakes.append(_guarded(turn, next_change))
     if running and stage.kind == "manual" and not (state.incident or turn.paused or state.rollback):
+        turn.rosters = {}  # nothing that they read changes from here on
         _guarded(turn, require_somebody)
     if state.incident and state.incident.code in PASSING:
         wakes.append(turn.now + RECHECK)
@@ -286,7 +292,7 @@ def _close(turn: Turn) -> None:
         resolved = [_guarded(turn, activate_guard, guard) or former.get(guard.name) for guard in stage.guards]
         state.visit.guards = tuple(filter(None, resolved))
     if state.lookups or state.visit.guards or turn.graph.references or stage.kind == "manual":
-        state.lookups = lookups(turn)
+        state.lookups, turn.rosters = lookups(turn), None
     if turn.events and (turn.graph.tracks_decisions or state.decisions or (state.link and state.link.reports)):
         store_decisions(turn)
     if state.compensations:

@@ -106,13 +106,18 @@ class StoredEvent(Struct, omit_defaults=True, gc=False):
         inner = {f"{work}.{name}": new for work, values in self.activity_fields.items() for name, new in values.items()}
         return {**dict.fromkeys(self.removed), **self.fields, **self.stage_fields, **inner}
 
+    def changes_fields(self) -> bool:
+        return bool(self.fields or self.removed or self.stage_fields or any(self.activity_fields.values()))
+
     def revises(self) -> bool:
         """Whether a decision made before this event is stale after it."""
-        return bool(self.to_stage or self.status or self.changes())
+        return bool(self.to_stage or self.status or self.changes_fields())
 
 
 def fold_fields(state: State, event: StoredEvent) -> None:
     """Apply an event to the workflow's own fields."""
+    if not (event.fields or event.removed or event.hints):
+        return
     replaced = {*event.removed, *event.fields}
     state.fields = {name: value for name, value in state.fields.items() if name not in event.removed} | event.fields
     state.hints = {name: hints for name, hints in state.hints.items() if name not in replaced} | event.hints
@@ -126,13 +131,14 @@ def fold(state: State, event: StoredEvent) -> None:
     if event.revises():
         state.revision = event.seq
     fold_fields(state, event)
-    state.visit.fields = state.visit.fields | event.stage_fields
-    activities = dict(state.visit.activities)
-    for name, values in event.activity_fields.items():
-        activities[name] = replace(activities[name], fields=activities[name].fields | values)
-    for name, status in event.statuses.items():
-        activities[name] = replace(activities[name], status=status)
-    state.visit.activities = activities
+    if event.stage_fields:
+        state.visit.fields = state.visit.fields | event.stage_fields
+    if event.activity_fields or event.statuses:
+        state.visit.activities = activities = dict(state.visit.activities)
+        for name, values in event.activity_fields.items():
+            activities[name] = replace(activities[name], fields=activities[name].fields | values)
+        for name, status in event.statuses.items():
+            activities[name] = replace(activities[name], status=status)
     if event.visit != state.visit.number:
         state.visit = Visit(event.visit, event.at)
     if event.arrival:

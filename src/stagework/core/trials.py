@@ -1,18 +1,20 @@
 """Trying actions without performing them. `explain` takes the same step as `fire`, on a copy.
 
-The inbox needs to know only whether an action would be refused. It makes `fire`'s checks, and takes the rest of the
-step only for an action that something in the rest could refuse.
+The inbox needs to know only whether an action would be refused. It makes `fire`'s checks, and goes on with the
+step only as far as something could still refuse the action.
 """
 
 from functools import partial
 from typing import NamedTuple
 
 from stagework.core import commands
+from stagework.core.actions import act
 from stagework.core.actor import Actor
+from stagework.core.cascade import check_command
 from stagework.core.people.decisions import open_votes
 from stagework.core.people.directory import represented_by
 from stagework.core.step import ChildRefused, Stepper, Steps
-from stagework.core.tasks.inboxes import audience, inboxes, open_tasks
+from stagework.core.tasks.inboxes import audience, inboxes, open_tasks, user_inbox
 from stagework.core.tasks.permissions import listed_actions, require_allowed
 from stagework.core.turn import Turn
 from stagework.core.visits import can_fail_to_enter
@@ -47,43 +49,52 @@ def try_undo(stepper: Stepper, id: str, actor: Actor | None) -> Steps[str | None
 def tasks_for(stepper: Stepper, id: str, actor: Actor) -> Steps[dict[str | None, list[str]]]:
     """The instance's tasks that are in this actor's inbox, each with the actions that they can perform."""
     tasks: dict[str | None, list[str]] = {}
-    for action, needs_trial in (yield from stepper.consider(stepper.family[id], partial(_candidates, actor), actor)):
-        if not (needs_trial and (yield from _try_action(stepper, id, action, actor)).refusal):
+    for action, needs_step in (yield from stepper.consider(stepper.family[id], _candidates, actor)):
+        if not (needs_step and (yield from _try_action(stepper, id, action, actor)).refusal):
             tasks.setdefault(action.activity, []).append(action.name)
     return tasks
 
 
-def _candidates(actor: Actor, turn: Turn) -> list[tuple[ActionNode, bool]]:
-    """The actions that may be in this actor's inbox, each with whether it takes a trial to be sure."""
-    turn.rosters = {}
+def _candidates(turn: Turn) -> list[tuple[ActionNode, bool]]:
+    """The actions that may be in the actor's inbox, each with whether it takes the whole step to be sure."""
+    turn.rosters, found = {}, []
     try:
-        return [
-            (action, _needs_trial(turn, action))
-            for action in _addressed_to(actor, turn)
-            if action.place or _is_allowed(turn, action)  # before a `run`, `fire` stores defaults that the checks read
-        ]
+        for action in _addressed(turn):
+            # Before a `run`, `fire` stores defaults that the checks read. And a fault in the cascade is an incident,
+            # and no refusal, but for a child that cannot be started.
+            if action.place or (turn.graph.spawns and not action.inputs and _may_start_children(turn, action)):
+                found.append((action, True))
+            elif _passes(turn, action):
+                found.append((action, False))
     finally:
         turn.rosters = None  # they refer back to the turn, and a cycle is freed late
+    return found
 
 
-def _is_allowed(turn: Turn, action: ActionNode) -> bool:
+def _passes(turn: Turn, action: ActionNode) -> bool:
     try:
-        require_allowed(turn, action)
+        (_rehearse if _may_fail_after_checks(turn, action) else require_allowed)(turn, action)
     except StageworkError:
         return False
     return True
 
 
-def _needs_trial(turn: Turn, action: ActionNode) -> bool:
-    """Whether `fire` could refuse an action that passes its checks, for a reason that no input can mend."""
-    if action.place:
-        return True
+def _rehearse(turn: Turn, action: ActionNode) -> None:
+    """Perform an action without the cascade, and take it back."""
+    mark, rosters, turn.rosters = turn.mark(), turn.rosters, None
+    try:
+        act(turn, action, None)
+        check_command(turn)
+    finally:
+        turn.rewind(mark)
+        turn.rosters = rosters
+
+
+def _may_fail_after_checks(turn: Turn, action: ActionNode) -> bool:
+    """Whether an action that is allowed could still be refused, for a reason that no input can mend."""
     if action.inputs:
         return False
-    # A fault in the cascade is an incident, and no refusal. The exception is a child that cannot be started.
-    if turn.graph.spawns and _may_start_children(turn, action):
-        return True
-    if turn.stage.rules or action.effects or any(isinstance(op, Write) for op in action.ops):
+    if turn.stage.rules or action.effects or (action.ops and any(isinstance(op, Write) for op in action.ops)):
         return True
     if not action.routes:
         return False
@@ -99,18 +110,20 @@ def _may_start_children(turn: Turn, action: ActionNode) -> bool:
     return bool(action.spawn or goes_on or has_others or turn.state.messages or turn.state.link or turn.graph.unique)
 
 
-def _addressed_to(actor: Actor, turn: Turn) -> list[ActionNode]:
-    """The actions of the tasks that name this actor, or nobody, and in which they have not voted yet."""
-    own = set(inboxes(actor, represented_by(turn, actor.id)))
-    voted_in = {
-        vote.activity for vote in open_votes(turn) if vote.person == actor.id and vote.action not in turn.graph.actions
-    }
-    return [
-        action
-        for activity, actions in open_tasks(turn).items()
-        if activity not in voted_in and not own.isdisjoint(audience(turn, activity, actions))
-        for action in actions
-    ]
+def _addressed(turn: Turn) -> list[ActionNode]:
+    """The actions of the tasks that name the actor, or nobody, and in which they have not voted yet."""
+    actor = turn.actor
+    assert actor
+    own, found, tasks = set(inboxes(actor, ())), [], open_tasks(turn)
+    for vote in open_votes(turn):
+        if vote.person == actor.id and vote.action not in turn.graph.actions:
+            tasks.pop(vote.activity, None)
+    for activity, actions in tasks.items():
+        shown_in = set(audience(turn, activity, actions))
+        # Those for whom they stand in come last, since that takes a query.
+        if shown_in & own or shown_in.intersection(map(user_inbox, represented_by(turn, actor.id))):
+            found += actions
+    return found
 
 
 def _refusal(steps: Steps[object]) -> Steps[StageworkError | None]:

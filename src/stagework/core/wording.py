@@ -38,15 +38,12 @@ class Private:
     public: Any
 
 
-class _Formatter(Formatter):
-    def format_field(self, value: Any, format_spec: str) -> str:
-        singular, _, plural = format_spec.partition("|")
-        if plural:
-            return f"{value} {singular if value == 1 else plural}"
-        return FORMATS[format_spec](value)
+def _formatted(value: Any, format: str) -> str:
+    singular, _, plural = format.partition("|")
+    return f"{value} {singular if value == 1 else plural}" if plural else FORMATS[format](value)
 
 
-_FORMATTER = _Formatter()
+_FORMATTER = Formatter()
 
 
 class Template:
@@ -58,8 +55,14 @@ class Template:
         self.required = _names("".join(parts[::2]))
 
     def fill(self, params: dict[str, Any]) -> str:
-        kept = [part for part, needed in self._parts if all(params.get(name) is not None for name in needed)]
-        return _FORMATTER.vformat("".join(kept), (), params)
+        text = ""
+        for part, needed in self._parts:
+            if not needed or all(params.get(name) is not None for name in needed):
+                for literal, name, format, conversion in _FORMATTER.parse(part):
+                    text += literal
+                    if name:
+                        text += _formatted(_FORMATTER.convert_field(params[name], conversion), format or "")
+        return text
 
 
 def _names(text: str) -> set[str]:

@@ -17,6 +17,7 @@ from stagework.definition.conditions.decisions import actions_read
 from stagework.definition.graph import ActionNode, FieldNode, Graph
 
 _NO_VALUE: tuple[object, ...] = (None, "", [], {})
+_DECIDING = frozenset({Cause.ACTION, Cause.VOTE})
 
 
 def starter(turn: Turn) -> Values | None:
@@ -33,8 +34,8 @@ def decisions(turn: Turn) -> Decisions:
     known = before.decisions
     if known is None:
         events = turn.facts.ask(History(before.id, before.seq)) if before.seq else ()
-        known = _after(Decisions(), State(), events, turn.graph)
-    return _after(known, before.copy(), turn.events, turn.graph) if turn.events else known
+        known = replayed(Decisions(), State(), events, turn.graph)
+    return replayed(known, before.copy(), turn.events, turn.graph) if turn.events else known
 
 
 def store_decisions(turn: Turn) -> None:
@@ -96,7 +97,19 @@ def made_in_branch(turn: Turn, child: State) -> list[Values]:
 
 def open_votes(turn: Turn) -> list[Decision]:
     """The votes that count towards a quorum now, oldest first."""
-    return [one for one in decisions(turn).made if one.is_open_vote] if turn.graph.tracks_decisions else []
+    if not turn.graph.tracks_decisions:
+        return []
+    if turn.events and not _may_have_votes(turn):
+        return []
+    return [one for one in decisions(turn).made if one.is_open_vote]
+
+
+def _may_have_votes(turn: Turn) -> bool:
+    """Whether any was cast in this visit. That is far quicker to see than which of them still count."""
+    visit, known = turn.state.visit.number, turn.before.decisions
+    if visit == turn.before.visit.number and (known is None or any(one.is_open_vote for one in known.made)):
+        return True
+    return any(event.cause == Cause.VOTE and event.visit == visit for event in turn.events)
 
 
 def closed_by(turn: Turn, node: FieldNode, activity: str | None) -> Decision | None:
@@ -111,29 +124,30 @@ def _name_of(node: FieldNode, activity: str | None) -> str:
     return node.name if node.scope == "workflow" else f"{activity if node.scope == 'activity' else ''}.{node.name}"
 
 
-def _after(known: Decisions, state: State, events: Iterable[StoredEvent], graph: Graph) -> Decisions:
-    """`state` is the instance before the events. They are folded into it."""
+def replayed(known: Decisions, state: State, events: Iterable[StoredEvent], graph: Graph) -> Decisions:
+    """The decisions after some events. `state` is the instance before them, and they are folded into it."""
     for event in events:
-        stage, visit = state.stage, state.visit.number
-        changed = _changed(state, event, graph) if known.made else set()
+        stage, visit, made = state.stage, state.visit.number, known.made
+        changed = _changed(state, event, graph) if made and event.changes_fields() else set()
         fold(state, event)
-        if event.cause == Cause.UNDO and known.before_undoable:
+        if known.before_undoable and event.cause == Cause.UNDO:
             known = known.before_undoable
             continue
-        action = _action_of(event, graph, stage)
-        if action and action.undoable and event.cause == Cause.ACTION:
-            earlier = tuple(one for one in known.made if one.stage != stage)
-            known = replace(known, before_undoable=Decisions(known.path, earlier))
-        made = _without_overturned(known.made, event, stage, changed) if known.made else ()
-        if event.cause in (Cause.ACTION, Cause.VOTE):
+        if made and (changed or event.withdrawn or event.cause == Cause.RESET):
+            made = _without_overturned(made, event, stage, changed)
+        if event.cause in _DECIDING:
+            action = _action_of(event, graph, stage)
+            if action and action.undoable and event.cause == Cause.ACTION:
+                earlier = tuple(one for one in known.made if one.stage != stage)
+                known = replace(known, before_undoable=Decisions(known.path, earlier))
             made = _with_decision(made, event, action, stage, state)
-        elif event.cause == Cause.BRANCH and event.input:  # the branch is to approve copies of these fields
+        elif event.input and event.cause == Cause.BRANCH:  # the branch is to approve copies of these fields
             closing = Decision(event.name, stage, "", fields=tuple(event.input["closes"]), took_effect=True)
             made = (*(one for one in made if one != closing), closing)
-        elif event.cause == Cause.CHILD and event.input:
+        elif event.input and event.cause == Cause.CHILD:
             for reported in event.input.get("decisions", ()):
                 made = _with_reported(made, Decision(**reported))
-        known = replace(known, made=made)
+        known = known if made is known.made else replace(known, made=made)
         if event.cause == Cause.MIGRATE:
             known = _renamed(known, graph, {**(event.input or {}).get("stages", {}), stage: state.stage})
             known = replace(known, made=tuple(_widened(one, event, graph) for one in known.made))
@@ -143,9 +157,7 @@ def _after(known: Decisions, state: State, events: Iterable[StoredEvent], graph:
 
 
 def _action_of(event: StoredEvent, graph: Graph, stage: str) -> ActionNode | None:
-    """None also if the event is from another version, and this one does not have its action."""
-    if event.cause not in (Cause.ACTION, Cause.VOTE):
-        return None
+    """None if the event is from another version, and this one does not have its action."""
     try:
         return graph.action(graph.successor(stage) or stage, event.activity, event.name)
     except KeyError:
@@ -240,11 +252,13 @@ def _after_move(known: Decisions, stage: str) -> Decisions:
     elif stage != path[-1]:
         path = path[: path.index(stage) + 1]
         made = tuple(one for one in made if one.stage in path[:-1])
-    made = tuple(
-        replace(one, is_open_vote=False, input={}, fields=tuple(name for name in one.fields if "." not in name))
-        for one in made
-    )
-    return Decisions(path, made, known.before_undoable)
+    return Decisions(path, tuple(map(_after_its_visit, made)), known.before_undoable)
+
+
+def _after_its_visit(one: Decision) -> Decision:
+    if not (one.is_open_vote or one.input or "." in "".join(one.fields)):
+        return one
+    return replace(one, is_open_vote=False, input={}, fields=tuple(name for name in one.fields if "." not in name))
 
 
 def _renamed(known: Decisions, graph: Graph, stages: Mapping[str, str]) -> Decisions:

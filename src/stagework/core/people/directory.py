@@ -1,6 +1,6 @@
 """What the rules ask about people: whether they exist, their roles, their managers, and for whom they stand in."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from stagework.core import reasons
@@ -69,18 +69,18 @@ def as_person(id: str) -> dict[str, str]:
     return {"kind": "person", "id": id}
 
 
-def members(value: Any) -> Iterator[Any]:
+def members(value: Any) -> list[Any]:
     """The single people in the value of an expression, however its lists are nested. Unset ones are included."""
-    if isinstance(value, list):
-        for member in value:
-            yield from members(member)
-    else:
-        yield value
+    if not isinstance(value, list):
+        return [value]
+    return [one for member in value for one in members(member)] if list in map(type, value) else value
 
 
 def id_of(member: Any) -> str | None:
     """The id in an id, an actor value or an assignee. None if it is unset, or a role."""
     id = member.get("id") if isinstance(member, dict) else member
+    if type(id) is str:
+        return id or None
     if isinstance(id, float) and id.is_integer():  # an id in a `number` field
         id = int(id)
     return None if id is None or id == "" else str(id)

@@ -1,6 +1,8 @@
 """Whom one action names, who of them has voted, and whom it is waiting for."""
 
 from collections.abc import Callable
+from itertools import filterfalse
+from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 from stagework.core.people.decisions import open_votes, with_principals
@@ -12,6 +14,8 @@ from stagework.definition.graph import ActionNode
 
 Evaluate = Callable[[Turn, Condition, str | None, Values | None], Any]
 T = TypeVar("T")
+
+_is_trigger, _needs_votes = attrgetter("when"), attrgetter("quorum")
 
 
 class _Cached(Generic[T]):
@@ -28,12 +32,12 @@ class _Cached(Generic[T]):
 def task_actions(turn: Turn, activity: str | None) -> list[ActionNode]:
     """The actions of a task: those for callers in an activity, or else the stage's own."""
     owner = turn.stage.activities[activity] if activity else turn.stage
-    return [action for action in owner.actions.values() if not action.when]
+    return [*filterfalse(_is_trigger, owner.actions.values())]
 
 
 def main_action(actions: list[ActionNode]) -> ActionNode:
     """The action that a task is there for: the first that needs votes, or else the first."""
-    return next((action for action in actions if action.quorum), actions[0])
+    return next(filter(_needs_votes, actions), actions[0])
 
 
 def assignees(turn: Turn, activity: str | None) -> tuple[list[str], list[str]]:
@@ -42,6 +46,8 @@ def assignees(turn: Turn, activity: str | None) -> tuple[list[str], list[str]]:
     if holder := visit.holders.get(activity or ""):
         return [holder], []
     nodes = stage.activities[activity].fields if activity else stage.fields
+    if not nodes:
+        return [], []
     values = visit.activities[activity].fields if activity else visit.fields
     assigned = [values.get(name) for name, node in nodes.items() if node.shape.rules.assigns]
     if users := ids_in(assigned):
@@ -61,6 +67,8 @@ class Roster:
         task, visit = action.activity or "", turn.state.visit
         self.holder = visit.holders.get(task) if self.has_task else None
         self.handovers = visit.handovers.get(task, ()) if self.has_task else ()
+        self.siblings = task_actions(turn, action.activity) if self.has_task else [action]  # itself among them
+        self._roles: list[str] = []
 
     @staticmethod
     def of(turn: Turn, action: ActionNode, evaluate: Evaluate) -> "Roster":
@@ -76,27 +84,19 @@ class Roster:
         return self._evaluate(self.turn, expression, self.action.activity, extra)
 
     @_Cached
-    def siblings(self) -> list[ActionNode]:
-        """The actions of its task, itself among them."""
-        return task_actions(self.turn, self.action.activity) if self.has_task else [self.action]
-
-    @_Cached
-    def _given(self) -> Any:
-        return self._value(self.action.names) if self.action.names else None
-
-    @_Cached
-    def _given_ids(self) -> list[str]:
-        return ids_in(self._given)
-
-    @_Cached
-    def named_roles(self) -> list[str]:
-        """The roles in an assignee field that `by` reads. They count only while it has no user."""
-        return [] if self._given_ids else fulfilling(self.turn, filter(None, map(role_of, members(self._given))))
-
-    @_Cached
     def named(self) -> list[str] | None:
         """The people whom `by` or the filter names, in order. None if the action does not go by name."""
-        return None if self.action.names is None or self.named_roles else self._given_ids
+        if self.action.names is None:
+            return None
+        if ids := ids_in(given := self._value(self.action.names)):
+            return ids
+        self._roles = fulfilling(self.turn, filter(None, map(role_of, members(given))))
+        return None if self._roles else []
+
+    @property
+    def named_roles(self) -> list[str]:
+        """The roles in an assignee field that `by` reads. They count only while it has no user."""
+        return self._roles if self.named is None else []
 
     @_Cached
     def barred(self) -> set[str] | None:
@@ -104,19 +104,20 @@ class Roster:
         if (exclude := self.action.exclude) is None:
             return set()
         both = with_principals(self.turn, exclude.variables)  # someone in whose name another acted is barred with them
-        ids = [id_of(member) for member in members(self._value(exclude, both)) if role_of(member) is None]
+        ids = [*map(id_of, filterfalse(role_of, members(self._value(exclude, both))))]
         return None if None in ids else set(filter(None, ids))
 
     @_Cached
     def principals(self) -> list[str]:
         """Those who are named and not barred."""
-        return [person for person in self.named or () if person not in (self.barred or ())]
+        return [*filterfalse((self.barred or ()).__contains__, named)] if (named := self.named) else []
 
     @_Cached
     def task_votes(self) -> list[Decision]:
         """The open votes for any action of its task."""
+        if not (any(map(_needs_votes, self.siblings)) and (votes := open_votes(self.turn))):
+            return []
         names = {action.name for action in self.siblings if action.quorum}
-        votes = open_votes(self.turn) if names else ()
         return [vote for vote in votes if vote.activity == self.action.activity and vote.action in names]
 
     @_Cached
@@ -135,9 +136,16 @@ class Roster:
         return int(needed) if is_whole and needed > 0 else None
 
     @_Cached
+    def chain(self) -> ActionNode | None:
+        """The action that asks its people one after another. That goes for all of a task's with the same `by`."""
+        for one in self.siblings:
+            if one.quorum and one.quorum.in_order and self.names_as(one):
+                return one
+        return None
+
+    @property
     def is_in_order(self) -> bool:
-        """Whether its people are asked one after another. That goes for all of a task's actions with the same `by`."""
-        return any(one.quorum and one.quorum.in_order and self.names_as(one) for one in self.siblings)
+        return self.chain is not None
 
     def names_as(self, other: ActionNode) -> bool:
         """Whether another action names its people in the same words."""
@@ -148,16 +156,17 @@ class Roster:
     def outstanding(self) -> list[str]:
         """The principals who have yet to vote or act, in order. In a chain, those whom it bars are passed over."""
         people = self.principals
-        if self.is_in_order and not self.action.quorum:
-            chain = next(one for one in self.siblings if one.quorum and one.quorum.in_order and self.names_as(one))
-            people = Roster.of(self.turn, chain, self._evaluate).principals
+        if self.chain and not self.action.quorum:
+            people = Roster.of(self.turn, self.chain, self._evaluate).principals
+        if not self.task_votes:
+            return people
         voted = {vote.principal for vote in self.task_votes}
         return [person for person in people if person not in voted]
 
     @property
     def asked(self) -> list[str]:
         """The principals whose turn it is."""
-        return self.outstanding[:1] if self.is_in_order else self.outstanding
+        return self.outstanding[:1] if self.chain else self.outstanding
 
     def handover_from(self, principal: str | None) -> Handover | None:
         return next((one for one in self.handovers if one.principal == principal), None)
@@ -187,6 +196,8 @@ class Roster:
             return [self.holder]
         if self.named is None:
             return None
+        if not self.handovers:
+            return self.asked
         people = [principal for principal in self.asked if not self.is_handed_away(principal)]
         people += [one.to for one in self.handovers if one.principal in self.asked or one.principal is None]
         return list(dict.fromkeys(people))

@@ -130,6 +130,8 @@ def _escalate_to(turn: Turn, roster: Roster, name: str, principal: str | None, i
 
 def release_lapsed(turn: Turn) -> None:
     """End the holds and hand-overs whose right has gone, because the task now names or bars other people."""
+    if not (turn.state.visit.holders or turn.state.visit.handovers):
+        return
     for actions in open_tasks(turn).values():
         roster = roster_of(turn, main_action(actions))
         if not (roster.holder or roster.handovers):

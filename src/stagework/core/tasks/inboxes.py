@@ -1,6 +1,6 @@
 """The open tasks, the inboxes in which each shows, and when they are due."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from stagework.core.actor import Actor
 from stagework.core.people.roster import Roster, assignees, task_actions
@@ -14,46 +14,45 @@ from stagework.errors import StageworkError
 # Everyone looks in these two inboxes: one for actions that name nobody, and one for those that must be tried to know.
 ANYONE, SOME = "anyone", "some"
 
+user_inbox, role_inbox = "user:{}".format, "role:{}".format
+
 
 def open_tasks(turn: Turn) -> dict[str | None, list[ActionNode]]:
     """Each task's actions, by activity."""
     if turn.stage.kind != "manual" or turn.state.status != "running" or turn.state.rollback:
         return {}
-    active = turn.state.visit.active_activities()
-    return {name: actions for name in (None, *active) if (actions := task_actions(turn, name))}
+    tasks: dict[str | None, list[ActionNode]] = {}
+    for name in (None, *turn.state.visit.active_activities()) if turn.state.visit.activities else (None,):
+        if actions := task_actions(turn, name):
+            tasks[name] = actions
+    return tasks
 
 
-def audience(turn: Turn, activity: str | None, actions: list[ActionNode]) -> Iterator[str]:
+def audience(turn: Turn, activity: str | None, actions: list[ActionNode]) -> list[str]:
     """The inboxes in which a task may show. One may come more than once."""
     users, roles = assignees(turn, activity)
-    routed = [*_user_inboxes(users), *_role_inboxes(roles)]
+    routed, found = [*map(user_inbox, users), *map(role_inbox, roles)], []
     for action in actions:
         if action.by or (action.naming and (not routed or turn.state.visit.holders)):
-            yield from _named_audience(roster_of(turn, action))
+            found += _named_audience(roster_of(turn, action))
         elif routed:
-            yield from routed
+            found += routed
         elif action.roles:
-            yield from _role_inboxes(action.roles.holders)
+            found += map(role_inbox, action.roles.holders)
         else:
-            yield SOME if picks_people(action) else ANYONE
+            found.append(SOME if picks_people(action) else ANYONE)
     if turn.state.visit.handovers:
         handovers = turn.state.visit.handovers.get(activity or "", ())
-        yield from _user_inboxes(one.to for one in handovers if one.is_shared)
+        found += (user_inbox(one.to) for one in handovers if one.is_shared)
+    return found
 
 
 def _named_audience(roster: Roster) -> list[str]:
     try:
-        return _role_inboxes(roster.named_roles) if roster.waiting_for is None else _user_inboxes(roster.waiting_for)
+        people = roster.waiting_for
+        return [*(map(role_inbox, roster.named_roles) if people is None else map(user_inbox, people))]
     except StageworkError:  # it cannot be told now, and the instance's incident says why
         return []
-
-
-def _user_inboxes(ids: Iterable[str]) -> list[str]:
-    return [f"user:{id}" for id in ids]
-
-
-def _role_inboxes(roles: Iterable[str]) -> list[str]:
-    return [f"role:{role}" for role in roles]
 
 
 def picks_people(action: ActionNode) -> bool:
@@ -68,7 +67,7 @@ def inboxes(actor: Actor, represented: Iterable[str]) -> list[str]:
 
 def own_inboxes(actor: Actor, represented: Iterable[str]) -> list[str]:
     """The inboxes that name this actor, someone for whom they stand in, or one of their roles."""
-    return [*_user_inboxes((actor.id, *represented)), *_role_inboxes(actor.roles)]
+    return [*map(user_inbox, (actor.id, *represented)), *map(role_inbox, actor.roles)]
 
 
 def deadline(turn: Turn) -> int | None:

@@ -1,6 +1,6 @@
 """Counting votes towards a quorum, and keeping them true to the people and the values that they are for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from stagework.core.people.decisions import open_votes
 from stagework.core.people.roster import Roster
@@ -21,18 +21,20 @@ def replaced_votes(roster: Roster, right: Right | None) -> tuple[str, ...]:
     return tuple(vote.key for vote in roster.task_votes if vote.principal == principal)
 
 
-def withdraw_unfounded_votes(turn: Turn) -> bool:
+def recount_votes(turn: Turn) -> Roster | None:
     """Drop the votes that a change to the list of people, to the exclusions or to the workflow has left unfounded.
 
-    Returns whether any votes are left.
+    Returns an action that has its votes without another being cast, as when the last name is taken off a chain.
     """
     if not (votes := open_votes(turn)):
-        return False
-    founded = {vote.key for roster in _rosters(turn) for vote in roster.votes if _is_founded(roster, vote)}
+        return None
+    rosters = list(_rosters(turn))
+    founded = {vote.key for roster in rosters for vote in roster.votes if _is_founded(roster, vote)}
     unfounded = [vote.key for vote in votes if vote.key not in founded]
     if unfounded and turn.events:
         turn.events[-1].withdrawn += tuple(unfounded)
-    return bool(founded)
+        rosters = list(_rosters(turn))
+    return _reached_quorum(rosters) if founded else None
 
 
 def _is_founded(roster: Roster, vote: Decision) -> bool:
@@ -40,9 +42,8 @@ def _is_founded(roster: Roster, vote: Decision) -> bool:
     return roster.accepts(vote.principal) and not counts_twice and not (roster.barred or set()) & set(vote.people)
 
 
-def reached_quorum(turn: Turn) -> Roster | None:
-    """An action that has its votes without another being cast, as when the last name is taken off a chain."""
-    return next((one for one in _rosters(turn) if one.needed and len(one.votes) >= one.needed), None)
+def _reached_quorum(rosters: Iterable[Roster]) -> Roster | None:
+    return next((one for one in rosters if one.needed and len(one.votes) >= one.needed), None)
 
 
 def _rosters(turn: Turn) -> Iterator[Roster]:
