@@ -3,7 +3,7 @@
 from stagework.core import reasons
 from stagework.core.people import directory
 from stagework.core.people.roster import Roster, main_action
-from stagework.core.tasks.inboxes import open_tasks
+from stagework.core.tasks.inboxes import open_tasks, task_title
 from stagework.core.turn import Turn
 from stagework.core.variables import roster_of
 
@@ -17,7 +17,7 @@ def require_somebody(turn: Turn) -> None:
         bars_starter = action.exclude is not None and "starter" in action.exclude.variables
         is_checked = is_named or bars_starter or action.quorum or (action.roles and turn.facts.people.has_directory)
         if is_checked and (why := _shortfall(turn, roster_of(turn, action), is_named or bars_starter)):
-            title = (turn.stage.activities[activity] if activity else turn.stage).title
+            title = task_title(turn.stage, activity)
             raise reasons.NOBODY_CAN_ACT(task=title, activity=activity, action=action.name, shortfall=why)
 
 

@@ -8,7 +8,7 @@ from stagework.core.tasks.rights import asks_who
 from stagework.core.timers import falls_due, next_deadline
 from stagework.core.turn import Turn
 from stagework.core.variables import roster_of, scoped_fields
-from stagework.definition.graph import ActionNode
+from stagework.definition.graph import ActionNode, StageNode
 from stagework.errors import StageworkError
 
 # Everyone looks in these two inboxes: one for actions that name nobody, and one for those that must be tried to know.
@@ -26,6 +26,10 @@ def open_tasks(turn: Turn) -> dict[str | None, list[ActionNode]]:
         if actions := task_actions(turn, name):
             tasks[name] = actions
     return tasks
+
+
+def task_title(stage: StageNode, activity: str | None) -> str:
+    return (stage.activities[activity] if activity else stage).title
 
 
 def audience(turn: Turn, activity: str | None, actions: list[ActionNode]) -> list[str]:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import AsyncIterator
-from dataclasses import replace
 from typing import Any
 
 from stagework.core import trials
@@ -10,7 +9,7 @@ from stagework.core.actor import Actor
 from stagework.core.facts import Represented
 from stagework.core.lookups import UNDATED, key
 from stagework.core.state import State
-from stagework.core.tasks.inboxes import ANYONE, inboxes
+from stagework.core.tasks.inboxes import ANYONE, inboxes, task_title
 from stagework.core.visibility import could_mean
 from stagework.engine import paging
 from stagework.engine.calls.changing import snapshot
@@ -21,7 +20,7 @@ from stagework.engine.search.criteria import Position, Search
 from stagework.engine.search.filters import Filters
 from stagework.engine.search.finder import MOST_STATES, Finder, Hit
 from stagework.engine.search.pages import UNLIMITED
-from stagework.engine.views import Task
+from stagework.engine.views import Instance, Task
 from stagework.engine.visibility.seeing import seen
 from stagework.engine.visibility.viewer import Viewer
 from stagework.errors import InvalidInput
@@ -99,7 +98,11 @@ async def shown(
             instances = await seen(runtime, viewer, instances, connection, by_default=meant)
         readable = {instance.id: viewer.shown(instance) for instance in instances}
         for cursor, tasks in found:
-            yield cursor, [replace(task, instance=readable[task.id]) for task in tasks if task.id in readable]
+            yield cursor, [_showing(task, readable[task.id]) for task in tasks if task.id in readable]
+
+
+def _showing(task: Task, instance: Instance[Any]) -> Task:
+    return Task(instance, task.activity, task.title, task.actions, task.due_at, task.holder)
 
 
 def _is_meant_for(runtime: Runtime, actor: Actor, task: Task) -> bool:
@@ -124,9 +127,9 @@ async def _tasks(unit: Unit, listed: State, actor: Actor, rank: int) -> list[Tas
     own = await unit.run(trials.tasks_for(unit.stepper, state.id, actor))
     instance, due_at = snapshot(unit.runtime, state), from_micros(rank) if rank < UNDATED else None
     stage = unit.programs[state.version].graph.stages[state.stage]
-    titles = {name: (stage.activities[name] if name else stage).title for name in own}
+    holders = state.visit.holders
     return [
-        Task(instance, name, titles[name], tuple(actions), due_at, state.visit.holders.get(name or ""))
+        Task(instance, name, task_title(stage, name), tuple(actions), due_at, holders.get(name or ""))
         for name, actions in own.items()
     ]
 
