@@ -13,6 +13,7 @@ from stagework.core.actor import Actor
 from stagework.core.cascade import check_command
 from stagework.core.people.decisions import open_votes
 from stagework.core.people.directory import represented_by
+from stagework.core.state import State
 from stagework.core.step import ChildRefused, Stepper, Steps
 from stagework.core.tasks.inboxes import audience, inboxes, open_tasks, user_inbox
 from stagework.core.tasks.permissions import listed_actions, require_allowed
@@ -34,7 +35,7 @@ def try_actions(stepper: Stepper, id: str, actor: Actor | None) -> Steps[list[Tr
     """A trial of each action that the instance lists. What is overdue must have been done."""
     trials = []
     for action in (yield from stepper.consider(stepper.family[id], listed_actions)):
-        trials.append((yield from _try_action(stepper, id, action, actor)))
+        trials.append((yield from _try_action(stepper, stepper.family[id], action, actor)))
     return trials
 
 
@@ -46,11 +47,11 @@ def try_undo(stepper: Stepper, id: str, actor: Actor | None) -> Steps[str | None
     return undo.stage
 
 
-def tasks_for(stepper: Stepper, id: str, actor: Actor) -> Steps[dict[str | None, list[str]]]:
+def tasks_for(stepper: Stepper, state: State, actor: Actor) -> Steps[dict[str | None, list[str]]]:
     """The instance's tasks that are in this actor's inbox, each with the actions that they can perform."""
     tasks: dict[str | None, list[str]] = {}
-    for action, needs_step in (yield from stepper.consider(stepper.family[id], _candidates, actor)):
-        if not (needs_step and (yield from _try_action(stepper, id, action, actor)).refusal):
+    for action, needs_step in (yield from stepper.consider(state, _candidates, actor)):
+        if not (needs_step and (yield from _try_action(stepper, state, action, actor)).refusal):
             tasks.setdefault(action.activity, []).append(action.name)
     return tasks
 
@@ -136,8 +137,9 @@ def _refusal(steps: Steps[object]) -> Steps[StageworkError | None]:
     return None
 
 
-def _try_action(stepper: Stepper, id: str, action: ActionNode, actor: Actor | None) -> Steps[Trial]:
-    before, trial = stepper.family[id], stepper.fork()
+def _try_action(stepper: Stepper, before: State, action: ActionNode, actor: Actor | None) -> Steps[Trial]:
+    id, trial = before.id, stepper.fork()
+    trial.family.put(before)  # it may be a past state
     fire = commands.Fire(action.name, action.activity, None, instance=id, actor=actor)
     if refusal := (yield from _refusal(trial.apply(fire))):
         if action.inputs:  # then only what no input can mend counts against it

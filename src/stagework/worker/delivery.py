@@ -211,7 +211,9 @@ class Delivery:
                 return _Progress(made, result)
         return _Progress(len(calls))
 
-    def _given(self, entries: list[Entry]) -> FeedEvent | list[FeedEvent]:
+    def _given(self, entries: list[Entry]) -> FeedEvent | list[FeedEvent] | list[Entry]:
+        if self._subscription.takes_entries:
+            return entries
         events = [feed.event_of(entry) for entry in entries]
         if self._hidden:
             events = [event_without(self._hidden[one.workflow], one, self._runtime.catalog.programs) for one in events]

@@ -26,6 +26,7 @@ class Subscription:
     """
 
     sees_hidden_fields = True  # those with `visible=`
+    takes_entries = False  # as the store has them, in place of `FeedEvent`s, which take far longer to build
     period: int | None = None  # if set, it is also called this often with the `Period` since the last such call
 
     def __init__(

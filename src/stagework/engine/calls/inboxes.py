@@ -124,7 +124,7 @@ async def _tasks(unit: Unit, listed: State, actor: Actor, rank: int) -> list[Tas
     state = await unit.present(listed.id)
     if state.visit.number != listed.visit.number:
         return []  # it has expired, though no worker has said so yet
-    own = await unit.run(trials.tasks_for(unit.stepper, state.id, actor))
+    own = await unit.run(trials.tasks_for(unit.stepper, state, actor))
     instance, due_at = snapshot(unit.runtime, state), from_micros(rank) if rank < UNDATED else None
     stage = unit.programs[state.version].graph.stages[state.stage]
     holders = state.visit.holders

@@ -1,11 +1,9 @@
 """Wording news as a notice. Values are plain text until `_in_html` escapes them."""
 
-import re
-import unicodedata
 from dataclasses import dataclass, field
 from hashlib import sha256
 from html import escape
-from typing import Any
+from typing import Any, NamedTuple
 
 from stagework.core.actor import Actor
 from stagework.core.history import Cause
@@ -32,12 +30,13 @@ _DIGESTS: dict[Kind, tuple[str, str, str]] = {
     "finished": ("{:,} cases have ended", "See the cases", "/instances"),
     "incident": ("{:,} new incidents", "See the incidents", "/incidents"),
 }
+_CONTROLS, _REORDERING = (*range(0x20), *range(0x7F, 0xA0)), (*range(0x202A, 0x202F), *range(0x2066, 0x206A))
+_UNPRINTABLE = dict.fromkeys(_CONTROLS, " ") | dict.fromkeys(_REORDERING, "")
 _CELL = "padding:8px 0;border-top:1px solid #e2e7ee;vertical-align:top"
 _BUTTON = "display:inline-block;padding:10px 20px;border-radius:6px;background:#1d4ed8;color:#ffffff;font-weight:600"
 
 
-@dataclass(frozen=True, slots=True)
-class _Row:
+class _Row(NamedTuple):
     label: str
     value: str
     link: str | None = None
@@ -62,7 +61,8 @@ class Composer:
     def notice(self, reader: Actor, first: list[News], ids: list[str], identity: str, people: list[Actor]) -> Notice:
         """One notice about the instances in `ids`. A digest lists the `first` news. `people` are whom it is for."""
         kind, is_digest = first[0].kind, len(ids) > 1
-        content = self._digest(reader, first, len(ids)) if is_digest else self._content(reader, first[0])
+        instance = self._shown(reader, first[0])
+        content = self._digest(reader, first, len(ids)) if is_digest else self._content(instance, first[0])
         if reader is CHANNEL:
             content.rows.append(_Row("For", clipped(", ".join(one.name or one.id for one in people), 300)))
         name, fill = "digest" if is_digest else kind, self._notify.templates.fill
@@ -70,7 +70,7 @@ class Composer:
         return Notice(
             kind=kind,
             to=reader,
-            instance=self._shown(reader, first[0]),
+            instance=instance,
             subject=clipped(one_line(fill(name, "subject", plain)), 200),
             text=fill(name, "txt", plain).replace("\n\n\n\n", "\n\n").strip() + "\n",
             link=content.link,
@@ -88,12 +88,11 @@ class Composer:
     def _link(self, path: str) -> str | None:
         return self._notify.link and self._notify.link + path
 
-    def _content(self, reader: Actor, news: News) -> _Content:
-        instance, event = self._shown(reader, news), news.event
-        graph = self._runtime.catalog.programs[instance.version].graph
+    def _content(self, instance: Instance[Any], news: News) -> _Content:
+        event, graph = news.event, self._runtime.catalog.programs[instance.version].graph
         stage, about = graph.stages[instance.stage], heading(graph, instance, self._times, self._names)
         task = (stage.activities[news.activity] if news.activity else stage).title
-        actor = self._names(event.actor.id) if event and event.actor and event.actor.kind != "system" else None
+        actor = self._names(event.actor["id"]) if event and event.actor and event.actor["kind"] != "system" else None
         label, path = "Open the case", f"/instances/{instance.id}"
         if news.kind in ("task", "due"):
             label, path = "Open the task", f"{path}/task"
@@ -126,7 +125,7 @@ class Composer:
 
     def _digest(self, reader: Actor, first: list[News], count: int) -> _Content:
         title, label, path = _DIGESTS[first[0].kind]
-        title, listed = title.format(count), [self._content(reader, news) for news in first[:LISTED]]
+        title, listed = title.format(count), [self._content(self._shown(reader, one), one) for one in first[:LISTED]]
         rows = [_Row(one.workflow, one.headline, one.link) for one in listed]
         message = f"Here are the first {len(rows)} of {count:,}." if count > len(rows) else "Here they are."
         return _Content("Summary", title, title, message, label, self._link(path), rows)
@@ -142,8 +141,7 @@ def _task_message(news: News, task: str, actor: str | None) -> str:
 
 def one_line(text: str) -> str:
     """Text without line breaks and control characters, and without the marks that reorder what follows them."""
-    spaced = "".join(" " if unicodedata.category(character) == "Cc" else character for character in text)
-    return " ".join(re.sub("[\u202a-\u202e\u2066-\u2069]", "", spaced).split())
+    return " ".join((text if text.isprintable() else text.translate(_UNPRINTABLE)).split())
 
 
 def _in_text(content: _Content, reader: Actor, count: int) -> dict[str, str]:

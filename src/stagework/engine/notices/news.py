@@ -6,33 +6,32 @@ inbox's own trial. So nobody hears of a task that has gone, and notices have no 
 
 import logging
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Iterable, Mapping
+from typing import NamedTuple
 
 from msgspec import structs
 
 from stagework.core import trials
 from stagework.core.actor import Actor
-from stagework.core.facts import RecordsUnavailable
-from stagework.core.history import Cause, fold
-from stagework.core.people.decisions import decisions, starter
-from stagework.core.state import State
+from stagework.core.facts import Program, RecordsUnavailable, Represented
+from stagework.core.history import Cause, StoredEvent
+from stagework.core.people.decisions import replayed, starter
+from stagework.core.state import Decisions, State
 from stagework.core.tasks.inboxes import ANYONE, SOME, audience, deadline, open_tasks, picks_people
-from stagework.core.tenants import ALL_TENANTS, label
 from stagework.core.turn import Turn
+from stagework.core.visibility import addresses_plainly
 from stagework.engine.application.subscriptions import Period
 from stagework.engine.calls.changing import snapshot
 from stagework.engine.calls.scanning import PAGE, by_size, read
 from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.notices.notify import Kind
-from stagework.engine.notices.recipients import Recipients
+from stagework.engine.notices.recipients import Recipients, StandIns
 from stagework.engine.runtime import Runtime
-from stagework.engine.views import FeedEvent
 from stagework.engine.visibility.seeing import seen
 from stagework.engine.visibility.viewer import viewer_of
 from stagework.errors import StageworkError, StoreError
 from stagework.store import queries
+from stagework.store.queries.feed import Entry
 
 log = logging.getLogger("stagework")
 
@@ -42,21 +41,19 @@ _HANDING_OVER = (Cause.ASSIGN, Cause.ESCALATE)
 _ABOUT_HOLDERS = (Cause.CLAIM, Cause.RELEASE, *_HANDING_OVER)
 
 
-@dataclass(frozen=True, slots=True)
-class News:
+class News(NamedTuple):
     """One thing for one person to hear."""
 
     kind: Kind
     to: Actor
     state: State
-    event: FeedEvent | None  # that brought it about; None for `due`
+    event: StoredEvent | None  # that brought it about; None for `due`
     activity: str | None = None
     due_at: int | None = None
     reminder_at: int = 0  # of `due`: the instant that has passed
 
 
-@dataclass(frozen=True, slots=True)
-class _Tasks:
+class _Tasks(NamedTuple):
     """An instance's open tasks."""
 
     inboxes: dict[str, None]  # in order
@@ -74,28 +71,49 @@ def _tasks(turn: Turn) -> _Tasks:
     return _Tasks(inboxes, deadline(turn) if tasks else None, votes, go_by_roles)
 
 
+class _Visit(NamedTuple):
+    """What a batch has of an instance's present visit."""
+
+    state: State
+    events: list[StoredEvent]
+    entry: StoredEvent | None  # that began it
+    changes: list[StoredEvent]  # after which others may be able to act, unless they are all part of the entry
+
+    @classmethod
+    def of(cls, state: State, events: list[StoredEvent]) -> "_Visit":
+        events = [event for event in events if event.visit == state.visit.number and event.cause != Cause.COMMENT]
+        entry = next((event for event in events if event.to_stage and event.cause != Cause.MIGRATE), None)
+        changes = [event for event in events if event.cause not in _ABOUT_HOLDERS and event is not entry]
+        is_one_move = entry and all(event.actor == entry.actor for event in changes)
+        return cls(state, events, entry, [] if is_one_move else changes)
+
+
 class NewsFinder:
     """It serves one batch, since it remembers what the directory has said."""
 
     def __init__(self, runtime: Runtime, kinds: frozenset[str], recipients: Recipients) -> None:
         self._runtime, self._kinds, self._people = runtime, kinds, recipients
 
-    async def from_events(self, events: list[FeedEvent]) -> AsyncIterator[list[News]]:
+    async def from_events(self, entries: list[Entry]) -> AsyncIterator[list[News]]:
         """The news of a few instances at a time."""
         by_instance = defaultdict(list)
-        for event in events:
-            by_instance[event.instance].append(event)
-        async for ids in self._pages(list(by_instance)):
+        for entry in entries:
+            by_instance[entry.instance].append(entry.event)
+        programs = self._runtime.catalog.programs
+        async for ids in self._pages([id for id, own in by_instance.items() if _may_be_news(programs, own)]):
             found: list[News] = []
             async with open_unit(self._runtime, None, write=False) as unit:
-                for state in await _present(unit, ids):
+                states = await _present(unit, ids)
+                if "task" in self._kinds:
+                    waiting = [state for state in states if state.lookups]  # any task has its inbox among those
+                    found += await self._new_tasks(unit, [_Visit.of(one, by_instance[one.id]) for one in waiting])
+                for state in states:
                     own = by_instance[state.id]
                     found += await self._incident(state, own) if "incident" in self._kinds else []
-                    with _passing_over(state):
-                        found += await self._new_tasks(unit, state, own) if "task" in self._kinds else []
+                    with _PassingOver(state):
                         found += await self._comments(unit, state, own) if "comment" in self._kinds else []
                         found += await self._end(unit, state, own) if "finished" in self._kinds else []
-            yield await self._visible(found)
+            yield await self._visible(found, unit.now)
 
     async def from_time(self, period: Period, remind: int | None) -> AsyncIterator[list[News]]:
         """The tasks that have fallen due in a period, or have come within `remind` of that."""
@@ -108,49 +126,58 @@ class NewsFinder:
             found: list[News] = []
             async with open_unit(self._runtime, None, write=False) as unit:
                 for state in await _present(unit, ids):
-                    with _passing_over(state):
+                    with _PassingOver(state):
                         found += await self._reminders(unit, state, period, leads)
-            yield await self._visible(found)
+            yield await self._visible(found, unit.now)
 
     async def _pages(self, ids: list[str]) -> AsyncIterator[list[str]]:
         for start in range(0, len(ids), PAGE):
             for page in await by_size(self._runtime, None, ids[start : start + PAGE]):
                 yield page
 
-    async def _visible(self, found: list[News]) -> list[News]:
-        """The news whose readers see its instance."""
+    async def _visible(self, found: list[News], now: int) -> list[News]:
+        """The news whose readers see its instance. That takes no query for its starter, or for most who have a task."""
+        runtime = self._runtime
         instances: dict[Actor, dict[str, State]] = defaultdict(dict)
+        plainly_seen: dict[Actor, set[str]] = defaultdict(set)
         for news in found:
-            instances[news.to][news.state.id] = news.state
-        shown: set[tuple[Actor, str]] = set()
+            state, graph = news.state, runtime.catalog.programs[news.state.version].graph
+            instances[news.to][state.id] = state
+            if news.kind == "finished" or addresses_plainly(graph, state, news.to, now):
+                plainly_seen[news.to].add(state.id)
+        shown: dict[Actor, set[str]] = {}
         for person, states in instances.items():
-            snapshots = [snapshot(self._runtime, state) for state in states.values()]
-            shown.update(
-                (person, one.id) for one in await seen(self._runtime, viewer_of(self._runtime, person), snapshots)
-            )
-        return [news for news in found if (news.to, news.state.id) in shown]
+            snapshots = [snapshot(runtime, state) for state in states.values()]
+            visible = await seen(runtime, viewer_of(runtime, person), snapshots, by_default=plainly_seen[person])
+            shown[person] = {one.id for one in visible}
+        return [news for news in found if news.state.id in shown[news.to]]
 
     # Tasks.
 
-    async def _new_tasks(self, unit: Unit, state: State, events: list[FeedEvent]) -> list[News]:
-        events = [event for event in events if event.visit == state.visit.number and event.cause != Cause.COMMENT]
-        if not events or not (tasks := await unit.consider(state, _tasks)).inboxes:
-            return []
+    async def _new_tasks(self, unit: Unit, visits: list[_Visit]) -> list[News]:
+        visits = [one for one in visits if one.events]
+        changed = [one.state.id for one in visits if one.changes]
+        histories = await queries.events.small_histories(unit.transaction, changed) if changed else {}
+        found = []
+        for visit in visits:
+            with _PassingOver(visit.state):
+                found += await self._tasks_given(unit, visit, histories.get(visit.state.id, []))
+        return found
+
+    async def _tasks_given(self, unit: Unit, visit: _Visit, history: list[StoredEvent]) -> list[News]:
+        state, events, entry, changes = visit
+        tasks = await unit.consider(state, _tasks)
         able = await self._able(unit, state, tasks)
-        causes: dict[Part, FeedEvent] = {}  # the latest event that gave each person their task
-        entry = next((event for event in events if event.to_stage and event.cause != Cause.MIGRATE), None)
-        if entry:
-            causes = dict.fromkeys(able, entry)
-        changes = [event for event in events if event.cause not in _ABOUT_HOLDERS and event is not entry]
-        if able and changes and (not entry or any(event.actor != entry.actor for event in changes)):
-            before = await self._able_before(unit, state, changes[0])
-            causes |= {part: changes[-1] for part in able if before is not None and part not in before}
+        causes = dict.fromkeys(able, entry) if entry else {}  # the latest event that gave each person their task
+        if able and changes and (before := await _state_before(unit, state, changes[0].seq, history)):
+            were_able = await self._able(unit, before, await unit.consider(before, _tasks), among=able.values())
+            causes |= {part: changes[-1] for part in able if part not in were_able}
         for event in events:
-            holder = event.input.get("holder") if event.cause in _HANDING_OVER else None
+            holder = (event.input or {}).get("holder") if event.cause in _HANDING_OVER else None
             if holder or event.cause == Cause.RELEASE:
                 given = [part for part in able if part[1] == event.activity]
                 if holder:
-                    receivers = [holder, *await _stand_ins(unit, state, [holder])]
+                    receivers = (await self._people.stand_ins(unit, state.tenant)).beside([holder])
                     given = [part for part in given if part[0] in receivers]
                 elif len(given) > 1 and event.activity in tasks.votes:
                     continue  # one part was given back, and the event does not say whose
@@ -161,19 +188,29 @@ class NewsFinder:
             if not _is_by(event, able[part])
         ]
 
-    async def _able(self, unit: Unit, state: State, tasks: _Tasks) -> dict[Part, Actor]:
-        """Each task that is in someone's inbox."""
+    async def _able(
+        self, unit: Unit, state: State, tasks: _Tasks, among: Iterable[Actor] | None = None
+    ) -> dict[Part, Actor]:
+        """Each task that is in the inbox of anyone, or of any `among` some people. The state may be a past one."""
+        stand_ins, stepper = await self._people.stand_ins(unit, state.tenant), unit.stepper
+        people = await self._candidates(unit, state, tasks.inboxes, stand_ins)
+        if among is not None:
+            people = {one.id: one for one in among if one.id in people}
         able: dict[Part, Actor] = {}
-        tried: dict[object, list[str | None]] = {}
-        for person in await self._candidates(unit, state, tasks.inboxes):
-            alike = person.roles if tasks.go_by_roles else person.id
+        tried: dict[object, dict[str | None, list[str]]] = {}
+        for id, person in people.items():
+            alike = person.roles if tasks.go_by_roles else id
             if alike not in tried:
-                tried[alike] = list(await unit.run(trials.tasks_for(unit.stepper, state.id, person)))
-            able |= {(person.id, activity): person for activity in tried[alike]}
+                stepper.facts[Represented(id, unit.now, state.tenant)] = stand_ins.represented_by.get(id, [])
+                tried[alike] = await unit.run(trials.tasks_for(stepper, state, person))
+            for activity in tried[alike]:
+                able[id, activity] = person
         return able
 
-    async def _candidates(self, unit: Unit, state: State, inboxes: Iterable[str]) -> list[Actor]:
-        """The people who look in these inboxes."""
+    async def _candidates(
+        self, unit: Unit, state: State, inboxes: Iterable[str], stand_ins: StandIns
+    ) -> dict[str, Actor]:
+        """The people who look in these inboxes, by id."""
         named, people = [], []
         for inbox in inboxes:
             sort, _, name = inbox.partition(":")
@@ -186,30 +223,8 @@ class NewsFinder:
             if inbox in (ANYONE, SOME):  # a task that names nobody is for those who already see its instance
                 people += await self._participants(unit, state)
         if named:
-            people += await self._people.named([*named, *await _stand_ins(unit, state, named)], state.tenant)
-        return list({person.id: person for person in people}.values())
-
-    async def _able_before(self, unit: Unit, state: State, event: FeedEvent) -> dict[Part, Actor] | None:
-        """Who could act just before an event, had the tasks been held as they are now. None if that is not known."""
-        past = State()
-        while past.seq < event.seq - 1:
-            page = await queries.events.bounded_page(
-                unit.transaction, state.id, past.seq, min(PAGE, event.seq - 1 - past.seq)
-            )
-            if not page:  # it has been erased meanwhile
-                return None
-            for earlier in page:
-                fold(past, earlier)
-        if past.version != state.version:  # it was migrated since, so its old values may not fit
-            return None
-        visit = structs.replace(state.visit, fields=past.visit.fields, activities=past.visit.activities)
-        # Without `decisions`, the core works the votes out from the history up to `seq`.
-        before = structs.replace(state, seq=past.seq, fields=past.fields, hints=past.hints, visit=visit, decisions=None)
-        then = Unit(self._runtime, unit.transaction, unit.now)
-        then.assume([before])
-        if self._runtime.catalog.programs[before.version].graph.tracks_decisions:  # once, and not for every check
-            before.decisions = await then.consider(before, decisions)
-        return await self._able(then, before, await then.consider(before, _tasks))
+            people += await self._people.named(stand_ins.beside(named), state.tenant)
+        return {person.id: person for person in people}
 
     # The other kinds.
 
@@ -225,25 +240,26 @@ class NewsFinder:
         ids = (await queries.events.actors(unit.transaction, [state.id])).get(state.id, set())
         return await self._people.named(sorted(ids), state.tenant)
 
-    async def _comments(self, unit: Unit, state: State, events: list[FeedEvent]) -> list[News]:
+    async def _comments(self, unit: Unit, state: State, events: list[StoredEvent]) -> list[News]:
         if not (comments := [event for event in events if event.cause == Cause.COMMENT]):
             return []
         able = await self._able(unit, state, await unit.consider(state, _tasks))
         people = {person.id: person for person in [*await self._participants(unit, state), *able.values()]}
         return [News("comment", to, state, one) for one in comments for to in people.values() if not _is_by(one, to)]
 
-    async def _end(self, unit: Unit, state: State, events: list[FeedEvent]) -> list[News]:
+    async def _end(self, unit: Unit, state: State, events: list[StoredEvent]) -> list[News]:
         """A child has its root's starter, who hears only of the root's end."""
+        if state.status == "running" or state.link:
+            return []
         rolls_back = unit.programs[state.version].graph.stages[state.stage].rollback
         ends = [one for one in events if one.visit == state.visit.number and _may_end(one, state, rolls_back)]
         ends = [one for one in ends if one.cause == Cause.ABORT or state.status == "completed"]
-        if state.status == "running" or state.link or not ends:
+        if not (ends and (started_by := await unit.consider(state, starter))) or started_by["kind"] == "system":
             return []
-        started_by = await unit.consider(state, starter)
-        people = await self._people.named([started_by["id"]] if started_by else [], state.tenant)
+        people = await self._people.named([started_by["id"]], state.tenant)
         return [News("finished", person, state, ends[-1]) for person in people]
 
-    async def _incident(self, state: State, events: list[FeedEvent]) -> list[News]:
+    async def _incident(self, state: State, events: list[StoredEvent]) -> list[News]:
         """An error that is going to be retried is no incident yet."""
         if (incident := state.open_incident()) is None:
             return []
@@ -253,41 +269,67 @@ class NewsFinder:
         return [News("incident", person, state, event) for event in failures[-1:] for person in operators]
 
 
+def _may_be_news(programs: Mapping[str, Program], events: list[StoredEvent]) -> bool:
+    """False spares reading an instance: it has only moved on to a stage that is not for people, and is not its last."""
+    last = events[-1]
+    if not (last.to_stage and (program := programs.get(last.version))):
+        return True
+    is_automatic = program.graph.stages[last.to_stage].kind not in ("manual", "terminal")
+    return not is_automatic or any(event.error or event.status or event.cause == Cause.COMMENT for event in events)
+
+
 async def _present(unit: Unit, ids: list[str]) -> list[State]:
     """The instances that still exist, but for any whose stage has expired though no worker has said so yet."""
     await unit.tell_time()
     stored = [state for state in await unit.read(ids) if state.version in unit.programs]
-    await unit.read([above for state in stored if state.link for above in state.link.ancestors])
-    present = []
-    for state in stored:
-        with _passing_over(state):
+    running = [state for state in stored if state.status == "running"]
+    await unit.read([above for state in running if state.link for above in state.link.ancestors])
+    present = [state for state in stored if state.status != "running"]
+    for state in running:
+        with _PassingOver(state):
             if (now := await unit.present(state.id)).visit.number == state.visit.number:
                 present.append(now)
     return present
 
 
-@contextmanager
-def _passing_over(state: State) -> Iterator[None]:
+async def _state_before(unit: Unit, state: State, seq: int, history: list[StoredEvent]) -> State | None:
+    """An instance just before an event of this visit, had its tasks been held as they are now. None if that is unknown.
+
+    `history` is all its events, or none if those are too large to read at once.
+    """
+    graph, past, known = unit.programs[state.version].graph, State(), Decisions()
+    while (left := seq - 1 - past.seq) > 0:
+        page = history[past.seq : seq - 1]
+        page = page or await queries.events.bounded_page(unit.transaction, state.id, past.seq, min(PAGE, left))
+        if not page:  # it has been erased meanwhile
+            return None
+        known = replayed(known, past, page, graph)
+    if past.version != state.version:  # it was migrated since, so its old values may not fit
+        return None
+    visit = structs.replace(state.visit, fields=past.visit.fields, activities=past.visit.activities)
+    return structs.replace(state, seq=past.seq, fields=past.fields, hints=past.hints, visit=visit, decisions=known)
+
+
+class _PassingOver(NamedTuple):
     """One instance that cannot be evaluated must not keep everyone's notices back. An outage is waited out."""
-    try:
-        yield
-    except (StoreError, RecordsUnavailable):
-        raise
-    except StageworkError as error:
-        log.warning("Nobody is told of instance %s, which failed with %s.", state.id, error.code)
+
+    state: State
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if not isinstance(error, StageworkError) or isinstance(error, StoreError | RecordsUnavailable):
+            return False
+        log.warning("Nobody is told of instance %s, which failed with %s.", self.state.id, error.code)
+        return True
 
 
-async def _stand_ins(unit: Unit, state: State, people: list[str]) -> list[str]:
-    """Whoever may be standing in for these people. The trial of the task decides whether they are."""
-    labels = label(state.tenant), label(ALL_TENANTS)
-    return [row.stand_in for one in labels for row in await queries.stand_ins.read(unit.transaction, one, people)]
+def _is_by(event: StoredEvent, person: Actor) -> bool:
+    return event.actor is not None and event.actor["id"] == person.id
 
 
-def _is_by(event: FeedEvent, person: Actor) -> bool:
-    return event.actor is not None and event.actor.id == person.id
-
-
-def _may_end(event: FeedEvent, state: State, rolls_back: bool) -> bool:
+def _may_end(event: StoredEvent, state: State, rolls_back: bool) -> bool:
     """A last stage that rolls back completes its instance only afterwards, with the last event of the rollback."""
     if event.to_stage:
         return not rolls_back or event.seq == state.revision

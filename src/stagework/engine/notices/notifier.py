@@ -22,8 +22,8 @@ from stagework.engine.notices.news import News, NewsFinder
 from stagework.engine.notices.notify import Kind, Notify
 from stagework.engine.notices.recipients import Recipients
 from stagework.engine.runtime import Runtime, complete
-from stagework.engine.views import FeedEvent
 from stagework.errors import InvalidInput, RetryLater
+from stagework.store.queries.feed import Entry
 
 log = logging.getLogger("stagework")
 
@@ -66,6 +66,8 @@ class _Pace:
 
 
 class Notifier(Subscription):
+    takes_entries = True
+
     def __init__(self, notify: Notify) -> None:
         if not isinstance(notify, Notify):
             to = "your_function" if callable(notify) else "'smtp://mail.example.com'"
@@ -78,10 +80,10 @@ class Notifier(Subscription):
         self._failures: dict[str, tuple[int, int]] = {}  # by reader: tries in a row, and `_delivered` at the first
         self._delivered = 0
 
-    def call(self, runtime: Any, given: list[FeedEvent] | Period) -> None:
+    def call(self, runtime: Any, given: list[Entry] | Period) -> None:
         complete(self._tell(replace(runtime, awaits=False), given))  # it is on a thread, where it may block
 
-    async def _tell(self, runtime: Runtime, given: list[FeedEvent] | Period) -> None:
+    async def _tell(self, runtime: Runtime, given: list[Entry] | Period) -> None:
         recipients = Recipients(runtime)
         finder = NewsFinder(runtime, self._notify.kinds, recipients)
         if isinstance(given, Period):
@@ -175,12 +177,12 @@ class Notifier(Subscription):
             self._told |= {key._replace(person=id): pile.seqs[key][1] for id in pile.entries[key]}
         return None
 
-    def _forget(self, given: list[FeedEvent] | Period) -> None:
+    def _forget(self, given: list[Entry] | Period) -> None:
         """Keep only what was sent of instances that were read ahead of the feed, whose later events would repeat it."""
         if isinstance(given, Period):
             self._told = {key: seq for key, seq in self._told.items() if key.kind != "due"}
             return
         reached: dict[str, float] = defaultdict(int)
-        for event in given:
-            reached[event.instance] = event.seq
+        for entry in given:
+            reached[entry.instance] = entry.event.seq
         self._told = {key: seq for key, seq in self._told.items() if seq > reached[key.instance] or key.kind == "due"}

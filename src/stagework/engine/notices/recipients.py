@@ -1,11 +1,29 @@
-"""The people who can be told, as the directory has them."""
+"""The people who can be told, as the directory has them, and their stand-ins."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from stagework.core.actor import SYSTEM, Actor
 from stagework.core.tenants import reaches
 from stagework.engine.calls import directory
+from stagework.engine.commit.unit import Unit
 from stagework.engine.runtime import Runtime
+from stagework.store import queries
+
+
+class StandIns:
+    """Those in force in one tenant, by id, in both directions."""
+
+    def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
+        self.of: dict[str, list[str]] = defaultdict(list)
+        self.represented_by: dict[str, list[str]] = defaultdict(list)
+        for person, stand_in in pairs:
+            self.of[person].append(stand_in)
+            self.represented_by[stand_in].append(person)
+
+    def beside(self, people: list[str]) -> list[str]:
+        """These people and their stand-ins."""
+        return [*people, *(one for person in people for one in self.of.get(person, ()))]
 
 
 class Recipients:
@@ -15,6 +33,13 @@ class Recipients:
         self._runtime = runtime
         self._by_id: dict[str, Actor | None] = {}
         self._groups: dict[tuple[str | None, str | None], list[Actor]] = {}  # by role and tenant
+        self._stand_ins: dict[str | None, StandIns] = {}
+
+    async def stand_ins(self, unit: Unit, tenant: str | None) -> StandIns:
+        """All of a tenant's are read at once, since there are few, and a query for each task would cost far more."""
+        if tenant not in self._stand_ins:
+            self._stand_ins[tenant] = StandIns(await queries.stand_ins.in_force(unit.transaction, tenant, unit.now))
+        return self._stand_ins[tenant]
 
     async def get(self, id: str) -> Actor | None:
         if id not in self._by_id:

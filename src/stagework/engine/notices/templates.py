@@ -19,7 +19,7 @@ class Templates:
         if directory is not None and not Path(directory).is_dir():
             raise InvalidInput(f"Notify: `templates` takes a directory, and {str(directory)!r} is none.")
         known = [f"{name}.{part}" for name in ("notice", "digest", *kinds) for part in PARTS]
-        self._templates: dict[str, Template] = {}
+        self._templates: dict[str, str] = {}  # as format strings, which are filled far sooner
         for folder in [_OURS] if directory is None else [_OURS, Path(directory)]:
             for file in folder.iterdir():
                 if file.name in known:
@@ -30,10 +30,10 @@ class Templates:
     def fill(self, name: str, part: str, values: Mapping[str, str]) -> str:
         """`name` is a kind, or "digest". The values must already be escaped for the part."""
         template = self._templates.get(f"{name}.{part}") or self._templates[f"notice.{part}"]
-        return template.substitute(values)
+        return template.format_map(values)
 
 
-def _read(file: Path) -> Template:
+def _read(file: Path) -> str:
     try:
         template = Template(file.read_text(encoding="utf-8"))
     except (OSError, UnicodeError) as error:
@@ -43,4 +43,6 @@ def _read(file: Path) -> Template:
     for name in template.get_identifiers():
         if name not in VARIABLES:
             raise InvalidInput(f"Notify: the template {file.name} has no ${name} to use. {suggest(name, VARIABLES)}")
-    return template
+    # Text from UTF-8 has no surrogates, so two of those can stand for the variables' braces while others are doubled.
+    marked = template.substitute({name: f"\ud800{name}\ud801" for name in VARIABLES})
+    return marked.translate({0xD800: "{", 0xD801: "}", ord("{"): "{{", ord("}"): "}}"})

@@ -28,6 +28,10 @@ _REPRESENTED = Query("""
     select label, person from {t}stand_ins
     where stand_in = :stand_in and since <= :now and coalesce(until > :now, true)
     """)
+_IN_FORCE = Query("""
+    select person, stand_in from {t}stand_ins
+    where label {in labels} and since <= :now and coalesce(until > :now, true) order by person
+    """)
 
 
 async def put(transaction: Transaction, row: StoredStandIn) -> None:
@@ -41,6 +45,11 @@ async def remove(transaction: Transaction, label: str, person: str) -> None:
 async def read(transaction: Transaction, label: str, people: list[str]) -> list[StoredStandIn]:
     """The stand-ins of those of these people who have one, whether its period is past, present or to come."""
     return [StoredStandIn(*row) for row in await transaction.query(_READ, label=label, people=people)]
+
+
+async def in_force(transaction: Transaction, tenant: str | None, now: int) -> list[tuple[str, str]]:
+    """Each person who has a stand-in at that time in one tenant's instances, with that stand-in."""
+    return await transaction.query(_IN_FORCE, labels=[label(tenant), EVERY], now=now)
 
 
 async def represented(transaction: Transaction, stand_in: str, now: int, reach: Reach) -> list[str]:
