@@ -32,6 +32,7 @@ from stagework.errors import NoMatchingRoute, Refused, StageworkError
 from stagework.values.durations import SECOND
 
 T = TypeVar("T")
+Upcoming = tuple[tuple[int, TimeoutNode] | None, ...]  # the next expiry and the next escalation, each with its instant
 
 MAX_HOPS = 100
 RECHECK = 30 * SECOND
@@ -47,11 +48,10 @@ def play(command: Callable[[Turn], object] | None, turn: Turn) -> Turn:
         settle(turn)
     state = turn.state
     stage = turn.graph.stages[state.stage]
-    if stage.timers or stage.clocked:
-        _guarded(turn, _catch_up)
+    upcoming = _guarded(turn, _catch_up) if stage.timers or stage.clocked else None
     if turn.now < turn.until:
         turn.now = turn.until
-    _close(turn)
+    _close(turn, upcoming)
     return turn
 
 
@@ -184,9 +184,13 @@ def _require_budget(turn: Turn) -> None:
         )
 
 
-def _catch_up(turn: Turn) -> None:
-    """Make every overdue move at the instant that it was due, so that a late worker changes no outcome."""
+def _catch_up(turn: Turn) -> Upcoming | None:
+    """Make every overdue move at the instant that it was due, so that a late worker changes no outcome.
+
+    Returns the timeouts that it stopped at, if it has looked at both kinds.
+    """
     caller, turn.actor = turn.actor, None
+    upcoming = None
     visits: dict[str, int] = {}
     stalled_in = None  # the visit whose escalation has failed; that must not keep the stage from expiring
     while turn.state.status == "running" and not (turn.paused or turn.state.rollback):
@@ -200,6 +204,7 @@ def _catch_up(turn: Turn) -> None:
             stalled_in = None if _escalate(turn, *escalation) else state.visit.number
             continue
         if due is None or due > max(turn.until, turn.now):
+            upcoming = (expiry, escalation) if stalled_in is None else None
             break
         if visits.setdefault(state.stage, state.visit.number) != state.visit.number:
             # A loop: its missed rounds collapse into one, which still comes before the workflow's own deadline.
@@ -216,6 +221,7 @@ def _catch_up(turn: Turn) -> None:
                 raise
         settle(turn)
     turn.actor = caller
+    return upcoming
 
 
 def _expire(turn: Turn, timer: TimeoutNode) -> None:
@@ -261,7 +267,7 @@ def _guarded(turn: Turn, step: Callable[..., T], *args: object) -> T | None:
         return None
 
 
-def _close(turn: Turn) -> None:
+def _close(turn: Turn, upcoming: Upcoming | None) -> None:
     """Work out what the settled instance holds, where it is listed and when it next needs attention."""
     state = turn.state
     stage = turn.graph.stages[state.stage]
@@ -271,8 +277,12 @@ def _close(turn: Turn) -> None:
     wakes = [drop_undeliverable(turn)] if state.messages else []
     if running and (stage.timers or stage.clocked) and not state.rollback:
         turn.actor = None
-        wakes += [_guarded(turn, queue_if_due, timer, timer.place) for timer in stage.timers if timer.place]
-        wakes += [found[0] for found in (next_expiry(turn), next_escalation(turn)) if found]
+        for timer in stage.timers:
+            if timer.place:
+                wakes.append(_guarded(turn, queue_if_due, timer, timer.place))
+        for found in upcoming or (next_expiry(turn), next_escalation(turn)):
+            if found:
+                wakes.append(found[0])
         for timer in stage.timers if turn.graph.records_deadlines else ():
             if isinstance(timer, TimeoutNode) and timer.count:
                 _guarded(turn, require_usable, timer)
@@ -283,7 +293,10 @@ def _close(turn: Turn) -> None:
         _guarded(turn, require_somebody)
     if state.incident and state.incident.code in PASSING:
         wakes.append(turn.now + RECHECK)
-    state.wake_at = min((at for at in wakes if at is not None and at > turn.now), default=None) if wakes else None
+    state.wake_at = None
+    for at in wakes:
+        if at is not None and at > turn.now and (state.wake_at is None or at < state.wake_at):
+            state.wake_at = at
     if not (running and stage.guards):
         state.visit.guards = ()
     elif turn.events or turn.before.incident:

@@ -57,11 +57,10 @@ class UsedKeys:
         """A call on an instance holds its lock. A start has none, so it inserts its key, for which a rival waits."""
         new = {key.name: command.instance for key, command in reversed(wanted) if isinstance(command, commands.Start)}
         await queries.keys.reserve(unit.transaction, new)
-        stored = await queries.keys.read(unit.transaction, [key.name for key, _ in wanted])
-        if awaited := {name: id for name, id in new.items() if name in stored and stored[name].instance == NOBODY}:
+        expected = {key.name: None for key, _ in wanted} | new
+        stored = await queries.keys.read_unexpected(unit.transaction, expected)
+        if awaited := {name: new[name] for name, key in stored.items() if key.instance == NOBODY and name in new}:
             stored |= await _take_awaited(unit, awaited, wanted)
-        if not new.keys() <= stored.keys():
-            raise reasons.KEY_BEING_ERASED()
         self.found = {name: key for name, key in stored.items() if key.instance != new.get(name)}
 
     def is_repeat(self, unit: Unit, key: Key, command: Command) -> bool:
@@ -111,11 +110,12 @@ class UsedKeys:
 async def _take_awaited(
     unit: Unit, awaited: dict[tuple[str, str], str], wanted: list[tuple[Key, Command]]
 ) -> dict[tuple[str, str], StoredKey]:
-    """Take the keys for which messages wait, and load those messages. Returns who has each key now."""
+    """Take the keys for which messages wait, or whose instance has just been erased. Returns who has each now."""
     await queries.keys.take_free(unit.transaction, {name: StoredKey(id, None) for name, id in awaited.items()})
     stored = await queries.keys.read(unit.transaction, list(awaited))
     for key, start in wanted:
-        if isinstance(start, commands.Start) and key.name in stored and stored[key.name].instance == start.instance:
+        is_ours = key.name in stored and stored[key.name].instance == start.instance
+        if is_ours and isinstance(start, commands.Start) and start.key is not None:
             value = UniqueValue(unit.programs[start.version].graph.name, start.tenant, "", key.text)
             await unit.unique.load_messages(value, start.instance)
     return stored

@@ -59,23 +59,32 @@ class StoredKey(NamedTuple):
 
 _READ = Query(
     sqlite="""
-    select scope, k.key, instance, digest from {each names} as wanted cross join {t}keys as k
-    where scope = wanted.value ->> 0 and k.key = wanted.value ->> 1
+    select wanted.key, coalesce(instance, ''), digest from {each names} as wanted
+    left join {t}keys as k on scope = wanted.value ->> 0 and k.key = wanted.value ->> 1
+    where instance is not wanted.value ->> 2
     """,
     postgresql="""
-    select found.* from jsonb_array_elements(cast(cast(:names as text) as jsonb)) as wanted cross join lateral (
-        select scope, key, instance, digest from {t}keys
-        where scope = wanted.value ->> 0 and key = wanted.value ->> 1 offset 0
-    ) as found
+    select position - 1, coalesce(instance, ''), digest
+    from jsonb_array_elements(cast(cast(:names as text) as jsonb)) with ordinality as wanted (value, position)
+    left join lateral (
+        select instance, digest from {t}keys where scope = wanted.value ->> 0 and key = wanted.value ->> 1 offset 0
+    ) as found on true
+    where instance is distinct from wanted.value ->> 2
     """,
 )
 
 
 async def read(transaction: Transaction, names: list[Name]) -> dict[Name, StoredKey]:
     """Those of the (scope, key) pairs that are taken."""
-    given = {_as_stored(transaction, name): name for name in names}
-    rows = await transaction.query(_READ, names=list(given))
-    return {given[scope, key]: StoredKey(instance, digest) for scope, key, instance, digest in rows}
+    return await read_unexpected(transaction, dict.fromkeys(names))
+
+
+async def read_unexpected(transaction: Transaction, expected: Mapping[Name, str | None]) -> dict[Name, StoredKey]:
+    """The keys that do not have the expected instance. None expects no row, and a missing row is `NOBODY`'s."""
+    names = list(expected)
+    wanted = [(*_as_stored(transaction, name), instance) for name, instance in expected.items()]
+    rows = await transaction.query(_READ, names=wanted)
+    return {names[position]: StoredKey(instance, digest) for position, instance, digest in rows}
 
 
 _OF_ANY_TENANT = Query("""
