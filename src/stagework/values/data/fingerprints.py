@@ -27,7 +27,6 @@ _Contents = tuple[Any, list[Any]]
 _Reader = Callable[[list[Any]], _Contents]
 Fingerprint = list[tuple[_Reader, list[Any], _Contents]]
 
-_EXTRA = "__pydantic_extra__"
 _flattened = chain.from_iterable
 
 
@@ -40,9 +39,9 @@ def fingerprint(value: Any) -> Fingerprint | None:
         for group in groups:  # which grows
             read = _reader(type(group[0]))  # type: ignore[arg-type]
             taken.append((read, group, contents := read(group)))
-            if not IMMUTABLE.issuperset(map(type, parts := contents[1])):
-                kinds = {*map(type, parts)} - IMMUTABLE
-                groups += ([part for part in parts if type(part) is kind] for kind in kinds)
+            kinds = {*map(type, parts := contents[1])}
+            if mutable := kinds - IMMUTABLE:
+                groups += [parts] if len(kinds) == 1 else ([x for x in parts if type(x) is kind] for kind in mutable)
                 if (count := count + len(parts)) > MOST_PARTS:
                     return None
     except Exception:
@@ -66,11 +65,11 @@ def is_unchanged(taken: Fingerprint | None) -> bool:
 
 @lru_cache(maxsize=256)
 def _reader(kind: Any) -> _Reader:
-    if (is_model := hasattr(kind, "__pydantic_root_model__")) or has_fields(kind):
-        names = field_names(kind)
-        if is_model and len(names) > 1:  # its `__getattr__` makes every attribute slow to read
-            return partial(_model_parts, itemgetter(*names))
-        return partial(_attributes, [*map(attrgetter, (*names, _EXTRA) if is_model else names)])
+    if hasattr(kind, "__pydantic_root_model__"):  # a model's `__getattr__` makes every attribute slow to read
+        extra = [attrgetter("__pydantic_extra__")] if kind.model_config.get("extra") == "allow" else []
+        return partial(_attributes, [*map(itemgetter, field_names(kind))], extra)
+    if has_fields(kind):
+        return partial(_attributes, [], [*map(attrgetter, field_names(kind))])
     if issubclass(kind, Enum):
         return _nothing
     if issubclass(kind, Mapping):
@@ -94,16 +93,18 @@ def _entries(mappings: list[Any]) -> _Contents:
     return [*map(len, mappings)], [*_flattened(mappings), *_flattened(map(methodcaller("values"), mappings))]
 
 
-def _attributes(getters: list[Any], objects: list[Any]) -> _Contents:
-    """A misspelt attribute is no field, but it shows in how many an object has."""
-    counts = [*map(len, map(vars, objects))] if hasattr(objects[0], "__dict__") else None
-    return (counts, [*map(type, objects)]), [*_flattened(map(getter, objects) for getter in getters)]
+def _attributes(in_dict: list[Any], others: list[Any], objects: list[Any]) -> _Contents:
+    """The first getters read an object's `__dict__`, and the others the object itself.
 
-
-def _model_parts(fields_of: Callable[[Any], Any], models: list[Any]) -> _Contents:
-    own = [*map(vars, models)]
-    parts = [*_flattened(map(fields_of, own)), *map(attrgetter(_EXTRA), models)]
-    return ([*map(len, own)], [*map(type, models)]), parts
+    A misspelt attribute is no field, but it shows in how many an object has.
+    """
+    own = [*map(vars, objects)] if hasattr(objects[0], "__dict__") else []
+    parts: list[Any] = []
+    for getter in in_dict:
+        parts += map(getter, own)
+    for getter in others:
+        parts += map(getter, objects)
+    return ([*map(len, own)], [*map(type, objects)]), parts
 
 
 def _pickled(others: list[Any]) -> _Contents:
