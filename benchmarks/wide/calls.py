@@ -1,16 +1,13 @@
 """The median time of one call, in milliseconds, through each interface."""
 
 import asyncio
-import http.client
 import json
-import re
 import statistics
 import subprocess
 import sys
-import threading
-from contextlib import ExitStack, contextmanager
 
 from benchmarks.harness import now
+from benchmarks.wide.serving import server
 from benchmarks.wide.throughput import LINES, ROW
 from benchmarks.wide.workflows import WORKFLOWS, alarm, review
 from stagework import Actor, AsyncEngine
@@ -57,43 +54,6 @@ async def awaited(url, *ids):
                 took.append(now() - began)
             medians[name] = 1e3 * statistics.median(took)
         return medians
-
-
-def serve_as_manager():
-    """The body of the server's process."""
-    import uvicorn
-
-    from stagework import Engine
-    from stagework.web import create_app
-
-    app = create_app(Engine(sys.argv[1], WORKFLOWS), lambda request: Actor("mia", ["manager", "operator"]))
-    uvicorn.run(app, port=0, access_log=False)
-
-
-@contextmanager
-def server(url):
-    command = [sys.executable, "-c", f"from {__name__} import serve_as_manager; serve_as_manager()", url]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            port = next(found[1] for line in process.stderr if (found := re.search(r"127.0.0.1:(\d+)", line)))
-            with ExitStack() as opened:
-                connections = {}
-
-                def request(path, body=None):
-                    """Each thread has a connection of its own."""
-                    if not (connection := connections.get(thread := threading.current_thread())):
-                        connection = connections[thread] = http.client.HTTPConnection("127.0.0.1", int(port))
-                        opened.callback(connection.close)
-                    headers = {"Content-Type": "application/json", "Origin": f"http://127.0.0.1:{port}"}
-                    method, content = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
-                    connection.request(method, path, content, headers)
-                    response = connection.getresponse()
-                    text = response.read()
-                    assert response.status < 300, (path, text[:500])
-
-                yield request
-        finally:
-            process.terminate()
 
 
 def over_http(url, id, long, large):

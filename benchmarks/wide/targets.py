@@ -19,8 +19,9 @@ from benchmarks.entrants.stagework import WORKFLOWS as EMPTY_WORKFLOWS
 from benchmarks.harness import FINE, STATE, names, now, scratch, wait_until
 from benchmarks.wide import calls
 from benchmarks.wide.replay import steps_of_sql_alone
+from benchmarks.wide.serving import server
 from benchmarks.wide.tables import show
-from benchmarks.wide.throughput import LINES, ROW, done, steps, worker
+from benchmarks.wide.throughput import LINES, ROW, done, interfaces, steps, worker
 from benchmarks.wide.workflows import WORKFLOWS, plain_awaiting, review, routed
 from stagework import AsyncEngine, Engine
 from tests.support.postgres import Cluster
@@ -115,7 +116,7 @@ async def from_tasks(url, ids):
 
 def fires(db, engine, url):
     ids = [one.id for one in engine.start_many(review, [ROW] * CALLERS)]
-    with calls.server(url) as request:
+    with server(url) as request:
         rates = {
             "threads": lambda ids: from_threads(lambda id: engine.fire(id, "poke", actor=calls.MANAGER), ids),
             "tasks": lambda ids: asyncio.run(from_tasks(url, ids)),
@@ -127,13 +128,18 @@ def fires(db, engine, url):
             yield f"Single fires from {CALLERS} {name}, times one", many / one
 
 
+def bulk(db, engine, url):
+    with worker(engine, url):
+        yield from interfaces(engine, url)
+
+
 def handlers(db, engine, url):
     with worker(engine, url, concurrency=1000):
         rate = steps(engine, plain_awaiting, [ROW] * 20_000)
     yield "1,000 async handlers that wait 50 ms, % of the ideal rate", 100 * rate / (1000 / 0.05)
 
 
-CASES = {case.__name__: case for case in (floor, own_sql, lines, quiet, fires, handlers)}
+CASES = {case.__name__: case for case in (floor, own_sql, lines, quiet, fires, bulk, handlers)}
 
 
 def main():

@@ -1,6 +1,7 @@
 """How much gets done in a second, with the worker in another process."""
 
 import asyncio
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -9,10 +10,22 @@ from datetime import UTC, datetime, timedelta
 import psutil
 
 from benchmarks.harness import chunks, now, processes, wait_until
-from benchmarks.wide.workflows import WORKFLOWS, alarm, awaiting, blocking, effects, plain_awaiting, review, routed
-from stagework import AsyncEngine, Engine, Worker
+from benchmarks.wide.serving import server
+from benchmarks.wide.workflows import (
+    WORKFLOWS,
+    alarm,
+    approval,
+    awaiting,
+    blocking,
+    effects,
+    plain_awaiting,
+    review,
+    routed,
+)
+from stagework import Actor, AsyncEngine, Engine, Worker
 from stagework.worker import collect_less_often
 
+APPROVER = Actor("mia", ["manager"])  # no operator, so over HTTP each instance is first checked to be hers to see
 ROW = {"customer": "Ada Lovelace"}
 LINES = [{"sku": f"sku-{n:06}", "title": "lorem ipsum " * 3, "quantity": n, "price": "19.90"} for n in range(1000)]
 
@@ -65,6 +78,61 @@ async def from_tasks(url, count):
         return count / (now() - began)
 
 
+@contextmanager
+def through_library(engine, result=lambda returned: returned):
+    """An interface: a function that starts so many instances and gives their ids, and one that approves them."""
+    yield (
+        lambda workflow, count: [one.id for one in result(engine.start_many(workflow, [ROW] * count))],
+        lambda ids: result(engine.fire_many(ids, "approve", actor=APPROVER)),
+    )
+
+
+@contextmanager
+def through_async(url):
+    with asyncio.Runner() as runner, through_library(engine := AsyncEngine(url, WORKFLOWS), runner.run) as interface:
+        yield interface
+        runner.run(engine.close())
+
+
+@contextmanager
+def through_http(url, kind):
+    def start(workflow, count):
+        reply = request(f"/api/workflows/{workflow.name}/bulk/start", {"instances": [{"data": ROW}] * count})
+        return [one["id"] for one in json.loads(reply)["items"]]
+
+    with server(url, kind, APPROVER.roles) as request:
+        yield start, lambda ids: request("/api/bulk/fire", {"instances": ids, "action": "approve"})
+
+
+def interfaces(engine, url, calls=12, batch=500):
+    """The pipeline and the approval through each interface, in bulk calls. A worker must be running."""
+    count = calls * batch
+
+    def wait_for(workflow, stage, total):
+        wait_until(lambda: engine.counts(workflow).get(stage, 0) >= total, 0.02)
+
+    for name, interface in {
+        "Engine": through_library(engine),
+        "AsyncEngine": through_async(url),
+        "HTTP": through_http(url, "Engine"),
+        "HTTP on AsyncEngine": through_http(url, "AsyncEngine"),
+    }.items():
+        with interface as (start, approve):
+            start(review, 1)  # which connects
+            total, began = done(engine, routed) + count, now()
+            for _ in range(calls):
+                start(routed, batch)
+            wait_for(routed, "done", total)
+            yield f"Pipeline through {name}, steps/s", 3 * count / (now() - began)
+            total, began = done(engine, approval) + count, now()
+            batches = [start(approval, batch) for _ in range(calls)]
+            wait_for(approval, "open", count)
+            for ids in batches:
+                approve(ids)
+            wait_for(approval, "done", total)
+            yield f"Approvals through {name}, a second", count / (now() - began)
+
+
 def timers(engine, count):
     """Seconds from the deadline until the last has moved."""
     total, due = done(engine, alarm) + count, datetime.now(UTC) + timedelta(seconds=count / 6000)
@@ -88,6 +156,7 @@ def measure(engine, url):
         yield "The same with 100 KB of text", steps(engine, routed, [{**ROW, "note": "lorem ipsum " * 8400}] * 600, 50)
         yield "The same with 100 KB in 1,000 nested models", steps(engine, routed, [{**ROW, "lines": LINES}] * 200, 20)
         yield "Activities with two triggers and an effect, steps/s", steps(engine, effects, [ROW] * 5000)
+        yield from interfaces(engine, url)
         yield "100,000 timers due at once, s until the last", timers(engine, 100_000)
         yield "Single starts from 16 threads, a second", from_threads(engine, 4800)
         yield "Single starts from 16 async tasks, a second", asyncio.run(from_tasks(url, 4800))

@@ -99,4 +99,14 @@ review = Workflow(
         Stage("done"),
     ],
 )
-WORKFLOWS = [routed, awaiting, plain_awaiting, blocking, effects, alarm, review]
+approval = Workflow(
+    "approval",
+    data=Order,
+    stages=[
+        Stage("prepare", run=count, on_success="open"),
+        Stage("open", roles="manager", actions=[Action("approve", to="pay")]),
+        Stage("pay", run=count, on_success="done"),
+        Stage("done"),
+    ],
+)
+WORKFLOWS = [approval, routed, awaiting, plain_awaiting, blocking, effects, alarm, review]
