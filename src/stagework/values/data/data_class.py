@@ -11,7 +11,6 @@ from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from functools import lru_cache
-from itertools import filterfalse
 from operator import attrgetter
 from typing import Any
 
@@ -77,6 +76,9 @@ class DataClass:
         }
         # `x: int | None` has no default for pydantic, but a field that may be null need not be given.
         self._unset = {node["name"]: None for node in self._nodes if node["input"] is True and "required" not in node}
+        # The stored form of a default that never varies is worked out the first time that it is taken.
+        self._constant = frozenset() if self.has_code else forms.root.constants.union(self._unset)
+        self._stored_defaults: dict[str, Any] = {}
         self._forms = field_forms
         self._nested = {name: form for name, form in field_forms.items() if any(one.fields for one in form.walk())}
         self.positions = {name: position for position, name in enumerate(self._shapes)}
@@ -185,7 +187,9 @@ class DataClass:
         emptied = self._settled_lists(given, fields) if self._bare_lists and not doubtful else {}
         for name in emptied:
             del unsettled[name]
-        if unsettled or faults or len(fields) < len(self.names):
+        known = self._stored_defaults
+        defaults = self.names.difference(given, known)
+        if unsettled or faults or defaults:
             try:
                 built = self._validated(fields | emptied if emptied else fields, former)
             except BadValues as error:
@@ -197,11 +201,11 @@ class DataClass:
             if faults:
                 raise BadValues(faults)
             self.require_intact(unsettled, fields, built)
-            defaults = [*filterfalse(given.__contains__, self.positions)]
-            fields |= self._dump(built, [*unsettled, *defaults])
+            fields |= self._dump(built, [*unsettled, *filter(defaults.__contains__, self.positions)])
             if defaults:
-                self.require_intact({name: getattr(built, name) for name in defaults}, fields)
-        fields = {**self.positions, **fields}  # in the class's order
+                self.require_intact({name: getattr(built, name) for name in sorted(defaults)}, known | fields)
+                self._stored_defaults = known | {name: fields[name] for name in defaults & self._constant}
+        fields = {**self.positions, **known, **fields}  # in the class's order
         if self.has_code:
             self._require_settled(fields)
         return fields

@@ -51,6 +51,7 @@ class Form:
     pattern: re.Pattern[str] | None = None  # of its text
     fields: dict[Any, "Form"] | None = None  # of a class by name, or of a tuple of fixed length by position
     defaults: frozenset[str] = frozenset()  # the fields that have one
+    constants: frozenset[str] = frozenset()  # those of them whose default is the same every time
     item: "Form | None" = None  # of any other collection
     is_bare: bool = False  # a scalar that its shape describes in full, and that loading leaves as it is written
     as_written: type | None = None  # of such a scalar or a float: the type of JSON that needs no converting
@@ -230,6 +231,8 @@ class Forms:
                 named = fields if isinstance(fields, dict) else {one["name"]: one for one in fields}
                 form.fields = {name: self.of(one["schema"]) for name, one in named.items()}
                 form.defaults = frozenset(name for name, one in named.items() if one["schema"]["type"] == "default")
+                factories = {name: named[name]["schema"].get("default_factory") for name in form.defaults}
+                form.constants = frozenset(name for name, made in factories.items() if made in (None, list, dict))
             case "nullable":
                 form.choices = [self.of(node["schema"]), Form(NoneType, NoneType, is_bare=True)]
             case "union":
