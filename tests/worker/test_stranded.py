@@ -4,7 +4,6 @@ import asyncio
 import gc
 import sys
 import threading
-from contextlib import suppress
 
 import pytest
 from starlette.testclient import TestClient
@@ -63,16 +62,20 @@ def test_a_handler_that_keeps_ending_the_applications_loop_is_found(sqlite_url):
 
     async def application():
         async with Worker(engine):
-            while not engine.get(instance.id).incident:
-                await asyncio.sleep(0.02)
+            try:
+                await asyncio.sleep(30)
+            finally:  # the loop runs on as it is cleaned up, and the worker must not try the job again there
+                await asyncio.to_thread(eventually, lambda: len(causes(engine, instance)) > deaths)
+                await asyncio.sleep(0.05)
 
     harmful, attempts = one_step(harm, "harmful"), []
     with Engine(sqlite_url, [harmful]) as engine:
         instance = engine.start(harmful)
-        for _ in range(4):
-            with suppress(SystemExit):  # the loop runs on as it is cleaned up, so one run may see two attempts
+        for deaths in range(1, 5):
+            with pytest.raises(SystemExit):
                 asyncio.run(application())
-        assert (engine.get(instance.id).incident.code, len(attempts)) == ("worker-lost", 4)
+            assert len(attempts) == deaths
+        assert engine.get(instance.id).incident.code == "worker-lost"
 
 
 @pytest.mark.parametrize("closed", [False, True])

@@ -40,6 +40,7 @@ class TaskRunner:
         self._tasks: dict[asyncio.Task[None], LeasedJob] = {}
         self._pinged_at: float | None = None  # while the loop has yet to answer
         self._checked_at = 0.0
+        self._dying_until = 0.0  # a loop runs on while it is cleaned up, and a job begun then would count as lost again
 
     def start(self, jobs: list[LeasedJob]) -> None:
         """Give each job a task. It raises `CannotRun`, and starts none, if the loop is not working."""
@@ -79,6 +80,7 @@ class TaskRunner:
         """A handler can end the application's loop, by `sys.exit` in a task. That counts as killing a worker."""
         if leased.began is None or self._runtime.loop is None:
             return loop_stopped()
+        self._dying_until = time.monotonic() + min(self._lease, LONGEST_SILENCE)
         return lost(int(self._lease * 1e6), on_trial=leased.trial == "running")
 
     def _answer_ping(self) -> None:
@@ -104,7 +106,7 @@ class TaskRunner:
     def _working_loop(self) -> asyncio.AbstractEventLoop:
         if (loop := self._runtime.handler_loop()) is not self._loop:
             self._loop, self._pinged_at = loop, None
-        if loop.is_closed() or self._is_stalled():
+        if loop.is_closed() or self._is_stalled() or time.monotonic() < self._dying_until:
             raise loop_stopped()
         return loop
 
@@ -132,7 +134,7 @@ class TaskRunner:
     def _leave_slot(self, leased: LeasedJob, outcome: Result | CannotRun) -> None:
         self._end(leased, outcome)
         if (loop := self._in_slots.pop(leased, None)) and (following := self._next_job()):
-            if following.attempt.handler.is_async:  # the short way, since this is the loop, and it works
+            if following.attempt.handler.is_async and not self._dying_until:  # the short way: this is the loop
                 self._in_slots[following] = loop
                 self._create_tasks([following], loop)
             else:
