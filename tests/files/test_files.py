@@ -1,5 +1,6 @@
 """Files in fields: how they come in, who can read them, and when they go."""
 
+import base64
 import io
 import json
 import multiprocessing
@@ -15,6 +16,7 @@ from stagework import (
     SYSTEM,
     Action,
     Activity,
+    Actor,
     Effect,
     Engine,
     F,
@@ -283,8 +285,24 @@ def test_a_name_is_made_safe():
     assert File("é" * 300 + ".pdf", b"").name == "é" * 125 + ".pdf"
 
 
-def test_export_names_a_file_without_its_content(local):
+@pytest.mark.parametrize("history", [True, False])
+def test_an_export_has_the_content_of_the_files_that_its_reader_sees(make_engine, history):
+    fields = [Field("scan", type=File, editable=True), Field("passport", type=File, visible=["hr"])]
+    flow = Workflow("w", fields=fields, stages=[Stage("a", actions=[Action("end", to="b")]), Stage("b")])
+    engine = make_engine(flow)
+    engine.edit(
+        engine.start(flow, {"scan": File("a", b""), "passport": File("p", b"secret")}), {"scan": File("b", LARGE * 2)}
+    )
+    engine.start(flow)
+    engine.export(out := io.StringIO(), history=history, actor=Actor("ops", ["operator"]))
+    plain, with_files = sorted(map(json.loads, out.getvalue().splitlines()), key=len)
+    contents = {digest: base64.b64decode(text, validate=True) for digest, text in with_files["files"].items()}
+    assert contents.pop(with_files["fields"]["scan"]["sha256"]) == LARGE * 2
+    assert (list(contents.values()), "files" in plain) == ([b""] if history else [], False)
+
+
+def test_an_export_can_leave_the_content_out(local):
     claim = local.start(claims, Claim(File("a", LARGE)))
-    local.export(out := io.StringIO())
+    local.export(out := io.StringIO(), files=False)
     assert json.loads(out.getvalue())["fields"]["invoice"] == claim.fields["invoice"]
     assert len(out.getvalue()) < 2000

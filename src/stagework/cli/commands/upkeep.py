@@ -110,15 +110,15 @@ def export(
         Format | None, Option("--format", help="Default: by the ending of --output, or else jsonl.")
     ] = None,
     history: Annotated[bool, Option(help="Include each instance's events.")] = True,
+    files: Annotated[bool, Option(help="Include the content of each instance's files.")] = True,
 ) -> None:
     """In jsonl each line is one instance. csv and xes are event logs, with a record for each entry into a stage.
 
-    A file is given by its name, size and digest; `download` saves its content.
     For example: stagework export hiring --status completed -o hired.jsonl
     """
     name, terminal = session.named_workflow(workflow), session.terminal
     ending = output.suffix.lower().removeprefix(".") if output else ""
-    how: dict[str, Any] = {"stage": stage, "status": status, "history": history, **vars(selecting)}
+    how: dict[str, Any] = {"stage": stage, "status": status, "history": history, "files": files, **vars(selecting)}
     how["format"] = format or (ending if ending in get_args(Format) else "jsonl")
     if output is None:
         session.engine.export(terminal.data_stream(), name, **how)

@@ -2,7 +2,9 @@
 
 import io
 import os
-from contextlib import AbstractContextManager, nullcontext
+from base64 import b64encode
+from collections.abc import AsyncIterator
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, Literal, TextIO, get_args
 
@@ -10,23 +12,27 @@ from msgspec import json
 
 from stagework.core.actor import Actor
 from stagework.core.hidden_fields import hidden_in_every_instance
-from stagework.core.state import State, Status
+from stagework.core.history import StoredEvent
+from stagework.core.state import State, Status, Values
 from stagework.engine.calls.arguments import WorkflowRef, optional_text
 from stagework.engine.calls.reading import list_instances
 from stagework.engine.calls.reporting.event_logs import write_log
 from stagework.engine.calls.reporting.selection import Selection, histories, select
 from stagework.engine.calls.scanning import Meter, chosen, read
 from stagework.engine.commit.unit import Unit, open_unit
+from stagework.engine.file_content import read_content
 from stagework.engine.hiding import event_without
 from stagework.engine.runtime import Runtime
 from stagework.engine.search.criteria import Where
 from stagework.engine.upkeep_views import Progress
 from stagework.engine.views import Event, Instance
 from stagework.engine.visibility.viewer import Viewer, require_operator
-from stagework.errors import InvalidInput, suggest
+from stagework.errors import InvalidInput, NotFound, suggest
 from stagework.reports.event_logs import CsvLog, XesLog
 from stagework.reports.periods import When
 from stagework.store import queries
+from stagework.values.files import CHUNK
+from stagework.values.nested_files import files_in
 
 Format = Literal["jsonl", "csv", "xes"]
 
@@ -43,6 +49,7 @@ async def export(
     until: When | None = None,
     where: Where | None = None,
     history: bool = True,
+    files: bool = True,
     progress: Progress | None = None,
     actor: Actor | None = None,
     connection: Any = None,
@@ -51,7 +58,7 @@ async def export(
 
     "jsonl" has a line of JSON for each. "csv" and "xes" are event logs, with a record for each entry into a stage.
     `since` and `until` keep the instances that were running at some time in that period.
-    A `File` is written as its name, size and digest, without its content. `open_file` reads that.
+    With `files`, a line ends with the content of each `File` that it names, in base64.
     """
     require_operator(runtime, actor, "export")
     _require_format(format, history)
@@ -71,7 +78,7 @@ async def export(
     with _opened(to) as file:
         log = None if format == "jsonl" else XesLog(file) if format == "xes" else CsvLog(file, _columns(selections))
         for selection in selections:
-            await _export(selection, stage, status, meter, file, log, history)
+            await _export(selection, stage, status, meter, file, log, history, files)
         if log:
             log.close()
     return meter.done
@@ -110,6 +117,7 @@ async def _export(
     file: TextIO,
     log: CsvLog | XesLog | None,
     history: bool,
+    files: bool,
 ) -> None:
     since, until = selection.extent.period
     async for trails in selection.batches():
@@ -121,33 +129,64 @@ async def _export(
                 if log:
                     written = await write_log(selection, unit, log, states)
                 else:
-                    written = await _write_lines(unit, selection.viewer, file, states, history)
+                    written = await _write_lines(unit, selection.viewer, file, states, history, files)
             meter.add(written)
 
 
-async def _write_lines(unit: Unit, viewer: Viewer, file: TextIO, states: list[State], history: bool) -> int:
-    """A history may not fit in memory, so a line is written in pieces, each without its closing bracket."""
-    if not history:
-        file.write("".join(f"{_head(viewer, state)}\n" for state in states))
-        return len(states)
-    written = 0
-    async for state, part in histories(unit, states):
-        if hidden := viewer.hidden(state):
-            await viewer.catalog.load(unit.transaction, {event.version for event in part})
-        shown = (event_without(hidden, Event.of(event), unit.programs) for event in part)
-        events = _text([event.to_dict() for event in shown])[1:-1]
-        if part[0].seq == 1:
-            file.write(("]}\n" if written else "") + f'{_head(viewer, state)[:-1]},"history":[{events}')
-            written += 1
-        else:
-            file.write(f",{events}")
-    file.write("]}\n" if written else "")
+async def _write_lines(
+    unit: Unit, viewer: Viewer, file: TextIO, states: list[State], history: bool, files: bool
+) -> int:
+    """A history may not fit in memory, so a line is written in pieces."""
+    line, written = None, 0
+    async for state, part in histories(unit, states) if history else _without_histories(states):
+        if line is None or line.state is not state:
+            if line:
+                await line.close(unit, files)
+            head = {**viewer.shown(Instance(state, None)).to_dict(), "context": state.context}
+            line, written = _Line(file, state, head), written + 1
+        if part:
+            if hidden := viewer.hidden(state):
+                await viewer.catalog.load(unit.transaction, {event.version for event in part})
+            line.add_events([event_without(hidden, Event.of(event), unit.programs).to_dict() for event in part])
+    if line:
+        await line.close(unit, files)
     return written
 
 
-def _head(viewer: Viewer, state: State) -> str:
-    return _text({**viewer.shown(Instance(state, None)).to_dict(), "context": state.context})
+async def _without_histories(states: list[State]) -> AsyncIterator[tuple[State, list[StoredEvent]]]:
+    for state in states:
+        yield state, []
 
 
-def _text(value: object) -> str:
-    return json.encode(value).decode()
+class _Line:
+    """One instance's line. It has the content of only the files that it names, so a hidden field's stays hidden."""
+
+    def __init__(self, out: TextIO, state: State, head: Values) -> None:
+        self.state, self._out = state, out
+        self._digests: dict[str, None] = {}
+        self._has_events = False
+        out.write(self._text(head)[:-1])
+
+    def add_events(self, events: list[Values]) -> None:
+        self._out.write(("," if self._has_events else ',"history":[') + self._text(events)[1:-1])
+        self._has_events = True
+
+    async def close(self, unit: Unit, with_files: bool) -> None:
+        out, opening = self._out, ',"files":{'
+        out.write("]" if self._has_events else "")
+        for digest in self._digests if with_files else ():
+            if file := await queries.files.held(unit.transaction, self.state.id, digest):
+                # It is not found if the instance has just been erased.
+                with suppress(NotFound), await read_content(unit.transaction, self.state.root, file) as content:
+                    out.write(f'{opening}"{digest}":"')
+                    while chunk := content.read(3 * CHUNK):  # base64 pads any other length
+                        out.write(b64encode(chunk).decode())
+                    out.write('"')
+                    opening = ","
+        out.write("}}\n" if opening == "," else "}\n")
+
+    def _text(self, value: object) -> str:
+        text = json.encode(value).decode()
+        if '"sha256"' in text:
+            self._digests |= dict.fromkeys(file.sha256 for file in files_in(value))
+        return text

@@ -53,6 +53,7 @@ class ExportQuery(SelectionQuery):
     format: Format = "jsonl"
     stage: Name | None = None
     status: Status | None = None
+    files: bool = True
 
 
 class MoveCount(Struct):
