@@ -1,7 +1,10 @@
 """A SQLAlchemy session in the engine's own transaction."""
 
+import asyncio
+
 import pytest
 from sqlalchemy import JSON, create_engine, select
+from sqlalchemy.ext.asyncio import AsyncSession, async_sessionmaker, create_async_engine
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, sessionmaker
 
 from stagework import Action, Engine, Stage, Workflow
@@ -84,12 +87,28 @@ def test_an_action_has_a_session_whichever_connection_it_is_lent(url, sessions):
     assert len(receipts(sessions)) == 3
 
 
-def test_a_session_that_blocks_is_not_given_to_a_coroutine(sqlite_url):
-    async def write(session):
-        pass
+@pytest.mark.parametrize("own_maker", [False, True])
+def test_a_coroutine_is_given_an_async_session(url, sessions, own_maker):
+    maker = async_sessionmaker(create_async_engine("sqlite+aiosqlite://"), autoflush=False) if own_maker else True
 
-    flow = one_step(lambda data, ctx: ctx.transact(write, session=True))
-    with Engine(sqlite_url, [flow]) as engine:
-        case = engine.start(flow)
+    async def write(session):
+        assert (type(session), session.autoflush) == (AsyncSession, not own_maker)
+        async with session.begin_nested():
+            session.add(Receipt(text="first"))
+        session.add(Receipt(text=f"after {await session.scalar(select(Receipt.text))}"))
+        await session.commit()
+
+    async def dawdle(session):
+        await write(session)
+        await asyncio.sleep(0)
+
+    async def pay(data, ctx):
+        ctx.transact(write, session=maker)
+
+    flows = one_step(pay), one_step(lambda data, ctx: ctx.transact(dawdle, session=maker), "dawdle")
+    with Engine(url, flows) as engine:
+        paid, failed = (engine.start(flow) for flow in flows)
         engine.run_due()
-        assert "plain `def`" in engine.history(case)[-1].error.message
+        assert engine.get(paid).stage == "done"
+        assert "may await only its session" in engine.history(failed)[-1].error.message
+    assert [text for text, _ in receipts(sessions)] == ["first", "after first"]

@@ -100,17 +100,15 @@ class Context(Struct, eq=False, dict=True):
         """Call `write(connection)` in the transaction that commits this job's result: exactly once, or not at all.
 
         With `session`, which is True or a `sessionmaker`, `write` is given a SQLAlchemy session on that connection.
+        An `async def` is given an `AsyncSession`, and takes an `async_sessionmaker`.
         """
         if self.connection is not None:
             raise InvalidInput("An action's code is already inside the transaction. Use `ctx.connection`.")
         if session:
-            from stagework.store.callers.lent_session import write_in_session  # SQLAlchemy may not be installed
+            from stagework.store.callers import lent_session  # SQLAlchemy may not be installed
 
-            if is_async(write):
-                raise InvalidInput(
-                    "The session blocks, so give `transact` a plain `def`, in an `async def` handler too."
-                )
-            write = partial(write_in_session, write, session)
+            in_session = lent_session.write_in_async_session if is_async(write) else lent_session.write_in_session
+            write = partial(in_session, write, session)
         self._writes += (write,)
 
 

@@ -3,7 +3,7 @@
 import sqlite3
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
@@ -91,3 +91,24 @@ def write_in_session(write: Callable[[Any], Any], factory: Any, connection: Any)
     """For `ctx.transact(write, session=factory)`."""
     with session_on(connection, Session if factory is True else factory) as session:
         write(session)
+
+
+def write_in_async_session(write: Callable[[Any], Any], factory: Any, connection: Any) -> None:
+    """The same for an `async def`. The connection blocks, so awaiting its session never suspends, and needs no loop.
+
+    On the application's loop, a statement that waits for a lock would hold up the very task that has that lock.
+    """
+    from sqlalchemy.ext.asyncio import AsyncSession, async_scoped_session, async_sessionmaker  # it needs greenlet
+
+    make = factory.session_factory if isinstance(factory, async_scoped_session) else factory
+    if not isinstance(make := async_sessionmaker() if make is True else make, async_sessionmaker):
+        raise InvalidInput(f"Give True or an `async_sessionmaker` for an `async def`, not {type(factory).__name__}.")
+    options = dict(make.kw)
+    blocking = options.pop("sync_session_class", None) or make.class_.sync_session_class
+    if isinstance(blocking, sessionmaker):
+        blocking, options = blocking.class_, blocking.kw | options
+    with session_on(connection, sessionmaker(class_=blocking, **options)) as session:
+        wrapper: AsyncSession = make.class_(sync_session_class=lambda **_: session)
+        with closing(write(wrapper)) as writing, suppress(StopIteration):
+            writing.send(None)
+            raise InvalidInput("A `transact` function may await only its session. Do the rest in the handler.")
