@@ -18,6 +18,7 @@ from stagework import (
     Field,
     Limit,
     Retry,
+    Spawn,
     Stage,
     Timeout,
     Worker,
@@ -116,6 +117,21 @@ def test_each_key_has_the_rate_to_itself_and_keeps_its_order(make_engine, clock,
         *((0, 0), (1, 0), (3, 1), (4, 1), (5, 2), (6, 2))
     ]
     assert (engine.next_due(), engine.status().backlog) == (None, ())
+
+
+def test_a_parent_names_the_limit_that_its_branches_wait_for(make_engine, calls):
+    def around(name, *branches):
+        return Workflow(name, stages=[Stage("open", branches=list(branches), on_success="done"), Stage("done")])
+
+    whole = around("whole", around("part", Spawn(limited(calls.run, Limit("erp", rate="1/m")), for_each="[1, 2, 3]")))
+    engine = make_engine(whole)
+    id = engine.start(whole).id
+    assert engine.run_due() == 1
+    explained = engine.explain(id)
+    assert [(wait.code, wait.params.get("limit")) for wait in explained.waits] == [
+        ("rate-limit", "erp"),
+        ("branches", None),
+    ]
 
 
 def test_equal_values_are_one_key(sqlite_url, clock):
