@@ -46,6 +46,9 @@ def test_instances_in_every_kind_of_state_run_to_their_end(url, number):
     with Engine(url, WORKFLOWS, documents=DOCUMENTS, clock=clock) as engine:
         assert engine.upgrade()[0] == number
         assert engine.check().ok
+        roots = {one.id: engine.history(one.id)[0].actor for one in engine.list() if not one.parent}
+        by_ann = [id for id, actor in roots.items() if actor and actor.id == "ann"]
+        assert by_ann and [one.id for one in engine.list(where="$starter.id == 'ann' && $parent == null")] == by_ann
         begun = engine.feed(limit=5)
         finish_articles(engine)
         finish_orders(engine)

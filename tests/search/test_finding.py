@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from stagework import Actor, DefinitionError, Engine, F, Field, InvalidInput, Stage, Var, Workflow
+from stagework import Action, Actor, DefinitionError, Engine, F, Field, InvalidInput, Stage, Var, Workflow
 from stagework.engine.calls import inboxes
 from stagework.engine.search import finder
 from tests.search.kit import ANN, MIA, numbers, purchases, start_some
@@ -167,3 +167,15 @@ def test_only_single_values_of_the_workflow_can_be_indexed_and_that_makes_no_new
         )
     paths = {problem.path for problem in error.value.problems}
     assert {"fields[tags].indexed", "stages[only].fields[price].indexed"} <= paths
+
+
+def test_a_search_reads_the_starter(make_engine):
+    flow = Workflow("w", stages=[Stage("open", roles="clerk", actions=[Action("end", to="done")]), Stage("done")])
+    engine, clerk = make_engine(flow), Actor("cy", ["clerk"])
+    own, *_ = (engine.start(flow, actor=actor).id for actor in (Actor("ann"), Actor("bob"), None))
+    where = Var.starter.id == "ann"
+    assert [one.id for one in engine.list(flow, where=where)] == [own]
+    assert [one.id for one in engine.inbox(clerk, where=where)] == [own]
+    assert engine.report(flow, where=where).started == 1
+    with pytest.raises(InvalidInput, match="directory"):
+        engine.list(flow, where=Var.starter.manager.id == "mia")

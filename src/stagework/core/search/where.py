@@ -10,7 +10,7 @@ from stagework.definition.graph import Graph
 from stagework.errors import Problem
 from stagework.groq import nodes as n
 
-PUBLIC_VARIABLES = frozenset({"fields", "stage", "definition", "self", "parent", "now"})
+PUBLIC_VARIABLES = frozenset({"fields", "stage", "definition", "self", "parent", "starter", "now"})
 MAX_REQUEST = 2_000  # characters in a condition from a request
 
 # Their results can be far larger than their arguments, or their work far greater.
@@ -37,6 +37,8 @@ def compile_where(
     for node in n.walk(source.tree):
         if isinstance(node, n.Everything | n.Dereference):
             source.report(node, "A search cannot read the application's records.", "Compare a reference's id.")
+    if "managerOf" in condition.variables:
+        source.report(source.tree, "A search cannot read the directory.", "Compare the starter's id.")
     for node in _costly(source) if from_request and not problems else ():
         source.report(node, f"A request cannot ask for {source.quote(node)}.", "Compare fields with constants.")
     return condition, problems

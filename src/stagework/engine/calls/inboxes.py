@@ -71,6 +71,7 @@ async def tasks_of(
             for tenant in {state.tenant for state in states.values()}:
                 people = queries.stand_ins.within(represented, tenant)
                 unit.stepper.facts[Represented(actor.id, unit.now, tenant)] = people
+            await search.read_starters(unit, states.values())
             found: list[Found] = []
             for rank, id in waiting[:size]:
                 del waiting[0]

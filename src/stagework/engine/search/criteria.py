@@ -2,11 +2,13 @@
 
 import re
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from copy import copy
 from typing import Any
 
 from stagework.core import reasons
+from stagework.core.people.decisions import starter
 from stagework.core.search.indexes import WORDS, index_name
 from stagework.core.search.spans import Requirement, Requirements, word_requirement
 from stagework.core.search.terms import NO_VALUE, field_term
@@ -66,6 +68,7 @@ class Search:
         self._from_request, self._deadline = runtime.viewing.bounds_pages, time.monotonic() + REQUEST_SECONDS
         self._reads_context = viewer.is_operator and not self._from_request
         self._conditions: dict[str, Condition] = {}
+        self._starters: dict[str, Values | None] = {}  # of the instances in hand, if a condition reads them
         self._is_prepared, self._now = self.is_plain, ""
 
     async def prepare(self, unit: Unit) -> None:
@@ -113,6 +116,12 @@ class Search:
 
     # Testing an instance.
 
+    async def read_starters(self, unit: Unit, states: Iterable[State]) -> None:
+        """Before `position` is asked of these. Those of an earlier release have their starters only in the history."""
+        if any("starter" in condition.variables for condition in self._conditions.values()):
+            readable = (state for state in states if state.version in unit.programs)
+            self._starters = {state.id: await unit.consider(state, starter) for state in readable}
+
     def fields_seen(self, state: State) -> Values:
         """The fields that the reader sees. Conditions, words and the order read no others."""
         hidden = self._viewer.hidden(state)
@@ -143,6 +152,7 @@ class Search:
             "definition": state.workflow,
             "self": state.id,
             "parent": state.link and state.link.ancestors[-1],
+            "starter": self._starters.get(state.id),
             "now": self._now,
             "context": state.context if self._reads_context else None,
         }

@@ -64,7 +64,8 @@ class Finder:
         ids = [id for _, id in candidates]
         for key in self._filters.lookups:
             ids = list(await queries.lookups.among(unit.transaction, key, ids))
-        states = filter(self._filters.fits, await unit.read(ids))
+        states = list(filter(self._filters.fits, await unit.read(ids)))
+        await self._search.read_starters(unit, states)
         unit.forget()
         if not self._search.is_plain:
             self._search.check_time()

@@ -81,6 +81,7 @@ class Selection:
             for ids in await by_size(self.runtime, self.connection, page):
                 async with open_unit(self.runtime, self.connection, write=False) as unit:
                     states = await unit.read(ids)
+                    await self.search.read_starters(unit, states)
                 yield [(by_id[state.id], state) for state in states if self.search.position(state)]
 
 
