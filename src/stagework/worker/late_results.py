@@ -29,7 +29,7 @@ class _LateResult(Work):
         self._state, self._job, self._result = state, job, result
 
     async def lock(self, unit: Unit) -> bool:
-        await unit.lock_known({self._state.id: self._state}, wait=True)
+        await unit.lock([self._state.id])
         return True
 
     async def decide(self, unit: Unit) -> None:
