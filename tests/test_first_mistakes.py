@@ -1,11 +1,23 @@
 """The errors that a newcomer meets first name the remedy that fits."""
 
+import asyncio
 import subprocess
 import sys
 
 import pytest
 
-from stagework import Action, DefinitionError, Engine, InvalidInput, NotAvailable, Stage, Var, Workflow
+from stagework import (
+    Action,
+    AsyncEngine,
+    DefinitionError,
+    Engine,
+    InvalidInput,
+    Match,
+    NotAvailable,
+    Stage,
+    Var,
+    Workflow,
+)
 
 
 def review(**options):
@@ -33,3 +45,20 @@ def test_mcp_without_any_extra_names_its_own(tmp_path):
     command = [sys.executable, "-c", program, "mcp", "flow.py", "--as", "bot"]
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert "stagework[mcp]" in ran.stderr
+
+
+def test_a_field_given_as_a_keyword_is_shown_in_its_dict():
+    flow = review()
+    engine, awaited = Engine("sqlite://", [flow]), AsyncEngine("sqlite://", [flow])
+    with pytest.raises(InvalidInput, match=r"no keyword 'city'.* data=\{'city': …\}"):
+        engine.start(flow, city="Oslo")
+    with pytest.raises(TypeError, match=r"params=\{'note': …\}"):
+        asyncio.run(awaited.bind(flow).clear(Match("review", key="a"), note="Fine"))
+    with pytest.raises(InvalidInput, match="Did you mean 'actor'"):
+        engine.start(flow, actr=None)
+
+
+def test_a_rate_in_place_of_a_limit_is_one_problem():
+    with pytest.raises(DefinitionError, match="a limit needs a name too") as caught:
+        Workflow("mail", stages=[Stage("send", run=print, limit="5/s", on_success="done"), Stage("done")])
+    assert len(caught.value.problems) == 1

@@ -149,6 +149,7 @@ _HOMES = (
     "engine.application.handlers",
     "engine.application.records",
     "engine.application.subscriptions",
+    "engine.match",
     "engine.views",
     "engine.notices.notify",
     "engines",

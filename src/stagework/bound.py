@@ -47,6 +47,13 @@ class BoundActions(Generic[Result, Data]):
         identifiers = {name.replace("-", "_").replace(" ", "_"): name for name in names}
         self._spellings = identifiers | {name: name for name in names}
 
+    def get(
+        self, instance: Instance[Data] | Match | str, *, actor: Actor | None = None, connection: Any = None
+    ) -> Result:
+        """The instance as it is now. An instance of another workflow is not found."""
+        found: Result = self._engine.get(instance, workflow=self._workflow, actor=actor, connection=connection)
+        return found
+
     def __getitem__(self, name: str) -> BoundAction[Result, Data]:
         spellings = vars(self).get("_spellings", {})  # `copy` asks for attributes before `__init__` has run.
         if name not in spellings:

@@ -41,7 +41,7 @@ from stagework.engine.calls import (
     upgrading,
     waiting,
 )
-from stagework.engine.match import Match
+from stagework.engine.calls.arguments import unknown_keyword
 from stagework.engine.runtime import Runtime, complete
 from stagework.engine.views import Data, Instance
 from stagework.worker import due, inline
@@ -102,12 +102,23 @@ def _matching(call: Call[P, T], callers: tuple[Any, ...], args: tuple[Any, ...],
 
 
 def _actors_of(call: Callable[..., Any]) -> Callable[[tuple[Any, ...], dict[str, Any]], tuple[Any, ...]]:
-    """A function that picks from a call's arguments those who confine it: its `actor`, and the `person` asked about."""
+    """A function that picks from a call's arguments those who confine it: its `actor`, and the `person` asked about.
+
+    It is the first to see them, so it also refuses a keyword that the call does not take.
+    """
     _, *parameters = inspect.signature(call).parameters.values()
-    for position, parameter in enumerate(parameters):
-        if parameter.name in ("actor", "person") and parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
-            return lambda args, kwargs: (*args[position : position + 1], kwargs.get("person"), kwargs.get("actor"))
-    return lambda args, kwargs: (kwargs.get("actor"),)
+    keywords = frozenset(one.name for one in parameters)
+    positional = [one.name for one in parameters if one.kind is one.POSITIONAL_OR_KEYWORD]
+    position = next((at for at, name in enumerate(positional) if name in ("actor", "person")), None)
+
+    def actors(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        if not keywords.issuperset(kwargs):
+            raise unknown_keyword(_span_name(call), kwargs, [one.name for one in parameters])
+        if position is None:
+            return (kwargs.get("actor"),)
+        return *args[position : position + 1], kwargs.get("person"), kwargs.get("actor")
+
+    return actors
 
 
 def _span_name(call: Callable[..., Any]) -> str:
@@ -329,8 +340,6 @@ class AsyncEngine(BaseEngine):
 class Bound(BoundActions[Instance[Data], Data]):
     """Each action is a method, with `-` written as `_`; `bound["name"]` reaches any, even one called `start`."""
 
-    _engine: Engine
-
     def __init__(self, engine: Engine, workflow: Workflow[Data]) -> None:
         super().__init__(engine, workflow)
         self.start = bound_to(engine.start, workflow)
@@ -341,17 +350,9 @@ class Bound(BoundActions[Instance[Data], Data]):
         self.stats = bound_to(engine.stats, workflow)
         self.report = bound_to(engine.report, workflow)
 
-    def get(
-        self, instance: Instance[Data] | Match | str, *, actor: Actor | None = None, connection: Any = None
-    ) -> Instance[Data]:
-        """The instance as it is now. An instance of another workflow is not found."""
-        return self._engine.get(instance, workflow=self._workflow, actor=actor, connection=connection)
-
 
 class AsyncBound(BoundActions[Coroutine[Any, Any, Instance[Data]], Data]):
     """`Bound`, with every call awaited."""
-
-    _engine: AsyncEngine
 
     def __init__(self, engine: AsyncEngine, workflow: Workflow[Data]) -> None:
         super().__init__(engine, workflow)
@@ -362,9 +363,3 @@ class AsyncBound(BoundActions[Coroutine[Any, Any, Instance[Data]], Data]):
         self.counts = bound_to(engine.counts, workflow)
         self.stats = bound_to(engine.stats, workflow)
         self.report = bound_to(engine.report, workflow)
-
-    async def get(
-        self, instance: Instance[Data] | Match | str, *, actor: Actor | None = None, connection: Any = None
-    ) -> Instance[Data]:
-        """The instance as it is now. An instance of another workflow is not found."""
-        return await self._engine.get(instance, workflow=self._workflow, actor=actor, connection=connection)

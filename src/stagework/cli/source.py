@@ -15,7 +15,6 @@ from typing import Any
 
 from stagework.cli.failures import LoadError
 from stagework.definition import Workflow
-from stagework.definition.compile.spawns import spawns_of
 from stagework.engine.base import BaseEngine
 from stagework.errors import DefinitionError, suggest
 
@@ -82,7 +81,7 @@ class Source:
 
     def roots(self) -> list[str]:
         """The workflows that the user could mean: those that were named, else those that no other spawns."""
-        spawned = {spawn.workflow for one in self.workflows.values() for _, spawn in spawns_of(one.graph)}
+        spawned = {spawn.workflow for one in self.workflows.values() for spawn in one.graph.all_spawns()}
         return self.named or [name for name in self.workflows if name not in spawned] or list(self.workflows)
 
     def function(self, reference: str) -> Any:

@@ -61,9 +61,7 @@ class Program:
 
 def _shapes(graph: Graph) -> Iterator[Shape]:
     """Those of all that a workflow can be given: its fields, its actions' inputs and its effects' outputs."""
-    stages = graph.stages.values()
-    for scope in (graph, *stages, *(work for stage in stages for work in stage.activities.values())):
-        yield from (node.shape for node in scope.fields.values())  # type: ignore[attr-defined]
+    yield from (node.shape for node in graph.all_fields())
     for action in graph.callable_actions():
         yield from (one.shape for one in action.inputs.values())
     for effect in graph.effects.values():

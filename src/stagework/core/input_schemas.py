@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from stagework.definition.graph import ActionNode, FieldNode, Input
+from stagework.definition.graph import ActionNode, FieldNode, Graph, Input
 
 Json = dict[str, Any]
 
@@ -17,6 +17,14 @@ def input_schema(nodes: Iterable[FieldNode | Input]) -> Json:
         "required": [name for name, node in named.items() if node.required],
         "additionalProperties": False,
     }
+
+
+def actions_by_name(graph: Graph) -> dict[str, list[ActionNode]]:
+    """Those that callers can perform. Several stages may each have one of the same name."""
+    found: dict[str, list[ActionNode]] = {}
+    for action in graph.callable_actions():
+        found.setdefault(action.name, []).append(action)
+    return found
 
 
 def params_schema(actions: Iterable[ActionNode]) -> tuple[Json, bool]:

@@ -521,6 +521,11 @@ VALUE_TAKEN = Refusal(
     withheld=["holder"],
     console="Another case already has that “{field:title}”.",
 )
+INSTANCE_UNKNOWN = Refusal(
+    "instance-unknown",
+    NotFound,
+    "No instance has the id {id!r}. `list` shows the ids, and `find` looks one up by its key.",
+)
 NO_MATCH = Refusal("no-match", NotFound, "No instance of {workflow!r} has that {field}.")
 MATCH_AMBIGUOUS = Refusal(
     "match-ambiguous",

@@ -6,7 +6,7 @@ Every spelling (`data`, `accept`, `set`, `status`, op values, predicates, role a
 """
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 from msgspec import Struct
@@ -288,6 +288,10 @@ class StageNode(Named, frozen=True, kw_only=True):
     join: int | Condition | None = None  # None: all. A condition may also give a number
     edges: tuple[Edge, ...]  # every way out of its own, for the checks and the diagrams
 
+    @property
+    def timeouts(self) -> list[TimeoutNode]:
+        return [timer for timer in self.timers if isinstance(timer, TimeoutNode)]
+
     def all_actions(self) -> Iterator[ActionNode]:
         """Its own and those of its activities, triggers too."""
         yield from self.actions.values()
@@ -311,6 +315,14 @@ class ScheduleNode(Struct, frozen=True, kw_only=True):
     tenants: tuple[str | None, ...]
 
 
+class Owner(NamedTuple):
+    """Whatever has fields and actions of its own: the workflow, a stage or an activity."""
+
+    path: str  # in the document, as it begins that of a part: "", or "stages[review]."
+    node: "Graph | StageNode | ActivityNode"
+    visible: dict[str, FieldNode]  # the fields that its actions see
+
+
 class Graph(Named, frozen=True, kw_only=True):
     version: str  # the content hash: 12 hex digits
     document: str  # canonical JSON without handlers' names; what is stored, and compiled again by other processes
@@ -329,9 +341,7 @@ class Graph(Named, frozen=True, kw_only=True):
     tracks_decisions: bool  # it has an approval, or reads `$acted` or `$approvals`
     spawns: bool  # some action, trigger or stage starts children
     unique: tuple[str, ...] = ()  # the names of the unique fields
-    restricted: tuple[
-        tuple[str, EditRule], ...
-    ] = ()  # the name and the test of each field with `visible`, in any scope
+    restricted: tuple[tuple[str, EditRule], ...] = ()  # each field with `visible`, in any scope, and its test
     compensated: dict[str, Retries] = {}  # the places of the steps with `compensate`, and the policy for undoing each
     watched_effects: frozenset[str] = frozenset()  # those whose status a condition reads
     zone: ZoneInfo | None = None  # where its dates are; None is UTC
@@ -341,6 +351,17 @@ class Graph(Named, frozen=True, kw_only=True):
     limits: dict[str, tuple[LimitNode, ...]] = {}  # by place
     people_fields: frozenset[str] = frozenset()  # those whose values say who may act, or who may not
 
+    def owners(self) -> Iterator[Owner]:
+        yield Owner("", self, self.fields)
+        for stage in self.stages.values():
+            path = f"stages[{stage.name}]."
+            yield Owner(path, stage, self.visible_fields(stage.name))
+            for name, activity in stage.activities.items():
+                yield Owner(f"{path}activities[{name}].", activity, self.visible_fields(stage.name, name))
+
+    def all_fields(self) -> Iterator[FieldNode]:
+        return (field for owner in self.owners() for field in owner.node.fields.values())
+
     def all_actions(self) -> Iterator[ActionNode]:
         """Those of every stage, triggers too, and then the workflow's own."""
         for stage in self.stages.values():
@@ -349,6 +370,10 @@ class Graph(Named, frozen=True, kw_only=True):
 
     def all_branches(self) -> Iterator[BranchNode]:
         return (branch for stage in self.stages.values() for branch in stage.branches.values())
+
+    def all_spawns(self) -> list[SpawnNode]:
+        """Those of its actions, and its branches."""
+        return [*(action.spawn for action in self.all_actions() if action.spawn), *self.all_branches()]
 
     def callable_actions(self, name: str | None = None, activity: str | None = None) -> list[ActionNode]:
         """The actions for callers in any stage: all, or those with this name, or in this activity."""

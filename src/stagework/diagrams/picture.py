@@ -129,9 +129,7 @@ def _arrows(source: int, exits: Iterable[_Exit], index: dict[str, int]) -> Itera
         )
     for (to, kind), captions in merged.items():
         shown = [caption for caption in captions if caption.text or caption.details]
-        if len(shown) > _MOST_CAPTIONS:
-            shown[_MOST_CAPTIONS - 1 :] = [Caption("", (f"and {len(shown) - _MOST_CAPTIONS + 1} more",))]
-        yield Arrow(source, index[to], kind, tuple(shown))
+        yield Arrow(source, index[to], kind, _at_most(_MOST_CAPTIONS, shown))
 
 
 def _notes(notes: Iterable[Note]) -> tuple[Note, ...]:
@@ -146,9 +144,13 @@ def _branches(stage: StageNode) -> tuple[Caption, ...]:
         Caption(printable(branch.workflow), tuple(map(printable, _branch_terms(branch))))
         for branch in stage.branches.values()
     ]
-    if len(shown) > _MOST_BRANCHES:
-        shown[_MOST_BRANCHES - 1 :] = [Caption("", (f"and {len(shown) - _MOST_BRANCHES + 1} more",))]
-    return tuple(shown)
+    return _at_most(_MOST_BRANCHES, shown)
+
+
+def _at_most(most: int, captions: list[Caption]) -> tuple[Caption, ...]:
+    if len(captions) <= most:
+        return tuple(captions)
+    return *captions[: most - 1], Caption("", (f"and {len(captions) - most + 1} more",))
 
 
 def _branch_terms(branch: BranchNode) -> Iterator[str]:

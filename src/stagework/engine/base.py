@@ -9,7 +9,6 @@ from stagework.core.actor import Actor, TenantName, checked_tenant, reach_of
 from stagework.core.facts import PeopleSource
 from stagework.core.tenants import ALL_TENANTS, AllTenants, Reach, overlap
 from stagework.definition import Workflow
-from stagework.definition.graph import TimeoutNode
 from stagework.engine.application.directory import Directory, ListedPeople, directory_of
 from stagework.engine.application.records import Documents, RecordLoaders
 from stagework.engine.application.subscriptions import Subscription, by_name
@@ -29,8 +28,7 @@ MOST_CONFINED = 2_000  # runtimes that are kept, one for each tenant that has ca
 
 def _goes_by_name(workflow: Workflow[Any]) -> bool:
     """Whether a workflow gives tasks to people with `by`, or escalates them."""
-    timers = (timer for stage in workflow.graph.stages.values() for timer in stage.timers)
-    escalates = any(isinstance(timer, TimeoutNode) and timer.assign for timer in timers)
+    escalates = any(timer.assign for stage in workflow.graph.stages.values() for timer in stage.timeouts)
     return escalates or any(action.by for action in workflow.graph.all_actions())
 
 
@@ -73,10 +71,8 @@ class BaseEngine:
         """
         if clock is not None and (isinstance(clock, type) or not hasattr(clock, "now")):
             raise InvalidInput("`clock` takes an object whose now() gives an aware datetime, such as ManualClock().")
-        catalog, telemetry = (
-            Catalog(workflows, handlers or {}, retired or {}),
-            Telemetry(tracer_provider, meter_provider),
-        )
+        catalog = Catalog(workflows, handlers or {}, retired or {})
+        telemetry = Telemetry(tracer_provider, meter_provider)
         database = open_database(address := url_of(url))
         self._runtime = Runtime(
             database,

@@ -104,10 +104,16 @@ class Catalog:
             await self._compile(transaction, versions)
             await self._load_foreign(transaction, versions)
 
+    async def load_all(self, transaction: Transaction, workflow: str) -> dict[str, Graph]:
+        """Every stored version of a workflow, oldest first."""
+        versions = await queries.definitions.versions(transaction, workflow)
+        await self.load(transaction, versions)
+        return {version: self.programs[version].graph for version in versions}
+
     async def load_hiding(self, transaction: Transaction, workflows: Iterable[str]) -> None:
         """Load all that `hidden_anywhere` needs: these workflows' versions, and any that may pass values to them."""
         for workflow in workflows:
-            await self.load(transaction, await queries.definitions.versions(transaction, workflow))
+            await self.load_all(transaction, workflow)
         await self.load(transaction, await queries.definitions.with_branches(transaction))
 
     async def _compile(self, transaction: Transaction, versions: Collection[str]) -> None:

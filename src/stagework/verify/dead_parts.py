@@ -29,8 +29,8 @@ def parts_to_take(graph: Graph) -> dict[str, Part]:
             found[question_name(graph, stage.name, action.name, action.activity)] = Part(stage.name, action, labels)
         for edge in stage.transitions:
             found[f"{stage.name}.{edge.name}"] = Part(stage.name, edge, [edge.when.label] if edge.when else [])
-        for timer in stage.timers:
-            if isinstance(timer, TimeoutNode) and not timer.is_target:
+        for timer in stage.timeouts:
+            if not timer.is_target:
                 owner = None if timer.of_workflow else stage.name
                 found[f"{owner or graph.name}.{timer.name}"] = Part(owner, timer, [])
     return found

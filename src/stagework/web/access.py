@@ -4,19 +4,19 @@ Who sees what is the engine's rule, in `engine/visibility/`. This file says whic
 Its methods block, so they belong on a request's thread.
 """
 
-from collections.abc import Callable, Coroutine, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cached_property
-from typing import Any, Concatenate, Literal, ParamSpec, TypedDict, TypeVar, Unpack
+from functools import cached_property, partial
+from typing import Any, Concatenate, ParamSpec, TypedDict, TypeVar, Unpack
 
 from stagework.core import reasons
 from stagework.core.actor import Actor
 from stagework.core.checks import invalid, invalid_row
 from stagework.core.tasks.handover import OPERATOR
 from stagework.core.tenants import ALL_TENANTS, Reach
-from stagework.definition.graph import FieldNode, Graph, Scope
+from stagework.definition.graph import FieldNode, Graph
 from stagework.diagrams import Drawing
 from stagework.engine.application.names import MOST_FOUND, Names
 from stagework.engine.calls import directory, feed, files, people, reading, reporting, screening, versions, waiting
@@ -41,6 +41,11 @@ class How(TypedDict, total=False):
 
     reason: str | None
     expect: str | None
+    idempotency_key: str | None
+
+
+class HowToStart(TypedDict, total=False):
+    priority: int
     idempotency_key: str | None
 
 
@@ -116,6 +121,8 @@ class Access:
     left_behind = internal(versions.left_behind)
     present_names = internal(versions.present_names)
     _check_keys = internal(screening.check_keys)
+    _colleague = internal(directory.colleague)
+    _colleagues = internal(directory.colleagues)
 
     counts = for_operators("counts")
     stats = for_operators("stats")
@@ -196,30 +203,19 @@ class Access:
     @cached_property
     def names(self) -> Names:
         """The directory, as far as this actor may know it: the people of their own tenant."""
-        return Names(self._person, self._search, translated, self._target._runtime.record_title)
-
-    def _person(self, id: str) -> Actor | None:
-        found = run(self._target, directory.person, id) if self.has_directory else None
-        return found if found and self._is_colleague(found) else None
-
-    def _search(self, text: str) -> list[Actor]:
-        found = run(self._target, directory.search, text, self.actor.tenant, MOST_FOUND)
-        return [one for one in found if self._is_colleague(one)]
+        person = self._colleague if self.has_directory else lambda id: None
+        search = partial(self._colleagues, limit=MOST_FOUND)
+        return Names(person, search, translated, self._target._runtime.record_title)
 
     def people_of_all_tenants(self, limit: int) -> list[Actor]:
         """Only for `serve --dev`, where the token's holder can be any of them."""
         return run(self._target, directory.search, "", ALL_TENANTS, limit)
 
-    def _is_colleague(self, person: Actor) -> bool:
-        return ALL_TENANTS in (person.tenant, self.actor.tenant) or person.tenant == self.actor.tenant
-
     def stand_in(self, person: str) -> StandIn | None:
         return self._engine.stand_in(person, actor=self._for_stand_ins())
 
-    def delegate(
-        self, person: str, to: str | None, *, since: datetime | None = None, until: datetime | None = None
-    ) -> StandIn | None:
-        return self._engine.delegate(person, to, since=since, until=until, actor=self._for_stand_ins())
+    def delegate(self, person: str, to: str | None, **period: datetime | None) -> StandIn | None:
+        return self._engine.delegate(person, to, actor=self._for_stand_ins(), **period)
 
     def _for_stand_ins(self) -> Actor:
         """The engine knows an operator by one role, which this application may call something else."""
@@ -242,47 +238,24 @@ class Access:
     def start_inputs(self, workflow: str) -> dict[str, FieldNode]:
         return start_inputs(self.graph(workflow))
 
-    def start(
-        self,
-        workflow: str,
-        data: Values,
-        *,
-        key: str | None = None,
-        priority: int = 0,
-        idempotency_key: str | None = None,
-    ) -> Snapshot:
-        def start() -> list[Snapshot]:
-            return [
-                self._engine.start(
-                    workflow, data, key=key, priority=priority, actor=self.actor, idempotency_key=idempotency_key
-                )
-            ]
-
+    def start(self, workflow: str, data: Values, *, key: str | None = None, **how: Unpack[HowToStart]) -> Snapshot:
         self.require_startable(workflow)
         self._require_inputs(workflow, data)
-        return self._start_with_keys(workflow, [key], start)[0]
+        with self._checking_keys(workflow, [key]):
+            return self._as_actor(self._engine.start, workflow, data, key=key, **how)
 
     def start_many(
-        self,
-        workflow: str,
-        rows: Sequence[Values],
-        keys: Sequence[str | None],
-        *,
-        priority: int = 0,
-        idempotency_key: str | None = None,
+        self, workflow: str, rows: Sequence[Values], keys: Sequence[str | None], **how: Unpack[HowToStart]
     ) -> list[Snapshot]:
-        def start() -> list[Snapshot]:
-            return self._engine.start_many(
-                workflow, rows, keys=keys, priority=priority, actor=self.actor, idempotency_key=idempotency_key
-            )
-
         self.require_startable(workflow)
         for n, row in enumerate(rows):
             try:
                 self._require_inputs(workflow, row)
             except InvalidInput as error:
                 raise invalid_row(n, error) from None
-        return self._start_with_keys(workflow, keys, start)
+        with self._checking_keys(workflow, keys):
+            started = self._engine.start_many(workflow, rows, keys=keys, actor=self.actor, **how)
+        return [self._viewer.shown(instance) for instance in started]
 
     def _require_inputs(self, workflow: str, data: Values) -> None:
         inputs = self.start_inputs(workflow)
@@ -290,52 +263,34 @@ class Access:
             faults = {name[:100]: f"it is not an input of {workflow!r}. {suggest(name, inputs)}" for name in extra[:20]}
             raise invalid(faults, "invalid-input")
 
-    def _start_with_keys(
-        self, workflow: str, keys: Sequence[str | None], start: Callable[[], list[Snapshot]]
-    ) -> list[Snapshot]:
+    @contextmanager
+    def _checking_keys(self, workflow: str, keys: Sequence[str | None]) -> Iterator[None]:
         """The keys are checked again afterwards, since someone else may have used one in between."""
         self._check_keys(workflow, keys)
         try:
-            started = start()
+            yield
         except Conflict:
             self._check_keys(workflow, keys)
             raise
         self._check_keys(workflow, keys)
-        return [self._viewer.shown(instance) for instance in started]
 
-    def fire(
-        self,
-        id: str,
-        action: str,
-        params: Values | None = None,
-        *,
-        activity: str | None = None,
-        workflow: str | None = None,
-        **how: Unpack[How],
-    ) -> Snapshot:
-        self._check_action(id, action, activity, how.get("expect"))
-        return self._as_actor(self._engine.fire, id, action, params, activity=activity, workflow=workflow, **how)
+    # From here on, `keywords` are those of the engine's call of the same name.
+
+    def fire(self, id: str, action: str, params: Values, *, activity: str | None, **keywords: Any) -> Snapshot:
+        self._check_action(id, action, activity, keywords.get("expect"))
+        return self._as_actor(self._engine.fire, id, action, params, activity=activity, **keywords)
 
     def fire_many(
-        self,
-        targets: Sequence[Match | str],
-        action: str,
-        params: Values | None = None,
-        *,
-        activity: str | None = None,
-        reason: str | None = None,
-        idempotency_key: str | None = None,
+        self, targets: Sequence[Match | str], action: str, params: Values, *, activity: str | None, **keywords: Any
     ) -> list[Outcome]:
         ids, refused = {}, {}
         for target in dict.fromkeys(targets):
             try:
-                ids[target] = self._checked_id(target, action, activity, idempotency_key)
+                ids[target] = self._checked_id(target, action, activity, keywords.get("idempotency_key"))
             except (NotFound, NotAvailable, Conflict) as error:
                 refused[target] = Outcome(str(target), None, error)
         rest = [ids[target] for target in targets if target in ids]
-        outcomes = self._engine.fire_many(
-            rest, action, params, activity=activity, actor=self.actor, reason=reason, idempotency_key=idempotency_key
-        )
+        outcomes = self._engine.fire_many(rest, action, params, activity=activity, actor=self.actor, **keywords)
         done = (Outcome(one.id, one.instance and self._viewer.shown(one.instance), one.error) for one in outcomes)
         return [refused.get(target) or next(done) for target in targets]
 
@@ -349,39 +304,21 @@ class Access:
         with unseen_as_unmatched(target, id):
             return self._checked_id(id, action, activity, idempotency_key)
 
-    def send(
-        self,
-        id: str | Match,
-        action: str,
-        params: Values | None = None,
-        *,
-        activity: str | None = None,
-        ttl: str | None = None,
-        **how: Unpack[How],
-    ) -> None:
+    def send(self, id: str | Match, action: str, params: Values, *, activity: str | None, **keywords: Any) -> None:
         """A `Match` is one that fitted nothing a moment ago."""
         if isinstance(id, Match):
             self._check_unmatched_send(id, action, activity)
         is_hidden = not self.is_operator if isinstance(id, Match) else self._check_send(id, action, activity)
         try:
-            self._engine.send(id, action, params, activity=activity, ttl=ttl, actor=self.actor, **how)
+            self._engine.send(id, action, params, activity=activity, actor=self.actor, **keywords)
         except (Conflict, Forbidden, NotAvailable, NoMatchingRoute) as error:
             if is_hidden and (error.instance or isinstance(id, str)):  # they say who did what, and what the fields hold
                 raise screening.too_late(type(error), error.code) from None
             raise
 
-    def edit(
-        self,
-        id: str,
-        changes: Values,
-        *,
-        mode: Literal["set", "append", "unset"] = "set",
-        activity: str | None = None,
-        scope: Scope | None = None,
-        **how: Unpack[How],
-    ) -> Snapshot:
+    def edit(self, id: str, changes: Values, **keywords: Any) -> Snapshot:
         self.get(id)  # which refuses one that the actor does not see
-        return self._as_actor(self._engine.edit, id, changes, mode=mode, activity=activity, scope=scope, **how)
+        return self._as_actor(self._engine.edit, id, changes, **keywords)
 
     def comment(self, id: str, text: str, *, idempotency_key: str | None = None) -> Snapshot:
         self.get(id)  # which refuses one that the actor does not see

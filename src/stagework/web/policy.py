@@ -8,7 +8,6 @@ from typing import Any, ParamSpec, TypeVar, cast
 from anyio import from_thread
 
 from stagework.core.actor import Actor
-from stagework.definition.compile.spawns import spawns_of
 from stagework.definition.graph import Graph
 from stagework.diagrams import Drawing
 from stagework.engine.application.handlers import awaited
@@ -37,7 +36,7 @@ class Policy:
         self.engine = as_blocking(self.target)
         self.operator_role, self.may_start = operator_role, may_start
         self.workflows = {name: workflow.graph for name, workflow in engine.workflows.items()}
-        self.spawned = {spawn.workflow for graph in self.workflows.values() for _, spawn in spawns_of(graph)}
+        self.spawned = {spawn.workflow for graph in self.workflows.values() for spawn in graph.all_spawns()}
         self.graphs = {graph.version: graph for graph in self.workflows.values()}
         self._drawings: dict[tuple[str, str], Drawing] = {}
 

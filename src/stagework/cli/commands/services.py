@@ -15,7 +15,6 @@ from stagework.cli.options import usage
 from stagework.cli.session import Session
 from stagework.cli.terminal import Terminal, safe
 from stagework.cli.values import split_names
-from stagework.definition.compile.spawns import spawns_of
 from stagework.engine.calls.arguments import duration
 from stagework.values.durations import counted
 from stagework.worker import Worker, collect_less_often, supervise
@@ -84,7 +83,7 @@ def _seconds(text: str) -> str:
 def _with_children(session: Session, roots: list[str]) -> list[str]:
     names = list(roots)
     for name in names:
-        spawned = {spawn.workflow for _, spawn in spawns_of(session.workflows[name].graph)}
+        spawned = {spawn.workflow for spawn in session.workflows[name].graph.all_spawns()}
         names += sorted(spawned.intersection(session.workflows).difference(names))
     return names
 

@@ -9,6 +9,7 @@ from stagework.definition.document.specs import Json, snake
 from stagework.definition.document.walk import actions_of, compensations_of, effects_of, nodes_with_run, owners_of
 from stagework.definition.graph import Edge, Graph, StageNode
 
+_NAMED_PARTS = ("stages", "fields", "actions", "activities", "transitions", "timers", "requirements", "groups", "rules")
 _AUTOMATIC_ONLY = ("onSuccess", "onError", "retry", "concurrency", "limit")
 _NEVER_AUTOMATIC = ("branches", "actions", "activities", "transitions", "editable", "roles", "by")
 _CALLERS_ONLY = ("params", "accept", "require", "by", "exclude", "quorum", "inOrder", "covers", "undoable")
@@ -42,7 +43,7 @@ def idle_loops(graph: Graph) -> Iterator[list[tuple[StageNode, Edge]]]:
     exits = {
         name: stage.transitions[0]
         for name, stage in graph.stages.items()
-        if stage.transitions and _always_holds(stage, stage.transitions[0])
+        if stage.transitions and always_holds(stage, stage.transitions[0])
     }
     reached_from: dict[str, str] = {}
     for start in exits:
@@ -61,7 +62,7 @@ def describe_loop(loop: list[tuple[StageNode, Edge]]) -> str:
     return " → ".join([*shown, names[0]])
 
 
-def _always_holds(stage: StageNode, edge: Edge) -> bool:
+def always_holds(stage: StageNode, edge: Edge) -> bool:
     return edge.when is None or edge.when.constant is True or (edge.when.text == ALL_DONE and not stage.activities)
 
 
@@ -76,9 +77,8 @@ def _check_unique(what: str, named: Iterable[tuple[str, Json]], log: ProblemLog)
 def _check_names(workflow: Json, log: ProblemLog) -> None:
     stages = list(parts(workflow, "stages", ""))
     for _, path, owner in owners_of(workflow):
-        for key in ("stages", "fields", "actions", "activities", "transitions", "timers", "requirements", "groups"):
+        for key in _NAMED_PARTS:
             _check_unique(key, parts(owner, key, path), log)
-        _check_unique("rules", parts(owner, "rules", path), log)
     for _, path, action in actions_of(workflow):
         _check_unique("params", parts(action, "params", path), log)
     for _, path, effect in (effects := list(effects_of(workflow))):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from stagework.definition.compile.people import holds_only_people
 from stagework.definition.conditions import Condition
 from stagework.definition.conditions.people import fields_given
-from stagework.definition.graph import ActionNode, FieldNode, Graph, SetStatus, TimeoutNode, Write
+from stagework.definition.graph import ActionNode, FieldNode, Graph, SetStatus, Write
 
 Fields = Mapping[str, FieldNode]
 
@@ -20,14 +20,13 @@ def complete(graph: Graph) -> Graph:
         for field in supplied_by(action):
             suppliers[field.name].append(action)
     naming = set()
-    for actions, fields in _owners(graph):
-        for name, action in actions.items():
+    for _, owner, fields in graph.owners():
+        for name, action in owner.actions.items():
             if action.is_approval and action.covers is None:
-                actions[name] = replace(action, covers=tuple(_default_covers(action, fields, suppliers)))
+                owner.actions[name] = replace(action, covers=tuple(_default_covers(action, fields, suppliers)))
             naming |= _people_fields((action.names, action.exclude), fields)
     for stage in graph.stages.values():
-        targets = (timer.assign for timer in stage.timers if isinstance(timer, TimeoutNode))
-        naming |= _people_fields(targets, graph.fields | stage.fields)
+        naming |= _people_fields((timer.assign for timer in stage.timeouts), graph.visible_fields(stage.name))
     return replace(graph, people_fields=frozenset(naming))
 
 
@@ -35,15 +34,6 @@ def supplied_by(action: ActionNode) -> list[FieldNode]:
     """The fields to which the action's caller gives a value."""
     accepted = [given.field for given in action.inputs.values() if given.field]
     return accepted + [op.field for op in action.ops if isinstance(op, Write) and op.kind == "set" and op.reads_input]
-
-
-def _owners(graph: Graph) -> Iterator[tuple[dict[str, ActionNode], Fields]]:
-    """The actions of the workflow, of each stage and of each activity, with the fields that they see."""
-    yield graph.actions, graph.fields
-    for stage in graph.stages.values():
-        yield stage.actions, graph.visible_fields(stage.name)
-        for activity in stage.activities.values():
-            yield activity.actions, graph.visible_fields(stage.name, activity.name)
 
 
 def _default_covers(

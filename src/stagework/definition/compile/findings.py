@@ -5,16 +5,15 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from stagework.definition.compile.checks import describe_loop, idle_loops, reachable
+from stagework.definition.compile.checks import always_holds, describe_loop, idle_loops, reachable
 from stagework.definition.compile.covers import supplied_by
 from stagework.definition.compile.four_eyes import open_to_starter
 from stagework.definition.compile.timers import timer_path
 from stagework.definition.conditions import Condition
 from stagework.definition.document.problems import child, labelled, parts
-from stagework.definition.document.schema import ALL_DONE
 from stagework.definition.document.specs import Json
 from stagework.definition.document.walk import handler_keys, nodes_with_run, owners_of
-from stagework.definition.graph import ActionNode, ActivityNode, Edge, FieldNode, Graph, StageNode, TimeoutNode, Write
+from stagework.definition.graph import ActionNode, Edge, FieldNode, Graph, StageNode, Write
 from stagework.errors import Problem, suggest
 
 _STEP = r"""(?:\.(\w+)|\[["']([^"']+)["']\])"""
@@ -60,7 +59,7 @@ def _in_edges(graph: Graph, stage: StageNode) -> Iterator[Problem]:
         if shadow:
             message = f"It is shadowed by {shadow.name!r}, which comes first and holds whenever this one does."
             yield Problem(f"{path}.transitions[{index}]", message, "Reorder them, or change a condition.")
-        elif _is_fallback(edge) or (edge.when and edge.when.text == ALL_DONE and not stage.activities):
+        elif always_holds(stage, edge):
             shadow = edge
             if index == 0 and stage.kind == "manual":
                 message = "It always holds, so the instance leaves before anybody can act."
@@ -73,7 +72,7 @@ def _in_edges(graph: Graph, stage: StageNode) -> Iterator[Problem]:
         choices[f"{path}.transitions"] = stage.transitions
     for where, edges in choices.items():
         if edges and _is_fallback(edges[-1]):
-            for name in _unset_in(edges, graph.fields | stage.fields):
+            for name in _unset_in(edges, graph.visible_fields(stage.name)):
                 message = f"{name!r} may be unset, and then the instance falls through to {edges[-1].to!r}."
                 yield Problem(where, message, f"Require it, give it a default, or route F.{name}.is_null() first.")
 
@@ -94,9 +93,8 @@ def _routes_key(action: ActionNode) -> str:
 
 def _routes_on_old_values(graph: Graph) -> Iterator[Problem]:
     """The routes in `to` are chosen before the action writes anything but its accepted input."""
-    owners = [("", graph.actions), *((f"stages[{name}].", stage.actions) for name, stage in graph.stages.items())]
-    for path, actions in owners:
-        for action in (one for one in actions.values() if not one.routes_see_writes):
+    for path, owner, _ in graph.owners():
+        for action in (one for one in owner.actions.values() if not one.routes_see_writes):
             read = {name for edge in action.routes if edge.when for name in edge.when.fields}
             written = {op.field.name for op in action.ops if isinstance(op, Write)}
             if action.place:  # its code is the likely source of a field that nobody has to give
@@ -114,18 +112,15 @@ def _is_left_to_code(graph: Graph, field: FieldNode) -> bool:
 
 
 def _ungated_assignees(graph: Graph) -> Iterator[Problem]:
-    for stage in graph.stages.values():
-        owners: list[tuple[str, StageNode | ActivityNode]] = [(f"stages[{stage.name}]", stage)]
-        owners += [(f"stages[{stage.name}].activities[{name}]", one) for name, one in stage.activities.items()]
-        for path, owner in owners:
-            actions = [action for action in owner.actions.values() if not action.when]
-            tests = [requirement.when for requirement in getattr(owner, "requirements", ())]
-            tests += [test for action in actions for test in (action.by, action.filter)]
-            for name, field in owner.fields.items():
-                is_read = any(test and (name in test.fields or "assigned" in test.variables) for test in tests)
-                if field.shape.rules.assigns and actions and not is_read:
-                    message = "It only fills inboxes: someone who is not assigned can still act."
-                    yield Problem(f"{path}.fields[{name}]", message, f"To keep them out, add by=F.{name}.")
+    for path, owner, _ in graph.owners():
+        actions = [action for action in owner.actions.values() if not action.when]
+        tests = [requirement.when for requirement in getattr(owner, "requirements", ())]
+        tests += [test for action in actions for test in (action.by, action.filter)]
+        for name, field in owner.fields.items():
+            is_read = any(test and (name in test.fields or "assigned" in test.variables) for test in tests)
+            if field.shape.rules.assigns and field.scope != "workflow" and actions and not is_read:
+                message = "It only fills inboxes: someone who is not assigned can still act."
+                yield Problem(f"{path}fields[{name}]", message, f"To keep them out, add by=F.{name}.")
 
 
 def _is_fallback(edge: Edge) -> bool:
@@ -154,8 +149,8 @@ def _idle_deadlines(workflow: Json, graph: Graph) -> Iterator[Problem]:
     written.update(name for action in actions for name, given in action.inputs.items() if given.field)
     written.update(field.name for branch in graph.all_branches() for field, _ in branch.outputs)
     for stage in graph.stages.values():
-        for timer in stage.timers:
-            field = timer.field if isinstance(timer, TimeoutNode) else None
+        for timer in stage.timeouts:
+            field = timer.field
             if field and field.input == "never" and not (field.seed or field.editable or field.name in written):
                 message = f"Nothing gives {field.name!r} a value, so the timeout is never due."
                 yield Problem(f"{timer_path(stage, timer)}.field", message, "Make it an input.")

@@ -10,13 +10,8 @@ _NOBODY = People(frozenset(), has_starter=False)
 
 
 def open_to_starter(graph: Graph) -> Iterator[Problem]:
-    yield from _in_task("", graph.actions.values(), graph.fields)
-    for stage in graph.stages.values():
-        path = f"stages[{stage.name}]."
-        yield from _in_task(path, stage.actions.values(), graph.visible_fields(stage.name))
-        for work in stage.activities.values():
-            fields = graph.visible_fields(stage.name, work.name)
-            yield from _in_task(f"{path}activities[{work.name}].", work.actions.values(), fields)
+    for path, owner, fields in graph.owners():
+        yield from _in_task(path, owner.actions.values(), fields)
 
 
 def _in_task(path: str, actions: Iterable[ActionNode], fields: Mapping[str, FieldNode]) -> Iterator[Problem]:

@@ -6,7 +6,7 @@ from stagework.definition.compile.scope import Scope
 from stagework.definition.compile.timers import timer_path
 from stagework.definition.conditions import Condition
 from stagework.definition.document.specs import Json
-from stagework.definition.graph import ActionNode, BranchNode, EditRule, FieldNode, Graph, TimeoutNode, Write
+from stagework.definition.graph import ActionNode, BranchNode, EditRule, FieldNode, Graph, Write
 from stagework.errors import Problem
 
 # What an instance's row and the reader can answer, since the test is made for every row of a list.
@@ -29,35 +29,23 @@ def exposures(graph: Graph, children: Mapping[str, Graph]) -> Iterator[Problem]:
     """`children` are the spawned workflows that are known, by name."""
     if not (graph.restricted or graph.spawns):
         return
-    yield from _in_seeds(graph, graph.fields.values(), "")
-    for action in graph.actions.values():
-        yield from _in_action(graph, children, action, f"actions[{action.name}]")
+    for path, owner, _ in graph.owners():
+        for name, field in owner.fields.items():
+            yield from _copied(graph, [field.seed], field, f"{path}fields[{name}]", f"the field {name!r}")
+        for name, action in owner.actions.items():
+            yield from _in_action(graph, children, action, f"{path}actions[{name}]")
     for stage in graph.stages.values():
-        owners = {f"stages[{stage.name}].": (stage.fields, stage.actions)}
-        for work in stage.activities.values():
-            owners[f"stages[{stage.name}].activities[{work.name}]."] = work.fields, work.actions
-        for path, (fields, actions) in owners.items():
-            yield from _in_seeds(graph, fields.values(), path)
-            for action in actions.values():
-                yield from _in_action(graph, children, action, f"{path}actions[{action.name}]")
         for position, branch in enumerate(stage.branches.values()):
-            yield from _in_branch(
-                graph, children.get(branch.workflow), branch, f"stages[{stage.name}].branches[{position}]"
-            )
-        for timer in stage.timers:
-            if isinstance(timer, TimeoutNode):
-                path = timer_path(stage, timer)
-                yield from _copied(graph, [timer.count], None, path, "a deadline")
-                if timer.field and timer.field.visible:
-                    yield _exposed(path, timer.field.name, "a deadline")
+            path = f"stages[{stage.name}].branches[{position}]"
+            yield from _in_branch(graph, children.get(branch.workflow), branch, path)
+        for timer in stage.timeouts:
+            path = timer_path(stage, timer)
+            yield from _copied(graph, [timer.count], None, path, "a deadline")
+            if timer.field and timer.field.visible:
+                yield _exposed(path, timer.field.name, "a deadline")
         for guard in stage.guards:
             shown = (*guard.refs, *guard.metadata.values())
             yield from _copied(graph, shown, None, f"stages[{stage.name}].guards[{guard.name}]", "a guard")
-
-
-def _in_seeds(graph: Graph, fields: Iterable[FieldNode], path: str) -> Iterator[Problem]:
-    for node in fields:
-        yield from _copied(graph, [node.seed], node, f"{path}fields[{node.name}]", f"the field {node.name!r}")
 
 
 def _in_action(graph: Graph, children: Mapping[str, Graph], action: ActionNode, path: str) -> Iterator[Problem]:
@@ -85,9 +73,9 @@ def _in_branch(graph: Graph, child: Graph | None, branch: BranchNode, path: str)
     for target, source in branch.outputs:
         given = child.fields.get(source) if child else None
         tests = [test for name, test in graph.restricted if given and name in branch.sources_of(given)]
-        if not all(
-            _is_as_strict(target.visible, test) for test in ([given.visible] if given and given.visible else tests)
-        ):
+        if given and given.visible:
+            tests = [given.visible]
+        if not all(_is_as_strict(target.visible, test) for test in tests):
             yield _exposed(f"{path}.outputs.{target.name}", source, f"the field {target.name!r}")
 
 
@@ -110,6 +98,5 @@ def _is_as_strict(test: EditRule | None, other: EditRule) -> bool:
 
 def _exposed(path: str, field: str, where: str) -> Problem:
     message = f"The hidden field {field!r} goes into {where}, which its `visible` does not cover."
-    return Problem(
-        path, message, "Leave it out, or give a field that takes it the same `visible`, unless that is meant."
-    )
+    remedy = "Leave it out, or give a field that takes it the same `visible`, unless that is meant."
+    return Problem(path, message, remedy)

@@ -2,6 +2,7 @@
 
 from stagework.definition.document.problems import ProblemLog, parts
 from stagework.definition.document.specs import Json
+from stagework.definition.document.walk import owners_of
 from stagework.definition.graph import Graph
 
 MAX_INDEXED = 32
@@ -9,11 +10,10 @@ MAX_INDEXED = 32
 
 def indexed_fields(document: Json, graph: Graph, log: ProblemLog) -> tuple[str, ...]:
     """The names of the workflow's indexed fields. An index anywhere else is reported."""
-    for stage_path, stage in parts(document, "stages", ""):
-        for owner_path, owner in (stage_path, stage), *parts(stage, "activities", stage_path):
-            for path, node in parts(owner, "fields", owner_path):
-                if node.get("indexed"):
-                    log.add(f"{path}.indexed", "Only the workflow's own fields are searched.", "Move the field there.")
+    for _, owner_path, owner in owners_of(document):
+        for path, node in parts(owner, "fields", owner_path):
+            if node.get("indexed") and owner is not document:
+                log.add(f"{path}.indexed", "Only the workflow's own fields are searched.", "Move the field there.")
     indexed = {node["name"]: path for path, node in parts(document, "fields", "") if node.get("indexed")}
     for name, path in indexed.items():
         if not graph.fields[name].shape.has_order:

@@ -1,12 +1,10 @@
 """Lowers `limit`, and a stage's `concurrency`, which is a limit that only this stage has."""
 
-from collections.abc import Iterator
-
 from stagework.definition.compile.scope import Scope
 from stagework.definition.conditions import Condition
 from stagework.definition.document.problems import parts
 from stagework.definition.document.specs import Json
-from stagework.definition.document.walk import Found, effects_of, nodes_with_run, owners_of
+from stagework.definition.document.walk import effects_of, nodes_with_run, owners_of
 from stagework.definition.graph import LimitNode, compensation_place
 from stagework.values.rates import Rate
 
@@ -15,7 +13,8 @@ _READABLE = frozenset({"fields", "context"})
 
 def lower_limits(scope: Scope, workflow: Json) -> dict[str, tuple[LimitNode, ...]]:
     """The limits of each place that has any."""
-    owners = [found for found in _with_handlers(workflow) if found[2].keys() & {"limit", "concurrency"}]
+    handlers = (*nodes_with_run(workflow), *effects_of(workflow))
+    owners = [found for found in handlers if found[2].keys() & {"limit", "concurrency"}]
     declared: dict[str, LimitNode] = {}
     for _, path, owner in owners:
         for where, node in parts(owner, "limit", path):
@@ -45,11 +44,6 @@ def lower_limits(scope: Scope, workflow: Json) -> dict[str, tuple[LimitNode, ...
             if "limit" in timer and "run" not in timer:
                 scope.log.add(f"{where}.limit", "The timeout runs no code that could be limited.", "Remove `limit`.")
     return limits
-
-
-def _with_handlers(workflow: Json) -> Iterator[Found]:
-    yield from nodes_with_run(workflow)
-    yield from effects_of(workflow)
 
 
 def _limit(scope: Scope, node: Json, path: str) -> LimitNode:

@@ -4,7 +4,7 @@ from stagework.definition.compile.scope import BASE, Scope, named
 from stagework.definition.document.problems import ProblemLog, parts
 from stagework.definition.document.specs import Json
 from stagework.definition.document.walk import nodes_with_run
-from stagework.definition.graph import RuleNode, StageNode
+from stagework.definition.graph import Graph, RuleNode
 
 
 def lower_rules(scope: Scope, owner: Json, path: str) -> tuple[RuleNode, ...]:
@@ -22,16 +22,14 @@ def check_unhidden(rules: tuple[RuleNode, ...], stage: Json, path: str, log: Pro
                 log.add(where, f"It hides the field that the workflow's rule {rule.name!r} reads.", "Rename it.")
 
 
-def lower_writes(workflow: Json, own: Json, stages: dict[str, StageNode], log: ProblemLog) -> dict[str, frozenset[str]]:
-    """By place, the fields of each handler that declares `writes`. `own` are the workflow's fields."""
+def declared_writes(workflow: Json, graph: Graph, log: ProblemLog) -> dict[str, frozenset[str]]:
+    """By place, the fields of each handler that declares `writes`."""
     writes = {}
     for names, path, node in nodes_with_run(workflow):
         if "writes" not in node:
             continue
-        is_workflows = not path.startswith("stages")
-        stage = None if is_workflows else stages[names[1]]
-        activity = stage.activities[names[2]] if stage and len(names) == 4 else None
-        known = {**own, **(stage.fields if stage else {}), **(activity.fields if activity else {})}
+        activity = names[2] if len(names) == 4 else None
+        known = graph.visible_fields(names[1], activity) if path.startswith("stages") else graph.fields
         writes[".".join(names)] = frozenset(node["writes"] or ())
         for name in node["writes"] or ():
             if name not in known:

@@ -24,10 +24,9 @@ def check_spawns(graphs: Iterable[Graph]) -> None:
             elif spawn.version is None:
                 message = f"There is no workflow given to the engine named {spawn.workflow!r}."
                 remedy = "Add it to the engine's workflows, or on the command line, give its file too."
-                others = [name for name in known if name != parent.name]
-                log.add(
-                    f"{where}.definition", message, f"{suggest(spawn.workflow, others)} {remedy}" if others else remedy
-                )
+                if others := [name for name in known if name != parent.name]:
+                    remedy = f"{suggest(spawn.workflow, others)} {remedy}"
+                log.add(f"{where}.definition", message, remedy)
     try:
         order.prepare()
     except CycleError as error:
@@ -56,12 +55,8 @@ def _check_actions_read(parent: Graph, known: dict[str, Graph], log: ProblemLog)
 
 def spawns_of(graph: Graph) -> Iterator[tuple[str, SpawnNode]]:
     """Every spawn in a workflow, with its path."""
-    owners = {"": graph.actions}
-    for stage in graph.stages.values():
-        owners[f"stages[{stage.name}]."] = stage.actions
-        owners |= {f"stages[{stage.name}].activities[{name}].": work.actions for name, work in stage.activities.items()}
-    for path, actions in owners.items():
-        yield from ((f"{path}actions[{name}].spawn", action.spawn) for name, action in actions.items() if action.spawn)
+    for path, owner, _ in graph.owners():
+        yield from ((f"{path}actions[{name}].spawn", one.spawn) for name, one in owner.actions.items() if one.spawn)
     for stage in graph.stages.values():
         yield from ((f"stages[{stage.name}].branches[{at}]", one) for at, one in enumerate(stage.branches.values()))
 

@@ -13,7 +13,7 @@ from stagework.definition.compile.fields import declare_fields
 from stagework.definition.compile.guards import lower_guard
 from stagework.definition.compile.limits import lower_limits
 from stagework.definition.compile.people import TaskDefaults
-from stagework.definition.compile.rules import check_unhidden, lower_rules, lower_writes
+from stagework.definition.compile.rules import check_unhidden, declared_writes, lower_rules
 from stagework.definition.compile.schedule import lower_schedule
 from stagework.definition.compile.scope import BASE, CALLER, RESERVED, START, Scope, named, with_types
 from stagework.definition.compile.timers import lower_timers, with_workflow_timers
@@ -64,7 +64,6 @@ def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph
         references=any(field.shape.is_reference or field.shape.lists_references for field in every_field),
         start_requirements=_start_requirements(scope, workflow),
         rules=rules,
-        writes=lower_writes(workflow, fields, stages, log),
         role_aliases=aliases,
         schedule=lower_schedule(scope, workflow, fields),
         limits=lower_limits(scope, workflow),
@@ -81,7 +80,7 @@ def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph
         or bool(_DECISIONS.search(document))
         or (has_branches and any(field.editable for field in fields.values())),  # a branch may approve one
     )
-    graph = with_workflow_timers(scope, workflow, graph)
+    graph = with_workflow_timers(scope, workflow, replace(graph, writes=declared_writes(workflow, graph, log)))
     return graph if log.problems else covers.complete(graph)
 
 

@@ -35,7 +35,7 @@ def _name(value: Any) -> str:
 _LIMIT = ObjectOf(
     "a limit",
     {
-        "name": Scalar(_name, _STRING, placeholder="unnamed"),
+        "name": Scalar(_name, _STRING),
         "rate": Scalar(_rate, _STRING, placeholder="1/s"),
         "concurrency": scalars.COUNT,
         "per": Scalar(_per, _STRING),

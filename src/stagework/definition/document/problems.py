@@ -24,9 +24,7 @@ class ProblemLog:
         self.warnings: list[Problem] = [] if tolerant or not lints else self.problems
         self.predicates: Collection[Any] = ()  # the names of the document's own variables
         self.children: dict[str, Any] = {}  # the workflows that spawns name as objects, by path
-        self.exceptions: dict[
-            str, tuple[type, ...]
-        ] = {}  # the classes in `retry` and `on_error`, by their owner's path
+        self.exceptions: dict[str, tuple[type, ...]] = {}  # those in `retry` and `on_error`, by their owner's path
         self._comparisons = _COMPARISONS
 
     def add(self, path: str, message: str, remedy: str) -> None:

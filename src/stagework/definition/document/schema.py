@@ -63,7 +63,7 @@ _BINDINGS = MapOf(COMPUTED, scalars.name)
 
 
 def _unstored(spec: Scalar) -> Scalar:
-    return Scalar(spec.convert, spec.json_schema, lambda _: ABSENT, placeholder=spec.placeholder)
+    return replace(spec, store=lambda _: ABSENT)
 
 
 def _entries(value: Any, *classes: type[declared.Declared]) -> Any:

@@ -1,8 +1,9 @@
 """Callers' arguments, checked before anything is locked."""
 
 import re
-from collections.abc import Mapping
-from datetime import timedelta
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
+from difflib import get_close_matches
 from typing import Any
 
 from stagework.core.actor import Actor, checked_name
@@ -13,15 +14,31 @@ from stagework.definition import Workflow
 from stagework.engine.commit.conflicts import not_found as not_found
 from stagework.engine.match import Match
 from stagework.engine.views import Instance
-from stagework.errors import InvalidInput
-from stagework.values.durations import parse_duration
+from stagework.errors import InvalidInput, suggest
+from stagework.values.durations import parse_duration, to_micros
 
 Target = Instance[Any] | Match | str
 WorkflowRef = Workflow[Any] | str
 Reference = tuple[str, Any] | Mapping[str, Any]
 
 MAX_REASON = 10_000
+_VALUES = {"start": "data", "fire": "params", "fire_many": "params", "send": "params", "edit": "changes"}  # by call
 is_id = re.compile(r"[0-9a-f]{24}").fullmatch
+
+
+class UnknownKeyword(InvalidInput, TypeError):
+    """It is a TypeError too, as Python's own refusal would be."""
+
+
+def unknown_keyword(call: str, given: Iterable[str], known: list[str]) -> UnknownKeyword:
+    """The error for a keyword that a call does not take. Most often it was meant as one of the workflow's values."""
+    name = next(one for one in given if one not in known)
+    values = _VALUES.get(call)
+    if values and not get_close_matches(name, known, cutoff=0.8):
+        remedy = f"The workflow's own values go in one dict, as in {values}={{{name!r}: …}}."
+    else:
+        remedy = suggest(name, known)
+    return UnknownKeyword(f"`{call}` takes no keyword {name!r}. {remedy}")
 
 
 def id_of(instance: Target) -> str:
@@ -94,6 +111,12 @@ def duration(value: timedelta | str, what: str) -> int:
         return parse_duration(value)
     except ValueError as error:
         raise InvalidInput(f"{what}: {error}") from None
+
+
+def instant(value: object, what: str) -> int:
+    if not isinstance(value, datetime) or value.utcoffset() is None:
+        raise InvalidInput(f"`{what}` takes a datetime with a time zone, such as datetime.now(UTC).")
+    return to_micros(value)
 
 
 def count(value: int | None, what: str) -> int:

@@ -37,6 +37,20 @@ async def search(runtime: Runtime, text: str, tenant: Reach, limit: int | None) 
     return await _ask(runtime, lambda: directory.search(text, named), lambda found: list(islice(found, limit)))
 
 
+async def colleague(runtime: Runtime, actor: Actor, id: str) -> Actor | None:
+    """`person`, as far as an actor may know the directory: they see the people of their own tenant."""
+    found = await person(runtime, id)
+    return found if found and _are_colleagues(actor, found) else None
+
+
+async def colleagues(runtime: Runtime, actor: Actor, text: str, limit: int) -> list[Actor]:
+    return [one for one in await search(runtime, text, actor.tenant, limit) if _are_colleagues(actor, one)]
+
+
+def _are_colleagues(one: Actor, other: Actor) -> bool:
+    return ALL_TENANTS in (one.tenant, other.tenant) or one.tenant == other.tenant
+
+
 async def _ask(runtime: Runtime, question: Callable[[], Any], listed: Callable[[Any], list[Any]]) -> list[Actor]:
     with reporting_failure():
         # The directory may block, and a call that awaits is on the application's event loop.

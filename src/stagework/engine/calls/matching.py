@@ -77,7 +77,7 @@ def unseen_as_unmatched(match: Match, id: str) -> Iterator[None]:
     try:
         yield
     except NotFound as error:
-        if error.message == not_found(id).message:
+        if error.why == not_found(id).why:
             raise no_match(match) from None
         raise
 

@@ -19,7 +19,6 @@ from stagework.core.facts import Program
 from stagework.core.migration import StageMapping, map_stage
 from stagework.core.outcomes import job_key
 from stagework.core.state import Failure, State, UniqueValue, Values
-from stagework.definition.compile.spawns import spawns_of
 from stagework.engine.calls.arguments import WorkflowRef, duration, mapping, text
 from stagework.engine.calls.changing import Change
 from stagework.engine.calls.scanning import PAGE, Meter, by_size, read, scan
@@ -84,9 +83,9 @@ async def _spawned(runtime: Runtime, connection: Any, program: Program) -> list[
     catalog, names = runtime.catalog, [program.graph.name]
     async with await runtime.transaction(connection, write=False) as transaction:
         for name in names:
-            await catalog.load(transaction, versions := await queries.definitions.versions(transaction, name))
-            present = [spawn for _, spawn in spawns_of(catalog.current[name].graph)]
-            former = [spawn for version in versions for _, spawn in spawns_of(catalog.programs[version].graph)]
+            stored = await catalog.load_all(transaction, name)
+            present = catalog.current[name].graph.all_spawns()
+            former = [spawn for graph in stored.values() for spawn in graph.all_spawns()]
             pinned = {spawn.workflow for spawn in present if spawn.version is not None}
             following = {spawn.workflow for spawn in present + former if spawn.version is None} - pinned
             names += sorted(following.intersection(catalog.current).difference(names))
@@ -144,10 +143,8 @@ class Migrator:
     async def prepare(self, downgrade: bool) -> None:
         """Refuse, before anything moves, a misspelt stage and a process that is older than the instances."""
         runtime, graph = self._runtime, self._program.graph
-        async with await runtime.transaction(self._connection, write=False) as transaction:
-            versions = await queries.definitions.versions(transaction, graph.name)
-            await runtime.catalog.load(transaction, versions)
-        graphs = [graph, *(runtime.catalog.programs[version].graph for version in versions)]
+        stored = await read(runtime, self._connection, runtime.catalog.load_all, graph.name)
+        versions, graphs = list(stored), [graph, *stored.values()]
         known = {name: None for one in graphs for stage in one.stages.values() for name in (stage.name, *stage.was)}
         for old, new in self._renamed.items():
             if old not in known:

@@ -83,7 +83,7 @@ async def status(runtime: Runtime, *, actor: Actor | None = None, connection: An
 async def _has_hidden_fields(transaction: Transaction, viewer: Viewer) -> bool:
     """Whether any stored version of any workflow hides a field from the viewer, whatever code this engine has."""
     for name in await queries.definitions.workflows(transaction):
-        await viewer.catalog.load(transaction, await queries.definitions.versions(transaction, name))
+        await viewer.catalog.load_all(transaction, name)
         if viewer.hidden_anywhere(name):
             return True
     return False

@@ -26,6 +26,7 @@ from stagework.engine.calls.arguments import (
     count,
     id_of,
     incident_kind,
+    instant,
     name_of,
     optional_text,
     reference,
@@ -48,7 +49,6 @@ from stagework.errors import InvalidInput, NotFound, suggest
 from stagework.store import queries
 from stagework.store.queries.keys import key_scope
 from stagework.store.queries.tallies import Tally
-from stagework.values.durations import to_micros
 
 CHUNK = 1_000
 
@@ -199,14 +199,12 @@ async def require_known(unit: Unit, name: str, stage: str | None = None) -> None
     current = catalog.current.get(name)
     if current and (stage is None or stage in current.graph.stages):
         return
-    versions = await queries.definitions.versions(unit.transaction, name)
-    if not versions and not current:
-        raise NotFound(
-            f"There is no workflow {name!r}. {suggest(name, catalog.current) if catalog.current else ''}".strip()
-        )
+    if not current and not await queries.definitions.versions(unit.transaction, name):
+        hint = suggest(name, catalog.current) if catalog.current else ""
+        raise NotFound(f"There is no workflow {name!r}. {hint}".strip())
     if stage is not None:
-        await catalog.load(unit.transaction, versions)
-        graphs = [program.graph for program in list(catalog.programs.values()) if program.graph.name == name]
+        stored = await catalog.load_all(unit.transaction, name)
+        graphs = [current.graph, *stored.values()] if current else stored.values()
         stages = dict.fromkeys(one for graph in graphs for one in graph.stages)
         if stage not in stages:
             raise NotFound(f"Workflow {name!r} has no stage {stage!r}. {suggest(stage, stages)}")
@@ -313,9 +311,7 @@ async def state_at(
     connection: Any = None,
 ) -> Instance[Data] | None:
     """The instance's stage, fields and activities as they were at a time; None if it had not started."""
-    if not isinstance(time, datetime) or time.utcoffset() is None:
-        raise InvalidInput("Give a datetime with a time zone, such as datetime.now(UTC).")
-    until, viewer = to_micros(time), viewer_of(runtime, actor)
+    until, viewer = instant(time, "time"), viewer_of(runtime, actor)
     now = state_of(await require_visible(runtime, viewer, id_of(instance), connection))
     async with open_unit(runtime, connection, write=False) as unit:
         then = State(

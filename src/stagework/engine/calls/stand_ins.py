@@ -10,12 +10,12 @@ from stagework.core.actor import Actor, checked_name
 from stagework.core.tasks.handover import may_overrule
 from stagework.core.tenants import ALL_TENANTS, NOTHING, Reach, label, reaches
 from stagework.engine.calls import directory
-from stagework.engine.calls.arguments import actor_of
+from stagework.engine.calls.arguments import actor_of, instant
 from stagework.engine.runtime import Runtime
 from stagework.errors import InvalidInput, NotFound
 from stagework.store import queries
 from stagework.store.queries.stand_ins import StoredStandIn
-from stagework.values.durations import from_micros, to_micros
+from stagework.values.durations import from_micros
 
 Who = Actor | str | int | UUID
 
@@ -45,12 +45,12 @@ async def delegate(
     With an `actor`, that must be the user or an operator.
     """
     person, stand_in = _id_of(user), None if to is None else _id_of(to)
-    if (actor := actor_of(actor)) and actor.id != person and not may_overrule(actor):
-        raise reasons.NOT_OWN_STAND_IN(actor=actor.id, person=person)
+    user = _on_behalf(user, actor_of(actor))
     if stand_in == person:
         raise InvalidInput(f"{person!r} cannot stand in for themselves. To end a delegation, pass `to=None`.")
-    first, end = _instant(since, "since"), _instant(until, "until")
-    tenant = await _tenant_of(runtime, _known(user, actor), must_exist=to is not None)
+    first = None if since is None else instant(since, "since")
+    end = None if until is None else instant(until, "until")
+    tenant = await _tenant_of(runtime, user, must_exist=to is not None)
     if to is not None:
         await _require_colleague(runtime, to, tenant)
     async with await runtime.transaction(connection, write=True) as transaction:
@@ -69,17 +69,17 @@ async def stand_in(
     runtime: Runtime, user: Who, *, actor: Actor | None = None, connection: Any = None
 ) -> StandIn | None:
     """The user's stand-in, present or planned; None if they have none. An `actor` is the user or an operator."""
-    if (actor := actor_of(actor)) and actor.id != _id_of(user) and not may_overrule(actor):
-        raise reasons.NOT_OWN_STAND_IN(actor=actor.id, person=_id_of(user))
-    tenant = await _tenant_of(runtime, _known(user, actor), must_exist=False)
+    tenant = await _tenant_of(runtime, _on_behalf(user, actor_of(actor)), must_exist=False)
     async with await runtime.transaction(connection, write=False) as transaction:
         now = await runtime.now(transaction)
         rows = await queries.stand_ins.read(transaction, label(tenant), [_id_of(user)])
     return next((_shown(row) for row in rows if row.until is None or row.until > now), None)
 
 
-def _known(user: Who, actor: Actor | None) -> Who:
-    """An actor who gives their own id means themselves, with their tenant."""
+def _on_behalf(user: Who, actor: Actor | None) -> Who:
+    """The user whom an actor means, if they may speak for them. Their own id means themselves, with their tenant."""
+    if actor and actor.id != _id_of(user) and not may_overrule(actor):
+        raise reasons.NOT_OWN_STAND_IN(actor=actor.id, person=_id_of(user))
     return actor if actor and not isinstance(user, Actor) and actor.id == _id_of(user) else user
 
 
@@ -111,12 +111,6 @@ async def _require_colleague(runtime: Runtime, to: Who, tenant: Reach) -> None:
 
 def _id_of(who: Who) -> str:
     return who.id if isinstance(who, Actor) else checked_name(who, "A person's id")
-
-
-def _instant(time: datetime | None, what: str) -> int | None:
-    if time is not None and (not isinstance(time, datetime) or time.utcoffset() is None):
-        raise InvalidInput(f"`{what}` takes a datetime with a time zone, such as datetime.now(UTC).")
-    return None if time is None else to_micros(time)
 
 
 def _shown(row: StoredStandIn) -> StandIn:

@@ -14,7 +14,7 @@ from stagework.store import queries
 
 
 def not_found(id: str) -> NotFound:
-    return NotFound(f"No instance has the id {id[:60]!r}. `list` shows the ids, and `find` looks one up by its key.")
+    return reasons.INSTANCE_UNKNOWN(id=id[:60])
 
 
 def require_found(state: State | None, id: str, workflow: str | None) -> None:

@@ -35,10 +35,8 @@ def loaders_for(workflows: Iterable[Workflow[Any]]) -> dict[str, Records]:
 
 
 def _types_in(workflow: Workflow[Any]) -> Iterator[str]:
-    stages = workflow.graph.stages.values()
-    owners: list[Any] = [workflow.graph, *stages, *(work for stage in stages for work in stage.activities.values())]
-    for shape in (field.shape for owner in owners for field in owner.fields.values()):
-        yield from shape.types or shape.member.types
+    for field in workflow.graph.all_fields():
+        yield from field.shape.types or field.shape.member.types
     for child in workflow.children:
         yield from _types_in(child)
 

@@ -23,6 +23,8 @@ Reason = Annotated[Text, Meta(max_length=10_000, description="Goes into the hist
 Duration = Annotated[Text, Meta(max_length=100, examples=["90 days"])]
 Limit = Annotated[int, Meta(ge=1, le=MAX_PAGE)]
 Priority = Annotated[int, Meta(ge=-MAX_PRIORITY, le=MAX_PRIORITY, description="The jobs of a higher one go first.")]
+Where = Annotated[Text, Meta(max_length=MAX_REQUEST, examples=["$fields.amount > 1000"])]
+Order = Annotated[Name, Meta(description="A field's name. With - before it, the greatest is first.")]
 NEXT = Meta(description="The `next` of the page before.")
 Key = Annotated[Name, Meta(description="A business key: it starts one instance only.")]
 
@@ -39,11 +41,9 @@ class NoQuery(Strict):
 
 
 class SearchQuery(Strict):
-    where: Annotated[Text, Meta(max_length=MAX_REQUEST, examples=["$fields.amount > 1000"])] | None = None
+    where: Where | None = None
     text: Annotated[Text, Meta(max_length=MAX_TEXT, description="Words, or their beginnings.")] | None = None
-    order_by: Annotated[Name, Meta(description="A field's name. With - before it, the greatest is first.")] | None = (
-        None
-    )
+    order_by: Order | None = None
     total: Annotated[bool, Meta(description="Whether to count the items on all the pages.")] = False
 
 
@@ -75,10 +75,6 @@ class MatchQuery(Strict):
 
 
 Ids = Annotated[list[Name | MatchQuery], Meta(max_length=MAX_BULK)]
-
-
-def targets(ids: Ids) -> list[Match | str]:
-    return [one if isinstance(one, str) else one.as_match() for one in ids]
 
 
 class KeyQuery(Strict):

@@ -1,9 +1,10 @@
 """The endpoints that any actor may call. Their docstrings are the API's documentation."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from datetime import datetime
 
-from msgspec import UNSET
+from msgspec import UNSET, Struct
+from msgspec.structs import asdict
 
 from stagework.engine.match import Match
 from stagework.engine.views import Outcome
@@ -64,24 +65,9 @@ def list_instances(access: Access, query: bodies.ListQuery) -> Instances:
     """The instances that the caller may see, in the order of their starting or of `order_by`."""
     if (query.subject_type is None) != (query.subject_id is None):
         raise InvalidInput("A subject has a type and an id. Give both `subject_type` and `subject_id`.")
-    page = access.list_instances(
-        workflow=query.workflow,
-        stage=query.stage,
-        status=query.status,
-        incident=query.incident,
-        code=query.code,
-        error_type=query.error_type,
-        place=query.place,
-        parent=query.parent,
-        subject=(query.subject_type, query.subject_id) if query.subject_type and query.subject_id else None,
-        limit=query.limit,
-        after=query.after,
-        newest_first=query.newest_first,
-        where=query.where,
-        text=query.text,
-        order_by=query.order_by,
-        total=query.total,
-    )
+    filters = asdict(query)
+    subject = filters.pop("subject_type"), filters.pop("subject_id")
+    page = access.list_instances(subject=subject if all(subject) else None, **filters)
     return Instances(reply(list[Instance], [*page]), page.next, page.total if query.total else UNSET)
 
 
@@ -125,15 +111,7 @@ def download(access: Access, id: str, file: str) -> Download:
 @reading("GET", "/inbox")
 def inbox(access: Access, query: bodies.InboxQuery) -> replies.Tasks:
     """The caller's tasks, soonest deadline first or in the order of `order_by`."""
-    page = access.inbox(
-        workflow=query.workflow,
-        limit=query.limit,
-        after=query.after,
-        where=query.where,
-        text=query.text,
-        order_by=query.order_by,
-        total=query.total,
-    )
+    page = access.inbox(**asdict(query))
     return replies.Tasks(reply(list[replies.Task], [*page]), page.next, page.total if query.total else UNSET)
 
 
@@ -173,30 +151,17 @@ def fire_in(access: Access, workflow: str, id: str, action: str, body: bodies.Fi
 @acting("POST", "/bulk/fire")
 def fire_many(access: Access, body: bodies.FireMany, idempotency_key: str | None) -> replies.Outcomes:
     """Perform one action on many instances, and report each one's outcome."""
-    return outcomes(
-        access,
-        access.fire_many(
-            bodies.targets(body.instances),
-            body.action,
-            body.params,
-            activity=body.activity,
-            reason=body.reason,
-            idempotency_key=idempotency_key,
-        ),
-    )
+    return in_bulk(access, access.fire_many, body, idempotency_key)
 
 
-def outcomes(access: Access, results: Iterable[Outcome]) -> replies.Outcomes:
-    return replies.Outcomes(
-        [
-            replies.Outcome(
-                one.id,
-                reply(Instance, one.instance) if one.instance else None,
-                replies.Problem.of(fault_of(one.error, for_operator=access.is_operator)) if one.error else None,
-            )
-            for one in results
-        ]
-    )
+def in_bulk(access: Access, call: Callable[..., list[Outcome]], body: Struct, key: str | None) -> replies.Outcomes:
+    """Make a bulk call on the body's `instances`. The body's other members are the call's keywords."""
+    keywords, items = asdict(body), []
+    targets = [one if isinstance(one, str) else one.as_match() for one in keywords.pop("instances")]
+    for one in call(targets, idempotency_key=key, **keywords):
+        problem = replies.Problem.of(fault_of(one.error, for_operator=access.is_operator)) if one.error else None
+        items.append(replies.Outcome(one.id, reply(Instance, one.instance) if one.instance else None, problem))
+    return replies.Outcomes(items)
 
 
 @acting("POST", "/instances/{id}/send/{action}", 202)

@@ -8,8 +8,8 @@ from urllib.parse import quote
 
 from msgspec.json import schema_components
 
-from stagework.core.input_schemas import Json, input_schema, not_null, params_schema
-from stagework.definition.graph import ActionNode, Graph
+from stagework.core.input_schemas import Json, actions_by_name, input_schema, not_null, params_schema
+from stagework.definition.graph import Graph
 from stagework.values.shapes import KINDS
 from stagework.web.access import start_inputs
 from stagework.web.api import bodies, everyday, replies
@@ -197,10 +197,7 @@ class _Writer:
         of_row = {name: schema for name, schema in one["properties"].items() if name != "priority"}
         rows = rows | {"items": one | {"properties": of_row}}
         yield filled(many, self._body(many, "instances", rows, True), {})
-        shared: dict[str, list[ActionNode]] = {}
-        for action in graph.callable_actions():
-            shared.setdefault(action.name, []).append(action)
-        for name, actions in shared.items():
+        for name, actions in actions_by_name(graph).items():
             body = self._body(fire, "params", *params_schema(actions))
             yield filled(fire, body, {"summary": actions[0].title, "description": actions[0].description}, action=name)
 

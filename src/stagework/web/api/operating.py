@@ -1,13 +1,14 @@
 """The endpoints that need the operator role. Their docstrings are the API's documentation."""
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from stagework.engine import upkeep_views
 from stagework.engine.views import StageStats
 from stagework.web.access import Access, How
 from stagework.web.api import bodies
 from stagework.web.api.endpoint import OPERATORS, Group
-from stagework.web.api.everyday import outcomes
+from stagework.web.api.everyday import in_bulk
 from stagework.web.api.replies import Count, Instance, Outcomes, reply
 
 operating = Group(OPERATORS)
@@ -50,17 +51,7 @@ def incidents(access: Access, query: bodies.WorkflowQuery) -> Incidents:
 @operating("POST", "/incidents/retry")
 def retry_incidents(access: Access, body: bodies.RetryIncidents, idempotency_key: str | None) -> Count:
     """Retry every instance with a matching incident."""
-    return Count(
-        access.retry_incidents(
-            body.workflow,
-            stage=body.stage,
-            code=body.code,
-            error_type=body.error_type,
-            place=body.place,
-            reason=body.reason,
-            idempotency_key=idempotency_key,
-        )
-    )
+    return Count(access.retry_incidents(**asdict(body), idempotency_key=idempotency_key))
 
 
 @operating("POST", "/instances/{id}/retry")
@@ -103,44 +94,25 @@ def complete_effect(access: Access, id: str, effect: str, body: bodies.EndEffect
 @operating("POST", "/bulk/retry")
 def retry_many(access: Access, body: bodies.OnMany, idempotency_key: str | None) -> Outcomes:
     """Retry many instances, and report each one's outcome."""
-    return outcomes(
-        access, access.retry_many(bodies.targets(body.instances), reason=body.reason, idempotency_key=idempotency_key)
-    )
+    return in_bulk(access, access.retry_many, body, idempotency_key)
 
 
 @operating("POST", "/bulk/abort")
 def abort_many(access: Access, body: bodies.AbortMany, idempotency_key: str | None) -> Outcomes:
     """Abort many instances, and report each one's outcome."""
-    targets = bodies.targets(body.instances)
-    return outcomes(
-        access, access.abort_many(targets, reason=body.reason, rollback=body.rollback, idempotency_key=idempotency_key)
-    )
+    return in_bulk(access, access.abort_many, body, idempotency_key)
 
 
 @operating("POST", "/bulk/move")
 def move_many(access: Access, body: bodies.MoveMany, idempotency_key: str | None) -> Outcomes:
     """Move many instances to a stage, and report each one's outcome."""
-    return outcomes(
-        access,
-        access.move_many(
-            bodies.targets(body.instances), body.stage, reason=body.reason, idempotency_key=idempotency_key
-        ),
-    )
+    return in_bulk(access, access.move_many, body, idempotency_key)
 
 
 @operating("POST", "/workflows/{workflow}/migrate")
 def migrate(access: Access, workflow: str, body: bodies.Migrate, idempotency_key: str | None) -> upkeep_views.Migration:
     """Move running instances to the version in the server's code. `stages` maps old names to new."""
-    done = access.migrate(
-        workflow,
-        stages=body.stages,
-        children=body.children,
-        dry_run=body.dry_run,
-        downgrade=body.downgrade,
-        reason=body.reason,
-        idempotency_key=idempotency_key,
-    )
-    return reply(upkeep_views.Migration, done)
+    return reply(upkeep_views.Migration, access.migrate(workflow, **asdict(body), idempotency_key=idempotency_key))
 
 
 @operating("POST", "/prune")

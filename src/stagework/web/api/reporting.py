@@ -6,14 +6,13 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, convert, field
 from msgspec.structs import asdict
 
-from stagework.core.search.where import MAX_REQUEST
 from stagework.core.state import Status
 from stagework.engine.calls.exporting import Format
 from stagework.reports import Deadline, Durations, Interval, StageReport
 from stagework.reports.figures import FigureName
 from stagework.reports.results import Granularity
 from stagework.web.access import Access
-from stagework.web.api.bodies import NEXT, Limit, Name, Strict, Text
+from stagework.web.api.bodies import NEXT, Limit, Name, Strict, Text, Where
 from stagework.web.api.endpoint import Group
 from stagework.web.api.replies import Instance, Instances, reply
 from stagework.web.downloads import Download, exported
@@ -29,7 +28,7 @@ Seconds = Annotated[float, Meta(ge=0, le=1e12)]
 class SelectionQuery(Strict):
     since: When | None = None
     until: When | None = None
-    where: Annotated[Text, Meta(max_length=MAX_REQUEST, examples=["$fields.amount > 1000"])] | None = None
+    where: Where | None = None
 
 
 class ReportQuery(SelectionQuery):

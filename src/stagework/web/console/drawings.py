@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from stagework.definition.conditions import Condition
-from stagework.definition.graph import Graph, TimeoutNode
+from stagework.definition.graph import Graph
 from stagework.diagrams import Drawing
 from stagework.diagrams.picture import Caption, Picture, picture_of, printable
 from stagework.web.console.conditions import in_words
@@ -28,7 +28,7 @@ def _conditions(graph: Graph) -> Iterator[tuple[Condition | None, bool]]:
         yield from ((edge.when, True) for edge in stage.edges)
         yield from ((branch.when, True) for branch in stage.branches.values())
         yield from ((rule.holds, True) for rule in stage.rules)
-        yield from ((timer.assign, False) for timer in stage.timers if isinstance(timer, TimeoutNode))
+        yield from ((timer.assign, False) for timer in stage.timeouts)
 
 
 def _rewording(page: PageRequest, graph: Graph) -> Callable[[str], str]:

@@ -11,7 +11,7 @@ from starlette.datastructures import FormData
 
 from stagework.definition.graph import ActionNode, FieldNode, Graph, Input
 from stagework.engine.application.names import holds_ids
-from stagework.errors import Conflict, InvalidInput
+from stagework.errors import Conflict, InvalidInput, StageworkError
 from stagework.values.nested_files import uploads_in, with_uploads
 from stagework.values.plain import BadValue
 from stagework.web.console import merging
@@ -79,8 +79,10 @@ class Form:
         """Whether this form still has a control for everything that was sent."""
         return all(key.removeprefix("was.") in self.controls for key in sent_back if key.startswith("was."))
 
-    def blame(self, error: InvalidInput) -> InvalidInput:
+    def blame(self, error: StageworkError) -> StageworkError:
         """Put the engine's objections beside their controls. Gives what is left to say above the form."""
+        if not isinstance(error, InvalidInput):
+            return error
         for name in error.fields.keys() & self.controls.keys():
             control, text = _part_at_fault(self.controls[name], error.fields[name])
             is_pattern = text.startswith(_PYDANTICS_PATTERN)  # a regular expression tells its reader nothing

@@ -9,7 +9,7 @@ from typing import Any
 from starlette.datastructures import QueryParams
 
 from stagework.definition.declare.expressions import Expr, F
-from stagework.definition.graph import FieldNode, Graph
+from stagework.definition.graph import FieldNode
 from stagework.engine.application.names import holds_ids, is_person
 from stagework.engine.views import Page
 from stagework.errors import InvalidInput
@@ -117,14 +117,10 @@ class Listing:
     # What its form offers.
 
     @property
-    def workflows(self) -> list[Graph]:
-        return sorted(self.page.access.workflows.values(), key=lambda graph: graph.title.casefold())
-
-    @property
     def orders(self) -> dict[str, str]:
         """Each `order_by`, and its label. Without a workflow, fields of one name are sorted together."""
         orders = {}
-        for graph in [self.graph] if self.graph else self.workflows:
+        for graph in [self.graph] if self.graph else self.page.graphs:
             for name, node in graph.fields.items():
                 shape = node.shape
                 if shape.family in (*_RANGES, "datetime") and not holds_ids(graph, node):

@@ -17,6 +17,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
+from stagework.definition.graph import Graph
 from stagework.engine.application.names import Names
 from stagework.errors import InvalidInput
 from stagework.values.durations import counted
@@ -54,6 +55,11 @@ class PageRequest:
     def names(self) -> Names:
         return self.access.names
 
+    @property
+    def graphs(self) -> list[Graph]:
+        """The workflows, in the order of their titles."""
+        return sorted(self.access.workflows.values(), key=lambda graph: graph.title.casefold())
+
     def _zone(self) -> ZoneInfo:
         """A form is read in the zone that it showed, whatever the browser has said since."""
         name = self.sent("zone") or unquote(self.request.cookies.get("stagework_zone", ""))
@@ -78,6 +84,12 @@ class PageRequest:
         if (value := self.sent(name)) is None:
             raise InvalidInput(_("The form came without its %(name)s. Open the page again.", name=name))
         return value
+
+    def command(self, *known: str) -> str:
+        """Which of its buttons sent the form."""
+        if (command := self.sent("do")) is None or command not in known:
+            raise InvalidInput(_("The form does not say what to do. Open the page again."))
+        return command
 
     @property
     def sent_seq(self) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from stagework.core.explanation import OpenTask
 from stagework.definition.document.specs import title_of
-from stagework.definition.graph import ActionNode, Graph, StageNode, TimeoutNode
+from stagework.definition.graph import ActionNode, Graph, StageNode
 from stagework.engine.application.names import Names
 from stagework.web.translation import N_, _
 
@@ -85,7 +85,7 @@ def action_title(graph: Graph, stage: str, activity: str | None, name: str) -> s
 
 
 def escalates(stage: StageNode, timer: str) -> bool:
-    return any(one.name == timer and isinstance(one, TimeoutNode) and one.assign for one in stage.timers)
+    return any(one.name == timer and one.assign for one in stage.timeouts)
 
 
 def timer_title(graph: Graph, stage: str, name: str) -> str:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, defstruct
 from msgspec.json import schema_components
 
-from stagework.core.input_schemas import Json, input_schema, params_schema
+from stagework.core.input_schemas import Json, actions_by_name, input_schema, params_schema
 from stagework.core.visibility import holds
 from stagework.definition.graph import ActionNode, Graph
 from stagework.web.access import Access, How, start_inputs
@@ -180,10 +180,7 @@ def _workflow_tools(graph: Graph) -> Iterator[Tool]:
         typed={"data": data},
         required=("data",) if data["required"] else (),
     )
-    by_name: dict[str, list[ActionNode]] = {}
-    for action in graph.callable_actions():
-        by_name.setdefault(action.name, []).append(action)
-    yield from (_action_tool(graph, actions) for actions in by_name.values())
+    yield from (_action_tool(graph, actions) for actions in actions_by_name(graph).values())
 
 
 def _action_tool(graph: Graph, actions: list[ActionNode]) -> Tool:

@@ -126,10 +126,9 @@ async def select(
 
 
 async def load_versions(unit: Unit, workflow: str) -> Versions:
-    catalog, stored = unit.runtime.catalog, await queries.definitions.versions(unit.transaction, workflow)
-    await catalog.load(unit.transaction, stored)
-    present = await catalog.stored(unit.transaction, workflow, None)
-    return Versions([catalog.programs[version].graph for version in stored], present.graph)
+    stored = await unit.runtime.catalog.load_all(unit.transaction, workflow)
+    present = await unit.runtime.catalog.stored(unit.transaction, workflow, None)
+    return Versions([*stored.values()], present.graph)
 
 
 async def histories(unit: Unit, states: list[State]) -> AsyncIterator[tuple[State, list[StoredEvent]]]:

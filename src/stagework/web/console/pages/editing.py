@@ -1,11 +1,10 @@
 """Editing a case's details. An edit is merged with what colleagues have changed since its page was opened."""
 
-from typing import cast
-
 from starlette.responses import Response
 
-from stagework.definition.graph import FieldNode, Scope
-from stagework.errors import Conflict, InvalidInput, NotAvailable, StageworkError
+from stagework.core import reasons
+from stagework.definition.graph import FieldNode
+from stagework.errors import NotAvailable, StageworkError
 from stagework.web.console.case import Case, confirmation
 from stagework.web.console.forms import Form, edit_form
 from stagework.web.console.page_request import PageRequest
@@ -40,13 +39,11 @@ def edit(page: PageRequest, attempts: int = ATTEMPTS) -> Response:
             # After a move it is the sent etag, which is refused: the person must first see where the case now is.
             if page.sent("visit") == str(case.instance.visit):
                 how["expect"] = case.instance.etag
-            page.access.edit(case.id, changes, activity=activity, scope=cast(Scope, scope), **how)
+            page.access.edit(case.id, changes, activity=activity, scope=scope, **how)
     except StageworkError as error:
-        if isinstance(error, Conflict) and error.why and error.why.code == "stale" and attempts > 1:
+        if error.why and error.why.code == reasons.STALE.code and attempts > 1:
             return edit(page, attempts - 1)
-        return case.render(
-            "edit.html", case.form_error(form.blame(error) if isinstance(error, InvalidInput) else error), forms=forms
-        )
+        return case.render("edit.html", case.form_error(form.blame(error)), forms=forms)
     edited = Case.if_visible(page, case.id)
     if edited is None:
         return page.go(page.back or page.url(), confirmation(page, None))

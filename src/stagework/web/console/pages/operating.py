@@ -12,6 +12,7 @@ from stagework.web.console.case import Case
 from stagework.web.console.memory import Confirmation
 from stagework.web.console.page_request import PageRequest
 from stagework.web.console.troubles import Troubles, place_title
+from stagework.web.console.wording import sentence
 from stagework.web.faults import fault_of
 from stagework.web.translation import _, ngettext
 
@@ -36,12 +37,7 @@ def _render(page: PageRequest, tab: str, error: StageworkError | None = None, **
 
 
 def _cron_words(schedule: ScheduleStatus) -> str:
-    label = schedule_from(cron=schedule.cron, zone=schedule.zone).label
-    return label[:1].upper() + label[1:]
-
-
-def _unknown_form() -> InvalidInput:
-    return InvalidInput(_("The form does not say what to do. Open the page again."))
+    return sentence(schedule_from(cron=schedule.cron, zone=schedule.zone).label)
 
 
 def workers(page: PageRequest) -> Response:
@@ -61,7 +57,7 @@ def change_schedule(page: PageRequest) -> Response:
     access.require_operator("Operating")
     workflow, tenant = page.needed("workflow"), page.sent("tenant")
     try:
-        match page.sent("do"):
+        match page.command("pause", "resume", "drop", "run"):
             case "pause":
                 access.pause_schedule(workflow, tenant=tenant, reason=page.sent("reason"))
                 done = Confirmation(_("You paused the schedule."), _("It starts nothing until it is resumed."))
@@ -76,8 +72,6 @@ def change_schedule(page: PageRequest) -> Response:
                 done = Confirmation(
                     _("You started a case."), _("The schedule's own times stay as they are."), started.id
                 )
-            case _:
-                raise _unknown_form()
     except StageworkError as error:
         return _render(page, "schedules", error)
     return page.go(page.url("operating", "schedules"), done)
@@ -92,7 +86,7 @@ def change_subscription(page: PageRequest) -> Response:
     access.require_operator("Operating")
     name = page.needed("name")
     try:
-        match page.sent("do"):
+        match page.command("retry", "skip", "drop"):
             case "retry":
                 access.retry_subscription(name)
                 done = Confirmation(_("It gets another try."), _("If that fails, this page will say so."))
@@ -103,8 +97,6 @@ def change_subscription(page: PageRequest) -> Response:
             case "drop":
                 access.drop_subscription(name)
                 done = Confirmation(_("The subscription is forgotten."))
-            case _:
-                raise _unknown_form()
     except StageworkError as error:
         return _render(page, "subscriptions", error)
     return page.go(page.url("operating", "subscriptions"), done)
@@ -120,8 +112,7 @@ def _require_same_failure(page: PageRequest, name: str) -> None:
 def versions(page: PageRequest, error: StageworkError | None = None, migration: Migration | None = None) -> Response:
     access = page.access
     access.require_operator("Operating")
-    graphs = sorted(access.workflows.values(), key=lambda graph: graph.title.casefold())
-    workflows = [(graph, access.left_behind(graph.name)) for graph in graphs]
+    workflows = [(graph, access.left_behind(graph.name)) for graph in page.graphs]
     return _render(page, "versions", error, workflows=workflows, migration=migration, most_failures=MOST_FAILURES)
 
 

@@ -2,10 +2,9 @@
 
 from starlette.responses import Response
 
-from stagework.errors import InvalidInput, StageworkError
+from stagework.errors import StageworkError
 from stagework.web.console.case import Case, confirmation
 from stagework.web.console.page_request import PageRequest
-from stagework.web.translation import _
 
 
 def show(page: PageRequest) -> Response:
@@ -17,7 +16,7 @@ def repair(page: PageRequest) -> Response:
     id, access = page.request.path_params["id"], page.access
     access.require_operator("Repairing")
     try:
-        match page.sent("do"):
+        match page.command("retry", "move", "reset", "abort"):
             case "retry":
                 access.retry(id, **page.how())
             case "move":
@@ -26,8 +25,6 @@ def repair(page: PageRequest) -> Response:
                 access.reset_activity(id, page.needed("activity"), page.needed("to"), **page.how())
             case "abort":
                 access.abort(id, rollback=page.sent("steps") != "leave", **page.how())
-            case _:
-                raise InvalidInput(_("The form does not say what to do. Open the page again."))
     except StageworkError as error:
         case = Case.asked_for(page)
         return case.render("repair.html", case.form_error(error))

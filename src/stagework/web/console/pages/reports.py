@@ -36,8 +36,7 @@ FIGURES = {
 
 
 def show(page: PageRequest) -> Response:
-    graphs = sorted(page.access.workflows.values(), key=lambda graph: graph.title.casefold())
-    if not graphs:
+    if not (graphs := page.graphs):
         raise NotFound(_("There are no workflows to report on."))
     graph = page.access.graph(page.asked("workflow") or _first(page, graphs))
     fields = {name: node.title for name, node in splitting_fields(graph).items() if node.shape.rules.is_brief}

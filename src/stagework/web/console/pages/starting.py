@@ -3,7 +3,7 @@
 from starlette.responses import Response
 
 from stagework.definition.graph import Graph
-from stagework.errors import InvalidInput, StageworkError
+from stagework.errors import StageworkError
 from stagework.web.console.case import Case, FormError, confirmation, form_error
 from stagework.web.console.forms import Form, start_form
 from stagework.web.console.page_request import PageRequest
@@ -30,10 +30,7 @@ def start(page: PageRequest) -> Response:
         started = page.access.start(graph.name, given, idempotency_key=page.needed("once"))
     except StageworkError as error:
         # The form keeps its key, so that sending any of its earlier pages again starts no second case.
-        refusal, once = (
-            form_error(page, form.blame(error) if isinstance(error, InvalidInput) else error),
-            page.sent("once"),
-        )
+        refusal, once = form_error(page, form.blame(error)), page.sent("once")
         if error.code == "key-conflict":
             refusal, once = FormError(409, " ".join([refusal.text, _("To start another case, send it again.")])), None
         return page.render("start.html", refusal.status, graph=graph, form=form, form_error=refusal, once=once)

@@ -6,7 +6,7 @@ from starlette.responses import Response
 
 from stagework.core.explanation import OpenTask, Option
 from stagework.definition.graph import ActionNode
-from stagework.errors import InvalidInput, NotAvailable, StageworkError
+from stagework.errors import NotAvailable, StageworkError
 from stagework.web.console.case import Case, confirmation
 from stagework.web.console.forms import Form, action_form
 from stagework.web.console.page_request import PageRequest
@@ -74,7 +74,7 @@ def act(page: PageRequest) -> Response:
     # Afterwards the task may have left the inbox, and with it the place from which to go on.
     following = inbox.following(page, id, activity) if command == "action" and page.asked("then") else None
     try:
-        match command:
+        match page.command("action", "claim", "release", "assign", "undo"):
             case "action":
                 _fire(page, Case(page, access.get(id)), activity, sent)
             case "claim":
@@ -85,12 +85,9 @@ def act(page: PageRequest) -> Response:
                 access.assign(id, page.names.id_of(page.needed("to")), activity, **page.how())
             case "undo":
                 access.undo(id, **page.how())
-            case _:
-                raise InvalidInput(_("The form does not say what to do. Open the page again."))
     except StageworkError as error:
-        if isinstance(error, InvalidInput):
-            for form in sent.values():
-                error = form.blame(error)
+        for form in sent.values():
+            error = form.blame(error)
         return _task_page(page, sent, error)
     case, address = Case.if_visible(page, id), following or page.back or page.url()
     stays = not (following or page.sent("from") == "inbox" or command == "release")

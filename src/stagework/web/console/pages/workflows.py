@@ -34,8 +34,7 @@ def _totals(stats: Stats | None) -> dict[str, int]:
 
 
 def listing(page: PageRequest) -> Response:
-    graphs = sorted(page.access.workflows.values(), key=lambda graph: graph.title.casefold())
-    return page.render("workflows.html", workflows=[(graph, _totals(_stats(page, graph))) for graph in graphs])
+    return page.render("workflows.html", workflows=[(graph, _totals(_stats(page, graph))) for graph in page.graphs])
 
 
 def show(page: PageRequest) -> Response:
