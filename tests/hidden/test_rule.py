@@ -1,6 +1,7 @@
 """Who sees a field with `visible=`, and what the others get in its place."""
 
 import pytest
+from starlette.testclient import TestClient
 
 from stagework import (
     SYSTEM,
@@ -9,17 +10,22 @@ from stagework import (
     Conflict,
     DefinitionError,
     Effect,
+    Engine,
     F,
     Field,
     Forbidden,
     Match,
     NotFound,
+    Param,
+    Refused,
+    Rule,
     Spawn,
     Stage,
     Transition,
     Var,
     Workflow,
 )
+from stagework.web import create_app
 from tests.hidden.payouts import ANN, FAY, OPS, SECRET, Payout, payout, payouts, planted
 from tests.support.refusals import refused
 
@@ -141,3 +147,40 @@ def test_a_parents_explanation_does_not_quote_its_childs_hidden_field(make_engin
     engine = make_engine(parent)
     one = engine.fire(engine.start(parent), "go")
     assert [SECRET in str(engine.explain(one, actor=actor)) for actor in (None, OPS)] == [True, False]
+
+
+NOTE = Field("note", type=str, visible=["finance"], initial_value=SECRET)
+
+
+@pytest.mark.parametrize(("writes", "is_shown"), [(None, False), (["note"], False), ([], True)])
+def test_a_param_is_not_shown_because_the_hidden_field_had_its_value_already(sqlite_url, writes, is_shown):
+    keep = flow(
+        NOTE, params=[Param("text", type=str)], run=lambda data, ctx: {"note": ctx.params["text"]}, writes=writes
+    )
+    with Engine(sqlite_url, [keep]) as engine:
+        one = engine.fire(engine.start(keep), "end", {"text": SECRET})
+        assert engine.history(one, actor=OPS)[-1].input == ({"text": SECRET} if is_shown else {})
+
+
+def test_the_refusal_of_a_start_quotes_no_hidden_field_to_its_caller_or_in_a_parent(sqlite_url):
+    stages = [
+        Stage("open", rules=[Rule("blank", holds=F.note == "")], actions=[Action("end", to="done")]),
+        Stage("done"),
+    ]
+    child = Workflow("child", fields=[NOTE], stages=stages)
+    parent = Workflow("parent", stages=[Stage("open", branches=[child], on_success="done"), Stage("done")])
+    with Engine(sqlite_url, [parent]) as engine:
+        with pytest.raises(Refused, match="blank") as refusal:
+            engine.start(child, actor=OPS)
+        assert SECRET not in f"{refusal.value} {refusal.value.why}"
+        incident = engine.get(engine.start(parent), actor=OPS).incident
+        assert incident.code == "rule-broken" and SECRET not in repr(incident)
+
+
+def test_an_operator_who_assigns_a_task_is_not_told_a_hidden_field(sqlite_url):
+    rule = Rule("unassigned", holds="$assignee == null || $fields.note == ''")
+    stages = [Stage("open", rules=[rule], actions=[Action("end", to="done", roles="finance")]), Stage("done")]
+    with Engine(sqlite_url, [Workflow("flow", fields=[NOTE], stages=stages)]) as engine:
+        client = TestClient(create_app(engine, lambda request: OPS))
+        answer = client.post(f"/api/instances/{engine.start('flow').id}/assign", json={"to": "fay"})
+        assert answer.json()["code"] == "rule-broken" and SECRET not in answer.text

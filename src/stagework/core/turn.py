@@ -77,9 +77,13 @@ class Turn(Struct, eq=False):
         return FieldRule(self.facts.programs, self.facts.newest)
 
     def hidden_fields(self) -> Hidden:
-        """The fields that its words must not quote: those hidden from its reader, or if it has none from anyone."""
+        """The fields that its words must not quote: those hidden from its reader.
+
+        The application may pass its words on, so for it they are those hidden from anyone.
+        """
         rule, reader = self.field_rule, self.facts.reader or self.actor
-        return rule.restricted(self.before) if reader is None else rule.hidden(reader, self.before)
+        is_application = reader is None or reader.kind == "system"
+        return rule.restricted(self.before) if is_application else rule.hidden(reader, self.before)
 
     def require_running(self) -> None:
         if self.state.status != "running":

@@ -63,7 +63,8 @@ def readings(turn: Turn, condition: Condition, activity: str | None = None, extr
     variables = Variables(turn, condition, activity)
     variables.update(extra or {})
     found = "; ".join(condition.reasons(variables)) or condition.label
-    if condition.dataset_types != frozenset() and _family_hides_fields(turn):
+    reads_relatives = condition.dataset_types != frozenset()
+    if (reads_relatives and _family_hides_fields(turn)) or _starts_with_hidden(turn, condition):
         found = condition.label
     return Private(found, found if is_public(turn, condition) else condition.label)
 
@@ -73,6 +74,15 @@ def _family_hides_fields(turn: Turn) -> bool:
     reader, root = turn.facts.reader or turn.actor, turn.state.root
     relatives = (state for state in turn.family.members.values() if state.root == root)
     return any(turn.field_rule.hidden(reader, state) for state in relatives)
+
+
+def _starts_with_hidden(turn: Turn, condition: Condition) -> bool:
+    """Whether a start's condition reads a hidden field.
+
+    A start that is refused leaves no instance by whose rule to hide the value. A child's refusal may even be stored as
+    its parent's incident.
+    """
+    return not turn.before.seq and any(map(condition.reads_field, turn.field_rule.restricted(turn.state)))
 
 
 def is_public(turn: Turn, condition: Condition) -> bool:

@@ -13,7 +13,7 @@ from stagework.core.facts import Program
 from stagework.core.hidden_fields import Hidden
 from stagework.core.history import Cause
 from stagework.core.state import State, Values
-from stagework.definition.graph import ActionNode, Write
+from stagework.definition.graph import Graph, Write
 from stagework.engine.catalog import Catalog
 from stagework.engine.views import Data, Event, Instance, narrowed, state_of
 from stagework.errors import StageworkError
@@ -55,20 +55,23 @@ def event_without(hidden: Hidden, event: AnyEvent, programs: Mapping[str, Progra
         input = {}
     elif event.cause in _WITH_ACTION_INPUT:
         program = programs.get(event.version)
-        actions = program.graph.callable_actions(event.name, event.activity) if program else []
-        is_harmless = event.cause == Cause.ACTION and changes == event.changes
-        input = _input_without(hidden, input, actions, trust_handler=is_harmless) if actions else {}
+        input = _input_without(hidden, event, program.graph) if program else {}
     note, why = redaction.note(event.cause, event.note, event.why)
     error = redaction.failure(event.error)
     return replace(event, name=name, changes=changes, input=input, note=note, why=why, error=error)
 
 
-def _input_without(hidden: Hidden, input: Values, actions: list[ActionNode], *, trust_handler: bool) -> Values:
-    """An action's input, less what goes into a hidden field. A handler may put any param there."""
-    withheld = set(hidden)
+def _input_without(hidden: Hidden, event: Event, graph: Graph) -> Values:
+    """An action's input, less what goes into a hidden field.
+
+    Unless its `writes` rules that out, a handler may put any param there. The event's changes do not tell, since the
+    field may have had that value already.
+    """
+    actions, withheld = graph.callable_actions(event.name, event.activity), set(hidden)
     for action in actions:
         ops = [op for op in action.ops if isinstance(op, Write) and op.field.name in hidden and op.reads_input]
         withheld |= {op.param for op in ops if op.param}
-        if any(op.param is None for op in ops) or (action.place and not trust_handler):
+        may_write = action.place and not hidden.isdisjoint(graph.writes.get(action.place, hidden))
+        if may_write or any(op.param is None for op in ops):
             withheld |= {name for name, one in action.inputs.items() if one.field is None}
-    return {name: value for name, value in input.items() if name not in withheld}
+    return {name: value for name, value in event.input.items() if actions and name not in withheld}

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from functools import cached_property, partial
 from typing import Any, Concatenate, ParamSpec, TypedDict, TypeVar, Unpack
 
-from stagework.core import reasons
+from stagework.core import reasons, redaction
 from stagework.core.actor import Actor
 from stagework.core.checks import invalid, invalid_row
 from stagework.core.tasks.handover import OPERATOR
@@ -26,7 +26,16 @@ from stagework.engine.match import Match
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Instance, Outcome, state_of
 from stagework.engine.visibility.viewer import Viewer
-from stagework.errors import Conflict, Forbidden, InvalidInput, NoMatchingRoute, NotAvailable, NotFound, suggest
+from stagework.errors import (
+    Conflict,
+    Forbidden,
+    InvalidInput,
+    NoMatchingRoute,
+    NotAvailable,
+    NotFound,
+    StageworkError,
+    suggest,
+)
 from stagework.web.policy import Policy, as_blocking, resolved, run
 from stagework.web.translation import translated
 
@@ -332,15 +341,19 @@ class Access:
         if not self.is_operator:
             self.get(id)  # which refuses one that the actor does not see
             return self._as_actor(self._engine.release, id, activity, **how)
-        return self._viewer.shown(self._engine.release(id, activity, actor=self._as_application(), **how))
+        return self._as_application(self._engine.release, id, activity, **how)
 
-    def _as_application(self) -> Actor:
+    def _as_application(self, call: Callable[..., Snapshot], *args: Any, **kwargs: Any) -> Snapshot:
         """An operator, with the application's right to take or give anyone's task. The history still names them."""
-        return Actor(self.actor.id, self.actor.roles, kind="system", tenant=self.actor.tenant)
+        application = Actor(self.actor.id, self.actor.roles, kind="system", tenant=self.actor.tenant)
+        try:
+            return self._viewer.shown(call(*args, actor=application, **kwargs))
+        except StageworkError as error:  # it is worded for the application, from which no field is hidden
+            raise redaction.error(error) from error.__cause__
 
     def assign(self, id: str, to: str, activity: str | None = None, **how: Unpack[How]) -> Snapshot:
         if self.is_operator:
-            return self._viewer.shown(self._engine.assign(id, to, activity, actor=self._as_application(), **how))
+            return self._as_application(self._engine.assign, id, to, activity, **how)
         explanation = self.explain(id)
         tasks = {task.activity: task for task in explanation.tasks}
         # As the engine does, take the only open task if none is named.
