@@ -28,11 +28,11 @@ class Conclusions(Work):
 
     async def lock(self, unit: Unit) -> bool:
         self.unit = unit
-        if roots := {leased.id: leased.state.root for leased in self.jobs}:
+        if states := {leased.id: leased.state for leased in self.jobs}:
             self._held, counts, busy = await queries.jobs.lock_and_end(
-                unit.transaction, roots, self._worker, wait=self._waits
+                unit.transaction, states, self._worker, wait=self._waits
             )
-            self.free = [leased for leased in self.jobs if roots[leased.id] not in busy] if busy else self.jobs
+            self.free = [leased for leased in self.jobs if leased.state.root not in busy] if busy else self.jobs
             await unit.refresh(self.known, counts)
         return len(self._held) == len(self.jobs)
 

@@ -4,6 +4,8 @@ import time
 from collections.abc import Collection
 from typing import NamedTuple
 
+from msgspec import json
+
 from stagework.core.state import State
 from stagework.store.batches import PUT_JOBS, Row
 from stagework.store.dialects import Query
@@ -186,11 +188,6 @@ async def end(transaction: Transaction, ids: list[str], worker: str) -> set[str]
 
 def _lock_and_end(lock: str) -> Query:
     return Query(
-        sqlite="""
-        -- The transaction already holds the one write lock.
-        delete from {t}jobs where id {in ids} and worker = :worker
-        returning id, instance, (select write_count from {t}instances as i where i.id = instance)
-        """,
         postgresql=f"""
         -- The count is taken before any job is touched, so instances are locked before jobs.
         with locked as materialized (select id, write_count from {{t}}instances where id {{in roots}} {lock}),
@@ -199,11 +196,22 @@ def _lock_and_end(lock: str) -> Query:
             where (select count(*) from locked) = :families and id {{in ids}} and worker = :worker returning id
         )
         select null, id, write_count from locked union all select id, null, null from ended
-        """,
+        """
     )
 
 
 _LOCK_AND_END, _LOCK_FREE_AND_END = _lock_and_end("order by id {lock}"), _lock_and_end("{skip_locked}")
+_UNEXPECTED = Query(
+    sqlite="""
+    -- The jobs that this worker has lost, or whose instances do not have the count of writes that `expected` gives.
+    select e.key, worker is :worker from json_each(:expected) as e
+    left join {t}jobs as j on j.id = e.key left join {t}instances as i on i.id = j.instance
+    where worker is not :worker or write_count is not e.value
+    """
+)
+_END_UNREPORTED = Query(
+    sqlite="delete from {t}jobs where id in (select key from json_each(:expected)) and worker = :worker"
+)
 
 
 class Ending(NamedTuple):
@@ -212,19 +220,31 @@ class Ending(NamedTuple):
     busy: set[str]  # the roots of the families that another transaction holds
 
 
-async def lock_and_end(transaction: Transaction, roots: dict[str, str], worker: str, *, wait: bool) -> Ending:
-    """Lock the jobs' families, and `end` the jobs, mostly in one statement. `roots` has each job's, by the job's id.
+async def lock_and_end(transaction: Transaction, states: dict[str, State], worker: str, *, wait: bool) -> Ending:
+    """Lock the jobs' families, and `end` the jobs. `states` has each job's instance as last seen, by the job's id.
 
     Without `wait`, the jobs of the families that another transaction holds are left.
     """
+    if transaction.database.single_writer:
+        return await _end_under_the_write_lock(transaction, states, worker)
+    roots = {id: state.root for id, state in states.items()}
     families = set(roots.values())
     query = _LOCK_AND_END if wait else _LOCK_FREE_AND_END
     rows = await transaction.query(query, ids=list(roots), roots=list(families), families=len(families), worker=worker)
     counts = {instance: count for _, instance, count in rows if instance}
-    if transaction.database.single_writer or len(counts) == len(families):
+    if len(counts) == len(families):
         return Ending({id for id, _, _ in rows if id}, counts, set())
     busy = set(await write_counts(transaction, list(families - counts.keys())))  # the others have been erased
     return Ending(await end(transaction, [id for id, root in roots.items() if root not in busy], worker), counts, busy)
+
+
+async def _end_under_the_write_lock(transaction: Transaction, states: dict[str, State], worker: str) -> Ending:
+    """Every other writer waits meanwhile, and to ask only for the exceptions takes half as long as RETURNING."""
+    expected = json.encode({id: state.storage.write_count for id, state in states.items()}).decode()
+    is_held = dict(await transaction.query(_UNEXPECTED, expected=expected, worker=worker))
+    await transaction.query(_END_UNREPORTED, expected=expected, worker=worker)
+    counts = {state.id: state.storage.write_count for id, state in states.items() if id not in is_held}
+    return Ending(states.keys() - {id for id, held in is_held.items() if not held}, counts, set())
 
 
 _LEASED = Query("select id from {t}jobs where id {in ids} and worker is not null")
