@@ -125,6 +125,75 @@ def test_a_branch_bars_the_parents_approver_and_their_stand_in():
         assert act(engine, LEA).stage == "cleared"
 
 
+def nested(branch):
+    return Workflow("middle", stages=[Stage("open", branches=[branch], on_success="done"), Stage("done")])
+
+
+@pytest.mark.parametrize("wrap", [lambda branch: branch, nested], ids=["branch", "branch of a branch"])
+def test_a_vote_in_a_branch_that_is_still_running_bars_in_the_parent(make_engine, wrap):
+    detached = Spawn(wrap(review("security", quorum=2)), on_exit="detach")
+    engine = make_engine(parent(review(), detached, join=1, exclude=Var.acted.clear))
+    id = in_review(engine)
+    act(engine, LEA)
+    act(engine, SUE, "security")
+    assert [task.actions for task in engine.inbox(SUE) if task.id == id] == [("back",)]
+    with pytest.raises(Forbidden):
+        engine.fire(id, "sign", actor=SUE)
+    assert engine.fire(id, "sign", actor=MAX).stage == "signed"
+
+
+def test_a_vote_in_the_parent_stops_counting_once_its_voter_acts_in_a_branch(engine_of):
+    detached = Spawn(review("security", quorum=2), on_exit="detach")
+    engine = engine_of(parent(review(), detached, join=1, exclude=Var.acted.clear, quorum=2))
+    id = in_review(engine)
+    act(engine, LEA)
+    engine.fire(id, "sign", actor=SUE)
+    act(engine, SUE, "security")
+    assert engine.fire(id, "sign", actor=MAX).stage == "board"
+
+
+@pytest.mark.parametrize("wrap", [lambda branch: branch, nested], ids=["sibling", "sibling's branch"])
+@pytest.mark.parametrize("quorum", [None, 2], ids=["ended", "running"])
+def test_an_action_that_bars_its_own_name_bars_across_branches(engine_of, wrap, quorum):
+    legal = review(action="endorse", exclude=Var.acted.endorse)
+    engine = engine_of(parent(legal, wrap(review("security", "endorse", quorum=quorum))))
+    in_review(engine)
+    act(engine, LEA, "security", "endorse")
+    for barred in LEA, MAX:  # who endorsed in the parent
+        with pytest.raises(Forbidden):
+            act(engine, barred, action="endorse")
+    assert act(engine, SUE, action="endorse").stage == "cleared"
+
+
+def test_branches_that_bar_each_other_begin_afresh_when_the_parent_goes_back(engine_of):
+    engine = engine_of(parent(review(exclude=Var.acted.clear), review("security")))
+    id = in_review(engine)
+    for _ in range(2):
+        act(engine, LEA)
+        act(engine, SUE, "security")
+        engine.fire(id, "back", actor=ANN)
+        assert engine.fire(id, "endorse", actor=MAX).stage == "reviews"
+
+
+def test_two_levels_of_one_name_are_kept_apart_within_each_row(engine_of):
+    first = Stage("first", actions=[Action("clear", to="second")])
+    second = Stage("second", actions=[Action("clear", to="done", quorum=2, exclude=Var.acted.clear)])
+    row = Workflow("row", stages=[first, second, Stage("done")])
+    engine = engine_of(parent(Spawn(row, for_each="[1, 2]")))
+    id = in_review(engine)
+    for child in engine.list(row):
+        engine.fire(child.id, "clear", actor=LEA)
+        assert not engine.explain(child.id, LEA).actions[0].allowed
+        for voter in MAX, SUE:
+            engine.fire(child.id, "clear", actor=voter)
+    assert engine.get(id).stage == "board"
+
+
+def test_a_proof_does_not_guess_at_branches_that_bar_each_other():
+    result = verify(parent(review(exclude=Var.acted.clear), review("security")))
+    assert result.verdict == "unknown" and "other branches" in str(result.unknown)
+
+
 def test_a_misspelt_action_is_refused():
     with pytest.raises(DefinitionError, match=r"(?s)claer.*clear"):
         Engine("sqlite://", [parent(review(), exclude=Var.acted.claer)])

@@ -18,7 +18,7 @@ from stagework.core.spawning import spawn
 from stagework.core.state import Decision, Values
 from stagework.core.tasks.permissions import require_allowed
 from stagework.core.tasks.rights import Right
-from stagework.core.tasks.votes import replaced_votes
+from stagework.core.tasks.votes import recount_votes, replaced_votes
 from stagework.core.turn import Turn
 from stagework.core.variables import choose, evaluate, readings, roster_of
 from stagework.core.visits import enter
@@ -75,6 +75,8 @@ def _vote_is_deciding(
     ops = [op for op in action.ops if isinstance(op, Write) and op.reads_input]
     apply_ops(turn, [op for op in ops if op.field.name in covered], action.activity, params, given)
     validate(turn)
+    if turn.state.child_groups:  # an earlier voter may have come to be barred, by acting in a branch
+        recount_votes(turn)
     roster = roster_of(turn, action)
     event.set_note(reasons.VOTE_COUNTED.reason(votes=len(roster.votes), quorum=roster.needed))
     return roster.needed is not None and len(roster.votes) >= roster.needed

@@ -13,7 +13,7 @@ from stagework.core import reasons
 from stagework.core.copies import copied_to_child
 from stagework.core.facts import ChildStart, Definition, Need, Program, Question
 from stagework.core.inputs import starting_context, starting_fields
-from stagework.core.people.decisions import asked_of_branches, starter, with_principals
+from stagework.core.people.decisions import acted, asked_of_branches, starter
 from stagework.core.starting import start
 from stagework.core.state import Link, Values
 from stagework.core.turn import Turn
@@ -105,7 +105,7 @@ def start_children(
     child_starts = []
     reports = asked_of_branches(turn) if branch else ()
     if branch and any("acted" in value.variables for value in node.fields.values()):
-        extra = extra | with_principals(turn, {"acted"})  # to bar a stand-in is to bar their principal too
+        extra = extra | {"acted": acted(turn, everyone=True)}  # to bar a stand-in is to bar their principal too
     for link, row in rows:
         given = dict(passed_on)
         for name, expression in node.fields.items():

@@ -7,7 +7,7 @@ from typing import Any
 
 from stagework.core.children import branch_groups
 from stagework.core.facts import Documents
-from stagework.core.people import decisions, directory
+from stagework.core.people import decisions, directory, in_branches
 from stagework.core.people.roster import Roster, assignees, main_action, task_actions
 from stagework.core.state import ChildGroup, State, Values
 from stagework.core.turn import Turn
@@ -294,7 +294,7 @@ READERS: dict[str, Callable[[Variables], Any]] = {
     "assigned": _assigned,
     "starter": lambda v: decisions.starter(v.turn),
     "assignee": _assignee,
-    "acted": lambda v: decisions.acted(v.turn),
+    "acted": lambda v: in_branches.acted_so_far(v.turn),
     "approvals": lambda v: decisions.acted(v.turn, standing=True),
     "managerOf": lambda v: partial(directory.manager_of, v.turn),
     "identity()": lambda v: v.turn.actor and v.turn.actor.id,

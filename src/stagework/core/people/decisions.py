@@ -4,7 +4,7 @@ The decisions follow from the events alone. An instance keeps them up to date if
 not have them, because it is from an earlier release or version, has them worked out from its history.
 """
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
@@ -45,23 +45,21 @@ def store_decisions(turn: Turn) -> None:
     turn.state.decisions = replace(known, before_undoable=None) if known and not turn.state.undo else known
 
 
-def acted(turn: Turn, *, standing: bool = False, everyone: bool = False) -> dict[str, list[str]]:
-    """`$acted`, or with `standing` `$approvals`. `everyone` adds those in whose name the actors acted."""
+def acted(
+    turn: Turn, made: Iterable[Decision] | None = None, *, standing: bool = False, everyone: bool = False
+) -> dict[str, list[str]]:
+    """Who made these decisions, or else the instance's own, by action. With `standing`, that is `$approvals`.
+
+    `everyone` adds those in whose name the actors acted.
+    """
     own = dict.fromkeys(action.name for action in turn.graph.callable_actions())
     found: dict[str, dict[str, None]] = {name: {} for name in (*own, *sorted(actions_read(turn.graph.document)))}
-    for one in decisions(turn).made:
+    for one in decisions(turn).made if made is None else made:
         # A branch's action must not make up the numbers of an approval here that happens to have its name.
         counts = one.stands and not (one.in_branch and one.action in own)
         if one.person and (counts or not standing):
             found.setdefault(one.action, {}).update(dict.fromkeys(one.people if everyone else [one.person]))
     return {name: list(people) for name, people in found.items()}
-
-
-def with_principals(turn: Turn, variables: Set[str]) -> Values:
-    """Those of `$acted` and `$approvals` that are among the variables, with the people in whose name others acted."""
-    return {
-        name: acted(turn, standing=name == "approvals", everyone=True) for name in variables & {"acted", "approvals"}
-    }
 
 
 def asked_of_branches(turn: Turn) -> tuple[str, ...]:
@@ -70,10 +68,13 @@ def asked_of_branches(turn: Turn) -> tuple[str, ...]:
     return tuple(sorted(actions_read(turn.graph.document).union(link.reports if link else ())))
 
 
-def made_in_branch(turn: Turn, child: State) -> list[Values]:
-    """What an ended branch reports, for its parent's event. Only a branch that was completed in time has approved."""
+def made_in_branch(turn: Turn, child: State, below: Iterable[Decision] = ()) -> list[Values]:
+    """What an ended branch reports, for its parent's event. Only a branch that was completed in time has approved.
+
+    `below` are the decisions of its own branches that it has no report of.
+    """
     link = child.link
-    if not (link and link.reports and child.decisions):
+    if not (link and link.reports):
         return []
     is_current = link.visit == turn.state.visit.number
     stage = turn.state.stage
@@ -90,7 +91,7 @@ def made_in_branch(turn: Turn, child: State) -> list[Values]:
             "handed_over_by": one.handed_over_by,
             "stands": one.stands and is_current and child.status == "completed",
         }
-        for one in child.decisions.made
+        for one in (*(child.decisions.made if child.decisions else ()), *below)
         if stage and one.person and one.action in link.reports  # without a stage, the parent has gone back
     ]
 

@@ -5,8 +5,9 @@ from itertools import filterfalse
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
-from stagework.core.people.decisions import open_votes, with_principals
+from stagework.core.people.decisions import open_votes
 from stagework.core.people.directory import fulfilling, id_of, ids_in, members, role_of
+from stagework.core.people.in_branches import barring
 from stagework.core.state import Decision, Handover, Values
 from stagework.core.turn import Turn
 from stagework.definition.conditions import Condition
@@ -103,7 +104,7 @@ class Roster:
         """The people whom `exclude` names. None if one of them is unset, which bars everyone."""
         if (exclude := self.action.exclude) is None:
             return set()
-        both = with_principals(self.turn, exclude.variables)  # someone in whose name another acted is barred with them
+        both = barring(self.turn, self.action)
         ids = [*map(id_of, filterfalse(role_of, members(self._value(exclude, both))))]
         return None if None in ids else set(filter(None, ids))
 

@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from stagework.core.people.in_branches import bars_other_branches
 from stagework.definition import graph as g
 from stagework.definition.conditions import Condition
 from stagework.definition.retry import Retries
@@ -66,6 +67,9 @@ class StandIns:
         self._holds_on_null = False
 
     def graph(self, graph: g.Graph) -> g.Graph:
+        for action in graph.callable_actions() if graph.name in self.usage.branch_workflows else ():
+            if bars_other_branches(graph, action):  # the model forgets who acted in a branch that has ended
+                raise NotModelled(f"{action.name!r} bars those who acted in other branches, which proofs do not cover.")
         self._holds_on_null = graph.hold_on_null
         made: g.Graph = self.of(graph)
         return made

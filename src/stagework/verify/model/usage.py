@@ -122,7 +122,7 @@ class Usage:
         self._by_name = {graph.name: graph for graph in graphs}
         self._of_text: dict[object, Reads] = {}
         self._of_action: dict[int, Reads] = {}
-        self._branches = {branch.workflow for branch in self.parts(g.BranchNode)}
+        self.branch_workflows = {branch.workflow for branch in self.parts(g.BranchNode)}
         self.fields = [node for parts in self._parts.values() for node in fields_in(parts)]
         self.editable = frozenset(node.name for node in self.fields if node.editable)
         self._ever_covered = {node.name for action in self.parts(g.ActionNode) for node in action.covers or ()}
@@ -203,7 +203,7 @@ class Usage:
     def _reads_in(self, workflow: str, stage: str) -> Reads:
         """All that can still be read once an instance is in a stage."""
         reads = joined(self.of_stage(workflow, name) for name in (None, *self.ahead(workflow, stage)))
-        if workflow in self._branches:  # a branch reports its decisions to its ancestors
+        if workflow in self.branch_workflows:  # a branch reports its decisions to its ancestors
             reads = reads._replace(acted=self.all.acted, approvals=self.all.approvals, ever_acted=self.all.ever_acted)
         if self._undoable[workflow] or any(one.undoable for one in self._by_name[workflow].actions.values()):
             return reads
@@ -289,7 +289,7 @@ class Usage:
     def _rules_read_outside(self) -> bool:
         """A rule that time, a record or a child has broken is noticed at the next change of any field."""
         rules = [rule.holds for rule in self.parts(g.RuleNode)]
-        own = {"fields", "acted", "approvals", "starter", "stage", "context"}
+        own = {"fields", "approvals", "starter", "stage", "context"} | (set() if self.branch_workflows else {"acted"})
         return any(rule.documents or not rule.variables <= own for rule in rules)
 
     # Approvals.
@@ -307,7 +307,7 @@ class Usage:
         if not (names := frozenset(node.name for node in action.covers or ())):
             return names
         changing = {*self.editable, *(name for branch in self.parts(g.BranchNode) for name in branch.fields)}
-        if has(self.all.approvals, action.name) and graph.name in self._branches:
+        if has(self.all.approvals, action.name) and graph.name in self.branch_workflows:
             return names  # its parent may change those that it passed on
         if has(self.all.approvals, action.name):
             later = self.ahead(graph.name, stage.name, self._dominators(graph, stage.name)) if stage else graph.stages
