@@ -194,7 +194,8 @@ def test_paging_loses_nothing_among_many_hidden_instances(site, monkeypatch):
         mine += [site.engine.start("article", {"page": n + 1, "desk": desk}).id][: starter == "eve"]
         mine += [site.engine.start("values", actor=Actor(starter)).id][: starter == "eve"]
     assert site.ann.get("/inbox") == site.ann.get("/instances") == {"items": [], "next": None}  # none was even tried
-    monkeypatch.setattr(candidates, "MAX_INDEXED", 5)
+    monkeypatch.setattr(candidates, "ALWAYS_GATHERED", 5)
+    monkeypatch.setattr(candidates, "MOST_GATHERED", 5)
     assert site.lee.ids(limit=7) == site.ops.ids(workflow="article")
     for limit in (1, 4, 50):
         assert site.eve.ids(limit=limit) == site.eve.ids(limit=limit, newest_first=True)[::-1] == mine
@@ -223,3 +224,17 @@ def test_the_application_can_say_otherwise(url, kind):
         site.mia.start(workflow="translation", data={})
         site.auditor.do(draft, "abort", 403, reason="Void")
         site.root.do(draft, "abort", reason="Void")
+
+
+@pytest.mark.parametrize("most", [3, 1000])
+@pytest.mark.parametrize("is_given", [True, False])
+def test_a_list_has_all_the_tasks_of_someone_with_many(tmp_path, monkeypatch, most, is_given):
+    monkeypatch.setattr(candidates, "ALWAYS_GATHERED", 3)
+    monkeypatch.setattr(candidates, "MOST_GATHERED", most)
+    stages = [Stage("open", by=F.buyer, actions=[Action("approve", to="done")]), Stage("done")]
+    purchase = Workflow("purchase", fields=[Field("buyer", type=str)], stages=stages)
+    with Engine(tmp_path / "many.db", [purchase]) as engine:
+        started = engine.start_many(purchase, [{"buyer": "bea"}, {"buyer": "bob"}] * 8)
+    with Engine(tmp_path / "many.db", [purchase] if is_given else []) as engine:
+        assert [one.id for one in engine.list("purchase", actor=Actor("bea"))] == [one.id for one in started[::2]]
+        assert engine.report("purchase", actor=Actor("bea")).started == 8

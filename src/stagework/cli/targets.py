@@ -67,16 +67,16 @@ class Filter:
         )
 
     def instances(
-        self, session: Session, after: Instance[Any] | str | None = None, **more: Any
+        self, session: Session, after: Instance[Any] | str | None = None, size: int = PAGE, **more: Any
     ) -> Iterator[Instance[Any]]:
-        filters, size = {name: getattr(self, name) for name in _LIST_FILTERS}, PAGE
+        filters = {name: getattr(self, name) for name in _LIST_FILTERS}
         while True:
             page = session.engine.list(self.workflow, limit=size, after=after, **filters, **more)
             yield from page
             if (after := page.next) is None:
                 return
-            if more.get("order_by"):  # without an index, each page is a pass over all the instances
-                size = min(size * 4, LARGEST_PAGE)
+            # Without an index for the order, each page is a pass over all the instances.
+            size = min(max(size * 4, PAGE), LARGEST_PAGE) if more.get("order_by") else PAGE
 
 
 @dataclass

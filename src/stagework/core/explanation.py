@@ -170,7 +170,7 @@ def _explain(trials: list[Trial], undo_to: str | None, turn: Turn) -> Explanatio
         actions=tuple(_option(turn, *trial) for trial in trials),
         transitions=transitions,
         timers=tuple(timers),
-        editable=tuple(_editable(turn)) if running else (),
+        editable=tuple(editable_fields(turn)),
         undo_to=undo_to,
         incident=state.open_incident(),
         paused_timers=tuple(timer.name for timer in turn.graph.timers if running and is_paused(turn, timer)),
@@ -178,7 +178,7 @@ def _explain(trials: list[Trial], undo_to: str | None, turn: Turn) -> Explanatio
     )
 
 
-def _refusal(check: Callable[..., object], *args: object) -> StageworkError | None:
+def refusal_of(check: Callable[..., object], *args: object) -> StageworkError | None:
     try:
         check(*args)
     except StageworkError as error:
@@ -267,13 +267,14 @@ def _with_progress(task: OpenTask, action: ActionNode, turn: Turn) -> OpenTask:
     )
 
 
-def _editable(turn: Turn) -> list[Editable]:
-    if _refusal(require_unguarded, turn):
+def editable_fields(turn: Turn) -> list[Editable]:
+    """Those that the turn's actor may edit now."""
+    if turn.state.status != "running" or turn.state.rollback or refusal_of(require_unguarded, turn):
         return []
     stage = turn.stage
     fields = [Editable(None, node) for node in (turn.graph.fields | stage.fields).values()]
     fields += [Editable(name, node) for name, work in stage.activities.items() for node in work.fields.values()]
-    return [one for one in fields if not _refusal(require_editable, turn, one.field, one.activity)]
+    return [one for one in fields if not refusal_of(require_editable, turn, one.field, one.activity)]
 
 
 def _waits(

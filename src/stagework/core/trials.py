@@ -35,7 +35,7 @@ def try_actions(stepper: Stepper, id: str, actor: Actor | None) -> Steps[list[Tr
     """A trial of each action that the instance lists. What is overdue must have been done."""
     trials = []
     for action in (yield from stepper.consider(stepper.family[id], listed_actions)):
-        trials.append((yield from _try_action(stepper, stepper.family[id], action, actor)))
+        trials.append((yield from try_action(stepper, stepper.family[id], action, actor)))
     return trials
 
 
@@ -51,7 +51,7 @@ def tasks_for(stepper: Stepper, state: State, actor: Actor) -> Steps[dict[str | 
     """The instance's tasks that are in this actor's inbox, each with the actions that they can perform."""
     tasks: dict[str | None, list[str]] = {}
     for action, needs_step in (yield from stepper.consider(state, _candidates, actor)):
-        if not (needs_step and (yield from _try_action(stepper, state, action, actor)).refusal):
+        if not (needs_step and (yield from try_action(stepper, state, action, actor)).refusal):
             tasks.setdefault(action.activity, []).append(action.name)
     return tasks
 
@@ -137,7 +137,8 @@ def _refusal(steps: Steps[object]) -> Steps[StageworkError | None]:
     return None
 
 
-def _try_action(stepper: Stepper, before: State, action: ActionNode, actor: Actor | None) -> Steps[Trial]:
+def try_action(stepper: Stepper, before: State, action: ActionNode, actor: Actor | None) -> Steps[Trial]:
+    """What would come of one action, on an instance that is in the state `before`."""
     id, trial = before.id, stepper.fork()
     trial.family.put(before)  # it may be a past state
     fire = commands.Fire(action.name, action.activity, None, instance=id, actor=actor)

@@ -9,16 +9,24 @@ other child is judged by itself, since it may hold what its parent's people must
 """
 
 from collections.abc import Iterable
+from functools import partial
 
 from stagework.core import reasons
 from stagework.core.actor import Actor
-from stagework.core.explanation import Explanation, Option
+from stagework.core.explanation import editable_fields, refusal_of
 from stagework.core.lookups import key
+from stagework.core.people.roster import main_action
 from stagework.core.state import State
-from stagework.core.tasks.inboxes import picks_people
+from stagework.core.step import Stepper, Steps
+from stagework.core.tasks.inboxes import ANYONE, SOME, audience, open_tasks, own_inboxes, picks_people, user_inbox
+from stagework.core.tasks.permissions import listed_actions, require_allowed
+from stagework.core.tasks.progress import is_assignable
 from stagework.core.tasks.rights import asks_who
+from stagework.core.trials import try_action
+from stagework.core.turn import Turn
+from stagework.core.variables import roster_of
 from stagework.definition.graph import ActionNode, EditRule, FieldNode, Graph, Roles, StageNode
-from stagework.errors import Forbidden, NotAvailable
+from stagework.errors import Forbidden, NotAvailable, StageworkError
 
 
 def holds(actor: Actor, roles: Roles | None) -> bool:
@@ -117,24 +125,62 @@ def may_have_running_branches(graph: Graph, state: State) -> bool:
     return bool(running and running & branches_of(graph))
 
 
-def addresses(graph: Graph, explanation: Explanation, actor: Actor) -> bool:
-    """Whether the instance has a task for this actor, or an action or an edit that is meant for them."""
-    stage = graph.stages.get(explanation.stage)
-    if stage is None:  # it was migrated after `graph` was looked up
+def addresses(stepper: Stepper, state: State, actor: Actor) -> Steps[bool]:
+    """Whether the instance has a task for this actor, or an action or an edit that is meant for them.
+
+    What is overdue must have been done.
+    """
+    is_addressed, actions = yield from stepper.consider(state, partial(_meant_for, actor), actor)
+    if is_addressed:
+        return True
+    for action in actions:
+        trial = yield from try_action(stepper, state, action, actor)
+        if _is_theirs(action, trial.refusal, actor):
+            return True
+    return False
+
+
+def _meant_for(actor: Actor, turn: Turn) -> tuple[bool, list[ActionNode]]:
+    """Whether a task names the actor or a field is theirs to edit, and the actions that it takes a trial to judge."""
+    turn.rosters = {}
+    try:
+        tasks = open_tasks(turn)
+        shown_in = {activity: set(audience(turn, activity, actions)) for activity, actions in tasks.items()}
+        named = {activity: names for activity, names in shown_in.items() if names.isdisjoint((ANYONE, SOME))}
+        if any(user_inbox(actor.id) in names for names in named.values()) or _has_field_for(actor, turn):
+            return True, []
+
+        def is_routed(activity: str | None) -> bool:
+            by_role = not named.get(activity, set()).isdisjoint(own_inboxes(actor, ()))
+            return by_role or (activity in tasks and _can_hand_over(actor, turn, tasks[activity]))
+
+        def passes_checks(action: ActionNode) -> bool:
+            return _is_theirs(action, refusal_of(require_allowed, turn, action), actor)
+
+        meant = [action for action in listed_actions(turn) if could_mean(action, actor) or is_routed(action.activity)]
+        # Before a `run`, `fire` stores defaults that the checks read.
+        return False, [action for action in meant if action.place or passes_checks(action)]
+    finally:
+        turn.rosters = None  # they refer back to the turn, and a cycle is freed late
+
+
+def _is_theirs(action: ActionNode, refusal: StageworkError | None, actor: Actor) -> bool:
+    """An action that is blocked is theirs too, unless for who they are. They need to see what is missing."""
+    if refusal is None:
+        return True
+    is_waiting = refusal.code not in (Forbidden.code, NotAvailable.code)
+    return is_waiting and could_mean(action, actor) and not (action.by or asks_who(action.filter))
+
+
+def _has_field_for(actor: Actor, turn: Turn) -> bool:
+    could_edit = partial(_could_edit, turn.stage, actor=actor)
+    if not any(map(could_edit, (*turn.graph.fields.values(), *_fields(turn.stage)))):
         return False
-    tasks = explanation.tasks
-    routed = {task.activity for task in tasks if task.assignable or not set(task.roles).isdisjoint(actor.roles)}
+    return any(could_edit(one.field) for one in editable_fields(turn))
 
-    def is_theirs(option: Option) -> bool:
-        action = graph.action(stage.name, option.activity, option.name)
-        if option.allowed:
-            return option.activity in routed or could_mean(action, actor)
-        # Blocked, but not for who they are. They need to see what is missing.
-        waiting = option.code not in (Forbidden.code, NotAvailable.code)
-        return waiting and could_mean(action, actor) and not (action.by or asks_who(action.filter))
 
-    return (
-        any(actor.id in task.users for task in tasks)
-        or any(map(is_theirs, explanation.actions))
-        or any(_could_edit(stage, one.field, actor) for one in explanation.editable)
-    )
+def _can_hand_over(actor: Actor, turn: Turn, actions: list[ActionNode]) -> bool:
+    try:
+        return is_assignable(roster_of(turn, main_action(actions)), actor)
+    except StageworkError:  # the instance's incident says why
+        return False

@@ -14,7 +14,7 @@ from stagework.cli.display import relative, short
 from stagework.cli.failures import UsageError
 from stagework.cli.options import Where, WorkflowName, usage
 from stagework.cli.session import Session
-from stagework.cli.targets import Filter
+from stagework.cli.targets import PAGE, Filter
 from stagework.cli.terminal import Part, Terminal
 from stagework.cli.who import Who
 from stagework.core.actor import SYSTEM, Actor
@@ -87,7 +87,8 @@ def list_instances(
     """They are in the order of their starting. --json and --ids give them all, unless you give --limit."""
     chosen.workflow = session.named_workflow(chosen.workflow)
     start = session.engine.get(after) if after and criteria.order_by else after  # its place depends on its fields
-    terminal, found = session.terminal, chosen.instances(session, start, newest_first=newest, **vars(criteria))
+    terminal = session.terminal
+    found = chosen.instances(session, start, _first_page(limit), newest_first=newest, **vars(criteria))
     if count:
         return _print_count(terminal, sum(1 for _ in found))
     if terminal.as_json:
@@ -115,6 +116,11 @@ def list_instances(
         terminal.remark((f"There are more. Go on with --after {page[-1].id}, or raise --limit.", "dim"))
 
 
+def _first_page(limit: int | None) -> int:
+    """One more than a table shows, which tells whether there are more."""
+    return min((limit or SCREENFUL) + 1, PAGE)
+
+
 def _print_count(terminal: Terminal, total: int) -> None:
     terminal.result({"total": total}, str(total))
 
@@ -132,7 +138,7 @@ def inbox(
     who.name = next(iter(session.arguments), who.name)
     if who.name is None or (actor := who.actor(session)) is None:
         raise UsageError("Say whose inbox, as in `stagework inbox mia --role manager`.")
-    terminal, found = session.terminal, _tasks(session, actor, workflow, criteria)
+    terminal, found = session.terminal, _tasks(session, actor, workflow, criteria, _first_page(limit))
     if count:
         return _print_count(terminal, sum(1 for _ in found))
     if terminal.as_json:
@@ -158,11 +164,11 @@ def _holder(session: Session, task: Task) -> str:
     return session.names(task.holder) if task.holder else "-"
 
 
-def _tasks(session: Session, actor: Actor, workflow: str | None, criteria: Criteria) -> Iterator[Task]:
+def _tasks(session: Session, actor: Actor, workflow: str | None, criteria: Criteria, first: int) -> Iterator[Task]:
     read = partial(session.engine.inbox, actor, workflow=workflow, actor=SYSTEM, **vars(criteria))
-    yield from (page := read())
+    yield from (page := read(limit=first))
     while page.next:
-        yield from (page := read(limit=500, after=page.next))
+        yield from (page := read(limit=PAGE, after=page.next))
 
 
 def _task_for_scripts(task: Task) -> dict[str, Any]:

@@ -48,7 +48,7 @@ from stagework.engine.visibility.viewer import Viewer, require_operator, viewer_
 from stagework.errors import InvalidInput, NotFound, suggest
 from stagework.store import queries
 from stagework.store.queries.keys import key_scope
-from stagework.store.queries.tallies import Tally
+from stagework.store.queries.tallies import Tally, instances_in
 
 CHUNK = 1_000
 
@@ -168,7 +168,9 @@ async def list_entries(
     size = paging.FIRST_READ if is_bounded else MOST_STATES
     while finder is None or finder.has_more:
         async with open_unit(runtime, connection, write=False) as unit:
-            finder = finder or Finder(filters, search, after, expected, await candidates.parts(unit, viewer, filters))
+            if finder is None:
+                parts = await candidates.parts(unit, viewer, filters, expected)
+                finder = Finder(filters, search, after, expected, parts)
             found = await finder.read(unit, size)
         instances = [snapshot(runtime, state) for _, state in found]
         shown = {one.id for one in await seen(runtime, viewer, instances, connection)}
@@ -184,7 +186,7 @@ async def _count(runtime: Runtime, viewer: Viewer, filters: Filters, search: Sea
     if search.is_plain and viewer.is_operator and not filters.own_listing():
         async with open_unit(runtime, connection, write=False) as unit:
             tallies = await queries.tallies.read(unit.transaction, filters.workflow)
-        return sum(tally.instances for tally in filters.counted_by(tallies))
+        return instances_in(filters.counted_by(tallies))
     return await count_items(list_entries(runtime, viewer, filters, search, None, UNLIMITED, connection), search)
 
 

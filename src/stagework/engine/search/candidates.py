@@ -1,68 +1,110 @@
-"""Where to look for a viewer's instances, so that a list need not try everyone's."""
+"""Where to look for a viewer's instances, so that a list need not try everyone's.
 
+A page of `p` can be had by gathering the ids of the viewer's `m` instances, or by trying about `p * n / m` of the `n`
+that could be theirs. So ids are gathered up to a multiple of the square root of `p * n`.
+"""
+
+from contextlib import suppress
 from dataclasses import replace
+from math import isqrt
 
 from stagework.core import visibility
 from stagework.core.actor import Actor
 from stagework.core.lookups import key
 from stagework.core.tasks.inboxes import own_inboxes
+from stagework.definition.graph import Graph
 from stagework.engine.commit.unit import Unit
-from stagework.engine.search.filters import Filters
+from stagework.engine.search.filters import Filters, stage_listings
 from stagework.engine.visibility.viewer import Viewer
+from stagework.errors import NotFound
 from stagework.store import queries
-from stagework.store.queries import listings
-from stagework.store.queries.listings import Source
+from stagework.store.queries.tallies import Tally, instances_in
 
-MAX_INDEXED = 2_000  # entries read from each of the viewer's own inboxes
+TRY_COST = 50  # trying an instance is about so many times the work of gathering an id
+ALWAYS_GATHERED, MOST_GATHERED = 2_000, 200_000  # ids, under one key
 
 
-async def parts(unit: Unit, viewer: Viewer, wanted: Filters) -> list[Filters] | None:
-    """Parts of what is wanted that hold all that the viewer sees of it, and more. None if it could be any of it."""
-    runtime, actor, workflow = unit.runtime, viewer.actor, wanted.workflow
-    if viewer.is_operator or runtime.viewing.visible or wanted.own_listing():
+async def parts(unit: Unit, viewer: Viewer, wanted: Filters, expected: int) -> list[Filters] | None:
+    """Parts of what is wanted that hold all that the viewer sees of it, and more. None if it could be any of it.
+
+    `expected` is how many instances the caller is likely to take.
+    """
+    transaction, actor, workflow = unit.transaction, viewer.actor, wanted.workflow
+    if viewer.is_operator or unit.runtime.viewing.visible or wanted.own_listing():
         return None
-    own = replace(wanted, lookups=(key("actor", actor.id),))
-    graphs = [program.graph for program in runtime.catalog.current.values()]
-    families = {name for graph in graphs for branch in visibility.branches_of(graph) for name in (graph.name, branch)}
+    took_part, tallies = key("actor", actor.id), await queries.tallies.read(transaction)
+    graphs = await _graphs(unit, tallies)
+    families = {name for one in graphs.values() for part in visibility.branches_of(one) for name in (one.name, part)}
     with_branches = bool(families) if workflow is None else workflow in families
+    found = [replace(wanted, lookups=(took_part,))]
     if wanted.status not in (None, "running") and not with_branches:  # an instance that has ended waits for nobody
-        return [own]
-    addressed = await _addressed_to(unit, actor)
-    # With more tasks than were read, the stages that may hold them are searched: matches there are many.
-    is_searched = visibility.needs_search if len(addressed) < MAX_INDEXED else visibility.could_address
-    stages = [(one.name, node.name) for one in graphs for node in one.stages.values() if is_searched(one, node, actor)]
-    found = [own, replace(wanted, ids=frozenset(addressed))]
+        return found
+    searched, indexed = _stages(tallies, graphs, actor)
+    addressed, is_all = await _addressed_to(unit, actor, _most_gathered(expected, indexed))
+    searched += [] if is_all else indexed
+    found.append(replace(wanted, ids=frozenset(addressed)))
     found += [
-        replace(wanted, workflow=name, stage=stage, status="running")
-        for name, stage in stages
-        if workflow in (None, name) and wanted.stage in (None, stage)
+        replace(wanted, workflow=one.workflow, stage=one.stage, status="running")
+        for one in searched
+        if workflow in (None, one.workflow) and wanted.stage in (None, one.stage)
     ]
     if not with_branches:
         return found
-    starts: list[Source] = [listings.looked_up(key("actor", actor.id)), listings.Given(addressed)]
-    starts += [listings.in_stage(*place, "running") for place in stages if place[0] in families]
-    relatives = await _relatives(unit, starts)
-    return None if relatives is None else [*found, replace(wanted, ids=frozenset(relatives))]
-
-
-async def _addressed_to(unit: Unit, actor: Actor) -> list[str]:
-    """The instances with a task for this actor by name or by role, up to a limit for each."""
-    await unit.tell_time()
-    transaction, ids = unit.transaction, []
-    represented = await queries.stand_ins.represented(transaction, actor.id, unit.now, transaction.reach)
-    for inbox in own_inboxes(actor, represented):
-        entries = await queries.lookups.ranked(
-            transaction, key("inbox", inbox), queries.lookups.BEFORE_ALL, MAX_INDEXED
-        )
-        ids += [entry.instance for entry in entries]
-    return ids
-
-
-async def _relatives(unit: Unit, starts: list[Source]) -> list[str] | None:
-    """Every member of the families of the instances in these sources. None if those are too many to gather."""
-    ids = [id for source in starts for id in await source.page(unit.transaction, limit=MAX_INDEXED)]
-    if len(ids) >= MAX_INDEXED:
+    stages = [one for one in searched if one.workflow in families]
+    room = _most_gathered(expected, tallies) - len(addressed) - instances_in(stages)
+    if room < 0 or await queries.lookups.exceeds(transaction, took_part, room):
         return None
+    for listing in queries.listings.looked_up(took_part), *stage_listings(stages):
+        addressed += await listing.page(transaction, None, MOST_GATHERED, descending=False)
+    return [*found, replace(wanted, ids=frozenset(await _relatives(unit, addressed)))]
+
+
+def _most_gathered(expected: int, tried_otherwise: list[Tally]) -> int:
+    return min(max(isqrt(TRY_COST * expected * instances_in(tried_otherwise)), ALWAYS_GATHERED), MOST_GATHERED)
+
+
+async def _graphs(unit: Unit, tallies: list[Tally]) -> dict[str, Graph]:
+    """Of each workflow that has instances, also if this process was not given it."""
+    graphs = {}
+    for name in {tally.workflow for tally in tallies if tally.instances}:
+        with suppress(NotFound):  # the database has lost its definitions
+            graphs[name] = (await unit.runtime.catalog.stored(unit.transaction, name, None)).graph
+    return graphs
+
+
+def _stages(tallies: list[Tally], graphs: dict[str, Graph], actor: Actor) -> tuple[list[Tally], list[Tally]]:
+    """The stages whose instances may address the actor: unknown to their inboxes, and only through those."""
+    searched, indexed = [], []
+    for tally in tallies:
+        if tally.instances and tally.status == "running" and (graph := graphs.get(tally.workflow)):
+            stage = graph.stages.get(tally.stage)  # None if only an older version has it
+            if stage and visibility.needs_search(graph, stage, actor):
+                searched.append(tally)
+            elif stage is None or visibility.could_address(graph, stage, actor):
+                indexed.append(tally)
+    return searched, indexed
+
+
+async def _addressed_to(unit: Unit, actor: Actor, most: int) -> tuple[list[str], bool]:
+    """The instances with a task for this actor by name or by role, and whether those are all of them."""
+    await unit.tell_time()
+    transaction, lookups = unit.transaction, queries.lookups
+    represented = await queries.stand_ins.represented(transaction, actor.id, unit.now, transaction.reach)
+    ids, is_all = [], True
+    for inbox in (key("inbox", name) for name in own_inboxes(actor, represented)):
+        entries = await lookups.ranked(transaction, inbox, lookups.BEFORE_ALL, ALWAYS_GATHERED)
+        first = [entry.instance for entry in entries]
+        if len(first) < ALWAYS_GATHERED:
+            ids += first
+        elif await lookups.exceeds(transaction, inbox, most):
+            ids, is_all = ids + first, False
+        else:
+            ids += await lookups.with_any(transaction, [inbox])
+    return ids, is_all
+
+
+async def _relatives(unit: Unit, ids: list[str]) -> list[str]:
+    """Every member of the families of these instances."""
     members = generation = await queries.instances.roots(unit.transaction, ids)
     while generation := await queries.instances.children(unit.transaction, generation):
         members = members + generation

@@ -21,7 +21,7 @@ from stagework.store.queries import search_candidates as candidates
 from stagework.store.queries import search_indexes
 from stagework.store.queries.search_candidates import Extent, Terms, Test
 from stagework.store.queries.search_indexes import Coverages
-from stagework.store.queries.tallies import Tally
+from stagework.store.queries.tallies import Tally, instances_in
 
 MOST_REQUIREMENTS = 5  # that the indexes are asked about; the rest are left to the test of each instance
 READ_COST = 4  # reading an instance is about so many times the work of testing an index entry
@@ -51,7 +51,7 @@ async def plan(unit: Unit, filters: Filters, search: Search, page_size: int) -> 
         return _reading(await filters.listings(transaction), search)
     names = [name for name in search.graphs if filters.workflow in (None, name)]
     tallies = await queries.tallies.read(transaction, filters.workflow)
-    if filters.ids is not None and len(filters.ids) * SPARSE < _instances(tallies):
+    if filters.ids is not None and len(filters.ids) * SPARSE < instances_in(tallies):
         return _reading(await filters.listings(transaction), search)
     planners = [
         _Planner(unit, filters, search, name, coverages, [one for one in tallies if one.workflow == name], page_size)
@@ -87,7 +87,7 @@ class _Planner:
         self._workflow = workflow
         self._only_terms: dict[Terms, str | None] = {}  # what counting has shown of each range
         self.stages = filters.counted_by(tallies)
-        self._in_stages, self._in_all = _instances(self.stages), _instances(tallies)
+        self._in_stages, self._in_all = instances_in(self.stages), instances_in(tallies)
         self.few = isqrt(page_size * self._in_all) + 1
         indexes = wanted_indexes(unit.runtime, workflow, coverages) & frozenset[str]().union(*coverages)
         self._requirements = sorted(search.requirements(workflow, indexes), key=len)[:MOST_REQUIREMENTS]
@@ -186,10 +186,6 @@ class _Planner:
 
     def _terms(self, span: Span, label: str) -> Terms:
         return Terms(index_id(self._workflow, span.name, label), span.low, span.high, span.name == WORDS)
-
-
-def _instances(tallies: list[Tally]) -> int:
-    return sum(tally.instances for tally in tallies)
 
 
 def _hull(spans: Requirement) -> Span:

@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from stagework.core import explanation, visibility
+from stagework.core import visibility
 from stagework.core.actor import Actor
 from stagework.core.lookups import key
 from stagework.core.state import State
@@ -82,8 +82,7 @@ async def _is_waiting_for(unit: Unit, actor: Actor, state: State) -> bool:
     graph = unit.programs[state.version].graph
     verdict = visibility.addresses_plainly(graph, state, actor, unit.now)
     if verdict is None:
-        await unit.present(state.id)
-        verdict = visibility.addresses(graph, await unit.run(explanation.explain(unit.stepper, state.id, actor)), actor)
+        verdict = await unit.run(visibility.addresses(unit.stepper, await unit.present(state.id), actor))
     if verdict or not visibility.may_have_running_branches(graph, state):
         return verdict
     children = await queries.instances.children(unit.transaction, [state.id])

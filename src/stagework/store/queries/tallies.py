@@ -16,6 +16,10 @@ class Tally(NamedTuple):
     stayed_ms: int
 
 
+def instances_in(tallies: list[Tally]) -> int:
+    return sum(tally.instances for tally in tallies)
+
+
 _READ = Query("""
     select workflow, stage, status,
         cast(sum(instances) as bigint), cast(sum(stays) as bigint), cast(sum(stayed_ms) as bigint)
