@@ -3,7 +3,8 @@
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from inspect import isawaitable, iscoroutinefunction
+from functools import cached_property
+from inspect import isawaitable
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -11,6 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from stagework.core.actor import Actor
 from stagework.core.tenants import ALL_TENANTS
+from stagework.definition.signatures import is_async
 from stagework.web.access import Access
 from stagework.web.faults import Fault, fault_of
 from stagework.web.login import Login, named_tenant
@@ -37,7 +39,7 @@ def own_path(scope: Scope) -> str:
     return str(scope["path"].removeprefix(scope["root_path"]))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Middleware:
     """Lets only authenticated requests reach `app`, and answers every error through `report`."""
 
@@ -49,6 +51,10 @@ class Middleware:
     max_upload: int
     trusted_origins: frozenset[str]
     site: Site
+
+    @cached_property
+    def _authenticates_on_loop(self) -> bool:
+        return is_async(self.authenticate)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -122,8 +128,7 @@ class Middleware:
 
     async def _actor(self, request: Request) -> Actor | None:
         function = self.authenticate
-        on_loop = iscoroutinefunction(function) or iscoroutinefunction(type(function).__call__)
-        found = function(request) if on_loop else await run_in_threadpool(function, request)
+        found = function(request) if self._authenticates_on_loop else await run_in_threadpool(function, request)
         actor = await found if isawaitable(found) else found
         if actor is not None and not isinstance(actor, Actor):
             raise TypeError(f"`authenticate` must return an Actor or None, not {type(actor).__name__}.")

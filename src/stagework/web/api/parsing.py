@@ -66,6 +66,8 @@ def _json(body: bytes) -> Any:
 
 
 def read_query(query: bytes, kind: type[T]) -> T:
+    if not query:
+        return _converted(kind, {})
     try:
         pairs = parse_qsl(query.decode(), keep_blank_values=True, errors="strict", max_num_fields=100)
     except ValueError as error:
