@@ -50,8 +50,8 @@ class LeaseRenewer:
                 renewed = moment
             if self._heartbeat:
                 self._try(self._heartbeat.send(self._runtime))
-            held = self._held.copy().values()
-            if running := [leased for leased in held if not leased.result and leased.since < moment - CHECK_INTERVAL]:
+            held, before = self._held.copy().values(), moment - CHECK_INTERVAL
+            if running := [leased for leased in held if not leased.result and (leased.began or leased.since) < before]:
                 self._try(self._notice_endings(running))
             if self._stopped.wait(min(CHECK_INTERVAL, self._period / 4)):
                 break
