@@ -7,7 +7,6 @@ import csv
 import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple, TextIO
-from xml.sax.saxutils import quoteattr
 
 from msgspec import json
 
@@ -135,4 +134,6 @@ def _xes_type(value: Any) -> str:
 
 
 def _quoted(text: str) -> str:
+    from xml.sax.saxutils import quoteattr  # only now, since it imports urllib and http, which is slow
+
     return quoteattr(_NOT_XML.sub("\ufffd", text))
