@@ -93,6 +93,22 @@ def test_transact_commits_with_the_result_exactly_once(url, orders, clock):
     assert sorted(sql(url, f"select * from {orders}")) == ["fine 1", "raises 2"]
 
 
+@pytest.mark.parametrize("statement", ["commit", "rollback", None])
+def test_code_that_ends_the_transaction_or_closes_the_connection_fails_only_its_attempt(url, clock, statement):
+    def write(connection):
+        return connection.execute(statement) if statement else connection.close()
+
+    def pack(data, ctx):
+        if ctx.attempt == 1:
+            ctx.transact(write)
+
+    flow = Workflow("flow", stages=[Stage("packing", run=pack, retry=Retry(2), on_success="packed"), Stage("packed")])
+    with Engine(url, [flow], clock=clock) as engine:
+        one = engine.start(flow)
+        advance(engine, "1h")
+        assert [event.cause for event in engine.history(one)] == ["start", "error", "success"]
+
+
 def test_code_cannot_commit_half_of_a_call(url, orders):
     def pay(data, ctx):
         with ctx.connection:

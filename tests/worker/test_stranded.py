@@ -52,6 +52,21 @@ def test_a_handler_that_ends_the_shared_loop_costs_only_itself(sqlite_url):
         until_done(engine, AWAITING, 1)
 
 
+def test_a_handler_that_cancels_every_task_is_found(sqlite_url):
+    async def harm(item):
+        for task in asyncio.all_tasks():
+            task.cancel()
+        await asyncio.sleep(30)
+
+    harmful = one_step(harm, "harmful")
+    with Engine(sqlite_url, [harmful, AWAITING]) as engine, Worker(engine):
+        instance = engine.start(harmful)
+        engine.start_many(AWAITING, [{}] * 3)
+        eventually(lambda: engine.get(instance.id).incident)
+        assert engine.get(instance.id).incident.code == "worker-lost"
+        until_done(engine, AWAITING, 3)
+
+
 def test_a_handler_that_keeps_ending_the_applications_loop_is_found(sqlite_url):
     async def leave():
         sys.exit(2)

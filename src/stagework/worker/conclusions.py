@@ -34,6 +34,9 @@ class Conclusions(Work):
             )
             self.free = [leased for leased in self.jobs if leased.state.root not in busy] if busy else self.jobs
             await unit.refresh(self.known, counts)
+            for leased in self.free if len(self._held) < len(self.free) else ():
+                if leased.failed_commits and leased.id not in self._held and await _lost_only_its_row(unit, leased):
+                    self._held.add(leased.id)
         return len(self._held) == len(self.jobs)
 
     async def decide(self, unit: Unit) -> None:
@@ -69,6 +72,17 @@ class Conclusions(Work):
     async def before_commit(self, unit: Unit) -> None:
         for leased in self.free:
             leased.maybe_committed = True
+
+
+async def _lost_only_its_row(unit: Unit, leased: LeasedJob) -> bool:
+    """Whether the application's code committed half of an earlier try: the job left the queue, but has no result.
+
+    No other worker can find such a job, so it is still ours to end.
+    """
+    state = unit.states.get(leased.instance)
+    if state is None or leased.job not in state.jobs:
+        return False
+    return not await queries.jobs.lock_holders(unit.transaction, [leased.id])
 
 
 def kind_of(leased: LeasedJob) -> Hashable:

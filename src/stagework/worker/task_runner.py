@@ -81,6 +81,10 @@ class TaskRunner:
         if leased.began is None or self._runtime.loop is None:
             return loop_stopped()
         self._dying_until = time.monotonic() + min(self._lease, LONGEST_SILENCE)
+        return self._lost(leased)
+
+    def _lost(self, leased: LeasedJob) -> Result:
+        """The result by which the job that is at fault is found, and none that only ran beside it."""
         return lost(int(self._lease * 1e6), on_trial=leased.trial == "running")
 
     def _answer_ping(self) -> None:
@@ -127,9 +131,14 @@ class TaskRunner:
         self._leave_slot(self._tasks.pop(task), result)
 
     def _task_failed(self, task: asyncio.Task[None]) -> None:
-        """The loop's owner has cancelled the task, perhaps before it began, or an error has escaped the attempt."""
+        """Someone else has cancelled the task, perhaps before it began, or an error has escaped the attempt."""
         leased, error = self._tasks.pop(task), None if task.cancelled() else task.exception()
-        self._leave_slot(leased, failed(error) if error else self._loop_died(leased))
+        if error:
+            self._leave_slot(leased, failed(error))
+        elif leased.began is not None and self._runtime.loop is None:  # on our own loop, some handler has done it
+            self._leave_slot(leased, self._lost(leased))
+        else:
+            self._leave_slot(leased, self._loop_died(leased))
 
     def _leave_slot(self, leased: LeasedJob, outcome: Result | CannotRun) -> None:
         self._end(leased, outcome)

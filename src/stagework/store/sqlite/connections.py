@@ -8,7 +8,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from stagework.errors import StoreError
@@ -118,14 +118,14 @@ class Connections:
                 self._idle[False].append(connection)
 
     def give_back(self, connection: OwnConnection | None, write: bool) -> None:
-        with self._gate:
+        with self._gate, suppress(sqlite3.ProgrammingError):  # user code has closed it
+            self._lent -= 1
+            if self._forks:
+                self._gate.notify_all()
             if connection and connection.in_transaction:  # not even a rollback worked
                 connection.close()
             elif connection:
                 self._idle[write].append(connection)
-            self._lent -= 1
-            if self._forks:
-                self._gate.notify_all()
         if write:
             self._write_lock.release()
 
