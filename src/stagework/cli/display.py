@@ -41,7 +41,7 @@ def moment(at: datetime) -> str:
 
 
 def relative(at: datetime | None) -> str:
-    """As in "in 14 days", "3 minutes ago" or "just now". No time is a dash, as in a table."""
+    """A time measured from now, as in "in 14 days", "3 minutes ago" or "just now". No time is a dash, as in a table."""
     if at is None:
         return "-"
     seconds = (at - datetime.now(UTC)).total_seconds()
@@ -131,7 +131,7 @@ def print_incident(terminal: Terminal, failure: Failure | None) -> None:
 
 
 def print_events(session: Session, instance: Instance[Any], events: Iterable[Event], dated: bool = True) -> None:
-    """Each line stands alone, so that they can be printed as they happen."""
+    """Print the timeline. Each line stands alone, so that they can be printed as they happen."""
     terminal, names = session.terminal, session.names
     for event in events:
         what = _what_happened(session, instance, event)

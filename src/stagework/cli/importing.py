@@ -96,7 +96,10 @@ class Import:
         return None if key is None else checked_name(key, "A key")
 
     def _start(self, starts: list[_Start]) -> None:
-        """One refused row refuses its whole commit, so a refused batch is halved until that row stands alone."""
+        """Start a batch.
+
+        One refused row refuses its whole commit, so a refused batch is halved until that row stands alone.
+        """
         if not starts:
             return
         [mark] = new_ids(1)  # Ids are ordered by time, so an instance with a lower one was there before.
@@ -143,7 +146,7 @@ class Import:
 
 
 def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
-    """As many rows at a time as one commit should hold."""
+    """The rows in batches, each of as many as one commit should hold."""
     batch: list[Row] = []
     size = 0
     for row in rows:

@@ -154,12 +154,12 @@ class Session:
 
     @cached_property
     def offline_engine(self) -> Engine:
-        """For what needs no database."""
+        """An engine for the calls that need no database."""
         return Engine(**self.settings)
 
     @cached_property
     def names(self) -> Names:
-        """Whoever has the command line reaches every tenant."""
+        """People's names. Whoever has the command line reaches every tenant."""
         search = partial(blocking(directory.search), self.offline_engine, tenant=ALL_TENANTS, limit=None)
         return Names(self.person, search)
 

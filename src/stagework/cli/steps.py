@@ -13,7 +13,7 @@ from stagework.errors import suggest
 
 @dataclass
 class Step:
-    """One `--do`."""
+    """An action to perform, as one `--do` gives it."""
 
     action: str
     values: list[str]

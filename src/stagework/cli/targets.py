@@ -54,7 +54,7 @@ class Filter:
 
     @property
     def kind(self) -> IncidentKind | None:
-        """That of the incident which an instance must have."""
+        """The kind of incident that an instance must have."""
         kind = IncidentKind(self.code, self.error_type, self.place)
         return kind if self.incident or any(kind) else None
 
@@ -141,7 +141,10 @@ def change_one(session: Session, instance: Instance[Any], change: Change) -> Exi
 
 @dataclass
 class _Bulk:
-    """Under a filter, an instance is changed only if it was counted, still passes, and is as it was just read."""
+    """One change to many instances.
+
+    Under a filter, an instance is changed only if it was counted, still passes, and is as it was just read.
+    """
 
     session: Session
     change: Change
@@ -196,7 +199,10 @@ class _Bulk:
             return Outcome(instance.id, None, error)
 
     def _has_moved_on(self, outcome: Outcome) -> bool:
-        """A child that ended with its parent, say, is no failure."""
+        """Whether a refused instance no longer passes the filter.
+
+        A child that ended with its parent, say, is no failure.
+        """
         if self.filter is None or not isinstance(outcome.error, Conflict):
             return False
         return not self.filter.admits(self.session.engine.get(outcome.id))

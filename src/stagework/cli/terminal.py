@@ -117,7 +117,7 @@ class Terminal:
         return self.stdout
 
     def ask(self, question: str, default: str = "") -> str:
-        """Raises `EOFError` on Ctrl-D."""
+        """Ask a question, and return the answer. Raises `EOFError` on Ctrl-D."""
         prompt = safe(f"{question} [{default}]: " if default else f"{question}: ")
         if not self._out.is_terminal:
             self._err.print(Text(prompt), end="")
@@ -127,7 +127,7 @@ class Terminal:
         return input(prompt).strip() or default
 
     def confirm(self, plan: str, yes: bool) -> None:
-        """`plan` completes "This will …"."""
+        """Raise `Declined` unless the user agrees. `plan` completes "This will …"."""
         if yes:
             return
         if not self.interactive:

@@ -51,7 +51,7 @@ def actor_called(session: Session, name: str, roles: Sequence[str] = ()) -> Acto
 
 
 def _looked_up_roles(session: Session, name: str) -> list[str]:
-    """As the Engine in FILE looks them up."""
+    """A person's roles, as the Engine in FILE looks them up."""
     lookup = session.settings.get("roles")
     found = lookup(name) if lookup else None
     if inspect.iscoroutine(found):

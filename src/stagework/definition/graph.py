@@ -293,7 +293,7 @@ class StageNode(Named, frozen=True, kw_only=True):
         return [timer for timer in self.timers if isinstance(timer, TimeoutNode)]
 
     def all_actions(self) -> Iterator[ActionNode]:
-        """Its own and those of its activities, triggers too."""
+        """The stage's own actions and those of its activities, triggers too."""
         yield from self.actions.values()
         for activity in self.activities.values():
             yield from activity.actions.values()
@@ -363,7 +363,7 @@ class Graph(Named, frozen=True, kw_only=True):
         return (field for owner in self.owners() for field in owner.node.fields.values())
 
     def all_actions(self) -> Iterator[ActionNode]:
-        """Those of every stage, triggers too, and then the workflow's own."""
+        """The actions of every stage, triggers too, and then the workflow's own."""
         for stage in self.stages.values():
             yield from stage.all_actions()
         yield from self.actions.values()
@@ -372,7 +372,7 @@ class Graph(Named, frozen=True, kw_only=True):
         return (branch for stage in self.stages.values() for branch in stage.branches.values())
 
     def all_spawns(self) -> list[SpawnNode]:
-        """Those of its actions, and its branches."""
+        """The spawns of the workflow's actions, and its stages' branches."""
         return [*(action.spawn for action in self.all_actions() if action.spawn), *self.all_branches()]
 
     def callable_actions(self, name: str | None = None, activity: str | None = None) -> list[ActionNode]:
@@ -381,7 +381,10 @@ class Graph(Named, frozen=True, kw_only=True):
         return [action for action in offered if name in (None, action.name) and activity in (None, action.activity)]
 
     def action(self, stage: str, activity: str | None, name: str) -> ActionNode:
-        """A stage's own action hides the workflow's of the same name. Raises `KeyError` if there is none."""
+        """The action of that name.
+
+        A stage's own action hides the workflow's of the same name. Raises `KeyError` if there is none.
+        """
         node = self.stages[stage]
         if activity is None:
             return node.actions.get(name) or self.actions[name]

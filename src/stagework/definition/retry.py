@@ -121,7 +121,7 @@ class Retry:
 
     @property
     def longest_wait(self) -> int:
-        """In microseconds."""
+        """The longest wait between two attempts, in microseconds."""
         return self._cap
 
     @cached_property
@@ -171,7 +171,7 @@ class Retries:
 
     @cached_property
     def attempts(self) -> int:
-        """The most that there can be."""
+        """The most attempts that there can be."""
         return 1 + sum(one.attempts - 1 for one in self.policies)
 
     @cached_property

@@ -46,7 +46,7 @@ def _unlisted(character: str) -> float:
 
 
 def wrap(text: str, size: float, limit: float, *, bold: bool = False) -> list[str]:
-    """As few lines as fit `limit`, of about equal length."""
+    """The text in as few lines as fit `limit`, of about equal length."""
     parts = [text]
     for pattern in _BREAKS:
         parts = [

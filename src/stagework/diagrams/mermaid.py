@@ -72,14 +72,12 @@ def _style(kind: BoxKind) -> str:
 
 
 def _id(number: int, box: Box) -> str:
-    """Never one of Mermaid's keywords, and readable where the name allows."""
+    """A box's id, which is never one of Mermaid's keywords, and readable where the name allows."""
     if box.stage is None:
         return box.kind
-    return f"s_{box.stage}" if re.fullmatch(r"[A-Za-z0-9_]+", box.stage) else f"s{number}_" + _ascii(box.stage)
-
-
-def _ascii(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9]+", "_", name)
+    if re.fullmatch(r"[A-Za-z0-9_]+", box.stage):
+        return f"s_{box.stage}"
+    return f"s{number}_" + re.sub(r"[^A-Za-z0-9]+", "_", box.stage)
 
 
 def _label(rows: list[str]) -> str:

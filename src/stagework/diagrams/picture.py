@@ -232,7 +232,7 @@ def _stage_notes(graph: Graph, stage: StageNode, roles: tuple[str, ...]) -> Iter
 
 
 def _side_step_notes(graph: Graph, actions: Iterable[ActionNode], timers: Iterable[Timer]) -> Iterator[Note]:
-    """Those of the handlers that run beside a stage's own: its effects' and its timers'."""
+    """The notes on the handlers that run beside a stage's own: its effects' and its timers'."""
     for step in (*(effect for action in actions for effect in action.effects), *timers):
         yield from _step_notes(graph, step.place, f"{step.title}: ")
 

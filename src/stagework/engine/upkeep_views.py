@@ -18,7 +18,7 @@ class UpkeepView:
     __slots__ = ()
 
     def to_dict(self) -> Values:
-        """As JSON values."""
+        """This view as JSON values."""
         return dict(json.decode(json.encode(self)))
 
 

@@ -144,7 +144,10 @@ class Instance(Generic[Data]):
 
     @property
     def effects(self) -> list[PendingEffect]:
-        """Those that are not yet finished, oldest first. One that has failed for good is an `incident` instead."""
+        """The effects that are not yet finished, oldest first.
+
+        One that has failed for good is an `incident` instead.
+        """
         jobs = [job for job in self._state.jobs if job.kind == "effect" and job.due_at is not None]
         return [PendingEffect(job.name, job_key(self.id, job.number), to_builtins(job.input)) for job in jobs]
 
@@ -175,7 +178,7 @@ class Instance(Generic[Data]):
 
 
 def _meaning(state: State) -> State:
-    """Without what tells only how it is stored."""
+    """The state without what tells only how it is stored."""
     return replace(state, storage=NOT_STORED)
 
 

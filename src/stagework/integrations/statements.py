@@ -74,7 +74,7 @@ class StatementCheck:
                 model.enforcement.check(kind, writes, holders, self._connection)
 
     def refuse_if_guarded(self, model: Model, cause: str) -> None:
-        """For a statement of which we cannot tell the rows."""
+        """Raise `GuardDenied` if any record is guarded. It is for a statement of which we cannot tell the rows."""
         for kind in model.kinds:
             if model.enforcement.is_any_guarded(kind, self._connection):
                 raise GuardDenied(f"Some {kind} records are guarded, and this statement cannot be checked. {cause}")

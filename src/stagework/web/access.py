@@ -163,7 +163,7 @@ class Access:
     erase = for_operators("erase", needs_reason=True)
 
     async def wait_for_events(self, after: str, seconds: float) -> None:
-        """This and the next are for the event loop. They tell nothing of what they find."""
+        """Wait for the feed. This and the next are for the event loop. They tell nothing of what they find."""
         await waiting.wait_for_events(self._awaiting_runtime(), after, seconds)
 
     async def wait_for_instance(self, id: str, stage: str | None, seconds: float) -> None:
@@ -217,7 +217,7 @@ class Access:
         return Names(person, search, translated, self._target._runtime.record_title)
 
     def people_of_all_tenants(self, limit: int) -> list[Actor]:
-        """Only for `serve --dev`, where the token's holder can be any of them."""
+        """The whole directory. It is only for `serve --dev`, where the token's holder can be any of them."""
         return run(self._target, directory.search, "", ALL_TENANTS, limit)
 
     def stand_in(self, person: str) -> StandIn | None:
@@ -234,7 +234,10 @@ class Access:
         return self._policy.drawing_of(graph, wording, draw)
 
     def may_start(self, workflow: str) -> bool:
-        """By default only operators start a workflow that another spawns, since that skips the parent's approvals."""
+        """Whether the actor may start a workflow.
+
+        By default only operators start a workflow that another spawns, since that skips the parent's approvals.
+        """
         name, rule = self.graph(workflow).name, self._policy.may_start
         if rule and (verdict := resolved(rule(self.actor, name))) is not None:
             return bool(verdict)
@@ -274,7 +277,10 @@ class Access:
 
     @contextmanager
     def _checking_keys(self, workflow: str, keys: Sequence[str | None]) -> Iterator[None]:
-        """The keys are checked again afterwards, since someone else may have used one in between."""
+        """Refuse another's keys, around a start.
+
+        They are checked again afterwards, since someone else may have used one in between.
+        """
         self._check_keys(workflow, keys)
         try:
             yield

@@ -24,7 +24,7 @@ _catalog: ContextVar[NullTranslations] = ContextVar("catalog", default=_UNTRANSL
 
 
 class Catalogs:
-    """Those in `FOLDER/LANGUAGE/LC_MESSAGES/stagework.po`, or `.mo`. They are read once."""
+    """The catalogs in `FOLDER/LANGUAGE/LC_MESSAGES/stagework.po`, or `.mo`. They are read once."""
 
     def __init__(self, folder: str | PathLike[str] | None) -> None:
         self._by_language = {SOURCE_LANGUAGE: _UNTRANSLATED}

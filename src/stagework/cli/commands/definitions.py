@@ -66,7 +66,7 @@ def check(
 
 
 def _faults(session: Session) -> list[Exception]:
-    """Those of every file, and not only of the first that has any."""
+    """Load FILE, and return the faults of every file, not only of the first that has any."""
     session.source = Source()
     faults: list[Exception] = []
     for file in session.files:

@@ -67,7 +67,7 @@ def worker(
 def _process_worker(
     files: list[str], db: str | None, people: str | None, as_json: bool, options: dict[str, Any]
 ) -> Worker:
-    """Each process loads FILE for itself, so no handler has to be pickled."""
+    """The worker of one supervised process. Each loads FILE for itself, so no handler has to be pickled."""
     if as_json:
         sys.stdout = sys.stderr
     engine = Session(Terminal(as_json), files, db, people).engine

@@ -50,7 +50,7 @@ class CellReader:
 
     def __init__(self, column: Column, spelling: Spelling) -> None:
         self.column = column
-        self._scalar = column.shape.member if column.shape.is_list else column.shape
+        self._scalar = column.shape.single
         self._is_date = self._scalar.family in ("date", "datetime")
         self._option = "--dates" if self._is_date else "--decimal"
         self._notation: str | None = spelling.dates if self._is_date else spelling.decimal
@@ -62,7 +62,7 @@ class CellReader:
             raise InvalidInput(f"--timezone: {error}") from None
 
     def observe(self, cell: str, line: int) -> None:
-        """Raises `InvalidInput` for a doubt that no other cell could remove."""
+        """Note which notations a cell fits. Raises `InvalidInput` for a doubt that no other cell could remove."""
         for text in self._members(cell):
             readings = self._readings(text)
             if not readings and not self._is_date:
@@ -81,7 +81,7 @@ class CellReader:
             raise self._ambiguous(f"{show(cell)} on line {line} could be one number or several. {remedy}")
 
     def settle(self) -> None:
-        """Raises `InvalidInput` if the cells leave a doubt, or contradict each other."""
+        """Choose the column's notation. Raises `InvalidInput` if the cells leave a doubt, or contradict each other."""
         if self._notation:
             return
         if len(self._evidence) > 1:
@@ -143,7 +143,10 @@ class CellReader:
         return moment.isoformat()
 
     def _could_be_one_number(self, cell: str) -> bool:
-        """In a list of numbers, "1,234" is in doubt, and so is "1,5" unless the numbers are whole."""
+        """Whether a list's cell is in doubt.
+
+        In a list of numbers, "1,234" is in doubt, and so is "1,5" unless the numbers are whole.
+        """
         if not self.column.shape.is_list or self._scalar.family not in ("number", "decimal") or "," not in cell:
             return False
         readings = number_readings(cell)

@@ -19,7 +19,10 @@ def json_lines(file: TextIO) -> Iterator[Row]:
 
 
 def json_items(file: TextIO, in_array: bool) -> Iterator[Row]:
-    """Nothing can be read past a fault in the syntax, so the whole file is scanned first."""
+    """The rows of a JSON array, or of indented objects.
+
+    Nothing can be read past a fault in the syntax, so the whole file is scanned first.
+    """
     for number, text in enumerate(_Scan(file).items(in_array), 1):
         require_decoded(text, f"Item {number}")
     file.seek(0)

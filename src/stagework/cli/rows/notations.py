@@ -31,7 +31,7 @@ SHORT_YEAR = re.compile(r"\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d\d( .*)?")
 
 
 def number_readings(text: str) -> Readings:
-    """By decimal mark."""
+    """A number's readings, by decimal mark."""
     text = _ACCOUNTING_NEGATIVE.sub(r"-\1\2", text.replace("\u2212", "-"))
     readings = {}
     for mark, pattern in _NUMBERS.items():
@@ -42,7 +42,7 @@ def number_readings(text: str) -> Readings:
 
 
 def date_readings(text: str) -> Readings:
-    """By the order of day and month. A time of day may follow the date."""
+    """A date's readings, by the order of day and month. A time of day may follow the date."""
     found = _DATE_AND_TIME.fullmatch(text)
     if not found:
         return {}

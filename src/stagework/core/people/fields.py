@@ -30,8 +30,7 @@ def require_eligible(turn: Turn, node: FieldNode, value: Any, former: Any) -> No
 
 
 def _names_people(turn: Turn, node: FieldNode) -> bool:
-    one = node.shape.member if node.shape.is_list else node.shape
-    return one.kind in ("actor", "member") or node.name in turn.graph.people_fields
+    return node.shape.single.rules.is_person or node.name in turn.graph.people_fields
 
 
 def _require_known(turn: Turn, node: FieldNode, value: Any, former: Any) -> None:

@@ -52,7 +52,7 @@ def short_texts(graph: Graph, key: str | None, fields: Values) -> Iterator[tuple
     needs_name = not key and graph.fields.keys().isdisjoint(NAMING)
     for name, node in graph.fields.items():
         shape = node.shape
-        if shape.kind not in ("string", "text"):
+        if not shape.rules.is_free_text:
             continue
         is_input = node.input == "anyone" and not shape.choices and name not in graph.people_fields
         is_name = name in NAMING or (needs_name and is_input)

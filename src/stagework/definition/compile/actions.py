@@ -149,7 +149,7 @@ def lower_spawn(values: ValueCompiler, node: Json, path: str) -> SpawnNode:
     rows = row = None
     if "forEach" in node:
         rows = values.scope.value(node["forEach"], f"{path}.forEach", "`for_each`", values.variables, **values.env)
-        row = rows.shape.member if rows.shape.is_list else rows.shape
+        row = rows.shape.single
         row = with_types(row.fields) if row.family == "object" and not row.closed else row
     return SpawnNode(
         when=values.scope.optional(node, "when", path, "a spawn's `when`", values.variables, **values.env),

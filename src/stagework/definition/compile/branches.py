@@ -15,7 +15,10 @@ from stagework.definition.graph import BranchNode, FieldNode
 
 
 def lower_branches(scope: Scope, stage: Json, path: str) -> dict[str, BranchNode]:
-    """By name. A branch is named after its workflow, and further ones of the same are `name#2` and so on."""
+    """A stage's branches, by name.
+
+    A branch is named after its workflow, and further ones of the same are `name#2` and so on.
+    """
     values = ValueCompiler(scope, "a branch", BASE)
     seen: Counter[str] = Counter()
     written: set[str] = set()
@@ -38,7 +41,7 @@ def lower_branches(scope: Scope, stage: Json, path: str) -> dict[str, BranchNode
 
 
 def _outputs(scope: Scope, branch: Json, path: str, written: set[str]) -> Iterator[tuple[FieldNode, str]]:
-    """`written` gathers the fields that the stage's branches write."""
+    """A branch's outputs. `written` gathers the fields that the stage's branches write."""
     for name, source in branch.get("outputs", {}).items():
         where = f"{path}.outputs.{name}"
         if not (field := scope.find(name, where)):

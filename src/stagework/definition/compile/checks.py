@@ -16,7 +16,10 @@ _CALLERS_ONLY = ("params", "accept", "require", "by", "exclude", "quorum", "inOr
 
 
 def check(workflow: Json, graph: Graph, log: ProblemLog) -> None:
-    """`workflow` is the document as it was read, which still has what its stored form leaves out."""
+    """Reports the faults in a workflow's structure.
+
+    `workflow` is the document as it was read, which still has what its stored form leaves out.
+    """
     _check_names(workflow, log)
     _check_start(workflow, graph, log)
     for path, stage in parts(workflow, "stages", ""):

@@ -50,7 +50,7 @@ def _default_covers(
 
 def _is_remark(field: FieldNode, suppliers: list[ActionNode]) -> bool:
     """Free text that is only given along with a decision. Were it covered, each vote's would drop the one before."""
-    is_free_text = field.shape.kind in ("string", "text") and not field.shape.choices
+    is_free_text = field.shape.rules.is_free_text and not field.shape.choices
     return is_free_text and not (field.required or field.editable) and all(map(_ends_its_task, suppliers))
 
 

@@ -37,7 +37,7 @@ def _reference(values: ValueCompiler, ref: Json, types: list[str], path: str) ->
     text = values.text(ref, Shape("doc.ref", types=tuple(types)) if ref["type"] == "literal" else ANY, path)
     is_whole_field = ref["type"] == "fieldRead" and "path" not in ref and text != "null"
     field = scope.find(ref["field"], path, ref.get("scope")) if is_whole_field else None
-    if field and not _names_records(field.shape.member if field.shape.is_list else field.shape, types):
+    if field and not _names_records(field.shape.single, types):
         message = f"{field.name!r} is {field.shape.describe()}, not a reference to a record."
         scope.log.lint(path, message, "Give the field the type 'doc.ref'. If it holds an id, give the guard `types`.")
     return values.compile(text, path)

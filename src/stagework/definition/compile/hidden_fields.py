@@ -14,7 +14,10 @@ READABLE = frozenset({"fields", "stage", "context", "starter", "actor", "attribu
 
 
 def visibility(scope: Scope, rule: Json, path: str) -> EditRule:
-    """The test holds in the history too, when a stage's fields are gone. So it reads only the workflow's own."""
+    """Lowers a field's `visible`.
+
+    The test holds in the history too, when a stage's fields are gone. So it reads only the workflow's own.
+    """
     when = None
     if rule["when"] != "true":
         shapes = {name: node.shape for name, node in scope.levels["workflow"].items()}
@@ -26,7 +29,7 @@ def visibility(scope: Scope, rule: Json, path: str) -> EditRule:
 
 
 def exposures(graph: Graph, children: Mapping[str, Graph]) -> Iterator[Problem]:
-    """`children` are the spawned workflows that are known, by name."""
+    """The findings on hidden values that come into view. `children` are the known spawned workflows, by name."""
     if not (graph.restricted or graph.spawns):
         return
     for path, owner, _ in graph.owners():

@@ -56,7 +56,10 @@ def _limit(scope: Scope, node: Json, path: str) -> LimitNode:
 
 
 def _per(scope: Scope, text: str, path: str) -> Condition:
-    """Workers evaluate it while they lease jobs, when none of the application's code may run."""
+    """Lowers a limit's `per`.
+
+    Workers evaluate it while they lease jobs, when none of the application's code may run.
+    """
     per = scope.value(text, path, "`per`", _READABLE)
     if per.dataset_types != frozenset() or any(map(per.looks_into.get, per.documents)):
         scope.log.add(path, "`per` cannot read the application's records.", "Copy the value into a field.")

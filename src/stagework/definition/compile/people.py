@@ -32,8 +32,7 @@ def lower_people(scope: Scope, node: Json, key: str, path: str) -> Condition | N
     if key not in node:
         return None
     people = _unless_circular(scope, node, key, path)
-    shape = people.shape.member if people.shape.is_list else people.shape
-    if key != "exclude" and shape.family in _NEVER_PEOPLE:
+    if key != "exclude" and people.shape.single.family in _NEVER_PEOPLE:
         remedy = "Give an id, a person or a list of them, as in F.manager or Var.starter.manager."
         scope.log.lint(f"{path}.{key}", f"This is {noun(people.shape)}, which names nobody.", remedy)
     return people
@@ -76,5 +75,4 @@ def lower_naming(scope: Scope, filter: Condition | None) -> NamingFilter | None:
 
 def holds_only_people(shape: Shape) -> bool:
     """Whether a field of this shape can name people and say nothing else."""
-    one = shape.member if shape.is_list else shape
-    return one.kind in ("string", "uuid", "integer", "number", "actor", "member")
+    return shape.single.rules.is_person or shape.single.kind in ("string", "uuid", "integer", "number")

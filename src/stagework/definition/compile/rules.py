@@ -15,7 +15,7 @@ def lower_rules(scope: Scope, owner: Json, path: str) -> tuple[RuleNode, ...]:
 
 
 def check_unhidden(rules: tuple[RuleNode, ...], stage: Json, path: str, log: ProblemLog) -> None:
-    """A stage's field hides the workflow's of the same name, so the workflow's rule would test the wrong one."""
+    """Reports a stage's field that hides one which a rule of the workflow reads. The rule would test the wrong one."""
     for where, field in parts(stage, "fields", path):
         for rule in rules:
             if field["name"] in rule.holds.fields:

@@ -40,7 +40,7 @@ def check_spawns(graphs: Iterable[Graph]) -> None:
 
 
 def _check_actions_read(parent: Graph, known: dict[str, Graph], log: ProblemLog) -> None:
-    """A misspelt name in `exclude` would bar nobody."""
+    """Reports each action in `$acted` that no branch has. A misspelt name in `exclude` would bar nobody."""
     family = [parent]
     for graph in family:
         for branch in graph.all_branches():

@@ -51,7 +51,10 @@ def timer_path(stage: StageNode, timer: Timer) -> str:
 
 
 def _with_timers(stage: StageNode, timers: tuple[Timer, ...]) -> StageNode:
-    """An escalation is left out where there is no task, and so waits for the next stage that has one."""
+    """The stage with the workflow's timers.
+
+    An escalation is left out where there is no task, and so waits for the next stage that has one.
+    """
     if stage.kind == "terminal":
         return stage
     here = [

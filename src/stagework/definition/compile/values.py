@@ -85,7 +85,7 @@ class ValueCompiler:
                 shape = shape.member
             elif shape.kind == "object" and step in shape.fields:
                 shape = shape.fields[step]
-            elif shape.kind in ("actor", "member") or step in shape.rules.parts(shape):
+            elif shape.rules.is_person or step in shape.rules.parts(shape):
                 shape = ANY
             else:
                 remedy = suggest(step, shape.fields) if shape.kind == "object" else f"It is {shape.describe()}."

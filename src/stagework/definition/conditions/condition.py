@@ -44,7 +44,7 @@ class Condition:
 
     @cached_property
     def label(self) -> str:
-        """Short, and for people: `score >= 5`."""
+        """The condition in a few words, for people: `score >= 5`."""
         return label(self.source, self.source.tree)
 
     def reads_field(self, name: str) -> bool:
@@ -72,7 +72,10 @@ class Condition:
 
 
 def compile_condition(text: str, env: Environment, path: str, problems: list[Problem]) -> Condition:
-    """Faults are added to `problems`, never raised. Text that cannot be parsed gives a condition that is null."""
+    """Compiles a text for its place.
+
+    Faults are added to `problems`, never raised. Text that cannot be parsed gives a condition that is null.
+    """
     found: list[Problem] = []
     try:
         condition = Condition(text, _analysed(text, env, path, found))

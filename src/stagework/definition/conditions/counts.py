@@ -8,7 +8,10 @@ from stagework.groq import nodes as n
 
 
 def could_come_true(tree: n.Node, variables: Any) -> bool:
-    """False only if it cannot hold however the unfinished branches go on, as when too few are left to approve."""
+    """Whether a join may yet hold.
+
+    False only if it cannot hold however the unfinished branches go on, as when too few are left to approve.
+    """
     match tree:
         case n.And(terms):
             return all(could_come_true(term, variables) for term in terms)

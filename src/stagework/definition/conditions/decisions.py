@@ -8,5 +8,5 @@ _READ = re.compile(r"""\$(?:acted|approvals)(?:\.(\w+)|\[\\?['"]([^'"\\]+))""")
 
 @lru_cache(maxsize=256)
 def actions_read(document: str) -> frozenset[str]:
-    """By name, in a stored form."""
+    """The names of the actions that a stored document reads in `$acted` or `$approvals`."""
     return frozenset(dotted or quoted for dotted, quoted in _READ.findall(document))

@@ -47,7 +47,10 @@ def _check_variable(source: Source, node: n.Variable) -> None:
 
 
 def _check_person(source: Source, node: n.Node, variable: str, part: str) -> None:
-    """Only the id of such a person is stored, so a test of their roles would never hold."""
+    """Reports a part that the starter or the assignee lacks.
+
+    Only the id of such a person is stored, so a test of their roles would never hold.
+    """
     if part in ("roles", "attributes", "name", "email", "tenant") and variable not in source.env.predicates:
         remedy = f"Store $actor.{part} in a field when they act, or with its `initial_value`, and read that."
         source.report(node, f"${variable} has only `id`, `kind` and `manager`.", remedy)

@@ -24,7 +24,10 @@ class _Comparison(NamedTuple):
 
 
 def naming(text: str) -> Naming | None:
-    """None unless `$actor.id` must equal, or be in, some value of the instance for the filter to hold."""
+    """The people whom a filter names.
+
+    None unless `$actor.id` must equal, or be in, some value of the instance for the filter to hold.
+    """
     if "$actor" not in text or not (comparisons := _necessary(groq.parse(text, functions=EXTRA_FUNCTIONS))):
         return None
     people = dict.fromkeys(text[one.people.start : one.people.end] for one in comparisons)

@@ -60,7 +60,10 @@ def only_datetime(value: Any) -> datetime | None:
 
 
 def compare_untyped(left: Any, right: Any, holds: Callable[[Any, Any], Any]) -> Any:
-    """With no declared type on either side, two texts that each name an instant compare as instants."""
+    """Compares two values.
+
+    With no declared type on either side, two texts that each name an instant compare as instants.
+    """
     if type(left) is type(right) is str and RFC_3339.fullmatch(left) and RFC_3339.fullmatch(right):
         first, second = only_datetime(left), only_datetime(right)
         if first and second:
@@ -137,7 +140,7 @@ def convert_members(convert: Callable[[Any], Any], values: Any) -> Any:
 
 
 def shift_date(day: Any, seconds: Any, sign: int) -> str | None:
-    """As in Python, only the whole days count."""
+    """A date moved by some seconds. As in Python, only the whole days count."""
     try:
         return (date.fromisoformat(day) + sign * timedelta(timedelta(seconds=seconds).days)).isoformat()
     except (TypeError, ValueError, OverflowError):

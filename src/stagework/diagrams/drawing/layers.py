@@ -107,7 +107,10 @@ def orderings(layers: Layers) -> list[Rows]:
 
 
 def _ranks(count: int, arrows: Sequence[Arrow]) -> list[int]:
-    """Each box goes below all that lead to it. The library can do this, but takes a minute over a large tangle."""
+    """The row of each box, which is below all that lead to it.
+
+    The library can do this, but takes a minute over a large tangle.
+    """
     targets: list[list[int]] = [[] for _ in range(count)]
     for arrow in arrows:
         targets[arrow.source].append(arrow.target)

@@ -32,7 +32,10 @@ class Port(NamedTuple):
 def ports(
     layers: Layers, rows: Rows, x: Sequence[float], sizes: Sequence[Size], loops: Mapping[int, float]
 ) -> dict[Pair, Port]:
-    """By box and the slot that it is linked to. `loops` is the room that loops take on the right of a box."""
+    """Where lines meet the boxes, by box and the slot that it is linked to.
+
+    `loops` is the room that loops take on the right of a box.
+    """
     linked: dict[Pair, list[int]] = defaultdict(list)  # by box, and -1 for above or 1 for below
     for upper, lower in sorted(layers.links, key=lambda link: x[max(link)]):
         if (box := min(upper, lower)) < layers.boxes:

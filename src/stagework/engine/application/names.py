@@ -131,8 +131,7 @@ def holds_ids(graph: Graph, node: FieldNode | None) -> bool:
 
 def is_person(shape: Shape, is_id: bool = False) -> bool:
     """Whether a value of this shape, or each member of it, is one person."""
-    one = shape.member if shape.is_list else shape
-    return not one.choices and (one.kind in ("actor", "member") or is_id)
+    return not shape.single.choices and (shape.single.rules.is_person or is_id)
 
 
 def in_value(shape: Shape, value: Any, rename: Rename, is_id: bool = False) -> Any:

@@ -27,7 +27,7 @@ is_id = re.compile(r"[0-9a-f]{24}").fullmatch
 
 
 class UnknownKeyword(InvalidInput, TypeError):
-    """It is a TypeError too, as Python's own refusal would be."""
+    """A call was given a keyword that it does not take. It is a TypeError too, as Python's own refusal would be."""
 
 
 def unknown_keyword(call: str, given: Iterable[str], known: list[str]) -> UnknownKeyword:
@@ -42,7 +42,7 @@ def unknown_keyword(call: str, given: Iterable[str], known: list[str]) -> Unknow
 
 
 def id_of(instance: Target) -> str:
-    """A `Match` does not come this far: the engine's methods put its id in its place."""
+    """The id of an instance. A `Match` does not come this far: the engine's methods put its id in its place."""
     if isinstance(instance, Instance):
         return instance.id
     if not isinstance(instance, str):

@@ -45,7 +45,10 @@ class Change:
         self.digest = digest_of(self.command) if self.key else None
 
     def request(self, target: Target) -> Request:
-        """A snapshot, as against an id, applies only while the instance still looks like it."""
+        """The request for one instance.
+
+        A snapshot, as against an id, applies only while the instance still looks like it.
+        """
         id = id_of(target)
         key = Key(id, self.key, self.digest) if self.key else None
         etags = (target.etag,) if isinstance(target, Instance) else ()
@@ -68,7 +71,7 @@ class Change:
         return await apply_request(runtime, request, connection, inline)
 
     async def apply_to_each(self, runtime: Runtime, targets: Iterable[Target], connection: Any) -> list[Outcome]:
-        """One instance's refusal or fault never touches the others."""
+        """Apply the command to many instances. One instance's refusal or fault never touches the others."""
         if isinstance(targets, str | Instance) or not isinstance(targets, Iterable):
             raise InvalidInput("Give a list of instances or ids.")
         requests = [await self._request_or_refusal(runtime, target, connection) for target in targets]
@@ -100,7 +103,10 @@ def result_of(runtime: Runtime, request: Request) -> Instance[Any]:
 
 
 async def apply_request(runtime: Runtime, request: Request, connection: Any, inline: bool = False) -> Instance[Any]:
-    """A refusal is raised only after the commit, so that what was overdue is stored."""
+    """Commit a request, and return its instance.
+
+    A refusal is raised only after the commit, so that what was overdue is stored.
+    """
     if inline:
         await _require_own_commit(runtime, connection)
         assert runtime.run_inline
@@ -113,7 +119,10 @@ async def apply_request(runtime: Runtime, request: Request, connection: Any, inl
 
 
 async def _require_own_commit(runtime: Runtime, connection: Any) -> None:
-    """A framework's connection is joined without being given, so its open transaction counts too."""
+    """Refuse `inline` inside a transaction.
+
+    A framework's connection is joined without being given, so its open transaction counts too.
+    """
     if (
         connection is not None
         or enclosing()
@@ -126,7 +135,10 @@ async def _require_own_commit(runtime: Runtime, connection: Any) -> None:
 
 
 async def _commit_in_groups(runtime: Runtime, requests: list[Request], connection: Any) -> None:
-    """After an outage, the requests that are left get its error. If none had succeeded, it is raised."""
+    """Commit requests, a group at a time.
+
+    After an outage, the requests that are left get its error. If none had succeeded, it is raised.
+    """
     settled = 0
 
     async def commit_part(part: list[Request]) -> None:

@@ -87,7 +87,10 @@ class Inspector:
         self._examples: dict[tuple[str, str, FindingKind, str], list[str]] = defaultdict(list)
 
     def lacks(self, place: str) -> bool:
-        """An effect that this code declares without a handler is completed from outside."""
+        """Whether this code has no handler for a place.
+
+        An effect that this code declares without a handler is completed from outside.
+        """
         return place not in self._catalog.handlers and place not in self._effects
 
     async def read_holders(self, unit: Unit, states: list[State]) -> None:

@@ -92,7 +92,10 @@ async def prune(
 
 
 async def _give_up(root: str, error: BaseException) -> None:
-    """A batch that fails, as by taking too long, is split. A family that fails alone ends the call."""
+    """Raise the error of a family that cannot be pruned.
+
+    A batch that fails, as by taking too long, is split. A family that fails alone ends the call.
+    """
     raise error
 
 

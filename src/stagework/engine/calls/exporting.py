@@ -136,7 +136,10 @@ async def _export(
 async def _write_lines(
     unit: Unit, viewer: Viewer, file: TextIO, states: list[State], history: bool, files: bool
 ) -> int:
-    """A history may not fit in memory, so a line is written in pieces."""
+    """Write instances as JSON Lines, and return how many.
+
+    A history may not fit in memory, so a line is written in pieces.
+    """
     line, written = None, 0
     async for state, part in histories(unit, states) if history else _without_histories(states):
         if line is None or line.state is not state:

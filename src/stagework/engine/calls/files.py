@@ -68,6 +68,9 @@ async def _in_history(runtime: Runtime, id: str, digest: str, actor: Actor | Non
 
 
 def _all_fields(state: State) -> Values:
-    """An activity's field is named `activity.field`, as in an event."""
+    """The fields of an instance and of its activities.
+
+    An activity's field is named `activity.field`, as in an event.
+    """
     activities = state.visit.activities.items()
     return state.visible() | {f"{name}.{key}": one for name, work in activities for key, one in work.fields.items()}

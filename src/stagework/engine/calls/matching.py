@@ -73,7 +73,10 @@ async def look_up(
 
 @contextmanager
 def unseen_as_unmatched(match: Match, id: str) -> Iterator[None]:
-    """An instance that the caller may not see must not give away that it exists, nor its id."""
+    """Turn "no such id" into "no match".
+
+    An instance that the caller may not see must not give away that it exists, nor its id.
+    """
     try:
         yield
     except NotFound as error:

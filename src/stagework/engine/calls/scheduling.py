@@ -43,7 +43,7 @@ async def list_schedules(
 
 
 async def statuses(runtime: Runtime, transaction: Transaction, actor: Actor | None, now: int) -> list[ScheduleStatus]:
-    """Those that are stored, and those of this code that are still to be."""
+    """The status of each schedule that is stored, or that is in this code and still to be stored."""
     rows = {(one.state.workflow, one.state.tenant): one for one in await queries.schedules.read(transaction)}
     for (workflow, tenant), timing in runtime.schedules.declared.items():
         unstored = ScheduleState(workflow, tenant, "", timing, now, now)

@@ -28,16 +28,20 @@ def too_late(kind: type[StageworkError], code: str | None = None) -> StageworkEr
 async def check_action(
     runtime: Runtime, actor: Actor, id: str, action: str | None, activity: str | None, expect: str | None = None
 ) -> None:
-    """A colleague who comes second no longer sees the instance. They learn that they are late, and no more."""
+    """Refuse an actor who does not see the instance.
+
+    A colleague who comes second no longer sees the instance. They learn that they are late, and no more.
+    """
     viewer = viewer_of(runtime, actor)
     if not viewer.is_operator and await _is_hidden(runtime, viewer, await reading.get(runtime, id), action, activity):
         raise too_late(Conflict if expect else NotAvailable)
 
 
 async def check_send(runtime: Runtime, actor: Actor, id: str, action: str, activity: str | None) -> bool:
-    """A webhook may come before the instance waits for its sender, so the action's role is enough.
+    """Refuse an actor who may not send this action.
 
-    Returns whether the instance is hidden from the sender.
+    A webhook may come before the instance waits for its sender, so the action's role is enough. Returns whether the
+    instance is hidden from the sender.
     """
     instance, viewer = await reading.get(runtime, id), viewer_of(runtime, actor)
     is_hidden = await _is_hidden(runtime, viewer, instance, action, activity)
@@ -46,7 +50,10 @@ async def check_send(runtime: Runtime, actor: Actor, id: str, action: str, activ
 
 
 async def check_unmatched_send(runtime: Runtime, actor: Actor, match: Match, action: str, activity: str | None) -> None:
-    """A message that is kept may reach any instance, so the action's role must entitle its sender on all of them."""
+    """Refuse a message to a `Match` that fits nothing, unless it may be kept.
+
+    A message that is kept may reach any instance, so the action's role must entitle its sender on all of them.
+    """
     actions = (await reading.graph(runtime, match.workflow)).callable_actions(action, activity)
     if not (viewer_of(runtime, actor).is_operator or any(role_is_enough(one, actor) for one in actions)):
         raise matching.no_match(match)
@@ -71,7 +78,10 @@ async def _is_hidden(
 
 
 async def check_keys(runtime: Runtime, actor: Actor, workflow: str, keys: Iterable[str | None]) -> None:
-    """A key returns an existing instance, so another's key must say neither which, nor how its input differs."""
+    """Refuse the keys of instances that the actor does not see.
+
+    A key returns an existing instance, so another's key must say neither which, nor how its input differs.
+    """
     viewer = viewer_of(runtime, actor)
     if runtime.reach is ALL_TENANTS:
         runtime = runtime.reaching(None)  # a start that names no tenant has none

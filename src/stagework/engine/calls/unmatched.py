@@ -79,7 +79,10 @@ async def keep(runtime: Runtime, change: Change, match: Match, connection: Any) 
 
 
 async def _require_one_tenant(unit: Unit, match: Match, value: UniqueValue) -> None:
-    """A message that waited for any tenant's instance would go to whichever tenant first used the value."""
+    """Refuse to keep a message whose tenant is in doubt.
+
+    A message that waited for any tenant's instance would go to whichever tenant first used the value.
+    """
     transaction = unit.transaction
     if value.tenant == NOTHING:
         raise no_match(match)

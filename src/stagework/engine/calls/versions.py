@@ -26,7 +26,7 @@ class LeftBehind:
 
 
 async def left_behind(runtime: Runtime, actor: Actor, workflow: str, *, connection: Any = None) -> list[LeftBehind]:
-    """Unlike `check`, it reads only one instance of each stage."""
+    """The running instances on other versions, by stage. Unlike `check`, it reads only one instance of each stage."""
     require_operator(runtime, actor, "versions")
     program = runtime.catalog.find(workflow)
     graph, found = program.graph, []

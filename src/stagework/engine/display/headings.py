@@ -104,7 +104,7 @@ def record_of(graph: Graph, instance: Instance[Any]) -> tuple[str, str, str] | N
 def heading(graph: Graph, instance: Instance[Any], times: Times, names: Names) -> Heading:
     values = instance.fields
     filled = {name: node for name, node in graph.fields.items() if not is_empty(values.get(name))}
-    texts = [name for name, node in filled.items() if node.shape.kind in ("string", "text") and not node.shape.choices]
+    texts = [name for name, node in filled.items() if node.shape.rules.is_free_text and not node.shape.choices]
     texts = [name for name in texts if str(values[name]).strip()]
     candidates = [name for name in NAMING if name in texts] + [name for name in filled if name == graph.subject]
     # Only what it started with: the name must not change when someone fills in a reason.

@@ -27,7 +27,10 @@ at_thread_end.append(connections.close_all)  # Django leaves those of an ended t
 
 
 class DjangoDatabase(Host):
-    """In place of a URL, as in `Engine(DjangoDatabase(), workflows)`. Every call then joins Django's transaction."""
+    """Django's database, in place of a URL, as in `Engine(DjangoDatabase(), workflows)`.
+
+    Every call then joins Django's transaction.
+    """
 
     def __init__(self, alias: str = "default", *, schema: str = "stagework", timeout: int = TIMEOUT) -> None:
         self.alias, self._schema, self._timeout = alias, schema, timeout

@@ -10,7 +10,7 @@ from stagework.engine.notices.notify import Notice
 
 
 def send_notice(notice: Notice) -> None:
-    """For `Notify(send_notice, link=…)`. The mail is from `DEFAULT_FROM_EMAIL`."""
+    """Send a notice as a mail, for `Notify(send_notice, link=…)`. The mail is from `DEFAULT_FROM_EMAIL`."""
     if (address := ascii_address(notice.to.email or "")) is None:
         raise Undeliverable("The user has no usable mail address.")
     domain = settings.DEFAULT_FROM_EMAIL.rpartition("@")[2].strip("> ")

@@ -47,7 +47,7 @@ def _notify() -> Notify | None:
 
 
 def _found(kind: type[T]) -> list[T]:
-    """It asks `type`, since `isinstance` wakes Django's lazy objects."""
+    """The apps' variables of this class. It asks `type`, since `isinstance` wakes Django's lazy objects."""
     return list({id(value): value for value in _variables() if issubclass(type(value), kind)}.values())
 
 

@@ -29,7 +29,7 @@ def find(kind: str, id: str) -> Any:
 
 
 def loaders_for(workflows: Iterable[Workflow[Any]]) -> dict[str, Records]:
-    """For the types that these workflows' fields name. No other model can be read through a reference."""
+    """The loaders for the types that these workflows' fields name. No other model can be read through a reference."""
     models = {kind: _model(kind) for workflow in workflows for kind in _types_in(workflow)}
     return {kind: Records(partial(find, kind), model._default_manager.all) for kind, model in models.items() if model}
 

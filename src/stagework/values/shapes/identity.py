@@ -14,7 +14,10 @@ from stagework.values.shapes.shape import Shape
 
 
 def identity(shape: Shape, stored: Any) -> str:
-    """It is stored, so it must never change. It agrees with `Shape.equal`: 10.5 and 10.50 have one."""
+    """The identity of a value.
+
+    It is stored, so it must never change. It agrees with `Shape.equal`: 10.5 and 10.50 have one.
+    """
     return digest(_canonical(shape, stored))
 
 

@@ -44,6 +44,8 @@ class Kind:
     purpose: ClassVar[str] = ""  # "subject", "due" or "assignees": a scope has one field at most for each
     plainer: ClassVar[str] = ""  # the kind to use where it is not a field of its own
     is_reference: ClassVar[bool] = False  # it names one of the application's records
+    is_person: ClassVar[bool] = False  # it names one person, or a role
+    is_free_text: ClassVar[bool] = False  # any text fits it, even an empty one
     assigns: ClassVar[bool] = False  # it lists the users and roles that a task is for
     has_short_forms: ClassVar[bool] = False  # it takes more than `json_types`
 
@@ -182,6 +184,11 @@ class Shape:
         if (member := self._member) is None:
             object.__setattr__(self, "_member", member := self.rules.member(self))
         return member
+
+    @property
+    def single(self) -> "Shape":
+        """The shape of one value: a list's member, or else this shape itself."""
+        return self.member if self.is_list else self
 
     def part(self, key: Any) -> "Shape":
         """The shape of what an object or a map holds under a key."""

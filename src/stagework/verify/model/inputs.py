@@ -137,7 +137,7 @@ class Inputs:
             self.cut_lists[name] = most
         length, member = path.choose(range(fewest, most + 1)), shape.member
         is_text = name in path.explorer.people_fields and is_scalar(member) and not member.choices
-        names_people = is_text or member.kind in ("actor", "member")
+        names_people = is_text or member.rules.is_person
         if names_people and length > _ALL_ORDERS:
             return self._long_list_of_people(path, name, member, length)
         members = [self.any(path, name, member, blank=not names_people) for _ in range(length)]
@@ -157,7 +157,7 @@ class Inputs:
     def _object(self, path: Path, name: str, shape: Shape) -> Any:
         if shape.kind == "member" and path.either():
             return {"type": "role", "role": path.choose(shape.roles or self.roles)}
-        if shape.kind in ("actor", "member"):
+        if shape.rules.is_person:
             if shape.kind == "actor" and not self.usage.all.attributes.isdisjoint(("roles", "onBehalfOf")):
                 path.explorer.assume_that("A person who is typed into a field is given by their id and kind alone.")
             if shape.kind == "actor" and "kind" in self.usage.all.attributes and path.either():

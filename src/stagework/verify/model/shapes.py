@@ -117,7 +117,7 @@ def _has_same_limits(known: Shape | None, shape: Shape) -> bool:
 
 def _unknown(path: Path, name: str, shape: Shape, why: str) -> Any:
     """A value that is not modelled may be refused, or be anything that fits."""
-    if shape.is_list or shape.kind in ("actor", "member") or name in path.explorer.people_fields:
+    if shape.is_list or shape.rules.is_person or name in path.explorer.people_fields:
         raise NotModelled(f"The value for {name!r} is not modelled: {why}.")
     if shape.family != "any" and path.decide(path.region("?", why)):
         raise BadValue(_UNFIT)
@@ -134,7 +134,7 @@ def unknown_of(path: Path, shape: Shape, why: str) -> Scalar | Flag:
 
 
 def _of_parts(path: Path, name: str, shape: Shape, value: list[Any] | dict[str, Any]) -> Any:
-    if shape.kind in ("actor", "member") or shape.rules.assigns:
+    if shape.rules.is_person or shape.rules.assigns:
         named = next(leaf for leaf in leaves(value) if isinstance(leaf, Symbol))
         raise NamesPeople(named.name) if isinstance(named, Scalar) else NotModelled(f"{name!r} gets an unknown person.")
     if shape.is_reference:

@@ -110,7 +110,7 @@ def wait(access: Access, id: str, query: WaitQuery) -> Waited:
 
 
 class _WaitingResponse(Response):
-    """It waits as it is sent, since that happens on the event loop."""
+    """The reply of `wait`. It waits as it is sent, since that happens on the event loop."""
 
     def __init__(self, access: Access, id: str, query: WaitQuery) -> None:
         super().__init__()

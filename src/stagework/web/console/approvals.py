@@ -8,9 +8,10 @@ from stagework.web.console.wording import find_action
 
 
 def standing_decisions(graph: Graph, stage: str, events: list[Event]) -> list[tuple[str, Event]]:
-    """Each with its stage, oldest first. `events` are newest first, and `stage` is where they left the case.
+    """The decisions that still stand, each with its stage, oldest first.
 
-    The votes of the present visit are left out, since its explanation has them.
+    `events` are newest first, and `stage` is where they left the case. The votes of the present visit are left out,
+    since its explanation has them.
     """
     stage = next((event.from_stage for event in reversed(events) if event.from_stage), stage)
     visits: dict[str, dict[tuple[str | None, str], Event]] = {stage: {}}  # in the order of the case's path

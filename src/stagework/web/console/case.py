@@ -56,11 +56,11 @@ class Case:
             return None
 
     def url(self, *steps: str, **query: object) -> str:
-        """One of its pages, which remembers the list from which the reader came."""
+        """The address of one of the case's pages, which remembers the list from which the reader came."""
         return self.page.url("instances", self.id, *steps, **(self.page.origin | query))
 
     def render(self, template: str, /, form_error: FormError | None = None, **more: Any) -> Response:
-        """One of its pages, after which the reader has seen all that has happened so far."""
+        """One of the case's pages, after which the reader has seen all that has happened so far."""
         page = self.page
         response = page.render(
             template, form_error.status if form_error else 200, case=self, form_error=form_error, **more

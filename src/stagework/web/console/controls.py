@@ -50,7 +50,7 @@ class Control:
 
     def __post_init__(self) -> None:
         shape, value = self.shape, self.value
-        choosing = shape.member if shape.is_list else shape
+        choosing = shape.single
         self.options = [(words(choosing, one.value, self.times), one.value) for one in choosing.choices]
         if shape.family == "boolean":
             self.options = [(_("Yes"), True), (_("No"), False)]

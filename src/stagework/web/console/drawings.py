@@ -21,7 +21,7 @@ def drawing(page: PageRequest, graph: Graph) -> Drawing:
 
 
 def _conditions(graph: Graph) -> Iterator[tuple[Condition | None, bool]]:
-    """Those that a diagram shows, and whether each is a test. The others give people."""
+    """The conditions that a diagram shows, and whether each is a test. The others give people."""
     for action in graph.all_actions():
         yield from ((action.when, True), (action.filter, True), (action.by, False), (action.exclude, False))
     for stage in graph.stages.values():

@@ -141,7 +141,7 @@ def _control(
 
 
 def _cannot_be_empty(node: FieldNode) -> bool:
-    return node.required or not (node.shape.nullable or node.shape.kind in ("string", "text"))
+    return node.required or not (node.shape.nullable or node.shape.rules.is_free_text)
 
 
 def _default(node: FieldNode) -> Any:

@@ -171,5 +171,5 @@ class Listing:
 
     @property
     def back(self) -> str | None:
-        """For the links of its rows, so that a decision leads back here."""
+        """This view's address, for the links of its rows, so that a decision leads back here."""
         return self.here if self.view or self.after else None

@@ -71,7 +71,10 @@ class LocalTimes(Times):
         return dates.format_timedelta(length, cast(Any, unit), math.inf, directed, locale=self.language)
 
     def number(self, value: int | float | Decimal, *, grouped: bool = True) -> str:
-        """With every digit that it has. Babel's own formatting would round a long decimal, and drop the 0 of 9.50."""
+        """A number with every digit that it has.
+
+        Babel's own formatting would round a long decimal, and drop the 0 of 9.50.
+        """
         whole, point, fraction = f"{Decimal(str(value)):f}".partition(".")
         sign, digits = ("-", whole[1:]) if whole.startswith("-") else ("", whole)
         size, further = self.locale.decimal_formats[None].grouping

@@ -121,7 +121,7 @@ def _edits(base: list[str], lines: list[str]) -> Iterator[tuple[int, int, tuple[
 
 
 def _merged_lines(base: list[str], ours: list[str], theirs: list[str]) -> list[str] | None:
-    """None if both changed the same line."""
+    """The lines with both people's changes. None if both changed the same line."""
     texts = {_digest(line): line for line in (*ours, *theirs)}
     merged: list[str] = []
     done, added = 0, set[str]()

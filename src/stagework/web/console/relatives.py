@@ -13,7 +13,10 @@ LISTED = 8
 
 @dataclass(frozen=True, slots=True)
 class Progress:
-    """Of one branch, or of all the other children. It comes from the parent's counts, so it reads no child."""
+    """The progress of one branch, or of all the other children.
+
+    It comes from the parent's counts, so it reads no child.
+    """
 
     title: str
     total: int

@@ -66,7 +66,7 @@ class ReportView:
         return deadline_names(self.graph).get(name) or title_of(name)
 
     def percent(self, part: float, whole: float) -> str:
-        """Never 0 or 100 unless it is just that."""
+        """A share as a percentage, which is never 0 or 100 unless it is just that."""
         share = part / whole if whole else 0
         sign, share = ("<", 0.01) if 0 < share < 0.01 else (">", 0.99) if 0.99 < share < 1 else ("", share)
         return sign + numbers.format_percent(share, locale=self.page.times.locale)

@@ -93,7 +93,10 @@ def entries(
     wanted: Sequence[Event] | None = None,
     limit: int | None = None,
 ) -> list[Entry]:
-    """Those of `events` that are `wanted`. They are newest first, and `stage` is where the newest left the instance."""
+    """The entries for the `wanted` events.
+
+    `events` are newest first, and `stage` is where the newest left the instance.
+    """
     seqs = {event.seq for event in (events if wanted is None else wanted)}
     placed = []
     for n, event in enumerate(events if seqs else ()):

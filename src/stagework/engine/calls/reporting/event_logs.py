@@ -8,7 +8,7 @@ from stagework.reports.event_logs import CsvLog, Entry, XesLog, is_entry
 
 
 async def write_log(selection: Selection, unit: Unit, log: CsvLog | XesLog, states: list[State]) -> int:
-    """Returns how many instances it wrote."""
+    """Write these instances to the log. Returns how many it wrote."""
     writer = _Writer(selection, log)
     async for state, events in histories(unit, states):
         for event in events:
@@ -18,7 +18,7 @@ async def write_log(selection: Selection, unit: Unit, log: CsvLog | XesLog, stat
 
 
 class _Writer:
-    """An entry is held back until the next one tells how long its stay lasted."""
+    """Turns events into a log's entries. An entry is held back until the next one tells how long its stay lasted."""
 
     def __init__(self, selection: Selection, log: CsvLog | XesLog) -> None:
         self._selection, self._log = selection, log

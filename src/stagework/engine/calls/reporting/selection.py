@@ -62,7 +62,10 @@ class Selection:
             after = last
 
     async def _seen(self, after: str) -> AsyncIterator[list[Trail]]:
-        """They are those of the viewer's own list, so a report has no rule of its own for who sees what."""
+        """The trails of the instances that the viewer sees.
+
+        They are those of the viewer's own list, so a report has no rule of its own for who sees what.
+        """
         filters, start = Filters(self.extent.versions.present.name), ("", after) if after else None
         entries = list_entries(self.runtime, self.viewer, filters, self.search, start, UNLIMITED, self.connection)
         ids: list[str] = []
@@ -74,7 +77,7 @@ class Selection:
         yield await read(self.runtime, self.connection, queries.trails.by_id, ids)
 
     async def matches(self, trails: list[Trail]) -> AsyncIterator[list[tuple[Trail, State]]]:
-        """Those that `search` keeps, with their states, as many at a time as fit in memory."""
+        """The trails that `search` keeps, with their states, as many at a time as fit in memory."""
         by_id = {trail.id: trail for trail in trails}
         for first in range(0, len(trails), 4 * PAGE):
             page = [trail.id for trail in trails[first : first + 4 * PAGE]]

@@ -22,7 +22,10 @@ from stagework.store import queries
 async def read_trails(
     selection: Selection, after: str = "", *, moves: bool = True, judged: bool = True
 ) -> AsyncIterator[list[Trail]]:
-    """A caller that needs no `moves`, or no deadlines `judged`, saves that work. Deadlines need the moves."""
+    """The selection's trails, a batch at a time.
+
+    A caller that needs no `moves`, or no deadlines `judged`, saves that work. Deadlines need the moves.
+    """
     extent = selection.extent
     deadlines, known = Deadlines(extent.versions), _KnownMoves(extent.versions)
     replays = judged and deadlines.any_vary
@@ -39,7 +42,10 @@ async def read_trails(
 
 
 async def _add_groups(selection: Selection, trails: list[Trail], field: FieldNode) -> None:
-    """Reading just the one field is several times faster, and will do unless it may be hidden."""
+    """Give each trail its group.
+
+    Reading just the one field is several times faster, and will do unless it may be hidden.
+    """
     values = {}
     if field.name not in selection.viewer.hidden_anywhere(selection.extent.versions.present.name):
         ids = [trail.id for trail in trails]
@@ -85,7 +91,7 @@ def _deadline_then(unit: Unit, past: State, timer: TimeoutNode) -> int | None:
 
 
 class _KnownMoves(dict[str, Move]):
-    """By the text that the store gives for them."""
+    """The moves that have been met, by the text that the store gives for them."""
 
     def __init__(self, versions: Versions) -> None:
         self._versions = versions

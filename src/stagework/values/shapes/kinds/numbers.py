@@ -99,7 +99,7 @@ class DecimalNumber(Kind, name="decimal"):
         return Decimal(stored)
 
     def for_code(self, stored: Any) -> Any:
-        """Never text, since "15" * 2 is "1515"."""
+        """A Decimal, and never text, since "15" * 2 is "1515"."""
         return Decimal(stored) if isinstance(stored, str) else stored
 
     def is_within(self, shape: Shape, stored: Any) -> bool:

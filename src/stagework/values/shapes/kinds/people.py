@@ -19,6 +19,7 @@ class Actor(Kind, name="actor"):
     schema = object_schema(id=ID_SCHEMA)
     json_types = frozenset({"object"})
     keys = frozenset()
+    is_person = True
 
     def check(self, shape: Shape, value: Any, depth: int) -> Any:
         given = plain(value)
@@ -66,6 +67,7 @@ class Member(Kind, name="member"):
     }
     json_types = frozenset({"object"})
     keys = frozenset()
+    is_person = True
     is_declarable = False
 
     def check(self, shape: Shape, value: Any, depth: int) -> Any:

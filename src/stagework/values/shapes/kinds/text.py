@@ -22,6 +22,7 @@ class String(Kind, name="string"):
     keys = frozenset({"options", "validation"})
     bound_keywords = ("minLength", "maxLength")
     length_unit = "characters"
+    is_free_text = True
 
     def check(self, shape: Shape, value: Any, depth: int) -> Any:
         return checked_text(value)
@@ -39,6 +40,7 @@ class Url(String, name="url"):
     noun = "a URL such as https://example.com/"
     schema = {"type": "string", "format": "uri"}
     as_is = None
+    is_free_text = False
     control = "url"
     is_brief = False
 

@@ -14,7 +14,7 @@ ATTEMPTS = 3  # at merging, if the case keeps changing between the merge and the
 
 
 def _forms(case: Case) -> dict[tuple[str | None, str], Form]:
-    """By activity and scope, since fields in different scopes may share a name."""
+    """The page's forms, by activity and scope, since fields in different scopes may share a name."""
     nodes: dict[tuple[str | None, str], list[FieldNode]] = {}
     for one in () if case.is_moving else case.explanation.editable:
         nodes.setdefault((one.activity, one.field.scope), []).append(one.field)
