@@ -20,7 +20,6 @@ from stagework.engine.calls import (
     checking,
     commenting,
     deleting,
-    documents,
     exporting,
     feed,
     files,
@@ -29,6 +28,7 @@ from stagework.engine.calls import (
     monitoring,
     people,
     reading,
+    records,
     repairing,
     repairing_many,
     reporting,
@@ -174,8 +174,8 @@ class Engine(BaseEngine):
     comment = blocking(commenting.comment)
 
     # The application's records
-    check_write = blocking(documents.check_write)
-    document_changed = blocking(documents.document_changed)
+    check_write = blocking(records.check_write)
+    document_changed = blocking(records.document_changed)
 
     # Repairs
     undo = blocking(repairing.undo)
@@ -276,8 +276,8 @@ class AsyncEngine(BaseEngine):
     comment = awaiting(commenting.comment)
 
     # The application's records
-    check_write = awaiting(documents.check_write)
-    document_changed = awaiting(documents.document_changed)
+    check_write = awaiting(records.check_write)
+    document_changed = awaiting(records.document_changed)
 
     # Repairs
     undo = awaiting(repairing.undo)

@@ -24,7 +24,7 @@ from stagework.engine.background import Background, wait_on
 from stagework.engine.call_groups import CallGroups
 from stagework.engine.catalog import Catalog
 from stagework.engine.location import Host
-from stagework.engine.schedule_versions import Change, ScheduleVersions
+from stagework.engine.schedule_versions import ScheduleChange, ScheduleVersions
 from stagework.engine.telemetry import Telemetry
 from stagework.engine.viewing import Viewing
 from stagework.errors import InvalidInput
@@ -184,7 +184,7 @@ class Runtime:
         if changes := await self._schedule_changes(transaction):
             await self.schedules.store(transaction, changes, await self.now(transaction))
 
-    async def _schedule_changes(self, transaction: Transaction) -> list[Change]:
+    async def _schedule_changes(self, transaction: Transaction) -> list[ScheduleChange]:
         return await self.schedules.changes(transaction, await queries.schedules.read(transaction))
 
     async def _is_stored(self, transaction: Transaction) -> bool:

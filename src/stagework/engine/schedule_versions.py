@@ -24,7 +24,7 @@ from stagework.values.durations import SECOND
 ROLLED_BACK_AFTER = 300  # seconds
 
 
-class Change(NamedTuple):
+class ScheduleChange(NamedTuple):
     """A stored schedule that this process's code replaces, or one that is not stored yet."""
 
     workflow: str
@@ -58,12 +58,12 @@ class ScheduleVersions:
         now: int = 0,
         serving: Collection[str] = (),
         is_worker: bool = False,
-    ) -> list[Change]:
+    ) -> list[ScheduleChange]:
         """What to store. Our versions must be stored. Only a process that is `serving` a workflow can be a rollback."""
         rows = {(one.state.workflow, one.state.tenant): one for one in stored if one.state.workflow in self._graphs}
         if self._found_at_start is None:
             self._found_at_start = {key: one.state.version for key, one in rows.items()}
-        found = [Change(*key, None) for key in self.declared if key not in rows]
+        found = [ScheduleChange(*key, None) for key in self.declared if key not in rows]
         newer: dict[str, list[str]] = {}
         alone: dict[str, float | None] = {}
         for key, row in rows.items():
@@ -73,12 +73,12 @@ class ScheduleVersions:
             if name not in newer:
                 newer[name] = await self._newer_versions(transaction, name)
             if state.version not in newer[name]:
-                found.append(Change(*key, state.version))
+                found.append(ScheduleChange(*key, state.version))
             elif name in serving and ours != state.timing:
                 if name not in alone:
                     alone[name] = await self._time_alone(transaction, name, newer[name], now)
                 if (seconds := alone[name]) is not None and self._is_rollback(row, now, seconds if is_worker else 0):
-                    found.append(Change(*key, state.version))
+                    found.append(ScheduleChange(*key, state.version))
         if is_worker:
             self._alone_since = {name: at for name, at in self._alone_since.items() if alone.get(name) is not None}
         return sorted(found, key=lambda one: (one.workflow, one.tenant or ""))  # the order in which all lock them
@@ -104,7 +104,7 @@ class ScheduleVersions:
         due = schedules.due_at(state, row.is_running)
         return is_long and due is not None and now - due >= ROLLED_BACK_AFTER * SECOND
 
-    async def store(self, transaction: Transaction, changes: list[Change], now: int) -> None:
+    async def store(self, transaction: Transaction, changes: list[ScheduleChange], now: int) -> None:
         for workflow, tenant, replaces in changes:
             version, timing = self._graphs[workflow].version, self.declared.get((workflow, tenant))
             if replaces is None:

@@ -9,7 +9,7 @@ from typing import Any, Self
 from stagework.core.actor import Actor
 from stagework.engine.application.directory import Directory
 from stagework.engine.base import BaseEngine
-from stagework.engine.calls import documents
+from stagework.engine.calls import records
 from stagework.engine.calls.arguments import actor_of
 from stagework.engines import blocking
 from stagework.errors import InvalidInput
@@ -18,10 +18,10 @@ from stagework.store.queries.guards import LocksTaken
 Who = Callable[[], Actor | None]
 
 # An ORM's hooks are never coroutines, even under an async session.
-_find_holders = blocking(documents.find_holders)
-_wait_for_guards = blocking(documents.wait_for_guards)
-_check_writes = blocking(documents.check_writes)
-_is_any_guarded = blocking(documents.is_any_guarded)
+_find_holders = blocking(records.find_holders)
+_wait_for_guards = blocking(records.wait_for_guards)
+_check_writes = blocking(records.check_writes)
+_is_any_guarded = blocking(records.is_any_guarded)
 
 
 class GiveWay(Exception):
@@ -98,7 +98,7 @@ class Enforcement:
     def is_any_guarded(self, kind: str, connection: Any) -> bool:
         return _is_any_guarded(self._engine, kind, self._joined(connection))
 
-    def check(self, kind: str, writes: list[documents.Write], holders: dict[str, list[str]], connection: Any) -> None:
+    def check(self, kind: str, writes: list[records.Write], holders: dict[str, list[str]], connection: Any) -> None:
         actor = self._actor.get() or (self._default_actor() if self._default_actor else None)
         _check_writes(self._engine, kind, writes, holders, actor_of(actor), self._joined(connection))
 

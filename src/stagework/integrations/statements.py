@@ -11,7 +11,7 @@ from decimal import Decimal
 from hashlib import sha256
 from typing import Any, TypeVar
 
-from stagework.engine.calls.documents import Write
+from stagework.engine.calls.records import Write
 from stagework.errors import GuardDenied
 from stagework.integrations.enforcement import Enforcement
 from stagework.values.plain import BadValue, plain

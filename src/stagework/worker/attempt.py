@@ -86,12 +86,8 @@ class Attempt(Struct):
         return variables.run(self.run, _on_new_loop)
 
     def _run(self, wait_for: Waiter) -> Result:
-        try:
-            draft = Draft(self.form, self.fields, self.tracked)
-            if draft.has_unstored_defaults() and not self.context.step_key:
-                return Result("later")  # the instance stores them, and the job is due again at once
-        except Exception as error:
-            return _unfit(error)
+        if isinstance(draft := self._draft(), Result):
+            return draft
         try:
             returned = self.handler(draft.value, self.context)
             if returned is not None and inspect.isawaitable(returned):
@@ -104,12 +100,8 @@ class Attempt(Struct):
 
     async def arun(self) -> Result:
         """Run a handler on the running event loop."""
-        try:
-            draft = Draft(self.form, self.fields, self.tracked)
-            if draft.has_unstored_defaults() and not self.context.step_key:
-                return Result("later")  # the instance stores them, and the job is due again at once
-        except Exception as error:
-            return _unfit(error)
+        if isinstance(draft := self._draft(), Result):
+            return draft
         timeout = None if self.time_limit is None else asyncio.timeout(self.time_limit)
         try:
             returned = self.handler(draft.value, self.context)
@@ -123,6 +115,16 @@ class Attempt(Struct):
             if not (timeout and timeout.expired()):
                 return failed(error, self.handler.retried)
         return self._overran()
+
+    def _draft(self) -> Draft | Result:
+        """The handler's data, or the result of an attempt in which the handler cannot be called."""
+        try:
+            draft = Draft(self.form, self.fields, self.tracked)
+            if draft.has_unstored_defaults() and not self.context.step_key:
+                return Result("later")  # the instance stores them, and the job is due again at once
+        except Exception as error:
+            return Result("unfit", error=Failure.of(error))
+        return draft
 
     def _done(self, draft: Draft, returned: Any) -> Result:
         try:
@@ -162,8 +164,3 @@ class Attempt(Struct):
 async def _within(timeout: asyncio.Timeout, running: Awaitable[Any]) -> Any:
     async with timeout:
         return await running
-
-
-def _unfit(error: Exception) -> Result:
-    """The data object could not be built, so the handler never ran."""
-    return Result("unfit", error=Failure.of(error))

@@ -50,6 +50,14 @@ class Endpoint:
         """Whether its body has values for fields or inputs."""
         return not WITH_VALUES.isdisjoint(getattr(self.hints.get("body"), "__struct_fields__", ()))
 
+    def keywords(
+        self, query: object, body: object, key: str | None, expect: str | None, last_event_id: str | None = None
+    ) -> dict[str, Any]:
+        """Those of a request's parts that the function takes."""
+        how = How(reason=getattr(body, "reason", None), expect=expect, idempotency_key=key)
+        offered = {"query": query, "body": body, "how": how, "idempotency_key": key, "last_event_id": last_event_id}
+        return {name: part for name, part in offered.items() if name in self.hints}
+
     def respond(self, request: Request, content: bytes) -> Response:
         access, headers, hints = request.state.access, request.headers, self.hints
         if self.tag == OPERATORS:
@@ -67,16 +75,14 @@ class Endpoint:
         key, expect = _key(headers.get("idempotency-key")), _expected(headers.get("if-match"))
         if expect and self.method != "GET" and "how" not in hints:  # ignoring a condition is worse than refusing it
             raise Fault(400, "invalid-header", "This call cannot be made conditional. Leave out If-Match.")
-        how = How(reason=getattr(body, "reason", None), expect=expect, idempotency_key=key)
-        offered = {"query": query, "body": body, "how": how, "idempotency_key": key}
-        offered["last_event_id"] = headers.get("last-event-id")
+        keywords = self.keywords(query, body, key, expect, headers.get("last-event-id"))
         if match:
             given["id"] = access.matched(match, key) or match
             if given["id"] is match and hints["id"] is str:  # only `send` can wait for an instance
                 raise no_match(match)
         try:
             with unseen_as_unmatched(match, str(given["id"])) if match else nullcontext():
-                result = self.function(access, **given, **{name: one for name, one in offered.items() if name in hints})
+                result = self.function(access, **given, **keywords)
         except Conflict as error:
             if error.code == "conflict" and expect and not _is_current(access, given["id"], expect):
                 raise replace(fault_of(error, for_operator=access.is_operator), status=412) from None

@@ -13,7 +13,7 @@ from msgspec.json import schema_components
 from stagework.core.input_schemas import Json, actions_by_name, input_schema, params_schema
 from stagework.core.visibility import holds
 from stagework.definition.graph import ActionNode, Graph
-from stagework.web.access import Access, How, start_inputs
+from stagework.web.access import Access, start_inputs
 from stagework.web.api import ENDPOINTS, bodies, everyday, replies
 from stagework.web.api.endpoint import MAX_KEY, Endpoint
 from stagework.web.api.operating import abort, incidents, move, reset_activity, retry, status
@@ -75,14 +75,10 @@ class Tool:
         if self.is_repair:
             access.require_operator(f"`{self.name}`")
         arguments = read_body(json.dumps(given).encode(), "application/json", self._arguments_type())
-        key = getattr(arguments, "idempotency_key", None)
-        how = How(
-            reason=getattr(arguments, "reason", None), expect=getattr(arguments, "etag", None), idempotency_key=key
-        )
-        offered = {"query": arguments, "body": arguments, "how": how, "idempotency_key": key}
-        taken = {name: value for name, value in offered.items() if name in self.endpoint.hints}
+        key, etag = getattr(arguments, "idempotency_key", None), getattr(arguments, "etag", None)
+        keywords = self.endpoint.keywords(arguments, arguments, key, etag)
         path = {name: getattr(arguments, name) for name in self._path_parts()}
-        return self.endpoint.function(access, **self.fixed, **path, **taken)
+        return self.endpoint.function(access, **self.fixed, **path, **keywords)
 
     def _path_parts(self) -> tuple[str, ...]:
         return tuple(name for name in re.findall(r"{(\w+)}", self.endpoint.path) if name not in self.fixed)
