@@ -23,7 +23,8 @@ def test_the_command_line(cli):
     cli("pause-schedule flow.yaml --reason audit")
     assert "paused: audit" in cli("status flow.yaml --strict").out
     cli("resume-schedule flow.yaml nightly")
-    assert "active" in cli("schedules flow.yaml").out
+    table = cli("schedules flow.yaml").out
+    assert table.startswith("WORKFLOW") and "active" in table
     assert [one["paused"] for one in cli.json("schedules flow.yaml")] == [False]
     assert cli.json("drop-schedule flow.yaml --yes") == {"dropped": "nightly"}
 

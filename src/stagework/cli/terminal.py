@@ -101,7 +101,9 @@ class Terminal:
             self.say(*parts)
 
     def results(self, values: Iterable[Any]) -> None:
-        """A JSON array, written as it comes."""
+        """What a script gets, as a JSON array that is written as it comes."""
+        if not self.as_json:
+            return
         lead = "[\n"
         for value in values:
             self.stdout.write(lead + json.dumps(value))

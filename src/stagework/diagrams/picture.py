@@ -2,10 +2,10 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from stagework.definition.conditions import Condition
 from stagework.definition.declare.classes import Kind
@@ -92,7 +92,17 @@ class Picture:
 _Exit = tuple[str, ArrowKind, Caption]  # one edge: the stage that it leads to, its kind and its caption
 
 
-def picture_of(graph: Graph, direction: Direction) -> Picture:
+class Words(NamedTuple):
+    """How a picture says its conditions: by default, as their labels do."""
+
+    test: Callable[[Condition], str] = attrgetter("label")
+    people: Callable[[Condition], str] = attrgetter("label")
+
+
+_LABELS = Words()
+
+
+def picture_of(graph: Graph, direction: Direction, words: Words = _LABELS) -> Picture:
     if direction not in get_args(Direction):
         raise InvalidInput(f"A diagram cannot run {direction!r}. {suggest(direction, get_args(Direction))}")
     index = {name: number for number, name in enumerate(graph.stages, START + 1)}
@@ -101,17 +111,19 @@ def picture_of(graph: Graph, direction: Direction) -> Picture:
     arrows = [Arrow(START, index[graph.initial], "flow", captions)]
     for name, stage in graph.stages.items():
         roles = _common_roles(stage)
-        notes = _notes((*_rule_notes(stage.rules[len(graph.rules) :]), *_stage_notes(graph, stage, roles)))
+        notes = _notes(
+            (*_rule_notes(stage.rules[len(graph.rules) :], words), *_stage_notes(graph, stage, roles, words))
+        )
         title = printable(stage.title) or printable(name)
-        boxes.append(Box(stage.kind, name, title, printable(stage.description), notes, _branches(stage)))
-        arrows += _arrows(index[name], _exits(stage, roles), index)
+        boxes.append(Box(stage.kind, name, title, printable(stage.description), notes, _branches(stage, words)))
+        arrows += _arrows(index[name], _exits(stage, roles, words), index)
     if graph.actions or graph.rules or graph.timers:
         # One box stands for every stage that is not terminal; an arrow from each would bury the rest.
-        exits = [*_action_exits(graph.actions.values(), ()), *_timer_exits(graph.timers)]
+        exits = [*_action_exits(graph.actions.values(), (), words), *_timer_exits(graph.timers)]
         arrows += _arrows(len(boxes), exits, index)
         actions = graph.actions.values()
-        work = (*_action_notes(actions, ()), *_timer_notes(graph.timers))
-        notes = _notes((*_rule_notes(graph.rules), *work, *_side_step_notes(graph, actions, graph.timers)))
+        work = (*_action_notes(actions, (), words), *_timer_notes(graph.timers, words))
+        notes = _notes((*_rule_notes(graph.rules, words), *work, *_side_step_notes(graph, actions, graph.timers)))
         boxes.append(Box("anywhere", None, "Any open stage", notes=notes))
     return Picture(printable(graph.title), direction, tuple(boxes), tuple(arrows))
 
@@ -139,9 +151,9 @@ def _notes(notes: Iterable[Note]) -> tuple[Note, ...]:
     return tuple(shown)
 
 
-def _branches(stage: StageNode) -> tuple[Caption, ...]:
+def _branches(stage: StageNode, words: Words) -> tuple[Caption, ...]:
     shown = [
-        Caption(printable(branch.workflow), tuple(map(printable, _branch_terms(branch))))
+        Caption(printable(branch.workflow), tuple(map(printable, _branch_terms(branch, words))))
         for branch in stage.branches.values()
     ]
     return _at_most(_MOST_BRANCHES, shown)
@@ -153,9 +165,9 @@ def _at_most(most: int, captions: list[Caption]) -> tuple[Caption, ...]:
     return *captions[: most - 1], Caption("", (f"and {len(captions) - most + 1} more",))
 
 
-def _branch_terms(branch: BranchNode) -> Iterator[str]:
+def _branch_terms(branch: BranchNode, words: Words) -> Iterator[str]:
     if branch.when:
-        yield "if " + branch.when.label
+        yield "if " + words.test(branch.when)
     if branch.for_each:
         yield "for each of " + branch.for_each.label
     if branch.at_once:
@@ -172,14 +184,14 @@ def _join(join: int | Condition | None) -> str:
     return "waits for " + {None: "all", 1: "the first"}.get(join, str(join))
 
 
-def _exits(stage: StageNode, roles: tuple[str, ...]) -> Iterator[_Exit]:
+def _exits(stage: StageNode, roles: tuple[str, ...], words: Words) -> Iterator[_Exit]:
     for edges in stage.on_success, stage.transitions:
-        for edge, condition in _with_conditions(edges):
+        for edge, condition in _with_conditions(edges, words):
             yield edge.to, "flow", Caption(condition)
-    yield from _action_exits(stage.actions.values(), roles)
+    yield from _action_exits(stage.actions.values(), roles, words)
     yield from _timer_exits(timer for timer in stage.timers if not timer.of_workflow)
     for edge in stage.on_error:
-        details = ("if " + edge.when.label,) if edge.when else ()
+        details = ("if " + words.test(edge.when),) if edge.when else ()
         yield edge.to, "error", Caption("on " + (" or ".join(sorted(edge.on)) or "error"), details)
 
 
@@ -189,45 +201,45 @@ def _timer_exits(timers: Iterable[Timer]) -> Iterator[_Exit]:
             yield timer.edge.to, "timeout", Caption(timer.title, (_deadline(timer),))
 
 
-def _action_exits(actions: Iterable[ActionNode], roles: tuple[str, ...]) -> Iterator[_Exit]:
+def _action_exits(actions: Iterable[ActionNode], roles: tuple[str, ...], words: Words) -> Iterator[_Exit]:
     for action in actions:
-        for edge, condition in _with_conditions(action.routes):
-            details = (condition, *_terms(action, roles)) if condition else _terms(action, roles)
-            yield edge.to, "action", Caption(action.title, details)
+        for edge, condition in _with_conditions(action.routes, words):
+            terms = _terms(action, roles, words)
+            yield edge.to, "action", Caption(action.title, (condition, *terms) if condition else terms)
 
 
-def _with_conditions(edges: Sequence[Edge]) -> Iterator[tuple[Edge, str]]:
+def _with_conditions(edges: Sequence[Edge], words: Words) -> Iterator[tuple[Edge, str]]:
     for position, edge in enumerate(edges):
         if edge.when is None or edge.when.constant:
             yield edge, "otherwise" if position else ""
         else:
-            yield edge, ("when " if edge.cause == "transition" else "if ") + _readable(edge.when.label)
+            yield edge, ("when " if edge.cause == "transition" else "if ") + _readable(edge.when, words)
 
 
-def _readable(label: str) -> str:
-    return re.sub(r"^\$?allActivitiesDone$", "all done", label)
+def _readable(test: Condition, words: Words) -> str:
+    return "all done" if test.label.removeprefix("$") == "allActivitiesDone" else words.test(test)
 
 
-def _rule_notes(rules: Iterable[RuleNode]) -> Iterator[Note]:
-    return (Note("rule", f"{rule.title}: {rule.holds.label}") for rule in rules)
+def _rule_notes(rules: Iterable[RuleNode], words: Words) -> Iterator[Note]:
+    return (Note("rule", f"{rule.title}: {words.test(rule.holds)}") for rule in rules)
 
 
-def _stage_notes(graph: Graph, stage: StageNode, roles: tuple[str, ...]) -> Iterator[Note]:
+def _stage_notes(graph: Graph, stage: StageNode, roles: tuple[str, ...], words: Words) -> Iterator[Note]:
     if roles:
         yield Note("roles", _by(roles))
     if stage.branches:
         yield Note("join", _join(stage.join))
     for activity in stage.activities.values():
         yield Note("activity", activity.title)
-        yield from _action_notes(activity.actions.values(), roles)
-    yield from _action_notes(stage.actions.values(), roles)
+        yield from _action_notes(activity.actions.values(), roles, words)
+    yield from _action_notes(stage.actions.values(), roles, words)
     if stage.rollback:
         yield Note("work", "first undoes the earlier steps")
     yield from _step_notes(graph, stage.place)
     if stage.retry.attempts > 1:
         yield Note("retry", f"up to {stage.retry.attempts} attempts")
     timers = [timer for timer in stage.timers if not timer.of_workflow]
-    yield from _timer_notes(timers)
+    yield from _timer_notes(timers, words)
     yield from _side_step_notes(graph, stage.all_actions(), timers)
 
 
@@ -247,22 +259,22 @@ def _step_notes(graph: Graph, place: str | None, prefix: str = "") -> Iterator[N
         yield Note("limit", f"{prefix}at most {bounds}{each}" + ("" if limit.name == place else f" ({limit.name})"))
 
 
-def _timer_notes(timers: Iterable[Timer]) -> Iterator[Note]:
+def _timer_notes(timers: Iterable[Timer], words: Words) -> Iterator[Note]:
     for timer in timers:
         if isinstance(timer, EveryNode):
             yield Note("timer", f"{timer.title}: {_repeats(timer)}{_pauses(timer)}{_attempts(timer.retry)}")
         elif timer.is_target:
             yield Note("timer", f"{timer.title}: target {_deadline(timer)}")
         elif timer.assign:
-            yield Note("timer", f"{timer.title}: {_deadline(timer)}, to {timer.assign.label}")
+            yield Note("timer", f"{timer.title}: {_deadline(timer)}, to {words.people(timer.assign)}")
         elif not timer.edge:
             yield Note("timer", f"{timer.title}: {_deadline(timer)}{_attempts(timer.retry)}")
 
 
-def _action_notes(actions: Iterable[ActionNode], roles: tuple[str, ...]) -> Iterator[Note]:
+def _action_notes(actions: Iterable[ActionNode], roles: tuple[str, ...], words: Words) -> Iterator[Note]:
     for action in actions:
         if not action.routes:
-            terms = _terms(action, roles)
+            terms = _terms(action, roles, words)
             yield Note("work" if action.when else "action", action.title + (f" ({'; '.join(terms)})" if terms else ""))
 
 
@@ -273,18 +285,19 @@ def _common_roles(stage: StageNode) -> tuple[str, ...]:
     return roles.pop() if len(roles) == 1 else ()
 
 
-def _terms(action: ActionNode, stage_roles: tuple[str, ...]) -> tuple[str, ...]:
+def _terms(action: ActionNode, stage_roles: tuple[str, ...], words: Words) -> tuple[str, ...]:
     terms = []
     if action.when and not action.when.constant:
-        terms.append("when " + _readable(action.when.label))
+        terms.append("when " + _readable(action.when, words))
     if action.filter:
-        terms.append("only if " + action.filter.label)
+        terms.append("only if " + words.test(action.filter))
     if action.roles and action.roles.declared != stage_roles:
         terms.append(_by(action.roles.declared))
     if action.by:
-        terms.append("by " + action.by.label + (", in order" if action.quorum and action.quorum.in_order else ""))
+        order = ", in order" if action.quorum and action.quorum.in_order else ""
+        terms.append(f"by {words.people(action.by)}{order}")
     if action.exclude:
-        terms.append("not by " + action.exclude.label)
+        terms.append("not by " + words.people(action.exclude))
     if action.quorum and (needed := action.quorum.needed) != 1:
         terms.append(f"needs {needed.label if isinstance(needed, Condition) else needed} votes")
     terms += [f"runs {effect.title}{_attempts(effect.retry)}" for effect in action.effects]

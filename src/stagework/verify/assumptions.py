@@ -20,7 +20,7 @@ def assumptions_of(model: Model) -> list[str]:
             effect.place not in usage.outside_effects for effect in usage.parts(EffectNode)
         ),
         "A step that a rollback finds running has had no effect yet.": any(graph.compensated for graph in graphs),
-        "There are as many people as are needed, and anyone can have any role.": bool(model.cast.all_roles)
+        "There are as many people as are needed, and anyone can have any role.": bool(model.callers.all_roles)
         or names_people,
         "A task that is handed on counts as done by a stand-in, so whoever only passed it along is not barred later.": (
             names_people and any(graph.tracks_decisions for graph in graphs)

@@ -42,7 +42,7 @@ class Example:
         return "\n".join(f"{number}. {step}" for number, step in enumerate(self.steps, 1))
 
     def replay(self, url: Any = "sqlite://") -> Instance[Any] | None:
-        """Play it on a real engine, with stand-ins for the handlers, and return the instance as that leaves it.
+        """Play it on a real engine, with stubs for the handlers, and return the instance as that leaves it.
 
         A call that a rule refuses changes nothing. If that is the start, there is no instance.
         """

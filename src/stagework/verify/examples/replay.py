@@ -1,4 +1,4 @@
-"""`Replay`: one instance on a real engine, with a manual clock, a made-up directory and stand-ins for the handlers."""
+"""`Replay`: one instance on a real engine, with a manual clock, a made-up directory and stubs for the handlers."""
 
 import logging
 from collections import defaultdict
@@ -92,7 +92,7 @@ class Replay:
         self._actions = {action.place for graph in graphs for action in graph.all_actions() if action.place}
         self._declared = {place for graph in graphs for place in graph.writes}
         self._compensations = {compensation_place(place) for graph in graphs for place in graph.compensated}
-        handlers = {place: partial(self._stand_in, place) for graph in graphs for place in places(graph)}
+        handlers = {place: partial(self._stub, place) for graph in graphs for place in places(graph)}
         kinds = {kind for graph in graphs for node in graph.fields.values() for kind in node.shape.types} | {"record"}
         documents = {kind: partial(self._record, kind) for kind in kinds}
         self.engine = Engine(url, self._workflows, handlers, documents, self._clock, people=self._directory)
@@ -227,7 +227,7 @@ class Replay:
         with self._step(words(job.place)):
             self._pass_time(lambda: all(one.number != job.number for one in self._jobs(id)), {job.place})
 
-    def _stand_in(self, place: str, data: Any, ctx: Context) -> Values:
+    def _stub(self, place: str, data: Any, ctx: Context) -> Values:
         if place in self._actions:
             return self._expected[place].pop(0) if self._expected[place] else {}
         if place in self._compensations:

@@ -44,17 +44,17 @@ def script_for(model: Model, moves: Sequence[Move], goal: Region) -> Script | No
     facts.append(frames[-1].formula(goal))
     if (solution := solver.solve(facts, frames, wishes)) is None:
         return None
-    caster, calls = _Caster(model, solution), []
+    real, calls = _RealValues(model, solution), []
     try:
         for move, frame in zip(moves, frames, strict=False):
-            calls += caster.calls(move, frame)
+            calls += real.calls(move, frame)
         begins = scales.moment(frames[0].number_in(solution, moves[0].now))
     except OverflowError:  # a time beyond the year 9999
         return None
-    return Script(tuple(calls), begins, tuple(model.cast.all_roles))
+    return Script(tuple(calls), begins, tuple(model.callers.all_roles))
 
 
-class _Caster:
+class _RealValues:
     def __init__(self, model: Model, solution: Any) -> None:
         self._solution, self._explorer = solution, model.explorer
         self._texts: dict[Number, str] = {code: text for text, code in model.explorer.texts.items()}

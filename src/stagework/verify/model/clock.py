@@ -1,4 +1,4 @@
-"""Time. The core's own clock stands still, and the model says which timer is the next to ring.
+"""Time. The core's own clock stands still, and the model says which timer is the next to fire.
 
 Where only one stage's timers run at a time, their order is all that matters. Otherwise the present and each timer's
 beginning are variables like any other. A delay in business time has no fixed length, so it is compared only with
@@ -30,7 +30,7 @@ from stagework.verify.model import results
 from stagework.verify.model.model import Model
 from stagework.verify.model.renaming import ROOT, Place
 from stagework.verify.model.run import Call, Run
-from stagework.verify.model.stand_ins import BACKDATED, NOW, RUNG
+from stagework.verify.model.symbolic_graphs import BACKDATED, FIRED, NOW
 from stagework.verify.model.usage import syntax_of
 
 TIMING = "it is not known which deadline comes first, since they count time in different ways"
@@ -52,7 +52,7 @@ class Deadline:
 
     @property
     def is_binding(self) -> bool:
-        """Whether nothing else can happen once it has come. One that a field can move may have rung already."""
+        """Whether nothing else can happen once it has come. One that a field can move may have fired already."""
         return self.is_moving or not (self.timer and (self.timer.field or self.timer.count))
 
     @property
@@ -68,7 +68,7 @@ def _seconds(micros: int) -> Term:
 class Clock:
     def __init__(self, model: Model) -> None:
         self.model = model
-        self._count = cache(lambda count: model.stand_ins.condition(count, results.value))
+        self._count = cache(lambda count: model.symbolic.condition(count, results.value))
 
     def timeouts(self, state: State) -> list[TimeoutNode]:
         timers = self.model.graphs[state.version].stages[state.stage].timers if state.status == "running" else ()
@@ -142,7 +142,7 @@ class Clock:
 
     # Letting time pass.
 
-    def ring_next(self, run: Run) -> None:
+    def fire_next(self, run: Run) -> None:
         """The earliest of the binding deadlines comes."""
         path, first = run.path, dict[Any, Deadline]()
         for one in self.pending(run):
@@ -155,7 +155,7 @@ class Clock:
         winner = next((one for one in others if path.decide(path.region("?", TIMING))), last)
         if self.model.is_timed:
             self._advance(run, self._instant(run, winner, first.get(_STOPWATCH)))
-        self._ring(run, winner.member, winner.timer)
+        self._fire(run, winner.member, winner.timer)
 
     def _is_before(self, run: Run, one: Deadline, earlier_declared: Deadline) -> bool:
         path = run.path
@@ -178,7 +178,7 @@ class Clock:
         is_in_time = compare(instant, "<=", limit.due) if limit and limit.due else EVERYTHING
         return instant if path.decide(compare(instant, ">=", path.now) & is_in_time) else path.now
 
-    def ring_early(self, run: Run, id: str, timer: Timer) -> None:
+    def fire_early(self, run: Run, id: str, timer: Timer) -> None:
         """A timer that binds nothing: one that repeats, or a reminder that a field can move."""
         path, pending = run.path, self.pending(run)
         if isinstance(timer, TimeoutNode):
@@ -189,14 +189,14 @@ class Clock:
         is_sure = isinstance(timer, EveryNode) and not (timer.until or timer.zone or timer.paused_in)
         if not is_sure or self.model.is_timed or any(one.is_moving for one in pending):
             path.doubts.append(TIMING)
-        self._ring(run, id, timer)
+        self._fire(run, id, timer)
 
-    def _ring(self, run: Run, id: str, timer: Timer | None) -> None:
+    def _fire(self, run: Run, id: str, timer: Timer | None) -> None:
         state = run.family[id].copy()
         if timer is None:
             call, state.undo = run.record("wait_for_undo_to_end", id), None
         else:
-            call, state.wake_at, run.path.memory[RUNG] = run.record("wait_for", id, timer.name), NOW, timer.name
+            call, state.wake_at, run.path.memory[FIRED] = run.record("wait_for", id, timer.name), NOW, timer.name
             if timer.of_workflow:
                 state.started_at = BACKDATED
             else:

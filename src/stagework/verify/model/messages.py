@@ -18,7 +18,7 @@ from stagework.verify.model.offers import KEY, Offer, Offers
 from stagework.verify.model.renaming import ROOT
 from stagework.verify.model.run import Run
 from stagework.verify.model.situations import Situation
-from stagework.verify.model.stand_ins import NEVER
+from stagework.verify.model.symbolic_graphs import NEVER
 
 MOST_MESSAGES, MOST_EARLY_VOTES = 2, 4
 EARLY = "a message that was sent early may have been dropped"
@@ -91,8 +91,8 @@ def _send(message: Early, offers: Offers, run: Run) -> None:
     id, state = message.member, run.family.members.get(message.member)
     graph = run.graph(id) if state else run.model.root
     action = graph.action(message.stage, message.activity, message.action)
-    actor = offers.cast.performer(run.path, graph, None, message.stage, action)
-    run.allows_stand_ins |= offers.cast.is_noted(graph, message.stage, action)
+    actor = offers.callers.performer(run.path, graph, None, message.stage, action)
+    run.allows_stand_ins |= offers.callers.is_noted(graph, message.stage, action)
     params = offers.params(run, graph, action)
     if action.covers:
         run.path.doubts.append(EARLY)

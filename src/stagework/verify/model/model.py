@@ -13,11 +13,11 @@ from stagework.values.plain import BadValues
 from stagework.values.validators import has_validators
 from stagework.verify.conditions.paths import Explorer, NotModelled
 from stagework.verify.model.bounds import LONGEST, ListBounds
-from stagework.verify.model.cast import Cast
+from stagework.verify.model.callers import Callers
 from stagework.verify.model.inputs import Inputs
 from stagework.verify.model.samples import sample
 from stagework.verify.model.situations import Situations
-from stagework.verify.model.stand_ins import StandIns
+from stagework.verify.model.symbolic_graphs import SymbolicGraphs
 from stagework.verify.model.usage import EVERY_NAME, Usage, has, parts_of, syntax_of
 
 
@@ -35,7 +35,7 @@ def family_of(workflow: Workflow[Any], others: Iterable[Workflow[Any]]) -> list[
 
 
 class _EveryHandler(dict[str, Any]):
-    """The core asks only whether this process has an action's code. The model has a stand-in for all."""
+    """The core asks only whether this process has an action's code. The model has a substitute for all."""
 
     def __contains__(self, place: object) -> bool:
         return True
@@ -48,12 +48,12 @@ class Model:
         self.graphs = {one.version: one.graph for one in workflows}
         outside = (e.place for one in workflows for e in one.graph.effects.values() if e.place not in one.handlers)
         self.usage = usage = Usage(list(self.graphs.values()), frozenset(outside))
-        self.cast, self.bounds = Cast(usage), ListBounds(usage)
-        self.inputs = Inputs(usage, self.bounds, self.cast.assignable, self.cast.apart())
+        self.callers, self.bounds = Callers(usage), ListBounds(usage)
+        self.inputs = Inputs(usage, self.bounds, self.callers.assignable, self.callers.apart())
         self.situations = Situations(usage, self.inputs)
-        self.stand_ins = StandIns(usage)
+        self.symbolic = SymbolicGraphs(usage)
         self.programs = {
-            version: Program(self.stand_ins.graph(graph), None, _EveryHandler())
+            version: Program(self.symbolic.graph(graph), None, _EveryHandler())
             for version, graph in self.graphs.items()
         }
         for program in self.programs.values():
@@ -110,7 +110,7 @@ class Model:
             found["long lists"] = f"Lists longer than were tried may matter to {self.bounds.beyond}. {remedy}"
         if self.bounds.beyond and self.inputs.cut_decisions:
             found["many people"] = f"More people than were tried may matter to {self.bounds.beyond}. Use a `quorum`."
-        for condition in self.cast.about_roles:
+        for condition in self.callers.about_roles:
             if not _asks_for_named_roles(syntax_of(condition)):
                 found["roles"] = f"`{condition.label}` does not name the roles that it looks for. Write them out."
         if EVERY_NAME in self.context_names:

@@ -31,7 +31,7 @@ from stagework.verify.model.model import Model, question_name
 from stagework.verify.model.renaming import ROOT
 from stagework.verify.model.run import Call, Run
 from stagework.verify.model.situations import Situation
-from stagework.verify.model.stand_ins import NOW
+from stagework.verify.model.symbolic_graphs import NOW
 from stagework.verify.model.usage import EVERY_NAME, has
 
 Offer = Callable[[Run], None]
@@ -46,7 +46,7 @@ def callable_in(graph: Graph, stage: StageNode) -> list[ActionNode]:
 
 class Offers:
     def __init__(self, model: Model) -> None:
-        self.model, self.usage, self.cast = model, model.usage, model.cast
+        self.model, self.usage, self.callers = model, model.usage, model.callers
         self.clock = Clock(model)
         self._leaving: dict[int, bool] = {}
 
@@ -61,9 +61,9 @@ class Offers:
                 if isinstance(timer, EveryNode):
                     yield partial(self._repeat, state.id, timer)
                 elif (timer.field or timer.count) and (timer.place or timer.assign):
-                    yield partial(self.clock.ring_early, id=state.id, timer=timer)
+                    yield partial(self.clock.fire_early, id=state.id, timer=timer)
         if any(self.clock.timeouts(state) or self.clock.window(state) is not None for state in members):
-            yield self.clock.ring_next
+            yield self.clock.fire_next
         if self.model.is_timed:
             yield self.clock.wait
 
@@ -92,7 +92,7 @@ class Offers:
             yield partial(self.refresh, id)
         if state.visit.holders or state.visit.handovers:
             yield partial(self.release, id)
-        if self.cast.reads_holders and stage.kind == "manual":
+        if self.callers.reads_holders and stage.kind == "manual":
             yield partial(self.hand_over, id)
 
     # Starting.
@@ -102,7 +102,7 @@ class Offers:
         if self.model.is_timed:
             path.now = Term.of(path.variable("time", "real"))
             path.wishes.append(path.space.compare(path.now, "==", Term()))
-        actor = self.cast.starter(path, graph)
+        actor = self.callers.starter(path, graph)
         path.memory["starter"] = actor and actor.id
         first = self.usage.of([graph.start_requirements, [node.seed for node in graph.fields.values()]]).fields
         wanted = self.usage.tracked & (
@@ -133,12 +133,12 @@ class Offers:
     def fire(self, id: str, action: ActionNode, run: Run) -> None:
         state, graph = run.family[id], run.graph(id)
         run.attempted = question_name(graph, state.stage, action.name, action.activity) if id == ROOT else None
-        is_noted = self.cast.is_noted(graph, state.stage, action)
+        is_noted = self.callers.is_noted(graph, state.stage, action)
         run.allows_stand_ins |= is_noted
         if action.by or action.exclude or action.quorum or asks_who(action.filter):
             actor = self._allowed(id, action, is_noted, run)
         else:
-            actor = self.cast.performer(run.path, graph, state, state.stage, action)
+            actor = self.callers.performer(run.path, graph, state, state.stage, action)
         params = self.params(run, graph, action)
         run.path.forgotten = frozenset()
         run.apply_for(
@@ -149,14 +149,14 @@ class Offers:
     def _allowed(self, id: str, action: ActionNode, is_noted: bool, run: Run) -> Actor | None:
         """Someone who may perform the action, so that no input is tried for one who is refused anyway."""
         turn, among = run.turn(id), None
-        stand_in = turn.graph.action(turn.state.stage, action.activity, action.name)
+        symbolic = turn.graph.action(turn.state.stage, action.activity, action.name)
         is_about_caller = asks_who(action.by) or asks_who(action.exclude)
-        if action.by and not is_about_caller and (roster := roster_of(turn, stand_in)).named is not None:
+        if action.by and not is_about_caller and (roster := roster_of(turn, symbolic)).named is not None:
             among = list(dict.fromkeys([*roster.principals, *(one.to for one in roster.handovers)]))
             run.principals = None if turn.state.messages else among
         graph, state = run.graph(id), turn.state
-        turn.actor = self.cast.performer(run.path, graph, state, state.stage, action, None if is_noted else among)
-        right = require_allowed(turn, stand_in)
+        turn.actor = self.callers.performer(run.path, graph, state, state.stage, action, None if is_noted else among)
+        right = require_allowed(turn, symbolic)
         if right and id == ROOT and self._leaves_tasks_behind(state, action):
             run.path.forgotten = run.source.passing - right.people
         return turn.actor
@@ -193,11 +193,11 @@ class Offers:
         undo = run.family[id].undo
         assert undo
         roles = run.graph(id).action(undo.stage, undo.activity, undo.action).roles
-        actor = self.cast.anyone(run.path, [roles], is_looked_at=False)
+        actor = self.callers.anyone(run.path, [roles], is_looked_at=False)
         run.apply_for(commands.Undo(instance=id, actor=actor), run.record("undo", id, actor=actor))
 
     def refresh(self, id: str, run: Run) -> None:
-        actor = self.cast.anyone(run.path, [], is_looked_at=False)
+        actor = self.callers.anyone(run.path, [], is_looked_at=False)
         run.apply_for(commands.Refresh(instance=id, actor=actor), run.record("refresh", id, actor=actor))
 
     # Edits.
@@ -237,7 +237,7 @@ class Offers:
         rules = [
             rule for _, one in fields for rule in (one.editable, one.visible, stage.editable.get(one.name)) if rule
         ]
-        actor = self.cast.anyone(
+        actor = self.callers.anyone(
             path, [rule.roles for rule in rules], is_looked_at=any(asks_who(r.when) for r in rules)
         )
         changes = {node.name: self.model.inputs.for_field(path, node.name, node.shape) for _, node in fields}
@@ -256,7 +256,7 @@ class Offers:
         path, tasks = run.path, open_tasks(run.turn(id))
         activity = path.choose(list(tasks))
         roles = [action.roles for action in tasks[activity]]
-        actor = self.cast.actor(path, path.anyone(), roles, is_looked_at=False)
+        actor = self.callers.actor(path, path.anyone(), roles, is_looked_at=False)
         if path.either():
             command: commands.Command = commands.Claim(activity, instance=id, actor=actor)
             return run.apply_for(command, run.record("claim", id, activity=activity, actor=actor))
@@ -270,7 +270,7 @@ class Offers:
         visit = run.family[id].visit
         having = [*visit.holders.items(), *((task, one.to) for task, some in visit.handovers.items() for one in some)]
         task, person = run.path.choose(list(dict.fromkeys(having)))
-        actor = self.cast.actor(run.path, person, [], is_looked_at=False)
+        actor = self.callers.actor(run.path, person, [], is_looked_at=False)
         command = commands.Release(task or None, instance=id, actor=actor)
         run.apply_for(command, run.record("release", id, activity=task or None, actor=actor))
 
@@ -280,7 +280,7 @@ class Offers:
         state = run.family[id]
         if not run.changeable(state, timer.place) or any(job.place == timer.place for job in state.jobs):
             raise Abandoned
-        self.clock.ring_early(run, id, timer)
+        self.clock.fire_early(run, id, timer)
 
     def conclude(self, id: str, job: Job, run: Run) -> None:
         state, graph, path = run.family[id], run.graph(id), run.path

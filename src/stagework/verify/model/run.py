@@ -19,7 +19,7 @@ from stagework.verify.model.model import Model
 from stagework.verify.model.renaming import ROOT
 from stagework.verify.model.shapes import UNCHANGED, sameness
 from stagework.verify.model.situations import Situation
-from stagework.verify.model.stand_ins import NOW
+from stagework.verify.model.symbolic_graphs import NOW
 
 _SPARE_PEOPLE = [Actor(f"spare-{number}") for number in range(100)]
 
@@ -122,7 +122,7 @@ class Run:
         match question:
             case facts.Person(id):
                 person = object.__new__(_Listed)
-                vars(person).update(vars(Actor(id, self.model.cast.all_roles)), run=self)
+                vars(person).update(vars(Actor(id, self.model.callers.all_roles)), run=self)
                 return person
             case facts.RoleHolders():
                 return _SPARE_PEOPLE

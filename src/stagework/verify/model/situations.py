@@ -18,7 +18,7 @@ from stagework.verify.model.bounds import LONGEST
 from stagework.verify.model.inputs import Inputs
 from stagework.verify.model.renaming import ROOT, ClosedIf, Place, Renaming, Slots, with_closings
 from stagework.verify.model.results import MOST_MEMBERS
-from stagework.verify.model.stand_ins import NOW
+from stagework.verify.model.symbolic_graphs import NOW
 from stagework.verify.model.usage import Usage, has
 
 

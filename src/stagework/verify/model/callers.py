@@ -17,7 +17,7 @@ def _is_field(condition: Condition) -> bool:
     return len(condition.fields) == 1 and condition.text.strip() == f"$fields.{min(condition.fields)}"
 
 
-class Cast:
+class Callers:
     def __init__(self, usage: Usage) -> None:
         self.usage = usage
         conditions = [one for graph in usage.graphs for one in usage.conditions(graph)]

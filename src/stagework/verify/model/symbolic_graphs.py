@@ -1,4 +1,4 @@
-"""A graph that the core can run on symbols: the same graph, with stand-ins for its conditions, types and delays."""
+"""A graph that the core can run on symbols: the same graph, with substitutes for its conditions, types and delays."""
 
 import copy
 from collections.abc import Callable
@@ -25,10 +25,10 @@ from stagework.verify.model.known_parts import require_known
 from stagework.verify.model.shapes import SymbolicShape, unknown_of
 from stagework.verify.model.usage import Usage
 
-# The core's clock stands still. A timer is due when it is rung, which is done by backdating what it counts from.
+# The core's clock stands still. The model fires a timer by backdating what it counts from.
 NOW = 1_900_000_000_000_000
 BACKDATED, NEVER = NOW - 1_000_000, 2 * NOW
-RUNG = "rung"  # in a path's memory: the name of that timer
+FIRED = "fired"  # in a path's memory: the name of that timer
 
 Finish = Callable[[Path, Any, Any], Any]  # of a path, a condition's value and its variables: what the core is given
 
@@ -45,7 +45,7 @@ class _Delay(Elapsed):
     timer: str = ""
 
     def add_to(self, anchor: int) -> int:
-        return NOW if anchor == BACKDATED and current_path().memory.get(RUNG) == self.timer else NEVER
+        return NOW if anchor == BACKDATED and current_path().memory.get(FIRED) == self.timer else NEVER
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class _Recurrence(Recurrence):
         return "now and then"
 
 
-class StandIns:
+class SymbolicGraphs:
     def __init__(self, usage: Usage) -> None:
         self.usage = usage
         self._made: dict[int, Any] = {}  # by identity, since the core tells some nodes apart by it
@@ -96,7 +96,7 @@ class StandIns:
         return self._made[id(part)]
 
     def _changes(self, part: Any) -> dict[str, Any]:
-        """What differs in a node's stand-in. Any condition that is not named here is one that is tested."""
+        """What differs in a node's substitute. Any condition that is not named here is one that is tested."""
         usage, giving = self.usage, self.condition
         match part:
             case g.Graph():
