@@ -58,17 +58,19 @@ def act(turn: Turn, action: ActionNode, given: Mapping[str, Any] | None) -> None
     if not action.quorum:
         return perform(turn, action, params, given, right)
     mark = turn.mark()
-    if _vote_is_deciding(turn, action, params, given, right):
-        votes = roster_of(turn, action).votes
+    if votes := _cast_vote(turn, action, params, given, right):
         turn.rewind(mark)
         _perform_or_recount(turn, action, params, given, right, votes)
     return None
 
 
-def _vote_is_deciding(
+def _cast_vote(
     turn: Turn, action: ActionNode, params: Values, given: Mapping[str, Any] | None, right: Right | None
-) -> bool:
-    """Cast a vote. What it says of the covered fields is written at once, so that all votes are for the same values."""
+) -> list[Decision]:
+    """Returns the action's votes if they are now enough.
+
+    What a vote says of the covered fields is written at once, so that all votes are for the same values.
+    """
     event = _open_action(turn, Cause.VOTE, action, params, right)
     covered = {node.name for node in action.covers or ()}
     _accept(turn, action, {name: value for name, value in params.items() if name in covered}, given)
@@ -79,7 +81,7 @@ def _vote_is_deciding(
         recount_votes(turn)
     roster = roster_of(turn, action)
     event.set_note(reasons.VOTE_COUNTED.reason(votes=len(roster.votes), quorum=roster.needed))
-    return roster.needed is not None and len(roster.votes) >= roster.needed
+    return roster.votes if roster.needed is not None and len(roster.votes) >= roster.needed else []
 
 
 def perform_on_votes(turn: Turn, roster: Roster) -> None:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from stagework.core import reasons
 from stagework.core.children import branch_progress, owes_aborts
 from stagework.core.copies import copied_from_children
-from stagework.core.facts import Definition, History, Program
+from stagework.core.facts import History
 from stagework.core.history import Cause
 from stagework.core.rules import require_rules
 from stagework.core.spawning import failing_as_spawn, require_room, rows_of, start_children
@@ -119,11 +119,6 @@ def _keep(turn: Turn, node: BranchNode, branch: Branch) -> None:
     turn.state.visit.branches = {**turn.state.visit.branches, node.name: branch}
 
 
-def _program(turn: Turn, node: BranchNode) -> Program:
-    program: Program = turn.facts.ask(Definition(node.workflow, node.version))
-    return program
-
-
 def _approved_in_branch(turn: Turn, node: BranchNode) -> list[str]:
     """The workflow's fields whose values go to an approval in the branch. An edit here would not reach that copy."""
     values = turn.state.fields
@@ -138,7 +133,7 @@ def _approved_in_branch(turn: Turn, node: BranchNode) -> list[str]:
 
 def _sources_of_covered(turn: Turn, node: BranchNode, depth: int = 0) -> Iterator[tuple[str, bool]]:
     """The parent's fields that reach an approval in a branch or in its own, each with whether `covers` names it."""
-    child = _program(turn, node).graph
+    child = turn.facts.child_program(node.workflow, node.version).graph
     covered = {(field.name, action.closes_empty) for action in child.all_actions() for field in action.covers or ()}
     for inner in child.all_branches() if depth < 6 else ():  # pinned versions may form a circle
         covered.update(_sources_of_covered(turn, inner, depth + 1))

@@ -289,7 +289,7 @@ def _close(turn: Turn, upcoming: Upcoming | None) -> None:
         if stage.clocked:
             wakes.append(_guarded(turn, next_change))
     if running and stage.kind == "manual" and not (state.incident or turn.paused or state.rollback):
-        turn.rosters = {}  # nothing that they read changes from here on
+        turn.memo = {}  # nothing that they read changes from here on
         _guarded(turn, require_somebody)
     if state.incident and state.incident.code in PASSING:
         wakes.append(turn.now + RECHECK)
@@ -305,9 +305,10 @@ def _close(turn: Turn, upcoming: Upcoming | None) -> None:
         resolved = [_guarded(turn, activate_guard, guard) or former.get(guard.name) for guard in stage.guards]
         state.visit.guards = tuple(filter(None, resolved))
     if state.lookups or state.visit.guards or turn.graph.references or stage.kind == "manual":
-        state.lookups, turn.rosters = lookups(turn), None
+        state.lookups = lookups(turn)
     if turn.events and (turn.graph.tracks_decisions or state.decisions or (state.link and state.link.reports)):
         store_decisions(turn)
+    turn.memo = None
     if state.compensations:
         forget_ineffective(state)
     if turn.deferred_code or (state.jobs and state.wake_job):

@@ -1,6 +1,6 @@
 """The counts by which a parent knows its children, and which of them end with its stage."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -26,18 +26,18 @@ class BranchProgress:
 
 def recount(parent: State, before: State, after: State) -> tuple[tuple[ChildGroup, int], ...]:
     """The parent's counts once one child has changed. A child that has not started is not yet counted."""
-    counts = Counter(dict(parent.child_groups))
+    counts = defaultdict(int, parent.child_groups)
     for child, step in (before, -1), (after, 1):
         if child.stage and (link := child.link):
             visit = link.visit if link.visit == parent.visit.number else 0
             origin = link.activity, link.action, child.workflow, visit, link.on_exit
             counts[ChildGroup(*origin, child.stage, child.status, link.is_branch)] += step
-    return tuple((+counts).items())
+    return tuple(pair for pair in counts.items() if pair[1] > 0)
 
 
 def retire_child_groups(turn: Turn) -> None:
     """At a new visit no child is current any more, and those that end with the stage are owed an abort."""
-    counts: Counter[ChildGroup] = Counter()
+    counts: dict[ChildGroup, int] = defaultdict(int)
     for group, count in turn.state.child_groups:
         counts[replace(group, visit=0)] += count
     turn.state.child_groups = tuple(counts.items())
@@ -70,8 +70,8 @@ def branch_groups(parent: State) -> Iterator[tuple[ChildGroup, int]]:
 
 def branch_progress(parent: State, name: str, workflow: str) -> BranchProgress:
     branch = parent.visit.branches[name]
-    stages: Counter[str] = Counter()
-    statuses: Counter[str] = Counter()
+    stages: dict[str, int] = defaultdict(int)
+    statuses: dict[str, int] = defaultdict(int)
     for group, count in branch_groups(parent):
         if group.action == name:
             stages[group.stage] += count

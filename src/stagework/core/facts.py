@@ -321,6 +321,7 @@ class Facts(dict[Question, Any]):
         self.people = people
         self.asks_to_validate = False
         self.newest: Mapping[str, Program] = {}  # by workflow
+        self.current: Mapping[str, Program] = {}  # by workflow, the versions in this process's code
         self.reader: Actor | None = None  # of an explanation, if that is not the person whom it is about
 
     def ask(self, question: Question) -> Any:
@@ -333,6 +334,11 @@ class Facts(dict[Question, Any]):
         if isinstance(question, Run):
             raise answer
         raise duplicate(answer) from answer.__cause__  # other instances may ask too, and an error names its own
+
+    def child_program(self, workflow: str, version: str | int | None) -> Program:
+        """The version that a new child gets. Most often that takes no question, so no transaction either."""
+        program: Program = (version is None and self.current.get(workflow)) or self.ask(Definition(workflow, version))
+        return program
 
     def require(self, questions: Iterable[Question]) -> None:
         """Have them all answered in one round, and not one in each."""

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from stagework.core import reasons
 from stagework.core.copies import copied_to_child
-from stagework.core.facts import ChildStart, Definition, Need, Program, Question
+from stagework.core.facts import ChildStart, Need, Program, Question
 from stagework.core.inputs import starting_context, starting_fields
 from stagework.core.people.decisions import acted, asked_of_branches, starter
 from stagework.core.starting import start
@@ -91,7 +91,7 @@ def start_children(
     turn: Turn, node: SpawnNode, rows: list[tuple[Link, Any]], activity: str | None, extra: Values
 ) -> None:
     """Ask the step to start a child for each row, with that link."""
-    state, program = turn.state, turn.facts.ask(Definition(node.workflow, node.version))
+    state, program = turn.state, turn.facts.child_program(node.workflow, node.version)
     if not rows:
         return
     require_class(program, program.graph.fields)

@@ -58,7 +58,7 @@ def tasks_for(stepper: Stepper, state: State, actor: Actor) -> Steps[dict[str | 
 
 def _candidates(turn: Turn) -> list[tuple[ActionNode, bool]]:
     """The actions that may be in the actor's inbox, each with whether it takes the whole step to be sure."""
-    turn.rosters, found = {}, []
+    turn.memo, found = {}, []
     try:
         for action in _addressed(turn):
             # Before a `run`, `fire` stores defaults that the checks read. And a fault in the cascade is an incident,
@@ -68,7 +68,7 @@ def _candidates(turn: Turn) -> list[tuple[ActionNode, bool]]:
             elif _passes(turn, action):
                 found.append((action, False))
     finally:
-        turn.rosters = None  # they refer back to the turn, and a cycle is freed late
+        turn.memo = None  # they refer back to the turn, and a cycle is freed late
     return found
 
 
@@ -82,13 +82,13 @@ def _passes(turn: Turn, action: ActionNode) -> bool:
 
 def _rehearse(turn: Turn, action: ActionNode) -> None:
     """Perform an action without the cascade, and take it back."""
-    mark, rosters, turn.rosters = turn.mark(), turn.rosters, None
+    mark, memo, turn.memo = turn.mark(), turn.memo, None
     try:
         act(turn, action, None)
         check_command(turn)
     finally:
         turn.rewind(mark)
-        turn.rosters = rosters
+        turn.memo = memo
 
 
 def _may_fail_after_checks(turn: Turn, action: ActionNode) -> bool:

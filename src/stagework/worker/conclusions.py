@@ -7,6 +7,7 @@ a worker never leases a job again until the commit of its last attempt is known 
 from collections.abc import Hashable
 
 from stagework.core.commands import Conclude
+from stagework.core.state import State
 from stagework.engine.commit.answers import NeedsApplication
 from stagework.engine.commit.routine import Work
 from stagework.engine.commit.unit import Unit
@@ -21,6 +22,7 @@ class Conclusions(Work):
         """With `waits`, it waits for an instance that is locked. Without, that instance's results are left out."""
         self.jobs, self._worker, self._waits = jobs, worker, waits
         self.known = {leased.instance: leased.state for leased in jobs}
+        self.ancestors: dict[str, State] = {}  # any that were read ahead of the lock
         self.unit: Unit | None = None  # once the transaction has begun
         # As expected, until `lock` finds out:
         self.free = jobs  # those whose instances no other transaction holds
@@ -33,7 +35,10 @@ class Conclusions(Work):
                 unit.transaction, states, self._worker, wait=self._waits
             )
             self.free = [leased for leased in self.jobs if leased.state.root not in busy] if busy else self.jobs
-            await unit.refresh(self.known, counts)
+            if self.ancestors:
+                counts |= await queries.instances.write_counts(unit.transaction, list(self.ancestors))
+            await unit.refresh(self.known | self.ancestors, counts)
+            await unit.read_ancestors(self.known.values())
             for leased in self.free if len(self._held) < len(self.free) else ():
                 if leased.failed_commits and leased.id not in self._held and await _lost_only_its_row(unit, leased):
                     self._held.add(leased.id)

@@ -66,6 +66,7 @@ class Deliveries:
         self._deliveries = [Delivery(consumer, one) for one in consumer.runtime.subscriptions.values()]
         self._due = {delivery.name: threading.Event() for delivery in self._deliveries}
         self._interrupted = threading.Event()
+        self._caught_up = threading.Event()  # by one of our threads
         self._threads: list[threading.Thread] = []
 
     def __enter__(self) -> Self:
@@ -77,7 +78,7 @@ class Deliveries:
     def __exit__(self, *exception: object) -> None:
         """Calls that are under way get the rest of the worker's grace."""
         self._consumer.fetching = False
-        for event in self._interrupted, *self._due.values():
+        for event in self._interrupted, self._caught_up, *self._due.values():
             event.set()
         while any(thread.is_alive() for thread in self._threads) and time.monotonic() < self._inputs.stop_by < inf:
             time.sleep(0.005)
@@ -90,6 +91,7 @@ class Deliveries:
         consumer = self._consumer
         with closing(FeedHints(consumer.runtime, self._interrupted)) as hints:
             while consumer.fetching:
+                self._caught_up.clear()
                 try:
                     hints.ask()
                     stored, now = complete(survey(consumer.runtime))
@@ -101,7 +103,11 @@ class Deliveries:
                     is_ours = one.worker == consumer.id  # an outage can end a delivery before it gives its lease up
                     if (is_free or is_ours) and one.name not in consumer.subscriptions:
                         self._due[one.name].set()
-                hints.wait(min([(one.due_at - now) / 1e6 for one in stored if one.due_at > now], default=POLL))
+                pause = min([POLL, *((one.due_at - now) / 1e6 for one in stored if one.due_at > now)])
+                if all(one.due_at > now or self._due[one.name].is_set() for one in stored):
+                    self._caught_up.wait(pause)  # and not for commits: whoever is delivering looks again afterwards
+                else:
+                    hints.wait(pause)
 
     def _serve(self, delivery: Delivery) -> None:
         due = self._due[delivery.name]
@@ -111,7 +117,8 @@ class Deliveries:
             except BaseException as error:
                 self._pause_after(error)
             due.clear()
-            self._interrupted.set()  # more may have been committed meanwhile
+            self._caught_up.set()  # more may have been committed meanwhile
+            self._interrupted.set()
 
     def _pause_after(self, error: BaseException) -> None:
         if not is_outage(error):  # the worker's loop reports those

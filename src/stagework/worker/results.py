@@ -13,7 +13,7 @@ from stagework.engine.application.handlers import failed
 from stagework.engine.commit.answers import NeedsApplication
 from stagework.engine.commit.pending import lane_of
 from stagework.engine.commit.routine import commit, commit_in_parts, is_outage
-from stagework.engine.commit.unit import Unit
+from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.runtime import Runtime
 from stagework.store import queries
 from stagework.worker.capacity import MOST_JOBS, SLICE, Capacity
@@ -304,7 +304,12 @@ class _Exchange(Conclusions):
         self.max_age = min(self.max_age, results.lease // 4)  # new leases count from the time of the decision
 
     async def believed(self, runtime: Runtime) -> dict[str, State] | None:
-        return self.known if len(self.jobs) > 1 else None
+        if len(self.jobs) <= 1:
+            return None
+        if children := [state for state in self.known.values() if state.link]:
+            async with open_unit(runtime, None, write=False) as reading:
+                self.ancestors = {state.id: state for state in await reading.read_ancestors(children)}
+        return self.known | self.ancestors
 
     async def lock(self, unit: Unit) -> bool:
         results = self._results

@@ -5,6 +5,7 @@ not have them, because it is from an earlier release or version, has them worked
 """
 
 from collections.abc import Iterable, Mapping
+from typing import cast
 
 from msgspec.structs import replace
 
@@ -35,7 +36,12 @@ def decisions(turn: Turn) -> Decisions:
     if known is None:
         events = turn.facts.ask(History(before.id, before.seq)) if before.seq else ()
         known = replayed(Decisions(), State(), events, turn.graph)
-    return replayed(known, before.copy(), turn.events, turn.graph) if turn.events else known
+    if not turn.events:
+        return known
+    memo = {} if turn.memo is None else turn.memo
+    if Decisions not in memo:
+        memo[Decisions] = replayed(known, before.copy(), turn.events, turn.graph)
+    return cast(Decisions, memo[Decisions])
 
 
 def store_decisions(turn: Turn) -> None:

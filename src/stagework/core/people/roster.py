@@ -74,11 +74,11 @@ class Roster:
     @staticmethod
     def of(turn: Turn, action: ActionNode, evaluate: Evaluate) -> "Roster":
         """A new roster, unless the turn keeps them."""
-        if turn.rosters is None:
+        if turn.memo is None:
             return Roster(turn, action, evaluate)
-        if id(action) not in turn.rosters:
-            turn.rosters[id(action)] = Roster(turn, action, evaluate)
-        roster: Roster = turn.rosters[id(action)]
+        if id(action) not in turn.memo:
+            turn.memo[id(action)] = Roster(turn, action, evaluate)
+        roster: Roster = turn.memo[id(action)]
         return roster
 
     def _value(self, expression: Condition, extra: Values | None = None) -> Any:

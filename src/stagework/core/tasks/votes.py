@@ -1,6 +1,6 @@
 """Counting votes towards a quorum, and keeping them true to the people and the values that they are for."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from stagework.core.people.decisions import open_votes
 from stagework.core.people.roster import Roster
@@ -26,24 +26,28 @@ def recount_votes(turn: Turn) -> Roster | None:
 
     Returns an action that has its votes without another being cast, as when the last name is taken off a chain.
     """
-    if not (votes := open_votes(turn)):
-        return None
-    rosters = list(_rosters(turn))
-    founded = {vote.key for roster in rosters for vote in roster.votes if _is_founded(roster, vote)}
-    unfounded = [vote.key for vote in votes if vote.key not in founded]
-    if unfounded and turn.events:
-        turn.events[-1].withdrawn += tuple(unfounded)
-        rosters = list(_rosters(turn))
-    return _reached_quorum(rosters) if founded else None
+    turn.memo = {}
+    try:
+        if not (votes := open_votes(turn)):
+            return None
+        founded = {vote.key for roster in _rosters(turn) for vote in _founded_votes(roster)}
+        unfounded = [vote.key for vote in votes if vote.key not in founded]
+        if unfounded and turn.events:
+            turn.events[-1].withdrawn += tuple(unfounded)
+            turn.memo = {}
+        return next((one for one in _rosters(turn) if one.votes and one.needed and len(one.votes) >= one.needed), None)
+    finally:
+        turn.memo = None
 
 
-def _is_founded(roster: Roster, vote: Decision) -> bool:
-    counts_twice = set(vote.people).intersection(roster.principals) - {vote.principal}
-    return roster.accepts(vote.principal) and not counts_twice and not (roster.barred or set()) & set(vote.people)
-
-
-def _reached_quorum(rosters: Iterable[Roster]) -> Roster | None:
-    return next((one for one in rosters if one.needed and len(one.votes) >= one.needed), None)
+def _founded_votes(roster: Roster) -> Iterator[Decision]:
+    """Those of people whom the action still names, who are not barred, and who count only once."""
+    principals = set(roster.principals if roster.votes else ())
+    for vote in roster.votes:
+        people = set(vote.people)
+        is_named = vote.principal in principals or roster.accepts(vote.principal)
+        if is_named and people & principals <= {vote.principal} and people.isdisjoint(roster.barred or ()):
+            yield vote
 
 
 def _rosters(turn: Turn) -> Iterator[Roster]:

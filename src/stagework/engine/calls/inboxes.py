@@ -67,7 +67,7 @@ async def tasks_of(
             while not waiting and index.has_more:
                 waiting = await index.read(unit)
             states = {state.id: state for state in await unit.read([id for _, id in waiting[:size]])}
-            await unit.read([above for state in states.values() if state.link for above in state.link.ancestors])
+            await unit.read_ancestors(states.values())
             for tenant in {state.tenant for state in states.values()}:
                 people = queries.stand_ins.within(represented, tenant)
                 unit.stepper.facts[Represented(actor.id, unit.now, tenant)] = people

@@ -59,7 +59,8 @@ class Requests(Work):
             return None
         if self._ids:
             async with open_unit(runtime, None, write=False) as reading:
-                self._known = {state.id: state for state in await reading.read(self._ids)}
+                await reading.read_ancestors(await reading.read(self._ids))
+                self._known = reading.states
         return self._known
 
     async def lock(self, unit: Unit) -> bool:
@@ -68,6 +69,7 @@ class Requests(Work):
             await unit.read(self._ids)  # any that did not exist a moment ago
         elif self._ids:
             await unit.lock(self._ids)
+            await unit.read_ancestors(unit.states.values())
         self._keys = UsedKeys()
         if wanted := [(one.key, one.command) for one in self.requests if one.key]:
             await self._keys.load(unit, wanted)

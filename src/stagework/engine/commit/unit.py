@@ -1,6 +1,6 @@
 """A unit of work: the instances that one transaction has read, and what it has decided for them so far."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from functools import partial
 from itertools import chain, filterfalse
@@ -56,7 +56,7 @@ class Unit:
         self.runtime, self._transaction, self.now = runtime, transaction, now
         self.programs = runtime.catalog.programs
         self.stepper = Stepper(Family(), Facts(self.programs, _child_ids, people=runtime.people), now)
-        self.stepper.facts.newest = runtime.catalog.newest
+        self.stepper.facts.newest, self.stepper.facts.current = runtime.catalog.newest, runtime.catalog.current
         self.states = self.stepper.family.members  # as decided so far
         self.pending = PendingWrites(runtime.catalog)
         self.reported: list[Turn] = []  # those that telemetry wants to hear of
@@ -93,6 +93,10 @@ class Unit:
         if missing := [id for id in ids if id not in self.states]:
             await self._load(await queries.instances.read(self.transaction, missing))
         return [self.states[id] for id in ids if id in self.states]
+
+    async def read_ancestors(self, states: Iterable[State]) -> list[State]:
+        """Any step on a child wants them, and would otherwise take a query for each family."""
+        return await self.read([above for state in states if state.link for above in state.link.ancestors])
 
     async def lock(self, ids: list[str]) -> None:
         """Lock and read instances. It is called once for a transaction, so that all locks are taken in one order."""

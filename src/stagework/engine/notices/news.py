@@ -100,7 +100,9 @@ class NewsFinder:
         for entry in entries:
             by_instance[entry.instance].append(entry.event)
         programs = self._runtime.catalog.programs
-        async for ids in self._pages([id for id, own in by_instance.items() if _may_be_news(programs, own)]):
+        children = {event.input["id"] for _, _, _, _, event in entries if event.cause == Cause.CHILD and event.input}
+        wanted = [id for id, own in by_instance.items() if _may_be_news(programs, own, is_child=id in children)]
+        async for ids in self._pages(wanted):
             found: list[News] = []
             async with open_unit(self._runtime, None, write=False) as unit:
                 states = await _present(unit, ids)
@@ -269,13 +271,15 @@ class NewsFinder:
         return [News("incident", person, state, event) for event in failures[-1:] for person in operators]
 
 
-def _may_be_news(programs: Mapping[str, Program], events: list[StoredEvent]) -> bool:
-    """False spares reading an instance: it has only moved on to a stage that is not for people, and is not its last."""
-    last = events[-1]
-    if not (last.to_stage and (program := programs.get(last.version))):
+def _may_be_news(programs: Mapping[str, Program], events: list[StoredEvent], *, is_child: bool) -> bool:
+    """False spares reading an instance that has only moved on: to an automatic stage, or as a child to its end."""
+    if any(event.error or event.cause == Cause.COMMENT for event in events):
         return True
-    is_automatic = program.graph.stages[last.to_stage].kind not in ("manual", "terminal")
-    return not is_automatic or any(event.error or event.status or event.cause == Cause.COMMENT for event in events)
+    last = events[-1]
+    if last.status:
+        return not is_child
+    program = programs.get(last.version)
+    return not (last.to_stage and program) or program.graph.stages[last.to_stage].kind in ("manual", "terminal")
 
 
 async def _present(unit: Unit, ids: list[str]) -> list[State]:
@@ -283,7 +287,7 @@ async def _present(unit: Unit, ids: list[str]) -> list[State]:
     await unit.tell_time()
     stored = [state for state in await unit.read(ids) if state.version in unit.programs]
     running = [state for state in stored if state.status == "running"]
-    await unit.read([above for state in running if state.link for above in state.link.ancestors])
+    await unit.read_ancestors(running)
     present = [state for state in stored if state.status != "running"]
     for state in running:
         with _PassingOver(state):
