@@ -124,6 +124,7 @@ class Access:
     open_file = public(files.find_and_open)
     _made_undoable_move = internal(screening.made_undoable_move)
     _check_action = internal(screening.check_action)
+    _seen_among = internal(screening.seen_among)
     _check_send = internal(screening.check_send)
     _check_unmatched_send = internal(screening.check_unmatched_send)
     matched = internal(screening.matched)
@@ -281,13 +282,18 @@ class Access:
 
         They are checked again afterwards, since someone else may have used one in between.
         """
-        self._check_keys(workflow, keys)
+
+        def check() -> None:
+            if any(key is not None for key in keys):  # under AsyncEngine, each call is a trip to the event loop
+                self._check_keys(workflow, keys)
+
+        check()
         try:
             yield
         except Conflict:
-            self._check_keys(workflow, keys)
+            check()
             raise
-        self._check_keys(workflow, keys)
+        check()
 
     # From here on, `keywords` are those of the engine's call of the same name.
 
@@ -298,8 +304,9 @@ class Access:
     def fire_many(
         self, targets: Sequence[Match | str], action: str, params: Values, *, activity: str | None, **keywords: Any
     ) -> list[Outcome]:
-        ids, refused = {}, {}
-        for target in dict.fromkeys(targets):
+        ids: dict[Match | str, str] = {id: id for id in self._seen_among(dict.fromkeys(targets))}
+        refused = {}
+        for target in dict.fromkeys(target for target in targets if target not in ids):
             try:
                 ids[target] = self._checked_id(target, action, activity, keywords.get("idempotency_key"))
             except (NotFound, NotAvailable, Conflict) as error:

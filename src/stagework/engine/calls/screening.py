@@ -9,12 +9,13 @@ from stagework.core.tenants import ALL_TENANTS
 from stagework.core.visibility import require_role_to_send, role_is_enough
 from stagework.definition.graph import Graph
 from stagework.engine.calls import matching, people, reading
-from stagework.engine.calls.arguments import not_found
+from stagework.engine.calls.arguments import is_id, not_found
+from stagework.engine.calls.scanning import by_size
 from stagework.engine.commit.unit import open_unit
 from stagework.engine.match import Match
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Instance, state_of
-from stagework.engine.visibility.seeing import seen
+from stagework.engine.visibility.seeing import seen, seen_ids
 from stagework.engine.visibility.viewer import Viewer, viewer_of
 from stagework.errors import Conflict, NotAvailable, StageworkError
 
@@ -35,6 +36,14 @@ async def check_action(
     viewer = viewer_of(runtime, actor)
     if not viewer.is_operator and await _is_hidden(runtime, viewer, await reading.get(runtime, id), action, activity):
         raise too_late(Conflict if expect else NotAvailable)
+
+
+async def seen_among(runtime: Runtime, actor: Actor, targets: Iterable[Match | str]) -> set[str]:
+    """The ids among many targets that `check_action` would let pass, found with a few reads for all of them."""
+    viewer, ids = viewer_of(runtime, actor), [one for one in targets if isinstance(one, str) and is_id(one)]
+    if viewer.is_operator:
+        return set(ids)
+    return {id for batch in await by_size(runtime, None, ids) for id in await seen_ids(runtime, viewer, batch)}
 
 
 async def check_send(runtime: Runtime, actor: Actor, id: str, action: str, activity: str | None) -> bool:

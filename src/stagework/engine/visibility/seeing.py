@@ -43,6 +43,11 @@ async def seen(
     return [one for one in instances if verdicts[one.id] is not False and one.id not in hidden]
 
 
+async def seen_ids(runtime: Runtime, viewer: Viewer, ids: list[str]) -> list[str]:
+    """Those of the ids whose instances exist, and are seen by the viewer."""
+    return [instance.id for instance in await seen(runtime, viewer, await _read(runtime, ids, None))]
+
+
 async def _read(runtime: Runtime, ids: list[str], connection: Any) -> list[Instance[Any]]:
     async with open_unit(runtime, connection, write=False) as unit:
         return [Instance(state, runtime.catalog.data_class(state.workflow)) for state in await unit.read(ids)]
