@@ -9,7 +9,10 @@ from stagework.core.visits import finish, leave
 
 
 def abort(turn: Turn, *, rollback: bool) -> None:
-    """Without `rollback`, it also gives up a rollback that is under way, even of an instance that has ended."""
+    """End an instance.
+
+    Without `rollback`, it also gives up a rollback that is under way, even of an instance that has ended.
+    """
     state = turn.state
     if state.status == "running":
         turn.open_event(Cause.ABORT)
@@ -50,14 +53,14 @@ def _end(turn: Turn) -> None:
 
 
 def give_up_rollback(turn: Turn) -> None:
-    """For an instance that has ended."""
+    """Give up the rollback of an instance that has ended, in an event of its own."""
     if turn.state.rollback or any(job.kind == "compensate" for job in turn.state.jobs):
         turn.open_event(Cause.ROLLBACK)
         _give_up_rollback(turn)
 
 
 def _give_up_rollback(turn: Turn) -> None:
-    """Its steps stay as they are for good: not even an ancestor's rollback undoes them."""
+    """Leave an instance's steps as they are for good: not even an ancestor's rollback undoes them."""
     state = turn.state
     if places := [one.place for one in state.compensations if one.outcome in ("unknown", "done")]:
         turn.events[-1].set_note(reasons.NOT_UNDONE.reason(places=list(dict.fromkeys(places))))

@@ -123,7 +123,7 @@ class Comment(Command, frozen=True):
 
 
 class Refresh(Command, frozen=True):
-    """Nothing but the cascade that follows every command."""
+    """A command that does nothing but the cascade that follows every command."""
 
     verb = "refresh"
 

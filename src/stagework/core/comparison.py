@@ -17,7 +17,10 @@ def situation(family: Family) -> bytes:
 
 
 def _without_counters(family: Family, state: State) -> State:
-    """Of a visit's number, the rules only ask whether it is the present one; of a job's, whether it is the later."""
+    """The state without its counters.
+
+    Of a visit's number, the rules only ask whether it is the present one; of a job's, whether it is the later.
+    """
     visit, undo, link = state.visit.number, state.undo, state.link
     jobs = tuple(
         replace(job, number=position, visit=int(job.visit == visit), trace=None, undoes=0)

@@ -30,7 +30,7 @@ ROLLBACK_KINDS = ("late", "compensate")  # the jobs that a rollback waits for
 
 
 def record_of(state: State, job: int) -> Compensation | None:
-    """None once the step is undone."""
+    """The record of a job's step, or None once the step is undone."""
     return next((one for one in reversed(state.compensations) if one.job == job and one.outcome != "undone"), None)
 
 
@@ -39,7 +39,7 @@ def change_record(state: State, job: int, **changes: Any) -> None:
 
 
 def add_record(turn: Turn, job: Job) -> None:
-    """For a job that has just been queued."""
+    """Record the step of a job that has just been queued."""
     state = turn.state
     if len(state.compensations) >= MAX_STEPS or len(json.encode(state.compensations)) > MAX_MEGABYTES << 20:
         raise reasons.TOO_MANY_COMPENSATIONS(limit=MAX_STEPS, megabytes=MAX_MEGABYTES, place=job.place)
@@ -127,7 +127,7 @@ def plain_result(values: Values) -> Values:
 
 
 def fitting(graph: Graph, stage: str, values: Values) -> Values:
-    """Those of the values that the stage's fields could hold. Any other would keep its data from being made."""
+    """The values that the stage's fields could hold. Any other would keep its data from being made."""
     nodes, kept = graph.visible_fields(stage), {}
     for name, value in plain_result(values).items():
         with suppress(InvalidInput):

@@ -23,7 +23,7 @@ from stagework.definition.graph import EveryNode, TimeoutNode, Timer
 
 
 def end_stay(turn: Turn) -> None:
-    """As a running instance leaves its stage, within the open event."""
+    """End a stage's timers as a running instance leaves its stage, within the open event."""
     if turn.events[-1].cause == Cause.MIGRATE:  # the stage and its timers were another version's
         return
     _record(turn, (timer for timer in turn.stage.timers if not timer.of_workflow))
@@ -35,7 +35,10 @@ def end_stay(turn: Turn) -> None:
 
 
 def end_workflow_timers(turn: Turn) -> None:
-    """As an instance is aborted or enters a terminal stage, within the open event. A rollback may still follow."""
+    """End the workflow's timers as an instance is aborted or enters a terminal stage, within the open event.
+
+    A rollback may still follow.
+    """
     state, places = turn.state, {timer.place for timer in turn.graph.timers}
     state.jobs = tuple(job for job in state.jobs if job.place not in places)
     _record(turn, turn.graph.timers)

@@ -187,7 +187,10 @@ def refusal_of(check: Callable[..., object], *args: object) -> StageworkError | 
 
 
 def _if_readable(read: Callable[[Turn], T], turn: Turn) -> T | None:
-    """None if a record or a value is at fault. An explanation is most wanted then, and the incident says why."""
+    """What `read` gives, or None if a record or a value is at fault.
+
+    An explanation is most wanted then, and the incident says why.
+    """
     try:
         return read(turn)
     except StageworkError:
@@ -268,7 +271,7 @@ def _with_progress(task: OpenTask, action: ActionNode, turn: Turn) -> OpenTask:
 
 
 def editable_fields(turn: Turn) -> list[Editable]:
-    """Those that the turn's actor may edit now."""
+    """The fields that the turn's actor may edit now."""
     if turn.state.status != "running" or turn.state.rollback or refusal_of(require_unguarded, turn):
         return []
     stage = turn.stage

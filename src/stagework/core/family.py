@@ -19,9 +19,10 @@ class ChildNews(Struct):
 
 
 class Family:
-    """It need not be whole: a relative that the rules want is asked of `Facts`, and joins it.
+    """The instances of one step.
 
-    Unrelated instances never affect each other, so one `Family` can also hold all those of a batch.
+    It need not be whole: a relative that the rules want is asked of `Facts`, and joins it. Unrelated instances never
+    affect each other, so one `Family` can also hold all those of a batch.
     """
 
     __slots__ = ("_children", "_holders", "members", "news", "unmatched")
@@ -91,5 +92,5 @@ class Family:
         return self.known_children(parent)
 
     def known_children(self, parent: State) -> list[State]:
-        """Those of an instance's children that are members already."""
+        """The children of an instance that are members already."""
         return [self.members[id] for id in sorted(self._children.get(parent.id, ()))]

@@ -6,7 +6,7 @@ from stagework.core.state import Failure, State
 
 
 class IncidentKind(NamedTuple):
-    """As a filter, a part that is None admits any."""
+    """What incidents are grouped by. As a filter, a part that is None admits any."""
 
     code: str | None = None
     error_type: str | None = None

@@ -20,7 +20,7 @@ def input_schema(nodes: Iterable[FieldNode | Input]) -> Json:
 
 
 def actions_by_name(graph: Graph) -> dict[str, list[ActionNode]]:
-    """Those that callers can perform. Several stages may each have one of the same name."""
+    """The actions that callers can perform. Several stages may each have one of the same name."""
     found: dict[str, list[ActionNode]] = {}
     for action in graph.callable_actions():
         found.setdefault(action.name, []).append(action)

@@ -170,7 +170,7 @@ def _once_in_its_period(state: ScheduleState, old: Timing, new: Timing) -> Sched
 
 
 def _periods_of(day: date) -> Iterator[tuple[date, date]]:
-    """Its year, quarter, month, week and itself, each as a first day and the day after the last."""
+    """A day's year, quarter, month, week and itself, each as a first day and the day after the last."""
     for months in 12, 3, 1:
         first = (day.month - 1) // months * months
         years, following = divmod(first + months, 12)
@@ -185,6 +185,6 @@ def _midnight(timing: Timing, day: date) -> int:
 
 
 def _only_instant(timing: Timing, first: date, end: date) -> int | None:
-    """None if the period has no instant, or several."""
+    """The one instant in a period. None if the period has no instant, or several."""
     found, until = instant_after(timing, _midnight(timing, first) - 1), _midnight(timing, end)
     return found if found and found < until <= (instant_after(timing, found) or until) else None

@@ -39,7 +39,10 @@ def start(turn: Turn, fields: Values) -> None:
 
 
 def _as_starter(turn: Turn) -> Values:
-    """Without a directory, the starter's own word is all that will ever be known of their manager."""
+    """The actor as the starter is stored.
+
+    Without a directory, the starter's own word is all that will ever be known of their manager.
+    """
     if (actor := turn.actor) is None:
         return {}
     starter = {"kind": actor.kind, "id": actor.id}

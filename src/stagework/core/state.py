@@ -422,7 +422,7 @@ class State(Struct, gc=False):
         return UniqueValue(self.workflow, self.tenant, field, identity)
 
     def unique_values(self) -> list[UniqueValue]:
-        """Those that its unique fields hold."""
+        """The values that the instance's unique fields hold."""
         return [self.unique_value(*held) for held in self.unique.items()]
 
     def matches(self) -> list[UniqueValue]:

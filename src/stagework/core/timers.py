@@ -177,7 +177,7 @@ def next_deadline(turn: Turn) -> int | None:
 def _earliest(
     turn: Turn, timers: Iterable[Timer], is_wanted: Callable[[TimeoutNode], object]
 ) -> tuple[int, TimeoutNode] | None:
-    """Of two at one instant, the first declared."""
+    """The timeout that is due first. Of two at one instant, the first declared."""
     first = None
     for timer in timers:
         if not (isinstance(timer, TimeoutNode) and is_wanted(timer)):

@@ -216,7 +216,7 @@ def _branch_groups(variables: Variables) -> list[Values]:
 
 
 def _branches(variables: Variables) -> list[Values]:
-    """In the order of their declaration, and then of their rows."""
+    """This visit's branches, in the order of their declaration, and then of their rows."""
     turn, state = variables.turn, variables.turn.state
     names = {group.action for group, _ in branch_groups(state)}
     started = [

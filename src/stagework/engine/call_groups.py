@@ -39,7 +39,10 @@ class CallGroups(Generic[T]):
         self._tasks: set[asyncio.Future[None]] = set()
 
     async def join(self, member: T, commit: Callable[[list[T]], Awaitable[None]], *, awaits: bool) -> None:
-        """Returns once the member's group is over. If its leader was cancelled early, `commit` was never called."""
+        """Join a group.
+
+        Returns once the member's group is over. If its leader was cancelled early, `commit` was never called.
+        """
         key = os.getpid(), asyncio.get_running_loop() if awaits else None
         lock = self._locks.setdefault(key[0], threading.Lock())
         with lock:

@@ -16,7 +16,7 @@ ASKED_FOR = 20  # seconds for which one request has PostgreSQL's writers send no
 
 
 class FeedHints:
-    """For one thread, which looks at the tables each time that `wait` returns."""
+    """Hints that the feed may have grown, for one thread, which looks at the tables each time that `wait` returns."""
 
     def __init__(self, runtime: Runtime, interrupted: threading.Event) -> None:
         """Any thread may set `interrupted`, to end the wait."""

@@ -40,7 +40,10 @@ def _filling(file: File) -> Iterator[IO[bytes]]:
 
 
 def open_for_handler(runtime: Runtime, state: State, uploads: Uploads, connection: Any, file: File) -> IO[bytes]:
-    """It blocks. `uploads` came with the call that is running the handler, so the database lacks them."""
+    """Open a file for a handler.
+
+    It blocks. `uploads` came with the call that is running the handler, so the database lacks them.
+    """
     upload = uploads.get(file.sha256, file)
     if upload.spool:
         with _filling(file) as stream:

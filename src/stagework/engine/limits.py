@@ -145,7 +145,7 @@ async def read_usage(
 async def full_limits(
     transaction: Transaction, limits: Iterable[LimitNode], state: State | None, now: int
 ) -> list[Room]:
-    """Those of the limits that allow this instance no attempt now. With no instance, those with `per` are left out."""
+    """The limits that allow this instance no attempt now. With no instance, those with `per` are left out."""
     rooms = []
     for limit in limits:
         if state or not limit.per:

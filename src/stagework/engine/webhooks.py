@@ -123,7 +123,7 @@ class Webhook(Subscription):
         return ssl.create_default_context()
 
     def _exchange(self, connection: HTTPConnection, body: bytes, headers: dict[str, str]) -> int:
-        """Returns the answer's status, and keeps the connection for the next request if it can."""
+        """Post the body. Returns the answer's status, and keeps the connection for the next request if it can."""
         url, is_kept = self._url, False
         try:
             connection.request("POST", (url.path or "/") + (f"?{url.query}" if url.query else ""), body, headers)

@@ -16,7 +16,7 @@ from stagework.reports.trails import DeadlineResult, Trail, Versions
 
 
 def _timeouts(owner: Graph | StageNode | None) -> list[TimeoutNode]:
-    """Its own: a stage also lists the workflow's."""
+    """The owner's own timeouts: a stage also lists the workflow's."""
     timers = owner.timers if owner else ()
     return [one for one in timers if isinstance(one, TimeoutNode) and one.of_workflow == isinstance(owner, Graph)]
 
@@ -124,7 +124,10 @@ def overdue(hidden: Hidden, turn: Turn) -> list[DeadlineResult]:
 
 
 def _varying(timers: list[TimeoutNode], hidden: Hidden) -> list[TimeoutNode]:
-    """Those that read a hidden field are left out, since their results would tell of its value."""
+    """The timeouts whose deadlines vary.
+
+    Those that read a hidden field are left out, since their results would tell of its value.
+    """
     return [timer for timer in timers if _varies(timer) and not (hidden and hidden & _reads(timer))]
 
 
@@ -146,5 +149,5 @@ def _is_met(due: int | None, end: int, *, is_aborted: bool) -> bool | None:
 
 
 def _missed_by(timer: TimeoutNode, now: int) -> DeadlineResult:
-    """It is dated just before now, so that it is within a period that ends now."""
+    """The result of an overdue timeout. It is dated just before now, so that it is within a period that ends now."""
     return DeadlineResult(timer.name, False, now - 1)

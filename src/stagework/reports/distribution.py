@@ -15,7 +15,10 @@ _LEADING_BITS = 9
 
 
 class Distribution:
-    """It is exact until it is compacted. From then on each duration counts as the longest one in its bucket."""
+    """A distribution of durations.
+
+    It is exact until it is compacted. From then on each duration counts as the longest one in its bucket.
+    """
 
     def __init__(self) -> None:
         self.values: list[int] = []  # in microseconds, and not yet in a bucket

@@ -83,7 +83,7 @@ class Report:
         return sum(stage.waiting for stage in self.stages.values())
 
     def to_dict(self) -> Values:
-        """As JSON values. JSON's keys can only be text, so the moves and the groups become lists."""
+        """The report as JSON values. JSON's keys can only be text, so the moves and the groups become lists."""
         values = {one.name: getattr(self, one.name) for one in fields(self)} | {"waiting": self.waiting}
         values["moves"] = [{"from": source, "to": to, "count": count} for (source, to), count in self.moves.items()]
         values["groups"] = [{"value": value, "report": report.to_dict()} for value, report in self.groups.items()]

@@ -85,7 +85,7 @@ class Versions:
         return Move(self.stage(version, source), self.stage(version, to).name)
 
     def stays(self, trail: Trail) -> Iterator[Stay]:
-        """Those that its moves ended, and then the last one, unless that is in the stage that completed it."""
+        """The stays that a trail's moves ended, and then the last, unless that is in the stage that completed it."""
         since = trail.started_at
         for move, at in zip(trail.moves, trail.times, strict=True):
             if move.ends_stay:

@@ -117,7 +117,7 @@ class Watch(ABC):
 
 
 class Database(ABC):
-    """In its methods, `tables` says that our tables are known to exist."""
+    """A database and its connections. In its methods, `tables` says that our tables are known to exist."""
 
     single_writer: bool
     most_writers = 1  # the slow transactions that one worker may have open, and leave connections for the rest

@@ -143,7 +143,7 @@ def stored_fields(s: State, stored: State | None) -> tuple[str, str | None, Stor
 
 
 def changed_row(s: State, fields: str | None) -> Row:
-    """For UPDATE_INSTANCES."""
+    """The row for UPDATE_INSTANCES."""
     visit, storage, incident = s.visit, s.storage, s.open_incident()
     return (
         s.version,
@@ -174,7 +174,7 @@ def to_incident_kinds(column: str) -> list[IncidentKind]:
 
 
 def new_row(s: State, fields: str | None) -> Row:
-    """For ADD_INSTANCES."""
+    """The row for ADD_INSTANCES."""
     root, parent = (s.root, s.link.ancestors[-1]) if s.link else (None, None)
     return *changed_row(s, fields), s.workflow, s.key, root, parent, s.started_at, s.tenant
 
@@ -185,7 +185,7 @@ def to_event(row: Row) -> StoredEvent:
 
 
 def event_row(instance: str, event: StoredEvent) -> Row:
-    """For ADD_EVENTS."""
+    """The row for ADD_EVENTS."""
     values = astuple(event)
     rest = values[_DETAIL:]
     return (

@@ -150,7 +150,7 @@ class Delay(ABC):
     @property
     @abstractmethod
     def label(self) -> str:
-        """For people: `14 days`, `3 business days`. It starts with `-` if the delay is negative."""
+        """The delay in words for people: `14 days`, `3 business days`. It starts with `-` if the delay is negative."""
 
     @abstractmethod
     def to_document(self) -> str | dict[str, Any]:

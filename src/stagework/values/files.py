@@ -78,7 +78,7 @@ class File:
 
     @property
     def size(self) -> int:
-        """In bytes."""
+        """The file's size in bytes."""
         return self._size
 
     @property

@@ -170,7 +170,7 @@ def has_fields(cls: type) -> bool:
 
 @lru_cache(maxsize=256)
 def field_names(cls: Any) -> tuple[str, ...]:
-    """Of a dataclass or a pydantic model."""
+    """The names of the fields of a dataclass or a pydantic model."""
     if dataclasses.is_dataclass(cls):
         return tuple(field.name for field in dataclasses.fields(cls))
     return tuple(cls.model_fields)

@@ -61,7 +61,7 @@ def computed_delay(value: object) -> tuple[Delay, str] | None:
 class Recurrence(ABC):
     @property
     def interval(self) -> Delay | None:
-        """None for a cron expression."""
+        """The time between two firings, or None for a cron expression."""
         return None
 
     @abstractmethod
@@ -71,7 +71,7 @@ class Recurrence(ABC):
     @property
     @abstractmethod
     def label(self) -> str:
-        """For people: `every 2 days`, `at 09:00 on Monday (Europe/Berlin)`."""
+        """The recurrence in words for people: `every 2 days`, `at 09:00 on Monday (Europe/Berlin)`."""
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ def _on_new_loop(awaitable: Awaitable[Any]) -> Any:
 
 
 class Attempt(Struct):
-    """It runs outside any transaction, and it pickles, so it can run in another process."""
+    """One run of a handler. It runs outside any transaction, and it pickles, so it can run in another process."""
 
     handler: Handler
     form: DataClass | Shape | None

@@ -15,7 +15,10 @@ POSTPONED = 30_000_000  # for how long an instance that cannot be read or evalua
 
 
 def describe(error: BaseException) -> str:
-    """For the log. Other errors' messages may quote an instance's fields, so they give only their type and origin."""
+    """An error in words for the log.
+
+    Other errors' messages may quote an instance's fields, so they give only their type and origin.
+    """
     if isinstance(error, StoreError):
         return error.message
     origin = "".join(f" at {one.filename}:{one.lineno}" for one in traceback.extract_tb(error.__traceback__)[-1:])

@@ -44,7 +44,7 @@ class Fetcher:
         self._passes = 0  # exchanges since a job that was waiting in the queue was last leased
 
     def begin(self, leaving: list[LeasedJob], fetching: bool) -> None:
-        """For a transaction that ends these jobs, or for a second try at it."""
+        """Begin leasing for a transaction that ends these jobs, or for a second try at it."""
         self._capacity.recount(leaving)
         self._sizes = {leased.instance: leased.size for leased in leaving}
         self.fresh, self._chains = [], fetching and self._passes < MOST_PASSES
@@ -114,7 +114,7 @@ class Fetcher:
             ranking.note_leases(served, [leased.state for leased in self.fresh])
 
     async def _fetch_limited(self, unit: Unit, lane: str, room: int) -> bool:
-        """Returns False if the lane's limits gave it no turn."""
+        """Lease from a lane that has limits. Returns False if the lane's limits gave it no turn."""
 
         async def lease(due: queries.jobs.DueJob, writes: queries.Writes) -> LeasedJob | bool:
             before = len(self.fresh)

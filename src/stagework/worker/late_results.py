@@ -15,7 +15,7 @@ from stagework.worker.faults import FAULTS, describe, log
 
 
 def report_late(runtime: Runtime, state: State, job: Job, result: Result) -> None:
-    """It blocks, and needs no worker, since that may have stopped."""
+    """Commit a result that came too late. It blocks, and needs no worker, since that may have stopped."""
     if result.kind == "done":
         try:
             complete(commit(replace(runtime, awaits=False), _LateResult(state, job, result), None))

@@ -207,7 +207,10 @@ class _LaneTurn:
                     self._count(leased, key)
 
     def _key(self, job: DueJob) -> str | None:
-        """None for a job that needs no room: its worker has died, or it cannot be read. Leasing deals with both."""
+        """A job's key under the limit.
+
+        None for a job that needs no room: its worker has died, or it cannot be read. Leasing deals with both.
+        """
         if self._keyed is None or job.holder:
             return None
         try:

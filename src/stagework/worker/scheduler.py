@@ -122,7 +122,7 @@ class Scheduler:
                 pause, is_failing = POLL, True
 
     async def _start_due(self) -> float:
-        """Returns the seconds until the next look."""
+        """Start the instances that are due. Returns the seconds until the next look."""
         found, now = await survey(self._runtime, self._workflows, is_worker=True)
         for one in found:
             if one.at <= now and not self._stopped.is_set():

@@ -28,7 +28,7 @@ async def wake(consumer: Consumer) -> int:
 
 
 async def _wake_workflow(consumer: Consumer, workflow: str) -> tuple[list[str], int]:
-    """Returns the instances that were due, and how many of them had an event."""
+    """Fire a workflow's timers. Returns the instances that were due, and how many of them had an event."""
     runtime, connection = consumer.runtime, consumer.connection
     limit = consumer.wake_limits.get(workflow, MOST_WAKES)
     group, moved = _Wakes(consumer, workflow, limit=limit), 0

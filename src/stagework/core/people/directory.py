@@ -37,7 +37,7 @@ def roles_of(turn: Turn, id: str) -> tuple[str, ...] | None:
 
 
 def is_unknown(turn: Turn, id: str) -> bool:
-    """Without a directory, nobody is."""
+    """Whether the directory lacks this person. Without a directory, nobody is unknown."""
     return turn.facts.people.has_directory and person(turn, id) is None
 
 

@@ -68,7 +68,7 @@ def _may_report(turn: Turn, workflow: str) -> bool:
 
 
 def _in_relatives(turn: Turn) -> Iterator[Decision]:
-    """In the instances of which this one is a branch, at any depth, and in their other branches."""
+    """The decisions in the instances of which this one is a branch, at any depth, and in their other branches."""
     own = turn.state
     for parent in reversed(turn.ancestors()):
         if not (own.link and own.link.is_branch):
@@ -78,7 +78,10 @@ def _in_relatives(turn: Turn) -> Iterator[Decision]:
 
 
 def _with_branches(turn: Turn, but: str = "") -> Iterator[Decision]:
-    """Of a branch that was started several times, only the last time counts, and none if its stage was gone back on."""
+    """The decisions in an instance and its branches.
+
+    Of a branch that was started several times, only the last time counts, and none if its stage was gone back on.
+    """
     known = decisions(turn)
     yield from known.made
     branches = [(child, link) for child in turn.children() if (link := child.link) and link.is_branch]
@@ -90,5 +93,5 @@ def _with_branches(turn: Turn, but: str = "") -> Iterator[Decision]:
 
 
 def _turn_of(relative: State, turn: Turn) -> Turn:
-    """For reading only."""
+    """A turn on a relative, for reading only."""
     return Turn(turn.facts.programs[relative.version], relative, turn.family, turn.facts, turn.now, turn.until)

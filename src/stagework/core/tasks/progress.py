@@ -24,7 +24,7 @@ class Part:
 
 
 def parts(roster: Roster) -> tuple[Part, ...]:
-    """In the order of `by`. Only a task with a quorum has parts."""
+    """People's parts in a vote, in the order of `by`. Only a task with a quorum has parts."""
     votes = {vote.principal: vote for vote in roster.task_votes}
 
     def part(person: str) -> Part:

@@ -121,7 +121,10 @@ def _satisfies_filter(roster: Roster, actor: Actor, right: Right) -> bool:
 
 
 def require_filter(turn: Turn, roster: Roster, right: Right | None) -> None:
-    """In another's name, the filter must hold for that person, and all but the part that names them for the actor."""
+    """Refuse an action whose filter does not hold.
+
+    In another's name, the filter must hold for that person, and all but the part that names them for the actor.
+    """
     action, filter = roster.action, roster.action.filter
     if filter is None:
         return

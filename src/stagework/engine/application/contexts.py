@@ -16,7 +16,7 @@ def fresh_context(original: Context | None = None) -> Context:
 
 
 def _copy_decimal_context() -> None:
-    """It is a mutable object in a context variable, so a copied context would share it."""
+    """Copy decimal's context. It is a mutable object in a context variable, so a copied context would share it."""
     decimal.setcontext(decimal.getcontext().copy())
 
 

@@ -45,7 +45,7 @@ class ListedPeople:
         return [person for person in self._by_role.get(role, ()) if reaches(person.tenant, tenant)]
 
     def search(self, text: str, tenant: Reach, /) -> list[Actor]:
-        """Those whose id, name or address has each of the words, in any case and with or without accents."""
+        """The people whose id, name or address has each of the words, in any case and with or without accents."""
         words = folded(text).split()
         found = []
         for person in self._people.values():

@@ -59,7 +59,7 @@ class Context(Struct, eq=False, dict=True):
     step_completed: bool | None = None
 
     def __repr__(self) -> str:
-        """Without the fields, which must not reach a log by way of a traceback's variables."""
+        """A text without the fields, which must not reach a log by way of a traceback's variables."""
         return f"<Context of {self.idempotency_key}>"
 
     @property

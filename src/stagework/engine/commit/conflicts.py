@@ -49,7 +49,7 @@ def _described(events: list[Event], limit: int) -> Private:
 
 
 async def _revisions(unit: Unit, state: State, actor: Actor | None, after: int, limit: int) -> list[Event]:
-    """Those of some recent events that changed the etag."""
+    """The recent events that changed the etag."""
     await unit.flush()
     events = await queries.events.page(unit.transaction, state.id, max(after, 0), limit)
     hidden = unit.runtime.catalog.field_rule.hidden(actor, state)

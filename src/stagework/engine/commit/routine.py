@@ -81,7 +81,7 @@ async def _attempt(runtime: Runtime, work: Work, connection: Any, wanted: list[g
 
 
 async def _decide_ahead(runtime: Runtime, work: Work, believed: dict[str, State]) -> Unit | None:
-    """None if the work is refused, or needs the database or the application."""
+    """The work decided before the lock. None if the work is refused, or needs the database or the application."""
     now = to_micros(runtime.clock.now()) if runtime.clock else time.time_ns() // 1000  # SQLite's time is the machine's
     unit = Unit(runtime, None, now)
     unit.assume(list(believed.values()))

@@ -30,7 +30,10 @@ class ScheduledStarts(Work):
         actor: Actor | None = None,
         key: Key | None = None,
     ) -> str:
-        """Returns the id of the last instance. They are of this process's version, and have that version's data."""
+        """Prepare a start for each instant, and return the id of the last.
+
+        They are of this process's version, and have that version's data.
+        """
         graph, requests = self._program.graph, []
         assert graph.schedule
         for id, at in zip(new_ids(len(instants)), instants, strict=True):

@@ -64,7 +64,7 @@ def _most_gathered(expected: int, tried_otherwise: list[Tally]) -> int:
 
 
 async def _graphs(unit: Unit, tallies: list[Tally]) -> dict[str, Graph]:
-    """Of each workflow that has instances, also if this process was not given it."""
+    """The graph of each workflow that has instances, also if this process was not given it."""
     graphs = {}
     for name in {tally.workflow for tally in tallies if tally.instances}:
         with suppress(NotFound):  # the database has lost its definitions

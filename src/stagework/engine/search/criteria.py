@@ -181,7 +181,10 @@ class Search:
         return self.no_value if term == NO_VALUE else term
 
     def cursor(self, position: Position) -> str:
-        """It holds the position itself, so it stays good whatever becomes of the instance."""
+        """The cursor for a position.
+
+        It holds the position itself, so it stays good whatever becomes of the instance.
+        """
         term, id = position
         return f"{term.encode().hex()}_{id}" if self.order_by else id
 

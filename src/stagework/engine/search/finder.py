@@ -22,7 +22,7 @@ class Hit(NamedTuple):
 
 
 class Finder:
-    """It holds no transaction, so each `read` may be made in another."""
+    """Finds a search's matches, in order. It holds no transaction, so each `read` may be made in another."""
 
     def __init__(
         self,

@@ -107,7 +107,7 @@ def _place(state: State, name: str) -> tuple[int, str]:
 
 
 def wanted_indexes(runtime: Runtime, workflow: str, coverages: list[Coverage]) -> Coverage:
-    """Those that our code declares. Without the workflow's code, all that any process has begun to fill."""
+    """The indexes that our code declares. Without the workflow's code, all that any process has begun to fill."""
     return runtime.catalog.indexes.get(workflow) or frozenset({WORDS}).union(*coverages)
 
 

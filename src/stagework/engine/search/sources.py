@@ -88,7 +88,7 @@ class Merge:
         return given
 
     async def _fill(self, unit: Unit, buffers: Iterable[_Buffer], size: int) -> bool:
-        """Returns whether any source was read."""
+        """Read more for the buffers that are short. Returns whether any source was read."""
         short = [buffer for buffer in buffers if buffer.has_more and len(buffer.waiting) < size]
         for buffer in short:
             more = await buffer.source(unit, buffer.waiting[-1] if buffer.waiting else self._after, size)

@@ -51,7 +51,7 @@ class Telemetry:
         return instruments.carrier() if instruments else None
 
     def job_span(self, state: State, job: Job, now: int) -> JobSpan | None:
-        """For a job that has just been leased."""
+        """The span of a job that has just been leased."""
         return self._instruments.job_span(state, job, now) if self._instruments else None
 
     def is_listening(self) -> bool:

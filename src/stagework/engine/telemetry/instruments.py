@@ -38,7 +38,7 @@ class Instruments:
 
     @contextmanager
     def _span(self, name: str, **options: Any) -> Iterator[trace.Span]:
-        """By default a span would record an exception's message, which may quote a field."""
+        """A span that does not record an exception's message, which may quote a field."""
         quiet: dict[str, Any] = {"record_exception": False, "set_status_on_exception": False}
         with self._tracer.start_as_current_span(name, **options | quiet) as span:
             try:

@@ -39,5 +39,5 @@ def adapt(connection: Any) -> Session:
 
 
 def _is_a(value: object, module: str, *names: str) -> bool:
-    """Without importing: an object cannot be of a library that is not loaded."""
+    """`isinstance` without importing: an object cannot be of a library that is not loaded."""
     return module in sys.modules and isinstance(value, tuple(getattr(sys.modules[module], name) for name in names))

@@ -88,7 +88,7 @@ def _schemas_of(bind: Engine) -> dict[str, Any]:
 
 
 def write_in_session(write: Callable[[Any], Any], factory: Any, connection: Any) -> None:
-    """For `ctx.transact(write, session=factory)`."""
+    """Call `write` with a session on our connection, for `ctx.transact(write, session=factory)`."""
     with session_on(connection, Session if factory is True else factory) as session:
         write(session)
 

@@ -36,7 +36,7 @@ class _Own(psycopg.BaseConnection[Any]):
     unreplicated = False  # whether someone has cancelled a commit's wait for the synchronous standby
 
     def is_read_only(self) -> bool:
-        """As the server last reported, which it does with each answer."""
+        """Whether the server refuses writes, as it last reported, which it does with each answer."""
         reported = self.pgconn.parameter_status
         return reported(b"default_transaction_read_only") == b"on" or reported(b"in_hot_standby") == b"on"
 

@@ -21,7 +21,7 @@ class CallersSession(Session):
         self.two_phase = bool(connection._tpc)  # psycopg has no public way to ask
 
     async def execute(self, sql: str, params: Params = None) -> list[Row]:
-        """Nothing is prepared: our settings, which make a kept plan safe, are not always on here."""
+        """Run a statement. Nothing is prepared: our settings, which make a kept plan safe, are not always on here."""
         cursor: Any = (psycopg.AsyncCursor if self.awaits else psycopg.Cursor)(self.connection, row_factory=tuple_row)
         running = cursor.execute(pyformat(sql) if params else sql, params, prepare=False)
         if self.awaits:

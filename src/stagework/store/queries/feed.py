@@ -63,13 +63,13 @@ def _rows(found: list[tuple[int, str]]) -> list[Row]:
 
 
 def new_rows(events: list[batches.Row]) -> list[batches.Row]:
-    """For ADD_TO_FEED. Each event begins with its instance, `seq` and time."""
+    """The rows for ADD_TO_FEED. Each event begins with its instance, `seq` and time."""
     parts = [events[n : n + MOST_ENTRIES] for n in range(0, len(events), MOST_ENTRIES)]
     return [(min(map(_time_of, part)), json.encode(list(map(_entry_of, part))).decode()) for part in parts]
 
 
 def erasure_row(state: State, event: StoredEvent) -> batches.Row:
-    """For ADD_ERASURES."""
+    """The row for ADD_ERASURES."""
     return state.id, state.workflow, state.tenant, json.encode(event).decode()
 
 
@@ -170,7 +170,7 @@ def _take(rows: list[Row], cursor: Cursor, room: int) -> tuple[dict[tuple[str, i
 
 
 async def _look_up(transaction: Transaction, wanted: dict[tuple[str, int], Cursor]) -> list[Entry]:
-    """Those of the events that still exist."""
+    """The entries of the events that still exist."""
     rows = await transaction.query(_EVENTS, entries=list(wanted)) if wanted else []
     found = {(row[0], row[3]): (row[1], row[2], to_event(row[3:])) for row in rows}
     if gone := {instance for instance, _ in wanted.keys() - found.keys()}:

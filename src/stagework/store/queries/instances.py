@@ -20,7 +20,7 @@ _READ = Query("select {instance}, {bulk} from {t}instances as i where id {in ids
 
 
 async def read(transaction: Transaction, ids: list[str]) -> list[State]:
-    """Those of the instances that exist within reach, in any order."""
+    """The instances that exist within reach, in any order."""
     return [decode(transaction, row) for row in await read_rows(transaction, ids)]
 
 

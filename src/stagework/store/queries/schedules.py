@@ -34,14 +34,14 @@ def _stored(state: str, status: str | None) -> StoredSchedule:
 
 
 async def read(transaction: Transaction) -> list[StoredSchedule]:
-    """Those of every tenant, whatever the transaction reaches."""
+    """The schedules of every tenant, whatever the transaction reaches."""
     return [_stored(*row) for row in await transaction.query(_READ)]
 
 
 async def lock(
     transaction: Transaction, workflow: str, tenant: str | None, *, wait: bool = True
 ) -> StoredSchedule | None:
-    """None if there is no such row, or without `wait`, if another transaction holds it."""
+    """Lock a schedule's row. None if there is no such row, or without `wait`, if another transaction holds it."""
     if not await transaction.query(_LOCK if wait else _TRY_LOCK, workflow=workflow, tenant=tenant or ""):
         return None
     # A statement of its own, which sees the instance that the lock's last holder started.

@@ -53,6 +53,6 @@ async def record(transaction: Transaction, causes: list[Cause]) -> None:
 
 
 async def present(transaction: Transaction, workflow: str | None) -> list[StuckInstance]:
-    """Those of one workflow or of all, oldest first."""
+    """The stuck instances of one workflow or of all, oldest first."""
     rows = await _PRESENT.rows(transaction, workflow=workflow)
     return [StuckInstance(row[0], row[1], Cause(*row[2:])) for row in rows]

@@ -39,7 +39,7 @@ def read_class(cls: type) -> tuple[TypeAdapter[Any], list[Node]]:
 
 
 def _field_nodes(adapter: TypeAdapter[Any]) -> list[Node]:
-    """Nothing in the declarations depends on the class's name or module."""
+    """The declarations of a class's fields. Nothing in them depends on the class's name or module."""
     schema = adapter.json_schema(by_alias=False, schema_generator=_Description)
     reader = _Reader(schema.get("$defs", {}))
     root = reader.resolved(schema)

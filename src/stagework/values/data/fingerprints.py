@@ -31,7 +31,7 @@ _flattened = chain.from_iterable
 
 
 def fingerprint(value: Any) -> Fingerprint | None:
-    """None if it cannot be told whether this value changes."""
+    """A value's fingerprint, or None if it cannot be told whether this value changes."""
     if type(value) is list and IMMUTABLE.issuperset(map(type, value)):  # the usual one, for which the walk ends here
         return [(_members_of_one, value, (len(value), value.copy()))]
     taken, groups, count = [], [[value]], 0
@@ -108,5 +108,5 @@ def _attributes(in_dict: list[Any], others: list[Any], objects: list[Any]) -> _C
 
 
 def _pickled(others: list[Any]) -> _Contents:
-    """For a type whose parts we do not know, such as a path. Nothing is ever unpickled."""
+    """The contents of a type whose parts we do not know, such as a path. Nothing is ever unpickled."""
     return pickle.dumps(others), []

@@ -65,7 +65,7 @@ class Loader:
         return SchemaValidator(_rewrite(self._schema, self._forms))
 
     def load(self, fields: Mapping[str, Any], excuses: Excuses | None = None) -> Any:
-        """Raises pydantic's `ValidationError`."""
+        """An object of the class. Raises pydantic's `ValidationError`."""
         if excuses is None:
             return self._validate(self._usual, fields)
         token = _excuses.set(excuses)
