@@ -42,7 +42,7 @@ floors: .venv-floors/.ready
 
 # The engine's tests again, with every PostgreSQL case through PgBouncer in transaction mode.
 pgbouncer: .venv/.dev
-	STAGEWORK_TEST_PGBOUNCER=1 $(PYTEST) -k postgres
+	STAGEWORK_TEST_PGBOUNCER=1 $(PYTEST) --all-variants -k postgres
 
 # The cluster run needs root, and calls sudo if need be.
 faults: .venv/.dev

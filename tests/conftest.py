@@ -1,8 +1,11 @@
 """Real databases for every test.
 
-`url` gives an empty SQLite file, then an empty PostgreSQL schema. `make_engine` builds engines on it: `Engine`, then
-`AsyncEngine`. STAGEWORK_TEST_POSTGRES names a server to use instead of a throwaway one, and STAGEWORK_TEST_PGBOUNCER=1
-sends every PostgreSQL case through PgBouncer.
+`url` gives an empty SQLite file, then an empty PostgreSQL schema. `make_engine` builds engines on it: an `Engine` on
+SQLite, then an `AsyncEngine` on PostgreSQL. A test marked `all_variants` also gets the other two pairs, and so does
+every test with `--all-variants`.
+
+STAGEWORK_TEST_POSTGRES names a server to use instead of a throwaway one, and STAGEWORK_TEST_PGBOUNCER=1 sends every
+PostgreSQL case through PgBouncer.
 """
 
 import compileall
@@ -24,6 +27,23 @@ from stagework.testing import ManualClock
 from tests.support import postgres
 from tests.support.fronts import Awaited, Loop
 from tests.support.scratch import in_memory
+
+# Each call is written once for both engines, so a rule needs each database and each engine, but not each pair of them.
+OTHER_PAIRS = [("sync", "postgres"), ("async", "sqlite")]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all-variants", action="store_true", help="Run each engine on each database in every test.")
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_wanted(item):
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        pair = params.get("make_engine"), params.get("url")
+        return pair not in OTHER_PAIRS or item.get_closest_marker("all_variants")
+
+    if not config.getoption("--all-variants"):
+        items[:] = filter(is_wanted, items)
 
 
 def pytest_configure(config):
@@ -60,6 +80,13 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("STAGEWORK_NO_SKIPS"):
         report.outcome, report.longrepr = "failed", f"Nothing may be skipped in this run: {report.longrepr}"
     return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_subprocesses():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(Path(__file__).parent / "support/startup"), prepend=os.pathsep)
+        yield
 
 
 @pytest.fixture(autouse=True)

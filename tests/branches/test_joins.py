@@ -318,6 +318,7 @@ def test_an_actions_spawn_takes_when_too(on_sqlite):
     assert [len(children(engine, one)) for one in fired] == [0, 1]
 
 
+@pytest.mark.all_variants
 def test_ending_the_deciding_branch_inline_runs_all_that_follows_in_the_parent(make_engine):
     job = Workflow("job", stages=[Stage("working", run=lambda data: None, on_success="end"), Stage("end")])
     stages = [

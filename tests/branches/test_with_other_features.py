@@ -106,6 +106,7 @@ def test_what_a_branch_approves_is_closed_in_its_parent_until_that_goes_back(on_
     assert engine.edit(id, {"amount": 5000}, actor=ANN).data["amount"] == 5000
 
 
+@pytest.mark.all_variants
 def test_files_go_to_a_branch_and_come_back_as_outputs(make_engine):
     signing = review("signing", Field("draft", type=File), Field("signed", type=File), accept="signed")
     fields = [Field("draft", type=File), Field("contract", type=File)]

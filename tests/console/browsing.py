@@ -23,7 +23,9 @@ FLAGS = [
 
 
 def find_chromium():
-    return shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    """The headless shell comes first, because it loads a page in half the time."""
+    names = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]
+    return next(filter(None, map(shutil.which, names)), None)
 
 
 @contextmanager

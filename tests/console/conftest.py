@@ -14,7 +14,7 @@ from tests.console.browsing import DESKTOP, chromium, find_chromium, serving
 def browser():
     """Playwright keeps an event loop running in this thread, so it must end before other packages' tests begin."""
     if not find_chromium():
-        pytest.skip("Install Chromium (apt-get install chromium).")
+        pytest.skip("Install Chromium (apt-get install chromium-headless-shell).")
     with chromium() as browser:
         yield browser
 

@@ -1,13 +1,12 @@
 """Measures drawings as a browser sets them, with real fonts."""
 
-import shutil
 from itertools import combinations
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from stagework.definition import Action, Stage, Timeout, Workflow
 from stagework.diagrams import Overlay, Trail, svg
+from tests.console.browsing import chromium
 from tests.diagrams.workflows import AWKWARD, claims, tangle, titled, work
 
 MEASURE = """() => {
@@ -41,9 +40,7 @@ MEASURE = """() => {
 
 @pytest.fixture(scope="module")
 def page():
-    flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+    with chromium() as browser:
         yield browser.new_page()
         browser.close()
 

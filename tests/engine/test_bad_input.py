@@ -114,6 +114,7 @@ def test_every_call_checks_its_instance_and_the_keywords_that_they_share(engine)
                     getattr(engine, name)(id, *rest, **{keyword: value})
 
 
+@pytest.mark.all_variants
 def test_unknown_names_and_wrong_arguments_are_named(engine):
     id = engine.find(flow, "one").id
     for error, words, call in [

@@ -106,6 +106,7 @@ def test_a_repeated_start_changes_nothing(make_engine):
     assert (engine.next_due(), engine.counts(paper)) == (due, {"review": 1})
 
 
+@pytest.mark.all_variants
 def test_people_and_a_timer_who_race_have_one_winner(make_engine):
     engines = [make_engine(paper) for _ in range(3)]
     ids = [one.id for one in engines[0].start_many(paper, [{}] * 30)]
@@ -143,6 +144,7 @@ def test_fire_many_reports_each_outcome_in_the_order_given(make_engine):
     assert engine.fire_many([], "reject") == []
 
 
+@pytest.mark.all_variants
 @pytest.mark.parametrize("style", ["def", "async"])
 def test_an_actions_code_runs_in_the_transaction_and_may_refuse(make_engine, style):
     seen = []

@@ -211,6 +211,7 @@ def test_data_that_no_longer_fits_its_class_is_an_incident_and_not_on_error(make
     assert engine.get(two).stage == "failed"
 
 
+@pytest.mark.all_variants
 @pytest.mark.parametrize("style", ["def", "async", "stubborn"])
 def test_an_attempt_that_passes_its_time_limit_fails(make_engine, style):
     contexts, release = [], threading.Event()
@@ -239,6 +240,7 @@ def test_an_attempt_that_passes_its_time_limit_fails(make_engine, style):
     eventually(lambda: [ctx.cancelled for ctx in contexts] == [True, True])
 
 
+@pytest.mark.all_variants
 @pytest.mark.parametrize("style", ["def", "async"])
 def test_a_workflows_action_cancels_a_running_handler(make_engine, style):
     began, told = threading.Event(), threading.Event()

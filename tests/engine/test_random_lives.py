@@ -4,6 +4,8 @@ import random
 from collections import Counter
 from datetime import datetime, timedelta
 
+import pytest
+
 from stagework import (
     SYSTEM,
     Action,
@@ -177,6 +179,7 @@ def live(engine, chance, steps):
     return events
 
 
+@pytest.mark.all_variants
 def test_the_history_adds_up_to_the_instance(make_engine):
     chance = random.Random(1)
     flow = lively(chance, meddle=lambda id: other.move(id, chance.choice(STAGES)))  # while a handler runs

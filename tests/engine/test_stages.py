@@ -101,6 +101,7 @@ def test_hiring_runs_alike_in_every_spelling(make_engine, spelling):
     assert engine.counts(hiring) == {"hired": 1, "rejected": 2}
 
 
+@pytest.mark.all_variants
 def test_bind_gives_each_action_a_method(make_engine):
     hiring = SPELLINGS["dataclass"][0]
     actions = [Action("send-back", to="open"), Action("reject", to="shut"), Action("start", to="shut")]

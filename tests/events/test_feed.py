@@ -27,6 +27,7 @@ from tests.support import postgres
 from tests.upkeep.tables import connect, dump, is_sqlite, mentions, prefix, schema_of
 
 
+@pytest.mark.all_variants
 def test_it_gives_every_event_with_its_instance_and_a_cursor_to_go_on_from(make_engine):
     engine = make_engine(ticket)
     empty = engine.feed()
@@ -115,6 +116,7 @@ def test_readers_agree_and_miss_nothing_among_many_slow_writers(url):
         assert_whole_and_in_order(engine, readers[0].result())
 
 
+@pytest.mark.all_variants
 def test_cursors_hold_across_prune_which_takes_the_feeds_rows(make_engine, url, clock):
     engine = make_engine(ticket)
     ids = [one.id for one in engine.start_many(ticket, [{}] * 6)]
@@ -131,6 +133,7 @@ def test_cursors_hold_across_prune_which_takes_the_feeds_rows(make_engine, url, 
     assert keys(engine.feed(end)) == keys(engine.feed()) == [(new, 1)]
 
 
+@pytest.mark.all_variants
 def test_an_erasure_leaves_who_when_and_why_and_nothing_else(make_engine, url, clock):
     actions = [Action("file", when=True, spawn=Spawn(ticket, for_each="[1]")), Action("close", status="done")]
     opening = Stage("open", activities=[Activity("tickets", actions=actions)], transitions=[Transition("closed")])
@@ -194,6 +197,7 @@ def test_cursors_and_subscriptions_go_on_in_a_copy_made_from_a_dump(url, tmp_pat
         return check(f"{other.url}?schema={schema_of(url)}")
 
 
+@pytest.mark.all_variants
 def test_an_actor_reads_only_what_they_see_and_a_tenant_only_its_own(make_engine):
     engine = make_engine(ticket)
     bob, acme = Actor("bob"), Actor("op", ["operator"], tenant="acme")

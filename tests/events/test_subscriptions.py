@@ -31,6 +31,7 @@ def status_of(engine, name):
     return next(one for one in engine.status().subscriptions if one.name == name)
 
 
+@pytest.mark.all_variants
 def test_it_gets_what_any_engine_commits_after_it_was_first_stored(make_engine):
     plain = make_engine(ticket, job)
     closed(plain)
@@ -78,6 +79,7 @@ def test_it_hears_nothing_of_an_open_transaction(url):
     assert got == []
 
 
+@pytest.mark.all_variants
 def test_one_that_fails_holds_up_nothing_and_later_gets_what_it_missed(make_engine, clock):
     down, well = Receiver(OSError("Down."), lambda event: event.seq == 2), Receiver()
     retry = Retry(3, delay="10s", max_delay="1h")
@@ -97,6 +99,7 @@ def test_one_that_fails_holds_up_nothing_and_later_gets_what_it_missed(make_engi
     assert status_of(engine, "down").failure is None
 
 
+@pytest.mark.all_variants
 def test_retry_later_is_no_failure(make_engine, clock):
     receiver = Receiver(RetryLater("1h"))
     engine = make_engine(ticket, subscriptions=[Subscription("busy", receiver)])
@@ -108,6 +111,7 @@ def test_retry_later_is_no_failure(make_engine, clock):
     assert len(receiver.got) == 2
 
 
+@pytest.mark.all_variants
 def test_an_operator_can_retry_at_once_or_skip_an_event(make_engine):
     receiver = Receiver(SystemExit(), lambda event: event.seq == 1)
     engine = make_engine(ticket, subscriptions=[Subscription("picky", receiver)])
@@ -125,6 +129,7 @@ def test_an_operator_can_retry_at_once_or_skip_an_event(make_engine):
     assert keys(receiver.got) == [(id, 2)]
 
 
+@pytest.mark.all_variants
 def test_prune_keeps_just_what_is_undelivered_and_says_for_whom(make_engine, clock, caplog):
     old = make_engine(ticket, job, subscriptions=[Subscription("removed", Receiver(), workflow=ticket)])
     closed(old)
@@ -143,6 +148,7 @@ def test_prune_keeps_just_what_is_undelivered_and_says_for_whom(make_engine, clo
     assert engine.prune("1d") == 1 and engine.status().subscriptions == ()
 
 
+@pytest.mark.all_variants
 def test_an_erasure_is_delivered_in_place_of_the_erased_events(make_engine):
     got = []
     engine = make_engine(ticket, subscriptions=[Subscription("all", got.append)])

@@ -47,6 +47,7 @@ claim = Workflow(
 )
 
 
+@pytest.mark.all_variants
 def test_by_default_it_returns_when_a_worker_has_nothing_more_to_do(make_engine):
     engine = make_engine(claim)
     good, bad = engine.start_many(claim, [{"bad": False}, {"bad": True}])
@@ -60,6 +61,7 @@ def test_by_default_it_returns_when_a_worker_has_nothing_more_to_do(make_engine)
     assert engine.wait(good.id, timeout=0) == engine.get(good)
 
 
+@pytest.mark.all_variants
 def test_it_returns_for_a_stage_that_is_only_passed_through_and_refuses_one_that_cannot_come(make_engine):
     engine = make_engine(claim)
     one, erased = engine.start_many(claim, [{"bad": False}] * 2)
@@ -92,6 +94,7 @@ def test_a_parent_is_not_at_rest_while_its_children_work(url):
             assert engine.wait(parent).stage == "done"
 
 
+@pytest.mark.all_variants
 def test_an_actor_waits_only_for_what_they_see(make_engine):
     engine = make_engine(ticket)
     id = closed(engine)

@@ -51,6 +51,7 @@ def verified(receiver, secret=SECRET):
     return [standardwebhooks.Webhook(secret).verify(body, headers) for _, headers, body in receiver.requests]
 
 
+@pytest.mark.all_variants
 def test_each_event_is_posted_signed_and_in_order_on_one_connection(make_engine, receiver):
     hook = Webhook("erp", url=f"{receiver.url}/in?a=1", secret=[SECRET, OTHER], headers={"Authorization": "Bearer t"})
     engine = make_engine(ticket, subscriptions=[hook])

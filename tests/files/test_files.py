@@ -62,6 +62,7 @@ def one_stage(*actions, name="desk", **options):
     )
 
 
+@pytest.mark.all_variants
 def test_a_file_comes_in_every_way_and_stays_readable_through_the_history(make_engine):
     engine = make_engine(claims)
     first = engine.start(claims, Claim(File("a.pdf", LARGE)), actor=ann)
@@ -83,6 +84,7 @@ def test_a_file_comes_in_every_way_and_stays_readable_through_the_history(make_e
     assert content(engine, last, first.data.invoice.sha256) == LARGE
 
 
+@pytest.mark.all_variants
 def test_another_instances_file_cannot_be_named(make_engine):
     engine = make_engine(claims)
     secret = engine.start(claims, Claim(File("secret.pdf", b"secret")))
@@ -141,6 +143,7 @@ def test_a_repeat_is_known_by_its_content(local):
     assert refusal(local.edit, claim.id, again, mode="append", idempotency_key="once") == "key-reused"
 
 
+@pytest.mark.all_variants
 def test_one_file_serves_many_calls_at_once(make_engine):
     engine, file = make_engine(claims), File("a", LARGE)
     started = engine.start_many(claims, [Claim(File("b", b"b"))] * 2)
@@ -150,6 +153,7 @@ def test_one_file_serves_many_calls_at_once(make_engine):
     assert [content(engine, one, file) for one in started] == [LARGE] * 6
 
 
+@pytest.mark.all_variants
 def test_a_child_reads_only_what_it_was_given_and_each_takes_its_own_away(make_engine, url, clock):
     seen = []
     look = Action("look", when=True, status="done", run=lambda _, ctx: seen.append(ctx.open_file("scan").read()))
@@ -181,6 +185,7 @@ def test_a_child_reads_only_what_it_was_given_and_each_takes_its_own_away(make_e
     assert (engine.prune("1d"), kept(url)) == (2, (0, 0))
 
 
+@pytest.mark.all_variants
 def test_an_actions_code_reads_new_and_stored_files_and_writes_one(make_engine):
     def join(fields, ctx):
         with ctx.open_file(fields["first"]) as first, ctx.open_file(ctx.params["second"]) as second:
@@ -285,6 +290,7 @@ def test_a_name_is_made_safe():
     assert File("é" * 300 + ".pdf", b"").name == "é" * 125 + ".pdf"
 
 
+@pytest.mark.all_variants
 @pytest.mark.parametrize("history", [True, False])
 def test_an_export_has_the_content_of_the_files_that_its_reader_sees(make_engine, history):
     fields = [Field("scan", type=File, editable=True), Field("passport", type=File, visible=["hr"])]

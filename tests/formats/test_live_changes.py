@@ -29,6 +29,7 @@ def lose(url, workflow):
     run(url, f"delete from {{t}}definitions where version = '{workflow.version}'")
 
 
+@pytest.mark.all_variants
 @pytest.mark.parametrize(
     ("change", "code"),
     [
@@ -65,6 +66,7 @@ def test_a_start_stores_again_the_definitions_that_a_restore_lost(url, whose):
         assert versions == [edition.version, article.version, article.version]
 
 
+@pytest.mark.all_variants
 def test_a_migration_stores_again_the_version_that_a_restore_lost(make_engine, url):
     one = make_engine(contract(1)).start("contract")
     engine = make_engine(contract(2))
@@ -81,6 +83,7 @@ def test_a_postgres_snapshot_from_before_the_definitions_were_stored_is_not_take
         assert engine.start("contract", connection=connection).stage == "open"
 
 
+@pytest.mark.all_variants
 def test_an_instance_whose_version_is_lost_costs_only_itself(make_engine, url):
     orphan = make_engine(contract(1)).start("contract")
     lose(url, contract(1))
@@ -100,6 +103,7 @@ def widest(length, seed):
     return "".join(map(chr, random.Random(seed).choices(range(0x20000, 0x2A600), k=length)))
 
 
+@pytest.mark.all_variants
 def test_the_longest_names_and_keys_fit_every_index(make_engine):
     name, stage, role, actor = widest(200, 1), widest(200, 2), widest(200, 3), widest(500, 4)
     remind = Timeout(widest(200, 5), after="0s", run=lambda data: None)

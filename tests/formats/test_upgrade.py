@@ -13,6 +13,7 @@ from tests.upkeep.tables import connect, dump, is_sqlite, prefix, server_of
 flow = Workflow("flow", stages=[Stage("a", actions=[Action("go", to="b")]), Stage("b")])
 
 
+@pytest.mark.all_variants
 def test_upgrade_makes_the_tables_that_an_engine_may_not(make_engine):
     engine = make_engine(flow, create_tables=False)
     with pytest.raises(StoreError, match="stagework db upgrade"):
@@ -22,6 +23,7 @@ def test_upgrade_makes_the_tables_that_an_engine_may_not(make_engine):
     assert engine.fire(engine.start(flow), "go").stage == "b"
 
 
+@pytest.mark.all_variants
 def test_the_script_applied_by_hand_gives_a_database_that_opens(make_engine, url, tmp_path):
     engine = make_engine(flow, create_tables=False)
     script = engine.upgrade_sql()
@@ -38,6 +40,7 @@ def test_the_script_applied_by_hand_gives_a_database_that_opens(make_engine, url
         engine.upgrade_sql(999)
 
 
+@pytest.mark.all_variants
 def test_a_newer_format_is_refused_and_left_alone(make_engine, url):
     one = make_engine(flow).start(flow)
     with connect(url) as connection:

@@ -154,6 +154,7 @@ def test_no_route_gives_the_secret_to_an_actor_without_the_role(sqlite_url, cloc
         assert found == set()
 
 
+@pytest.mark.all_variants
 def test_nothing_is_found_ordered_or_counted_by_a_hidden_field(make_engine):
     engine = make_engine(payout)
     ids = [planted(engine, suffix=suffix) for suffix in ("z", "a")]

@@ -30,6 +30,7 @@ desk = Workflow(
 )
 
 
+@pytest.mark.all_variants
 def test_a_hidden_file_cannot_be_copied_into_view_by_its_value(make_engine):
     engine = make_engine(desk)
     id, value = engine.start(desk, {"secret": SECRET}, actor=ANN).id, SECRET.to_value()

@@ -22,6 +22,7 @@ def unmatched(engine):
     return [(one.workflow, one.tenant, one.waiting, one.expired) for one in engine.status().unmatched]
 
 
+@pytest.mark.all_variants
 def test_a_match_stands_for_its_instance(make_engine):
     engine = make_engine(purchase)
     one = engine.start(purchase, {"number": "A"}, key=7)

@@ -58,6 +58,7 @@ class Invoice(pydantic.BaseModel):
         return self
 
 
+@pytest.mark.all_variants
 def test_a_dataclass_is_written_by_accept_set_and_ops(make_engine):
     ops = [Op.append("lines", Var.params.line), Op.inc("total", Var.params.line.price), Op.append("tags", "added")]
     flow = desk(
@@ -189,6 +190,7 @@ def test_an_unusable_class_is_one_fault_and_not_one_for_each_use_of_its_fields()
     assert [problem.path for problem in caught.value.problems] == ["data.image"]
 
 
+@pytest.mark.all_variants
 def test_set_reads_groq_text_and_an_op_does_not(make_engine):
     add = Action(
         "add",

@@ -61,6 +61,7 @@ def test_a_changed_record_moves_the_instances_that_refer_to_it(make_engine):
     assert engine.refresh(other).stage == "closed"
 
 
+@pytest.mark.all_variants
 def test_a_loader_may_be_async_may_list_and_may_fail(make_engine):
     outage = []
 

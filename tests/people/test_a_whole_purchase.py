@@ -11,6 +11,7 @@ ANN, MIA, TOP = Actor("ann", manager="mia"), Actor("mia", manager="top"), Actor(
 BEA, BOB, SUE = (Actor(id, ["board"]) for id in ("bea", "bob", "sue"))
 
 
+@pytest.mark.all_variants
 def test_each_person_hears_in_turn_and_the_amount_stays_as_endorsed(make_engine, clock):
     notices, events = [], []
     engine = make_engine(

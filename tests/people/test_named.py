@@ -52,6 +52,7 @@ def test_by_gates_and_fills_inboxes_and_an_actions_own_wins(make_engine):
     assert engine.fire(id, "approve", actor=MAX).stage == "done"
 
 
+@pytest.mark.all_variants
 def test_the_directory_may_block_or_be_awaited_and_a_manager_is_read_when_the_task_opens(make_engine):
     people = {one.id: one for one in PEOPLE}
 

@@ -48,6 +48,7 @@ def test_words_and_their_beginnings_match_in_any_case_and_without_accents(make_e
         engine.run_due()
 
 
+@pytest.mark.all_variants
 @pytest.mark.parametrize("indexed", [(), ("amount", "supplier")])
 def test_a_cursor_stays_good_when_its_instance_changes_or_goes(make_engine, indexed):
     engine = make_engine(purchases(*indexed))
@@ -98,6 +99,7 @@ def test_a_search_meets_the_other_filters_tenants_and_the_readers_rights(url):
             top(where=Var.context.shop == 7, actor=MIA)
 
 
+@pytest.mark.all_variants
 @pytest.mark.parametrize("is_long", [False, True])
 def test_an_inbox_is_searched_ordered_and_counted(make_engine, monkeypatch, is_long):
     if is_long:

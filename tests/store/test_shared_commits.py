@@ -194,6 +194,7 @@ def test_a_postgres_instance_that_is_locked_holds_up_only_the_calls_on_it(direct
     asyncio.run(main())
 
 
+@pytest.mark.all_variants
 def test_a_single_starts_key_is_not_that_of_a_row_in_a_bulk_start(make_engine):
     engine = make_engine(review)
     [row] = engine.start_many(review, [{}], idempotency_key="q")

@@ -26,6 +26,7 @@ async def done(result):
     return await result if inspect.isawaitable(result) else result
 
 
+@pytest.mark.all_variants
 def test_an_actions_writes_go_when_it_is_refused_after_them(make_engine, url, orders):
     async def note(data, ctx):
         await done(ctx.connection.execute(f"insert into {orders} values ('{ctx.instance_id}')"))
@@ -41,6 +42,7 @@ def test_an_actions_writes_go_when_it_is_refused_after_them(make_engine, url, or
     assert sql(url, f"select * from {orders}") == [started[0].id]
 
 
+@pytest.mark.all_variants
 def test_nested_calls_must_use_the_connection_and_leave_the_instance_alone(make_engine):
     calls = [
         lambda own, ctx: own.start(review),

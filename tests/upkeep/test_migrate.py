@@ -213,6 +213,7 @@ def reshape(fields):
     fields["customer"], fields["cents"] = fields.pop("name"), round(fields.pop("euros") * 100)
 
 
+@pytest.mark.all_variants
 def test_a_function_reshapes_the_data_and_an_instance_that_it_fails_stays_untouched(make_engine, clock):
     v1, v2 = bill(Before), bill(After)
     old, new = make_engine(v1), make_engine(v2)
@@ -353,6 +354,7 @@ def test_mistaken_arguments_are_refused_before_anything_moves(make_engine):
     assert new.get(one.id) == one
 
 
+@pytest.mark.all_variants
 def test_it_joins_the_callers_transaction_and_honours_idempotency_keys(make_engine, url):
     v1, v2 = contract(), contract(expire="6d")
     old = make_engine(v1)

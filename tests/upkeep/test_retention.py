@@ -78,6 +78,7 @@ TRACE = {"erasures", "feed"}  # the tables that keep an erased instance's id, to
 customers = {"customer": lambda id: {"id": id}}
 
 
+@pytest.mark.all_variants
 def test_pruning_takes_only_what_finished_long_ago_and_frees_its_keys(make_engine, url, clock):
     engine = make_engine(ticket, case, documents=customers)
     about = {"about": {"type": "customer", "id": "c-77"}}
@@ -164,6 +165,7 @@ def test_two_pruners_under_load_leave_no_orphans(url):
     assert {entry[0] for *_, entries in now["feed"] for entry in json.loads(entries) if entry} == {waiting.id}
 
 
+@pytest.mark.all_variants
 def test_erasing_leaves_nothing_of_an_instance_in_any_table(make_engine, url):
     engine = make_engine(ticket, documents=customers)
     data = {"note": "a secret", "about": {"type": "customer", "id": "c-77"}}

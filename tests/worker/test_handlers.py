@@ -31,6 +31,7 @@ from tests.worker.steps import Gate, Item, causes, one_step, until_done
 CANCEL = [Action("cancel", to="cancelled")]
 
 
+@pytest.mark.all_variants
 def test_blocking_and_async_handlers_each_run_once_in_order(make_engine):
     def first(item):
         item.note += "a"
@@ -167,6 +168,7 @@ def test_no_way_of_failing_stops_the_worker(open_engine):
             until_done(engine, flow, 1)
 
 
+@pytest.mark.all_variants
 def test_a_job_put_back_for_the_same_instant_is_not_lost(make_engine):
     calls = []
 

@@ -48,6 +48,7 @@ def chain(first=count, second=count, **more):
     )
 
 
+@pytest.mark.all_variants
 def test_each_step_is_committed_before_the_next_and_only_the_callers_are_run(make_engine, url, clock):
     seen = []
 
@@ -67,6 +68,7 @@ def test_each_step_is_committed_before_the_next_and_only_the_callers_are_run(mak
     assert (done.stage, done.fields["n"], engine.get(queued).stage) == ("done", 3, "a")
 
 
+@pytest.mark.all_variants
 def test_a_repeated_call_does_what_the_first_left(make_engine):
     engine = make_engine(workflow := chain())
     engine.start(workflow, key="k", tenant="acme")
@@ -80,6 +82,7 @@ def test_it_returns_at_an_incident_or_a_wait_between_attempts(sqlite_url, clock,
         assert (stopped.stage, stopped.incident is None) == ("b", attempts > 1)
 
 
+@pytest.mark.all_variants
 def test_it_runs_children_and_what_follows_them(make_engine):
     child = Workflow("part", stages=[Stage("work", run=lambda _: None, on_success="done"), DONE])
     start = Action(
