@@ -6,7 +6,7 @@ stand empty during the commit of its last result.
 """
 
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection
 
 from stagework.engine.commit.pending import SUSPECTS, place_of
@@ -72,7 +72,7 @@ class Capacity:
             waited = time.monotonic() - first.began - first.took  # for one commit, and now comes its own
             self._turnaround = min(max(2 * waited, 0.9 * self._turnaround, SLICE), LONGEST_TURNAROUND)
         timings: dict[str, list[float]] = defaultdict(list)
-        bytes_held: Counter[str] = Counter()
+        bytes_held: dict[str, int] = defaultdict(int)
         for leased in finished:
             if leased.size > SLOT_BYTES // MOST_JOBS:
                 bytes_held[leased.job.place] += leased.size

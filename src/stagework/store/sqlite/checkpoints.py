@@ -19,6 +19,7 @@ from stagework.store.sqlite.sessions import run
 # While the log is below its limit, this many writes and this many seconds pass between two checkpoints.
 FEWEST_WRITES = 32
 SHORTEST_GAP = 0.1
+LOOK_GAP = 0.002  # seconds between two looks at the log's length. It cannot grow much in less
 # Seconds for which writers are kept out of a log that is over its limit, so that the reads which still use it can end.
 # SQLite does not say whether there are any, so each write that finds the log still too long waits longer.
 READER_WAITS = (0.0, 0.002, 0.02, 0.1, 0.1)
@@ -27,9 +28,9 @@ READER_WAITS = (0.0, 0.002, 0.02, 0.1, 0.1)
 class Checkpoints:
     def __init__(self, connections: Connections) -> None:
         self._connections = connections
-        self._length = 0  # of the log, at the last write
+        self._length = 0  # of the log, at the last look
         self._writes = 0  # since the last checkpoint
-        self._next_at = 0.0
+        self._next_at = self._next_look_at = 0.0
         self._tolerated = LOG_LIMIT
         self._attempts = 0  # to shorten a log that is longer than we tolerate
 
@@ -37,9 +38,12 @@ class Checkpoints:
         """Make a checkpoint if one is due. `connection` is ours, and has no transaction open."""
         former_length = self._length
         self._writes += 1
+        if (moment := time.monotonic()) < self._next_look_at:
+            return
+        self._next_look_at = moment + LOOK_GAP
         if self.is_overdue():
             self.shorten(connection)
-        elif self._length > former_length and self._writes >= FEWEST_WRITES and time.monotonic() >= self._next_at:
+        elif self._length > former_length and self._writes >= FEWEST_WRITES and moment >= self._next_at:
             self._checkpoint(connection, wait=0)  # a commit that lengthens the file takes twice as long to sync
 
     def is_overdue(self) -> bool:
