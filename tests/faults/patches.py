@@ -1,5 +1,6 @@
 """The parts of the run that reach inside the library. Everything else in the run uses its public API."""
 
+import re
 from dataclasses import astuple
 from unittest import mock
 
@@ -36,6 +37,9 @@ def shorten_inline_leases(seconds):
 
 def remove_the_fence():
     """Let a result count whoever holds its job."""
-    for name in "_END", "_LOCK_AND_END", "_LOCK_FREE_AND_END":
-        texts = [text.replace("worker = :worker", "true") for text in astuple(getattr(queries.jobs, name))]
+    anyones = {"worker = :worker": "true", "worker is :worker": "j.id notnull", "worker is not :worker": "j.id isnull"}
+    for name in "_END", "_LOCK_AND_END", "_LOCK_FREE_AND_END", "_UNEXPECTED", "_END_UNREPORTED":
+        texts = astuple(getattr(queries.jobs, name))
+        assert ":worker" in "".join(texts)
+        texts = [re.sub("|".join(anyones), lambda found: anyones[found[0]], text) for text in texts]
         mock.patch.object(queries.jobs, name, Query(*texts)).start()
