@@ -79,3 +79,30 @@ def test_a_person_at_a_real_terminal(cli, spawn):
     os.close(ours)
     fields = cli.json("show ada")["fields"]
     assert (fields["name"], fields["months"]) == ("Zoë", 15)
+
+
+TELLING = """
+from stagework import Action, Actor, Engine, Notify, Stage, Workflow
+
+def tell(notice):
+    with open("told", "a") as file:
+        print(notice.kind, notice.to.id, file=file)
+
+review = Workflow("review", stages=[Stage("open", roles="clerk", actions=[Action("end", to="done")]), Stage("done")])
+engine = Engine("sqlite:///review.db", [review], people=[Actor("ann"), Actor("dan", ["clerk"])], notify=Notify(tell))
+"""
+
+
+def test_worker_processes_send_the_notices_of_the_files_engine(cli, spawn, tmp_path):
+    (tmp_path / "telling.py").write_text(TELLING)
+    (told := tmp_path / "told").touch()
+    cli("start telling.py --key one --as ann")
+    worker = spawn("worker telling.py --processes 2")
+    eventually(lambda: told.read_text() == "task dan\n", seconds=60)
+    cli("fire telling.py one end --as dan")
+    eventually(lambda: told.read_text() == "task dan\nfinished ann\n")
+    worker.send_signal(signal.SIGTERM)
+    assert "Traceback" not in worker.communicate(timeout=60)[1]
+    cli("start telling.py --as ann")
+    cli("worker telling.py --once")
+    assert told.read_text() == "task dan\nfinished ann\ntask dan\n"

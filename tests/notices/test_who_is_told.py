@@ -15,6 +15,7 @@ from stagework import (
     InvalidInput,
     Notify,
     Stage,
+    Timeout,
     Transition,
     Var,
     Worker,
@@ -33,6 +34,7 @@ from tests.notices.kit import (
     dee,
     eve,
     max_,
+    olga,
     payment,
     person,
     purchase,
@@ -299,3 +301,98 @@ def test_a_reminder_that_fails_is_tried_again(quick, told):
     failing.clear()
     engine.clock.jump("1m")
     assert told.after(engine) == [("due", "max")]
+
+
+def test_a_new_member_of_a_role_hears_once_of_its_open_tasks(make_engine, told, clock):
+    def engine_with(*newcomers):
+        """A list of people changes only with a restart."""
+        return make_engine(payment, people=[dan, *newcomers], notify=Notify(told))
+
+    engine = engine_with()
+    first = engine.start(payment, Purchase("Desk")).id
+    engine.start(payment, Purchase("Of another tenant"), tenant="acme")
+    assert told.after(engine) == [("task", "dan")]
+
+    engine = engine_with(eve)
+    clock.jump("1m")
+    assert told.after(engine) == [("task", "eve")] and told[0].instance.id == first
+
+    engine = engine_with(eve, person("bob", "clerk"), person("dee", "clerk", tenant="acme"))
+    engine.start(payment, Purchase("Lamp"))
+    assert told.after(engine) == [("task", "bob"), ("task", "bob"), ("task", "dan"), ("task", "eve")]
+    clock.jump("1m")
+    assert told.after(engine) == [("task", "dee")]  # the first member that the role has there
+    clock.jump("1m")
+    assert told.after(engine_with(eve, person("bob", "clerk"))) == []
+
+
+def test_a_stand_in_hears_once_of_the_tasks_that_were_open(make_engine, told, clock):
+    make_engine(purchase, people=PEOPLE).delegate(max_, to=eve)
+    make_engine(purchase, people=PEOPLE).start(purchase, Purchase("Before there were notices"), actor=ann)
+    engine = make_engine(purchase, people=PEOPLE, notify=Notify(told, kinds="task"))
+    engine.start(purchase, Purchase("Laptop"), actor=ann)
+    assert told.after(engine) == [("task", "eve"), ("task", "max")]
+
+    engine.delegate(max_, to=bob, since=clock.now() + timedelta(hours=1))
+    clock.jump("59m")
+    assert told.after(engine) == []
+    clock.jump("1m")
+    assert told.after(engine) == [("task", "bob")] * 2
+    engine.delegate(max_, to=bob, until=clock.now() + timedelta(days=1))
+    clock.jump("1m")
+    assert told.after(make_engine(purchase, people=PEOPLE, notify=Notify(told))) == []
+
+    engine.delegate(max_, to=dee)
+    engine.start(purchase, Purchase("Lamp"), actor=ann)
+    assert told.after(engine) == [("task", "dee")] * 3 + [("task", "max")]
+    clock.jump("1m")
+    assert told.after(engine) == []
+
+
+def test_a_newcomer_whose_notice_fails_is_tried_again(quick, told):
+    is_down = False
+
+    def send(notice):
+        if is_down:
+            raise ConnectionError
+        told(notice)
+
+    engine = quick(purchase, to=send)
+    engine.start(purchase, Purchase("Laptop"), actor=ann)
+    engine.run_due()
+    engine.delegate(max_, to=bob)
+    is_down = True
+    engine.clock.jump("1m")
+    engine.run_due()
+    is_down = False
+    engine.clock.jump("1m")
+    assert told.after(engine) == [("task", "bob")]
+
+
+def test_the_deadline_of_a_parent_is_told_to_those_who_have_its_branches(quick, told):
+    def branching(name, branches, **options):
+        return Workflow(name, stages=[Stage("parts", branches=branches, on_success="done"), Stage("done")], **options)
+
+    def part(name, role):
+        return Workflow(name, stages=[Stage("open", roles=role, actions=[Action("end", to="done")]), Stage("done")])
+
+    branches = [part("books", "operator"), branching("inner", [part("staff", "hr")])]
+    audit = branching("audit", branches, timers=[Timeout("target", after="3d")])
+    engine = quick(audit)
+    engine.start(audit)
+    assert told.after(engine) == [("task", "eve"), ("task", "olga")]
+    assert all("Deadline" in notice.text for notice in told)
+    engine.clock.jump("2d")
+    assert told.after(engine) == [("due", "eve"), ("due", "olga")]
+    engine.fire(next(notice.instance for notice in told if notice.to.id == "olga"), "end", actor=olga)
+    engine.clock.jump("1d")
+    assert told.after(engine) == [("due", "eve")] and told[0].subject.startswith("Overdue")
+
+
+def test_a_chain_goes_on_after_a_history_too_large_to_read_at_once(quick, told, monkeypatch):
+    monkeypatch.setattr("stagework.store.queries.events.BATCH_BYTES", 1)
+    engine = quick(contract)
+    id = engine.start(contract, Contract(["bob", "dee"], 1), actor=ann).id
+    engine.run_due()
+    engine.fire(id, "sign", actor=bob)
+    assert told.after(engine) == [("task", "dee")]

@@ -304,7 +304,7 @@ def _close(turn: Turn, upcoming: Upcoming | None) -> None:
         former = {active.name: active for active in state.visit.guards}
         resolved = [_guarded(turn, activate_guard, guard) or former.get(guard.name) for guard in stage.guards]
         state.visit.guards = tuple(filter(None, resolved))
-    if state.lookups or state.visit.guards or turn.graph.references or stage.kind == "manual":
+    if state.lookups or state.visit.guards or turn.graph.references or stage.kind == "manual" or stage.branches:
         state.lookups = lookups(turn)
     if turn.events and (turn.graph.tracks_decisions or state.decisions or (state.link and state.link.reports)):
         store_decisions(turn)

@@ -6,7 +6,7 @@ The store keeps them in one index, as (key, rank, instance), and changes it in t
 from hashlib import sha256
 
 from stagework.core.guards import pattern_types
-from stagework.core.tasks.inboxes import audience, deadline, open_tasks
+from stagework.core.tasks.inboxes import BRANCHES, audience, deadline, open_tasks
 from stagework.core.turn import Turn
 from stagework.core.variables import references
 
@@ -37,4 +37,6 @@ def lookups(turn: Turn) -> tuple[tuple[str, int], ...]:
         rank = UNDATED + state.visit.entered_at if due is None else due
         for activity, actions in tasks.items():
             found |= {key("inbox", inbox): rank for inbox in audience(turn, activity, actions)}
+    if turn.stage.branches and state.status == "running" and not state.rollback and (due := deadline(turn)):
+        found[key("inbox", BRANCHES)] = due
     return tuple(sorted(found.items()))

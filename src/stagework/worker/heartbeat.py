@@ -31,8 +31,9 @@ class Heartbeat:
         async with await runtime.transaction(write=True) as transaction:
             now = await runtime.now(transaction)
             await queries.workers.heartbeat(transaction, consumer.id, text, now, until=now + consumer.lease)
-            await queries.feed.place(transaction, wait=False)  # so that the feed's first reader finds no long backlog
-        self._sent, self._sent_at = description, moment
+            # So that the feed's first reader finds no long backlog, however quickly commits come.
+            has_backlog = await queries.feed.place(transaction, wait=False)
+        self._sent, self._sent_at = description, -inf if has_backlog else moment
 
     async def remove(self, runtime: Runtime) -> None:
         async with await runtime.transaction(write=True) as transaction:

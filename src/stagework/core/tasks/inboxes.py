@@ -13,6 +13,7 @@ from stagework.errors import StageworkError
 
 # Everyone looks in these two inboxes: one for actions that name nobody, and one for those that must be tried to know.
 ANYONE, SOME = "anyone", "some"
+BRANCHES = "branches"  # nobody looks in it. It lists by deadline the instances that wait for branches, for reminders
 
 user_inbox, role_inbox = "user:{}".format, "role:{}".format
 

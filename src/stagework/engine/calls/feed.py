@@ -17,13 +17,15 @@ from stagework.engine.runtime import Runtime
 from stagework.engine.views import FeedEvent, FeedPage, state_of
 from stagework.engine.visibility.seeing import seen
 from stagework.engine.visibility.viewer import Viewer, viewer_of
-from stagework.errors import InvalidInput
+from stagework.errors import InvalidInput, StoreError
 from stagework.store import queries
+from stagework.store.database import UNAVAILABLE
 from stagework.store.queries.feed import Cursor, Entry
 from stagework.store.transaction import enclosing
 
 NOW = "now"
 LARGEST_READ = 1000  # events
+MOST_ROUNDS = 10  # of placing, which then takes about a second
 _CURSOR = re.compile(r"([0-9a-f]{1,15})-([0-9a-f]{1,34})")
 
 
@@ -41,7 +43,7 @@ async def feed(
     """
     room, viewer, is_bounded = count(limit, "limit"), viewer_of(runtime, actor), runtime.viewing.bounds_pages
     if after == NOW:
-        await place_all(runtime, connection)
+        await _place_the_past(runtime, connection)
         cursor = await read(runtime, connection, queries.feed.end)
     else:
         cursor = parse_cursor(after)
@@ -89,7 +91,7 @@ async def read_entries(runtime: Runtime, connection: Any, cursor: Cursor, limit:
     """Entries, and the cursor that follows. There are fewer than `limit` only if no more had been committed."""
     entries: list[Entry] = []
     while True:
-        more_to_place = await _place(runtime, connection)
+        more_to_place = await place(runtime, connection)
         found, cursor = await read(runtime, connection, queries.feed.read, cursor, limit - len(entries))
         entries += found
         if len(entries) == limit or not more_to_place:
@@ -97,11 +99,23 @@ async def read_entries(runtime: Runtime, connection: Any, cursor: Cursor, limit:
 
 
 async def place_all(runtime: Runtime, connection: Any) -> None:
-    while await _place(runtime, connection):
+    while await place(runtime, connection):
         pass
 
 
-async def _place(runtime: Runtime, connection: Any) -> bool:
+async def _place_the_past(runtime: Runtime, connection: Any) -> None:
+    """Only a row that has its position can be told from one whose transaction is still open, so all must get theirs.
+
+    That is refused to a reader over a network if it takes long. What has been placed by then stays so.
+    """
+    rounds = 1
+    while await place(runtime, connection):
+        if (rounds := rounds + 1) > MOST_ROUNDS and runtime.viewing.bounds_pages:
+            remedy = "Try again. A running worker keeps it in order."
+            raise StoreError(f"The feed is still putting a long backlog in order. {remedy}", code=UNAVAILABLE)
+
+
+async def place(runtime: Runtime, connection: Any) -> bool:
     """Give positions to some of the latest commits. Returns whether there may be more.
 
     It never joins an open transaction, whose end every other reader would then have to wait for.

@@ -61,7 +61,7 @@ async def delegate(
         row = StoredStandIn(label(tenant), person, stand_in, now if first is None else first, end)
         if end is not None and end <= max(row.since, now):
             raise InvalidInput("`until` must be in the future, and after `since`.")
-        await queries.stand_ins.put(transaction, row)
+        await queries.stand_ins.put(transaction, row, now)
     return _shown(row)
 
 

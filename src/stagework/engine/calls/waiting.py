@@ -181,7 +181,7 @@ def _settle(waiter: _Waiter, answer: object) -> None:
 
 async def _look(runtime: Runtime, waiters: list[_Waiter]) -> None:
     if readers := [waiter for waiter in waiters if isinstance(waiter, _FeedWaiter)]:
-        await feed.place_all(runtime, None)
+        await feed.place(runtime, None)
         end = await read(runtime, None, queries.feed.end)
         for reader in readers:
             if reader.cursor < end:

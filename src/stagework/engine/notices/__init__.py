@@ -1,5 +1,5 @@
 """Telling people of their tasks, and of what happens to their instances.
 
-`notifier` is a subscription to the feed. For each batch, `news` works out who has something to hear, `composing` words
-it, and one of the `channels` sends it.
+`notifier` is a subscription to the feed. For each batch, `news` and `newcomers` work out who has something to hear,
+`composing` words it, and one of the `channels` sends it.
 """

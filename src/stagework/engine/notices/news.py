@@ -6,7 +6,8 @@ inbox's own trial. So nobody hears of a task that has gone, and notices have no 
 
 import logging
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Container, Iterable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from msgspec import structs
@@ -15,9 +16,10 @@ from stagework.core import trials
 from stagework.core.actor import Actor
 from stagework.core.facts import Program, RecordsUnavailable, Represented
 from stagework.core.history import Cause, StoredEvent
+from stagework.core.lookups import key
 from stagework.core.people.decisions import replayed, starter
 from stagework.core.state import Decisions, State
-from stagework.core.tasks.inboxes import ANYONE, SOME, audience, deadline, open_tasks, picks_people
+from stagework.core.tasks.inboxes import ANYONE, BRANCHES, SOME, audience, deadline, open_tasks, picks_people
 from stagework.core.turn import Turn
 from stagework.core.visibility import addresses_plainly
 from stagework.engine.application.subscriptions import Period
@@ -32,6 +34,7 @@ from stagework.engine.visibility.viewer import viewer_of
 from stagework.errors import StageworkError, StoreError
 from stagework.store import queries
 from stagework.store.queries.feed import Entry
+from stagework.store.queries.role_members import Role
 
 log = logging.getLogger("stagework")
 
@@ -47,7 +50,7 @@ class News(NamedTuple):
     kind: Kind
     to: Actor
     state: State
-    event: StoredEvent | None  # that brought it about; None for `due`
+    event: StoredEvent | None  # that brought it about; None for `due`, and for a newcomer's task
     activity: str | None = None
     due_at: int | None = None
     reminder_at: int = 0  # of `due`: the instant that has passed
@@ -69,6 +72,21 @@ def _tasks(turn: Turn) -> _Tasks:
     go_by_roles = not is_personal and all(box.startswith("role:") for box in inboxes)
     votes = {activity for activity, actions in tasks.items() if any(action.quorum for action in actions)}
     return _Tasks(inboxes, deadline(turn) if tasks else None, votes, go_by_roles)
+
+
+def _deadlines(unit: Unit, state: State, tasks: _Tasks) -> list[int]:
+    """That of an instance's tasks, and those of the ancestors that wait for it as a branch."""
+    found = [] if tasks.due_at is None else [tasks.due_at]
+    while (link := state.link) and link.is_branch and (parent := unit.states.get(link.ancestors[-1])):
+        if parent.visit.number != link.visit:  # it has gone on without this branch
+            break
+        found += [rank for name, rank in parent.lookups if name == key("inbox", BRANCHES)]
+        state = parent
+    return found
+
+
+def _first_due(unit: Unit, state: State, tasks: _Tasks) -> int | None:
+    return min(_deadlines(unit, state, tasks), default=None)
 
 
 class _Visit(NamedTuple):
@@ -117,6 +135,17 @@ class NewsFinder:
                         found += await self._end(unit, state, own) if "finished" in self._kinds else []
             yield await self._visible(found, unit.now)
 
+    async def for_newcomers(self, newcomers: dict[str, set[str]]) -> AsyncIterator[list[News]]:
+        """The open tasks that people can do in these instances. Each instance comes with its people's ids."""
+
+        async def find(unit: Unit, state: State) -> list[News]:
+            tasks = await unit.consider(state, _tasks)
+            able, due_at = await self._able(unit, state, tasks, newcomers[state.id]), _first_due(unit, state, tasks)
+            return [News("task", to, state, None, activity, due_at) for (_, activity), to in able.items()]
+
+        async for found in self._in_each(newcomers, find):
+            yield found
+
     async def from_time(self, period: Period, remind: int | None) -> AsyncIterator[list[News]]:
         """The tasks that have fallen due in a period, or have come within `remind` of that."""
         leads = [0, remind] if remind else [0]
@@ -124,12 +153,21 @@ class NewsFinder:
         for lead in leads:
             since, until = period.since + lead, period.until + lead
             wanted.update(await read(self._runtime, None, queries.lookups.due_between, since, until))
+        below = list(wanted)
+        while below := below and await read(self._runtime, None, queries.instances.children, below):
+            wanted.update(below)  # a parent's deadline is for its branches' tasks too
+        async for found in self._in_each(wanted, partial(self._reminders, period, leads)):
+            yield found
+
+    async def _in_each(
+        self, wanted: Iterable[str], find: Callable[[Unit, State], Awaitable[list[News]]]
+    ) -> AsyncIterator[list[News]]:
         async for ids in self._pages(sorted(wanted)):
             found: list[News] = []
             async with open_unit(self._runtime, None, write=False) as unit:
                 for state in await _present(unit, ids):
                     with _PassingOver(state):
-                        found += await self._reminders(unit, state, period, leads)
+                        found += await find(unit, state)
             yield await self._visible(found, unit.now)
 
     async def _pages(self, ids: list[str]) -> AsyncIterator[list[str]]:
@@ -172,7 +210,7 @@ class NewsFinder:
         able = await self._able(unit, state, tasks)
         causes = dict.fromkeys(able, entry) if entry else {}  # the latest event that gave each person their task
         if able and changes and (before := await _state_before(unit, state, changes[0].seq, history)):
-            were_able = await self._able(unit, before, await unit.consider(before, _tasks), among=able.values())
+            were_able = await self._able(unit, before, await unit.consider(before, _tasks), {id for id, _ in able})
             causes |= {part: changes[-1] for part in able if part not in were_able}
         for event in events:
             holder = (event.input or {}).get("holder") if event.cause in _HANDING_OVER else None
@@ -185,19 +223,19 @@ class NewsFinder:
                     continue  # one part was given back, and the event does not say whose
                 causes |= dict.fromkeys(given, event)
         return [
-            News("task", able[part], state, event, part[1], tasks.due_at)
+            News("task", able[part], state, event, part[1], _first_due(unit, state, tasks))
             for part, event in causes.items()
             if not _is_by(event, able[part])
         ]
 
     async def _able(
-        self, unit: Unit, state: State, tasks: _Tasks, among: Iterable[Actor] | None = None
+        self, unit: Unit, state: State, tasks: _Tasks, among: Container[str] | None = None
     ) -> dict[Part, Actor]:
         """Each task that is in the inbox of anyone, or of any `among` some people. The state may be a past one."""
         stand_ins, stepper = await self._people.stand_ins(unit, state.tenant), unit.stepper
         people = await self._candidates(unit, state, tasks.inboxes, stand_ins)
         if among is not None:
-            people = {one.id: one for one in among if one.id in people}
+            people = {id: person for id, person in people.items() if id in among}
         able: dict[Part, Actor] = {}
         tried: dict[object, dict[str | None, list[str]]] = {}
         for id, person in people.items():
@@ -219,6 +257,7 @@ class NewsFinder:
             if sort == "user":
                 named.append(name)
             elif sort == "role":
+                self._people.addressed.add(Role(name, state.tenant))
                 people += await self._people.with_role(name, state.tenant)
             if inbox == SOME:
                 people += await self._people.everyone(state.tenant)
@@ -230,13 +269,15 @@ class NewsFinder:
 
     # The other kinds.
 
-    async def _reminders(self, unit: Unit, state: State, period: Period, leads: list[int]) -> list[News]:
+    async def _reminders(self, period: Period, leads: list[int], unit: Unit, state: State) -> list[News]:
         tasks = await unit.consider(state, _tasks)
-        instants = [] if tasks.due_at is None else [tasks.due_at - lead for lead in leads]
+        instants = {due - lead: due for due in _deadlines(unit, state, tasks) for lead in leads}
         # A task that opened after an instant had its deadline in its first notice.
         passed = [at for at in instants if max(period.since, state.visit.entered_at) < at <= period.until]
-        able = await self._able(unit, state, tasks) if passed else {}
-        return [News("due", to, state, None, part[1], tasks.due_at, max(passed)) for part, to in able.items()]
+        if not passed:
+            return []
+        able, last = await self._able(unit, state, tasks), max(passed)
+        return [News("due", to, state, None, activity, instants[last], last) for (_, activity), to in able.items()]
 
     async def _participants(self, unit: Unit, state: State) -> list[Actor]:
         ids = (await queries.events.actors(unit.transaction, [state.id])).get(state.id, set())

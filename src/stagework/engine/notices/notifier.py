@@ -18,16 +18,17 @@ from stagework.engine.application.subscriptions import Period, Subscription
 from stagework.engine.calls.scanning import read
 from stagework.engine.notices.channels import ChannelDown, Undeliverable, channel_of
 from stagework.engine.notices.composing import CHANNEL, LISTED, Composer
+from stagework.engine.notices.newcomers import Newcomers
 from stagework.engine.notices.news import News, NewsFinder
 from stagework.engine.notices.notify import Kind, Notify
 from stagework.engine.notices.recipients import Recipients
 from stagework.engine.runtime import Runtime, complete
 from stagework.errors import InvalidInput, RetryLater
 from stagework.store.queries.feed import Entry
+from stagework.store.queries.subscriptions import NOTICES
 
 log = logging.getLogger("stagework")
 
-NAME = "notices"
 BATCH = 20_000  # events
 RETRY = Retry(1_000_000, delay="1s", max_delay="30s")
 MINUTE = 60_000_000
@@ -56,6 +57,9 @@ class _Pile:
     seqs: dict[_Key, tuple[int, int]] = field(default_factory=dict)  # of the event, and of the instance as it was read
 
 
+_Piles = dict[tuple[str, Kind], _Pile]  # by reader and kind
+
+
 @dataclass(slots=True)
 class _Pace:
     """How many messages a reader has had lately."""
@@ -72,10 +76,12 @@ class Notifier(Subscription):
         if not isinstance(notify, Notify):
             to = "your_function" if callable(notify) else "'smtp://mail.example.com'"
             raise InvalidInput(f"`notify` takes a Notify, as in Notify({to}, link='https://…').")
-        super().__init__(NAME, cast(Any, self.call), batch=BATCH, retry=RETRY)
-        self.period = MINUTE if "due" in notify.kinds else None
+        super().__init__(NOTICES, cast(Any, self.call), batch=BATCH, retry=RETRY)
+        self.period = MINUTE if notify.kinds & {"task", "due"} else None
         self._notify, self._channel = notify, channel_of(notify)
         self._told: dict[_Key, int] = {}  # the instance's `seq` when each was sent
+        self._told_earlier: set[_Key] = set()  # those of them that were there a minute ago
+        self._is_held_up = False  # whether the last batch of events is to come again
         self._paces: dict[tuple[str, Kind], _Pace] = {}
         self._failures: dict[str, tuple[int, int]] = {}  # by reader: tries in a row, and `_delivered` at the first
         self._delivered = 0
@@ -84,22 +90,26 @@ class Notifier(Subscription):
         complete(self._tell(replace(runtime, awaits=False), given))  # it is on a thread, where it may block
 
     async def _tell(self, runtime: Runtime, given: list[Entry] | Period) -> None:
-        recipients = Recipients(runtime)
-        finder = NewsFinder(runtime, self._notify.kinds, recipients)
-        if isinstance(given, Period):
-            piles, may_hold = await self._sort(finder.from_time(given, self._notify.remind)), False
-        else:  # a full batch cannot gather any more
-            piles, may_hold = await self._sort(finder.from_events(given)), len(given) < BATCH
+        recipients, kinds, piles = Recipients(runtime), self._notify.kinds, _Piles()
+        finder, newcomers = NewsFinder(runtime, kinds, recipients), Newcomers(runtime, recipients)
+        if not isinstance(given, Period):
+            self._is_held_up = True  # until this batch is through
+            await self._sort(finder.from_events(given), piles)
+        elif "due" in kinds:
+            await self._sort(finder.from_time(given, self._notify.remind), piles)
+        if "task" in kinds:
+            await self._sort(finder.for_newcomers(await newcomers.find(everywhere=isinstance(given, Period))), piles)
+        may_hold = not isinstance(given, Period) and len(given) < BATCH  # a full batch cannot gather any more
         if piles:
             now = await read(runtime, None, runtime.now)
             names = Names(lambda id: complete(recipients.get(id)), lambda text: [], title=runtime.record_title)
             with closing(self._channel):
                 await self._send_all(runtime, Composer(runtime, self._notify, names, now), piles, now, may_hold)
+        await newcomers.store()
         self._forget(given)
 
-    async def _sort(self, pages: AsyncIterator[list[News]]) -> dict[tuple[str, Kind], _Pile]:
-        """The news that has not been sent yet, by reader and kind."""
-        piles: dict[tuple[str, Kind], _Pile] = {}
+    async def _sort(self, pages: AsyncIterator[list[News]], piles: _Piles) -> None:
+        """Add to the piles the news that has not been sent yet."""
         async for page in pages:
             for news in page:
                 reader, seq = CHANNEL if self._channel.is_shared else news.to, news.event.seq if news.event else 0
@@ -112,10 +122,9 @@ class Notifier(Subscription):
                 pile.seqs[key] = seq, news.state.seq
                 if len(pile.first) < max(LISTED, self._notify.digest):
                     pile.first.setdefault(key, news)
-        return piles
 
     async def _send_all(
-        self, runtime: Runtime, composer: Composer, piles: dict[tuple[str, Kind], _Pile], now: int, may_hold: bool
+        self, runtime: Runtime, composer: Composer, piles: _Piles, now: int, may_hold: bool
     ) -> None:
         """Everyone is tried before anything is raised, so that one person's trouble keeps nobody else's notice back."""
         failure: Exception | None = None
@@ -180,8 +189,11 @@ class Notifier(Subscription):
     def _forget(self, given: list[Entry] | Period) -> None:
         """Keep only what was sent of instances that were read ahead of the feed, whose later events would repeat it."""
         if isinstance(given, Period):
-            self._told = {key: seq for key, seq in self._told.items() if key.kind != "due"}
+            passed = () if self._is_held_up else self._told_earlier  # the feed has had a minute to get past those
+            self._told = {key: seq for key, seq in self._told.items() if key.kind != "due" and key not in passed}
+            self._told_earlier = set(self._told)
             return
+        self._is_held_up = False
         reached: dict[str, float] = defaultdict(int)
         for entry in given:
             reached[entry.instance] = entry.event.seq

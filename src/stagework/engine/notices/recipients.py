@@ -9,6 +9,7 @@ from stagework.engine.calls import directory
 from stagework.engine.commit.unit import Unit
 from stagework.engine.runtime import Runtime
 from stagework.store import queries
+from stagework.store.queries.role_members import Role
 
 
 class StandIns:
@@ -34,11 +35,15 @@ class Recipients:
         self._by_id: dict[str, Actor | None] = {}
         self._groups: dict[tuple[str | None, str | None], list[Actor]] = {}  # by role and tenant
         self._stand_ins: dict[str | None, StandIns] = {}
+        self.addressed: set[Role] = set()  # the roles whose inboxes the batch has looked in
+        self.has_new_stand_ins = False
 
     async def stand_ins(self, unit: Unit, tenant: str | None) -> StandIns:
         """All of a tenant's are read at once, since there are few, and a query for each task would cost far more."""
         if tenant not in self._stand_ins:
-            self._stand_ins[tenant] = StandIns(await queries.stand_ins.in_force(unit.transaction, tenant, unit.now))
+            rows = await queries.stand_ins.in_force(unit.transaction, tenant, unit.now)
+            self._stand_ins[tenant] = StandIns(row[:2] for row in rows)
+            self.has_new_stand_ins |= not all(announced for _, _, announced in rows)
         return self._stand_ins[tenant]
 
     async def get(self, id: str) -> Actor | None:

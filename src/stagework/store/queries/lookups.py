@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from stagework.store.dialects import Query
-from stagework.store.queries.confinement import reached_keys
+from stagework.store.queries.confinement import labelled, reached_keys
 from stagework.store.transaction import Transaction
 
 
@@ -58,6 +58,14 @@ async def with_any(transaction: Transaction, keys: list[str]) -> list[str]:
     return await transaction.column(
         _WITH_ANY, keys=[stored for key in keys for stored in reached_keys(transaction, key)]
     )
+
+
+_UNDER = Query("select instance from {t}lookups where key {in keys} {page}")
+
+
+async def under_labels(transaction: Transaction, key: str, labels: list[str], limit: int) -> list[str]:
+    """The ids of some instances that have a key, in the tenants with these labels."""
+    return await transaction.column(_UNDER, keys=[labelled(key, label) for label in labels], limit=limit)
 
 
 _BEYOND = Query("""

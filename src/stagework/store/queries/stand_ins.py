@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from stagework.core.tenants import EVERY, Reach, label
 from stagework.store.dialects import Query
+from stagework.store.queries.subscriptions import NOTICES
 from stagework.store.transaction import Transaction
 
 
@@ -16,9 +17,14 @@ class StoredStandIn(NamedTuple):
 
 
 _PUT = Query("""
-    insert into {t}stand_ins (label, person, stand_in, since, until) values (:label, :person, :stand_in, :since, :until)
+    -- One who begins while there are no notices is not told later, and one whose period is only extended not again.
+    insert into {t}stand_ins as old (label, person, stand_in, since, until, announced)
+    values (:label, :person, :stand_in, :since, :until, case
+        when :has_begun = 1 and not exists (select 1 from {t}subscriptions where name = :notices) then 1 else 0 end)
     on conflict (label, person) do update
-    set stand_in = excluded.stand_in, since = excluded.since, until = excluded.until
+    set stand_in = excluded.stand_in, since = excluded.since, until = excluded.until, announced = case
+        when old.stand_in = excluded.stand_in and excluded.since <= :now and coalesce(old.until > :now, true)
+        then old.announced else excluded.announced end
     """)
 _REMOVE = Query("delete from {t}stand_ins where label = :label and person = :person")
 _READ = Query(
@@ -29,13 +35,30 @@ _REPRESENTED = Query("""
     where stand_in = :stand_in and since <= :now and coalesce(until > :now, true)
     """)
 _IN_FORCE = Query("""
-    select person, stand_in from {t}stand_ins
+    select person, stand_in, announced from {t}stand_ins
     where label {in labels} and since <= :now and coalesce(until > :now, true) order by person
+    """)
+_UNANNOUNCED = Query("""
+    select label, person, stand_in, since, until from {t}stand_ins
+    where announced = 0 and since <= :now and coalesce(until > :now, true)
+    """)
+_ANNOUNCE = Query("""
+    update {t}stand_ins set announced = 1
+    where label = :label and person = :person and stand_in = :stand_in and since = :since
     """)
 
 
-async def put(transaction: Transaction, row: StoredStandIn) -> None:
-    await transaction.query(_PUT, **row._asdict())
+async def put(transaction: Transaction, row: StoredStandIn, now: int) -> None:
+    await transaction.query(_PUT, **row._asdict(), now=now, has_begun=int(row.since <= now), notices=NOTICES)
+
+
+async def unannounced(transaction: Transaction, now: int) -> list[StoredStandIn]:
+    """The stand-ins in force who have not been told of the tasks that were open when they began."""
+    return [StoredStandIn(*row) for row in await transaction.query(_UNANNOUNCED, now=now)]
+
+
+async def mark_announced(transaction: Transaction, row: StoredStandIn) -> None:
+    await transaction.query(_ANNOUNCE, label=row.label, person=row.person, stand_in=row.stand_in, since=row.since)
 
 
 async def remove(transaction: Transaction, label: str, person: str) -> None:
@@ -47,8 +70,8 @@ async def read(transaction: Transaction, label: str, people: list[str]) -> list[
     return [StoredStandIn(*row) for row in await transaction.query(_READ, label=label, people=people)]
 
 
-async def in_force(transaction: Transaction, tenant: str | None, now: int) -> list[tuple[str, str]]:
-    """Each person who has a stand-in at that time in one tenant's instances, with that stand-in."""
+async def in_force(transaction: Transaction, tenant: str | None, now: int) -> list[tuple[str, str, int]]:
+    """Each person who has a stand-in at that time in one tenant's instances, that stand-in, and `announced`."""
     return await transaction.query(_IN_FORCE, labels=[label(tenant), EVERY], now=now)
 
 

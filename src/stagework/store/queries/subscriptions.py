@@ -10,6 +10,8 @@ from stagework.store.queries import feed
 from stagework.store.queries.feed import Cursor
 from stagework.store.transaction import Transaction
 
+NOTICES = "notices"  # the name of the engine's own subscription
+
 Workflows = tuple[str, ...] | None  # those whose events a subscription takes; None for all
 
 

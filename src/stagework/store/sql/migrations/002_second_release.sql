@@ -59,15 +59,26 @@ create table {t}stuck (
 alter table {t}definitions add column validated_fields text;
 
 -- `stand_in` acts on the tasks that name `person`, from `since` and before `until`. `label` is of their tenant.
+-- `announced` is 0 while the stand-in has yet to get notices of the tasks that were already open.
 create table {t}stand_ins (
     label {key} not null,
     person {key} not null,
     stand_in {key} not null,
     since bigint not null,
     until bigint,
+    announced bigint not null,
     primary key (label, person)
 ){clustered};
 create index {i}stand_ins_by_stand_in on {t}stand_ins (stand_in);
+
+-- For each role that has open tasks, a JSON array of the members who have had notices of them.
+create table {t}role_members (
+    label {key} not null,
+    role {key} not null,
+    tenant text,
+    members text not null,
+    primary key (label, role)
+);
 
 -- A limit's rate: each row is the latest attempt in one of its slots. `key` is empty for a limit without `per`.
 -- `id` is the next three in one, so that only one index fits each statement: else a planner that last saw the table
