@@ -142,7 +142,7 @@ def addresses(stepper: Stepper, state: State, actor: Actor) -> Steps[bool]:
 
 def _meant_for(actor: Actor, turn: Turn) -> tuple[bool, list[ActionNode]]:
     """Whether a task names the actor or a field is theirs to edit, and the actions that it takes a trial to judge."""
-    turn.rosters = {}
+    turn.memo = {}
     try:
         tasks = open_tasks(turn)
         shown_in = {activity: set(audience(turn, activity, actions)) for activity, actions in tasks.items()}
@@ -161,7 +161,7 @@ def _meant_for(actor: Actor, turn: Turn) -> tuple[bool, list[ActionNode]]:
         # Before a `run`, `fire` stores defaults that the checks read.
         return False, [action for action in meant if action.place or passes_checks(action)]
     finally:
-        turn.rosters = None  # they refer back to the turn, and a cycle is freed late
+        turn.memo = None  # they refer back to the turn, and a cycle is freed late
 
 
 def _is_theirs(action: ActionNode, refusal: StageworkError | None, actor: Actor) -> bool:
