@@ -123,9 +123,7 @@ class Notifier(Subscription):
                 if len(pile.first) < max(LISTED, self._notify.digest):
                     pile.first.setdefault(key, news)
 
-    async def _send_all(
-        self, runtime: Runtime, composer: Composer, piles: _Piles, now: int, may_hold: bool
-    ) -> None:
+    async def _send_all(self, runtime: Runtime, composer: Composer, piles: _Piles, now: int, may_hold: bool) -> None:
         """Everyone is tried before anything is raised, so that one person's trouble keeps nobody else's notice back."""
         failure: Exception | None = None
         waits = []
