@@ -61,3 +61,16 @@ def test_waiting_for_an_instance(site):
         waited = pool.submit(site.ann.get, path, stage="review")
         site.ann.fire(claim, "submit")
         assert (waited.result()["reached"], waited.result()["instance"]["stage"]) == (True, "review")
+
+
+def test_skipping_a_long_backlog_is_bounded_and_loses_nothing(postgres_url, monkeypatch):
+    monkeypatch.setattr("stagework.store.queries.feed.MOST_PLACED", 2)
+    monkeypatch.setattr("stagework.engine.calls.feed.MOST_ROUNDS", 2)
+    with mounted(postgres_url) as site:
+        for _ in range(5):
+            site.ann.start()
+        site.ann.get("/feed", 503, after="now")
+        now = site.ann.get("/feed", after="now")
+        new = site.ann.start()
+        assert now["items"] == []
+        assert [one["instance"] for one in site.ann.get("/feed", after=now["next"])["items"]] == [new["id"]]
