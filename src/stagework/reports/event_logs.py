@@ -6,6 +6,8 @@ Both have one record for each entry into a stage, so that a tool finds the same 
 import csv
 import re
 from collections.abc import Iterable
+from functools import lru_cache
+from itertools import starmap
 from typing import Any, NamedTuple, TextIO
 
 from msgspec import json
@@ -13,6 +15,8 @@ from msgspec import json
 from stagework.core.history import Cause, StoredEvent
 from stagework.core.state import State, Values
 from stagework.values.durations import SECOND, from_micros
+
+NAMES_KEPT = 1_000  # stages, actions and actors recur in most records, so a log keeps their written forms
 
 
 class Entry(NamedTuple):
@@ -62,17 +66,19 @@ class CsvLog:
 
     def __init__(self, file: TextIO, fields: Iterable[str]) -> None:
         self._writer, self._fields = csv.writer(file, lineterminator="\r\n"), list(fields)
+        self._name = lru_cache(NAMES_KEPT)(cell)
         self._writer.writerow([*self._COLUMNS, *self._OF_EVENT, *(cell(f"fields.{name}") for name in self._fields)])
 
     def begin(self, state: State, fields: Values) -> None:
-        self._before = [state.id, *map(cell, (state.workflow, state.key, state.tenant)), state.status]
+        self._before = [state.id, self._name(state.workflow), cell(state.key), self._name(state.tenant), state.status]
         self._after = [cell(fields.get(name)) for name in self._fields]
         self._previous = ""
 
     def add(self, entry: Entry) -> None:
-        event, stage = entry.event, cell(entry.stage)
-        own = stage, _time(event.at), entry.seconds, self._previous, event.cause
-        self._writer.writerow([*self._before, *own, *map(cell, (event.name, entry.actor, event.reason)), *self._after])
+        event, stage = entry.event, self._name(entry.stage)
+        stay = stage, _time(event.at), entry.seconds, self._previous
+        cause = event.cause, self._name(event.name), self._name(entry.actor), event.reason and cell(event.reason)
+        self._writer.writerow([*self._before, *stay, *cause, *self._after])
         self._previous = stage
 
     def end(self) -> None:
@@ -97,20 +103,22 @@ class XesLog:
     """An instance is a trace, whose attributes are its fields."""
 
     def __init__(self, file: TextIO) -> None:
-        self._file = file
+        self._file, self._name = file, lru_cache(NAMES_KEPT)(_attribute)
         file.write(_XES_HEAD)
 
     def begin(self, state: State, fields: Values) -> None:
         own = {"concept:name": state.id, "workflow": state.workflow, "key": state.key, "tenant": state.tenant}
         values = own | {"status": state.status} | {f"fields.{name}": value for name, value in fields.items()}
-        self._file.write(f"  <trace>{_attributes(values)}\n")
+        self._file.write(f"  <trace>{''.join(starmap(_attribute, values.items()))}\n")
 
     def add(self, entry: Entry) -> None:
-        event = entry.event
-        values = {"concept:name": entry.stage, "org:resource": entry.actor, "seconds": entry.seconds}
-        values |= {"cause": event.cause, "name": event.name, "reason": event.reason}
-        time = f'<date key="time:timestamp" value="{_time(event.at)}"/>'
-        self._file.write(f"    <event>{time}{_attributes(values)}</event>\n")
+        event, name = entry.event, self._name
+        self._file.write(
+            f'    <event><date key="time:timestamp" value="{_time(event.at)}"/>'
+            f"{name('concept:name', entry.stage)}{name('org:resource', entry.actor)}"
+            f"{_attribute('seconds', entry.seconds)}{name('cause', event.cause)}{name('name', event.name)}"
+            f"{_attribute('reason', event.reason)}</event>\n"
+        )
 
     def end(self) -> None:
         self._file.write("  </trace>\n")
@@ -119,12 +127,8 @@ class XesLog:
         self._file.write("</log>\n")
 
 
-def _attributes(values: Values) -> str:
-    return "".join(
-        f"<{_xes_type(value)} key={_quoted(key)} value={_quoted(_text(value))}/>"
-        for key, value in values.items()
-        if value is not None
-    )
+def _attribute(key: str, value: Any) -> str:
+    return "" if value is None else f"<{_xes_type(value)} key={_quoted(key)} value={_quoted(_text(value))}/>"
 
 
 def _xes_type(value: Any) -> str:

@@ -67,7 +67,7 @@ def instant(text: str) -> int:
 
 def clamp(micros: int) -> int:
     """The nearest instant that a datetime can hold."""
-    return max(EARLIEST, min(micros, LATEST))
+    return EARLIEST if micros < EARLIEST else LATEST if micros > LATEST else micros
 
 
 def parse_duration(value: object, *, signed: bool = False) -> int:

@@ -32,6 +32,7 @@ Position = tuple[str, str]  # the term by which an instance is ordered, if any, 
 MAX_TEXT = 500  # characters to search for
 REQUEST_SECONDS = 5.0  # after which a request's search is refused
 
+_BESIDE_FIELDS = frozenset({"fields", "stage", "definition", "self", "now"})
 _CURSOR = re.compile(r"(?:((?:[0-9a-f]{2})*)_)?([0-9a-f]{24})")
 
 
@@ -140,6 +141,13 @@ class Search:
         if self._words is not None and not self._has_words(state, fields, self._words):
             return None
         return self._order_term(state.workflow, fields), state.id
+
+    def needs_only_fields(self, workflow: str, also: FieldNode | None) -> bool:
+        """Whether an instance's id, stage and fields are enough to test `where`, and `also` to show one field."""
+        hidden, condition = self._viewer.hidden_anywhere(workflow), self._conditions.get(workflow)
+        if condition and (hidden or not condition.variables <= _BESIDE_FIELDS):
+            return False
+        return also is None or also.name not in hidden
 
     def check_time(self) -> None:
         if self._from_request and time.monotonic() > self._deadline:

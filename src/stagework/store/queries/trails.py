@@ -4,10 +4,11 @@ Each statement gives a single row of text. Decoding that at once takes a fractio
 for as many rows, and on SQLite it leaves the interpreter to other threads meanwhile.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec import json
 
+from stagework.core.state import Values
 from stagework.core.tenants import labels_read
 from stagework.reports.periods import Period
 from stagework.reports.trails import Trail
@@ -80,30 +81,29 @@ async def by_id(transaction: Transaction, ids: list[str]) -> list[Trail]:
 
 
 _WITHOUT_BULK = "from {t}instances as i where id {in ids} and not exists (select 1 from {t}bulk where instance = i.id)"
-_VALUES = Query(
-    sqlite=f"select json_group_object(id, fields -> ('$.' || :field)) {_WITHOUT_BULK}",
-    postgresql=f"""
-    select cast(json_object_agg(id, cast(fields as json) -> cast(:field as text)) as text) {_WITHOUT_BULK}
-    """,
+_FIELDS = Query(
+    sqlite=f"""select group_concat('"' || id || '":' || fields) {_WITHOUT_BULK}""",
+    postgresql=f"""select string_agg('"' || id || '":' || fields, ',') {_WITHOUT_BULK}""",
 )
 
 
-async def field_values(transaction: Transaction, ids: list[str], field: str) -> dict[str, Any]:
-    """One field of each instance, by its id. An instance with large fields is left out."""
-    [text] = await transaction.column(_VALUES, ids=ids, field=field)
-    return dict(json.decode(text)) if text else {}
+async def fields(transaction: Transaction, ids: list[str]) -> dict[str, Values]:
+    """The fields of each instance, by its id. An instance with large fields is left out."""
+    [members] = await transaction.column(_FIELDS, ids=ids)
+    return dict(json.decode(f"{{{members}}}")) if members else {}
 
 
 class Moves(NamedTuple):
     """The entries into stages of some instances, one instance after another."""
 
-    kinds: list[str]  # the instance's id for its start; else a version and two stages, with tabs between them
-    times: list[int]
+    paths: list[str]  # its id, and then a line for each move: a version and two stages, with tabs between them
+    times: list[int]  # of its start, and of each move
 
 
 # A migration carries a visit on, whatever the stage is now called, unless it ends the instance.
 _ENTRIES = """
-    select at, case when seq = 1 then instance else version || '\t' || from_stage || '\t' || to_stage end as kind
+    select at,
+        case when seq = 1 then '\n' || instance else version || '\t' || from_stage || '\t' || to_stage end as kind
     from {t}events where instance {in ids} and to_stage is not null
         and (cause <> 'migrate' or {json detail} ->> 'status' is not null)
     order by instance, seq
@@ -117,4 +117,4 @@ _MOVES = Query(
 async def moves(transaction: Transaction, ids: list[str]) -> Moves:
     """A name is printable, so it holds no tab and no line break."""
     [(kinds, times)] = await transaction.query(_MOVES, ids=ids)
-    return Moves(kinds.split("\n"), _decode_times(f"[{times}]")) if kinds else Moves([], [])
+    return Moves(kinds[1:].split("\n\n"), _decode_times(f"[{times}]")) if kinds else Moves([], [])

@@ -30,11 +30,11 @@ class _Writer:
             self.end_instance()
             self._log.begin(state, self._selection.search.fields_seen(state))
             self.written += 1
-        if self._held and (is_entry(event) or event.cause == Cause.ABORT):
+        if self._held and event.cause == Cause.ABORT:
             self._held = self._held._replace(left_at=event.at)
         if is_entry(event):
             if self._held:
-                self._log.add(self._held)
+                self._log.add(Entry(self._held.stage, self._held.event, event.at))
             stage = self._selection.extent.versions.stage(event.version, event.to_stage or "").name
             self._held = Entry(stage, event, None)
 

@@ -42,6 +42,10 @@ class Selection:
     extent: Extent
     by: FieldNode | None
 
+    @property
+    def workflow(self) -> str:
+        return self.extent.versions.present.name
+
     async def batches(self, after: str = "") -> AsyncIterator[list[Trail]]:
         """In the order of their ids, the instances that the viewer sees and that may bear on the period.
 
@@ -53,11 +57,10 @@ class Selection:
                 yield batch
 
     async def _all(self, after: str) -> AsyncIterator[list[Trail]]:
-        workflow, period = self.extent.versions.present.name, self.extent.period
         while after != queries.trails.LAST_ID:
             async with await self.runtime.transaction(self.connection, write=False) as transaction:
                 last = await queries.trails.window_end(transaction, after, WINDOW)
-                trails = await queries.trails.in_window(transaction, workflow, period, after, last)
+                trails = await queries.trails.in_window(transaction, self.workflow, self.extent.period, after, last)
             yield trails
             after = last
 
@@ -66,7 +69,7 @@ class Selection:
 
         They are those of the viewer's own list, so a report has no rule of its own for who sees what.
         """
-        filters, start = Filters(self.extent.versions.present.name), ("", after) if after else None
+        filters, start = Filters(self.workflow), ("", after) if after else None
         entries = list_entries(self.runtime, self.viewer, filters, self.search, start, UNLIMITED, self.connection)
         ids: list[str] = []
         async for _, shown in entries:
@@ -115,7 +118,7 @@ async def select(
     async with open_unit(runtime, connection, write=False) as unit:
         await require_known(unit, name)
         versions = await load_versions(unit, name)
-        if by is not None and actor is not None:
+        if actor is not None and (by is not None or where is not None):
             await runtime.catalog.load_hiding(unit.transaction, [name])
         await search.prepare(unit)
         now = await runtime.now(unit.transaction)

@@ -3,12 +3,12 @@
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import partial
-from itertools import pairwise
+from operator import attrgetter
 
 from stagework.core.state import State
 from stagework.core.timers import deadline_of
 from stagework.core.turn import Turn
-from stagework.definition.graph import FieldNode, TimeoutNode
+from stagework.definition.graph import TimeoutNode
 from stagework.engine.calls.reporting.selection import Selection, histories
 from stagework.engine.calls.scanning import read
 from stagework.engine.commit.unit import Unit, open_unit
@@ -17,6 +17,8 @@ from stagework.reports.deadlines import Deadlines, Replay, overdue
 from stagework.reports.groups import group_of
 from stagework.reports.trails import Move, Trail, Versions
 from stagework.store import queries
+
+MOST_FIELDS = 1_000  # instances whose fields are in memory at a time; each has at most some kilobytes
 
 
 async def read_trails(
@@ -29,11 +31,13 @@ async def read_trails(
     extent = selection.extent
     deadlines, known = Deadlines(extent.versions), _KnownMoves(extent.versions)
     replays = judged and deadlines.any_vary
+    reads_fields = selection.by is not None or not selection.search.is_plain
+    needs_states = not selection.search.needs_only_fields(selection.workflow, selection.by)
     async for batch in selection.batches(after):
-        if replays or not selection.search.is_plain:
+        if replays or (reads_fields and needs_states):
             batch = await _with_fields(selection, batch, deadlines if replays else None)
-        elif selection.by:
-            await _add_groups(selection, batch, selection.by)
+        elif reads_fields:
+            batch = await _with_bare_fields(selection, batch)
         if moves:
             await _add_moves(selection, batch, known)
         if judged and deadlines.any_fixed:
@@ -41,18 +45,20 @@ async def read_trails(
         yield batch
 
 
-async def _add_groups(selection: Selection, trails: list[Trail], field: FieldNode) -> None:
-    """Give each trail its group.
-
-    Reading just the one field is several times faster, and will do unless it may be hidden.
-    """
-    values = {}
-    if field.name not in selection.viewer.hidden_anywhere(selection.extent.versions.present.name):
-        ids = [trail.id for trail in trails]
-        values = await read(selection.runtime, selection.connection, queries.trails.field_values, ids, field.name)
-    for trail in trails:
-        trail.group = group_of(field, values.get(trail.id))
-    await _with_fields(selection, [trail for trail in trails if trail.id not in values], None)
+async def _with_bare_fields(selection: Selection, trails: list[Trail]) -> list[Trail]:
+    """The trails that match, with their groups. Reading nothing but their fields is several times faster."""
+    search, workflow, field, kept = selection.search, selection.workflow, selection.by, []
+    for first in range(0, len(trails), MOST_FIELDS):
+        page, large = trails[first : first + MOST_FIELDS], []
+        found = await read(selection.runtime, selection.connection, queries.trails.fields, [one.id for one in page])
+        for trail in page:
+            if (fields := found.get(trail.id)) is None:
+                large.append(trail)
+            elif search.is_plain or search.position(State(trail.id, workflow, stage=trail.stage, fields=fields)):
+                trail.group = field and group_of(field, fields.get(field.name))
+                kept.append(trail)
+        kept += await _with_fields(selection, large, None)
+    return sorted(kept, key=attrgetter("id"))
 
 
 async def _with_fields(selection: Selection, trails: list[Trail], deadlines: Deadlines | None) -> list[Trail]:
@@ -91,7 +97,7 @@ def _deadline_then(unit: Unit, past: State, timer: TimeoutNode) -> int | None:
 
 
 class _KnownMoves(dict[str, Move]):
-    """The moves that have been met, by the text that the store gives for them."""
+    """By the text that the store gives for them."""
 
     def __init__(self, versions: Versions) -> None:
         self._versions = versions
@@ -106,9 +112,13 @@ async def _add_moves(selection: Selection, trails: list[Trail], known: _KnownMov
     moved = {one.id: one for one in trails if one.visit > 1 and one.entered_at >= since and one.started_at < until}
     if not moved:
         return
-    kinds, times = await read(selection.runtime, selection.connection, queries.trails.moves, list(moved))
-    starts = [position for position, kind in enumerate(kinds) if "\t" not in kind]
-    for start, beyond in pairwise([*starts, len(kinds)]):
-        trail = moved[kinds[start]]
-        end = min(beyond, start + trail.visit)  # it may have moved on since its row was read
-        trail.moves, trail.times = [known[kind] for kind in kinds[start + 1 : end]], times[start + 1 : end]
+    paths, times = await read(selection.runtime, selection.connection, queries.trails.moves, list(moved))
+    start, seen = 0, {}  # most instances take one of a few paths
+    for text in paths:
+        id, _, path = text.partition("\n")
+        if (moves := seen.get(path)) is None:
+            moves = seen[path] = [known[kind] for kind in path.split("\n") if kind]
+        trail, beyond = moved[id], start + len(moves) + 1
+        if len(moves) >= trail.visit:  # it has moved on since its row was read
+            moves = moves[: trail.visit - 1]
+        trail.moves, trail.times, start = moves, times[start + 1 : start + 1 + len(moves)], beyond
