@@ -241,7 +241,7 @@ async def lock_and_end(transaction: Transaction, states: dict[str, State], worke
 async def _end_under_the_write_lock(transaction: Transaction, states: dict[str, State], worker: str) -> Ending:
     """Every other writer waits meanwhile, and to ask only for the exceptions takes half as long as RETURNING."""
     expected = json.encode({id: state.storage.write_count for id, state in states.items()}).decode()
-    is_held = dict(await transaction.query(_UNEXPECTED, expected=expected, worker=worker))
+    is_held: dict[str, bool] = dict(await transaction.query(_UNEXPECTED, expected=expected, worker=worker))
     await transaction.query(_END_UNREPORTED, expected=expected, worker=worker)
     counts = {state.id: state.storage.write_count for id, state in states.items() if id not in is_held}
     return Ending(states.keys() - {id for id, held in is_held.items() if not held}, counts, set())
