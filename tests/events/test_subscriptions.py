@@ -7,7 +7,18 @@ from datetime import timedelta
 
 import pytest
 
-from stagework import Engine, InvalidInput, NotAvailable, NotFound, Retry, RetryLater, Subscription, Worker
+from stagework import (
+    Engine,
+    Field,
+    InvalidInput,
+    NotAvailable,
+    NotFound,
+    Retry,
+    RetryLater,
+    Subscription,
+    Worker,
+    Workflow,
+)
 from tests.events.kit import assert_whole_and_in_order, closed, job, keys, ticket
 from tests.support.fronts import advance, eventually
 from tests.upkeep.tables import connect
@@ -234,3 +245,27 @@ def test_a_lease_that_has_run_out_is_taken_over_and_its_holder_stores_nothing(ur
 def test_a_faulty_subscription_is_refused(sqlite_url, make):
     with pytest.raises(InvalidInput):
         Engine(sqlite_url, [ticket], subscriptions=make())
+
+
+def test_large_events_are_read_a_few_at_a_time(sqlite_url):
+    essay = Workflow("essay", fields=[Field("text", type=str, input=True)], stages=ticket.stages)
+    batches = []
+    with Engine(sqlite_url, [essay], subscriptions=[Subscription("all", run=batches.append, batch=100)]) as engine:
+        engine.start_many(essay, [{"text": "x" * 900_000}] * 7)
+        engine.run_due()
+        assert list(map(len, batches)) == [5, 2]
+        assert_whole_and_in_order(engine, batches[0] + batches[1])
+        assert len(engine.feed()) == 7
+
+
+def test_a_damaged_event_holds_up_no_other(sqlite_url):
+    receiver = Receiver()
+    with Engine(sqlite_url, [ticket], subscriptions=[Subscription("all", run=receiver)]) as engine:
+        closed(engine)
+        with connect(sqlite_url) as connection:
+            connection.execute("update stagework_events set detail = '{' where seq = 1")
+        engine.run_due()
+    assert [(one.cause, one.error and one.error.code) for one in receiver.got] == [
+        ("start", "cannot-read"),
+        ("action", None),
+    ]

@@ -130,7 +130,7 @@ class Delivery:
         if result := failed or period_failed:
             now = await read(self._runtime, consumer.connection, self._runtime.now)
             return made + 1, self._after_failure(stored, result, calls[made] if failed else [], now)
-        if consumer.fetching and (made < len(calls) or len(entries) == limit):
+        if consumer.fetching and (made < len(calls) or not entries.room):
             return made, stored
         return made, stored._replace(due_at=0, worker=None)
 

@@ -20,7 +20,7 @@ from stagework.engine.visibility.viewer import Viewer, viewer_of
 from stagework.errors import InvalidInput, StoreError
 from stagework.store import queries
 from stagework.store.database import UNAVAILABLE
-from stagework.store.queries.feed import Cursor, Entry
+from stagework.store.queries.feed import Cursor, Entries, Entry
 from stagework.store.transaction import enclosing
 
 NOW = "now"
@@ -54,7 +54,7 @@ async def feed(
         events = [event_of(entry) for entry in entries]
         shown = await _shown(runtime, viewer, events, connection)
         page += shown
-        page.more = len(entries) == wanted
+        page.more = not entries.room
         if is_bounded:
             skipped += len(events) - len(shown)
             size += sum(map(paging.size_of, shown))
@@ -87,14 +87,13 @@ async def _shown(runtime: Runtime, viewer: Viewer, events: list[FeedEvent], conn
     return [event for event in redacted if event]
 
 
-async def read_entries(runtime: Runtime, connection: Any, cursor: Cursor, limit: int) -> tuple[list[Entry], Cursor]:
-    """Entries, and the cursor that follows. There are fewer than `limit` only if no more had been committed."""
-    entries: list[Entry] = []
+async def read_entries(runtime: Runtime, connection: Any, cursor: Cursor, limit: int) -> tuple[Entries, Cursor]:
+    """Entries, and the cursor that follows. They leave room only if no more had been committed."""
+    entries = Entries(limit)
     while True:
         more_to_place = await place(runtime, connection)
-        found, cursor = await read(runtime, connection, queries.feed.read, cursor, limit - len(entries))
-        entries += found
-        if len(entries) == limit or not more_to_place:
+        cursor = await read(runtime, connection, queries.feed.read, cursor, entries)
+        if not (entries.room and more_to_place):
             return entries, cursor
 
 

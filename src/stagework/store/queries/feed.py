@@ -12,22 +12,26 @@ rows, new ones therefore still come after every cursor that readers hold.
 The events of format 1 are listed in no row. They come first, by instance, at position 0.
 """
 
+from collections.abc import Iterable
+from itertools import islice
 from operator import itemgetter
 from typing import NamedTuple
 
-from msgspec import json
+from msgspec import DecodeError, json
 
 from stagework.core.history import StoredEvent
-from stagework.core.state import State
+from stagework.core.state import Failure, State
 from stagework.store import batches
 from stagework.store.batches import Batch
 from stagework.store.dialects import Query
-from stagework.store.rows import to_event
+from stagework.store.queries.instances import BATCH_BYTES
+from stagework.store.rows import event_row, to_event
 from stagework.store.transaction import Transaction
 
 MOST_ENTRIES = 50  # in a row, which then stays under the size at which PostgreSQL compresses it
 MOST_PLACED = 5_000  # rows in one statement
 MOST_ROWS = 100  # read at once
+MOST_EVENTS = 64  # looked up at once, before their sizes are known
 SEQ_BITS = 40  # at position 0, a cursor's `entry` is an instance's id followed by a `seq` of this size
 
 
@@ -50,6 +54,8 @@ class Row(NamedTuple):
     position: int
     entries: list[tuple[str, int] | None]  # the instance and `seq` of each event; None where one has been pruned
 
+
+_Found = tuple[Cursor, batches.Row]  # the cursor after an event; its instance, workflow, tenant and own columns
 
 _entry_of, _time_of = itemgetter(0, 1), itemgetter(2)
 _decode_entries = json.Decoder(list[tuple[str, int] | None]).decode
@@ -139,20 +145,51 @@ _UNLISTED = Query("""
     """)
 
 
-async def read(transaction: Transaction, cursor: Cursor, limit: int) -> tuple[list[Entry], Cursor]:
-    """The events from a cursor on, and the cursor that follows. There are fewer than `limit` only at the end."""
-    entries: list[Entry] = []
-    if cursor.position == 0:
-        entries = await _read_unlisted(transaction, cursor, limit)
-        cursor = entries[-1].after if len(entries) == limit else Cursor(1)
-    while room := limit - len(entries):
+class Entries(list[Entry]):
+    """One read of the feed, which is bounded by bytes as well as by count. If it is not full, it reached the end."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit, self._size = limit, 0
+
+    @property
+    def room(self) -> int:
+        return 0 if self._size >= BATCH_BYTES else self._limit - len(self)
+
+    def fill(self, found: Iterable[_Found]) -> None:
+        """Only the events that there is room for are decoded."""
+        for after, row in found:
+            if not self.room:
+                break
+            self._size += len(row[-1] or "")
+            self.append(Entry(after, row[0], row[1], row[2], _event_of(row)))
+
+
+def _event_of(row: batches.Row) -> StoredEvent:
+    """A damaged event is given with what can still be read of it, since every later one would wait behind it."""
+    try:
+        return to_event(row[3:])
+    except DecodeError as error:
+        event = to_event((*row[3:-1], None))
+        event.error = Failure("cannot-read", type(error).__name__, "The details of this event cannot be read.")
+        return event
+
+
+async def read(transaction: Transaction, cursor: Cursor, entries: Entries) -> Cursor:
+    """Add the events from a cursor on, as far as there is room. Returns the cursor that follows."""
+    while cursor.position == 0 and (room := min(entries.room, MOST_EVENTS)):
+        entries.fill(found := await _read_unlisted(transaction, cursor, room))
+        cursor = Cursor(1) if len(found) < room and entries.room else entries[-1].after
+    while room := entries.room:
         size = min(room, MOST_ROWS)
         rows = _rows(await transaction.query(_ROWS, position=cursor.position, limit=size))
         wanted, cursor = _take(rows, cursor, room)
-        entries += await _look_up(transaction, wanted)
+        for first in range(0, len(wanted), MOST_EVENTS):
+            entries.fill(await _look_up(transaction, dict(islice(wanted.items(), first, first + MOST_EVENTS))))
+            if not entries.room:
+                return entries[-1].after
         if len(rows) < size and len(wanted) < room:
             break
-    return entries, cursor
+    return cursor
 
 
 def _take(rows: list[Row], cursor: Cursor, room: int) -> tuple[dict[tuple[str, int], Cursor], Cursor]:
@@ -169,24 +206,20 @@ def _take(rows: list[Row], cursor: Cursor, room: int) -> tuple[dict[tuple[str, i
     return taken, cursor
 
 
-async def _look_up(transaction: Transaction, wanted: dict[tuple[str, int], Cursor]) -> list[Entry]:
-    """The entries of the events that still exist."""
-    rows = await transaction.query(_EVENTS, entries=list(wanted)) if wanted else []
-    found = {(row[0], row[3]): (row[1], row[2], to_event(row[3:])) for row in rows}
+async def _look_up(transaction: Transaction, wanted: dict[tuple[str, int], Cursor]) -> list[_Found]:
+    """Those of the events that still exist."""
+    found = {(row[0], row[3]): row for row in await transaction.query(_EVENTS, entries=list(wanted))}
     if gone := {instance for instance, _ in wanted.keys() - found.keys()}:
         for instance, workflow, tenant, text in await transaction.query(_ERASURES, ids=list(gone)):
             event = json.decode(text, type=StoredEvent)
-            found[instance, event.seq] = workflow, tenant, event
-    return [Entry(after, key[0], *found[key]) for key, after in wanted.items() if key in found]
+            found[instance, event.seq] = instance, workflow, tenant, *event_row(instance, event)[1:]
+    return [(after, found[key]) for key, after in wanted.items() if key in found]
 
 
-async def _read_unlisted(transaction: Transaction, cursor: Cursor, limit: int) -> list[Entry]:
+async def _read_unlisted(transaction: Transaction, cursor: Cursor, limit: int) -> list[_Found]:
     number, seq = divmod(cursor.entry, 1 << SEQ_BITS)
     rows = await transaction.query(_UNLISTED, instance=f"{number:024x}", seq=seq, limit=limit)
-    return [
-        Entry(Cursor(0, (int(row[0], 16) << SEQ_BITS) + row[3] + 1), row[0], row[1], row[2], to_event(row[3:]))
-        for row in rows
-    ]
+    return [(Cursor(0, (int(row[0], 16) << SEQ_BITS) + row[3] + 1), row) for row in rows]
 
 
 # Pruning.
