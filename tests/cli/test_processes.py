@@ -21,6 +21,14 @@ def test_the_list_of_commands_loads_no_engine():
     assert not {"pydantic", "stagework.definition", "stagework.engine"} & set(out.split())
 
 
+def test_a_command_on_an_instance_loads_no_library_that_it_does_without(cli):
+    cli("start loans.py name=Ada --key ada --db own.db")
+    program = "import sys; from stagework.cli import main; main('show ada --db own.db'.split()); print(*sys.modules)"
+    out = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
+    assert "Ada" in out
+    assert not {"pydantic", "rich.console", "urllib.request", "starlette", "psycopg"} & set(out.split())
+
+
 def test_worker_processes_load_the_file_and_stop_cleanly(cli, spawn):
     cli("start loans.py name=Ada --key ada")
     cli("start posts.yaml --key post")

@@ -4,14 +4,22 @@ import inspect
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, is_dataclass
-from functools import partial
-from typing import Annotated, Any, TypeVar
+from types import NoneType
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
-from typer import Argument, Option
+import click
 
 from stagework.cli.terminal import Terminal
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class Option:
+    """Annotates a parameter as an option. Its type and default are the parameter's, and so is its name by default."""
+
+    def __init__(self, *names: str, help: str, metavar: str | None = None, min: int | None = None) -> None:
+        self.names, self.help, self.metavar, self.min = names, help, metavar, min
+
 
 Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask before changing many instances.")]
 Reason = Annotated[str | None, Option("--reason", metavar="TEXT", help="Why, for the history.")]
@@ -36,6 +44,7 @@ _Data = Annotated[
     str | None,
     Option("--data", "--input", metavar="JSON", help="Values as a JSON object; @PATH reads a file, and - the input."),
 ]
+_DATA = inspect.Parameter("data", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=_Data)
 
 
 @dataclass
@@ -62,40 +71,59 @@ def usage(text: str) -> Callable[[Command], Command]:
     return declare
 
 
-def flattened(
-    function: Callable[..., Any], terminal: Terminal, around: AbstractContextManager[Any]
-) -> Callable[..., Any]:
-    """A command's function as typer needs it, with each dataclass parameter spread into its options.
+class CommandParser(click.Command):
+    """Reads the words that follow a command's name, by the parameters of its function."""
 
-    Calling the result does not run the command, but returns a function that does. Groups that
-    are context managers are entered for the length of the call.
-    """
-    own = inspect.signature(function).parameters
-    groups: dict[str, Any] = {name: one.annotation for name, one in own.items() if is_dataclass(one.annotation)}
-    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
-    text = vars(function)["usage"]
-    parameters = [_parameter("arguments", Annotated[list[str] | None, Argument(metavar=text, hidden=True)])]
-    parameters += [_parameter("data", _Data)] if "=" in text else []
-    parameters += [one for name, one in own.items() if name not in groups]
-    parameters += [one for fields in reversed(members.values()) for one in fields.values()]
+    def __init__(self, function: Callable[..., Any], summary: str) -> None:
+        self._function, self._usage = function, vars(function)["usage"]
+        self._own = inspect.signature(function).parameters
+        kinds = {name: one.annotation for name, one in self._own.items()}
+        self._groups: dict[str, Any] = {name: kind for name, kind in kinds.items() if is_dataclass(kind)}
+        parameters = [_DATA] if "=" in self._usage else []
+        parameters += [one for name, one in self._own.items() if name not in self._groups]
+        for group in reversed(self._groups.values()):
+            parameters += inspect.signature(group).parameters.values()
+        options = [_click_option(one) for one in parameters if one.name != "terminal"]
+        super().__init__(
+            None,
+            {"help_option_names": ["--help", "-h"], "max_content_width": 120},
+            params=[click.Argument(["arguments"], nargs=-1), *options],
+            help=f"{summary}\n\n{inspect.getdoc(function)}",
+        )
 
-    def command(**given: Any) -> Callable[[], Any]:
-        return partial(call, given | {"terminal": terminal})
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [self._usage, "[OPTIONS]"]
 
-    def call(given: dict[str, Any]) -> Any:
-        with around, ExitStack() as stack:
-            for name, group in groups.items():
-                made = group(**{field: given[field] for field in members[name]})
+    def run(self, context: click.Context, terminal: Terminal) -> Any:
+        """Call the function. Those of its dataclasses that are context managers are entered for that long."""
+        given: dict[str, Any] = {"terminal": terminal}
+        for name, value in context.params.items():
+            given[name] = (list(value) or None) if isinstance(value, tuple) else value
+        with ExitStack() as stack:
+            for name, group in self._groups.items():
+                made = group(**{field: given[field] for field in inspect.signature(group).parameters})
                 given[name] = stack.enter_context(made) if isinstance(made, AbstractContextManager) else made
-            given["session"].read(given["arguments"] or [], text, given["data"] if "=" in text else None)
-            return function(**{name: given[name] for name in own})
-
-    offered = [one.replace(kind=one.KEYWORD_ONLY) for one in parameters if one.name != "terminal"]
-    command.__signature__ = inspect.Signature(offered)  # type: ignore[attr-defined]
-    command.__annotations__ = {one.name: one.annotation for one in offered}
-    command.__doc__ = function.__doc__
-    return command
+            given["session"].read(given["arguments"] or [], self._usage, given["data"] if "=" in self._usage else None)
+            return self._function(**{name: given[name] for name in self._own})
 
 
-def _parameter(name: str, annotation: Any) -> inspect.Parameter:
-    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+def _click_option(parameter: inspect.Parameter) -> click.Option:
+    kind, option = get_args(parameter.annotation)
+    if NoneType in get_args(kind):
+        kind = get_args(kind)[0]
+    reading: dict[str, Any] = {"type": kind}
+    if kind is bool:
+        reading = {"is_flag": True}
+    elif kind == list[str]:
+        reading = {"multiple": True}
+    elif get_origin(kind) is Literal:
+        reading = {"type": click.Choice(get_args(kind))}
+    elif option.min is not None:
+        reading = {"type": click.IntRange(option.min)}
+    if parameter.default is parameter.empty:
+        reading["required"] = True
+    elif parameter.default is not None:
+        reading |= {"default": parameter.default, "show_default": parameter.default is not False}
+    own = parameter.name.replace("_", "-")
+    names = option.names or [f"--{own}/--no-{own}" if kind is bool else f"--{own}"]
+    return click.Option([parameter.name, *names], metavar=option.metavar, help=option.help, **reading)

@@ -1,23 +1,18 @@
 """Finds the command in the arguments, and imports only that one: the list of commands needs no engine."""
 
 import gc
-import inspect
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from importlib import import_module
-from typing import Any
 
-import typer
-from typer.core import TyperArgument, TyperCommand
+import click
 
 from stagework.cli.failures import ExitCode, UsageError, report
-from stagework.cli.options import flattened
+from stagework.cli.options import CommandParser
 from stagework.cli.terminal import Terminal
-
-# Click's UsageError. Older versions of typer import Click and newer ones contain it, and neither exports this class.
-_ParserError: Any = typer.BadParameter.__base__
+from stagework.errors import suggest
 
 ABOUT = "Business processes that mix code, people and deadlines. To try a workflow: stagework run FILE"
 
@@ -95,25 +90,63 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(words: list[str], terminal: Terminal) -> int:
-    words = _command_first(words) or ["--help"]
+    words = _command_first(words)
     try:
-        with _loading():
-            command = typer.main.get_command(_application(words, terminal))
-            with command.make_context("stagework", words) as context:
-                run = command.invoke(context)
-        return run() or ExitCode.OK
-    except typer.Exit as end:
+        for commands in COMMANDS.values():
+            for name, (place, summary) in commands.items():
+                if words[: len(name.split())] == name.split():
+                    return _run_command(name, place, summary, words[len(name.split()) :], terminal)
+        return _run_without_command(words, terminal)
+    except click.exceptions.Exit as end:
         return end.exit_code
-    except _ParserError as error:
-        command_path = error.ctx.command_path if error.ctx else "stagework"
-        usage = UsageError(f"{error.format_message()}\nSee `{command_path} --help`.")
-        if getattr(error, "option_name", None) in ("--param", "--params"):
-            usage.hint = "On the command line, a value is written as NAME=VALUE."
-        return report(usage, terminal)
     except BrokenPipeError:
         raise
     except (Exception, KeyboardInterrupt) as error:
         return report(error, terminal)
+
+
+def _run_command(name: str, place: str, summary: str, words: list[str], terminal: Terminal) -> int:
+    module, _, function = place.partition(":")
+    with _loading():
+        parser = CommandParser(getattr(import_module(f"stagework.cli.commands.{module}"), function), summary)
+    try:
+        context = parser.make_context(f"stagework {name}", words)
+    except click.UsageError as error:
+        usage = UsageError(f"{error.format_message()}\nSee `stagework {name} --help`.")
+        if getattr(error, "option_name", None) in ("--param", "--params"):
+            usage.hint = "On the command line, a value is written as NAME=VALUE."
+        raise usage from None
+    with redirect_stdout(sys.stderr if terminal.as_json else sys.stdout):  # what a handler prints is not JSON
+        return parser.run(context, terminal) or ExitCode.OK
+
+
+def _run_without_command(words: list[str], terminal: Terminal) -> int:
+    if words[:1] == ["--version"]:
+        from importlib.metadata import version
+
+        print(f"stagework {version('stagework')}", file=terminal.stdout)
+    elif not words or (words[-1] in ("--help", "-h") and not terminal.as_json):
+        _list_commands(terminal)
+    elif typed := next((word for word in words if word.replace("-", "").isalpha() and word[0] != "-"), None):
+        typed = " ".join(words[:2]) if words[0] == "db" else typed
+        names = ["db upgrade"] if typed == "db" else [name for group in COMMANDS.values() for name in group]
+        raise UsageError(f"There is no command {typed[:60]!r}. {suggest(typed, names)}\nSee `stagework --help`.")
+    else:
+        raise UsageError("Name a command, as in `stagework run FILE`.\nSee `stagework --help`.")
+    return ExitCode.OK
+
+
+def _list_commands(terminal: Terminal) -> None:
+    terminal.say("Usage: stagework COMMAND [ARGUMENTS] [OPTIONS]")
+    terminal.say()
+    terminal.say(ABOUT)
+    width = max(len(name) for group in COMMANDS.values() for name in group)
+    for heading, group in COMMANDS.items():
+        terminal.heading(heading)
+        for name, (_, summary) in group.items():
+            terminal.say("  ", (name.ljust(width), "cyan"), "  ", summary)
+    terminal.say()
+    terminal.say("`stagework COMMAND --help` lists a command's options, and `stagework --version` gives the version.")
 
 
 @contextmanager
@@ -152,58 +185,3 @@ def _bare_db_as_live(words: list[str]) -> list[str]:
         else word
         for word, after in zip(words, [*words[1:], "-"], strict=True)
     ]
-
-
-def _application(words: list[str], terminal: Terminal) -> typer.Typer:
-    paths = (path for commands in COMMANDS.values() for path in commands)
-    chosen = next((path for path in paths if words[: len(path.split())] == path.split()), None)
-    root = typer.Typer(
-        help=ABOUT,
-        add_completion=False,
-        context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 120},
-        rich_markup_mode=None if chosen else "rich",  # rich's panels suit the list of commands, but squeeze options
-    )
-    root.callback()(_root)
-    groups = {"": root, "db": typer.Typer(help="Look after the database's tables: db upgrade.")}
-    for heading, commands in COMMANDS.items():
-        for path, (place, summary) in commands.items():
-            group, _, name = path.rpartition(" ")
-            if path == chosen:
-                function = _loaded(place, terminal)
-                groups[group].command(name, cls=_Command, help=f"{summary}\n\n{inspect.getdoc(function)}")(function)
-            else:
-                groups[group].command(name, help=summary, rich_help_panel=heading)(_listed)
-    root.add_typer(groups["db"], name="db", rich_help_panel="Operate")
-    return root
-
-
-class _Command(TyperCommand):
-    def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        """The arguments are one list to typer, so it would wrap their usage in brackets of its own."""
-        return [*(one.metavar or "" for one in self.params if isinstance(one, TyperArgument)), "[OPTIONS]"]
-
-
-def _loaded(place: str, terminal: Terminal) -> Callable[..., Any]:
-    module, _, name = place.partition(":")
-    function = getattr(import_module(f"stagework.cli.commands.{module}"), name)
-    # What a handler prints must not end up among the JSON.
-    return flattened(function, terminal, redirect_stdout(sys.stderr if terminal.as_json else sys.stdout))
-
-
-def _listed() -> None:
-    """Stands in the help for a command that was not chosen."""
-    raise typer.BadParameter("Write the command first, as in `stagework run FILE`.")
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"stagework {version('stagework')}")
-        raise typer.Exit
-
-
-def _root(
-    version: bool = typer.Option(False, "--version", callback=_print_version, is_eager=True, help="Show the version."),
-) -> None:
-    pass

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Annotated, Any, Self
 
-from typer import Option
-
 from stagework.cli.failures import UsageError
+from stagework.cli.options import Option
 from stagework.cli.source import Source, is_file, is_module
 from stagework.cli.terminal import Terminal
 from stagework.cli.values import data_word, is_value

@@ -5,11 +5,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Annotated, Any
 
-from typer import Option
-
 from stagework.cli import display
 from stagework.cli.failures import ExitCode, UsageError, described, is_refusal
-from stagework.cli.options import IdempotencyKey, Reason, Yes
+from stagework.cli.options import IdempotencyKey, Option, Reason, Yes
 from stagework.cli.session import Session
 from stagework.cli.who import Who
 from stagework.core.incidents import IncidentKind, find_incident

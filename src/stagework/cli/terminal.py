@@ -2,15 +2,16 @@
 
 import io
 import json
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from typing import Any, TextIO
 
+import click
 from rich.cells import cell_len
-from rich.console import Console
-from rich.text import Text
 
 from stagework.errors import StageworkError
 
@@ -29,12 +30,6 @@ class Declined(StageworkError):
 def safe(text: str) -> str:
     """Text that takes one line, and cannot drive the terminal."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
-
-
-class _Console(Console):
-    def on_broken_pipe(self) -> None:
-        self.quiet = True
-        raise BrokenPipeError
 
 
 class _Screen(io.StringIO):
@@ -56,33 +51,27 @@ class Terminal:
         self.stdout = sys.stdout
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
-        self._out = _Console(file=sys.stdout, quiet=as_json, soft_wrap=True)
-        self._err = _Console(file=sys.stderr, soft_wrap=True)
         self.interactive = not as_json and sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
 
     def say(self, *parts: Part) -> None:
-        line = _text(parts)
-        line.rstrip()
-        self._out.print(line)
+        if not self.as_json:
+            _print(self.stdout, parts)
 
     def heading(self, title: str) -> None:
         self.say()
         self.say((title, "bold"))
 
     def remark(self, *parts: Part) -> None:
-        self._err.print(_text(parts))
+        _print(sys.stderr, parts)
 
     def table(self, rows: Iterable[Sequence[Part]], header: Sequence[str] = (), indent: str = "") -> None:
         """Columns that line up. Nothing is cut or wrapped, so that an id can always be copied."""
-        lines = [[_text([cell]) for cell in row] for row in ([[(name, "dim") for name in header]] if header else [])]
-        lines += [[_text([cell]) for cell in row] for row in rows]
-        widths = [max(cell_len(cell.plain) for cell in column) for column in zip(*lines, strict=True)]
-        for cells in lines:
-            line = Text(indent)
-            for cell, width in zip(cells, widths, strict=True):
-                line.append(cell).append(" " * (width + 2 - cell_len(cell.plain) if width else 0))
-            line.rstrip()
-            self._out.print(line)
+        lines = [[(name, "dim") for name in header], *rows] if header else list(rows)
+        lengths = [[cell_len(_plain(cell)) for cell in cells] for cells in lines]
+        widths = [max(column) for column in zip(*lengths, strict=True)]
+        for cells, own in zip(lines, lengths, strict=True):
+            gaps = [" " * (width + 2 - length if width else 0) for width, length in zip(widths, own, strict=True)]
+            self.say(indent, *chain.from_iterable(zip(cells, gaps, strict=True)))
 
     def section(self, title: str, rows: Iterable[Sequence[Part]], header: Sequence[str] = (), empty: str = "") -> None:
         """A table under a heading. Without rows it is left out, unless `empty` has words for that."""
@@ -121,8 +110,8 @@ class Terminal:
     def ask(self, question: str, default: str = "") -> str:
         """Ask a question, and return the answer. Raises `EOFError` on Ctrl-D."""
         prompt = safe(f"{question} [{default}]: " if default else f"{question}: ")
-        if not self._out.is_terminal:
-            self._err.print(Text(prompt), end="")
+        if not self.stdout.isatty():
+            click.echo(prompt, sys.stderr, nl=False)
             return input().strip() or default
         with suppress(ImportError):
             import readline  # noqa: F401  (importing it gives `input` its line editing)
@@ -140,15 +129,36 @@ class Terminal:
     @contextmanager
     def progress(self, title: str) -> Iterator[Callable[[int, int], None]]:
         """Gives `update(done, total)`; a total of 0 is unknown. The bar shows only on a terminal."""
-        if not self._err.is_terminal:
+        if not sys.stderr.isatty():
             yield lambda done, total: None
             return
+        from rich.console import Console  # only now, since it is slow to import
         from rich.progress import Progress
 
-        with Progress(console=self._err, transient=True, redirect_stdout=False) as bar:
+        with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
             task = bar.add_task(title, total=None)
             yield lambda done, total: bar.update(task, completed=done, total=total or None)
 
 
-def _text(parts: Iterable[Part]) -> Text:
-    return Text.assemble(*(safe(part) if isinstance(part, str) else (safe(part[0]), part[1]) for part in parts))
+def _has_colour(stream: TextIO) -> bool:
+    if os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
+        return False
+    return bool(os.environ.get("FORCE_COLOR")) or stream.isatty()
+
+
+def _plain(part: Part) -> str:
+    return safe(part if isinstance(part, str) else part[0])
+
+
+def _styled(part: Part) -> str:
+    """A style is some of `bold`, `dim` and a colour."""
+    if isinstance(part, str) or not all(part):
+        return _plain(part)
+    words = part[1].split()
+    colour = next((word for word in words if word not in ("bold", "dim")), None)
+    return click.style(_plain(part), fg=colour, bold="bold" in words or None, dim="dim" in words or None)
+
+
+def _print(stream: TextIO, parts: Iterable[Part]) -> None:
+    has_colour = _has_colour(stream)
+    click.echo("".join(map(_styled if has_colour else _plain, parts)).rstrip(), stream, color=has_colour)

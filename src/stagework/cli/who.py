@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated
 
-from typer import Option
-
 from stagework.cli.failures import UsageError
+from stagework.cli.options import Option
 from stagework.cli.session import Session
 from stagework.cli.values import parsed, split_names
 from stagework.core.actor import SYSTEM, Actor

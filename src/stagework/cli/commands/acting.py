@@ -3,11 +3,9 @@
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from typer import Option
-
 from stagework.cli import shapes
 from stagework.cli.failures import ExitCode, UsageError
-from stagework.cli.options import ActivityName, IdempotencyKey, Inline, WorkflowName, usage
+from stagework.cli.options import ActivityName, IdempotencyKey, Inline, Option, WorkflowName, usage
 from stagework.cli.session import Session
 from stagework.cli.targets import Change, ChangeOptions, Targets, change_one
 from stagework.cli.values import parsed

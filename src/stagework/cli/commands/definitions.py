@@ -5,13 +5,11 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
-
 from stagework import diagrams
 from stagework.cli.commands import proving
 from stagework.cli.display import write_diagram
 from stagework.cli.failures import ExitCode, LoadError, UsageError, described, print_error
-from stagework.cli.options import WorkflowName, usage
+from stagework.cli.options import Option, WorkflowName, usage
 from stagework.cli.session import Session
 from stagework.cli.source import Source, is_module
 from stagework.cli.terminal import Terminal

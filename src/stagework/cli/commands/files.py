@@ -4,10 +4,8 @@ import shutil
 from pathlib import Path
 from typing import IO, Annotated
 
-from typer import Option
-
 from stagework.cli.failures import UsageError
-from stagework.cli.options import WorkflowName, usage
+from stagework.cli.options import Option, WorkflowName, usage
 from stagework.cli.session import Session
 from stagework.engine.calls.files import find_and_open
 from stagework.engines import blocking

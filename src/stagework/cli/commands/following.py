@@ -4,9 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Annotated
 
-from typer import Option
-
-from stagework.cli.options import WorkflowName, Yes, usage
+from stagework.cli.options import Option, WorkflowName, Yes, usage
 from stagework.cli.session import Session
 from stagework.cli.who import Who
 from stagework.core.actor import Actor

@@ -5,11 +5,10 @@ from datetime import datetime
 from typing import Annotated
 
 from msgspec import to_builtins
-from typer import Option
 
 from stagework.cli.display import moment
 from stagework.cli.failures import UsageError
-from stagework.cli.options import usage
+from stagework.cli.options import Option, usage
 from stagework.cli.session import Session
 from stagework.cli.who import Who
 from stagework.core.actor import with_tenant

@@ -5,11 +5,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
-
 from stagework.cli.display import write_diagram
 from stagework.cli.failures import ExitCode, UsageError
-from stagework.cli.options import WorkflowName, usage
+from stagework.cli.options import Option, WorkflowName, usage
 from stagework.cli.session import Session
 from stagework.cli.terminal import Terminal
 from stagework.diagrams import SUFFIXES

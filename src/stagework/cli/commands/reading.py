@@ -7,12 +7,11 @@ from itertools import islice
 from typing import Annotated, Any
 
 from msgspec import to_builtins
-from typer import Option
 
 from stagework.cli import display
 from stagework.cli.display import relative, short
 from stagework.cli.failures import UsageError
-from stagework.cli.options import Where, WorkflowName, usage
+from stagework.cli.options import Option, Where, WorkflowName, usage
 from stagework.cli.session import Session
 from stagework.cli.targets import PAGE, Filter
 from stagework.cli.terminal import Part, Terminal

@@ -2,11 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from typer import Option
-
 from stagework.cli import shapes
 from stagework.cli.failures import ExitCode
-from stagework.cli.options import usage
+from stagework.cli.options import Option, usage
 from stagework.cli.session import Session
 from stagework.cli.targets import Change, ChangeOptions, Targets
 from stagework.cli.values import parsed

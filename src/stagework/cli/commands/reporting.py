@@ -2,11 +2,9 @@
 
 from typing import Annotated
 
-from typer import Option
-
 from stagework.cli.display import moment, short
 from stagework.cli.failures import UsageError
-from stagework.cli.options import Selecting, WorkflowName, usage
+from stagework.cli.options import Option, Selecting, WorkflowName, usage
 from stagework.cli.session import Session
 from stagework.cli.terminal import Terminal
 from stagework.cli.who import Who

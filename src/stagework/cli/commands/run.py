@@ -10,11 +10,9 @@ from datetime import UTC, datetime, timedelta
 from operator import attrgetter
 from typing import Annotated, Any
 
-from typer import Option
-
 from stagework.cli import display, shapes
 from stagework.cli.failures import ExitCode, UsageError
-from stagework.cli.options import Context, Key, WorkflowName, usage
+from stagework.cli.options import Context, Key, Option, WorkflowName, usage
 from stagework.cli.prompt import Prompt, ask_values
 from stagework.cli.session import Session
 from stagework.cli.steps import Step, require_actions

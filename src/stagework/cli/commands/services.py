@@ -8,10 +8,8 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Annotated, Any
 
-from typer import Option
-
 from stagework.cli.failures import UsageError
-from stagework.cli.options import usage
+from stagework.cli.options import Option, usage
 from stagework.cli.session import Session
 from stagework.cli.terminal import Terminal, safe
 from stagework.cli.values import split_names

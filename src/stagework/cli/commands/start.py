@@ -2,12 +2,10 @@
 
 from typing import Annotated, Any
 
-from typer import Option
-
 from stagework.cli import display, shapes
 from stagework.cli.failures import ExitCode, UsageError
 from stagework.cli.importing import Import
-from stagework.cli.options import Context, Inline, Key, WorkflowName, usage
+from stagework.cli.options import Context, Inline, Key, Option, WorkflowName, usage
 from stagework.cli.rows import Spelling
 from stagework.cli.session import Session
 from stagework.cli.values import opened, parsed

@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from typing import Annotated
 
-from typer import Option
-
 from stagework.cli.commands.schedules import print_schedules
 from stagework.cli.display import relative, short
 from stagework.cli.failures import ExitCode
-from stagework.cli.options import usage
+from stagework.cli.options import Option, usage
 from stagework.cli.session import Session
 from stagework.cli.terminal import Part, Terminal
 from stagework.engine.upkeep_views import Backlog, IncidentGroup, LimitStatus, Status, SubscriptionStatus, Unmatched

@@ -4,10 +4,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
-from typer import Option
-
 from stagework.cli.failures import ExitCode, UsageError, hint_for
-from stagework.cli.options import Reason, Selecting, WorkflowName, Yes, usage
+from stagework.cli.options import Option, Reason, Selecting, WorkflowName, Yes, usage
 from stagework.cli.session import Session
 from stagework.cli.terminal import Terminal
 from stagework.cli.who import Who

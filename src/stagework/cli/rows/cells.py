@@ -6,8 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Any
 
-from typer import Option
-
+from stagework.cli.options import Option
 from stagework.cli.rows.header import Column
 from stagework.cli.rows.notations import SHORT_YEAR, Readings, date_readings, number_readings, time_of_day
 from stagework.errors import InvalidInput
