@@ -1,6 +1,6 @@
 """Defaults that a data class gains while its instances run."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from stagework.core.facts import Question
 from stagework.core.history import Cause
@@ -9,8 +9,7 @@ from stagework.core.writes import store_hinted
 from stagework.values.plain import BadValues
 
 
-@dataclass(frozen=True, slots=True)
-class _NewDefaults(Question):
+class _NewDefaults(Question, Struct, frozen=True):
     """What `store_defaults` found, so that a decision that is made again stores what the code was given."""
 
     instance: str

@@ -6,6 +6,8 @@ from datetime import tzinfo
 from typing import Any, NamedTuple, Protocol
 from zlib import crc32
 
+from msgspec import Struct
+
 from stagework.core.actor import Actor
 from stagework.core.state import Link, State, UniqueValue, Values
 from stagework.definition.graph import FieldNode, Graph
@@ -68,8 +70,7 @@ def _shapes(graph: Graph) -> Iterator[Shape]:
         yield from effect.outputs.values()
 
 
-@dataclass(frozen=True, slots=True)
-class ChildStart:
+class ChildStart(Struct, frozen=True):
     """A child for the step to start."""
 
     program: Program
@@ -98,8 +99,7 @@ class Question:
     __slots__ = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Document(Question):
+class Document(Question, Struct, frozen=True):
     """One of the application's records, or None."""
 
     type: str
@@ -109,38 +109,33 @@ class Document(Question):
     zone: tzinfo | None = None  # of its naive datetimes; None is UTC
 
 
-@dataclass(frozen=True, slots=True)
-class Documents(Question):
+class Documents(Question, Struct, frozen=True):
     """All the application's records of these types, or of any."""
 
     types: frozenset[str] | None
     zone: tzinfo | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class UserRoles(Question):
+class UserRoles(Question, Struct, frozen=True):
     """A user's roles, from an application that has a look-up for them and no directory."""
 
     user: str
 
 
-@dataclass(frozen=True, slots=True)
-class Person(Question):
+class Person(Question, Struct, frozen=True):
     """The directory's `Actor` of this id, or None."""
 
     id: str
 
 
-@dataclass(frozen=True, slots=True)
-class RoleHolders(Question):
+class RoleHolders(Question, Struct, frozen=True):
     """The directory's actors who have this role in a tenant."""
 
     role: str
     tenant: str | None
 
 
-@dataclass(frozen=True, slots=True)
-class Represented(Question):
+class Represented(Question, Struct, frozen=True):
     """The ids of the people for whom this one stands in at that time, in a tenant's instances."""
 
     stand_in: str
@@ -148,8 +143,7 @@ class Represented(Question):
     tenant: str | None
 
 
-@dataclass(frozen=True, slots=True)
-class History(Question):
+class History(Question, Struct, frozen=True):
     """An instance's events, up to this `seq`."""
 
     instance: str
@@ -157,30 +151,26 @@ class History(Question):
     after: int = 0
 
 
-@dataclass(frozen=True, slots=True)
-class Definition(Question):
+class Definition(Question, Struct, frozen=True):
     """The `Program` of a child workflow."""
 
     workflow: str
     version: str | int | None
 
 
-@dataclass(frozen=True, slots=True)
-class Ancestors(Question):
+class Ancestors(Question, Struct, frozen=True):
     """The stored states of these instances."""
 
     ids: tuple[str, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Children(Question):
+class Children(Question, Struct, frozen=True):
     """The stored states of an instance's children."""
 
     parent: str
 
 
-@dataclass(frozen=True, slots=True)
-class OtherInstances(Question):
+class OtherInstances(Question, Struct, frozen=True):
     """The states of a workflow's instances about a subject, or else of all instances, less the one that asks.
 
     Only those of its tenant count. Until the commit, no other instance gets past the same start requirement.
@@ -192,8 +182,7 @@ class OtherInstances(Question):
     tenant: str | None
 
 
-@dataclass(frozen=True, slots=True)
-class Holder(Question):
+class Holder(Question, Struct, frozen=True):
     """The id of the instance that holds a unique value, or None. Until the commit, no other transaction can take it."""
 
     value: UniqueValue
@@ -202,16 +191,14 @@ class Holder(Question):
     kept: int  # how many of those runs still stand
 
 
-@dataclass(frozen=True, slots=True)
-class Begun(Question):
+class Begun(Question, Struct, frozen=True):
     """Whether a worker holds any of these jobs. None can be claimed until the commit."""
 
     instance: str
     numbers: tuple[int, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class HeldFile(Question):
+class HeldFile(Question, Struct, frozen=True):
     """The size of an instance's file with this digest, or None if it holds no such file."""
 
     instance: str
@@ -234,8 +221,7 @@ class Run(Question):
     uploads: Uploads = field(compare=False)
 
 
-@dataclass(frozen=True, slots=True)
-class Validation(Question):
+class Validation(Question, Struct, frozen=True):
     """Leave to run the data class's own validators. It is asked only where the answer may be no."""
 
 
