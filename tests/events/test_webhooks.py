@@ -28,7 +28,7 @@ class Handler(BaseHTTPRequestHandler):
                 self.wfile.write(b"H")
             self.send_response(server.status)
             self.send_header("location", f"{server.url}/elsewhere")
-            self.send_header("content-length", "0")
+            self.send_header("content-length", str(server.promised))
             self.end_headers()
         self.close_connection = server.hangs_up
 
@@ -41,6 +41,7 @@ def receiver():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.url, server.requests, server.peers = f"http://127.0.0.1:{server.server_port}", [], set()
         server.status, server.drips, server.hangs_up, server.closing = 200, False, False, threading.Event()
+        server.promised = 0  # bytes of a body, which never comes
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.closing.set()
@@ -103,6 +104,14 @@ def test_what_a_receiver_refuses_comes_again_under_the_same_id(sqlite_url, clock
         advance(engine, "10s")
     assert [headers["webhook-id"] for _, headers, _ in receiver.requests] == [f"{id}-1"] * 3 + [f"{id}-2"]
     assert {path for path, *_ in receiver.requests} == {"/token"}
+
+
+def test_an_accepted_event_is_not_sent_again_because_the_answers_body_was_cut_short(sqlite_url, clock, receiver):
+    receiver.promised, receiver.hangs_up = 5, True
+    with Engine(sqlite_url, [ticket], clock=clock, subscriptions=[Webhook("erp", receiver.url, SECRET)]) as engine:
+        closed(engine)
+        advance(engine, "10s")
+    assert [body["type"] for body in verified(receiver)] == ["instance.start", "instance.action"]
 
 
 def test_a_receiver_that_never_finishes_its_answer_holds_up_nothing(url, receiver):

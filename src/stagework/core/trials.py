@@ -74,13 +74,13 @@ def _candidates(turn: Turn) -> list[tuple[ActionNode, bool]]:
 
 def _passes(turn: Turn, action: ActionNode) -> bool:
     try:
-        (_rehearse if _may_fail_after_checks(turn, action) else require_allowed)(turn, action)
+        (_perform_and_rewind if _may_fail_after_checks(turn, action) else require_allowed)(turn, action)
     except StageworkError:
         return False
     return True
 
 
-def _rehearse(turn: Turn, action: ActionNode) -> None:
+def _perform_and_rewind(turn: Turn, action: ActionNode) -> None:
     """Perform an action without the cascade, and take it back."""
     mark, memo, turn.memo = turn.mark(), turn.memo, None
     try:

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
-from http.client import HTTPConnection, HTTPSConnection
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
@@ -106,7 +106,7 @@ class Webhook(Subscription):
         }
         status = None
         if idle := self._idle.pop(os.getpid(), None):
-            with suppress(ConnectionError, ssl.SSLError):  # the receiver has closed it since the last request
+            with suppress(ConnectionError, ssl.SSLError, HTTPException):  # it has been closed, or has stray bytes
                 status = self._exchange(idle, body, headers)
         status = status or self._exchange(self._connect(), body, headers)
         if not 200 <= status < 300:
@@ -129,8 +129,9 @@ class Webhook(Subscription):
             connection.request("POST", (url.path or "/") + (f"?{url.query}" if url.query else ""), body, headers)
             with connection.getresponse() as response:
                 if response.length is not None and response.length <= MOST_READ:
-                    response.read()
-                    is_kept = self._idle.setdefault(os.getpid(), connection) is connection
+                    with suppress(OSError, HTTPException):  # the status counts, even if the body is cut short
+                        response.read()
+                        is_kept = self._idle.setdefault(os.getpid(), connection) is connection
                 return response.status
         finally:
             if not is_kept:
