@@ -80,8 +80,10 @@ def _cast_vote(
     if turn.state.child_groups:  # an earlier voter may have come to be barred, by acting in a branch
         recount_votes(turn)
     roster = roster_of(turn, action)
+    if roster.needed is not None and len(roster.votes) >= roster.needed:
+        return roster.votes
     event.set_note(reasons.VOTE_COUNTED.reason(votes=len(roster.votes), quorum=roster.needed))
-    return roster.votes if roster.needed is not None and len(roster.votes) >= roster.needed else []
+    return []
 
 
 def perform_on_votes(turn: Turn, roster: Roster) -> None:

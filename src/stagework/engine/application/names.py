@@ -148,5 +148,6 @@ def in_value(shape: Shape, value: Any, rename: Rename, is_id: bool = False) -> A
 
 
 def _has_people(shape: Shape, is_id: bool = False) -> bool:
-    parts = [*shape.fields.values(), *filter(None, [shape.item])]
-    return is_person(shape, is_id) or any(map(_has_people, parts))
+    if is_person(shape, is_id) or (shape.item and _has_people(shape.item)):
+        return True
+    return any(map(_has_people, shape.fields.values()))

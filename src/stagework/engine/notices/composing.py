@@ -39,7 +39,11 @@ _BUTTON = "display:inline-block;padding:10px 20px;border-radius:6px;background:#
 class _Row(NamedTuple):
     label: str
     value: str
-    link: str | None = None
+    link: str | None
+
+
+def _row(label: str, value: str, link: str | None = None) -> _Row:
+    return _Row(one_line(label), one_line(value), link)
 
 
 @dataclass(slots=True)
@@ -64,7 +68,7 @@ class Composer:
         instance = self._shown(reader, first[0])
         content = self._digest(reader, first, len(ids)) if is_digest else self._content(instance, first[0])
         if reader is CHANNEL:
-            content.rows.append(_Row("For", clipped(", ".join(one.name or one.id for one in people), 300)))
+            content.rows.append(_row("For", clipped(", ".join(one.name or one.id for one in people), 300)))
         name, fill = "digest" if is_digest else kind, self._notify.templates.fill
         plain = _in_text(content, reader, len(ids))
         return Notice(
@@ -117,16 +121,16 @@ class Composer:
         return _Content(graph.title, about.name, headline, message, label, self._link(path), self._rows(news, about))
 
     def _rows(self, news: News, about: Heading) -> list[_Row]:
-        rows = [_Row(label, value) for label, value in about.facts]
+        rows = [_row(label, value) for label, value in about.facts]
         if news.due_at is not None:
             due = from_micros(news.due_at)
-            rows.append(_Row("Deadline", f"{self._times.exact(due)} {self._times.local(due):%Z}"))
+            rows.append(_row("Deadline", f"{self._times.exact(due)} {self._times.local(due):%Z}"))
         return rows
 
     def _digest(self, reader: Actor, first: list[News], count: int) -> _Content:
         title, label, path = _DIGESTS[first[0].kind]
         title, listed = title.format(count), [self._content(self._shown(reader, one), one) for one in first[:LISTED]]
-        rows = [_Row(one.workflow, one.headline, one.link) for one in listed]
+        rows = [_row(one.workflow, one.headline, one.link) for one in listed]
         message = f"Here are the first {len(rows)} of {count:,}." if count > len(rows) else "Here they are."
         return _Content("Summary", title, title, message, label, self._link(path), rows)
 
@@ -145,7 +149,7 @@ def one_line(text: str) -> str:
 
 
 def _in_text(content: _Content, reader: Actor, count: int) -> dict[str, str]:
-    lines = [one_line(f"{row.label}: {row.value}") + (f"\n  {row.link}" if row.link else "") for row in content.rows]
+    lines = [f"{row.label}: {row.value}".rstrip() + (f"\n  {row.link}" if row.link else "") for row in content.rows]
     if count == 1:  # the HTML has this as its heading
         lines.insert(0, one_line(f"{content.workflow}: {content.title}"))
     return {
@@ -176,7 +180,7 @@ def _in_html(content: _Content, plain: dict[str, str]) -> dict[str, str]:
 
 
 def _html_row(row: _Row) -> str:
-    label, value = escape(one_line(row.label)), escape(one_line(row.value))
+    label, value = escape(row.label), escape(row.value)
     if row.link:
         value = f'<a href="{escape(row.link)}" style="color:#1d4ed8">{value}</a>'
     return f'<tr><td width="32%" style="{_CELL};color:#526075">{label}</td><td style="{_CELL}">{value}</td></tr>'
