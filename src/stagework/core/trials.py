@@ -5,7 +5,7 @@ step only as far as something could still refuse the action.
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stagework.core import commands
 from stagework.core.actions import act
@@ -47,18 +47,23 @@ def try_undo(stepper: Stepper, id: str, actor: Actor | None) -> Steps[str | None
     return undo.stage
 
 
-def tasks_for(stepper: Stepper, state: State, actor: Actor) -> Steps[dict[str | None, list[str]]]:
-    """The instance's tasks that are in this actor's inbox, each with the actions that they can perform."""
+def tasks_for(
+    stepper: Stepper, state: State, actor: Actor, memo: dict[object, Any] | None = None
+) -> Steps[dict[str | None, list[str]]]:
+    """The instance's tasks that are in this actor's inbox, each with the actions that they can perform.
+
+    Whom its actions name is the same for every actor, so the calls for one state may share a turn's `memo`.
+    """
     tasks: dict[str | None, list[str]] = {}
-    for action, needs_step in (yield from stepper.consider(state, _candidates, actor)):
+    for action, needs_step in (yield from stepper.consider(state, partial(_candidates, memo), actor)):
         if not (needs_step and (yield from try_action(stepper, state, action, actor)).refusal):
             tasks.setdefault(action.activity, []).append(action.name)
     return tasks
 
 
-def _candidates(turn: Turn) -> list[tuple[ActionNode, bool]]:
+def _candidates(memo: dict[object, Any] | None, turn: Turn) -> list[tuple[ActionNode, bool]]:
     """The actions that may be in the actor's inbox, each with whether it takes the whole step to be sure."""
-    turn.memo, found = {}, []
+    turn.memo, found = memo or {}, []
     try:
         for action in _addressed(turn):
             # Before a `run`, `fire` stores defaults that the checks read. And a fault in the cascade is an incident,

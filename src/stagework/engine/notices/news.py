@@ -8,7 +8,7 @@ import logging
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Container, Iterable, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import structs
 
@@ -18,6 +18,7 @@ from stagework.core.facts import Program, RecordsUnavailable, Represented
 from stagework.core.history import Cause, StoredEvent
 from stagework.core.lookups import key
 from stagework.core.people.decisions import replayed, starter
+from stagework.core.people.roster import main_action
 from stagework.core.state import Decisions, State
 from stagework.core.tasks.inboxes import ANYONE, BRANCHES, SOME, audience, deadline, open_tasks, picks_people
 from stagework.core.turn import Turn
@@ -63,15 +64,20 @@ class _Tasks(NamedTuple):
     due_at: int | None
     votes: set[str | None]  # the activities of those with a quorum
     go_by_roles: bool  # alone, so that people with the same roles can do the same
+    memo: dict[object, Any]  # their rosters
 
 
 def _tasks(turn: Turn) -> _Tasks:
-    tasks = open_tasks(turn)
-    inboxes = dict.fromkeys(box for activity, actions in tasks.items() for box in audience(turn, activity, actions))
-    is_personal = any(picks_people(action) for actions in tasks.values() for action in actions)
+    tasks, inboxes, votes, is_personal = open_tasks(turn), [], set(), False
+    memo = turn.memo = {}
+    for activity, actions in tasks.items():
+        inboxes += audience(turn, activity, actions)
+        is_personal = is_personal or any(map(picks_people, actions))
+        if main_action(actions).quorum:
+            votes.add(activity)
+    turn.memo = None  # the rosters refer back to the turn, and a cycle is freed late
     go_by_roles = not is_personal and all(box.startswith("role:") for box in inboxes)
-    votes = {activity for activity, actions in tasks.items() if any(action.quorum for action in actions)}
-    return _Tasks(inboxes, deadline(turn) if tasks else None, votes, go_by_roles)
+    return _Tasks(dict.fromkeys(inboxes), deadline(turn) if tasks else None, votes, go_by_roles, memo)
 
 
 def _deadlines(unit: Unit, state: State, tasks: _Tasks) -> list[int]:
@@ -242,7 +248,7 @@ class NewsFinder:
             alike = person.roles if tasks.go_by_roles else id
             if alike not in tried:
                 stepper.facts[Represented(id, unit.now, state.tenant)] = stand_ins.represented_by.get(id, [])
-                tried[alike] = await unit.run(trials.tasks_for(stepper, state, person))
+                tried[alike] = await unit.run(trials.tasks_for(stepper, state, person, tasks.memo))
             for activity in tried[alike]:
                 able[id, activity] = person
         return able

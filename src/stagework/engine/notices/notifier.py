@@ -44,7 +44,9 @@ class _Key(NamedTuple):
     instance: str
     activity: str | None
     moment: int  # a comment's `seq`, or the instant of a reminder
-    person: str = ""  # whom it is for, where the reader is a shared channel
+
+
+_Told = tuple[_Key, str]  # with the id of the person whom it is for, since the reader may be a shared channel
 
 
 @dataclass(slots=True)
@@ -79,8 +81,8 @@ class Notifier(Subscription):
         super().__init__(NOTICES, cast(Any, self.call), batch=BATCH, retry=RETRY)
         self.period = MINUTE if notify.kinds & {"task", "due"} else None
         self._notify, self._channel = notify, channel_of(notify)
-        self._told: dict[_Key, int] = {}  # the instance's `seq` when each was sent
-        self._told_earlier: set[_Key] = set()  # those of them that were there a minute ago
+        self._told: dict[_Told, int] = {}  # the instance's `seq` when each was sent
+        self._told_earlier: set[_Told] = set()  # those of them that were there a minute ago
         self._is_held_up = False  # whether the last batch of events is to come again
         self._paces: dict[tuple[str, Kind], _Pace] = {}
         self._failures: dict[str, tuple[int, int]] = {}  # by reader: tries in a row, and `_delivered` at the first
@@ -115,7 +117,7 @@ class Notifier(Subscription):
                 reader, seq = CHANNEL if self._channel.is_shared else news.to, news.event.seq if news.event else 0
                 moment = seq if news.kind == "comment" else news.reminder_at
                 key = _Key(reader.id, news.kind, news.state.id, news.activity, moment)
-                if self._told.get(key._replace(person=news.to.id), -1) >= seq:
+                if self._told.get((key, news.to.id), -1) >= seq:
                     continue
                 pile = piles.get((reader.id, news.kind)) or piles.setdefault((reader.id, news.kind), _Pile(reader))
                 pile.entries.setdefault(key, {})[news.to.id] = news.to
@@ -181,18 +183,20 @@ class Notifier(Subscription):
             )
         self._failures.pop(reader.id, None)
         for key in keys:
-            self._told |= {key._replace(person=id): pile.seqs[key][1] for id in pile.entries[key]}
+            self._told |= {(key, id): pile.seqs[key][1] for id in pile.entries[key]}
         return None
 
     def _forget(self, given: list[Entry] | Period) -> None:
         """Keep only what was sent of instances that were read ahead of the feed, whose later events would repeat it."""
         if isinstance(given, Period):
             passed = () if self._is_held_up else self._told_earlier  # the feed has had a minute to get past those
-            self._told = {key: seq for key, seq in self._told.items() if key.kind != "due" and key not in passed}
+            self._told = {one: seq for one, seq in self._told.items() if one[0].kind != "due" and one not in passed}
             self._told_earlier = set(self._told)
             return
         self._is_held_up = False
         reached: dict[str, float] = defaultdict(int)
         for entry in given:
             reached[entry.instance] = entry.event.seq
-        self._told = {key: seq for key, seq in self._told.items() if seq > reached[key.instance] or key.kind == "due"}
+        self._told = {
+            (key, id): seq for (key, id), seq in self._told.items() if seq > reached[key.instance] or key.kind == "due"
+        }
