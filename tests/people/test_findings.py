@@ -2,7 +2,7 @@
 
 import pytest
 
-from stagework import Action, F, Field, Spawn, Stage, Var, Workflow
+from stagework import Action, F, Field, Spawn, Stage, Timeout, Var, Workflow
 
 FIELDS = [
     Field("requester", type=str, input=True),
@@ -61,4 +61,12 @@ def test_a_field_that_stays_editable_while_a_child_approves_its_copy_is_reported
     submit = Action("submit", to="done", spawn=Spawn(review, for_each="[1]", with_={"sum": F.amount}))
     fields = [Field("amount", type=int, input=True, editable=editable)]
     flow = Workflow("flow", fields=fields, stages=[Stage("draft", actions=[submit]), Stage("done")])
+    assert [finding.path for finding in flow.findings()] == paths
+
+
+@pytest.mark.parametrize(("covers", "paths"), [(None, ["stages[board].actions[approve].covers"]), ("amount", [])])
+def test_votes_that_a_handlers_change_would_not_drop_are_reported(covers, paths):
+    reprice = Timeout("reprice", after="1d", run=lambda data: {"amount": 90_000})
+    board = Stage("board", actions=[Action("approve", to="done", quorum=2, covers=covers)], timers=[reprice])
+    flow = Workflow("flow", fields=[Field("amount", type=int)], stages=[board, Stage("done")])
     assert [finding.path for finding in flow.findings()] == paths

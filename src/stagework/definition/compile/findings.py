@@ -7,7 +7,7 @@ from typing import Any
 
 from stagework.definition.compile.checks import always_holds, describe_loop, idle_loops, reachable
 from stagework.definition.compile.covers import supplied_by
-from stagework.definition.compile.four_eyes import open_to_starter
+from stagework.definition.compile.four_eyes import open_to_starter, votes_for_nothing
 from stagework.definition.compile.timers import timer_path
 from stagework.definition.conditions import Condition
 from stagework.definition.document.problems import child, labelled, parts
@@ -29,6 +29,7 @@ def find_suspects(workflow: Json, graph: Graph, bound: Collection[str]) -> list[
         *_joins_on_rows(graph),
         *_ungated_assignees(graph),
         *open_to_starter(graph),
+        *votes_for_nothing(graph),
         *dict.fromkeys(_idle_deadlines(workflow, graph)),
         *_unbound(workflow, bound),
         *_without_effect(workflow),

@@ -1,4 +1,4 @@
-"""Finds the approvals that can be got around: by what a starter types in, or by editing what a child approved."""
+"""Finds the approvals that can be got around: by what a starter types in, or by changing what was approved."""
 
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -42,6 +42,22 @@ def _people_by_key(action: ActionNode) -> dict[str, People]:
 def _has_starter(people: Mapping[str, People]) -> bool:
     """Whether an action bars the starter, or allows them on purpose."""
     return any(some.has_starter for some in people.values())
+
+
+def votes_for_nothing(graph: Graph) -> Iterator[Problem]:
+    """A vote that covers no field outlasts any change, and a timer's handler can make one while it is open."""
+    given = [name for name, field in graph.fields.items() if field.input != "never"]
+    for stage in graph.stages.values():
+        places = [timer.place for timer in stage.timers if timer.place]
+        changed = [name for name in given if any(name in graph.writes.get(place, given) for place in places)]
+        for action in stage.all_actions() if changed else ():
+            if action.quorum and not (action.covers or action.closes_empty):
+                owner = f"activities[{action.activity}]." if action.activity else ""
+                message = (
+                    f"Its votes cover no field, so they still count after a timer's handler changes {changed[0]!r}."
+                )
+                remedy = "Name the fields that are voted on in `covers`."
+                yield Problem(f"stages[{stage.name}].{owner}actions[{action.name}].covers", message, remedy)
 
 
 def approved_as_copies(graph: Graph, children: Mapping[str, Graph]) -> Iterator[Problem]:
