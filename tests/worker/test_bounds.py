@@ -54,6 +54,22 @@ def test_no_call_holds_all_of_many_large_instances_at_once(open_engine, clock, m
             tracemalloc.stop()
 
 
+def test_the_results_of_small_children_do_not_bring_all_their_large_parents_at_once(sqlite_url, monkeypatch):
+    monkeypatch.setattr(instances, "BATCH_BYTES", 4 * LARGE)
+    monkeypatch.setattr("stagework.worker.results.FEW_ROOTS", 4)
+    stages = [Stage("waiting", branches=[one_step(lambda item: None)], on_success="done"), Stage("done")]
+    parent = Workflow("parent", fields=[Field("text", type=str, input=True)], stages=stages)
+    with Engine(sqlite_url, [parent]) as engine:
+        engine.start_many(parent, [{"text": "x" * LARGE}] * MANY)
+        tracemalloc.start()
+        try:
+            engine.run_due()
+            assert tracemalloc.get_traced_memory()[1] < MANY * LARGE * 0.75
+        finally:
+            tracemalloc.stop()
+        assert engine.counts(parent) == {"done": MANY}
+
+
 def test_a_batch_of_timers_that_takes_too_long_is_split(postgres_url, clock):
     with Engine(postgres_url, [documents()], clock=clock) as engine:
         engine.start_many("documents", [{"text": ""}] * 40)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from stagework.core.outcomes import Result
 from stagework.core.state import State
 from stagework.engine.application.handlers import failed
+from stagework.engine.calls.scanning import by_size
 from stagework.engine.commit.answers import NeedsApplication
 from stagework.engine.commit.pending import lane_of
 from stagework.engine.commit.routine import commit, commit_in_parts, is_outage
@@ -25,6 +26,7 @@ from stagework.worker.fetcher import Fetcher
 from stagework.worker.leased_job import LeasedJob
 from stagework.worker.stuck import StuckInstances
 
+FEW_ROOTS = 32  # that one commit may read without asking how large they are
 ALONE_AFTER = 2  # the outages after which a result has a commit to itself
 # Code that keeps meeting what looks like an outage is taken to cause it: after so many errors over so many seconds,
 # or after it has lost its connection so many times.
@@ -76,8 +78,8 @@ class Results:
         self._pass_on_those_with_code()
         for leased in [leased for leased in self.finished if leased.failed_commits >= ALONE_AFTER]:
             await self._commit_alone(leased)
-        group = self.finished[:MOST_JOBS]  # with many slots, the first are at work again while the rest commit
-        group = group[: queries.instances.how_many_fit([leased.size for leased in group])]
+        # With many slots, the first are at work again while the rest commit.
+        group = await self._fitting_in_memory(self.finished[:MOST_JOBS])
 
         async def commit_part(part: list[LeasedJob]) -> None:
             await self._commit(part, fetching and part is group)
@@ -88,6 +90,14 @@ class Results:
         elif self.unconfirmed or (fetching and not self.waits_for_code() and self.fetcher.can_fetch()):
             await self._commit([], fetching)
         return self._fresh
+
+    async def _fitting_in_memory(self, jobs: list[LeasedJob]) -> list[LeasedJob]:
+        """The first of these jobs. A child's step also reads its root, whose size only the database knows."""
+        jobs = jobs[: queries.instances.how_many_fit([leased.size for leased in jobs])]
+        if len(jobs) > FEW_ROOTS and len({leased.state.root for leased in jobs if leased.state.link}) > FEW_ROOTS:
+            first, *_ = await by_size(self._runtime, self._connection, [leased.instance for leased in jobs])
+            return jobs[: len(first)]
+        return jobs
 
     def waits_for_code(self) -> bool:
         """Whether the caller's thread is to make some commits with code, before it leases more."""
