@@ -1,8 +1,10 @@
 """Rates and concurrency, with and without keys."""
 
 import random
+import sqlite3
 import threading
 from collections import Counter, defaultdict
+from contextlib import closing
 from datetime import timedelta
 from decimal import Decimal
 
@@ -283,3 +285,11 @@ def test_a_limit_needs_a_handler_and_one_declaration(sqlite_url):
         Workflow("w", stages=[Stage("a", limit=erp, actions=[Action("go", to="b")]), Stage("b")])
     with pytest.raises(DefinitionError, match="Another workflow"):
         Engine(sqlite_url, [limited(print, erp), limited(print, Limit("erp", rate="9/s"), "other")])
+
+
+def test_the_jobs_that_have_ended_are_not_read_again_for_each_new_one(sqlite_url, calls):
+    flow = limited(calls.run, Limit("erp", concurrency=2))
+    with Engine(sqlite_url, [flow]) as engine, closing(sqlite3.connect(sqlite_url.removeprefix("sqlite:///"))) as db:
+        engine.start_many(flow, [{}] * 20)
+        assert engine.run_due() == 20
+        assert db.execute("select count(*) from stagework_limit_holders").fetchone()[0] <= 2

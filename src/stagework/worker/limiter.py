@@ -132,7 +132,7 @@ class _LaneTurn:
     async def _read(self, limit: LimitNode, keys: list[str], wanted: int) -> dict[str, Room]:
         usage = await read_usage(self._transaction, limit, keys, wanted, self._unit.now, self._expired)
         if usage.ended:
-            ended = [(holder.job, limit.name, holder.key) for holder in usage.ended]
+            ended = [(limit.name, holder.key, holder.job) for holder in usage.ended]
             await self._transaction.write([(batches.DROP_HOLDERS, ended)], False)
         return usage.rooms
 
