@@ -84,12 +84,12 @@ class Session(ABC):
 
     async def savepoint(self, for_code: bool) -> None:
         """Savepoints nest. One `for_code` also covers what user code does through an ORM."""
-        await self.execute("savepoint stagework")
+        await self.write("savepoint stagework")
 
     async def end_savepoint(self, for_code: bool, keep: bool) -> None:
         if not keep:
             await self.execute("rollback to savepoint stagework")
-        await self.execute("release savepoint stagework")
+        await self.write("release savepoint stagework")
 
     async def release(self) -> None:  # noqa: B027
         """Give our own connection back."""

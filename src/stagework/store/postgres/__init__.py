@@ -38,6 +38,7 @@ def _setting(values: dict[str, str]) -> str:
 
 
 _TUNE = f"select {_setting(SETTINGS)}"
+_UNTUNE = "select " + ", ".join(f"set_config('{name}', null, true)" for name in SETTINGS)  # null is the default
 _NO_CONTENTS = "select null, null"
 _NOW = Query("select {now}")
 _RECOGNISE = Query(
@@ -126,9 +127,7 @@ class Postgres(Database):
         if on:
             await session.execute(_TUNE)
         elif isinstance(session, OwnSession):
-            for name in SETTINGS:
-                await session.write(f"set local {name} to default")
-            await session.flush()
+            await session.execute(_UNTUNE)
         else:
             await session.execute(f"select {_setting(session.opening.callers_settings)}")
 
