@@ -89,7 +89,7 @@ tour = Workflow(
     ],
 )
 plain, transacting = with_one_step("plain", nothing), with_one_step("transacting", book)
-limited = with_one_step("limited", nothing, limit=Limit("erp", rate="1000000/s", concurrency=50, per=F.supplier))
+limited = with_one_step("limited", nothing, limit=Limit("erp", rate="1000000/s", concurrency=2, per=F.supplier))
 throttled = with_one_step("throttled", nothing, limit=Limit("bank", rate="1/1h", per=F.supplier))
 nightly = Workflow(
     "nightly", schedule=Schedule("0 2 * * *"), stages=[Stage("working", run=nothing, on_success="done"), Stage("done")]
