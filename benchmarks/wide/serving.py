@@ -17,9 +17,11 @@ def serve_as_manager():
     import uvicorn
 
     from stagework.web import create_app
+    from stagework.worker import collect_less_often
 
     url, kind, *roles = sys.argv[1:]
     app = create_app(getattr(stagework, kind)(url, WORKFLOWS), lambda request: stagework.Actor("mia", roles))
+    collect_less_often()  # as `stagework serve` does
     uvicorn.run(app, port=0, access_log=False)
 
 

@@ -107,7 +107,7 @@ class Access:
         """Every call reaches only the actor's tenant, and only `tenant`."""
         self.actor, self.workflows = actor, policy.workflows
         self.is_operator = policy.operator_role in actor.roles
-        self._target = policy.target.tenant(actor.tenant).tenant(tenant)
+        self._target = policy.confined(actor.tenant, tenant)
         self._policy, self._engine = policy, as_blocking(self._target)
         self._viewer = Viewer(actor, self.is_operator, self._target._runtime.catalog)
 
@@ -123,7 +123,7 @@ class Access:
     state_at = public(reading.state_at)
     open_file = public(files.find_and_open)
     _made_undoable_move = internal(screening.made_undoable_move)
-    _check_action = internal(screening.check_action)
+    _screen_action = internal(screening.check_action)
     _seen_among = internal(screening.seen_among)
     _check_send = internal(screening.check_send)
     _check_unmatched_send = internal(screening.check_unmatched_send)
@@ -315,6 +315,10 @@ class Access:
         outcomes = self._engine.fire_many(rest, action, params, activity=activity, actor=self.actor, **keywords)
         done = (Outcome(one.id, one.instance and self._viewer.shown(one.instance), one.error) for one in outcomes)
         return [refused.get(target) or next(done) for target in targets]
+
+    def _check_action(self, id: str, action: str | None, activity: str | None, expect: str | None = None) -> None:
+        if not self.is_operator:  # who sees every instance, and is spared the call
+            self._screen_action(id, action, activity, expect)
 
     def _checked_id(self, target: Match | str, action: str, activity: str | None, idempotency_key: str | None) -> str:
         """The id of an instance on which the actor may try this action."""

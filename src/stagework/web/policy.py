@@ -1,13 +1,14 @@
 """What an application decides once, for all requests."""
 
 from collections.abc import Awaitable, Callable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from inspect import isawaitable, iscoroutinefunction
 from typing import Any, ParamSpec, TypeVar, cast
 
 from anyio import from_thread
 
 from stagework.core.actor import Actor
+from stagework.core.tenants import Reach
 from stagework.definition.graph import Graph
 from stagework.diagrams import Drawing
 from stagework.engine.application.handlers import awaited
@@ -20,6 +21,7 @@ T = TypeVar("T")
 MayStart = Callable[[Actor, str], bool | Awaitable[bool | None] | None]
 
 MOST_DRAWINGS = 500
+MOST_TENANTS = 2_000  # whose confined engines are kept
 
 _awaiting, _blocking = cache(awaiting), cache(blocking)
 
@@ -34,11 +36,16 @@ class Policy:
             visible = _on_servers_loop(visible)
         self.target = engine._viewed(Viewing(operator_role, visible, bounds_pages=True))
         self.engine = as_blocking(self.target)
+        self.confined = lru_cache(MOST_TENANTS)(self._confined)
         self.operator_role, self.may_start = operator_role, may_start
         self.workflows = {name: workflow.graph for name, workflow in engine.workflows.items()}
         self.spawned = {spawn.workflow for graph in self.workflows.values() for spawn in graph.all_spawns()}
         self.graphs = {graph.version: graph for graph in self.workflows.values()}
         self._drawings: dict[tuple[str, str], Drawing] = {}
+
+    def _confined(self, own: Reach, named: Reach) -> Engine | AsyncEngine:
+        """The engine for a request, which reaches only its actor's own tenant, and only the one that it names."""
+        return self.target.tenant(own).tenant(named)
 
     def graph_of(self, instance: Instance[Any]) -> Graph:
         if instance.version not in self.graphs:

@@ -1,4 +1,4 @@
-"""The garbage collector's setting for a process that is a worker and nothing else."""
+"""The garbage collector's setting for a process that is a worker or a server and nothing else."""
 
 import gc
 
@@ -6,10 +6,10 @@ YOUNG_OBJECTS = 50_000
 
 
 def collect_less_often() -> None:
-    """What `stagework worker` does in each of its processes. It holds for the whole process, so `Worker` does not.
+    """What `stagework worker` and `stagework serve` do. It holds for the whole process, so `Worker` does not.
 
     A group of jobs keeps thousands of objects alive for some milliseconds. At Python's usual threshold they reach the
-    oldest generation, and scanning that takes a fifth of the worker's time.
+    oldest generation, and scanning that takes a fifth of a worker's time. Requests that overlap cost a server a tenth.
     """
     young, *older = gc.get_threshold()
     if young:  # else the application has turned collection off

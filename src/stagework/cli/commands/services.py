@@ -111,6 +111,7 @@ def serve(
     session.engine.next_due()
     _log_to_stderr(terminal.as_json, logging.WARNING)
     working = with_worker and Worker(session.engine, concurrency)
+    collect_less_often()
     web.serve(session.engine, host, port, dev=dev, worker=working, names=names or (), announce=announce)
 
 
