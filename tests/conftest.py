@@ -71,6 +71,7 @@ def pytest_collection():
             return (yield)
         finally:
             gc.freeze()
+            gc.set_threshold(20_000)  # with the default of 700, searches take a tenth of the tests' time
             gc.enable()
 
 
