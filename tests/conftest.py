@@ -43,6 +43,7 @@ def pytest_collection_modifyitems(config, items):
         return pair not in OTHER_PAIRS or item.get_closest_marker("all_variants")
 
     if not config.getoption("--all-variants"):
+        config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
         items[:] = filter(is_wanted, items)
 
 

@@ -160,6 +160,7 @@ print(blocking.counts(flow))
 
 
 def test_a_program_that_never_closes_its_engines_exits_cleanly(url):
-    ended = subprocess.run([sys.executable, "-X", "dev", "-c", NEVER_CLOSED, url], capture_output=True, text=True)
+    program = f"import atexit, gc; atexit.unregister(gc.freeze)\n{NEVER_CLOSED}"  # undoes tests/support/startup
+    ended = subprocess.run([sys.executable, "-X", "dev", "-c", program, url], capture_output=True, text=True)
     complaints = [line for line in ended.stderr.splitlines() if not line.startswith("Executing <")]  # a slow machine
     assert (ended.stdout, complaints, ended.returncode) == ("{'b': 5}\n", [], 0)
