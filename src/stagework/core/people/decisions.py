@@ -233,9 +233,10 @@ def _with_decision(
         input={} if took_effect else event.input or {},
         amends=event.why is not None and event.why.code == reasons.VOTE_AMENDED.code,
     )
-    carried = {"fields": fields, "is_open_vote": False, "took_effect": True, "input": {}, "amends": False}
-    made = tuple(replace(one, **carried) if _is_carried_by(one, event) else one for one in made)
-    return *(one for one in made if _identity(one) != _identity(new)), new
+    if took_effect:
+        carried = {"fields": fields, "is_open_vote": False, "took_effect": True, "input": {}, "amends": False}
+        made = tuple(replace(one, **carried) if _is_carried_by(one, event) else one for one in made)
+    return *[one for one in made if one.person != new.person or _identity(one) != _identity(new)], new
 
 
 def _with_reported(made: tuple[Decision, ...], new: Decision) -> tuple[Decision, ...]:

@@ -114,14 +114,12 @@ def in_fields(
     graph: Graph, stage: str, values: Mapping[str, Any], rename: Rename, activity: str | None = None
 ) -> dict[str, Any]:
     """Fields with each person's id replaced. One of an activity may be called `activity.field`."""
-    nodes = graph.visible_fields(stage, activity)
-
-    def renamed(path: str, value: Any) -> Any:
+    nodes, renamed = graph.visible_fields(stage, activity), dict(values)
+    for path, value in values.items():
         owner, _, name = path.rpartition(".")
-        node = (graph.visible_fields(stage, owner) if owner else nodes).get(name)
-        return in_value(node.shape, value, rename, holds_ids(graph, node)) if node else value
-
-    return {path: renamed(path, value) for path, value in values.items()}
+        if node := (graph.visible_fields(stage, owner) if owner else nodes).get(name):
+            renamed[path] = in_value(node.shape, value, rename, holds_ids(graph, node))
+    return renamed
 
 
 def holds_ids(graph: Graph, node: FieldNode | None) -> bool:
@@ -136,7 +134,7 @@ def is_person(shape: Shape, is_id: bool = False) -> bool:
 
 def in_value(shape: Shape, value: Any, rename: Rename, is_id: bool = False) -> Any:
     """A value with each person's id replaced, at any depth."""
-    if not value or not _has_people(shape, is_id):
+    if not (value and (is_id or isinstance(value, list | dict)) and _has_people(shape, is_id)):
         return value
     if isinstance(value, list):
         return [in_value(shape.member, one, rename, is_id) for one in value]

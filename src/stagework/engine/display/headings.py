@@ -10,7 +10,7 @@ from typing import Any
 from stagework.core.search.words import NAMING
 from stagework.definition.document.specs import title_of
 from stagework.definition.graph import Graph
-from stagework.engine.application.names import Names, in_fields
+from stagework.engine.application.names import Names, holds_ids, in_value
 from stagework.engine.display.times import Times
 from stagework.engine.views import Instance
 from stagework.values.plain import same
@@ -116,6 +116,6 @@ def heading(graph: Graph, instance: Instance[Any], times: Times, names: Names) -
         naming, name = record[0], title
     brief = [node for node in filled.values() if node.name != naming and node.shape.rules.is_brief]
     brief.sort(key=lambda node: node.input != "anyone")
-    named = in_fields(graph, instance.stage, {node.name: values[node.name] for node in brief[:3]}, names)
-    facts = [(node.title, clipped(words(node.shape, named[node.name], times), 40)) for node in brief[:3]]
+    named = [(node, in_value(node.shape, values[node.name], names, holds_ids(graph, node))) for node in brief[:3]]
+    facts = [(node.title, clipped(words(node.shape, value, times), 40)) for node, value in named]
     return Heading(clipped(name or f"{graph.title} {instance.id[-6:]}", 70), facts)

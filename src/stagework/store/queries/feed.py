@@ -124,15 +124,17 @@ _ROWS = Query("select position, entries from {t}feed where position >= :position
 _EVENTS = Query(
     sqlite="""
     select instance, workflow, tenant, {event}
-    from json_each(:entries) as r cross join {t}events as e
-    cross join (select id, workflow, tenant from {t}instances) as i
-    where e.instance = r.value ->> 0 and e.seq = r.value ->> 1 and i.id = e.instance
+    from json_each(:runs) as r cross join (select id, workflow, tenant from {t}instances) as i cross join {t}events as e
+    where i.id = r.value ->> 0 and e.instance = i.id and e.seq between r.value ->> 1 and r.value ->> 2
     """,
     postgresql="""
     select instance, workflow, tenant, {event}
-    from jsonb_array_elements(cast(cast(:entries as text) as jsonb)) as r cross join lateral (
-        select * from {t}events where instance = r ->> 0 and seq = cast(r ->> 1 as bigint) offset 0
-    ) as e cross join lateral (select workflow, tenant from {t}instances where id = e.instance offset 0) as i
+    from jsonb_array_elements(cast(cast(:runs as text) as jsonb)) as r
+    cross join lateral (select id, workflow, tenant from {t}instances where id = r ->> 0 offset 0) as i
+    cross join lateral (
+        select * from {t}events
+        where instance = i.id and seq between cast(r ->> 1 as bigint) and cast(r ->> 2 as bigint) offset 0
+    ) as e
     """,
 )
 _ERASURES = Query("select instance, workflow, tenant, event from {t}erasures where instance {in ids}")
@@ -207,8 +209,10 @@ def _take(rows: list[Row], cursor: Cursor, room: int) -> tuple[dict[tuple[str, i
 
 
 async def _look_up(transaction: Transaction, wanted: dict[tuple[str, int], Cursor]) -> list[_Found]:
-    """Those of the events that still exist."""
-    found = {(row[0], row[3]): row for row in await transaction.query(_EVENTS, entries=list(wanted))}
+    """Those of the events that still exist. Each instance's follow one another, so they are read as one run."""
+    firsts, lasts = dict(reversed(wanted.keys())), dict(wanted.keys())
+    runs = [(instance, firsts[instance], last) for instance, last in lasts.items()]
+    found = {(row[0], row[3]): row for row in await transaction.query(_EVENTS, runs=runs)}
     if gone := {instance for instance, _ in wanted.keys() - found.keys()}:
         for instance, workflow, tenant, text in await transaction.query(_ERASURES, ids=list(gone)):
             event = json.decode(text, type=StoredEvent)
