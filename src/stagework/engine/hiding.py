@@ -1,6 +1,6 @@
 """Instances, events and errors without the fields that are hidden from their reader.
 
-`core/hidden_fields.py` says which fields those are. Text that may quote one, such as an exception's, goes with them.
+`core/hidden_fields.py` says which they are. Text that may quote one, such as an exception's, goes too.
 """
 
 from collections.abc import Mapping

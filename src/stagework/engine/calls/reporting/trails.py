@@ -113,7 +113,8 @@ async def _add_moves(selection: Selection, trails: list[Trail], known: _KnownMov
     if not moved:
         return
     paths, times = await read(selection.runtime, selection.connection, queries.trails.moves, list(moved))
-    start, seen = 0, {}  # most instances take one of a few paths
+    start = 0
+    seen: dict[str, list[Move]] = {}  # most instances take one of a few paths
     for text in paths:
         id, _, path = text.partition("\n")
         if (moves := seen.get(path)) is None:
