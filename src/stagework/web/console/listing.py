@@ -105,12 +105,12 @@ class Listing:
         if self.counts_all:
             with suppress(InvalidInput):  # it took too long
                 return Total(read(limit=1, total=True).total)
-        # A page at a time: for a longer read of a search, the engine would first try to gather all its matches.
         part = read(limit=PAGE_SIZE) if self.after else shown
         counted = len(part)
-        for _page in range(COUNTED_PAGES - 1):
+        # A search goes a page at a time: for a longer read, the engine would first try to gather all its matches.
+        for pages in [1] * (COUNTED_PAGES - 1) if self.view else [COUNTED_PAGES - 1]:
             if part.next is not None:
-                part = read(limit=PAGE_SIZE, after=part.next)
+                part = read(limit=pages * PAGE_SIZE, after=part.next)
                 counted += len(part)
         return Total(counted, part.next is None)
 
