@@ -14,7 +14,7 @@ import os
 import secrets
 import signal
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import psycopg
@@ -26,10 +26,13 @@ from stagework.core.state import EMPTY
 from stagework.testing import ManualClock
 from tests.support import postgres
 from tests.support.fronts import Awaited, Loop
+from tests.support.schemas import ReusedSchema
 from tests.support.scratch import in_memory
 
 # Each call is written once for both engines, so a rule needs each database and each engine, but not each pair of them.
 OTHER_PAIRS = [("sync", "postgres"), ("async", "sqlite")]
+# The packages whose tests begin with no tables on PostgreSQL, as all tests do on SQLite. `no_tables` marks any other.
+FIRST_USE = {"cli", "formats", "integrations", "store"}
 
 
 def pytest_addoption(parser):
@@ -136,11 +139,20 @@ def sqlite_url(tmp_path):
     return f"sqlite:///{tmp_path / 'test.db'}"
 
 
+@pytest.fixture(scope="session")
+def reused_schema(postgres_server):
+    with closing(ReusedSchema(postgres_server)) as schema:
+        yield schema
+
+
 @pytest.fixture
 def postgres_url(request, postgres_server):
     is_bounced = os.environ.get("STAGEWORK_TEST_PGBOUNCER") and not request.node.get_closest_marker("no_pooler")
     server = request.getfixturevalue("large_pgbouncer") if is_bounced else postgres_server
     schema = f"test_{secrets.token_hex(6)}"
+    is_first_use = request.path.parent.name in FIRST_USE or request.node.get_closest_marker("no_tables")
+    if not is_first_use and not os.environ.get("STAGEWORK_TEST_POSTGRES"):
+        request.getfixturevalue("reused_schema").prepare(schema)
     yield f"{server}{'&' if '?' in server else '?'}schema={schema}"
     if os.environ.get("STAGEWORK_TEST_POSTGRES"):
         with psycopg.connect(postgres_server, autocommit=True) as connection:

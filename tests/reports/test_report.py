@@ -164,6 +164,7 @@ def test_timeouts_of_every_kind(sqlite_url, clock):
         assert engine.report(ticket, actor=OPS).deadlines["promised"] == Deadline(0, 0)  # its date is hidden
 
 
+@pytest.mark.no_tables
 def test_it_covers_what_format_1_stored(url):
     load(url, 1)
     with Engine(url, clock=ManualClock(START + timedelta(hours=2))) as engine:

@@ -57,6 +57,7 @@ def test_an_index_that_is_declared_later_is_filled_while_older_code_writes(make_
     assert largest() == [1, 50, 28]
 
 
+@pytest.mark.no_tables
 def test_format_1s_instances_are_found_at_once_and_indexed_later(url):
     load(url, 1)
     with Engine(url, WORKFLOWS, documents=DOCUMENTS, clock=ManualClock(START + timedelta(hours=2))) as engine:

@@ -136,6 +136,7 @@ def test_the_check_needs_only_a_read_only_role_on_postgres(postgres_url, postgre
             admin.execute(f"drop role {schema}")
 
 
+@pytest.mark.no_tables
 def test_checking_an_empty_database_creates_nothing(make_engine, url, tmp_path):
     report = make_engine(claims()).check()
     assert (report.ok, report.checked) == (True, 0)
