@@ -1,12 +1,16 @@
 """Finding the files inside a value, and exchanging them with their stored values."""
 
 from collections.abc import Callable, Iterator, Mapping
+from decimal import Decimal
+from types import NoneType
 from typing import Any
 
 from stagework.values.files import File, is_file_value
 from stagework.values.plain import deeper, entries, members
 
 Uploads = Mapping[str, File]  # files that have their content with them, by digest
+
+_SIMPLE = frozenset({str, int, float, bool, NoneType, Decimal})  # most of a large value, and passed over at once
 
 
 def files_in(value: Any) -> Iterator[File]:
@@ -18,7 +22,9 @@ def files_in(value: Any) -> Iterator[File]:
             yield File.from_value(part)
         elif id(part) not in seen:  # unchecked input may contain itself
             seen.add(id(part))
-            waiting += reversed(_parts(part))
+            for inner in reversed(part.values() if type(part) is dict else _parts(part)):
+                if type(inner) not in _SIMPLE:
+                    waiting.append(inner)
 
 
 def _parts(value: Any) -> list[Any]:

@@ -8,7 +8,7 @@ from stagework.core.checks import checked, invalid
 from stagework.core.state import Values
 from stagework.errors import InvalidInput
 from stagework.values.data import DataClass, Snapshot
-from stagework.values.nested_files import uploads_in, with_uploads, without_files
+from stagework.values.nested_files import files_in, uploads_in, with_uploads, without_files
 from stagework.values.plain import BadValues, same
 from stagework.values.shapes import Shape
 
@@ -73,7 +73,8 @@ class Draft:
                 changes = self._changes_returned(self._data, returned)
         except BadValues as error:
             raise invalid(error.fields) from None
-        return with_uploads(changes, uploads_in((self.value, returned))) if self._has_files else changes
+        names_files = self._has_files and any(files_in(changes))
+        return with_uploads(changes, uploads_in((self.value, returned))) if names_files else changes
 
     def _changes_to_dict(self, returned: Any) -> Values:
         given = self._plain(_as_changes(returned))

@@ -18,6 +18,8 @@ from stagework.engine.views import Data, Instance, state_of
 from stagework.engine.visibility.viewer import Viewer
 from stagework.store import queries
 
+FIRST_BRANCHES = 16  # that are read at once, to learn whether any waits for an actor
+
 
 async def require_visible(runtime: Runtime, viewer: Viewer, id: str, connection: Any = None) -> Instance[Any]:
     """The whole instance. One that the viewer does not see is not found, exactly as if it did not exist."""
@@ -90,9 +92,14 @@ async def _is_waiting_for(unit: Unit, actor: Actor, state: State) -> bool:
         verdict = await unit.run(visibility.addresses(unit.stepper, await unit.present(state.id), actor))
     if verdict or not visibility.may_have_running_branches(graph, state):
         return verdict
-    children = await queries.instances.children(unit.transaction, [state.id])
-    for batch in await queries.instances.by_size(unit.transaction, children):
-        for child in await unit.read(batch):
-            if child.link and child.link.is_branch and await _is_waiting_for(unit, actor, child):
-                return True
+    # The newest are the likeliest to be running, and among many alike the first few often tell.
+    children, after, size = queries.listings.children(state.id), None, FIRST_BRANCHES
+    while ids := await children.page(unit.transaction, after, size, descending=True):
+        for batch in await queries.instances.by_size(unit.transaction, ids):
+            for child in await unit.read(batch):
+                if child.link and child.link.is_branch and await _is_waiting_for(unit, actor, child):
+                    return True
+        if len(ids) < size:
+            break
+        after, size = ids[-1], 4 * size
     return False
