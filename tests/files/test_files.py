@@ -5,7 +5,9 @@ import io
 import json
 import multiprocessing
 import random
+import sqlite3
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -312,3 +314,15 @@ def test_an_export_can_leave_the_content_out(local):
     local.export(out := io.StringIO(), files=False)
     assert json.loads(out.getvalue())["fields"]["invoice"] == claim.fields["invoice"]
     assert len(out.getvalue()) < 2000
+
+
+def test_adding_a_file_takes_no_more_statements_for_those_that_are_there(local, sqlite_url):
+    def statements_beside(count):
+        receipts = [File("receipt.txt", b"%d" % number) for number in range(count)]
+        claim, statements = local.start(claims, Claim(File("invoice.txt", b"Taxi"), receipts), actor=ann), []
+        with closing(sqlite3.connect(sqlite_url.removeprefix("sqlite:///"))) as db:
+            db.set_trace_callback(statements.append)
+            local.edit(claim, {"receipts": File("last.txt", b"Bus")}, mode="append", actor=ann, connection=db)
+        return len(statements)
+
+    assert statements_beside(30) <= statements_beside(1)

@@ -106,12 +106,13 @@ def send(workflow, field, value, action):
     )
 
 
-def upload(id, field, path):
-    head = f'--{BOUNDARY}\r\nContent-Disposition: form-data; name="changes.{field}"; filename="{path.name}"\r\n\r\n'
+def upload(id, field, path, mode="set"):
+    part = f"--{BOUNDARY}\r\nContent-Disposition: form-data; name="
+    head = f'{part}"body"\r\n\r\n{{"mode": "{mode}"}}\r\n{part}"changes.{field}"; filename="{path.name}"\r\n\r\n'
     return Call(
-        lambda engine, actor: engine.edit(id, {field: File(path.name, path.read_bytes())}, actor=actor),
+        lambda engine, actor: engine.edit(id, {field: File(path.name, path.read_bytes())}, mode=mode, actor=actor),
         ("PATCH", f"/api/instances/{id}", head.encode() + path.read_bytes() + f"\r\n--{BOUNDARY}--\r\n".encode()),
-        ["edit", id, f"{field}=@{path}"],
+        ["edit", id, f"{field}=@{path}", *(["--append"] if mode == "append" else [])],
     )
 
 

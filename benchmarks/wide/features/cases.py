@@ -16,7 +16,7 @@ from benchmarks.harness import connect
 from benchmarks.wide.features import calls
 from benchmarks.wide.features import workflows as flows
 from benchmarks.wide.search import made_up, settle
-from stagework import SYSTEM, Actor, Match
+from stagework import SYSTEM, Actor, File, Match
 from tests.conformance import event_logs
 
 CLERK, COLLEAGUE, AGENT = Actor("cleo", ["clerk"]), Actor("carl", ["clerk"]), Actor("amy", ["agent"])
@@ -107,6 +107,23 @@ def files(engine, url, size):
     yield "Download", lambda: calls.download(id, "scan")
 
 
+@case(flows.order, unit="files", small=2, large=200)
+def attachments(engine, url, size):
+    receipts = [File(f"{number}.txt", b"Taxi, %d" % number) for number in range(size)]
+    id, path, numbers = (
+        engine.start(flows.order, {"customer": "Ada", "receipts": receipts}).id,
+        Path("bus.txt"),
+        count(),
+    )
+
+    def add():
+        path.write_text(f"Bus, {next(numbers)}")
+        return calls.upload(id, "receipts", path, mode="append").by(CLERK)
+
+    yield "Add one", add
+    yield "Console page", lambda: calls.page(f"/instances/{id}").by(CLERK)
+
+
 @case(flows.purchase, unit="instances in each of two tenants", small=100, large=2_500)
 def purchases(engine, url, size):
     rng, numbers = random.Random(1), count()
@@ -160,6 +177,8 @@ def branches(engine, url, size):
     id, legs = start(size + SPARE)
     engine.fire_many(legs[:size], "confirm", actor=AGENT)
     yield "Finish one more", lambda: calls.fire(legs.pop(), "confirm").by(AGENT)
+    yield "Read their parent, as one whom they ask", lambda: calls.read(id).by(Actor("al", ["agent"]))
+    yield "A stranger's feed", lambda: calls.feed(100).by(COLLEAGUE)
     yield "Explain their parent", lambda: calls.explain(id)
     yield "Console page of their parent", lambda: calls.page(f"/instances/{id}")
     yield "Start all", lambda: calls.start(flows.tour, {"legs": list(range(size))})

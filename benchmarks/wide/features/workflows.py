@@ -33,6 +33,7 @@ order = Workflow(
         Field("lines", input=True),
         Field("amount", visible=["finance"]),
         Field("scan", type=File, editable=True),
+        Field("receipts", type=list[File], editable=True),
     ],
     stages=[
         Stage(

@@ -198,11 +198,10 @@ class Begun(Question, Struct, frozen=True):
     numbers: tuple[int, ...]
 
 
-class HeldFile(Question, Struct, frozen=True):
-    """The size of an instance's file with this digest, or None if it holds no such file."""
+class HeldFiles(Question, Struct, frozen=True):
+    """The size of each file that an instance holds, by its digest."""
 
     instance: str
-    sha256: str
 
 
 @dataclass(frozen=True, slots=True)

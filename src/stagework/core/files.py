@@ -9,7 +9,7 @@ that they see.
 from typing import Any
 
 from stagework.core import reasons
-from stagework.core.facts import HeldFile, History
+from stagework.core.facts import HeldFiles, History
 from stagework.core.hidden_fields import Hidden
 from stagework.core.history import Cause, StoredEvent
 from stagework.core.state import Values
@@ -50,21 +50,18 @@ def _digests_outside(turn: Turn, hidden: Hidden) -> set[str]:
 
 def require_held(turn: Turn, first: int = 0) -> None:
     """Refuse a file that the instance has no right to, in the turn's events from this position on."""
-    outputs = _from_branches(turn)
-    for event in turn.events[first:]:
-        for file in _named_by(event):
-            if file.size != (outputs[file.sha256].size if file.sha256 in outputs else _held_size(turn, file.sha256)):
-                raise reasons.FILE_NOT_HELD(name=file.name)
-
-
-def _held_size(turn: Turn, sha256: str) -> int | None:
-    if upload := turn.uploads.get(sha256):
-        return upload.size
-    holder = turn.state.id
-    if turn.state.link and sha256 in _inherited(turn):
-        holder = turn.state.link.ancestors[-1]
-    size: int | None = turn.facts.ask(HeldFile(holder, sha256))
-    return size
+    named = [file for event in turn.events[first:] for file in _named_by(event)]
+    if not named:
+        return
+    state, at_hand, inherited = turn.state, {**turn.uploads, **_from_branches(turn)}, _inherited(turn)
+    for file in named:
+        if file.sha256 in at_hand:
+            size = at_hand[file.sha256].size
+        else:
+            holder = state.link.ancestors[-1] if state.link and file.sha256 in inherited else state.id
+            size = turn.facts.ask(HeldFiles(holder)).get(file.sha256)
+        if file.size != size:
+            raise reasons.FILE_NOT_HELD(name=file.name)
 
 
 def gained_files(turn: Turn) -> dict[str, File]:

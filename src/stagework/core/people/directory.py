@@ -18,6 +18,12 @@ def person(turn: Turn, id: str) -> Actor | None:
     return found if found and reaches(found.tenant, turn.state.tenant) else None
 
 
+def look_up(turn: Turn, ids: Iterable[str]) -> None:
+    """Have the directory asked about all these people in one round. Else the turn is played again for each."""
+    if turn.facts.people.has_directory and turn.facts.people.listed is None:
+        turn.facts.require(map(Person, ids))
+
+
 def role_holders(turn: Turn, roles: Iterable[str]) -> set[str]:
     """The ids of those in the directory who have any of these roles, and reach the instance."""
     listed, tenant = turn.facts.people.listed, turn.state.tenant

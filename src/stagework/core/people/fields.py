@@ -36,8 +36,9 @@ def _names_people(turn: Turn, node: FieldNode) -> bool:
 def _require_known(turn: Turn, node: FieldNode, value: Any, former: Any) -> None:
     """The application has vouched for the actor, who may be a program that is in no directory."""
     vouched = {*directory.ids_in(former), turn.actor and turn.actor.id, (turn.state.starter or {}).get("id")}
-    for id in directory.ids_in(value):
-        if id not in vouched and directory.is_unknown(turn, id):
+    directory.look_up(turn, new := [id for id in directory.ids_in(value) if id not in vouched])
+    for id in new:
+        if directory.is_unknown(turn, id):
             error = reasons.PERSON_UNKNOWN(person=id, field=node.name, error_code="invalid-value")
             error.fields = {node.name: f"the directory does not know {id!r}."}
             raise error

@@ -44,6 +44,7 @@ def _able(turn: Turn, roster: Roster) -> int | None:
     if roster.named is not None:
         people = [roster.person_for(principal) for principal in roster.outstanding]
         people += [one.to for one in roster.handovers if one.principal is None]
+        directory.look_up(turn, people)
         able = [_is_able(turn, roster, person) for person in people]
         return able.index(False) if roster.is_in_order and False in able else sum(able)
     roles = roster.named_roles or (roster.action.roles.holders if roster.action.roles else ())
@@ -56,6 +57,7 @@ def _able(turn: Turn, roster: Roster) -> int | None:
 def stranded_part(roster: Roster) -> str | None:
     """In a vote, the first principal whose part is with someone who has left the directory, or lacks the role."""
     asked = roster.asked if roster.action.quorum else ()
+    directory.look_up(roster.turn, map(roster.person_for, asked))
     return next((one for one in asked if not _is_able(roster.turn, roster, roster.person_for(one))), None)
 
 

@@ -35,7 +35,7 @@ T = TypeVar("T")
 _OF_PEOPLE = (facts.UserRoles, facts.Person, facts.RoleHolders, facts.Represented)
 LASTING = (facts.Document, facts.Documents, facts.Definition, facts.History, *_OF_PEOPLE)  # they outlive one turn
 # The questions that need no user code and no lock.
-SHAREABLE = (facts.Definition, facts.Ancestors, facts.Children, facts.HeldFile, facts.History, facts.Represented)
+SHAREABLE = (facts.Definition, facts.Ancestors, facts.Children, facts.HeldFiles, facts.History, facts.Represented)
 
 CodeFault = Literal["passing", "disconnected"]  # what looks like an outage, and was met inside user code
 
@@ -126,10 +126,9 @@ class Answers:
             case facts.OtherInstances():
                 with transaction.confined_to(question.tenant):
                     return await _other_instances(unit, question)
-            case facts.HeldFile(instance, sha256):
-                file = _gained(unit, lambda state: state.id == instance).get(sha256)
-                file = file or await queries.files.held(transaction, instance, sha256)
-                return file.size if file else None
+            case facts.HeldFiles(instance):
+                gained = _gained(unit, lambda state: state.id == instance).values()
+                return await queries.files.sizes(transaction, instance) | {file.sha256: file.size for file in gained}
             case facts.Holder():
                 return await unit.unique.holder(question)
             case facts.Begun(instance, numbers):

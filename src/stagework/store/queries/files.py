@@ -18,6 +18,14 @@ async def held(transaction: Transaction, instance: str, sha256: str) -> File | N
     return None
 
 
+_SIZES = Query("select sha256, size from {t}files where instance = :instance")
+
+
+async def sizes(transaction: Transaction, instance: str) -> dict[str, int]:
+    """Of each of an instance's files, by its digest."""
+    return dict(await transaction.query(_SIZES, instance=instance))
+
+
 _IN_FAMILY = Query("select 1 from {t}files where root = :root and sha256 = :sha256 limit 1")
 _ADD = Query("""
     insert into {t}files (instance, sha256, root, name, size) values (:instance, :sha256, :root, :name, :size)
