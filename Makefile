@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: docs demo console test axe lint conformance floors pgbouncer faults bench bench-wide
+.PHONY: docs demo console test variants axe lint conformance floors pgbouncer faults bench bench-wide
 
 demo: .venv/.base
 	$(BIN)/python examples/demo.py
@@ -15,6 +15,10 @@ PYTEST := $(BIN)/pytest -q -n 3 --dist worksteal --ignore tests/conformance
 
 test: .venv/.dev axe
 	$(PYTEST)
+
+# The two pairs of engine and database that `make test` leaves out.
+variants: .venv/.dev
+	$(PYTEST) --other-variants
 
 # The accessibility checks of the console's tests, which skip without it.
 AXE := node_modules/axe-core/axe.min.js

@@ -37,13 +37,15 @@ FIRST_USE = {"cli", "formats", "integrations", "store"}
 
 def pytest_addoption(parser):
     parser.addoption("--all-variants", action="store_true", help="Run each engine on each database in every test.")
+    parser.addoption("--other-variants", action="store_true", help="Run only the cases that a plain run leaves out.")
 
 
 def pytest_collection_modifyitems(config, items):
     def is_wanted(item):
         params = item.callspec.params if hasattr(item, "callspec") else {}
         pair = params.get("make_engine"), params.get("url")
-        return pair not in OTHER_PAIRS or item.get_closest_marker("all_variants")
+        is_other = pair in OTHER_PAIRS and not item.get_closest_marker("all_variants")
+        return is_other == config.getoption("--other-variants")
 
     if not config.getoption("--all-variants"):
         config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
