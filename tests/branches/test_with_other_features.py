@@ -263,3 +263,18 @@ def test_a_migration_that_lowers_the_join_ends_the_stage_and_a_branch_migrates_b
     engine.fire(children(engine, one)[0], "clear")
     engine.migrate(new)
     assert (engine.get(one).stage, statuses(engine, one)) == ("done", ["completed", "aborted", "aborted"])
+
+
+def test_whom_one_of_many_branches_asks_sees_their_parent(engine_of):
+    answering = Stage("open", by=F.person, actions=[Action("answer", to="done")])
+    ask = Workflow("ask", fields=[Field("person", type=str)], stages=[answering, Stage("done")])
+    each = Spawn(ask, for_each=F.people, with_={"person": Var.row})
+    stages = [Stage("asking", branches=[each], on_success="done"), Stage("done")]
+    survey = Workflow("survey", fields=[Field("people", type=list[str])], stages=stages)
+    engine = engine_of(survey)
+    parent = engine.start(survey, {"people": [f"p{number}" for number in range(90)]})
+    engine.delegate("p0", "deputy")  # whose own inbox has no entry for it
+    for person in "p0", "p89", "deputy":
+        assert engine.get(parent, actor=Actor(person)).id == parent.id
+    with pytest.raises(NotFound):
+        engine.get(parent, actor=Actor("stranger"))

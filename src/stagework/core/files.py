@@ -34,18 +34,19 @@ def receive_from_caller(turn: Turn, *values: Any) -> None:
     receive_files(turn, *values)
     named = [file for file in files_in(values) if file.sha256 not in turn.uploads]
     if named and (hidden := turn.field_rule.hidden(turn.actor, turn.before)):
-        readable = _digests_outside(turn, hidden)
-        if file := next((one for one in named if one.sha256 not in readable), None):
-            raise reasons.FILE_NOT_HELD(name=file.name)
+        state = turn.before
+        scopes = [state.fields, state.visit.fields, *(work.fields for work in state.visit.activities.values())]
+        if named := _not_shown(named, scopes, hidden):  # a field may have held them earlier
+            earlier = [event.changes() for event in turn.facts.ask(History(state.id, state.seq))]
+            if named := _not_shown(named, earlier, hidden):
+                raise reasons.FILE_NOT_HELD(name=named[0].name)
 
 
-def _digests_outside(turn: Turn, hidden: Hidden) -> set[str]:
-    """The digests of the files that any field but these holds, or has held."""
-    state = turn.before
-    scopes = [state.fields, state.visit.fields, *(work.fields for work in state.visit.activities.values())]
-    scopes += [event.changes() for event in turn.facts.ask(History(state.id, state.seq))]
+def _not_shown(files: list[File], scopes: list[Values], hidden: Hidden) -> list[File]:
+    """Those of the files that are at most in hidden fields."""
     shown = [value for scope in scopes for path, value in scope.items() if path.rpartition(".")[2] not in hidden]
-    return {file.sha256 for file in files_in(shown)}
+    digests = {file.sha256 for file in files_in(shown)}
+    return [file for file in files if file.sha256 not in digests]
 
 
 def require_held(turn: Turn, first: int = 0) -> None:

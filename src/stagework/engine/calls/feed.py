@@ -58,7 +58,7 @@ async def feed(
         if is_bounded:
             skipped += len(events) - len(shown)
             size += sum(map(paging.size_of, shown))
-        wanted = paging.next_read(events) if is_bounded else LARGEST_READ
+        wanted = paging.next_read(events) if is_bounded else min(4 * wanted, LARGEST_READ)
     page.next = _format(cursor)
     if len(page) > room:
         del page[room:]

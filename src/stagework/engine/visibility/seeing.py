@@ -11,6 +11,7 @@ from stagework.core import visibility
 from stagework.core.actor import Actor
 from stagework.core.lookups import key
 from stagework.core.state import State
+from stagework.core.tasks.inboxes import user_inbox
 from stagework.engine.commit.conflicts import not_found
 from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.runtime import Runtime
@@ -92,14 +93,22 @@ async def _is_waiting_for(unit: Unit, actor: Actor, state: State) -> bool:
         verdict = await unit.run(visibility.addresses(unit.stepper, await unit.present(state.id), actor))
     if verdict or not visibility.may_have_running_branches(graph, state):
         return verdict
-    # The newest are the likeliest to be running, and among many alike the first few often tell.
-    children, after, size = queries.listings.children(state.id), None, FIRST_BRANCHES
-    while ids := await children.page(unit.transaction, after, size, descending=True):
-        for batch in await queries.instances.by_size(unit.transaction, ids):
+    children, size = await _likeliest_first(unit, actor, state), FIRST_BRANCHES
+    while children:
+        for batch in await queries.instances.by_size(unit.transaction, children[:size]):
             for child in await unit.read(batch):
                 if child.link and child.link.is_branch and await _is_waiting_for(unit, actor, child):
                     return True
-        if len(ids) < size:
-            break
-        after, size = ids[-1], 4 * size
+        children, size = children[size:], 4 * size
     return False
+
+
+async def _likeliest_first(unit: Unit, actor: Actor, parent: State) -> list[str]:
+    """The ids of its children: those in the actor's own inbox, and then the newest, which are seldom over."""
+    children = (await queries.instances.children(unit.transaction, [parent.id]))[::-1]
+    if len(children) <= FIRST_BRANCHES:
+        return children
+    inbox = key("inbox", user_inbox(actor.id))
+    tasks = await queries.lookups.ranked(unit.transaction, inbox, queries.lookups.BEFORE_ALL, len(children))
+    own = {task.instance for task in tasks}
+    return sorted(children, key=lambda id: id not in own)
