@@ -7,11 +7,25 @@ import tracemalloc
 import psycopg
 import pytest
 
-from stagework import Action, Effect, Engine, F, Field, Refused, RetryLater, Stage, Timeout, Workflow
+from stagework import (
+    Action,
+    Effect,
+    Engine,
+    F,
+    Field,
+    Refused,
+    RetryLater,
+    Stage,
+    Subscription,
+    Timeout,
+    Worker,
+    Workflow,
+)
 from stagework.store import queue_heads
-from stagework.store.queries import instances
+from stagework.store.queries import instances, search_indexes
 from stagework.store.sqlite import connections
 from tests.store.shop import address, schema_of
+from tests.support.fronts import eventually
 from tests.support.refusals import refused
 from tests.worker.steps import one_step, sql
 
@@ -132,6 +146,38 @@ def test_an_open_snapshot_does_not_make_every_look_read_the_ended_jobs(postgres_
                 caller.start(flow)
                 assert engine.run_due() == 1
         assert not whole_looks
+
+
+def test_the_indexer_passes_over_what_it_has_indexed_and_a_search_misses_nothing(postgres_url, monkeypatch):
+    monkeypatch.setattr(queue_heads, "SECONDS_PER_PAGE", 10)
+    monkeypatch.setattr(queue_heads, "DEAR", -10)
+    monkeypatch.setattr(queue_heads, "MARGIN", 0)
+    monkeypatch.setattr(search_indexes, "SLOW_COMMIT", 0)
+    stages = [Stage("open", actions=[Action("close", to="done")]), Stage("done")]
+    with Engine(
+        postgres_url, [Workflow("note", fields=[Field("title", type=str, editable=True)], stages=stages)]
+    ) as engine:
+        old = engine.start("note", {"title": "apple"})
+        for _ in range(3):
+            engine.run_due()
+        engine.edit(old, {"title": "pear"})
+        new = engine.start("note", {"title": "pear"})
+        engine.run_due()
+        waiting = "select instance from {t}search_coverage where indexes = ''"
+        assert sql(postgres_url, waiting) == [(old.id,)]
+        assert {one.id for one in engine.list(text="pear")} == {old.id, new.id}
+        monkeypatch.setattr(queue_heads.time, "monotonic", lambda real=queue_heads.time.monotonic: real() + 60)
+        engine.run_due()
+        assert sql(postgres_url, waiting) == []
+
+
+def test_a_row_of_the_feed_that_polls_pass_over_is_placed_by_a_heartbeat(postgres_url):
+    heard = []
+    with Engine(postgres_url, [documents()], subscriptions=[Subscription("all", heard.append)]) as engine:
+        started = engine.start("documents", {"text": ""})
+        sql(postgres_url, "select setval('{t}feed_position_seq', nextval('{t}feed_position_seq') + 5000)")
+        with Worker(engine):
+            assert eventually(lambda: heard)[0].instance == started.id
 
 
 def test_tallies_stay_exact_as_they_move_from_slot_to_slot(postgres_url, monkeypatch):

@@ -14,8 +14,8 @@ from stagework.cli.values import MAX_TEXT
 from stagework.core import reasons
 from stagework.core.actor import checked_name
 from stagework.definition import Workflow
-from stagework.engine.ids import new_ids
 from stagework.errors import InvalidInput, StageworkError, StoreError
+from stagework.store.ids import new_ids
 from stagework.values.durations import counted
 from stagework.values.shapes import Shape
 

@@ -126,6 +126,7 @@ class Database(ABC):
         self.dialect = dialect
         self.label = label  # safe to show: no password
         self.queue_heads = QueueHeads()
+        self.indexing_heads = QueueHeads(patience=20)  # nobody waits for an instance to be indexed
         self.recent_fields: dict[str, tuple[Row, dict[str, Any]]] = {}  # some parents' fields, as stored and decoded
         self._select_contents = ""
 

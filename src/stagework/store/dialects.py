@@ -124,6 +124,7 @@ class SQLiteDialect(Dialect):
                 "json": "@",
                 "first_line": "substr(@, 1, instr(@ || char(10), char(10)) - 1)",
                 "pages_read": "0",
+                "coverage_pages_read": "0",
                 "bytes": "length(cast(@ as blob))",
                 "actor": "json_extract(@, '$.actor.id')",  # an older SQLite cannot open a file whose views use ->>
                 "time": "strftime('%Y-%m-%d %H:%M:%f', @ / 1e6, 'unixepoch')",
@@ -190,6 +191,8 @@ class PostgresDialect(Dialect):
                 "bytes": "octet_length(@)",  # it does not read the value
                 "pages_read": f"pg_stat_get_xact_blocks_fetched(cast('\"{schema}\".jobs' as regclass)) + "
                 f"pg_stat_get_xact_blocks_fetched(cast('\"{schema}\".instances' as regclass))",
+                "coverage_pages_read": "pg_stat_get_xact_blocks_fetched("
+                f"cast('\"{schema}\".search_coverage_pkey' as regclass))",
                 "actor": "cast(@ as jsonb) -> 'actor' ->> 'id'",
                 "time": "to_timestamp(@ / 1e6)",
                 "now": "cast(extract(epoch from clock_timestamp()) * 1000000 as bigint)",

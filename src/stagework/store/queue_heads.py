@@ -5,6 +5,8 @@ would step over all of them. So once whole looks have become dear, most looks st
 
 That is a guess: a transaction that commits late can add a row that was due before then. Whole looks are therefore still
 made, at intervals that grow with their cost, and such a row waits for the next.
+
+The instances that wait to be indexed are a queue too, in the order of the times in their ids.
 """
 
 import time
@@ -20,13 +22,15 @@ MARGIN = 50_000  # microseconds by which a short look reaches back before the la
 AHEAD = 250_000  # and ahead of the present, which is until a worker looks again
 EARLIEST = -(1 << 62)
 
-Queue = tuple[str, str]  # "lane" and a lane of jobs, or "wake" and a workflow with timers
+Queue = tuple[str, str]  # "lane" and a lane of jobs, or "wake" and a workflow with timers or with instances to index
 
 
 class QueueHeads:
     """Threads share it without a lock, since a lost update only makes one look longer, or leaves a row for later."""
 
-    def __init__(self) -> None:
+    def __init__(self, patience: int = 1) -> None:
+        """`patience` multiplies the interval between whole looks."""
+        self._patience = patience
         self._starts: dict[Queue, int] = {}  # empty unless whole looks are dear
         self._other_lanes = EARLIEST  # where the lanes begin that the last whole look found empty
         self._was_dear = False
@@ -52,7 +56,8 @@ class QueueHeads:
         if any(TENANT in name or PRIORITY in name for _, name in firsts):
             self._longest_interval = LONGEST_WITH_TENANTS
         if is_dear and self._was_dear:
-            self._whole_look_at = time.monotonic() + min(pages * SECONDS_PER_PAGE, self._longest_interval)
+            interval = min(pages * SECONDS_PER_PAGE * self._patience, self._longest_interval)
+            self._whole_look_at = time.monotonic() + interval
             self._other_lanes = now - MARGIN
             self.note_look(firsts, now)
         self._was_dear = is_dear

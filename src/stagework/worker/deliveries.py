@@ -22,14 +22,16 @@ from stagework.worker.lease_renewer import LeaseRenewer
 from stagework.worker.loop import LoopInput
 
 
-async def survey(runtime: Runtime, connection: Any = None) -> tuple[list[StoredSubscription], int]:
+async def survey(
+    runtime: Runtime, connection: Any = None, *, polls: bool = False
+) -> tuple[list[StoredSubscription], int]:
     """The engine's subscriptions as they are stored, and the time. Any that are missing are stored first."""
     if not runtime.subscriptions:
         return [], 0
     await runtime.transaction(connection, write=True)  # an engine's first write stores them, or their new filters
     while True:
         async with await runtime.transaction(connection, write=False) as transaction:
-            stored, now = await queries.subscriptions.read(transaction), await runtime.now(transaction)
+            stored, now = await queries.subscriptions.read(transaction, polls=polls), await runtime.now(transaction)
         if runtime.subscriptions.keys() <= stored.keys():
             return [stored[name] for name in runtime.subscriptions], now
         async with await runtime.transaction(connection, write=True) as transaction:
@@ -94,7 +96,7 @@ class Deliveries:
                 self._caught_up.clear()
                 try:
                     hints.ask()
-                    stored, now = complete(survey(consumer.runtime))
+                    stored, now = complete(survey(consumer.runtime, polls=True))
                 except Exception as error:
                     self._pause_after(error)
                     continue

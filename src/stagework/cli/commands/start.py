@@ -10,7 +10,7 @@ from stagework.cli.rows import Spelling
 from stagework.cli.session import Session
 from stagework.cli.values import opened, parsed
 from stagework.cli.who import Who
-from stagework.engine.ids import new_ids
+from stagework.store.ids import new_ids
 
 
 @usage("FILE [WORKFLOW] [NAME=VALUE...]")

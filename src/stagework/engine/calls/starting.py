@@ -19,10 +19,10 @@ from stagework.engine.calls.changing import apply_request, result_of
 from stagework.engine.commit import idempotency
 from stagework.engine.commit.requests import Request, Requests
 from stagework.engine.commit.routine import commit
-from stagework.engine.ids import new_ids
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Data, Instance
 from stagework.errors import InvalidInput, NotFound
+from stagework.store.ids import new_ids
 from stagework.store.queries.keys import key_scope
 from stagework.values.nested_files import uploads_in
 from stagework.values.plain import show

@@ -8,9 +8,9 @@ from stagework.engine.commit.idempotency import Key
 from stagework.engine.commit.requests import Request, Requests
 from stagework.engine.commit.routine import Work
 from stagework.engine.commit.unit import Unit
-from stagework.engine.ids import new_ids
 from stagework.engine.runtime import Runtime
 from stagework.store import queries
+from stagework.store.ids import new_ids
 from stagework.values.durations import from_micros
 
 

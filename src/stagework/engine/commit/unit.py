@@ -17,9 +17,9 @@ from stagework.core.turn import Turn
 from stagework.engine.commit.answers import Answers, CodeFault
 from stagework.engine.commit.pending import Holder, PendingWrites
 from stagework.engine.commit.unique import UniqueValues
-from stagework.engine.ids import new_ids
 from stagework.engine.runtime import Runtime
 from stagework.store import queries
+from stagework.store.ids import new_ids
 from stagework.store.transaction import Transaction
 
 T = TypeVar("T")

@@ -30,10 +30,11 @@ async def catch_up(
     Without `waits`, it ends as soon as it finds SQLite's write lock taken.
     """
     async with await runtime.transaction(connection, write=False) as transaction:
-        found = await search_indexes.coverages(transaction, workflows)
+        found = await search_indexes.coverages(transaction, workflows, changed=False)
+        changed = await search_indexes.first_changed(transaction, workflows)
     for workflow, (coverages, _) in found.items():
-        for coverage in coverages:
-            listing, after = queries.listings.covered_by(workflow, coverage), None
+        for coverage in [CHANGED] * (workflow in changed) + coverages:
+            listing, after = queries.listings.covered_by(workflow, coverage), None if coverage else changed[workflow]
             has_more = not coverage >= runtime.catalog.indexes[workflow]
             while has_more:
                 async with await runtime.transaction(connection, write=False) as transaction:
@@ -94,7 +95,8 @@ async def _stored(
     by_id = {state.id: state for state in states}
     coverages: dict[str, set[Coverage]] = defaultdict(set)
     pairs = []
-    for coverage in (await search_indexes.coverages(transaction, [workflow]))[workflow].coverages:
+    found = await search_indexes.coverages(transaction, [workflow], changed=False)
+    for coverage in CHANGED, *found[workflow].coverages:
         for id in await search_indexes.among(transaction, workflow, coverage, list(by_id)):
             coverages[id].add(coverage)
             pairs += [_place(by_id[id], name) for name in coverage]

@@ -38,19 +38,26 @@ class StoredSubscription(NamedTuple):
     period_due_at: int | None
 
 
-_READ = Query("""
+def _read(unplaced: str) -> str:
+    return f"""
     select name, workflows, position, entry, due_at, worker, trouble, coalesce(
-        (select at from {t}feed as f where f.position >= s.position order by f.position limit 1),
-        (select at from {t}feed as f where f.position < 0 order by f.position limit 1)
+        (select at from {{t}}feed as f where f.position >= s.position order by f.position limit 1),
+        (select at from {{t}}feed as f where {unplaced} order by f.position limit 1)
     ), period_from, period_due_at
-    from {t}subscriptions as s where name = coalesce(:name, name) order by name
-    """)
+    from {{t}}subscriptions as s where name = coalesce(:name, name) order by name
+    """
 
 
-async def read(transaction: Transaction, name: str | None = None) -> dict[str, StoredSubscription]:
-    """One subscription, or all."""
-    found = {}
-    for key, workflows, position, entry, due_at, worker, trouble, *times in await transaction.query(_READ, name=name):
+_READ = Query(_read("f.position < 0"))
+_POLL = Query(sqlite=_read("false"), postgresql=_read(feed.LATELY_UNPLACED))
+
+
+async def read(
+    transaction: Transaction, name: str | None = None, *, polls: bool = False
+) -> dict[str, StoredSubscription]:
+    """One subscription, or all. A worker that `polls` hears only of the unplaced rows in `feed.LATELY_UNPLACED`."""
+    found, rows = {}, await transaction.query(_POLL if polls else _READ, name=name)
+    for key, workflows, position, entry, due_at, worker, trouble, *times in rows:
         workflows = workflows and tuple(json.decode(workflows))
         trouble = trouble and json.decode(trouble, type=Trouble)
         found[key] = StoredSubscription(key, workflows, Cursor(position, entry), due_at, worker, trouble, *times)
