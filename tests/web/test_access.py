@@ -1,6 +1,7 @@
 """Closed by default: who sees what, and who may do what."""
 
 import pytest
+from starlette.testclient import TestClient
 
 from stagework import Action, Actor, AsyncEngine, Engine, F, Field, InvalidInput, Stage, Var, Workflow
 from stagework.engine import paging
@@ -200,6 +201,26 @@ def test_paging_loses_nothing_among_many_hidden_instances(site, monkeypatch):
     for limit in (1, 4, 50):
         assert site.eve.ids(limit=limit) == site.eve.ids(limit=limit, newest_first=True)[::-1] == mine
         assert site.eve.inbox(limit=limit) == mine
+
+
+def test_an_inbox_does_not_look_empty_behind_tasks_that_the_application_hides(engine_of, monkeypatch):
+    monkeypatch.setattr(paging, "MAX_SKIPPED", 3)
+    stages = [Stage("open", roles="legal", actions=[Action("clear", to="done")]), Stage("done")]
+    engine = engine_of(Workflow("review", fields=[Field("customer", type=str)], stages=stages))
+    engine.start_many("review", [{"customer": "globex"}] * 10)
+    mine = engine.start("review", {"customer": "acme"}).id
+    lawyer = Actor("lee", ["legal"])
+    client = TestClient(create_app(engine, lambda _: lawyer, visible=lambda _, one: one.fields["customer"] == "acme"))
+    assert [task["instance"]["id"] for task in client.get("/api/inbox").json()["items"]] == [mine]
+    assert mine in client.get("/").text
+
+    monkeypatch.setattr(paging, "EMPTY_SECONDS", 0)
+    page = client.get("/api/inbox").json()
+    assert page["items"] == [] and page["next"]
+    for path in "/", "/next":
+        text = client.get(path).text
+        assert "Keep looking" in text and "0 found so far" in text
+    assert "1 found so far" in client.get("/instances").text  # the newest comes first
 
 
 @pytest.mark.parametrize("kind", [Engine, AsyncEngine])

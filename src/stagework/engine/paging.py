@@ -1,5 +1,6 @@
 """Filling a page. A `bounded` one is limited by bytes and by work as well as by count, for readers over a network."""
 
+import time
 from collections.abc import AsyncIterator, Iterable
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ Item = TypeVar("Item", bound=Instance[Any] | Task | Event)
 
 MAX_BYTES = 4 << 20  # of a page, unless its first entry alone is larger
 MAX_SKIPPED = 2_000  # hidden entries that one page looks past; then it ends early
+EMPTY_SECONDS = 2.0  # for which a page that is still empty goes on looking, since its reader may take it for the whole
 FIRST_READ = 10  # items, read before anything is known of their size
 LARGEST_READ = 50
 
@@ -38,11 +40,11 @@ async def fill(
     """
     page: Page[Item] = Page()
     taken = skipped = size = 0
-    last_taken = start
+    last_taken, gives_up_at = start, time.monotonic() + EMPTY_SECONDS
     async for cursor, items in entries:
         if not items:
             skipped += 1
-            if bounded and skipped >= MAX_SKIPPED:
+            if bounded and skipped >= MAX_SKIPPED and (taken or time.monotonic() >= gives_up_at):
                 page.next = cursor
                 break
             continue

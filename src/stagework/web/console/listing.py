@@ -29,6 +29,7 @@ _RANGES = ("number", "decimal", "date")
 class Total:
     count: int
     is_exact: bool = True
+    is_cut_short: bool = False  # a page ended early, so there may be more or none
 
 
 class Listing:
@@ -105,6 +106,8 @@ class Listing:
         if self.counts_all:
             with suppress(InvalidInput):  # it took too long
                 return Total(read(limit=1, total=True).total)
+        if shown.next is not None and len(shown) < PAGE_SIZE:  # it ended early, and each further page may be as slow
+            return Total(len(shown), is_exact=False, is_cut_short=True)
         part = read(limit=PAGE_SIZE) if self.after else shown
         counted = len(part)
         # A search goes a page at a time: for a longer read, the engine would first try to gather all its matches.
@@ -112,6 +115,8 @@ class Listing:
             if part.next is not None:
                 part = read(limit=pages * PAGE_SIZE, after=part.next)
                 counted += len(part)
+                if part.next is not None and len(part) < pages * PAGE_SIZE:
+                    return Total(counted, is_exact=False, is_cut_short=True)
         return Total(counted, part.next is None)
 
     # What its form offers.

@@ -88,7 +88,10 @@ def _listing_at(page: PageRequest, address: str | None) -> Listing:
 
 
 def following(page: PageRequest, id: str | None, activity: str | None) -> str | None:
-    """The address of the task after this one, in the view of the inbox from which the reader came."""
+    """The address of the task after this one, in the view of the inbox from which the reader came.
+
+    If the search for it has not finished, it is the address of the page that says so.
+    """
     listing = _listing_at(page, page.back)
     tasks = _tasks(listing)
     places: list[tuple[str | None, str | None]] = [(task.id, task.activity) for task in tasks]
@@ -99,9 +102,9 @@ def following(page: PageRequest, id: str | None, activity: str | None) -> str | 
     )
     if not rest and tasks.next:
         listing = _listing_at(page, listing.next_url(tasks.next))
-        rest = _tasks(listing)
+        rest = tasks = _tasks(listing)
     if not rest:
-        return None
+        return listing.here if tasks.next else None
     return page.url("instances", rest[0].id, "task", activity=rest[0].activity, back=listing.back, then="next")
 
 
