@@ -105,6 +105,51 @@ def test_a_step_that_passed_its_time_limit_is_undone_and_again_when_it_finishes(
     assert not engine.get(started.id).rolling_back
 
 
+def reopening(log, *fields, **hotel):
+    """A booking that is undone if it fails or is stopped, and then waits for a person."""
+    stages = [
+        log.step("hotel", "done", {"booking": "H-1"}, on_error="asking", **hotel),
+        Stage("asking", rollback=True, actions=[Action("close", to="done")]),
+        Stage("done"),
+    ]
+    return Workflow("trip", fields=[Field("booking", type=str), *fields], stages=stages)
+
+
+@pytest.mark.parametrize("then", ["migrate", "close", "abort"])
+def test_a_second_undo_outlasts_what_happens_to_its_instance(url, engine_of, log, then):
+    _, finish = overrunning(log)
+    limit = Retry(time_limit="50ms")
+    engine = engine_of(reopening(log, retry=limit), url=url)
+    id = engine.start("trip", tenant="acme").id
+    engine.tenant("acme").run_due()
+    finish()
+    if then == "migrate":
+        flow = reopening(log, retry=Retry(time_limit="1h"))
+        engine = engine_of(flow, url=url)
+        engine.migrate(flow)
+    else:
+        engine.abort(id) if then == "abort" else engine.fire(id, "close")
+    engine.run_due()
+    assert log == ["-hotel", "hotel", "-hotel"]
+
+
+def test_a_step_that_outlasts_its_lease_and_a_migration_is_undone_again(url, engine_of, log, clock):
+    old, new = reopening(log), reopening(log, Field("note", type=str))
+    engine, other = engine_of(old, url=url), engine_of(new, url=url)
+    id = engine.start("trip").id
+
+    def freeze(_):
+        clock.jump("1m")
+        other.migrate(new, data=dict)
+        other.abort(id)
+        other.run_due()
+
+    log.during["hotel"] = freeze
+    engine.run_due()
+    other.run_due()
+    assert log == ["-hotel", "hotel", "-hotel"]
+
+
 def test_a_step_that_finishes_after_its_rollback_was_given_up_stays(engine_of, log):
     flow, finish = overrunning(log)
     engine = engine_of(flow)

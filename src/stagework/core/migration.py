@@ -9,7 +9,7 @@ from stagework.core import reasons
 from stagework.core.branches import carry_branches
 from stagework.core.cascade import settle
 from stagework.core.checks import checked_all, invalid, require_fit
-from stagework.core.compensations import carry_records, has_begun, note_effect, record_of
+from stagework.core.compensations import carry_records, change_record, has_begun, note_effect, record_of
 from stagework.core.copies import datetimes_read, with_sources
 from stagework.core.deadlines import carry_clocks
 from stagework.core.facts import Program
@@ -68,7 +68,7 @@ def migrate(turn: Turn, version: str, renamed: Mapping[str, str], rewritten: Val
     """The visit goes on: its entry time, deadlines, votes, claims, activities and jobs stay where they still apply."""
     state, old, program = turn.state, turn.before, turn.facts.programs[version]
     graph = program.graph
-    if state.rollback:
+    if state.rollback or any(job.kind == "compensate" for job in state.jobs):  # a second undo has no rollback
         raise reasons.MIGRATION_ROLLING_BACK()
     mapping = map_stage(turn.program, graph, state.stage, renamed, rewritten is not None)
     state.dropped_hidden = _dropped_hidden(turn, graph)
@@ -92,6 +92,7 @@ def migrate(turn: Turn, version: str, renamed: Mapping[str, str], rewritten: Val
     for job in mapping.disturbed(old) if old.compensations else ():
         if record_of(state, job.number) and has_begun(turn, job):  # its lease has lapsed, and is about to be voided
             note_effect(turn, job.number, {}, is_certain=False)
+            change_record(state, job.number, may_run_on=True)
     state.jobs = tuple(filter(None, (_carry_job(turn, mapping, job) for job in state.jobs)))
     if old.compensations or graph.compensated:
         carry_records(turn, renamed)
