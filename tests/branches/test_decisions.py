@@ -15,9 +15,11 @@ from stagework import (
     Spawn,
     Stage,
     StageworkError,
+    Transition,
     Var,
     Workflow,
 )
+from stagework.store.queries import instances
 from stagework.verify import verify
 
 ANN, LEA, MAX, SUE = map(Actor, ["ann", "lea", "max", "sue"])
@@ -187,6 +189,29 @@ def test_two_levels_of_one_name_are_kept_apart_within_each_row(engine_of):
         for voter in MAX, SUE:
             engine.fire(child.id, "clear", actor=voter)
     assert engine.get(id).stage == "board"
+
+
+def test_a_vote_stops_counting_once_its_voter_acts_in_a_sibling_branch(engine_of):
+    engine = engine_of(parent(review(exclude=Var.acted.clear, quorum=2), review("security")))
+    in_review(engine)
+    act(engine, LEA)
+    act(engine, LEA, "security")
+    assert act(engine, SUE).stage == "open"
+    assert act(engine, MAX).stage == "cleared"
+
+
+def test_a_parent_reads_only_branches_that_have_something_to_report(engine_of, monkeypatch):
+    rows = Spawn(review(), for_each="[1, 2, 3]")
+    early = Transition("done", when="count($acted.clear) == 2")
+    watching = Stage("open", branches=[rows], on_success="done", transitions=[early])
+    engine = engine_of(Workflow("purchase", stages=[watching, Stage("done")]))
+    id = engine.start("purchase").id
+    first, second, _ = engine.list("legal")
+    with monkeypatch.context() as patch:
+        patch.setattr(instances, "children", None)
+        engine.fire(first, "clear", actor=LEA)
+    engine.fire(second, "clear", actor=SUE)
+    assert engine.get(id).stage == "done"
 
 
 def test_a_proof_does_not_guess_at_branches_that_bar_each_other():

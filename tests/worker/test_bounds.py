@@ -140,7 +140,9 @@ def test_an_open_snapshot_does_not_make_every_look_read_the_ended_jobs(postgres_
         engine.start_many(flow, [{}] * 1500)
         assert engine.run_due() == 1501
         engine.run_due()
-        monkeypatch.setattr(queue_heads.QueueHeads, "note_whole_look", lambda *_, **__: whole_looks.append(None))
+        monkeypatch.setattr(
+            engine._runtime.database.queue_heads, "note_whole_look", lambda *_, **__: whole_looks.append(None)
+        )
         with Engine(postgres_url, [flow]) as caller:
             for _ in range(3):
                 caller.start(flow)

@@ -77,8 +77,8 @@ def _cast_vote(
     ops = [op for op in action.ops if isinstance(op, Write) and op.reads_input]
     apply_ops(turn, [op for op in ops if op.field.name in covered], action.activity, params, given)
     validate(turn)
-    if turn.state.child_groups:  # an earlier voter may have come to be barred, by acting in a branch
-        recount_votes(turn)
+    if action.exclude and (turn.state.child_groups or turn.state.link):
+        recount_votes(turn)  # an earlier voter may have come to be barred, by acting in another instance of the family
     roster = roster_of(turn, action)
     if roster.needed is not None and len(roster.votes) >= roster.needed:
         return roster.votes

@@ -31,7 +31,8 @@ def recount(parent: State, before: State, after: State) -> tuple[tuple[ChildGrou
         if child.stage and (link := child.link):
             visit = link.visit if link.visit == parent.visit.number else 0
             origin = link.activity, link.action, child.workflow, visit, link.on_exit
-            counts[ChildGroup(*origin, child.stage, child.status, link.is_branch)] += step
+            has_report = link.has_report and child.status == "running"
+            counts[ChildGroup(*origin, child.stage, child.status, link.is_branch, has_report)] += step
     return tuple(pair for pair in counts.items() if pair[1] > 0)
 
 

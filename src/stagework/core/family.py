@@ -25,7 +25,7 @@ class Family:
     affect each other, so one `Family` can also hold all those of a batch.
     """
 
-    __slots__ = ("_children", "_holders", "members", "news", "unmatched")
+    __slots__ = ("_children", "_deciding", "_holders", "members", "news", "unmatched")
 
     def __init__(self, members: Iterable[State] = ()) -> None:
         self.members: dict[str, State] = {}
@@ -33,6 +33,7 @@ class Family:
         self.unmatched: dict[UniqueValue, tuple[UnmatchedMessage, ...]] = {}  # for the member that takes the value
         self._holders: dict[UniqueValue, str] = {}  # the latest member to have held each
         self._children: dict[str, set[str]] = {}
+        self._deciding: dict[str, set[str]] = {}  # by parent, the children in or below which someone may have acted
         self.include(members)
 
     def __getitem__(self, id: str) -> State:
@@ -45,6 +46,7 @@ class Family:
         copy = Family()
         copy.members, copy._holders = self.members.copy(), self._holders.copy()
         copy._children = {parent: ids.copy() for parent, ids in self._children.items()}
+        copy._deciding = {parent: ids.copy() for parent, ids in self._deciding.items()}
         return copy
 
     def put(self, state: State) -> None:
@@ -52,6 +54,8 @@ class Family:
         self.members[state.id] = state
         if state.link:
             self._children.setdefault(state.link.ancestors[-1], set()).add(state.id)
+            if state.decisions is None or state.decisions.made or state.child_groups:
+                self._deciding.setdefault(state.link.ancestors[-1], set()).add(state.id)
         if state.unique:
             self._holders |= dict.fromkeys(state.unique_values(), state.id)
 
@@ -69,6 +73,7 @@ class Family:
     def remove(self, id: str) -> None:
         if link := self.members.pop(id).link:
             self._children[link.ancestors[-1]].discard(id)
+            self._deciding.get(link.ancestors[-1], set()).discard(id)
 
     def find(self, id: str, facts: Facts) -> State | None:
         """A relative by its id, unless it has been erased."""
@@ -87,9 +92,17 @@ class Family:
         """An instance's children, in the order of their spawning."""
         if not parent.child_groups:
             return []
+        self._include_children(parent, facts)
+        return self.known_children(parent)
+
+    def deciding_children(self, parent: State, facts: Facts) -> list[State]:
+        """Those in or below which someone may have acted. Each of thousands of siblings may ask, in one step."""
+        self._include_children(parent, facts)
+        return [self.members[id] for id in sorted(self._deciding.get(parent.id, ()))]
+
+    def _include_children(self, parent: State, facts: Facts) -> None:
         if len(self._children.get(parent.id, ())) < sum(count for _, count in parent.child_groups):
             self.include(facts.ask(Children(parent.id)))
-        return self.known_children(parent)
 
     def known_children(self, parent: State) -> list[State]:
         """The children of an instance that are members already."""

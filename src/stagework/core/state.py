@@ -183,6 +183,7 @@ class Link(Struct, frozen=True, omit_defaults=True):
     position: int = 0  # of a branch's row
     hidden: dict[str, tuple[str, ...]] = {}  # the fields that took a parent's hidden value, and the roles that see each
     reports: tuple[str, ...] = ()  # the actions that an ancestor asks about in `$acted` or `$approvals`
+    has_report: bool = False  # someone has performed one of those, or may do so in a branch of this one
 
 
 class Compensation(Struct, frozen=True, omit_defaults=True):
@@ -228,6 +229,7 @@ class ChildGroup(Struct, frozen=True, omit_defaults=True):
     stage: str
     status: str
     is_branch: bool = False
+    has_report: bool = False  # they are running, and `$acted` must be read from them
 
 
 class Branch(Struct, frozen=True, omit_defaults=True):

@@ -49,6 +49,10 @@ def store_decisions(turn: Turn) -> None:
     link = turn.state.link
     known = decisions(turn) if turn.graph.tracks_decisions or (link and link.reports) else None
     turn.state.decisions = replace(known, before_undoable=None) if known and not turn.state.undo else known
+    if not (known and link and link.reports) or link.has_report:
+        return
+    if any(one.action in link.reports for one in known.made) or any(turn.graph.all_branches()):
+        turn.state.link = replace(link, has_report=True)  # so that its parent reads no branch that has nothing to say
 
 
 def acted(

@@ -4,10 +4,10 @@ A branch reports its decisions when it ends. Until then they are read from the b
 lock, so that nobody gets past an `exclude` by being quick.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
-from stagework.core.facts import Definition
-from stagework.core.people.decisions import acted, asked_of_branches, decisions, made_in_branch
+from stagework.core.facts import History
+from stagework.core.people.decisions import acted, decisions, made_in_branch
 from stagework.core.state import Decision, State, Values
 from stagework.core.turn import Turn
 from stagework.definition.conditions.decisions import actions_read
@@ -35,7 +35,7 @@ def barring(turn: Turn, action: ActionNode) -> Values:
     if "acted" in variables:
         made += _in_running_branches(turn)
         if turn.state.link and bars_other_branches(turn.graph, action):
-            made += (one for one in _in_relatives(turn) if one.action == action.name)
+            made += (one for one in _in_relatives(turn, action.name) if one.action == action.name)
         found["acted"] = acted(turn, made, everyone=True)
     return found
 
@@ -48,48 +48,54 @@ def bars_other_branches(graph: Graph, action: ActionNode) -> bool:
 
 
 def _in_running_branches(turn: Turn) -> Iterator[Decision]:
-    """What they would report if they ended now. None of them has approved yet."""
-    groups = turn.state.child_groups
-    running = {group.definition for group, _ in groups if group.is_branch and group.status == "running"}
-    if not any(_may_report(turn, workflow) for workflow in sorted(running)):
-        return
-    for child in turn.children():
-        if child.status == "running" and child.link and child.link.reports:
-            below = _in_running_branches(_turn_of(child, turn))
+    """What they would report if they ended now, and what those that have just ended are about to."""
+    news, children = turn.family.news.get(turn.state.id), []
+    if any(group.has_report for group, _ in turn.state.child_groups):
+        children = [one for one in turn.family.deciding_children(turn.state, turn.facts) if one.status == "running"]
+    for child in *children, *(news.ended if news else ()):
+        if child.link and child.link.has_report:
+            below = _in_running_branches(_turn_of(child, turn)) if child.child_groups else ()
             yield from (Decision(**one) for one in made_in_branch(turn, child, below))
 
 
-def _may_report(turn: Turn, workflow: str) -> bool:
-    """If not, there is no need to read what may be thousands of children."""
-    if any(branch.version is not None for branch in turn.graph.all_branches()):
-        return True
-    graph: Graph = turn.facts.ask(Definition(workflow, None)).graph
-    return any(graph.all_branches()) or any(map(graph.callable_actions, asked_of_branches(turn)))
-
-
-def _in_relatives(turn: Turn) -> Iterator[Decision]:
-    """The decisions in the instances of which this one is a branch, at any depth, and in their other branches."""
+def _in_relatives(turn: Turn, action: str) -> Iterator[Decision]:
+    """In the instances of which this one is a branch, at any depth, and in their other branches."""
     own = turn.state
     for parent in reversed(turn.ancestors()):
         if not (own.link and own.link.is_branch):
             return
-        yield from _with_branches(_turn_of(parent, turn), but=own.id)
+        yield from _with_branches(_turn_of(parent, turn), action, but=own.id)
         own = parent
 
 
-def _with_branches(turn: Turn, but: str = "") -> Iterator[Decision]:
-    """The decisions in an instance and its branches.
-
-    Of a branch that was started several times, only the last time counts, and none if its stage was gone back on.
-    """
+def _with_branches(turn: Turn, action: str, but: str = "") -> Iterator[Decision]:
+    """At least the decisions on this action."""
     known = decisions(turn)
     yield from known.made
-    branches = [(child, link) for child in turn.children() if (link := child.link) and link.is_branch]
-    on_path = {name for stage in turn.graph.stages.values() if stage.name in known.path for name in stage.branches}
-    latest = {link.action: link.visit for _, link in sorted(branches, key=lambda pair: pair[1].visit)}
-    for child, link in branches:
-        if child.id != but and link.action in on_path and link.visit == latest[link.action]:
-            yield from _with_branches(_turn_of(child, turn))
+    visits, untracked = _last_visits(turn, known.path), []
+    for child in turn.family.deciding_children(turn.state, turn.facts):
+        if child.id != but and (link := child.link) and link.is_branch and link.visit == visits.get(link.action):
+            if child.child_groups:
+                yield from _with_branches(_turn_of(child, turn), action)
+            elif child.decisions:
+                yield from child.decisions.made
+            elif turn.facts.programs[child.version].graph.callable_actions(action):
+                untracked.append(child)
+    turn.facts.require([History(child.id, child.seq) for child in untracked])  # at once, or the turn is played for each
+    for child in untracked:
+        yield from decisions(_turn_of(child, turn)).made
+
+
+def _last_visits(turn: Turn, path: Collection[str]) -> dict[str, int]:
+    """The visit in which each branch was last started. None counts whose stage was gone back on."""
+    names = {name for stage in turn.graph.stages.values() if stage.name in path for name in stage.branches}
+    groups = [group for group, _ in turn.state.child_groups if group.is_branch and group.action in names]
+    visits = {group.action: group.visit for group in groups if group.visit}
+    if earlier := {group.action for group in groups} - visits.keys():  # the counts do not tell those visits apart
+        for child in turn.children():
+            if (link := child.link) and link.is_branch and link.action in earlier:
+                visits[link.action] = max(link.visit, visits.get(link.action, 0))
+    return visits
 
 
 def _turn_of(relative: State, turn: Turn) -> Turn:
