@@ -122,7 +122,8 @@ def _entry(page: PageRequest, graph: Graph, stage: str, event: Event, older: Seq
     times, names, by_caller = page.times, page.names, event.cause in _BY_CALLERS
     is_person = by_caller and event.actor not in (None, SYSTEM)
     what, link = (event.cause == Cause.CHILD and _child_ended(page, event)) or (_what(graph, stage, event, names), None)
-    earlier = _fields(graph, stage, _replaced(event, older), times, names)
+    replaced = _replaced(event, older)
+    earlier, linked_before = _fields(graph, stage, replaced, times, names), set(files_in(replaced))
     return Entry(
         seq=event.seq,
         at=event.at,
@@ -134,7 +135,7 @@ def _entry(page: PageRequest, graph: Graph, stage: str, event: Event, older: Seq
         moved_to=event.to_stage and stage_title(graph, event.to_stage),
         facts=[(label, clipped(text, 300)) for label, text in _facts(graph, stage, event, times, names)],
         earlier={label: clipped(text, 300) for label, text in earlier},
-        files=list(dict.fromkeys(files_in((event.input, event.changes)))),
+        files=[file for file in dict.fromkeys(files_in((event.input, event.changes))) if file not in linked_before],
         reason=event.reason,
         note=_note(event, names),
         error=event.error,
