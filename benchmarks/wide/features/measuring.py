@@ -7,6 +7,7 @@ import time
 import tracemalloc
 from collections import defaultdict
 from contextlib import chdir
+from itertools import chain
 
 from benchmarks.harness import now, scratch
 from benchmarks.wide.features.cases import CASES
@@ -38,12 +39,12 @@ def peak_megabytes(make, call):
 METERS = {"ms": timed(now), "cpu-ms": timed(time.process_time), "peak-mb": peak_megabytes}
 
 
-def least(meter, make, call, next_call, fewest):
+def least(meter, make, calls, fewest):
     """The least of a few figures, which leaves out what only a first call costs, such as imports."""
     gc.freeze()  # or a call would now and then pay for a search through all that the benchmark has made
-    began, figures = now(), [meter(make, call)]
+    began, figures = now(), [meter(make, next(calls))]
     while len(figures) < fewest or (len(figures) < MOST_CALLS and now() - began < ENOUGH_SECONDS):
-        figures.append(meter(make, next_call()))
+        figures.append(meter(make, next(calls)))
     return min(figures)
 
 
@@ -52,11 +53,14 @@ def figures(db, case, size, meter, wanted):
     with scratch(db) as url, Engine(url, case.workflows) as engine, interfaces(url, engine) as ways:
         engine.upgrade()
         for row, next_call in case.rows(engine, url, size):
-            call = None
-            for interface, (spelling, make) in ways.items():
-                if wanted(f"{row} {interface}") and getattr(call := call or next_call(), spelling):
-                    yield row, interface, least(meter, make, call, next_call, 2 if size == case.small else 1)
-                    call = None
+            chosen = {interface: way for interface, way in ways.items() if wanted(f"{row} {interface}")}
+            if not chosen:
+                continue
+            first = next_call()  # each is used, or the jobs that it has queued would count for the next row
+            calls = chain([first], iter(next_call, None))
+            for interface, (spelling, make) in chosen.items():
+                if getattr(first, spelling):
+                    yield row, interface, least(meter, make, calls, 2 if size == case.small else 1)
     gc.unfreeze()
 
 
