@@ -22,7 +22,7 @@ import pytest
 
 import stagework
 from stagework import AsyncEngine, Engine
-from stagework.core.state import EMPTY
+from stagework.core.instance.state import EMPTY
 from stagework.testing import ManualClock
 from tests.support import postgres
 from tests.support.fronts import Awaited, Loop

@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from stagework.core.actor import SYSTEM, Actor
-    from stagework.core.explanation import Explanation
-    from stagework.core.history import Cause
-    from stagework.core.state import Failure
-    from stagework.core.tenants import ALL_TENANTS
+    from stagework.core.instance.actor import SYSTEM, Actor
+    from stagework.core.instance.history import Cause
+    from stagework.core.instance.state import Failure
+    from stagework.core.instance.tenants import ALL_TENANTS
+    from stagework.core.reading.explanation import Explanation
     from stagework.definition import (
         Action,
         Activity,
@@ -139,11 +139,11 @@ _HOMES = (
     "values.files",
     "definition",
     "definition.declare.expressions",
-    "core.actor",
-    "core.state",
-    "core.tenants",
-    "core.history",
-    "core.explanation",
+    "core.instance.actor",
+    "core.instance.state",
+    "core.instance.tenants",
+    "core.instance.history",
+    "core.reading.explanation",
     "reports",
     "engine.application.directory",
     "engine.application.handlers",

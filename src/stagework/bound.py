@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar
 
-from stagework.core.actor import Actor
+from stagework.core.instance.actor import Actor
 from stagework.definition import Workflow
 from stagework.engine.match import Match
 from stagework.engine.views import Data, Instance

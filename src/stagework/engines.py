@@ -12,20 +12,15 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 from typing_extensions import TypeAliasType
 
 from stagework.bound import BoundActions, bound_to
-from stagework.core.actor import Actor
+from stagework.core.instance.actor import Actor
 from stagework.definition import Workflow
 from stagework.engine.base import BaseEngine
 from stagework.engine.calls import (
     acting,
-    checking,
     commenting,
-    deleting,
-    exporting,
     feed,
     files,
     matching,
-    migrating,
-    monitoring,
     people,
     reading,
     records,
@@ -33,15 +28,22 @@ from stagework.engine.calls import (
     repairing_many,
     reporting,
     scanning,
-    scheduling,
     screening,
     stand_ins,
     starting,
-    subscribing,
-    upgrading,
     waiting,
 )
 from stagework.engine.calls.arguments import unknown_keyword
+from stagework.engine.calls.upkeep import (
+    checking,
+    deleting,
+    exporting,
+    migrating,
+    monitoring,
+    scheduling,
+    subscribing,
+    upgrading,
+)
 from stagework.engine.runtime import Runtime, complete
 from stagework.engine.views import Data, Instance
 from stagework.worker import due, inline

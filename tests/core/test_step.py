@@ -20,10 +20,10 @@ from stagework import (
     Workflow,
 )
 from stagework.core.commands import Abort, Conclude, Fire, Move, Start, Wake
-from stagework.core.comparison import situation
-from stagework.core.facts import Definition, Document, Facts, Need, Program
-from stagework.core.family import Family
-from stagework.core.outcomes import Result
+from stagework.core.instance.comparison import situation
+from stagework.core.instance.facts import Definition, Document, Facts, Need, Program
+from stagework.core.instance.family import Family
+from stagework.core.operations.outcomes import Result
 from stagework.core.step import step
 
 DAY = 86_400_000_000

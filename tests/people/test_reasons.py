@@ -25,7 +25,8 @@ from stagework import (
     Transition,
     Workflow,
 )
-from stagework.core import redaction, wording
+from stagework.core import wording
+from stagework.core.reading import redaction
 
 DOCS = Path(__file__).parents[2] / "docs"
 mia = Actor("mia")

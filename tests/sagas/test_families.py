@@ -1,7 +1,7 @@
 """A rollback that reaches children and branches."""
 
 from stagework import Action, Field, Retry, Spawn, Stage, Var, Workflow
-from stagework.core import rollback
+from stagework.core.stages import rollback
 from tests.sagas.kit import CANCEL, raises
 
 NAME = [Field("name", type=str, input=True)]

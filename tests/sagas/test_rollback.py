@@ -22,7 +22,7 @@ from stagework import (
     Worker,
     Workflow,
 )
-from stagework.core import compensations
+from stagework.core.jobs import compensations
 from stagework.diagrams import diagram
 from stagework.testing import advance
 from tests.sagas.kit import CANCEL, causes, raises, trip

@@ -7,7 +7,7 @@ import pytest
 from stagework import Worker
 from stagework.engine import schedule_versions
 from stagework.testing import advance
-from stagework.worker import scheduler
+from stagework.worker.services import scheduler
 from tests.branches.kit import LEGAL
 from tests.schedules.kit import hours, instants, nightly, stored
 

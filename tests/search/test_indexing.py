@@ -8,7 +8,7 @@ from stagework import Engine, F, Worker
 from stagework.engine.search import indexing
 from stagework.store.queries import instances, search_candidates
 from stagework.testing import ManualClock
-from stagework.worker import indexer
+from stagework.worker.services import indexer
 from tests.formats.make_fixture import START
 from tests.formats.test_fixtures import load
 from tests.formats.workflows import DOCUMENTS, WORKFLOWS

@@ -20,7 +20,7 @@ from stagework import (
     Var,
     Workflow,
 )
-from stagework.core import redaction
+from stagework.core.reading import redaction
 from tests.web.clients import PEOPLE, mounted
 
 SECRET = "hunter2"

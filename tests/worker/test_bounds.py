@@ -70,7 +70,7 @@ def test_no_call_holds_all_of_many_large_instances_at_once(open_engine, clock, m
 
 def test_the_results_of_small_children_do_not_bring_all_their_large_parents_at_once(sqlite_url, monkeypatch):
     monkeypatch.setattr(instances, "BATCH_BYTES", 4 * LARGE)
-    monkeypatch.setattr("stagework.worker.results.FEW_ROOTS", 4)
+    monkeypatch.setattr("stagework.worker.committing.results.FEW_ROOTS", 4)
     stages = [Stage("waiting", branches=[one_step(lambda item: None)], on_success="done"), Stage("done")]
     parent = Workflow("parent", fields=[Field("text", type=str, input=True)], stages=stages)
     with Engine(sqlite_url, [parent]) as engine:

@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from stagework.worker.capacity import SLOT_BYTES, Capacity
+from stagework.worker.leasing.capacity import SLOT_BYTES, Capacity
 
 
 def job(took=None):

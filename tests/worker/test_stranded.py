@@ -11,7 +11,7 @@ from starlette.testclient import TestClient
 from stagework import Actor, Engine, Retry, Worker
 from stagework.cli import main
 from stagework.web import create_app
-from stagework.worker.attempt import MOST_OVERRUNS
+from stagework.worker.jobs.attempt import MOST_OVERRUNS
 from tests.support.fronts import eventually
 from tests.worker.steps import Gate, causes, one_step, sql, until_done
 

@@ -100,7 +100,7 @@ def cancelled(db):
     "write", [closed_cursor, too_slow, cuts_its_connection, always_deadlocked, too_many_parameters, cancelled]
 )
 def test_a_lasting_error_fails_the_attempt(postgres_url, write, monkeypatch):
-    monkeypatch.setattr("stagework.worker.results.PATIENCE", 0)
+    monkeypatch.setattr("stagework.worker.committing.results.PATIENCE", 0)
     flow = writing(write, on_error="failed", retry=Retry(1))
     with Engine(postgres_url, [flow]) as engine:
         engine.start(flow)
@@ -127,7 +127,7 @@ def test_an_error_that_passes_costs_no_attempt(postgres_url):
 
 
 def test_an_outage_that_the_write_meets_first_costs_no_attempt(postgres_url, monkeypatch):
-    monkeypatch.setattr("stagework.worker.results.PATIENCE", 0)
+    monkeypatch.setattr("stagework.worker.committing.results.PATIENCE", 0)
     count, calls = stock(postgres_url), []
     flow = writing(lambda db: (calls.append(db), count(db)))
     with Engine(postgres_url, [flow]) as engine:

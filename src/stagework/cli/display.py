@@ -12,9 +12,9 @@ from msgspec import to_builtins
 from stagework.cli.session import Session
 from stagework.cli.terminal import Part, Terminal
 from stagework.core import reasons
-from stagework.core.explanation import Explanation, OpenTask, Option
-from stagework.core.history import Cause
-from stagework.core.state import Failure
+from stagework.core.instance.history import Cause
+from stagework.core.instance.state import Failure
+from stagework.core.reading.explanation import Explanation, OpenTask, Option
 from stagework.definition.graph import ActionNode, Graph, Input
 from stagework.engine.application.names import Names, in_fields
 from stagework.engine.views import Event, Instance, Page

@@ -12,7 +12,7 @@ from stagework.cli.session import Session
 from stagework.cli.targets import MAX_REPORTED, PAGE
 from stagework.cli.values import MAX_TEXT
 from stagework.core import reasons
-from stagework.core.actor import checked_name
+from stagework.core.instance.actor import checked_name
 from stagework.definition import Workflow
 from stagework.errors import InvalidInput, StageworkError, StoreError
 from stagework.store.ids import new_ids

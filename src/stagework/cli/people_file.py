@@ -11,8 +11,8 @@ from stagework.cli.rows.header import Column
 from stagework.cli.rows.row import require_decoded
 from stagework.cli.rows.table import NotATable, table_rows
 from stagework.cli.values import opened, split_names
-from stagework.core.actor import Actor
-from stagework.core.tenants import ALL_TENANTS
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.tenants import ALL_TENANTS
 from stagework.engine.application.directory import folded
 from stagework.errors import InvalidInput, suggest
 from stagework.values.plain import BadValue, show

@@ -13,8 +13,8 @@ from stagework.cli.session import Session
 from stagework.cli.terminal import Part, Terminal
 from stagework.cli.values import split_names, typed
 from stagework.cli.who import actor_called
-from stagework.core.actor import Actor
-from stagework.core.explanation import Explanation, Option
+from stagework.core.instance.actor import Actor
+from stagework.core.reading.explanation import Explanation, Option
 from stagework.definition.graph import ActionNode, FieldNode, Input
 from stagework.engine.views import Instance
 from stagework.errors import suggest

@@ -14,9 +14,9 @@ from stagework.cli.source import Source, is_file, is_module
 from stagework.cli.terminal import Terminal
 from stagework.cli.values import data_word, is_value
 from stagework.core import wording
-from stagework.core.actor import SYSTEM, Actor
-from stagework.core.explanation import Explanation
-from stagework.core.tenants import ALL_TENANTS
+from stagework.core.instance.actor import SYSTEM, Actor
+from stagework.core.instance.tenants import ALL_TENANTS
+from stagework.core.reading.explanation import Explanation
 from stagework.definition import Workflow
 from stagework.definition.graph import Graph
 from stagework.engine.application.names import Names

@@ -10,8 +10,8 @@ from stagework.cli.failures import ExitCode, UsageError, described, is_refusal
 from stagework.cli.options import IdempotencyKey, Option, Reason, Yes
 from stagework.cli.session import Session
 from stagework.cli.who import Who
-from stagework.core.incidents import IncidentKind, find_incident
-from stagework.core.state import Status
+from stagework.core.instance.incidents import IncidentKind, find_incident
+from stagework.core.instance.state import Status
 from stagework.engine.views import Instance, Outcome, state_of
 from stagework.errors import Conflict
 from stagework.values.durations import counted

@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any, TextIO
 
-from stagework.core.checks import invalid
+from stagework.core.instance.checks import invalid
 from stagework.errors import InvalidInput
 from stagework.values.files import File
 from stagework.values.json_text import read_json

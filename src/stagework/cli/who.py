@@ -10,7 +10,7 @@ from stagework.cli.failures import UsageError
 from stagework.cli.options import Option
 from stagework.cli.session import Session
 from stagework.cli.values import parsed, split_names
-from stagework.core.actor import SYSTEM, Actor
+from stagework.core.instance.actor import SYSTEM, Actor
 
 
 @dataclass

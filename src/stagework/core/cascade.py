@@ -3,29 +3,36 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from stagework.core import joins
-from stagework.core.actions import perform, perform_on_votes, route
-from stagework.core.branches import open_branches, start_waiting, take_outputs
-from stagework.core.compensations import forget_ineffective
-from stagework.core.error_routes import take_error_route
-from stagework.core.files import require_held
+from stagework.core.fields.files import require_held
+from stagework.core.fields.rules import require_rules, require_rules_after_command
 from stagework.core.guards import activate_guard
-from stagework.core.history import Cause
+from stagework.core.instance.history import Cause
+from stagework.core.instance.turn import Turn, failure_of
+from stagework.core.jobs.compensations import forget_ineffective
+from stagework.core.jobs.queueing import end_loop
+from stagework.core.jobs.wake_jobs import is_unsettled, update_wake_job
 from stagework.core.lookups import lookups
-from stagework.core.messages import PASSING, deliver, drop_undeliverable, newly_matched, receive_unmatched
 from stagework.core.people.decisions import store_decisions
-from stagework.core.queueing import end_loop
-from stagework.core.rollback import continue_rollback
-from stagework.core.rules import require_rules, require_rules_after_command
+from stagework.core.stages import joins
+from stagework.core.stages.actions import perform, perform_on_votes, route
+from stagework.core.stages.branches import open_branches, start_waiting, take_outputs
+from stagework.core.stages.error_routes import take_error_route
+from stagework.core.stages.messages import PASSING, deliver, drop_undeliverable, newly_matched, receive_unmatched
+from stagework.core.stages.rollback import continue_rollback
+from stagework.core.stages.visits import enter
 from stagework.core.tasks.coverage import require_somebody
 from stagework.core.tasks.handover import escalate, release_lapsed
 from stagework.core.tasks.permissions import has_roles, missing_record
 from stagework.core.tasks.votes import recount_votes
-from stagework.core.timers import next_change, next_escalation, next_expiry, note_fired, queue_if_due, require_usable
-from stagework.core.turn import Turn, failure_of
+from stagework.core.timing.timers import (
+    next_change,
+    next_escalation,
+    next_expiry,
+    note_fired,
+    queue_if_due,
+    require_usable,
+)
 from stagework.core.variables import choose, holds
-from stagework.core.visits import enter
-from stagework.core.wake_jobs import is_unsettled, update_wake_job
 from stagework.definition.graph import ActionNode, Edge, TimeoutNode
 from stagework.definition.retry import type_names
 from stagework.errors import NoMatchingRoute, Refused, StageworkError

@@ -8,16 +8,18 @@ from typing import Any, ClassVar, Literal
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from stagework.core import aborting, editing, firing, migration, outcomes, reasons, repairs, sending, starting, undoing
-from stagework.core.actor import Actor
-from stagework.core.children import recount
-from stagework.core.files import receive_from_caller
+from stagework.core import reasons
+from stagework.core.fields.files import receive_from_caller
 from stagework.core.guards import require_unguarded
-from stagework.core.history import Cause
-from stagework.core.incidents import IncidentKind, find_incident
-from stagework.core.state import State, Values
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.children import recount
+from stagework.core.instance.history import Cause
+from stagework.core.instance.incidents import IncidentKind, find_incident
+from stagework.core.instance.state import State, Values
+from stagework.core.instance.turn import Turn
+from stagework.core.operations import editing, firing, migration, outcomes, repairs, sending
+from stagework.core.stages import aborting, starting, undoing
 from stagework.core.tasks import handover
-from stagework.core.turn import Turn
 from stagework.definition.graph import Scope
 from stagework.values.nested_files import Uploads
 

@@ -5,9 +5,9 @@ from glob import escape
 from typing import Any
 
 from stagework.core import reasons
-from stagework.core.checks import checked
-from stagework.core.state import ActiveGuard, Values
-from stagework.core.turn import Turn
+from stagework.core.instance.checks import checked
+from stagework.core.instance.state import ActiveGuard, Values
+from stagework.core.instance.turn import Turn
 from stagework.core.variables import INSTANCE, evaluate
 from stagework.definition.graph import GuardNode
 from stagework.values.shapes import Shape

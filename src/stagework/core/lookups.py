@@ -6,8 +6,8 @@ The store keeps them in one index, as (key, rank, instance), and changes it in t
 from hashlib import sha256
 
 from stagework.core.guards import pattern_types
+from stagework.core.instance.turn import Turn
 from stagework.core.tasks.inboxes import BRANCHES, audience, deadline, open_tasks
-from stagework.core.turn import Turn
 from stagework.core.variables import references
 
 UNDATED = 1 << 62  # tasks without a deadline rank after all others, oldest first

@@ -19,19 +19,19 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from stagework.core import commands
-from stagework.core.aborting import abort_for_parent
-from stagework.core.actor import Actor
 from stagework.core.cascade import next_move, play
-from stagework.core.children import has_running_children, must_be_aborted, owes_aborts, recount
 from stagework.core.commands import Command
-from stagework.core.comments import comment
-from stagework.core.facts import CodeDeferred, CodeWithheld, Facts, Need, Question, WorkerLost
-from stagework.core.family import ChildNews, Family
-from stagework.core.history import Cause, StoredEvent
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.children import has_running_children, must_be_aborted, owes_aborts, recount
+from stagework.core.instance.facts import CodeDeferred, CodeWithheld, Facts, Need, Question, WorkerLost
+from stagework.core.instance.family import ChildNews, Family
+from stagework.core.instance.history import Cause, StoredEvent
+from stagework.core.instance.state import Job, State
+from stagework.core.instance.turn import Turn
+from stagework.core.jobs.wake_jobs import has_killed_workers, withheld
+from stagework.core.operations.comments import comment
 from stagework.core.people.decisions import made_in_branch
-from stagework.core.state import Job, State
-from stagework.core.turn import Turn
-from stagework.core.wake_jobs import has_killed_workers, withheld
+from stagework.core.stages.aborting import abort_for_parent
 from stagework.errors import StageworkError
 
 T = TypeVar("T")

@@ -5,12 +5,12 @@ from functools import partial
 from operator import itemgetter
 from typing import Any
 
-from stagework.core.children import branch_groups
-from stagework.core.facts import Documents
+from stagework.core.instance.children import branch_groups
+from stagework.core.instance.facts import Documents
+from stagework.core.instance.state import ChildGroup, State, Values
+from stagework.core.instance.turn import Turn
 from stagework.core.people import decisions, directory, in_branches
 from stagework.core.people.roster import Roster, assignees, main_action, task_actions
-from stagework.core.state import ChildGroup, State, Values
-from stagework.core.turn import Turn
 from stagework.core.wording import Private
 from stagework.definition.conditions import Condition, truthy
 from stagework.definition.graph import ActionNode, Edge, FieldNode

@@ -5,14 +5,14 @@ from copy import copy
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
-from stagework.core.actor import Actor, TenantName, checked_tenant, reach_of
-from stagework.core.facts import PeopleSource
-from stagework.core.tenants import ALL_TENANTS, AllTenants, Reach, overlap
+from stagework.core.instance.actor import Actor, TenantName, checked_tenant, reach_of
+from stagework.core.instance.facts import PeopleSource
+from stagework.core.instance.tenants import ALL_TENANTS, AllTenants, Reach, overlap
 from stagework.definition import Workflow
 from stagework.engine.application.directory import Directory, ListedPeople, directory_of
 from stagework.engine.application.records import Documents, RecordLoaders
 from stagework.engine.application.subscriptions import Subscription, by_name
-from stagework.engine.calls import upgrading
+from stagework.engine.calls.upkeep import upgrading
 from stagework.engine.catalog import Catalog
 from stagework.engine.location import Host, Location, url_of
 from stagework.engine.notices.notify import Notify

@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from typing import Any
 
-from stagework.core.facts import Program
-from stagework.core.hidden_fields import FieldRule
+from stagework.core.instance.facts import Program
+from stagework.core.instance.hidden_fields import FieldRule
+from stagework.core.jobs.wake_jobs import wake_place
 from stagework.core.search.indexes import declared_indexes
-from stagework.core.wake_jobs import wake_place
 from stagework.definition import Workflow, check_spawns, compile_stored
 from stagework.definition.graph import Graph, compensation_place
 from stagework.definition.workflow import differing_code

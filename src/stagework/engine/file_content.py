@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import IO, Any
 
 from stagework.core import reasons
-from stagework.core.state import State
+from stagework.core.instance.state import State
 from stagework.engine.runtime import Runtime, complete
 from stagework.store import queries
 from stagework.store.transaction import Transaction

@@ -1,18 +1,18 @@
 """Instances, events and errors without the fields that are hidden from their reader.
 
-`core/hidden_fields.py` says which they are. Text that may quote one, such as an exception's, goes too.
+`core/instance/hidden_fields.py` says which they are. Text that may quote one, such as an exception's, goes too.
 """
 
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TypeVar
 
-from stagework.core import redaction
-from stagework.core.actor import Actor
-from stagework.core.facts import Program
-from stagework.core.hidden_fields import Hidden
-from stagework.core.history import Cause
-from stagework.core.state import State, Values
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.facts import Program
+from stagework.core.instance.hidden_fields import Hidden
+from stagework.core.instance.history import Cause
+from stagework.core.instance.state import State, Values
+from stagework.core.reading import redaction
 from stagework.definition.graph import Graph, Write
 from stagework.engine.catalog import Catalog
 from stagework.engine.views import Data, Event, Instance, narrowed, state_of

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from math import inf
 from typing import NamedTuple
 
-from stagework.core.state import State
+from stagework.core.instance.state import State
 from stagework.definition.graph import Graph, LimitNode
 from stagework.errors import DefinitionError, Problem
 from stagework.store import queries

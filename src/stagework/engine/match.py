@@ -4,7 +4,7 @@ from typing import Any, Generic, Never
 
 from typing_extensions import TypeVar
 
-from stagework.core.state import UniqueValue
+from stagework.core.instance.state import UniqueValue
 from stagework.definition import Workflow
 from stagework.errors import InvalidInput
 

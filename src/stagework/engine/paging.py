@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from msgspec import json
 
-from stagework.core.state import State
+from stagework.core.instance.state import State
 from stagework.engine.views import Event, Instance, Page, Task, state_of
 
 Item = TypeVar("Item", bound=Instance[Any] | Task | Event)

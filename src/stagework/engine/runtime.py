@@ -15,8 +15,8 @@ from datetime import datetime
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
-from stagework.core.facts import PeopleSource
-from stagework.core.tenants import ALL_TENANTS, Reach
+from stagework.core.instance.facts import PeopleSource
+from stagework.core.instance.tenants import ALL_TENANTS, Reach
 from stagework.engine.application.directory import Directory
 from stagework.engine.application.records import RecordLoaders
 from stagework.engine.application.subscriptions import Subscription

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from msgspec import json
 
-from stagework.core import schedules
-from stagework.core.schedules import ScheduleState
+from stagework.core.timing import schedules
+from stagework.core.timing.schedules import ScheduleState
 from stagework.definition.graph import Timing
 from stagework.engine.catalog import Catalog
 from stagework.engine.upkeep_views import WorkerDescription

@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import json
 
-from stagework.core.state import Failure, Values
+from stagework.core.instance.state import Failure, Values
 from stagework.errors import Reason
 from stagework.values.durations import counted
 

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from stagework.core.actor import Actor
+from stagework.core.instance.actor import Actor
 from stagework.core.tasks.handover import OPERATOR
 from stagework.engine.views import Instance
 

@@ -11,10 +11,10 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 from typing_extensions import TypeVar
 
-from stagework.core.actor import Actor
-from stagework.core.history import Cause, StoredEvent
-from stagework.core.outcomes import job_key
-from stagework.core.state import NOT_STORED, Failure, State, Values
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.history import Cause, StoredEvent
+from stagework.core.instance.state import NOT_STORED, Failure, State, Values
+from stagework.core.operations.outcomes import job_key
 from stagework.engine.application.drafts import DataMismatch, load_data
 from stagework.errors import InvalidInput, Reason
 from stagework.values.data import DataClass

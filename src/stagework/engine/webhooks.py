@@ -18,7 +18,7 @@ from urllib.parse import SplitResult, urlsplit
 
 from msgspec import json
 
-from stagework.core import redaction
+from stagework.core.reading import redaction
 from stagework.definition import Retry, Workflow
 from stagework.engine.application.subscriptions import DEFAULT_RETRY, Subscription
 from stagework.engine.views import FeedEvent

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any, Self
 
-from stagework.core.actor import Actor
+from stagework.core.instance.actor import Actor
 from stagework.engine.application.directory import Directory
 from stagework.engine.base import BaseEngine
 from stagework.engine.calls import records

@@ -6,11 +6,11 @@ misses it, and to be aborted in time counts as neither. One that is overdue and 
 
 from collections.abc import Callable
 
-from stagework.core.hidden_fields import Hidden
-from stagework.core.history import Cause, StoredEvent, fold
-from stagework.core.state import State
-from stagework.core.timers import is_missed
-from stagework.core.turn import Turn
+from stagework.core.instance.hidden_fields import Hidden
+from stagework.core.instance.history import Cause, StoredEvent, fold
+from stagework.core.instance.state import State
+from stagework.core.instance.turn import Turn
+from stagework.core.timing.timers import is_missed
 from stagework.definition.graph import Graph, StageNode, TimeoutNode
 from stagework.reports.trails import DeadlineResult, Trail, Versions
 

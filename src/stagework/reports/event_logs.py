@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, TextIO
 
 from msgspec import json
 
-from stagework.core.history import Cause, StoredEvent
-from stagework.core.state import State, Values
+from stagework.core.instance.history import Cause, StoredEvent
+from stagework.core.instance.state import State, Values
 from stagework.values.durations import SECOND, from_micros
 
 NAMES_KEPT = 1_000  # stages, actions and actors recur in most records, so a log keeps their written forms

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from msgspec import json
 
-from stagework.core.state import Values
+from stagework.core.instance.state import Values
 
 Granularity = Literal["hour", "day", "week", "month", "year"]
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from stagework.core.state import Status
+from stagework.core.instance.state import Status
 from stagework.definition.graph import Graph, StageNode
 
 

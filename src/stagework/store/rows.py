@@ -3,9 +3,9 @@
 from msgspec import Raw, Struct, defstruct, json, structs
 from msgspec.structs import astuple
 
-from stagework.core.history import StoredEvent
-from stagework.core.incidents import IncidentKind, incidents_of
-from stagework.core.state import (
+from stagework.core.instance.history import StoredEvent
+from stagework.core.instance.incidents import IncidentKind, incidents_of
+from stagework.core.instance.state import (
     ActiveGuard,
     ActivityState,
     Branch,

@@ -11,7 +11,7 @@ from typing import Any, Literal, Self, TypeVar
 
 from msgspec import json
 
-from stagework.core.tenants import ALL_TENANTS, Reach
+from stagework.core.instance.tenants import ALL_TENANTS, Reach
 from stagework.errors import InvalidInput, StageworkError, StoreError
 from stagework.store.batches import UPDATE_INSTANCES, Row
 from stagework.store.database import IN_DOUBT, UNAVAILABLE, Contents, Database, Session

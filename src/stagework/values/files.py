@@ -1,7 +1,7 @@
 """`File`, and the small JSON value that stands for one in fields, inputs and events.
 
 That value names the content by its digest, so other content is another value. It gives no right to the content: an
-instance can read only the files that it was given, as `core/files.py` decides.
+instance can read only the files that it was given, as `core/fields/files.py` decides.
 """
 
 import hashlib

@@ -11,17 +11,19 @@ from datetime import UTC, datetime
 from functools import cached_property, partial
 from typing import Any, Concatenate, ParamSpec, TypedDict, TypeVar, Unpack
 
-from stagework.core import reasons, redaction
-from stagework.core.actor import Actor
-from stagework.core.checks import invalid, invalid_row
+from stagework.core import reasons
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.checks import invalid, invalid_row
+from stagework.core.instance.tenants import ALL_TENANTS, Reach
+from stagework.core.reading import redaction
 from stagework.core.tasks.handover import OPERATOR
-from stagework.core.tenants import ALL_TENANTS, Reach
 from stagework.definition.graph import FieldNode, Graph
 from stagework.diagrams import Drawing
 from stagework.engine.application.names import MOST_FOUND, Names
-from stagework.engine.calls import directory, feed, files, people, reading, reporting, screening, versions, waiting
+from stagework.engine.calls import directory, feed, files, people, reading, reporting, screening, waiting
 from stagework.engine.calls.matching import no_match, unseen_as_unmatched
 from stagework.engine.calls.stand_ins import StandIn
+from stagework.engine.calls.upkeep import versions
 from stagework.engine.match import Match
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Instance, Outcome, state_of

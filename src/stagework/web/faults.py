@@ -8,8 +8,9 @@ from traceback import format_tb
 from starlette.exceptions import HTTPException
 
 from stagework import errors
-from stagework.core import redaction, wording
-from stagework.core.facts import RecordsUnavailable
+from stagework.core import wording
+from stagework.core.instance.facts import RecordsUnavailable
+from stagework.core.reading import redaction
 
 log = logging.getLogger("stagework.web")
 

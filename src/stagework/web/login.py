@@ -9,9 +9,9 @@ from urllib.parse import parse_qs, unquote, urlencode
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from stagework.core.actor import Actor
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.tenants import ALL_TENANTS
 from stagework.core.tasks.handover import OPERATOR
-from stagework.core.tenants import ALL_TENANTS
 from stagework.engine.application.directory import Directory
 from stagework.engine.calls.directory import reporting_failure
 from stagework.errors import Forbidden

@@ -10,8 +10,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from stagework.core.actor import Actor
-from stagework.core.tenants import ALL_TENANTS
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.tenants import ALL_TENANTS
 from stagework.definition.signatures import is_async
 from stagework.web.access import Access
 from stagework.web.faults import Fault, fault_of

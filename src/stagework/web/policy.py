@@ -7,8 +7,8 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 from anyio import from_thread
 
-from stagework.core.actor import Actor
-from stagework.core.tenants import Reach
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.tenants import Reach
 from stagework.definition.graph import Graph
 from stagework.diagrams import Drawing
 from stagework.engine.application.handlers import awaited

@@ -9,17 +9,17 @@ from typing import Any
 
 from msgspec import json
 
-from stagework.core.outcomes import Result
+from stagework.core.operations.outcomes import Result
 from stagework.engine.background import CannotRun
 from stagework.engine.runtime import Runtime
-from stagework.worker.capacity import Capacity
-from stagework.worker.due_times import DueTimes
+from stagework.worker.committing.results import Results
 from stagework.worker.faults import TakeoverGuard
-from stagework.worker.fetcher import Fetcher
-from stagework.worker.leased_job import LeasedJob
-from stagework.worker.results import Results
-from stagework.worker.stuck import StuckInstances
-from stagework.worker.suspects import Trials
+from stagework.worker.jobs.leased_job import LeasedJob
+from stagework.worker.leasing.capacity import Capacity
+from stagework.worker.leasing.due_times import DueTimes
+from stagework.worker.leasing.fetcher import Fetcher
+from stagework.worker.leasing.stuck import StuckInstances
+from stagework.worker.leasing.suspects import Trials
 
 _encode = json.Encoder(enc_hook=str).encode
 

@@ -6,19 +6,19 @@ from collections.abc import Awaitable
 from datetime import datetime
 from typing import Any
 
-from stagework.core.outcomes import Result
-from stagework.core.tenants import ALL_TENANTS
+from stagework.core.instance.tenants import ALL_TENANTS
+from stagework.core.operations.outcomes import Result
 from stagework.engine.application.contexts import as_worker, fresh_context
 from stagework.engine.background import CannotRun, wait_on
 from stagework.engine.runtime import Runtime
 from stagework.values.durations import from_micros
-from stagework.worker import deliveries, scheduler
-from stagework.worker.capacity import SLICE
 from stagework.worker.consumer import Consumer
-from stagework.worker.due_times import DueTimes
-from stagework.worker.indexer import index_after_work
+from stagework.worker.jobs.leased_job import LeasedJob
 from stagework.worker.lease_renewer import LeaseRenewer
-from stagework.worker.leased_job import LeasedJob
+from stagework.worker.leasing.capacity import SLICE
+from stagework.worker.leasing.due_times import DueTimes
+from stagework.worker.services import deliveries, scheduler
+from stagework.worker.services.indexer import index_after_work
 from stagework.worker.waking import wake
 
 LEASE = 30_000_000

@@ -5,7 +5,7 @@ import time
 import traceback
 from math import inf
 
-from stagework.core.outcomes import Result
+from stagework.core.operations.outcomes import Result
 from stagework.errors import StoreError
 
 log = logging.getLogger("stagework.worker")

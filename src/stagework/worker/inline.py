@@ -6,9 +6,9 @@ It leases and commits as any worker does. So if it dies, its lease lapses and a 
 import time
 from dataclasses import dataclass, field
 
-from stagework.core.outcomes import job_key
-from stagework.core.state import State
-from stagework.core.tenants import ALL_TENANTS
+from stagework.core.instance.state import State
+from stagework.core.instance.tenants import ALL_TENANTS
+from stagework.core.operations.outcomes import job_key
 from stagework.engine.application.contexts import as_worker
 from stagework.engine.calls.families import with_descendants
 from stagework.engine.commit.pending import lane_of
@@ -21,8 +21,8 @@ from stagework.store import queries
 from stagework.worker.consumer import Consumer
 from stagework.worker.due import LEASE, run_all
 from stagework.worker.faults import describe, log
+from stagework.worker.jobs.leased_job import LeasedJob
 from stagework.worker.lease_renewer import SlowRenewers
-from stagework.worker.leased_job import LeasedJob
 
 MOST_NAMED = 64  # jobs that one claim asks for by id
 LONGEST_WAIT = 30  # seconds, for the jobs that workers have taken

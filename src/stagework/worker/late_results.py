@@ -6,8 +6,8 @@ A step with `compensate` may have been undone by then, so its instance has to he
 from dataclasses import replace
 
 from stagework.core.commands import Conclude
-from stagework.core.outcomes import Result, job_key
-from stagework.core.state import Job, State
+from stagework.core.instance.state import Job, State
+from stagework.core.operations.outcomes import Result, job_key
 from stagework.engine.commit.routine import Work, commit
 from stagework.engine.commit.unit import Unit
 from stagework.engine.runtime import Runtime, complete

@@ -14,7 +14,7 @@ from stagework.store import queries
 from stagework.worker.consumer import Consumer
 from stagework.worker.faults import describe, log
 from stagework.worker.heartbeat import Heartbeat
-from stagework.worker.leased_job import LeasedJob
+from stagework.worker.jobs.leased_job import LeasedJob
 
 CHECK_INTERVAL = 0.1  # between looks for running handlers whose jobs have ended; younger ones are not asked about
 LINGER = 2  # seconds for which the thread of `SlowRenewers` outlives its last call

@@ -9,11 +9,11 @@ from queue import Empty, SimpleQueue
 from stagework.engine.commit.routine import is_outage
 from stagework.engine.runtime import complete
 from stagework.store.database import Watch
-from stagework.worker.capacity import SLICE
 from stagework.worker.consumer import Consumer
 from stagework.worker.faults import describe, log
-from stagework.worker.leased_job import LeasedJob
-from stagework.worker.runners import Runners
+from stagework.worker.jobs.leased_job import LeasedJob
+from stagework.worker.leasing.capacity import SLICE
+from stagework.worker.running.runners import Runners
 from stagework.worker.waking import wake
 
 POLL = 0.25  # notifications are only a hint

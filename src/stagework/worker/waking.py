@@ -1,6 +1,6 @@
 """Letting time pass for the instances whose timers are due. Where that leads to code, it is left to a wake job."""
 
-from stagework.core.wake_jobs import queue_wake_job
+from stagework.core.jobs.wake_jobs import queue_wake_job
 from stagework.engine.commit.answers import NeedsApplication
 from stagework.engine.commit.routine import Work, commit, commit_in_parts, is_outage
 from stagework.engine.commit.unit import Unit, open_unit

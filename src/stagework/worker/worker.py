@@ -17,16 +17,16 @@ from stagework.engine.base import BaseEngine
 from stagework.engine.calls.arguments import duration
 from stagework.engine.runtime import complete
 from stagework.errors import InvalidInput, StageworkError
-from stagework.worker import scheduler
 from stagework.worker.consumer import Consumer
-from stagework.worker.deliveries import Deliveries, survey
-from stagework.worker.due_times import DueTimes
 from stagework.worker.faults import describe, log
 from stagework.worker.heartbeat import Heartbeat
-from stagework.worker.indexer import Indexer
 from stagework.worker.lease_renewer import LeaseRenewer
+from stagework.worker.leasing.due_times import DueTimes
 from stagework.worker.loop import Loop, LoopInput
-from stagework.worker.runners import Runners
+from stagework.worker.running.runners import Runners
+from stagework.worker.services import scheduler
+from stagework.worker.services.deliveries import Deliveries, survey
+from stagework.worker.services.indexer import Indexer
 from stagework.worker.signals import on_stop_signals
 
 Seconds = timedelta | str | float

@@ -7,7 +7,7 @@ from typing import Annotated
 from stagework.cli.options import Option, WorkflowName, Yes, usage
 from stagework.cli.session import Session
 from stagework.cli.who import Who
-from stagework.core.actor import Actor
+from stagework.core.instance.actor import Actor
 from stagework.engine.calls.waiting import wait_for_events
 from stagework.engine.views import FeedEvent
 from stagework.engines import Engine, blocking

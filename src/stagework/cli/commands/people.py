@@ -11,7 +11,7 @@ from stagework.cli.failures import UsageError
 from stagework.cli.options import Option, usage
 from stagework.cli.session import Session
 from stagework.cli.who import Who
-from stagework.core.actor import with_tenant
+from stagework.core.instance.actor import with_tenant
 
 
 @usage("[FILE] [TEXT]")

@@ -16,7 +16,7 @@ from stagework.cli.session import Session
 from stagework.cli.targets import PAGE, Filter
 from stagework.cli.terminal import Part, Terminal
 from stagework.cli.who import Who
-from stagework.core.actor import SYSTEM, Actor
+from stagework.core.instance.actor import SYSTEM, Actor
 from stagework.engine.views import Task, state_of
 from stagework.values.durations import counted
 

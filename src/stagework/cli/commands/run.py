@@ -18,8 +18,8 @@ from stagework.cli.session import Session
 from stagework.cli.steps import Step, require_actions
 from stagework.cli.values import parsed
 from stagework.cli.who import Who, actor_called
-from stagework.core.actor import Actor
-from stagework.core.explanation import Explanation
+from stagework.core.instance.actor import Actor
+from stagework.core.reading.explanation import Explanation
 from stagework.definition.graph import Graph
 from stagework.engine.calls.arguments import is_id
 from stagework.engine.views import Instance

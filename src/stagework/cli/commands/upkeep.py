@@ -9,8 +9,8 @@ from stagework.cli.options import Option, Reason, Selecting, WorkflowName, Yes, 
 from stagework.cli.session import Session
 from stagework.cli.terminal import Terminal
 from stagework.cli.who import Who
-from stagework.core.state import Status
-from stagework.engine.calls.exporting import Format
+from stagework.core.instance.state import Status
+from stagework.engine.calls.upkeep.exporting import Format
 from stagework.engine.upkeep_views import Migration, Unmoved
 from stagework.values.durations import counted
 

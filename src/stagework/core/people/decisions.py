@@ -10,10 +10,10 @@ from typing import cast
 from msgspec.structs import replace
 
 from stagework.core import reasons
-from stagework.core.facts import History
-from stagework.core.history import Cause, StoredEvent, fold
-from stagework.core.state import Decision, Decisions, State, Values
-from stagework.core.turn import Turn
+from stagework.core.instance.facts import History
+from stagework.core.instance.history import Cause, StoredEvent, fold
+from stagework.core.instance.state import Decision, Decisions, State, Values
+from stagework.core.instance.turn import Turn
 from stagework.definition.conditions.decisions import actions_read
 from stagework.definition.graph import ActionNode, FieldNode, Graph
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from stagework.core import reasons
-from stagework.core.actor import Actor
-from stagework.core.facts import Person, RecordsUnavailable, Represented, RoleHolders, UserRoles
-from stagework.core.tenants import reaches
-from stagework.core.turn import Turn
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.facts import Person, RecordsUnavailable, Represented, RoleHolders, UserRoles
+from stagework.core.instance.tenants import reaches
+from stagework.core.instance.turn import Turn
 from stagework.core.wording import message
 
 

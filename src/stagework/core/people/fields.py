@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from stagework.core import reasons
-from stagework.core.checks import invalid
+from stagework.core.instance.checks import invalid
+from stagework.core.instance.state import Values
+from stagework.core.instance.turn import Turn
 from stagework.core.people import directory
-from stagework.core.state import Values
-from stagework.core.turn import Turn
 from stagework.definition.graph import FieldNode
 from stagework.values.shapes import Shape
 

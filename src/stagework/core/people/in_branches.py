@@ -6,10 +6,10 @@ lock, so that nobody gets past an `exclude` by being quick.
 
 from collections.abc import Collection, Iterator
 
-from stagework.core.facts import History
+from stagework.core.instance.facts import History
+from stagework.core.instance.state import Decision, State, Values
+from stagework.core.instance.turn import Turn
 from stagework.core.people.decisions import acted, decisions, made_in_branch
-from stagework.core.state import Decision, State, Values
-from stagework.core.turn import Turn
 from stagework.definition.conditions.decisions import actions_read
 from stagework.definition.graph import ActionNode, Graph, SetStatus
 

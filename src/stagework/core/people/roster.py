@@ -5,11 +5,11 @@ from itertools import filterfalse
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
+from stagework.core.instance.state import Decision, Handover, Values
+from stagework.core.instance.turn import Turn
 from stagework.core.people.decisions import open_votes
 from stagework.core.people.directory import fulfilling, id_of, ids_in, members, role_of
 from stagework.core.people.in_branches import barring
-from stagework.core.state import Decision, Handover, Values
-from stagework.core.turn import Turn
 from stagework.definition.conditions import Condition
 from stagework.definition.graph import ActionNode
 

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from functools import lru_cache
 from hashlib import sha256
 
+from stagework.core.instance.state import State
 from stagework.core.search.terms import field_term
 from stagework.core.search.words import short_texts, words_of
-from stagework.core.state import State
 from stagework.definition.graph import FieldNode, Graph
 
 WORDS = "words"

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Iterator
 
-from stagework.core.state import Values
+from stagework.core.instance.state import Values
 from stagework.definition.graph import Graph
 
 MAX_TEXT = 200  # characters, up to which a value is short

@@ -1,10 +1,10 @@
 """Noticing a task that nobody can do, so that it becomes an incident and does not wait for ever."""
 
 from stagework.core import reasons
+from stagework.core.instance.turn import Turn
 from stagework.core.people import directory
 from stagework.core.people.roster import Roster, main_action
 from stagework.core.tasks.inboxes import open_tasks, task_title
-from stagework.core.turn import Turn
 from stagework.core.variables import roster_of
 
 

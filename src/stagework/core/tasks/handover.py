@@ -7,17 +7,17 @@ handed over by itself. Whoever is handed a task gets the right of the person who
 from contextlib import suppress
 
 from stagework.core import reasons
-from stagework.core.actor import Actor
-from stagework.core.history import Cause, StoredEvent
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.history import Cause, StoredEvent
+from stagework.core.instance.state import Handover
+from stagework.core.instance.tenants import reaches
+from stagework.core.instance.turn import Turn
 from stagework.core.people import directory
 from stagework.core.people.roster import Roster, assignees, main_action
-from stagework.core.state import Handover
 from stagework.core.tasks.coverage import stranded_part
 from stagework.core.tasks.inboxes import open_tasks
 from stagework.core.tasks.permissions import require_roles
 from stagework.core.tasks.rights import Right, asks_who, find_right, require_filter
-from stagework.core.tenants import reaches
-from stagework.core.turn import Turn
 from stagework.core.variables import evaluate, roster_of
 from stagework.definition.conditions import Condition
 from stagework.errors import Forbidden, InvalidInput, suggest

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from stagework.core.actor import Actor
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.turn import Turn
 from stagework.core.people.roster import Roster, assignees, task_actions
 from stagework.core.tasks.rights import asks_who
-from stagework.core.timers import falls_due, next_deadline
-from stagework.core.turn import Turn
+from stagework.core.timing.timers import falls_due, next_deadline
 from stagework.core.variables import roster_of, scoped_fields
 from stagework.definition.graph import ActionNode, StageNode
 from stagework.errors import StageworkError

@@ -2,8 +2,8 @@
 
 from stagework.core import reasons
 from stagework.core.guards import require_unguarded
+from stagework.core.instance.turn import Turn
 from stagework.core.tasks.rights import Right, find_right, require_filter
-from stagework.core.turn import Turn
 from stagework.core.variables import holds, readings, roster_of
 from stagework.definition.graph import ActionNode, Roles
 from stagework.errors import suggest

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from stagework.core.actor import Actor
+from stagework.core.instance.actor import Actor
 from stagework.core.people.directory import represented_by
 from stagework.core.people.roster import Roster, assignees
 from stagework.core.tasks.coverage import stranded_part

@@ -5,10 +5,10 @@ from functools import partial
 from typing import NamedTuple
 
 from stagework.core import reasons
-from stagework.core.actor import Actor
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.turn import Turn
 from stagework.core.people.directory import represented_by
 from stagework.core.people.roster import Roster, assignees
-from stagework.core.turn import Turn
 from stagework.core.variables import holds, readings
 from stagework.definition.conditions import Condition
 from stagework.errors import StageworkError

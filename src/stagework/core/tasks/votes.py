@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from stagework.core.instance.state import Decision
+from stagework.core.instance.turn import Turn
 from stagework.core.people.decisions import open_votes
 from stagework.core.people.roster import Roster
-from stagework.core.state import Decision
 from stagework.core.tasks.inboxes import open_tasks
 from stagework.core.tasks.rights import Right
-from stagework.core.turn import Turn
 from stagework.core.variables import roster_of
 from stagework.definition.graph import SetStatus
 

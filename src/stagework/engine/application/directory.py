@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Awaitable, Iterable
 from typing import Protocol, runtime_checkable
 
-from stagework.core.actor import Actor
-from stagework.core.tenants import Reach, reaches
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.tenants import Reach, reaches
 from stagework.errors import InvalidInput
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from msgspec import to_builtins
 
-from stagework.core.checks import checked, invalid
-from stagework.core.state import Values
+from stagework.core.instance.checks import checked, invalid
+from stagework.core.instance.state import Values
 from stagework.errors import InvalidInput
 from stagework.values.data import DataClass, Snapshot
 from stagework.values.nested_files import files_in, uploads_in, with_uploads, without_files

@@ -9,10 +9,10 @@ from typing import IO, Any
 from msgspec import Struct, to_builtins
 from msgspec.structs import astuple, replace
 
-from stagework.core.actor import Actor
-from stagework.core.files import FileRef, file_meant
-from stagework.core.outcomes import Result
-from stagework.core.state import Failure, Values
+from stagework.core.fields.files import FileRef, file_meant
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.state import Failure, Values
+from stagework.core.operations.outcomes import Result
 from stagework.definition.retry import type_names
 from stagework.definition.signatures import context_passing, is_async
 from stagework.errors import InvalidInput, RetryLater, StageworkError

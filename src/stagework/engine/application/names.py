@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from stagework.core import reasons, wording
-from stagework.core.actor import Actor
-from stagework.core.explanation import task_audience
-from stagework.core.facts import RecordsUnavailable
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.facts import RecordsUnavailable
+from stagework.core.reading.explanation import task_audience
 from stagework.definition.graph import FieldNode, Graph
 from stagework.engine.application.directory import folded
 from stagework.errors import InvalidInput, Reason

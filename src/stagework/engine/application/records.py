@@ -10,8 +10,8 @@ from functools import partial
 from typing import Any
 
 from stagework.core import reasons, wording
-from stagework.core.facts import NoLoader, RecordsUnavailable
-from stagework.core.state import Values
+from stagework.core.instance.facts import NoLoader, RecordsUnavailable
+from stagework.core.instance.state import Values
 from stagework.definition.signatures import takes_connection
 from stagework.errors import InvalidInput, suggest
 from stagework.values.plain import MAX_DEPTH, BadValue, entries, plain

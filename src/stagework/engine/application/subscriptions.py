@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from stagework.core.actor import checked_name
-from stagework.core.history import Cause
+from stagework.core.instance.actor import checked_name
+from stagework.core.instance.history import Cause
 from stagework.definition import Retry, Workflow
 from stagework.errors import InvalidInput, Problem, suggest
 

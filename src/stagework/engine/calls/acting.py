@@ -9,8 +9,8 @@ from datetime import timedelta
 from typing import Any, Literal, cast
 
 from stagework.core import commands
-from stagework.core.actor import Actor
-from stagework.core.state import Values
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.state import Values
 from stagework.definition import Workflow
 from stagework.definition.compile.given_ops import read_ops
 from stagework.definition.graph import Scope

@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 from difflib import get_close_matches
 from typing import Any
 
-from stagework.core.actor import Actor, checked_name
-from stagework.core.checks import checked
-from stagework.core.incidents import IncidentKind
-from stagework.core.state import Values
+from stagework.core.instance.actor import Actor, checked_name
+from stagework.core.instance.checks import checked
+from stagework.core.instance.incidents import IncidentKind
+from stagework.core.instance.state import Values
 from stagework.definition import Workflow
 from stagework.engine.commit.conflicts import not_found as not_found
 from stagework.engine.match import Match

@@ -5,9 +5,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from stagework.core.actor import Actor
 from stagework.core.commands import Command
-from stagework.core.state import State
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.state import State
 from stagework.engine.calls.arguments import (
     Target,
     WorkflowRef,

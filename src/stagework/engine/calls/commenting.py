@@ -3,9 +3,9 @@
 from typing import Any
 
 from stagework.core import commands, reasons
-from stagework.core.actor import Actor
-from stagework.core.checks import checked
-from stagework.core.comments import MAX_COMMENT
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.checks import checked
+from stagework.core.operations.comments import MAX_COMMENT
 from stagework.engine.calls.changing import Change
 from stagework.engine.match import Match
 from stagework.engine.runtime import Runtime

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
-from stagework.core.actor import Actor
-from stagework.core.facts import RecordsUnavailable
-from stagework.core.tenants import ALL_TENANTS, Reach
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.facts import RecordsUnavailable
+from stagework.core.instance.tenants import ALL_TENANTS, Reach
 from stagework.engine.application.directory import ListedPeople
 from stagework.engine.runtime import Runtime
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from stagework.core.state import State
+from stagework.core.instance.state import State
 from stagework.engine.commit.unit import Unit
 from stagework.store import queries
 

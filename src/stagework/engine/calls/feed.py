@@ -4,10 +4,10 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from stagework.core.actor import Actor
-from stagework.core.hidden_fields import NOTHING_HIDDEN
-from stagework.core.history import Cause
-from stagework.core.tenants import reaches
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.hidden_fields import NOTHING_HIDDEN
+from stagework.core.instance.history import Cause
+from stagework.core.instance.tenants import reaches
 from stagework.engine import paging
 from stagework.engine.calls.arguments import count
 from stagework.engine.calls.changing import snapshot

@@ -3,9 +3,9 @@
 from typing import IO, Any
 
 from stagework.core import reasons
-from stagework.core.actor import Actor
-from stagework.core.files import FileRef, file_meant
-from stagework.core.state import State, Values
+from stagework.core.fields.files import FileRef, file_meant
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.state import State, Values
 from stagework.engine.calls import reading
 from stagework.engine.calls.arguments import Target, id_of
 from stagework.engine.commit.unit import open_unit

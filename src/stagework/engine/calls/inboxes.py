@@ -4,13 +4,13 @@ import re
 from collections.abc import AsyncIterator
 from typing import Any
 
-from stagework.core import trials
-from stagework.core.actor import Actor
-from stagework.core.facts import Represented
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.facts import Represented
+from stagework.core.instance.state import State
 from stagework.core.lookups import UNDATED, key
-from stagework.core.state import State
+from stagework.core.reading import trials
+from stagework.core.reading.visibility import could_mean
 from stagework.core.tasks.inboxes import ANYONE, inboxes, task_title
-from stagework.core.visibility import could_mean
 from stagework.engine import paging
 from stagework.engine.calls.changing import snapshot
 from stagework.engine.calls.reading import require_known

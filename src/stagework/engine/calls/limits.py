@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from stagework.core import reasons, wording
-from stagework.core.explanation import Explanation
-from stagework.core.outcomes import job_key
-from stagework.core.state import Job, State
+from stagework.core.instance.state import Job, State
+from stagework.core.operations.outcomes import job_key
+from stagework.core.reading.explanation import Explanation
 from stagework.definition.graph import LimitNode
 from stagework.engine.calls.families import with_descendants
 from stagework.engine.catalog import limits_of

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from stagework.core import reasons
-from stagework.core.actor import Actor, checked_name
-from stagework.core.checks import checked, invalid
-from stagework.core.state import UniqueValue
-from stagework.core.tenants import ALL_TENANTS
+from stagework.core.instance.actor import Actor, checked_name
+from stagework.core.instance.checks import checked, invalid
+from stagework.core.instance.state import UniqueValue
+from stagework.core.instance.tenants import ALL_TENANTS
 from stagework.definition.graph import Graph
 from stagework.engine.calls.arguments import checked_idempotency_key, name_of, not_found
 from stagework.engine.commit.unit import Unit, open_unit

@@ -3,10 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-from stagework.core import commands, explanation
-from stagework.core.actor import Actor
-from stagework.core.explanation import Explanation
-from stagework.core.state import State
+from stagework.core import commands
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.state import State
+from stagework.core.reading import explanation
+from stagework.core.reading.explanation import Explanation
 from stagework.engine.calls import inboxes
 from stagework.engine.calls.arguments import (
     Target,

@@ -10,11 +10,11 @@ from functools import partial
 from typing import Any, Literal, get_args
 
 from stagework.core import reasons
-from stagework.core.actor import Actor, checked_name, reach_of
-from stagework.core.history import fold
+from stagework.core.instance.actor import Actor, checked_name, reach_of
+from stagework.core.instance.history import fold
+from stagework.core.instance.state import State, Status
+from stagework.core.instance.tenants import overlap
 from stagework.core.lookups import key as lookup_key
-from stagework.core.state import State, Status
-from stagework.core.tenants import overlap
 from stagework.definition import Workflow
 from stagework.definition.graph import Graph
 from stagework.engine import paging

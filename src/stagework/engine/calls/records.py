@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from stagework.core import commands, guards
-from stagework.core.actor import Actor
+from stagework.core.instance.actor import Actor
 from stagework.core.lookups import key
 from stagework.definition.document.schema import WRITE_KINDS
 from stagework.engine.application.records import as_document

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from stagework.core import commands
-from stagework.core.actor import Actor
+from stagework.core.instance.actor import Actor
 from stagework.engine.calls.arguments import flag, text
 from stagework.engine.calls.changing import Change
 from stagework.engine.match import Match

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 from stagework.core import commands
-from stagework.core.actor import Actor
+from stagework.core.instance.actor import Actor
 from stagework.engine.calls.arguments import Target, WorkflowRef, flag, incident_kind, optional_text, text
 from stagework.engine.calls.changing import Change
 from stagework.engine.calls.scanning import Meter, by_size, chosen, read, read_pages

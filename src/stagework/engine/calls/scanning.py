@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
-from stagework.core.actor import Actor
+from stagework.core.instance.actor import Actor
 from stagework.engine.calls.arguments import WorkflowRef, actor_of, name_of
 from stagework.engine.runtime import Runtime
 from stagework.engine.upkeep_views import Progress

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from stagework.core import reasons, wording
-from stagework.core.actor import Actor
-from stagework.core.tenants import ALL_TENANTS
-from stagework.core.visibility import require_role_to_send, role_is_enough
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.tenants import ALL_TENANTS
+from stagework.core.reading.visibility import require_role_to_send, role_is_enough
 from stagework.definition.graph import Graph
 from stagework.engine.calls import matching, people, reading
 from stagework.engine.calls.arguments import is_id, not_found

@@ -6,9 +6,9 @@ from typing import Any
 from uuid import UUID
 
 from stagework.core import reasons
-from stagework.core.actor import Actor, checked_name
+from stagework.core.instance.actor import Actor, checked_name
+from stagework.core.instance.tenants import ALL_TENANTS, NOTHING, Reach, label, reaches
 from stagework.core.tasks.handover import may_overrule
-from stagework.core.tenants import ALL_TENANTS, NOTHING, Reach, label, reaches
 from stagework.engine.calls import directory
 from stagework.engine.calls.arguments import actor_of, instant
 from stagework.engine.runtime import Runtime

@@ -7,12 +7,12 @@ from typing import Any
 from uuid import UUID
 
 from stagework.core import commands
-from stagework.core.actor import Actor, TenantName, checked_name
-from stagework.core.checks import invalid_row
-from stagework.core.facts import Program
-from stagework.core.inputs import starting_context, starting_fields
-from stagework.core.state import Values
-from stagework.core.tenants import ALL_TENANTS, NOTHING, overlap
+from stagework.core.fields.inputs import starting_context, starting_fields
+from stagework.core.instance.actor import Actor, TenantName, checked_name
+from stagework.core.instance.checks import invalid_row
+from stagework.core.instance.facts import Program
+from stagework.core.instance.state import Values
+from stagework.core.instance.tenants import ALL_TENANTS, NOTHING, overlap
 from stagework.definition import Workflow
 from stagework.engine.calls.arguments import actor_of, checked_idempotency_key
 from stagework.engine.calls.changing import apply_request, result_of

@@ -3,13 +3,13 @@
 from typing import Any
 
 from stagework.core import commands, reasons
-from stagework.core.actor import with_attributes
-from stagework.core.checks import require_fit
-from stagework.core.hidden_fields import sees_in_every_instance
-from stagework.core.sending import MAX_MESSAGES, plausible
-from stagework.core.state import Message, UniqueValue, UnmatchedMessage
-from stagework.core.tenants import ALL_TENANTS, NOTHING
-from stagework.core.visibility import require_role_to_send
+from stagework.core.instance.actor import with_attributes
+from stagework.core.instance.checks import require_fit
+from stagework.core.instance.hidden_fields import sees_in_every_instance
+from stagework.core.instance.state import Message, UniqueValue, UnmatchedMessage
+from stagework.core.instance.tenants import ALL_TENANTS, NOTHING
+from stagework.core.operations.sending import MAX_MESSAGES, plausible
+from stagework.core.reading.visibility import require_role_to_send
 from stagework.engine.calls.arguments import WorkflowRef, name_of
 from stagework.engine.calls.changing import Change
 from stagework.engine.calls.matching import look_up, no_match, wanted

@@ -12,10 +12,10 @@ from typing import Any
 
 from msgspec import DecodeError
 
-from stagework.core.actor import Actor
-from stagework.core.compensations import ROLLBACK_KINDS
-from stagework.core.state import State
-from stagework.core.tenants import ALL_TENANTS
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.state import State
+from stagework.core.instance.tenants import ALL_TENANTS
+from stagework.core.jobs.compensations import ROLLBACK_KINDS
 from stagework.engine.background import start_thread
 from stagework.engine.calls import feed, reading
 from stagework.engine.calls.arguments import duration, id_of, not_found, optional_text

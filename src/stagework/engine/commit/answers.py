@@ -5,14 +5,15 @@ from collections.abc import Callable, Coroutine, Hashable, Iterable
 from functools import partial
 from typing import Any, Literal, Protocol, TypeVar
 
-from stagework.core import commands, facts
-from stagework.core.actor import Actor, with_attributes
-from stagework.core.facts import CodeFailed, Program, Question, RecordsUnavailable
-from stagework.core.files import gained_files
-from stagework.core.history import StoredEvent
+from stagework.core import commands
+from stagework.core.fields.files import gained_files
+from stagework.core.instance import facts
+from stagework.core.instance.actor import Actor, with_attributes
+from stagework.core.instance.facts import CodeFailed, Program, Question, RecordsUnavailable
+from stagework.core.instance.history import StoredEvent
+from stagework.core.instance.state import State, Values
 from stagework.core.lookups import key
-from stagework.core.outcomes import job_key
-from stagework.core.state import State, Values
+from stagework.core.operations.outcomes import job_key
 from stagework.core.step import Stepper, TurnEnded
 from stagework.engine.application.contexts import fresh_context, in_worker
 from stagework.engine.application.directory import ListedPeople

@@ -1,10 +1,10 @@
 """The errors for a caller who does not find the instance as they expected. The loser of a race learns who won."""
 
 from stagework.core import reasons, wording
-from stagework.core.actor import Actor
-from stagework.core.history import Cause
-from stagework.core.redaction import PUBLIC_CAUSES
-from stagework.core.state import State
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.history import Cause
+from stagework.core.instance.state import State
+from stagework.core.reading.redaction import PUBLIC_CAUSES
 from stagework.core.wording import Private
 from stagework.engine.commit.unit import Unit
 from stagework.engine.hiding import event_without

@@ -7,9 +7,9 @@ from typing import Any
 from msgspec import Struct, json
 
 from stagework.core import commands, reasons
-from stagework.core.checks import checked
 from stagework.core.commands import Command
-from stagework.core.state import UniqueValue, Values
+from stagework.core.instance.checks import checked
+from stagework.core.instance.state import UniqueValue, Values
 from stagework.definition.graph import Graph
 from stagework.engine.commit.unit import Unit
 from stagework.store import queries

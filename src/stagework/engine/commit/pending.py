@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-from stagework.core.files import gained_files
-from stagework.core.history import Cause
+from stagework.core.fields.files import gained_files
+from stagework.core.instance.history import Cause
+from stagework.core.instance.state import Job, State, UniqueValue
+from stagework.core.instance.tenants import label
+from stagework.core.instance.turn import Turn
 from stagework.core.lookups import key
-from stagework.core.outcomes import job_key
+from stagework.core.operations.outcomes import job_key
 from stagework.core.search.indexes import indexed_value
-from stagework.core.state import Job, State, UniqueValue
-from stagework.core.tenants import label
-from stagework.core.turn import Turn
 from stagework.engine.catalog import Catalog
 from stagework.store.lanes import PRIORITY
 from stagework.store.queries import Writes, files

@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from stagework.core import commands, reasons
 from stagework.core.commands import Command
-from stagework.core.facts import CodeFailed
-from stagework.core.state import State, UniqueValue
-from stagework.core.tenants import ALL_TENANTS, Reach, reaches
+from stagework.core.instance.facts import CodeFailed
+from stagework.core.instance.state import State, UniqueValue
+from stagework.core.instance.tenants import ALL_TENANTS, Reach, reaches
 from stagework.engine.commit import conflicts
 from stagework.engine.commit.answers import lock_start_requirements
 from stagework.engine.commit.idempotency import Key, UsedKeys

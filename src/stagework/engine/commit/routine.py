@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
-from stagework.core.state import State
+from stagework.core.instance.state import State
 from stagework.core.step import ChildRefused
 from stagework.engine.commit.answers import CannotShare
 from stagework.engine.commit.unit import NeedsTransaction, Unit, open_unit

@@ -1,9 +1,10 @@
 """The commit that starts a schedule's instances."""
 
-from stagework.core import commands, schedules
-from stagework.core.actor import Actor
-from stagework.core.inputs import starting_context, starting_fields
-from stagework.core.schedules import ScheduleState
+from stagework.core import commands
+from stagework.core.fields.inputs import starting_context, starting_fields
+from stagework.core.instance.actor import Actor
+from stagework.core.timing import schedules
+from stagework.core.timing.schedules import ScheduleState
 from stagework.engine.commit.idempotency import Key
 from stagework.engine.commit.requests import Request, Requests
 from stagework.engine.commit.routine import Work

@@ -10,8 +10,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from stagework.core.facts import duplicate
-from stagework.core.tenants import ALL_TENANTS
+from stagework.core.instance.facts import duplicate
+from stagework.core.instance.tenants import ALL_TENANTS
 from stagework.engine.commit.answers import CannotShare
 from stagework.engine.commit.requests import Request, Requests
 from stagework.engine.commit.routine import commit, is_outage

@@ -8,10 +8,10 @@ instance, or the commit that sets the value finds the message.
 from collections.abc import Iterable
 
 from stagework.core import commands
-from stagework.core.facts import Holder
-from stagework.core.state import UniqueValue
+from stagework.core.fields.unique import identities
+from stagework.core.instance.facts import Holder
+from stagework.core.instance.state import UniqueValue
 from stagework.core.step import Stepper
-from stagework.core.unique import identities
 from stagework.store import queries
 from stagework.store.queries.keys import NOBODY, StoredKey, unique_name
 from stagework.store.transaction import Transaction

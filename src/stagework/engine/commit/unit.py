@@ -7,13 +7,13 @@ from itertools import chain, filterfalse
 from operator import attrgetter
 from typing import Any, TypeVar
 
-from stagework.core.actor import Actor
 from stagework.core.commands import Command, Wake
-from stagework.core.facts import Facts, Need
-from stagework.core.family import Family
-from stagework.core.state import Job, State
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.facts import Facts, Need
+from stagework.core.instance.family import Family
+from stagework.core.instance.state import Job, State
+from stagework.core.instance.turn import Turn
 from stagework.core.step import ChildRefused, Stepper, Steps, TurnEnded
-from stagework.core.turn import Turn
 from stagework.engine.commit.answers import Answers, CodeFault
 from stagework.engine.commit.pending import Holder, PendingWrites
 from stagework.engine.commit.unique import UniqueValues

@@ -5,8 +5,8 @@ from hashlib import sha256
 from html import escape
 from typing import Any, NamedTuple
 
-from stagework.core.actor import Actor
-from stagework.core.history import Cause
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.history import Cause
 from stagework.engine.application.names import Names
 from stagework.engine.calls.changing import snapshot
 from stagework.engine.display.headings import Heading, clipped, heading

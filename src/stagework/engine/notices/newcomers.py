@@ -6,9 +6,9 @@ otherwise hear of one task twice: with its event, and again as a newcomer.
 
 from collections import defaultdict
 
+from stagework.core.instance.tenants import ALL_TENANTS, EVERY, label, labels_read
 from stagework.core.lookups import key
 from stagework.core.tasks.inboxes import role_inbox, user_inbox
-from stagework.core.tenants import ALL_TENANTS, EVERY, label, labels_read
 from stagework.engine.calls.scanning import read
 from stagework.engine.notices.recipients import Recipients
 from stagework.engine.runtime import Runtime

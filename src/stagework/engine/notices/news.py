@@ -12,17 +12,17 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from stagework.core import trials
-from stagework.core.actor import Actor
-from stagework.core.facts import Program, RecordsUnavailable, Represented
-from stagework.core.history import Cause, StoredEvent
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.facts import Program, RecordsUnavailable, Represented
+from stagework.core.instance.history import Cause, StoredEvent
+from stagework.core.instance.state import Decisions, State
+from stagework.core.instance.turn import Turn
 from stagework.core.lookups import key
 from stagework.core.people.decisions import replayed, starter
 from stagework.core.people.roster import main_action
-from stagework.core.state import Decisions, State
+from stagework.core.reading import trials
+from stagework.core.reading.visibility import addresses_plainly
 from stagework.core.tasks.inboxes import ANYONE, BRANCHES, SOME, audience, deadline, open_tasks, picks_people
-from stagework.core.turn import Turn
-from stagework.core.visibility import addresses_plainly
 from stagework.engine.application.subscriptions import Period
 from stagework.engine.calls.changing import snapshot
 from stagework.engine.calls.scanning import PAGE, by_size, read

@@ -11,7 +11,7 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, cast
 
-from stagework.core.actor import Actor
+from stagework.core.instance.actor import Actor
 from stagework.definition import Retry
 from stagework.engine.application.names import Names
 from stagework.engine.application.subscriptions import Period, Subscription

@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import Any, Literal, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from stagework.core.actor import Actor
+from stagework.core.instance.actor import Actor
 from stagework.engine.notices.templates import Templates
 from stagework.engine.views import Instance
 from stagework.errors import InvalidInput, suggest

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from stagework.core.actor import SYSTEM, Actor
-from stagework.core.tenants import reaches
+from stagework.core.instance.actor import SYSTEM, Actor
+from stagework.core.instance.tenants import reaches
 from stagework.engine.calls import directory
 from stagework.engine.commit.unit import Unit
 from stagework.engine.runtime import Runtime

@@ -8,9 +8,9 @@ from contextlib import suppress
 from dataclasses import replace
 from math import isqrt
 
-from stagework.core import visibility
-from stagework.core.actor import Actor
+from stagework.core.instance.actor import Actor
 from stagework.core.lookups import key
+from stagework.core.reading import visibility
 from stagework.core.tasks.inboxes import own_inboxes
 from stagework.definition.graph import Graph
 from stagework.engine.commit.unit import Unit

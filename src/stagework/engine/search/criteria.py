@@ -8,13 +8,13 @@ from copy import copy
 from typing import Any
 
 from stagework.core import reasons
+from stagework.core.instance.state import State, Values
 from stagework.core.people.decisions import starter
 from stagework.core.search.indexes import WORDS, index_name
 from stagework.core.search.spans import Requirement, Requirements, word_requirement
 from stagework.core.search.terms import NO_VALUE, field_term
 from stagework.core.search.where import compile_where
 from stagework.core.search.words import short_texts, words_of
-from stagework.core.state import State, Values
 from stagework.definition.conditions import Condition, truthy
 from stagework.definition.declare.expressions import Expr
 from stagework.definition.graph import FieldNode, Graph

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from stagework.core.incidents import IncidentKind, find_incident
-from stagework.core.state import State
+from stagework.core.instance.incidents import IncidentKind, find_incident
+from stagework.core.instance.state import State
 from stagework.engine.search.sources import Ids
 from stagework.store import queries
 from stagework.store.queries.tallies import Tally

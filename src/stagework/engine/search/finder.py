@@ -3,7 +3,7 @@
 import heapq
 from typing import NamedTuple
 
-from stagework.core.state import State
+from stagework.core.instance.state import State
 from stagework.engine.commit.unit import Unit
 from stagework.engine.search.criteria import Position, Search
 from stagework.engine.search.filters import Filters

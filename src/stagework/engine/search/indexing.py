@@ -7,9 +7,9 @@ from typing import Any
 
 from msgspec import DecodeError
 
+from stagework.core.instance.state import State
+from stagework.core.instance.tenants import label
 from stagework.core.search.indexes import WORDS, index_id, indexed_value
-from stagework.core.state import State
-from stagework.core.tenants import label
 from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.runtime import Runtime
 from stagework.engine.upkeep_views import Indexing

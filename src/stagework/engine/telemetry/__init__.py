@@ -9,10 +9,10 @@ from collections.abc import Callable, Coroutine
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from stagework.core.history import StoredEvent
-from stagework.core.outcomes import Result
-from stagework.core.state import Job, State
-from stagework.core.turn import Turn
+from stagework.core.instance.history import StoredEvent
+from stagework.core.instance.state import Job, State
+from stagework.core.instance.turn import Turn
+from stagework.core.operations.outcomes import Result
 
 if TYPE_CHECKING:
     from stagework.engine.telemetry.instruments import Instruments

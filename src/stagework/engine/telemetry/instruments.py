@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 from opentelemetry import context, metrics, trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from stagework.core.outcomes import Result
-from stagework.core.state import Job, State
-from stagework.core.turn import Turn
+from stagework.core.instance.state import Job, State
+from stagework.core.instance.turn import Turn
+from stagework.core.operations.outcomes import Result
 from stagework.engine.views import Instance
 from stagework.errors import StageworkError
 

@@ -7,10 +7,10 @@ import asyncio
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from stagework.core import visibility
-from stagework.core.actor import Actor
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.state import State
 from stagework.core.lookups import key
-from stagework.core.state import State
+from stagework.core.reading import visibility
 from stagework.core.tasks.inboxes import user_inbox
 from stagework.engine.commit.conflicts import not_found
 from stagework.engine.commit.unit import Unit, open_unit

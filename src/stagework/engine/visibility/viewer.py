@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from stagework.core import reasons, redaction
-from stagework.core.actor import SYSTEM, Actor
-from stagework.core.explanation import Explanation
-from stagework.core.hidden_fields import Hidden
-from stagework.core.state import State
+from stagework.core import reasons
+from stagework.core.instance.actor import SYSTEM, Actor
+from stagework.core.instance.hidden_fields import Hidden
+from stagework.core.instance.state import State
+from stagework.core.reading import redaction
+from stagework.core.reading.explanation import Explanation
 from stagework.engine.catalog import Catalog
 from stagework.engine.hiding import AnyEvent, event_without, instance_for, instance_without
 from stagework.engine.runtime import Runtime

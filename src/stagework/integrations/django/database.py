@@ -14,7 +14,7 @@ from django.db import connections
 from django.http import HttpRequest
 from django.utils.module_loading import import_string
 
-from stagework.core.actor import Actor
+from stagework.core.instance.actor import Actor
 from stagework.engine.background import at_thread_end
 from stagework.engine.location import Host
 from stagework.errors import InvalidInput

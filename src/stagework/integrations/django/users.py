@@ -9,7 +9,7 @@ from django.contrib.auth import get_user_model
 from django.core.exceptions import ValidationError
 from django.db.models import Q
 
-from stagework.core.actor import Actor
+from stagework.core.instance.actor import Actor
 from stagework.core.tasks.handover import OPERATOR
 
 MOST_FOUND = 200

@@ -13,7 +13,7 @@ from django.views.decorators.csrf import csrf_exempt
 from starlette.requests import Request
 from starlette.types import ASGIApp
 
-from stagework.core.actor import Actor
+from stagework.core.instance.actor import Actor
 from stagework.engine.display.headings import record_of
 from stagework.engine.views import Instance
 from stagework.integrations.django import records

@@ -3,7 +3,7 @@
 from dataclasses import astuple, dataclass
 from typing import Any
 
-from stagework.core.tenants import ALL_TENANTS, labels_read
+from stagework.core.instance.tenants import ALL_TENANTS, labels_read
 from stagework.store.batches import Row
 from stagework.store.dialects import Query
 from stagework.store.transaction import Transaction

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from stagework.core.history import StoredEvent
+from stagework.core.instance.history import StoredEvent
 from stagework.store.dialects import Query
 from stagework.store.queries.instances import BATCH_BYTES, how_many_fit
 from stagework.store.rows import to_event

@@ -19,8 +19,8 @@ from typing import NamedTuple
 
 from msgspec import DecodeError, json
 
-from stagework.core.history import StoredEvent
-from stagework.core.state import Failure, State
+from stagework.core.instance.history import StoredEvent
+from stagework.core.instance.state import Failure, State
 from stagework.store import batches
 from stagework.store.batches import Batch
 from stagework.store.dialects import Query

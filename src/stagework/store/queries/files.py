@@ -3,7 +3,7 @@
 from base64 import b64encode
 from collections.abc import AsyncIterator
 
-from stagework.core.state import State
+from stagework.core.instance.state import State
 from stagework.store.dialects import Query
 from stagework.store.transaction import Transaction
 from stagework.values.files import CHUNK, File

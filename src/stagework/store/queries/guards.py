@@ -19,8 +19,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from stagework.core.instance.state import State
 from stagework.core.lookups import key
-from stagework.core.state import State
 from stagework.core.variables import INSTANCE
 from stagework.errors import StoreError
 from stagework.store.database import UNAVAILABLE

@@ -4,8 +4,8 @@ from bisect import bisect
 from collections.abc import Iterable
 from itertools import accumulate
 
-from stagework.core.state import State
-from stagework.core.tenants import ALL_TENANTS
+from stagework.core.instance.state import State
+from stagework.core.instance.tenants import ALL_TENANTS
 from stagework.store.batches import Row
 from stagework.store.dialects import Query
 from stagework.store.queries.confinement import confined

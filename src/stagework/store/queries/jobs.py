@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import json
 
-from stagework.core.state import State
+from stagework.core.instance.state import State
 from stagework.store.batches import PUT_JOBS, Row
 from stagework.store.dialects import Query
 from stagework.store.lanes import home_lane

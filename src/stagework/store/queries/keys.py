@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from hashlib import sha256
 from typing import NamedTuple
 
-from stagework.core.state import UniqueValue
-from stagework.core.tenants import ALL_TENANTS, label
+from stagework.core.instance.state import UniqueValue
+from stagework.core.instance.tenants import ALL_TENANTS, label
 from stagework.store.batches import ADD_KEYS, LOCK_KEYS, TAKE_FREE_KEYS
 from stagework.store.dialects import Query
 from stagework.store.transaction import Transaction

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from stagework.core.incidents import IncidentKind
-from stagework.core.tenants import labels_read
+from stagework.core.instance.incidents import IncidentKind
+from stagework.core.instance.tenants import labels_read
 from stagework.definition.graph import Graph
 from stagework.store.queries.confinement import Confined, confined, reached_keys
 from stagework.store.queries.search_indexes import Coverage, coverage_text

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from msgspec import json
 
-from stagework.core.tenants import label
+from stagework.core.instance.tenants import label
 from stagework.store.dialects import Query
 from stagework.store.transaction import Transaction
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from msgspec import json
 
-from stagework.core.schedules import ScheduleState
+from stagework.core.timing.schedules import ScheduleState
 from stagework.store.dialects import Query
 from stagework.store.transaction import Transaction
 

@@ -3,7 +3,7 @@
 import time
 from typing import NamedTuple
 
-from stagework.core.tenants import labels_read
+from stagework.core.instance.tenants import labels_read
 from stagework.store.dialects import Query
 from stagework.store.ids import id_before, time_of
 from stagework.store.queries.confinement import labelled, reached_keys

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from stagework.core.tenants import EVERY, Reach, label
+from stagework.core.instance.tenants import EVERY, Reach, label
 from stagework.store.dialects import Query
 from stagework.store.queries.subscriptions import NOTICES
 from stagework.store.transaction import Transaction

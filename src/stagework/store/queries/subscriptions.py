@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, json
 
-from stagework.core.state import Failure
+from stagework.core.instance.state import Failure
 from stagework.store.dialects import Query
 from stagework.store.queries import feed
 from stagework.store.queries.feed import Cursor

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from stagework.core.tenants import ALL_TENANTS, EVERY, labels_read
+from stagework.core.instance.tenants import ALL_TENANTS, EVERY, labels_read
 from stagework.store.dialects import Query
 from stagework.store.transaction import Transaction
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from msgspec import json
 
-from stagework.core.state import Values
-from stagework.core.tenants import labels_read
+from stagework.core.instance.state import Values
+from stagework.core.instance.tenants import labels_read
 from stagework.reports.periods import Period
 from stagework.reports.trails import Trail
 from stagework.store.dialects import Query

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from msgspec import json
 
-from stagework.core.state import UnmatchedMessage
-from stagework.core.tenants import reaches
+from stagework.core.instance.state import UnmatchedMessage
+from stagework.core.instance.tenants import reaches
 from stagework.store.dialects import Query
 from stagework.store.transaction import Transaction
 

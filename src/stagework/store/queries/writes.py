@@ -3,10 +3,10 @@
 from collections import defaultdict
 from operator import add
 
-from stagework.core.history import StoredEvent
+from stagework.core.instance.history import StoredEvent
+from stagework.core.instance.state import State, Storage, UniqueValue
+from stagework.core.instance.tenants import labels_written
 from stagework.core.search.indexes import index_id, terms_in
-from stagework.core.state import State, Storage, UniqueValue
-from stagework.core.tenants import labels_written
 from stagework.store import batches, rows
 from stagework.store.batches import Batch, Row
 from stagework.store.queries import feed

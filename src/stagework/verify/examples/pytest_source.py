@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from stagework.core.actor import Actor
+from stagework.core.instance.actor import Actor
 from stagework.values.files import File
 from stagework.verify.conditions.scales import ORIGIN
 from stagework.verify.examples.values import Script

@@ -10,10 +10,10 @@ from functools import partial
 from typing import Any, Self
 from uuid import uuid4
 
-from stagework.core.actor import Actor
-from stagework.core.outcomes import job_key
-from stagework.core.state import Failure, Job, Values
-from stagework.core.wake_jobs import wake_place
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.state import Failure, Job, Values
+from stagework.core.jobs.wake_jobs import wake_place
+from stagework.core.operations.outcomes import job_key
 from stagework.definition import Workflow
 from stagework.definition.graph import compensation_place
 from stagework.diagrams import Trail

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from typing import Any
 
-from stagework.core.actor import Actor
-from stagework.core.history import Cause
-from stagework.core.state import Values
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.history import Cause
+from stagework.core.instance.state import Values
 from stagework.definition.conditions.source import one_line
 from stagework.definition.graph import Edge, Graph
 from stagework.engine.views import Event, Instance

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from stagework.core.actor import Actor
+from stagework.core.instance.actor import Actor
 from stagework.values.shapes import Shape
 from stagework.verify.conditions import scales
 from stagework.verify.conditions.symbols import Flag, Outside, Scalar, Unknown, Unread, person_number

@@ -4,8 +4,8 @@ Anyone can have any role. So a caller is given just the role that the call needs
 role that a condition or a trigger looks at.
 """
 
-from stagework.core.actor import Actor
-from stagework.core.state import State
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.state import State
 from stagework.core.tasks.rights import ABOUT_THE_ACTOR
 from stagework.definition.conditions import Condition
 from stagework.definition.graph import ActionNode, ActivityNode, BranchNode, Graph, Roles, TimeoutNode, Write

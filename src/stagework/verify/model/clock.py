@@ -12,10 +12,10 @@ from functools import cache
 from typing import Any
 
 from stagework.core import commands
-from stagework.core.state import State
-from stagework.core.timers import firings_of
+from stagework.core.fields.writes import read
+from stagework.core.instance.state import State
+from stagework.core.timing.timers import firings_of
 from stagework.core.variables import evaluate
-from stagework.core.writes import read
 from stagework.definition.conditions import Condition
 from stagework.definition.graph import EveryNode, TimeoutNode, Timer
 from stagework.groq import nodes as n

@@ -8,9 +8,9 @@ before that step.
 from typing import NamedTuple
 
 from stagework.core import commands
-from stagework.core.actor import with_attributes
-from stagework.core.history import Cause
-from stagework.core.state import Message, UniqueValue, UnmatchedMessage
+from stagework.core.instance.actor import with_attributes
+from stagework.core.instance.history import Cause
+from stagework.core.instance.state import Message, UniqueValue, UnmatchedMessage
 from stagework.definition.graph import ActionNode
 from stagework.verify.conditions.paths import Abandoned
 from stagework.verify.model.model import Model

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from stagework.core.facts import Program
+from stagework.core.instance.facts import Program
 from stagework.definition import Workflow
 from stagework.definition.conditions.reads import members_read
 from stagework.definition.graph import ActionNode, BranchNode, Graph, Input, SpawnNode, TimeoutNode, Write

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from stagework.core.history import Cause
+from stagework.core.instance.history import Cause
 from stagework.definition.graph import Graph
 from stagework.errors import StageworkError
 from stagework.verify.conditions.paths import Abandoned, BeyondBounds, NamesPeople, NotModelled, Path

@@ -10,10 +10,10 @@ from itertools import combinations
 from typing import Any
 
 from stagework.core import commands
-from stagework.core.actor import Actor
-from stagework.core.inputs import starting_fields
-from stagework.core.outcomes import Result
-from stagework.core.state import Failure, Job, State, Values
+from stagework.core.fields.inputs import starting_fields
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.state import Failure, Job, State, Values
+from stagework.core.operations.outcomes import Result
 from stagework.core.tasks.inboxes import open_tasks
 from stagework.core.tasks.permissions import require_allowed
 from stagework.core.tasks.rights import asks_who

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stagework.core.state import Decisions, State, Values
+from stagework.core.instance.state import Decisions, State, Values
 from stagework.definition.graph import FieldNode
 from stagework.values.shapes import Shape
 from stagework.verify.conditions.logic import as_flag

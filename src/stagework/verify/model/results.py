@@ -6,9 +6,9 @@ The core can store a symbol. Wherever it would look at one, the path forks here 
 from itertools import combinations
 from typing import Any
 
-from stagework.core.checks import invalid
+from stagework.core.fields.writes import read
+from stagework.core.instance.checks import invalid
 from stagework.core.people.directory import id_of, members
-from stagework.core.writes import read
 from stagework.definition.graph import BranchNode, SpawnNode, Write
 from stagework.values.shapes import Shape
 from stagework.verify.conditions import logic

@@ -2,14 +2,14 @@
 
 from typing import Any, NamedTuple
 
-from stagework.core import facts
-from stagework.core.actor import Actor
 from stagework.core.commands import Command
-from stagework.core.facts import Facts, PeopleSource, Question
-from stagework.core.history import Cause, StoredEvent
-from stagework.core.state import Decision, State, Values
+from stagework.core.instance import facts
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.facts import Facts, PeopleSource, Question
+from stagework.core.instance.history import Cause, StoredEvent
+from stagework.core.instance.state import Decision, State, Values
+from stagework.core.instance.turn import Turn
 from stagework.core.step import ChildRefused, Stepper, without_asking
-from stagework.core.turn import Turn
 from stagework.definition.graph import FieldNode, Graph
 from stagework.verify.conditions.paths import Abandoned, NotModelled, Path
 from stagework.verify.conditions.symbols import Outside, Symbol

@@ -7,9 +7,9 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from stagework.core.comparison import situation
-from stagework.core.family import Family
-from stagework.core.state import Decision, Decisions, Failure, Firings, Job, State, TimerClock
+from stagework.core.instance.comparison import situation
+from stagework.core.instance.family import Family
+from stagework.core.instance.state import Decision, Decisions, Failure, Firings, Job, State, TimerClock
 from stagework.definition.graph import BranchNode, EveryNode, Graph, Timer
 from stagework.verify.conditions.paths import BeyondBounds, NotModelled, Path
 from stagework.verify.conditions.symbols import person

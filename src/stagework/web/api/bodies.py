@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from stagework.core.comments import MAX_COMMENT
+from stagework.core.instance.state import Status, Values
+from stagework.core.operations.comments import MAX_COMMENT
 from stagework.core.search.where import MAX_REQUEST
-from stagework.core.state import Status, Values
 from stagework.definition.graph import Scope
 from stagework.engine.calls.starting import MAX_PRIORITY
 from stagework.engine.match import Match, Typed

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from msgspec.json import schema_components
 
-from stagework.core.input_schemas import Json, actions_by_name, input_schema, not_null, params_schema
+from stagework.core.reading.input_schemas import Json, actions_by_name, input_schema, not_null, params_schema
 from stagework.definition.graph import Graph
 from stagework.values.shapes import KINDS
 from stagework.web.access import start_inputs

@@ -5,10 +5,10 @@ from typing import Annotated, Any, TypeVar
 
 from msgspec import UNSET, Meta, Struct, UnsetType, convert
 
-from stagework.core import explanation
-from stagework.core.children import BranchProgress
-from stagework.core.explanation import ExplainedTransition, OpenTask, PendingTimer
-from stagework.core.state import Failure, Status, Values
+from stagework.core.instance.children import BranchProgress
+from stagework.core.instance.state import Failure, Status, Values
+from stagework.core.reading import explanation
+from stagework.core.reading.explanation import ExplainedTransition, OpenTask, PendingTimer
 from stagework.engine.views import PendingEffect
 from stagework.errors import Reason
 from stagework.web.faults import Fault

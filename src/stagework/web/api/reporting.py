@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, convert, field
 from msgspec.structs import asdict
 
-from stagework.core.state import Status
-from stagework.engine.calls.exporting import Format
+from stagework.core.instance.state import Status
+from stagework.engine.calls.upkeep.exporting import Format
 from stagework.reports import Deadline, Durations, Interval, StageReport
 from stagework.reports.figures import FigureName
 from stagework.reports.results import Granularity

@@ -1,7 +1,7 @@
 """The decisions that brought a case to where it is, and that still stand."""
 
 from stagework.core import reasons
-from stagework.core.history import Cause
+from stagework.core.instance.history import Cause
 from stagework.definition.graph import Graph
 from stagework.engine.views import Event
 from stagework.web.console.wording import find_action

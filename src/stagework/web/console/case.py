@@ -7,8 +7,8 @@ from typing import Any
 
 from starlette.responses import Response
 
-from stagework.core.explanation import Explanation
-from stagework.core.history import Cause
+from stagework.core.instance.history import Cause
+from stagework.core.reading.explanation import Explanation
 from stagework.definition.graph import Graph
 from stagework.engine.display.headings import clipped, heading
 from stagework.engine.views import Event, Instance, state_of

@@ -8,7 +8,7 @@ from hashlib import sha256
 
 import msgspec
 
-from stagework.core.actor import Actor
+from stagework.core.instance.actor import Actor
 
 CONFIRMATION_COOKIE, SEEN_COOKIE = "stagework_done", "stagework_seen"
 MOST_SEEN = 100  # cases, which keeps the cookie near a kilobyte

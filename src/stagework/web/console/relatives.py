@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from stagework.core.children import BranchProgress
+from stagework.core.instance.children import BranchProgress
 from stagework.definition.document.specs import title_of
 from stagework.engine.views import state_of
 from stagework.web.console import wording

@@ -6,9 +6,9 @@ from datetime import datetime
 from itertools import groupby, islice
 
 from stagework.core import reasons
-from stagework.core.actor import SYSTEM
-from stagework.core.history import Cause
-from stagework.core.state import Failure, Values
+from stagework.core.instance.actor import SYSTEM
+from stagework.core.instance.history import Cause
+from stagework.core.instance.state import Failure, Values
 from stagework.definition.document.specs import title_of
 from stagework.definition.graph import Graph
 from stagework.engine.application.names import Names, holds_ids, in_value

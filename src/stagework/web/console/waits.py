@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from stagework.core import reasons
-from stagework.core.explanation import OpenTask, Option
+from stagework.core.reading.explanation import OpenTask, Option
 from stagework.definition.conditions import Condition
 from stagework.definition.document.specs import title_of
 from stagework.definition.graph import compensation_place

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from stagework.core.explanation import OpenTask
+from stagework.core.reading.explanation import OpenTask
 from stagework.definition.document.specs import title_of
 from stagework.definition.graph import ActionNode, Graph, StageNode
 from stagework.engine.application.names import Names

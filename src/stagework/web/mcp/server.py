@@ -13,7 +13,7 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from msgspec import json
 from starlette.types import Receive, Scope, Send
 
-from stagework.core.actor import Actor
+from stagework.core.instance.actor import Actor
 from stagework.core.tasks.handover import OPERATOR
 from stagework.engine.viewing import Visible
 from stagework.engines import AsyncEngine, Engine

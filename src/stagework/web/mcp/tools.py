@@ -10,8 +10,8 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, defstruct
 from msgspec.json import schema_components
 
-from stagework.core.input_schemas import Json, actions_by_name, input_schema, params_schema
-from stagework.core.visibility import holds
+from stagework.core.reading.input_schemas import Json, actions_by_name, input_schema, params_schema
+from stagework.core.reading.visibility import holds
 from stagework.definition.graph import ActionNode, Graph
 from stagework.web.access import Access, start_inputs
 from stagework.web.api import ENDPOINTS, bodies, everyday, replies

@@ -1,7 +1,7 @@
 """Writing the instances of a selection to an event log."""
 
-from stagework.core.history import Cause, StoredEvent
-from stagework.core.state import State
+from stagework.core.instance.history import Cause, StoredEvent
+from stagework.core.instance.state import State
 from stagework.engine.calls.reporting.selection import Selection, histories
 from stagework.engine.commit.unit import Unit
 from stagework.reports.event_logs import CsvLog, Entry, XesLog, is_entry

@@ -3,7 +3,7 @@
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from stagework.core.actor import Actor
+from stagework.core.instance.actor import Actor
 from stagework.definition import Workflow
 from stagework.definition.declare.expressions import Expr
 from stagework.engine import paging

@@ -6,9 +6,9 @@ from operator import attrgetter
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from stagework.core.actor import Actor
-from stagework.core.history import StoredEvent
-from stagework.core.state import State
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.history import StoredEvent
+from stagework.core.instance.state import State
 from stagework.definition.declare.expressions import Expr
 from stagework.definition.graph import FieldNode
 from stagework.engine.calls.arguments import WorkflowRef, name_of

@@ -5,9 +5,9 @@ from contextlib import suppress
 from functools import partial
 from operator import attrgetter
 
-from stagework.core.state import State
-from stagework.core.timers import deadline_of
-from stagework.core.turn import Turn
+from stagework.core.instance.state import State
+from stagework.core.instance.turn import Turn
+from stagework.core.timing.timers import deadline_of
 from stagework.definition.graph import TimeoutNode
 from stagework.engine.calls.reporting.selection import Selection, histories
 from stagework.engine.calls.scanning import read

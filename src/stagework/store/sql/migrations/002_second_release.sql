@@ -103,7 +103,7 @@ create table {t}limit_holders (
     primary key (name, key, job)
 ){clustered};
 
--- Null for an instance without a tenant, which is in neither index. In other tables, core/tenants.py gives the labels.
+-- Null for an instance without a tenant, which is in neither index. In other tables, core/instance/tenants.py gives the labels.
 alter table {t}instances add column tenant {key};
 create index {i}instances_by_tenant on {t}instances (tenant, id) where tenant is not null;
 create index {i}instances_by_tenant_stage on {t}instances (tenant, workflow, stage, status, id) where tenant is not null;
@@ -258,7 +258,7 @@ create table {t}search_coverage (
 ){clustered};
 insert into {t}search_coverage (key, indexes, instance) select workflow, '', id from {t}instances order by id;
 
--- How far each schedule has got; core/schedules.py explains `state`. `tenant` is empty for none.
+-- How far each schedule has got; core/timing/schedules.py explains `state`. `tenant` is empty for none.
 create table {t}schedules (
     workflow {key} not null,
     tenant {key} not null,

@@ -5,8 +5,8 @@ from urllib.parse import parse_qsl, unquote, urlencode
 
 from starlette.responses import Response
 
-from stagework.core.actor import Actor
-from stagework.core.facts import RecordsUnavailable
+from stagework.core.instance.actor import Actor
+from stagework.core.instance.facts import RecordsUnavailable
 from stagework.errors import NotFound
 from stagework.web.console.page_request import PageRequest
 from stagework.web.login import Login

@@ -3,8 +3,8 @@
 from markupsafe import Markup
 from starlette.responses import Response
 
-from stagework.core.comments import MAX_COMMENT
-from stagework.core.history import Cause
+from stagework.core.instance.history import Cause
+from stagework.core.operations.comments import MAX_COMMENT
 from stagework.diagrams import Trail
 from stagework.errors import StageworkError
 from stagework.web.console import drawings, timeline, waits

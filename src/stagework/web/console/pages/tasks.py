@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from starlette.responses import Response
 
-from stagework.core.explanation import OpenTask, Option
+from stagework.core.reading.explanation import OpenTask, Option
 from stagework.definition.graph import ActionNode
 from stagework.errors import NotAvailable, StageworkError
 from stagework.web.console.case import Case, confirmation

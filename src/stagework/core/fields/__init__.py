@@ -1,0 +1,1 @@
+"""Changes to an instance's fields, and what each change must satisfy."""

@@ -1,0 +1,1 @@
+"""What each command does to an instance. The commands themselves are in `core/commands.py`."""

@@ -1,0 +1,1 @@
+"""Entering and leaving stages: starting, actions, messages, children, errors and rollbacks."""

@@ -1,0 +1,1 @@
+"""When timers, deadlines and schedules are due."""

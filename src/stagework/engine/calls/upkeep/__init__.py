@@ -1,0 +1,1 @@
+"""The calls that look after an installation, and not after one instance."""

@@ -1,0 +1,1 @@
+"""A job that a worker holds, and one attempt at its handler."""

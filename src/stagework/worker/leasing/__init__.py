@@ -1,0 +1,1 @@
+"""Which jobs a worker takes, how many and in what order."""

@@ -1,0 +1,1 @@
+"""What a worker does beside its jobs: subscriptions, search indexes and schedules."""
