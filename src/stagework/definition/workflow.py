@@ -34,10 +34,11 @@ from stagework.definition.declare.classes import (
     When,
 )
 from stagework.definition.document.binding import bind_data, bind_handlers, same_handler
-from stagework.definition.document.files import DocumentFile, Unreadable, check_size
+from stagework.definition.document.files import DocumentFile
 from stagework.definition.document.numbers import resolve_numbers
 from stagework.definition.document.problems import ProblemLog
 from stagework.definition.document.schema import STAGE, WORKFLOW
+from stagework.definition.document.size import Unreadable, check_size
 from stagework.definition.document.specs import ABSENT, Json
 from stagework.definition.document.walk import handler_keys
 from stagework.definition.graph import Graph

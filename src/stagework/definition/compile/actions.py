@@ -10,7 +10,7 @@ from stagework.definition.compile.scope import BASE, CALLER, Scope, named, with_
 from stagework.definition.compile.values import ValueCompiler
 from stagework.definition.compile.writes import lower_writes
 from stagework.definition.conditions import Condition
-from stagework.definition.document.problems import parts
+from stagework.definition.document.paths import parts
 from stagework.definition.document.specs import Json, snake
 from stagework.definition.graph import ActionNode, Edge, EffectNode, Input, SpawnNode
 from stagework.definition.retry import Retries

@@ -9,7 +9,7 @@ from stagework.definition.compile.actions import lower_spawn
 from stagework.definition.compile.scope import BASE, Scope
 from stagework.definition.compile.values import ValueCompiler
 from stagework.definition.conditions import Condition
-from stagework.definition.document.problems import parts
+from stagework.definition.document.paths import parts
 from stagework.definition.document.specs import Json
 from stagework.definition.graph import BranchNode, FieldNode
 

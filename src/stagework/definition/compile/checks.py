@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from stagework.definition.declare.classes import kind_of
-from stagework.definition.document.problems import ProblemLog, parts
+from stagework.definition.document.paths import parts
+from stagework.definition.document.problems import ProblemLog
 from stagework.definition.document.schema import ALL_DONE
 from stagework.definition.document.specs import Json, snake
 from stagework.definition.document.walk import actions_of, compensations_of, effects_of, nodes_with_run, owners_of

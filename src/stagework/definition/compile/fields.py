@@ -7,7 +7,7 @@ from stagework.definition.compile.hidden_fields import visibility
 from stagework.definition.compile.scope import SEED, Scope, named
 from stagework.definition.compile.values import ValueCompiler
 from stagework.definition.conditions import Condition
-from stagework.definition.document.problems import parts
+from stagework.definition.document.paths import parts
 from stagework.definition.document.specs import Json
 from stagework.definition.graph import FieldNode
 from stagework.values.shapes import Shape, read_shape

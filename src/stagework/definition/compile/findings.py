@@ -10,7 +10,7 @@ from stagework.definition.compile.covers import supplied_by
 from stagework.definition.compile.four_eyes import open_to_starter, votes_for_nothing
 from stagework.definition.compile.timers import timer_path
 from stagework.definition.conditions import Condition
-from stagework.definition.document.problems import child, labelled, parts
+from stagework.definition.document.paths import child, labelled, parts
 from stagework.definition.document.specs import Json
 from stagework.definition.document.walk import handler_keys, nodes_with_run, owners_of
 from stagework.definition.graph import ActionNode, Edge, FieldNode, Graph, StageNode, Write

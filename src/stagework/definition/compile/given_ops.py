@@ -5,8 +5,8 @@ from typing import Any
 from stagework.definition.compile.scope import CALLER, Scope
 from stagework.definition.compile.values import ValueCompiler
 from stagework.definition.compile.writes import lower_writes
-from stagework.definition.document.files import Unreadable, check_size
 from stagework.definition.document.problems import ProblemLog
+from stagework.definition.document.size import Unreadable, check_size
 from stagework.definition.document.specs import Json
 from stagework.definition.document.writes import OP
 from stagework.definition.graph import Graph, SetStatus, StageNode, Write

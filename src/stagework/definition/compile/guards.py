@@ -4,7 +4,7 @@ from stagework.definition.compile.scope import BASE, Scope, named
 from stagework.definition.compile.values import ValueCompiler
 from stagework.definition.conditions import Condition
 from stagework.definition.declare.variables import ANY
-from stagework.definition.document.problems import parts
+from stagework.definition.document.paths import parts
 from stagework.definition.document.specs import Json
 from stagework.definition.graph import GuardNode
 from stagework.values.shapes import Shape

@@ -1,6 +1,7 @@
 """Checks the fields that are declared `indexed`. That is no part of the stored document, so the graph does not say."""
 
-from stagework.definition.document.problems import ProblemLog, parts
+from stagework.definition.document.paths import parts
+from stagework.definition.document.problems import ProblemLog
 from stagework.definition.document.specs import Json
 from stagework.definition.document.walk import owners_of
 from stagework.definition.graph import Graph

@@ -2,7 +2,7 @@
 
 from stagework.definition.compile.scope import Scope
 from stagework.definition.conditions import Condition
-from stagework.definition.document.problems import parts
+from stagework.definition.document.paths import parts
 from stagework.definition.document.specs import Json
 from stagework.definition.document.walk import effects_of, nodes_with_run, owners_of
 from stagework.definition.graph import LimitNode, compensation_place

@@ -1,7 +1,8 @@
 """Lowers the rules of a workflow or a stage, and the `writes` of its handlers."""
 
 from stagework.definition.compile.scope import BASE, Scope, named
-from stagework.definition.document.problems import ProblemLog, parts
+from stagework.definition.document.paths import parts
+from stagework.definition.document.problems import ProblemLog
 from stagework.definition.document.specs import Json
 from stagework.definition.document.walk import nodes_with_run
 from stagework.definition.graph import Graph, RuleNode

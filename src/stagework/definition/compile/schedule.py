@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from stagework.definition.compile.scope import Scope
-from stagework.definition.document.problems import child
+from stagework.definition.document.paths import child
 from stagework.definition.document.specs import Json
 from stagework.definition.graph import FieldNode, ScheduleNode, Timing
 from stagework.values.plain import BadValue

@@ -21,7 +21,8 @@ from stagework.definition.conditions import Condition
 from stagework.definition.conditions.decisions import actions_read
 from stagework.definition.declare.classes import kind_of
 from stagework.definition.declare.variables import ANY, STRING, list_of
-from stagework.definition.document.problems import ProblemLog, parts
+from stagework.definition.document.paths import parts
+from stagework.definition.document.problems import ProblemLog
 from stagework.definition.document.schema import ALL_DONE
 from stagework.definition.document.specs import Json
 from stagework.definition.document.walk import actions_of, compensations_of, effects_of, owners_of

@@ -9,7 +9,7 @@ from stagework.definition.compile.people import lower_people
 from stagework.definition.compile.scope import Scope, named
 from stagework.definition.conditions import Condition
 from stagework.definition.conditions.comparisons import noun
-from stagework.definition.document.problems import parts
+from stagework.definition.document.paths import parts
 from stagework.definition.document.specs import Json
 from stagework.definition.graph import EveryNode, FieldNode, Graph, StageNode, TimeoutNode, Timer
 from stagework.values.durations import Delay, Elapsed

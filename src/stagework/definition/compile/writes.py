@@ -5,7 +5,7 @@ from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
 from stagework.definition.compile.values import ValueCompiler
-from stagework.definition.document.problems import parts
+from stagework.definition.document.paths import parts
 from stagework.definition.document.scalars import named_by
 from stagework.definition.document.specs import Json
 from stagework.definition.graph import FieldNode, SetStatus, Write

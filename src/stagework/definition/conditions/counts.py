@@ -1,10 +1,59 @@
-"""Whether a condition on the counts of a stage's branches can still come true."""
+"""Conditions on children, answered from the parent's counts of them: as a sum, a membership, or what can yet be."""
 
 from typing import Any
 
 from stagework import groq
 from stagework.definition.conditions.reads import variables_read
+from stagework.definition.declare.variables import CHILD_GROUP
 from stagework.groq import nodes as n
+
+_GROUPS = {"subworkflows": "childGroups", "branches": "branchGroups"}
+
+
+def by_child_groups(tree: n.Call) -> n.Call | None:
+    """A count of `$subworkflows` or `$branches` as a sum over groups, if its filters cannot tell their children apart.
+
+    Each child that finishes has its parent evaluated, so reading every child each time would make a fan-out quadratic.
+    """
+    steps: tuple[n.Node, ...]
+    match tree:
+        case n.Call("count" | "length", (n.Variable(rows),)) if rows in _GROUPS:
+            steps = ()
+        case n.Call("count" | "length", (n.Traversal(n.Variable(rows), steps),)) if rows in _GROUPS:
+            if not all(map(_applies_to_groups, steps)):
+                return None
+        case _:
+            return None
+    return n.Call("math::sum", (n.Traversal(n.Variable(_GROUPS[rows]), (*steps, n.Each(), n.Attribute("count"))),))
+
+
+def among_branch_groups(tree: n.Node) -> n.Node | None:
+    """One column of `$branches` as that of its groups. It has the same members, which is all that `in` asks."""
+    match tree:
+        case n.Traversal(n.Variable("branches"), (*steps, n.Attribute(name) as column)) if name in CHILD_GROUP:
+            if all(map(_applies_to_groups, steps)):
+                return n.Traversal(n.Variable("branchGroups"), (*steps, column))
+    return None
+
+
+def _applies_to_groups(step: n.Node) -> bool:
+    """Whether a step is `[]`, or a filter that reads only what all the children of a group have in common."""
+    if not isinstance(step, n.Each | n.Filter):
+        return False
+    pending = [(child, 0) for child in n.children(step)]
+    while pending:
+        node, depth = pending.pop()
+        is_row = isinstance(node, n.This) if depth == 0 else isinstance(node, n.Parent) and node.levels == depth
+        if is_row or (depth == 0 and isinstance(node, n.Call) and node.name == "references"):
+            return False
+        if depth == 0 and isinstance(node, n.Name) and node.name not in CHILD_GROUP:
+            return False
+        below = n.children(node)
+        match node:
+            case n.Traversal(n.This() | n.Parent(), (n.Attribute(name), *later)) if name in CHILD_GROUP:
+                below = later
+        pending += [(child, depth + isinstance(node, n.SCOPES)) for child in below]
+    return True
 
 
 def could_come_true(tree: n.Node, variables: Any) -> bool:
@@ -28,7 +77,7 @@ def could_come_true(tree: n.Node, variables: Any) -> bool:
 
 
 def _is_count(node: n.Node) -> bool:
-    """Whether it is what `by_child_groups` makes of a count whose filter reads nothing but the branch."""
+    """Whether a node is what `by_child_groups` makes of a count whose filter reads nothing but the branch."""
     match node:
         case n.Call("math::sum", (n.Traversal(n.Variable("branchGroups"), steps),)):
             parts = [part for step in steps for part in n.walk(step)]

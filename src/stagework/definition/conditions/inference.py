@@ -5,8 +5,8 @@ from decimal import Decimal
 
 from stagework.definition.conditions import operations
 from stagework.definition.conditions.comparisons import noun
+from stagework.definition.conditions.counts import by_child_groups
 from stagework.definition.conditions.environment import MAP, NUMBER
-from stagework.definition.conditions.reads import by_child_groups
 from stagework.definition.conditions.source import Source, Typed
 from stagework.definition.conditions.typed import verdict
 from stagework.definition.declare.variables import ANY, BOOLEAN, BUILT_IN, STRING, list_of

@@ -5,8 +5,8 @@ from typing import Any
 
 from stagework.definition.conditions import typed as t
 from stagework.definition.conditions.comparisons import check_comparison, check_instant, fits, is_numeric_id, noun
+from stagework.definition.conditions.counts import among_branch_groups
 from stagework.definition.conditions.environment import DATE, DAYS, DECIMAL, DURATION, INTEGER, NUMBER
-from stagework.definition.conditions.reads import among_branch_groups
 from stagework.definition.conditions.source import Source, Typed
 from stagework.definition.declare.variables import ANY, BOOLEAN, DATETIME, STRING, list_of
 from stagework.groq import nodes as n

@@ -3,10 +3,7 @@
 from collections.abc import Iterable
 from itertools import takewhile
 
-from stagework.definition.declare.variables import CHILD_GROUP
 from stagework.groq import nodes as n
-
-_GROUPS = {"subworkflows": "childGroups", "branches": "branchGroups"}
 
 
 def variables_read(nodes: list[n.Node]) -> frozenset[str]:
@@ -74,46 +71,3 @@ def _types(condition: n.Node) -> frozenset[str] | None:
             found = [types for types in map(_types, terms) if types is not None]
             return frozenset[str]().union(*found) if len(found) == len(terms) else None
     return None
-
-
-def by_child_groups(tree: n.Call) -> n.Call | None:
-    """A count of `$subworkflows` or `$branches` as a sum over groups, if its filters cannot tell their children apart.
-
-    Each child that finishes has its parent evaluated, so reading every child each time would make a fan-out quadratic.
-    """
-    steps: tuple[n.Node, ...]
-    match tree:
-        case n.Call("count" | "length", (n.Variable(rows),)) if rows in _GROUPS:
-            steps = ()
-        case n.Call("count" | "length", (n.Traversal(n.Variable(rows), steps),)) if rows in _GROUPS:
-            if not all(isinstance(step, n.Each | n.Filter) and _reads_only_group(step) for step in steps):
-                return None
-        case _:
-            return None
-    return n.Call("math::sum", (n.Traversal(n.Variable(_GROUPS[rows]), (*steps, n.Each(), n.Attribute("count"))),))
-
-
-def among_branch_groups(tree: n.Node) -> n.Node | None:
-    """One column of `$branches` as that of its groups. It has the same members, which is all that `in` asks."""
-    match tree:
-        case n.Traversal(n.Variable("branches"), (*steps, n.Attribute(name) as column)) if name in CHILD_GROUP:
-            if all(isinstance(step, n.Each | n.Filter) and _reads_only_group(step) for step in steps):
-                return n.Traversal(n.Variable("branchGroups"), (*steps, column))
-    return None
-
-
-def _reads_only_group(step: n.Node) -> bool:
-    pending = [(child, 0) for child in n.children(step)]
-    while pending:
-        node, depth = pending.pop()
-        is_row = isinstance(node, n.This) if depth == 0 else isinstance(node, n.Parent) and node.levels == depth
-        if is_row or (depth == 0 and isinstance(node, n.Call) and node.name == "references"):
-            return False
-        if depth == 0 and isinstance(node, n.Name) and node.name not in CHILD_GROUP:
-            return False
-        below = n.children(node)
-        match node:
-            case n.Traversal(n.This() | n.Parent(), (n.Attribute(name), *later)) if name in CHILD_GROUP:
-                below = later
-        pending += [(child, depth + isinstance(node, n.SCOPES)) for child in below]
-    return True

@@ -7,19 +7,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from stagework.definition.declare.classes import Declared
 from stagework.definition.document.numbers import number_from
-from stagework.definition.document.problems import child, labelled
+from stagework.definition.document.paths import child, labelled
 from stagework.definition.document.schema import MAX_STAGES, TOO_MANY_STAGES
+from stagework.definition.document.size import MAX_NESTING, MAX_SIZE, TOO_BIG, TOO_DEEP, Unreadable
 from stagework.definition.document.specs import camel
 from stagework.errors import DefinitionError, Problem
-from stagework.values.plain import MAX_DEPTH, show
+from stagework.values.plain import show
 
-MAX_SIZE = 16 * 2**20
-MAX_NESTING = MAX_DEPTH + 32  # a literal as deep as is allowed, at the deepest place in a document
-
-_TOO_BIG = f"The document is larger than {MAX_SIZE // 2**20} MiB, counting each alias in full.", "Make it smaller."
-_TOO_DEEP = f"The document nests more than {MAX_NESTING} levels deep, or contains itself.", "Flatten it."
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}\n]|[^\s,:\[\]{}"]+')
 _DIGITS = re.compile(r"[-+.\d_eE]+")  # a YAML float other than .inf and .nan
 _MERGE = object()
@@ -28,34 +23,6 @@ _SLIPS = {
     r"^ *\xa0|:\xa0": "Replace the no-break spaces, as in text copied from a web page, with plain ones.",
     r"^[ \t]*(//|/\*)": "Remove the comment. Only YAML has comments, which begin with #.",
 }
-
-
-class Unreadable(Exception):
-    """A document that is not worth reading any further."""
-
-    def __init__(self, message: str, remedy: str, line: int | None = None) -> None:
-        super().__init__(message)
-        self.problem = Problem("document" if line is None else f"line {line}", message, remedy)
-
-
-def check_size(document: Any) -> None:
-    """Refuses a document that is too big or too deep. Shared parts count each time, but are measured only once."""
-    measured: dict[int, tuple[int, int]] = {}
-
-    def measure(value: Any, depth: int) -> tuple[int, int]:
-        if not isinstance(value, (dict, list, tuple, Declared)):
-            return 8 + (len(value) if isinstance(value, str) else 0), 0
-        if id(value) not in measured and depth <= MAX_NESTING:
-            node = value.entries() if isinstance(value, Declared) else value
-            members = [*node, *node.values()] if isinstance(node, dict) else node
-            sizes, heights = zip((8, 0), *[measure(member, depth + 1) for member in members], strict=True)
-            measured[id(value)] = sum(sizes), 1 + max(heights)
-        if depth > MAX_NESTING or depth + measured[id(value)][1] > MAX_NESTING:
-            raise Unreadable(*_TOO_DEEP)
-        return measured[id(value)]
-
-    if measure(document, 0)[0] > MAX_SIZE:
-        raise Unreadable(*_TOO_BIG)
 
 
 @dataclass
@@ -137,7 +104,7 @@ class DocumentFile:
 
     def _begin(self, container: Any, line: int) -> None:
         if len(self._open) > MAX_NESTING:
-            raise Unreadable(*_TOO_DEEP, line)
+            raise Unreadable(*TOO_DEEP, line)
         self._add(container, line)
         self._open.append(_OpenContainer(container))
 
@@ -151,7 +118,7 @@ class DocumentFile:
                     raise Unreadable("Only a mapping can be merged.", "Write `<<: *anchor`.", line)
                 self._merges += 16 * len(base)
                 if self._merges > MAX_SIZE:
-                    raise Unreadable(*_TOO_BIG)
+                    raise Unreadable(*TOO_BIG)
                 mapping |= {key: item for key, item in base.items() if key not in mapping}
 
     def _read_json(self, text: str) -> None:
@@ -164,7 +131,7 @@ class DocumentFile:
             remedy = _slip_near(text, error.lineno) or usual
             raise Unreadable(f"This is not valid JSON: {error.msg.lower()}.", remedy, error.lineno) from None
         except RecursionError:
-            raise Unreadable(*_TOO_DEEP) from None
+            raise Unreadable(*TOO_DEEP) from None
         except ValueError:
             raise Unreadable("A number has too many digits.", "Write it as text.") from None
         line, decode = 1, json.JSONDecoder(parse_float=number_from).raw_decode
@@ -229,7 +196,7 @@ def _text_of(path: Path) -> str:
     except UnicodeDecodeError:
         raise Unreadable("The file is not UTF-8 text.", "Save it with the encoding UTF-8.") from None
     if len(text) > MAX_SIZE:
-        raise Unreadable(*_TOO_BIG)
+        raise Unreadable(*TOO_BIG)
     return text
 
 

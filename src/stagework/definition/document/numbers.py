@@ -6,7 +6,8 @@ A file's number is `Written` if a float would print differently. It stays so unt
 from decimal import Decimal
 from typing import Any
 
-from stagework.definition.document.problems import ProblemLog, child, labelled
+from stagework.definition.document.paths import child, labelled
+from stagework.definition.document.problems import ProblemLog
 from stagework.definition.document.specs import BadPart, Json
 from stagework.definition.document.walk import owners_of
 from stagework.values.plain import Written, plain

@@ -1,12 +1,9 @@
-"""Collects a definition's problems, and names the places that they are at."""
+"""Collects a definition's problems."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from collections.abc import Collection
+from typing import Any
 
-from stagework.definition.declare.classes import Declared
 from stagework.errors import Problem, suggest
-
-T = TypeVar("T")
 
 _FEW_NAMES = 40
 _COMPARISONS = 20_000
@@ -49,26 +46,3 @@ class ProblemLog:
         affordable = len(known) <= _FEW_NAMES or self._comparisons >= 0
         remedy = suggest(name, known) if known and affordable else "Declare it, or correct the name."
         self.add(path, f"There is no {what} {name!r}.", remedy)
-
-
-def child(path: str, key: str) -> str:
-    return f"{path}.{key}" if path else key
-
-
-def labelled(path: str, items: Iterable[T]) -> Iterator[tuple[str, T]]:
-    """Each item with its path, which has the item's name if that tells it from those before it, else its index."""
-    taken: set[str] = set()
-    by_name = not path.endswith("transitions")  # their names are optional, and a path must not depend on spelling
-    for index, item in enumerate(items):
-        node = vars(item) if isinstance(item, Declared) else item
-        name = node.get("name") if by_name and isinstance(node, (dict, Mapping)) else None
-        if isinstance(name, str) and 0 < len(name) <= 200 and name.isprintable() and name not in taken:
-            taken.add(name)
-            yield f"{path}[{name}]", item
-        else:
-            yield f"{path}[{index}]", item
-
-
-def parts(node: Mapping[str, Any], key: str, path: str) -> Iterable[tuple[str, dict[str, Any]]]:
-    """The nodes listed under `key`, each with its path."""
-    return labelled(child(path, key), node[key]) if key in node else ()

@@ -12,7 +12,8 @@ from typing import Any
 
 from stagework.definition.declare.classes import Declared
 from stagework.definition.declare.expressions import Expr
-from stagework.definition.document.problems import ProblemLog, child, labelled
+from stagework.definition.document.paths import child, labelled
+from stagework.definition.document.problems import ProblemLog
 from stagework.errors import suggest
 from stagework.values.plain import BadValue, same, show
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from stagework.definition.document.problems import parts
+from stagework.definition.document.paths import parts
 from stagework.definition.document.specs import Json
 
 Found = tuple[tuple[str, ...], str, Json]  # the place, the path and the node
