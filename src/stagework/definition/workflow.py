@@ -137,9 +137,9 @@ class Workflow(Defined, Generic[Data]):
     def stages(self) -> tuple[Stage, ...]:
         """The stages as declared, in their normal spelling: conditions are GROQ text, and targets are routes."""
         document = self.to_dict()
-        for names, _, node, key in handler_keys(document):
-            if (place := ".".join(names)) in self.handlers:
-                node[key] = self.handlers[place]
+        for found, key in handler_keys(document):
+            if found.place in self.handlers:
+                found.node[key] = self.handlers[found.place]
         return tuple(map(STAGE.declared, document["stages"]))
 
     def to_dict(self) -> dict[str, Any]:
@@ -182,7 +182,7 @@ class Workflow(Defined, Generic[Data]):
         if folder:  # only a file has numbers as they were written
             resolve_numbers(document, log)
         self.handlers = bind_handlers(document, handlers, folder, log)
-        self.retried = {".".join(names): log.exceptions.get(path, ()) for names, path, _, _ in handler_keys(document)}
+        self.retried = {found.place: log.exceptions.get(found.path, ()) for found, _ in handler_keys(document)}
         self.graph = _compile(document, log)
         check(document, self.graph, log)
         self.indexed = indexed_fields(document, self.graph, log)

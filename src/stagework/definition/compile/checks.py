@@ -7,7 +7,16 @@ from stagework.definition.document.paths import parts
 from stagework.definition.document.problems import ProblemLog
 from stagework.definition.document.schema import ALL_DONE
 from stagework.definition.document.specs import Json, snake
-from stagework.definition.document.walk import actions_of, compensations_of, effects_of, nodes_with_run, owners_of
+from stagework.definition.document.walk import (
+    Found,
+    actions_of,
+    compensations_of,
+    effects_of,
+    nodes_with_run,
+    owners_of,
+    stages_of,
+    timers_of,
+)
 from stagework.definition.graph import Edge, Graph, StageNode
 
 _NAMED_PARTS = ("stages", "fields", "actions", "activities", "transitions", "timers", "requirements", "groups", "rules")
@@ -21,12 +30,15 @@ def check(workflow: Json, graph: Graph, log: ProblemLog) -> None:
 
     `workflow` is the document as it was read, which still has what its stored form leaves out.
     """
-    _check_names(workflow, log)
+    _check_unique_names(workflow, log)
+    _check_places(workflow, log)
+    _check_former_names(workflow, log)
+    _check_role_aliases(workflow, log)
     _check_start(workflow, graph, log)
     for path, stage in parts(workflow, "stages", ""):
         _check_stage(stage, path, log)
-    for place, path, action in actions_of(workflow):
-        _check_action(action, path, log, in_activity=len(place) == 4)
+    for names, path, action in actions_of(workflow):
+        _check_action(action, path, log, in_activity=len(names) == 4)
     _check_writes(workflow, log)
     _check_groups(workflow, "", frozenset(), log)
     if graph.initial in graph.stages:
@@ -78,7 +90,7 @@ def _check_unique(what: str, named: Iterable[tuple[str, Json]], log: ProblemLog)
         seen.add(name)
 
 
-def _check_names(workflow: Json, log: ProblemLog) -> None:
+def _check_unique_names(workflow: Json, log: ProblemLog) -> None:
     stages = list(parts(workflow, "stages", ""))
     for _, path, owner in owners_of(workflow):
         for key in _NAMED_PARTS:
@@ -91,35 +103,41 @@ def _check_names(workflow: Json, log: ProblemLog) -> None:
     _check_unique("guards", (guard for path, stage in stages for guard in parts(stage, "guards", path)), log)
     _check_unique("requirements", parts(workflow.get("start", {}), "requirements", "start"), log)
 
-    places: dict[str, str] = {}
+
+def _check_places(workflow: Json, log: ProblemLog) -> None:
+    paths: dict[str, str] = {}
     former = [
-        ((workflow["name"], name), f"{path}.was", stage)
-        for path, stage in stages
+        Found((workflow["name"], name), f"{path}.was", stage)
+        for _, path, stage in stages_of(workflow)
         for name in stage.get("was", ())
         if "run" in stage
     ]
-    for names, path, _ in (*nodes_with_run(workflow), *former, *effects, *compensations_of(workflow)):
-        first = places.setdefault(place := ".".join(names), path)
+    for found in (*nodes_with_run(workflow), *former, *effects_of(workflow), *compensations_of(workflow)):
+        place, path = found.place, found.path
+        first = paths.setdefault(place, path)
         is_namesake = first.rpartition("[")[0] == path.rpartition("[")[0] or ".effects[" in first  # reported above
         if first != path and not is_namesake:
             log.add(path, f"Its handler and that of {first} would both be found at {place!r}.", "Rename one.")
 
-    taken = {stage["name"] for _, stage in stages}
-    for path, stage in stages:
+
+def _check_former_names(workflow: Json, log: ProblemLog) -> None:
+    taken = {stage["name"] for stage in workflow["stages"]}
+    for _, path, stage in stages_of(workflow):
         for former in stage.get("was", ()):
             if former in taken:
                 message = f"{former!r} is the present or former name of another stage, or of this one."
                 log.add(f"{path}.was", message, "A name can stand for one stage only. Remove it here.")
             taken.add(former)
+
+
+def _check_role_aliases(workflow: Json, log: ProblemLog) -> None:
     for role in workflow.get("roleAliases", ()):
         if role.startswith("$"):
             log.add(f"roleAliases.{role}", "A role cannot begin with $.", "Use '*' for every role.")
 
 
 def _check_writes(workflow: Json, log: ProblemLog) -> None:
-    stages = list(parts(workflow, "stages", ""))
-    timers = [timer for _, path, owner in owners_of(workflow) for timer in parts(owner, "timers", path)]
-    for path, node in (*stages, *timers, *((path, action) for _, path, action in actions_of(workflow))):
+    for _, path, node in (*stages_of(workflow), *timers_of(workflow), *actions_of(workflow)):
         if "writes" in node and "run" not in node:
             log.add(f"{path}.writes", "`writes` limits a handler, and there is none here.", "Add `run`, or remove it.")
 

@@ -158,17 +158,18 @@ def _idle_deadlines(workflow: Json, graph: Graph) -> Iterator[Problem]:
 
 
 def _unbound(workflow: Json, bound: Collection[str]) -> Iterator[Problem]:
-    for names, path, node, key in handler_keys(workflow):
-        if key in node and (place := ".".join(names)) not in bound:
+    for found, key in handler_keys(workflow):
+        place, node = found.place, found.node
+        if key in node and place not in bound:
             message = f"No function is bound to {place if node[key] is True else node[key]!r}."
             remedy = f"Pass it in `handlers`, write 'module:function', or give Engine(handlers={{{place!r}: ...}})."
-            yield Problem(f"{path}.{key}", message, remedy)
+            yield Problem(f"{found.path}.{key}", message, remedy)
 
 
 def _without_effect(workflow: Json) -> Iterator[Problem]:
-    for place, path, owner in owners_of(workflow):
+    for _, path, owner in owners_of(workflow):
         for where, field in parts(owner, "fields", path):
-            if len(place) > 1 and (field.get("input") or field.get("initialValue") == {"type": "input"}):
+            if owner is not workflow and (field.get("input") or field.get("initialValue") == {"type": "input"}):
                 message = "Only the workflow's own fields are given at the start, so this one begins empty."
                 yield Problem(where, message, "Move it to the workflow, or give it an initial value.")
         for where, guard in parts(owner, "guards", path):

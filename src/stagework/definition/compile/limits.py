@@ -4,7 +4,7 @@ from stagework.definition.compile.scope import Scope
 from stagework.definition.conditions import Condition
 from stagework.definition.document.paths import parts
 from stagework.definition.document.specs import Json
-from stagework.definition.document.walk import effects_of, nodes_with_run, owners_of
+from stagework.definition.document.walk import effects_of, nodes_with_run, timers_of
 from stagework.definition.graph import LimitNode, compensation_place
 from stagework.values.rates import Rate
 
@@ -14,7 +14,7 @@ _READABLE = frozenset({"fields", "context"})
 def lower_limits(scope: Scope, workflow: Json) -> dict[str, tuple[LimitNode, ...]]:
     """The limits of each place that has any."""
     handlers = (*nodes_with_run(workflow), *effects_of(workflow))
-    owners = [found for found in handlers if found[2].keys() & {"limit", "concurrency"}]
+    owners = [found for found in handlers if found.node.keys() & {"limit", "concurrency"}]
     declared: dict[str, LimitNode] = {}
     for _, path, owner in owners:
         for where, node in parts(owner, "limit", path):
@@ -24,8 +24,8 @@ def lower_limits(scope: Scope, workflow: Json) -> dict[str, tuple[LimitNode, ...
                     remedy = "Declare it once and use that one everywhere, or rename one of them."
                     scope.log.add(where, f"The limit {limit.name!r} is also declared differently.", remedy)
     limits = {}
-    for names, path, owner in owners:
-        place = ".".join(names)
+    for found in owners:
+        place, path, owner = found.place, found.path, found.node
         own = [LimitNode(name=place, concurrency=owner["concurrency"])] if "concurrency" in owner else []
         for where, node in parts(owner, "limit", path):
             if node["name"] not in declared or node.keys() == {"name", "per"}:
@@ -39,10 +39,9 @@ def lower_limits(scope: Scope, workflow: Json) -> dict[str, tuple[LimitNode, ...
         limits[place] = tuple(own)
         if "compensate" in owner and (named := tuple(limit for limit in own if limit.name != place)):
             limits[compensation_place(place)] = named  # the undo calls the same system
-    for _, path, owner in owners_of(workflow):
-        for where, timer in parts(owner, "timers", path):
-            if "limit" in timer and "run" not in timer:
-                scope.log.add(f"{where}.limit", "The timeout runs no code that could be limited.", "Remove `limit`.")
+    for _, path, timer in timers_of(workflow):
+        if "limit" in timer and "run" not in timer:
+            scope.log.add(f"{path}.limit", "The timeout runs no code that could be limited.", "Remove `limit`.")
     return limits
 
 

@@ -26,12 +26,13 @@ def check_unhidden(rules: tuple[RuleNode, ...], stage: Json, path: str, log: Pro
 def declared_writes(workflow: Json, graph: Graph, log: ProblemLog) -> dict[str, frozenset[str]]:
     """By place, the fields of each handler that declares `writes`."""
     writes = {}
-    for names, path, node in nodes_with_run(workflow):
+    for found in nodes_with_run(workflow):
+        names, path, node = found
         if "writes" not in node:
             continue
         activity = names[2] if len(names) == 4 else None
         known = graph.visible_fields(names[1], activity) if path.startswith("stages") else graph.fields
-        writes[".".join(names)] = frozenset(node["writes"] or ())
+        writes[found.place] = frozenset(node["writes"] or ())
         for name in node["writes"] or ():
             if name not in known:
                 log.unknown(f"{path}.writes", "field", name, known)

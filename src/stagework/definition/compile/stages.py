@@ -37,9 +37,9 @@ _DECISIONS = re.compile(r"\$(acted|approvals)\b")
 def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph:
     """The graph of a stored form, `workflow`, whose text is `document`. It is sound only if nothing is logged."""
     aliases = {role: tuple(holders) for role, holders in workflow.get("roleAliases", {}).items()}
-    names = dict.fromkeys(stage["name"] for stage in workflow["stages"])
+    stage_names = dict.fromkeys(stage["name"] for stage in workflow["stages"])
     zone = zone_from(workflow["zone"]) if "zone" in workflow else None
-    outside = Scope(log, "", names, aliases, {}, _effects(workflow), _acted(workflow, document), zone=zone)
+    outside = Scope(log, "", stage_names, aliases, {}, _effects(workflow), _acted(workflow, document), zone=zone)
     scope = replace(outside, predicates=_predicates(outside, workflow)).inside("workflow", workflow["name"])
     fields = declare_fields(scope, workflow, "")
     actions = lower_actions(scope, workflow, "", TaskDefaults())
@@ -69,8 +69,8 @@ def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph
         schedule=lower_schedule(scope, workflow, fields),
         limits=lower_limits(scope, workflow),
         compensated={
-            ".".join(place[:-1]): lower_retry(scope, node, path) if "retry" in node else COMPENSATION_RETRIES
-            for place, path, node in compensations_of(workflow)
+            ".".join(names[:-1]): lower_retry(scope, node, path) if "retry" in node else COMPENSATION_RETRIES
+            for names, path, node in compensations_of(workflow)
         },
         watched_effects=frozenset(scope.watched_effects),
         unique=tuple(name for name, node in fields.items() if node.unique),

@@ -30,26 +30,26 @@ def bind_handlers(
     bound: Handlers = {}
     formerly: Handlers = {}
     former_names = {stage["name"]: stage.get("was", ()) for stage in workflow["stages"]}
-    effects = {path for _, path, _ in effects_of(workflow)}
-    found = list(handler_keys(workflow))
-    for names, path, node, key in found:
-        place, is_effect = ".".join(names), path in effects
+    effects = {effect.path for effect in effects_of(workflow)}
+    for found, key in handler_keys(workflow):
+        names, path, node = found
+        is_effect = path in effects
         try:
-            keys = [place, node["name"]] if is_effect and key == "run" else [place]
+            keys = [found.place, node["name"]] if is_effect and key == "run" else [found.place]
             handler = _handler(node.get(key), given, keys, folder)
         except BadPart as fault:
             log.add(f"{path}.{key}", *fault.args)
             continue
         if handler is None:
             continue
-        bound[place] = handler
+        bound[found.place] = handler
         for former in former_names[names[1]] if path.startswith("stages") and not is_effect else ():
             formerly[".".join((names[0], former, *names[2:]))] = handler
     for names, path, node in compensations_of(workflow):
         if "run" not in node and not (path in effects and ".".join(names[:-1]) in bound):
             message = "`compensate` undoes what `run` did, and there is no `run` here."
             log.add(f"{path}.compensate", message, "Add `run`, or move `compensate` to the step that has it.")
-    _name_functions([(".".join(names), node, key) for names, _, node, key in found if callable(node.get(key))])
+    _name_functions(workflow)
     return formerly | bound
 
 
@@ -177,8 +177,9 @@ def _reference(code: Any) -> str | None:
     return f"{module}:{name}" if found is code else None
 
 
-def _name_functions(nodes: list[tuple[str, Json, str]]) -> None:
+def _name_functions(workflow: Json) -> None:
     """A function that cannot be imported goes by its own name, or by its place if that name would mislead."""
+    nodes = [(found.place, found.node, key) for found, key in handler_keys(workflow) if callable(found.node.get(key))]
     functions = {id(node[key]): node[key] for _, node, key in nodes}
     uses = Counter(getattr(function, "__name__", "") for function in functions.values())
     for place, node, key in nodes:

@@ -42,19 +42,15 @@ def as_floats(value: Any) -> Any:
 
 def resolve_numbers(workflow: Json, log: ProblemLog) -> None:
     """Replaces each `Written` number in a document that has been read, by the type of the field that it is for."""
-    scopes: dict[tuple[str, ...], dict[str, Json]] = {}
-    for place, _, owner in owners_of(workflow):
-        scopes[place] = {field["name"]: field for field in owner.get("fields", ())}
-        levels = dict(zip(("workflow", "stage", "activity"), _enclosing(scopes, place), strict=False))
+    enclosing: list[dict[str, Json]] = []  # the fields of the workflow, and of the present stage and activity
+    for names, _, owner in owners_of(workflow):
+        enclosing[len(names) - 1 :] = [{field["name"]: field for field in owner.get("fields", ())}]
+        levels = dict(zip(("workflow", "stage", "activity"), enclosing, strict=False))
         for field in owner.get("fields", ()):
             _in_declaration(field)
         for action in owner.get("actions", ()):
             _in_action(action, levels)
     _round_the_rest(workflow, "", log)
-
-
-def _enclosing(scopes: dict[tuple[str, ...], dict[str, Json]], place: tuple[str, ...]) -> list[dict[str, Json]]:
-    return [scopes[place[:depth]] for depth in range(1, len(place) + 1)]
 
 
 def _with_digits(value: Any, stored: Any) -> Any:

@@ -1,57 +1,76 @@
-"""Iterators over the nodes of a document that has been read. A place is a tuple of names, from the workflow's down."""
+"""Iterators over the nodes of a document that has been read."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from stagework.definition.document.paths import parts
 from stagework.definition.document.specs import Json
 
-Found = tuple[tuple[str, ...], str, Json]  # the place, the path and the node
+
+class Found(NamedTuple):
+    """A node, and where it stands in its document."""
+
+    names: tuple[str, ...]  # from the workflow's down to the node's own
+    path: str
+    node: Json
+
+    @property
+    def place(self) -> str:
+        """Where the node's handler is found, as in `hiring.screening`."""
+        return ".".join(self.names)
+
+    def below(self, key: str) -> Iterator["Found"]:
+        """The named nodes that this one lists under `key`."""
+        for path, node in parts(self.node, key, self.path):
+            yield Found((*self.names, node["name"]), path, node)
+
+
+def _root(workflow: Json) -> Found:
+    return Found((workflow["name"],), "", workflow)
+
+
+def stages_of(workflow: Json) -> Iterator[Found]:
+    return _root(workflow).below("stages")
 
 
 def owners_of(workflow: Json) -> Iterator[Found]:
     """Whatever can have fields and actions: the workflow, its stages and their activities."""
-    yield (workflow["name"],), "", workflow
-    for path, stage in parts(workflow, "stages", ""):
-        yield (workflow["name"], stage["name"]), path, stage
-        for where, activity in parts(stage, "activities", path):
-            yield (workflow["name"], stage["name"], activity["name"]), where, activity
+    yield _root(workflow)
+    for stage in stages_of(workflow):
+        yield stage
+        yield from stage.below("activities")
 
 
 def actions_of(workflow: Json) -> Iterator[Found]:
-    for place, path, owner in owners_of(workflow):
-        for where, action in parts(owner, "actions", path):
-            yield (*place, action["name"]), where, action
+    return (action for owner in owners_of(workflow) for action in owner.below("actions"))
+
+
+def timers_of(workflow: Json) -> Iterator[Found]:
+    return (timer for owner in owners_of(workflow) for timer in owner.below("timers"))
 
 
 def effects_of(workflow: Json) -> Iterator[Found]:
-    for _, path, action in actions_of(workflow):
-        for where, effect in parts(action, "effects", path):
-            yield (workflow["name"], effect["name"]), where, effect
+    """Every effect. Its place is directly under the workflow, whichever action queues it."""
+    for action in actions_of(workflow):
+        for path, effect in parts(action.node, "effects", action.path):
+            yield Found((workflow["name"], effect["name"]), path, effect)
 
 
 def nodes_with_run(workflow: Json) -> Iterator[Found]:
     """Every stage, timer and action that has `run`."""
-    for path, stage in parts(workflow, "stages", ""):
-        if "run" in stage:
-            yield (workflow["name"], stage["name"]), path, stage
-        for where, timer in parts(stage, "timers", path):
-            if "run" in timer:
-                yield (workflow["name"], stage["name"], timer["name"]), where, timer
-    for path, timer in parts(workflow, "timers", ""):
-        if "run" in timer:
-            yield (workflow["name"], timer["name"]), path, timer
-    yield from (found for found in actions_of(workflow) if "run" in found[2])
+    of_stages = (one for stage in stages_of(workflow) for one in (stage, *stage.below("timers")))
+    candidates = (*of_stages, *_root(workflow).below("timers"), *actions_of(workflow))
+    return (one for one in candidates if "run" in one.node)
 
 
 def compensations_of(workflow: Json) -> Iterator[Found]:
     """Every stage and effect that has `compensate`, with the place of that handler."""
-    stages = (((workflow["name"], stage["name"]), path, stage) for path, stage in parts(workflow, "stages", ""))
-    for place, path, node in (*stages, *effects_of(workflow)):
+    for names, path, node in (*stages_of(workflow), *effects_of(workflow)):
         if "compensate" in node:
-            yield (*place, "compensate"), path, node
+            yield Found((*names, "compensate"), path, node)
 
 
-def handler_keys(workflow: Json) -> Iterator[tuple[tuple[str, ...], str, Json, str]]:
+def handler_keys(workflow: Json) -> Iterator[tuple[Found, str]]:
     """Everywhere that a handler may be, each with the key under which its node names it."""
-    yield from ((*found, "run") for found in (*nodes_with_run(workflow), *effects_of(workflow)))
-    yield from ((*found, "compensate") for found in compensations_of(workflow))
+    yield from ((found, "run") for found in (*nodes_with_run(workflow), *effects_of(workflow)))
+    yield from ((found, "compensate") for found in compensations_of(workflow))
