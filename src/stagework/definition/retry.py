@@ -93,7 +93,7 @@ class Retry:
             time_limit=values["timeLimit"],
             within=values["within"],
         )
-        if retry._cap < retry._first:
+        if retry.longest_wait < retry._first_wait:
             problems.append(Problem(f"{path}.maxDelay", "It is shorter than `delay`.", "Raise it, or lower `delay`."))
         if "expiryMs" in given and retry.expiry is not None and retry._total_wait() >= retry.expiry:
             message = "The waits between the attempts add up to `expiryMs` or more, so the last could never begin."
@@ -104,7 +104,7 @@ class Retry:
         """Microseconds to wait after that many failures. `salt` spreads jobs that failed together over a tenth more."""
         nominal = self._nominal(failures)
         share = crc32(f"{salt}:{failures}".encode()) / 2**32
-        return min(nominal + int(nominal * share / 10), self._cap)
+        return min(nominal + int(nominal * share / 10), self.longest_wait)
 
     def covers(self, type_names: Sequence[str]) -> bool:
         return not self._names or not self._names.isdisjoint(type_names)
@@ -119,21 +119,17 @@ class Retry:
         """How long after the first attempt another may begin, in microseconds."""
         return None if self.within is None else parse_duration(self.within)
 
-    @property
-    def longest_wait(self) -> int:
-        """The longest wait between two attempts, in microseconds."""
-        return self._cap
-
     @cached_property
-    def _first(self) -> int:
+    def _first_wait(self) -> int:
         return parse_duration(self.delay)
 
     @cached_property
-    def _cap(self) -> int:
+    def longest_wait(self) -> int:
+        """The longest wait between two attempts, in microseconds."""
         if self.max_delay is not None:
             return parse_duration(self.max_delay)
         # Unless told, an hour for short delays; a long one must still be able to back off.
-        return max(HOUR, self._first, min(1000 * self._first, 1000 * _LONGEST_MS))
+        return max(HOUR, self._first_wait, min(1000 * self._first_wait, 1000 * _LONGEST_MS))
 
     @cached_property
     def classes(self) -> tuple[type[BaseException], ...]:
@@ -145,10 +141,13 @@ class Retry:
         return exception_names(self.on)
 
     def _nominal(self, failures: int) -> int:
+        first, longest = self._first_wait, self.longest_wait
+        if not first:
+            return 0
         steps, backoff = max(failures - 1, 0), _factor(self.backoff)
-        if not self._first or self._first >= self._cap or steps * log(backoff) >= log(self._cap / self._first):
-            return self._first and self._cap
-        return min(round(self._first * backoff**steps), self._cap)
+        if first >= longest or steps * log(backoff) >= log(longest / first):  # the power itself could overflow
+            return longest
+        return min(round(first * backoff**steps), longest)
 
     def _total_wait(self) -> int:
         return sum(map(self._nominal, range(1, self.attempts)))

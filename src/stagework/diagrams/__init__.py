@@ -1,5 +1,6 @@
 """A workflow as a diagram. `picture` decides what is shown; each format only draws that."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from stagework.definition.graph import Graph
@@ -26,7 +27,8 @@ __all__ = [
 ]
 
 Format = Literal["mermaid", "dot", "svg"]
-FORMATS: tuple[Format, ...] = ("mermaid", "dot", "svg")
+_WRITERS: dict[Format, Callable[..., str]] = {"mermaid": mermaid, "dot": dot, "svg": svg}
+FORMATS = tuple(_WRITERS)
 SUFFIXES: dict[str, Format] = {
     ".mmd": "mermaid",
     ".mermaid": "mermaid",
@@ -43,6 +45,4 @@ def diagram(
     """The source of a diagram, which is the same every time. SVG needs the `svg` extra."""
     if format not in FORMATS:
         raise InvalidInput(f"There is no diagram format {format!r}. {suggest(format, FORMATS)}")
-    if format == "svg":
-        return svg(graph, direction=direction, trail=trail)
-    return {"mermaid": mermaid, "dot": dot}[format](graph, direction=direction, trail=trail)
+    return _WRITERS[format](graph, direction=direction, trail=trail)

@@ -78,8 +78,16 @@ def describe_loop(loop: list[tuple[StageNode, Edge]]) -> str:
     return " → ".join([*shown, names[0]])
 
 
+def is_unconditional(edge: Edge) -> bool:
+    return edge.when is None or edge.when.constant is True
+
+
+def _waits_for_activities(edge: Edge) -> bool:
+    return edge.when is not None and edge.when.text == ALL_DONE
+
+
 def always_holds(stage: StageNode, edge: Edge) -> bool:
-    return edge.when is None or edge.when.constant is True or (edge.when.text == ALL_DONE and not stage.activities)
+    return is_unconditional(edge) or (_waits_for_activities(edge) and not stage.activities)
 
 
 def _check_unique(what: str, named: Iterable[tuple[str, Json]], log: ProblemLog) -> None:
@@ -299,6 +307,6 @@ def _check_paths(graph: Graph, log: ProblemLog) -> None:
             log.add(f"stages[{name}]", message, "Lead an action, transition, route or timeout to it, or remove it.")
     for loop in idle_loops(graph):
         # A loop of `when: true` is left to the cascade's limit, as in Sanity. This one only looks as if it waits.
-        if unaware := [stage for stage, edge in loop if edge.when and edge.when.text == ALL_DONE]:
+        if unaware := [stage for stage, edge in loop if _waits_for_activities(edge)]:
             message = f"The loop {describe_loop(loop)} never waits: with no activities, all are done at once."
             log.warn(f"stages[{unaware[0].name}].transitions[0]", message, "Add `when`, or an activity.")

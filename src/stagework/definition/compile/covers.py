@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from stagework.definition.compile.people import holds_only_people
 from stagework.definition.conditions import Condition
-from stagework.definition.conditions.people import fields_given
+from stagework.definition.conditions.people import people_given
 from stagework.definition.graph import ActionNode, FieldNode, Graph, SetStatus, Write
 
 Fields = Mapping[str, FieldNode]
@@ -59,5 +59,5 @@ def _ends_its_task(action: ActionNode) -> bool:
 
 
 def _people_fields(expressions: Iterable[Condition | None], fields: Fields) -> set[str]:
-    given = {name for one in expressions if one and one.fields for name in fields_given(one.text)}
+    given = {name for one in expressions if one and one.fields for name in people_given(one.text).fields}
     return {name for name in given if name in fields and holds_only_people(fields[name].shape)}

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from stagework.definition.compile.checks import always_holds, describe_loop, idle_loops, reachable
+from stagework.definition.compile.checks import always_holds, describe_loop, idle_loops, is_unconditional, reachable
 from stagework.definition.compile.covers import supplied_by
 from stagework.definition.compile.four_eyes import open_to_starter, votes_for_nothing
 from stagework.definition.compile.timers import timer_path
@@ -72,7 +72,7 @@ def _in_edges(graph: Graph, stage: StageNode) -> Iterator[Problem]:
     if not graph.hold_on_null:
         choices[f"{path}.transitions"] = stage.transitions
     for where, edges in choices.items():
-        if edges and _is_fallback(edges[-1]):
+        if edges and is_unconditional(edges[-1]):
             for name in _unset_in(edges, graph.visible_fields(stage.name)):
                 message = f"{name!r} may be unset, and then the instance falls through to {edges[-1].to!r}."
                 yield Problem(where, message, f"Require it, give it a default, or route F.{name}.is_null() first.")
@@ -122,10 +122,6 @@ def _ungated_assignees(graph: Graph) -> Iterator[Problem]:
             if field.shape.rules.assigns and field.scope != "workflow" and actions and not is_read:
                 message = "It only fills inboxes: someone who is not assigned can still act."
                 yield Problem(f"{path}fields[{name}]", message, f"To keep them out, add by=F.{name}.")
-
-
-def _is_fallback(edge: Edge) -> bool:
-    return edge.when is None or edge.when.constant is True
 
 
 def _unset_in(edges: tuple[Edge, ...], fields: dict[str, FieldNode]) -> list[str]:

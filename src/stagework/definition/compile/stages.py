@@ -1,6 +1,5 @@
 """Lowers the workflow and its stages."""
 
-import re
 from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
@@ -18,7 +17,7 @@ from stagework.definition.compile.schedule import lower_schedule
 from stagework.definition.compile.scope import BASE, CALLER, RESERVED, START, Scope, named, with_types
 from stagework.definition.compile.timers import lower_timers, with_workflow_timers
 from stagework.definition.conditions import Condition
-from stagework.definition.conditions.decisions import actions_read
+from stagework.definition.conditions.decisions import actions_read, reads_decisions
 from stagework.definition.declare.classes import kind_of
 from stagework.definition.declare.variables import ANY, STRING, list_of
 from stagework.definition.document.paths import parts
@@ -26,12 +25,10 @@ from stagework.definition.document.problems import ProblemLog
 from stagework.definition.document.schema import ALL_DONE
 from stagework.definition.document.specs import Json
 from stagework.definition.document.walk import actions_of, compensations_of, effects_of, owners_of
-from stagework.definition.graph import ActivityNode, Graph, RequirementNode, RuleNode, StageNode
+from stagework.definition.graph import ActivityNode, Graph, RequirementNode, RuleNode, StageNode, TimeoutNode
 from stagework.definition.retry import COMPENSATION_RETRIES
 from stagework.values.shapes import Shape, read_shape
 from stagework.values.zones import zone_from
-
-_DECISIONS = re.compile(r"\$(acted|approvals)\b")
 
 
 def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph:
@@ -78,7 +75,7 @@ def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph
         hold_on_null=workflow.get("onNull") == "hold",
         spawns=has_branches or any(action.spawn for action in every_action),
         tracks_decisions=any(action.is_approval for action in every_action)
-        or bool(_DECISIONS.search(document))
+        or reads_decisions(document)
         or (has_branches and any(field.editable for field in fields.values())),  # a branch may approve one
     )
     graph = with_workflow_timers(scope, workflow, replace(graph, writes=declared_writes(workflow, graph, log)))
@@ -179,7 +176,7 @@ def _stage(outer: Scope, node: Json, path: str, common_rules: tuple[RuleNode, ..
         *on_error,
         *(edge for action in actions.values() for edge in action.routes),
         *transitions,
-        *(getattr(timer, "edge", None) for timer in timers),
+        *(timer.edge for timer in timers if isinstance(timer, TimeoutNode)),
     ]
     return StageNode(
         **named(node),

@@ -33,7 +33,7 @@ class Condition:
         self.evaluate: Callable[[Any], Any] = groq.compile(tree)
         self.shape = source.of(source.tree).shape
         self.variables = reads.variables_read(nodes)
-        self.fields = reads.fields_read(nodes, env.fields)
+        self.fields = reads.members_read(nodes, "fields", env.fields)
         loaded = sorted(self.fields & env.fields.keys()) if env.load_documents else []
         self.documents = tuple(name for name in loaded if env.fields[name].is_reference)
         self.looks_into = reads.looked_into(nodes)

@@ -3,7 +3,13 @@
 import re
 from functools import lru_cache
 
+_ANY_READ = re.compile(r"\$(acted|approvals)\b")
 _READ = re.compile(r"""\$(?:acted|approvals)(?:\.(\w+)|\[\\?['"]([^'"\\]+))""")
+
+
+def reads_decisions(document: str) -> bool:
+    """Whether a stored document reads `$acted` or `$approvals` at all."""
+    return _ANY_READ.search(document) is not None
 
 
 @lru_cache(maxsize=256)

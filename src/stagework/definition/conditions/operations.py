@@ -11,7 +11,7 @@ from stagework.definition.conditions.source import Source, Typed
 from stagework.definition.declare.variables import ANY, BOOLEAN, DATETIME, STRING, list_of
 from stagework.groq import nodes as n
 from stagework.groq.operators import BINARY
-from stagework.values.durations import SECOND, parse_duration
+from stagework.values.durations import DAY, SECOND, parse_duration
 from stagework.values.shapes import Shape
 from stagework.values.shapes.kinds.text import ID
 from stagework.values.shapes.kinds.times import RFC_3339
@@ -19,7 +19,6 @@ from stagework.values.shapes.kinds.times import RFC_3339
 EXTRA_FUNCTIONS = {"decimal": 1, "duration": 1}
 """What conditions add to GROQ, with the number of arguments."""
 
-_DAY = 24 * 3600
 _NUMERIC = {"number", "decimal", "duration", "any"}
 _TEXTUAL = {"string", "uuid", "date", "datetime", "time", "any"}
 _WIDENINGS = {"datetime": "date", "decimal": "number", "duration": "number", "date": "", "time": "", "uuid": ""}
@@ -207,7 +206,7 @@ def _calendar(source: Source, node: n.Arithmetic, first: str, second: str) -> Ty
 
 def _is_part_of_a_day(seconds: n.Node, family: str) -> bool:
     if isinstance(seconds, n.Literal) and seconds.value is not None:
-        return bool(seconds.value % _DAY)
+        return bool(seconds.value % (DAY // SECOND))
     return family in ("number", "decimal")
 
 

@@ -69,11 +69,6 @@ def _names_people(node: n.Node) -> bool:
     return isinstance(node, n.Literal)
 
 
-def fields_given(text: str) -> frozenset[str]:
-    """The fields whose values, or parts of them, an expression gives. Those that only choose among them do not."""
-    return people_given(text).fields
-
-
 class People(NamedTuple):
     """Where some people come from."""
 
@@ -82,6 +77,7 @@ class People(NamedTuple):
 
 
 def people_given(text: str) -> People:
+    """The people whom an expression gives. A field that only chooses among them is not one of their sources."""
     return _people(_given(groq.parse(text, functions=EXTRA_FUNCTIONS)))
 
 

@@ -11,11 +11,6 @@ def variables_read(nodes: list[n.Node]) -> frozenset[str]:
     return frozenset(node.name for node in nodes if isinstance(node, n.Variable))
 
 
-def fields_read(nodes: list[n.Node], visible: Iterable[str]) -> frozenset[str]:
-    """The fields that a tree reads by name, or all that are `visible` if it uses `$fields` in any other way."""
-    return members_read(nodes, "fields", visible)
-
-
 def members_read(nodes: list[n.Node], variable: str, every: Iterable[str]) -> frozenset[str]:
     """The members of a variable that a tree reads by name, or `every` one if it uses the variable in any other way."""
     named, uses = [], 0

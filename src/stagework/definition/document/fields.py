@@ -1,14 +1,22 @@
 """The part of the schema that declares fields, params and the shapes inside them."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from enum import Enum
 from typing import Any, NewType, get_origin
 
 from stagework.definition.declare.classes import Field, Param
 from stagework.definition.document import scalars
 from stagework.definition.document.scalars import CONDITION, FLAG, IDENTIFIER, JSON, NAME, NAMES, ROLES, TEXT
-from stagework.definition.document.specs import ABSENT, BadPart, Json, ListOf, ObjectOf, Scalar, Spec, camel
+from stagework.definition.document.specs import (
+    STRING_SCHEMA,
+    BadPart,
+    Json,
+    ListOf,
+    ObjectOf,
+    Scalar,
+    Spec,
+    camel,
+)
 from stagework.definition.document.writes import SEED
 from stagework.values.data import declaration_of
 from stagework.values.plain import BadValue, show
@@ -18,6 +26,12 @@ LABELS: dict[str, Spec] = {"title": TEXT, "description": TEXT}
 
 _SIMPLE_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 _OF_A_CLASS = ("name", "input", "required", "initialValue", "nullable", "title", "description")
+# By key, the values that a field's stored form leaves out.
+_SAYS_NOTHING: dict[str, tuple[Json, ...]] = {
+    "initialValue": ({"type": "input"}, {"type": "literal", "value": None}),
+    "editable": ({"when": "false"},),
+    "visible": ({"when": "true"},),
+}
 
 
 def _expand_type(value: Any) -> Any:
@@ -77,14 +91,8 @@ def _input(value: Any) -> Any:
 
 
 def _canonical_field(node: Json) -> Json:
-    seed = node.get("initialValue")
-    if seed in ({"type": "input"}, {"type": "literal", "value": None}):
-        node = {key: part for key, part in node.items() if key != "initialValue"}
-    if node.get("editable") == {"when": "false"}:
-        node = {key: part for key, part in node.items() if key != "editable"}
-    if node.get("visible") == {"when": "true"}:
-        node = {key: part for key, part in node.items() if key != "visible"}
-    return {"input": seed == {"type": "input"}} | node
+    meaningful = {key: part for key, part in node.items() if part not in _SAYS_NOTHING.get(key, ())}
+    return {"input": node.get("initialValue") == {"type": "input"}} | meaningful
 
 
 _CHOICE = ObjectOf(
@@ -115,7 +123,7 @@ _PARTS: dict[str, Spec] = {
 _OPTIONAL = {"required": False}
 
 SHAPE = ObjectOf("a sub-field", {"name": IDENTIFIER}, (Field,), ("name",), _OPTIONAL, expand=_expand_type)
-_ITEM = ObjectOf("an item", {}, defaults=_OPTIONAL, expand=_expand_item, short_forms=({"type": "string"},))
+_ITEM = ObjectOf("an item", {}, defaults=_OPTIONAL, expand=_expand_item, short_forms=(STRING_SCHEMA,))
 _PARTS |= {"fields": ListOf(SHAPE), "of": ListOf(SHAPE), "item": _ITEM}
 SHAPE.keys |= _PARTS
 _ITEM.keys |= _PARTS
@@ -138,7 +146,7 @@ FIELD = ObjectOf(
         "editable": EDIT_RULE,
         "visible": EDIT_RULE,
         "unique": FLAG,
-        "indexed": replace(FLAG, store=lambda _: ABSENT),  # it changes no meaning, and so makes no new version
+        "indexed": FLAG.unstored(),
         "group": NAMES,
     },
     (Field,),

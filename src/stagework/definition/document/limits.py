@@ -6,17 +6,12 @@ from typing import Any
 
 from stagework.definition.declare.classes import Limit
 from stagework.definition.document import scalars
-from stagework.definition.document.specs import BadPart, ListOf, ObjectOf, Scalar
+from stagework.definition.document.specs import STRING_SCHEMA, BadPart, ListOf, ObjectOf, Scalar, usable
 from stagework.values.rates import Rate
-
-_STRING = {"type": "string"}
 
 
 def _rate(value: Any) -> str:
-    try:
-        return str(Rate.parse(value))
-    except ValueError as error:
-        raise BadPart("This is not a usable rate.", str(error)) from None
+    return str(usable("rate", Rate.parse, value))
 
 
 def _per(value: Any) -> str:
@@ -35,18 +30,18 @@ def _name(value: Any) -> str:
 _LIMIT = ObjectOf(
     "a limit",
     {
-        "name": Scalar(_name, _STRING),
-        "rate": Scalar(_rate, _STRING, placeholder="1/s"),
+        "name": Scalar(_name, STRING_SCHEMA),
+        "rate": Scalar(_rate, STRING_SCHEMA, placeholder="1/s"),
         "concurrency": scalars.COUNT,
-        "per": Scalar(_per, _STRING),
+        "per": Scalar(_per, STRING_SCHEMA),
     },
     (Limit,),
     ("name",),
     expand=scalars.keyed("name"),
-    short_forms=(_STRING,),
+    short_forms=(STRING_SCHEMA,),
 )
 LIMITS = ListOf(
     _LIMIT,
     expand=lambda value: [value] if isinstance(value, str | Mapping) else value,
-    short_forms=(_STRING, {"$ref": "#/$defs/limit"}),
+    short_forms=(STRING_SCHEMA, {"$ref": "#/$defs/limit"}),
 )

@@ -10,7 +10,7 @@ from typing import Any
 from stagework.definition.declare.expressions import Expr, literal
 from stagework.definition.document.numbers import as_floats, plain_as_written
 from stagework.definition.document.problems import ProblemLog
-from stagework.definition.document.specs import ABSENT, BadPart, Json, ListOf, Scalar, Spec
+from stagework.definition.document.specs import ABSENT, STRING_SCHEMA, BadPart, Json, ListOf, Scalar, Spec, usable
 from stagework.definition.retry import Retries, Retry, exception_classes, exception_names
 from stagework.definition.signatures import can_be_handler
 from stagework.errors import suggest
@@ -21,7 +21,6 @@ from stagework.values.zones import zone_from
 
 _LONGEST_NAME = 200
 _MOST = 1_000_000_000
-_STRING = {"type": "string"}
 
 
 def text(value: Any) -> str:
@@ -150,37 +149,30 @@ def choice(*options: str) -> Scalar:
     return Scalar(chosen, {"enum": list(options)}, placeholder=options[0])
 
 
-def _timed(read: Callable[[Any], Any], value: Any) -> Any:
-    try:
-        return read(value)
-    except ValueError as error:
-        raise BadPart("This is not a usable length of time.", str(error)) from None
-
-
 def _delay(value: Any) -> Any:
-    return _timed(delay_from, plain(value) if isinstance(value, Mapping) else value).to_document()
+    return usable("length of time", delay_from, plain(value) if isinstance(value, Mapping) else value).to_document()
 
 
 def _after(value: Any) -> Any:
     """A delay, or an expression for one, or a calendar's delay with an expression for its count."""
     given = value.groq if isinstance(value, Expr) else value
-    if (found := _timed(computed_delay, plain(given) if isinstance(given, Mapping) else given)) is None:
+    if (
+        found := usable("length of time", computed_delay, plain(given) if isinstance(given, Mapping) else given)
+    ) is None:
         return _delay(given)
-    unit, expression = found[0].to_document(), found[1]
+    delay, expression = found
+    unit = delay.to_document()
     return expression if isinstance(unit, str) else unit | {next(iter(unit)): expression}
 
 
 def _zone_name(value: Any) -> str:
-    try:
-        return zone_from(value).key
-    except ValueError as error:
-        raise BadPart("This is not a usable time zone.", str(error)) from None
+    return usable("time zone", zone_from, value).key
 
 
 def _undoable(value: Any) -> bool | str:
     if isinstance(value, bool):
         return value
-    if not (window := _timed(parse_duration, value)):
+    if not (window := usable("length of time", parse_duration, value)):
         raise BadPart("The window leaves no time to undo.", "Give a longer one, or True for no limit.")
     return format_duration(window)
 
@@ -257,7 +249,7 @@ class _ExceptionTypes(Spec):
 
 def one_or_more(item: Spec, if_empty: str = "", **more: Any) -> ListOf:
     """A list, where a lone name or expression is a list of one."""
-    return ListOf(item, if_empty, expand=_listed, short_forms=(_STRING,), **more)
+    return ListOf(item, if_empty, expand=_listed, short_forms=(STRING_SCHEMA,), **more)
 
 
 def _listed(value: Any) -> Any:
@@ -276,10 +268,10 @@ def is_listing(value: Any) -> bool:
 _EXPRESSION = {"type": ["string", "boolean"], "description": "GROQ, as in: $fields.score >= 5"}
 _DELAY = {"type": ["string", "object"], "description": "As in 14d, 90 minutes or PT1H; or {days: 3, zone: UTC}"}
 
-TEXT = Scalar(text, _STRING)
-NAME = Scalar(name, _STRING)
-IDENTIFIER = Scalar(identifier, _STRING)
-FIELD_NAME = Scalar(field_name, _STRING)
+TEXT = Scalar(text, STRING_SCHEMA)
+NAME = Scalar(name, STRING_SCHEMA)
+IDENTIFIER = Scalar(identifier, STRING_SCHEMA)
+FIELD_NAME = Scalar(field_name, STRING_SCHEMA)
 NAMES = one_or_more(NAME)
 FLAG = Scalar(_flag, {"type": "boolean"})
 COUNT = Scalar(_count, {"type": "integer", "minimum": 1})

@@ -35,7 +35,7 @@ from stagework.definition.document.scalars import (
     one_or_more,
 )
 from stagework.definition.document.specs import (
-    ABSENT,
+    STRING_SCHEMA,
     BadPart,
     Json,
     ListOf,
@@ -54,16 +54,11 @@ MAX_STAGES = 10_000
 TOO_MANY_STAGES = f"There are too many stages: the limit is {MAX_STAGES:,}.", "Split off child workflows."
 WRITE_KINDS = ("create", "update", "delete", "publish", "unpublish")
 
-_STRING = {"type": "string"}
 _NAMED: dict[str, Spec] = {"name": NAME, **LABELS}
-_SLUG = Scalar(scalars.slug, _STRING, placeholder="unnamed")
+_SLUG = Scalar(scalars.slug, STRING_SCHEMA, placeholder="unnamed")
 _FIELDS = ListOf(FIELD)
 _GROUPS = ListOf(ObjectOf("a group", {"name": IDENTIFIER, **LABELS, "kind": TEXT}, required=("name",)))
 _BINDINGS = MapOf(COMPUTED, scalars.name)
-
-
-def _unstored(spec: Scalar) -> Scalar:
-    return replace(spec, store=lambda _: ABSENT)
 
 
 def _entries(value: Any, *classes: type[declared.Declared]) -> Any:
@@ -197,14 +192,14 @@ _ROUTE = ObjectOf(
     {"when": "true"},
     misplaced={"on": "`on` names exception types, so it belongs to a route of `on_error`. A condition is `when`."},
     expand=keyed("to"),
-    short_forms=(_STRING,),
+    short_forms=(STRING_SCHEMA,),
 )
-_ROUTES = ListOf(_ROUTE, "Name a stage, or list at least one route.", expand=NAMES.expand, short_forms=(_STRING,))
+_ROUTES = ListOf(_ROUTE, "Name a stage, or list at least one route.", expand=NAMES.expand, short_forms=(STRING_SCHEMA,))
 _ERROR_ROUTES = _ErrorRoutes(
     replace(_ROUTE, what="an error route", keys=_ROUTE.keys | {"on": scalars.EXCEPTION_TYPES}),
     _ROUTES.if_empty,
     expand=NAMES.expand,
-    short_forms=(_STRING,),
+    short_forms=(STRING_SCHEMA,),
 )
 _RULES = ListOf(ObjectOf("a rule", {**_NAMED, "holds": CONDITION}, (declared.Rule,), ("name", "holds")))
 _PURE = "A transition only moves. Do this in an action of this stage, or in a trigger of the next."
@@ -225,7 +220,7 @@ _EFFECT = ObjectOf(
     "an effect",
     {
         **_NAMED,
-        "run": _unstored(HANDLER),  # any effect may have a handler, found by its place
+        "run": HANDLER.unstored(),  # any effect may have a handler, found by its place
         "compensate": HANDLER,
         "bindings": _BINDINGS,
         "input": MapOf(JSON, scalars.text),
@@ -244,7 +239,7 @@ _SPAWNING: dict[str, Spec] = {
         required=("name",),
         defaults={"version": "latest"},
         expand=keyed("name"),
-        short_forms=(_STRING,),
+        short_forms=(STRING_SCHEMA,),
     ),
     "forEach": ROWS,
     "with": _BINDINGS,
@@ -267,7 +262,7 @@ _BRANCH = ObjectOf(
     ("definition",),
     misplaced=dict.fromkeys(("name", "workflow"), "Give the branch's workflow as `definition`."),
     expand=keyed("definition", declared.Defined),
-    short_forms=(_STRING,),
+    short_forms=(STRING_SCHEMA,),
 )
 _ACTION = ObjectOf(
     "an action",
@@ -386,8 +381,8 @@ STAGE = ObjectOf(
     "a stage",
     {
         **_NAMED,
-        "initial": _unstored(FLAG),
-        "terminal": _unstored(FLAG),
+        "initial": FLAG.unstored(),
+        "terminal": FLAG.unstored(),
         "was": NAMES,
         "fields": _FIELDS,
         "rules": _RULES,
@@ -453,16 +448,16 @@ _SCHEDULE = ObjectOf(
     ("cron",),
     {"catchUp": "all", "overlap": True},
     expand=keyed("cron"),
-    short_forms=(_STRING,),
+    short_forms=(STRING_SCHEMA,),
     misplaced={"interval": "Give `cron`, as in '*/15 * * * *'."},
 )
 WORKFLOW = ObjectOf(
     "a workflow",
     {
-        "$schema": _unstored(TEXT),
+        "$schema": TEXT.unstored(),
         "name": _SLUG,
         **LABELS,
-        "data": _unstored(Scalar(_data, _STRING)),
+        "data": Scalar(_data, STRING_SCHEMA).unstored(),
         "fields": _FIELDS,
         "initialStage": NAME,
         "stages": ListOf(STAGE, "Declare at least one stage.", expand=_expand_stages, placeholder=[]),

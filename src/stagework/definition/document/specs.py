@@ -6,9 +6,9 @@ that what does not change the meaning, `declared` gives it as the Python classes
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, TypeVar
 
 from stagework.definition.declare.classes import Declared
 from stagework.definition.declare.expressions import Expr
@@ -19,6 +19,9 @@ from stagework.values.plain import BadValue, same, show
 
 ABSENT: Any = object()
 Json = dict[str, Any]
+STRING_SCHEMA = {"type": "string"}
+
+T = TypeVar("T")
 
 
 class BadPart(Exception):
@@ -26,6 +29,14 @@ class BadPart(Exception):
 
     def __init__(self, message: str, remedy: str) -> None:
         super().__init__(message, remedy)
+
+
+def usable(what: str, read: Callable[[Any], T], value: Any) -> T:
+    """The result of `read`, whose `ValueError` gives the remedy for a value that is not a usable `what`."""
+    try:
+        return read(value)
+    except ValueError as error:
+        raise BadPart(f"This is not a usable {what}.", str(error)) from None
 
 
 def camel(key: str) -> str:
@@ -41,6 +52,10 @@ def title_of(name: str) -> str:
     """The title of something that declares none: "Send back" for `send-back`."""
     words = re.sub(r"[-_\s]+|(?<=[a-z])([A-Z])(?=[a-z])", lambda gap: " " + (gap[1] or "").lower(), name).strip()
     return words[:1].upper() + words[1:] or name
+
+
+def _shown(value: Any) -> str:
+    return f"{type(value).__name__}(...)" if isinstance(value, Declared) else show(value)
 
 
 def _unchanged(value: Any) -> Any:
@@ -90,6 +105,10 @@ class Scalar(Spec):
     convert: Callable[[Any], Any]
     json_schema: Json
     store: Callable[[Any], Any] = _unchanged
+
+    def unstored(self) -> "Scalar":
+        """The same spec, for a value that changes no meaning, and so makes no new version."""
+        return replace(self, store=lambda _: ABSENT)
 
     def stored(self, value: Any) -> Any:
         return self.store(value)
@@ -191,10 +210,9 @@ class ObjectOf(Spec):
         if isinstance(value, self.classes):
             value = value.entries()
         if not isinstance(value, Mapping):
-            found = f"{type(value).__name__}(...)" if isinstance(value, Declared) else show(value)
             spelling = f"{self.classes[0].__name__}(...), or " if self.classes else ""
             keys = ", ".join(self.required or list(self.keys)[:3])
-            raise BadPart(f"Expected {self.what}, not {found}.", f"Write {spelling}a mapping with: {keys}.")
+            raise BadPart(f"Expected {self.what}, not {_shown(value)}.", f"Write {spelling}a mapping with: {keys}.")
         node = {}
         given = set()
         for written, item in value.items():
@@ -258,8 +276,7 @@ class OneOf(Spec):
 
     def _read(self, value: Any, path: str, log: ProblemLog) -> Any:
         if not isinstance(value, Mapping):
-            found = f"{type(value).__name__}(...)" if isinstance(value, Declared) else show(value)
-            raise BadPart(f"Expected {self.what}, not {found}.", f"Its types are: {', '.join(self.nodes)}.")
+            raise BadPart(f"Expected {self.what}, not {_shown(value)}.", f"Its types are: {', '.join(self.nodes)}.")
         tag = value.get("type")
         if not isinstance(tag, str) or camel(tag) not in self.nodes:
             message = "needs a 'type'" if tag is None else f"cannot be of type {show(tag)}"

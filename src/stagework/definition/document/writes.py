@@ -13,7 +13,7 @@ from stagework.definition.document import scalars
 from stagework.definition.document.numbers import plain_as_written
 from stagework.definition.document.problems import ProblemLog
 from stagework.definition.document.scalars import CONDITION, FIELD_NAME, IDENTIFIER, NAME, TEXT, choice, keyed
-from stagework.definition.document.specs import MapOf, ObjectOf, OneOf, Scalar, Spec, camel
+from stagework.definition.document.specs import STRING_SCHEMA, MapOf, ObjectOf, OneOf, Scalar, Spec, camel
 
 SCOPE = choice("workflow", "stage", "activity")
 # A variable at the start of a text, or just inside the calls, brackets and signs that it starts with.
@@ -88,7 +88,7 @@ _TARGET = ObjectOf(
     {"field": FIELD_NAME, "scope": SCOPE},
     required=("field",),
     expand=keyed("field", Expr),
-    short_forms=({"type": "string"},),
+    short_forms=(STRING_SCHEMA,),
 )
 _STAMPS = ObjectOf("the stamps", {"actor": IDENTIFIER, "at": IDENTIFIER}, defaults={"actor": "actor", "at": "at"})
 _BY_ONE = {"value": {"type": "literal", "value": 1}}
