@@ -340,7 +340,10 @@ class AsyncEngine(BaseEngine):
 
 
 class Bound(BoundActions[Instance[Data], Data]):
-    """Each action is a method, with `-` written as `_`; `bound["name"]` reaches any, even one called `start`."""
+    """One workflow's calls, with a method for each action.
+
+    A `-` in an action's name is written as `_`. `bound["name"]` reaches any action, even one called `start`.
+    """
 
     def __init__(self, engine: Engine, workflow: Workflow[Data]) -> None:
         super().__init__(engine, workflow)

@@ -16,7 +16,7 @@ __all__ = ["IncidentRaised", "ManualClock", "advance"]
 
 
 class ManualClock:
-    """Give it to `Engine(clock=…)`. It wins over the database's clock."""
+    """A clock that moves only when told to. Given to `Engine(clock=…)`, it wins over the database's."""
 
     def __init__(self, start: datetime = datetime(2030, 1, 1, tzinfo=UTC)) -> None:
         if not isinstance(start, datetime) or start.utcoffset() is None:

@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 from msgspec import Struct
 
 from stagework.definition.conditions import Condition
-from stagework.definition.declare.classes import Kind
+from stagework.definition.declare.classes import StageKind
 from stagework.definition.retry import Retries
 from stagework.groq.nodes import Array, Spread
 from stagework.values.rates import Rate
@@ -267,7 +267,7 @@ class GuardNode(Named, frozen=True, kw_only=True):
 
 
 class StageNode(Named, frozen=True, kw_only=True):
-    kind: Kind
+    kind: StageKind
     was: tuple[str, ...]
     fields: dict[str, FieldNode]
     editable: dict[str, EditRule]  # further tests, by field name, on top of the field's own
@@ -324,6 +324,8 @@ class Owner(NamedTuple):
 
 
 class Graph(Named, frozen=True, kw_only=True):
+    """One version of a workflow."""
+
     version: str  # the content hash: 12 hex digits
     document: str  # canonical JSON without handlers' names; what is stored, and compiled again by other processes
     initial: str

@@ -43,7 +43,7 @@ def takes_connection(loader: Function) -> bool:
 
 
 def can_be_handler(handler: Function) -> bool:
-    """Whether it takes the arguments that a handler is given, and needs no more."""
+    """Whether a function takes the arguments that a handler is given, and needs no more."""
     try:
         inner, decorated = _unwrap(handler)
         signature = inspect.signature(inner, follow_wrapped=False)

@@ -55,7 +55,7 @@ def _id(number: int, box: Box) -> str:
 
 
 def _branches(box: Box) -> str:
-    """Three to a row. They are cells of the stage's label, since an arrow cannot loop from a cluster to itself."""
+    """A stage's branches, three to a row. They are cells of its label, since no arrow can loop round a cluster."""
     cells = []
     for branch in box.branches:
         rows = [f"<b>{row}</b>" for row in _rows(branch.text, 11)]

@@ -54,7 +54,7 @@ def mermaid(graph: Graph, *, direction: Direction = "down", trail: Trail | None 
 
 
 def _with_branches(name: str, number: int, box: Box) -> list[str]:
-    """A subgraph's title has room for one line, so the stage's notes are a node without an outline."""
+    """A stage with branches, as a subgraph. Its title has room for one line, so the notes are a node of their own."""
     lines = [f"subgraph {name}[{_label([f'<b>{_text(box.title)}</b>'])}]", "    direction TB"]
     for position, branch in enumerate(box.branches):
         rows = [f"<b>{_text(branch.text)}</b>"] if branch.text else []

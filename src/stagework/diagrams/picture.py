@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import Literal, NamedTuple, get_args
 
 from stagework.definition.conditions import Condition
-from stagework.definition.declare.classes import Kind
+from stagework.definition.declare.classes import StageKind
 from stagework.definition.graph import (
     ActionNode,
     BranchNode,
@@ -25,7 +25,7 @@ from stagework.errors import InvalidInput, suggest
 from stagework.values.durations import Elapsed
 
 Direction = Literal["down", "right"]
-BoxKind = Kind | Literal["start", "anywhere"]
+BoxKind = StageKind | Literal["start", "anywhere"]
 ArrowKind = Literal["flow", "action", "timeout", "error"]
 Topic = Literal["rule", "roles", "action", "activity", "timer", "retry", "limit", "work", "join", "more"]
 

@@ -18,7 +18,7 @@ class Flow:
 
 
 def traffic_picture(graph: Graph, titles: Mapping[str, str], flows: Sequence[Flow]) -> Picture:
-    """`titles` has the stages to draw, which may include some that the graph no longer has."""
+    """A picture of the flows between the stages in `titles`, which may include some that the graph no longer has."""
     index = {name: number for number, name in enumerate(titles, START + 1)}
     boxes = [Box("start", None, "Start")]
     for name, title in titles.items():

@@ -90,7 +90,7 @@ def apply(function: Callable[..., Any], args: Sequence[Run]) -> Run:
 
 
 def arithmetic(op: str, left: Run, right: Run, known: Any) -> Run:
-    """A number that a double cannot hold is null. `known` is the right operand if that is a constant, else None."""
+    """`left op right`, or null if a double cannot hold it. `known` is the right operand, if that is a constant."""
     of_numbers, of_others = ARITHMETIC[op]
 
     def calculate(variables: Any, row: Any) -> Any:
@@ -179,7 +179,7 @@ def select(cases: Sequence[tuple[Run, Run]]) -> Run:
 
 
 def array(items: Sequence[tuple[bool, Run]]) -> Run:
-    """Each item comes with whether it is spread."""
+    """`[a, ...b]`. Each item comes with whether it is spread."""
 
     def build(variables: Any, row: Any) -> list[Any]:
         result = []
@@ -195,7 +195,7 @@ def array(items: Sequence[tuple[bool, Run]]) -> Run:
 
 
 def object_(entries: Sequence[tuple[str | None, Run]]) -> Run:
-    """An entry without a key is spread."""
+    """`{"a": 1, ...b}`. An entry without a key is spread."""
 
     def build(variables: Any, row: Any) -> dict[str, Any]:
         result = {}

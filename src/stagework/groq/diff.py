@@ -20,10 +20,10 @@ def objects_in(path: KeyPath, value: Any) -> Iterator[Place]:
     """Every object in a value, at any depth, the value itself included."""
     pending = [(path, value)]
     while pending:
-        place = pending.pop()
-        if isinstance(place[1], dict):
-            yield place
-        pending += places_in(*place)
+        path, value = pending.pop()
+        if isinstance(value, dict):
+            yield path, value
+        pending += places_in(path, value)
 
 
 def _changes(before: Any, after: Any) -> Iterator[KeyPath]:

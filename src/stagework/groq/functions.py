@@ -12,7 +12,7 @@ _MOST_DECIMALS = 1074  # the smallest double has this many
 
 
 class Function(NamedTuple):
-    """`apply` takes the variables named in `reads`, then the arguments. Without one, the compiler has its own rule."""
+    """A built-in function. `apply` takes the variables in `reads`, then the arguments; or the compiler has a rule."""
 
     fewest: int
     most: float

@@ -37,7 +37,7 @@ _STRAYS = {
 
 
 class Token(NamedTuple):
-    """`kind` is name, variable, number, string, end, or the symbol itself."""
+    """One word or sign of a query. `kind` is name, variable, number, string, end, or the symbol itself."""
 
     kind: str
     text: str

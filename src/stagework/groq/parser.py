@@ -277,7 +277,7 @@ class _Parser(Cursor):
         if name not in FUNCTIONS:
             remedy = HINTS.get(name) or suggest(name, [*FUNCTIONS, *self.functions])
             self.fail(f"There is no function {name[:60]}(). {remedy}", start)
-        return FUNCTIONS[name][:2]
+        return FUNCTIONS[name].fewest, FUNCTIONS[name].most
 
     def call(self, name: str, start: int) -> n.Call:
         fewest, most = self.arity(name, start)

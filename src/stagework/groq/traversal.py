@@ -168,7 +168,7 @@ def select_members(condition: Run) -> Step:
 
     def select(places: list[Place], variables: Any, row: Any) -> list[Place]:
         members = [member for path, value in places if isinstance(value, list) for member in places_in(path, value)]
-        return [place for place in members if condition(variables, place[1]) is True]
+        return [(path, value) for path, value in members if condition(variables, value) is True]
 
     return select
 
@@ -178,7 +178,7 @@ def select_anywhere(condition: Run) -> Step:
 
     def select(places: list[Place], variables: Any, row: Any) -> list[Place]:
         objects = {path: value for place in places for path, value in objects_in(*place)}
-        return [place for place in objects.items() if condition(variables, place[1]) is True]
+        return [(path, value) for path, value in objects.items() if condition(variables, value) is True]
 
     return select
 

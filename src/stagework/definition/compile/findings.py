@@ -93,7 +93,7 @@ def _routes_key(action: ActionNode) -> str:
 
 
 def _routes_on_old_values(graph: Graph) -> Iterator[Problem]:
-    """The routes in `to` are chosen before the action writes anything but its accepted input."""
+    """Routes in `to` that read what their action writes. They are chosen before any write but the accepted input."""
     for path, owner, _ in graph.owners():
         for action in (one for one in owner.actions.values() if not one.routes_see_writes):
             read = {name for edge in action.routes if edge.when for name in edge.when.fields}

@@ -10,6 +10,7 @@ _NOBODY = People(frozenset(), has_starter=False)
 
 
 def open_to_starter(graph: Graph) -> Iterator[Problem]:
+    """Actions whose people the starter types in, and so can choose to be one of."""
     for path, owner, fields in graph.owners():
         yield from _in_task(path, owner.actions.values(), fields)
 
@@ -45,7 +46,7 @@ def _has_starter(people: Mapping[str, People]) -> bool:
 
 
 def votes_for_nothing(graph: Graph) -> Iterator[Problem]:
-    """A vote that covers no field outlasts any change, and a timer's handler can make one while it is open."""
+    """Votes that cover no field, and so outlast a change that a timer's handler makes while they are open."""
     given = [name for name, field in graph.fields.items() if field.input != "never"]
     for stage in graph.stages.values():
         places = [timer.place for timer in stage.timers if timer.place]
@@ -61,7 +62,7 @@ def votes_for_nothing(graph: Graph) -> Iterator[Problem]:
 
 
 def approved_as_copies(graph: Graph, children: Mapping[str, Graph]) -> Iterator[Problem]:
-    """An approval in a child closes the child's copy of a value. `children` are the known workflows, by name."""
+    """Fields that stay editable while a child approves its copy. `children` are the known workflows, by name."""
     for spawn in (action.spawn for action in graph.all_actions()):
         if spawn is None or spawn.workflow not in children:
             continue

@@ -67,7 +67,7 @@ def _in_action(graph: Graph, children: Mapping[str, Graph], action: ActionNode, 
 
 
 def _in_branch(graph: Graph, child: Graph | None, branch: BranchNode, path: str) -> Iterator[Problem]:
-    """A child's field without a `visible` of its own hides what it is given as the parent does."""
+    """The exposures in a branch. A child's field without its own `visible` hides its value as the parent does."""
     yield from _copied(graph, branch.context.values(), None, path, f"the context of {branch.workflow!r}")
     for field in child.fields.values() if child else ():
         for name, test in graph.restricted if field.visible else ():
@@ -92,7 +92,7 @@ def _copied(
 
 
 def _is_as_strict(test: EditRule | None, other: EditRule) -> bool:
-    """Whether it is evident that whoever passes the first test passes the other."""
+    """Whether whoever passes the first test evidently passes the other."""
     if test is None:
         return False
     has_roles = other.roles is None or (test.roles is not None and test.roles.holders <= other.roles.holders)

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from stagework.definition.conditions.environment import DAYS
 from stagework.definition.conditions.source import Source
@@ -26,6 +26,11 @@ _NOT_SCALAR = {
 }
 
 
+class _Fault(NamedTuple):
+    cause: str
+    remedy: str
+
+
 def noun(shape: Shape) -> str:
     return _NOUNS.get(shape.family, f"a {shape.family}")
 
@@ -37,31 +42,35 @@ def check_comparison(source: Source, node: n.Node, op: str, left: n.Node, right:
     fault = _fault(source, op, left, first, right, second) or _fault(source, MIRRORED[op], right, second, left, first)
     if fault:
         outcome = "always holds" if op == "!=" else "can never hold"
-        source.report(node, f"{source.quote(node)} {outcome}: {fault[0]}.", fault[1])
+        source.report(node, f"{source.quote(node)} {outcome}: {fault.cause}.", fault.remedy)
 
 
 def check_instant(source: Source, node: n.Node, text: str) -> None:
     if fault := _instant_fault(text):
-        source.report(node, f"{fault[0]}.", fault[1])
+        source.report(node, f"{fault.cause}.", fault.remedy)
 
 
-def _fault(source: Source, op: str, side: n.Node, own: Shape, other: n.Node, its: Shape) -> tuple[str, str] | None:
-    """The cause and the remedy, if `side` cannot be compared with `other`. A constant is judged from the other side."""
+def _fault(source: Source, op: str, side: n.Node, own: Shape, other: n.Node, its: Shape) -> _Fault | None:
+    """Why `side` cannot be compared with `other`, if it cannot. A constant is judged from the other side."""
     subject, value = source.quote(side), _constant(source, other)
     if value is None:
-        return None if op in ("==", "!=") else ("nothing is ordered against null", "Write defined(…) or is_null().")
+        return (
+            None if op in ("==", "!=") else _Fault("nothing is ordered against null", "Write defined(…) or is_null().")
+        )
     if own.family in _NOT_SCALAR:
-        return f"{subject} is {noun(own)}, and only single values compare", _NOT_SCALAR[own.family]
+        return _Fault(f"{subject} is {noun(own)}, and only single values compare", _NOT_SCALAR[own.family])
     if _constant(source, side) is not _VARIES:
         return None
     if isinstance(value, str) and own.family in ("date", *CONVERSIONS):
         if fault := _text_fault(own, value):
             return fault
     elif own is DAYS and its.family in ("number", "decimal") and value != 0:
-        return f"{subject} is a duration, not a number of days", 'Compare it with duration("3d") or a timedelta.'
+        return _Fault(
+            f"{subject} is a duration, not a number of days", 'Compare it with duration("3d") or a timedelta.'
+        )
     elif not _comparable(own, its) and not (op in ("==", "!=") and is_numeric_id([own, its])):
         remedy = "Compare it with a value of its own type, or change the type that is declared."
-        return f"it compares {noun(own)} with {noun(its)}", remedy
+        return _Fault(f"it compares {noun(own)} with {noun(its)}", remedy)
     return None if value is _VARIES else _range_fault(subject, op, own, value)
 
 
@@ -86,28 +95,28 @@ def _comparable(first: Shape, second: Shape) -> bool:
     return any(families <= group for group in _COMPARABLE)
 
 
-def _instant_fault(text: str) -> tuple[str, str] | None:
+def _instant_fault(text: str) -> _Fault | None:
     if only_datetime(text):
         return None
     with suppress(ValueError):
         datetime.fromisoformat(text)
         cause, _, remedy = NAIVE.partition(". ")
-        return f"{show(text)} {cause}", f"{remedy}, or as in '2030-01-31T09:00:00Z'."
-    return f"{show(text)} is not a date or a datetime", "Write one as '2030-01-31' or '2030-01-31T09:00:00Z'."
+        return _Fault(f"{show(text)} {cause}", f"{remedy}, or as in '2030-01-31T09:00:00Z'.")
+    return _Fault(f"{show(text)} is not a date or a datetime", "Write one as '2030-01-31' or '2030-01-31T09:00:00Z'.")
 
 
-def _text_fault(shape: Shape, text: str) -> tuple[str, str] | None:
+def _text_fault(shape: Shape, text: str) -> _Fault | None:
     if shape.family == "datetime" or (shape.family == "date" and len(text) > len("2030-01-31")):
         return _instant_fault(text)
     bare = Shape(shape.kind)
     try:
         bare.check(text)
     except BadValue:
-        return f"{show(text)} is not {bare.describe()}", "Correct the value."
+        return _Fault(f"{show(text)} is not {bare.describe()}", "Correct the value.")
     return None
 
 
-def _range_fault(subject: str, op: str, shape: Shape, value: Any) -> tuple[str, str] | None:
+def _range_fault(subject: str, op: str, shape: Shape, value: Any) -> _Fault | None:
     """Whether a constant of the right type lies outside what the shape allows."""
     if shape.choices and op in ("==", "!="):
         family = {Decimal: "decimal", datetime: "datetime"}.get(type(value), shape.family)
@@ -115,7 +124,7 @@ def _range_fault(subject: str, op: str, shape: Shape, value: Any) -> tuple[str, 
         if all(convert(choice.value) != convert(value) for choice in shape.choices):
             names = [choice.value for choice in shape.choices if isinstance(choice.value, str)]
             remedy = suggest(value, names) if names else f"It is {shape.describe()}."
-            return f"{show(value)} is not among the choices of {subject}", remedy
+            return _Fault(f"{show(value)} is not among the choices of {subject}", remedy)
     number = only_decimal(value) if shape.family in ("number", "decimal") else None
     if number is None:
         return None
@@ -124,5 +133,5 @@ def _range_fault(subject: str, op: str, shape: Shape, value: Any) -> tuple[str, 
     too_high = high is not None and (number >= high if op == ">" else number > high and op in (">=", "=="))
     fractional = shape.kind == "integer" and op == "==" and number != number.to_integral_value()
     if too_low or too_high or fractional:
-        return f"{subject} is {shape.describe()}", "Correct the value, or change what is declared."
+        return _Fault(f"{subject} is {shape.describe()}", "Correct the value, or change what is declared.")
     return None

@@ -16,7 +16,7 @@ from stagework.definition.conditions.names import check_names
 from stagework.definition.conditions.operations import EXTRA_FUNCTIONS
 from stagework.definition.conditions.source import Source, problem
 from stagework.definition.conditions.typed import truthy
-from stagework.definition.conditions.wording import Reasons, label
+from stagework.definition.conditions.wording import Explainer, label
 from stagework.errors import Problem
 from stagework.groq import nodes as n
 
@@ -48,7 +48,7 @@ class Condition:
         return label(self.source, self.source.tree)
 
     def reads_field(self, name: str) -> bool:
-        """Whether it may read a field of this name: through `$fields`, or in the whole of a scope."""
+        """Whether the condition may read a field of this name: through `$fields`, or in the whole of a scope."""
         if name in self.fields:
             return True
         is_indirect = not self.variables.isdisjoint(("stored", "activities"))
@@ -61,11 +61,11 @@ class Condition:
 
     def reasons(self, variables: Any) -> list[str]:
         """The parts that decide the present value, each with what it read: `score >= 5: score is 3`."""
-        return list(dict.fromkeys(self._reasons.of(self.source.tree, variables)))
+        return list(dict.fromkeys(self._explainer.of(self.source.tree, variables)))
 
     @cached_property
-    def _reasons(self) -> Reasons:
-        return Reasons(self.source)
+    def _explainer(self) -> Explainer:
+        return Explainer(self.source)
 
     def __repr__(self) -> str:
         return f"<Condition {self.label}>"

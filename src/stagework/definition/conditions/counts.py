@@ -1,4 +1,4 @@
-"""Conditions on children, answered from the parent's counts of them: as a sum, a membership, or what can yet be."""
+"""Answering conditions on children from their parent's counts of them, so that no child has to be read."""
 
 from typing import Any
 

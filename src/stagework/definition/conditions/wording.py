@@ -21,13 +21,13 @@ def label(source: Source, node: n.Node) -> str:
     return one_line(_words(source, node, _OR), _LONGEST)
 
 
-class Reasons:
+class Explainer:
     """Explains one text. Its parts are compiled only when they are first asked about."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
         self.compiled: dict[int, Callable[[Any], Any]] = {}
-        self.predicates = {name: Reasons(body) for name, body in source.predicates.items()}
+        self.predicates = {name: Explainer(body) for name, body in source.predicates.items()}
 
     def of(self, node: n.Node, variables: Any) -> list[str]:
         node = unguarded(self.source, node)

@@ -15,7 +15,7 @@ from stagework.definition.declare.expressions import Expr
 from stagework.definition.retry import ExceptionTypes, Retry
 from stagework.values.schedules import Delay
 
-Kind: TypeAlias = Literal["automatic", "manual", "wait", "terminal"]
+StageKind: TypeAlias = Literal["automatic", "manual", "wait", "terminal"]
 Node: TypeAlias = Mapping[str, Any]  # a document's own shape, which is accepted wherever a class is
 Names: TypeAlias = str | Iterable[str]
 When: TypeAlias = "str | bool | Expr"
@@ -324,12 +324,12 @@ class Stage(Titled):
     groups: Sequence[Node] | None = None
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> StageKind:
         """Automatic, manual, wait or terminal. It is never declared: it follows from the stage's shape."""
         return kind_of(self.entries())
 
 
-def kind_of(stage: Node) -> Kind:
+def kind_of(stage: Node) -> StageKind:
     """The kind of a stage, whether its parts are classes or a document's nodes."""
     if "run" in stage:
         return "automatic"

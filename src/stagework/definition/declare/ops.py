@@ -9,7 +9,7 @@ Scope = Literal["workflow", "stage", "activity"] | None
 
 
 class Op:
-    """Each method gives one entry of `Action(ops=[...])`. Without `scope`, a field is the nearest of its name."""
+    """The entries of `Action(ops=[...])`, one for each method. Without `scope`, a field is the nearest of its name."""
 
     @staticmethod
     def set(field: str | Expr, value: Any, *, scope: Scope = None) -> dict[str, Any]:

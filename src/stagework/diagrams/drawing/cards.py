@@ -110,7 +110,7 @@ def _outline(kind: BoxKind, look: Look, size: Size, *, visited: bool, current: b
 
 
 def caption_card(arrow: Arrow, *, taken: bool, leads_to: str | None) -> Card:
-    """`leads_to` is the target's title, for an arrow that is not drawn all the way."""
+    """An arrow's captions. `leads_to` is the target's title, for an arrow that is not drawn all the way."""
     colour = ACCENT if taken else ARROWS[arrow.kind].text
     small_print = colour if arrow.kind == "timeout" else QUIET
     captions = [*arrow.captions, *([Caption(f"→ {leads_to}")] if leads_to else [])]

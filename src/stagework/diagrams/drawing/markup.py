@@ -25,7 +25,7 @@ _ICONS = {
 
 
 def element(tag: str, *children: str, **attributes: str | float | None) -> str:
-    """`children` are markup. An attribute's `_` is a `-`, and one that is None is left out."""
+    """An element round `children`, which are markup. An attribute's `_` is a `-`, and one that is None is left out."""
     written = "".join(
         f' {name.rstrip("_").replace("_", "-")}="{escape(value) if isinstance(value, str) else number(value)}"'
         for name, value in attributes.items()

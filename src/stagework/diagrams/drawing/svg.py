@@ -54,8 +54,9 @@ class Drawing:
         legend: bool = True,
         labels_links: bool = False,
     ) -> str:
-        """A stage's link takes its name from the image inside it, or with `labels_links`, has a label of its own.
+        """The drawing as one `<svg>` element.
 
+        A stage's link takes its name from the image inside it, or with `labels_links`, has a label of its own.
         A page's accessibility checks want a label to repeat its link's visible text, and a stage's says more than that.
         """
         picture, layers = self._picture, self._layers
@@ -71,12 +72,15 @@ class Drawing:
         layout = Layout(picture, layers, self._rows, [card.size for card in boxes], [card.size for card in captions])
 
         # The trail goes on top of the other lines, and all text on top of that.
-        arrows = sorted(enumerate(picture.arrows), key=lambda one: (one[0] in taken, one[1].weight or 0))
+        arrows = picture.arrows
+        lowest_first = sorted(range(len(arrows)), key=lambda n: (n in taken, arrows[n].weight or 0))
         lines = [
-            _line(picture, arrow, layout.line(n, whole=n in taken or arrow.weight is not None), taken=n in taken)
-            for n, arrow in arrows
+            _line(
+                picture, arrows[n], layout.line(n, whole=n in taken or arrows[n].weight is not None), taken=n in taken
+            )
+            for n in lowest_first
         ]
-        words = [_caption(picture.arrows[n], layout.captions[n], one) for n, one in enumerate(captions) if one.markup]
+        words = [_caption(arrows[n], layout.captions[n], one) for n, one in enumerate(captions) if one.markup]
         stages = [
             _stage(
                 picture,
