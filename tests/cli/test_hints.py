@@ -37,3 +37,11 @@ def test_a_hint_follows_from_the_reason(cli, line, exit_code, why, hint):
     error = cli.json(line, exit_code)["error"]
     assert error.get("why", {}).get("code") == why
     assert hint in error["hint"] if hint else "hint" not in error
+
+
+def test_an_incident_has_its_hint_too(cli):
+    Path("leave.yaml").write_text(
+        "name: leave\nstages:\n- {name: open, by: $starter.manager, actions: [{name: grant, to: done}]}\n- name: done\n"
+    )
+    assert "On the command line" in cli("start leave.yaml --key a --as ann").out
+    assert cli.json("show a")["incident"]["why"]["code"] == "no-directory"

@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec import to_builtins
 
+from stagework.cli.failures import hint_for
 from stagework.cli.session import Session
 from stagework.cli.terminal import Part, Terminal
 from stagework.core import reasons
@@ -82,6 +83,8 @@ def print_state(session: Session, instance: Instance[Any], explanation: Explanat
     for wait, sentence in zip(explanation.waits, explanation.waiting_for, strict=True):
         if wait.code not in (reasons.WAIT_TIMER.code, reasons.WAIT_ESCALATION.code):  # timers get lines of their own
             terminal.say("  Waiting for ", session.names.sentence(wait, sentence))
+    if explanation.incident and (hint := hint_for(explanation.incident.code, explanation.incident.why)):
+        terminal.say("  ", (hint, "dim"))
     for task in explanation.tasks:
         if task.parts:
             terminal.say("  In order: " if task.in_order else "  Votes: ", _parts(task, session.names))

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, is_dataclass
 from types import NoneType
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
@@ -118,8 +118,8 @@ def _click_option(parameter: inspect.Parameter) -> click.Option:
         reading = {"multiple": True}
     elif get_origin(kind) is Literal:
         reading = {"type": click.Choice(get_args(kind))}
-    elif option.min is not None:
-        reading = {"type": click.IntRange(option.min)}
+    elif kind is int:
+        reading = {"type": lambda text: _whole_number(text, option.min)}
     if parameter.default is parameter.empty:
         reading["required"] = True
     elif parameter.default is not None:
@@ -127,3 +127,12 @@ def _click_option(parameter: inspect.Parameter) -> click.Option:
     own = parameter.name.replace("_", "-")
     names = option.names or [f"--{own}/--no-{own}" if kind is bool else f"--{own}"]
     return click.Option([parameter.name, *names], metavar=option.metavar, help=option.help, **reading)
+
+
+def _whole_number(text: str | int, least: int | None) -> int:
+    """Click's own type would say that 'x' "is not a valid integer range"."""
+    with suppress(ValueError):
+        number = int(text)
+        if least is None or number >= least:
+            return number
+    raise click.BadParameter(f"Give a whole number{'' if least is None else f' from {least}'}, not {text!r}.")

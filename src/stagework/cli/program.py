@@ -2,17 +2,19 @@
 
 import gc
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from importlib import import_module
+from itertools import pairwise
 
 import click
 
 from stagework.cli.failures import ExitCode, UsageError, report
 from stagework.cli.options import CommandParser
 from stagework.cli.terminal import Terminal
-from stagework.errors import suggest
+from stagework.errors import InvalidInput, suggest
 
 ABOUT = "Business processes that mix code, people and deadlines. To try a workflow: stagework run FILE"
 
@@ -73,6 +75,9 @@ COMMANDS = {
         "db upgrade": ("upkeep:upgrade", "Create or upgrade Stagework's tables."),
     },
 }
+_NAMES = [name for group in COMMANDS.values() for name in group]
+_TAKE_A_VALUE = ("--db", "--file", "-f", "--people", "--tenant")  # of the options that every command has
+_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -82,10 +87,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         code = _run(words, terminal)
         terminal.stdout.flush()
-    except BrokenPipeError:
+    except OSError as error:  # `_run` has reported any other, so it is the output that cannot be written
         # Python flushes stdout once more on its way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), terminal.stdout.fileno())
-        return ExitCode.CLOSED_PIPE
+        if isinstance(error, BrokenPipeError):
+            return ExitCode.CLOSED_PIPE
+        return report(error, Terminal(as_json=False))
     return int(code)
 
 
@@ -102,6 +109,12 @@ def _run(words: list[str], terminal: Terminal) -> int:
     except BrokenPipeError:
         raise
     except (Exception, KeyboardInterrupt) as error:
+        if isinstance(error, InvalidInput) and (word := next(filter(_UNDECODED.search, words), None)):
+            # Not refused beforehand, since a path may be any bytes.
+            error.message += (
+                f"\nThe argument {os.fsencode(word[:60])!r} is not {sys.getfilesystemencoding()} text. "
+                "Set the terminal and the locale to UTF-8."
+            )
         return report(error, terminal)
 
 
@@ -121,26 +134,34 @@ def _run_command(name: str, place: str, summary: str, words: list[str], terminal
 
 
 def _run_without_command(words: list[str], terminal: Terminal) -> int:
-    if words[:1] == ["--version"]:
+    typed = [word for before, word in pairwise(["", *words]) if before not in _TAKE_A_VALUE and _may_be_command(word)]
+    wants_help = not words or not {"--help", "-h"}.isdisjoint(words)
+    if typed == ["db"] and wants_help:
+        return _run(["db", "upgrade", "--help"], terminal)
+    if typed:
+        remedy = "Write `db upgrade`, and then any options." if typed[0] == "db" else suggest(typed[0], _NAMES)
+        raise UsageError(f"There is no command {typed[0][:60]!r}. {remedy}\nSee `stagework --help`.")
+    if "--version" in words:
         from importlib.metadata import version
 
-        print(f"stagework {version('stagework')}", file=terminal.stdout)
-    elif not words or (words[-1] in ("--help", "-h") and not terminal.as_json):
+        installed = version("stagework")
+        terminal.result({"version": installed}, f"stagework {installed}")
+    elif wants_help and not terminal.as_json:
         _list_commands(terminal)
-    elif typed := next((word for word in words if word.replace("-", "").isalpha() and word[0] != "-"), None):
-        typed = " ".join(words[:2]) if words[0] == "db" else typed
-        names = ["db upgrade"] if typed == "db" else [name for group in COMMANDS.values() for name in group]
-        raise UsageError(f"There is no command {typed[:60]!r}. {suggest(typed, names)}\nSee `stagework --help`.")
     else:
         raise UsageError("Name a command, as in `stagework run FILE`.\nSee `stagework --help`.")
     return ExitCode.OK
+
+
+def _may_be_command(word: str) -> bool:
+    return word.replace("-", "").replace("_", "").isalpha() and word[0] != "-"
 
 
 def _list_commands(terminal: Terminal) -> None:
     terminal.say("Usage: stagework COMMAND [ARGUMENTS] [OPTIONS]")
     terminal.say()
     terminal.say(ABOUT)
-    width = max(len(name) for group in COMMANDS.values() for name in group)
+    width = max(map(len, _NAMES))
     for heading, group in COMMANDS.items():
         terminal.heading(heading)
         for name, (_, summary) in group.items():
@@ -163,13 +184,10 @@ def _loading() -> Iterator[None]:
 
 
 def _command_first(words: list[str]) -> list[str]:
-    """FILE, `--db` and `--json` may come before the command too."""
-    names = [name.split() for group in COMMANDS.values() for name in group]
+    """FILE and the options of every command may come before the command too."""
     for at in range(len(words)):
-        for name in names:
-            if words[at : at + len(name)] == name and (
-                not at or words[at - 1] not in ("--db", "--file", "-f", "--people")
-            ):
+        for name in map(str.split, _NAMES):
+            if words[at : at + len(name)] == name and (not at or words[at - 1] not in _TAKE_A_VALUE):
                 words = [*name, *words[:at], *words[at + len(name) :]]
                 return _bare_db_as_live(words) if name == ["check"] else words
         if words[at].isalpha() and (not at or not words[at - 1].startswith("-")):

@@ -146,7 +146,10 @@ class Session:
     def engine(self) -> Engine:
         database = open_database(url_of(self.settings["url"]))
         if not self.may_create and isinstance(database, SQLite) and not database.path.exists():
-            remedy = "Name yours with --db or STAGEWORK_DB, or make this one with `stagework run` or `stagework start`."
+            remedy = (
+                "Name yours with --db or STAGEWORK_DB, or name the FILE that has your Engine. "
+                "`stagework run` and `stagework start` make a new one."
+            )
             raise StoreError(f"There is no database at {database.label}. {remedy}", code="no-database")
         engine = Engine(**self.settings)
         return engine if self.tenant is None else engine.tenant(self.tenant)

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
+from pathlib import Path
 from typing import Any, TextIO
 
 import click
@@ -19,6 +20,7 @@ Part = str | tuple[str, str]  # text, or text and its style
 
 # Control characters, line separators, the marks that reorder text, and halves of characters.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_IN_ASCII = str.maketrans({"→": "->", "…": "...", "“": '"', "”": '"'})  # the marks in our own texts
 
 
 class Declined(StageworkError):
@@ -48,6 +50,9 @@ class Terminal:
 
     def __init__(self, as_json: bool) -> None:
         self.as_json = as_json
+        for name in ("stdout", "stderr"):
+            if getattr(sys, name) is None:  # closed, as by `2>&-` or a service manager
+                setattr(sys, name, Path(os.devnull).open("w", encoding="utf-8"))  # noqa: SIM115
         self.stdout = sys.stdout
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
@@ -67,7 +72,7 @@ class Terminal:
     def table(self, rows: Iterable[Sequence[Part]], header: Sequence[str] = (), indent: str = "") -> None:
         """Columns that line up. Nothing is cut or wrapped, so that an id can always be copied."""
         lines = [[(name, "dim") for name in header], *rows] if header else list(rows)
-        lengths = [[cell_len(_plain(cell)) for cell in cells] for cells in lines]
+        lengths = [[cell_len(_encodable(_plain(cell), self.stdout)) for cell in cells] for cells in lines]
         widths = [max(column) for column in zip(*lengths, strict=True)]
         for cells, own in zip(lines, lengths, strict=True):
             gaps = [" " * (width + 2 - length if width else 0) for width, length in zip(widths, own, strict=True)]
@@ -161,4 +166,15 @@ def _styled(part: Part) -> str:
 
 def _print(stream: TextIO, parts: Iterable[Part]) -> None:
     has_colour = _has_colour(stream)
-    click.echo("".join(map(_styled if has_colour else _plain, parts)).rstrip(), stream, color=has_colour)
+    texts = map(_styled if has_colour else _plain, parts)
+    click.echo("".join(_encodable(text, stream) for text in texts).rstrip(), stream, color=has_colour)
+
+
+def _encodable(text: str, stream: TextIO) -> str:
+    """The text as the stream can write it. On Windows a pipe or a file has no arrow."""
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    try:
+        text.encode(encoding)
+    except UnicodeEncodeError:
+        return text.translate(_IN_ASCII).encode(encoding, "backslashreplace").decode(encoding)
+    return text

@@ -52,7 +52,10 @@ def show(
         Option("--limit", "-n", min=1, metavar="N", help="Only the latest events. Text shows 50 unless told."),
     ] = None,
 ) -> None:
-    """INSTANCE is an id or a key. With --as, the actions are shown as they stand for that person."""
+    """INSTANCE is an id or a key. With --as, the actions are shown as they stand for that person.
+
+    Every field is shown, even one that is hidden from them.
+    """
     instance = session.instance(session.arguments[0], workflow)
     engine, terminal, actor = session.engine, session.terminal, who.actor(session)
     explanation = session.explain(instance, actor)
