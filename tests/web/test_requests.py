@@ -122,3 +122,23 @@ def test_every_reply_has_the_security_headers(site):
         assert "frame-ancestors 'none'" in response.headers["content-security-policy"]
         assert response.headers["x-content-type-options"] == "nosniff"
         assert response.headers["cache-control"] == "no-store"
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body", "unknown", "remedies"),
+    [
+        ("GET", "/instances?statsu=running", None, ["statsu"], ["'status'"]),
+        ("POST", "/instances", {"workflow": "values", "text": "a", "whole": 1}, ["text", "whole"], ["`data`"]),
+        ("PATCH", "/instances/{id}", {"text": "a"}, ["text"], ["'mode'", "`changes`"]),
+        ("POST", "/instances/{id}/actions/close", {"param": {}}, ["param"], ["`params`"]),
+    ],
+)
+def test_an_unknown_name_is_refused_with_those_that_the_call_takes(site, method, path, body, unknown, remedies):
+    problem = site.ann.call(method, path.format(id=start(site, b"{}").json()["id"]), body, 422)
+    assert (problem["code"], list(problem["fields"])) == ("invalid-input", unknown)
+    assert [one for one in remedies if one not in problem["detail"]] == []
+
+
+def test_a_missing_input_is_refused_with_the_member_that_holds_it(site):
+    problem = site.ann.post("/workflows/expense/instances", {}, 422)
+    assert (problem["why"]["code"], "`data`" in problem["detail"]) == ("inputs-missing", True)

@@ -10,20 +10,20 @@ from msgspec import json
 from starlette.requests import Request
 from starlette.responses import Response
 
+from stagework.core import reasons
 from stagework.engine.calls.matching import no_match, unseen_as_unmatched
 from stagework.engine.match import Match
-from stagework.errors import Conflict, NotFound
+from stagework.errors import Conflict, InvalidInput, NotFound
 from stagework.web.access import Access, How
 from stagework.web.api import bodies, replies
 from stagework.web.api.names import add_names
-from stagework.web.api.parsing import read_body, read_multipart, read_query
+from stagework.web.api.parsing import WITH_VALUES, place_of_values, read_body, read_multipart, read_query
 from stagework.web.faults import Fault, fault_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
 
 MAX_KEY = 255
-WITH_VALUES = frozenset({"data", "params", "changes", "outputs"})  # the members of a body that can hold a file
 OPERATORS = "Operating"  # the heading of the endpoints that need that role
 
 
@@ -87,6 +87,11 @@ class Endpoint:
             if error.code == "conflict" and expect and not _is_current(access, given["id"], expect):
                 raise replace(fault_of(error, for_operator=access.is_operator), status=412) from None
             raise
+        except InvalidInput as error:
+            if not (error.why and error.why.code == reasons.INPUTS_MISSING.code):
+                raise
+            fault = fault_of(error, for_operator=access.is_operator)  # an input may be called `reason`, as a member is
+            raise replace(fault, detail=f"{fault.detail} {place_of_values(kind)}".strip()) from None
         if isinstance(result, Response):
             return result
         if result is None:

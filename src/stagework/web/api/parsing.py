@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl
 
 from msgspec import ValidationError, convert
 
-from stagework.errors import InvalidInput
+from stagework.errors import InvalidInput, suggest
 from stagework.values.files import File
 from stagework.values.json_text import read_json, repeated_key
 from stagework.values.plain import BadValue, plain
@@ -16,6 +16,7 @@ from stagework.web.uploads import Parts, is_multipart
 T = TypeVar("T")
 
 ENVELOPE = 4  # levels of nesting that a body has around its values
+WITH_VALUES = frozenset({"data", "params", "changes", "outputs"})  # the members of a body that hold fields or inputs
 is_json = re.compile(r"application/([\w.-]+\+)?json\s*(;|$)", re.IGNORECASE).match
 
 
@@ -96,7 +97,24 @@ def _converted(kind: type[T], value: Any, strict: bool = True) -> T:
     try:
         return convert(value, kind, strict=strict)
     except ValidationError as error:
-        raise _invalid(error) from None
+        raise _unknown_names(kind, value) or _invalid(error) from None
+
+
+def _unknown_names(kind: Any, value: Any) -> InvalidInput | None:
+    """The usual slip is a value at the top of the body, so the fault says where values belong."""
+    known = kind.__struct_fields__
+    unknown = [name[:100] for name in value if name not in known][:10] if isinstance(value, dict) else []
+    if not unknown:
+        return None
+    faults = {name: f"this call has nothing of that name. {suggest(name, known)}" for name in unknown}
+    message = f"This call does not take {', '.join(map(repr, unknown))}. {suggest(unknown[0], known)}"
+    return InvalidInput(f"{message} {place_of_values(kind)}".strip(), fields=faults)
+
+
+def place_of_values(kind: Any) -> str:
+    """A sentence that says which members of a body hold the values of fields and inputs. Empty if none does."""
+    holders = [f"`{name}`" for name in kind.__struct_fields__ if name in WITH_VALUES]
+    return f"Values go in the object {' or '.join(holders)}." if holders else ""
 
 
 def _invalid(error: Exception) -> InvalidInput:
