@@ -1,8 +1,10 @@
 """Names, pickers, chains and stand-ins, in a browser."""
 
+import re
+
 import pytest
 
-from stagework import Engine
+from stagework import Action, Engine, Field, Stage, Var, Workflow
 from stagework.testing import advance
 from tests.console.browsing import press, text
 from tests.support.office import LEASE, PEOPLE, Counted, contract
@@ -79,3 +81,24 @@ def test_an_operator_ends_anyones_stand_in_and_an_escalation_says_where_it_went(
     assert office.stand_in("u2") is None
     advance(office, "2d")
     assert "“Manager” went to Bea <b>Bold</b>" in text(open_as("u1", f"/instances/{id}"), "#history")
+
+
+def test_a_stuck_case_says_what_to_do_even_to_an_operator_from_whom_a_field_is_hidden(open_as, site, sqlite_url):
+    def pay(fields):
+        raise ValueError(fields["iban"])
+
+    stages = [Stage("review", by=Var.starter.manager, actions=[Action("approve", to="paying")])]
+    stages += [Stage("paying", run=pay, on_success="paid"), Stage("paid")]
+    payment = Workflow("payment", fields=[Field("iban", type=str, visible=["finance"])], stages=stages)
+    with Engine(sqlite_url, [payment], people=PEOPLE.values()) as engine:
+        site.mount(engine, PEOPLE)
+        id = engine.start(payment, {"iban": "DE02"}, actor=PEOPLE["ops"]).id
+        page = open_as("ops", f"/instances/{id}")
+        assert "Nobody can do its task" in text(page, ".notice.bad")
+        assert not re.search("anyone|step failed", text(page))
+        engine.assign(id, "u2", actor=PEOPLE["ops"])
+        engine.fire(id, "approve", actor=PEOPLE["u2"])
+        engine.run_due()
+        for path in (f"/instances/{id}", "/instances", "/incidents"):
+            shown = text(open_as("ops", path))
+            assert ("handler-failed" in shown, "stagework show" in shown, "DE02" in shown) == (True, True, False)

@@ -63,6 +63,7 @@ def _other(case: Case, why: Reason, written: str) -> Wait:
     params, times = why.params, case.page.times
     step = _step_title(case, params["place"]) if "place" in params else ""
     at = datetime.fromisoformat(params["at"]) if params.get("at") else None
+    incident = case.instance.incident
     match why.code:
         case reasons.WAIT_WORKER.code if at and params.get("attempt"):
             text = _(
@@ -78,6 +79,8 @@ def _other(case: Case, why: Reason, written: str) -> Wait:
             return Wait("automatic", _("“%(step)s” runs by itself, and has not finished yet.", step=step))
         case reasons.WAIT_EFFECT.code:
             return Wait("automatic", _("“%(step)s” waits for another system to finish it.", step=step))
+        case reasons.WAIT_INCIDENT.code if incident and incident.code == reasons.NOBODY_CAN_ACT.code:
+            return Wait("incidents", _("It waits for an operator, since nobody can do its task."))
         case reasons.WAIT_RETRY.code | reasons.WAIT_INCIDENT.code:
             return Wait("incidents", _("It waits for an operator, since a step failed."))
         case reasons.WAIT_RECORD.code:

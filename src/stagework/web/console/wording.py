@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from stagework.core import reasons
+from stagework.core.instance.state import Failure
 from stagework.core.reading.explanation import OpenTask
 from stagework.definition.document.specs import title_of
 from stagework.definition.graph import ActionNode, Graph, StageNode
@@ -28,7 +30,22 @@ def either(texts: Iterable[str]) -> str:
 
 def audience(task: OpenTask, names: Names) -> str:
     roles = [_("anyone with the role %(roles)s", roles=either(task.roles))] if task.roles else []
-    return either([*map(names, task.users), *roles]) or _("anyone")
+    named = either([*map(names, task.users), *roles])
+    return named or (_("anyone") if task.anyone else _("someone who is not named yet"))
+
+
+def cause(failure: Failure, is_operator: bool, names: Names) -> str:
+    """A failure's text is withheld from all but operators, and from those too if a field is hidden from them."""
+    if not (failure.why and failure.why.code == reasons.STEP_FAILED.code):
+        return str(failure) if is_operator else names.sentence(failure.why, failure.message)
+    if failure.code == reasons.NOBODY_CAN_ACT.code:
+        return _("Nobody can do its task. An operator can hand it to someone.")
+    if is_operator:
+        return _(
+            "A step failed (%(code)s). Its error may quote a field that is hidden from you: `stagework show` has it.",
+            code=failure.code,
+        )
+    return names.sentence(failure.why, failure.message)
 
 
 def listed(ids: Iterable[str], names: Names) -> str:
