@@ -1,5 +1,6 @@
 """The file of `--people`, and names, stand-ins and hand-overs on the command line."""
 
+import json
 from pathlib import Path
 
 import httpx
@@ -32,6 +33,14 @@ MAX = ANN | {"id": "max", "name": "Max Müller", "manager": None, "roles": ["boa
 def test_a_file_of_people_is_read_as_it_was_saved(cli, name, text):
     Path(name).write_bytes(text.encode())
     assert cli.json(f"people --people {name}") == [ANN, MAX]
+
+
+@pytest.mark.parametrize("indent", [None, "\t"])
+def test_json_is_read_as_programs_write_it(cli, indent):
+    person = {"id": "y", "name": "𠮷田 Zoë", "attributes": {"desk": ["🌵", r"\ud83c\udf35"]}}
+    Path("a.json").write_text(json.dumps([person], indent=indent))
+    [read] = cli.json("people --people a.json")
+    assert {key: read[key] for key in person} == person
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,12 @@
 """Reads the file of `--people`: a directory as CSV, YAML or JSON."""
 
+import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from stagework.cli.rows import Fields, Row, Spelling
 from stagework.cli.rows.header import Column
@@ -18,6 +20,7 @@ from stagework.errors import InvalidInput, suggest
 from stagework.values.plain import BadValue, show
 from stagework.values.shapes import Shape
 
+_ESCAPE = re.compile(r"(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})|\\.")
 _TEXT = Shape("string")
 _SHAPES = {
     **dict.fromkeys(("id", "name", "first_name", "last_name", "email", "manager", "tenant"), _TEXT),
@@ -61,8 +64,11 @@ def read_people(path: str) -> list[Actor]:
     """Everyone in the file who is active. Any fault refuses the whole file, since it decides who may act."""
     try:
         with opened(path) as file:
-            is_document = Path(path).suffix.lower() in (".yaml", ".yml", ".json")
-            return _people(list(_document_rows(file) if is_document else table_rows(file, _FIELDS, Spelling())))
+            suffix = Path(path).suffix.lower()
+            if suffix not in (".yaml", ".yml", ".json"):
+                return _people(list(table_rows(file, _FIELDS, Spelling())))
+            require_decoded(text := file.read(), "The file")
+            return _people(list(_document_rows(_json_as_yaml(text) if suffix == ".json" else text)))
     except InvalidInput as error:
         message = error.message
         if error.code == "wrong-encoding":  # its usual remedy is an option of `start`
@@ -125,7 +131,12 @@ def _at(line: int, message: str, code: str | None = None) -> InvalidInput:
     return InvalidInput(f"Line {line}: {message}", code=code)
 
 
-def _document_rows(file: TextIO) -> Iterator[Row]:
+def _json_as_yaml(text: str) -> str:
+    """JSON escapes a character such as 𠮷 as two halves, which YAML would keep apart."""
+    return _ESCAPE.sub(lambda found: json.loads(f'"{found[1]}"') if found[1] else found[0], text)
+
+
+def _document_rows(text: str) -> Iterator[Row]:
     """A list of people, or a mapping from their ids, either of them perhaps under the key `people`.
 
     It is read as nodes, since an id such as 007 must stay as it is written.
@@ -133,7 +144,6 @@ def _document_rows(file: TextIO) -> Iterator[Row]:
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 
-    require_decoded(text := file.read(), "The file")
     yaml = YAML(typ="safe", pure=True)
     try:
         root = yaml.compose(text)
