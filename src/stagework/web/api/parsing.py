@@ -106,8 +106,9 @@ def _unknown_names(kind: Any, value: Any) -> InvalidInput | None:
     unknown = [name[:100] for name in value if name not in known][:10] if isinstance(value, dict) else []
     if not unknown:
         return None
-    faults = {name: f"this call has nothing of that name. {suggest(name, known)}" for name in unknown}
-    message = f"This call does not take {', '.join(map(repr, unknown))}. {suggest(unknown[0], known)}"
+    remedies = {name: suggest(name, known) if known else "Leave it out." for name in unknown}
+    faults = {name: f"this call does not take it. {remedy}" for name, remedy in remedies.items()}
+    message = f"This call does not take {', '.join(map(repr, unknown))}. {remedies[unknown[0]]}"
     return InvalidInput(f"{message} {place_of_values(kind)}".strip(), fields=faults)
 
 
