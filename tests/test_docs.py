@@ -55,6 +55,10 @@ def test_every_link_leads_somewhere():
     assert broken == []
 
 
+def test_no_command_is_cut_off_at_a_backslash():
+    assert [page.name for page in PAGES if re.search(r"\\\n(\$ |```)", text_of(page))] == []
+
+
 def test_the_manual_shows_every_public_name_and_call():
     manual = "".join(map(text_of, PAGES))
     calls = [name for name in dir(stagework.Engine) if not name.startswith("_")]
