@@ -189,6 +189,21 @@ def test_workers_share_it_and_one_that_hangs_takes_no_slot(url):
         assert stuck[-200:] == got
 
 
+def test_a_worker_keeps_it_while_events_come_and_then_lets_go(url):
+    got = []
+
+    def start_another(event):
+        got.append(event)
+        if len(got) < 5:
+            engine.start(ticket)
+
+    with Engine(url, [ticket], subscriptions=[Subscription("chain", start_another)]) as engine, Worker(engine):
+        engine.start(ticket)
+        eventually(lambda: len(got) == 5 and status_of(engine, "chain").worker is None)
+        assert status_of(engine, "chain").behind_since is None
+        assert_whole_and_in_order(engine, got)
+
+
 @pytest.mark.parametrize("kind", ["blocking", "async"])
 def test_a_time_limit_ends_a_call_that_hangs(sqlite_url, kind):
     release = threading.Event()

@@ -25,11 +25,12 @@ class FeedHints:
         self._asked_at = -inf
 
     def ask(self) -> None:
-        """Have writers announce their commits, or go on doing so. Call it before each look."""
+        """Have writers announce their commits, or go on doing so. That slows them, so call it only before a wait."""
         if not self._runtime.database.single_writer and time.monotonic() - self._asked_at > ASKED_FOR / 2:
             self._asked_at = time.monotonic()
             with suppress(StoreError):  # a role that may only read still has the poll
                 complete(self._ask())
+            self._interrupted.set()  # a commit since the last look may have gone unannounced
 
     async def _ask(self) -> None:
         async with await self._runtime.transaction(write=True) as transaction:

@@ -193,7 +193,7 @@ class IncidentGroup(UpkeepView):
 class SubscriptionStatus(UpkeepView):
     name: str
     served: bool  # whether a live worker has it in its code
-    worker: str | None  # that is calling it now
+    worker: str | None  # that holds it now
     behind_since: datetime | None  # the time of the oldest event that it has not got past
     failures: int  # in a row
     failure: Failure | None  # the latest of those

@@ -21,6 +21,9 @@ from stagework.worker.lease_renewer import LeaseRenewer
 from stagework.worker.loop import LoopInput
 from stagework.worker.services.delivery import Delivery, is_due
 
+# Seconds between a busy subscription's rounds. A round takes commits of its own, which the events of this time share.
+GAP = 0.025
+
 
 async def survey(
     runtime: Runtime, connection: Any = None, *, polls: bool = False
@@ -65,7 +68,7 @@ class Deliveries:
 
     def __init__(self, consumer: Consumer, inputs: LoopInput) -> None:
         self._consumer, self._inputs = consumer, inputs
-        self._deliveries = [Delivery(consumer, one) for one in consumer.runtime.subscriptions.values()]
+        self._deliveries = [Delivery(consumer, one, GAP) for one in consumer.runtime.subscriptions.values()]
         self._due = {delivery.name: threading.Event() for delivery in self._deliveries}
         self._interrupted = threading.Event()
         self._caught_up = threading.Event()  # by one of our threads
@@ -90,26 +93,29 @@ class Deliveries:
                     complete(delivery.hand_back())
 
     def _dispatch(self) -> None:
-        consumer = self._consumer
-        with closing(FeedHints(consumer.runtime, self._interrupted)) as hints:
-            while consumer.fetching:
-                self._caught_up.clear()
+        with closing(FeedHints(self._consumer.runtime, self._interrupted)) as hints:
+            while self._consumer.fetching:
                 try:
-                    hints.ask()
-                    stored, now = complete(survey(consumer.runtime, polls=True))
+                    self._wake_and_wait(hints)
                 except Exception as error:
                     self._pause_after(error)
-                    continue
-                for one in stored:
-                    is_free = is_due(one, consumer.takeover.expired_by(now) if one.worker else now)
-                    is_ours = one.worker == consumer.id  # an outage can end a delivery before it gives its lease up
-                    if (is_free or is_ours) and one.name not in consumer.subscriptions:
-                        self._due[one.name].set()
-                pause = min([POLL, *((one.due_at - now) / 1e6 for one in stored if one.due_at > now)])
-                if all(one.due_at > now or self._due[one.name].is_set() for one in stored):
-                    self._caught_up.wait(pause)  # and not for commits: whoever is delivering looks again afterwards
-                else:
-                    hints.wait(pause)
+
+    def _wake_and_wait(self, hints: FeedHints) -> None:
+        """Wake the threads of the subscriptions that are due, and wait until others may be."""
+        consumer = self._consumer
+        self._caught_up.clear()
+        stored, now = complete(survey(consumer.runtime, polls=True))
+        for one in stored:
+            is_free = is_due(one, consumer.takeover.expired_by(now) if one.worker else now)
+            is_ours = one.worker == consumer.id  # an outage can end a delivery before it gives its lease up
+            if (is_free or is_ours) and one.name not in consumer.subscriptions:
+                self._due[one.name].set()
+        pause = min([POLL, *((one.due_at - now) / 1e6 for one in stored if one.due_at > now)])
+        if all(one.due_at > now or self._due[one.name].is_set() for one in stored):
+            self._caught_up.wait(pause)  # and not for commits: whoever is delivering looks again afterwards
+        else:
+            hints.ask()
+            hints.wait(pause)
 
     def _serve(self, delivery: Delivery) -> None:
         due = self._due[delivery.name]

@@ -46,14 +46,22 @@ class _Progress(NamedTuple):
     failed: Result | None = None  # of the call after those
 
 
+class _Round(NamedTuple):
+    calls: int
+    stored: StoredSubscription  # what to store: without a worker if no round follows
+    pause: float = 0  # seconds until that round
+
+
 def is_due(stored: StoredSubscription, now: int) -> bool:
     is_period_over = stored.period_due_at is not None and stored.period_due_at <= now
     return stored.due_at <= now and (stored.behind_since is not None or stored.worker is not None or is_period_over)
 
 
 class Delivery:
-    def __init__(self, consumer: Consumer, subscription: Subscription) -> None:
+    def __init__(self, consumer: Consumer, subscription: Subscription, gap: float = 0) -> None:
+        """With a `gap`, it keeps its lease while events keep coming, and looks for more after so many seconds."""
         self._consumer, self._runtime, self._subscription = consumer, consumer.runtime, subscription
+        self._gap = gap
         self.name = subscription.name
         self._is_async = is_async(subscription.run)
         self._handler = Handler(self._call, subscription.retry.classes)
@@ -68,10 +76,12 @@ class Delivery:
         try:
             stored = await self._lease()
             while stored and stored.worker:
-                made, stored = await self._round(stored)
+                made, stored, pause = await self._round(stored)
                 calls += made
                 if not await self._save(stored):
                     break
+                if pause:
+                    time.sleep(pause)
         finally:
             consumer.subscriptions.discard(self.name)
         return calls
@@ -105,8 +115,8 @@ class Delivery:
         consumer.subscriptions.add(self.name)
         return new
 
-    async def _round(self, stored: StoredSubscription) -> tuple[int, StoredSubscription]:
-        """Read a page and make its calls. Returns how many, and what to store: without a worker if that is all."""
+    async def _round(self, stored: StoredSubscription) -> _Round:
+        """Read a page and make its calls."""
         consumer, subscription = self._consumer, self._subscription
         trouble = stored.trouble
         size, limit = subscription.batch or 1, max(subscription.batch or 0, PAGE)
@@ -129,10 +139,12 @@ class Delivery:
             stored = stored._replace(trouble=trouble)
         if result := failed or period_failed:
             now = await read(self._runtime, consumer.connection, self._runtime.now)
-            return made + 1, self._after_failure(stored, result, calls[made] if failed else [], now)
+            return _Round(made + 1, self._after_failure(stored, result, calls[made] if failed else [], now))
         if consumer.fetching and (made < len(calls) or not entries.room):
-            return made, stored
-        return made, stored._replace(due_at=0, worker=None)
+            return _Round(made, stored)
+        if consumer.fetching and entries and self._gap:
+            return _Round(made, stored, self._gap)
+        return _Round(made, stored._replace(due_at=0, worker=None))
 
     async def _pass_time(self, stored: StoredSubscription) -> tuple[StoredSubscription, Result | None]:
         """Call a subscription that has a `period` with the time since it last heard, if that is due."""
