@@ -31,7 +31,8 @@ def bind_handlers(
     formerly: Handlers = {}
     former_names = {stage["name"]: stage.get("was", ()) for stage in workflow["stages"]}
     effects = {effect.path for effect in effects_of(workflow)}
-    for found, key in handler_keys(workflow):
+    keyed = list(handler_keys(workflow))
+    for found, key in keyed:
         names, path, node = found
         is_effect = path in effects
         try:
@@ -49,7 +50,7 @@ def bind_handlers(
         if "run" not in node and not (path in effects and ".".join(names[:-1]) in bound):
             message = "`compensate` undoes what `run` did, and there is no `run` here."
             log.add(f"{path}.compensate", message, "Add `run`, or move `compensate` to the step that has it.")
-    _name_functions(workflow)
+    _name_functions([(found.place, found.node, key) for found, key in keyed if callable(found.node.get(key))])
     return formerly | bound
 
 
@@ -177,9 +178,8 @@ def _reference(code: Any) -> str | None:
     return f"{module}:{name}" if found is code else None
 
 
-def _name_functions(workflow: Json) -> None:
+def _name_functions(nodes: list[tuple[str, Json, str]]) -> None:
     """A function that cannot be imported goes by its own name, or by its place if that name would mislead."""
-    nodes = [(found.place, found.node, key) for found, key in handler_keys(workflow) if callable(found.node.get(key))]
     functions = {id(node[key]): node[key] for _, node, key in nodes}
     uses = Counter(getattr(function, "__name__", "") for function in functions.values())
     for place, node, key in nodes:

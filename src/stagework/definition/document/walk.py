@@ -19,17 +19,18 @@ class Found(NamedTuple):
         """Where the node's handler is found, as in `hiring.screening`."""
         return ".".join(self.names)
 
-    def below(self, key: str) -> Iterator["Found"]:
+    def below(self, key: str) -> list["Found"]:
         """The named nodes that this one lists under `key`."""
-        for path, node in parts(self.node, key, self.path):
-            yield Found((*self.names, node["name"]), path, node)
+        if key not in self.node:
+            return []
+        return [Found((*self.names, node["name"]), path, node) for path, node in parts(self.node, key, self.path)]
 
 
 def _root(workflow: Json) -> Found:
     return Found((workflow["name"],), "", workflow)
 
 
-def stages_of(workflow: Json) -> Iterator[Found]:
+def stages_of(workflow: Json) -> list[Found]:
     return _root(workflow).below("stages")
 
 
@@ -45,13 +46,22 @@ def actions_of(workflow: Json) -> Iterator[Found]:
     return (action for owner in owners_of(workflow) for action in owner.below("actions"))
 
 
+def _actions_with(key: str, workflow: Json) -> Iterator[Found]:
+    """The actions that have this key. Few do, so the paths of the others are not worked out."""
+    for owner in owners_of(workflow):
+        for action in owner.node.get("actions", ()):
+            if key in action:
+                yield from (one for one in owner.below("actions") if key in one.node)
+                break
+
+
 def timers_of(workflow: Json) -> Iterator[Found]:
     return (timer for owner in owners_of(workflow) for timer in owner.below("timers"))
 
 
 def effects_of(workflow: Json) -> Iterator[Found]:
     """Every effect. Its place is directly under the workflow, whichever action queues it."""
-    for action in actions_of(workflow):
+    for action in _actions_with("effects", workflow):
         for path, effect in parts(action.node, "effects", action.path):
             yield Found((workflow["name"], effect["name"]), path, effect)
 
@@ -59,7 +69,7 @@ def effects_of(workflow: Json) -> Iterator[Found]:
 def nodes_with_run(workflow: Json) -> Iterator[Found]:
     """Every stage, timer and action that has `run`."""
     of_stages = (one for stage in stages_of(workflow) for one in (stage, *stage.below("timers")))
-    candidates = (*of_stages, *_root(workflow).below("timers"), *actions_of(workflow))
+    candidates = (*of_stages, *_root(workflow).below("timers"), *_actions_with("run", workflow))
     return (one for one in candidates if "run" in one.node)
 
 
