@@ -21,6 +21,7 @@ from stagework import (
     Worker,
     Workflow,
 )
+from stagework.engine.application.directory import ListedPeople
 from stagework.testing import ManualClock
 from tests.notices.kit import (
     LINK,
@@ -214,6 +215,16 @@ def test_a_stream_of_single_starts_gathers_into_a_digest(quick, told):
     assert [len(notice.instances) for notice in told] == [1] * 20 + [30]
 
 
+def test_a_flood_that_fills_a_read_of_the_feed_is_not_held_back(quick, told):
+    engine = quick(payment, people=[dan])
+    for n in range(20):
+        engine.start(payment, Purchase(f"Order {n}"))
+        engine.run_due()
+    engine.start_many(payment, [Purchase("Long " * 40_000)] * 42)
+    told.after(engine)
+    assert sum(len(notice.instances) for notice in told) == 42
+
+
 def test_a_function_that_fails_for_one_person_repeats_nobody_else(quick, told):
     failing = {"dan"}
 
@@ -347,6 +358,49 @@ def test_a_stand_in_hears_once_of_the_tasks_that_were_open(make_engine, told, cl
     assert told.after(engine) == [("task", "dee")] * 3 + [("task", "max")]
     clock.jump("1m")
     assert told.after(engine) == []
+
+
+def test_a_stand_in_who_begins_while_notices_are_found_is_told(engine_of, sqlite_url, told):
+    class Meanwhile(ListedPeople):
+        def get(self, id):
+            if id == "dee":
+                other.delegate(dee, to=eve)
+            return super().get(id)
+
+    other = engine_of(purchase, url=sqlite_url, people=PEOPLE)
+    engine = engine_of(purchase, url=sqlite_url, people=Meanwhile(PEOPLE), notify=Notify(told, kinds="task"))
+    engine.run_due()
+    other.delegate(max_, to=bob)
+    other.start(purchase, Purchase("Laptop"), actor=max_)
+    assert told.after(engine) == [("task", "dee"), ("task", "eve")]
+
+
+def test_a_newcomers_notices_of_two_tasks_are_not_taken_for_repeats(quick, told):
+    steps = [Stage(name, by="'max'", actions=[Action("pass", to=to)]) for name, to in ("ab", "bc")]
+    engine, ids = quick(Workflow("flow", stages=[*steps, Stage("c")])), set()
+    id = engine.start("flow").id
+    for _ in steps:
+        engine.run_due()
+        engine.delegate(max_, to=bob, until=engine.clock.now() + timedelta(hours=1))
+        engine.clock.jump("1m")
+        assert told.after(engine) == [("task", "bob")]
+        ids.add(told[0].id)
+        engine.clock.jump("1h")
+        engine.fire(id, "pass", actor=max_)
+    assert len(ids) == 2
+
+
+def test_a_branch_whose_end_is_undone_at_once_is_announced_again(quick, told):
+    def part(name, by):
+        stages = [Stage("open", by=by, actions=[Action("end", to="done", undoable=True)]), Stage("done")]
+        return Workflow(name, stages=stages)
+
+    branches = [part("books", "'dan'"), part("staff", "'eve'")]
+    engine = quick(Workflow("audit", stages=[Stage("parts", branches=branches, on_success="done"), Stage("done")]))
+    engine.start("audit")
+    engine.run_due()
+    engine.undo(engine.fire(engine.list("books")[0], "end", actor=dan), actor=SYSTEM)
+    assert told.after(engine) == [("task", "dan")]
 
 
 def test_a_newcomer_whose_notice_fails_is_tried_again(quick, told):

@@ -39,6 +39,7 @@ class Newcomers:
         if everywhere or self._people.has_new_stand_ins:
             now = await read(runtime, None, runtime.now)
             self._stand_ins = await read(runtime, None, queries.stand_ins.unannounced, now)
+            self._people.forget_stand_ins()  # one who began during this batch would count as told, and not be
             for one in self._stand_ins:
                 labels = labels_read(ALL_TENANTS) if one.label == EVERY else [one.label]
                 self._add(await self._listed(user_inbox(one.person), labels), {one.stand_in})

@@ -323,7 +323,7 @@ def _may_be_news(programs: Mapping[str, Program], events: list[StoredEvent], *, 
     if any(event.error or event.cause == Cause.COMMENT for event in events):
         return True
     last = events[-1]
-    if last.status:
+    if last.status and last.status != "running":
         return not is_child
     program = programs.get(last.version)
     return not (last.to_stage and program) or program.graph.stages[last.to_stage].kind in ("manual", "terminal")

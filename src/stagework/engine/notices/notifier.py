@@ -11,6 +11,8 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, cast
 
+from msgspec import json
+
 from stagework.core.instance.actor import Actor
 from stagework.definition import Retry
 from stagework.engine.application.names import Names
@@ -25,6 +27,7 @@ from stagework.engine.notices.recipients import Recipients
 from stagework.engine.runtime import Runtime, complete
 from stagework.errors import InvalidInput, RetryLater
 from stagework.store.queries.feed import Entry
+from stagework.store.queries.instances import BATCH_BYTES
 from stagework.store.queries.subscriptions import NOTICES
 
 log = logging.getLogger("stagework")
@@ -56,7 +59,7 @@ class _Pile:
     reader: Actor
     entries: dict[_Key, dict[str, Actor]] = field(default_factory=dict)  # each with whom it is for
     first: dict[_Key, News] = field(default_factory=dict)
-    seqs: dict[_Key, tuple[int, int]] = field(default_factory=dict)  # of the event, and of the instance as it was read
+    seqs: dict[_Key, tuple[int, int]] = field(default_factory=dict)  # for a notice's id, and of the instance as read
 
 
 _Piles = dict[tuple[str, Kind], _Pile]  # by reader and kind
@@ -101,8 +104,8 @@ class Notifier(Subscription):
             await self._sort(finder.from_time(given, self._notify.remind), piles)
         if "task" in kinds:
             await self._sort(finder.for_newcomers(await newcomers.find(everywhere=isinstance(given, Period))), piles)
-        may_hold = not isinstance(given, Period) and len(given) < BATCH  # a full batch cannot gather any more
         if piles:
+            may_hold = not isinstance(given, Period) and _could_grow(given)
             now = await read(runtime, None, runtime.now)
             names = Names(lambda id: complete(recipients.get(id)), lambda text: [], title=runtime.record_title)
             with closing(self._channel):
@@ -121,7 +124,8 @@ class Notifier(Subscription):
                     continue
                 pile = piles.get((reader.id, news.kind)) or piles.setdefault((reader.id, news.kind), _Pile(reader))
                 pile.entries.setdefault(key, {})[news.to.id] = news.to
-                pile.seqs[key] = seq, news.state.seq
+                is_newcomers = news.kind == "task" and not news.event  # no event tells their tasks apart
+                pile.seqs[key] = news.state.seq if is_newcomers else seq, news.state.seq
                 if len(pile.first) < max(LISTED, self._notify.digest):
                     pile.first.setdefault(key, news)
 
@@ -200,3 +204,8 @@ class Notifier(Subscription):
         self._told = {
             (key, id): seq for (key, id), seq in self._told.items() if seq > reached[key.instance] or key.kind == "due"
         }
+
+
+def _could_grow(batch: list[Entry]) -> bool:
+    """A batch that fills a read of the feed gathers nothing by waiting, and would only keep the rest back."""
+    return len(batch) < BATCH and len(json.encode([entry.event for entry in batch])) < BATCH_BYTES

@@ -46,6 +46,9 @@ class Recipients:
             self.has_new_stand_ins |= not all(announced for _, _, announced in rows)
         return self._stand_ins[tenant]
 
+    def forget_stand_ins(self) -> None:
+        self._stand_ins.clear()
+
     async def get(self, id: str) -> Actor | None:
         if id not in self._by_id:
             self._by_id[id] = await directory.person(self._runtime, id)
