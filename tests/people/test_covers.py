@@ -129,6 +129,16 @@ def test_the_deciding_voter_cannot_change_what_the_others_voted_for(make_engine,
     assert engine.fire(raised, "approve", {"amount": 900_000}, actor=MAX).stage == "paying"
 
 
+def test_a_vote_that_lowers_the_quorum_with_the_amount_approves_alone(engine_of):
+    approve = Action("approve", to="paying", accept="amount", quorum="select($fields.amount > 100 => 2, 1)")
+    stages = [Stage("board", actions=[approve]), Stage("paying", actions=[LOOK, Action("pay", to="end")]), Stage("end")]
+    engine = engine_of(Workflow("flow", fields=FIELDS, stages=stages))
+    id = engine.start("flow", {"amount": 500}).id
+    engine.fire(id, "approve", actor=MAX)
+    assert engine.fire(id, "approve", {"amount": 50}, actor=SUE).stage == "paying"
+    assert lists(engine, id, "approve")[1] == ["sue"]
+
+
 def add_extra(data, ctx):
     data["amount"] += ctx.params["extra"]
 

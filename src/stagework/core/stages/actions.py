@@ -1,6 +1,6 @@
 """Performing an action, for a caller or as a trigger."""
 
-from collections.abc import Mapping, Sized
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any
 
 from msgspec.structs import replace
@@ -111,7 +111,7 @@ def _perform_or_recount(
     """
     mark = turn.mark()
     try:
-        perform(turn, action, params, given, right, is_shared=len(votes) > 1)
+        perform(turn, action, params, given, right, votes)
     except _Amended as amended:
         names = [node.name for node in amended.fields]
         if any(vote.amends for vote in votes):  # a handler that takes 10% off would otherwise do so for ever
@@ -150,6 +150,12 @@ def _is_same_for_all(op: Write) -> bool:
     return all(one.variables <= {"fields", "now", "row"} and one.fields <= {op.field.name} for one in reads)
 
 
+def _uncounted(turn: Turn, action: ActionNode, votes: Sequence[Decision]) -> tuple[str, ...]:
+    """The keys of the votes that the deciding one has dropped. They would otherwise take effect along with it."""
+    counted = {vote.key for vote in votes}
+    return tuple(vote.key for vote in roster_of(turn, action).votes if vote.key not in counted)
+
+
 def _open_action(turn: Turn, cause: Cause, action: ActionNode, params: Values, right: Right | None) -> StoredEvent:
     roster = roster_of(turn, action) if right or turn.graph.tracks_decisions else None
     withdrawn = replaced_votes(roster, right) if roster and turn.actor and not action.when else ()
@@ -174,17 +180,18 @@ def perform(
     params: Values,
     given: Mapping[str, Any] | None = None,
     right: Right | None = None,
-    *,
-    is_shared: bool = False,
+    votes: Sequence[Decision] = (),
 ) -> None:
     """`params` is the action's input as it is stored, and `given` is the same as the caller gave it.
 
-    It `is_shared` if it rests on the votes of others too.
+    `votes` are those on which it rests, if it has a quorum.
     """
-    state, activity = turn.state, action.activity
+    state, activity, is_shared = turn.state, action.activity, len(votes) > 1
     if action.place:
         store_defaults(turn)
-    _open_action(turn, Cause.TRIGGER if action.when else Cause.ACTION, action, params, right)
+    uncounted = _uncounted(turn, action, votes) if votes else ()
+    event = _open_action(turn, Cause.TRIGGER if action.when else Cause.ACTION, action, params, right)
+    event.withdrawn += uncounted
     if activity and action.name not in (work := state.visit.activities[activity]).fired:
         state.visit.activities = {**state.visit.activities, activity: replace(work, fired=(*work.fired, action.name))}
     voted_on = state.visible(activity) if is_shared else {}
