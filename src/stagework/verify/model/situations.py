@@ -180,7 +180,11 @@ class Situations:
             if count > 2 and 0 < (most := self._most_decisions(graph, action)) < count:
                 self.inputs.cut_decisions[action] = most
                 raise BeyondBounds
-        stages = self._way_back(graph.name, known.path, frozenset(one.stage for one in made.values()))
+        decided = {one.stage for one in made.values()}
+        if reads.ever_acted:  # a branch that outlasts its stage still reports there
+            detached = {group.action for group, _ in state.child_groups if group.is_branch and not group.visit}
+            decided.update(name for name in known.path if not detached.isdisjoint(graph.stages[name].branches))
+        stages = self._way_back(graph.name, known.path, frozenset(decided))
         earlier = known.before_undoable
         earlier = earlier and self._decisions(path, state, graph, earlier, (earlier.path or (at,))[-1])
         return Decisions(stages, tuple(made.values()), earlier)
