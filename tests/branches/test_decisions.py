@@ -15,6 +15,7 @@ from stagework import (
     Spawn,
     Stage,
     StageworkError,
+    Timeout,
     Transition,
     Var,
     Workflow,
@@ -198,6 +199,112 @@ def test_a_vote_stops_counting_once_its_voter_acts_in_a_sibling_branch(engine_of
     act(engine, LEA, "security")
     assert act(engine, SUE).stage == "open"
     assert act(engine, MAX).stage == "cleared"
+
+
+def test_a_barred_vote_does_not_carry_a_quorum_that_has_shrunk(make_engine):
+    detached = Spawn(review("security", quorum=2), on_exit="detach")
+    engine = make_engine(parent(review(), detached, join=1, exclude=Var.acted.clear, by="['sue', 'max']", quorum="all"))
+    id = in_review(engine)
+    act(engine, LEA)
+    engine.fire(id, "sign", actor=SUE)
+    act(engine, SUE, "security")
+    assert (engine.get(id).stage, engine.explain(id).actions[0].votes) == ("board", ())
+    assert engine.history(id)[-1].why.code == "hold-lapsed"
+    assert engine.fire(id, "sign", actor=MAX).stage == "signed"
+
+
+def test_whoever_acted_in_a_branch_stays_barred_when_the_one_above_it_ends(engine_of):
+    joining = Stage("open", branches=[review(), review("security", quorum=2)], join=1, on_success="done")
+    engine = engine_of(parent(Workflow("middle", stages=[joining, Stage("done")]), exclude=Var.acted.clear))
+    id = in_review(engine)
+    act(engine, SUE, "security")
+    act(engine, LEA)
+    assert [may_sign(engine, id, one) for one in (SUE, LEA, MAX)] == [False, False, True]
+
+
+def test_a_vote_in_a_branch_of_a_branch_moves_the_parent_at_once(engine_of):
+    early = Transition("done", when="count($acted.clear) == 1")
+    watching = Stage("open", branches=[nested(review(quorum=2))], on_success="done", transitions=[early])
+    engine = engine_of(Workflow("purchase", stages=[watching, Stage("done")]))
+    id = engine.start("purchase").id
+    act(engine, LEA)
+    assert engine.get(id).stage == "done"
+
+
+def beside_security(engine_of, others=0, wrap=lambda branch: branch, **options):
+    """An engine with a legal review that bars whoever clears security, and that review's id."""
+    rows = Spawn(review("other"), for_each=str(list(range(others))))
+    security = review("security", undoable=True)
+    engine = engine_of(parent(wrap(review(exclude=Var.acted.clear, **options)), security, rows))
+    in_review(engine)
+    return engine, engine.list("legal")[0].id
+
+
+@pytest.mark.parametrize("others", [0, 20])
+@pytest.mark.parametrize("wrap", [lambda branch: branch, nested], ids=["sibling", "sibling's branch"])
+def test_a_chain_passes_over_someone_for_as_long_as_a_sibling_branch_bars_them(make_engine, others, wrap):
+    def asked():
+        return [one.id for one in (LEA, SUE) if engine.inbox(one, workflow="legal")]
+
+    engine, _ = beside_security(make_engine, others, wrap, by="['lea', 'sue']", in_order=True)
+    cleared = act(engine, LEA, "security")
+    assert asked() == ["sue"]
+    engine.undo(cleared, actor=LEA)
+    assert asked() == ["lea"]
+
+
+@pytest.mark.parametrize("others", [0, 20])
+def test_a_claim_lapses_when_its_holder_acts_in_a_sibling_branch(engine_of, others):
+    engine, legal = beside_security(engine_of, others)
+    engine.claim(legal, actor=LEA)
+    act(engine, LEA, "security")
+    assert act(engine, SUE).stage == "cleared"
+
+
+def test_a_branch_goes_on_or_has_an_incident_when_a_sibling_bars_the_last_whom_it_asks(engine_of):
+    engine, legal = beside_security(engine_of, by="['lea', 'sue']", quorum="all")
+    act(engine, SUE)
+    act(engine, LEA, "security")
+    assert engine.get(legal).stage == "cleared"
+
+    engine, legal = beside_security(engine_of, by="'lea'")
+    act(engine, LEA, "security")
+    assert engine.get(legal).incident.code == "nobody-can-act"
+
+
+def test_a_branch_that_is_overdue_expires_before_a_sibling_makes_its_votes_enough(engine_of, clock):
+    clear = Action("clear", to="cleared", by="['lea', 'sue']", quorum="all", exclude=Var.acted.clear)
+    waiting = Stage("open", actions=[clear], timers=[Timeout("late", after="1d", to="expired")])
+    legal = Workflow("legal", stages=[waiting, Stage("cleared"), Stage("expired")])
+    engine = engine_of(parent(legal, review("security")))
+    in_review(engine)
+    act(engine, SUE)
+    clock.jump("2d")
+    act(engine, LEA, "security")
+    assert engine.list("legal")[0].stage == "expired"
+
+
+def test_a_detached_branch_asks_someone_again_when_the_parent_goes_back(engine_of):
+    detached = Spawn(review(exclude=Var.acted.clear, by="['lea', 'sue']"), on_exit="detach")
+    engine = engine_of(parent(detached, review("security"), join=1))
+    id = in_review(engine)
+    act(engine, LEA, "security")
+    assert not engine.inbox(LEA, workflow="legal")
+    engine.fire(id, "back", actor=ANN)
+    assert engine.inbox(LEA, workflow="legal")
+
+
+def test_a_proof_follows_a_detached_branch_past_its_stage():
+    branches = [review(action="pass"), Spawn(review("security"), on_exit="detach")]
+    nobody = "count($acted.clear) == 0"
+    stages = [
+        Stage("reviews", branches=branches, join=1, on_success="board"),
+        Stage("board", actions=[Action("sign", to="paying", filter=nobody), Action("drop", to="dropped")]),
+        Stage("paying", actions=[Action("pay", to="paid"), Action("drop", to="dropped")]),
+        Stage("paid", rules=[Rule("nobody", holds=nobody)]),
+        Stage("dropped"),
+    ]
+    assert list(verify(Workflow("purchase", stages=stages)).broken) == ["nobody"]
 
 
 def test_a_parent_reads_only_branches_that_have_something_to_report(engine_of, monkeypatch):

@@ -5,7 +5,7 @@ A step has three parts, in this order:
 1. What is overdue happens, at the instant at which it was due. An ancestor's deadline counts, since it may end the
    instance, and so do those of a parent's children that come before the parent's own.
 2. The command is applied, and the cascade runs. Children that it starts, adopts or ends are seen to on the way.
-3. Each parent whose children changed is evaluated, once.
+3. Each parent whose children changed is evaluated, once. So is any relative to which a branch's decision matters.
 
 Each part is made of turns, which change one instance each. A turn that lacks a fact is played again from its start once
 the fact is known. So that the turns before it need not be, `Stepper`'s methods are generators: they yield what they
@@ -19,6 +19,7 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from stagework.core import commands
+from stagework.core.barred_relatives import barred_relatives
 from stagework.core.cascade import next_move, play
 from stagework.core.commands import Command
 from stagework.core.instance.actor import Actor
@@ -26,11 +27,12 @@ from stagework.core.instance.children import has_running_children, must_be_abort
 from stagework.core.instance.facts import CodeDeferred, CodeWithheld, Facts, Need, Question, WorkerLost
 from stagework.core.instance.family import ChildNews, Family
 from stagework.core.instance.history import Cause, StoredEvent
-from stagework.core.instance.state import Job, State
+from stagework.core.instance.state import Decision, Job, State
 from stagework.core.instance.turn import Turn
 from stagework.core.jobs.wake_jobs import has_killed_workers, withheld
 from stagework.core.operations.comments import comment
 from stagework.core.people.decisions import made_in_branch
+from stagework.core.people.in_branches import with_running_branches
 from stagework.core.stages.aborting import abort_for_parent
 from stagework.errors import StageworkError
 
@@ -203,6 +205,7 @@ class Stepper:
         self, before: State, rule: Callable[[Turn], object] | None, actor: Actor | None, at: int, until: int
     ) -> Steps[None]:
         """Play a rule and the cascade on one instance, keep the outcome, and see to the relatives that it concerns."""
+        first = before
         while True:
             turn = yield from self.consider(before, partial(play, rule), actor, at, until)
             state = turn.state
@@ -214,15 +217,21 @@ class Stepper:
                     self.family.unmatched[value] = ()
             if state.link and turn.events:
                 yield from self.consider(state, Turn.ancestors)
-                self._tell_parent(before, state, actor)
+                leaves_branches = state.status != "running" and state.link.has_report and state.child_groups
+                report = (yield from self.consider(state, with_running_branches)) if leaves_branches else state
+                self._tell_parent(before, report, actor)
             if state.compensation_count and state.link:
                 yield from self._tell_of_compensations(state, actor, turn.now)
             if not turn.paused:
-                return
+                break
             # A loop, since branches that end at once may pause their parent thousands of times in a row.
             news = yield from self._see_to_children(turn)
             before, rule = self.family[state.id], partial(_hear, news)
             actor, at, until = news.actor, news.at, turn.until
+        if (state.link or state.child_groups) and 0 < first.seq < state.seq:
+            for id in (yield from self.consider(state, partial(barred_relatives, first))):
+                yield from self._wake(id, state.updated_at)
+                self._tell(id, None, state.updated_at)
 
     def _keep(self, state: State) -> None:
         self.family.put(state)
@@ -265,6 +274,12 @@ class Stepper:
 
     # Parents and children.
 
+    def _tell(self, id: str, actor: Actor | None, at: int) -> ChildNews:
+        """Have an instance evaluated before the step is over."""
+        news = self.family.news.setdefault(id, ChildNews(actor, at))
+        news.at = max(news.at, at)
+        return news
+
     def _tell_parent(self, before: State, child: State, actor: Actor | None) -> None:
         """Bring a parent's counts up to date at once. Its conditions are read later, once for all its children."""
         assert child.link
@@ -273,8 +288,11 @@ class Stepper:
                 if ancestor.undo and ancestor.visit.branches:
                     self._keep(replace(ancestor, undo=None))
         parent = self.family[child.link.ancestors[-1]]
-        news = self.family.news.setdefault(parent.id, ChildNews(actor, child.updated_at))
-        news.at = max(news.at, child.updated_at)
+        news = self._tell(parent.id, actor, child.updated_at)
+        if child.link.has_report and _made(before) != _made(child):  # it is in the `$acted` of those further up too
+            for id in reversed(child.link.ancestors[:-1]):
+                if any(group.has_report for group, _ in self.family[id].child_groups):
+                    self._tell(id, actor, child.updated_at)
         if (before.stage, before.status, before.link) != (child.stage, child.status, child.link):
             counted = parent.copy()
             counted.child_groups = recount(parent, before, child)
@@ -290,8 +308,7 @@ class Stepper:
                 counted.compensation_count = state.compensation_count
                 self._keep(counted)
             if ancestor.rollback:
-                news = self.family.news.setdefault(ancestor.id, ChildNews(actor, at))
-                news.at = max(news.at, at)
+                self._tell(ancestor.id, actor, at)
 
     def _evaluate_parent(self, id: str, until: int) -> Steps[None]:
         if news := self.family.news.pop(id, None):
@@ -329,6 +346,10 @@ class Stepper:
 
 def _is_due(state: State, until: int) -> bool:
     return state.wake_at is not None and state.wake_at <= until
+
+
+def _made(state: State) -> tuple[Decision, ...]:
+    return state.decisions.made if state.decisions else ()
 
 
 def _with_reason(command: Command, turn: Turn) -> None:

@@ -78,11 +78,8 @@ def asked_of_branches(turn: Turn) -> tuple[str, ...]:
     return tuple(sorted(actions_read(turn.graph.document).union(link.reports if link else ())))
 
 
-def made_in_branch(turn: Turn, child: State, below: Iterable[Decision] = ()) -> list[Values]:
-    """What an ended branch reports, for its parent's event. Only a branch that was completed in time has approved.
-
-    `below` are the decisions of its own branches that it has no report of.
-    """
+def made_in_branch(turn: Turn, child: State) -> list[Values]:
+    """What an ended branch reports, for its parent's event. Only a branch that was completed in time has approved."""
     link = child.link
     if not (link and link.reports):
         return []
@@ -101,7 +98,7 @@ def made_in_branch(turn: Turn, child: State, below: Iterable[Decision] = ()) -> 
             "handed_over_by": one.handed_over_by,
             "stands": one.stands and is_current and child.status == "completed",
         }
-        for one in (*(child.decisions.made if child.decisions else ()), *below)
+        for one in (child.decisions.made if child.decisions else ())
         if stage and one.person and one.action in link.reports  # without a stage, the parent has gone back
     ]
 

@@ -5,6 +5,9 @@ lock, so that nobody gets past an `exclude` by being quick.
 """
 
 from collections.abc import Collection, Iterator
+from itertools import pairwise
+
+from msgspec.structs import replace
 
 from stagework.core.instance.facts import History
 from stagework.core.instance.state import Decision, State, Values
@@ -52,20 +55,33 @@ def _in_running_branches(turn: Turn) -> Iterator[Decision]:
     news, children = turn.family.news.get(turn.state.id), []
     if any(group.has_report for group, _ in turn.state.child_groups):
         children = [one for one in turn.family.deciding_children(turn.state, turn.facts) if one.status == "running"]
-    for child in *children, *(news.ended if news else ()):
+    for child in children:
         if child.link and child.link.has_report:
-            below = _in_running_branches(_turn_of(child, turn)) if child.child_groups else ()
-            yield from (Decision(**one) for one in made_in_branch(turn, child, below))
+            whole = with_running_branches(turn_of(child, turn)) if child.child_groups else child
+            yield from (Decision(**one) for one in made_in_branch(turn, whole))
+    for child in news.ended if news else ():
+        yield from (Decision(**one) for one in made_in_branch(turn, child))
 
 
-def _in_relatives(turn: Turn, action: str) -> Iterator[Decision]:
-    """In the instances of which this one is a branch, at any depth, and in their other branches."""
+def with_running_branches(turn: Turn) -> State:
+    """A branch as it reports to its parent: with the decisions of its own branches, which may outlast it."""
+    known = decisions(turn)
+    return replace(turn.state, decisions=replace(known, made=(*known.made, *_in_running_branches(turn))))
+
+
+def wholes_of(turn: Turn) -> Iterator[State]:
+    """The instances of which this one is a branch, at any depth, the nearest first."""
     own = turn.state
     for parent in reversed(turn.ancestors()):
         if not (own.link and own.link.is_branch):
             return
-        yield from _with_branches(_turn_of(parent, turn), action, but=own.id)
-        own = parent
+        yield (own := parent)
+
+
+def _in_relatives(turn: Turn, action: str) -> Iterator[Decision]:
+    """In the instances of which this one is a branch, at any depth, and in their other branches."""
+    for own, parent in pairwise([turn.state, *wholes_of(turn)]):
+        yield from _with_branches(turn_of(parent, turn), action, but=own.id)
 
 
 def _with_branches(turn: Turn, action: str, but: str = "") -> Iterator[Decision]:
@@ -76,14 +92,14 @@ def _with_branches(turn: Turn, action: str, but: str = "") -> Iterator[Decision]
     for child in turn.family.deciding_children(turn.state, turn.facts):
         if child.id != but and (link := child.link) and link.is_branch and link.visit == visits.get(link.action):
             if child.child_groups:
-                yield from _with_branches(_turn_of(child, turn), action)
+                yield from _with_branches(turn_of(child, turn), action)
             elif child.decisions:
                 yield from child.decisions.made
             elif turn.facts.programs[child.version].graph.callable_actions(action):
                 untracked.append(child)
     turn.facts.require([History(child.id, child.seq) for child in untracked])  # at once, or the turn is played for each
     for child in untracked:
-        yield from decisions(_turn_of(child, turn)).made
+        yield from decisions(turn_of(child, turn)).made
 
 
 def _last_visits(turn: Turn, path: Collection[str]) -> dict[str, int]:
@@ -98,6 +114,6 @@ def _last_visits(turn: Turn, path: Collection[str]) -> dict[str, int]:
     return visits
 
 
-def _turn_of(relative: State, turn: Turn) -> Turn:
+def turn_of(relative: State, turn: Turn) -> Turn:
     """A turn on a relative, for reading only."""
     return Turn(turn.facts.programs[relative.version], relative, turn.family, turn.facts, turn.now, turn.until)

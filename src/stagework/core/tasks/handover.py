@@ -44,7 +44,7 @@ def claim(turn: Turn, activity: str | None) -> None:
     elif (right := _require_able(turn, roster, actor, stand_in=True)).person != roster.holder:
         kept = tuple(one for one in roster.handovers if one.to == right.person)
         _set(turn, roster, right.person, kept)
-        _open_event(turn, roster, Cause.CLAIM, right.person)
+        _open_event(turn, roster.action.activity, Cause.CLAIM, right.person)
 
 
 def release(turn: Turn, activity: str | None) -> None:
@@ -58,7 +58,7 @@ def release(turn: Turn, activity: str | None) -> None:
             raise reasons.NOT_HOLDER(holder=roster.holder)
     if roster.holder or ended:
         _set(turn, roster, None, tuple(one for one in roster.handovers if one not in ended))
-        _open_event(turn, roster, Cause.RELEASE, None)
+        _open_event(turn, roster.action.activity, Cause.RELEASE, None)
 
 
 def assign(turn: Turn, activity: str | None, to: Actor) -> None:
@@ -146,9 +146,14 @@ def release_lapsed(turn: Turn) -> None:
         holder = roster.holder if has_right and roster.holder not in barred else None
         if (holder, kept) != (roster.holder, roster.handovers):
             _set(turn, roster, holder, kept)
-            event = _open_event(turn, roster, Cause.RELEASE, None)
-            event.actor = None
-            event.set_note(reasons.HOLD_LAPSED.reason())
+            note_lapse(turn, roster.action.activity)
+
+
+def note_lapse(turn: Turn, activity: str | None) -> None:
+    """Open the event in which someone loses a task, or their part in it, by nobody's wish."""
+    event = _open_event(turn, activity, Cause.RELEASE, None)
+    event.actor = None
+    event.set_note(reasons.HOLD_LAPSED.reason())
 
 
 def _find(turn: Turn, activity: str | None) -> Roster:
@@ -193,7 +198,7 @@ def _pass_on(
     principal: str | None,
     to: Actor,
     giver: str | None,
-    name: str | None = None,
+    name: str = "",
     is_shared: bool = False,
 ) -> None:
     """Give a principal's part in the task to someone, unless they could not do it."""
@@ -213,7 +218,7 @@ def _pass_on(
     right = _require_able(turn, roster_of(turn, roster.action), to, stand_in=False, trusting=cause is not Cause.CLAIM)
     if has_quorum and right.principal != principal:  # they could vote, but only in their own name
         raise reasons.COUNTS_TWICE(person=to.id, action=roster.action.name)
-    _open_event(turn, roster, cause, to.id, name)
+    _open_event(turn, roster.action.activity, cause, to.id, name)
 
 
 def _require_able(turn: Turn, roster: Roster, actor: Actor, *, stand_in: bool, trusting: bool = False) -> Right:
@@ -242,8 +247,7 @@ def _set(turn: Turn, roster: Roster, holder: str | None, handovers: tuple[Handov
     visit.handovers = {key: some for key, some in (visit.handovers | {task: handovers}).items() if some}
 
 
-def _open_event(turn: Turn, roster: Roster, cause: Cause, holder: str | None, name: str | None = None) -> StoredEvent:
-    activity = roster.action.activity
+def _open_event(turn: Turn, activity: str | None, cause: Cause, holder: str | None, name: str = "") -> StoredEvent:
     if holder:
         turn.state.undo = None
     event = turn.open_event(cause, name or activity or turn.state.stage)

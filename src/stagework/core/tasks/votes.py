@@ -6,6 +6,7 @@ from stagework.core.instance.state import Decision
 from stagework.core.instance.turn import Turn
 from stagework.core.people.decisions import open_votes
 from stagework.core.people.roster import Roster
+from stagework.core.tasks.handover import note_lapse
 from stagework.core.tasks.inboxes import open_tasks
 from stagework.core.tasks.rights import Right
 from stagework.core.variables import roster_of
@@ -31,9 +32,10 @@ def recount_votes(turn: Turn) -> Roster | None:
         if not (votes := open_votes(turn)):
             return None
         founded = {vote.key for roster in _rosters(turn) for vote in _founded_votes(roster)}
-        unfounded = [vote.key for vote in votes if vote.key not in founded]
-        if unfounded and turn.events:
-            turn.events[-1].withdrawn += tuple(unfounded)
+        if unfounded := [vote for vote in votes if vote.key not in founded]:
+            if not turn.events:  # the change was in a relative or a record
+                note_lapse(turn, unfounded[0].activity)
+            turn.events[-1].withdrawn += tuple(vote.key for vote in unfounded)
             turn.memo = {}
         return next((one for one in _rosters(turn) if one.votes and one.needed and len(one.votes) >= one.needed), None)
     finally:
