@@ -84,10 +84,9 @@ def erasure_row(state: State, event: StoredEvent) -> batches.Row:
 # Each placed row leaves an index entry behind until a vacuum, so a worker's poll looks only among the latest thousand
 # provisional positions. A row that so many have overtaken is placed with the next commit, or by the next heartbeat.
 # A role that may not read the sequence looks at all.
-LATELY_UNPLACED = """position < 0 and position > (
-    select case when has_sequence_privilege(id, 'select, usage') then pg_sequence_last_value(id) - 1000
-        else -4611686018427387905 end
-    from cast('{t}feed_position_seq' as regclass) as id
+LATELY_UNPLACED = """position < 0 and position > coalesce(
+    (select last_value - 1000 from pg_sequences where schemaname = '{schema}' and sequencename = 'feed_position_seq'),
+    -4611686018427387905
 )"""
 _UNPLACED = Query("select position from {t}feed where position < 0 order by position limit 1")
 _LOCK = Query("select pg_advisory_xact_lock(hashtext('{schema} feed'))")
