@@ -12,11 +12,10 @@ The instances that wait to be indexed are a queue too, in the order of the times
 import time
 from collections.abc import Iterable
 
-from stagework.store.lanes import PRIORITY
+from stagework.store.lanes import PRIORITY, TENANT
 
 DEAR = 40  # pages that a whole look reads, besides a few for each queue that has something in it
 SECONDS_PER_PAGE, LONGEST_INTERVAL = 0.002, 30  # between whole looks
-TENANT = "#tenant:"  # in the name of a lane that is one tenant's
 LONGEST_WITH_TENANTS = 0.4  # since their lanes come and go, and only a whole look finds a new one
 MARGIN = 50_000  # microseconds by which a short look reaches back before the last
 AHEAD = 250_000  # and ahead of the present, which is until a worker looks again

@@ -11,13 +11,13 @@ from stagework.core.instance.tenants import ALL_TENANTS
 from stagework.core.operations.outcomes import job_key
 from stagework.engine.application.contexts import as_worker
 from stagework.engine.calls.families import with_descendants
-from stagework.engine.commit.pending import lane_of
 from stagework.engine.commit.requests import Request, Requests
 from stagework.engine.commit.routine import commit
 from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.runtime import Runtime
 from stagework.errors import StoreError
 from stagework.store import queries
+from stagework.store.lanes import lane_of
 from stagework.worker.consumer import Consumer
 from stagework.worker.due import LEASE, run_all
 from stagework.worker.faults import describe, log

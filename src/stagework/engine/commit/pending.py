@@ -5,20 +5,16 @@ from collections.abc import Callable
 from stagework.core.fields.files import gained_files
 from stagework.core.instance.history import Cause
 from stagework.core.instance.state import Job, State, UniqueValue
-from stagework.core.instance.tenants import label
 from stagework.core.instance.turn import Turn
 from stagework.core.lookups import key
 from stagework.core.operations.outcomes import job_key
 from stagework.core.search.indexes import indexed_value
 from stagework.engine.catalog import Catalog
-from stagework.store.lanes import PRIORITY
+from stagework.store.lanes import lane_of
 from stagework.store.queries import Writes, files
-from stagework.store.queue_heads import TENANT
 from stagework.store.transaction import Transaction
 from stagework.values.files import File
 
-SUSPECTS = "#alone"  # ends the name of a place's second lane, for the jobs that may be killing workers
-FITTING_CODE = "#code:"
 SOON = 5_000_000  # a later wake-up is found by polling in time
 
 
@@ -26,34 +22,6 @@ Holder = tuple[int, str]  # the end of a lease that is taken in the commit that 
 Leaser = Callable[[State, Job, str, str], Holder | None]  # also given the job's id and its lane
 
 _UNSTORED = State()
-
-
-def lane_of(state: State, job: Job) -> str:
-    if not (job.losses or state.fitting_code or state.tenant or state.priority):
-        return job.place
-    return usual_lane(state, job) + SUSPECTS if job.is_suspect else usual_lane(state, job)
-
-
-def usual_lane(state: State, job: Job) -> str:
-    """A job's lane, suspect or not: its place, any priority and tenant, and which code fits it, unless any does.
-
-    Workers serve lanes in turn, so one tenant's backlog does not hold up another's jobs.
-    """
-    lane = f"{job.place}{PRIORITY}{state.priority}" if state.priority else job.place
-    lane = lane + TENANT + label(state.tenant) if state.tenant else lane
-    return lane + FITTING_CODE + state.fitting_code if state.fitting_code else lane
-
-
-def tenant_label_of(lane: str) -> str:
-    return lane.partition(TENANT)[2].partition("#")[0]
-
-
-def place_of(lane: str) -> str:
-    return lane.partition("#")[0]
-
-
-def fitting_code_of(lane: str) -> str:
-    return lane.removesuffix(SUSPECTS).partition(FITTING_CODE)[2]
 
 
 class PendingWrites:

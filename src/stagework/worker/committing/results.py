@@ -12,11 +12,11 @@ from stagework.core.operations.outcomes import Result
 from stagework.engine.application.handlers import failed
 from stagework.engine.calls.scanning import by_size
 from stagework.engine.commit.answers import NeedsApplication
-from stagework.engine.commit.pending import lane_of
 from stagework.engine.commit.routine import commit, commit_in_parts, is_outage
 from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.runtime import Runtime
 from stagework.store import queries
+from stagework.store.lanes import lane_of
 from stagework.worker.committing.code_commits import CodeCommits, Ended
 from stagework.worker.committing.conclusions import Conclusions, kind_of
 from stagework.worker.faults import FAULTS, describe, log

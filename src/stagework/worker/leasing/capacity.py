@@ -9,7 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Collection
 
-from stagework.engine.commit.pending import SUSPECTS, place_of
+from stagework.store.lanes import SUSPECTS, place_of
 from stagework.worker.jobs.leased_job import LeasedJob
 
 SLICE = 0.01  # seconds

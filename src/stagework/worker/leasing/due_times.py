@@ -5,11 +5,10 @@ from math import inf
 from typing import Any, Literal
 
 from stagework.core.jobs import fitting_code
-from stagework.engine.commit.pending import fitting_code_of, place_of
 from stagework.engine.limits import full_limits
 from stagework.engine.runtime import Runtime
 from stagework.store import queries
-from stagework.store.lanes import MARKERS, PRIORITY, terms_in
+from stagework.store.lanes import MARKERS, PRIORITY, fitting_code_of, place_of, terms_in
 from stagework.values.durations import to_micros
 from stagework.worker.leasing.pauses import Pauses
 

@@ -3,12 +3,12 @@
 from stagework.core.instance.state import Job, State
 from stagework.core.instance.tenants import label
 from stagework.core.operations.outcomes import Result, job_key
-from stagework.engine.commit.pending import SUSPECTS, Holder, place_of, usual_lane
+from stagework.engine.commit.pending import Holder
 from stagework.engine.commit.routine import is_outage
 from stagework.engine.commit.unit import Unit
 from stagework.engine.runtime import Runtime
 from stagework.store import queries
-from stagework.store.lanes import MARKERS, home_lane
+from stagework.store.lanes import MARKERS, SUSPECTS, home_lane, place_of, usual_lane
 from stagework.worker.faults import POSTPONED, TakeoverGuard, lost
 from stagework.worker.jobs.leased_job import LeasedJob
 from stagework.worker.leasing.capacity import Capacity

@@ -10,11 +10,10 @@ from collections.abc import Awaitable, Callable
 from math import inf
 
 from stagework.definition.graph import LimitNode
-from stagework.engine.commit.pending import place_of
 from stagework.engine.commit.unit import Unit
 from stagework.engine.limits import START_WITHIN, Limits, Room, key_of, read_usage
 from stagework.store import batches, queries
-from stagework.store.lanes import MARKERS, home_lane, key_in, marker_lane, parked_lane, terms_in
+from stagework.store.lanes import MARKERS, home_lane, key_in, marker_lane, parked_lane, place_of, terms_in
 from stagework.store.queries.jobs import DueJob
 from stagework.store.queue_heads import EARLIEST
 from stagework.values.durations import LATEST, MINUTE

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 
 from stagework.core.instance.state import State
 from stagework.core.instance.tenants import label
-from stagework.engine.commit.pending import tenant_label_of
-from stagework.store.lanes import priority_of
+from stagework.store.lanes import priority_of, tenant_label_of
 
 # The lanes that are passed over share one job for every so many that go before them: fewer, once a job has waited long.
 SHARE, SHARE_WHEN_LATE, LATE = 100, 20, 60_000_000

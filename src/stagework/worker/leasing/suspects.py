@@ -13,9 +13,9 @@ import time
 from math import inf
 
 from stagework.core.instance.state import Job
-from stagework.engine.commit.pending import SUSPECTS, usual_lane
 from stagework.engine.runtime import Runtime
 from stagework.store import queries
+from stagework.store.lanes import SUSPECTS, usual_lane
 from stagework.worker.jobs.leased_job import LeasedJob
 from stagework.worker.leasing.capacity import Capacity
 from stagework.worker.leasing.due_times import DueTimes

@@ -15,12 +15,12 @@ from stagework.engine.calls.arguments import WorkflowRef
 from stagework.engine.calls.scanning import Meter, by_size, read, read_pages, scan
 from stagework.engine.calls.upkeep.upgrading import has_tables
 from stagework.engine.catalog import Catalog
-from stagework.engine.commit.pending import place_of
 from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.runtime import Runtime
 from stagework.engine.upkeep_views import Check, Finding, FindingKind, Progress
 from stagework.engine.visibility.viewer import require_operator
 from stagework.store import queries
+from stagework.store.lanes import place_of
 from stagework.store.queries.keys import unique_name
 from stagework.values.plain import BadValues
 

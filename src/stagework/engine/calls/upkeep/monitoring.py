@@ -18,7 +18,6 @@ from stagework.engine.calls.limits import limit_statuses
 from stagework.engine.calls.scanning import chosen
 from stagework.engine.calls.upkeep import scheduling
 from stagework.engine.calls.upkeep.subscribing import statuses
-from stagework.engine.commit.pending import fitting_code_of, place_of, tenant_label_of
 from stagework.engine.runtime import Runtime
 from stagework.engine.search import indexing
 from stagework.engine.upkeep_views import (
@@ -33,6 +32,7 @@ from stagework.engine.upkeep_views import (
 from stagework.engine.views import Instance
 from stagework.engine.visibility.viewer import Viewer, require_operator, viewer_of
 from stagework.store import queries, schema
+from stagework.store.lanes import fitting_code_of, place_of, tenant_label_of
 from stagework.store.queries.jobs import LaneBacklog
 from stagework.store.queries.workers import StoredWorker
 from stagework.store.transaction import Transaction
