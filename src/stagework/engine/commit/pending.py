@@ -18,8 +18,8 @@ from stagework.values.files import File
 SOON = 5_000_000  # a later wake-up is found by polling in time
 
 
-Holder = tuple[int, str]  # the end of a lease that is taken in the commit that queues its job, and the worker
-Leaser = Callable[[State, Job, str, str], Holder | None]  # also given the job's id and its lane
+NewLease = tuple[int, str]  # its end and its worker; it is taken in the commit that queues its job
+Leaser = Callable[[State, Job, str, str], NewLease | None]  # also given the job's id and its lane
 
 _UNSTORED = State()
 
@@ -106,8 +106,9 @@ class PendingWrites:
                 writes.reroute_job(id, lane)  # a migration: its holder keeps it
                 continue
             self.dequeued.discard(id)
-            if leaser and (holder := leaser(state, job, id, lane)):
-                writes.put_job(id, state.id, lane, holder[0], holder[1])
+            if leaser and (lease := leaser(state, job, id, lane)):
+                until, worker = lease
+                writes.put_job(id, state.id, lane, until, worker)
             else:
                 writes.put_job(id, state.id, lane, job.due_at)
                 writes.notify = True

@@ -15,7 +15,7 @@ from stagework.core.instance.state import Job, State
 from stagework.core.instance.turn import Turn
 from stagework.core.step import ChildRefused, Stepper, Steps, TurnEnded
 from stagework.engine.commit.answers import Answers, CodeFault
-from stagework.engine.commit.pending import Holder, PendingWrites
+from stagework.engine.commit.pending import NewLease, PendingWrites
 from stagework.engine.commit.unique import UniqueValues
 from stagework.engine.runtime import Runtime
 from stagework.store import queries
@@ -61,7 +61,7 @@ class Unit:
         self.pending = PendingWrites(runtime.catalog)
         self.reported: list[Turn] = []  # those that telemetry wants to hear of
         # A worker's, which may take the jobs that this unit queues.
-        self.leaser: Callable[[Unit, State, Job, str, str], Holder | None] | None = None
+        self.leaser: Callable[[Unit, State, Job, str, str], NewLease | None] | None = None
         self.is_shared = False  # between callers, so that it must ask nothing of the application
         self.may_ask_application = True  # a worker's loop may not, since the answer may be long in coming
         self.asked_application = False

@@ -3,7 +3,7 @@
 from stagework.core.instance.state import Job, State
 from stagework.core.instance.tenants import label
 from stagework.core.operations.outcomes import Result, job_key
-from stagework.engine.commit.pending import Holder
+from stagework.engine.commit.pending import NewLease
 from stagework.engine.commit.routine import is_outage
 from stagework.engine.commit.unit import Unit
 from stagework.engine.runtime import Runtime
@@ -67,7 +67,7 @@ class Fetcher:
             return True
         return any(self._capacity.room(lane) > 0 for lane in self.lanes()[:1])
 
-    def chain(self, unit: Unit, state: State, job: Job, id: str, lane: str) -> Holder | None:
+    def chain(self, unit: Unit, state: State, job: Job, id: str, lane: str) -> NewLease | None:
         """The commit that creates a job leases it too, if there is room."""
         capacity, place = self._capacity, job.place
         if job.due_at is None or not (lane in self._due.places or self._due.serves(lane)):
