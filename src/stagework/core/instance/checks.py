@@ -60,7 +60,7 @@ def checked_all(shapes: Mapping[str, Shape], given: Mapping[str, Any], what: str
     return values
 
 
-def require_fit(value: Any, what: str, code: str = "too-large") -> None:
+def require_fit(value: Any, what: str) -> None:
     if (size := len(json.encode(value))) > MAX_BYTES:
         remedy = "Keep large content in your own storage, and a reference to it here."
-        raise InvalidInput(f"{what} would take {size:,} bytes, and the limit is 1 MiB. {remedy}", code=code)
+        raise InvalidInput(f"{what} would take {size:,} bytes, and the limit is 1 MiB. {remedy}", code="too-large")

@@ -43,7 +43,7 @@ def find_right(roster: Roster, actor: Actor, *, any_turn: bool = False, stand_in
         if objection := _objection(roster, actor, right, any_turn):
             objections.append((not roster.accepts(right.principal), objection))
             continue
-        if _satisfies_filter(roster, actor, right):
+        if _satisfies_filter(roster, right):
             return right
         own = own or right
     if own:
@@ -113,7 +113,7 @@ def _assigned_users(roster: Roster) -> list[str]:
     return assignees(roster.turn, roster.action.activity)[0] if _reads_assigned(roster) else []
 
 
-def _satisfies_filter(roster: Roster, actor: Actor, right: Right) -> bool:
+def _satisfies_filter(roster: Roster, right: Right) -> bool:
     """Whether this right is the one that the filter is looking for, if it looks for any."""
     if roster.action.naming:
         return roster.accepts(right.principal)

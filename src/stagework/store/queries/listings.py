@@ -69,9 +69,6 @@ class Given:
         return self._ids[bisect_right(self._ids, after or "") :][:limit]
 
 
-Source = Listing | Given
-
-
 def everything() -> Listing:
     return Listing(_EVERYTHING, {})
 
