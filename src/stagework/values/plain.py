@@ -22,7 +22,9 @@ MAX_DIGITS = 4000  # Python refuses to print or read an int much longer than thi
 _INT_BOUND: int = 10**MAX_DIGITS
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
-NAIVE = "has no time zone, so it names no instant. Give it one, as in datetime(2030, 1, 31, 9, tzinfo=UTC)"
+NAIVE_CAUSE = "has no time zone, so it names no instant"
+NAIVE_REMEDY = "Give it one, as in datetime(2030, 1, 31, 9, tzinfo=UTC)"
+NAIVE = f"{NAIVE_CAUSE}. {NAIVE_REMEDY}"
 
 
 class Written(float):

@@ -10,7 +10,7 @@ from stagework.definition.conditions.source import Source
 from stagework.definition.conditions.typed import CONVERSIONS, only_datetime, only_decimal
 from stagework.errors import suggest
 from stagework.groq import nodes as n
-from stagework.values.plain import NAIVE, BadValue, show
+from stagework.values.plain import NAIVE_CAUSE, NAIVE_REMEDY, BadValue, show
 from stagework.values.shapes import Shape
 from stagework.values.shapes.kinds.text import ID
 
@@ -100,8 +100,7 @@ def _instant_fault(text: str) -> _Fault | None:
         return None
     with suppress(ValueError):
         datetime.fromisoformat(text)
-        cause, _, remedy = NAIVE.partition(". ")
-        return _Fault(f"{show(text)} {cause}", f"{remedy}, or as in '2030-01-31T09:00:00Z'.")
+        return _Fault(f"{show(text)} {NAIVE_CAUSE}", f"{NAIVE_REMEDY}, or as in '2030-01-31T09:00:00Z'.")
     return _Fault(f"{show(text)} is not a date or a datetime", "Write one as '2030-01-31' or '2030-01-31T09:00:00Z'.")
 
 
