@@ -26,6 +26,7 @@ from stagework import (
     Workflow,
 )
 from tests.branches.kit import LEGAL, SCORED, SECURITY, TAX, children, parent, review, statuses
+from tests.support.refusals import refused
 
 ANN, LAW, FAY = Actor("ann"), Actor("law", roles=["legal"]), Actor("fay", roles=["legal", "finance"])
 OPS = Actor("ops", roles=["operator"])
@@ -95,7 +96,7 @@ def test_what_a_branch_approves_is_closed_in_its_parent_until_that_goes_back(on_
     id = engine.fire(engine.start(flow, {"amount": 5, "note": "a"}, actor=ANN), "submit").id
 
     def assert_closed():
-        with pytest.raises(Forbidden, match="went to branch 'inner'"):
+        with refused(Forbidden, "field-in-branch", field="amount", branch="inner"):
             engine.edit(id, {"amount": 5000}, actor=ANN)
 
     assert_closed()

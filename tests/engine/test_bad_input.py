@@ -6,6 +6,7 @@ import pytest
 
 from stagework import Action, Actor, Field, InvalidInput, NotAvailable, NotFound, Stage, StageworkError, Workflow
 from tests.engine.kit import T0
+from tests.support.refusals import refused
 
 flow = Workflow(
     "flow",
@@ -95,7 +96,7 @@ def test_every_call_checks_its_instance_and_the_keywords_that_they_share(engine)
     }
     for name, rest in (writes | {"state_at": [T0], **{name: [] for name in ("get", "history", "refresh")}}).items():
         for target in "0" * 24, "", "a\0", "'; --", id.upper(), "x" * 10**6:
-            with pytest.raises(NotFound, match="No instance has the id"):
+            with refused(NotFound, "instance-unknown"):
                 getattr(engine, name)(target, *rest)
         for target in None, 7, [id], flow:
             with pytest.raises(InvalidInput, match="Instance, its id or a Match"):

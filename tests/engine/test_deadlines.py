@@ -6,6 +6,7 @@ import pytest
 
 from stagework import SYSTEM, Action, Conflict, Field, NotAvailable, Stage, Timeout, Workflow
 from tests.engine.kit import DAY, HOUR, T0, TICK, causes, moves, nothing, times, wait
+from tests.support.refusals import refused
 
 review = Workflow(
     "review",
@@ -30,9 +31,9 @@ def test_a_call_after_an_unprocessed_expiry_loses_to_it_and_the_expiry_stays(mak
     engine.clock.jump(5 * DAY - TICK)
     assert engine.fire(early, "approve").stage == "approved"
     engine.clock.jump(TICK)
-    with pytest.raises(NotAvailable, match="timeout 'expire' from 'review' to 'expired'"):
+    with refused(NotAvailable, "finished", latest_move="timeout 'expire' from 'review' to 'expired'"):
         engine.fire(late.id, "approve")
-    with pytest.raises(Conflict, match="timeout 'expire'"):
+    with refused(Conflict, "stale", changes="timeout 'expire' from 'review' to 'expired'"):
         engine.fire(stale, "approve")
     with pytest.raises(NotAvailable):
         engine.edit(edited.id, {"due": T0 + 9 * DAY})

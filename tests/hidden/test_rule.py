@@ -170,7 +170,7 @@ def test_the_refusal_of_a_start_quotes_no_hidden_field_to_its_caller_or_in_a_par
     child = Workflow("child", fields=[NOTE], stages=stages)
     parent = Workflow("parent", stages=[Stage("open", branches=[child], on_success="done"), Stage("done")])
     with Engine(sqlite_url, [parent]) as engine:
-        with pytest.raises(Refused, match="blank") as refusal:
+        with refused(Refused, "rule-broken", rule="blank") as refusal:
             engine.start(child, actor=OPS)
         assert SECRET not in f"{refusal.value} {refusal.value.why}"
         incident = engine.get(engine.start(parent), actor=OPS).incident

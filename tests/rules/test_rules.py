@@ -20,6 +20,7 @@ from stagework import (
     Workflow,
 )
 from stagework.diagrams import diagram
+from tests.support.refusals import refused
 
 ann, bob = Actor("ann"), Actor("bob")
 SMALL = Rule("small", holds=F.amount <= 100)
@@ -186,7 +187,7 @@ def test_an_actions_handler_is_not_blamed_for_the_callers_input(begin):
         flow(Stage("a", actions=[Action("sign", accept="amount", run=sign, writes="receipt"), GO]), DONE), 5
     )
     assert engine.fire(id, "sign", {"amount": 7}).fields == {"amount": 7, "receipt": "r"}
-    with pytest.raises(Refused, match="changed 'amount'"):
+    with refused(Refused, "write-undeclared", names=["amount"]):
         engine.fire(id, "sign", {"amount": 700})
 
 

@@ -26,6 +26,7 @@ from stagework.core.jobs import compensations
 from stagework.diagrams import diagram
 from stagework.testing import advance
 from tests.sagas.kit import CANCEL, causes, raises, trip
+from tests.support.refusals import refused
 
 
 def booked(engine):
@@ -135,7 +136,7 @@ def test_the_stage_does_nothing_else_until_all_is_undone(engine_of, log, clock):
     engine = engine_of(Workflow("trip", stages=[log.step("order", "waiting"), waiting, again, Stage("done")]))
     id, ann = booked(engine), Actor("ann")
     engine.fire(id, "redo")
-    with pytest.raises(NotAvailable, match="being undone"):
+    with refused(NotAvailable, "rolling-back"):
         engine.fire(id, "go")
     explained = engine.explain(id)
     assert ([wait.code for wait in explained.waits], explained.actions) == (["worker", "rollback"], ())
@@ -187,7 +188,7 @@ def test_each_round_of_a_loop_is_undone_up_to_a_limit(engine_of, log, monkeypatc
     id = booked(engine)
     for _ in range(2):
         engine.fire(id, "more", inline=True)
-    with pytest.raises(Refused, match="3 steps to undo"):
+    with refused(Refused, "too-many-compensations", limit=3):
         engine.fire(id, "more")
     ended = engine.fire(id, "cancel", inline=True)
     assert log == [Decimal("0.30"), Decimal("0.20"), Decimal("0.10")]
