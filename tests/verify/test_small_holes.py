@@ -107,3 +107,9 @@ def test_an_endless_loop_is_told_once():
     back = Stage("back", transitions=[Transition("there", when=F.amount > 0)])
     steps = verify(flow(there, back, DONE)).stuck["there"].steps
     assert (len(steps), steps[3]) == (6, "The last 2 steps happen 49 more times.")
+
+
+def test_a_handler_can_change_the_field_that_its_action_has_just_set():
+    price = Action("price", to="priced", set={"amount": 2}, run=lambda data: {"amount": 900}, writes=["amount"])
+    stages = [Stage("open", actions=[price]), Stage("priced", rules=[Rule("small", holds=F.amount <= 2)])]
+    assert list(verify(Workflow("flow", fields=[Field("amount", type=int)], stages=stages)).broken) == ["small"]

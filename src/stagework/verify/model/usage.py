@@ -100,6 +100,8 @@ def can_refuse(shape: Shape, value: Condition | None) -> bool:
 
 def _replaced_by(action: g.ActionNode) -> frozenset[str]:
     """The fields that surely get a new value when the action is performed."""
+    if action.place:  # its handler comes afterwards, and is only tried on the fields that count as read
+        return frozenset()
     required = {name for name, one in action.inputs.items() if one.required}
     ops = (op for op in action.ops if isinstance(op, g.Write) and op.kind == "set")
     accepted = (name for name in required if action.inputs[name].field)
