@@ -139,6 +139,16 @@ def test_a_vote_that_lowers_the_quorum_with_the_amount_approves_alone(engine_of)
     assert lists(engine, id, "approve")[1] == ["sue"]
 
 
+def test_a_dropped_vote_does_not_bar_its_voter_from_casting_it_again(engine_of):
+    approve = Action("approve", to="done", by="['max', 'sue']", quorum="all", exclude=Var.acted.approve)
+    engine = engine_of(Workflow("flow", fields=FIELDS, stages=[Stage("board", actions=[approve]), Stage("done")]))
+    id = engine.start("flow", {"amount": 1}).id
+    engine.fire(id, "approve", actor=MAX)
+    engine.edit(id, {"amount": 900})
+    assert engine.fire(id, "approve", actor=SUE).stage == "board"
+    assert engine.fire(id, "approve", actor=MAX).stage == "done"
+
+
 def add_extra(data, ctx):
     data["amount"] += ctx.params["extra"]
 

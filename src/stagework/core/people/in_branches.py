@@ -30,8 +30,7 @@ def barring(turn: Turn, action: ActionNode) -> Values:
     variables = action.exclude.variables & {"acted", "approvals"} if action.exclude else ()
     if not variables:
         return {}
-    own = (True, action.activity, action.name)
-    made = [one for one in decisions(turn).made if (one.is_open_vote, one.activity, one.action) != own]
+    made = [one for one in decisions(turn).made if not _is_vote_for(action, turn.state.stage, one)]
     found: Values = {}
     if "approvals" in variables:
         found["approvals"] = acted(turn, made, standing=True, everyone=True)
@@ -41,6 +40,12 @@ def barring(turn: Turn, action: ActionNode) -> Values:
             made += (one for one in _in_relatives(turn, action.name) if one.action == action.name)
         found["acted"] = acted(turn, made, everyone=True)
     return found
+
+
+def _is_vote_for(action: ActionNode, stage: str, one: Decision) -> bool:
+    """One that has been dropped counts too, since its voter is asked again."""
+    is_same = (one.stage, one.activity, one.action) == (stage, action.activity, action.name)
+    return is_same and action.quorum is not None and not (one.took_effect or one.in_branch)
 
 
 def bars_other_branches(graph: Graph, action: ActionNode) -> bool:
