@@ -1,6 +1,7 @@
 import pytest
 
 from stagework import Action, Actor, Field, InvalidInput, NotFound, Stage, Workflow
+from stagework.engine.search import candidates
 
 
 def fail(data):
@@ -75,3 +76,12 @@ def test_history_pages_in_both_directions(make_engine):
     assert (seqs(limit=3), seqs(after=5), seqs(after=7)) == ([1, 2, 3], [6, 7], [])
     assert seqs(newest_first=True, limit=3) == [7, 6, 5]
     assert (seqs(newest_first=True, after=3, limit=5), seqs(newest_first=True, after=1)) == ([2, 1], [])
+
+
+def test_a_busy_person_lists_the_tasks_that_name_nobody_and_were_assigned_to_them(engine_of, monkeypatch):
+    monkeypatch.setattr(candidates, "ALWAYS_GATHERED", 2)
+    monkeypatch.setattr(candidates, "MOST_GATHERED", 2)
+    engine, ann = engine_of(ticket), Actor("ann")
+    for one in engine.start_many(ticket, [{"n": n} for n in range(6)])[:5]:
+        engine.assign(one, ann)
+    assert sorted(numbers(engine.list(ticket, actor=ann))) == [0, 1, 2, 3, 4]

@@ -80,7 +80,7 @@ def _stages(tallies: list[Tally], graphs: dict[str, Graph], actor: Actor) -> tup
             stage = graph.stages.get(tally.stage)  # None if only an older version has it
             if stage and visibility.needs_search(graph, stage, actor):
                 searched.append(tally)
-            elif stage is None or visibility.could_address(graph, stage, actor):
+            elif stage is None or stage.kind == "manual":  # any task can be assigned, also one that names nobody
                 indexed.append(tally)
     return searched, indexed
 
