@@ -209,3 +209,14 @@ def test_a_header_narrows_a_request_and_never_widens_it(sqlite_url):
         assert (tenants(staff), tenants(staff, headers=globex)) == (["globex", "acme"], ["globex"])
         assert (tenants(acme), tenants(acme, headers=globex)) == (["acme"], [])
         assert staff.get("/api/instances", headers={"Stagework-Tenant": ""}).status_code == 400
+
+
+def test_staff_who_choose_a_tenant_find_only_its_people(sqlite_url):
+    people = [Actor("ann", name="Ann", tenant="acme"), Actor("gus", name="Gus", tenant="globex"), STAFF]
+    with Engine(sqlite_url, [case], people=people) as engine:
+        staff = TestClient(create_app(engine, lambda request: STAFF))
+
+        def found(**headers):
+            return {one["id"] for one in staff.get("/api/people", headers=headers).json()["items"]} - {STAFF.id}
+
+        assert (found(), found(**{"Stagework-Tenant": "globex"})) == ({"ann", "gus"}, {"gus"})

@@ -8,7 +8,7 @@ from typing import Any
 
 from stagework.core.instance.actor import Actor
 from stagework.core.instance.facts import RecordsUnavailable
-from stagework.core.instance.tenants import ALL_TENANTS, Reach
+from stagework.core.instance.tenants import ALL_TENANTS, NOTHING, Reach, overlap
 from stagework.engine.application.directory import ListedPeople
 from stagework.engine.runtime import Runtime
 
@@ -38,17 +38,19 @@ async def search(runtime: Runtime, text: str, tenant: Reach, limit: int | None) 
 
 
 async def colleague(runtime: Runtime, actor: Actor, id: str) -> Actor | None:
-    """`person`, as far as an actor may know the directory: they see the people of their own tenant."""
+    """`person`, as far as an actor may know the directory: the people of the tenant that the call reaches."""
     found = await person(runtime, id)
-    return found if found and _are_colleagues(actor, found) else None
+    return found if found and _is_within(overlap(runtime.reach, actor.tenant), found) else None
 
 
 async def colleagues(runtime: Runtime, actor: Actor, text: str, limit: int) -> list[Actor]:
-    return [one for one in await search(runtime, text, actor.tenant, limit) if _are_colleagues(actor, one)]
+    reach = overlap(runtime.reach, actor.tenant)
+    return [one for one in await search(runtime, text, reach, limit) if _is_within(reach, one)]
 
 
-def _are_colleagues(one: Actor, other: Actor) -> bool:
-    return ALL_TENANTS in (one.tenant, other.tenant) or one.tenant == other.tenant
+def _is_within(reach: Reach, person: Actor) -> bool:
+    """Staff are everyone's colleagues."""
+    return overlap(reach, person.tenant) != NOTHING
 
 
 async def _ask(runtime: Runtime, question: Callable[[], Any], listed: Callable[[Any], list[Any]]) -> list[Actor]:
