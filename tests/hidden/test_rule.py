@@ -18,6 +18,7 @@ from stagework import (
     NotFound,
     Param,
     Refused,
+    Route,
     Rule,
     Spawn,
     Stage,
@@ -107,6 +108,31 @@ def test_a_hidden_field_that_a_version_drops_stays_hidden(make_engine):
     assert (engine.get(id, actor=ANN).fields, engine.history(id, actor=ANN)[0].changes) == ({}, {})
 
 
+@pytest.mark.parametrize("last", [["finance"], None], ids=["hidden", "shown again"])
+def test_dropping_a_field_does_not_show_it_in_instances_from_before_it_was_hidden(make_engine, clock, last):
+    first, present = flow(Field("note", type=str)), flow()
+    engine = make_engine(first)
+    ended, running = (engine.start(first, {"note": SECRET}, actor=ANN).id for _ in range(2))
+    engine.fire(ended, "end")
+    for later in (
+        flow(Field("note", type=str, visible=["audit"])),
+        flow(Field("note", type="text", visible=last)),
+        present,
+    ):
+        clock.jump("1d")
+        (engine := make_engine(later)).start(later)
+
+    def shown(reader, id):
+        return [
+            SECRET in repr(one) for one in (reader.get(id, actor=ANN).fields, reader.history(id, actor=ANN)[0].changes)
+        ]
+
+    assert shown(engine, ended) == shown(make_engine(), ended) == shown(engine, running) == [not last] * 2
+    assert engine.get(ended, actor=Actor("fay", ["finance", "operator"])).fields == {"note": SECRET}
+    engine.migrate(present)
+    assert shown(engine, running) == [not last] * 2
+
+
 def test_a_hidden_subject_finds_nothing(make_engine):
     cases = flow(Field("about", type="subject", types="patient", input=True, visible=["finance"]))
     engine = make_engine(cases)
@@ -129,6 +155,7 @@ def test_check_finds_a_hidden_value_that_is_copied_into_view():
     assert found(Field("copy", type=str, visible=["sales"], initial_value=F.secret))
     assert found(effects=[Effect("mail", bindings={"text": F.secret})])
     assert found(spawn=child())
+    assert found(quorum="length($fields.secret)")
     assert not found(spawn=child(visible=["finance"]))
     assert not found(Field("copy", type=str, visible=["audit"]), set={"copy": F.secret})
 
@@ -147,6 +174,50 @@ def test_a_parents_explanation_does_not_quote_its_childs_hidden_field(make_engin
     engine = make_engine(parent)
     one = engine.fire(engine.start(parent), "go")
     assert [SECRET in str(engine.explain(one, actor=actor)) for actor in (None, OPS)] == [True, False]
+
+
+def routed(action, *stages, **options):
+    fields = [Field("salary", type=int, visible=["finance"]), Field("offer", type=int)]
+    return Workflow(
+        "flow", fields=fields, stages=[Stage("open", actions=[action], **options), *stages, Stage("high"), Stage("low")]
+    )
+
+
+IS_HIGH = F.offer > F.salary
+HIGH_OR_LOW = [Route("high", when=IS_HIGH), Route("low")]
+ROUTED = {
+    "a route": routed(Action("go", to=HIGH_OR_LOW)),
+    "a transition": routed(
+        Action("go", to="next"), Stage("next", transitions=[Transition("high", when=IS_HIGH), Transition("low")])
+    ),
+    "a branch that is left out": routed(
+        Action("go", to="next"),
+        Stage(
+            "next",
+            branches=[
+                Spawn(
+                    Workflow("part", stages=[Stage("open", actions=[Action("end", to="done")]), Stage("done")]),
+                    when=~IS_HIGH,
+                )
+            ],
+            on_success="high",
+            on_error="low",
+        ),
+    ),
+}
+
+
+@pytest.mark.parametrize("workflow", ROUTED.values(), ids=ROUTED)
+def test_where_an_action_would_lead_tells_nothing_of_a_hidden_field(sqlite_url, workflow):
+    with Engine(sqlite_url, [workflow]) as engine:
+        ids = [engine.start(workflow, {"salary": salary, "offer": 50}).id for salary in (1, 99)]
+
+        def leads_to(*person, **reader):
+            return [engine.explain(id, *person, **reader).actions[0].leads_to for id in ids]
+
+        assert leads_to(ANN) == leads_to(actor=OPS) == leads_to(FAY, actor=OPS) == [None, None]
+        assert leads_to(FAY) == leads_to() == leads_to(ANN, actor=SYSTEM)
+        assert leads_to(FAY) in (["high", "low"], ["high", "next"])
 
 
 NOTE = Field("note", type=str, visible=["finance"], initial_value=SECRET)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from difflib import get_close_matches
+from itertools import takewhile
 from typing import Any
 
 from stagework.core.instance.facts import Program
@@ -10,7 +11,7 @@ from stagework.core.instance.hidden_fields import FieldRule
 from stagework.core.jobs.wake_jobs import wake_place
 from stagework.core.search.indexes import declared_indexes
 from stagework.definition import Workflow, check_spawns, compile_stored
-from stagework.definition.graph import Graph, compensation_place
+from stagework.definition.graph import EditRule, Graph, compensation_place
 from stagework.definition.workflow import differing_code
 from stagework.engine.application.handlers import Handler
 from stagework.engine.limits import Limits
@@ -57,6 +58,7 @@ class Catalog:
         self._own_versions = frozenset(self.programs)
         self.indexes = {name: declared_indexes(one.graph, one.indexed) for name, one in self.workflows.items()}
         self.newest = dict(self.current)  # and for any other workflow, the newest stored when it was last read
+        self._compared_with: dict[str, Program] = {}  # by version: the newest for which its `hidden_later` holds
         self.field_rule = FieldRule(self.programs, self.newest)
         self.limits = limits_of([workflow.graph for workflow in self.workflows.values()])
         self.limits.require_alike()
@@ -103,6 +105,8 @@ class Catalog:
         if not self._own_versions.issuperset(versions):
             await self._compile(transaction, versions)
             await self._load_foreign(transaction, versions)
+            for program in filter(None, map(self.programs.get, versions)):
+                await self._load_dropped(transaction, program)
 
     async def load_all(self, transaction: Transaction, workflow: str) -> dict[str, Graph]:
         """Every stored version of a workflow, oldest first."""
@@ -165,6 +169,25 @@ class Catalog:
                 newest = (await queries.definitions.versions(transaction, name))[-1:]
                 await self._compile(transaction, newest)
                 self.newest.update((name, self.programs[version]) for version in newest)
+
+    async def _load_dropped(self, transaction: Transaction, program: Program) -> None:
+        """Learn which fields of a version were hidden after it, and then dropped. Dropping one must not show it."""
+        graph = program.graph
+        if (newest := self.newest.get(graph.name)) is None or self._compared_with.get(graph.version) is newest:
+            return
+        tests: list[tuple[str, EditRule]] = []
+        if dropped := _field_names(graph) - _field_names(newest.graph):
+            versions = await queries.definitions.versions(transaction, graph.name)
+            later = list(takewhile(graph.version.__ne__, reversed(versions)))
+            await self._compile(transaction, later)
+            for other in (self.programs[version].graph for version in later):
+                tests += [(name, test) for name, test in other.restricted if name in dropped]
+                dropped -= _field_names(other)
+        program.hidden_later, self._compared_with[graph.version] = tuple(tests), newest
+
+
+def _field_names(graph: Graph) -> set[str]:
+    return {field.name for field in graph.all_fields()}
 
 
 def _validated_fields(program: Program) -> frozenset[str]:

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from stagework.core.instance.actor import Actor
 from stagework.core.instance.state import Link, State, UniqueValue, Values
-from stagework.definition.graph import FieldNode, Graph
+from stagework.definition.graph import EditRule, FieldNode, Graph
 from stagework.errors import StageworkError
 from stagework.values.data import DataClass
 from stagework.values.nested_files import Uploads
@@ -30,6 +30,7 @@ class Program:
     required: frozenset[str] = field(init=False)  # that it must give,
     unchecked: dict[str, Shape] = field(init=False)  # and whose shapes the data class does not check
     needs_class: frozenset[str] = frozenset()  # the fields that only a data class which this process lacks can check
+    hidden_later: tuple[tuple[str, EditRule], ...] = ()  # fields that a later version hid, and the newest has dropped
     limiting_roles: list[FieldNode] = field(init=False)  # the fields that take only people with certain roles
     has_files: bool = field(init=False)  # if not, no step looks for any
     has_due_dates: bool = field(init=False)  # likewise

@@ -3,6 +3,7 @@
 A field with `visible=` is hidden from every actor who fails that test, operators included. Only the application, with
 no actor or as `SYSTEM`, sees all. The test is made on the instance as it is now, and holds for its past too. It is made
 for the instance's own version and for the newest, so hiding a field takes effect at once, and showing one at migration.
+For a field that the newest has dropped, the last version that had it stands in.
 """
 
 from collections.abc import Iterator, Mapping
@@ -59,6 +60,10 @@ class FieldRule:
         own = (name for graph in graphs for name in _not_by_role(graph, actor))
         return frozenset((*own, *self._hidden_by_parents(actor, graphs, below)))
 
+    def mostly_hidden(self, actor: Actor, graph: Graph) -> Hidden:
+        """The fields that the actor's roles hide in this newest version, or that it takes hidden from a parent."""
+        return hidden_in_every_instance(graph, actor).union(self._hidden_by_parents(actor, [graph], ()))
+
     def _hidden_by_parents(self, actor: Actor, graphs: list[Graph], below: tuple[str, ...]) -> Iterator[str]:
         """The fields of these versions that, in a branch, may have taken a value hidden from the actor."""
         for parent in [program.graph for program in list(self._programs.values()) if program.graph.spawns]:
@@ -70,7 +75,7 @@ class FieldRule:
 
     def _tests(self, state: State) -> tuple[tuple[str, EditRule], ...]:
         own, newest = self._programs.get(state.version), self._newest.get(state.workflow)
-        tests = own.graph.restricted if own else ()
+        tests = own.graph.restricted + own.hidden_later if own else ()
         return tests + newest.graph.restricted if newest and newest is not own else tests
 
 

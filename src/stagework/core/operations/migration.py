@@ -115,7 +115,7 @@ def migrate(turn: Turn, version: str, renamed: Mapping[str, str], rewritten: Val
 
 def _dropped_hidden(turn: Turn, new: Graph) -> tuple[str, ...]:
     """The hidden fields that the new version says nothing of. Their values stay, in the instance or in its history."""
-    hidden = {*turn.state.dropped_hidden, *(name for name, _ in turn.graph.restricted)}
+    hidden = {*turn.state.dropped_hidden, *(name for name, _ in turn.graph.restricted + turn.program.hidden_later)}
     for stage in new.stages.values() if hidden else ():
         hidden = hidden.difference(new.fields, stage.fields, *(work.fields for work in stage.activities.values()))
     return tuple(sorted(hidden))

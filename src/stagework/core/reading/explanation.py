@@ -44,7 +44,9 @@ class Option:
     reason: str | None  # if not allowed: the message, code and `why` of the error that `fire` would raise
     code: str | None
     why: Reason | None
-    leads_to: str | None  # where the instance would settle; None if it would stay, or if that depends on the input
+    leads_to: (
+        str | None
+    )  # where the instance would settle; None if it would stay, or if input or a hidden field decides
     targets: tuple[str, ...]  # the stages that its routes name
     inputs: tuple[Input, ...]
     votes: tuple[str, ...]

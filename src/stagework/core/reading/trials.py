@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from stagework.core import commands
 from stagework.core.cascade import check_command
 from stagework.core.instance.actor import Actor
+from stagework.core.instance.hidden_fields import FieldRule
 from stagework.core.instance.state import State
 from stagework.core.instance.turn import Turn
 from stagework.core.people.decisions import open_votes
@@ -19,6 +20,7 @@ from stagework.core.stages.visits import can_fail_to_enter
 from stagework.core.step import ChildRefused, Stepper, Steps
 from stagework.core.tasks.inboxes import audience, inboxes, open_tasks, user_inbox
 from stagework.core.tasks.permissions import listed_actions, require_allowed
+from stagework.definition.conditions import Condition
 from stagework.definition.graph import ActionNode, Graph, Write
 from stagework.errors import StageworkError
 
@@ -28,7 +30,9 @@ class Trial(NamedTuple):
 
     action: ActionNode
     refusal: StageworkError | None
-    leads_to: str | None  # where the instance would settle; None if it would stay, or if that depends on the input
+    leads_to: (
+        str | None
+    )  # where the instance would settle; None if it would stay, or if input or a hidden field decides
 
 
 def try_actions(stepper: Stepper, id: str, actor: Actor | None) -> Steps[list[Trial]]:
@@ -156,17 +160,34 @@ def try_action(stepper: Stepper, before: State, action: ActionNode, actor: Actor
         return Trial(action, None, None)
     moves = [event for turn in trial.turns if turn.state.id == id for event in turn.events if event.to_stage]
     passed = [event.to_stage for event in moves if event.to_stage] + ([] if action.routes else [before.stage])
-    depends = _input_decides(stepper.facts.programs[before.version].graph, action, passed)
-    return Trial(action, None, None if depends else after.stage)
+    facts = stepper.facts
+    graph, hidden = (
+        facts.programs[before.version].graph,
+        FieldRule(facts.programs, facts.newest).hidden(facts.reader, before),
+    )
+    conditions = _deciding(graph, action, passed) if hidden or action.inputs else []
+    # Else whoever can edit the other side of a comparison could narrow a hidden value down, without ever acting.
+    tells = any(one.reads_field(name) for one in conditions for name in hidden)
+    return Trial(action, None, None if tells or _input_decides(action, conditions) else after.stage)
 
 
-def _input_decides(graph: Graph, action: ActionNode, stages: list[str]) -> bool:
-    """Whether the action's input could lead the instance elsewhere, on its way through these stages."""
+def _deciding(graph: Graph, action: ActionNode, stages: list[str]) -> list[Condition]:
+    """The conditions that decide where an action leads, on its way through these stages."""
+    conditions = [edge.when for edge in action.routes]
+    for stage in map(graph.stages.__getitem__, stages):
+        conditions += [edge.when for edge in stage.transitions] + [trigger.when for trigger in stage.triggers]
+        conditions += [activity.filter for activity in stage.activities.values()]
+        conditions += [one for branch in stage.branches.values() for one in (branch.when, branch.for_each)]
+        if stage.branches:
+            conditions += [edge.when for edge in (*stage.on_success, *stage.on_error)]
+            conditions += [stage.join] if isinstance(stage.join, Condition) else []
+    return [one for one in conditions if one]
+
+
+def _input_decides(action: ActionNode, conditions: list[Condition]) -> bool:
+    """Whether the action's input could change what any of these conditions gives."""
     if not action.inputs:
         return False
     written = {one.field.name for one in action.inputs.values() if one.field}
     written |= {op.field.name for op in action.ops if isinstance(op, Write) and op.reads_input}
-    conditions = [edge.when for edge in action.routes]
-    for stage in map(graph.stages.__getitem__, stages):
-        conditions += [edge.when for edge in stage.transitions] + [trigger.when for trigger in stage.triggers]
-    return any("params" in one.variables or not written.isdisjoint(one.fields) for one in conditions if one)
+    return any("params" in one.variables or not written.isdisjoint(one.fields) for one in conditions)

@@ -58,6 +58,8 @@ def _in_action(graph: Graph, children: Mapping[str, Graph], action: ActionNode, 
     for effect in action.effects:
         yield from _copied(graph, effect.bindings.values(), None, path, f"the input of effect {effect.name!r}")
     yield from _copied(graph, [action.names], None, path, "the list of people whom the task is for")
+    if action.quorum and isinstance(needed := action.quorum.needed, Condition):
+        yield from _copied(graph, [needed], None, path, "the number of votes that are needed")
     if spawn := action.spawn:
         fields = children[spawn.workflow].fields if spawn.workflow in children else {}
         for name, value in spawn.fields.items():
