@@ -202,6 +202,11 @@ class Access:
         """The workflows that others start."""
         return self._policy.spawned
 
+    def readable_fields(self, graph: Graph) -> dict[str, FieldNode]:
+        """The fields of a workflow by which it makes sense for the actor to filter, sort or split."""
+        hidden = self._viewer.catalog.field_rule.mostly_hidden(self.actor, graph)
+        return {name: node for name, node in graph.fields.items() if name not in hidden}
+
     def has_code(self, place: str) -> bool:
         return place in self._target._runtime.catalog.handlers
 

@@ -61,7 +61,7 @@ class Listing:
     def _filtered_fields(self) -> list[FieldNode]:
         if (graph := self.graph) is None:
             return []
-        single = (node for node in graph.fields.values() if not node.shape.is_list)
+        single = (node for node in self.page.access.readable_fields(graph).values() if not node.shape.is_list)
         return [
             node
             for node in single
@@ -126,7 +126,7 @@ class Listing:
         """Each `order_by`, and its label. Without a workflow, fields of one name are sorted together."""
         orders = {}
         for graph in [self.graph] if self.graph else self.page.graphs:
-            for name, node in graph.fields.items():
+            for name, node in self.page.access.readable_fields(graph).items():
                 shape = node.shape
                 if shape.family in (*_RANGES, "datetime") and not holds_ids(graph, node):
                     is_time = shape.family in ("date", "datetime")

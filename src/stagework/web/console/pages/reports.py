@@ -39,7 +39,12 @@ def show(page: PageRequest) -> Response:
     if not (graphs := page.graphs):
         raise NotFound(_("There are no workflows to report on."))
     graph = page.access.graph(page.asked("workflow") or _first(page, graphs))
-    fields = {name: node.title for name, node in splitting_fields(graph).items() if node.shape.rules.is_brief}
+    readable = page.access.readable_fields(graph)
+    fields = {
+        name: node.title
+        for name, node in splitting_fields(graph).items()
+        if name in readable and node.shape.rules.is_brief
+    }
     by = asked if (asked := page.asked("by")) in fields else None  # the form keeps it when the workflow changes
     first, last = _days(page)
     since, until = (day.isoformat() if day else None for day in (first, last and last + timedelta(1)))
