@@ -1,6 +1,6 @@
 """Every error that Stagework raises on purpose."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any, Self
@@ -110,8 +110,24 @@ class Refused(StageworkError):
     code = "refused"
 
 
+class ValueFault(Struct, frozen=True):
+    """What is wrong with one value. `text` also says where in the value, which `message` leaves to `steps`."""
+
+    text: str
+    message: str
+    steps: tuple[str | int, ...] = ()  # the keys and positions that lead to the faulty part
+    code: str = ""  # pydantic's type of error, if the fault is one of those
+
+
+Faults = Mapping[str, ValueFault | str]  # by name. Bare text is about the whole value
+
+
+def value_faults(faults: Faults) -> dict[str, ValueFault]:
+    return {name: one if isinstance(one, ValueFault) else ValueFault(one, one) for name, one in faults.items()}
+
+
 class InvalidInput(StageworkError):
-    """A value has the wrong name, type or size. `fields` maps each faulty name to its message."""
+    """A value has the wrong name, type or size. `fields` maps each faulty name to its message, and `faults` to more."""
 
     code = "invalid-input"
 
@@ -120,11 +136,19 @@ class InvalidInput(StageworkError):
         message: str = "",
         *,
         code: str | None = None,
-        fields: dict[str, str] | None = None,
+        fields: Faults | None = None,
         why: Reason | None = None,
     ) -> None:
         super().__init__(message, code=code, why=why)
         self.fields = fields or {}
+
+    @property
+    def fields(self) -> dict[str, str]:
+        return {name: fault.text for name, fault in self.faults.items()}
+
+    @fields.setter
+    def fields(self, faults: Faults) -> None:
+        self.faults = value_faults(faults)
 
 
 class NoMatchingRoute(StageworkError):

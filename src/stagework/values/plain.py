@@ -15,6 +15,7 @@ from uuid import UUID
 
 from pydantic_core import to_jsonable_python
 
+from stagework.errors import Faults, ValueFault, value_faults
 from stagework.values.files import File
 
 MAX_DEPTH = 64
@@ -37,29 +38,38 @@ class Written(float):
 
 
 class BadValue(ValueError):
-    """A value that cannot be stored. `path` says where in it the fault lies, and is empty at the top."""
+    """A value that cannot be stored. `steps` lead to the part at fault, and are empty if that is the whole."""
 
-    def __init__(self, message: str, path: str = "") -> None:
+    def __init__(self, message: str, steps: tuple[str | int, ...] = ()) -> None:
         super().__init__(message)
         self.message = message
-        self.path = path
+        self.steps = steps
 
     def within(self, step: str | int) -> Self:
         """This fault, as seen from the list or object that holds the value at `step`."""
-        head = f"[{step}]" if isinstance(step, int) else step if step.isidentifier() else f"[{show(step)}]"
-        self.path = head + ("." if self.path and not self.path.startswith("[") else "") + self.path
+        self.steps = (step, *self.steps)
         return self
 
+    @property
+    def path(self) -> str:
+        """The steps as text: `lines[0].code`."""
+        parts = (f".{one}" if isinstance(one, str) and one.isidentifier() else f"[{show(one)}]" for one in self.steps)
+        return "".join(parts).removeprefix(".")
+
+    def as_fault(self, code: str = "") -> ValueFault:
+        return ValueFault(str(self), self.message, self.steps, code)
+
     def __str__(self) -> str:
-        return f"{self.path}: {self.message}" if self.path else self.message
+        return f"{self.path}: {self.message}" if self.steps else self.message
 
 
 class BadValues(ValueError):
-    """Every fault in a set of fields. `fields` maps each faulty name to its message."""
+    """Every fault in a set of fields, by name. `fields` has their texts."""
 
-    def __init__(self, fields: dict[str, str]) -> None:
-        super().__init__(fields)
-        self.fields = fields
+    def __init__(self, faults: Faults) -> None:
+        super().__init__(faults)
+        self.faults = value_faults(faults)
+        self.fields = {name: fault.text for name, fault in self.faults.items()}
 
     def __str__(self) -> str:
         return " ".join(f"{name}: {message}" for name, message in self.fields.items())

@@ -37,7 +37,7 @@ def starting_fields(program: Program, given: Any, *, is_branch: bool = False) ->
     try:
         built = data.build(typed) if data else {}
     except BadValues as error:
-        raise invalid(error.fields) from None
+        raise invalid(error.faults) from None
     values = {**given, **built}
     if NoneType in map(type, map(values.get, program.required)):
         missing = sorted(name for name in program.required if values.get(name) is None)

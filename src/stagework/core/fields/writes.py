@@ -127,7 +127,7 @@ def require_intact(turn: Turn, node: FieldNode, value: Any, stored: Any) -> None
     try:
         data.require_intact({node.name: value}, data.with_hints(state.fields, state.hints) | {node.name: written})
     except BadValues as error:
-        raise invalid(error.fields) from None
+        raise invalid(error.faults) from None
 
 
 def write_changes(turn: Turn, changes: Values, place: str, activity: str | None = None) -> None:
@@ -183,7 +183,7 @@ def validate(turn: Turn) -> None:
         try:
             accepted = data.accept(fields, names, former=lambda: data.with_hints(*_before_event(turn)))
         except BadValues as error:
-            raise invalid(error.fields) from None
+            raise invalid(error.faults) from None
         normalised, hints = data.split_hints(accepted) if data.hinted else (accepted, {})
         for name, value in normalised.items():
             if not same(state.fields[name], value) or state.hints.get(name) != hints.get(name):

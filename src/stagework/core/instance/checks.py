@@ -7,16 +7,16 @@ from msgspec import json
 
 from stagework.core import reasons
 from stagework.core.instance.state import Values
-from stagework.errors import InvalidInput, suggest
+from stagework.errors import Faults, InvalidInput, ValueFault, suggest, value_faults
 from stagework.values.plain import BadValue, plain
 from stagework.values.shapes import Shape
 
 MAX_BYTES = 1 << 20
 
 
-def invalid(faults: dict[str, str], code: str = "invalid-value", missing: Iterable[str] = ()) -> InvalidInput:
-    """`faults` has a message for each faulty name. `missing` are those among them that were required and not given."""
-    message = " ".join(f"{name}: {fault}" for name, fault in faults.items())
+def invalid(faults: Faults, code: str = "invalid-value", missing: Iterable[str] = ()) -> InvalidInput:
+    """`missing` are those of the faulty names that were required and not given."""
+    message = " ".join(f"{name}: {fault.text}" for name, fault in value_faults(faults).items())
     names = list(missing)
     why = reasons.INPUTS_MISSING.reason(names=names, faults=message) if names else None
     return InvalidInput(message, code=code, fields=faults, why=why)
@@ -25,14 +25,14 @@ def invalid(faults: dict[str, str], code: str = "invalid-value", missing: Iterab
 def invalid_row(row: int, error: InvalidInput) -> InvalidInput:
     """The error of a whole list of rows, for a fault in the one at this position."""
     refusal = reasons.ROW_INVALID(row=row, fault=error.message, error_code=error.code)
-    refusal.fields = error.fields
+    refusal.faults = error.faults
     return refusal
 
 
 def unfit_private_value(field: str, error: InvalidInput) -> InvalidInput:
     """The error for a field's value that came from the context or a record. Its message quotes it, for operators."""
     refusal = reasons.VALUE_UNFIT(field=field, fault=error.message, error_code=error.code)
-    refusal.fields = error.fields
+    refusal.faults = error.faults
     return refusal
 
 
@@ -41,12 +41,14 @@ def checked(name: str, shape: Shape | None, value: Any, code: str = "invalid-val
     try:
         return shape.check(value) if shape else plain(value)
     except BadValue as error:
-        raise invalid({name: f"at {error.path}, {error.message}" if error.path else error.message}, code) from None
+        text = f"at {error.path}, {error.message}" if error.steps else error.message
+        raise invalid({name: ValueFault(text, error.message, error.steps)}, code) from None
 
 
 def checked_all(shapes: Mapping[str, Shape], given: Mapping[str, Any], what: str, code: str) -> Values:
     """The stored forms of named values, with every fault reported at once."""
-    values, faults = {}, {}
+    values = {}
+    faults: dict[str, ValueFault | str] = {}
     for name, value in given.items():
         if name not in shapes:
             faults[str(name)[:100]] = f"not among {what}. {suggest(name, shapes)}"
@@ -54,7 +56,7 @@ def checked_all(shapes: Mapping[str, Shape], given: Mapping[str, Any], what: str
         try:
             values[name] = checked(name, shapes[name], value)
         except InvalidInput as error:
-            faults |= error.fields
+            faults |= error.faults
     if faults:
         raise invalid(faults, code)
     return values

@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import reduce
 from importlib import import_module, invalidate_caches
 from importlib.machinery import PathFinder
@@ -15,7 +16,7 @@ from stagework.definition.document.problems import ProblemLog
 from stagework.definition.document.scalars import check_handler
 from stagework.definition.document.specs import ABSENT, BadPart, Json
 from stagework.definition.document.walk import compensations_of, effects_of, handler_keys
-from stagework.errors import suggest
+from stagework.errors import DefinitionError, suggest
 from stagework.values.data import DataClass
 from stagework.values.plain import BadValue
 from stagework.values.shapes import read_shape
@@ -66,6 +67,9 @@ def bind_data(workflow: Json, folder: Path | None, log: ProblemLog) -> DataClass
         return None
     except BadValue as fault:
         log.add(f"data.{fault.path}".rstrip("."), "The class cannot be used as data.", fault.message)
+        return None
+    except DefinitionError as error:
+        log.problems += [replace(problem, path=f"data.{problem.path}") for problem in error.problems]
         return None
     if reference := _reference(data_class.cls):
         workflow["data"] = reference

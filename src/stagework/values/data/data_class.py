@@ -11,12 +11,13 @@ from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from functools import lru_cache
+from itertools import filterfalse
 from operator import attrgetter
 from typing import Any
 
-from pydantic_core import ValidationError, to_jsonable_python
+from pydantic_core import ErrorDetails, ValidationError, to_jsonable_python
 
-from stagework.errors import Problem, suggest
+from stagework.errors import DefinitionError, Problem, ValueFault, suggest
 from stagework.values.data.aliases import aliases_in, unaliased
 from stagework.values.data.fingerprints import IMMUTABLE
 from stagework.values.data.forms import Forms, Node, require_distinct
@@ -44,7 +45,7 @@ class DataClass:
         problems: list[Problem] = []
         self._shapes = {node["name"]: read_shape(node, node["name"], problems) for node in self._nodes}
         if problems:
-            raise BadValue(f"{problems[0].message} {problems[0].remedy}", problems[0].path)
+            raise DefinitionError(problems, cls.__name__)
         schema = adapter.core_schema
         forms = Forms(schema)
         require_distinct(forms.root)
@@ -179,9 +180,9 @@ class DataClass:
                 try:
                     stored = self._shapes[name].check(to_jsonable_python(value, by_alias=False, fallback=str))
                 except (ValueError, RecursionError):
-                    faults[name] = str(fault)
+                    faults[name] = fault.as_fault()
                     continue
-                doubtful[name] = str(fault)
+                doubtful[name] = fault.as_fault()
             if type(value) is not self._as_written.get(name) or name in doubtful:
                 fields[name], unsettled[name] = keep_hints(value, stored) if name in self.hinted else stored, value
         emptied = self._settled_lists(given, fields) if self._bare_lists and not doubtful else {}
@@ -193,7 +194,7 @@ class DataClass:
             try:
                 built = self._validated(fields | emptied if emptied else fields, former)
             except BadValues as error:
-                found = {name: doubtful.get(name, message) for name, message in error.fields.items()}
+                found = {name: doubtful.get(name, fault) for name, fault in error.faults.items()}
                 raise BadValues(found | faults) from None
             for name, why in doubtful.items():
                 if not _is_equal(getattr(built, name), given[name]):
@@ -236,13 +237,13 @@ class DataClass:
         if faults:
             raise BadValues(faults)
 
-    def _losses(self, given: Fields, loaded: Any) -> dict[str, str]:
+    def _losses(self, given: Fields, loaded: Any) -> dict[str, ValueFault]:
         faults = {}
         for name, value in given.items():
             try:
                 require_intact(value, getattr(loaded, name), self._shapes[name])
             except BadValue as fault:
-                faults[name] = str(fault)
+                faults[name] = fault.as_fault()
         return faults
 
     def _require_settled(self, fields: Fields) -> None:
@@ -304,7 +305,7 @@ class DataClass:
                 stored = self._shapes[name].check(value := fields.get(name))
                 checked[name] = keep_hints(value, stored) if name in self.hinted else stored
             except BadValue as fault:
-                faults[name] = str(fault)
+                faults[name] = fault.as_fault()
         if not faults and self.without_rules.issuperset(names):
             return checked
         others = {name: value for name, value in fields.items() if name not in names}
@@ -314,7 +315,7 @@ class DataClass:
             # A validator of another field may be objecting to this change. If so, it is content without it.
             old = self._faulty(others).difference(names)
             found = self._faults(error, names[0])
-            faults = {name: message for name, message in found.items() if name not in old} | faults
+            faults = {name: fault for name, fault in found.items() if name not in old} | faults
         else:
             checked = self._dump(data, checked)
         if faults:
@@ -351,19 +352,16 @@ class DataClass:
             return set(self._faults(error, ""))
         return set()
 
-    def _faults(self, error: ValidationError, whole: str) -> dict[str, str]:
+    def _faults(self, error: ValidationError, whole: str) -> dict[str, ValueFault]:
         """The first fault of each field. One of the object as a whole goes under the name `whole`."""
-        faults: dict[str, str] = {}
-        for detail in error.errors(include_url=False, include_input=False, include_context=False):
+        faults: dict[str, ValueFault] = {}
+        for detail in error.errors(include_url=False, include_input=False):
             name, *steps = detail["loc"] or (whole,)
-            message = detail["msg"].removeprefix("Value error, ").removeprefix("Assertion failed, ")
+            message = _message(detail)
             if detail["type"] == "missing" and not steps:
                 message = f"A value is needed: {self._shapes[str(name)].describe()}"
-            fault = BadValue(message[:500].rstrip(".") + ".")
-            for step in reversed(steps):
-                if not is_union_step(step):
-                    fault.within(step)
-            faults.setdefault(str(name), str(fault))
+            fault = BadValue(message[:500].rstrip(".") + ".", tuple(filterfalse(is_union_step, steps)))
+            faults.setdefault(str(name), fault.as_fault(detail["type"]))
         return faults
 
     def _dump(self, data: Any, names: Iterable[str] | None = None) -> dict[str, Any]:
@@ -372,7 +370,7 @@ class DataClass:
             try:
                 fields[name] = self.stored(data, name, getattr(data, name, dataclasses.MISSING))
             except BadValue as fault:
-                faults[name] = str(fault)
+                faults[name] = fault.as_fault()
         if faults:
             raise BadValues(faults)
         return fields
@@ -429,6 +427,12 @@ def _runs_code(node: Node) -> bool:
     if node["type"].startswith("function-"):
         return bool(node["function"]["function"] != File.from_value)
     return bool(node.get("post_init") or node.get("custom_init"))
+
+
+def _message(detail: ErrorDetails) -> str:
+    """A validator's own words, without those that pydantic puts before them."""
+    is_raised = detail["type"] in ("value_error", "assertion_error")
+    return str(detail.get("ctx", {}).get("error", detail["msg"])) if is_raised else detail["msg"]
 
 
 def _is_equal(back: Any, value: Any) -> bool:

@@ -5,6 +5,7 @@ from itertools import compress
 from operator import is_not
 from typing import Any
 
+from stagework.errors import ValueFault
 from stagework.values.data.data_class import SCALARS, DataClass, Fields
 from stagework.values.data.fingerprints import IMMUTABLE, Fingerprint, fingerprint, is_unchanged
 from stagework.values.data.round_trip import is_stray
@@ -44,7 +45,7 @@ class Snapshot:
             try:
                 written[name] = self._class.stored(data, name, value)
             except BadValue as fault:
-                faults[name] = str(fault)
+                faults[name] = fault.as_fault()
         if faults:
             raise BadValues(faults)
         if not written:
@@ -52,7 +53,7 @@ class Snapshot:
         self._class.require_intact(touched, {**self._fields, **written})
         return self._not_as_loaded(data, written)
 
-    def _strays(self, own: Fields | tuple[()], extra: Fields | None) -> dict[str, str]:
+    def _strays(self, own: Fields | tuple[()], extra: Fields | None) -> dict[str, ValueFault | str]:
         """A fault for each attribute that was set and is no field, as by a misspelling."""
         cls, names = self._class.cls, self._class.names
         added = [name for name in own if name not in self._attributes] + [*(extra or ())]

@@ -9,12 +9,13 @@ from typing import Any
 from stagework.definition.document.specs import title_of
 from stagework.engine.application.names import Names, in_value, is_person
 from stagework.engine.display.headings import words
-from stagework.errors import InvalidInput
+from stagework.errors import InvalidInput, ValueFault
 from stagework.values.files import MAX_SIZE, File
 from stagework.values.plain import BadValue, same
 from stagework.values.shapes import Shape
 from stagework.web.console import single_values
 from stagework.web.console.locales import LocalTimes
+from stagework.web.console.wording import sentence
 from stagework.web.translation import _
 
 MAX_ROWS = 50  # a longer list of objects is edited as JSON
@@ -195,8 +196,25 @@ class Control:
                 return self._read_group()
             return self._read_rows() if self.widget == "rows" else self._read_typed()
         except BadValue as fault:
-            self.error = str(fault)
+            self.blame(fault.as_fault())
             return None
+
+    def blame(self, fault: ValueFault) -> None:
+        """Show a fault at the innermost control that holds it, with as much of its path as lies beyond that."""
+        control, steps = self, fault.steps
+        while steps and (part := control._part_at(steps[0])):
+            control, steps = part, steps[1:]
+        is_pattern = fault.code == "string_pattern_mismatch"  # a regular expression tells its reader nothing
+        message = _("That does not follow the expected pattern.") if is_pattern else sentence(fault.message)
+        if steps and control.widget == "lines" and isinstance(steps[0], int):
+            control.error = _("Entry %(number)s: %(fault)s", number=steps[0] + 1, fault=BadValue(message, steps[1:]))
+        else:
+            control.error = str(BadValue(message, steps))
+
+    def _part_at(self, step: str | int) -> "Control | None":
+        if isinstance(step, int):  # rows go by the numbers that they had on the page, which may have gaps
+            return dict(enumerate(self.parts.values())).get(step) if self.widget == "rows" else None
+        return self.parts.get(step) if self.widget == "group" else None
 
     def require(self, value: Any) -> Any:
         """What stands for this control's value when one must be given."""

@@ -1,7 +1,6 @@
 """The three forms that are made from a workflow's definition: to start it, to act, and to edit."""
 
 import json
-import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,13 +16,10 @@ from stagework.values.plain import BadValue
 from stagework.web.console import merging
 from stagework.web.console.controls import Control
 from stagework.web.console.page_request import PageRequest
-from stagework.web.console.wording import sentence
 from stagework.web.translation import N_, _
 
 PREFIX = "field."  # keeps a workflow's names apart from a form's own
 FAULTY = N_("Some answers need another look.")
-_PATH = re.compile(r"([\w\[]\S*): (.*)", re.DOTALL)  # how `BadValue` says which part of a value is at fault
-_PYDANTICS_PATTERN = "String should match pattern"
 
 
 @dataclass
@@ -83,31 +79,15 @@ class Form:
         """Put the engine's objections beside their controls. Gives what is left to say above the form."""
         if not isinstance(error, InvalidInput):
             return error
-        for name in error.fields.keys() & self.controls.keys():
-            control, text = _part_at_fault(self.controls[name], error.fields[name])
-            is_pattern = text.startswith(_PYDANTICS_PATTERN)  # a regular expression tells its reader nothing
-            control.error = _("That does not follow the expected pattern.") if is_pattern else sentence(text)
-        return InvalidInput(_(FAULTY)) if error.fields and error.fields.keys() <= self.controls.keys() else error
+        for name in error.faults.keys() & self.controls.keys():
+            self.controls[name].blame(error.faults[name])
+        return InvalidInput(_(FAULTY)) if error.faults and error.faults.keys() <= self.controls.keys() else error
 
     def _refuse_faults(self) -> None:
         if any(part.collision for part in self.faults):
             raise Conflict(_("Someone else changed the same details while you had them open."))
         if self.faults:
             raise InvalidInput(_(FAULTY))
-
-
-def _part_at_fault(control: Control, text: str) -> tuple[Control, str]:
-    if not (found := _PATH.fullmatch(text)):
-        return control, text
-    for step in re.findall(r"[^.\[\]'\"]+", found[1]):
-        rows = dict(zip(map(str, range(len(control.parts))), control.parts.values(), strict=True))
-        if part := (rows if control.widget == "rows" else control.parts).get(step):
-            control = part
-        elif control.widget == "lines" and step.isdecimal():
-            return control, _("Entry %(number)s: %(fault)s", number=int(step) + 1, fault=found[2])
-        else:
-            return control, text
-    return control, found[2]
 
 
 def _with_content(values: dict[str, Any], sent_back: FormData) -> dict[str, Any]:
