@@ -106,7 +106,7 @@ class Workflow(Defined, Generic[Data]):
             "semantics": semantics,
             "runtime": runtime,
         }
-        self._define(document, {}, tolerant=False)
+        self._define({key: part for key, part in document.items() if part is not None}, {}, tolerant=False)
 
     @classmethod
     def from_dict(

@@ -76,6 +76,8 @@ def _expand_choice(value: Any) -> Any:
 
 def _expand_rule(value: Any) -> Any:
     if isinstance(value, Mapping):
+        if not value:
+            raise BadPart("The rule is empty, and so would allow anyone.", "Give `roles` or `when`, or write true.")
         return value
     return {"roles": value} if scalars.is_listing(value) else {"when": value}
 
@@ -116,14 +118,19 @@ _PARTS: dict[str, Spec] = {
         expand=_expand_options,
         short_forms=({"type": "array"},),
     ),
-    "validation": ObjectOf("the bounds", {"min": JSON, "max": JSON}),
-    "types": NAMES,
+    "validation": ObjectOf("the bounds", {"min": JSON, "max": JSON}, restrictions=("min", "max")),
+    "types": scalars.one_or_more(NAME, "Name at least one type, or leave `types` out to allow any."),
     "roles": ROLES,
 }
 _OPTIONAL = {"required": False}
+_LIMITING = ("required", "nullable", "closed", "options", "validation", "types", "item")
 
-SHAPE = ObjectOf("a sub-field", {"name": IDENTIFIER}, (Field,), ("name",), _OPTIONAL, expand=_expand_type)
-_ITEM = ObjectOf("an item", {}, defaults=_OPTIONAL, expand=_expand_item, short_forms=(STRING_SCHEMA,))
+SHAPE = ObjectOf(
+    "a sub-field", {"name": IDENTIFIER}, (Field,), ("name",), _OPTIONAL, restrictions=_LIMITING, expand=_expand_type
+)
+_ITEM = ObjectOf(
+    "an item", {}, defaults=_OPTIONAL, restrictions=_LIMITING, expand=_expand_item, short_forms=(STRING_SCHEMA,)
+)
 _PARTS |= {"fields": ListOf(SHAPE), "of": ListOf(SHAPE), "item": _ITEM}
 SHAPE.keys |= _PARTS
 _ITEM.keys |= _PARTS
@@ -135,7 +142,9 @@ EDIT_RULE = ObjectOf(
     expand=_expand_rule,
     short_forms=({"type": ["boolean", "string", "array"]},),
 )
-PARAM = ObjectOf("a param", {"name": NAME, **_PARTS}, (Param,), ("name",), _OPTIONAL, expand=_expand_type)
+PARAM = ObjectOf(
+    "a param", {"name": NAME, **_PARTS}, (Param,), ("name",), _OPTIONAL, restrictions=_LIMITING, expand=_expand_type
+)
 FIELD = ObjectOf(
     "a field",
     {
@@ -154,5 +163,6 @@ FIELD = ObjectOf(
     {"required": False, "input": False, "unique": False},
     _canonical_field,
     {"default": "Write `initialValue`.", "choices": "Write `options`.", "enum": "Write `options`."},
+    restrictions=(*_LIMITING, "input", "visible", "unique"),
     expand=_expand_type,
 )

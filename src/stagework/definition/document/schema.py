@@ -196,7 +196,7 @@ _ROUTE = ObjectOf(
 )
 _ROUTES = ListOf(_ROUTE, "Name a stage, or list at least one route.", expand=NAMES.expand, short_forms=(STRING_SCHEMA,))
 _ERROR_ROUTES = _ErrorRoutes(
-    replace(_ROUTE, what="an error route", keys=_ROUTE.keys | {"on": scalars.EXCEPTION_TYPES}),
+    replace(_ROUTE, what="an error route", keys=_ROUTE.keys | {"on": scalars.EXCEPTION_TYPES}, restrictions=("on",)),
     _ROUTES.if_empty,
     expand=NAMES.expand,
     short_forms=(STRING_SCHEMA,),
@@ -231,6 +231,7 @@ _EFFECT = ObjectOf(
     },
     (declared.Effect,),
     ("name",),
+    restrictions=("limit",),
 )
 _SPAWNING: dict[str, Spec] = {
     "definition": _Child(
@@ -238,6 +239,7 @@ _SPAWNING: dict[str, Spec] = {
         {"name": NAME, "version": Scalar(_version, {"type": ["string", "integer"]})},
         required=("name",),
         defaults={"version": "latest"},
+        restrictions=("version",),
         expand=keyed("name"),
         short_forms=(STRING_SCHEMA,),
     ),
@@ -261,6 +263,7 @@ _BRANCH = ObjectOf(
     (declared.Spawn,),
     ("definition",),
     misplaced=dict.fromkeys(("name", "workflow"), "Give the branch's workflow as `definition`."),
+    restrictions=("atOnce",),
     expand=keyed("definition", declared.Defined),
     short_forms=(STRING_SCHEMA,),
 )
@@ -298,6 +301,7 @@ _ACTION = ObjectOf(
     ("name",),
     {"undoable": False, "inOrder": False},
     misplaced={"routes": "List the routes under `to`."},
+    restrictions=("require", "writes", "quorum", "inOrder", "covers"),
 )
 _ACTIVITY = ObjectOf(
     "an activity",
@@ -315,6 +319,7 @@ _ACTIVITY = ObjectOf(
     },
     (declared.Activity,),
     ("name",),
+    restrictions=("requirements",),
 )
 _TIMER: dict[str, Spec] = {
     **_NAMED,
@@ -336,6 +341,7 @@ _TIMEOUT = ObjectOf(
     },
     (declared.Timeout,),
     ("name",),
+    restrictions=("limit", "writes", "after", "field", "to"),
 )
 _EVERY = ObjectOf(
     "a repeating timer",
@@ -351,6 +357,7 @@ _EVERY = ObjectOf(
     (declared.Every,),
     ("name", "run"),
     misplaced={"to": "A repeating timer never moves the instance. Add a timeout with `to`."},
+    restrictions=("limit", "writes", "until", "maxFires"),
 )
 _TIMERS = ListOf(OneOf("a timer", {"timeout": _TIMEOUT, "every": _EVERY}, expand=_expand_timer))
 _MATCH = ObjectOf(
@@ -362,6 +369,7 @@ _MATCH = ObjectOf(
         "types": NAMES,
     },
     required=("actions",),
+    restrictions=("idRefs", "idPatterns", "types"),
 )
 _GUARD = ObjectOf(
     "a guard",
@@ -417,6 +425,7 @@ STAGE = ObjectOf(
         "kind": "A stage's kind follows from its shape. Remove the key.",
         **dict.fromkeys(("timeout", "timeouts", "every"), "List it under `timers`."),
     },
+    restrictions=("rules", "writes", "concurrency", "limit", "activities", "timers", "guards", "editable"),
 )
 _START = ObjectOf(
     "the start",
@@ -433,6 +442,7 @@ _START = ObjectOf(
     },
     (declared.Start,),
     defaults={"kind": "interactive"},
+    restrictions=("requirements",),
 )
 _SCHEDULE = ObjectOf(
     "a schedule",
@@ -450,6 +460,7 @@ _SCHEDULE = ObjectOf(
     expand=keyed("cron"),
     short_forms=(STRING_SCHEMA,),
     misplaced={"interval": "Give `cron`, as in '*/15 * * * *'."},
+    restrictions=("catchUp", "overlap", "tenants"),
 )
 WORKFLOW = ObjectOf(
     "a workflow",
@@ -479,6 +490,7 @@ WORKFLOW = ObjectOf(
     defaults={"onNull": "skip", "lifecycle": "standalone"},
     canonical=_canonical_workflow,
     misplaced={"steps": "Write `stages`.", "states": "Write `stages`."},
+    restrictions=("rules", "timers", "start", "onNull"),
 )
 
 

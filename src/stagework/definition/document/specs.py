@@ -20,6 +20,7 @@ from stagework.values.plain import BadValue, same, show
 ABSENT: Any = object()
 Json = dict[str, Any]
 STRING_SCHEMA = {"type": "string"}
+EMPTY_RESTRICTION = "It is empty, and so would restrict nothing.", "Give it a value, or remove the key."
 
 T = TypeVar("T")
 
@@ -180,6 +181,7 @@ class ObjectOf(Spec):
     defaults: Mapping[str, Any] = field(default_factory=dict)  # values, or functions of the node
     canonical: Callable[[Json], Json] = _unchanged  # picks one of the spellings that span several keys, for storing
     misplaced: Mapping[str, str] = field(default_factory=dict)  # remedies for keys that people expect here
+    restrictions: tuple[str, ...] = ()  # the keys whose absence allows more, so that a null is a line left unfinished
 
     def stored(self, value: Any) -> Any:
         node = self.canonical(value)
@@ -218,6 +220,8 @@ class ObjectOf(Spec):
         for written, item in value.items():
             key = self._key(written, value, path, log)
             if key is None or (item is None and not self.keys[key].reads_null):
+                if key in self.restrictions:
+                    log.add(child(path, key), *EMPTY_RESTRICTION)
                 continue
             if key in given:
                 log.add(child(path, key), f"{key!r} is given twice, in two spellings.", "Remove one.")
