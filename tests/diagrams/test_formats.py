@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from stagework import Field, Stage, Timeout, Workflow
 from stagework.diagrams import FORMATS, diagram
 from stagework.errors import InvalidInput, StageworkError
 from tests.diagrams.workflows import AWKWARD, claims, titled
@@ -42,7 +43,7 @@ def test_every_format_tells_the_whole_story(format):
         "Assess by assessor Nudge: every 2 days, up to 3 times",
         "Approve needs 2 votes Settle",
         "Escalate after 3 business days",
-        "Summon 2 days before hearing",
+        "Summon 2 days before Hearing",
         "Tribunal by judge Hear both sides Rule",
         "Any open stage Comment (runs Notify, 5 attempts)",
     ):
@@ -111,3 +112,9 @@ def test_only_svg_needs_the_extra(monkeypatch):
     assert diagram(claims().graph, "dot").startswith("digraph")
     with pytest.raises(StageworkError, match=re.escape('pip install "stagework[svg]"')):
         diagram(claims().graph, "svg")
+
+
+def test_a_deadline_is_at_its_field_s_title():
+    stages = [Stage("open", timers=[Timeout("late", field="needed_by", to="end")]), Stage("end")]
+    flow = Workflow("flow", fields=[Field("needed_by", type="date", title="Delivery date")], stages=stages)
+    assert squeezed("at Delivery date") in squeezed(diagram(flow.graph, "mermaid"))

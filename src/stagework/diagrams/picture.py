@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, get_args
 
 from stagework.definition.conditions import Condition
 from stagework.definition.declare.classes import StageKind
+from stagework.definition.document.schema import ALL_DONE
 from stagework.definition.graph import (
     ActionNode,
     BranchNode,
@@ -173,7 +174,7 @@ def _branch_terms(branch: BranchNode, words: Words) -> Iterator[str]:
     if branch.at_once:
         yield f"{branch.at_once} at a time"
     if branch.outputs:
-        yield "gives " + ", ".join(field.name for field, _ in branch.outputs)
+        yield "gives " + ", ".join(field.title for field, _ in branch.outputs)
     if branch.on_exit == "detach":
         yield "may outlast the stage"
 
@@ -217,7 +218,7 @@ def _with_conditions(edges: Sequence[Edge], words: Words) -> Iterator[tuple[Edge
 
 
 def _readable(test: Condition, words: Words) -> str:
-    return "all done" if test.label.removeprefix("$") == "allActivitiesDone" else words.test(test)
+    return "all done" if test.text == ALL_DONE else words.test(test)
 
 
 def _rule_notes(rules: Iterable[RuleNode], words: Words) -> Iterator[Note]:
@@ -325,17 +326,17 @@ def _deadline(timer: TimeoutNode) -> str:
 def _due(timer: TimeoutNode) -> str:
     delay, field = timer.after, timer.field
     if delay and timer.count:
-        length = timer.count.label + ("" if isinstance(delay, Elapsed) else f" {delay.label.removeprefix('1 ')}s")
-        return f"{length} after {field.name}" if field else f"after {length}"
+        length = timer.count.label + ("" if isinstance(delay, Elapsed) else f" {delay.counts[0][1]}s")
+        return f"{length} after {field.title}" if field else f"after {length}"
     if delay is None or not delay.sign:
-        return f"at {field.name}" if field else "at once"
+        return f"at {field.title}" if field else "at once"
     if field is None:
         return f"after {delay.label}"
-    return f"{delay.label} after {field.name}" if delay.sign > 0 else f"{(-delay).label} before {field.name}"
+    return f"{delay.label} after {field.title}" if delay.sign > 0 else f"{(-delay).label} before {field.title}"
 
 
 def _repeats(timer: EveryNode) -> str:
-    text = timer.schedule.label + (f" in {timer.zone.name}" if timer.zone else "")
+    text = timer.schedule.label + (f" in {timer.zone.title}" if timer.zone else "")
     if timer.until:
         text += f", for {timer.until.label}"
     if timer.max_fires:

@@ -10,7 +10,7 @@ from itertools import accumulate
 from typing import Any, Protocol, overload, runtime_checkable
 
 from stagework.errors import DefinitionError, Problem, suggest
-from stagework.values.durations import DAY, EARLIEST, HOUR, LATEST, LONGEST, Delay, counted
+from stagework.values.durations import DAY, EARLIEST, HOUR, LATEST, LONGEST, Delay
 from stagework.values.opening_hours import WEEKDAYS, Span, read_holidays, read_week, write_spans
 from stagework.values.zones import first_reaching, instant_of, reading_at, zone_from
 
@@ -219,9 +219,9 @@ class _Days(Delay):
         return before(day) * DAY + clock * (before(day + 1) - before(day))
 
     @property
-    def label(self) -> str:
+    def counts(self) -> list[tuple[float, str]]:
         always_open = all(self.calendar.week) and not self.calendar.holidays
-        return counted(self.amount, "calendar day" if always_open else "business day")
+        return [(self.amount, "calendar day" if always_open else "business day")]
 
     def to_document(self) -> dict[str, Any]:
         return {"days": self.amount, **self.calendar.to_document()}
@@ -247,8 +247,8 @@ class _Months(Delay):
         return date.fromordinal(max(1, min(self.calendar._day_of(instant), _LAST_DAY)))
 
     @property
-    def label(self) -> str:
-        return counted(self.amount, "month") if self.amount % 12 else counted(self.amount // 12, "year")
+    def counts(self) -> list[tuple[float, str]]:
+        return [(self.amount, "month") if self.amount % 12 else (self.amount // 12, "year")]
 
     def to_document(self) -> dict[str, Any]:
         return {"months": self.amount, "zone": self.calendar.zone.key}
@@ -297,8 +297,8 @@ class _OpenTime(Delay):
         return self.calendar._open_time(first, day_before) + since
 
     @property
-    def label(self) -> str:
-        return counted(round(self.amount / HOUR, 2), "business hour")
+    def counts(self) -> list[tuple[float, str]]:
+        return [(round(self.amount / HOUR, 2), "business hour")]
 
     def to_document(self) -> dict[str, Any]:
         hours = self.amount / HOUR if self.amount % HOUR else self.amount // HOUR

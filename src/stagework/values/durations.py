@@ -149,8 +149,13 @@ class Delay(ABC):
 
     @property
     @abstractmethod
+    def counts(self) -> list[tuple[float, str]]:
+        """How many of which units people would say, the largest unit first: `[(3, "business day")]`."""
+
+    @property
     def label(self) -> str:
         """The delay in words for people: `14 days`, `3 business days`. It starts with `-` if the delay is negative."""
+        return " ".join(counted(*one) for one in self.counts)
 
     @abstractmethod
     def to_document(self) -> str | dict[str, Any]:
@@ -195,9 +200,12 @@ class Elapsed(Delay):
         return end - start
 
     @property
+    def counts(self) -> list[tuple[float, str]]:
+        return [(count, word) for count, _, word in _split(self.amount)]
+
+    @property
     def label(self) -> str:
-        words = " ".join(counted(count, word) for count, _, word in _split(self.amount))
-        return "-" * (self.amount < 0) + words.replace(",", "")  # so that `parse_duration` reads it back
+        return "-" * (self.amount < 0) + super().label.replace(",", "")  # so that `parse_duration` reads it back
 
     def to_document(self) -> str:
         return format_duration(self.amount)

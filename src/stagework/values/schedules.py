@@ -93,8 +93,8 @@ class _Interval(Recurrence):
 
     @property
     def label(self) -> str:
-        label = self.delay.label
-        return "every " + (label if any(map(str.isdigit, label[1:])) else label.removeprefix("1 "))
+        (count, unit), *rest = self.delay.counts
+        return "every " + (unit if count == 1 and not rest else self.delay.label)
 
 
 @dataclass(frozen=True)
