@@ -58,7 +58,7 @@ def nested(levels):
 @pytest.mark.parametrize(
     ("value", "path", "said"),
     [
-        ({"rows": [0, {"x": float("nan")}]}, "rows[1].x", "JSON has no nan"),
+        ({"rows": [0, {"x": float("nan")}]}, "rows[1].x", "JSON has no nan. For a missing number use null"),
         ({"odd name": [Decimal("Infinity")]}, "['odd name'][0]", "JSON has no Infinity"),
         ("a\0b", "", "NUL"),
         (["\ud800"], "[0]", "surrogate"),

@@ -98,7 +98,7 @@ def plain(value: Any, depth: int = 0) -> Any:
         return value
     if kind is float:
         if not math.isfinite(value):
-            raise BadValue(f"JSON has no {value}. Use None for a missing number.")
+            raise _not_finite(value)
         return value
     if kind is dict:
         return _object(value, depth)
@@ -198,6 +198,10 @@ def _text(value: str) -> str:
     return value
 
 
+def _not_finite(number: float | Decimal) -> BadValue:
+    return BadValue(f"JSON has no {number}. For a missing number use null, which is None in Python.")
+
+
 def deeper(depth: int) -> int:
     if depth >= MAX_DEPTH:
         raise BadValue(f"The value is nested more than {MAX_DEPTH} levels deep, or contains itself. Flatten it.")
@@ -233,7 +237,7 @@ def _converted(value: Any, depth: int) -> Any:
         return plain(value.value, depth)
     if isinstance(value, Decimal):
         if not value.is_finite():
-            raise BadValue(f"JSON has no {value}. Use None for a missing number.")
+            raise _not_finite(value)
         return str(value)
     if isinstance(value, datetime) and value.utcoffset() is None:
         raise BadValue(f"The datetime {value.isoformat()} {NAIVE}.")
