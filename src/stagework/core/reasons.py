@@ -200,7 +200,7 @@ PERSON_UNKNOWN = Refusal(
 NO_DIRECTORY = Wording(
     "no-directory",
     "This engine cannot look up the manager of {person!r}. Pass Engine(people=…).",
-    cli="name a FILE that has such an Engine",
+    cli="that is --people PATH, or a FILE that has such an Engine",
 )
 OTHER_TENANT = Refusal("other-tenant", InvalidInput, "{person!r} belongs to another tenant. Name someone of this one.")
 NOT_OWN_STAND_IN = Refusal(
