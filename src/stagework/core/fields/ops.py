@@ -1,7 +1,6 @@
 """Ops: the changes to fields and activity statuses that a definition or a call spells out."""
 
 from collections.abc import Iterable
-from decimal import Decimal
 from itertools import count
 from typing import Any
 
@@ -108,6 +107,5 @@ def _result(turn: Turn, op: Write, activity: str | None, params: Values) -> Any:
 def _add(node: FieldNode, old: Any, step: Any, sign: int) -> Any:
     if old is None or step is None:
         raise invalid({node.name: "an unset value cannot be counted up or down. Give the field an initial value."})
-    if node.shape.family == "decimal":
-        return Decimal(old) + sign * Decimal(checked(node.name, Shape(kind="decimal"), step))
-    return old + sign * checked(node.name, Shape(kind="number"), step)
+    unbounded, number = Shape(node.shape.family), node.shape.rules.read
+    return number(old) + sign * number(checked(node.name, unbounded, step))

@@ -64,7 +64,7 @@ def _fault(source: Source, op: str, side: n.Node, own: Shape, other: n.Node, its
     if isinstance(value, str) and own.family in ("date", *CONVERSIONS):
         if fault := _text_fault(own, value):
             return fault
-    elif own is DAYS and its.family in ("number", "decimal") and value != 0:
+    elif own is DAYS and its.rules.is_number and value != 0:
         return _Fault(
             f"{subject} is a duration, not a number of days", 'Compare it with duration("3d") or a timedelta.'
         )
@@ -124,7 +124,7 @@ def _range_fault(subject: str, op: str, shape: Shape, value: Any) -> _Fault | No
             names = [choice.value for choice in shape.choices if isinstance(choice.value, str)]
             remedy = suggest(value, names) if names else f"It is {shape.describe()}."
             return _Fault(f"{show(value)} is not among the choices of {subject}", remedy)
-    number = only_decimal(value) if shape.family in ("number", "decimal") else None
+    number = only_decimal(value) if shape.rules.is_number else None
     if number is None:
         return None
     low, high = only_decimal(shape.min), only_decimal(shape.max)

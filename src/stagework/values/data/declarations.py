@@ -203,17 +203,9 @@ def _closed(is_closed: bool) -> Node:
 
 def _bounds(schema: Node, kind: str) -> Node:
     """Shapes have inclusive bounds only. The class itself refuses the very edge of an exclusive one."""
-    family = KINDS[kind].family
-    if family == "list":
-        low, high = schema.get("minItems"), schema.get("maxItems")
-    elif family == "string":
-        low, high = schema.get("minLength"), schema.get("maxLength")
-    elif family in ("number", "decimal"):
-        above, below = schema.get("exclusiveMinimum"), schema.get("exclusiveMaximum")
-        if kind == "integer":
-            above = None if above is None else math.floor(above) + 1
-            below = None if below is None else math.ceil(below) - 1
-        low, high = schema.get("minimum", above), schema.get("maximum", below)
-    else:
-        return {}
-    return {key: bound for key, bound in (("min", low), ("max", high)) if type(bound) in (int, float)}
+    above, below = schema.get("exclusiveMinimum"), schema.get("exclusiveMaximum")
+    if kind == "integer":
+        above = None if above is None else math.floor(above) + 1
+        below = None if below is None else math.ceil(below) - 1
+    bounds = map(schema.get, KINDS[kind].bound_keywords, (above, below) if KINDS[kind].is_number else (None, None))
+    return {key: bound for key, bound in zip(("min", "max"), bounds, strict=False) if type(bound) in (int, float)}

@@ -45,6 +45,7 @@ class Kind:
     plainer: ClassVar[str] = ""  # the kind to use where it is not a field of its own
     is_reference: ClassVar[bool] = False  # it names one of the application's records
     is_person: ClassVar[bool] = False  # it names one person, or a role
+    is_number: ClassVar[bool] = False  # exact or not
     is_free_text: ClassVar[bool] = False  # any text fits it, even an empty one
     assigns: ClassVar[bool] = False  # it lists the users and roles that a task is for
     has_short_forms: ClassVar[bool] = False  # it takes more than `json_types`

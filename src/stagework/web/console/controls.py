@@ -149,7 +149,7 @@ class Control:
     @property
     def keyboard(self) -> str | None:
         """A phone's number pads have no minus sign, so they suit only numbers that are never negative."""
-        if self.shape.family not in single_values.NUMBERS or self.shape.min is None or self.shape.min < 0:
+        if not self.shape.rules.is_number or self.shape.min is None or self.shape.min < 0:
             return None
         return "numeric" if self.shape.kind == "integer" else "decimal"
 

@@ -9,18 +9,17 @@ from stagework.values.shapes import Shape
 from stagework.web.console.locales import LocalTimes
 from stagework.web.translation import _
 
-NUMBERS = ("number", "decimal")
 FIRST_YEAR = 1000  # a browser's date control takes "27" for the year 0027
 
 
 def typed(shape: Shape, value: Any, times: LocalTimes) -> str:
     if shape.family == "datetime":  # in the reader's time zone
         return times.local(datetime.fromisoformat(value)).replace(tzinfo=None).isoformat(timespec="minutes")
-    return times.number(value, grouped=False) if shape.family in NUMBERS else shape.rules.typed(shape, value)
+    return times.number(value, grouped=False) if shape.rules.is_number else shape.rules.typed(shape, value)
 
 
 def parse(shape: Shape, text: str, times: LocalTimes) -> Any:
-    if shape.family in NUMBERS:
+    if shape.rules.is_number:
         return _number(shape, text, times)
     try:
         value = shape.check(times.instant(text)) if shape.family == "datetime" else shape.parse(text)
@@ -72,5 +71,5 @@ def advice(shape: Shape, times: LocalTimes) -> str:
     is_only_needed = shape.family == "string" and (shape.min, shape.max) == (1, None)
     if (shape.min is None and shape.max is None) or is_only_needed:
         return ""
-    text = _described(shape, times) if shape.family in NUMBERS else shape.describe()
+    text = _described(shape, times) if shape.rules.is_number else shape.describe()
     return f"{text[:1].upper()}{text[1:]}."

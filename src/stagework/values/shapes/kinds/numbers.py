@@ -44,6 +44,7 @@ class Number(Kind, name="number"):
     json_types = frozenset({"number"})
     keys = frozenset({"options", "validation"})
     bound_keywords = ("minimum", "maximum")
+    is_number = True
 
     def check(self, shape: Shape, value: Any, depth: int) -> Any:
         return _number(value)
@@ -85,6 +86,7 @@ class DecimalNumber(Kind, name="decimal"):
     json_types = frozenset({"number", "string"})
     keys = Number.keys
     bound_keywords = Number.bound_keywords
+    is_number = True
 
     def check(self, shape: Shape, value: Any, depth: int) -> Any:
         return _decimal_text(value)
