@@ -24,6 +24,7 @@ from stagework import (
     Stage,
     Start,
     StoreError,
+    Subscription,
     Transition,
     Var,
     Worker,
@@ -184,6 +185,28 @@ def test_erasing_leaves_nothing_of_an_instance_in_any_table(make_engine, url):
     with pytest.raises(NotFound):
         engine.erase(one.id)
     assert engine.erase(one.id, idempotency_key="again") == 0
+
+
+def test_erasing_drops_what_a_subscriptions_failure_quotes(make_engine, url):
+    delivered = []
+
+    def post(events):
+        if secrets := [event.changes for event in events if event.changes.get("note")]:
+            raise ValueError(f"Refused: {secrets}")
+        delivered.extend(event.cause for event in events)
+
+    engine = make_engine(ticket, documents=customers, subscriptions=[Subscription("crm", run=post, batch=10)])
+    first, second = engine.start(ticket), engine.start(ticket, {"note": "a secret"})
+    engine.run_due()
+    assert "subscriptions" in mentions(url, "a secret")
+
+    engine.erase(second)
+    [crm] = engine.status().subscriptions
+    assert mentions(url, "a secret") == set()
+    assert (crm.failures, crm.failure.type, crm.instance) == (1, "ValueError", first.id)
+    engine.retry_subscription("crm")
+    engine.run_due()
+    assert delivered == ["start", "erase"]
 
 
 def test_erasing_takes_descendants_and_the_parent_stops_waiting_for_them(make_engine, url):

@@ -27,7 +27,7 @@ from stagework.engine.calls.arguments import (
 )
 from stagework.engine.calls.feed import place_all
 from stagework.engine.calls.scanning import PAGE, Meter, by_size, chosen, read, read_pages
-from stagework.engine.calls.upkeep.subscribing import Undelivered, sweep_feed
+from stagework.engine.calls.upkeep.subscribing import Undelivered, drop_failure_texts, sweep_feed
 from stagework.engine.commit.routine import commit_in_parts
 from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.runtime import Runtime
@@ -168,6 +168,7 @@ async def erase(
             await unit.step(
                 commands.ForgetChild(erased, instance=erased.link.ancestors[-1], actor=actor, reason=reason)
             )
+        await drop_failure_texts(unit.transaction)
     log.info("Erased instance %s, for %r.", id, actor.id if actor else "the application", extra={"instance": id})
     return deleted
 

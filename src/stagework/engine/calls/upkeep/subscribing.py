@@ -1,11 +1,13 @@
-"""What an operator does about subscriptions, and what `status` and `prune` need to know of them."""
+"""What an operator does about subscriptions, and what `status`, `prune` and `erase` need of them."""
 
 import logging
 from collections import Counter
 from typing import Any
 
+from msgspec.structs import replace
+
 from stagework.core.instance.actor import Actor
-from stagework.core.instance.state import State
+from stagework.core.instance.state import Failure, State
 from stagework.engine.calls.arguments import text
 from stagework.engine.calls.feed import place_all
 from stagework.engine.calls.scanning import read
@@ -55,6 +57,16 @@ async def _lock(transaction: Transaction, name: str) -> StoredSubscription:
         return stored
     known = await queries.subscriptions.read(transaction)
     raise NotFound(f"There is no subscription {name!r}. {suggest(name, known) if known else ''}".strip())
+
+
+async def drop_failure_texts(transaction: Transaction) -> None:
+    """Keep only the kind of each subscription's failure. Its text may quote any of the instances in a batch."""
+    for name in [one.name for one in (await queries.subscriptions.read(transaction)).values() if one.trouble]:
+        if (stored := await queries.subscriptions.lock(transaction, name)) and stored.trouble:
+            code, kind = stored.trouble.failure.code, stored.trouble.failure.type
+            failure = Failure(code, kind, "Its text was dropped when an instance was erased. See the next try.")
+            new = stored._replace(trouble=replace(stored.trouble, failure=failure))
+            await queries.subscriptions.save(transaction, new, holder=stored.worker)
 
 
 async def statuses(transaction: Transaction, served: set[str]) -> tuple[SubscriptionStatus, ...]:
