@@ -49,30 +49,61 @@ async def check(
             running[tally.workflow] += tally.instances
     meter.total = sum(running[program.graph.name] for program in programs)
     lanes = [one.lane for one in await read(runtime, connection, queries.jobs.backlog, now=0)]
-    findings = []
+    findings, rolling_back = [], await _ended_in_rollback(runtime, connection, lanes)
     for program in programs:
         name, inspector = program.graph.name, Inspector(catalog, program)
         orphaned = [one for one in lanes if one.startswith(f"{name}.") and inspector.lacks(place_of(one))]
-        async for ids in _live_ids(runtime, connection, name, orphaned):
+        async for ids in _live_ids(runtime, connection, name, orphaned, rolling_back[name]):
             async with open_unit(runtime, connection, write=False) as unit:
                 states = await unit.read(ids)
                 await inspector.read_holders(unit, states)
                 for state in states:
-                    inspector.inspect(state)
+                    await inspector.inspect(unit, state)
             meter.add(len(ids))
         findings += inspector.findings()
     unchecked = {name: count for name, count in sorted(running.items()) if count and name not in catalog.current}
     return Check(meter.done, tuple(findings), unchecked)
 
 
-async def _live_ids(runtime: Runtime, connection: Any, workflow: str, lanes: list[str]) -> AsyncIterator[list[str]]:
-    """The workflow's running instances, and then the finished ones that still have a job in one of these lanes."""
+async def _ended_in_rollback(runtime: Runtime, connection: Any, lanes: list[str]) -> dict[str, set[str]]:
+    """By workflow, the aborted instances that wait for a step to be undone: their own, or a descendant's."""
+    found: dict[str, set[str]] = defaultdict(set)
+    undoing = [one for one in lanes if place_of(one).endswith(compensation_place(""))]
+    async for page in read_pages(runtime, connection, queries.listings.finished_with_jobs, undoing):
+        for ids in await by_size(runtime, connection, page):
+            async with open_unit(runtime, connection, write=False) as unit:
+                states = await unit.read(ids)
+                for state in states + await unit.read_ancestors(states):
+                    if state.rollback and state.status != "running":
+                        found[state.workflow].add(state.id)
+    return found
+
+
+async def _live_ids(
+    runtime: Runtime, connection: Any, workflow: str, lanes: list[str], others: set[str]
+) -> AsyncIterator[list[str]]:
+    """The workflow's running instances, the finished ones that still have a job in one of these lanes, and `others`."""
     async for page in scan(runtime, connection, workflow):
         for batch in await by_size(runtime, connection, [one.id for one in page]):
             yield batch
     async for ids in read_pages(runtime, connection, queries.listings.finished_with_jobs, lanes):
+        others = others.difference(ids)
         for batch in await by_size(runtime, connection, ids):
             yield batch
+    for batch in await by_size(runtime, connection, sorted(others)):
+        yield batch
+
+
+async def _ended_descendants(unit: Unit, state: State) -> AsyncIterator[State]:
+    """Those whose steps an instance's rollback would undo. One that is running is checked on its own."""
+    parents = [state.id] if state.compensation_count and state.child_groups else []
+    while parents:
+        children, parents = await queries.instances.children(unit.transaction, parents), []
+        for ids in await queries.instances.by_size(unit.transaction, children):
+            for child in await queries.instances.read(unit.transaction, ids):
+                if child.status != "running":
+                    parents += [child.id] if child.compensation_count and child.child_groups else []
+                    yield child
 
 
 class Inspector:
@@ -103,8 +134,12 @@ class Inspector:
         wanted = identities(self._program.graph, state.fields) if state.status == "running" else {}
         return [state.unique_value(name, value) for name, value in wanted.items() if state.unique.get(name) != value]
 
-    def inspect(self, state: State) -> None:
-        for fault in self._faults(state):
+    async def inspect(self, unit: Unit, state: State) -> None:
+        faults = dict.fromkeys(self._faults(state))
+        if state.status == "running" or state.rollback:
+            async for child in _ended_descendants(unit, state):
+                faults |= dict.fromkeys(self._undo_faults(child))
+        for fault in faults:
             group = state.version, state.stage, *fault
             self._counts[group] += 1
             if self._counts[group] <= EXAMPLES:
@@ -122,14 +157,13 @@ class Inspector:
             remedy = "Restore it, make a write with the code that had it, or erase these instances."
             yield "missing-version", f"The database has lost this version's definition. {remedy}"
             return
-        running, data = state.status == "running", self._program.data
+        running = state.status == "running"
         if running and self._program.graph.successor(state.stage) is None:
             remedy = f"Give its successor `was={state.stage!r}`, or migrate with a map of stages."
             yield "stranded", f"This code has no stage {state.stage!r}. {remedy}"
         missing = {repr(job.place) for job in state.jobs if self.lacks(job.place)}
-        if running or state.rollback or state.link:  # an ancestor may roll back a child that has ended
-            undoing = (compensation_place(one.place) for one in state.compensations)
-            missing |= {repr(place) for place in undoing if self.lacks(place)}
+        if running or state.rollback:
+            missing |= self._missing_to_undo(state)
         if running:
             missing |= self._missing_ahead(state.version, state.stage)
         if missing:
@@ -138,12 +172,26 @@ class Inspector:
         for value in self._values_to_take(state):
             if (holder := self._holders.setdefault(value, state.id)) != state.id:
                 yield "not-unique", f"{holder} has the same {value.field!r}, which is now unique. Change all but one."
-        if running and data:
-            try:
-                data.load(data.with_hints(state.fields, state.hints))
-            except BadValues as error:  # by name only: a report goes to a CI log, and the faults quote values
-                misfit = f"The stored data does not fit {data.cls.__name__} in {', '.join(sorted(error.fields))}."
-                yield "data-mismatch", f"{misfit} Give new fields a default, or migrate with a `data` function."
+        if (running or state.rollback) and (misfit := _misfit(self._program, state)):
+            remedy = "or let the rollback finish first" if state.rollback else "or migrate with a `data` function"
+            yield "data-mismatch", f"The stored data {misfit}. Give new fields a default, {remedy}."
+
+    def _undo_faults(self, child: State) -> Iterator[Fault]:
+        """`migrate` leaves a finished child as it is, so this code must serve it while its ancestor may roll back."""
+        whose = f"A rollback would undo steps of a finished {child.workflow!r}"
+        program = self._catalog.current.get(child.workflow)
+        if child.compensations and not program:  # workers serve only their own workflows, whatever is `retired`
+            yield "missing-code", f"{whose}, and this code lacks that workflow. Keep it among the engine's."
+        elif missing := self._missing_to_undo(child):
+            remedy = "Keep the old code in `Engine(retired=…)`."
+            yield "missing-code", f"{whose}, and there is no code for {', '.join(sorted(missing))}. {remedy}"
+        needs_data = any(not one.is_effect and one.outcome != "undone" for one in child.compensations)
+        if needs_data and (misfit := _misfit(program, child)):
+            yield "data-mismatch", f"{whose}, whose data {misfit}. Keep the old fields, and give new ones a default."
+
+    def _missing_to_undo(self, state: State) -> set[str]:
+        places = (compensation_place(one.place) for one in state.compensations)
+        return {repr(place) for place in places if self.lacks(place)}
 
     def _missing_ahead(self, version: str, stage: str) -> set[str]:
         """The code that an instance may yet need, on any way from here."""
@@ -159,6 +207,16 @@ class Inspector:
             places = set(filter(self.lacks, needed | set(map(compensation_place, needed & graph.compensated.keys()))))
             self._ahead[version, stage] = {*map(repr, places), *(f"workflow {name!r}" for name in children)}
         return self._ahead[version, stage]
+
+
+def _misfit(program: Program | None, state: State) -> str | None:
+    """Where the fields do not fit the data class. By name only: a report goes to a CI log, and faults quote values."""
+    if program and (data := program.data):
+        try:
+            data.load(data.with_hints(state.fields, state.hints))
+        except BadValues as error:
+            return f"does not fit {data.cls.__name__} in {', '.join(sorted(error.fields))}"
+    return None
 
 
 def _reachable(graph: Graph, start: str) -> list[StageNode]:
