@@ -2,7 +2,7 @@
 
 import pytest
 
-from stagework.definition import Retry, Stage, Workflow
+from stagework.definition import F, Retry, Stage, Workflow
 from stagework.definition.workflow import compile_stored
 from tests.definition.faults import around, problems_of, work
 
@@ -96,9 +96,10 @@ def test_an_empty_list_or_mapping_does_not_mean_any(key, value):
     assert [problem.path.removesuffix(".roles") for problem in problems] == [f"fields[post].{key}"]
 
 
-def test_an_empty_list_of_errors_to_retry_does_not_mean_any():
-    problems = problems_of(Workflow.from_dict, changed(f"{STEP}.retry", "on", []))
-    assert [problem.path for problem in problems] == [f"{STEP}.retry.on"]
+@pytest.mark.parametrize(("key", "value"), [("on", []), ("attempts", F.size)], ids=["empty", "computed"])
+def test_an_empty_list_or_an_expression_in_retry_is_refused(key, value):
+    problems = problems_of(Workflow.from_dict, changed(f"{STEP}.retry", key, value))
+    assert [problem.path for problem in problems] == [f"{STEP}.retry.{key}"]
 
 
 def test_an_unfinished_line_of_yaml_is_refused_at_that_line(tmp_path):

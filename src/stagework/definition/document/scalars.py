@@ -227,8 +227,9 @@ class _RetryPolicy(Spec):
             log.note_exceptions(list_path.removesuffix(".retry"), value.classes)
             value = value.to_document()
         elif isinstance(value, Mapping):
-            for key in (camel(str(key)) for key, item in value.items() if item in (None, [])):
-                if key in ("on", "maxDelay", "timeLimit", "within", "expiryMs"):
+            for written, item in value.items():
+                is_empty = item is None or (isinstance(item, list) and not item)
+                if is_empty and (key := camel(str(written))) in ("on", "maxDelay", "timeLimit", "within", "expiryMs"):
                     log.add(f"{path}.{key}", *EMPTY_RESTRICTION)
         return Retry.from_document(as_floats(value), path, log.problems).to_document()
 
