@@ -1,7 +1,7 @@
 """What this code would do to the instances that are already running. It writes nothing, not even tables."""
 
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -58,7 +58,8 @@ async def check(
                 states = await unit.read(ids)
                 await inspector.read_holders(unit, states)
                 for state in states:
-                    await inspector.inspect(unit, state)
+                    inspector.inspect(state)
+                    await inspector.inspect_descendants(unit, state)
             meter.add(len(ids))
         findings += inspector.findings()
     unchecked = {name: count for name, count in sorted(running.items()) if count and name not in catalog.current}
@@ -134,11 +135,16 @@ class Inspector:
         wanted = identities(self._program.graph, state.fields) if state.status == "running" else {}
         return [state.unique_value(name, value) for name, value in wanted.items() if state.unique.get(name) != value]
 
-    async def inspect(self, unit: Unit, state: State) -> None:
-        faults = dict.fromkeys(self._faults(state))
+    def inspect(self, state: State) -> None:
+        self._note(state, self._faults(state))
+
+    async def inspect_descendants(self, unit: Unit, state: State) -> None:
         if state.status == "running" or state.rollback:
-            async for child in _ended_descendants(unit, state):
-                faults |= dict.fromkeys(self._undo_faults(child))
+            self._note(
+                state, {one async for child in _ended_descendants(unit, state) for one in self._undo_faults(child)}
+            )
+
+    def _note(self, state: State, faults: Iterable[Fault]) -> None:
         for fault in faults:
             group = state.version, state.stage, *fault
             self._counts[group] += 1
