@@ -39,7 +39,7 @@ def test_branches_show_their_progress_and_many_children_take_little_room(orders,
     orders.comment(id, "Nearly there", actor=PEOPLE["max"])
     orders.fire(orders.list(office.legal)[0].id, "clear", actor=PEOPLE["lea"])
     page = open_as("ann", f"/instances/{id}")
-    assert "It waits for its branches: 36 of 41 are complete." in text(page, "#next")
+    assert "It waits for its branches: 36 of 41 complete." in text(page, "#next")
     assert "Legal review 1 of 1 complete Quote 35 of 40 complete" in text(page, "#children")
     assert "Supplier 35 Quote · waits for anyone with the role manager" in text(page, "#children li:first-child")
     assert page.locator("#history a").all_inner_texts() == [

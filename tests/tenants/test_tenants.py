@@ -220,3 +220,15 @@ def test_staff_who_choose_a_tenant_find_only_its_people(sqlite_url):
             return {one["id"] for one in staff.get("/api/people", headers=headers).json()["items"]} - {STAFF.id}
 
         assert (found(), found(**{"Stagework-Tenant": "globex"})) == ({"ann", "gus"}, {"gus"})
+
+
+@pytest.mark.parametrize("path", ["/", "/instances"])
+def test_the_consoles_lists_tell_staff_whose_case_each_is(sqlite_url, path):
+    work = Workflow("work", stages=[Stage("open", actions=[Action("end", to="done", roles="operator")]), Stage("done")])
+    with Engine(sqlite_url, [work]) as engine:
+        for tenant in "acme", "globex":
+            engine.start(work, tenant=tenant)
+        for reach, named in (ALL_TENANTS, [True, True]), ("acme", [False, False]):
+            reader = Actor("ops", ["operator"], tenant=reach)
+            page = TestClient(create_app(engine, lambda request, who=reader: who)).get(path).text
+            assert [tenant in page for tenant in ("acme", "globex")] == named

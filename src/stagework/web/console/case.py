@@ -74,6 +74,11 @@ class Case:
         return self.page.access.explain(self.id)
 
     @property
+    def other_tenant(self) -> str | None:
+        """Its tenant, unless that is the reader's own."""
+        return None if self.instance.tenant == self.page.access.actor.tenant else self.instance.tenant
+
+    @property
     def is_moving(self) -> bool:
         """Whether a deadline has passed that no worker has applied yet, which puts the explanation ahead of it."""
         return self.explanation.etag != self.instance.etag
@@ -91,6 +96,12 @@ class Case:
     @cached_property
     def details(self) -> list[tuple[str, values.Shown]]:
         return values.details(self.graph, self.instance, self.page.times, self.page.names)
+
+    @cached_property
+    def hidden_titles(self) -> list[str]:
+        """Whoever decides should know that there is more to the case than they see."""
+        nodes = self.graph.visible_fields(self.stage.name)
+        return [node.title for name, node in nodes.items() if name in self.instance.hidden_fields]
 
     @cached_property
     def events(self) -> list[Event]:

@@ -49,7 +49,8 @@ class Listing:
         self.number = int(number) if number.isdecimal() and len(number) < 9 else 2 if self.after else 1
         graphs = page.access.workflows
         self.graph = graphs.get(self.workflow or (next(iter(graphs)) if len(graphs) == 1 else ""))
-        self.filters = [control for node in self._filtered_fields() for control in self._controls(node)]
+        self.filters_by_field = [list(self._controls(node)) for node in self._filtered_fields()]
+        self.filters = [control for controls in self.filters_by_field for control in controls]
         self._conditions = [one for one in map(self._condition, self.filters) if one is not None]
 
     # What it asks of the engine.

@@ -94,7 +94,7 @@ def _other(case: Case, why: Reason, written: str) -> Wait:
             return Wait("cases", text)
         case reasons.WAIT_BRANCHES.code:
             text = _(
-                "It waits for its branches: %(done)s of %(total)s are complete.",
+                "It waits for its branches: %(done)s of %(total)s complete.",
                 done=times.number(params["completed"]),
                 total=times.number(params["total"]),
             )
@@ -151,8 +151,10 @@ def why_blocked(case: Case, option: Option) -> str:
     """The engine quotes a condition as code, so those refusals are worded from the definition."""
     code = option.why and option.why.code
     action = wording.find_action(case.graph, case.stage.name, option.activity, option.name)
-    if action and code == reasons.FILTER_UNMET.code:
-        condition = _in_words(case, action.filter, option.activity)
+    if action and code in (reasons.FILTER_UNMET.code, reasons.NO_ROUTE.code):
+        ways = [action.filter] if code == reasons.FILTER_UNMET.code else [route.when for route in action.routes]
+        texts = [_in_words(case, way, option.activity) for way in ways]
+        condition = wording.either(filter(None, texts)) if all(texts) else None
         return (
             _("Possible only when %(condition)s.", condition=condition) if condition else _("Not possible at present.")
         )

@@ -42,7 +42,7 @@ def cause(failure: Failure, is_operator: bool, names: Names) -> str:
         return _("Nobody can do its task. An operator can hand it to someone.")
     if is_operator:
         return _(
-            "A step failed (%(code)s). Its error may quote a field that is hidden from you: `stagework show` has it.",
+            "A step failed (%(code)s). Its error may quote a field that is hidden from you: “stagework show” has it.",
             code=failure.code,
         )
     return names.sentence(failure.why, failure.message)
