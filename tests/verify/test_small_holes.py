@@ -113,3 +113,9 @@ def test_a_handler_can_change_the_field_that_its_action_has_just_set():
     price = Action("price", to="priced", set={"amount": 2}, run=lambda data: {"amount": 900}, writes=["amount"])
     stages = [Stage("open", actions=[price]), Stage("priced", rules=[Rule("small", holds=F.amount <= 2)])]
     assert list(verify(Workflow("flow", fields=[Field("amount", type=int)], stages=stages)).broken) == ["small"]
+
+
+def test_people_can_still_act_once_a_rule_has_stopped_a_timeout():
+    waiting = Stage("open", actions=[Action("go", to="done")], timers=[Timeout("early", after="1d", to="hole")])
+    result = verify(Workflow("flow", stages=[waiting, NEVER, DONE], timers=[Timeout("limit", after="2d", to="done")]))
+    assert (list(result.broken), result.stuck) == (["never"], {})

@@ -11,6 +11,8 @@ from fractions import Fraction
 from functools import cache
 from typing import Any
 
+from msgspec.structs import replace
+
 from stagework.core import commands
 from stagework.core.fields.writes import read
 from stagework.core.instance.state import State
@@ -30,7 +32,7 @@ from stagework.verify.model import results
 from stagework.verify.model.model import Model
 from stagework.verify.model.renaming import ROOT, Place
 from stagework.verify.model.run import Call, Run
-from stagework.verify.model.symbolic_graphs import BACKDATED, FIRED, NOW
+from stagework.verify.model.symbolic_graphs import BACKDATED, FIRED, NOW, STOPS_TIMEOUT
 from stagework.verify.model.usage import syntax_of
 
 TIMING = "it is not known which deadline comes first, since they count time in different ways"
@@ -91,9 +93,11 @@ class Clock:
             entered = run.clocks.get((id, "entered"), Term())
             if (window := self.window(state)) is not None:
                 found.append(Deadline(id, None, entered + _seconds(window)))
+            # A move that has failed is not tried again until something else happens, and keeps nothing else waiting.
+            is_stopped = state.incident is not None and state.incident.type == STOPS_TIMEOUT
             for timer in self.timeouts(state):
                 is_paused = state.stage in timer.paused_in and not (timer.field or timer.count)
-                if not (is_paused or firings_of(run.turn(id), timer)):
+                if not (is_paused or (is_stopped and timer.edge) or firings_of(run.turn(id), timer)):
                     origin = run.clocks[id, "origin", timer.name] if timer.of_workflow else entered
                     found += filter(None, [self._deadline(run, id, timer, origin)])
         return found
@@ -203,6 +207,9 @@ class Clock:
                 state.visit.entered_at = BACKDATED
         run.family.put(state)
         run.apply(commands.Wake(instance=id))
+        after = run.family[id]
+        if isinstance(timer, TimeoutNode) and timer.edge and after.incident and _has_failed(timer, state, after):
+            run.family.put(replace(after, incident=replace(after.incident, type=STOPS_TIMEOUT)))
         run.calls.append(call)
 
     def wait(self, run: Run) -> None:
@@ -258,6 +265,12 @@ class Clock:
                     place = id, "origin", timer.name
                     clocks |= {} if has_rung else {place: run.clocks.get(place, now)}
         return clocks
+
+
+def _has_failed(timer: TimeoutNode, before: State, after: State) -> bool:
+    """Whether a timeout's move has failed. The workflow's own makes none in the stage that it leads to."""
+    is_there = timer.of_workflow and timer.edge is not None and timer.edge.to == before.stage
+    return after.visit.number == before.visit.number and not is_there
 
 
 def _if_duration(run: Run, timer: TimeoutNode, count: Any) -> Any:

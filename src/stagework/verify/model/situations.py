@@ -18,7 +18,7 @@ from stagework.verify.model.bounds import LONGEST
 from stagework.verify.model.inputs import Inputs
 from stagework.verify.model.renaming import ROOT, ClosedIf, Place, Renaming, Slots, with_closings
 from stagework.verify.model.results import MOST_MEMBERS
-from stagework.verify.model.symbolic_graphs import NOW
+from stagework.verify.model.symbolic_graphs import NOW, STOPS_TIMEOUT
 from stagework.verify.model.usage import Usage, has
 
 
@@ -89,7 +89,8 @@ class Situations:
         self._tidy_work(state, graph)
         state.started_at = state.updated_at = visit.entered_at = NOW
         state.wake_at, state.key, state.lookups, state.rounds, state.error_exits = None, None, (), {}, {}
-        state.incident = state.incident and Failure(state.incident.code, "", "")
+        if incident := state.incident:
+            state.incident = Failure(incident.code, STOPS_TIMEOUT if incident.type == STOPS_TIMEOUT else "", "")
         state.starter = state.starter if "starter" in usage.all.variables and not is_over else {}
         state.effects = state.effects if "effects" in usage.all.variables else {}
         visit.error = visit.error | {"message": ""} if visit.error and "error" in reads.variables else None

@@ -29,6 +29,7 @@ from stagework.verify.model.usage import Usage
 NOW = 1_900_000_000_000_000
 BACKDATED, NEVER = NOW - 1_000_000, 2 * NOW
 FIRED = "fired"  # in a path's memory: the name of that timer
+STOPS_TIMEOUT = "stops a timeout"  # as an incident's type: a timeout's move has failed
 
 Finish = Callable[[Path, Any, Any], Any]  # of a path, a condition's value and its variables: what the core is given
 
