@@ -14,6 +14,9 @@ import tempfile
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from timeit import timeit
+
+import psutil
 
 from benchmarks.entrants.stagework import WORKFLOWS as EMPTY_WORKFLOWS
 from benchmarks.harness import FINE, STATE, names, now, scratch, wait_until
@@ -22,7 +25,7 @@ from benchmarks.wide.replay import steps_of_sql_alone
 from benchmarks.wide.serving import server
 from benchmarks.wide.tables import show
 from benchmarks.wide.throughput import LINES, ROW, done, interfaces, steps, worker
-from benchmarks.wide.workflows import WORKFLOWS, plain_awaiting, review, routed
+from benchmarks.wide.workflows import WORKFLOWS, Order, plain_awaiting, review, routed
 from stagework import AsyncEngine, Engine
 from tests.support.postgres import Cluster
 
@@ -56,13 +59,13 @@ def own_sql(db, engine, url):
 
 
 def lines(db, engine, url):
+    order = ROW | {"lines": LINES[:200]}
     with worker(engine, url):
-        none, many = (
-            steps(engine, routed, [ROW] * 8000),
-            steps(engine, routed, [ROW | {"lines": LINES[:200]}] * 2000, 100),
-        )
+        none, many = steps(engine, routed, [ROW] * 8000), steps(engine, routed, [order] * 2000, 100)
+    building = timeit(lambda: Order.model_validate(order), number=2000) / 2000  # seconds, which each step must add
     yield "An order of 200 lines, steps/s", many
     yield "An order of 200 lines, times slower than one of none", none / many
+    yield "The same, if pydantic's building of the order were all that it added", 1 + building * none
 
 
 def three_steps_ms(engine, pauses):
@@ -135,8 +138,11 @@ def bulk(db, engine, url):
 
 def handlers(db, engine, url):
     with worker(engine, url, concurrency=1000):
+        psutil.cpu_percent()  # the next call measures from here
         rate = steps(engine, plain_awaiting, [ROW] * 20_000)
+        used = psutil.cpu_percent()
     yield "1,000 async handlers that wait 50 ms, % of the ideal rate", 100 * rate / (1000 / 0.05)
+    yield "The machine's CPU in use meanwhile, %", used
 
 
 CASES = {case.__name__: case for case in (floor, own_sql, lines, quiet, fires, bulk, handlers)}
