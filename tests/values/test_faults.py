@@ -6,7 +6,7 @@ from typing import Annotated
 import pydantic
 import pytest
 
-from stagework import Action, DefinitionError, Engine, Field, InvalidInput, Stage, Workflow
+from stagework import Action, Actor, DefinitionError, Engine, Field, InvalidInput, Stage, Workflow
 
 
 class Tagged(pydantic.BaseModel):
@@ -48,3 +48,22 @@ def test_a_class_whose_bounds_make_no_shape_is_refused_at_that_field():
     with pytest.raises(DefinitionError) as caught:
         Workflow("narrow", data=Narrow, stages=STAGES)
     assert [problem.path for problem in caught.value.problems] == ["data.size.validation"]
+
+
+def test_the_steps_of_a_fault_come_from_an_input_an_action_s_code_and_a_role(sqlite_url):
+    def spoil(data):
+        data.tags = [{"a b": 1}]
+
+    rows = Field("rows", type="array", of=[Field("who", type="assignees", roles="clerk")])
+    go = Action("go", to="done", accept=["tags", "rows"], run=spoil)
+    flow = Workflow("tagged", data=Tagged, fields=[rows], stages=[Stage("open", actions=[go]), Stage("done")])
+    with Engine(sqlite_url, [flow], people=[Actor("mia")]) as engine:
+        instance = engine.start(flow, {"tags": []})
+        for given, name, steps in [
+            ({"tags": [{}, {"c: d": 1}]}, "tags", (1, "c: d")),
+            ({}, "tags", (0, "a b")),
+            ({"rows": [{}, {"who": [{"type": "user", "id": "mia"}]}]}, "rows", (1, "who")),
+        ]:
+            with pytest.raises(InvalidInput) as caught:
+                engine.fire(instance, "go", given, actor=Actor("mia"))
+            assert caught.value.faults[name].steps == steps

@@ -152,7 +152,7 @@ def _rebuilt(turn: Turn, data: DataClass, fields: Values) -> tuple[Values, Value
     try:
         return data.split_hints(fields | data.build(own, former=data.with_hints(old.fields, old.hints)))
     except BadValues as error:
-        raise invalid(error.fields) from None
+        raise invalid(error.faults) from None
 
 
 def _carry_job(turn: Turn, mapping: StageMapping, job: Job) -> Job | None:

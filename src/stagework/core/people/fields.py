@@ -9,24 +9,31 @@ from stagework.core.instance.state import Values
 from stagework.core.instance.turn import Turn
 from stagework.core.people import directory
 from stagework.definition.graph import FieldNode
+from stagework.errors import InvalidInput, ValueFault
 from stagework.values.shapes import Shape
+
+Steps = tuple[str | int, ...]
 
 
 def require_eligible(turn: Turn, node: FieldNode, value: Any, former: Any) -> None:
     """Someone newly named must be in the directory, if there is one, and hold a role that the field asks for."""
     if turn.facts.people.has_directory and _names_people(turn, node):
         _require_known(turn, node, value, former)
-    present = list(_assigned_users(node.shape, former))
-    for member, needed in _assigned_users(node.shape, value):
+    present = [(member, needed) for member, needed, _ in _assigned_users(node.shape, former)]
+    for member, needed, steps in _assigned_users(node.shape, value):
         if (member, needed) in present:
             continue
         roles = directory.roles_of(turn, member["id"])
         if roles is None and turn.actor and turn.actor.id == member["id"]:
             roles = turn.actor.roles
         if roles is None:
-            raise invalid({node.name: f"the roles of {member['id']!r} are unknown. Pass Engine(people=…)."})
+            raise _unfit(node, steps, f"the roles of {member['id']!r} are unknown. Pass Engine(people=…).")
         if set(directory.fulfilling(turn, needed)).isdisjoint(roles):
-            raise invalid({node.name: f"{member['id']!r} needs one of the roles {', '.join(needed)}."})
+            raise _unfit(node, steps, f"{member['id']!r} needs one of the roles {', '.join(needed)}.")
+
+
+def _unfit(node: FieldNode, steps: Steps, message: str) -> InvalidInput:
+    return invalid({node.name: ValueFault(message, message, steps)})
 
 
 def _names_people(turn: Turn, node: FieldNode) -> bool:
@@ -44,12 +51,12 @@ def _require_known(turn: Turn, node: FieldNode, value: Any, former: Any) -> None
             raise error
 
 
-def _assigned_users(shape: Shape, value: Any) -> Iterator[tuple[Values, tuple[str, ...]]]:
-    """Each user in a value, at any depth, with the roles that their place asks for."""
+def _assigned_users(shape: Shape, value: Any, steps: Steps = ()) -> Iterator[tuple[Values, tuple[str, ...], Steps]]:
+    """Each user in a value, at any depth, with the roles that their place asks for and the steps to that place."""
     if not (value and shape.limits_roles):
         return
     if shape.roles:
-        yield from ((member, shape.roles) for member in value if member["type"] == "user")
-    for row in value if shape.is_list else [value]:
+        yield from ((member, shape.roles, steps) for member in value if member["type"] == "user")
+    for n, row in enumerate(value if shape.is_list else [value]):
         for name, part in shape.fields.items():
-            yield from _assigned_users(part, row.get(name))
+            yield from _assigned_users(part, row.get(name), (*steps, n, name) if shape.is_list else (*steps, name))

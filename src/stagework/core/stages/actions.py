@@ -37,7 +37,7 @@ def checked_params(action: ActionNode, given: Mapping[str, Any] | None) -> Value
     try:
         params = checked_all(shapes, given, f"the inputs of {action.name!r}", "invalid-params")
     except InvalidInput as error:
-        raise invalid(faults | error.fields, error.code, missing=faults) from None
+        raise invalid(faults | error.faults, error.code, missing=faults) from None
     if faults:
         raise invalid(faults, "invalid-params", missing=faults)
     require_fit(params, "The action's input")

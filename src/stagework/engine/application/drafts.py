@@ -27,8 +27,8 @@ def load_data(data: DataClass, fields: Values) -> Any:
 
 def _mismatch(data: DataClass, error: BadValues) -> DataMismatch:
     remedy = "Give new fields a default, or use `migrate`. The stored values are still in `fields`."
-    message = f"The stored data does not fit {data.cls.__name__}. {invalid(error.fields).message} {remedy}"
-    return DataMismatch(message, fields=error.fields)
+    message = f"The stored data does not fit {data.cls.__name__}. {invalid(error.faults).message} {remedy}"
+    return DataMismatch(message, fields=error.faults)
 
 
 class Draft:
@@ -72,7 +72,7 @@ class Draft:
             else:
                 changes = self._changes_returned(self._data, returned)
         except BadValues as error:
-            raise invalid(error.fields) from None
+            raise invalid(error.faults) from None
         names_files = self._has_files and any(files_in(changes))
         return with_uploads(changes, uploads_in((self.value, returned))) if names_files else changes
 
