@@ -1,4 +1,4 @@
-"""An empty key counts as absent only where that allows nothing more."""
+"""An empty key counts as absent unless it says who may act or what must hold."""
 
 import pytest
 
@@ -6,47 +6,34 @@ from stagework.definition import F, Retry, Stage, Workflow
 from stagework.definition.workflow import compile_stored
 from tests.definition.faults import around, problems_of, work
 
-SHAPE = "required nullable closed options validation types item roles"
 STAGE = "stages[open]"
 ACTION = f"{STAGE}.actions[go]"
 STEP = "stages[step]"
 # By the path of a node in `document`, its keys that cannot be empty.
 RESTRICTIONS = {
-    "": "rules timers start onNull",
+    "": "rules",
     "start": "requirements filter",
-    "schedule": "catchUp overlap tenants",
-    "fields[size]": f"{SHAPE} input visible unique",
-    "fields[size].validation": "min max",
-    "fields[sizes].item": SHAPE,
-    "fields[box].fields[side]": SHAPE,
-    STAGE: "rules activities timers guards editable roles by",
+    "fields[size]": "roles input visible unique",
+    STAGE: "rules guards editable roles by",
     f"{STAGE}.activities[check]": "requirements filter by",
     f"{STAGE}.guards[hold].match": "idRefs idPatterns types",
-    f"{STAGE}.timers[late]": "limit writes after field to assign",
-    f"{STAGE}.timers[again]": "limit writes until maxFires",
+    f"{STAGE}.timers[late]": "writes assign",
+    f"{STAGE}.timers[again]": "writes",
     ACTION: "require writes quorum inOrder covers roles by exclude filter when",
-    f"{ACTION}.params[why]": SHAPE,
-    f"{ACTION}.effects[tell]": "limit",
-    STEP: "writes concurrency limit",
-    f"{STEP}.limit[erp]": "rate concurrency",
-    f"{STEP}.retry": "on maxDelay timeLimit within expiryMs",
-    f"{STEP}.onError[0]": "on when",
+    STEP: "writes",
+    f"{STEP}.onError[0]": "when",
     "stages[split]": "join",
-    "stages[split].branches[0]": "atOnce when",
-    "stages[split].branches[0].definition": "version",
+    "stages[split].branches[0]": "when",
 }
 
 
 def document():
-    go = {"name": "go", "to": "step", "params": [{"name": "why", "type": "text"}], "effects": [{"name": "tell"}]}
+    go = {"name": "go", "to": "step"}
     return {
         "name": "flow",
         "start": {},
-        "schedule": {"cron": "@daily"},
         "fields": [
             {"name": "size", "type": "integer", "validation": {}},
-            {"name": "sizes", "type": "list", "item": {"type": "integer"}},
-            {"name": "box", "type": "object", "fields": [{"name": "side", "type": "integer"}]},
             {"name": "post", "type": "doc.ref"},
         ],
         "stages": [
@@ -60,7 +47,6 @@ def document():
             {
                 "name": "step",
                 "run": "work",
-                "limit": [{"name": "erp", "rate": "5/s"}],
                 "retry": {"attempts": 2},
                 "onSuccess": "split",
                 "onError": [{"to": "end"}],
@@ -90,16 +76,15 @@ def test_an_empty_restriction_is_refused_at_its_key(path):
         assert f"{path}.{key}".lstrip(".") in [problem.path for problem in problems]
 
 
-@pytest.mark.parametrize(("key", "value"), [("visible", {}), ("editable", {}), ("visible", []), ("types", [])])
+@pytest.mark.parametrize(("key", "value"), [("visible", {}), ("editable", {}), ("visible", [])])
 def test_an_empty_list_or_mapping_does_not_mean_any(key, value):
     problems = problems_of(Workflow.from_dict, changed("fields[post]", key, value))
     assert [problem.path.removesuffix(".roles") for problem in problems] == [f"fields[post].{key}"]
 
 
-@pytest.mark.parametrize(("key", "value"), [("on", []), ("attempts", F.size)], ids=["empty", "computed"])
-def test_an_empty_list_or_an_expression_in_retry_is_refused(key, value):
-    problems = problems_of(Workflow.from_dict, changed(f"{STEP}.retry", key, value))
-    assert [problem.path for problem in problems] == [f"{STEP}.retry.{key}"]
+def test_an_expression_in_retry_is_refused():
+    problems = problems_of(Workflow.from_dict, changed(f"{STEP}.retry", "attempts", F.size))
+    assert [problem.path for problem in problems] == [f"{STEP}.retry.attempts"]
 
 
 def test_an_unfinished_line_of_yaml_is_refused_at_that_line(tmp_path):
@@ -113,6 +98,9 @@ def test_an_unfinished_line_of_yaml_is_refused_at_that_line(tmp_path):
     [
         ("", "title", None),
         ("fields[size]", "editable", None),
+        ("fields[size].validation", "max", None),
+        (f"{STAGE}.timers[late]", "field", None),
+        (f"{STEP}.retry", "timeLimit", None),
         (ACTION, "accept", None),
         (ACTION, "undoable", None),
         (f"{STEP}.retry", "delay", None),

@@ -118,19 +118,14 @@ _PARTS: dict[str, Spec] = {
         expand=_expand_options,
         short_forms=({"type": "array"},),
     ),
-    "validation": ObjectOf("the bounds", {"min": JSON, "max": JSON}, restrictions=("min", "max")),
-    "types": scalars.one_or_more(NAME, "Name at least one type, or leave `types` out to allow any."),
+    "validation": ObjectOf("the bounds", {"min": JSON, "max": JSON}),
+    "types": NAMES,
     "roles": ROLES,
 }
 _OPTIONAL = {"required": False}
-_LIMITING = ("required", "nullable", "closed", "options", "validation", "types", "item")
 
-SHAPE = ObjectOf(
-    "a sub-field", {"name": IDENTIFIER}, (Field,), ("name",), _OPTIONAL, restrictions=_LIMITING, expand=_expand_type
-)
-_ITEM = ObjectOf(
-    "an item", {}, defaults=_OPTIONAL, restrictions=_LIMITING, expand=_expand_item, short_forms=(STRING_SCHEMA,)
-)
+SHAPE = ObjectOf("a sub-field", {"name": IDENTIFIER}, (Field,), ("name",), _OPTIONAL, expand=_expand_type)
+_ITEM = ObjectOf("an item", {}, defaults=_OPTIONAL, expand=_expand_item, short_forms=(STRING_SCHEMA,))
 _PARTS |= {"fields": ListOf(SHAPE), "of": ListOf(SHAPE), "item": _ITEM}
 SHAPE.keys |= _PARTS
 _ITEM.keys |= _PARTS
@@ -142,9 +137,7 @@ EDIT_RULE = ObjectOf(
     expand=_expand_rule,
     short_forms=({"type": ["boolean", "string", "array"]},),
 )
-PARAM = ObjectOf(
-    "a param", {"name": NAME, **_PARTS}, (Param,), ("name",), _OPTIONAL, restrictions=_LIMITING, expand=_expand_type
-)
+PARAM = ObjectOf("a param", {"name": NAME, **_PARTS}, (Param,), ("name",), _OPTIONAL, expand=_expand_type)
 FIELD = ObjectOf(
     "a field",
     {
@@ -163,6 +156,6 @@ FIELD = ObjectOf(
     {"required": False, "input": False, "unique": False},
     _canonical_field,
     {"default": "Write `initialValue`.", "choices": "Write `options`.", "enum": "Write `options`."},
-    restrictions=(*_LIMITING, "input", "visible", "unique"),
+    restrictions=("input", "visible", "unique"),
     expand=_expand_type,
 )

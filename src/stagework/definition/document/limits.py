@@ -37,7 +37,6 @@ _LIMIT = ObjectOf(
     },
     (Limit,),
     ("name",),
-    restrictions=("rate", "concurrency"),
     expand=scalars.keyed("name"),
     short_forms=(STRING_SCHEMA,),
 )

@@ -10,18 +10,7 @@ from typing import Any
 from stagework.definition.declare.expressions import Expr, literal
 from stagework.definition.document.numbers import as_floats, plain_as_written
 from stagework.definition.document.problems import ProblemLog
-from stagework.definition.document.specs import (
-    ABSENT,
-    EMPTY_RESTRICTION,
-    STRING_SCHEMA,
-    BadPart,
-    Json,
-    ListOf,
-    Scalar,
-    Spec,
-    camel,
-    usable,
-)
+from stagework.definition.document.specs import ABSENT, STRING_SCHEMA, BadPart, Json, ListOf, Scalar, Spec, usable
 from stagework.definition.retry import Retries, Retry, exception_classes, exception_names
 from stagework.definition.signatures import can_be_handler
 from stagework.errors import suggest
@@ -226,11 +215,6 @@ class _RetryPolicy(Spec):
         if isinstance(value, Retry):
             log.note_exceptions(list_path.removesuffix(".retry"), value.classes)
             value = value.to_document()
-        elif isinstance(value, Mapping):
-            for written, item in value.items():
-                is_empty = item is None or (isinstance(item, list) and not item)
-                if is_empty and (key := camel(str(written))) in ("on", "maxDelay", "timeLimit", "within", "expiryMs"):
-                    log.add(f"{path}.{key}", *EMPTY_RESTRICTION)
         return Retry.from_document(as_floats(value), path, log.problems).to_document()
 
     def stored(self, value: Any) -> Any:

@@ -196,7 +196,7 @@ _ROUTE = ObjectOf(
 )
 _ROUTES = ListOf(_ROUTE, "Name a stage, or list at least one route.", expand=NAMES.expand, short_forms=(STRING_SCHEMA,))
 _ERROR_ROUTES = _ErrorRoutes(
-    replace(_ROUTE, what="an error route", keys=_ROUTE.keys | {"on": scalars.EXCEPTION_TYPES}, restrictions=("on",)),
+    replace(_ROUTE, what="an error route", keys=_ROUTE.keys | {"on": scalars.EXCEPTION_TYPES}),
     _ROUTES.if_empty,
     expand=NAMES.expand,
     short_forms=(STRING_SCHEMA,),
@@ -231,7 +231,6 @@ _EFFECT = ObjectOf(
     },
     (declared.Effect,),
     ("name",),
-    restrictions=("limit",),
 )
 _SPAWNING: dict[str, Spec] = {
     "definition": _Child(
@@ -239,7 +238,6 @@ _SPAWNING: dict[str, Spec] = {
         {"name": NAME, "version": Scalar(_version, {"type": ["string", "integer"]})},
         required=("name",),
         defaults={"version": "latest"},
-        restrictions=("version",),
         expand=keyed("name"),
         short_forms=(STRING_SCHEMA,),
     ),
@@ -263,7 +261,6 @@ _BRANCH = ObjectOf(
     (declared.Spawn,),
     ("definition",),
     misplaced=dict.fromkeys(("name", "workflow"), "Give the branch's workflow as `definition`."),
-    restrictions=("atOnce",),
     expand=keyed("definition", declared.Defined),
     short_forms=(STRING_SCHEMA,),
 )
@@ -341,7 +338,7 @@ _TIMEOUT = ObjectOf(
     },
     (declared.Timeout,),
     ("name",),
-    restrictions=("limit", "writes", "after", "field", "to"),
+    restrictions=("writes",),
 )
 _EVERY = ObjectOf(
     "a repeating timer",
@@ -357,7 +354,7 @@ _EVERY = ObjectOf(
     (declared.Every,),
     ("name", "run"),
     misplaced={"to": "A repeating timer never moves the instance. Add a timeout with `to`."},
-    restrictions=("limit", "writes", "until", "maxFires"),
+    restrictions=("writes",),
 )
 _TIMERS = ListOf(OneOf("a timer", {"timeout": _TIMEOUT, "every": _EVERY}, expand=_expand_timer))
 _MATCH = ObjectOf(
@@ -425,7 +422,7 @@ STAGE = ObjectOf(
         "kind": "A stage's kind follows from its shape. Remove the key.",
         **dict.fromkeys(("timeout", "timeouts", "every"), "List it under `timers`."),
     },
-    restrictions=("rules", "writes", "concurrency", "limit", "activities", "timers", "guards", "editable"),
+    restrictions=("rules", "writes", "guards", "editable"),
 )
 _START = ObjectOf(
     "the start",
@@ -460,7 +457,6 @@ _SCHEDULE = ObjectOf(
     expand=keyed("cron"),
     short_forms=(STRING_SCHEMA,),
     misplaced={"interval": "Give `cron`, as in '*/15 * * * *'."},
-    restrictions=("catchUp", "overlap", "tenants"),
 )
 WORKFLOW = ObjectOf(
     "a workflow",
@@ -490,7 +486,7 @@ WORKFLOW = ObjectOf(
     defaults={"onNull": "skip", "lifecycle": "standalone"},
     canonical=_canonical_workflow,
     misplaced={"steps": "Write `stages`.", "states": "Write `stages`."},
-    restrictions=("rules", "timers", "start", "onNull"),
+    restrictions=("rules",),
 )
 
 

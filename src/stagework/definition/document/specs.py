@@ -20,7 +20,6 @@ from stagework.values.plain import BadValue, same, show
 ABSENT: Any = object()
 Json = dict[str, Any]
 STRING_SCHEMA = {"type": "string"}
-EMPTY_RESTRICTION = "It is empty, and so would restrict nothing.", "Give it a value, or remove the key."
 
 T = TypeVar("T")
 
@@ -181,7 +180,7 @@ class ObjectOf(Spec):
     defaults: Mapping[str, Any] = field(default_factory=dict)  # values, or functions of the node
     canonical: Callable[[Json], Json] = _unchanged  # picks one of the spellings that span several keys, for storing
     misplaced: Mapping[str, str] = field(default_factory=dict)  # remedies for keys that people expect here
-    restrictions: tuple[str, ...] = ()  # the keys whose absence allows more, so that a null is a line left unfinished
+    restrictions: tuple[str, ...] = ()  # the keys that say who may act or what must hold, which a null must not lift
 
     def stored(self, value: Any) -> Any:
         node = self.canonical(value)
@@ -221,7 +220,8 @@ class ObjectOf(Spec):
             key = self._key(written, value, path, log)
             if key is None or (item is None and not self.keys[key].reads_null):
                 if key in self.restrictions:
-                    log.add(child(path, key), *EMPTY_RESTRICTION)
+                    remedy = "Give it a value, or remove the key."
+                    log.add(child(path, key), "It is empty, and so would restrict nothing.", remedy)
                 continue
             if key in given:
                 log.add(child(path, key), f"{key!r} is given twice, in two spellings.", "Remove one.")
