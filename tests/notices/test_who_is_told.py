@@ -10,6 +10,7 @@ from stagework import (
     SYSTEM,
     Action,
     Activity,
+    Actor,
     Engine,
     Field,
     InvalidInput,
@@ -181,6 +182,51 @@ def test_an_incident_goes_to_the_operators_who_reach_it(quick, told):
     engine.clock.jump("1h")
     assert told.after(engine) == [("incident", "olga"), ("incident", "staff")]
     assert "The ledger is closed." in told[0].text
+
+
+class Mendable:
+    """A directory that is wrong, or away, until it is mended."""
+
+    def __init__(self):
+        self.fault, self._listed = None, ListedPeople(PEOPLE)
+        self.with_role, self.search = self._listed.with_role, self._listed.search
+
+    def get(self, id):
+        if self.fault == "records-unavailable":
+            raise OSError("The directory is away.")
+        return person(id) if self.fault == "nobody-can-act" and id == "ann" else self._listed.get(id)
+
+
+@pytest.mark.parametrize(
+    ("fault", "mend"),
+    [
+        ("nobody-can-act", lambda engine, id: engine.retry(id)),
+        ("nobody-can-act", lambda engine, id: (engine.comment(id, "Mended", actor=olga), engine.retry(id))),
+        ("records-unavailable", lambda engine, id: engine.retry(id)),
+        ("records-unavailable", lambda engine, id: engine.clock.jump("1m")),
+    ],
+)
+def test_a_task_is_told_once_the_incident_that_held_it_back_has_passed(quick, told, fault, mend):
+    engine = quick(purchase, people=(directory := Mendable()), kinds=["task"])
+    directory.fault = fault
+    id = engine.start(purchase, Purchase("Desk"), actor=Actor("ann")).id
+    assert engine.get(id).incident.code == fault
+    directory.fault = None
+    assert told.after(engine) == []
+
+    mend(engine, id)
+    assert told.after(engine) == [("task", "max")]
+    assert engine.history(id)[-1].cause == "retry" and engine.get(id).incident is None
+
+
+def test_an_incident_that_lasts_adds_nothing_to_the_history(quick, told):
+    engine = quick(purchase, people=(directory := Mendable()), kinds=["task"])
+    directory.fault = "records-unavailable"
+    id = engine.start(purchase, Purchase("Desk"), actor=Actor("ann")).id
+    for _ in range(3):
+        engine.clock.jump("1m")
+        assert told.after(engine) == []
+    assert [event.cause for event in engine.history(id)] == ["start", "incident"]
 
 
 def test_a_due_date_is_told_before_and_when_it_passes(quick, told):

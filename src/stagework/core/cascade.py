@@ -59,6 +59,9 @@ def play(command: Callable[[Turn], object] | None, turn: Turn) -> Turn:
     if turn.now < turn.until:
         turn.now = turn.until
     _close(turn, upcoming)
+    if turn.before.incident and not (turn.state.incident or turn.events or turn.deferred_code or turn.paused):
+        turn.actor = None
+        turn.open_event(Cause.RETRY)  # or the history would end with an incident that has passed, and nobody would hear
     return turn
 
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
+from stagework.core import reasons
 from stagework.core.instance.actor import Actor
 from stagework.core.instance.facts import Program, RecordsUnavailable, Represented
 from stagework.core.instance.history import Cause, StoredEvent
@@ -43,6 +44,8 @@ Part = tuple[str, str | None]  # a person's id, and the activity of a task that 
 
 _HANDING_OVER = (Cause.ASSIGN, Cause.ESCALATE)
 _ABOUT_HOLDERS = (Cause.CLAIM, Cause.RELEASE, *_HANDING_OVER)
+# The incidents during which a task may have had nobody, whatever the directory says by now.
+_WITHOUT_PEOPLE = (reasons.NOBODY_CAN_ACT.code, RecordsUnavailable.code)
 
 
 class News(NamedTuple):
@@ -216,7 +219,9 @@ class NewsFinder:
         able = await self._able(unit, state, tasks)
         causes = dict.fromkeys(able, entry) if entry else {}  # the latest event that gave each person their task
         if able and changes and (before := await _state_before(unit, state, changes[0].seq, history)):
-            were_able = await self._able(unit, before, await unit.consider(before, _tasks), {id for id, _ in able})
+            were_able: Container[Part] = ()
+            if state.incident or not (before.incident and before.incident.code in _WITHOUT_PEOPLE):
+                were_able = await self._able(unit, before, await unit.consider(before, _tasks), {id for id, _ in able})
             causes |= {part: changes[-1] for part in able if part not in were_able}
         for event in events:
             holder = (event.input or {}).get("holder") if event.cause in _HANDING_OVER else None
@@ -349,16 +354,21 @@ async def _state_before(unit: Unit, state: State, seq: int, history: list[Stored
     `history` is all its events, or none if those are too large to read at once.
     """
     graph, past, known = unit.programs[state.version].graph, State(), Decisions()
+    incident = None
     while (left := seq - 1 - past.seq) > 0:
         page = history[past.seq : seq - 1]
         page = page or await queries.events.bounded_page(unit.transaction, state.id, past.seq, min(PAGE, left))
         if not page:  # it has been erased meanwhile
             return None
         known = replayed(known, past, page, graph)
+        if last := next((event for event in reversed(page) if event.cause != Cause.COMMENT), None):
+            incident = last.error if last.cause == Cause.INCIDENT else None  # one that lasts is recorded again
     if past.version != state.version:  # it was migrated since, so its old values may not fit
         return None
     visit = structs.replace(state.visit, fields=past.visit.fields, activities=past.visit.activities)
-    return structs.replace(state, seq=past.seq, fields=past.fields, hints=past.hints, visit=visit, decisions=known)
+    return structs.replace(
+        state, seq=past.seq, fields=past.fields, hints=past.hints, visit=visit, decisions=known, incident=incident
+    )
 
 
 class _PassingOver(NamedTuple):
