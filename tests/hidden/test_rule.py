@@ -18,10 +18,12 @@ from stagework import (
     NotFound,
     Param,
     Refused,
+    Requirement,
     Route,
     Rule,
     Spawn,
     Stage,
+    Start,
     Transition,
     Var,
     Workflow,
@@ -138,6 +140,20 @@ def test_a_hidden_subject_finds_nothing(make_engine):
     engine = make_engine(cases)
     engine.start(cases, {"about": "7"})
     assert [len(engine.list(subject=("patient", "7"), actor=actor)) for actor in (None, OPS)] == [1, 0]
+
+
+def test_a_refused_start_does_not_say_which_instance_has_a_hidden_subject(make_engine):
+    cases = Workflow(
+        "cases",
+        fields=[Field("about", type="subject", types="patient", input=True, visible=["finance"])],
+        start=Start(requirements=[Requirement("one", type="singleSubject")]),
+        stages=[Stage("open", actions=[Action("end", to="done")]), Stage("done")],
+    )
+    engine = make_engine(cases)
+    id = engine.start(cases, {"about": "7"}).id
+    with refused(Refused, "start-requirement-unmet") as refusal:
+        engine.start(cases, {"about": "7"}, actor=OPS)
+    assert id not in f"{refusal.value} {refusal.value.why}"
 
 
 def test_check_finds_a_hidden_value_that_is_copied_into_view():

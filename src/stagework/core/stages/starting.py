@@ -66,7 +66,9 @@ def _require_met(turn: Turn, requirement: RequirementNode, fields: Values, verb:
     elif subject := fields.get(graph.subject or ""):
         others = turn.facts.ask(OtherInstances(state.id, graph.name, (subject["type"], subject["id"]), state.tenant))
         rivals = [other.id for other in others if other.status == "running"]
-        why = f"{rivals[0]} is still running on this subject" if rivals else None
+        if rivals:  # the id would tell which instance has a hidden subject
+            rival = "another instance" if graph.subject in turn.field_rule.restricted(state) else rivals[0]
+            why = f"{rival} is still running on this subject"
     if why:
         raise reasons.START_REQUIREMENT_UNMET(
             workflow=graph.name, doing=verb, requirement=requirement.name, readings=why
