@@ -1,5 +1,6 @@
 """Wording news as a notice. Values are plain text until `_in_html` escapes them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from hashlib import sha256
 from html import escape
@@ -58,7 +59,8 @@ class _Content:
 
 
 class Composer:
-    def __init__(self, runtime: Runtime, notify: Notify, names: Names, now: int) -> None:
+    def __init__(self, runtime: Runtime, notify: Notify, names: Callable[[str | None], Names], now: int) -> None:
+        """`names` gives those of a tenant's people."""
         self._runtime, self._notify, self._names, self._now = runtime, notify, names, now
         self._times = Times(from_micros(now), notify.zone)
 
@@ -94,9 +96,10 @@ class Composer:
 
     def _content(self, instance: Instance[Any], news: News) -> _Content:
         event, graph = news.event, self._runtime.catalog.programs[instance.version].graph
-        stage, about = graph.stages[instance.stage], heading(graph, instance, self._times, self._names)
+        names = self._names(instance.tenant)
+        stage, about = graph.stages[instance.stage], heading(graph, instance, self._times, names)
         task = (stage.activities[news.activity] if news.activity else stage).title
-        actor = self._names(event.actor["id"]) if event and event.actor and event.actor["kind"] != "system" else None
+        actor = names(event.actor["id"]) if event and event.actor and event.actor["kind"] != "system" else None
         label, path = "Open the case", f"/instances/{instance.id}"
         if news.kind in ("task", "due"):
             label, path = "Open the task", f"{path}/task"

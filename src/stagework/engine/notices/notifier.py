@@ -9,11 +9,13 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import Any, NamedTuple, cast
 
 from msgspec import json
 
 from stagework.core.instance.actor import Actor
+from stagework.core.instance.tenants import Reach, reaches
 from stagework.definition import Retry
 from stagework.engine.application.names import Names
 from stagework.engine.application.subscriptions import Period, Subscription
@@ -39,6 +41,13 @@ MOST_A_MINUTE = 20  # messages for one person, after which theirs gather for a m
 MOST_TRIES = 30  # for a person whose notices fail while others' are delivered; about a quarter of an hour
 
 
+_Reader = tuple[str, Reach]  # an id and its tenant, since two tenants' people may share an id
+
+
+def _reader(person: Actor) -> _Reader:
+    return person.id, person.tenant
+
+
 class _Key(NamedTuple):
     """What makes two pieces of news the same."""
 
@@ -62,7 +71,7 @@ class _Pile:
     seqs: dict[_Key, tuple[int, int]] = field(default_factory=dict)  # for a notice's id, and of the instance as read
 
 
-_Piles = dict[tuple[str, Kind], _Pile]  # by reader and kind
+_Piles = dict[tuple[_Reader, Kind], _Pile]
 
 
 @dataclass(slots=True)
@@ -87,8 +96,8 @@ class Notifier(Subscription):
         self._told: dict[_Told, int] = {}  # the instance's `seq` when each was sent
         self._told_earlier: set[_Told] = set()  # those of them that were there a minute ago
         self._is_held_up = False  # whether the last batch of events is to come again
-        self._paces: dict[tuple[str, Kind], _Pace] = {}
-        self._failures: dict[str, tuple[int, int]] = {}  # by reader: tries in a row, and `_delivered` at the first
+        self._paces: dict[tuple[_Reader, Kind], _Pace] = {}
+        self._failures: dict[_Reader, tuple[int, int]] = {}  # tries in a row, and `_delivered` at the first
         self._delivered = 0
 
     def call(self, runtime: Any, given: list[Entry] | Period) -> None:
@@ -107,7 +116,7 @@ class Notifier(Subscription):
         if piles:
             may_hold = not isinstance(given, Period) and _could_grow(given)
             now = await read(runtime, None, runtime.now)
-            names = Names(lambda id: complete(recipients.get(id)), lambda text: [], title=runtime.record_title)
+            names = cache(partial(_names_in, runtime, recipients))
             with closing(self._channel):
                 await self._send_all(runtime, Composer(runtime, self._notify, names, now), piles, now, may_hold)
         await newcomers.store()
@@ -122,7 +131,8 @@ class Notifier(Subscription):
                 key = _Key(reader.id, news.kind, news.state.id, news.activity, moment)
                 if self._told.get((key, news.to.id), -1) >= seq:
                     continue
-                pile = piles.get((reader.id, news.kind)) or piles.setdefault((reader.id, news.kind), _Pile(reader))
+                name = _reader(reader), news.kind
+                pile = piles.get(name) or piles.setdefault(name, _Pile(reader))
                 pile.entries.setdefault(key, {})[news.to.id] = news.to
                 is_newcomers = news.kind == "task" and not news.event  # no event tells their tasks apart
                 pile.seqs[key] = news.state.seq if is_newcomers else seq, news.state.seq
@@ -152,7 +162,7 @@ class Notifier(Subscription):
         if waits:
             raise RetryLater(f"{-(-min(waits) // 1_000_000)}s")
 
-    def _pace(self, name: tuple[str, Kind], now: int) -> _Pace:
+    def _pace(self, name: tuple[_Reader, Kind], now: int) -> _Pace:
         pace = self._paces.setdefault(name, _Pace(now))
         if now >= pace.since + MINUTE:
             pace.since, pace.sent = now, 0
@@ -177,15 +187,15 @@ class Notifier(Subscription):
         except Undeliverable as refusal:
             log.warning("A notice for %r was not sent. %s", reader.id, refusal.message)
         except Exception as error:
-            tries, delivered = self._failures.get(reader.id, (0, self._delivered))
+            tries, delivered = self._failures.get(_reader(reader), (0, self._delivered))
             # If nothing else has been delivered either, the fault is the channel's, and no notice is given up for that.
             if tries + 1 < MOST_TRIES or delivered == self._delivered:
-                self._failures[reader.id] = tries + 1, delivered
+                self._failures[_reader(reader)] = tries + 1, delivered
                 return error
             log.warning(
                 "A notice for %r was given up after %d tries, with %s.", reader.id, tries + 1, type(error).__name__
             )
-        self._failures.pop(reader.id, None)
+        self._failures.pop(_reader(reader), None)
         for key in keys:
             self._told |= {(key, id): pile.seqs[key][1] for id in pile.entries[key]}
         return None
@@ -204,6 +214,16 @@ class Notifier(Subscription):
         self._told = {
             (key, id): seq for (key, id), seq in self._told.items() if seq > reached[key.instance] or key.kind == "due"
         }
+
+
+def _names_in(runtime: Runtime, recipients: Recipients, tenant: str | None) -> Names:
+    """The directory is asked by id alone, so it may answer with another tenant's person."""
+
+    def person(id: str) -> Actor | None:
+        found = complete(recipients.get(id))
+        return found if found and reaches(found.tenant, tenant) else None
+
+    return Names(person, lambda text: [], title=runtime.record_title)
 
 
 def _could_grow(batch: list[Entry]) -> bool:
