@@ -251,7 +251,6 @@ class SQLiteSite(LocalSite):
 
 class PostgresSite(LocalSite):
     name, prefix = "PostgreSQL", "stagework."
-    orders_a_second = 20  # more can use up two cores, and the check would then measure the machine and not idle slots
     faults = (
         *LocalSite.faults,
         "restart_the_server",

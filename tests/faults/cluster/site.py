@@ -22,7 +22,7 @@ RESUMED_LATE = f"workers or callers that took over {RESUME_WITHIN} s to resume"
 
 class ClusterSite(Site):
     name, prefix = "Cluster", "stagework."
-    rounds, orders_a_second = 3, 12  # both servers, Patroni and etcd share the cores with the workers
+    rounds, orders_a_second = 3, 30
     faults = ("kill_the_primary", "switch_over", "partition_a_worker", "partition_the_primary")
 
     def __init__(self, options):
