@@ -10,7 +10,7 @@ from tests.events.kit import assert_whole_and_in_order, read_on
 from tests.formats.make_fixture import FOLDER, SCHEMA, START
 from tests.formats.workflows import DOCUMENTS, WORKFLOWS, Order
 from tests.support.refusals import refused
-from tests.upkeep.tables import connect, dump, is_sqlite, schema_of
+from tests.upkeep.tables import connect, dump, is_sqlite, prefix, schema_of
 
 FORMATS = sorted({int(path.name[:3]) for path in FOLDER.iterdir()})
 ann, bob, cy = Actor("ann", roles=["editor"]), Actor("bob", roles=["editor"]), Actor("cy")
@@ -68,6 +68,21 @@ def test_instances_in_every_kind_of_state_run_to_their_end(url, number):
         "feed",
         "feed_state",
     }
+
+
+@pytest.mark.parametrize("was_dropped", [False, True])
+def test_a_vote_of_the_first_format_counts_only_if_that_release_still_counted_it(url, was_dropped):
+    load(url, 1)
+    if was_dropped:  # as by a change to any field, or by a migration to another stage
+        with connect(url) as connection:
+            votes = '"votes":{"vote/agree":["ann"]},'
+            connection.execute(f"update {prefix(url)}instances set state = replace(state, '{votes}', '')")
+    with Engine(url, WORKFLOWS, documents=DOCUMENTS, clock=ManualClock(START + timedelta(hours=2))) as engine:
+        review = engine.find("article", "review").id
+        assert (review in [task.id for task in engine.inbox(ann) if task.activity == "vote"]) == was_dropped
+        engine.refresh(review)
+        engine.comment(review, "Any news?", actor=cy)
+        assert engine.fire(review, "agree", actor=bob).activities["vote"] == ("active" if was_dropped else "done")
 
 
 def finish_orders(engine):

@@ -45,10 +45,7 @@ EVENT = ", ".join((*StoredEvent.__struct_fields__[:_DETAIL], "detail"))
 
 
 class _StateColumn(Struct, omit_defaults=True, gc=False):
-    """The JSON in the column `state`: all that has no column of its own. These names are the storage format.
-
-    Format 1 also has `votes`, which are not read: `decisions` finds them in the history.
-    """
+    """The JSON in the column `state`: all that has no column of its own. These names are the storage format."""
 
     revision: int = 0
     context: Values = {}
@@ -85,6 +82,7 @@ class _StateColumn(Struct, omit_defaults=True, gc=False):
     holds: tuple[ActiveGuard, ...] = ()
     branches: dict[str, Branch] = {}
     error: Values | None = None
+    votes: dict[str, tuple[str, ...]] = {}
 
     bulky: tuple[tuple[str, int], ...] = ()
 

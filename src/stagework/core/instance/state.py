@@ -324,6 +324,7 @@ class Visit(Struct, gc=False):
     guards: tuple[ActiveGuard, ...] = ()
     branches: dict[str, Branch] = shared_empty()
     error: Values | None = None  # what `$error` holds, if `on_error` led here
+    voters: dict[str, tuple[str, ...]] = shared_empty()  # by "activity/action"; format 1's, until there are `decisions`
 
     def active_activities(self) -> list[str]:
         return [name for name, work in self.activities.items() if work.status == "active"]

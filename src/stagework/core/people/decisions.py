@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from stagework.core import reasons
 from stagework.core.instance.facts import History
 from stagework.core.instance.history import Cause, StoredEvent, fold
-from stagework.core.instance.state import Decision, Decisions, State, Values
+from stagework.core.instance.state import EMPTY, Decision, Decisions, State, Values
 from stagework.core.instance.turn import Turn
 from stagework.definition.conditions.decisions import actions_read
 from stagework.definition.graph import ActionNode, FieldNode, Graph
@@ -35,7 +35,7 @@ def decisions(turn: Turn) -> Decisions:
     known = before.decisions
     if known is None:
         events = turn.facts.ask(History(before.id, before.seq)) if before.seq else ()
-        known = replayed(Decisions(), State(), events, turn.graph)
+        known = _with_only(before.visit.voters, replayed(Decisions(), State(), events, turn.graph))
     if not turn.events:
         return known
     memo = {} if turn.memo is None else turn.memo
@@ -44,11 +44,23 @@ def decisions(turn: Turn) -> Decisions:
     return cast(Decisions, memo[Decisions])
 
 
+def _with_only(voters: Mapping[str, tuple[str, ...]], known: Decisions) -> Decisions:
+    """Without the open votes of anyone else. The events of format 1 do not say which votes they dropped."""
+
+    def now(one: Decision) -> Decision:
+        if one.is_open_vote and one.person not in voters.get(f"{one.activity or ''}/{one.action}", ()):
+            return replace(one, stands=False, is_open_vote=False)
+        return one
+
+    return replace(known, made=tuple(map(now, known.made)))
+
+
 def store_decisions(turn: Turn) -> None:
     """At the end of a turn that had events."""
     link = turn.state.link
     known = decisions(turn) if turn.graph.tracks_decisions or (link and link.reports) else None
     turn.state.decisions = replace(known, before_undoable=None) if known and not turn.state.undo else known
+    turn.state.visit.voters = EMPTY
     if not (known and link and link.reports) or link.has_report:
         return
     if any(one.action in link.reports for one in known.made) or any(turn.graph.all_branches()):
