@@ -21,10 +21,12 @@ from stagework import (
     Refused,
     Requirement,
     Spawn,
+    Stage,
     Start,
     Timeout,
     Transition,
     Var,
+    Workflow,
 )
 from tests.model.support import desk, refusal
 
@@ -208,3 +210,31 @@ def test_a_condition_follows_properties_and_related_objects_of_a_record_loaded_o
     transitions = [Transition("open", when=F.post.missing), Transition("closed", when=F.post.sequel.fee > 9)]
     engine = local(flow := desk(fields=[SUBJECT], stage={"transitions": transitions}), documents={"post": Story})
     assert (engine.start(flow, {"post": ("post", 1)}).stage, loads) == ("closed", ["1"])
+
+
+@pytest.mark.parametrize(
+    ("left", "entered", "is_delivered"),
+    [
+        ([Guard("freeze", id_refs=F.page)], [], True),
+        ([Guard("freeze", id_refs=F.page)], [Guard("other", id_refs=F.page)], True),
+        ([Guard("freeze", id_refs=Var.self)], [Guard("other", id_refs=F.page)], True),
+        ([], [Guard("freeze", id_refs=Var.self)], False),
+    ],
+)
+def test_a_waiting_message_meets_the_guards_of_the_stage_that_lets_it_in(make_engine, left, entered, is_delivered):
+    flow = Workflow(
+        "flow",
+        fields=[Field("page", type="subject", types=["page"])],
+        stages=[
+            Stage("unguarded", run=lambda data: None, on_success="first"),
+            Stage("first", guards=left, run=lambda data: None, on_success="second"),
+            Stage("second", guards=entered, actions=[Action("close", to="done")]),
+            Stage("done"),
+        ],
+    )
+    engine = make_engine(flow, documents={"page": lambda id: {"id": id}})
+    id = engine.start(flow, {"page": {"type": "page", "id": "home"}}).id
+    engine.send(id, "close")
+    engine.run_due()
+    dropped = [event.error.code for event in engine.history(id) if event.cause == "drop"]
+    assert (engine.get(id).stage, dropped) == (("done", []) if is_delivered else ("second", ["guard-denied"]))

@@ -69,6 +69,9 @@ def _covers(guard: GuardNode, active: ActiveGuard, kind: str, id: str) -> bool:
 
 def require_unguarded(turn: Turn) -> None:
     """A guard on the instance itself stops callers, though not timers or repairs."""
-    if turn.state.visit.guards:
+    visit = turn.state.visit
+    if turn.events:  # a waiting message comes before the instance settles, when it may have another stage's guards
+        visit.guards = tuple(activate_guard(turn, guard) for guard in turn.stage.guards)
+    if visit.guards:
         own = {"_id": turn.state.id, "_type": INSTANCE, "stage": turn.state.stage}
         check_write(turn, INSTANCE, turn.state.id, "update", own, own)
