@@ -175,6 +175,12 @@ class StoreError(StageworkError):
     code = "store-error"
 
 
+class DamagedRow(StoreError):
+    """An instance's row cannot be decoded. That is no fault of the database, so other instances can still be used."""
+
+    code = "cannot-read"
+
+
 class TimedOut(StageworkError, TimeoutError):
     """What `wait` was waiting for did not happen in time."""
 

@@ -1,6 +1,7 @@
 """Who gets which notice, with a function as the channel."""
 
 import sqlite3
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
@@ -182,6 +183,14 @@ def test_an_incident_goes_to_the_operators_who_reach_it(quick, told):
     engine.clock.jump("1h")
     assert told.after(engine) == [("incident", "olga"), ("incident", "staff")]
     assert "The ledger is closed." in told[0].text
+
+
+def test_a_damaged_instance_keeps_back_no_other_notice(engine_of, sqlite_url, told):
+    engine = engine_of(payment, url=sqlite_url, people=[dan], notify=Notify(told))
+    damaged, sound = (one.id for one in engine.start_many(payment, [Purchase("Desk"), Purchase("Lamp")]))
+    with closing(sqlite3.connect(sqlite_url.removeprefix("sqlite:///"))) as connection, connection:
+        connection.execute("update stagework_instances set state = 'damaged' where id = ?", [damaged])
+    assert told.after(engine) == [("task", "dan")] and told[0].instance.id == sound
 
 
 class Mendable:

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from stagework import Engine, Retry, Stage, StoreError, Timeout, Worker, Workflow
+from stagework import Action, Engine, Retry, Stage, StoreError, Timeout, Worker, Workflow
 from stagework.store import queries
 from stagework.store.database import UNAVAILABLE
 from stagework.store.transaction import Transaction
@@ -52,6 +52,21 @@ def test_an_instance_that_cannot_be_read_holds_up_no_other(open_engine, url, clo
         for flow in job, wait:
             until_done(engine, flow, 5)
     assert not stuck(engine)
+
+
+def test_a_damaged_row_is_named_and_costs_a_bulk_call_only_itself(open_engine, url, clock, caplog):
+    flow = Workflow("ask", stages=[Stage("ask", actions=[Action("go", to="done")]), Stage("done")])
+    engine = open_engine(flow, clock=clock)
+    ids = [one.id for one in engine.start_many(flow, [{}] * 6)]
+    engine.fire_many(ids[:3], "go")
+    sql(url, f"update {{t}}instances set state = 'damaged' where id in {ids[1], ids[4]}")
+    for call in engine.get, engine.erase:
+        with pytest.raises(StoreError) as raised:
+            call(ids[1])
+        assert (raised.value.code, raised.value.instance) == ("cannot-read", ids[1])
+    assert [one.ok for one in engine.fire_many(ids[3:], "go")] == [True, False, True]
+    clock.jump("2d")
+    assert engine.prune("1d") == 4 and ids[1] in caplog.text
 
 
 def stuck(engine):

@@ -10,8 +10,6 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from msgspec import DecodeError
-
 from stagework.core.instance.actor import Actor
 from stagework.core.instance.state import State
 from stagework.core.instance.tenants import ALL_TENANTS
@@ -30,7 +28,7 @@ from stagework.engine.runtime import Runtime, complete
 from stagework.engine.views import Data, Instance
 from stagework.engine.visibility.seeing import require_visible
 from stagework.engine.visibility.viewer import Viewer, viewer_of
-from stagework.errors import InvalidInput, NotAvailable, NotFound, TimedOut
+from stagework.errors import DamagedRow, InvalidInput, NotAvailable, NotFound, TimedOut
 from stagework.store import queries
 from stagework.store.queries.feed import Cursor
 from stagework.store.transaction import enclosing
@@ -195,13 +193,13 @@ async def _look_at_instances(unit: Unit, waiters: list[_InstanceWaiter]) -> None
     moment = time.monotonic()
     counts = await queries.instances.write_counts(unit.transaction, [one.awaited.id for one in waiters if one.awaited])
     if changed := [one for one in waiters if not (one.awaited and _is_unchanged(one.awaited, counts))]:
-        with suppress(DecodeError):  # each is then read alone, so that a damaged row fails only its own waiters
+        with suppress(DamagedRow):  # each is then read alone, so that a damaged row fails only its own waiters
             await unit.read([waiter.id for waiter in changed])
         await unit.tell_time()
     for waiter in changed:
         try:
             await _look_at(unit, waiter)
-        except (NotFound, NotAvailable, DecodeError) as error:
+        except (NotFound, NotAvailable, DamagedRow) as error:
             _settle(waiter, error)
     for waiter in waiters:
         if waiter.until <= moment:

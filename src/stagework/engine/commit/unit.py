@@ -1,7 +1,7 @@
 """A unit of work: the instances that one transaction has read, and what it has decided for them so far."""
 
 from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from itertools import chain, filterfalse
 from operator import attrgetter
@@ -18,6 +18,7 @@ from stagework.engine.commit.answers import Answers, CodeFault
 from stagework.engine.commit.pending import NewLease, PendingWrites
 from stagework.engine.commit.unique import UniqueValues
 from stagework.engine.runtime import Runtime
+from stagework.errors import DamagedRow, DefinitionError
 from stagework.store import queries
 from stagework.store.ids import new_ids
 from stagework.store.transaction import Transaction
@@ -93,6 +94,17 @@ class Unit:
         if missing := [id for id in ids if id not in self.states]:
             await self._load(await queries.instances.read(self.transaction, missing))
         return [self.states[id] for id in ids if id in self.states]
+
+    async def read_usable(self, ids: list[str]) -> list[State]:
+        """As `read`, for background work. An instance that is damaged, or whose definition is lost, is left out."""
+        try:
+            states = await self.read(ids)
+        except (DamagedRow, DefinitionError):
+            states = []
+            for id in ids:
+                with suppress(DamagedRow, DefinitionError):
+                    states += await self.read([id])
+        return [state for state in states if state.version in self.programs]
 
     async def read_ancestors(self, states: Iterable[State]) -> list[State]:
         """Any step on a child wants them, and would otherwise take a query for each family."""

@@ -7,6 +7,7 @@ inbox's own trial. So nobody hears of a task that has gone, and notices have no 
 import logging
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Container, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -33,7 +34,7 @@ from stagework.engine.notices.recipients import Recipients, StandIns
 from stagework.engine.runtime import Runtime
 from stagework.engine.visibility.seeing import seen
 from stagework.engine.visibility.viewer import viewer_of
-from stagework.errors import StageworkError, StoreError
+from stagework.errors import DamagedRow, StageworkError, StoreError
 from stagework.store import queries
 from stagework.store.queries.feed import Entry
 from stagework.store.queries.role_members import Role
@@ -337,9 +338,10 @@ def _may_be_news(programs: Mapping[str, Program], events: list[StoredEvent], *, 
 async def _present(unit: Unit, ids: list[str]) -> list[State]:
     """The instances that still exist, but for any whose stage has expired though no worker has said so yet."""
     await unit.tell_time()
-    stored = [state for state in await unit.read(ids) if state.version in unit.programs]
+    stored = await unit.read_usable(ids)
     running = [state for state in stored if state.status == "running"]
-    await unit.read_ancestors(running)
+    with suppress(DamagedRow):  # each instance then asks for its own
+        await unit.read_ancestors(running)
     present = [state for state in stored if state.status != "running"]
     for state in running:
         with _PassingOver(state):
@@ -380,7 +382,8 @@ class _PassingOver(NamedTuple):
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        if not isinstance(error, StageworkError) or isinstance(error, StoreError | RecordsUnavailable):
+        may_pass = isinstance(error, StoreError | RecordsUnavailable) and not isinstance(error, DamagedRow)
+        if may_pass or not isinstance(error, StageworkError):
             return False
         log.warning("Nobody is told of instance %s, which failed with %s.", self.state.id, error.code)
         return True

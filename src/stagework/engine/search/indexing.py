@@ -2,10 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import AsyncIterator
-from contextlib import suppress
 from typing import Any
-
-from msgspec import DecodeError
 
 from stagework.core.instance.state import State
 from stagework.core.instance.tenants import label
@@ -13,7 +10,6 @@ from stagework.core.search.indexes import WORDS, index_id, indexed_value
 from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.runtime import Runtime
 from stagework.engine.upkeep_views import Indexing
-from stagework.errors import DefinitionError
 from stagework.store import queries
 from stagework.store.queries import search_indexes
 from stagework.store.queries.search_indexes import CHANGED, Coverage
@@ -46,20 +42,8 @@ async def catch_up(
                         return
                     async with open_unit(runtime, connection, write=True) as unit:
                         locked = await search_indexes.lock_free(unit.transaction, batch)
-                        await _index(unit, workflow, await _readable(unit, locked))
+                        await _index(unit, workflow, await unit.read_usable(locked))
                     yield
-
-
-async def _readable(unit: Unit, ids: list[str]) -> list[State]:
-    """An instance that is damaged, or whose definition is lost, stays as it is and holds up no other."""
-    try:
-        states = await unit.read(ids)
-    except (DecodeError, DefinitionError):
-        states = []
-        for id in ids:
-            with suppress(DecodeError, DefinitionError):
-                states += await unit.read([id])
-    return [state for state in states if state.version in unit.programs]
 
 
 async def _index(unit: Unit, workflow: str, states: list[State]) -> None:

@@ -4,8 +4,11 @@ from bisect import bisect
 from collections.abc import Iterable
 from itertools import accumulate
 
+from msgspec import DecodeError
+
 from stagework.core.instance.state import State
 from stagework.core.instance.tenants import ALL_TENANTS
+from stagework.errors import DamagedRow
 from stagework.store.batches import Row
 from stagework.store.dialects import Query
 from stagework.store.queries.confinement import confined
@@ -35,9 +38,15 @@ def _reached(transaction: Transaction, rows: list[Row]) -> list[Row]:
 
 
 def decode(transaction: Transaction, row: Row) -> State:
-    """A row as a state. A parent is read whenever a child changes, so its large fields are not decoded each time."""
-    if not row[BULK]:
-        return to_state(row)
+    try:
+        return _decode_large(transaction, row) if row[BULK] else to_state(row)
+    except DecodeError as error:
+        message = f"The stored row of instance {row[0]} is damaged. Restore it from a backup, or mend it by hand."
+        raise DamagedRow(message, instance=row[0]) from error
+
+
+def _decode_large(transaction: Transaction, row: Row) -> State:
+    """A parent is read whenever a child changes, so its large fields are not decoded each time."""
     recent, stored = transaction.database.recent_fields, (row[FIELDS], row[BULK])
     seen, fields = recent.get(row[0], (None, None))
     state = to_state(row, fields if seen == stored else None)

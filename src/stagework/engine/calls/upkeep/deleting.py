@@ -33,7 +33,7 @@ from stagework.engine.commit.unit import Unit, open_unit
 from stagework.engine.runtime import Runtime
 from stagework.engine.search import indexing
 from stagework.engine.upkeep_views import Progress
-from stagework.errors import InvalidInput
+from stagework.errors import DamagedRow, InvalidInput
 from stagework.store import queries
 from stagework.values.durations import to_micros
 
@@ -94,9 +94,11 @@ async def prune(
 async def _give_up(root: str, error: BaseException) -> None:
     """Raise the error of a family that cannot be pruned.
 
-    A batch that fails, as by taking too long, is split. A family that fails alone ends the call.
+    A batch that fails, as by taking too long, is split. A family that fails alone ends the call, unless it is damaged.
     """
-    raise error
+    if not isinstance(error, DamagedRow):
+        raise error
+    log.warning("The family of instance %s is not pruned. %s", root, error.message)
 
 
 async def _cutoff(runtime: Runtime, older_than: timedelta | str | datetime, connection: Any) -> int:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from msgspec import DecodeError, json
+from msgspec import json
 
 from stagework.core import reasons
 from stagework.core.instance.actor import Actor
@@ -31,6 +31,7 @@ from stagework.engine.upkeep_views import (
 )
 from stagework.engine.views import Instance
 from stagework.engine.visibility.viewer import Viewer, require_operator, viewer_of
+from stagework.errors import DamagedRow
 from stagework.store import queries, schema
 from stagework.store.lanes import fitting_code_of, place_of, tenant_label_of
 from stagework.store.queries.jobs import LaneBacklog
@@ -157,7 +158,7 @@ async def _failure_of(transaction: Transaction, viewer: Viewer, id: str, kind: I
     """An instance's incident of this kind. One damaged row must not hide all the others."""
     try:
         states = await queries.instances.read(transaction, [id])
-    except DecodeError as error:
+    except DamagedRow as error:
         return Failure(kind.code or "", type(error).__name__, "The instance cannot be read, so its error is not known.")
     await viewer.catalog.load(transaction, [state.version for state in states])
     if not states or (failure := find_incident(states[0], kind)) is None:
