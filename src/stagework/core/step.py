@@ -2,8 +2,8 @@
 
 A step has three parts, in this order:
 
-1. What is overdue happens, at the instant at which it was due. An ancestor's deadline counts, since it may end the
-   instance, and so do those of a parent's children that come before the parent's own.
+1. What is overdue happens, at the instant at which it was due. Relatives' deadlines count, since they may end the
+   instance or move it on. `timing/agenda.py` puts them in order.
 2. The command is applied, and the cascade runs. Children that it starts, adopts or ends are seen to on the way.
 3. Each parent whose children changed is evaluated, once. So is any relative to which a branch's decision matters.
 
@@ -12,7 +12,7 @@ the fact is known. So that the turns before it need not be, `Stepper`'s methods 
 need, and go on when the caller has put the answers in `facts`. `step` is the same thing as one plain function.
 """
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -23,7 +23,7 @@ from stagework.core.barred_relatives import barred_relatives
 from stagework.core.cascade import next_move, play
 from stagework.core.commands import Command
 from stagework.core.instance.actor import Actor
-from stagework.core.instance.children import has_running_children, must_be_aborted, owes_aborts, recount
+from stagework.core.instance.children import depth_of, must_be_aborted, owes_aborts, recount, running_children
 from stagework.core.instance.facts import CodeDeferred, CodeWithheld, Facts, Need, Question, WorkerLost
 from stagework.core.instance.family import ChildNews, Family
 from stagework.core.instance.history import Cause, StoredEvent
@@ -34,6 +34,7 @@ from stagework.core.operations.comments import comment
 from stagework.core.people.decisions import made_in_branch
 from stagework.core.people.in_branches import with_running_branches
 from stagework.core.stages.aborting import abort_for_parent
+from stagework.core.timing.agenda import Agenda, has_few_children, has_few_timed_children
 from stagework.errors import StageworkError
 
 T = TypeVar("T")
@@ -84,7 +85,7 @@ def without_asking(steps: Steps[T]) -> T:
 class Stepper:
     """Takes steps on a family, which it changes in place. Several commands may share one `evaluate_parents`."""
 
-    __slots__ = ("_counts_loss", "changed", "facts", "family", "now", "trace", "turns", "withheld")
+    __slots__ = ("_counts_loss", "_watchers", "changed", "facts", "family", "now", "trace", "turns", "withheld")
 
     def __init__(self, family: Family, facts: Facts, now: int) -> None:
         self.family = family
@@ -95,6 +96,7 @@ class Stepper:
         self.turns: list[Turn] = []  # those that changed anything, in order
         self.withheld: dict[str, type[CodeWithheld] | None] = {}  # by a family's root; None: its wake job is ours
         self._counts_loss = False  # code is then withheld from all of the step, and not only from its cascades
+        self._watchers: list[dict[str, None]] = []  # like `changed`, which the caller may empty at any question
 
     def fork(self) -> "Stepper":
         """Another like it, for trying a command without changing this family."""
@@ -230,47 +232,95 @@ class Stepper:
             actor, at, until = news.actor, news.at, turn.until
         if (state.link or state.child_groups) and 0 < first.seq < state.seq:
             for id in (yield from self.consider(state, partial(barred_relatives, first))):
-                yield from self._wake(id, state.updated_at)
+                if _is_due(self.family[id], state.updated_at):
+                    yield from self._wake_lineage([self.family[id]], state.updated_at)
                 self._tell(id, None, state.updated_at)
 
     def _keep(self, state: State) -> None:
         self.family.put(state)
         self.changed[state.id] = None
+        for watcher in self._watchers:
+            watcher[state.id] = None
 
     # What is overdue.
 
     def may_be_overdue(self, id: str, until: int) -> bool:
         """False only if `catch_up` would do nothing."""
         state = self.family.members[id]
-        return state.link is not None or _is_due(state, until)
+        if state.link is not None or _is_due(state, until):
+            return True
+        return bool(state.child_groups) and self._needs_order(state, until)
 
     def catch_up(self, id: str, until: int, *, for_repair: bool = False) -> Steps[None]:
         own = self.family[id]
-        ancestors = (yield from self.consider(own, Turn.ancestors)) if own.link else []
-        for state in (*ancestors, own):
-            if (job := state.wake_job) and (for_repair or job.is_suspect):  # its code may kill this process
+        lineage = [*((yield from self.consider(own, Turn.ancestors)) if own.link else ()), own]
+        for state in lineage:
+            if _is_left_to_job(state, for_repair):
                 self.withheld.setdefault(state.root, CodeDeferred)
-        for ancestor in ancestors:
-            yield from self._wake(ancestor.id, until)
-        yield from self._wake(id, until)
+        yield from self._wake_lineage(lineage, until, for_repair=for_repair)
+
+    def _wake_lineage(self, lineage: list[State], until: int, *, for_repair: bool = False) -> Steps[None]:
+        """Let time pass for an instance and some of its ancestors, which come first in the list."""
+        for state in lineage:
+            if self._needs_order(state, until):
+                yield from self._move_in_order([one.id for one in lineage], until, for_repair)
+                break
+        for state in lineage:
+            if _is_due(self.family[state.id], until):
+                yield from self._wake(state.id, until)
+
+    def _needs_order(self, state: State, until: int) -> bool:
+        if _is_due(state, until):
+            return bool(state.link or state.child_groups) or self.facts.programs[state.version].graph.spawns
+        return bool(state.child_groups) and has_few_timed_children(state, self.facts)
+
+    def _move_in_order(self, lineage: list[str], until: int, for_repair: bool) -> Steps[None]:
+        """Make the overdue moves of these instances and their descendants, one instant after another."""
+        agenda, top = Agenda(), lineage[0]
+        yield from self._plan(agenda, lineage, until, for_repair)
+        changed: dict[str, None] = {}
+        self._watchers.append(changed)
+        try:
+            while agenda:
+                at, ids = agenda.take()
+                for id in (*agenda.looping, *ids):
+                    yield from self._wake(id, at)
+                yield from self._evaluate_below(top, at, is_last=not agenda)
+                ids = [id for id in changed if _is_within(self.family[id], top)]
+                changed.clear()
+                yield from self._plan(agenda, ids, until, for_repair)
+        finally:
+            self._watchers.pop()
+        for id in agenda.looping:
+            yield from self._wake(id, until)
+            yield from self._evaluate_below(top, until, is_last=True)
+
+    def _plan(self, agenda: Agenda, ids: Iterable[str], until: int, for_repair: bool) -> Steps[None]:
+        for id in ids:
+            state, due = self.family[id], None
+            if (wake_at := state.wake_at) is not None and wake_at <= until and not _is_left_to_job(state, for_repair):
+                due = yield from self.consider(state, next_move, None, wake_at - 1, until)
+            agenda.plan(state, due if due is not None and due <= until else None)
+            if state.child_groups and agenda.open(state, self.facts):
+                children = yield from self.consider(state, running_children)
+                yield from self._plan(agenda, [child.id for child in children], until, for_repair)
+
+    def _evaluate_below(self, top: str, until: int, *, is_last: bool) -> Steps[None]:
+        """Evaluate the parents that have news, the deepest first.
+
+        If no move is left to make, a parent of many is left for `evaluate_parents`, which a whole batch shares.
+        """
+        while waiting := [
+            state
+            for state in map(self.family.__getitem__, self.family.news)
+            if _is_within(state, top) and (not is_last or has_few_children(state))
+        ]:
+            yield from self._evaluate_parent(max(waiting, key=depth_of).id, until)
 
     def _wake(self, id: str, until: int) -> Steps[None]:
         state = self.family[id]
-        if state.child_groups and (wake_at := _is_due(state, until) and state.wake_at):
-            # What its children did, or were due to do, before its own deadline comes first.
-            due = yield from self.consider(state, next_move, None, wake_at - 1, until)
-            if due is not None and due <= until:
-                yield from self._wake_children(id, due)
-                state = self.family[id]
         if state.wake_at is not None and state.wake_at <= until:
             yield from self._take_turn(state, None, None, state.wake_at - 1, until)
-
-    def _wake_children(self, id: str, until: int) -> Steps[None]:
-        if has_running_children(self.family[id]):
-            for child in (yield from self.consider(self.family[id], Turn.children)):
-                yield from self._wake(child.id, until)
-                yield from self._wake_children(child.id, until)
-        yield from self._evaluate_parent(id, until)
 
     # Parents and children.
 
@@ -346,6 +396,16 @@ class Stepper:
 
 def _is_due(state: State, until: int) -> bool:
     return state.wake_at is not None and state.wake_at <= until
+
+
+def _is_left_to_job(state: State, for_repair: bool) -> bool:
+    """Whether what is overdue leads to code that may kill this process."""
+    job = state.wake_job
+    return job is not None and (for_repair or job.is_suspect)
+
+
+def _is_within(state: State, top: str) -> bool:
+    return state.id == top or (state.link is not None and top in state.link.ancestors)
 
 
 def _made(state: State) -> tuple[Decision, ...]:

@@ -49,6 +49,17 @@ def has_running_children(parent: State) -> bool:
     return any(group.status == "running" for group, _ in parent.child_groups)
 
 
+def running_children(turn: Turn) -> list[State]:
+    """The others are not read if these are at hand."""
+    count = sum(count for group, count in turn.state.child_groups if group.status == "running")
+    known = [child for child in turn.family.known_children(turn.state) if child.status == "running"]
+    return known if len(known) == count else [child for child in turn.children() if child.status == "running"]
+
+
+def depth_of(state: State) -> int:
+    return len(state.link.ancestors) if state.link else 0
+
+
 def must_be_aborted(parent: State, origin: Link | ChildGroup) -> bool:
     """Whether running children of this origin have outlived what they were started for."""
     if parent.status == "aborted" or origin.on_exit != "abort":
