@@ -1,6 +1,8 @@
 """A rollback that reaches children and branches."""
 
-from stagework import Action, Field, Retry, Spawn, Stage, Var, Workflow
+import pytest
+
+from stagework import Action, Field, NotAvailable, Retry, Spawn, Stage, Var, Workflow
 from stagework.core.stages import rollback
 from tests.sagas.kit import CANCEL, raises
 
@@ -146,3 +148,48 @@ def test_a_child_that_the_cancelling_action_starts_is_spared(engine_of, log):
     engine.run_due()
     assert log.undone == ["book old"]
     assert {one.fields["name"]: one.status for one in engine.list(parent=id)} == {"old": "aborted", "new": "running"}
+
+
+def left_by_a_completed_child(make_engine):
+    """An engine, a running instance, and the running grandchild that its completed child has detached."""
+    finish = Action("finish", to="done", undoable=True)
+    leaf = Workflow("leaf", stages=[Stage("open", actions=[finish]), Stage("done")])
+    parts = Stage("parts", branches=[leaf], on_exit="detach", on_success="done", actions=[Action("skip", to="done")])
+    middle = Workflow("middle", stages=[parts, Stage("done")])
+    stages = [
+        Stage("parts", branches=[middle], on_success="open"),
+        Stage("open", actions=[Action("cancel", to="cancelled")]),
+        Stage("cancelled", rollback=True),
+    ]
+    engine = make_engine(top := Workflow("top", stages=stages))
+    case = engine.start(top)
+    engine.fire(engine.list(middle)[0].id, "skip")
+    return engine, case.id, engine.list(leaf)[0].id
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        lambda engine, id: engine.abort(id, "Withdrawn"),
+        lambda engine, id: engine.abort(id, "Withdrawn", rollback=False),
+        lambda engine, id: engine.fire(id, "cancel"),
+    ],
+    ids=["abort", "abort-without-rollback", "rollback-stage"],
+)
+def test_a_descendant_below_a_completed_child_is_aborted_too(make_engine, end):
+    engine, case, leaf = left_by_a_completed_child(make_engine)
+    assert engine.get(leaf).status == "running"
+    end(engine, case)
+    assert engine.get(leaf).status == "aborted"
+    assert engine.list(status="running") == []
+
+
+def test_an_undo_reopens_nothing_below_an_aborted_ancestor(make_engine, clock):
+    engine, case, leaf = left_by_a_completed_child(make_engine)
+    clock.jump("1m")
+    engine.fire(leaf, "finish")
+    assert engine.explain(leaf).undo_to == "open"
+    engine.abort(case, "Withdrawn")
+    with pytest.raises(NotAvailable) as refused:
+        engine.undo(leaf)
+    assert refused.value.code == "not-undoable"

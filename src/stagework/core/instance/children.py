@@ -1,11 +1,12 @@
 """The counts by which a parent knows its children, and which of them end with its stage."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from stagework.core.instance.facts import Need, Question
 from stagework.core.instance.state import ChildGroup, Link, State
 from stagework.core.instance.turn import Turn
 
@@ -54,6 +55,31 @@ def running_children(turn: Turn) -> list[State]:
     count = sum(count for group, count in turn.state.child_groups if group.status == "running")
     known = [child for child in turn.family.known_children(turn.state) if child.status == "running"]
     return known if len(known) == count else [child for child in turn.children() if child.status == "running"]
+
+
+def children_of(turn: Turn, parents: Iterable[State]) -> list[State]:
+    """The children of several relatives. The questions are gathered, so that the turn is not played again for each."""
+    found: list[State] = []
+    unanswered: list[Question] = []
+    for parent in parents:
+        try:
+            found += turn.family.children(parent, turn.facts)
+        except Need as need:
+            unanswered += need.questions
+    if unanswered:
+        raise Need(*unanswered)
+    return found
+
+
+def left_running(turn: Turn) -> list[State]:
+    """The running descendants that only completed ones link to the instance. Aborting its children would miss them."""
+    if not any(group.status == "completed" for group, _ in turn.state.child_groups):
+        return []
+    found: list[State] = []
+    level = turn.children()
+    while level := children_of(turn, (one for one in level if one.status == "completed")):
+        found += [one for one in level if one.status == "running"]
+    return found
 
 
 def depth_of(state: State) -> int:

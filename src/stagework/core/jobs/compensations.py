@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from stagework.core import reasons
 from stagework.core.instance.checks import checked, require_fit
+from stagework.core.instance.children import has_running_children, left_running
 from stagework.core.instance.facts import Begun
 from stagework.core.instance.state import Compensation, Job, Rollback, State, Values
 from stagework.core.instance.turn import Turn
@@ -171,11 +172,15 @@ def begin_rollback(turn: Turn, *, since: int = 0, children: bool = True) -> None
     state, earlier = turn.state, turn.state.rollback or Rollback(since=since, children=False)
     spared = next(((one.link.action, one.link.visit) for one in turn.child_starts), None)
     rollback = Rollback(min(since, earlier.since), state.seq, children or earlier.children, spared)
-    running = any(group.status == "running" for group, _ in state.child_groups) and state.status == "running"
-    concerns_children = rollback.children and state.child_groups and (state.compensation_count or running)
+    concerns_children = rollback.children and state.child_groups and (state.compensation_count or _must_stop_any(turn))
     if state.rollback or concerns_children or any(map(rollback.includes, state.compensations)):
         state.rollback = rollback
         withdraw(turn, unfinished_jobs(state, rollback))
+
+
+def _must_stop_any(turn: Turn) -> bool:
+    """Whether a descendant is running. An abort stops those itself."""
+    return turn.state.status == "running" and (has_running_children(turn.state) or bool(left_running(turn)))
 
 
 def carry_records(turn: Turn, renamed: Mapping[str, str]) -> None:

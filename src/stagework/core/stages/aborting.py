@@ -1,7 +1,7 @@
 """Ending an instance where it stands, with or without undoing its steps."""
 
 from stagework.core import reasons
-from stagework.core.instance.children import owes_aborts
+from stagework.core.instance.children import left_running, owes_aborts
 from stagework.core.instance.history import Cause
 from stagework.core.instance.turn import Turn
 from stagework.core.jobs.compensations import ROLLBACK_KINDS, begin_rollback, is_reached_from_above, withdraw
@@ -27,14 +27,14 @@ def abort(turn: Turn, *, rollback: bool) -> None:
 
 def abort_for_parent(turn: Turn) -> None:
     """End a child that has outlived what it was started for."""
-    parent, earlier = turn.ancestors()[-1], len(turn.events)
+    under_aborted, earlier = any(one.status == "aborted" for one in turn.ancestors()), len(turn.events)
     if not is_reached_from_above(turn):
-        abort(turn, rollback=parent.status != "aborted")  # else the parent was told to undo nothing
+        abort(turn, rollback=not under_aborted)  # else that ancestor was told to undo nothing
     elif turn.state.status == "running":  # the ancestor undoes its steps, in one order with all the others
         turn.open_event(Cause.ABORT)
         _end(turn)
     if event := next((one for one in turn.events[earlier:] if one.cause == Cause.ABORT and not one.why), None):
-        why = reasons.PARENT_ABORTED if parent.status == "aborted" else reasons.PARENT_MOVED_ON
+        why = reasons.PARENT_ABORTED if under_aborted else reasons.PARENT_MOVED_ON
         event.set_note(why.reason())
 
 
@@ -50,6 +50,8 @@ def _end(turn: Turn) -> None:
     state.visit.effect_status = state.visit.effect_status | cancelled
     finish(turn, "aborted")
     turn.paused = turn.paused or owes_aborts(state)
+    for descendant in left_running(turn):
+        turn.ask_of_descendant(descendant.id, abort_for_parent)
 
 
 def give_up_rollback(turn: Turn) -> None:

@@ -12,7 +12,7 @@ from heapq import nlargest
 
 from msgspec.structs import replace
 
-from stagework.core.instance.facts import Need, Question
+from stagework.core.instance.children import children_of
 from stagework.core.instance.history import Cause
 from stagework.core.instance.state import Rollback, State, Values
 from stagework.core.instance.turn import Turn
@@ -93,16 +93,7 @@ def _descendants(turn: Turn, rollback: Rollback) -> list[State]:
     level = [child for child in turn.children() if rollback.reaches(child.link)] if rollback.children else []
     while level:
         found += level
-        below: list[State] = []
-        unanswered: list[Question] = []
-        for parent in level:
-            try:
-                below += turn.family.children(parent, turn.facts)
-            except Need as need:  # gathered, so that the turn is not played again for each
-                unanswered += need.questions
-        if unanswered:
-            raise Need(*unanswered)
-        level = below
+        level = children_of(turn, level)
     return found
 
 

@@ -70,8 +70,8 @@ def _require_undoable(turn: Turn) -> UndoPoint:
     if state.link and not begun:
         parent = turn.ancestors()[-1]
         moved_on = parent.visit.entered_at >= state.visit.entered_at and parent.visit.number != state.link.visit
-        begun = moved_on or parent.status == "aborted" or (state.status != "running" and _built_on(turn, parent))
-    if begun or (state.link and any(one.rollback for one in turn.ancestors())):
+        begun = moved_on or (state.status != "running" and _built_on(turn, parent))
+    if begun or (state.link and any(one.rollback or one.status == "aborted" for one in turn.ancestors())):
         raise reasons.UNDO_OVERTAKEN(action=undo.action)
     return undo
 
