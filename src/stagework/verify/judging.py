@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -21,6 +23,7 @@ from stagework.verify.search import Regions, Search
 
 Shows = Callable[[Replay, Instance[Any] | None], bool]
 Shown = tuple[Script, Replay]
+_OTHER_WEEKDAYS = (0, -1, -4)  # an example begins on a Tuesday if it can, and then on a Monday and a Friday
 _COUNTER = "a counter takes more values than are tried. Declare its `max` under `validation`"
 
 
@@ -122,6 +125,10 @@ class Judge:
                 for last in by_source[found[1]][:50]:
                     if shown := self._played([*found[0], last], manner, shows):
                         return shown
+                    # A deadline that has passed already needs no wait: a real engine takes it with the step before.
+                    is_timer = last.calls and last.calls[-1].method == "wait_for"
+                    if is_timer and (shown := self._played(found[0], search.large.before(manner, last.change), shows)):
+                        return shown
         return None
 
     def _reaching(self, goals: Regions, shows: Shows) -> Shown | None:
@@ -148,13 +155,15 @@ class Judge:
         if (script := script_for(self.model, moves, goal)) is None:
             self._doubt = doubts[0] if doubts else self._doubt
             return None
-        try:
-            replay, instance = play(script, self.model.workflows)
-            if shows(replay, instance):
-                return script, replay
-            self._doubt = doubts[0] if doubts else "the example that was found took another course on a real engine"
-        except StageworkError as error:
-            self._doubt = doubts[0] if doubts else f"a real engine refused the example: {error.message.rstrip('.')}"
+        for days in _OTHER_WEEKDAYS if TIMING in doubts else (0,):
+            try:
+                shifted = replace(script, begins=script.begins + timedelta(days=days))
+                replay, instance = play(shifted, self.model.workflows)
+                if shows(replay, instance):
+                    return shifted, replay
+                self._doubt = doubts[0] if doubts else "the example that was found took another course on a real engine"
+            except StageworkError as error:
+                self._doubt = doubts[0] if doubts else f"a real engine refused the example: {error.message.rstrip('.')}"
         return None
 
     def _example(self, fault: Fault, name: str, shown: Shown) -> Example:

@@ -166,14 +166,16 @@ class Search:
                 yield self.large.before(ending[move.target] if move.target else EVERYTHING, move.change)
 
     def _sure_ways(self, moves: list[Move], ending: Regions) -> Iterable[Region]:
-        uncertain: dict[Hashable, list[tuple[Change, Region]]] = defaultdict(list)
+        uncertain: dict[tuple[Hashable, ...], list[tuple[Change, Region]]] = defaultdict(list)
         for move in moves:
             if move.target and move.target in ending and not move.doubts:
                 if move.unknowns:
                     uncertain[move.choice].append((move.change, ending[move.target]))
                 else:
                     yield self.small.before(ending[move.target], move.change)
-        for outcomes in uncertain.values():
+        for choice in uncertain:
+            # An unknown may decide whether a later question is asked at all. The same answers then serve both ways.
+            outcomes = [one for end in range(len(choice)) for one in uncertain.get(choice[: end + 1], ())]
             inputs = unknowns = 0
             for change, _ in outcomes:
                 inputs, unknowns = inputs | change.inputs, unknowns | change.unknowns

@@ -33,8 +33,10 @@ class Callers:
         gates += [node.editable.roles for node in usage.fields if node.editable and node.editable.roles]
         self.all_roles = sorted({role for one in (*usage.parts(Roles), *gates) for role in one.declared})
         self.all_roles += [role for role in self.assignable if role not in self.all_roles]
-        seeds = usage.of([node.seed for node in usage.fields if usage.needs_seed(node)])
-        self._is_always_noted = "actor" in seeds.variables or "completedBy" in usage.all.attributes
+        # Seeds and triggers see whoever made the call that led to them.
+        seeds = [node.seed for node in usage.fields if usage.needs_seed(node)]
+        following = usage.of([seeds, [action for action in usage.parts(ActionNode) if action.when]]).variables
+        self._is_always_noted = bool(following & ABOUT_THE_ACTOR) or "completedBy" in usage.all.attributes
         targets = {id(timer.assign) for timer in usage.parts(TimeoutNode)}
         self.reads_holders = any(
             one.variables & {"assigned", "assignee"} for one in conditions if id(one) not in targets
@@ -69,11 +71,10 @@ class Callers:
         return {name: f"the-{name}" for name in texts if name not in outputs and name not in usage.watched}
 
     def is_noted(self, graph: Graph, stage: str, action: ActionNode) -> bool:
-        """Whether a condition can come to know who performed an action."""
+        """Whether a condition can come to know who performs an action, and so tell a stand-in from a principal."""
         if self._is_always_noted or has(self.usage.reads_in(graph.name, stage).acted, action.name):
             return True
-        is_read = "actor" in self.usage.of_action(action).variables
-        return is_read and "actor" in self.usage.of([action.ops, action.routes, action.spawn]).variables
+        return not ABOUT_THE_ACTOR.isdisjoint(self.usage.of_action(action).variables)
 
     def starter(self, path: Path, graph: Graph) -> Actor | None:
         requirements = self.usage.of(graph.start_requirements).variables

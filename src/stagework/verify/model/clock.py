@@ -19,12 +19,12 @@ from stagework.core.instance.state import State
 from stagework.core.timing.timers import firings_of
 from stagework.core.variables import evaluate
 from stagework.definition.conditions import Condition
-from stagework.definition.graph import EveryNode, TimeoutNode, Timer
+from stagework.definition.graph import Edge, EveryNode, TimeoutNode, Timer
 from stagework.groq import nodes as n
 from stagework.values.durations import SECOND, Delay, Elapsed
 from stagework.values.shapes.kinds.times import DueDate, duration_in
-from stagework.verify.conditions.paths import Abandoned
-from stagework.verify.conditions.scales import DAY, stored_term
+from stagework.verify.conditions.paths import Abandoned, BeyondBounds
+from stagework.verify.conditions.scales import DAY, ORIGIN, stored_term
 from stagework.verify.conditions.symbols import Scalar, Symbol
 from stagework.verify.logic.regions import EVERYTHING
 from stagework.verify.logic.terms import Term, exact
@@ -36,7 +36,9 @@ from stagework.verify.model.symbolic_graphs import BACKDATED, FIRED, NOW, STOPS_
 from stagework.verify.model.usage import syntax_of
 
 TIMING = "it is not known which deadline comes first, since they count time in different ways"
+MOST_ESCALATIONS = 2
 _STOPWATCH = Elapsed(1)
+_SOME_DAY = int(ORIGIN.timestamp()) * SECOND
 
 
 @dataclass(slots=True)
@@ -47,6 +49,8 @@ class Deadline:
     unit: Delay = _STOPWATCH
     earliest: Term | None = None  # for one that is not known: until then, it has surely not come
     may_be_overdue: bool = False  # as soon as it is set
+    likely: Term | None = None  # for one that is not known: a guess, which only helps to choose an example's values
+    is_paused: bool = False  # it comes only if it had passed when the pause began
 
     @property
     def is_moving(self) -> bool:
@@ -55,7 +59,11 @@ class Deadline:
     @property
     def is_binding(self) -> bool:
         """Whether nothing else can happen once it has come. One that a field can move may have fired already."""
-        return self.is_moving or not (self.timer and (self.timer.field or self.timer.count))
+        return not self.is_paused and (self.is_moving or not (self.timer and (self.timer.field or self.timer.count)))
+
+    @property
+    def expected(self) -> Term | None:
+        return self.likely if self.due is None else self.due
 
     @property
     def rank(self) -> int:
@@ -96,10 +104,11 @@ class Clock:
             # A move that has failed is not tried again until something else happens, and keeps nothing else waiting.
             is_stopped = state.incident is not None and state.incident.type == STOPS_TIMEOUT
             for timer in self.timeouts(state):
-                is_paused = state.stage in timer.paused_in and not (timer.field or timer.count)
-                if not (is_paused or (is_stopped and timer.edge) or firings_of(run.turn(id), timer)):
+                has_rung = firings_of(run.turn(id), timer) and not (timer.field or timer.count)
+                if not (has_rung or (is_stopped and timer.edge)):
                     origin = run.clocks[id, "origin", timer.name] if timer.of_workflow else entered
-                    found += filter(None, [self._deadline(run, id, timer, origin)])
+                    one = self._deadline(run, id, timer, origin)
+                    found += filter(None, [_if_passed(run, one) if one and state.stage in timer.paused_in else one])
         return found
 
     def _deadline(self, run: Run, id: str, timer: TimeoutNode, origin: Term) -> Deadline | None:
@@ -125,9 +134,10 @@ class Clock:
                 return Deadline(id, timer, length, with_fields(after, amount=1))
             is_later = path.decide(path.space.compare(length, ">", Term()))
             earliest = origin - Term(slack) if is_later and field else None
-            return Deadline(id, timer, None, earliest=earliest, may_be_overdue=bool(field) or not is_later)
+            likely = None if timer.count else origin + _seconds(after.add_to(_SOME_DAY) - _SOME_DAY)
+            return Deadline(id, timer, None, _STOPWATCH, earliest, bool(field) or not is_later, likely)
         if slack or (timer.paused_in and (field or timer.count)):
-            return Deadline(id, timer, None, earliest=origin + length - Term(slack), may_be_overdue=True)
+            return Deadline(id, timer, None, _STOPWATCH, origin + length - Term(slack), True, origin + length)
         return Deadline(id, timer, origin + length)
 
     def require_not_overdue(self, run: Run) -> None:
@@ -137,6 +147,7 @@ class Clock:
             if one.due is not None and one.is_binding:
                 path.assume(path.space.compare(path.now, "<", one.due))
             elif one.is_binding and one.may_be_overdue:
+                _wish_before(run, path.now, one.likely)
                 self._doubt_unless_early(run, one)
 
     def _doubt_unless_early(self, run: Run, deadline: Deadline) -> None:
@@ -158,6 +169,9 @@ class Clock:
         *others, last = first.values()
         winner = next((one for one in others if path.decide(path.region("?", TIMING))), last)
         if self.model.is_timed:
+            _wish_before(run, path.now, winner.expected)
+            for one in (one for one in first.values() if one is not winner):
+                _wish_before(run, winner.expected, one.expected)
             self._advance(run, self._instant(run, winner, first.get(_STOPWATCH)))
         self._fire(run, winner.member, winner.timer)
 
@@ -179,17 +193,26 @@ class Clock:
                 path.assume(compare(path.now, ">=", deadline.due))
             return deadline.due if path.decide(compare(path.now, "<", deadline.due)) else path.now
         instant = Term.of(path.variable("time", "real", TIMING))
+        path.wishes += [] if deadline.likely is None else [compare(instant, "==", deadline.likely)]
         is_in_time = compare(instant, "<=", limit.due) if limit and limit.due else EVERYTHING
         return instant if path.decide(compare(instant, ">=", path.now) & is_in_time) else path.now
 
     def fire_early(self, run: Run, id: str, timer: Timer) -> None:
-        """A timer that binds nothing: one that repeats, or a reminder that a field can move."""
+        """A timer that binds nothing: one that repeats or is paused, or a reminder that a field can move."""
         path, pending = run.path, self.pending(run)
         if isinstance(timer, TimeoutNode):
             own = next((one for one in pending if one.timer is timer and one.member == id), None)
             path.assume(path.space.compare(path.now, ">=", own.due) if own and own.due else EVERYTHING)
             if own is None:
                 raise Abandoned
+            if (firings := firings_of(run.turn(id), timer)) and firings.count >= MOST_ESCALATIONS:
+                path.explorer.assume_that(
+                    f"{timer.name!r} escalates {MOST_ESCALATIONS} times at most as its deadline moves."
+                )
+                raise BeyondBounds  # each time could bring in another manager
+            _wish_before(run, path.now - Term(1), own.expected)
+            for one in (one for one in pending if one.is_moving and one is not own):
+                _wish_before(run, own.expected, one.expected)
         is_sure = isinstance(timer, EveryNode) and not (timer.until or timer.zone or timer.paused_in)
         if not is_sure or self.model.is_timed or any(one.is_moving for one in pending):
             path.doubts.append(TIMING)
@@ -201,6 +224,7 @@ class Clock:
             call, state.undo = run.record("wait_for_undo_to_end", id), None
         else:
             call, state.wake_at, run.path.memory[FIRED] = run.record("wait_for", id, timer.name), NOW, timer.name
+            state.updated_at = BACKDATED  # so that time passes, which renews a cascade's allowance of moves
             if timer.of_workflow:
                 state.started_at = BACKDATED
             else:
@@ -244,7 +268,7 @@ class Clock:
             for timer in run.graph(id).timers:
                 if state.stage in timer.paused_in and (place := (id, "origin", timer.name)) in run.clocks:
                     run.clocks[place] += now - run.path.now
-        run.path.now = now
+        run.path.now, run.has_waited = now, True
 
     def after(self, run: Run) -> dict[Place, Term]:
         """The instants that are kept once a step is over."""
@@ -265,6 +289,21 @@ class Clock:
                     place = id, "origin", timer.name
                     clocks |= {} if has_rung else {place: run.clocks.get(place, now)}
         return clocks
+
+
+def _if_passed(run: Run, deadline: Deadline) -> Deadline | None:
+    """A pause does not stop a deadline that has come, as when another timeout begins the pause at that instant."""
+    path, stage = run.path, run.family[deadline.member].stage
+    if deadline.due is not None:
+        return deadline if path.decide(path.space.compare(path.now, ">=", deadline.due)) else None
+    edges = (edge for edge in run.model.usage.parts(Edge) if edge.to == stage)
+    may_have_come = deadline.may_be_overdue or any(edge.cause in ("timeout", "transition") for edge in edges)
+    return with_fields(deadline, is_paused=True) if may_have_come else None
+
+
+def _wish_before(run: Run, one: Term | None, other: Term | None) -> None:
+    if one is not None and other is not None:
+        run.path.wishes.append(run.path.space.compare(one, "<", other))
 
 
 def _has_failed(timer: TimeoutNode, before: State, after: State) -> bool:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from stagework.core import commands
 from stagework.core.instance.actor import with_attributes
 from stagework.core.instance.history import Cause
-from stagework.core.instance.state import Message, UniqueValue, UnmatchedMessage
-from stagework.definition.graph import ActionNode
+from stagework.core.instance.state import Message, State, UniqueValue, UnmatchedMessage
+from stagework.definition.graph import ActionNode, StageNode, TimeoutNode
 from stagework.verify.conditions.paths import Abandoned
 from stagework.verify.model.model import Model
 from stagework.verify.model.offers import KEY, Offer, Offers
@@ -40,18 +40,37 @@ def passed_by(run: Run, offers: Offers) -> list[Early]:
         events = [event for member, event in run.events if member == id]
         entered = {event.to_stage for event in events if event.to_stage}
         left = {event.from_stage for event in events if event.from_stage and event.cause != Cause.ACTION}
-        if any(
-            timer.field or timer.count or not timer.after or timer.after.amount <= 0
-            for timer in offers.clock.timeouts(state)
-        ):
-            left.add(state.stage)
-        if state.link and state.stage in run.model.usage.all.texts:  # a parent may be looking out for it
+        if (before := run.source.family.members.get(id)) and before.rollback:  # which kept its messages waiting
+            entered.add(before.stage)
+        if _may_be_too_late(run, state, offers.clock.timeouts(state)):
             left.add(state.stage)
         for name in sorted(left):
             actions = (one for one in run.graph(id).stages[name].all_actions() if not one.when)
             waiting = (one for one in actions if name in entered or _may_wait(run, id, name, one))
             found += [Early(id, name, one.activity, one.name) for one in waiting]
     return found
+
+
+def _may_be_too_late(run: Run, state: State, timeouts: list[TimeoutNode]) -> bool:
+    """Whether to act a moment after this step may differ from having sent the action before it."""
+    if state.link:  # its parent has seen the stage by then, and may have ended it
+        return True
+    if any(_may_be_overdue(timer) or (timer.of_workflow and run.has_waited) for timer in timeouts):
+        return True
+    # Once this stage is reached, it takes at once what is meant for an action of the same name in a later one.
+    graph = run.graph(state.id)
+    names = {action.name for action in graph.stages[state.stage].all_actions()}
+    later = (graph.stages[name] for name in run.model.usage.ahead(graph.name, state.stage) - {state.stage})
+    return any(_may_be_passed(one) and any(action.name in names for action in one.all_actions()) for one in later)
+
+
+def _may_be_overdue(timer: TimeoutNode) -> bool:
+    return bool(timer.field or timer.count or not timer.after or timer.after.amount <= 0)
+
+
+def _may_be_passed(stage: StageNode) -> bool:
+    timeouts = (timer for timer in stage.timers if isinstance(timer, TimeoutNode) and timer.edge)
+    return bool(stage.transitions or stage.branches) or any(map(_may_be_overdue, timeouts))
 
 
 def _may_wait(run: Run, id: str, stage: str, action: ActionNode) -> bool:

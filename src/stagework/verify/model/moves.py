@@ -38,7 +38,7 @@ class Move:
     source: Situation
     target: Situation | None  # None if it is refused, or cannot be followed
     change: Change
-    choice: Hashable  # the moves that share this differ only in the values, and in what is unknown
+    choice: tuple[Hashable, ...]  # the offer, and then each answer that the outside world gave
     doubts: tuple[str, ...]  # why a real instance might not be able to make it, besides the unknowns
     unknowns: tuple[str, ...]
     broken: tuple[str, ...]

@@ -9,6 +9,8 @@ from functools import partial
 from itertools import combinations
 from typing import Any
 
+from msgspec.structs import replace
+
 from stagework.core import commands
 from stagework.core.fields.inputs import starting_fields
 from stagework.core.instance.actor import Actor
@@ -60,7 +62,7 @@ class Offers:
             for timer in self._stage(state).timers if state.status == "running" else ():
                 if isinstance(timer, EveryNode):
                     yield partial(self._repeat, state.id, timer)
-                elif (timer.field or timer.count) and (timer.place or timer.assign):
+                elif state.stage in timer.paused_in or ((timer.field or timer.count) and (timer.place or timer.assign)):
                     yield partial(self.clock.fire_early, id=state.id, timer=timer)
         if any(self.clock.timeouts(state) or self.clock.window(state) is not None for state in members):
             yield self.clock.fire_next
@@ -83,7 +85,7 @@ class Offers:
             return
         yield from (partial(self.fire, id, action) for action in callable_in(graph, stage))
         yield from self._edits(state, graph, stage)
-        if any(trigger.roles for trigger in stage.triggers):
+        if any(trigger.roles or asks_who(trigger.filter) or asks_who(trigger.when) for trigger in stage.triggers):
             yield partial(self.refresh, id)
         cascade = [stage.transitions, stage.triggers, stage.join, stage.branches, stage.rules if state.incident else ()]
         if state.incident or any(
@@ -94,6 +96,8 @@ class Offers:
             yield partial(self.release, id)
         if self.callers.reads_holders and stage.kind == "manual":
             yield partial(self.hand_over, id)
+        elif stage.kind == "manual" and self.usage.are_unsteady(stage.rules):
+            yield partial(self._test_rules, id)
 
     # Starting.
 
@@ -194,6 +198,11 @@ class Offers:
         assert undo
         roles = run.graph(id).action(undo.stage, undo.activity, undo.action).roles
         actor = self.callers.anyone(run.path, [roles], is_looked_at=False)
+        if (link := run.family[id].link) and link.on_exit != "abort":
+            parent = run.family[link.ancestors[-1]]
+            if parent.visit.number != link.visit:  # the model does not keep which of the two moved first
+                run.family.put(replace(parent, visit=replace(parent.visit, entered_at=NOW - 1)))
+                run.path.doubts.append("a child's move cannot be undone if its parent has moved since")
         run.apply_for(commands.Undo(instance=id, actor=actor), run.record("undo", id, actor=actor))
 
     def refresh(self, id: str, run: Run) -> None:
@@ -265,6 +274,11 @@ class Offers:
             raise Abandoned
         command = commands.Assign(Actor(to := path.anyone()), activity, instance=id, actor=actor)
         return run.apply_for(command, run.record("assign", id, to, activity=activity, actor=actor))
+
+    def _test_rules(self, id: str, run: Run) -> None:
+        """A hand-over has the rules tested, though nothing else may come of it."""
+        run.is_pointless = True
+        self.hand_over(id, run)
 
     def release(self, id: str, run: Run) -> None:
         visit = run.family[id].visit

@@ -65,6 +65,7 @@ class Run:
         self.allows_stand_ins = False
         self.principals: list[str] | None = None  # those for whom it is worth standing in, if that is known
         self.attempted: str | None = None  # the name of the action, for the reasons why one is dead
+        self.has_waited = False  # the step may then come at the very instant of a deadline, which no command does
         self.is_pointless = False  # it only shows what it breaks: the instance is taken to be as it was
         self.facts = _Answers(model.programs, people=PeopleSource(has_directory=True))
         self.facts.run = self
@@ -200,7 +201,9 @@ class Run:
             is_general = inputs.is_symbol(path, name, shape) and isinstance(old.get(name), Symbol)
             if (is_general and (shape.nullable or not path.decide(old[name].null))) or path.either():
                 changes[name] = inputs.for_field(path, name, shape)
-                path.wishes.insert(0, sameness(path, shape, old.get(name), changes[name]) if is_general else EVERYTHING)
+                if is_general:  # an example changes no more than it must, and it may take a change to test a rule
+                    same, usage = sameness(path, shape, old.get(name), changes[name]), self.model.usage
+                    path.wishes.insert(0, ~same if name in usage.rule_testing - usage.read else same)
         self.note_given(state.version, changes)
         if state.decisions and not path.closes_eagerly:
             watched = [node for node in nodes if node.name in changes and node.name in self.model.usage.watched]

@@ -146,8 +146,8 @@ class Situations:
             state.compensations = tuple(replace(one, values={}, former={}) for one in kept)
 
     def _matters(self, graph: Graph, job: Job) -> bool:
-        """An effect does not if nothing reads its outcome."""
-        if job.kind != "effect" or job.place in graph.compensated:
+        """An effect does not if nothing reads its outcome, and the rules that its end tests are sure to hold."""
+        if job.kind != "effect" or job.place in graph.compensated or self.usage.has_unsteady_rules:
             return True
         is_read = not self.usage.all.variables.isdisjoint(("effects", "effectStatus"))
         return is_read or (job.place in self.usage.outside_effects and bool(self.usage.tracked))
@@ -225,4 +225,6 @@ def _firings(timer: Timer, firings: Firings | None) -> Firings | None:
         return None
     if isinstance(timer, EveryNode):
         return Firings(firings.count, (0,)) if timer.max_fires else None
-    return None if timer.field or timer.count else Firings(1, (NOW,))  # a deadline that moves can be missed again
+    if timer.field or timer.count:  # a deadline that moves can be missed again
+        return Firings(firings.count, (0,)) if timer.assign else None
+    return Firings(1, (NOW,))

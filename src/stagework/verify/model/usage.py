@@ -108,6 +108,12 @@ def _replaced_by(action: g.ActionNode) -> frozenset[str]:
     return frozenset((*accepted, *(op.field.name for op in ops if op.param is None or op.param in required)))
 
 
+def _writable(graph: g.Graph, stage: g.StageNode, place: str | None, activity: str | None) -> set[str]:
+    """The fields that the handler at a place may change."""
+    names = set(graph.visible_fields(stage.name, activity)) if place else set()
+    return names.intersection(graph.writes.get(place or "", names))
+
+
 def guards_instance(guard: g.GuardNode) -> bool:
     """Whether it may stop callers. A guard on records only limits what those can become."""
     return any(not ref.variables.isdisjoint(("self", "parent", "ancestors")) for ref in guard.refs)
@@ -128,6 +134,8 @@ class Usage:
         self.fields = [node for parts in self._parts.values() for node in fields_in(parts)]
         self.editable = frozenset(node.name for node in self.fields if node.editable)
         self._ever_covered = {node.name for action in self.parts(g.ActionNode) for node in action.covers or ()}
+        writers = list(self._writers_that_test_rules())
+        self.rule_testing = {op.field.name for ops, _ in writers for op in ops if isinstance(op, g.Write)}
         self._undoable = {
             graph.name: [one.name for one in graph.stages.values() if any(a.undoable for a in one.all_actions())]
             for graph in graphs
@@ -138,9 +146,12 @@ class Usage:
             self.read |= found.fields
         self.all = found
         self._covers = {id(action): self._covered(graph, stage, action) for graph, stage, action in self._actions()}
-        # A change to these matters, though nothing may read them: it can drop a vote, or end the chance to undo.
-        self.watched = frozenset[str]().union(*self._covers.values())
-        if any(action.undoable for action in self.parts(g.ActionNode)) or self._rules_read_outside():
+        # A change to these matters, though nothing may read them: it can drop a vote, end the chance to undo, or have
+        # the rules tested. For that, one of the fields that a writer is free to change is as good as another.
+        self.rule_testing |= {min(free - self.read or free) for _, free in writers if free}
+        self.watched = frozenset[str]().union(*self._covers.values(), self.rule_testing)
+        self.has_unsteady_rules = self.are_unsteady(self.parts(g.RuleNode))
+        if any(action.undoable for action in self.parts(g.ActionNode)) or self.has_unsteady_rules:
             self.watched |= self.editable
         self.tracked = self.read | self.watched
 
@@ -169,7 +180,7 @@ class Usage:
         return isinstance(part, g.EffectNode | g.LimitNode)
 
     def _may_matter(self, node: g.FieldNode) -> bool:
-        return node.name in self.read or node.name in self._ever_covered
+        return node.name in self.read or node.name in self._ever_covered or node.name in self.rule_testing
 
     def needs_seed(self, node: g.FieldNode) -> bool:
         return self._may_matter(node) or can_refuse(node.shape, node.seed)
@@ -288,11 +299,26 @@ class Usage:
             names.update(name for node, source in branch.outputs for name in (node.name, source))
         return frozenset(names)
 
-    def _rules_read_outside(self) -> bool:
-        """A rule that time, a record or a child has broken is noticed at the next change of any field."""
-        rules = [rule.holds for rule in self.parts(g.RuleNode)]
+    # When rules are tested.
+
+    def are_unsteady(self, rules: Iterable[g.RuleNode]) -> bool:
+        """Whether time, a record or a child can break one. That is noticed at the next change, whatever it is."""
         own = {"fields", "approvals", "starter", "stage", "context"} | (set() if self.branch_workflows else {"acted"})
-        return any(rule.documents or not rule.variables <= own for rule in rules)
+        return any(rule.holds.documents or not rule.holds.variables <= own for rule in rules)
+
+    def _writers_that_test_rules(self) -> Iterator[tuple[Sequence[object], set[str]]]:
+        """The ops, and the fields to be changed at will, of whatever may find a rule false by writing anything at all.
+
+        An action that leaves a stage has the stage's rules tested only if it writes, and they then see who acted.
+        """
+        for graph, stage in ((one, stage) for one in self.graphs for stage in one.stages.values() if stage.rules):
+            is_unsteady, acted = self.are_unsteady(stage.rules), joined(_reads_of(r.holds) for r in stage.rules).acted
+            for action in (*stage.all_actions(), *graph.actions.values()):
+                if is_unsteady or has(acted, action.name):
+                    free = _writable(graph, stage, action.place, action.activity)
+                    yield action.ops, free | {name for name, one in action.inputs.items() if one.field}
+            places = [stage.place, *(timer.place for timer in stage.timers)] if is_unsteady else []
+            yield from (((), _writable(graph, stage, place, None)) for place in places)
 
     # Approvals.
 
