@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from stagework import Action, Actor, DefinitionError, Engine, F, Field, InvalidInput, Stage, Var, Workflow
-from stagework.engine.calls import inboxes
+from stagework.engine.calls import inboxes, reading
 from stagework.engine.search import finder
 from tests.search.kit import ANN, MIA, numbers, purchases, start_some
 from tests.upkeep.tables import connect
@@ -181,3 +181,36 @@ def test_a_search_reads_the_starter(make_engine):
     assert engine.report(flow, where=where).started == 1
     with pytest.raises(InvalidInput, match="directory"):
         engine.list(flow, where=Var.starter.manager.id == "mia")
+
+
+@pytest.mark.parametrize("how", [{}, {"newest_first": True}, {"where": F.amount >= 0}])
+def test_an_instance_that_changes_stage_while_a_list_is_read_is_in_it(url, monkeypatch, how):
+    with Engine(url, [purchases()]) as engine, Engine(url, [purchases()]) as other:
+        first, *_, last = start_some(engine)
+        unread, seen = [first if "newest_first" in how else last], reading.seen
+
+        async def seen_while_one_moves(*arguments):
+            if unread:
+                other.fire(unread.pop().id, "approve", actor=MIA)
+            return await seen(*arguments)
+
+        monkeypatch.setattr(finder, "MOST_CANDIDATES", 4)
+        monkeypatch.setattr(reading, "seen", seen_while_one_moves)
+        assert numbers(engine.list("purchase", **how)) == sorted(range(30), reverse="newest_first" in how)
+        assert not unread
+
+
+@pytest.mark.parametrize("indexed", [(), ("amount",)])
+def test_an_older_versions_number_is_not_true_once_its_field_is_a_boolean(url, indexed):
+    with Engine(url, [purchases(amount=int)]) as engine:
+        start_some(engine)
+    with Engine(url, [purchases(*indexed, amount=bool)]) as engine:
+        engine.start("purchase", {"amount": True}, key="PO-99")
+        engine.run_due()
+        assert numbers(engine.list("purchase", where=F.amount)) == [99]
+
+
+def test_a_rare_chinese_character_is_a_word_too(make_engine):
+    engine = make_engine(purchases())
+    engine.start("purchase", {"customer": "\U00020bb7\U0002000b田"}, key="PO-1")
+    assert numbers(engine.list("purchase", text="\U0002000b")) == [1]

@@ -31,7 +31,8 @@ def _spelling(char: str) -> str:
         return ""
     if category[0] not in "LMN":
         return " "
-    if "\u3040" <= char <= "\u9fff":  # Chinese and Japanese have no spaces, so each character counts as a word
+    if "\u3040" <= char <= "\u9fff" or "\U00020000" <= char <= "\U0003ffff":
+        # Chinese and Japanese have no spaces, so each character counts as a word.
         return f" {char} "
     return _PLAIN.get(char, char)
 

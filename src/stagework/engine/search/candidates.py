@@ -14,7 +14,7 @@ from stagework.core.reading import visibility
 from stagework.core.tasks.inboxes import own_inboxes
 from stagework.definition.graph import Graph
 from stagework.engine.commit.unit import Unit
-from stagework.engine.search.filters import Filters, stage_listings
+from stagework.engine.search.filters import Filters
 from stagework.engine.visibility.viewer import Viewer
 from stagework.errors import NotFound
 from stagework.store import queries
@@ -54,7 +54,8 @@ async def parts(unit: Unit, viewer: Viewer, wanted: Filters, expected: int) -> l
     room = _most_gathered(expected, tallies) - len(addressed) - instances_in(stages)
     if room < 0 or await queries.lookups.exceeds(transaction, took_part, room):
         return None
-    for listing in queries.listings.looked_up(took_part), *stage_listings(stages):
+    in_stages = [queries.listings.in_stage(one.workflow, one.stage, one.status) for one in stages]
+    for listing in queries.listings.looked_up(took_part), *in_stages:
         addressed += await listing.page(transaction, None, MOST_GATHERED, descending=False)
     return [*found, replace(wanted, ids=frozenset(await _relatives(unit, addressed)))]
 

@@ -164,7 +164,10 @@ class Search:
             "now": self._now,
             "context": state.context if self._reads_context else None,
         }
-        return truthy(self._conditions[state.workflow].evaluate(variables))
+        condition = self._conditions[state.workflow]
+        value = condition.evaluate(variables)
+        # Where a boolean is declared, an older version's text or number is not true, as it is not in the index.
+        return value is True if condition.shape.family == "boolean" else truthy(value)
 
     def _has_words(self, state: State, fields: Values, beginnings: list[str]) -> bool:
         program = self._programs.get(state.version)

@@ -1,4 +1,4 @@
-"""The filters of a list that read no field, and the listings in which their instances are."""
+"""The filters of a list that read no field, and the listing in which their instances are."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +8,6 @@ from stagework.core.instance.state import State
 from stagework.engine.search.sources import Ids
 from stagework.store import queries
 from stagework.store.queries.tallies import Tally
-from stagework.store.transaction import Transaction
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,14 +49,9 @@ class Filters:
             if tally.instances and self.stage in (None, tally.stage) and self.status in (None, tally.status)
         ]
 
-    async def listings(self, transaction: Transaction) -> list[Ids]:
+    def listing(self) -> Ids:
         if own := self.own_listing():
-            return [own]
+            return own
         if not (self.workflow or self.stage or self.status):
-            return [queries.listings.everything()]
-        return stage_listings(self.counted_by(await queries.tallies.read(transaction, self.workflow)))
-
-
-def stage_listings(tallies: list[Tally]) -> list[Ids]:
-    """Each (workflow, stage, status) is one range of an index."""
-    return [queries.listings.in_stage(tally.workflow, tally.stage, tally.status) for tally in tallies]
+            return queries.listings.everything()
+        return queries.listings.InStages(self.workflow, self.stage, self.status)

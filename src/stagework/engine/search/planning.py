@@ -13,7 +13,7 @@ from stagework.core.search.spans import Requirement, Span, following, whole_inde
 from stagework.core.search.terms import NO_VALUE
 from stagework.engine.commit.unit import Unit
 from stagework.engine.search.criteria import Search
-from stagework.engine.search.filters import Filters, stage_listings
+from stagework.engine.search.filters import Filters
 from stagework.engine.search.indexing import wanted_indexes
 from stagework.engine.search.sources import Ids, Source, by_id, by_term, only
 from stagework.store import queries
@@ -48,11 +48,11 @@ def _reading(listings: list[Ids], search: Search) -> Plan:
 async def plan(unit: Unit, filters: Filters, search: Search, page_size: int) -> Plan:
     transaction = unit.transaction
     if search.is_plain or filters.parent or filters.incident:
-        return _reading(await filters.listings(transaction), search)
+        return _reading([filters.listing()], search)
     names = [name for name in search.graphs if filters.workflow in (None, name)]
     tallies = await queries.tallies.read(transaction, filters.workflow)
     if filters.ids is not None and len(filters.ids) * SPARSE < instances_in(tallies):
-        return _reading(await filters.listings(transaction), search)
+        return _reading([filters.listing()], search)
     planners = [
         _Planner(unit, filters, search, name, coverages, [one for one in tallies if one.workflow == name], page_size)
         for name, coverages in (await search_indexes.coverages(transaction, names)).items()
@@ -100,7 +100,8 @@ class _Planner:
         if not all(self._requirements):  # nothing can match
             return Plan()
         if not self.used or self._in_stages * READ_COST <= self.few:
-            return _reading(stage_listings(self.stages), self._search)
+            in_stages = queries.listings.InStages(self._workflow, self._filters.stage, self._filters.status)
+            return _reading([in_stages], self._search)
         plan = _reading([queries.listings.covered_by(self._workflow, one) for one in self._lacking], self._search)
         for label in self._labels:
             if self._order:

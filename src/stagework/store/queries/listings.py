@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
 from stagework.core.instance.incidents import IncidentKind
@@ -35,6 +35,43 @@ _LOOKED_UP = _ordered("lookups", "key = :key and rank = 0", id="instance")
 _COVERED_BY = _ordered("search_coverage", "key = :key and indexes = :indexes", id="instance")
 
 
+def _across_stages(follows: str, direction: str, end: str) -> Confined:
+    """One statement finds the stages and reads each, so an instance that is moving between them is not missed."""
+    stages = """
+        select workflow, stage, status from {t}tallies
+        where label {in labels} and workflow = coalesce(:workflow, workflow)
+            and stage = coalesce(:stage, stage) and status = coalesce(:status, status)
+        group by workflow, stage, status having sum(instances) <> 0
+        """
+    return confined(
+        sqlite=f"""
+        -- Each stage is read up to the id that would fill the page.
+        select i.id from ({stages}) as b cross join {{t}}instances as i
+        where i.workflow = b.workflow and i.stage = b.stage and i.status = b.status and i.id {follows} :after
+            and {{tenant}} and coalesce((
+                select id from {{t}}instances
+                where workflow = b.workflow and stage = b.stage and status = b.status and id {follows} :after
+                    and {{tenant}}
+                order by id {direction} limit 1 offset :limit
+            ), '{end}') {follows} i.id
+        order by i.id {direction} limit :limit
+        """,
+        postgresql=f"""
+        -- `_SCAN` explains the row comparison.
+        select i.id from ({stages}) as b cross join lateral (
+            select workflow, stage, status, id from {{t}}instances
+            where (workflow, stage, status, id) {follows} (b.workflow, b.stage, b.status, :after)
+                and status > '' and {{tenant}}
+            order by workflow {direction}, stage {direction}, status {direction}, id {direction} {{page}}
+        ) as i
+        where (i.workflow, i.stage, i.status) = (b.workflow, b.stage, b.status) order by i.id {direction} {{page}}
+        """,
+    )
+
+
+_IN_STAGES = _Order(ascending=_across_stages(">", "asc", "~"), descending=_across_stages("<", "desc", ""))
+
+
 @dataclass(frozen=True, slots=True)
 class Listing:
     """The ids in one range of an index, of the tenants that the transaction reaches."""
@@ -53,6 +90,23 @@ class Listing:
         for stored in reached_keys(transaction, self._params["key"]):
             ids += await query.column(transaction, **self._params | {"key": stored}, after=after or start, limit=limit)
         return sorted(ids, reverse=descending)[:limit]
+
+
+@dataclass(frozen=True, slots=True)
+class InStages:
+    """The ids with this workflow, stage and status, where None stands for any. They are read as a listing is."""
+
+    workflow: str | None
+    stage: str | None
+    status: str | None
+
+    async def page(self, transaction: Transaction, after: str | None, limit: int, *, descending: bool) -> list[str]:
+        if self.workflow and self.stage and self.status:
+            listing = in_stage(self.workflow, self.stage, self.status)
+            return await listing.page(transaction, after, limit, descending=descending)
+        query, start = (_IN_STAGES.descending, "~") if descending else (_IN_STAGES.ascending, "")
+        labels = labels_read(transaction.reach)
+        return await query.column(transaction, **asdict(self), labels=labels, after=after or start, limit=limit)
 
 
 class Given:
