@@ -10,7 +10,7 @@ import pytest
 
 from stagework import Actor, Engine, F, Forbidden, InvalidInput
 from stagework.cli.program import main
-from tests.reports.kit import ANN, HOUR, OPS, claim, four_claims
+from tests.reports.kit import ANN, HOUR, MIA, OPS, claim, four_claims
 from tests.web.clients import mounted
 
 XES = "{http://www.xes-standard.org/}"
@@ -98,3 +98,11 @@ def test_over_http(engine, clock, sqlite_url):
         assert site.ops.raw("GET", f"{path}/export?format=csv").text == exported(engine, "csv", actor=OPS)
         site.ann.get(f"{path}/export", 403, format="csv")
         site.ops.get(f"{path}/report", 422, since="never")
+
+
+def test_an_end_that_was_undone_has_no_length(engine, clock):
+    _, rejected, _, _ = four_claims(engine, clock)
+    engine.undo(rejected.id, actor=MIA)
+    engine.export(file := io.StringIO(), claim, format="csv")
+    rows = [row for row in csv.DictReader(io.StringIO(file.getvalue())) if row["instance"] == rejected.id]
+    assert [(row["stage"], row["seconds"]) for row in rows] == [("review", "21600.0"), ("rejected", ""), ("review", "")]

@@ -244,3 +244,28 @@ def test_an_instance_ends_when_its_steps_have_been_undone(sqlite_url, clock):
         report = engine.report("trip")
         assert (report.completed, report.aborted, report.waiting, report.duration.max_seconds) == (1, 1, 0, 3 * HOUR)
         assert (report.stages["open"].total_seconds, report.deadlines["answer"]) == (2 * HOUR, Deadline(1, 0))
+
+
+def ticket_with(name, hours=1, **former):
+    stage = Stage(name, actions=[Action("close", to="done")], timers=[Timeout("answer", after=f"{hours}h")], **former)
+    return Workflow("ticket", stages=[stage, Stage("done")])
+
+
+def test_a_rename_that_was_rolled_back_leaves_older_instances_under_the_present_name(sqlite_url, clock):
+    for release in ticket_with("review"), ticket_with("review", hours=2), ticket_with("legal", was="review"):
+        with Engine(sqlite_url, [release], clock=clock) as engine:
+            engine.start("ticket")
+    with Engine(sqlite_url, [ticket_with("review", hours=2)], clock=clock) as engine:
+        stages = engine.report("ticket").stages
+    assert {name: stage.waiting for name, stage in stages.items()} == {"review": 2, "legal": 1, "done": 0}
+
+
+def test_a_stay_that_a_migration_ends_counts_under_the_present_name(sqlite_url, clock):
+    with Engine(sqlite_url, [ticket_with("review")], clock=clock) as engine:
+        engine.start("ticket")
+    clock.jump("2h")
+    with Engine(sqlite_url, [ticket_with("legal", was="review")], clock=clock) as engine:
+        engine.migrate("ticket", stages={"review": "done"})
+        report = engine.report("ticket")
+    assert (list(report.stages), report.moves) == (["legal", "done"], {("legal", "done"): 1})
+    assert (report.stages["legal"].total_seconds, report.deadlines["answer"]) == (2 * HOUR, Deadline(0, 1))

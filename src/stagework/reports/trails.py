@@ -17,6 +17,10 @@ class VersionStage:
     name: str  # the present one
     node: StageNode | None  # None if the database has lost the version
 
+    @property
+    def is_terminal(self) -> bool:
+        return self.node is not None and self.node.kind == "terminal"
+
 
 class Move:
     """Each is made once, so that it can be hashed by its identity, which is fastest."""
@@ -26,7 +30,7 @@ class Move:
     def __init__(self, source: VersionStage, to: str) -> None:
         self.source, self.to = source, to
         # Nothing waits in a terminal stage, so an undo that leaves one ends no stay.
-        self.ends_stay = source.node is None or source.node.kind != "terminal"
+        self.ends_stay = not source.is_terminal
 
 
 class DeadlineResult(Struct, gc=False):
@@ -73,13 +77,22 @@ class Versions:
 
     def stage(self, version: str, stage: str) -> VersionStage:
         if (version, stage) not in self._stages:
-            graph, order = self.graphs.get(version), list(self.graphs)
-            name = stage
-            # Each later version may rename it once more, and need not repeat the names that are older still.
-            for later in order[order.index(version) + 1 :] if graph else order:
-                name = self.graphs[later].successor(name) or name
-            self._stages[version, stage] = VersionStage(name, graph.stages.get(stage) if graph else None)
+            self._stages[version, stage] = self._find(version, stage)
         return self._stages[version, stage]
+
+    def _find(self, version: str, stage: str) -> VersionStage:
+        order = list(self.graphs.values())
+        known = order[: list(self.graphs).index(version) + 1] if version in self.graphs else []
+        if known and stage not in known[-1].stages:
+            # A migration that ends an instance leaves a stage of an earlier version than that of its event.
+            return self.stage(known[-2].version if len(known) > 1 else "", stage)
+        names = [stage]
+        # Each later version may rename it once more, and need not repeat the names that are older still.
+        for later in order[len(known) :]:
+            names.append(later.successor(names[-1]) or names[-1])
+        # If a deploy was rolled back, the present version has a name from before the last.
+        name = next((name for name in reversed(names) if name in self.present.stages), names[-1])
+        return VersionStage(name, known[-1].stages[stage] if known else None)
 
     def move(self, version: str, source: str, to: str) -> Move:
         return Move(self.stage(version, source), self.stage(version, to).name)

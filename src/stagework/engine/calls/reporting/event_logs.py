@@ -23,6 +23,7 @@ class _Writer:
     def __init__(self, selection: Selection, log: CsvLog | XesLog) -> None:
         self._selection, self._log = selection, log
         self._held: Entry | None = None
+        self._is_stay = False  # whether the held entry began one
         self.written = 0
 
     def add(self, state: State, event: StoredEvent) -> None:
@@ -34,9 +35,9 @@ class _Writer:
             self._held = self._held._replace(left_at=event.at)
         if is_entry(event):
             if self._held:
-                self._log.add(Entry(self._held.stage, self._held.event, event.at))
-            stage = self._selection.extent.versions.stage(event.version, event.to_stage or "").name
-            self._held = Entry(stage, event, None)
+                self._log.add(Entry(self._held.stage, self._held.event, event.at if self._is_stay else None))
+            stage = self._selection.extent.versions.stage(event.version, event.to_stage or "")
+            self._held, self._is_stay = Entry(stage.name, event, None), not stage.is_terminal
 
     def end_instance(self) -> None:
         if self._held:

@@ -19,7 +19,7 @@ from stagework.errors import InvalidInput
 from stagework.reports import Report
 from stagework.reports.counting import Counting
 from stagework.reports.figures import Figure, FigureName
-from stagework.reports.groups import group_text
+from stagework.reports.groups import group_named, group_text
 from stagework.reports.periods import When
 
 
@@ -83,7 +83,8 @@ async def report_instances(
     )
     wanted.require_known(selection.extent.versions)
     _, start = selection.search.position_after(after) or ("", "")
-    entries = _entries(selection, wanted, group_text(group), start, room + 1)
+    text = group_text(selection.by and group_named(selection.by, group))
+    entries = _entries(selection, wanted, text, start, room + 1)
     return await paging.fill(entries, room, start or None, bounded=runtime.viewing.bounds_pages)
 
 
