@@ -83,7 +83,7 @@ def test_a_diagram_shows_the_branches_and_the_join(format):
     flow = parent(LEGAL, Spawn("<tax>", for_each=F.names, at_once=2), fields=FIELDS, join=2)
     drawn = diagram(flow.graph, format)
     assert [
-        words for words in ("legal", "tax", "for each of names", "2 at a time", "waits for 2") if words not in drawn
+        words for words in ("Legal", "tax", "for each of names", "2 at a time", "waits for 2") if words not in drawn
     ] == []
     assert "<tax>" not in drawn
 

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from stagework import Field, Stage, Timeout, Workflow
+from stagework import Field, Spawn, Stage, Timeout, Workflow
 from stagework.diagrams import FORMATS, diagram
 from stagework.errors import InvalidInput, StageworkError
 from tests.diagrams.workflows import AWKWARD, claims, titled
@@ -118,3 +118,14 @@ def test_a_deadline_is_at_its_field_s_title():
     stages = [Stage("open", timers=[Timeout("late", field="needed_by", to="end")]), Stage("end")]
     flow = Workflow("flow", fields=[Field("needed_by", type="date", title="Delivery date")], stages=stages)
     assert squeezed("at Delivery date") in squeezed(diagram(flow.graph, "mermaid"))
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_branch_has_a_title_like_any_other_box(format):
+    stages = [Stage("reviews", branches=[Spawn("legal-review")], on_success="done"), Stage("done")]
+    graph = Workflow("contract", stages=stages).graph
+    source = diagram(graph, format)
+    assert "Legal review" in source and "legal-review" not in source
+    child = Workflow("legal-review", title="Counsel", stages=[Stage("done")])
+    source = diagram(graph, format, children=[child.graph])
+    assert "Counsel" in source and "Legal review" not in source

@@ -1,6 +1,6 @@
 """A workflow as a diagram. `picture` decides what is shown; each format only draws that."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Literal
 
 from stagework.definition.graph import Graph
@@ -8,7 +8,7 @@ from stagework.diagrams.dot import dot
 from stagework.diagrams.drawing.live import Overlay, Trail
 from stagework.diagrams.drawing.svg import Drawing, svg
 from stagework.diagrams.mermaid import mermaid
-from stagework.diagrams.picture import Direction
+from stagework.diagrams.picture import Direction, Words
 from stagework.diagrams.traffic import Flow, traffic_picture
 from stagework.errors import InvalidInput, suggest
 
@@ -40,9 +40,17 @@ SUFFIXES: dict[str, Format] = {
 
 
 def diagram(
-    graph: Graph, format: Format = "mermaid", *, direction: Direction = "down", trail: Trail | None = None
+    graph: Graph,
+    format: Format = "mermaid",
+    *,
+    direction: Direction = "down",
+    trail: Trail | None = None,
+    children: Iterable[Graph] = (),
 ) -> str:
-    """The source of a diagram, which is the same every time. SVG needs the `svg` extra."""
+    """The source of a diagram, which is the same every time. SVG needs the `svg` extra.
+
+    A workflow that it starts has its own title if it is among `children`, and otherwise one made from its name.
+    """
     if format not in FORMATS:
         raise InvalidInput(f"There is no diagram format {format!r}. {suggest(format, FORMATS)}")
-    return _WRITERS[format](graph, direction=direction, trail=trail)
+    return _WRITERS[format](graph, direction=direction, trail=trail, words=Words(children=tuple(children)))

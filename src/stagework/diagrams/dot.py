@@ -6,7 +6,7 @@ from stagework.definition.graph import Graph
 from stagework.diagrams.drawing.live import Trail, followed
 from stagework.diagrams.lettering import wrap
 from stagework.diagrams.palette import ACCENT, ARROWS, BOXES, INK, PAPER, QUIET
-from stagework.diagrams.picture import Box, Direction, picture_of
+from stagework.diagrams.picture import LABELS, Box, Direction, Words, picture_of
 
 _SHAPES = {
     "automatic": "style=filled",
@@ -21,8 +21,8 @@ _WIDTH = 180
 _MARKED = f'color="{ACCENT}", penwidth=3'
 
 
-def dot(graph: Graph, *, direction: Direction = "down", trail: Trail | None = None) -> str:
-    picture = picture_of(graph, direction)
+def dot(graph: Graph, *, direction: Direction = "down", trail: Trail | None = None, words: Words = LABELS) -> str:
+    picture = picture_of(graph, direction, words)
     boxes, arrows = followed(picture, trail) if trail else ((), ())
     ids = [_id(number, box) for number, box in enumerate(picture.boxes)]
     lines = [

@@ -5,7 +5,7 @@ import re
 from stagework.definition.graph import Graph
 from stagework.diagrams.drawing.live import Trail, followed
 from stagework.diagrams.palette import ACCENT, ARROWS, BOXES, INK, PAPER
-from stagework.diagrams.picture import Box, BoxKind, Direction, picture_of
+from stagework.diagrams.picture import LABELS, Box, BoxKind, Direction, Words, picture_of
 
 _SHAPES = {
     "automatic": "[{}]",
@@ -23,8 +23,8 @@ _SPECIAL = re.compile(r"[^\w ,()=>?'.:\x80-\U0010ffff-]|_|^[->]|\.(?!\d)|(?<=^\d
 _INSIDE_CODE = re.compile(r"(?<=\\)(?=n)|(?<=\$)(?=\$)|(?<=:)(?=fa-)|(?<=ﬂ)(?=°)|(?<=¶)(?=ß)")
 
 
-def mermaid(graph: Graph, *, direction: Direction = "down", trail: Trail | None = None) -> str:
-    picture = picture_of(graph, direction)
+def mermaid(graph: Graph, *, direction: Direction = "down", trail: Trail | None = None, words: Words = LABELS) -> str:
+    picture = picture_of(graph, direction, words)
     ids = [_id(number, box) for number, box in enumerate(picture.boxes)]
     lines = []
     for position, (name, box) in enumerate(zip(ids, picture.boxes, strict=True)):

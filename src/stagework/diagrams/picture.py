@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, get_args
 from stagework.definition.conditions import Condition
 from stagework.definition.declare.classes import StageKind
 from stagework.definition.document.schema import ALL_DONE
+from stagework.definition.document.specs import title_of
 from stagework.definition.graph import (
     ActionNode,
     BranchNode,
@@ -94,16 +95,20 @@ _Exit = tuple[str, ArrowKind, Caption]  # one edge: the stage that it leads to, 
 
 
 class Words(NamedTuple):
-    """How a picture says its conditions: by default, as their labels do."""
+    """How a picture says its conditions, by default as their labels do, and the titles of other workflows."""
 
     test: Callable[[Condition], str] = attrgetter("label")
     people: Callable[[Condition], str] = attrgetter("label")
+    children: tuple[Graph, ...] = ()  # a graph knows those that it starts only by name
+
+    def workflow(self, name: str) -> str:
+        return next((child.title for child in self.children if child.name == name), title_of(name))
 
 
-_LABELS = Words()
+LABELS = Words()
 
 
-def picture_of(graph: Graph, direction: Direction, words: Words = _LABELS) -> Picture:
+def picture_of(graph: Graph, direction: Direction, words: Words = LABELS) -> Picture:
     if direction not in get_args(Direction):
         raise InvalidInput(f"A diagram cannot run {direction!r}. {suggest(direction, get_args(Direction))}")
     index = {name: number for number, name in enumerate(graph.stages, START + 1)}
@@ -154,7 +159,7 @@ def _notes(notes: Iterable[Note]) -> tuple[Note, ...]:
 
 def _branches(stage: StageNode, words: Words) -> tuple[Caption, ...]:
     shown = [
-        Caption(printable(branch.workflow), tuple(map(printable, _branch_terms(branch, words))))
+        Caption(printable(words.workflow(branch.workflow)), tuple(map(printable, _branch_terms(branch, words))))
         for branch in stage.branches.values()
     ]
     return _at_most(_MOST_BRANCHES, shown)
@@ -303,7 +308,7 @@ def _terms(action: ActionNode, stage_roles: tuple[str, ...], words: Words) -> tu
         terms.append(f"needs {needed.label if isinstance(needed, Condition) else needed} votes")
     terms += [f"runs {effect.title}{_attempts(effect.retry)}" for effect in action.effects]
     if action.spawn:
-        terms.append("starts " + action.spawn.workflow)
+        terms.append("starts " + words.workflow(action.spawn.workflow))
     return tuple(terms)
 
 

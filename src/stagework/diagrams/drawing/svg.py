@@ -12,7 +12,7 @@ from stagework.diagrams.drawing.live import Overlay, Trail, followed
 from stagework.diagrams.drawing.markup import element, number
 from stagework.diagrams.lettering import FONTS
 from stagework.diagrams.palette import ACCENT, ARROWS, BOXES, PAPER, TRAFFIC
-from stagework.diagrams.picture import Arrow, Box, Direction, Picture, picture_of, printable
+from stagework.diagrams.picture import LABELS, Arrow, Box, Direction, Picture, Words, picture_of, printable
 
 _MARGIN = 16
 _HEAD = 8
@@ -26,9 +26,11 @@ def svg(
     overlays: Mapping[str, Overlay] | None = None,
     trail: Trail | None = None,
     legend: bool = True,
+    words: Words = LABELS,
 ) -> str:
     """One `<svg>` element, for a file or straight into a page. `overlays` are by stage name."""
-    return Drawing(graph, direction).svg(overlays=overlays, trail=trail, legend=legend, labels_links=True)
+    drawing = Drawing(picture_of(graph, direction, words))
+    return drawing.svg(overlays=overlays, trail=trail, legend=legend, labels_links=True)
 
 
 class Drawing:
