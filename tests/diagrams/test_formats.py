@@ -126,6 +126,7 @@ def test_a_branch_has_a_title_like_any_other_box(format):
     graph = Workflow("contract", stages=stages).graph
     source = diagram(graph, format)
     assert "Legal review" in source and "legal-review" not in source
-    child = Workflow("legal-review", title="Counsel", stages=[Stage("done")])
+    expire = Timeout("expire", after="1d", to="done")
+    child = Workflow("legal-review", title="Counsel", stages=[Stage("open", timers=[expire]), Stage("done")])
     source = diagram(graph, format, children=[child.graph])
     assert "Counsel" in source and "Legal review" not in source
