@@ -5,8 +5,10 @@ import sqlite3
 import subprocess
 import sys
 import threading
+import time
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
@@ -16,16 +18,21 @@ from stagework import (
     Actor,
     AsyncEngine,
     Engine,
+    F,
     Field,
     Forbidden,
     InvalidInput,
+    Limit,
     Retry,
     Spawn,
     Stage,
+    Timeout,
     Transition,
     Workflow,
 )
 from stagework.testing import ManualClock
+from stagework.worker import inline
+from tests.upkeep.tables import connect, prefix
 
 DONE = Stage("done")
 
@@ -109,6 +116,60 @@ def test_it_waits_for_a_job_that_a_worker_has_and_keeps_to_a_stages_concurrency(
         threading.Timer(0.05, finish.set).start()
         assert engine.start(workflow, key="taken", inline=True).stage == "review"
         working.join()
+
+
+def on_pause(monkeypatch, callback):
+    """Call this in place of each pause of an inline call."""
+    monkeypatch.setattr(inline, "time", SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: callback()))
+
+
+@pytest.mark.parametrize("locked", ["limit", "job"])
+def test_it_outlasts_a_lock_that_another_claim_holds(postgres_url, clock, monkeypatch, locked):
+    workflow, pauses = chain(limit=Limit("erp", concurrency=100)), []
+    with Engine(postgres_url, [workflow], clock=clock) as engine, connect(postgres_url) as other:
+        engine.start(workflow, key="first")
+        if locked == "limit":
+            other.execute("select")
+            assert engine.run_due(connection=other) == 2
+        else:
+            other.execute(f"select from {prefix(postgres_url)}jobs for update")
+        on_pause(monkeypatch, lambda: pauses.append(1) if len(pauses) < 3 else other.commit())
+        mine = engine.start(workflow, key="second" if locked == "limit" else "first", inline=True)
+        assert (mine.stage, len(pauses)) == ("review", 3)
+
+
+@pytest.mark.parametrize("options", [{}, {"per": F.n}])
+def test_it_does_not_wait_for_a_limit_that_is_full(make_engine, monkeypatch, options):
+    on_pause(monkeypatch, lambda: pytest.fail("It waited."))
+    engine = make_engine(workflow := chain(limit=Limit("erp", rate="1/hour", **options)))
+    assert [engine.start(workflow, key=key, inline=True).stage for key in "xyy"] == ["review", "b", "b"]
+
+
+def test_it_does_not_wait_for_a_job_that_is_behind_an_overdue_timer(make_engine, clock, monkeypatch):
+    on_pause(monkeypatch, lambda: pytest.fail("It waited."))
+    timed = Stage("work", run=lambda _: None, on_success="done", timers=[Timeout("late", after="1h", to="done")])
+    whole = Workflow(
+        "whole", stages=[Stage("fan", branches=[Workflow("part", stages=[timed, DONE])], on_success="done"), DONE]
+    )
+    engine = make_engine(whole)
+    engine.start(whole, key="k")
+    clock.jump("2h")
+    assert engine.start(whole, key="k", inline=True).stage == "fan"
+
+
+def test_it_follows_a_parent_that_a_worker_moves_on_between_two_reads(url, clock, monkeypatch):
+    part = Workflow("part", stages=[Stage("work", run=lambda _: None, on_success="done"), DONE])
+    whole = Workflow("whole", stages=[Stage("fan", branches=[part], on_success="done"), DONE])
+    read_on = inline.with_descendants
+
+    async def after_a_worker(unit, parent):
+        engine.run_due()
+        return await read_on(unit, parent)
+
+    monkeypatch.setattr(inline, "with_descendants", after_a_worker)
+    with Engine(url, [whole], clock=clock) as engine:
+        engine.start(whole, key="k")
+        assert engine.start(whole, key="k", inline=True).stage == "done"
 
 
 def test_a_slow_handler_hears_that_its_instance_was_aborted(sqlite_url):

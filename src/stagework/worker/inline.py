@@ -4,7 +4,7 @@ It leases and commits as any worker does. So if it dies, its lease lapses and a 
 """
 
 import time
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from stagework.core.instance.state import State
 from stagework.core.instance.tenants import ALL_TENANTS
@@ -14,10 +14,11 @@ from stagework.engine.calls.families import with_descendants
 from stagework.engine.commit.requests import Request, Requests
 from stagework.engine.commit.routine import commit
 from stagework.engine.commit.unit import Unit, open_unit
+from stagework.engine.limits import full_limits
 from stagework.engine.runtime import Runtime
 from stagework.errors import StoreError
 from stagework.store import queries
-from stagework.store.lanes import lane_of
+from stagework.store.lanes import lane_of, place_of
 from stagework.worker.consumer import Consumer
 from stagework.worker.due import LEASE, run_all
 from stagework.worker.faults import describe, log
@@ -73,33 +74,59 @@ def _is_settled(state: State) -> bool:
     return not (state.jobs or state.child_groups or state.undoing_in or (state.link and state.status != "running"))
 
 
-@dataclass
-class _Look:
+class _DueJob(NamedTuple):
+    lane: str
+    is_behind_timer: bool  # of its instance, which is overdue and may end it
+
+
+class _Look(NamedTuple):
     state: State
-    lanes: dict[str, str] = field(default_factory=dict)  # of the family's jobs that are due, by id
-    is_queued: bool = True  # whether each of them is still waiting in the queue, with no worker
+    jobs: dict[str, _DueJob]  # the family's, by id
+    is_outdated: bool = False  # a parent changed while its children were read, so it may have jobs of its own by now
 
 
 async def _finish(consumer: Consumer, state: State) -> State:
     """Do the jobs that went to the queue, such as those of parallel branches, and wait for those that others took."""
-    unavailable: list[str] = []
     pause, last_ran = SHORTEST_PAUSE, time.monotonic()
-    while (look := await _look(consumer, state)).lanes:
-        ids, ran = list(look.lanes), 0
+    while (look := await _look(consumer, state)).jobs or look.is_outdated:
+        ids, ran = list(look.jobs), 0
         for first in range(0, len(ids), MOST_NAMED):
             consumer.results.fetcher.only = named = ids[first : first + MOST_NAMED]
             consumer.due.end_back_off()
             for id in named:
-                consumer.due.expect(("lane", look.lanes[id]), 0)
+                consumer.due.expect(("lane", look.jobs[id].lane), 0)
             ran += await _run(consumer, [])
         if ran:
-            unavailable, pause, last_ran = [], SHORTEST_PAUSE, time.monotonic()
-        elif (look.is_queued and ids == unavailable) or time.monotonic() > last_ran + LONGEST_WAIT:
-            break  # jobs that stay in the queue wait for something else, such as a limit
-        else:
-            unavailable, pause = ids, min(2 * pause, LONGEST_PAUSE)
-            time.sleep(pause)
+            pause, last_ran = SHORTEST_PAUSE, time.monotonic()
+            continue
+        is_held_back = not look.is_outdated and await _are_held_back(consumer, look.jobs)
+        if is_held_back or time.monotonic() > last_ran + LONGEST_WAIT:
+            break
+        pause = min(2 * pause, LONGEST_PAUSE)
+        time.sleep(pause)
     return look.state
+
+
+async def _are_held_back(consumer: Consumer, jobs: dict[str, _DueJob]) -> bool:
+    """Whether all these jobs wait in the queue for a cause that lasts.
+
+    That a claim got none does not show it: a claim passes over a row or a limit that another has locked for a moment.
+    """
+    runtime, now = consumer.runtime, consumer.due.now()
+    limits, places = runtime.catalog.limits.by_place, {place_of(job.lane) for job in jobs.values()}
+    async with await runtime.transaction(write=False) as transaction:
+        closed = {
+            place
+            for place in places
+            if consumer.due.pauses.holds(place) or await full_limits(transaction, limits.get(place, ()), None, now)
+        }
+        queued = await queries.jobs.unheld(transaction, list(jobs))  # only now: one of ours may be what fills a limit
+
+    def is_held_back(job: _DueJob, lane: str, due_at: int) -> bool:
+        is_put_aside = lane != job.lane or due_at > now  # parked under a limit, or postponed
+        return is_put_aside or job.is_behind_timer or place_of(lane) in closed
+
+    return all(id in queued and is_held_back(job, *queued[id]) for id, job in jobs.items())
 
 
 async def _highest_moved(unit: Unit, state: State) -> State:
@@ -115,15 +142,18 @@ async def _highest_moved(unit: Unit, state: State) -> State:
 async def _look(consumer: Consumer, last_known: State) -> _Look:
     async with open_unit(consumer.runtime, None, write=False) as unit:
         if not (found := await unit.read([last_known.id])):
-            return _Look(last_known)
-        look = _Look(found[0])
-        family = await with_descendants(unit, await _highest_moved(unit, look.state))
+            return _Look(last_known, {})
+        family, due = await with_descendants(unit, await _highest_moved(unit, found[0])), {}
         if jobs := [(state, job) for state in family for job in state.jobs]:
             await unit.tell_time()
+            consumer.due.set_time(unit.now)
         for state, job in jobs:
             lane = lane_of(state, job)
             if job.due_at is not None and job.due_at <= unit.now and consumer.due.serves(lane):
-                look.lanes[job_key(state.id, job.number)] = lane
-        if look.lanes:
-            look.is_queued = await queries.jobs.count_unheld(unit.transaction, list(look.lanes)) == len(look.lanes)
-    return look
+                is_overdue = state.wake_at is not None and state.wake_at <= unit.now
+                is_behind_timer = is_overdue or state.wake_job not in (None, job)
+                due[job_key(state.id, job.number)] = _DueJob(lane, is_behind_timer)
+        # Each read sees the latest commits, and a child's end moves its parent in the same one.
+        parents = {one.id: one.storage.write_count for one in family if one.child_groups or one.undoing_in}
+        counts = await queries.instances.write_counts(unit.transaction, list(parents)) if parents else {}
+    return _Look(found[0], due, counts != parents)

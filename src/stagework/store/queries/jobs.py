@@ -263,13 +263,12 @@ async def held(transaction: Transaction, ids: list[str], worker: str) -> set[str
     return set(await transaction.column(_HELD, ids=ids, worker=worker))
 
 
-_UNHELD = Query("select count(*) from {t}jobs where id {in ids} and worker is null")
+_UNHELD = Query("select id, lane, due_at from {t}jobs where id {in ids} and worker is null")
 
 
-async def count_unheld(transaction: Transaction, ids: list[str]) -> int:
-    """How many of the jobs wait in the queue."""
-    [(count,)] = await transaction.query(_UNHELD, ids=ids)
-    return int(count)
+async def unheld(transaction: Transaction, ids: list[str]) -> dict[str, tuple[str, int]]:
+    """Those of the jobs that wait in the queue, each with its lane and the time at which it is due."""
+    return {id: (lane, due_at) for id, lane, due_at in await transaction.query(_UNHELD, ids=ids)}
 
 
 _RESET_LEASES = Query(
