@@ -186,6 +186,23 @@ def test_a_slow_handler_hears_that_its_instance_was_aborted(sqlite_url):
     assert asyncio.run(main()).status == "aborted"
 
 
+def test_a_call_that_blocks_the_handlers_loop_leaves_async_steps_to_workers(url, clock):
+    started = []
+
+    async def step(data):
+        return count(data)
+
+    async def start_another(data):
+        started.append(engine.start(inner, inline=True))
+
+    outer = Workflow("outer", stages=[Stage("a", run=start_another, on_success="done"), DONE])
+    with Engine(url, [inner := chain(second=step), outer], clock=clock) as engine:
+        assert engine.start(outer, inline=True).stage == "done"
+        assert [(one.stage, one.incident) for one in started] == [("b", None)]
+        assert engine.run_due() == 1  # with no lease to wait for
+        assert engine.get(started[0]).stage == "review"
+
+
 def test_a_worker_finishes_what_a_dead_caller_began(url):
     program = (
         "import os, sys; from stagework import Engine; from tests.worker.test_inline import chain; "

@@ -127,7 +127,7 @@ def wait_on(
     on_start: Callable[[Callable[[], object]], object] | None = None,
 ) -> Any:
     """Await something on another thread's loop. `on_start` is given a function that cancels it and ends the wait."""
-    if _running_loop() is loop:
+    if running_loop() is loop:
         _discard(awaitable)
         raise InvalidInput(
             "A blocking call from an `async def` handler cannot wait for other `async def` code. "
@@ -167,7 +167,7 @@ async def _outcome(awaitable: Awaitable[Any]) -> tuple[Any, BaseException | None
         return None, error
 
 
-def _running_loop() -> asyncio.AbstractEventLoop | None:
+def running_loop() -> asyncio.AbstractEventLoop | None:
     with suppress(RuntimeError):
         return asyncio.get_running_loop()
     return None

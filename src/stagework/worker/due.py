@@ -9,7 +9,7 @@ from typing import Any
 from stagework.core.instance.tenants import ALL_TENANTS
 from stagework.core.operations.outcomes import Result
 from stagework.engine.application.contexts import as_worker, fresh_context
-from stagework.engine.background import CannotRun, wait_on
+from stagework.engine.background import CannotRun, loop_stopped, running_loop, wait_on
 from stagework.engine.runtime import Runtime
 from stagework.values.durations import from_micros
 from stagework.worker.consumer import Consumer
@@ -85,6 +85,8 @@ async def _run(runtime: Runtime, leased: LeasedJob) -> Result:
     attempt, variables = leased.attempt, fresh_context()
     if not runtime.awaits:
         if attempt.handler.is_async:
+            if running_loop() is runtime.handler_loop():  # this call, made by an `async def` handler, blocks it
+                raise loop_stopped()
             result: Result = variables.run(wait_on, runtime.handler_loop(), leased.arun())
             return result
         return variables.run(leased.run, wait_for)
