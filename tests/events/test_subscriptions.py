@@ -189,6 +189,23 @@ def test_workers_share_it_and_one_that_hangs_takes_no_slot(url):
         assert stuck[-200:] == got
 
 
+def test_a_worker_that_stops_at_once_cancels_the_call_quietly_and_leaves_no_thread(url, caplog):
+    began, before = threading.Event(), set(threading.enumerate())
+
+    async def hang(event):
+        began.set()
+        await asyncio.Event().wait()
+
+    with Engine(url, [ticket], subscriptions=[Subscription("hangs", hang)]) as engine:
+        with Worker(engine) as worker:
+            engine.start(ticket)
+            assert began.wait(30)
+            worker.stop(now=True)
+        assert "stagework-subscription" not in {thread.name for thread in set(threading.enumerate()) - before}
+        assert (status_of(engine, "hangs").worker, status_of(engine, "hangs").failures) == (None, 0)
+    assert not [record for record in caplog.records if record.levelno >= logging.ERROR]
+
+
 def test_a_worker_keeps_it_while_events_come_and_then_lets_go(url):
     got = []
 

@@ -8,7 +8,7 @@ from math import inf
 from typing import Any, Self
 
 from stagework.engine.application.contexts import fresh_context
-from stagework.engine.background import start_thread
+from stagework.engine.background import join_threads, start_thread
 from stagework.engine.commit.routine import is_outage
 from stagework.engine.feed_hints import POLL, FeedHints
 from stagework.engine.runtime import Runtime, complete
@@ -91,6 +91,7 @@ class Deliveries:
             if delivery.name in self._consumer.subscriptions:
                 with suppress(StoreError):  # then the lease runs out
                     complete(delivery.hand_back())
+        join_threads(self._threads, may_be_stuck=True)  # one that outlived us would open the closed engine again
 
     def _dispatch(self) -> None:
         with closing(FeedHints(self._consumer.runtime, self._interrupted)) as hints:

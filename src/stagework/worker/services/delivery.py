@@ -243,7 +243,8 @@ class Delivery:
             self._cancel = None
 
     def _put_off(self, cause: CannotRun) -> Result:
-        log.error("Subscription %r is left to other workers for now. %s", self.name, cause.message)
+        if self._consumer.fetching:  # else the worker is stopping, and has cancelled the call itself
+            log.error("Subscription %r is left to other workers for now. %s", self.name, cause.message)
         return Result("later", delay=PAUSE * 1_000_000)
 
 
