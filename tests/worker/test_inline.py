@@ -28,6 +28,7 @@ from stagework import (
     Stage,
     Timeout,
     Transition,
+    Worker,
     Workflow,
 )
 from stagework.testing import ManualClock
@@ -184,6 +185,24 @@ def test_a_slow_handler_hears_that_its_instance_was_aborted(sqlite_url):
             return await engine.start(workflow, inline=True)
 
     assert asyncio.run(main()).status == "aborted"
+
+
+@pytest.mark.parametrize("runner", ["inline", "run_due", "worker"])
+def test_a_handlers_call_on_its_own_family_does_not_wait_for_that_handler(url, clock, monkeypatch, runner):
+    on_pause(monkeypatch, lambda: pytest.fail("It waited."))
+    seen = []
+
+    def report(data):
+        seen.append(engine.fire(engine.find(whole, "k").id, "note", inline=True).stage)
+
+    part = Workflow("part", stages=[Stage("work", run=report, on_success="done"), DONE])
+    whole = Workflow("whole", stages=[Stage("fan", branches=[part], actions=[Action("note")], on_success="done"), DONE])
+    with Engine(url, [whole], clock=clock) as engine:
+        one = engine.start(whole, key="k", inline=runner == "inline")
+        if runner == "run_due":
+            engine.run_due()
+        with Worker(engine):
+            assert (engine.wait(one).stage, seen) == ("done", ["fan"])
 
 
 def test_a_call_that_blocks_the_handlers_loop_leaves_async_steps_to_workers(url, clock):

@@ -33,7 +33,7 @@ async def run_due(runtime: Runtime, *, connection: Any = None) -> int:
     # In the caller's open transaction, nobody else can see the leases.
     private = await (await runtime.transaction(connection, write=False)).is_open()
     done, began = 0, time.monotonic()
-    with as_worker(), LeaseRenewer(consumer) as renewer:
+    with as_worker(consumer.capacity.held), LeaseRenewer(consumer) as renewer:
         await consumer.due.refresh()
         while True:
             if started := await scheduler.start_due(runtime, connection):

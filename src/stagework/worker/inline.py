@@ -9,7 +9,7 @@ from typing import NamedTuple
 from stagework.core.instance.state import State
 from stagework.core.instance.tenants import ALL_TENANTS
 from stagework.core.operations.outcomes import job_key
-from stagework.engine.application.contexts import as_worker
+from stagework.engine.application.contexts import as_worker, held_by_own_workers
 from stagework.engine.calls.families import with_descendants
 from stagework.engine.commit.requests import Request, Requests
 from stagework.engine.commit.routine import commit
@@ -34,14 +34,15 @@ async def run_inline(runtime: Runtime, request: Request) -> None:
     """Commit a request, and then do the jobs that follow. The request is left with the instance as it is after them."""
     consumer = Consumer(runtime.reaching(ALL_TENANTS), list(runtime.catalog.workflows), 1, LEASE)
     consumer.results.fetcher.only = []
+    ignored = held_by_own_workers()  # a handler that makes this call must not wait for its own job
     unit = await commit(runtime, _LeasingRequest(request, consumer), None)
     jobs = consumer.results.take_leased(unit)
-    with as_worker(), runtime.background.shared(SlowRenewers).watching(consumer):
+    with as_worker(consumer.capacity.held), runtime.background.shared(SlowRenewers).watching(consumer):
         try:
             await _run(consumer, jobs)
             if state := request.state:
                 latest = consumer.results.last_committed.get(state.id)
-                request.state = latest if latest and _is_settled(latest) else await _finish(consumer, state)
+                request.state = latest if latest and _is_settled(latest) else await _finish(consumer, state, ignored)
         except StoreError as error:  # the call itself has succeeded, and an error would have it repeated
             log.warning("Instance %s is left to a worker. %s", request.command.instance, describe(error))
 
@@ -85,10 +86,10 @@ class _Look(NamedTuple):
     is_outdated: bool = False  # a parent changed while its children were read, so it may have jobs of its own by now
 
 
-async def _finish(consumer: Consumer, state: State) -> State:
+async def _finish(consumer: Consumer, state: State, ignored: frozenset[str]) -> State:
     """Do the jobs that went to the queue, such as those of parallel branches, and wait for those that others took."""
     pause, last_ran = SHORTEST_PAUSE, time.monotonic()
-    while (look := await _look(consumer, state)).jobs or look.is_outdated:
+    while (look := await _look(consumer, state, ignored)).jobs or look.is_outdated:
         ids, ran = list(look.jobs), 0
         for first in range(0, len(ids), MOST_NAMED):
             consumer.results.fetcher.only = named = ids[first : first + MOST_NAMED]
@@ -139,7 +140,7 @@ async def _highest_moved(unit: Unit, state: State) -> State:
     return state
 
 
-async def _look(consumer: Consumer, last_known: State) -> _Look:
+async def _look(consumer: Consumer, last_known: State, ignored: frozenset[str]) -> _Look:
     async with open_unit(consumer.runtime, None, write=False) as unit:
         if not (found := await unit.read([last_known.id])):
             return _Look(last_known, {})
@@ -148,11 +149,11 @@ async def _look(consumer: Consumer, last_known: State) -> _Look:
             await unit.tell_time()
             consumer.due.set_time(unit.now)
         for state, job in jobs:
-            lane = lane_of(state, job)
-            if job.due_at is not None and job.due_at <= unit.now and consumer.due.serves(lane):
+            id, lane = job_key(state.id, job.number), lane_of(state, job)
+            if job.due_at is not None and job.due_at <= unit.now and consumer.due.serves(lane) and id not in ignored:
                 is_overdue = state.wake_at is not None and state.wake_at <= unit.now
                 is_behind_timer = is_overdue or state.wake_job not in (None, job)
-                due[job_key(state.id, job.number)] = _DueJob(lane, is_behind_timer)
+                due[id] = _DueJob(lane, is_behind_timer)
         # Each read sees the latest commits, and a child's end moves its parent in the same one.
         parents = {one.id: one.storage.write_count for one in family if one.child_groups or one.undoing_in}
         counts = await queries.instances.write_counts(unit.transaction, list(parents)) if parents else {}

@@ -97,7 +97,7 @@ class Worker:
         complete(consumer.due.refresh())  # a database that cannot be used at all is an error, not an outage
         log.info("Worker %s serves %s.", consumer.id, ", ".join(self._workflows))
         with (
-            as_worker(),
+            as_worker(consumer.capacity.held),
             LeaseRenewer(consumer, Heartbeat(consumer)) as renewer,
             Deliveries(consumer, inputs),
             Indexer(self._runtime, self._workflows),

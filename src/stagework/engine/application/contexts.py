@@ -1,11 +1,12 @@
 """Keeping what one job sets in a context variable, or in the decimal context, from every other job."""
 
 import decimal
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import Context, ContextVar, copy_context
 
-_in_worker = ContextVar("stagework_in_worker", default=False)
+# For each worker that the code runs in, the ids of the jobs that it holds. A handler's own calls can nest them.
+_workers: ContextVar[tuple[Collection[str], ...]] = ContextVar("stagework_workers", default=())
 
 
 def fresh_context(original: Context | None = None) -> Context:
@@ -21,14 +22,19 @@ def _copy_decimal_context() -> None:
 
 
 @contextmanager
-def as_worker() -> Iterator[None]:
+def as_worker(held: Collection[str]) -> Iterator[None]:
     """Inside, the application's code runs for one instance after another, and not for a caller of its own."""
-    token = _in_worker.set(True)
+    token = _workers.set((*_workers.get(), held))
     try:
         yield
     finally:
-        _in_worker.reset(token)
+        _workers.reset(token)
 
 
 def in_worker() -> bool:
-    return _in_worker.get()
+    return bool(_workers.get())
+
+
+def held_by_own_workers() -> frozenset[str]:
+    """The ids of the jobs that may be unable to end before the present code has returned."""
+    return frozenset().union(*_workers.get())
