@@ -1,6 +1,8 @@
 """Ordinary processes whose deadlines count time in different ways get a verdict."""
 
-from datetime import date
+from datetime import date, datetime
+
+import pytest
 
 from stagework import Action, Calendar, Field, Rule, Stage, Timeout, Transition, Var, Workflow
 from stagework.verify import verify
@@ -42,3 +44,21 @@ def test_the_workflows_timeout_ends_an_endless_cascade():
     )
     fields, limit = [Field("amount", type=int, required=True)], Timeout("limit", after="4d", to="done")
     assert verify(Workflow("flow", fields=fields, stages=[looping, Stage("done")], timers=[limit])).stuck == {}
+
+
+@pytest.mark.parametrize("kind", [date, datetime])
+def test_people_act_again_after_the_workflows_deadline_has_moved_the_instance(kind):
+    stages = [Stage(name, actions=[Action("finish", to="done")]) for name in ("open", "overdue")]
+    fields, late = [Field("due", type=kind, required=True)], Timeout("late", field="due", to="overdue")
+    workflow = Workflow("flow", zone="Europe/Berlin", fields=fields, stages=[*stages, Stage("done")], timers=[late])
+    assert verify(workflow).verdict == "proved"
+
+
+def test_the_workflows_deadline_comes_again_once_it_has_been_put_off():
+    once = Rule("once", holds="!defined($fields.note)")
+    overdue = Stage("overdue", actions=[Action("put-off", to="extended", accept="due")], rules=[once])
+    extended = Stage("extended", actions=[Action("resume", to="open", set={"note": "resumed"})])
+    stages = [Stage("open", actions=[Action("finish", to="done")]), overdue, extended, Stage("done")]
+    fields = [Field("due", type=datetime, required=True), Field("note", type=str, input=False)]
+    result = verify(Workflow("flow", fields=fields, stages=stages, timers=[Timeout("late", field="due", to="overdue")]))
+    assert result.broken["once"].stages[:4] == ["open", "overdue", "extended", "open"]

@@ -3,7 +3,7 @@
 Each example has been played on a real engine, so a rule that is called broken is.
 """
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -120,3 +120,30 @@ def test_a_child_can_undo_a_move_that_it_made_after_its_parent_moved_on():
     stages = [opening, waiting, Stage("done", rules=[Rule("rule", holds=has_ended)])]
     result = verify(Workflow("flow", fields=[Field("note", type=str, input=False)], stages=stages))
     assert "rule" in result.broken or "rule rule" in result.unknown
+
+
+# Edits and undo.
+
+
+def test_the_application_can_edit_a_field_that_is_hidden_from_everyone():
+    amount = Field("amount", type=int, required=True, editable=True, visible="$stage == 'open'")
+    opening = Stage("open", actions=[Action("go", to="checked", filter=F.amount <= 5)])
+    assert story(opening, Stage("checked", actions=[Action("pay", to="hole")]), SMALL, fields=[amount])
+
+
+def test_one_edit_can_move_a_deadline_and_let_a_transition_go():
+    fields = [
+        Field("amount", type=int, required=True, editable=True),
+        Field("sla", type=timedelta, required=True, editable=True),
+    ]
+    is_long = F.sla > timedelta(0)
+    opening = Stage("open", actions=[Action("go", to="waiting", filter=(F.amount == 0) & is_long)])
+    late = Timeout("late", after=F.sla, to="done")
+    waiting = Stage("waiting", transitions=[Transition("hole", when=F.amount > 0)], timers=[late])
+    assert story(opening, waiting, Stage("hole", rules=[Rule("rule", holds=is_long)]), DONE, fields=fields)
+
+
+def test_an_undo_is_no_way_out_once_the_task_has_been_claimed():
+    opening = Stage("open", actions=[Action("go", to="review", undoable=True), Action("stop", to="done")])
+    review = Stage("review", actions=[Action("finish", to="done", filter=F.amount <= 5)])
+    assert list(verify(Workflow("flow", fields=[AMOUNT], stages=[opening, review, DONE])).stuck) == ["review"]

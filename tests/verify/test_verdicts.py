@@ -83,7 +83,7 @@ def test_a_scheduled_instance_has_no_starter():
 def test_an_undo_is_a_way_out_only_until_its_window_ends():
     def trap(undoable):
         open = Stage("open", actions=[Action("go", to="trap", undoable=undoable), Action("close", to="done")])
-        return flow(open, Stage("trap", actions=[Action("leave", to="done", filter=F.amount > 5)]), DONE)
+        return flow(open, Stage("trap", transitions=[Transition("done", when=F.amount > 5)]), DONE)
 
     assert "can no longer be undone" in str(verify(trap("1h")).stuck["trap"])
     assert_proved(trap(True))

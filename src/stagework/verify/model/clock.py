@@ -49,8 +49,8 @@ class Deadline:
     unit: Delay = _STOPWATCH
     earliest: Term | None = None  # for one that is not known: until then, it has surely not come
     may_be_overdue: bool = False  # as soon as it is set
-    likely: Term | None = None  # for one that is not known: a guess, which only helps to choose an example's values
-    is_paused: bool = False  # it comes only if it had passed when the pause began
+    likely: Term | None = None  # for one that is not known: a guess, by which an example's values are chosen
+    may_not_come: bool = False  # it is paused, or has been missed before
 
     @property
     def is_moving(self) -> bool:
@@ -59,7 +59,7 @@ class Deadline:
     @property
     def is_binding(self) -> bool:
         """Whether nothing else can happen once it has come. One that a field can move may have fired already."""
-        return not self.is_paused and (self.is_moving or not (self.timer and (self.timer.field or self.timer.count)))
+        return not self.may_not_come and (self.is_moving or not (self.timer and _can_move(self.timer)))
 
     @property
     def expected(self) -> Term | None:
@@ -104,10 +104,11 @@ class Clock:
             # A move that has failed is not tried again until something else happens, and keeps nothing else waiting.
             is_stopped = state.incident is not None and state.incident.type == STOPS_TIMEOUT
             for timer in self.timeouts(state):
-                has_rung = firings_of(run.turn(id), timer) and not (timer.field or timer.count)
-                if not (has_rung or (is_stopped and timer.edge)):
+                has_fired = firings_of(run.turn(id), timer)
+                if not ((has_fired and not _can_move(timer)) or (is_stopped and timer.edge)):
                     origin = run.clocks[id, "origin", timer.name] if timer.of_workflow else entered
                     one = self._deadline(run, id, timer, origin)
+                    one = _if_later(run, one, timer) if one and has_fired and timer.edge else one
                     found += filter(None, [_if_passed(run, one) if one and state.stage in timer.paused_in else one])
         return found
 
@@ -173,6 +174,7 @@ class Clock:
             for one in (one for one in first.values() if one is not winner):
                 _wish_before(run, winner.expected, one.expected)
             self._advance(run, self._instant(run, winner, first.get(_STOPWATCH)))
+        _note_missed(run, winner)
         self._fire(run, winner.member, winner.timer)
 
     def _is_before(self, run: Run, one: Deadline, earlier_declared: Deadline) -> bool:
@@ -198,13 +200,14 @@ class Clock:
         return instant if path.decide(compare(instant, ">=", path.now) & is_in_time) else path.now
 
     def fire_early(self, run: Run, id: str, timer: Timer) -> None:
-        """A timer that binds nothing: one that repeats or is paused, or a reminder that a field can move."""
+        """A timer that binds nothing: one that repeats or may not come, or a reminder that a field can move."""
         path, pending = run.path, self.pending(run)
         if isinstance(timer, TimeoutNode):
             own = next((one for one in pending if one.timer is timer and one.member == id), None)
-            path.assume(path.space.compare(path.now, ">=", own.due) if own and own.due else EVERYTHING)
-            if own is None:
+            if own is None or own.is_binding:
                 raise Abandoned
+            path.assume(path.space.compare(path.now, ">=", own.due) if own.due else EVERYTHING)
+            _note_missed(run, own)
             if (firings := firings_of(run.turn(id), timer)) and firings.count >= MOST_ESCALATIONS:
                 path.explorer.assume_that(
                     f"{timer.name!r} escalates {MOST_ESCALATIONS} times at most as its deadline moves."
@@ -285,10 +288,32 @@ class Clock:
                 clocks[id, "entered"] = run.clocks.get((id, "entered"), now) if has_stayed else now
             for timer in run.graph(id).timers if state.status == "running" or state.undo else ():
                 if isinstance(timer, TimeoutNode) and not timer.is_target:
-                    has_rung = timer.name in state.clocks and not (timer.field or timer.count)
+                    has_rung = timer.name in state.clocks and not _can_move(timer)
                     place = id, "origin", timer.name
                     clocks |= {} if has_rung else {place: run.clocks.get(place, now)}
+                    if (missed := (id, "missed", timer.name)) in run.clocks:
+                        clocks[missed] = run.clocks[missed]
         return clocks
+
+
+def _can_move(timer: TimeoutNode) -> bool:
+    return bool(timer.field or timer.count)
+
+
+def _note_missed(run: Run, deadline: Deadline) -> None:
+    timer = deadline.timer
+    if timer and timer.of_workflow and timer.edge and _can_move(timer) and deadline.expected is not None:
+        run.clocks[deadline.member, "missed", timer.name] = deadline.expected
+
+
+def _if_later(run: Run, deadline: Deadline, timer: TimeoutNode) -> Deadline | None:
+    """A workflow's timeout that has moved the instance does so again only for a later deadline."""
+    path, missed = run.path, run.clocks.get((deadline.member, "missed", timer.name))
+    expected, is_guess = deadline.expected, deadline.due is None
+    no_later = "==" if is_guess else "<="  # a guess shows only whether the deadline has moved, and not which way
+    if missed is not None and expected is not None and path.decide(path.space.compare(expected, no_later, missed)):
+        return None
+    return with_fields(deadline, may_not_come=is_guess)
 
 
 def _if_passed(run: Run, deadline: Deadline) -> Deadline | None:
@@ -298,7 +323,7 @@ def _if_passed(run: Run, deadline: Deadline) -> Deadline | None:
         return deadline if path.decide(path.space.compare(path.now, ">=", deadline.due)) else None
     edges = (edge for edge in run.model.usage.parts(Edge) if edge.to == stage)
     may_have_come = deadline.may_be_overdue or any(edge.cause in ("timeout", "transition") for edge in edges)
-    return with_fields(deadline, is_paused=True) if may_have_come else None
+    return with_fields(deadline, may_not_come=True) if may_have_come else None
 
 
 def _wish_before(run: Run, one: Term | None, other: Term | None) -> None:

@@ -62,7 +62,7 @@ class Offers:
             for timer in self._stage(state).timers if state.status == "running" else ():
                 if isinstance(timer, EveryNode):
                     yield partial(self._repeat, state.id, timer)
-                elif state.stage in timer.paused_in or ((timer.field or timer.count) and (timer.place or timer.assign)):
+                elif not timer.is_target and (timer.field or timer.count or state.stage in timer.paused_in):
                     yield partial(self.clock.fire_early, id=state.id, timer=timer)
         if any(self.clock.timeouts(state) or self.clock.window(state) is not None for state in members):
             yield self.clock.fire_next
@@ -96,8 +96,8 @@ class Offers:
             yield partial(self.release, id)
         if self.callers.reads_holders and stage.kind == "manual":
             yield partial(self.hand_over, id)
-        elif stage.kind == "manual" and self.usage.are_unsteady(stage.rules):
-            yield partial(self._test_rules, id)
+        elif stage.kind == "manual" and (state.undo or self.usage.are_unsteady(stage.rules)):
+            yield partial(self._hand_over_and_back, id)
 
     # Starting.
 
@@ -232,8 +232,10 @@ class Offers:
             if node.editable and node.name in wanted & self.usage.tracked
         ]
         yield from (partial(self.edit, state.id, [one]) for one in fields)
-        rules = [node.editable for _, node in fields]
-        seen = self.usage.of([stage.transitions, stage.triggers, stage.rules, stage.join, stage.editable, rules]).fields
+        rules = [stage.editable, *((node.editable, node.visible) for _, node in fields)]
+        moving = [stage.transitions, stage.triggers, stage.join, [timer.count for timer in self.clock.timeouts(state)]]
+        votes = [(action.quorum, action.by, action.exclude) for action in stage.all_actions() if action.quorum]
+        seen = self.usage.of([rules, stage.rules, moving, votes]).fields
         if state.incident:
             seen = self.usage.tracked
         seen |= {timer.field.name for timer in self.clock.timeouts(state) if timer.field}
@@ -246,9 +248,10 @@ class Offers:
         rules = [
             rule for _, one in fields for rule in (one.editable, one.visible, stage.editable.get(one.name)) if rule
         ]
-        actor = self.callers.anyone(
-            path, [rule.roles for rule in rules], is_looked_at=any(asks_who(r.when) for r in rules)
-        )
+        is_looked_at = any(asks_who(rule.when) for rule in rules)
+        actor = self.callers.anyone(path, [rule.roles for rule in rules], is_looked_at=is_looked_at)
+        if any(node.visible and (node.visible.when or is_looked_at) for _, node in fields) and path.either():
+            actor, path.is_irregular = None, True  # nothing is hidden from the application itself
         changes = {node.name: self.model.inputs.for_field(path, node.name, node.shape) for _, node in fields}
         run.note_given(graph.version, changes)
         activity, node = fields[0] if len(fields) == 1 else (None, None)
@@ -275,10 +278,10 @@ class Offers:
         command = commands.Assign(Actor(to := path.anyone()), activity, instance=id, actor=actor)
         return run.apply_for(command, run.record("assign", id, to, activity=activity, actor=actor))
 
-    def _test_rules(self, id: str, run: Run) -> None:
-        """A hand-over has the rules tested, though nothing else may come of it."""
-        run.is_pointless = True
+    def _hand_over_and_back(self, id: str, run: Run) -> None:
+        """Whoever gets the task, that has the rules tested and ends the chance to undo."""
         self.hand_over(id, run)
+        self.release(id, run)
 
     def release(self, id: str, run: Run) -> None:
         visit = run.family[id].visit
@@ -292,7 +295,8 @@ class Offers:
 
     def _repeat(self, id: str, timer: EveryNode, run: Run) -> None:
         state = run.family[id]
-        if not run.changeable(state, timer.place) or any(job.place == timer.place for job in state.jobs):
+        matters = state.undo or run.changeable(state, timer.place)
+        if not matters or any(job.place == timer.place for job in state.jobs):
             raise Abandoned
         self.clock.fire_early(run, id, timer)
 

@@ -226,5 +226,6 @@ def _firings(timer: Timer, firings: Firings | None) -> Firings | None:
     if isinstance(timer, EveryNode):
         return Firings(firings.count, (0,)) if timer.max_fires else None
     if timer.field or timer.count:  # a deadline that moves can be missed again
-        return Firings(firings.count, (0,)) if timer.assign else None
+        is_kept = timer.assign or (timer.edge and timer.of_workflow)
+        return Firings(firings.count if timer.assign else 1, (0,)) if is_kept else None
     return Firings(1, (NOW,))
