@@ -113,7 +113,8 @@ def diagram(
     suffix = output.suffix.lower() if output else ".mmd"
     if (format := format or SUFFIXES.get(suffix)) is None:
         raise UsageError(f"No format has the suffix {suffix!r}. Use .svg, .dot, .mmd or .md, or give --format.")
-    text = diagrams.diagram(graph, format, direction=direction).rstrip("\n") + "\n"
+    children = [one.graph for one in session.workflows.values()] if session.files else []
+    text = diagrams.diagram(graph, format, direction=direction, children=children).rstrip("\n") + "\n"
     if output:
         write_diagram(output, format, text)
         session.terminal.result({"workflow": graph.name, "format": format, "output": str(output)}, f"Wrote {output}.")

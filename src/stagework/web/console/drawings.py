@@ -12,6 +12,7 @@ def drawing(page: PageRequest, graph: Graph) -> Drawing:
     words = Words(
         test=lambda condition: in_words(condition, graph.fields, page.times) or condition.label,
         people=lambda condition: in_words(condition, graph.fields, page.times, is_test=False) or condition.label,
+        children=tuple(page.access.workflows.values()),
     )
     wording = f"{page.language} {page.times.locale} {page.times.zone.key}"
     return page.access.drawing(graph, wording, lambda: Drawing(picture_of(graph, "down", words)))
