@@ -146,3 +146,12 @@ def test_postgres_writers_announce_events_only_while_someone_waits(postgres_url,
             cursor = engine.feed("now").next
             connection.tpc_commit()
         assert [event.instance for event in engine.feed(cursor)] == [started.id]
+
+
+def test_closing_the_engine_ends_the_thread_that_watches(sqlite_url):
+    before = set(threading.enumerate())
+    with Engine(sqlite_url, [ticket]) as engine:
+        with pytest.raises(TimedOut):
+            engine.wait(engine.start(ticket), stage="closed", timeout=0.01)
+        [watcher] = [one for one in set(threading.enumerate()) - before if one.name == "stagework-waiters"]
+    assert not watcher.is_alive()

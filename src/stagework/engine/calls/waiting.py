@@ -14,7 +14,7 @@ from stagework.core.instance.actor import Actor
 from stagework.core.instance.state import State
 from stagework.core.instance.tenants import ALL_TENANTS
 from stagework.core.jobs.compensations import ROLLBACK_KINDS
-from stagework.engine.background import start_thread
+from stagework.engine.background import join_threads, start_thread
 from stagework.engine.calls import feed, reading
 from stagework.engine.calls.arguments import duration, id_of, not_found, optional_text
 from stagework.engine.calls.changing import snapshot
@@ -126,21 +126,22 @@ class _Watcher:
     def __init__(self) -> None:
         self._lock, self._interrupted = threading.Lock(), threading.Event()
         self._waiters: list[_Waiter] = []
-        self._is_running = False
+        self._thread: threading.Thread | None = None
         self._linger_until = 0.0
 
     def add(self, runtime: Runtime, waiter: _Waiter) -> None:
         with self._lock:
-            if not self._is_running:
+            if self._thread is None:
                 own = replace(runtime, awaits=False, loop=None, cancelled=None, host=None, reach=ALL_TENANTS)
-                start_thread("stagework-waiters", lambda: self._run(own))
-                self._is_running = True
+                self._thread = start_thread("stagework-waiters", lambda: self._run(own))
             self._waiters.append(waiter)
         self._interrupted.set()
 
     def close(self) -> None:
-        self._linger_until = 0
+        self._linger_until, thread = 0, self._thread
         self._interrupted.set()
+        if thread:  # else it would open the closed engine again
+            join_threads([thread], may_be_stuck=True)
 
     def _run(self, runtime: Runtime) -> None:
         with closing(FeedHints(runtime, self._interrupted)) as hints:
@@ -164,7 +165,7 @@ class _Watcher:
             if self._waiters:
                 self._linger_until = time.monotonic() + LINGER
             elif time.monotonic() > self._linger_until:
-                self._is_running = False
+                self._thread = None
                 return None
             return list(self._waiters)
 
