@@ -207,3 +207,61 @@ def test_an_operator_hands_over_the_parts_of_voters_who_have_left(make_engine):
     assert [(part.person, part.holder) for part in parts] == [("max", "max"), ("sue", "dee"), ("tom", "eve")]
     assert engine.fire(id, "approve", actor=DEE).stage == "open"
     assert engine.fire(id, "approve", actor=eve).stage == "done"
+
+
+def hand_overs(engine, id):
+    """What the history says of each: its cause, its actor, for whom they stood in, who had it, and who has it now."""
+    events = [event for event in engine.history(id) if "holder" in event.input]
+    return [(e.cause, e.actor and e.actor.id, e.on_behalf_of, e.handed_over_from, e.input["holder"]) for e in events]
+
+
+@pytest.mark.parametrize("vote", [{"quorum": "all"}, {"in_order": True}], ids=["together", "in order"])
+def test_a_part_goes_back_when_its_receiver_comes_to_have_their_own(make_engine, vote):
+    engine, id = started(make_engine, single(by=F.approvers, **vote), approvers=["max", "tom"])
+    engine.assign(id, "sue", actor=MAX)
+    engine.edit(id, {"approvers": ["max", "sue"]}, actor=ANN)
+    assert hand_overs(engine, id)[-1] == ("release", None, None, None, "max") and "max" in asked(engine)
+    engine.fire(id, "approve", actor=MAX)
+    assert engine.fire(id, "approve", actor=SUE).stage == "done"
+
+
+def test_whoever_holds_a_later_part_does_not_use_up_their_vote_as_a_stand_in(make_engine):
+    engine, id = started(make_engine, single(by=F.approvers, in_order=True), approvers=["max", "tom"])
+    engine.assign(id, "sue", actor=TOM)
+    engine.delegate("max", to="sue")
+    assert asked(engine) == ["max"]
+    with pytest.raises(Forbidden):
+        engine.fire(id, "approve", actor=SUE)
+    engine.fire(id, "approve", actor=MAX)
+    assert engine.fire(id, "approve", actor=SUE).stage == "done"
+
+
+def test_the_history_says_for_whom_and_from_whom_a_task_changed_hands(make_engine):
+    engine, id = started(make_engine, single(by=F.approver))
+    engine.delegate("max", to="sue")
+    engine.claim(id, actor=SUE)
+    engine.assign(id, "tom", actor=SUE)
+    engine.assign(id, "dee", actor=OPS)
+    engine.release(id, actor=DEE)
+    engine.assign(id, "tom", actor=MAX)
+    engine.claim(id, actor=MAX)
+    assert hand_overs(engine, id) == [
+        ("claim", "sue", "max", None, "max"),
+        ("assign", "sue", "max", None, "tom"),
+        ("assign", "ops", None, "tom", "dee"),
+        ("release", "dee", None, None, None),
+        ("assign", "max", None, None, "tom"),
+        ("claim", "max", None, "tom", "max"),
+    ]
+
+
+def test_the_history_says_whose_part_of_a_vote_changed_hands(make_engine):
+    engine, id = started(make_engine, single(ESCALATE, by=F.approvers, quorum="all"), approvers=["ann", "sue"])
+    advance(engine, "2d")
+    engine.release(id)
+    assert hand_overs(engine, id) == [
+        ("escalate", None, None, "ann", "max"),
+        ("escalate", None, None, "sue", "dee"),
+        ("release", None, None, None, "ann"),
+        ("release", None, None, None, "sue"),
+    ]

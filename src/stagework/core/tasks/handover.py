@@ -4,6 +4,7 @@ A task without a quorum has one holder, who keeps all others from it. In a task 
 handed over by itself. Whoever is handed a task gets the right of the person whom it names, and nothing more.
 """
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 from stagework.core import reasons
@@ -44,7 +45,8 @@ def claim(turn: Turn, activity: str | None) -> None:
     elif (right := _require_able(turn, roster, actor, stand_in=True)).person != roster.holder:
         kept = tuple(one for one in roster.handovers if one.to == right.person)
         _set(turn, roster, right.person, kept)
-        _open_event(turn, roster.action.activity, Cause.CLAIM, right.person)
+        event = _open_event(turn, roster.action.activity, Cause.CLAIM, right.person)
+        event.on_behalf_of = right.person if right.person != actor.id else None
 
 
 def release(turn: Turn, activity: str | None) -> None:
@@ -58,7 +60,14 @@ def release(turn: Turn, activity: str | None) -> None:
             raise reasons.NOT_HOLDER(holder=roster.holder)
     if roster.holder or ended:
         _set(turn, roster, None, tuple(one for one in roster.handovers if one not in ended))
-        _open_event(turn, roster.action.activity, Cause.RELEASE, None)
+        for holder in _returned_to(roster, ended):
+            _open_event(turn, roster.action.activity, Cause.RELEASE, holder)
+
+
+def _returned_to(roster: Roster, ended: Iterable[Handover]) -> list[str | None]:
+    """Each part of a vote goes back to its principal, in an event of its own. Anything else goes to all who may act."""
+    principals = [one.principal for one in ended] if roster.action.quorum else []
+    return [*dict.fromkeys(one if one in roster.principals else None for one in principals)] or [None]
 
 
 def assign(turn: Turn, activity: str | None, to: Actor) -> None:
@@ -137,21 +146,24 @@ def release_lapsed(turn: Turn) -> None:
         if not (roster.holder or roster.handovers):
             continue
         barred = roster.barred or set()
+        # Someone who comes to have a part of their own in a vote could never cast another's.
+        unfit = barred.union(roster.principals) if roster.action.quorum else barred
         kept = tuple(
             one
             for one in roster.handovers
-            if roster.accepts(one.principal) and one.to not in barred and one.principal not in barred
+            if roster.accepts(one.principal) and one.to not in unfit and one.principal not in barred
         )
         has_right = roster.accepts(roster.holder) or any(one.to == roster.holder for one in kept)
         holder = roster.holder if has_right and roster.holder not in barred else None
         if (holder, kept) != (roster.holder, roster.handovers):
             _set(turn, roster, holder, kept)
-            note_lapse(turn, roster.action.activity)
+            for principal in _returned_to(roster, (one for one in roster.handovers if one not in kept)):
+                note_lapse(turn, roster.action.activity, principal)
 
 
-def note_lapse(turn: Turn, activity: str | None) -> None:
+def note_lapse(turn: Turn, activity: str | None, back_to: str | None = None) -> None:
     """Open the event in which someone loses a task, or their part in it, by nobody's wish."""
-    event = _open_event(turn, activity, Cause.RELEASE, None)
+    event = _open_event(turn, activity, Cause.RELEASE, back_to)
     event.actor = None
     event.set_note(reasons.HOLD_LAPSED.reason())
 
@@ -218,7 +230,10 @@ def _pass_on(
     right = _require_able(turn, roster_of(turn, roster.action), to, stand_in=False, trusting=cause is not Cause.CLAIM)
     if has_quorum and right.principal != principal:  # they could vote, but only in their own name
         raise reasons.COUNTS_TWICE(person=to.id, action=roster.action.name)
-    _open_event(turn, roster.action.activity, cause, to.id, name)
+    event = _open_event(turn, roster.action.activity, cause, to.id, name)
+    caller, former = turn.actor and turn.actor.id, roster.holder or (earlier.to if earlier else principal)
+    event.on_behalf_of = giver if giver != caller else None
+    event.principal = former if former not in (giver, to.id) else None
 
 
 def _require_able(turn: Turn, roster: Roster, actor: Actor, *, stand_in: bool, trusting: bool = False) -> Right:
@@ -248,7 +263,7 @@ def _set(turn: Turn, roster: Roster, holder: str | None, handovers: tuple[Handov
 
 
 def _open_event(turn: Turn, activity: str | None, cause: Cause, holder: str | None, name: str = "") -> StoredEvent:
-    if holder:
+    if cause is not Cause.RELEASE and holder:
         turn.state.undo = None
     event = turn.open_event(cause, name or activity or turn.state.stage)
     event.activity, event.input = activity, {"holder": holder}

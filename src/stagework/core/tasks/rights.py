@@ -99,7 +99,7 @@ def _second_vote(roster: Roster, right: Right) -> Objection | None:
     """Nobody takes part in two votes, or in another's while their own is still to come."""
     principal = right.principal or right.person
     taken = {person for vote in roster.task_votes if vote.principal != principal for person in vote.people}
-    taken |= set(roster.principals) - {principal}
+    taken |= {*roster.principals, *(one.to for one in roster.handovers if one.principal != principal)} - {principal}
     if twice := right.people & taken:
         return partial(reasons.COUNTS_TWICE, person=min(twice), action=roster.action.name)
     return None
