@@ -13,6 +13,7 @@ from stagework import (
     Activity,
     Actor,
     Engine,
+    F,
     Field,
     InvalidInput,
     Notify,
@@ -505,3 +506,73 @@ def test_a_chain_goes_on_after_a_history_too_large_to_read_at_once(quick, told, 
     engine.run_due()
     engine.fire(id, "sign", actor=bob)
     assert told.after(engine) == [("task", "dee")]
+
+
+def signing(name="signing", was=(), **sign):
+    stage = Stage(name, was=was, actions=[Action("sign", to="signed", **sign)])
+    return Workflow("contract", data=Contract, stages=[stage, Stage("signed")])
+
+
+def test_whoever_gets_back_their_part_of_a_vote_is_told(quick, told):
+    engine = quick(signing(by=F.signers, quorum="all"))
+    id = engine.start("contract", Contract(["max", "dan"], 1), actor=ann).id
+    engine.assign(id, "bob", actor=max_)
+    assert told.after(engine) == [("task", "bob"), ("task", "dan")]
+    engine.release(id, actor=bob)
+    assert told.after(engine) == [("task", "max")]
+    engine.assign(id, "bob", actor=max_)
+    assert told.after(engine) == [("task", "bob")]
+    engine.edit(id, {"signers": ["max", "dan", "bob"]}, actor=SYSTEM)
+    assert told.after(engine) == [("task", "bob"), ("task", "max")]  # Bob's is now a part of his own
+
+
+def test_a_stand_in_is_told_of_a_task_that_is_taken_back_and_not_of_a_claim(quick, told):
+    engine = quick(signing(by=F.signers))
+    engine.delegate(max_, to=dee)
+    id = engine.start("contract", Contract(["max"], 1), actor=ann).id
+    assert told.after(engine) == [("task", "dee"), ("task", "max")]
+    engine.claim(id, actor=max_)
+    assert told.after(engine) == []
+    engine.assign(id, "bob", actor=max_)
+    assert told.after(engine) == [("task", "bob")]
+    engine.claim(id, actor=max_)
+    assert told.after(engine) == [("task", "dee")]
+
+
+def test_a_vote_that_is_cast_and_dropped_between_two_sendings_is_asked_for_again(quick, told):
+    engine = quick(signing(by=F.signers, quorum="all", covers="amount"))
+    id = engine.start("contract", Contract(["max", "dan"], 1), actor=ann).id
+    assert told.after(engine) == [("task", "dan"), ("task", "max")]
+    engine.fire(id, "sign", actor=max_)
+    engine.edit(id, {"amount": 2}, actor=SYSTEM)
+    assert told.after(engine) == [("task", "max")]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "newly_able"),
+    [
+        ({"by": F.signers}, {"roles": "clerk"}, ["eve"]),
+        ({"by": F.signers, "in_order": True}, {"by": F.signers, "quorum": 2, "name": "new", "was": "signing"}, ["max"]),
+        ({"by": F.signers, "run": lambda data: None}, {"by": F.signers, "run": lambda data: None, "quorum": 2}, []),
+    ],
+    ids=["other people", "a renamed stage", "the same people"],
+)
+def test_a_migration_tells_those_whom_it_lets_act(engine_of, sqlite_url, told, before, after, newly_able):
+    old = engine_of(signing(**before), url=sqlite_url, people=PEOPLE, notify=Notify(told))
+    old.start("contract", Contract(["dan", "max"], 1), actor=ann)
+    assert ("task", "dan") in told.after(old)
+    old.close()
+    assert engine_of(signing(**after), url=sqlite_url, people=PEOPLE).migrate("contract").migrated == 1
+    new = engine_of(signing(**after), url=sqlite_url, people=PEOPLE, notify=Notify(told))
+    assert told.after(new) == [("task", id) for id in newly_able]
+
+
+def test_an_activity_that_is_done_and_reset_between_two_sendings_is_told_again(quick, told):
+    check = Activity("check", actions=[Action("tick", roles="clerk", status="done")])
+    stage = Stage("open", activities=[check], timers=[Timeout("lapse", after="9d", to="closed")])
+    engine = quick(Workflow("flow", stages=[stage, Stage("closed")]))
+    id = engine.start("flow", actor=ann).id
+    assert told.after(engine) == [("task", "dan"), ("task", "eve")]
+    engine.fire(id, "tick", actor=dan)
+    engine.reset_activity(id, "check", actor=olga)
+    assert told.after(engine) == [("task", "dan"), ("task", "eve")]

@@ -43,8 +43,7 @@ log = logging.getLogger("stagework")
 
 Part = tuple[str, str | None]  # a person's id, and the activity of a task that they can do
 
-_HANDING_OVER = (Cause.ASSIGN, Cause.ESCALATE)
-_ABOUT_HOLDERS = (Cause.CLAIM, Cause.RELEASE, *_HANDING_OVER)
+_ABOUT_HOLDERS = (Cause.CLAIM, Cause.RELEASE, Cause.ASSIGN, Cause.ESCALATE)
 # The incidents during which a task may have had nobody, whatever the directory says by now.
 _WITHOUT_PEOPLE = (reasons.NOBODY_CAN_ACT.code, RecordsUnavailable.code)
 
@@ -223,17 +222,17 @@ class NewsFinder:
             were_able: Container[Part] = ()
             if state.incident or not (before.incident and before.incident.code in _WITHOUT_PEOPLE):
                 were_able = await self._able(unit, before, await unit.consider(before, _tasks), {id for id, _ in able})
-            causes |= {part: changes[-1] for part in able if part not in were_able}
-        for event in events:
-            holder = (event.input or {}).get("holder") if event.cause in _HANDING_OVER else None
-            if holder or event.cause == Cause.RELEASE:
-                given = [part for part in able if part[1] == event.activity]
-                if holder:
-                    receivers = (await self._people.stand_ins(unit, state.tenant)).beside([holder])
-                    given = [part for part in given if part[0] in receivers]
-                elif len(given) > 1 and event.activity in tasks.votes:
-                    continue  # one part was given back, and the event does not say whose
-                causes |= dict.fromkeys(given, event)
+            # Whoever has voted since then, and is asked again, has been without the task in between.
+            voted = {(one.actor["id"], one.activity) for one in changes if one.cause == Cause.VOTE and one.actor}
+            causes |= {part: changes[-1] for part in able if part not in were_able or part in voted}
+        for event in filter(_gives_task, events):
+            given = [part for part in able if part[1] == event.activity]
+            if holder := (event.input or {}).get("holder"):
+                receivers = (await self._people.stand_ins(unit, state.tenant)).beside([holder])
+                given = [part for part in given if part[0] in receivers]
+            elif event.cause == Cause.RELEASE and len(given) > 1 and event.activity in tasks.votes:
+                continue  # a part has lapsed whose principal is no longer asked
+            causes |= dict.fromkeys(given, event)
         return [
             News("task", able[part], state, event, part[1], _first_due(unit, state, tasks))
             for part, event in causes.items()
@@ -335,6 +334,15 @@ def _may_be_news(programs: Mapping[str, Program], events: list[StoredEvent], *, 
     return not (last.to_stage and program) or program.graph.stages[last.to_stage].kind in ("manual", "terminal")
 
 
+def _gives_task(event: StoredEvent) -> bool:
+    """Whether it gives a task to the holder whom it names, or else to all who may act."""
+    if event.cause == Cause.CLAIM:  # unless they took it back, the holder had it already
+        return event.principal is not None
+    if event.cause == Cause.ESCALATE:
+        return bool(event.input and event.input["holder"])
+    return event.cause in (Cause.ASSIGN, Cause.RELEASE, Cause.RESET)
+
+
 async def _present(unit: Unit, ids: list[str]) -> list[State]:
     """The instances that still exist, but for any whose stage has expired though no worker has said so yet."""
     await unit.tell_time()
@@ -365,8 +373,12 @@ async def _state_before(unit: Unit, state: State, seq: int, history: list[Stored
         known = replayed(known, past, page, graph)
         if last := next((event for event in reversed(page) if event.cause != Cause.COMMENT), None):
             incident = last.error if last.cause == Cause.INCIDENT else None  # one that lasts is recorded again
-    if past.version != state.version:  # it was migrated since, so its old values may not fit
-        return None
+    if past.version != state.version:  # it was migrated since, and its old values fit only the old version
+        await unit.runtime.catalog.load(unit.transaction, [past.version])
+        if past.version not in unit.programs:
+            return None
+        state = structs.replace(state, version=past.version, stage=past.stage, jobs=(), messages=(), compensations=())
+        state.visit = structs.replace(state.visit, firings={}, branches={})  # these, too, name parts of the new one
     visit = structs.replace(state.visit, fields=past.visit.fields, activities=past.visit.activities)
     return structs.replace(
         state, seq=past.seq, fields=past.fields, hints=past.hints, visit=visit, decisions=known, incident=incident
