@@ -32,9 +32,16 @@ def _shortfall(turn: Turn, roster: Roster, is_named: bool) -> str | None:
         return "all whom it names are barred" if action.quorum.needed == "all" else "its quorum is no number of votes"
     able = _able(turn, roster) if is_named or roster.named is None else None
     missing = (roster.needed or 1) - len(roster.task_votes)  # those who have voted can still change their vote
-    if able is None or able >= missing:
-        return None
-    return f"it needs {missing} more {'person' if missing == 1 else 'people'} who may act, and has {able}"
+    if able is not None and able < missing:
+        return f"it needs {missing} more {'person' if missing == 1 else 'people'} who may act, and has {able}"
+    return "the votes are split, and nobody is left to vote" if able == 0 and _is_deadlocked(roster) else None
+
+
+def _is_deadlocked(roster: Roster) -> bool:
+    """Whether a vote is undecided, and none of its task's actions is left for anyone else, such as a chair."""
+    if len(roster.votes) >= (roster.needed or 0):
+        return False
+    return all(_able(roster.turn, roster_of(roster.turn, one)) == 0 for one in roster.siblings)
 
 
 def _able(turn: Turn, roster: Roster) -> int | None:
