@@ -139,7 +139,7 @@ def print_events(session: Session, instance: Instance[Any], events: Iterable[Eve
     for event in events:
         what = _what_happened(session, instance, event)
         values = _with_names(session, instance, event.from_stage or instance.stage, event.input | event.changes)
-        if event.cause in (Cause.CLAIM, Cause.ASSIGN, Cause.ESCALATE) and values.get("holder"):
+        if event.cause in (Cause.CLAIM, Cause.RELEASE, Cause.ASSIGN, Cause.ESCALATE) and values.get("holder"):
             values["holder"] = names(values["holder"])
         note = event.note and names.sentence(event.why, event.note, for_console=False)
         move = f"{event.from_stage or ''} → {event.to_stage}".strip() if event.to_stage else ""

@@ -62,7 +62,7 @@ def _note_instance(access: Access, instance: replies.Instance, note: Rename) -> 
 def _note_event(access: Access, event: replies.Event, note: Rename) -> None:
     if event.actor:
         event.actor.name = access.names.name(note(event.actor.id))
-    holder = event.input.get("holder") if event.cause in ("claim", "assign", "escalate") else None
+    holder = event.input.get("holder") if event.cause in ("claim", "release", "assign", "escalate") else None
     _note_all(note, [event.on_behalf_of, event.handed_over_from, holder, event.why])
     if graph := access.version(event.version):
         in_fields(graph, event.from_stage or event.to_stage or "", event.changes, note)
