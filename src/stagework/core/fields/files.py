@@ -43,7 +43,7 @@ def receive_from_caller(turn: Turn, *values: Any) -> None:
 
 
 def _not_shown(files: list[File], scopes: list[Values], hidden: Hidden) -> list[File]:
-    """Those of the files that are at most in hidden fields."""
+    """The files, among these, that are at most in hidden fields."""
     shown = [value for scope in scopes for path, value in scope.items() if path.rpartition(".")[2] not in hidden]
     digests = {file.sha256 for file in files_in(shown)}
     return [file for file in files if file.sha256 not in digests]

@@ -63,7 +63,7 @@ class Program:
 
 
 def _shapes(graph: Graph) -> Iterator[Shape]:
-    """Those of all that a workflow can be given: its fields, its actions' inputs and its effects' outputs."""
+    """The shapes of all that a workflow can be given: its fields, its actions' inputs and its effects' outputs."""
     yield from (node.shape for node in graph.all_fields())
     for action in graph.callable_actions():
         yield from (one.shape for one in action.inputs.values())

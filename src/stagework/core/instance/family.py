@@ -96,7 +96,7 @@ class Family:
         return self.known_children(parent)
 
     def deciding_children(self, parent: State, facts: Facts) -> list[State]:
-        """Those in or below which someone may have acted. Each of thousands of siblings may ask, in one step."""
+        """The children in or below which someone may have acted. Thousands of siblings may ask in one step."""
         self._include_children(parent, facts)
         return [self.members[id] for id in sorted(self._deciding.get(parent.id, ()))]
 

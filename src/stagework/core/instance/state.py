@@ -100,7 +100,7 @@ class Job(Struct, frozen=True, omit_defaults=True, gc=False):
 
     @property
     def is_suspect(self) -> bool:
-        """Whether it may be what kills workers. One loss is taken for chance."""
+        """Whether the job may be what kills workers. One loss is taken for chance."""
         return self.losses > 1
 
 
@@ -261,7 +261,7 @@ class Handover(Struct, frozen=True, omit_defaults=True):
 
 
 class Decision(Struct, frozen=True, omit_defaults=True):
-    """That someone performed an action, or voted for it."""
+    """The fact that someone performed an action, or voted for it."""
 
     action: str
     stage: str

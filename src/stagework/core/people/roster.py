@@ -57,7 +57,7 @@ def assignees(turn: Turn, activity: str | None) -> tuple[list[str], list[str]]:
 
 
 class Roster:
-    """It is worked out as far as it is read, and is good until the turn changes something.
+    """The people of one action, worked out as far as they are read, and good until the turn changes something.
 
     `evaluate` is passed in because `$assignee`, one of the things that conditions read, comes from here.
     """
@@ -110,7 +110,7 @@ class Roster:
 
     @_Cached
     def principals(self) -> list[str]:
-        """Those who are named and not barred."""
+        """The people who are named and not barred."""
         return [*filterfalse((self.barred or ()).__contains__, named)] if (named := self.named) else []
 
     @_Cached

@@ -14,7 +14,7 @@ Verdict = Literal["holds", "waits", "fails"]
 
 
 def progress(turn: Turn) -> list[BranchProgress]:
-    """That of each branch of the stage that has been opened."""
+    """The progress of each branch of the stage that has been opened."""
     state = turn.state
     opened = (node for name, node in turn.stage.branches.items() if name in state.visit.branches)
     return [branch_progress(state, node.name, node.workflow) for node in opened]

@@ -43,7 +43,7 @@ def recount_votes(turn: Turn) -> Roster | None:
 
 
 def _founded_votes(roster: Roster) -> Iterator[Decision]:
-    """Those of people whom the action still names, who are not barred, and who count only once."""
+    """The votes of people whom the action still names, who are not barred, and who count only once."""
     principals = set(roster.principals if roster.votes else ())
     for vote in roster.votes:
         people = set(vote.people)

@@ -90,7 +90,7 @@ def counted(state: ScheduleState, now: int) -> ScheduleState:
 
 
 def is_held_back(state: ScheduleState, is_running: bool) -> bool:
-    """Whether it must wait for its last instance to end."""
+    """Whether a schedule must wait for its last instance to end."""
     return is_running and state.timing is not None and not state.timing.overlap
 
 
