@@ -76,7 +76,7 @@ def report(error: BaseException, terminal: Terminal) -> ExitCode:
 
 
 def is_refusal(error: Exception) -> bool:
-    """Whether it concerns only the one call, so that a command can report it and go on."""
+    """Whether an error concerns only the one call, so that a command can report it and go on."""
     return not isinstance(error, errors.StoreError) and (isinstance(error, StageworkError) or bool(users_frames(error)))
 
 

@@ -202,7 +202,7 @@ class SubscriptionStatus(UpkeepView):
 
     @property
     def needs_attention(self) -> bool:
-        """Whether it is failing, or has events waiting and no worker."""
+        """Whether the subscription is failing, or has events waiting and no worker."""
         return bool(self.failure or (self.behind_since and not self.served))
 
 

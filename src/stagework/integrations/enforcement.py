@@ -43,7 +43,7 @@ class Enforcement:
         same_database: bool,
         active: list["Enforcement"],
     ) -> None:
-        """It joins `active`, the list that its ORM's hooks consult."""
+        """Adds itself to `active`, the list that its ORM's hooks consult."""
         if not isinstance(engine, BaseEngine) or not models:
             raise InvalidInput("Give an engine and one or more models: enforce_guards(engine, Article).")
         if actor is not None and not callable(actor):

@@ -163,7 +163,7 @@ class _Index:
         return bool(self._keys or self._own)
 
     async def read(self, unit: Unit) -> list[Entry]:
-        """Those of the next entries that count. Each read is longer than the last."""
+        """The next entries that count. Each read is longer than the last."""
         size = self._size
         if self._may_search and size == MOST_ENTRIES:
             await self._narrow_to_matches(unit)

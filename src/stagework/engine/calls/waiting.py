@@ -159,7 +159,7 @@ class _Watcher:
                 hints.wait(min([until - moment for until in ends if until > moment], default=LINGER))
 
     def _waiting(self) -> list[_Waiter] | None:
-        """Those that have no answer yet; None when the thread is to end."""
+        """The waiters that have no answer yet; None when the thread is to end."""
         with self._lock:
             self._waiters = [waiter for waiter in self._waiters if not waiter.answer.done()]
             if self._waiters:
@@ -246,7 +246,7 @@ async def _busy_member(unit: Unit, state: State) -> State | None:
 
 
 def _is_at_rest(state: State) -> bool:
-    """Whether it has an incident, or has ended with nothing left to undo."""
+    """Whether an instance has an incident, or has ended with nothing left to undo."""
     is_undoing = state.rollback or any(job.kind in ROLLBACK_KINDS for job in state.jobs)
     return bool(state.open_incident()) or not (state.status == "running" or is_undoing)
 

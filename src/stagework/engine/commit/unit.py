@@ -50,7 +50,10 @@ async def open_unit(runtime: Runtime, connection: Any, *, write: bool) -> AsyncI
 
 
 class Unit:
-    """One that may not write takes the same steps, and so shows what a call would find. It runs no user code."""
+    """The instances that one transaction has loaded, the steps taken on them, and the rows that follow.
+
+    A unit that may not write takes the same steps, and so shows what a call would find. It runs no user code.
+    """
 
     def __init__(self, runtime: Runtime, transaction: Transaction | None, now: int = 0) -> None:
         """Without a transaction, it can decide only what needs neither the database nor the application."""

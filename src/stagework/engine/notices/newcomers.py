@@ -18,7 +18,7 @@ from stagework.store.queries.stand_ins import StoredStandIn
 
 
 class Newcomers:
-    """It serves one batch. Until `store` is called, the next batch finds the same people."""
+    """Finds the newcomers of one batch. Until `store` is called, the next batch finds the same people."""
 
     def __init__(self, runtime: Runtime, recipients: Recipients) -> None:
         self._runtime, self._people = runtime, recipients

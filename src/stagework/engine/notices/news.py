@@ -84,7 +84,7 @@ def _tasks(turn: Turn) -> _Tasks:
 
 
 def _deadlines(unit: Unit, state: State, tasks: _Tasks) -> list[int]:
-    """That of an instance's tasks, and those of the ancestors that wait for it as a branch."""
+    """The deadline of an instance's tasks, and those of the ancestors that wait for it as a branch."""
     found = [] if tasks.due_at is None else [tasks.due_at]
     while (link := state.link) and link.is_branch and (parent := unit.states.get(link.ancestors[-1])):
         if parent.visit.number != link.visit:  # it has gone on without this branch
@@ -116,7 +116,7 @@ class _Visit(NamedTuple):
 
 
 class NewsFinder:
-    """It serves one batch, since it remembers what the directory has said."""
+    """Finds the news of one batch, and of no other, since it remembers what the directory has said."""
 
     def __init__(self, runtime: Runtime, kinds: frozenset[str], recipients: Recipients) -> None:
         self._runtime, self._kinds, self._people = runtime, kinds, recipients

@@ -13,7 +13,7 @@ from stagework.store.queries.role_members import Role
 
 
 class StandIns:
-    """Those in force in one tenant, by id, in both directions."""
+    """The stand-ins in force in one tenant, by id, in both directions."""
 
     def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
         self.of: dict[str, list[str]] = defaultdict(list)

@@ -53,7 +53,7 @@ class Endpoint:
     def keywords(
         self, query: object, body: object, key: str | None, expect: str | None, last_event_id: str | None = None
     ) -> dict[str, Any]:
-        """Those of a request's parts that the function takes."""
+        """The parts of a request that the function takes."""
         how = How(reason=getattr(body, "reason", None), expect=expect, idempotency_key=key)
         offered = {"query": query, "body": body, "how": how, "idempotency_key": key, "last_event_id": last_event_id}
         return {name: part for name, part in offered.items() if name in self.hints}

@@ -131,7 +131,7 @@ class Inspector:
         self._holders |= {names[name]: row.instance for name, row in stored.items() if row.instance}
 
     def _values_to_take(self, state: State) -> list[UniqueValue]:
-        """Those of a running instance's values that are unique in this code, and were not in its own version."""
+        """A running instance's values that are unique in this code, and were not in its own version."""
         wanted = identities(self._program.graph, state.fields) if state.status == "running" else {}
         return [state.unique_value(name, value) for name, value in wanted.items() if state.unique.get(name) != value]
 
