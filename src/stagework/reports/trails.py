@@ -23,7 +23,7 @@ class VersionStage:
 
 
 class Move:
-    """Each is made once, so that it can be hashed by its identity, which is fastest."""
+    """A move between two stages. Each is made once, so that it can be hashed by its identity, which is fastest."""
 
     __slots__ = ("ends_stay", "source", "to")
 
@@ -34,7 +34,7 @@ class Move:
 
 
 class DeadlineResult(Struct, gc=False):
-    """That a deadline was met or missed, and when that became known."""
+    """Whether a deadline was met or missed, and when that became known."""
 
     name: str
     is_met: bool

@@ -19,5 +19,5 @@ def time_of(id: str) -> int:
 
 
 def id_before(time: int) -> str:
-    """It sorts before every id that was made from this microsecond on."""
+    """An id that sorts before every id that was made from this microsecond on."""
     return f"{(time << BITS_AFTER_TIME) - 1:024x}" if time > 0 else ""

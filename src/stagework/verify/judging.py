@@ -87,7 +87,7 @@ class Judge:
         return _COUNTER
 
     def parts(self) -> None:
-        """That one can be taken is shown by a certain move, or else by a replay."""
+        """Judge which parts can be taken. A certain move shows that one can, or else a replay does."""
         search, parts = self.search, parts_to_take(self.model.root)
         taking: dict[str, list[Move]] = defaultdict(list)
         for move in search.found():

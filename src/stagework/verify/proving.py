@@ -27,7 +27,7 @@ _REMEDY = "Allow more time, or make it smaller: declare `writes` on handlers and
 
 
 class _CutShort(Exception):
-    """Its message says why."""
+    """The search has to stop early. The message says why."""
 
 
 class _Budget:

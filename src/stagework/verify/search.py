@@ -75,7 +75,7 @@ class Search:
     # Forwards.
 
     def explore(self) -> None:
-        """It may be cut short by an exception. What it has found by then stays true."""
+        """Search all situations. If an exception cuts that short, what was found by then stays true."""
         is_exact = self._spread(self.sure, self.small, certain=True) and not self.small.projector.has_erred
         if not (is_exact and all(move.is_certain for move in self.found())):
             self.possible = dict(self.sure)

@@ -51,7 +51,7 @@ class _Own(psycopg.BaseConnection[Any]):
         self.add_notice_handler(hear)
 
     def is_stale(self) -> bool:
-        """Whether it has died, or its server has stopped being the primary."""
+        """Whether the connection has died, or its server has stopped being the primary."""
         return self.closed or (not self.began_read_only and self.is_read_only())
 
 

@@ -24,7 +24,7 @@ _REMOVE = Query("delete from {t}role_members where label = :label and role = :ro
 
 
 async def read(transaction: Transaction, roles: list[Role] | None = None) -> dict[Role, set[str]]:
-    """Those of all the roles that are stored, or at least of these."""
+    """The members of all the roles that are stored, or at least of these."""
     if roles is None:
         rows = await transaction.query(_ALL)
     else:

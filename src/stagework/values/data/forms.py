@@ -125,7 +125,7 @@ class Form:
 
     @property
     def has_unknown_text(self) -> bool:
-        """Whether it is stored as text that only its own class can judge, as a path, a URL or an address is."""
+        """Whether a value is stored as text that only its own class can judge, as a path, a URL or an address is."""
         return self.json is str and self.python is not str and not (self.values or self.pattern)
 
     @cached_property
@@ -134,7 +134,7 @@ class Form:
 
     @property
     def is_built_afresh(self) -> bool:
-        """Whether it is made only of classes, lists and simple scalars, so that loading it copies every container."""
+        """Whether a value has only classes, lists and simple scalars, so that loading it copies every container."""
         return all(
             form.choices or form.is_bare or form.python in (str, int, float, Decimal) or form.fields or form.item
             for form in self.walk()
@@ -142,7 +142,7 @@ class Form:
 
     @property
     def is_bare_list(self) -> bool:
-        """Whether it is a list that its shape describes in full, and whose complete rows load as they are written."""
+        """Whether a value is a list that its shape fully describes, whose complete rows load as they are written."""
         return self.python is list and all(
             form.is_bare or form.values or form.is_bare_container or _is_optional_or_enum(form) for form in self.walk()
         )

@@ -164,7 +164,7 @@ class Shape:
 
     @property
     def has_order(self) -> bool:
-        """Whether it is a single value of a known type, by which instances can be sorted."""
+        """Whether the shape is that of a single value of a known type, by which instances can be sorted."""
         return self.rules.family not in ("list", "object", "any")
 
     @property

@@ -28,7 +28,7 @@ following: ContextVar[Any] = ContextVar("following")
 
 @dataclass(eq=False, repr=False)
 class Symbol:
-    """It is a dataclass so that a state with symbols can be encoded. `label` then tells one from another."""
+    """A stand-in for a value. It is a dataclass so that a state can be encoded; `label` then tells symbols apart."""
 
     label: int = 0
 
@@ -55,7 +55,7 @@ class Scalar(Symbol):
 
     @property
     def name(self) -> str:
-        """That of the field or the input which it comes from."""
+        """The name of the field or the input that the symbol comes from."""
         return next((variable.name for variable in self.term.factors), "")
 
 

@@ -24,7 +24,7 @@ def play(script: Script, workflows: list[Workflow[Any]], url: Any = "sqlite://")
 
 @dataclass(frozen=True)
 class Example:
-    """It has been played on a real engine, and `steps` tells what that did."""
+    """A run that shows a fault. It has been played on a real engine, and `steps` tells what that did."""
 
     fault: Fault
     name: str  # of the stage in which it is stuck, or of the rule that it would break
@@ -35,7 +35,7 @@ class Example:
 
     @property
     def stages(self) -> list[str]:
-        """Those that it goes through, in order."""
+        """The stages that the run goes through, in order."""
         return [stage for _, stage, _ in self._trail.moves]
 
     def __str__(self) -> str:

@@ -47,7 +47,7 @@ class Diverged(StageworkError):
 
 
 class _Directory:
-    """It knows everyone, and everyone has every role."""
+    """A directory that knows everyone, and in which everyone has every role."""
 
     def __init__(self, roles: Iterable[str]) -> None:
         self.roles, self.managers = tuple(roles), dict[str, str | None]()
@@ -120,7 +120,7 @@ class Replay:
 
     @property
     def stages(self) -> list[str]:
-        """Those that the instance has been through, in order."""
+        """The stages that the instance has been through, in order."""
         return [event.to_stage for event in self._events[self._id] if event.to_stage]
 
     @property

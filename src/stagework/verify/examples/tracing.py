@@ -11,7 +11,7 @@ LONGEST = 1200  # moves
 
 
 class Tracer:
-    """It keeps what is first reached after each number of moves, so that many questions share one search."""
+    """Finds shortest runs. It keeps what each number of moves first reaches, so that questions share one search."""
 
     def __init__(self, search: Search, *, certain: bool) -> None:
         self._search, self._certain = search, certain

@@ -21,7 +21,7 @@ class Undecided(Exception):
 
 
 class Solver:
-    """It has a Z3 context of its own, so that searches can run in several threads."""
+    """A Z3 solver with a context of its own, so that searches can run in several threads."""
 
     def __init__(self) -> None:
         self._empty: dict[Region, bool] = {}

@@ -63,7 +63,7 @@ class Term:
 
     @property
     def is_whole(self) -> bool:
-        """Whether it is a whole number, whatever its variables are."""
+        """Whether the term is a whole number, whatever its variables are."""
         return self.constant.denominator == 1 and all(
             variable.sort != "real" and factor.denominator == 1 for variable, factor in self.factors.items()
         )

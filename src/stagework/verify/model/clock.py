@@ -354,7 +354,7 @@ def _if_duration(run: Run, timer: TimeoutNode, count: Any) -> Any:
 
 
 def _length(count: Any, after: Delay) -> Term | None:
-    """That of a delay which an expression gives: in seconds, or else in its own unit."""
+    """The length of a delay which an expression gives: in seconds, or else in its own unit."""
     if isinstance(count, Symbol):
         kinds = ("number", "stored duration") if isinstance(after, Elapsed) else ("number", "decimal")
         return count.term if isinstance(count, Scalar) and count.kind in kinds else None

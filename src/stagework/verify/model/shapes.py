@@ -40,7 +40,7 @@ UNCHANGED = "unchanged"  # in a path's memory, with a field's name: no approval 
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class SymbolicShape(Shape):
-    """It stands in for the shape of a field or an input."""
+    """A stand-in for the shape of a field or an input."""
 
     name: str = ""
     declared: Shape = dataclasses.field(default_factory=lambda: Shape("json"))

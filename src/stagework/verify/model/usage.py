@@ -36,7 +36,7 @@ def parts_of(value: Any) -> list[Any]:
 
 
 def fields_in(parts: Iterable[Any]) -> Iterator[g.FieldNode]:
-    """Those that these parts of a graph declare."""
+    """The fields that these parts of a graph declare."""
     scopes = (part for part in parts if isinstance(part, g.Graph | g.StageNode | g.ActivityNode))
     return (node for scope in scopes for node in scope.fields.values())
 
@@ -115,7 +115,7 @@ def _writable(graph: g.Graph, stage: g.StageNode, place: str | None, activity: s
 
 
 def guards_instance(guard: g.GuardNode) -> bool:
-    """Whether it may stop callers. A guard on records only limits what those can become."""
+    """Whether a guard may stop callers. A guard on records only limits what those can become."""
     return any(not ref.variables.isdisjoint(("self", "parent", "ancestors")) for ref in guard.refs)
 
 
@@ -161,7 +161,7 @@ class Usage:
     # What is read where.
 
     def conditions(self, part: Any) -> Iterator[Condition]:
-        """Those of a part of a graph that can change the course of an instance."""
+        """The conditions of a part of a graph that can change the course of an instance."""
         parts = self._parts.get(id(part)) or parts_of(part)
         idle = {id(one) for owner in parts if self.is_idle(owner) for one in parts_of(owner)}
         yield from (one for one in parts if isinstance(one, Condition) and id(one) not in idle)

@@ -96,7 +96,7 @@ class Capacity:
         self.recount()
 
     def release_slots(self, jobs: list[LeasedJob]) -> None:
-        """These jobs have run, and their commits are held up. Others may have their slots."""
+        """Give others the slots of jobs that have run, and whose commits are held up."""
         for leased in jobs:
             leased.weight = 0
         self.recount()

@@ -126,7 +126,7 @@ class DueTimes:
         return {lane: now - self._times["lane", lane] for lane in lanes}
 
     def close(self, places: set[str], opens_at: int | None) -> None:
-        """These places are at a limit: until then, or for a time that is not known."""
+        """Note that these places are at a limit: until `opens_at`, or for a time that is not known."""
         until = time.monotonic() + (BACK_OFF if opens_at is None else LONGEST_CLOSED)
         self.closed |= dict.fromkeys(places, (opens_at, until))
 
