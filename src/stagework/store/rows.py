@@ -35,7 +35,7 @@ _COLUMNS = (
     *("id", "workflow", "version", "key", "stage", "status", "visit", "seq", "write_count"),
     *("started_at", "entered_at", "updated_at", "wake_at", "tenant", "fields", "state"),
 )
-TENANT, FIELDS, BULK = _COLUMNS.index("tenant"), _COLUMNS.index("fields"), len(_COLUMNS)
+ID, TENANT, FIELDS, BULK = *map(_COLUMNS.index, ("id", "tenant", "fields")), len(_COLUMNS)
 INSTANCE = ", ".join(f"i.{column}" for column in _COLUMNS)
 
 # The leading attributes of an event have columns of their own; the rest are one JSON object.

@@ -278,9 +278,8 @@ async def _other_instances(unit: Asker, question: facts.OtherInstances) -> list[
     if question.subject:
         listings = [queries.listings.looked_up(key("subject", *question.subject))]
     else:
-        listings = [
-            queries.listings.in_stage(*tally[:3]) for tally in await queries.tallies.read(transaction, workflow)
-        ]
+        tallies = await queries.tallies.read(transaction, workflow)
+        listings = [queries.listings.in_stage(tally.workflow, tally.stage, tally.status) for tally in tallies]
     ids = [id for listing in listings for id in await listing.page(transaction) if id != question.asking]
     return [state for state in await unit.read(ids) if workflow in (None, state.workflow)]
 

@@ -42,8 +42,8 @@ class Recipients:
         """All of a tenant's are read at once, since there are few, and a query for each task would cost far more."""
         if tenant not in self._stand_ins:
             rows = await queries.stand_ins.in_force(unit.transaction, tenant, unit.now)
-            self._stand_ins[tenant] = StandIns(row[:2] for row in rows)
-            self.has_new_stand_ins |= not all(announced for _, _, announced in rows)
+            self._stand_ins[tenant] = StandIns((row.person, row.stand_in) for row in rows)
+            self.has_new_stand_ins |= not all(row.announced for row in rows)
         return self._stand_ins[tenant]
 
     def forget_stand_ins(self) -> None:

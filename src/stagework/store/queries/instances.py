@@ -12,7 +12,7 @@ from stagework.errors import DamagedRow
 from stagework.store.batches import Row
 from stagework.store.dialects import Query
 from stagework.store.queries.confinement import confined
-from stagework.store.rows import BULK, FIELDS, TENANT, to_state
+from stagework.store.rows import BULK, FIELDS, ID, TENANT, to_state
 from stagework.store.transaction import Transaction
 
 RECENT_PARENTS = 8  # whose large fields stay decoded
@@ -27,11 +27,16 @@ async def read(transaction: Transaction, ids: list[str]) -> list[State]:
     return [decode(transaction, row) for row in await read_rows(transaction, ids)]
 
 
+async def reached(transaction: Transaction, ids: list[str]) -> set[str]:
+    """The ids, among these, of the instances that exist within reach."""
+    return {row[ID] for row in await read_rows(transaction, ids)}
+
+
 async def read_rows(transaction: Transaction, ids: list[str]) -> list[Row]:
-    return _reached(transaction, await transaction.query(_READ, ids=ids))
+    return _within_reach(transaction, await transaction.query(_READ, ids=ids))
 
 
-def _reached(transaction: Transaction, rows: list[Row]) -> list[Row]:
+def _within_reach(transaction: Transaction, rows: list[Row]) -> list[Row]:
     """Every instance that a call loads passes here, so another tenant's is as if it did not exist."""
     reach = transaction.reach
     return rows if reach is ALL_TENANTS else [row for row in rows if row[TENANT] == reach]
@@ -77,7 +82,7 @@ async def lock_families(transaction: Transaction, ids: list[str]) -> list[State]
     On PostgreSQL those are the roots, so any other must be read afterwards.
     """
     states, without_bulk = [], []
-    for row in _reached(transaction, await transaction.query(_LOCK_FAMILIES, ids=ids)):
+    for row in _within_reach(transaction, await transaction.query(_LOCK_FAMILIES, ids=ids)):
         state = decode(transaction, row)
         if state.storage.bulky and not row[BULK]:
             without_bulk.append(state.id)

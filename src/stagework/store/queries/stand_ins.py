@@ -70,9 +70,15 @@ async def read(transaction: Transaction, label: str, people: list[str]) -> list[
     return [StoredStandIn(*row) for row in await transaction.query(_READ, label=label, people=people)]
 
 
-async def in_force(transaction: Transaction, tenant: str | None, now: int) -> list[tuple[str, str, int]]:
-    """Each person who has a stand-in at that time in one tenant's instances, that stand-in, and `announced`."""
-    return await transaction.query(_IN_FORCE, labels=[label(tenant), EVERY], now=now)
+class InForce(NamedTuple):
+    person: str
+    stand_in: str
+    announced: int
+
+
+async def in_force(transaction: Transaction, tenant: str | None, now: int) -> list[InForce]:
+    """The stand-ins who act at that time in one tenant's instances."""
+    return [InForce(*row) for row in await transaction.query(_IN_FORCE, labels=[label(tenant), EVERY], now=now)]
 
 
 async def represented(transaction: Transaction, stand_in: str, now: int, reach: Reach) -> list[str]:

@@ -63,8 +63,8 @@ async def status(runtime: Runtime, *, actor: Actor | None = None, connection: An
             subscriptions = tuple(map(_neutral, subscriptions))
         slow = sorted((job for one in descriptions for job in one.slow), key=lambda job: job.since)
         if slow and runtime.reach is not ALL_TENANTS:
-            reached = await queries.instances.read_rows(transaction, [job.instance for job in slow])
-            slow = [job for job in slow if any(row[0] == job.instance for row in reached)]
+            reached = await queries.instances.reached(transaction, [job.instance for job in slow])
+            slow = [job for job in slow if job.instance in reached]
         whole = Status(
             now=from_micros(now),
             format=schema.latest_format(),
