@@ -7,7 +7,22 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from stagework import Action, Activity, F, Field, Op, Route, Rule, Spawn, Stage, Timeout, Transition, Var, Workflow
+from stagework import (
+    Action,
+    Activity,
+    F,
+    Field,
+    Op,
+    Requirement,
+    Route,
+    Rule,
+    Spawn,
+    Stage,
+    Timeout,
+    Transition,
+    Var,
+    Workflow,
+)
 from stagework.verify import verify
 
 AMOUNT = Field("amount", type=int, required=True)
@@ -32,6 +47,14 @@ def nothing(data):
 def test_a_stand_in_can_pass_a_filter_that_the_principal_cannot():
     go = Action("go", by=Var.starter, filter="$actor.id != $starter.id || $fields.amount <= 5", to="hole")
     assert "bob" in story(Stage("open", actions=[go, Action("stop", to="done")]), SMALL, DONE, fields=[AMOUNT])
+
+
+def test_a_stand_in_can_meet_a_requirement_that_the_principal_cannot():
+    other = Requirement("other", query="$actor.id != $starter.id || $fields.amount <= 5")
+    check = Activity("check", requirements=[other], actions=[Action("go", by=Var.starter, status="done")])
+    checked = Transition("hole", when=Var.all_activities_done)
+    opening = Stage("open", activities=[check], transitions=[checked], actions=[Action("stop", to="done")])
+    assert "bob" in story(opening, SMALL, DONE, fields=[AMOUNT])
 
 
 def test_a_trigger_sees_whoever_made_the_call():
@@ -140,7 +163,9 @@ def test_one_edit_can_move_a_deadline_and_let_a_transition_go():
     opening = Stage("open", actions=[Action("go", to="waiting", filter=(F.amount == 0) & is_long)])
     late = Timeout("late", after=F.sla, to="done")
     waiting = Stage("waiting", transitions=[Transition("hole", when=F.amount > 0)], timers=[late])
-    assert story(opening, waiting, Stage("hole", rules=[Rule("rule", holds=is_long)]), DONE, fields=fields)
+    assert story(
+        opening, waiting, Stage("hole", rules=[Rule("rule", holds=is_long | F.sla.is_null())]), DONE, fields=fields
+    )
 
 
 def test_an_undo_is_no_way_out_once_the_task_has_been_claimed():

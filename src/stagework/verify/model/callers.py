@@ -74,7 +74,9 @@ class Callers:
         """Whether a condition can come to know who performs an action, and so tell a stand-in from a principal."""
         if self._is_always_noted or has(self.usage.reads_in(graph.name, stage).acted, action.name):
             return True
-        return not ABOUT_THE_ACTOR.isdisjoint(self.usage.of_action(action).variables)
+        node = graph.stages[stage]
+        gates = [node.guards, node.activities[action.activity].requirements if action.activity else ()]
+        return not ABOUT_THE_ACTOR.isdisjoint(self.usage.of_action(action).variables | self.usage.of(gates).variables)
 
     def starter(self, path: Path, graph: Graph) -> Actor | None:
         requirements = self.usage.of(graph.start_requirements).variables
