@@ -83,13 +83,13 @@ def holds_hints(value: Any) -> bool:
 
 
 def identical(a: Any, b: Any) -> bool:
-    """Whether two hinted values would be stored alike. `==` takes one instant in two zones for the same."""
+    """Whether two hinted values would be stored alike. `==` overlooks a datetime's zone and the order of keys."""
     if type(a) is datetime or type(b) is datetime:
         return type(a) is type(b) and (a.isoformat(), zone_name(a)) == (b.isoformat(), zone_name(b))
     if a != b:
         return False
     if type(a) is dict:
-        return all(identical(part, b[key]) for key, part in a.items())
+        return [*a] == [*b] and all(map(identical, a.values(), b.values()))
     return all(map(identical, a, b)) if type(a) is list else (type(a) is bool) == (type(b) is bool)
 
 

@@ -26,7 +26,7 @@ from stagework.core.people.fields import require_eligible
 from stagework.definition.graph import FieldNode, Scope
 from stagework.errors import InvalidInput, suggest
 from stagework.values.data import DataClass
-from stagework.values.hints import Hints, hints_of, keep_hints
+from stagework.values.hints import Hints, hints_of, identical, keep_hints
 from stagework.values.nested_files import without_files
 from stagework.values.plain import BadValues, same
 from stagework.values.shapes import Shape
@@ -56,7 +56,7 @@ def store(turn: Turn, scope: Scope, name: str, value: Any, activity: str | None 
     """Write a value that is already checked. Only the workflow's own fields have hints."""
     state, event = turn.state, turn.events[-1]
     if scope == "workflow":
-        if name in state.fields and same(state.fields[name], value) and state.hints.get(name) == hints:
+        if name in state.fields and identical(state.fields[name], value) and state.hints.get(name) == hints:
             return
         if state.compensations:
             keep_former_value(state, name)
@@ -209,7 +209,7 @@ def _store_normalised(turn: Turn, name: str, value: Any, hints: Hints) -> None:
     """Store what the class made of a written value. If that is the old value again, the event has not changed it."""
     store(turn, "workflow", name, value, hints=hints)
     fields, all_hints = _before_event(turn)
-    if name in fields and same(fields[name], value) and all_hints.get(name) == hints:
+    if name in fields and identical(fields[name], value) and all_hints.get(name) == hints:
         event = turn.events[-1]
         del event.fields[name]
         event.hints = _replaced(event.hints, name, None)

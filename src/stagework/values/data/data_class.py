@@ -19,7 +19,6 @@ from pydantic_core import ErrorDetails, ValidationError, to_jsonable_python
 
 from stagework.errors import DefinitionError, Problem, ValueFault, suggest
 from stagework.values.data.aliases import aliases_in, unaliased
-from stagework.values.data.fingerprints import IMMUTABLE
 from stagework.values.data.forms import Forms, Node, require_distinct
 from stagework.values.data.loading import Excuses, Loader, is_union_step, nodes
 from stagework.values.data.round_trip import other_class, require_intact
@@ -85,9 +84,7 @@ class DataClass:
         self.positions = {name: position for position, name in enumerate(self._shapes)}
         # The fields whose values may be changed in place. A class's own code can put anything in any field.
         self.changeable = {
-            name: position
-            for name, position in self.positions.items()
-            if self.has_code or not all(leaf.python in IMMUTABLE for leaf in field_forms[name].leaves())
+            name: position for name, position in self.positions.items() if self.has_code or field_forms[name].can_change
         }
         # With two more names, it gives a tuple for a class of one field or none.
         self._attributes: Callable[[Any], tuple[Any, ...]] = attrgetter(*self.positions, "__class__", "__class__")

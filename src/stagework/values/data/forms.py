@@ -18,6 +18,7 @@ from uuid import UUID
 
 from pydantic_core import Url
 
+from stagework.values.data.fingerprints import IMMUTABLE
 from stagework.values.plain import BadValue, plain, same
 from stagework.values.shapes.kinds.numbers import DECIMAL_TEXT
 
@@ -52,7 +53,10 @@ class Form:
     fields: dict[Any, "Form"] | None = None  # of a class by name, or of a tuple of fixed length by position
     defaults: frozenset[str] = frozenset()  # the fields that have one
     constants: frozenset[str] = frozenset()  # those of them whose default is the same every time
+    root: "Form | None" = None  # of a `RootModel`, whose form is a copy of this one but for `python`
+    takes_extras: bool = False  # a class that keeps keys besides its fields, as they are given
     item: "Form | None" = None  # of any other collection
+    entries: dict[Any, "Form"] = field(default_factory=dict)  # of a `TypedDict` by key, or a `NamedTuple` by position
     is_bare: bool = False  # a scalar that its shape describes in full, and that loading leaves as it is written
     as_written: type | None = None  # of such a scalar or a float: the type of JSON that needs no converting
     is_bare_container: bool = False  # a class, or a list of a declared type, that asks nothing more of its parts
@@ -74,7 +78,8 @@ class Form:
         if self not in seen:
             seen.add(self)
             yield self
-            for part in (*self.choices, *(self.fields or {}).values(), *filter(None, [self.item])):
+            parts = self.fields or self.entries
+            for part in (*self.choices, *parts.values(), *filter(None, [self.item, self.root])):
                 yield from part.walk(seen)
 
     def fits(self, value: Any, whole: bool = True) -> bool:
@@ -112,16 +117,26 @@ class Form:
         if type(value) not in (dict, list) or not (value or self.item is None):
             return False
         if self.choices:
-            return not self.fits(value)
+            return not self.fits(value) or any(form.lacks_fields(value) for form in self._choices_with_entries)
+        if self.entries:
+            return any(key in self.entries and self.entries[key].lacks_fields(x) for key, x in _parts(value).items())
         if self.fields is not None:
             parts = _parts(value)
             return any(key not in parts or form.lacks_fields(parts[key]) for key, form in self.fields.items())
         if self.item is None or self.item.is_scalar:
             return False
         rows = value if type(value) is list else value.values()
-        if self.item.fields and all(form.is_scalar for form in self.item.fields.values()):  # the usual rows, quickly
-            return {*map(type, rows)} == {dict} and min(map(len, rows)) < len(self.item.fields)
+        if (fields := self.item.fields) and self.item.is_flat:  # the usual rows, quickly
+            if {*map(type, rows)} != {dict}:
+                return False
+            # Rows are written together, so if the class has swapped one field for another, the first row shows it.
+            return min(map(len, rows)) < len(fields) or not fields.keys() <= next(iter(rows)).keys()
         return any(map(self.item.lacks_fields, rows))
+
+    @cached_property
+    def _choices_with_entries(self) -> list["Form"]:
+        """The members of a union that `fits` does not see all of."""
+        return [choice for choice in self.choices if any(form.entries for form in choice.walk())]
 
     @property
     def has_unknown_text(self) -> bool:
@@ -130,12 +145,24 @@ class Form:
 
     @cached_property
     def is_scalar(self) -> bool:
-        return all(leaf.json not in (dict, list) for leaf in self.leaves())
+        return all(leaf.json not in (dict, list) and not leaf.entries for leaf in self.leaves())
+
+    @cached_property
+    def is_flat(self) -> bool:
+        """Whether an object has only its fields, and they are all scalars."""
+        return not self.takes_extras and all(form.is_scalar for form in (self.fields or {}).values())
+
+    @property
+    def can_change(self) -> bool:
+        """Whether a value may be changed in place."""
+        if self.choices and not self.root:
+            return any(choice.can_change for choice in self.choices)
+        return self.python not in IMMUTABLE
 
     @property
     def is_built_afresh(self) -> bool:
         """Whether a value has only classes, lists and simple scalars, so that loading it copies every container."""
-        return all(
+        return not any(form.takes_extras for form in self.walk()) and all(
             form.choices or form.is_bare or form.python in (str, int, float, Decimal) or form.fields or form.item
             for form in self.walk()
         )
@@ -173,7 +200,7 @@ class Form:
             return are_whole and all(
                 part.surely_keeps([*map(itemgetter(name), values)]) for name, part in form.fields.items()
             )
-        if others or types - {NoneType} != {form.python}:
+        if others or form.root or types - {NoneType} != {form.python}:
             return False
         values = [value for value in values if value is not None] if NoneType in types else values
         if form.python is datetime:
@@ -212,7 +239,9 @@ class Forms:
             return self._known[id(node)]
         if (inner := _wrapped(node)) is not None:
             cls = node.get("cls") or node.get("python_schema", {}).get("cls")  # a RootModel; a Path or an address
-            return replace(self.of(inner), python=cls, as_written=None) if cls else self.of(inner)
+            form = self.of(inner)
+            root = form if node.get("root_model") else None
+            return replace(form, python=cls, as_written=None, root=root) if cls else form
         form = self._known[id(node)] = Form()  # known before it is filled in, since a class may hold itself
         form.is_bare = kind in _BARE_TYPES and node.keys() <= _BARE_KEYS
         form.as_written = _JSON_TYPES.get(kind) if node.keys() <= _BARE_KEYS else None
@@ -225,6 +254,7 @@ class Forms:
         match kind := node["type"]:
             case "model" | "dataclass":
                 form.python, form.json = node["cls"], dict
+                form.takes_extras = node.get("config", {}).get("extra_fields_behavior") == "allow"
                 while node["type"] not in ("model-fields", "dataclass-args"):  # validators may stand between
                     node = node["schema"]
                 fields = node["fields"]
@@ -254,7 +284,11 @@ class Forms:
                 form.item = self.of(node["values_schema"]) if "values_schema" in node else None
             case "typed-dict":
                 form.python = form.json = dict
-                form.item = Form(choices=[Form(), *(self.of(one["schema"]) for one in node["fields"].values())])
+                form.entries = {name: self.of(one["schema"]) for name, one in node["fields"].items()}
+                form.item = Form(choices=[Form(), *form.entries.values()])
+            case "named-tuple" | "call":  # older releases of pydantic describe one by its constructor
+                listed = node["fields"] if "fields" in node else node["arguments_schema"].get("arguments_schema", ())
+                form.entries = dict(enumerate(self.of(one["schema"]) for one in listed))
             case "any":
                 form.python = object
             case "url" | "multi-host-url":

@@ -58,7 +58,7 @@ class Loader:
         has_unions = any(node["type"] == "union" for node in nodes(schema))
         self._usual = self._rewritten if has_unions else validator
         # Stored values must never be shared with an object, so in general they are copied or go through JSON text.
-        self._takes_stored = not has_code and forms.root.is_built_afresh
+        self._takes_stored = not has_code and all(form.is_built_afresh for form in (forms.root.fields or {}).values())
 
     @cached_property
     def _rewritten(self) -> SchemaValidator:
