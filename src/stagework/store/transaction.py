@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
 from operator import itemgetter
@@ -13,11 +13,12 @@ from msgspec import json
 
 from stagework.core.instance.tenants import ALL_TENANTS, Reach
 from stagework.errors import InvalidInput, StageworkError, StoreError
-from stagework.store.batches import UPDATE_INSTANCES, Row
+from stagework.store.batches import PUT_KEYS, TAKE_FREE_KEYS, UPDATE_INSTANCES, Row
 from stagework.store.database import IN_DOUBT, UNAVAILABLE, Contents, Database, Session
 from stagework.store.dialects import Batches, Params, Query
 
 T = TypeVar("T")
+Changed = str | tuple[str, str]  # an instance's id, or the scope and key of a unique value
 
 _rows_of = itemgetter(1)
 _lender: ContextVar["Transaction | None"] = ContextVar("stagework_lender", default=None)
@@ -28,6 +29,16 @@ def enclosing() -> "Transaction | None":
     """The transaction whose user code is making this call."""
     transaction = _lender.get()
     return transaction if transaction and transaction.lent else None
+
+
+def _changed_by(batches: Batches) -> set[Changed]:
+    changed: set[Changed] = set()
+    for batch, rows in batches:
+        if batch is UPDATE_INSTANCES:
+            changed.update(row[-1] for row in rows)
+        elif batch is PUT_KEYS or batch is TAKE_FREE_KEYS:
+            changed.update((row[0], row[1]) for row in rows)
+    return changed
 
 
 class Transaction:
@@ -59,7 +70,7 @@ class Transaction:
         self._opened: Literal["transaction", "savepoint"] | None = None  # what is ours to end
         self._displaced: Transaction | None = None  # the write that had the caller's connection before us
         self._runs = 0  # of user code, each in a savepoint that is still open
-        self._changed_by_code: set[str] = set()  # the instances that calls made by user code have written
+        self._changed_by_code: set[Changed] = set()  # by the calls that user code has made, since we read it
 
     @contextmanager
     def confined_to(self, tenant: str | None) -> Iterator[None]:
@@ -90,7 +101,7 @@ class Transaction:
         if not (batches := [*filter(_rows_of, batches)]):
             return
         if self._outer or self._changed_by_code:
-            self._refuse_overwriting({row[-1] for batch, rows in batches if batch is UPDATE_INSTANCES for row in rows})
+            self.refuse_overwriting(_changed_by(batches))
         statements = self.database.dialect.statements(batches, notify, silent=self.session.two_phase)
         await self._typed(self.session.write_all(statements))
 
@@ -266,17 +277,27 @@ class Transaction:
         self._runs -= 1
         await self._typed(self.session.end_savepoint(for_code=True, keep=keep))
 
-    def _refuse_overwriting(self, ids: set[str]) -> None:
-        """A call decides on instances as it loaded them, and knows nothing of the calls that its user code makes."""
-        if both := ids & self._changed_by_code:
+    def refuse_overwriting(self, changed: set[Changed]) -> None:
+        """A call decides on what it has read, and knows nothing of the calls that its user code makes."""
+        both = changed & self._changed_by_code
+        if ids := [one for one in both if isinstance(one, str)]:
             raise InvalidInput(
-                f"Code inside a call on instance {min(both)} made another call that changed it too. "
+                f"Code inside a call on instance {min(ids)} made another call that changed it too. "
                 "Have that code change its data instead, or make the second call afterwards."
+            )
+        if both:
+            raise InvalidInput(
+                "Code inside a call that takes a unique value made another call that takes it too, or sends to it. "
+                "Make the second call afterwards."
             )
         outer = self._outer
         while outer and outer.session.connection is self.session.connection:
-            outer._changed_by_code |= ids
+            outer._changed_by_code |= changed
             outer = outer._outer
+
+    def note_read(self, keys: Iterable[Changed]) -> None:
+        """These have been read afresh, so what user code did to them before is taken into account."""
+        self._changed_by_code.difference_update(keys)
 
     # Waiting for the driver.
 

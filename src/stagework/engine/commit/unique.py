@@ -63,5 +63,6 @@ class UniqueValues:
         names = {unique_name(value): value for value in values}
         if self._transaction.writable:
             self._locked.update(names.values())
+            self._transaction.note_read(names)
             await queries.keys.lock_all(self._transaction, list(names))
         return {names[name]: row for name, row in (await queries.keys.read(self._transaction, list(names))).items()}

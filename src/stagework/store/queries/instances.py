@@ -200,5 +200,6 @@ _DELETE = (
 
 async def delete(transaction: Transaction, ids: list[str]) -> None:
     """Delete instances with their events, large fields and keys. Jobs, lookups and tallies go through `Writes`."""
+    transaction.refuse_overwriting({*ids})
     for statement in _DELETE:
         await transaction.query(statement, ids=ids)
