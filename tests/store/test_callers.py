@@ -1,11 +1,24 @@
 """`connection=`, with every library that it takes."""
 
+import asyncio
 import inspect
 from contextlib import closing
 
 import pytest
 
-from stagework import AsyncEngine, Engine, File, InvalidInput, NotAvailable, NotFound, Refused
+from stagework import (
+    Action,
+    AsyncEngine,
+    Engine,
+    Field,
+    File,
+    InvalidInput,
+    NotAvailable,
+    NotFound,
+    Refused,
+    Stage,
+    Workflow,
+)
 from stagework.errors import Conflict
 from tests.files.workflows import claims, content
 from tests.store.drivers import DRIVERS
@@ -147,3 +160,22 @@ def test_a_connection_to_another_database_is_refused(url, driver, tmp_path):
         assert engine.list() == []
     if url.startswith("sqlite"):
         assert sql(url, "select name from sqlite_master where name like 'stagework%'") == []
+
+
+def test_an_actions_code_reads_a_file_that_is_not_yet_committed(url, driver):
+    def read(data, ctx):
+        with ctx.open_file("letter") as stream:
+            data["text"] = stream.read().decode()
+
+    async def read_later(data, ctx):
+        await asyncio.to_thread(read, data, ctx)
+
+    action = Action("read", run=read_later if driver.awaits else read, to="read")
+    fields = [Field("letter", type=File, input=True), Field("text", type=str)]
+    post = Workflow("post", fields=fields, stages=[Stage("new", actions=[action]), Stage("read")])
+    with engine_for(driver, url, post) as engine:
+        engine.upgrade()
+        driver.begin()
+        one = engine.start(post, {"letter": File("a", b"Hello")}, connection=driver.connection)
+        assert engine.fire(one.id, "read", connection=driver.connection).fields["text"] == "Hello"
+        driver.rollback()

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 
+import psycopg
 import pytest
 
 from stagework import (
@@ -16,9 +17,11 @@ from stagework import (
     Retry,
     Route,
     Stage,
+    StoreError,
+    Transition,
     Workflow,
 )
-from tests.store.shop import order_workflow, review, sql
+from tests.store.shop import address, order_workflow, review, sql
 from tests.support.fronts import advance
 
 
@@ -171,3 +174,23 @@ def test_transact_may_call_the_engine_about_an_instance_whose_job_ends_beside_it
         engine.run_due()
         assert engine.counts(review) == {"open": 20}
         assert len(engine.list("order", status="aborted")) == len(engine.list("order", status="running")) == 20
+
+
+def test_a_loaders_failed_statement_does_not_spoil_the_callers_transaction_in_silence(direct_url):
+    table = ["pg_am where false"]
+
+    def load(id, connection):
+        return {"units": connection.execute(f"select count(*) from {table[0]}").fetchone()[0]}
+
+    stages = [Stage("short", transitions=[Transition("full", when=F.shelf.units > 5)]), Stage("full")]
+    stock = Workflow("stock", fields=[Field("shelf", type="subject", types=["shelf"])], stages=stages)
+    with Engine(direct_url, [stock], documents={"shelf": load}) as engine, psycopg.connect(address(direct_url)) as db:
+        one = engine.start(stock, {"shelf": 1})
+        table[0] = "missing"
+        for call in engine.refresh, engine.explain:
+            db.execute("select 1")  # the write has left the transaction usable
+            with pytest.raises(StoreError) as raised:
+                call(one.id, connection=db)
+            assert isinstance(raised.value.__cause__, psycopg.errors.UndefinedTable)
+        db.rollback()
+        assert engine.explain(one.id).stage == "short"  # outside a transaction, there is nothing to spoil

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Coroutine, Hashable, Iterable
 from functools import partial
-from typing import Any, Literal, Protocol, TypeVar
+from typing import IO, Any, Literal, Protocol, TypeVar
 
 from stagework.core import commands
 from stagework.core.fields.files import gained_files
@@ -20,15 +20,17 @@ from stagework.engine.application.directory import ListedPeople
 from stagework.engine.application.drafts import Draft
 from stagework.engine.application.handlers import Context
 from stagework.engine.application.records import as_document
+from stagework.engine.background import running_loop, wait_on
 from stagework.engine.commit.pending import PendingWrites
 from stagework.engine.commit.unique import UniqueValues
-from stagework.engine.file_content import open_for_handler
+from stagework.engine.file_content import open_for_handler, read_content
 from stagework.engine.runtime import Runtime, complete
-from stagework.errors import StageworkError, StoreError
+from stagework.errors import NotFound, StageworkError, StoreError
 from stagework.store import queries
 from stagework.store.database import UNAVAILABLE, driver_error
 from stagework.store.transaction import Transaction
 from stagework.values.files import File
+from stagework.values.nested_files import Uploads
 from stagework.values.shapes import Shape
 
 T = TypeVar("T")
@@ -227,9 +229,24 @@ async def _call(unit: Asker, program: Program, run: facts.Run, connection: Any) 
     )
     if program.has_files:
         uploads = {**_gained(unit, lambda other: other.root == state.root), **run.uploads}
-        context.file_opener = partial(open_for_handler, runtime, state, uploads, connection)
+        context.file_opener = partial(_open_file, runtime, unit.transaction, state, uploads)
     draft = Draft(*program.given(state, run.activity))
     return draft.changes(await runtime.resolve(program.handlers[run.place](draft.value, context)))
+
+
+def _open_file(runtime: Runtime, transaction: Transaction, state: State, uploads: Uploads, file: File) -> IO[bytes]:
+    """Under `AsyncEngine` a file is read on another connection, which lacks those that are not yet committed."""
+    try:
+        return open_for_handler(runtime, state, uploads, transaction.session.connection, file)
+    except NotFound:
+        if not (runtime.awaits and transaction.lent):
+            raise
+        if running_loop() is not (loop := runtime.handler_loop()):
+            stream: IO[bytes] = wait_on(loop, read_content(transaction, state.root, file))
+            return stream
+        if transaction.session.awaits:
+            raise
+        return complete(read_content(transaction, state.root, file))
 
 
 async def _ask_application(unit: Asker, question: Question, records: dict[tuple[str, str, int], Any]) -> Any:
@@ -255,7 +272,21 @@ async def _ask_application(unit: Asker, question: Question, records: dict[tuple[
     except StageworkError:
         raise
     except Exception as error:
-        raise RecordsUnavailable(f"The application's look-up failed with {type(error).__name__}: {error}") from error
+        message = f"The application's look-up failed with {type(error).__name__}: {error}"
+        if await _is_spoilt(unit.transaction):  # else a read would return, and the caller's commit be lost in silence
+            raise StoreError(f"The transaction cannot go on. {message}") from error
+        raise RecordsUnavailable(message) from error
+
+
+async def _is_spoilt(transaction: Transaction) -> bool:
+    """Whether a statement has failed the whole transaction, as any does on PostgreSQL."""
+    try:
+        await transaction.execute("select 1")
+    except StoreError as error:
+        if error.code == UNAVAILABLE:
+            raise
+        return True
+    return False
 
 
 def _actor(found: object) -> Actor:
