@@ -15,6 +15,7 @@ from stagework.values.plain import BadValue, same
 from stagework.values.shapes import Shape
 from stagework.web.console import single_values
 from stagework.web.console.locales import LocalTimes
+from stagework.web.console.typing_habits import person_id
 from stagework.web.console.wording import sentence
 from stagework.web.translation import _
 
@@ -113,7 +114,7 @@ class Control:
 
     def _id_of(self, text: str) -> str:
         try:
-            return self.names.id_of(text) if self.names and self.picks_people else text
+            return person_id(self.names, text) if self.names and self.picks_people else text
         except InvalidInput as error:  # several people have that name
             raise BadValue(error.message) from None
 

@@ -12,12 +12,12 @@ from typing import Any, cast
 from babel import Locale, UnknownLocaleError, dates, numbers
 
 from stagework.engine.display.times import Times, rounded
+from stagework.web.console.typing_habits import plain_signs
 from stagework.web.translation import _, translated
 
 DEFAULT = Locale("en", "GB")  # for a client that names none; its dates cannot be misread
 MOST_LANGUAGES = 10  # that are read of a request's header
 _TAG = re.compile(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]{2,8}){0,3}")
-_SPACES_AND_SIGNS = str.maketrans("\u00a0\u202f\u2009\u2019\u2212", "   '-", "\u200e\u200f\u061c")
 _UNIT_SECONDS = {"year": 365 * 86_400, "day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
 
 
@@ -87,13 +87,13 @@ class LocalTimes(Times):
     def read_number(self, text: str) -> str | None:
         """A typed number in plain digits with a point, or None if it is no number here, or could be two."""
         point = numbers.get_decimal_symbol(self.locale)
-        group = numbers.get_group_symbol(self.locale).translate(_SPACES_AND_SIGNS)
+        group = plain_signs(numbers.get_group_symbol(self.locale)) or " "
         # Where a full stop has no meaning, as in French, it counts as the decimal sign, unless three digits follow.
         points = re.escape(point) + ("" if "." in (point, group) else r"|\.(?!\d{3}$)")
         mark, further = f"[ {re.escape(group)}]", self.locale.decimal_formats[None].grouping[1]
         whole = rf"[1-9]\d{{0,2}}(?:{mark}(?:\d{{3}}|\d{{{further}}}))*{mark}\d{{3}}|\d*"
         pattern = rf"([+-]?)({whole})(?:(?:{points})(\d+))?([eE][+-]?\d{{1,3}})?"
-        found = re.fullmatch(pattern, text.translate(_SPACES_AND_SIGNS).strip())
+        found = re.fullmatch(pattern, plain_signs(text))
         if not found or not (found[2] or found[3]):
             return None
         return str(Decimal(found[1] + re.sub(r"\D", "", found[2]) + "." + (found[3] or "") + (found[4] or "")))

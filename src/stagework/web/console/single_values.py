@@ -7,9 +7,11 @@ from typing import Any
 from stagework.values.plain import BadValue
 from stagework.values.shapes import Shape
 from stagework.web.console.locales import LocalTimes
+from stagework.web.console.typing_habits import as_seen, plain_signs
 from stagework.web.translation import _
 
 FIRST_YEAR = 1000  # a browser's date control takes "27" for the year 0027
+_FIGURES = ("date", "datetime", "time", "duration", "uuid")
 
 
 def typed(shape: Shape, value: Any, times: LocalTimes) -> str:
@@ -21,6 +23,10 @@ def typed(shape: Shape, value: Any, times: LocalTimes) -> str:
 def parse(shape: Shape, text: str, times: LocalTimes) -> Any:
     if shape.rules.is_number:
         return _number(shape, text, times)
+    if shape.family in _FIGURES:
+        text = plain_signs(text)
+    elif shape.kind == "url":
+        text = as_seen(text)
     try:
         value = shape.check(times.instant(text)) if shape.family == "datetime" else shape.parse(text)
     except BadValue:
@@ -53,12 +59,17 @@ def _number(shape: Shape, text: str, times: LocalTimes) -> Any:
 
 def _described(shape: Shape, times: LocalTimes) -> str:
     noun = _("a whole number") if shape.kind == "integer" else _("a number")
-    low, high = (None if bound is None else times.number(bound) for bound in (shape.min, shape.max))
+    low, high = (None if bound is None else times.number(_without_point(bound)) for bound in (shape.min, shape.max))
     if low and high:
         return _("%(number)s from %(min)s to %(max)s", number=noun, min=low, max=high)
     if low:
         return _("%(number)s of at least %(min)s", number=noun, min=low)
     return _("%(number)s of at most %(max)s", number=noun, max=high) if high else noun
+
+
+def _without_point(bound: int | float | Decimal) -> int | float | Decimal:
+    """A data class's schema gives a bound of 0 as 0.0."""
+    return int(bound) if isinstance(bound, float) and bound.is_integer() else bound
 
 
 def advice(shape: Shape, times: LocalTimes) -> str:

@@ -10,13 +10,14 @@ from stagework.web.console.case import FormError, form_error
 from stagework.web.console.memory import Confirmation
 from stagework.web.console.page_request import PageRequest
 from stagework.web.console.single_values import require_full_year
+from stagework.web.console.typing_habits import person_id
 from stagework.web.translation import _
 
 
 def show(page: PageRequest) -> Response:
     try:
         asked = (page.asked("person") or "").strip()
-        return _page(page, page.names.id_of(asked) if asked else page.access.actor.id, None)
+        return _page(page, person_id(page.names, asked) if asked else page.access.actor.id, None)
     except InvalidInput as error:
         return _page(page, page.access.actor.id, form_error(page, error))
 
@@ -32,12 +33,23 @@ def change(page: PageRequest) -> Response:
         if page.sent("do") == "end":
             page.access.delegate(person, None)
         else:
-            to = page.names.id_of(page.needed("to"))
-            page.access.delegate(person, to, since=_instant(page, "since"), until=_instant(page, "until"))
+            _choose(page, person)
     except StageworkError as error:
         return _page(page, person, form_error(page, error))
     done = Confirmation(_("The stand-in has ended.") if page.sent("do") == "end" else _("The stand-in is saved."))
     return page.go(page.url("stand-in", person=None if person == page.access.actor.id else person), done)
+
+
+def _choose(page: PageRequest, person: str) -> None:
+    """The engine refuses the same, but in the words of its arguments."""
+    to, since, until = person_id(page.names, page.needed("to")), _instant(page, "since"), _instant(page, "until")
+    if to == person:
+        raise InvalidInput(_("Nobody can be their own stand-in. Choose someone else."))
+    if until and until <= page.times.now:
+        raise InvalidInput(_("The time in “Until” has passed. Choose a later one, or leave it empty."))
+    if until and since and until <= since:
+        raise InvalidInput(_("“Until” must be later than “From”."))
+    page.access.delegate(person, to, since=since, until=until)
 
 
 def _instant(page: PageRequest, name: str) -> datetime | None:

@@ -11,6 +11,7 @@ from stagework.web.console.case import Case, confirmation
 from stagework.web.console.forms import Form, action_form
 from stagework.web.console.page_request import PageRequest
 from stagework.web.console.pages import inbox
+from stagework.web.console.typing_habits import person_id
 from stagework.web.console.waits import why_blocked
 from stagework.web.console.wording import find_action
 from stagework.web.translation import _
@@ -82,7 +83,7 @@ def act(page: PageRequest) -> Response:
             case "release":
                 access.release(id, activity, **page.how())
             case "assign":
-                access.assign(id, page.names.id_of(page.needed("to")), activity, **page.how())
+                access.assign(id, person_id(page.names, page.needed("to")), activity, **page.how())
             case "undo":
                 access.undo(id, **page.how())
     except StageworkError as error:
