@@ -43,7 +43,7 @@ def test_branches_show_their_progress_and_many_children_take_little_room(orders,
     assert "Legal review 1 of 1 complete Quote 35 of 40 complete" in text(page, "#children")
     assert "Supplier 35 Quote · waits for anyone with the role manager" in text(page, "#children li:first-child")
     assert page.locator("#history a").all_inner_texts() == [
-        "“Sample: laptops” ended in Cleared",
+        "Legal review: “Sample: laptops” ended in Cleared",
         "35 related cases ended",
     ]
     orders.abort(id, "No budget")

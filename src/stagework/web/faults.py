@@ -62,6 +62,10 @@ def fault_of(error: Exception, *, for_operator: bool) -> Fault:
             if isinstance(error, kind):
                 return _refusal(status, error if for_operator else redaction.error(error))
     _log(error)
+    if isinstance(error, errors.DamagedRow):  # it does not pass, so a client must not be told to try again
+        if for_operator:
+            return Fault(500, error.code, error.message, instance=error.instance)
+        return Fault(500, error.code, "A stored instance is damaged. An operator must restore it.")
     if isinstance(error, errors.StoreError | RecordsUnavailable):
         detail = "A database cannot be used now. Try again, with the same Idempotency-Key."
         return Fault(503, error.code, detail, headers={"Retry-After": "1"})

@@ -7,13 +7,14 @@ from typing import Any
 
 from starlette.responses import Response
 
+from stagework.core import reasons
 from stagework.core.instance.history import Cause
-from stagework.core.reading.explanation import Explanation
+from stagework.core.reading.explanation import Explanation, OpenTask
 from stagework.definition.graph import Graph
 from stagework.engine.display.headings import clipped, heading
 from stagework.engine.views import Event, Instance, state_of
 from stagework.errors import NotFound, StageworkError
-from stagework.web.console import timeline, values
+from stagework.web.console import timeline, values, wording
 from stagework.web.console.memory import SEEN_COOKIE, Confirmation, Seen
 from stagework.web.console.page_request import PageRequest
 from stagework.web.console.timeline import Entry
@@ -89,6 +90,18 @@ class Case:
         me, everywhere = self.page.access.actor.id, self.graph.actions.keys() - self.stage.actions
         own = [one for one in self.explanation.actions if one.activity or one.name not in everywhere]
         return not self.is_moving and any(one.allowed and me not in one.votes for one in own)
+
+    @cached_property
+    def split_vote(self) -> OpenTask | None:
+        """The task on whose votes it is stuck. An incident's details are for operators, so this reads the votes."""
+        incident, tasks = self.instance.incident, self.explanation.tasks
+        if not (incident and incident.code == reasons.NOBODY_CAN_ACT.code):
+            return None
+        for task in tasks:
+            sides = [one for one in self.explanation.actions if one.activity == task.activity and one.votes]
+            if len(sides) > 1 and (wording.all_voted(task) if task.parts else len(tasks) == 1):
+                return task
+        return None
 
     def fields(self, activity: str | None) -> dict[str, Any]:
         return self.instance.fields | self.instance.activity_fields.get(activity or "", {})

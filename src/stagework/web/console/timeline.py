@@ -61,7 +61,10 @@ _AUTOMATIC = {
     Cause.COMPENSATE: N_("“%(name)s” was undone"),
     Cause.ROLLBACK: N_("The undoing of earlier steps ended"),
     Cause.INCIDENT: N_("The case got stuck"),
+    Cause.RETRY: N_("The case was taken up again"),
+    Cause.RELEASE: N_("“%(task)s” was released"),
 }
+_ABOUT_HOLDERS = (Cause.CLAIM, Cause.RELEASE, Cause.ASSIGN, Cause.ESCALATE)
 _SKIPPED = N_("skipped “%(task)s”")
 MOST_CHILDREN = 3  # that end one after another and get an entry each
 
@@ -119,7 +122,7 @@ def _worded(page: PageRequest, graph: Graph, placed: list[tuple[str, Event, Sequ
 
 
 def _entry(page: PageRequest, graph: Graph, stage: str, event: Event, older: Sequence[Event]) -> Entry:
-    times, names, by_caller = page.times, page.names, event.cause in _BY_CALLERS
+    times, names, by_caller = page.times, page.names, _is_by_caller(event)
     is_person = by_caller and event.actor not in (None, SYSTEM)
     what, link = (event.cause == Cause.CHILD and _child_ended(page, event)) or (_what(graph, stage, event, names), None)
     replaced = _replaced(event, older)
@@ -149,10 +152,32 @@ def _note(event: Event, names: Names) -> str | None:
     return event.note and names.sentence(event.why, event.note)
 
 
+def _is_by_caller(event: Event) -> bool:
+    """An incident may pass, and a hold may lapse, without anyone asking for it."""
+    if event.cause == Cause.RELEASE:
+        return not (event.why and event.why.code == reasons.HOLD_LAPSED.code)
+    return event.actor is not None if event.cause == Cause.RETRY else event.cause in _BY_CALLERS
+
+
+def _passing(event: Event, holder: str | None) -> str | None:
+    """The words for a task that went from one person, or back to one."""
+    if event.cause == Cause.CLAIM and event.handed_over_from:
+        return N_("took “%(task)s” back from %(former)s")
+    if event.cause == Cause.ASSIGN and event.handed_over_from:
+        return N_("passed “%(task)s” from %(former)s to %(holder)s")
+    if event.cause != Cause.RELEASE or not holder:
+        return None
+    if not _is_by_caller(event):
+        return N_("“%(task)s” went back to %(holder)s")
+    is_own = event.actor is not None and event.actor.id == holder
+    return N_("took “%(task)s” back") if is_own else N_("gave “%(task)s” back to %(holder)s")
+
+
 def _what(graph: Graph, stage: str, event: Event, names: Names) -> str:
     acted_in = event.to_stage if event.cause == Cause.UNDO and event.to_stage else stage
-    text = (_BY_CALLERS | _AUTOMATIC).get(event.cause, title_of(event.cause) + ": %(name)s")
-    holder = event.input.get("holder") if event.cause in (Cause.ASSIGN, Cause.ESCALATE) else None
+    holder = event.input.get("holder") if event.cause in _ABOUT_HOLDERS else None
+    texts, passing = _BY_CALLERS if _is_by_caller(event) else _AUTOMATIC, _passing(event, holder)
+    text = passing or texts.get(event.cause, title_of(event.cause) + ": %(name)s")
     if event.cause == Cause.ESCALATE and not holder:  # its note says why the task stayed
         text = _AUTOMATIC[Cause.TIMEOUT]
     if event.cause == Cause.RESET and event.statuses.get(event.name) == "skipped":
@@ -165,12 +190,13 @@ def _what(graph: Graph, stage: str, event: Event, names: Names) -> str:
         stage=stage_title(graph, stage),
         name=graph.effects[event.name].title if event.name in graph.effects else stage_title(graph, event.name),
         holder=holder and names(holder),
+        former=event.handed_over_from and names(event.handed_over_from),
     )
     if event.attempt and event.attempt > 1:
         what = _("%(did)s on attempt %(attempt)s", did=what, attempt=event.attempt)
     if event.on_behalf_of:
         what = _("%(did)s on behalf of %(who)s", did=what, who=names(event.on_behalf_of))
-    if event.handed_over_from:
+    if event.handed_over_from and not passing:
         what = _("%(did)s in place of %(who)s", did=what, who=names(event.handed_over_from))
     return what
 
@@ -184,8 +210,10 @@ def _child_ended(page: PageRequest, event: Event) -> tuple[str, str] | None:
     graph = page.access.graph(child)
     name, stage = heading(graph, child, page.times, page.names).name, stage_title(graph, event.input["stage"])
     if event.input["status"] == "aborted":
-        return _("“%(case)s” was stopped in %(stage)s", case=name, stage=stage), page.url("instances", child.id)
-    return _("“%(case)s” ended in %(stage)s", case=name, stage=stage), page.url("instances", child.id)
+        what = _("“%(case)s” was stopped in %(stage)s", case=name, stage=stage)
+    else:
+        what = _("“%(case)s” ended in %(stage)s", case=name, stage=stage)
+    return f"{graph.title}: {what}", page.url("instances", child.id)  # branches are often named as their parent is
 
 
 def _replaced(event: Event, older: Sequence[Event]) -> Values:

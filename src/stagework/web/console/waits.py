@@ -79,6 +79,8 @@ def _other(case: Case, why: Reason, written: str) -> Wait:
             return Wait("automatic", _("“%(step)s” runs by itself, and has not finished yet.", step=step))
         case reasons.WAIT_EFFECT.code:
             return Wait("automatic", _("“%(step)s” waits for another system to finish it.", step=step))
+        case reasons.WAIT_INCIDENT.code if case.split_vote:
+            return Wait("incidents", wording.split_vote(case.split_vote))
         case reasons.WAIT_INCIDENT.code if incident and incident.code == reasons.NOBODY_CAN_ACT.code:
             return Wait("incidents", _("It waits for an operator, since nobody can do its task."))
         case reasons.WAIT_RETRY.code | reasons.WAIT_INCIDENT.code:

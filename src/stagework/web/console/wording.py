@@ -31,21 +31,43 @@ def either(texts: Iterable[str]) -> str:
 def audience(task: OpenTask, names: Names) -> str:
     roles = [_("anyone with the role %(roles)s", roles=either(task.roles))] if task.roles else []
     named = either([*map(names, task.users), *roles])
+    if not named and all_voted(task):
+        return _("a decision")
     return named or (_("anyone") if task.anyone else _("someone who is not named yet"))
 
 
 def cause(failure: Failure, is_operator: bool, names: Names) -> str:
     """A failure's text is withheld from all but operators, and from those too if a field is hidden from them."""
+    if is_operator and failure.why and failure.why.code == reasons.NOBODY_CAN_ACT.code:
+        return _(
+            "Nobody can do “%(task)s”: %(shortfall)s. "
+            "Change who is asked, or correct the directory and try again, or move the case under Repair.",
+            task=failure.why.params["task"],
+            shortfall=failure.why.params["shortfall"],
+        )
     if not (failure.why and failure.why.code == reasons.STEP_FAILED.code):
         return str(failure) if is_operator else names.sentence(failure.why, failure.message)
     if failure.code == reasons.NOBODY_CAN_ACT.code:
-        return _("Nobody can do its task. An operator can hand it to someone.")
+        return _("Nobody can do its task. An operator can hand it to someone, or move the case on.")
     if is_operator:
         return _(
             "A step failed (%(code)s). Its error may quote a field that is hidden from you: “stagework show” has it.",
             code=failure.code,
         )
     return names.sentence(failure.why, failure.message)
+
+
+def split_vote(task: OpenTask) -> str:
+    if task.in_order:
+        return _("The votes on “%(task)s” are split. An operator can move the case on.", task=task.title)
+    return _(
+        "The votes on “%(task)s” are split. A voter can change their vote, or an operator can move the case on.",
+        task=task.title,
+    )
+
+
+def all_voted(task: OpenTask) -> bool:
+    return bool(task.parts) and all(part.status == "voted" for part in task.parts)
 
 
 def listed(ids: Iterable[str], names: Names) -> str:
@@ -60,6 +82,8 @@ def standing(task: OpenTask, reader: str, names: Names) -> str:
         return _("You handed your part over to %(who)s.", who=names(task.given_to))
     if task.received_from:
         return _("You have this in place of %(who)s.", who=names(task.received_from))
+    if all_voted(task):
+        return _("All have voted.")
     if task.holder == reader:
         return _("This is with you, so nobody else can act on it.")
     return _("With %(who)s.", who=names(task.holder)) if task.holder else _("For %(who)s.", who=audience(task, names))

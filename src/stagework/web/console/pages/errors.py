@@ -4,6 +4,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from stagework.core.wording import for_console
+from stagework.errors import DamagedRow
 from stagework.web.console.page_request import PageRequest
 from stagework.web.faults import Fault
 from stagework.web.middleware import own_path
@@ -50,6 +51,14 @@ def _words(page: PageRequest, fault: Fault, path: str) -> tuple[str, str]:
             return _("There is no such page"), _("The link may be wrong, or out of date.")
         case 413:
             return _("That is too much to send"), _("Go back, and shorten the longest answers.")
+        case 500 if fault.code == DamagedRow.code and fault.instance:
+            return _("A case cannot be read"), _(
+                "What is stored of the case %(id)s is damaged. Restore it from a backup.", id=fault.instance
+            )
+        case 500 if fault.code == DamagedRow.code:
+            return _("A case cannot be read"), _(
+                "This page needs a case whose stored data is damaged. Tell an operator, who can have it restored."
+            )
         case status if status >= 500:
             return _("Something went wrong on the server"), _("Please try again in a moment.")
     return _("That did not work"), for_console(fault.why, fault.detail, translated)
