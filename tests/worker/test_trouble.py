@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from stagework import Action, Engine, Retry, Stage, StoreError, Timeout, Worker, Workflow
+from stagework import Action, Actor, Engine, Retry, Stage, StoreError, Timeout, Worker, Workflow
 from stagework.store import queries
 from stagework.store.database import UNAVAILABLE
 from stagework.store.transaction import Transaction
@@ -54,7 +54,7 @@ def test_an_instance_that_cannot_be_read_holds_up_no_other(open_engine, url, clo
     assert not stuck(engine)
 
 
-def test_a_damaged_row_is_named_and_costs_a_bulk_call_only_itself(open_engine, url, clock, caplog):
+def test_a_damaged_row_is_named_and_costs_a_list_or_a_bulk_call_only_itself(open_engine, url, clock, caplog):
     flow = Workflow("ask", stages=[Stage("ask", actions=[Action("go", to="done")]), Stage("done")])
     engine = open_engine(flow, clock=clock)
     ids = [one.id for one in engine.start_many(flow, [{}] * 6)]
@@ -64,6 +64,10 @@ def test_a_damaged_row_is_named_and_costs_a_bulk_call_only_itself(open_engine, u
         with pytest.raises(StoreError) as raised:
             call(ids[1])
         assert (raised.value.code, raised.value.instance) == ("cannot-read", ids[1])
+    assert [one.id for one in engine.list(flow)] == [ids[0], ids[2], ids[3], ids[5]]
+    assert [one.id for one in engine.list(flow, limit=1, after=ids[0])] == [ids[2]]
+    assert [task.instance.id for task in engine.inbox(Actor("ann"))] == [ids[3], ids[5]]
+    assert {event.instance for event in engine.feed(actor=Actor("olga", ["operator"]))} >= {ids[0], ids[5]}
     assert [one.ok for one in engine.fire_many(ids[3:], "go")] == [True, False, True]
     clock.jump("2d")
     assert engine.prune("1d") == 4 and ids[1] in caplog.text

@@ -185,7 +185,7 @@ NOBODY_CAN_ACT = Refusal(
     "nobody-can-act",
     Refused,
     "Nobody can perform {action!r} in {task!r}: {shortfall}. "
-    "Assign the task, or mend the fields, or mend the directory and `retry`.",
+    "Assign the task, mend the fields, mend the directory and `retry`, or `move` the instance.",
     error_code="nobody-can-act",
 )
 

@@ -77,7 +77,7 @@ async def _shown(runtime: Runtime, viewer: Viewer, events: list[FeedEvent], conn
     found: set[str] = set()
     for batch in await read(runtime, connection, queries.instances.by_size, ids):
         async with open_unit(runtime, connection, write=False) as unit:
-            instances = [snapshot(runtime, state) for state in await unit.read(batch)]
+            instances = [snapshot(runtime, state) for state in await unit.read_undamaged(batch)]
         hidden |= {one.id: viewer.hidden(state_of(one)) for one in await seen(runtime, viewer, instances, connection)}
         found.update(instance.id for instance in instances)
     if versions := {event.version for event in events if hidden.get(event.instance)}:

@@ -66,7 +66,7 @@ async def tasks_of(
                 index.open(inboxes(actor, queries.stand_ins.within(represented, runtime.reach)))
             while not waiting and index.has_more:
                 waiting = await index.read(unit)
-            states = {state.id: state for state in await unit.read([id for _, id in waiting[:size]])}
+            states = {state.id: state for state in await unit.read_undamaged([id for _, id in waiting[:size]])}
             await unit.read_ancestors(states.values())
             for tenant in {state.tenant for state in states.values()}:
                 people = queries.stand_ins.within(represented, tenant)
@@ -198,7 +198,7 @@ class _Index:
             return
         share, size = [], paging.FIRST_READ
         while ids:
-            states = await unit.read(ids[:size])
+            states = await unit.read_undamaged(ids[:size])
             share += [(rank, state.id) for state in states for box, rank in state.lookups if box == EVERYONES]
             unit.forget()
             ids, size = ids[size:], paging.next_read(states)

@@ -1,5 +1,6 @@
 """A unit of work: the instances that one transaction has read, and what it has decided for them so far."""
 
+import logging
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -24,6 +25,8 @@ from stagework.store.ids import new_ids
 from stagework.store.transaction import Transaction
 
 T = TypeVar("T")
+
+log = logging.getLogger("stagework")
 
 FLUSH_AFTER = 128  # changed instances, in the middle of a batch
 
@@ -98,15 +101,24 @@ class Unit:
             await self._load(await queries.instances.read(self.transaction, missing))
         return [self.states[id] for id in ids if id in self.states]
 
+    async def read_undamaged(self, ids: list[str]) -> list[State]:
+        """As `read`, for a list, of which one damaged row must not keep the rest from everybody."""
+        while True:
+            try:
+                return await self.read(ids)
+            except DamagedRow as error:
+                log.error("An instance is left out. %s", error.message)
+                ids = [id for id in ids if id != error.instance]
+
     async def read_usable(self, ids: list[str]) -> list[State]:
-        """As `read`, for background work. An instance that is damaged, or whose definition is lost, is left out."""
+        """As `read_undamaged`, for background work. An instance whose definition is lost is left out too."""
         try:
-            states = await self.read(ids)
-        except (DamagedRow, DefinitionError):
+            states = await self.read_undamaged(ids)
+        except DefinitionError:
             states = []
             for id in ids:
-                with suppress(DamagedRow, DefinitionError):
-                    states += await self.read([id])
+                with suppress(DefinitionError):
+                    states += await self.read_undamaged([id])
         return [state for state in states if state.version in self.programs]
 
     async def read_ancestors(self, states: Iterable[State]) -> list[State]:

@@ -64,7 +64,7 @@ class Finder:
         ids = [id for _, id in candidates]
         for key in self._filters.lookups:
             ids = list(await queries.lookups.among(unit.transaction, key, ids))
-        states = list(filter(self._filters.fits, await unit.read(ids)))
+        states = list(filter(self._filters.fits, await unit.read_undamaged(ids)))
         await self._search.read_starters(unit, states)
         unit.forget()
         if not self._search.is_plain:
