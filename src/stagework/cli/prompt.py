@@ -23,7 +23,7 @@ from stagework.values.plain import BadValue
 MAX_CHILDREN = 9
 
 Choice = Literal["acted", "wait", "quit"]
-Entry = tuple[list[Part], Callable[[], object] | Choice]  # a row of the menu, which begins with its name
+MenuItem = tuple[list[Part], Callable[[], object] | Choice]  # a row of the menu, which begins with its name
 
 
 def ask_values(terminal: Terminal, wanted: Iterable[Input | FieldNode]) -> dict[str, Any]:
@@ -83,7 +83,7 @@ class Prompt:
                 display.print_fields(self._session, instance)
             display.print_incident(terminal, instance.incident)
 
-    def _choose(self, menu: dict[str, Entry]) -> Callable[[], object] | Choice:
+    def _choose(self, menu: dict[str, MenuItem]) -> Callable[[], object] | Choice:
         names = {row[0][0]: key for key, (row, _) in reversed(menu.items())}
         while True:
             answer = self._terminal.ask(f"Choose, as {self.actor.name or self.actor.id}" if self.actor else "Choose")
@@ -92,11 +92,11 @@ class Prompt:
             if answer:
                 self._terminal.remark((f"Type a number, a letter or a name. {suggest(answer, names)}", "red"))
 
-    def _menu(self, instance: Instance[Any], explanation: Explanation) -> dict[str, Entry]:
+    def _menu(self, instance: Instance[Any], explanation: Explanation) -> dict[str, MenuItem]:
         engine, actions = self._engine, self._actions(instance, explanation)
         for child in engine.list(parent=instance, status="running", limit=MAX_CHILDREN):
             actions += self._actions(child, self._session.explain(child, self.actor))
-        menu: dict[str, Entry] = {str(number): entry for number, entry in enumerate(actions, 1)}
+        menu: dict[str, MenuItem] = {str(number): entry for number, entry in enumerate(actions, 1)}
 
         def add(name: str, note: str, what: Callable[[], object] | Choice) -> None:
             menu[name[0]] = [(name, "bold"), "", (note, "dim")], what
@@ -115,8 +115,8 @@ class Prompt:
         add("quit", "the instance is kept", "quit")
         return menu
 
-    def _actions(self, instance: Instance[Any], explanation: Explanation) -> list[Entry]:
-        entries: list[Entry] = []
+    def _actions(self, instance: Instance[Any], explanation: Explanation) -> list[MenuItem]:
+        entries: list[MenuItem] = []
         for option in explanation.actions:
             node = self._engine.graph(instance).action(explanation.stage, option.activity, option.name)
             whose = [f"of {instance.workflow} {instance.id}"] if instance.parent else []

@@ -146,10 +146,10 @@ class _Compiler:
         self.rows |= outer
         return run
 
-    def entry(self, node: n.Entry | n.Spread | n.Pair) -> tuple[str | None, Run]:
+    def entry(self, node: n.KeyValue | n.Spread | n.Pair) -> tuple[str | None, Run]:
         if isinstance(node, n.Pair):
             return None, closures.select([self.case(node)])
-        return node.key if isinstance(node, n.Entry) else None, self.expression(node.value)
+        return node.key if isinstance(node, n.KeyValue) else None, self.expression(node.value)
 
     def case(self, node: n.Node) -> tuple[Run, Run]:
         if isinstance(node, n.Pair):

@@ -63,7 +63,7 @@ class Pair(Node, frozen=True):
     value: Node
 
 
-class Entry(Node, frozen=True):
+class KeyValue(Node, frozen=True):
     """`"key": value` in an object."""
 
     key: str
@@ -79,7 +79,7 @@ class Array(Node, frozen=True):
 class Object(Node, frozen=True):
     """`{"a": 1, ...b, c => d}`."""
 
-    entries: tuple[Entry | Spread | Pair, ...]
+    entries: tuple[KeyValue | Spread | Pair, ...]
 
 
 class And(Node, frozen=True):

@@ -164,7 +164,7 @@ class _Parser(Cursor):
             return n.Spread(self.expression(), start=dots.start, end=self.end)
         return self.expression()
 
-    def entry(self) -> n.Entry | n.Spread | n.Pair:
+    def entry(self) -> n.KeyValue | n.Spread | n.Pair:
         start = self.token.start
         if self.accept("..."):
             spread = n.This(start=start, end=self.end) if self.token.kind in (",", "}") else self.expression()
@@ -172,14 +172,14 @@ class _Parser(Cursor):
         if self.comes("string", ":"):
             name = string_value(self.take(), self.text)
             self.take()
-            return n.Entry(name, self.expression(), start=start, end=self.end)
+            return n.KeyValue(name, self.expression(), start=start, end=self.end)
         value = self.expression()
         if self.accept("=>"):
             return n.Pair(value, self.expression(), start=start, end=self.end)
         key = _implied_key(value)
         if key is None or self.token.kind == ":":
             self.fail('This needs a key in quotes, as in {"key": value}.', start)
-        return n.Entry(key, value, start=start, end=self.end)
+        return n.KeyValue(key, value, start=start, end=self.end)
 
     # Traversals
 

@@ -2,7 +2,7 @@
 
     logic/       sets of values that linear comparisons describe, and Z3
     conditions/  evaluating a condition for all values at once
-    model/       the core's own step, taken on symbols, as a graph of situations and moves
+    model/       the core's own step, taken on symbols, as a graph of situations and arcs
     search.py    which values can be reached, and from which an end can
     judging.py   the answers
     examples/    the shortest run to a fault, played on a real engine and told as a story

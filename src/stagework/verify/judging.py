@@ -16,8 +16,8 @@ from stagework.verify.examples.replay import Replay
 from stagework.verify.examples.tracing import Tracer
 from stagework.verify.examples.values import Script, script_for
 from stagework.verify.logic.regions import EVERYTHING, NOTHING, Region
+from stagework.verify.model.arcs import Arc
 from stagework.verify.model.clock import TIMING
-from stagework.verify.model.moves import Move
 from stagework.verify.results import Verification
 from stagework.verify.search import Regions, Search
 
@@ -31,24 +31,24 @@ class Judge:
     """Each method fills in `result`, and may be cut short by an exception."""
 
     def __init__(self, search: Search, result: Verification) -> None:
-        self.search, self.model, self.result = search, search.moves.model, result
+        self.search, self.model, self.result = search, search.arcs.model, result
         self._tracers = [Tracer(search, certain=True), Tracer(search, certain=False)]
         self._regular = ~self.model.explorer.space.flag(self.model.irregular)
         self._doubt = ""  # why the latest search for an example found none
         self.gaps = self.model.blind_spots()
-        for move in search.found():
-            if move.gap and search.can_make(move, surely=False):
-                self.gaps.setdefault(f"what follows {move.source.stage or 'the start'}", move.gap)
+        for arc in search.found():
+            if arc.gap and search.can_make(arc, surely=False):
+                self.gaps.setdefault(f"what follows {arc.source.stage or 'the start'}", arc.gap)
         result.unknown |= self.gaps
         result.rules = list(dict.fromkeys(rule.name for rule in self.model.usage.parts(RuleNode)))
 
     def rules(self) -> None:
-        breaking: dict[str, list[Move]] = defaultdict(list)
-        for move in self.search.found():
-            for rule in move.broken if move.broken and self.search.can_make(move, surely=False) else ():
-                breaking[rule].append(move)
-        for rule, moves in breaking.items():
-            if shown := self._making(moves, partial(_breaks, rule)):
+        breaking: dict[str, list[Arc]] = defaultdict(list)
+        for arc in self.search.found():
+            for rule in arc.broken if arc.broken and self.search.can_make(arc, surely=False) else ():
+                breaking[rule].append(arc)
+        for rule, arcs in breaking.items():
+            if shown := self._making(arcs, partial(_breaks, rule)):
                 self.result.broken[rule] = self._example("broken", rule, shown)
             else:
                 self.result.unknown[f"rule {rule}"] = f"It may be broken, but {self._doubt}."
@@ -71,15 +71,15 @@ class Judge:
         """By stage, where an instance can be outside these regions."""
         found: dict[str, Regions] = defaultdict(dict)
         for situation, region in self.search.possible.items():
-            if situation.family.members and not situation.has_ended and situation in self.search.moves.found:
+            if situation.family.members and not situation.has_ended and situation in self.search.arcs.found:
                 left = (region & self._regular) - ending.get(situation, NOTHING)
                 if not self.search.is_empty(left):
                     found[situation.stage][situation] = left
         return dict(found)
 
     def _why_uncertain(self, stage: str) -> str:
-        moves = sorted(self.search.found(), key=lambda move: move.source.stage != stage)
-        return next((why for move in moves for why in (*move.unknowns, *move.doubts)), self._beyond_bounds())
+        arcs = sorted(self.search.found(), key=lambda arc: arc.source.stage != stage)
+        return next((why for arc in arcs for why in (*arc.unknowns, *arc.doubts)), self._beyond_bounds())
 
     def _beyond_bounds(self) -> str:
         if self.model.inputs.cut_decisions and not self.search.was_widened:
@@ -87,19 +87,19 @@ class Judge:
         return _COUNTER
 
     def parts(self) -> None:
-        """Judge which parts can be taken. A certain move shows that one can, or else a replay does."""
+        """Judge which parts can be taken. A certain arc shows that one can, or else a replay does."""
         search, parts = self.search, parts_to_take(self.model.root)
-        taking: dict[str, list[Move]] = defaultdict(list)
-        for move in search.found():
-            for name in move.taken:
-                taking[name].append(move)
-        live = {name for name, moves in taking.items() if any(search.can_make(move, surely=True) for move in moves)}
+        taking: dict[str, list[Arc]] = defaultdict(list)
+        for arc in search.found():
+            for name in arc.taken:
+                taking[name].append(arc)
+        live = {name for name, arcs in taking.items() if any(search.can_make(arc, surely=True) for arc in arcs)}
         for name, part in parts.items():
             if name in live:
                 continue
-            if not (moves := [move for move in taking[name] if search.can_make(move, surely=False)]):
+            if not (arcs := [arc for arc in taking[name] if search.can_make(arc, surely=False)]):
                 self._dead(name, part)
-            elif shown := self._making(moves, partial(_takes, name)):
+            elif shown := self._making(arcs, partial(_takes, name)):
                 live |= shown[1].taken
             else:
                 self.result.unknown[f"dead {name}"] = f"It may be possible to take it, but {self._doubt}."
@@ -107,20 +107,20 @@ class Judge:
     def _dead(self, name: str, part: Part) -> None:
         if not self.gaps:
             reached = {situation.stage for situation in self.search.possible}
-            self.result.dead[name] = why_dead(part, reached, self.search.moves.refusals[name])
+            self.result.dead[name] = why_dead(part, reached, self.search.arcs.refusals[name])
 
     # Examples.
 
-    def _making(self, moves: list[Move], shows: Shows) -> Shown | None:
-        """An example that ends in one of these moves."""
+    def _making(self, arcs: list[Arc], shows: Shows) -> Shown | None:
+        """An example that ends in one of these arcs."""
         search, goals, by_source = self.search, Regions(), defaultdict(list)
-        for move in sorted(moves, key=lambda one: (not one.is_certain, len(one.calls))):
-            by_source[move.source].append(move)
+        for arc in sorted(arcs, key=lambda one: (not one.is_certain, len(one.calls))):
+            by_source[arc.source].append(arc)
         for tracer, manner in self._attempts():
             for source, some in by_source.items():
                 goals[source] = NOTHING
-                for move in some if tracer is self._tracers[1] else (one for one in some if one.is_certain):
-                    goals[source] |= search.large.before(manner, move.change)
+                for arc in some if tracer is self._tracers[1] else (one for one in some if one.is_certain):
+                    goals[source] |= search.large.before(manner, arc.change)
             if found := tracer.trace(goals):
                 for last in by_source[found[1]][:50]:
                     if shown := self._played([*found[0], last], manner, shows):
@@ -135,11 +135,11 @@ class Judge:
         """A replay shows the stage, but not whether a value that is not modelled has come out as it was taken to."""
         for tracer in self._tracers:
             if found := tracer.trace(goals):
-                moves, situation = found
-                unknowns = [why for move in moves for why in move.unknowns if why != TIMING and not move.products]
+                arcs, situation = found
+                unknowns = [why for arc in arcs for why in arc.unknowns if why != TIMING and not arc.products]
                 if unknowns:
                     self._doubt = unknowns[0]
-                elif shown := self._played(moves, goals[situation], shows):
+                elif shown := self._played(arcs, goals[situation], shows):
                     return shown
         return None
 
@@ -149,10 +149,10 @@ class Judge:
         for tracer in self._tracers:
             yield from ((tracer, manner) for manner in (self._regular, EVERYTHING))
 
-    def _played(self, moves: list[Move], goal: Region, shows: Shows) -> Shown | None:
-        doubts = [why for move in moves for why in (*move.unknowns, *move.doubts)]
+    def _played(self, arcs: list[Arc], goal: Region, shows: Shows) -> Shown | None:
+        doubts = [why for arc in arcs for why in (*arc.unknowns, *arc.doubts)]
         self.model.explorer.space.pulse(0)
-        if (script := script_for(self.model, moves, goal)) is None:
+        if (script := script_for(self.model, arcs, goal)) is None:
             self._doubt = doubts[0] if doubts else self._doubt
             return None
         for days in _OTHER_WEEKDAYS if TIMING in doubts else (0,):

@@ -14,8 +14,8 @@ from stagework.verify.conditions.paths import Explorer, IsPerson, NamesPeople, N
 from stagework.verify.judging import Judge
 from stagework.verify.logic.regions import Space
 from stagework.verify.logic.solver import Solver, Undecided
+from stagework.verify.model.arcs import Arcs
 from stagework.verify.model.model import Model, family_of
-from stagework.verify.model.moves import Moves
 from stagework.verify.results import Verification
 from stagework.verify.search import Search
 
@@ -35,13 +35,13 @@ class _Budget:
         self._label, self._seconds, self._progress = Elapsed(micros).label, micros / SECOND, progress
         self.began = self._reported = time.monotonic()
         self.share = _SEARCH_SHARE
-        self.moves: Moves | None = None
+        self.arcs: Arcs | None = None
 
     def pulse(self, size: int) -> None:
-        now, moves = time.monotonic(), self.moves
+        now, arcs = time.monotonic(), self.arcs
         if now - self.began > self._seconds * self.share:
             raise _CutShort(f"The search was cut short by its time limit of {self._label}. {_REMEDY}")
-        is_large = moves is not None and self.share < 1 and len(moves.model.situations.found) > _MOST_SITUATIONS
+        is_large = arcs is not None and self.share < 1 and len(arcs.model.situations.found) > _MOST_SITUATIONS
         if size > _MOST_ENTRIES / _SEARCH_SHARE * self.share or is_large:
             raise _CutShort(f"The search was cut short, since it needs too much memory. {_REMEDY}")
         if now - self._reported > 0.1:
@@ -49,8 +49,8 @@ class _Budget:
             self.report()
 
     def report(self) -> None:
-        if self._progress and self.moves:
-            self._progress(len(self.moves.found), len(self.moves.model.situations.found))
+        if self._progress and self.arcs:
+            self._progress(len(self.arcs.found), len(self.arcs.model.situations.found))
 
 
 def verify(
@@ -76,7 +76,7 @@ def verify(
         budget.share = 1
         _unless_cut_short(result, lambda: _judge(search, result))
         budget.report()
-        result.assumptions, result.situations = assumptions_of(search.moves.model), len(search.moves.found)
+        result.assumptions, result.situations = assumptions_of(search.arcs.model), len(search.arcs.found)
     result.seconds = round(time.monotonic() - budget.began, 3)
     return result
 
@@ -88,8 +88,8 @@ def _explored(workflows: list[Workflow[Any]], budget: _Budget, result: Verificat
     while True:
         explorer = Explorer(Space(budget.pulse), Solver(), people_fields, named)
         try:
-            budget.moves = Moves(Model(workflows, explorer))
-            search = Search(budget.moves)
+            budget.arcs = Arcs(Model(workflows, explorer))
+            search = Search(budget.arcs)
             _unless_cut_short(result, search.explore)
             return search
         except NotModelled as error:

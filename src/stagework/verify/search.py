@@ -1,7 +1,7 @@
 """Which values an instance can have in each situation, and from which it can still end.
 
-Some moves are not certain: a real instance might not be able to make them. So each answer comes twice. What is `sure`
-counts only the certain moves, and is never too large. What is `possible` counts all, and is never too small. A proof
+Some arcs are not certain: a real instance might not be able to take them. So each answer comes twice. What is `sure`
+counts only the certain arcs, and is never too large. What is `possible` counts all, and is never too small. A proof
 rests on the side that errs against it.
 """
 
@@ -13,7 +13,7 @@ from functools import cache
 from stagework.verify.logic.projection import Projector, limits_in, substituted, widened
 from stagework.verify.logic.regions import EVERYTHING, NOTHING, Region, union
 from stagework.verify.logic.terms import Number, Term, Variable
-from stagework.verify.model.moves import Change, Move, Moves
+from stagework.verify.model.arcs import Arc, Arcs, Change
 from stagework.verify.model.situations import Situation
 
 Regions = dict[Situation, Region]
@@ -25,8 +25,8 @@ BACKWARD_PATIENCE = 1200
 class Images:
     """Regions after and before a change. They err on the small side with `at_most`, if they cannot be exact."""
 
-    def __init__(self, moves: Moves, *, at_most: bool) -> None:
-        self.space = moves.model.explorer.space
+    def __init__(self, arcs: Arcs, *, at_most: bool) -> None:
+        self.space = arcs.model.explorer.space
         self.projector = Projector(self.space, at_most=at_most)
         self.after, self.before, self._plan = cache(self._after), cache(self._before), cache(self._planned)
 
@@ -63,13 +63,13 @@ class Images:
 
 
 class Search:
-    def __init__(self, moves: Moves) -> None:
-        self.moves, self.is_empty = moves, moves.model.explorer.solver.is_empty
-        self.start = moves.model.situations.start
-        self.small, self.large = Images(moves, at_most=True), Images(moves, at_most=False)
+    def __init__(self, arcs: Arcs) -> None:
+        self.arcs, self.is_empty = arcs, arcs.model.explorer.solver.is_empty
+        self.start = arcs.model.situations.start
+        self.small, self.large = Images(arcs, at_most=True), Images(arcs, at_most=False)
         self.sure: Regions = {self.start: EVERYTHING}
         self.possible = self.sure
-        self.is_complete = False  # whether `possible` holds all that can happen, but for the moves with a gap
+        self.is_complete = False  # whether `possible` holds all that can happen, but for the arcs with a gap
         self.was_widened = False
 
     # Forwards.
@@ -77,7 +77,7 @@ class Search:
     def explore(self) -> None:
         """Search all situations. If an exception cuts that short, what was found by then stays true."""
         is_exact = self._spread(self.sure, self.small, certain=True) and not self.small.projector.has_erred
-        if not (is_exact and all(move.is_certain for move in self.found())):
+        if not (is_exact and all(arc.is_certain for arc in self.found())):
             self.possible = dict(self.sure)
             self._spread(self.possible, self.large, certain=False)
         self.is_complete = True
@@ -90,10 +90,10 @@ class Search:
             _, source = heapq.heappop(queue)
             region = news.pop(source)
             images.space.pulse(0)
-            for move in self.moves.of(source):
-                if (target := move.target) is None or (certain and not move.is_certain):
+            for arc in self.arcs.of(source):
+                if (target := arc.target) is None or (certain and not arc.is_certain):
                     continue
-                known, image = reached.get(target, NOTHING), images.after(region, move.change)
+                known, image = reached.get(target, NOTHING), images.after(region, arc.change)
                 if self.is_empty(image - known):
                     continue
                 growth[target] += target not in news
@@ -108,15 +108,15 @@ class Search:
         return is_whole
 
     def _widened(self, region: Region, growth: int) -> Region:
-        limits: set[Number] = limits_in({move.change.guard for move in self.found()})
+        limits: set[Number] = limits_in({arc.change.guard for arc in self.found()})
         return widened(region, {0, 1, *limits}) if growth <= 3 * PATIENCE else EVERYTHING
 
-    def found(self) -> Iterable[Move]:
-        return (move for moves in self.moves.found.values() for move in moves)
+    def found(self) -> Iterable[Arc]:
+        return (arc for arcs in self.arcs.found.values() for arc in arcs)
 
-    def can_make(self, move: Move, *, surely: bool) -> bool:
-        region = (self.sure if surely else self.possible).get(move.source, NOTHING)
-        return (move.is_certain or not surely) and not self.is_empty(region & move.change.guard)
+    def can_make(self, arc: Arc, *, surely: bool) -> bool:
+        region = (self.sure if surely else self.possible).get(arc.source, NOTHING)
+        return (arc.is_certain or not surely) and not self.is_empty(region & arc.change.guard)
 
     # Backwards.
 
@@ -127,16 +127,16 @@ class Search:
     def possibly_ending(self) -> Regions:
         return self._ending(self._possible_ways, is_hopeful=True)
 
-    def _ending(self, ways: Callable[[list[Move], Regions], Iterable[Region]], *, is_hopeful: bool) -> Regions:
+    def _ending(self, ways: Callable[[list[Arc], Regions], Iterable[Region]], *, is_hopeful: bool) -> Regions:
         """Values that an instance cannot have there are of no interest, so once all others end, everything does."""
-        moves, ending, growth = self.moves.found, Regions(), Counter[Situation]()
+        arcs, ending, growth = self.arcs.found, Regions(), Counter[Situation]()
         sources: dict[Situation, set[Situation]] = defaultdict(set)
-        for move in self.found():
-            if move.target and (move.target.has_ended or (is_hopeful and move.target not in moves)):
-                ending[move.target] = EVERYTHING
-            if move.target:
-                sources[move.target].add(move.source)
-        waiting = {one for one in moves if one not in ending}
+        for arc in self.found():
+            if arc.target and (arc.target.has_ended or (is_hopeful and arc.target not in arcs)):
+                ending[arc.target] = EVERYTHING
+            if arc.target:
+                sources[arc.target].add(arc.source)
+        waiting = {one for one in arcs if one not in ending}
         queue = sorted((-one.number, one) for one in waiting)
         while queue:
             _, situation = heapq.heappop(queue)
@@ -144,7 +144,7 @@ class Search:
             self.large.space.pulse(0)
             known = region = ending.get(situation, NOTHING)
             reached = self.possible[situation] if self.is_complete else EVERYTHING
-            for way in ways(moves[situation], ending):
+            for way in ways(arcs[situation], ending):
                 if self.is_empty(reached - (region := region | way)):
                     region = EVERYTHING
                     break
@@ -160,19 +160,19 @@ class Search:
                     heapq.heappush(queue, (-source.number, source))
         return ending
 
-    def _possible_ways(self, moves: list[Move], ending: Regions) -> Iterable[Region]:
-        for move in moves:
-            if move.is_open or move.target in ending:
-                yield self.large.before(ending[move.target] if move.target else EVERYTHING, move.change)
+    def _possible_ways(self, arcs: list[Arc], ending: Regions) -> Iterable[Region]:
+        for arc in arcs:
+            if arc.is_open or arc.target in ending:
+                yield self.large.before(ending[arc.target] if arc.target else EVERYTHING, arc.change)
 
-    def _sure_ways(self, moves: list[Move], ending: Regions) -> Iterable[Region]:
+    def _sure_ways(self, arcs: list[Arc], ending: Regions) -> Iterable[Region]:
         uncertain: dict[tuple[Hashable, ...], list[tuple[Change, Region]]] = defaultdict(list)
-        for move in moves:
-            if move.target and move.target in ending and not move.doubts:
-                if move.unknowns:
-                    uncertain[move.choice].append((move.change, ending[move.target]))
+        for arc in arcs:
+            if arc.target and arc.target in ending and not arc.doubts:
+                if arc.unknowns:
+                    uncertain[arc.choice].append((arc.change, ending[arc.target]))
                 else:
-                    yield self.small.before(ending[move.target], move.change)
+                    yield self.small.before(ending[arc.target], arc.change)
         for choice in uncertain:
             # An unknown may decide whether a later question is asked at all. The same answers then serve both ways.
             outcomes = [one for end in range(len(choice)) for one in uncertain.get(choice[: end + 1], ())]

@@ -112,8 +112,7 @@ class CellReader:
         return [text.strip() for text in cell.split(separator) if text.strip()]
 
     def _readings(self, text: str) -> Readings:
-        family = self._scalar.family
-        if family in ("number", "decimal") or (family == "any" and _JSON_FRACTION.fullmatch(text)):
+        if self._scalar.rules.is_number or (self._scalar.family == "any" and _JSON_FRACTION.fullmatch(text)):
             return number_readings(text)
         return date_readings(text) if self._is_date else {}
 
@@ -146,7 +145,7 @@ class CellReader:
 
         In a list of numbers, "1,234" is in doubt, and so is "1,5" unless the numbers are whole.
         """
-        if not self.column.shape.is_list or self._scalar.family not in ("number", "decimal") or "," not in cell:
+        if not self.column.shape.is_list or not self._scalar.rules.is_number or "," not in cell:
             return False
         readings = number_readings(cell)
         return "." in readings or ("," in readings and self._scalar.kind != "integer")

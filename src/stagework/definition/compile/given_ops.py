@@ -2,15 +2,14 @@
 
 from typing import Any
 
-from stagework.definition.compile.scope import CALLER, Scope
+from stagework.definition.compile.namespace import CALLER, Namespace
 from stagework.definition.compile.values import ValueCompiler
 from stagework.definition.compile.writes import lower_writes
 from stagework.definition.document.problems import ProblemLog
 from stagework.definition.document.size import Unreadable, check_size
 from stagework.definition.document.specs import Json
 from stagework.definition.document.writes import OP
-from stagework.definition.graph import Graph, SetStatus, StageNode, Write
-from stagework.definition.graph import Scope as Level
+from stagework.definition.graph import Graph, Scope, SetStatus, StageNode, Write
 from stagework.errors import InvalidInput
 
 
@@ -36,13 +35,13 @@ def read_ops(ops: Any) -> list[Json]:
 def lower_given_ops(graph: Graph, stage: str, ops: list[Json]) -> tuple[Write | SetStatus, ...]:
     """Lowers a call's ops as an action's are. They reach the workflow's fields and those of one stage."""
     log = ProblemLog()
-    scope = Scope(log, "", graph.stages, graph.role_aliases, {})
-    owners: dict[Level, Graph | StageNode] = {"workflow": graph, "stage": graph.stages[stage]}
-    for level, owner in owners.items():
-        scope = scope.inside(level, owner.name)
+    namespace = Namespace(log, "", graph.stages, graph.role_aliases, {})
+    owners: dict[Scope, Graph | StageNode] = {"workflow": graph, "stage": graph.stages[stage]}
+    for scope, owner in owners.items():
+        namespace = namespace.inside(scope, owner.name)
         for field in owner.fields.values():
-            scope.declare(field)
-    writes = lower_writes(ValueCompiler(scope, "an op", CALLER), {"ops": ops}, "", None, ())
+            namespace.declare(field)
+    writes = lower_writes(ValueCompiler(namespace, "an op", CALLER), {"ops": ops}, "", None, ())
     if log.problems:
         raise InvalidInput(" ".join(map(str, log.problems)), code="invalid-value")
     return writes

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from stagework.definition.compile.scope import Scope
+from stagework.definition.compile.namespace import Namespace
 from stagework.definition.compile.timers import timer_path
 from stagework.definition.conditions import Condition
 from stagework.definition.document.specs import Json
@@ -13,19 +13,19 @@ from stagework.errors import Problem
 READABLE = frozenset({"fields", "stage", "context", "starter", "actor", "attributes"})
 
 
-def visibility(scope: Scope, rule: Json, path: str) -> EditRule:
+def visibility(namespace: Namespace, rule: Json, path: str) -> EditRule:
     """Lowers a field's `visible`.
 
     The test holds in the history too, when a stage's fields are gone. So it reads only the workflow's own.
     """
     when = None
     if rule["when"] != "true":
-        shapes = {name: node.shape for name, node in scope.levels["workflow"].items()}
-        when = scope.condition(rule["when"], path, "`visible`", READABLE, fields=shapes, load_documents=False)
+        shapes = {name: node.shape for name, node in namespace.scopes["workflow"].items()}
+        when = namespace.condition(rule["when"], path, "`visible`", READABLE, fields=shapes, load_documents=False)
         if "managerOf" in when.variables or when.dataset_types != frozenset():
             remedy = "Copy what it needs into a field, or give it in the actor's attributes."
-            scope.log.add(path, "`visible` cannot read the directory or the application's records.", remedy)
-    return EditRule(roles=scope.roles(rule.get("roles")), when=when)
+            namespace.log.add(path, "`visible` cannot read the directory or the application's records.", remedy)
+    return EditRule(roles=namespace.roles(rule.get("roles")), when=when)
 
 
 def exposures(graph: Graph, children: Mapping[str, Graph]) -> Iterator[Problem]:

@@ -1,6 +1,6 @@
 """Lowers the rules of a workflow or a stage, and the `writes` of its handlers."""
 
-from stagework.definition.compile.scope import BASE, Scope, named
+from stagework.definition.compile.namespace import BASE, Namespace, named
 from stagework.definition.document.paths import parts
 from stagework.definition.document.problems import ProblemLog
 from stagework.definition.document.specs import Json
@@ -8,9 +8,9 @@ from stagework.definition.document.walk import nodes_with_run
 from stagework.definition.graph import Graph, RuleNode
 
 
-def lower_rules(scope: Scope, owner: Json, path: str) -> tuple[RuleNode, ...]:
+def lower_rules(namespace: Namespace, owner: Json, path: str) -> tuple[RuleNode, ...]:
     return tuple(
-        RuleNode(**named(node), holds=scope.condition(node["holds"], f"{where}.holds", "a rule", BASE))
+        RuleNode(**named(node), holds=namespace.condition(node["holds"], f"{where}.holds", "a rule", BASE))
         for where, node in parts(owner, "rules", path)
     )
 

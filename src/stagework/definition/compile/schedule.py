@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from stagework.definition.compile.scope import Scope
+from stagework.definition.compile.namespace import Namespace
 from stagework.definition.document.paths import child
 from stagework.definition.document.specs import Json
 from stagework.definition.graph import FieldNode, ScheduleNode, Timing
@@ -10,26 +10,26 @@ from stagework.values.plain import BadValue
 from stagework.values.schedules import schedule_from
 
 
-def lower_schedule(scope: Scope, workflow: Json, fields: Mapping[str, FieldNode]) -> ScheduleNode | None:
+def lower_schedule(namespace: Namespace, workflow: Json, fields: Mapping[str, FieldNode]) -> ScheduleNode | None:
     if (node := workflow.get("schedule")) is None:
         return None
     zone = node.get("zone", workflow.get("zone", "UTC"))
     try:
         label = schedule_from(cron=node["cron"], zone=zone).label
     except ValueError as error:
-        scope.log.add("schedule.cron", "This is not a usable schedule.", str(error))
+        namespace.log.add("schedule.cron", "This is not a usable schedule.", str(error))
         return None
     if workflow.get("lifecycle") == "child":
-        scope.log.add("schedule", "A workflow that is only spawned is never started.", "Remove it, or `lifecycle`.")
-    _check_data(scope, data := node.get("data", {}), fields)
+        namespace.log.add("schedule", "A workflow that is only spawned is never started.", "Remove it, or `lifecycle`.")
+    _check_data(namespace, data := node.get("data", {}), fields)
     timing = Timing(
         cron=node["cron"], zone=zone, catch_up=node.get("catchUp", "all"), overlap=node.get("overlap", True)
     )
     return ScheduleNode(timing=timing, label=label, data=data, tenants=tuple(node.get("tenants", [None])))
 
 
-def _check_data(scope: Scope, data: Json, fields: Mapping[str, FieldNode]) -> None:
-    log = scope.log
+def _check_data(namespace: Namespace, data: Json, fields: Mapping[str, FieldNode]) -> None:
+    log = namespace.log
     for name, value in data.items():
         path = child("schedule.data", name)
         if name not in fields:

@@ -11,10 +11,10 @@ from stagework.definition.compile.branches import check_join, lower_branches, lo
 from stagework.definition.compile.fields import declare_fields
 from stagework.definition.compile.guards import lower_guard
 from stagework.definition.compile.limits import lower_limits
+from stagework.definition.compile.namespace import BASE, CALLER, RESERVED, START, Namespace, named, with_types
 from stagework.definition.compile.people import TaskDefaults
 from stagework.definition.compile.rules import check_unhidden, declared_writes, lower_rules
 from stagework.definition.compile.schedule import lower_schedule
-from stagework.definition.compile.scope import BASE, CALLER, RESERVED, START, Scope, named, with_types
 from stagework.definition.compile.timers import lower_timers, with_workflow_timers
 from stagework.definition.conditions import Condition
 from stagework.definition.conditions.decisions import actions_read, reads_decisions
@@ -36,12 +36,12 @@ def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph
     aliases = {role: tuple(holders) for role, holders in workflow.get("roleAliases", {}).items()}
     stage_names = dict.fromkeys(stage["name"] for stage in workflow["stages"])
     zone = zone_from(workflow["zone"]) if "zone" in workflow else None
-    outside = Scope(log, "", stage_names, aliases, {}, _effects(workflow), _acted(workflow, document), zone=zone)
-    scope = replace(outside, predicates=_predicates(outside, workflow)).inside("workflow", workflow["name"])
-    fields = declare_fields(scope, workflow, "")
-    actions = lower_actions(scope, workflow, "", TaskDefaults())
-    rules = lower_rules(scope, workflow, "")
-    stages = {node["name"]: _stage(scope, node, path, rules) for path, node in parts(workflow, "stages", "")}
+    outside = Namespace(log, "", stage_names, aliases, {}, _effects(workflow), _acted(workflow, document), zone=zone)
+    namespace = replace(outside, predicates=_predicates(outside, workflow)).inside("workflow", workflow["name"])
+    fields = declare_fields(namespace, workflow, "")
+    actions = lower_actions(namespace, workflow, "", TaskDefaults())
+    rules = lower_rules(namespace, workflow, "")
+    stages = {node["name"]: _stage(namespace, node, path, rules) for path, node in parts(workflow, "stages", "")}
     if stages and workflow["initialStage"] not in stages:
         log.unknown("initialStage", "stage", workflow["initialStage"], stages)
     owners: list[StageNode | ActivityNode] = [*stages.values()]
@@ -60,16 +60,16 @@ def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph
         effects={effect.name: effect for action in every_action for effect in action.effects},
         subject=next((name for name, field in fields.items() if field.shape.kind == "subject"), None),
         references=any(field.shape.is_reference or field.shape.lists_references for field in every_field),
-        start_requirements=_start_requirements(scope, workflow),
+        start_requirements=_start_requirements(namespace, workflow),
         rules=rules,
         role_aliases=aliases,
-        schedule=lower_schedule(scope, workflow, fields),
-        limits=lower_limits(scope, workflow),
+        schedule=lower_schedule(namespace, workflow, fields),
+        limits=lower_limits(namespace, workflow),
         compensated={
-            ".".join(names[:-1]): lower_retry(scope, node, path) if "retry" in node else COMPENSATION_RETRIES
+            ".".join(names[:-1]): lower_retry(namespace, node, path) if "retry" in node else COMPENSATION_RETRIES
             for names, path, node in compensations_of(workflow)
         },
-        watched_effects=frozenset(scope.watched_effects),
+        watched_effects=frozenset(namespace.watched_effects),
         unique=tuple(name for name, node in fields.items() if node.unique),
         restricted=tuple((field.name, field.visible) for field in every_field if field.visible),
         hold_on_null=workflow.get("onNull") == "hold",
@@ -78,7 +78,7 @@ def lower(workflow: Json, version: str, document: str, log: ProblemLog) -> Graph
         or reads_decisions(document)
         or (has_branches and any(field.editable for field in fields.values())),  # a branch may approve one
     )
-    graph = with_workflow_timers(scope, workflow, replace(graph, writes=declared_writes(workflow, graph, log)))
+    graph = with_workflow_timers(namespace, workflow, replace(graph, writes=declared_writes(workflow, graph, log)))
     return graph if log.problems else covers.complete(graph)
 
 
@@ -99,7 +99,7 @@ def _effects(workflow: Json) -> Shape:
     return Shape("map", outputs)
 
 
-def _predicates(scope: Scope, workflow: Json) -> dict[str, str]:
+def _predicates(namespace: Namespace, workflow: Json) -> dict[str, str]:
     """Checks each predicate once by itself, against the fields of every scope. A faulty one stands for null."""
     predicates = workflow.get("predicates", {})
     if not predicates:
@@ -109,63 +109,63 @@ def _predicates(scope: Scope, workflow: Json) -> dict[str, str]:
         for node in owner.get("fields", ()):
             shape = read_shape(node, "", [])
             shapes[node["name"]] = shape if shapes.get(node["name"], shape) == shape else ANY
-    log, names, usable = scope.log, frozenset(predicates) - RESERVED, {}
+    log, names, usable = namespace.log, frozenset(predicates) - RESERVED, {}
     variables = BASE | names
     for name, text in predicates.items():
         path, before = f"predicates.{name}", len(log.problems)
         if name in RESERVED and log.lints:  # in a stored definition it keeps a name that became built in later
             log.add(path, f"${name} is built in, so a predicate cannot take that name.", "Rename the predicate.")
             continue
-        if others := scope.condition(text, path, "a predicate", variables, fields=shapes).variables & names:
+        if others := namespace.condition(text, path, "a predicate", variables, fields=shapes).variables & names:
             log.lint(path, f"A predicate cannot read another, as ${min(others)} is.", "Write that condition out.")
         usable[name] = text if len(log.problems) == before else "null"
     return usable
 
 
-def _start_requirements(scope: Scope, workflow: Json) -> tuple[RequirementNode, ...]:
+def _start_requirements(namespace: Namespace, workflow: Json) -> tuple[RequirementNode, ...]:
     start = workflow.get("start", {})
     try:
         groq.parse(start.get("filter", "true"))  # the application runs it, on records that only it knows
     except groq.GroqSyntaxError as error:
-        scope.log.lint("start.filter", "This is not valid GROQ.", str(error))
-    inputs = {name: field.shape for name, field in scope.levels["workflow"].items() if field.input != "never"}
+        namespace.log.lint("start.filter", "This is not valid GROQ.", str(error))
+    inputs = {name: field.shape for name, field in namespace.scopes["workflow"].items() if field.input != "never"}
     requirements = []
     for path, node in parts(start, "requirements", "start"):
-        when = scope.optional(node, "query", path, "a start requirement", START, fields=inputs)
+        when = namespace.optional(node, "query", path, "a start requirement", START, fields=inputs)
         if when is None and not any(shape.kind == "subject" for shape in inputs.values()):
-            scope.log.lint(path, "singleSubject needs a subject.", "Add an input field of type 'subject'.")
+            namespace.log.lint(path, "singleSubject needs a subject.", "Add an input field of type 'subject'.")
         requirements.append(RequirementNode(**named(node), when=when))
     return tuple(requirements)
 
 
-def _stage(outer: Scope, node: Json, path: str, common_rules: tuple[RuleNode, ...]) -> StageNode:
+def _stage(outer: Namespace, node: Json, path: str, common_rules: tuple[RuleNode, ...]) -> StageNode:
     name = node["name"]
-    scope = outer.inside("stage", name)
-    fields = declare_fields(scope, node, path)
-    check_unhidden(common_rules, node, path, scope.log)
+    namespace = outer.inside("stage", name)
+    fields = declare_fields(namespace, node, path)
+    check_unhidden(common_rules, node, path, namespace.log)
     names = dict.fromkeys(activity["name"] for activity in node.get("activities", ()))
-    defaults = TaskDefaults().within(scope, node, path)
-    actions = lower_actions(scope, node, path, defaults, names)
+    defaults = TaskDefaults().within(namespace, node, path)
+    actions = lower_actions(namespace, node, path, defaults, names)
     activities = {
-        activity["name"]: _activity(scope, activity, where, defaults, names)
+        activity["name"]: _activity(namespace, activity, where, defaults, names)
         for where, activity in parts(node, "activities", path)
     }
     triggers = tuple(action for work in activities.values() for action in work.actions.values() if action.when)
     transitions = tuple(
-        scope.edge(
+        namespace.edge(
             "transition",
             edge["name"],
             edge["to"],
             f"{where}.to",
-            scope.condition(edge.get("when", ALL_DONE), f"{where}.when", "a transition", BASE, cascade=True),
+            namespace.condition(edge.get("when", ALL_DONE), f"{where}.when", "a transition", BASE, cascade=True),
         )
         for where, edge in parts(node, "transitions", path)
     )
-    timers = lower_timers(scope, node, path)
-    on_success = lower_routes(scope, node, "onSuccess", path, "success", BASE)
-    on_error = lower_error_routes(scope, node, path)
-    branches, join = lower_branches(scope, node, path), lower_join(scope, node, path)
-    check_join(scope, join, branches, path)
+    timers = lower_timers(namespace, node, path)
+    on_success = lower_routes(namespace, node, "onSuccess", path, "success", BASE)
+    on_error = lower_error_routes(namespace, node, path)
+    branches, join = lower_branches(namespace, node, path), lower_join(namespace, node, path)
+    check_join(namespace, join, branches, path)
     watched: list[tuple[str | None, Condition | None]] = [
         *((trigger.activity, condition) for trigger in triggers for condition in (trigger.when, trigger.filter)),
         *((None, edge.when) for edge in transitions),
@@ -183,51 +183,53 @@ def _stage(outer: Scope, node: Json, path: str, common_rules: tuple[RuleNode, ..
         kind=kind_of(node),
         was=tuple(node.get("was", ())),
         fields=fields,
-        editable={field: scope.edit_rule(rule, where) for field, rule, where in _narrowed(scope, node, path)},
+        editable={field: namespace.edit_rule(rule, where) for field, rule, where in _narrowed(namespace, node, path)},
         actions=actions,
         activities=activities,
         triggers=triggers,
         transitions=transitions,
         timers=timers,
-        guards=tuple(lower_guard(scope, guard, where) for where, guard in parts(node, "guards", path)),
-        rules=(*common_rules, *lower_rules(scope, node, path)),
+        guards=tuple(lower_guard(namespace, guard, where) for where, guard in parts(node, "guards", path)),
+        rules=(*common_rules, *lower_rules(namespace, node, path)),
         clocked=tuple((activity, when) for activity, when in watched if when and "now" in when.variables),
-        place=scope.place if "run" in node else None,
+        place=namespace.place if "run" in node else None,
         on_success=on_success,
         on_error=on_error,
         rollback=node.get("rollback", False),
-        retry=lower_retry(scope, node, path),
+        retry=lower_retry(namespace, node, path),
         branches=branches,
         join=join,
         edges=tuple(edge for edge in edges if edge),
     )
 
 
-def _narrowed(scope: Scope, stage: Json, path: str) -> Iterator[tuple[str, Json, str]]:
+def _narrowed(namespace: Namespace, stage: Json, path: str) -> Iterator[tuple[str, Json, str]]:
     inner = {field["name"]: field for work in stage.get("activities", ()) for field in work.get("fields", ())}
     for name, rule in stage.get("editable", {}).items():
         where = f"{path}.editable.{name}"
-        field = None if "editable" in inner.get(name, ()) else scope.find(name, where)
+        field = None if "editable" in inner.get(name, ()) else namespace.find(name, where)
         yield name, rule, where
         if field and not field.editable:
             message = f"{name!r} is not editable, and a stage can only narrow who edits."
-            scope.log.lint(where, message, "Give the field itself `editable`.")
+            namespace.log.lint(where, message, "Give the field itself `editable`.")
 
 
-def _activity(outer: Scope, node: Json, path: str, defaults: TaskDefaults, siblings: Collection[str]) -> ActivityNode:
-    scope = outer.inside("activity", node["name"])
-    fields = declare_fields(scope, node, path)
+def _activity(
+    outer: Namespace, node: Json, path: str, defaults: TaskDefaults, siblings: Collection[str]
+) -> ActivityNode:
+    namespace = outer.inside("activity", node["name"])
+    fields = declare_fields(namespace, node, path)
     if isinstance(link := node.get("target", {}).get("field"), str):
-        scope.find(link, f"{path}.target.field")
+        namespace.find(link, f"{path}.target.field")
     return ActivityNode(
         **named(node),
         fields=fields,
         filter=outer.optional(node, "filter", path, "an activity's `filter`", BASE),
         requirements=tuple(
             RequirementNode(
-                **named(requirement), when=scope.optional(requirement, "query", where, "a requirement", CALLER)
+                **named(requirement), when=namespace.optional(requirement, "query", where, "a requirement", CALLER)
             )
             for where, requirement in parts(node, "requirements", path)
         ),
-        actions=lower_actions(scope, node, path, defaults.within(scope, node, path), siblings),
+        actions=lower_actions(namespace, node, path, defaults.within(namespace, node, path), siblings),
     )

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from stagework.definition.compile.scope import Scope
+from stagework.definition.compile.namespace import Namespace
 from stagework.definition.conditions import Condition
 from stagework.definition.declare.expressions import Expr, literal
 from stagework.definition.declare.variables import ANY, BUILT_IN
@@ -18,7 +18,7 @@ from stagework.values.shapes import Shape
 class ValueCompiler:
     """Turns the values at one place into GROQ, checking what can be known of them against where they go."""
 
-    scope: Scope
+    namespace: Namespace
     what: str
     variables: frozenset[str]
     env: Mapping[str, Any] = field(default_factory=dict)
@@ -29,7 +29,7 @@ class ValueCompiler:
         return self.compile(self.text(value, shape, path), path)
 
     def compile(self, text: str, path: str) -> Condition:
-        return self.scope.value(text, path, self.what, self.variables | {"stored"}, **self.env)
+        return self.namespace.value(text, path, self.what, self.variables | {"stored"}, **self.env)
 
     def text(self, value: Json, shape: Shape, path: str) -> str:
         match value["type"]:
@@ -62,18 +62,18 @@ class ValueCompiler:
     def _param(self, name: str, target: Shape, path: str) -> str:
         params = self.env.get("params", {})
         if name not in params:
-            self.scope.log.unknown(path, "param", name, params)
+            self.namespace.log.unknown(path, "param", name, params)
             return "null"
         self._check_fit(params[name], target, path)
         return Expr("$params")[name].groq
 
     def _field(self, value: Json, target: Shape, path: str) -> str:
-        source = self.scope.find(value["field"], path, value.get("scope"))
+        source = self.namespace.find(value["field"], path, value.get("scope"))
         if source is None:
             return "null"
         self.copied.add(source.name)
         is_into_record = source.shape.is_reference and value.get("path", "id") not in ("id", "type")
-        if is_into_record and self.scope.shapes[source.name] is source.shape:
+        if is_into_record and self.namespace.shapes[source.name] is source.shape:
             return self._along(Expr("$fields")[source.name], ANY, value, target, path)
         return self._along(Expr("$stored")[source.scope][source.name], source.shape, value, target, path)
 
@@ -89,7 +89,7 @@ class ValueCompiler:
                 shape = ANY
             else:
                 remedy = suggest(step, shape.fields) if shape.kind == "object" else f"It is {shape.describe()}."
-                self.scope.log.lint(f"{path}.path", f"The value has no part {step[:100]!r}.", remedy)
+                self.namespace.log.lint(f"{path}.path", f"The value has no part {step[:100]!r}.", remedy)
                 shape = ANY
             read = read[int(step) if is_index else step]
         self._check_fit(shape, target, path)
@@ -101,5 +101,5 @@ class ValueCompiler:
             self._mismatch(path, message, "Change one of the types.")
 
     def _mismatch(self, path: str, message: str, remedy: str) -> None:
-        log = self.scope.log
+        log = self.namespace.log
         (log.warn if self.refusable else log.lint)(path, message, remedy)

@@ -18,11 +18,11 @@ def lower_writes(
     values: ValueCompiler, action: Json, path: str, activity: str | None, activities: Collection[str]
 ) -> tuple[Write | SetStatus, ...]:
     """An action's writes, in order. `activity` is the action's own, and `activities` are those of its stage."""
-    log = values.scope.log
+    log = values.namespace.log
     writes: list[Write | SetStatus] = [*_lower_set(values, action.get("set", {}), f"{path}.set")]
     for where, op in parts(action, "ops", path):
         if op["type"] != "status.set":
-            if field := values.scope.find(op["target"]["field"], f"{where}.target", op["target"].get("scope")):
+            if field := values.namespace.find(op["target"]["field"], f"{where}.target", op["target"].get("scope")):
                 writes.append(_write(replace(values, refusable=True), op, field, where))
         elif (target := op.get("activity", activity)) is None:
             log.add(where, "The action is in no activity, so the op must name one.", "Add `activity`.")
@@ -40,7 +40,7 @@ def _lower_set(values: ValueCompiler, assignments: Json, path: str) -> list[Writ
     writes = {}
     order: TopologicalSorter[str] = TopologicalSorter()
     for name, value in assignments.items():
-        if field := values.scope.find(name, f"{path}.{name}"):
+        if field := values.namespace.find(name, f"{path}.{name}"):
             values.copied.clear()
             writes[name] = write = _write(values, {"type": "field.set", "value": value}, field, f"{path}.{name}")
             order.add(name)
@@ -51,7 +51,7 @@ def _lower_set(values: ValueCompiler, assignments: Json, path: str) -> list[Writ
         return [writes[name] for name in order.static_order() if name in writes]
     except CycleError as cycle:
         message = f"The values of {' and '.join(map(repr, sorted(set(cycle.args[1]))))} depend on each other."
-        values.scope.log.add(path, message, "Use `ops`, which run in order, each seeing the writes before it.")
+        values.namespace.log.add(path, message, "Use `ops`, which run in order, each seeing the writes before it.")
         return []
 
 
@@ -60,12 +60,12 @@ def _write(values: ValueCompiler, op: Json, field: FieldNode, path: str) -> Writ
     shape = _operand(kind, field.shape)
     if shape is None:
         message = f"{op['type']} cannot change {field.name!r}, which is {field.shape.describe()}."
-        values.scope.log.add(path, message, "Use field.set, or change the field's type.")
+        values.namespace.log.add(path, message, "Use field.set, or change the field's type.")
         return Write(kind="unset", field=field, value=None, where=None, param=None)
     value = op.get("value", _ONE if kind in ("inc", "dec") else None)
     value_path = f"{path}.value" if "target" in op else path
     if value and kind == "updateWhere" and {"_key", "_type"} & (_entries(value) or {}).keys():
-        values.scope.log.lint(value_path, "A merge cannot write `_key` or `_type`.", "Leave them out.")
+        values.namespace.log.lint(value_path, "A merge cannot write `_key` or `_type`.", "Leave them out.")
     if value and op["type"] == "audit":
         value = _stamped(values, value, op.get("stampFields", {}), value_path)
     per_row = values.variables | {"row"}
@@ -74,7 +74,7 @@ def _write(values: ValueCompiler, op: Json, field: FieldNode, path: str) -> Writ
         kind=kind,  # type: ignore[arg-type]
         field=field,
         value=None if text is None else values.compile(text, value_path),
-        where=values.scope.optional(
+        where=values.namespace.optional(
             op, "where", path, "an op's `where`", per_row, **values.env, row=field.shape.member, load_documents=False
         ),
         param=(value.get("param") or named_by("params", text or "")) if value and kind.startswith("set") else None,
@@ -107,8 +107,8 @@ def _stamped(values: ValueCompiler, value: Json, names: Json, path: str) -> Json
     stamps = {names.get("actor", "actor"): {"type": "actor"}, names.get("at", "at"): {"type": "now"}}
     entries = _entries(value)
     if entries is None:
-        values.scope.log.add(path, "An audit entry must be an object.", "Write it as {'body': ...}.")
+        values.namespace.log.add(path, "An audit entry must be an object.", "Write it as {'body': ...}.")
     elif len(stamps) < 2 or stamps.keys() & entries.keys():
         message = f"The stamps {' and '.join(map(repr, stamps))} would overwrite a part of the entry."
-        values.scope.log.lint(path, message, "Rename that part, or the stamps with `stampFields`.")
+        values.namespace.log.lint(path, message, "Rename that part, or the stamps with `stampFields`.")
     return {"type": "object", "fields": (entries or {}) | stamps}

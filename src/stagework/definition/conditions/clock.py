@@ -128,7 +128,7 @@ class _Solver:
 
 
 def _projected(inner: list[n.Node]) -> n.Projection:
-    return n.Projection(n.Object((n.Entry("at", n.Array(tuple(inner))),)))
+    return n.Projection(n.Object((n.KeyValue("at", n.Array(tuple(inner))),)))
 
 
 def _for_members(members: n.Node, inner: list[n.Node]) -> list[n.Node]:

@@ -160,7 +160,7 @@ class _Inference:
             else:
                 shape, is_mapped, is_open = member if is_open else shape, is_mapped or is_open, False
                 if isinstance(step, n.Attribute) and (value := _worked_out(shape, step.name)):
-                    steps.insert(-1, n.Projection(n.Object((n.Entry(step.name, value),))))
+                    steps.insert(-1, n.Projection(n.Object((n.KeyValue(step.name, value),))))
                 shape = self.step(node, index, shape, step) if isinstance(step, n.Attribute) else ANY
         if is_mapped and not is_open:
             shape = list_of(shape)

@@ -28,7 +28,7 @@ from stagework.store import queries
 from stagework.store.queries.lookups import BEFORE_ALL
 from stagework.values.durations import from_micros
 
-Entry = tuple[int, str]  # a rank and an instance's id
+InboxEntry = tuple[int, str]  # a rank and an instance's id
 Found = tuple[str, list[Task]]  # the cursor that goes on after an instance, and its tasks
 
 EVERYONES = key("inbox", ANYONE)
@@ -55,7 +55,7 @@ async def tasks_of(
     name = search.workflow
     index = (_InFieldOrder if search.order_by else _Index)(actor, search, after, expected, involved=involved)
     size, given = min(expected, paging.FIRST_READ), 0
-    waiting: list[Entry] = []  # read from the index, and not yet tried
+    waiting: list[InboxEntry] = []  # read from the index, and not yet tried
     represented = None
     while waiting or index.has_more or represented is None:
         async with open_unit(runtime, connection, write=False) as unit:
@@ -112,7 +112,7 @@ def _is_meant_for(runtime: Runtime, actor: Actor, task: Task) -> bool:
     return task.holder == actor.id or any(could_mean(action, actor) for action in actions)
 
 
-def _entry(cursor: str) -> Entry:
+def _entry(cursor: str) -> InboxEntry:
     found = re.fullmatch(r"(-?[0-9]{1,19})_([0-9a-f]{0,24})", str(cursor))
     if not found or not -(1 << 63) <= int(found[1]) < 1 << 63:
         raise InvalidInput("`after` takes the `next` of the page before.")
@@ -148,7 +148,9 @@ class _Index:
         self._involved = self._may_narrow = involved
         self._actor = key("actor", actor.id)
         self._keys: list[str] = []  # of the inboxes with more to read
-        self._own: list[Entry] = []  # what is left of the actor's share of everyone's inbox, once that has proved long
+        self._own: list[
+            InboxEntry
+        ] = []  # what is left of the actor's share of everyone's inbox, once that has proved long
 
     def open(self, boxes: list[str]) -> None:
         self._keys = [key("inbox", box) for box in dict.fromkeys(boxes)]
@@ -162,7 +164,7 @@ class _Index:
     def has_more(self) -> bool:
         return bool(self._keys or self._own)
 
-    async def read(self, unit: Unit) -> list[Entry]:
+    async def read(self, unit: Unit) -> list[InboxEntry]:
         """The next entries that count. Each read is longer than the last."""
         size = self._size
         if self._may_search and size == MOST_ENTRIES:
@@ -183,7 +185,7 @@ class _Index:
         """Start from the instances that match the search, if those are few enough to be quicker."""
         self._may_search = False
         finder = Finder(Filters(self._search.workflow, status="running"), self._search, None, MOST_OWN)
-        entries: list[Entry] = []
+        entries: list[InboxEntry] = []
         for _ in range(MOST_OWN // MOST_STATES):
             entries += await self._membership.entries(unit, await finder.read(unit))
             if not finder.has_more:
@@ -205,7 +207,9 @@ class _Index:
         self._own = sorted(entry for entry in share if entry > self._after)
         self._keys.remove(EVERYONES)
 
-    async def _involving(self, unit: Unit, entries: list[Entry], found: dict[str, list[Entry]]) -> list[Entry]:
+    async def _involving(
+        self, unit: Unit, entries: list[InboxEntry], found: dict[str, list[InboxEntry]]
+    ) -> list[InboxEntry]:
         """The entries that count. The index decides, so that other people's instances are never read."""
         kept = {id for box, rows in found.items() if box != EVERYONES for _, id in rows}
         if rest := [id for _, id in entries if id not in kept]:
@@ -233,7 +237,7 @@ class _InFieldOrder:
     def has_more(self) -> bool:
         return self._finder is None or self._finder.has_more
 
-    async def read(self, unit: Unit) -> list[Entry]:
+    async def read(self, unit: Unit) -> list[InboxEntry]:
         if self._finder is None:
             filters = Filters(self._search.workflow, status="running", ids=await self._all_if_few(unit))
             self._finder = Finder(filters, self._search, self._search.position_after(self._after), self._size)
@@ -258,7 +262,7 @@ class _Membership:
         self._actor, self._involved = key("actor", actor.id), involved
         self.keys: list[str] = []  # of the inboxes
 
-    async def entries(self, unit: Unit, found: list[Hit]) -> list[Entry]:
+    async def entries(self, unit: Unit, found: list[Hit]) -> list[InboxEntry]:
         """In the order given."""
         ids = [state.id for _, state in found]
         own = await queries.lookups.among(unit.transaction, self._actor, ids) if self._involved else set(ids)

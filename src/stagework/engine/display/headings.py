@@ -46,7 +46,7 @@ def _typed_words(shape: Shape, value: Any, times: Times) -> str:
         return times.say("Yes") if value else times.say("No")
     if isinstance(value, list):
         return _listed((words(shape.member, one, times) for one in value), len(value), times)
-    if shape.family in ("number", "decimal"):
+    if shape.rules.is_number:
         # A whole number may be a year or an id.
         text = times.number(Decimal(str(value)), grouped=shape.kind != "integer")
         return f"{text}%" if shape.kind == "progress" else text

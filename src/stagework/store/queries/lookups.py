@@ -7,14 +7,14 @@ from stagework.store.queries.confinement import labelled, reached_keys
 from stagework.store.transaction import Transaction
 
 
-class Entry(NamedTuple):
+class Ranked(NamedTuple):
     """An instance under a key. Entries are ordered as these tuples are."""
 
     rank: int
     instance: str
 
 
-BEFORE_ALL = Entry(-(1 << 63), "")
+BEFORE_ALL = Ranked(-(1 << 63), "")
 
 _RANKED = Query("""
     select rank, instance from {t}lookups where key = :key and (rank, instance) > (:rank, :after)
@@ -22,13 +22,13 @@ _RANKED = Query("""
     """)
 
 
-async def ranked(transaction: Transaction, key: str, after: tuple[int, str], limit: int) -> list[Entry]:
+async def ranked(transaction: Transaction, key: str, after: tuple[int, str], limit: int) -> list[Ranked]:
     """The entries under a key that follow the entry `after`."""
     rank, instance = after
     rows = []
     for stored in reached_keys(transaction, key):
         rows += await transaction.query(_RANKED, key=stored, rank=rank, after=instance, limit=limit)
-    return [Entry(*row) for row in sorted(rows)[:limit]]
+    return [Ranked(*row) for row in sorted(rows)[:limit]]
 
 
 _AMONG = Query(

@@ -1,1 +1,1 @@
-"""Examples: finding the shortest series of moves to a fault, giving it values, and playing it on a real engine."""
+"""Examples: finding the shortest series of arcs to a fault, giving it values, and playing it on a real engine."""

@@ -28,8 +28,8 @@ from stagework.values.durations import from_micros
 from stagework.values.shapes import KINDS
 from stagework.verify.conditions.scales import ORIGIN
 from stagework.verify.examples.story import Narrator
+from stagework.verify.model.arcs import taken_in
 from stagework.verify.model.model import family_of
-from stagework.verify.model.moves import taken_in
 
 Child = tuple[int, ...]  # a descendant, by its position among its parent's children at each level
 _KEY_PREFIX = "example-"

@@ -1,4 +1,4 @@
-"""Giving a series of moves real values, people and times."""
+"""Giving a series of arcs real values, people and times."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,8 +13,8 @@ from stagework.verify.conditions.symbols import Flag, Outside, Scalar, Unknown, 
 from stagework.verify.logic.regions import Region
 from stagework.verify.logic.solver import Frame
 from stagework.verify.logic.terms import Number
+from stagework.verify.model.arcs import Arc
 from stagework.verify.model.model import Model
-from stagework.verify.model.moves import Move
 from stagework.verify.model.run import Call
 from stagework.verify.model.samples import sample
 
@@ -30,14 +30,14 @@ class Script:
     roles: tuple[str, ...]  # that everyone in the directory has
 
 
-def script_for(model: Model, moves: Sequence[Move], goal: Region) -> Script | None:
-    """`goal` holds after the last move. None if no real values make them all, as when a product is not what it was."""
+def script_for(model: Model, arcs: Sequence[Arc], goal: Region) -> Script | None:
+    """`goal` holds after the last arc. None if no real values take them all, as when a product is not what it was."""
     solver = model.explorer.solver
     frames, facts, wishes = [Frame(solver, "0")], [], []
-    for number, move in enumerate(moves, 1):
-        frame, change = frames[-1], move.change
-        facts += [frame.formula(change.guard), *(frame.product(*product) for product in move.products)]
-        wishes += [frame.formula(wish) for wish in move.wishes if wish.mentions]
+    for number, arc in enumerate(arcs, 1):
+        frame, change = frames[-1], arc.change
+        facts += [frame.formula(change.guard), *(frame.product(*product) for product in arc.products)]
+        wishes += [frame.formula(wish) for wish in arc.wishes if wish.mentions]
         values = {variable: frame.assigned(value) for variable, value in change.values.items()}
         kept = {variable: value for variable, value in frame.values.items() if variable.bit & change.kept}
         frames.append(Frame(solver, str(number), kept | values))
@@ -46,9 +46,9 @@ def script_for(model: Model, moves: Sequence[Move], goal: Region) -> Script | No
         return None
     real, calls = _RealValues(model, solution), []
     try:
-        for move, frame in zip(moves, frames, strict=False):
-            calls += real.calls(move, frame)
-        begins = scales.moment(frames[0].number_in(solution, moves[0].now))
+        for arc, frame in zip(arcs, frames, strict=False):
+            calls += real.calls(arc, frame)
+        begins = scales.moment(frames[0].number_in(solution, arcs[0].now))
     except OverflowError:  # a time beyond the year 9999
         return None
     return Script(tuple(calls), begins, tuple(model.callers.all_roles))
@@ -64,12 +64,12 @@ class _RealValues:
         people = (node.shape for node in model.usage.fields if node.name in model.explorer.people_fields)
         self._families = {part.family for shape in people for part in shape.walk()}
 
-    def calls(self, move: Move, frame: Frame) -> list[Call]:
-        self._move, self._frame = move, frame
-        for call in move.calls:  # whoever acts is named before those whom they name
+    def calls(self, arc: Arc, frame: Frame) -> list[Call]:
+        self._arc, self._frame = arc, frame
+        for call in arc.calls:  # whoever acts is named before those whom they name
             self._value(call.keywords.get("actor"))
-        calls = [Call(one.method, self._value(one.args), self._value(one.keywords)) for one in move.calls]
-        self._names = {new: self._name(old) for old, new in move.people.items()}
+        calls = [Call(one.method, self._value(one.args), self._value(one.keywords)) for one in arc.calls]
+        self._names = {new: self._name(old) for old, new in arc.people.items()}
         return calls
 
     def _name(self, number: int) -> str:
@@ -90,7 +90,7 @@ class _RealValues:
         if isinstance(value, list | tuple):
             return type(value)(map(self._value, value))
         if isinstance(value, Actor):
-            attributes = self._value(self._move.memory.get(("attributes", value.id)))
+            attributes = self._value(self._arc.memory.get(("attributes", value.id)))
             return Actor(self._value(value.id), value.roles, attributes=attributes, kind=value.kind)
         if (number := person_number(value)) is not None:
             return type(value)(self._name(number))

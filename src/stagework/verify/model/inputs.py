@@ -36,7 +36,7 @@ def domain(path: Path, shape: Shape, term: Term) -> Region:
     space, kind = path.space, stored_kind(shape)
     if shape.choices and kind != "opaque":
         return union(space.compare(term, "==", stored_term(shape, choice.value)) for choice in shape.choices)
-    if shape.family in ("number", "decimal"):
+    if shape.rules.is_number:
         low, high = (None if bound is None else number_of(bound) for bound in (shape.min, shape.max))
         return space.between(term, None if low is None else (low, False), None if high is None else (high, True))
     if kind == "text" and limits_text(shape):
@@ -112,7 +112,7 @@ class Inputs:
             fits -= union(path.space.compare(value.term, "==", path.explorer.code(text)) for text in blanks)
         path.assume(null | fits)
         path.wishes.append(~null)
-        if shape.family in ("number", "decimal"):
+        if shape.rules.is_number:
             path.wishes.append(path.space.compare(value.term, ">=", Term(1)))
         return value
 

@@ -1,7 +1,7 @@
 """The parts of a graph that the model is known to cover. A workflow that uses any other gets `unknown`.
 
 Whoever adds an attribute to a node of `definition/graph.py` lists it here, once they have made sure of two things: that
-the core does not look inside a field's value for it, and that `moves.py` offers every command that it brings.
+the core does not look inside a field's value for it, and that `arcs.py` offers every command that it brings.
 """
 
 from msgspec import Struct

@@ -14,7 +14,7 @@ def sample(shape: Shape, variant: int = 0) -> Any:
         return shape.choices[variant % len(shape.choices)].value
     if shape.is_list:
         return [sample(shape.member, variant + number) for number in range(max(int(shape.min or 0), 1))]
-    if shape.family in ("number", "decimal"):
+    if shape.rules.is_number:
         lowest = 1 if shape.min is None else max(shape.min, 1)
         return lowest + variant if shape.max is None else min(lowest + variant, shape.max)
     if shape.is_reference:

@@ -17,7 +17,7 @@ from stagework.errors import NotFound, StageworkError
 from stagework.web.console import timeline, values, wording
 from stagework.web.console.memory import SEEN_COOKIE, Confirmation, Seen
 from stagework.web.console.page_request import PageRequest
-from stagework.web.console.timeline import Entry
+from stagework.web.console.timeline import TimelineEntry
 from stagework.web.faults import fault_of
 from stagework.web.translation import _
 
@@ -31,7 +31,7 @@ class FormError:
 
     status: int
     text: str
-    changes: list[Entry] = field(default_factory=list)
+    changes: list[TimelineEntry] = field(default_factory=list)
 
 
 class Case:
@@ -121,7 +121,7 @@ class Case:
         """The latest, newest first, up to the one that the page's snapshot has."""
         return self.page.access.history(self.id, after=self.seq + 1, limit=LATEST, newest_first=True)
 
-    def entries(self, wanted: Sequence[Event]) -> list[Entry]:
+    def entries(self, wanted: Sequence[Event]) -> list[TimelineEntry]:
         """Some of its `events`, in words."""
         return timeline.entries(self.page, self.graph, self.stage.name, self.events, wanted)
 
@@ -139,12 +139,12 @@ class Case:
         return known or next((event.seq for event in self.events if self._is_own(event)), self.seq)
 
     @cached_property
-    def news(self) -> list[Entry]:
+    def news(self) -> list[TimelineEntry]:
         """What others have done, or has happened, since the reader last looked."""
         return self.entries([event for event in self.events if event.seq > self.last_seen and not self._is_own(event)])
 
     @property
-    def undoable_move(self) -> Entry | None:
+    def undoable_move(self) -> TimelineEntry | None:
         undo = state_of(self.instance).undo if self.explanation.undo_to and not self.is_moving else None
         return next(iter(self.entries([event for event in self.events if undo and event.seq == undo.seq])), None)
 

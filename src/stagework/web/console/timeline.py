@@ -70,7 +70,7 @@ MOST_CHILDREN = 3  # that end one after another and get an entry each
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class TimelineEntry:
     seq: int  # of its oldest event
     at: datetime
     stage: str  # in which it happened
@@ -95,7 +95,7 @@ def entries(
     events: Sequence[Event],
     wanted: Sequence[Event] | None = None,
     limit: int | None = None,
-) -> list[Entry]:
+) -> list[TimelineEntry]:
     """The entries for the `wanted` events.
 
     `events` are newest first, and `stage` is where the newest left the instance.
@@ -109,7 +109,9 @@ def entries(
     return list(islice(_worded(page, graph, placed), limit))
 
 
-def _worded(page: PageRequest, graph: Graph, placed: list[tuple[str, Event, Sequence[Event]]]) -> Iterator[Entry]:
+def _worded(
+    page: PageRequest, graph: Graph, placed: list[tuple[str, Event, Sequence[Event]]]
+) -> Iterator[TimelineEntry]:
     for is_of_children, members in groupby(placed, lambda one: one[1].cause == Cause.CHILD and not one[1].to_stage):
         run = list(members)
         if is_of_children and len(run) > MOST_CHILDREN:
@@ -121,13 +123,13 @@ def _worded(page: PageRequest, graph: Graph, placed: list[tuple[str, Event, Sequ
             yield from (_entry(page, graph, *one) for one in run)
 
 
-def _entry(page: PageRequest, graph: Graph, stage: str, event: Event, older: Sequence[Event]) -> Entry:
+def _entry(page: PageRequest, graph: Graph, stage: str, event: Event, older: Sequence[Event]) -> TimelineEntry:
     times, names, by_caller = page.times, page.names, _is_by_caller(event)
     is_person = by_caller and event.actor not in (None, SYSTEM)
     what, link = (event.cause == Cause.CHILD and _child_ended(page, event)) or (_what(graph, stage, event, names), None)
     replaced = _replaced(event, older)
     earlier, linked_before = _fields(graph, stage, replaced, times, names), set(files_in(replaced))
-    return Entry(
+    return TimelineEntry(
         seq=event.seq,
         at=event.at,
         stage=stage,

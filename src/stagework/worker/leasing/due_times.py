@@ -16,7 +16,7 @@ BACK_OFF = 0.05  # seconds before looking again at something that was due, and y
 LONGEST_CLOSED = 1  # seconds for which a rate is taken to be full; another worker may give a slot back
 
 Kind = Literal["lane", "wake"]
-Entry = tuple[Kind, str]  # a lane of jobs, or a workflow's timers
+Awaited = tuple[Kind, str]  # a lane of jobs, or a workflow's timers
 
 
 class DueTimes:
@@ -27,11 +27,11 @@ class DueTimes:
         self.complete = False  # whether no lane has been marked empty since the last refresh
         self.pauses = Pauses()
         self._version_numbers: dict[str, int] = {}  # of this code, for the workflows that have lanes that ask
-        self._times: dict[Entry, int] = {}
-        self._backing_off: dict[Entry, float] = {}
+        self._times: dict[Awaited, int] = {}
+        self._backing_off: dict[Awaited, float] = {}
         self._limits = runtime.catalog.limits
         # When each was last served:
-        self._turns: dict[Entry, float] = {("lane", lane): at for lane, at in self._limits.turns.copy().items()}
+        self._turns: dict[Awaited, float] = {("lane", lane): at for lane, at in self._limits.turns.copy().items()}
         # The places at a limit: when its rate has room, if that is the cause, and when to look again in any case.
         self.closed: dict[str, tuple[int | None, float]] = {}
         self.has_priorities = False  # whether it has ever seen a lane with one
@@ -97,7 +97,7 @@ class DueTimes:
         waits = (max((at - now) / 1e6, self._held_up_until(entry) - moment) for entry, at in self._times.items())
         return min((wait for wait in waits if wait > 0), default=inf)
 
-    def _held_up_until(self, entry: Entry) -> float:
+    def _held_up_until(self, entry: Awaited) -> float:
         kind, name = entry
         paused = self.pauses.ends_at(place_of(name)) if kind == "lane" else -inf
         if self.closed and kind == "lane" and (closed := self.closed.get(place_of(name))):
@@ -108,13 +108,13 @@ class DueTimes:
                 )
         return max(self._backing_off.get(entry, -inf), paused)
 
-    def expect(self, entry: Entry, at: int) -> None:
+    def expect(self, entry: Awaited, at: int) -> None:
         """Note something that this worker has itself made due."""
         if at < self._times.get(entry, at + 1):
             self._times[entry] = at
             self.has_priorities |= PRIORITY in entry[1]
 
-    def replace(self, entry: Entry, at: int | None) -> None:
+    def replace(self, entry: Awaited, at: int | None) -> None:
         """Note when the first row is due, as just read. None if there is no row."""
         self._times.pop(entry, None)
         if at is not None:
@@ -133,15 +133,15 @@ class DueTimes:
     def reopen(self, places: set[str]) -> None:
         self.closed = {place: closed for place, closed in self.closed.items() if place not in places}
 
-    def served(self, entry: Entry) -> None:
+    def served(self, entry: Awaited) -> None:
         self._turns[entry] = time.monotonic()
 
-    def mark_empty(self, entry: Entry) -> None:
+    def mark_empty(self, entry: Awaited) -> None:
         """Nothing more is due there now. When something next will be takes a refresh to find."""
         del self._times[entry]
         self.complete = False
 
-    def back_off(self, entry: Entry) -> None:
+    def back_off(self, entry: Awaited) -> None:
         self._backing_off[entry] = time.monotonic() + BACK_OFF
 
     def back_off_place(self, place: str) -> None:

@@ -1,4 +1,4 @@
-"""The moves from a situation: each way through each step that can be taken there."""
+"""The arcs from a situation: each way through each step that can be taken there."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
@@ -24,7 +24,7 @@ _TAKING = frozenset({Cause.ACTION, Cause.TRIGGER, Cause.TRANSITION, Cause.TIMEOU
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Change:
-    """What a move does to the variables. Many moves do the same, and share one."""
+    """What an arc does to the variables. Many arcs do the same, and share one."""
 
     guard: Region  # over the source's variables, the inputs and the unknowns
     values: dict[Variable, Term | Region]  # of the target's variables that it sets
@@ -34,7 +34,7 @@ class Change:
 
 
 @dataclass(eq=False, slots=True)
-class Move:
+class Arc:
     source: Situation
     target: Situation | None  # None if it is refused, or cannot be followed
     change: Change
@@ -69,35 +69,35 @@ def taken_in(graph: Graph, stage: str, events: Iterable[Any]) -> set[str]:
     return found
 
 
-class Moves:
+class Arcs:
     def __init__(self, model: Model) -> None:
         self.model, self._offers = model, Offers(model)
-        self.found: dict[Situation, list[Move]] = {}
+        self.found: dict[Situation, list[Arc]] = {}
         self.refusals: dict[str, set[str]] = defaultdict(set)  # by action, the codes with which it was refused
         self._changes: dict[Hashable, Change] = {}
 
-    def of(self, source: Situation) -> list[Move]:
+    def of(self, source: Situation) -> list[Arc]:
         if source not in self.found:
-            moves: dict[Hashable, Move] = {}
+            arcs: dict[Hashable, Arc] = {}
             for offer in self._offers.of(source):
                 pending: list[tuple[Early, ...]] = [()]
                 for messages in pending:
                     passed: dict[Early, None] = {}
                     step = partial(after_messages, messages, self._offers, offer) if messages else offer
-                    for move in self.model.explorer.every_way(partial(self._move, source, step, passed), source.people):
-                        key = move.target, move.change, move.taken, move.broken, move.doubts, move.gap, move.is_open
+                    for arc in self.model.explorer.every_way(partial(self._arc, source, step, passed), source.people):
+                        key = arc.target, arc.change, arc.taken, arc.broken, arc.doubts, arc.gap, arc.is_open
                         # Of two that do the same, the one with fewer preparations makes the better example.
-                        known = moves.setdefault((key, move.choice if move.unknowns else None), move)
-                        if len(move.calls) < len(known.calls) and not move.unknowns:
-                            moves[key, None] = move
+                        known = arcs.setdefault((key, arc.choice if arc.unknowns else None), arc)
+                        if len(arc.calls) < len(known.calls) and not arc.unknowns:
+                            arcs[key, None] = arc
                     if len(messages) < MOST_MESSAGES:
                         pending += [(*messages, one) for one in passed]
                     elif lack_votes(messages, source, self.model):
                         pending.append((*messages, messages[0]))
-            self.found[source] = list(moves.values())
+            self.found[source] = list(arcs.values())
         return self.found[source]
 
-    def _move(self, source: Situation, offer: Offer, passed: dict[Early, None], path: Path) -> Move:
+    def _arc(self, source: Situation, offer: Offer, passed: dict[Early, None], path: Path) -> Arc:
         model, run = self.model, Run(self.model, source, path)
         target, gap, values, people, taken = None, None, {}, {}, set()
         is_open = False
@@ -129,7 +129,7 @@ class Moves:
             values[model.irregular] = EVERYTHING if path.is_irregular else NOTHING
         change = self._change(path, {model.irregular: Term.of(model.irregular)} | values)
         unknowns = tuple(dict.fromkeys(why for one, why in path.unknowns.items() if one.bit & change.unknowns))
-        return Move(
+        return Arc(
             source,
             target,
             change,

@@ -15,8 +15,7 @@ from stagework.definition.conditions.typed import CONVERSIONS
 from stagework.definition.declare.variables import BUILT_IN, readable
 from stagework.definition.document.problems import ProblemLog
 from stagework.definition.document.specs import Json, title_of
-from stagework.definition.graph import Edge, EditRule, FieldNode, Roles
-from stagework.definition.graph import Scope as Level
+from stagework.definition.graph import Edge, EditRule, FieldNode, Roles, Scope
 from stagework.groq.nodes import walk
 from stagework.values.shapes import Shape
 
@@ -44,7 +43,7 @@ def with_types(parts: Mapping[str, Shape]) -> Shape:
     return Shape("map", {name: shape for name, shape in parts.items() if shape.family in CONVERSIONS})
 
 
-class Scope(Struct, frozen=True):
+class Namespace(Struct, frozen=True):
     """The names that are declared at one place, and the log for faults in using them."""
 
     log: ProblemLog
@@ -55,30 +54,30 @@ class Scope(Struct, frozen=True):
     effects: Shape = Shape("json")
     acted: Shape = Shape("json")
     zone: ZoneInfo | None = None
-    levels: Mapping[Level, dict[str, FieldNode]] = field(default_factory=dict)  # the nearest first
+    scopes: Mapping[Scope, dict[str, FieldNode]] = field(default_factory=dict)  # the nearest first
     shapes: ChainMap[str, Shape] = field(default_factory=ChainMap)
     watched_effects: set[str] = field(default_factory=set)  # one set for the workflow, filled as conditions compile
 
-    def inside(self, level: Level, name: str) -> "Scope":
+    def inside(self, scope: Scope, name: str) -> "Namespace":
         """The scope of a workflow, stage or activity, which has no fields of its own yet."""
         place = f"{self.place}.{name}" if self.place else name
-        return replace(self, place=place, levels={level: {}, **self.levels}, shapes=self.shapes.new_child())
+        return replace(self, place=place, scopes={scope: {}, **self.scopes}, shapes=self.shapes.new_child())
 
     @property
-    def level(self) -> Level:
-        return next(iter(self.levels))
+    def scope(self) -> Scope:
+        return next(iter(self.scopes))
 
     def declare(self, node: FieldNode) -> None:
-        self.levels[node.scope][node.name] = node
+        self.scopes[node.scope][node.name] = node
         self.shapes[node.name] = node.shape
 
-    def find(self, name: str, path: str, level: Level | None = None) -> FieldNode | None:
-        """The nearest field of that name, or the one at `level`. If there is none, that is reported."""
-        searched = [fields for at, fields in self.levels.items() if level in (None, at)]
+    def find(self, name: str, path: str, scope: Scope | None = None) -> FieldNode | None:
+        """The nearest field of that name, or the one in `scope`. If there is none, that is reported."""
+        searched = [fields for at, fields in self.scopes.items() if scope in (None, at)]
         for fields in searched:
             if name in fields:
                 return fields[name]
-        self.log.unknown(path, f"{level} field" if level else "field", name, ChainMap(*searched))
+        self.log.unknown(path, f"{scope} field" if scope else "field", name, ChainMap(*searched))
         return None
 
     def value(self, text: str, path: str, what: str, variables: frozenset[str], **env: Any) -> Condition:
