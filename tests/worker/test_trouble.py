@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from stagework import Action, Actor, Engine, Retry, Stage, StoreError, Timeout, Worker, Workflow
+from stagework import Action, Actor, Engine, Retry, Stage, StoreError, Timeout, Var, Worker, Workflow
 from stagework.store import queries
 from stagework.store.database import UNAVAILABLE
 from stagework.store.transaction import Transaction
@@ -71,6 +71,27 @@ def test_a_damaged_row_is_named_and_costs_a_list_or_a_bulk_call_only_itself(open
     assert [one.ok for one in engine.fire_many(ids[3:], "go")] == [True, False, True]
     clock.jump("2d")
     assert engine.prune("1d") == 4 and ids[1] in caplog.text
+
+
+@pytest.mark.parametrize("damaged", ["purchase", "legal", "security"])
+def test_a_damaged_relative_keeps_no_other_family_from_a_reader(open_engine, url, clock, damaged):
+    def review(name):
+        clear = Action("clear", to="cleared", exclude=Var.acted.clear)  # which reads the other branch
+        return Workflow(name, stages=[Stage("open", roles=name, actions=[clear]), Stage("cleared")])
+
+    reviews = Stage("reviews", branches=[review("legal"), review("security")], on_success="done")
+    engine = open_engine(Workflow("purchase", stages=[reviews, Stage("done")]), clock=clock)
+    ann, lea, olga = Actor("ann"), Actor("lea", ["legal"]), Actor("olga", ["operator"])
+    engine.start_many("purchase", [{}] * 2, actor=ann)
+    bad, good = ({name: engine.list(name)[n].id for name in ("purchase", "legal", "security")} for n in (0, 1))
+    sql(url, f"update {{t}}instances set state = 'damaged' where id = '{bad[damaged]}'")
+
+    assert good["legal"] in [task.instance.id for task in engine.inbox(lea)]
+    for actor in ann, lea, olga:
+        assert {one.id for one in engine.list(actor=actor)} >= {*good.values()}
+        assert {event.instance for event in engine.feed(actor=actor)} >= {*good.values()}
+    assert list(engine.list(actor=Actor("eve"))) == list(engine.feed(actor=Actor("eve"))) == []
+    assert engine.fire_many([bad["legal"], good["legal"]], "clear", actor=lea)[1].ok
 
 
 def stuck(engine):

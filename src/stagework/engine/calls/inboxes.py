@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Any
 
 from stagework.core.instance.actor import Actor
@@ -14,7 +15,7 @@ from stagework.core.tasks.inboxes import ANYONE, inboxes, task_title
 from stagework.engine import paging
 from stagework.engine.calls.changing import snapshot
 from stagework.engine.calls.reading import require_known
-from stagework.engine.commit.unit import Unit, open_unit
+from stagework.engine.commit.unit import Unit, open_unit, passing_over_damage
 from stagework.engine.runtime import Runtime
 from stagework.engine.search.criteria import Position, Search
 from stagework.engine.search.filters import Filters
@@ -23,7 +24,7 @@ from stagework.engine.search.pages import UNLIMITED
 from stagework.engine.views import Instance, Task
 from stagework.engine.visibility.seeing import seen
 from stagework.engine.visibility.viewer import Viewer
-from stagework.errors import InvalidInput
+from stagework.errors import DamagedRow, InvalidInput
 from stagework.store import queries
 from stagework.store.queries.lookups import BEFORE_ALL
 from stagework.values.durations import from_micros
@@ -67,7 +68,8 @@ async def tasks_of(
             while not waiting and index.has_more:
                 waiting = await index.read(unit)
             states = {state.id: state for state in await unit.read_undamaged([id for _, id in waiting[:size]])}
-            await unit.read_ancestors(states.values())
+            with suppress(DamagedRow):  # each instance then asks for its own
+                await unit.read_ancestors(states.values())
             for tenant in {state.tenant for state in states.values()}:
                 people = queries.stand_ins.within(represented, tenant)
                 unit.stepper.facts[Represented(actor.id, unit.now, tenant)] = people
@@ -122,10 +124,13 @@ def _entry(cursor: str) -> InboxEntry:
 async def _tasks(unit: Unit, listed: State, actor: Actor, rank: int) -> list[Task]:
     if listed.version not in unit.programs:
         return []  # the database has lost its definition, which `check` reports
-    state = await unit.present(listed.id)
-    if state.visit.number != listed.visit.number:
-        return []  # it has expired, though no worker has said so yet
-    own = await unit.run(trials.tasks_for(unit.stepper, state, actor))
+    own = {}
+    with passing_over_damage():
+        state = await unit.present(listed.id)
+        if state.visit.number == listed.visit.number:  # else it has expired, though no worker has said so yet
+            own = await unit.run(trials.tasks_for(unit.stepper, state, actor))
+    if not own:
+        return []
     instance, due_at = snapshot(unit.runtime, state), from_micros(rank) if rank < UNDATED else None
     stage = unit.programs[state.version].graph.stages[state.stage]
     holders = state.visit.holders

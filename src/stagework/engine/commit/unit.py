@@ -1,8 +1,8 @@
 """A unit of work: the instances that one transaction has read, and what it has decided for them so far."""
 
 import logging
-from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 from itertools import chain, filterfalse
 from operator import attrgetter
@@ -35,6 +35,15 @@ _events_of, _error_of = attrgetter("events"), attrgetter("error")
 
 class NeedsTransaction(Exception):
     """A unit that is deciding ahead of its transaction can go no further."""
+
+
+@contextmanager
+def passing_over_damage() -> Iterator[None]:
+    """Give up on one member of a list if it needs a relative whose row is damaged, so that the rest are still read."""
+    try:
+        yield
+    except DamagedRow as error:
+        log.error("An instance is left out, since it needs a relative. %s", error.message)
 
 
 @asynccontextmanager

@@ -13,7 +13,7 @@ from stagework.core.lookups import key
 from stagework.core.reading import visibility
 from stagework.core.tasks.inboxes import user_inbox
 from stagework.engine.commit.conflicts import not_found
-from stagework.engine.commit.unit import Unit, open_unit
+from stagework.engine.commit.unit import Unit, open_unit, passing_over_damage
 from stagework.engine.runtime import Runtime
 from stagework.engine.views import Data, Instance, state_of
 from stagework.engine.visibility.viewer import Viewer
@@ -24,7 +24,9 @@ FIRST_BRANCHES = 16  # that are read at once, to learn whether any waits for an 
 
 async def require_visible(runtime: Runtime, viewer: Viewer, id: str, connection: Any = None) -> Instance[Any]:
     """The whole instance. One that the viewer does not see is not found, exactly as if it did not exist."""
-    for instance in await seen(runtime, viewer, await _read(runtime, [id], connection), connection):
+    async with open_unit(runtime, connection, write=False) as unit:
+        found = _instances(runtime, await unit.read([id]))
+    for instance in await seen(runtime, viewer, found, connection):
         return instance
     raise not_found(id)
 
@@ -53,7 +55,11 @@ async def seen_ids(runtime: Runtime, viewer: Viewer, ids: list[str]) -> list[str
 
 async def _read(runtime: Runtime, ids: list[str], connection: Any) -> list[Instance[Any]]:
     async with open_unit(runtime, connection, write=False) as unit:
-        return [Instance(state, runtime.catalog.data_class(state.workflow)) for state in await unit.read(ids)]
+        return _instances(runtime, await unit.read_undamaged(ids))
+
+
+def _instances(runtime: Runtime, states: list[State]) -> list[Instance[Any]]:
+    return [Instance(state, runtime.catalog.data_class(state.workflow)) for state in states]
 
 
 async def _ask_application(runtime: Runtime, actor: Actor, instance: Instance[Any]) -> bool | None:
@@ -90,13 +96,14 @@ async def _is_waiting_for(unit: Unit, actor: Actor, state: State) -> bool:
     graph = unit.programs[state.version].graph
     verdict = visibility.addresses_plainly(graph, state, actor, unit.now)
     if verdict is None:
-        verdict = await unit.run(visibility.addresses(unit.stepper, await unit.present(state.id), actor))
+        with passing_over_damage():
+            verdict = await unit.run(visibility.addresses(unit.stepper, await unit.present(state.id), actor))
     if verdict or not visibility.may_have_running_branches(graph, state):
-        return verdict
+        return bool(verdict)
     children, size = await _likeliest_first(unit, actor, state), FIRST_BRANCHES
     while children:
         for batch in await queries.instances.by_size(unit.transaction, children[:size]):
-            for child in await unit.read(batch):
+            for child in await unit.read_undamaged(batch):
                 if child.link and child.link.is_branch and await _is_waiting_for(unit, actor, child):
                     return True
         children, size = children[size:], 4 * size
