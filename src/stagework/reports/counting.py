@@ -12,7 +12,7 @@ from stagework.reports.deadlines import deadline_names
 from stagework.reports.distribution import Distribution
 from stagework.reports.periods import SLOT, Period, intervals
 from stagework.reports.results import Deadline, Granularity, Interval, Report, StageReport
-from stagework.reports.trails import Move, Trail, Versions
+from stagework.reports.trails import StagePair, Trail, Versions
 from stagework.values.durations import from_micros
 
 MAX_GROUPS = 1_000
@@ -105,7 +105,7 @@ class _Sums:
     def _add_moves(self, trails: list[Trail]) -> None:
         """This loop runs for every move, so it does the least that it can, and makes no `Stay`."""
         since, until = self._extent.period
-        spent: dict[Move, list[int]] = defaultdict(list)
+        spent: dict[StagePair, list[int]] = defaultdict(list)
         for trail in trails:
             entered_at = trail.started_at
             for move, at in zip(trail.moves, trail.times, strict=False):

@@ -19,7 +19,7 @@ from stagework.values.durations import SECOND, from_micros
 NAMES_KEPT = 1_000  # stages, actions and actors recur in most records, so a log keeps their written forms
 
 
-class Entry(NamedTuple):
+class Arrival(NamedTuple):
     """An instance's entry into a stage."""
 
     stage: str  # its present name
@@ -74,10 +74,10 @@ class CsvLog:
         self._after = [cell(fields.get(name)) for name in self._fields]
         self._previous = ""
 
-    def add(self, entry: Entry) -> None:
-        event, stage = entry.event, self._name(entry.stage)
-        stay = stage, _time(event.at), entry.seconds, self._previous
-        cause = event.cause, self._name(event.name), self._name(entry.actor), event.reason and cell(event.reason)
+    def add(self, arrival: Arrival) -> None:
+        event, stage = arrival.event, self._name(arrival.stage)
+        stay = stage, _time(event.at), arrival.seconds, self._previous
+        cause = event.cause, self._name(event.name), self._name(arrival.actor), event.reason and cell(event.reason)
         self._writer.writerow([*self._before, *stay, *cause, *self._after])
         self._previous = stage
 
@@ -111,12 +111,12 @@ class XesLog:
         values = own | {"status": state.status} | {f"fields.{name}": value for name, value in fields.items()}
         self._file.write(f"  <trace>{''.join(starmap(_attribute, values.items()))}\n")
 
-    def add(self, entry: Entry) -> None:
-        event, name = entry.event, self._name
+    def add(self, arrival: Arrival) -> None:
+        event, name = arrival.event, self._name
         self._file.write(
             f'    <event><date key="time:timestamp" value="{_time(event.at)}"/>'
-            f"{name('concept:name', entry.stage)}{name('org:resource', entry.actor)}"
-            f"{_attribute('seconds', entry.seconds)}{name('cause', event.cause)}{name('name', event.name)}"
+            f"{name('concept:name', arrival.stage)}{name('org:resource', arrival.actor)}"
+            f"{_attribute('seconds', arrival.seconds)}{name('cause', event.cause)}{name('name', event.name)}"
             f"{_attribute('reason', event.reason)}</event>\n"
         )
 

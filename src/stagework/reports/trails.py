@@ -22,8 +22,8 @@ class VersionStage:
         return self.node is not None and self.node.kind == "terminal"
 
 
-class Move:
-    """A move between two stages. Each is made once, so that it can be hashed by its identity, which is fastest."""
+class StagePair:
+    """The two stages of a move. Each pair is made once, so that it can be hashed by its identity, which is fastest."""
 
     __slots__ = ("ends_stay", "source", "to")
 
@@ -53,7 +53,7 @@ class Trail(Struct, array_like=True, gc=False):
     ended_at: int | None
 
     # Filled in afterwards, where they bear on the period.
-    moves: Sequence[Move] = ()
+    moves: Sequence[StagePair] = ()
     times: Sequence[int] = ()  # of each move
     deadlines: Sequence[DeadlineResult] = ()
     group: Any = None  # its value of the field by which the report is split
@@ -94,8 +94,8 @@ class Versions:
         name = next((name for name in reversed(names) if name in self.present.stages), names[-1])
         return VersionStage(name, known[-1].stages[stage] if known else None)
 
-    def move(self, version: str, source: str, to: str) -> Move:
-        return Move(self.stage(version, source), self.stage(version, to).name)
+    def move(self, version: str, source: str, to: str) -> StagePair:
+        return StagePair(self.stage(version, source), self.stage(version, to).name)
 
     def stays(self, trail: Trail) -> Iterator[Stay]:
         """The stays that a trail's moves ended, and then the last, unless that is in the stage that completed it."""

@@ -20,7 +20,7 @@ from stagework.engine.visibility.viewer import Viewer, viewer_of
 from stagework.errors import InvalidInput, StoreError
 from stagework.store import queries
 from stagework.store.database import UNAVAILABLE
-from stagework.store.queries.feed import Cursor, Entries, Entry
+from stagework.store.queries.feed import Cursor, FeedRead, StoredFeedEvent
 from stagework.store.transaction import enclosing
 
 NOW = "now"
@@ -87,9 +87,9 @@ async def _shown(runtime: Runtime, viewer: Viewer, events: list[FeedEvent], conn
     return [event for event in redacted if event]
 
 
-async def read_entries(runtime: Runtime, connection: Any, cursor: Cursor, limit: int) -> tuple[Entries, Cursor]:
+async def read_entries(runtime: Runtime, connection: Any, cursor: Cursor, limit: int) -> tuple[FeedRead, Cursor]:
     """Entries, and the cursor that follows. They leave room only if no more had been committed."""
-    entries = Entries(limit)
+    entries = FeedRead(limit)
     while True:
         more_to_place = await place(runtime, connection)
         cursor = await read(runtime, connection, queries.feed.read, cursor, entries)
@@ -130,7 +130,7 @@ async def place(runtime: Runtime, connection: Any) -> bool:
         return await queries.feed.place(transaction)
 
 
-def event_of(entry: Entry) -> FeedEvent:
+def event_of(entry: StoredFeedEvent) -> FeedEvent:
     return FeedEvent.of(
         entry.event, instance=entry.instance, workflow=entry.workflow, tenant=entry.tenant, cursor=_format(entry.after)
     )

@@ -36,7 +36,7 @@ from stagework.engine.visibility.seeing import seen
 from stagework.engine.visibility.viewer import viewer_of
 from stagework.errors import DamagedRow, StageworkError, StoreError
 from stagework.store import queries
-from stagework.store.queries.feed import Entry
+from stagework.store.queries.feed import StoredFeedEvent
 from stagework.store.queries.role_members import Role
 
 log = logging.getLogger("stagework")
@@ -121,7 +121,7 @@ class NewsFinder:
     def __init__(self, runtime: Runtime, kinds: frozenset[str], recipients: Recipients) -> None:
         self._runtime, self._kinds, self._people = runtime, kinds, recipients
 
-    async def from_events(self, entries: list[Entry]) -> AsyncIterator[list[News]]:
+    async def from_events(self, entries: list[StoredFeedEvent]) -> AsyncIterator[list[News]]:
         """The news of a few instances at a time."""
         by_instance = defaultdict(list)
         for entry in entries:

@@ -28,7 +28,7 @@ from stagework.engine.notices.notify import Kind, Notify
 from stagework.engine.notices.recipients import Recipients
 from stagework.engine.runtime import Runtime, complete
 from stagework.errors import InvalidInput, RetryLater
-from stagework.store.queries.feed import Entry
+from stagework.store.queries.feed import StoredFeedEvent
 from stagework.store.queries.instances import BATCH_BYTES
 from stagework.store.queries.subscriptions import NOTICES
 
@@ -100,10 +100,10 @@ class Notifier(Subscription):
         self._failures: dict[_Reader, tuple[int, int]] = {}  # tries in a row, and `_delivered` at the first
         self._delivered = 0
 
-    def call(self, runtime: Any, given: list[Entry] | Period) -> None:
+    def call(self, runtime: Any, given: list[StoredFeedEvent] | Period) -> None:
         complete(self._tell(replace(runtime, awaits=False), given))  # it is on a thread, where it may block
 
-    async def _tell(self, runtime: Runtime, given: list[Entry] | Period) -> None:
+    async def _tell(self, runtime: Runtime, given: list[StoredFeedEvent] | Period) -> None:
         recipients, kinds, piles = Recipients(runtime), self._notify.kinds, _Piles()
         finder, newcomers = NewsFinder(runtime, kinds, recipients), Newcomers(runtime, recipients)
         if not isinstance(given, Period):
@@ -200,7 +200,7 @@ class Notifier(Subscription):
             self._told |= {(key, id): pile.seqs[key][1] for id in pile.entries[key]}
         return None
 
-    def _forget(self, given: list[Entry] | Period) -> None:
+    def _forget(self, given: list[StoredFeedEvent] | Period) -> None:
         """Keep only what was sent of instances that were read ahead of the feed, whose later events would repeat it."""
         if isinstance(given, Period):
             passed = () if self._is_held_up else self._told_earlier  # the feed has had a minute to get past those
@@ -226,6 +226,6 @@ def _names_in(runtime: Runtime, recipients: Recipients, tenant: str | None) -> N
     return Names(person, lambda text: [], title=runtime.record_title)
 
 
-def _could_grow(batch: list[Entry]) -> bool:
+def _could_grow(batch: list[StoredFeedEvent]) -> bool:
     """A batch that fills a read of the feed gathers nothing by waiting, and would only keep the rest back."""
     return len(batch) < BATCH and len(json.encode([entry.event for entry in batch])) < BATCH_BYTES

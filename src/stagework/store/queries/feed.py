@@ -42,7 +42,7 @@ class Cursor(NamedTuple):
     entry: int = 0
 
 
-class Entry(NamedTuple):
+class StoredFeedEvent(NamedTuple):
     after: Cursor  # from which to go on
     instance: str
     workflow: str
@@ -154,7 +154,7 @@ _UNLISTED = Query("""
     """)
 
 
-class Entries(list[Entry]):
+class FeedRead(list[StoredFeedEvent]):
     """One read of the feed, which is bounded by bytes as well as by count. If it is not full, it reached the end."""
 
     def __init__(self, limit: int) -> None:
@@ -170,7 +170,7 @@ class Entries(list[Entry]):
             if not self.room:
                 break
             self._size += len(row[-1] or "")
-            self.append(Entry(after, row[0], row[1], row[2], _event_of(row)))
+            self.append(StoredFeedEvent(after, row[0], row[1], row[2], _event_of(row)))
 
 
 def _event_of(row: batches.Row) -> StoredEvent:
@@ -183,7 +183,7 @@ def _event_of(row: batches.Row) -> StoredEvent:
         return event
 
 
-async def read(transaction: Transaction, cursor: Cursor, entries: Entries) -> Cursor:
+async def read(transaction: Transaction, cursor: Cursor, entries: FeedRead) -> Cursor:
     """Add the events from a cursor on, as far as there is room. Returns the cursor that follows."""
     while cursor.position == 0 and (room := min(entries.room, MOST_EVENTS)):
         entries.fill(found := await _read_unlisted(transaction, cursor, room))

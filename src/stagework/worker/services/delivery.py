@@ -26,7 +26,7 @@ from stagework.engine.hiding import event_without
 from stagework.engine.runtime import complete
 from stagework.engine.views import FeedEvent
 from stagework.store import queries
-from stagework.store.queries.feed import Entry
+from stagework.store.queries.feed import StoredFeedEvent
 from stagework.store.queries.subscriptions import StoredSubscription, Trouble
 from stagework.store.transaction import Transaction
 from stagework.worker.consumer import Consumer
@@ -157,7 +157,7 @@ class Delivery:
         made, failed = await self._make_calls([Period(since, now)])
         return stored._replace(period_from=now, period_due_at=now + period) if made else stored, failed
 
-    async def _hidden_fields(self, transaction: Transaction, entries: list[Entry]) -> dict[str, Hidden]:
+    async def _hidden_fields(self, transaction: Transaction, entries: list[StoredFeedEvent]) -> dict[str, Hidden]:
         """The fields that any version of these events' workflows hides from anyone."""
         catalog, workflows = self._runtime.catalog, {entry.workflow for entry in entries}
         await catalog.load_hiding(transaction, workflows)
@@ -171,7 +171,7 @@ class Delivery:
             return await queries.subscriptions.save(transaction, stored, holder=consumer.id)
 
     def _after_failure(
-        self, stored: StoredSubscription, result: Result, call: list[Entry], now: int
+        self, stored: StoredSubscription, result: Result, call: list[StoredFeedEvent], now: int
     ) -> StoredSubscription:
         if result.error is None:  # RetryLater, which is no failure
             return stored._replace(due_at=now + (result.delay or 1), worker=None)
@@ -187,7 +187,7 @@ class Delivery:
 
     # Calling the application.
 
-    async def _make_calls(self, calls: Sequence[list[Entry] | Period]) -> _Progress:
+    async def _make_calls(self, calls: Sequence[list[StoredFeedEvent] | Period]) -> _Progress:
         """`async def` code gets all the calls in one task, since a hand-over to the loop costs more than most calls."""
         if not calls:
             return _Progress(0)
@@ -204,7 +204,7 @@ class Delivery:
             return _Progress(0, self._put_off(error))
         return progress
 
-    async def _call_each(self, calls: Sequence[list[Entry] | Period]) -> _Progress:
+    async def _call_each(self, calls: Sequence[list[StoredFeedEvent] | Period]) -> _Progress:
         subscription, consumer = self._subscription, self._consumer
         time_limit = None if subscription.retry.limit is None else subscription.retry.limit / 1e6
         until = time.monotonic() + min(LONGEST_ROUND, consumer.lease / 3e6)
@@ -223,7 +223,7 @@ class Delivery:
                 return _Progress(made, result)
         return _Progress(len(calls))
 
-    def _given(self, entries: list[Entry]) -> FeedEvent | list[FeedEvent] | list[Entry]:
+    def _given(self, entries: list[StoredFeedEvent]) -> FeedEvent | list[FeedEvent] | list[StoredFeedEvent]:
         if self._subscription.takes_entries:
             return entries
         events = [feed.event_of(entry) for entry in entries]

@@ -4,7 +4,7 @@ from stagework.core.instance.history import Cause, StoredEvent
 from stagework.core.instance.state import State
 from stagework.engine.calls.reporting.selection import Selection, histories
 from stagework.engine.commit.unit import Unit
-from stagework.reports.event_logs import CsvLog, Entry, XesLog, is_entry
+from stagework.reports.event_logs import Arrival, CsvLog, XesLog, is_entry
 
 
 async def write_log(selection: Selection, unit: Unit, log: CsvLog | XesLog, states: list[State]) -> int:
@@ -22,7 +22,7 @@ class _Writer:
 
     def __init__(self, selection: Selection, log: CsvLog | XesLog) -> None:
         self._selection, self._log = selection, log
-        self._held: Entry | None = None
+        self._held: Arrival | None = None
         self._is_stay = False  # whether the held entry began one
         self.written = 0
 
@@ -35,9 +35,9 @@ class _Writer:
             self._held = self._held._replace(left_at=event.at)
         if is_entry(event):
             if self._held:
-                self._log.add(Entry(self._held.stage, self._held.event, event.at if self._is_stay else None))
+                self._log.add(Arrival(self._held.stage, self._held.event, event.at if self._is_stay else None))
             stage = self._selection.extent.versions.stage(event.version, event.to_stage or "")
-            self._held, self._is_stay = Entry(stage.name, event, None), not stage.is_terminal
+            self._held, self._is_stay = Arrival(stage.name, event, None), not stage.is_terminal
 
     def end_instance(self) -> None:
         if self._held:

@@ -15,7 +15,7 @@ from stagework.engine.commit.unit import Unit, open_unit
 from stagework.errors import StageworkError
 from stagework.reports.deadlines import Deadlines, Replay, overdue
 from stagework.reports.groups import group_of
-from stagework.reports.trails import Move, Trail, Versions
+from stagework.reports.trails import StagePair, Trail, Versions
 from stagework.store import queries
 
 MOST_FIELDS = 1_000  # instances whose fields are in memory at a time; each has at most some kilobytes
@@ -96,13 +96,13 @@ def _deadline_then(unit: Unit, past: State, timer: TimeoutNode) -> int | None:
     return deadline_of(Turn(unit.programs[past.version], past, stepper.family, stepper.facts, 0, 0), timer)
 
 
-class _KnownMoves(dict[str, Move]):
+class _KnownMoves(dict[str, StagePair]):
     """By the text that the store gives for them."""
 
     def __init__(self, versions: Versions) -> None:
         self._versions = versions
 
-    def __missing__(self, kind: str) -> Move:
+    def __missing__(self, kind: str) -> StagePair:
         self[kind] = self._versions.move(*kind.split("\t"))
         return self[kind]
 
@@ -114,7 +114,7 @@ async def _add_moves(selection: Selection, trails: list[Trail], known: _KnownMov
         return
     paths, times = await read(selection.runtime, selection.connection, queries.trails.moves, list(moved))
     start = 0
-    seen: dict[str, list[Move]] = {}  # most instances take one of a few paths
+    seen: dict[str, list[StagePair]] = {}  # most instances take one of a few paths
     for text in paths:
         id, _, path = text.partition("\n")
         if (moves := seen.get(path)) is None:
