@@ -1,11 +1,14 @@
+import os
+from contextlib import contextmanager
 from decimal import Decimal
+from uuid import uuid4
 
 import pytest
 from asgiref.sync import async_to_sync
 from django.db import models, transaction
 
-from stagework import Actor, AsyncEngine, Engine, GuardDenied, InvalidInput
-from stagework.integrations.django import DjangoDatabase, enforce_guards
+from stagework import Action, Actor, AsyncEngine, Engine, F, Field, Guard, GuardDenied, InvalidInput, Stage, Workflow
+from stagework.integrations.django import DjangoDatabase, enforce_guards, reference
 from tests.integrations.flows import audit
 from tests.support.django_app import use_database
 from tests.support.django_app.models import Note, Order, Reminder, Tag
@@ -15,6 +18,68 @@ class PaidOrder(Order):
     class Meta:
         proxy = True
         app_label = "auth"  # which creates no table for it
+
+
+class Extra(models.Model):
+    """The models of `extra_tables`. Only those refer to them, so that other tests need not create them."""
+
+    class Meta:
+        abstract = True
+        app_label = "auth"
+
+
+class Site(Extra):
+    code = models.UUIDField(primary_key=True, default=lambda: uuid4().hex)
+    name = models.TextField()
+
+
+class Owner(Extra):
+    number = models.AutoField(primary_key=True)
+    rating = models.IntegerField(default=0)
+
+
+class Shop(Site, Owner):
+    class Meta:
+        app_label = "auth"
+
+
+class Hall(Extra):
+    pass
+
+
+class Shelf(Extra):  # from Django 6.1 on, the database follows these keys
+    hall = models.ForeignKey(Hall, on_delete=getattr(models, "DB_CASCADE", models.CASCADE))
+
+
+class Slot(Extra):
+    pk = models.CompositePrimaryKey("row", "column")
+    row = models.IntegerField(default=1)
+    column = models.TextField(default="a")
+    shelf = models.ForeignKey(Shelf, null=True, on_delete=getattr(models, "DB_SET_NULL", models.SET_NULL))
+
+
+EXTRAS = Site, Owner, Shop, Hall, Shelf, Slot
+for extra in EXTRAS:
+    extra._meta.db_table += f"_{os.getpid()}"  # test processes may share one PostgreSQL database
+
+
+@contextmanager
+def extra_tables(connection):
+    with connection.schema_editor() as editor:
+        for model in EXTRAS:
+            editor.create_model(model)
+    try:
+        yield
+    finally:
+        with connection.schema_editor() as editor:
+            for model in reversed(EXTRAS):
+                editor.delete_model(model)
+
+
+def freezing(*types):
+    fields = [Field("record", type="subject", types=list(types))]
+    frozen = Stage("frozen", guards=[Guard("freeze", id_refs=F.record)], actions=[Action("lift", to="done")])
+    return Workflow("freezing", fields=fields, stages=[frozen, Stage("done")])
 
 
 @pytest.fixture
@@ -117,6 +182,33 @@ def test_a_guard_on_a_type_covers_its_subclasses(url, connection):
         assert "update note '8'" in denied(Reminder.objects.update, text="other")
         assert "delete note '8'" in denied(Reminder.objects.get().delete)
         assert Reminder.objects.values_list("days", "text").get() == (1, "")
+
+
+def test_a_workflow_may_call_a_model_by_a_proxys_name_or_by_its_label(url, connection):
+    workflow = freezing("paidorder", "django_app.order")
+    with Engine(url, [workflow]) as engine, enforce_guards(engine, Order):
+        engine.start(workflow, {"record": {"type": "paidorder", "id": 1}})
+        engine.start(workflow, {"record": {"type": "django_app.order", "id": 2}})
+        denied(change, 1, status="paid")
+        denied(change, 2, status="paid")
+        change(3, status="paid")
+
+
+def test_guards_follow_unusual_keys_and_the_databases_own_cascades(url, connection):
+    workflow = freezing("shop", "slot")
+    with extra_tables(connection), Engine(url, [workflow]) as engine, enforce_guards(engine, Shop, Slot):
+        hall, empty_hall = Hall.objects.create(), Hall.objects.create()
+        shop, slot = Shop.objects.create(), Slot.objects.create(shelf=Shelf.objects.create(hall=hall))
+        for record in shop, slot:
+            engine.start(workflow, {"record": reference(record)})
+        assert reference(slot)["id"] == "1,a"
+        assert DjangoDatabase().record_title("slot", "1,a") == str(slot)
+        denied(Site.objects.update, name="other")
+        denied(Owner.objects.update, rating=5)
+        denied(slot.delete)
+        denied(hall.delete)
+        empty_hall.delete()
+        assert Slot.objects.get().shelf.hall == Hall.objects.get()
 
 
 def test_the_check_sees_djangos_own_transaction_and_hooks_can_be_removed(url, connection):

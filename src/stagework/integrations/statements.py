@@ -26,10 +26,10 @@ CHUNK = 250  # keys in one query, which keeps it within every database's limits
 class Model(ABC):
     """A class whose writes are checked."""
 
-    def __init__(self, enforcement: Enforcement, lineage: Sequence[str]) -> None:
+    def __init__(self, enforcement: Enforcement, lineage: Sequence[str], aliases: Sequence[str] = ()) -> None:
         """`lineage` names the class and those that it inherits from, since a guard on a type covers its subclasses."""
         self.enforcement, self.depth = enforcement, len(lineage)
-        self.kinds = enforcement.kinds(lineage)
+        self.kinds = enforcement.kinds([*lineage, *aliases])
 
     @abstractmethod
     def read(self, connection: Any, keys: list[Key]) -> dict[Key, Mapping[str, Any]]:

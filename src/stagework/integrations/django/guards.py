@@ -6,7 +6,7 @@ three compilers, so the check goes around those.
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from functools import cache, wraps
+from functools import cache, cached_property, wraps
 from typing import Any
 
 from django.db import models, transaction
@@ -17,10 +17,11 @@ from django.db.models.sql import DeleteQuery, InsertQuery, Query, UpdateQuery, c
 from stagework.engine.base import BaseEngine
 from stagework.errors import GuardDenied, InvalidInput
 from stagework.integrations.django import admin_errors
+from stagework.integrations.django.records import key_fields, models_named_in
 from stagework.integrations.enforcement import Enforcement, GiveWay, Who
 from stagework.integrations.statements import Key, Model, StatementCheck, chunks
 
-_active: list[Enforcement] = []
+_active: list[Any] = []
 
 
 def enforce_guards(
@@ -37,7 +38,14 @@ def enforce_guards(
     """
     tables = [_table_of(model) for model in models]
     _install()
-    return Enforcement(engine, tables, type, actor, same_database, _active)
+    return _DjangoEnforcement(engine, tables, type, actor, same_database, _active)
+
+
+class _DjangoEnforcement(Enforcement):
+    @cached_property
+    def named_models(self) -> dict[str, Any]:
+        """By type. A workflow may call a table by a proxy's name, or by a label such as `shop.order`."""
+        return models_named_in(self._engine.workflows.values())
 
 
 def _table_of(model: Any) -> Any:
@@ -52,6 +60,8 @@ def _install() -> None:
     kinds: tuple[Any, ...] = compiler.SQLInsertCompiler, compiler.SQLUpdateCompiler, compiler.SQLDeleteCompiler
     for kind in kinds:
         kind.execute_sql = _checked(kind.execute_sql)
+        if hasattr(kind, "execute_returning_sql"):  # Django 6 saves expressions and generated fields with it
+            kind.execute_returning_sql = _checked_if_returning(kind.execute_returning_sql)
     module: Any = transaction
     module.mark_for_rollback_on_error = _sparing_denials(module.mark_for_rollback_on_error)
     admin_errors.install(_active)
@@ -76,6 +86,17 @@ def _checked(execute_sql: Callable[..., Any]) -> Callable[..., Any]:
     return execute
 
 
+def _checked_if_returning(execute_sql: Callable[..., Any]) -> Callable[..., Any]:
+    """With no fields to return, it goes through the compiler's `execute_sql`, which is checked."""
+    checked = _checked(execute_sql)
+
+    @wraps(execute_sql)
+    def execute(self: Any, returning_fields: Any) -> Any:
+        return (checked if returning_fields else execute_sql)(self, returning_fields)
+
+    return execute
+
+
 def _sparing_denials(mark_for_rollback: Callable[..., AbstractContextManager[None]]) -> Callable[..., Any]:
     """Django spoils the enclosing `atomic` block when a lone statement fails. A denied one is undone already."""
 
@@ -94,22 +115,29 @@ def _sparing_denials(mark_for_rollback: Callable[..., AbstractContextManager[Non
 
 
 class _DjangoModel(Model):
-    def __init__(self, enforcement: Enforcement, model: Any) -> None:
-        super().__init__(enforcement, [one.__name__ for one in (model, *model._meta.get_parent_list())])
+    def __init__(self, enforcement: _DjangoEnforcement, model: Any) -> None:
+        lineage = [model, *model._meta.get_parent_list()]
+        named = [kind for kind, one in enforcement.named_models.items() if _table_of(one) in lineage]
+        super().__init__(enforcement, [one.__name__ for one in lineage], named)
         self._model = model
+
+    def own_keys(self, connection: Any, table: Any, keys: list[Key]) -> list[Key]:
+        """The keys of the records that have these rows of a table. Of several parents, only one shares its key."""
+        if all(step.join_field.primary_key for step in self._model._meta.get_path_to_parent(table)):
+            return keys
+        rows, column = _rows(self._model, connection).values_list("pk"), table._meta.pk.attname
+        return [key for part in chunks(map(_pk, keys)) for key in rows.filter(**{f"{column}__in": part})]
 
     def read(self, connection: Any, keys: list[Key]) -> dict[Key, Mapping[str, Any]]:
         meta, wanted = self._model._meta, [_pk(key) for key in keys]
         rows = _rows(self._model, connection).filter(pk__in=wanted).values()
-        found = {tuple(row[field.attname] for field in _key_fields(meta)): row for row in rows}
+        found = {tuple(row[field.attname] for field in key_fields(meta)): row for row in rows}
         for field in meta.many_to_many:
             owner, other = field.m2m_field_name(), field.m2m_reverse_field_name()
-            for row in found.values():
-                row[field.name] = []
-            links = _rows(field.remote_field.through, connection).filter(**{f"{owner}__pk__in": wanted})
+            lists = {row[field.model._meta.pk.attname]: row.setdefault(field.name, []) for row in found.values()}
+            links = _rows(field.remote_field.through, connection).filter(**{f"{owner}__pk__in": list(lists)})
             for pk, linked in sorted(links.values_list(f"{owner}__pk", other), key=str):
-                if (pk,) in found:
-                    found[pk,][field.name].append(linked)
+                lists.get(pk, []).append(linked)
         return found
 
 
@@ -121,17 +149,10 @@ class _Statement:
         self._table = query.model._meta.concrete_model
         self._existing: set[Key] = set()  # the rows that an insert may run into
         self.check = StatementCheck(connection)
-        self.models = _enforced(self._table)
-        # If the table holds many-to-many links: the models that they belong to, each with the foreign key to it.
-        self.owners = [
-            (model, link)
-            for link in self._table._meta.concrete_fields
-            if link.many_to_one and _is_owners_link(link)
-            for model in _enforced(link.related_model._meta.concrete_model)
-        ]
+        self._followed: set[tuple[Any, Key]] = set()  # foreign keys, each with a deleted row that it may refer to
 
     def matters(self) -> bool:
-        return bool(self.models or self.owners)
+        return _is_watched(self._table, deletes=isinstance(self._query, DeleteQuery))
 
     def prepare(self) -> None:
         """Lock the rows that the statement will write, and read those that are guarded."""
@@ -144,17 +165,29 @@ class _Statement:
             self._existing = set(keys)
         else:
             matching: Any = QuerySet(query.model, query.chain(Query), connection.alias).order_by().values("pk")
-            keys = self._lock(pk__in=matching)
-        is_update = isinstance(query, UpdateQuery)
-        for model in self.models:
-            self.check.before(model, keys, updates=is_update, saves=is_update)
-        for model, link in self.owners:
-            self.check.before(model, self._owner_keys(link, keys))
+            keys = self._lock(self._table, pk__in=matching)
+        self._watch(self._table, keys, deletes=isinstance(query, DeleteQuery))
         if connection.vendor != "sqlite" and not isinstance(query, InsertQuery):
             query.add_filter("pk__in", [_pk(key) for key in keys])  # rows that come to match later are not checked
 
+    def _watch(self, table: Any, keys: list[Key], *, deletes: bool) -> None:
+        """Note these rows, the records whose links they are, and the rows that the database's own cascades reach."""
+        connection, is_update = self._connection, isinstance(self._query, UpdateQuery)
+        for model in _enforced(table):
+            self.check.before(model, model.own_keys(connection, table, keys), updates=is_update, saves=is_update)
+        for model, link in _owners(table):
+            owners = self._owner_keys(link, keys)
+            self.check.before(model, model.own_keys(connection, _table_of(link.related_model), owners))
+        for link, cascades in _database_cascades(table) if deletes else ():
+            fresh = [key for key in keys if (link, key) not in self._followed]
+            self._followed.update((link, key) for key in fresh)
+            if fresh and _is_watched(link.model, deletes=cascades):
+                referring = [{f"{link.name}__pk__in": part} for part in chunks(map(_pk, fresh))]
+                found = [key for condition in referring for key in self._lock(link.model, **condition)]
+                self._watch(link.model, found, deletes=cascades)
+
     def note_inserted(self, returned_fields: list[Any], returned_rows: list[Any]) -> None:
-        if not self.models:
+        if not (enforced := _enforced(self._table)):
             return
         query, pks, without_keys = self._query, [], []
         for number, instance in enumerate(query.objs):
@@ -162,15 +195,16 @@ class _Statement:
             if len(returned_rows) == len(query.objs):
                 returned = zip(returned_fields, returned_rows[number] or (), strict=False)
                 values |= {field.attname: value for field, value in returned}
-            key = tuple(values.get(field.attname) for field in _key_fields(self._table._meta))
+            key = tuple(values.get(field.attname) for field in key_fields(self._table._meta))
             if None in key:
                 without_keys.append(values)
             else:
                 pks.append(_pk(key))
         # Read back, since a key may be given in another spelling than the stored one, which guards go by.
-        keys = [key for part in chunks(pks) for key in self._lock(pk__in=part) if key not in self._existing]
-        for model in self.models:
-            self.check.inserted(model, keys)
+        stored = [key for part in chunks(pks) for key in self._lock(self._table, pk__in=part)]
+        keys = [key for key in stored if key not in self._existing]
+        for model in enforced:
+            self.check.inserted(model, model.own_keys(self._connection, self._table, keys))
         for model in _enforced(self._table, subclasses=False):
             self.check.inserted_without_keys(model, without_keys)
 
@@ -179,14 +213,15 @@ class _Statement:
         query = self._query
         if not query.on_conflict:
             return []
-        keys = self._lock(pk__in=[instance.pk for instance in query.objs if instance.pk is not None])
+        keys = self._lock(self._table, pk__in=[instance.pk for instance in query.objs if instance.pk is not None])
         if query.on_conflict == OnConflict.UPDATE:
-            keys += self._lock(**{f"{field.attname}__in": self._given(field) for field in query.unique_fields})
+            unique = {f"{field.attname}__in": self._given(field) for field in query.unique_fields}
+            keys += self._lock(self._table, **unique)
         return keys
 
     def _owner_keys(self, link: Any, keys: list[Key]) -> list[Key]:
         """The records that these links belong to, or will."""
-        links = _rows(self._table, self._connection)
+        links = _rows(link.model, self._connection)
         owners = self._given(link)
         for part in chunks(keys):
             owners += links.filter(pk__in=[_pk(key) for key in part]).values_list(link.attname, flat=True)
@@ -205,13 +240,40 @@ class _Statement:
             return values
         return list(_rows(field.related_model, self._connection).values_list(field.target_field.name, flat=True))
 
-    def _lock(self, **conditions: Any) -> list[Key]:
-        rows = _rows(self._table, self._connection).filter(**conditions)
+    def _lock(self, table: Any, /, **conditions: Any) -> list[Key]:
+        rows = _rows(table, self._connection).filter(**conditions)
         rows = rows.select_for_update(no_key=self._connection.features.has_select_for_no_key_update)
-        return list(rows.values_list(*(field.attname for field in _key_fields(self._table._meta))))
+        return list(rows.values_list(*(field.attname for field in key_fields(table._meta))))
 
 
-def _enforced(table: Any, *, subclasses: bool = True) -> list[Model]:
+def _is_watched(table: Any, *, deletes: bool) -> bool:
+    """Whether a write to a table could change an enforced record."""
+    reached = [(table, deletes)]
+    for one, is_deleted in reached:  # which grows
+        if _enforced(one) or _owners(one):
+            return True
+        if is_deleted:
+            reached += {(link.model, cascades) for link, cascades in _database_cascades(one)}.difference(reached)
+    return False
+
+
+def _database_cascades(table: Any) -> list[tuple[Any, bool]]:
+    """The foreign keys to a table that the database itself follows on a deletion, and whether each then deletes.
+
+    Django 6.1 brought these, as `DB_CASCADE` and the like. For any other `on_delete`, it runs a statement of its own.
+    """
+    relations = (one for one in table._meta.get_fields(include_hidden=True) if isinstance(one, models.ManyToOneRel))
+    operations = ((one.field, getattr(one.on_delete, "operation", None)) for one in relations)
+    return [(link, operation == "CASCADE") for link, operation in operations if operation]
+
+
+def _owners(table: Any) -> list[tuple[_DjangoModel, Any]]:
+    """If a table holds many-to-many links: the models that they belong to, each with the foreign key to it."""
+    links = [link for link in table._meta.concrete_fields if link.many_to_one and _is_owners_link(link)]
+    return [(model, link) for link in links for model in _enforced(_table_of(link.related_model))]
+
+
+def _enforced(table: Any, *, subclasses: bool = True) -> list[_DjangoModel]:
     """The enforced models that keep columns in this model's table."""
     family = [table]
     for model in family if subclasses else ():
@@ -231,10 +293,6 @@ def _is_owners_link(link: Any) -> bool:
 def _rows(model: Any, connection: Any) -> Any:
     """All of a model's rows, whatever its managers hide."""
     return QuerySet(model, using=connection.alias).order_by()
-
-
-def _key_fields(meta: Any) -> list[Any]:
-    return list(getattr(meta, "pk_fields", [meta.pk]))  # Django 5.2 brought composite keys
 
 
 def _pk(key: Key) -> Any:
