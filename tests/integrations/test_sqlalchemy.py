@@ -1,5 +1,6 @@
 import asyncio
 import os
+import warnings
 from datetime import datetime
 from decimal import Decimal
 
@@ -46,6 +47,9 @@ class Order(Base):
     label_id: Mapped[int | None] = mapped_column(ForeignKey(Tag.id, ondelete="SET NULL"))
     label: Mapped[Tag | None] = relationship(post_update=True)
     tags: Mapped[list[Tag]] = relationship(secondary=links)
+    shop: Mapped[str] = mapped_column(server_default="main")
+    code: Mapped[str | None]
+    __table_args__ = (sqlalchemy.UniqueConstraint("shop", "code"),)
 
 
 class Note(Base):
@@ -183,6 +187,41 @@ def test_statements_that_pass_no_mapper_event_are_checked_and_undone(url, sessio
         assert session.execute(update(Order).where(Order.id > 1).values(paid)).rowcount == 1292
         assert session.execute(delete(Order).where(Order.id > 2)).rowcount == 1291
         session.commit()
+
+
+def test_an_upsert_is_checked_if_its_conflict_involves_a_default_in_sql(url, session):
+    change(session, 1, code="a")
+    upsert = (sqlite if url.startswith("sqlite") else postgresql).insert(Order)
+    upsert = upsert.on_conflict_do_update(index_elements=["shop", "code"], set_={"state": "paid"})
+    with Engine(url, [audit]) as engine, enforce_guards(engine, Order):
+        engine.start(audit, {"order": 1})
+        assert "update order '1'" in denied(session, session.execute, upsert.values(id=9, code="a"))
+        session.execute(upsert.values(id=9, code="b"))
+
+
+def test_ordinary_writes_work_as_they_do_without_guards(url, session):
+    session.add_all([Reminder(id=8, order_id=3), Reminder(id=9, order_id=3)])
+    session.commit()
+    with Engine(url, [audit]) as engine, enforce_guards(engine, Order, Note), warnings.catch_warnings(action="error"):
+        engine.start(audit, {"note": 8})
+        session.add(Order(id="5"))  # as a form gives it
+        session.execute(update(Reminder), [{"id": 9, "order_id": 5}])
+        session.commit()
+        denied(session, session.execute, update(Reminder), [{"id": 8, "order_id": 5}])
+
+
+def test_a_statement_is_checked_in_its_own_schema(url, session):
+    class Elsewhere(DeclarativeBase):
+        pass
+
+    class Copy(Elsewhere):
+        __table__ = Table(ORDERS, Elsewhere.metadata, Column("id", primary_key=True), Column("state"), schema="shop")
+
+    paying = update(Copy).values(state="paid").execution_options(schema_translate_map={"shop": None})
+    with Engine(url, [audit]) as engine, enforce_guards(engine, Copy, type="order"):
+        engine.start(audit, {"order": 1})
+        denied(session, session.execute, paying)
+        assert session.execute(paying.where(Copy.id == 2)).rowcount == 1
 
 
 def test_a_connection_that_commits_each_statement_still_does(url, session):

@@ -32,7 +32,7 @@ class Model(ABC):
         self.kinds = enforcement.kinds([*lineage, *aliases])
 
     @abstractmethod
-    def read(self, connection: Any, keys: list[Key]) -> dict[Key, Mapping[str, Any]]:
+    def read(self, source: Any, keys: list[Key], /) -> dict[Key, Mapping[str, Any]]:
         """The stored columns of those of these rows that exist, and their many-to-many links."""
 
 
@@ -48,8 +48,9 @@ class _Watched:
 
 
 class StatementCheck:
-    def __init__(self, connection: Any) -> None:
-        self._connection = connection
+    def __init__(self, connection: Any, source: Any) -> None:
+        """The engine's calls join `connection`, and the models read from `source`."""
+        self._connection, self._source = connection, source
         self._watched: list[_Watched] = []
         self._updated: set[tuple[Model, str]] = set()  # rows that are not deleted, though their key may change
         self._saved: set[tuple[Model, str]] = set()  # rows that count as written, though nothing may change
@@ -104,7 +105,7 @@ class StatementCheck:
         return found
 
     def _read(self, model: Model, keys: list[Key]) -> dict[str, Record]:
-        parts = (model.read(self._connection, part) for part in chunks(keys))
+        parts = (model.read(self._source, part) for part in chunks(keys))
         return {id_of(key): _record_of(row) for part in parts for key, row in part.items()}
 
 

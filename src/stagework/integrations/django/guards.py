@@ -148,7 +148,7 @@ class _Statement:
         self._query, self._connection = query, connection
         self._table = query.model._meta.concrete_model
         self._existing: set[Key] = set()  # the rows that an insert may run into
-        self.check = StatementCheck(connection)
+        self.check = StatementCheck(connection, connection)
         self._followed: set[tuple[Any, Key]] = set()  # foreign keys, each with a deleted row that it may refer to
 
     def matters(self) -> bool:

@@ -1,11 +1,11 @@
 """Which enforced models a write to a table bears on."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import ForeignKeyConstraint, inspect, select, tuple_
+from sqlalchemy import ForeignKeyConstraint, bindparam, inspect, select, tuple_
 from sqlalchemy.orm import Mapper, aliased
 
 from stagework.integrations.enforcement import Enforcement
@@ -26,10 +26,10 @@ class MappedModel(Model):
         columns = [next((one for one in attribute.columns if one.table is table), None) for attribute in attributes]
         return list(table.primary_key) if any(one is None for one in columns) else columns
 
-    def read(self, connection: Any, keys: list[Key]) -> dict[Key, Mapping[str, Any]]:
+    def read(self, execute: Callable[[Any], Any], keys: list[Key]) -> dict[Key, Mapping[str, Any]]:
         mapper = self.mapper
         key, names = _key_attributes(mapper, mapper.class_), [one.key for one in mapper.column_attrs]
-        rows = connection.execute(select(*key, *(getattr(mapper.class_, one) for one in names)).where(among(key, keys)))
+        rows = execute(select(*key, *(getattr(mapper.class_, one) for one in names)).where(among(key, keys)))
         found: dict[Key, Any] = {tuple(row[: len(key)]): dict(zip(names, row[len(key) :], strict=True)) for row in rows}
         for link in self.links:
             for record in found.values():
@@ -37,7 +37,7 @@ class MappedModel(Model):
             other = aliased(link.mapper)
             query = select(*key, *_key_attributes(link.mapper, other)).select_from(mapper.class_)
             query = query.join(getattr(mapper.class_, link.key).of_type(other)).where(among(key, list(found)))
-            for row in sorted(connection.execute(query), key=str):
+            for row in sorted(execute(query), key=str):
                 linked = row[len(key) :]
                 found[row[: len(key)]][link.key].append(linked[0] if len(linked) == 1 else list(linked))
         return found
@@ -48,8 +48,9 @@ def _key_attributes(mapper: Mapper[Any], entity: Any) -> list[Any]:
 
 
 def among(columns: Sequence[Any], values: Sequence[Key]) -> Any:
-    """The condition that the columns hold one of these rows of values."""
-    return columns[0].in_([value for (value,) in values]) if len(columns) == 1 else tuple_(*columns).in_(values)
+    """The condition that the columns hold one of these rows of values, which are typed as a write types them."""
+    target, wanted = (columns[0], [value for (value,) in values]) if len(columns) == 1 else (tuple_(*columns), values)
+    return target.in_(bindparam(None, wanted, type_=target.type, expanding=True))
 
 
 class Owner(NamedTuple):

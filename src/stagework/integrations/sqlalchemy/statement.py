@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from sqlalchemy import (
@@ -46,8 +47,14 @@ def _nested_writes(context: Any) -> list[Any]:
     return [cte.element for cte in getattr(context.compiled, "ctes", None) or () if cte.element.is_dml]
 
 
+def _target_of(write: Any) -> Any:
+    """A bulk write of a model that spans tables is run once for each, and only a mark says which."""
+    marks = write._annotations
+    return marks.get("_emit_update_table", marks.get("_emit_insert_table", write.table))
+
+
 def _table_of(write: Any) -> Any:
-    table = write.table._deannotate()  # the ORM marks its own copy
+    table = _target_of(write)._deannotate()  # the ORM marks its own copy
     return table.element if isinstance(table, Alias) else table
 
 
@@ -56,7 +63,10 @@ class Statement:
         self._connection, self._schema, self._context, self._parameters = connection, schema, context, parameters
         self._write = _main_write(context)
         self._table: Any = None if self._write is None else _table_of(self._write)
-        self._check = StatementCheck(connection)
+        # Its queries go to the statement's own schema.
+        self._schemas = context.execution_options.get("schema_translate_map")
+        self._execute = partial(connection.execute, execution_options={"schema_translate_map": self._schemas})
+        self._check = StatementCheck(connection, self._execute)
         self._rows: list[Row] = []  # those that it inserts
         self._matched: set[Key] = set()  # the stored rows that it may write
         self._matches = 0  # counting a row once for each set of parameters
@@ -69,7 +79,9 @@ class Statement:
         if self._write is None:
             return
         if self._connection.dialect.name == "sqlite":  # a transaction that has read cannot wait for the write lock
-            self._connection.exec_driver_sql(str(self._table.delete().where(false()).compile(self._connection)))
+            schemas: Any = {"schema_translate_map": self._schemas, "render_schema_translate": bool(self._schemas)}
+            nothing = self._table.delete().where(false()).compile(self._connection, **schemas)
+            self._connection.exec_driver_sql(str(nothing))
         if self._write.is_insert:
             self._prepare_insert()
             return
@@ -98,7 +110,7 @@ class Statement:
         groups = [model.key_columns(table) for model in models] + [owner.link_columns for owner in owners]
         groups += [[element.column for element in constraint.elements] for constraint in cascades]
         columns = list(dict.fromkeys([*table.primary_key, *(column for group in groups for column in group)]))
-        rows = self._lock(self._write.table if is_target else table, columns or list(table.columns), selections)
+        rows = self._lock(_target_of(self._write) if is_target else table, columns or list(table.columns), selections)
 
         def values(wanted: list[Any]) -> list[Key]:
             return list(dict.fromkeys(tuple(row[column.key] for column in wanted) for row in rows))
@@ -146,11 +158,10 @@ class Statement:
         """Rows are locked before the guards are asked, so that two writers of one row queue up holding nothing."""
         names = [column.key for column in columns]
         query = select(*(table.c[name] for name in names)).with_for_update(key_share=True, of=table)
-        options = {name: value for name, value in self._context.execution_options.items() if name.startswith("schema_")}
         return [
             dict(zip(names, row, strict=True))
             for condition, parameters in selections
-            for row in self._connection.execute(query.where(condition), parameters, execution_options=options)
+            for row in self._execute(query.where(condition), parameters)
         ]
 
     # New rows.
@@ -164,15 +175,22 @@ class Statement:
         for columns in self._unique_keys():
             if not all(isinstance(one, Column) and one.key not in self._computed() for one in columns):
                 self._refuse_if_guarded(self._table, "Its conflicts depend on an SQL expression. Update, then insert.")
-            else:
-                selections += _selecting(columns, _complete(self._rows, columns))
+            elif given := [one for one in columns if not self._is_defaulted(one)]:  # the rest may have any value
+                selections += _selecting(given, _complete(self._rows, given))
+            elif self._conflict_target() and not all(one.primary_key for one in columns):
+                self._refuse_if_guarded(self._table, "Its conflicts depend on a default in SQL. Give that value.")
         self._watch(self._table, selections, deletes="OR REPLACE" in self._context.statement.upper(), is_target=True)
+
+    def _is_defaulted(self, column: Any) -> bool:
+        """Whether the database works out a new row's value for this column."""
+        has_default = column.server_default is not None or column.default is not None
+        return has_default and any(column.key not in row for row in self._rows)
 
     def _given_rows(self) -> Iterator[Row]:
         """The plain values of each row that is to be inserted."""
         write = self._write
         if write.select is not None:
-            for row in self._connection.execute(write.select, self._parameters[0]):
+            for row in self._execute(write.select, self._parameters[0]):
                 yield dict(zip(write._select_names, row, strict=False))
             return
         for parameters in self._context.compiled_parameters:
@@ -199,9 +217,12 @@ class Statement:
         table = self._table
         keys = [list(one) for one in table.constraints if isinstance(one, UniqueConstraint)]
         keys += [list(index.expressions) for index in table.indexes if index.unique]
-        if target := getattr(self._write._post_values_clause, "inferred_target_elements", None):
+        if target := self._conflict_target():
             keys = [[table.c.get(getattr(one, "key", one) or "", one) for one in target]]
         return [columns for columns in (list(table.primary_key), *keys) if columns]
+
+    def _conflict_target(self) -> Any:
+        return getattr(self._write._post_values_clause, "inferred_target_elements", None)
 
     def _note_inserted(self, result: Any) -> None:
         table, rows = self._table, self._rows
