@@ -6,11 +6,12 @@ from contextlib import closing, suppress
 import psycopg
 import pytest
 import sqlalchemy
-from django.db import IntegrityError, transaction
+from asgiref.sync import sync_to_async
+from django.db import IntegrityError, connections, transaction
 from sqlalchemy import event, orm
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 
-from stagework import AsyncEngine, Engine, InvalidInput, Refused, StoreError
+from stagework import AsyncEngine, Engine, InvalidInput, Refused, Retry, Stage, StoreError, Workflow
 from stagework.errors import Conflict, StageworkError
 from stagework.integrations.django import DjangoDatabase
 from tests.store.drivers import SQLAlchemy
@@ -163,6 +164,43 @@ def test_our_transactions_on_djangos_connection_have_time_limits(url, django_db)
         django_db.close()
         unpaid(engine, 1)
     assert seen == [("7s", "1min"), ("0", "0"), ("2s", "1min")]
+
+
+def test_a_handler_under_django_may_take_its_context_by_name(url, django_db):
+    flow = order_workflow(pack=lambda data, *, ctx: ctx.transact(lambda _: Order.objects.create()))
+    with Engine(DjangoDatabase(schema=url.partition("schema=")[2] or "unused"), [flow]) as engine:
+        unpaid(engine, 1)
+    assert Order.objects.count() == 1
+
+
+@pytest.mark.parametrize("url", ["postgres"], indirect=True)
+@pytest.mark.no_pooler
+def test_djangos_async_orm_gets_a_new_connection_after_losing_one(url, django_db, clock):
+    @sync_to_async
+    def lose_connection():
+        sql(url, f"select pg_terminate_backend({connections['default'].connection.info.backend_pid}, 5000)")
+
+    @sync_to_async
+    def forget_connection():  # that thread outlives the test
+        connections["default"].close()
+        del connections["default"]
+
+    async def count(data, *, ctx):
+        await Order.objects.acount()
+        if ctx.attempt == 1:
+            await lose_connection()
+            await Order.objects.acount()
+
+    counting = Stage("counting", run=count, retry=Retry(2, delay="1s"), on_success="done")
+    flow = Workflow("count", stages=[counting, Stage("done")])
+    asyncio.run(forget_connection())
+    with Engine(DjangoDatabase(schema=url.partition("schema=")[2]), [flow], clock=clock) as engine:
+        instance = engine.start(flow)
+        engine.run_due()
+        clock.jump("1m")
+        engine.run_due()
+        asyncio.run(forget_connection())
+        assert engine.get(instance).stage == "done"
 
 
 def test_a_start_takes_part_in_a_two_phase_commit(direct_url):

@@ -24,6 +24,10 @@ class Host(ABC):
     def adopt(self, handler: Callable[..., Any]) -> Callable[..., Any]:
         """A blocking handler, with the care that the framework's connections need around it."""
 
+    @abstractmethod
+    def adopt_async(self, handler: Callable[..., Any]) -> Callable[..., Any]:
+        """The same for an `async def` handler."""
+
     def people(self) -> Directory | None:
         """The framework's own users, for an engine that is told of no others."""
         return None

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote, unquote, urlencode, urlsplit
 
+from asgiref.sync import sync_to_async
 from django.conf import settings
 from django.contrib.auth import get_user
 from django.core import checks
@@ -73,6 +74,9 @@ class DjangoDatabase(Host):
     def adopt(self, handler: Callable[..., Any]) -> Callable[..., Any]:
         return partial(_as_request, handler)
 
+    def adopt_async(self, handler: Callable[..., Any]) -> Callable[..., Any]:
+        return partial(_retiring_after_error, handler)
+
 
 def _retire(*databases: Any) -> None:
     for database in databases:
@@ -80,13 +84,26 @@ def _retire(*databases: Any) -> None:
             database.close_if_unusable_or_obsolete()
 
 
-def _as_request(function: Callable[..., Any], *arguments: Any) -> Any:
+def _as_request(function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
     """Django looks after its connections at both ends of a request, and at no other time."""
     _retire(*connections.all(initialized_only=True))
     try:
-        return function(*arguments)
+        return function(*arguments, **options)
     finally:
         _retire(*connections.all(initialized_only=True))
+
+
+async def _retiring_after_error(function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+    """The async ORM runs on one thread that all tasks share, where no request ends and a lost connection stays lost."""
+    try:
+        return await function(*arguments, **options)
+    except Exception:
+        await sync_to_async(_retire_failed)()
+        raise
+
+
+def _retire_failed() -> None:
+    _retire(*(database for database in connections.all(initialized_only=True) if database.errors_occurred))
 
 
 def signed_in(request: Any) -> Actor | None:
