@@ -115,6 +115,25 @@ def test_a_refusal_is_worded_for_a_programmer_and_for_the_console(engine, sqlite
     )
 
 
+def test_the_console_has_words_of_its_own_for_whatever_it_can_show():
+    """A programmer's words quote names as code, or speak of instances."""
+    never_shown = """
+        where-invalid actor-needed actor-with-role-needed claimant-needed no-stage-offers too-many-messages
+        key-ambiguous no-match match-ambiguous tenant-needed too-many-unmatched
+        """
+    worded_by_the_pages = """
+        too-many-groups file-not-found no-file-in-field instance-unknown
+        worker rate-limit concurrency-limit limit retry late-step record task branches condition timer escalation
+        """
+    for_operators = "no-directory no-loader"
+    technical = {
+        code
+        for code, one in wording.WORDINGS.items()
+        if not one.console and re.search("`|!r}|:list}|[Ii]nstance", one.text.source.removesuffix(wording.LATEST_MOVE))
+    }
+    assert technical == set(f"{never_shown} {worded_by_the_pages} {for_operators}".split())
+
+
 def test_a_withheld_parameter_leaves_a_whole_sentence(engine):
     full = refusal(engine.start, claims, {"amount": 0})
     shown = redaction.error(full)

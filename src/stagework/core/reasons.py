@@ -20,6 +20,7 @@ _MOVED_ON = "That is no longer possible: the case has moved on."
 _CLAIMED = "{holder} has claimed this task."
 _CLOSED = "This task is already {status}."
 _NOT_NOW = "Not possible at present ({readings})."
+_CHANGED = "This case changed while you had it open. Please look at it again."
 _NO_UNDO = "That can no longer be undone."
 _SENT_BEFORE = "You had already sent this form, and that first answer stands."
 _AS_SOMEONE = "that is --as NAME --role ROLE"
@@ -29,10 +30,16 @@ _IN_ACTIVITY = "that is --activity NAME"
 
 WHERE_INVALID = Refusal("where-invalid", InvalidInput, "`where` cannot be used. {fault}")
 ORDER_INVALID = Refusal(
-    "order-invalid", InvalidInput, "There is no field {field!r} with single values to order by. {hint}"
+    "order-invalid",
+    InvalidInput,
+    "There is no field {field!r} with single values to order by. {hint}",
+    console="The list cannot be sorted by “{field:title}”.",
 )
 SPLIT_INVALID = Refusal(
-    "split-invalid", InvalidInput, "There is no field {field!r} with single values to split a report by. {hint}"
+    "split-invalid",
+    InvalidInput,
+    "There is no field {field!r} with single values to split a report by. {hint}",
+    console="The report cannot be split by “{field:title}”.",
 )
 TOO_MANY_GROUPS = Refusal(
     "too-many-groups",
@@ -78,9 +85,13 @@ ACTION_AMBIGUOUS = Refusal(
     "Activities {activities:list} each offer {action!r}. Say which, with `activity=`.",
     error_code="ambiguous",
     cli=_IN_ACTIVITY,
+    console=_MOVED_ON,
 )
 ACTION_IS_TRIGGER = Refusal(
-    "action-is-trigger", NotAvailable, "{action!r} is a trigger: it fires by itself when its condition holds."
+    "action-is-trigger",
+    NotAvailable,
+    "{action!r} is a trigger: it fires by itself when its condition holds.",
+    console="That happens by itself, so nobody can choose it.",
 )
 ACTIVITY_UNKNOWN = Refusal(
     "activity-unknown", NotAvailable, "This stage has no activity {activity!r}. {hint}", console=_MOVED_ON
@@ -187,6 +198,7 @@ NOBODY_CAN_ACT = Refusal(
     "Nobody can perform {action!r} in {task!r}: {shortfall}. "
     "Assign the task, mend the fields, mend the directory and `retry`, or `move` the instance.",
     error_code="nobody-can-act",
+    console="Nobody can do “{task}”. An operator can hand it to someone, or move the case on.",
 )
 
 # The directory.
@@ -202,7 +214,12 @@ NO_DIRECTORY = Wording(
     "This engine cannot look up the manager of {person!r}. Pass Engine(people=…).",
     cli="that is --people PATH, or a FILE that has such an Engine",
 )
-OTHER_TENANT = Refusal("other-tenant", InvalidInput, "{person!r} belongs to another tenant. Name someone of this one.")
+OTHER_TENANT = Refusal(
+    "other-tenant",
+    InvalidInput,
+    "{person!r} belongs to another tenant. Name someone of this one.",
+    console="{person} is not in this organisation. Choose someone who is.",
+)
 NOT_OWN_STAND_IN = Refusal(
     "not-own-stand-in",
     Forbidden,
@@ -247,6 +264,7 @@ RECORD_MISSING = Refusal(
     Refused,
     "The record in field {field!r} cannot be found. Restore it, or abort.",
     error_code="requirements-unmet",
+    console="The record in “{field:title}” cannot be found. Tell an operator.",
 )
 CONDITION_READ = Wording("condition-read", "{readings}")  # of a transition, in an explanation
 NO_ROUTE = Refusal(
@@ -267,6 +285,7 @@ GUARDED = Refusal(
     GuardDenied,
     "Guard {guard!r} of workflow {workflow!r} does not let you {write} {type} {id!r}. "
     "It is lifted when the instance leaves its stage.",
+    console="That change is not allowed during this stage of “{workflow:title}” ({guard:title}).",
 )
 
 # Holding a task.
@@ -339,6 +358,7 @@ CHANGED_SINCE_SENT = Refusal(
     "changed-since-sent",
     Conflict,
     "{action!r} was sent before a field that it covers changed. Decide again on the present values.",
+    console="The details changed after this decision was sent, so it must be made again.",
 )
 FIELDS_CLOSED = Refusal(
     "fields-closed",
@@ -381,6 +401,7 @@ SPAWN_FAILED = Refusal(
     "Cannot spawn {workflow!r}.< {fault}>",
     error_code="spawn-failed",
     withheld=["fault"],  # it may quote a row, which can come from the context or from a record
+    console="The related case “{workflow:title}” could not be started.< {fault}>",
 )
 JOIN_FAILED = Refusal(
     "join-failed",
@@ -397,6 +418,7 @@ OUTPUT_MISSING = Refusal(
     "Branch {branch!r} ended in version {version} of its workflow, which has no field {field!r} to give as an output. "
     "Migrate the instance to a version without that output, or move it.",
     error_code="output-missing",
+    console="The part “{branch:title}” ended without “{field:title}”. Tell an operator.",
 )
 
 # Repairs.
@@ -436,6 +458,7 @@ STAGE_REMOVED = Refusal(
     "Map it with `stages={{{stage!r}: …}}`, or give its successor `was={stage!r}`.",
     error_code="stranded",
     cli="that is --stage OLD=NEW",
+    console="The new version has no stage “{stage:title}”. Choose where its cases go.",
 )
 MIGRATION_ROLLING_BACK = Refusal(
     "migration-rolling-back",
@@ -448,6 +471,7 @@ EFFECT_REMOVED = Refusal(
     NotAvailable,
     "Effect {effect!r} is pending, and the new version does not have it. Let it finish first.",
     error_code="stranded",
+    console="“{effect:title}” has not finished, and the new version does not have it. Let it finish first.",
 )
 MIGRATION_STALLS = Refusal(
     "migration-stalls", NotAvailable, "The new version would stall it at once.< {incident}>", withheld=["incident"]
@@ -466,11 +490,13 @@ STALE = Refusal(
     "stale",
     Conflict,
     "The instance has changed since you read it<: {changes}>. Read it again, and decide on what it is now.",
+    console=_CHANGED,
 )
 ETAG_UNKNOWN = Refusal(
     "etag-unknown",
     Conflict,
     "The etag {etag!r} is not one of this instance. Read it again, and decide on what it is now.",
+    console=_CHANGED,
 )
 KEY_REUSED = Refusal(
     "key-reused",
@@ -487,7 +513,12 @@ KEY_INPUT_DIFFERS = Refusal(
     error_code="key-conflict",
     console=_SENT_BEFORE,
 )
-KEY_BEING_ERASED = Refusal("key-being-erased", Conflict, "An instance with this key is being erased. Try again.")
+KEY_BEING_ERASED = Refusal(
+    "key-being-erased",
+    Conflict,
+    "An instance with this key is being erased. Try again.",
+    console="The case that this form started is being erased. Try again in a moment.",
+)
 NOT_WAITING = Wording("not-waiting", "This is not waiting for you now. Someone else may have taken it or decided it.")
 KEY_AMBIGUOUS = Refusal(
     "key-ambiguous",
@@ -495,7 +526,13 @@ KEY_AMBIGUOUS = Refusal(
     "Several tenants have an instance with the key {key!r}. Say which, with `engine.tenant(name)`.",
     cli="that is --tenant NAME",
 )
-KEY_TAKEN = Refusal("key-taken", Conflict, "Someone else has used that key. Use a new one.", error_code="key-conflict")
+KEY_TAKEN = Refusal(
+    "key-taken",
+    Conflict,
+    "Someone else has used that key. Use a new one.",
+    error_code="key-conflict",
+    console="This form has been used before.",
+)
 
 # Comments and files.
 
@@ -507,6 +544,7 @@ FILE_NOT_HELD = Refusal(
     InvalidInput,
     "The file {name!r} came without its content, and is not one of this instance's. Give the content.",
     error_code="invalid-value",
+    console="The file “{name}” did not arrive. Choose it again.",
 )
 FILE_NOT_FOUND = Refusal("file-not-found", NotFound, "The instance has no such file.")
 NO_FILE_IN_FIELD = Refusal("no-file-in-field", NotFound, "The instance has no file in a field {field!r}. {hint}")
@@ -607,13 +645,18 @@ WAIT_TIME = Wording("time", "<{at:time}, >when its conditions are read again.")
 # Notes on events.
 
 VOTE_COUNTED = Wording("vote-counted", "{votes} of {quorum} votes.")
-VOTE_AMENDED = Wording("vote-amended", "The action changed {names:list}, so the others are asked again.")
+VOTE_AMENDED = Wording(
+    "vote-amended",
+    "The action changed {names:list}, so the others are asked again.",
+    console="That changed {names:titles}, so the others are asked again.",
+)
 VOTES_DROPPED = Wording("votes-dropped", "The votes so far were dropped, because a field changed.")
 HOLD_LAPSED = Wording("hold-lapsed", "The task was taken back, because it now names or bars other people.")
 NOT_ESCALATED = Wording(
     "not-escalated",
     "The task stays where it is, since there is nobody to whom it can go.< {to!r} cannot take it.>< {refusal}>",
     withheld=["refusal"],
+    console="The task stays where it is, since there is nobody to whom it can go.< {to} cannot take it.>< {refusal}>",
 )
 SPAWNED = Wording(
     "spawned",
@@ -625,7 +668,12 @@ BRANCH_OPENED = Wording(
     "{count:instance|instances} of {workflow!r}<, {at_once} at a time>.",
     console="It has {count:part|parts}<, {at_once} at a time>.",
 )
-QUERY_LEFT_OUT = Wording("query-left-out", "A query's result was left out.< {fault}>", withheld=["fault"])
+QUERY_LEFT_OUT = Wording(
+    "query-left-out",
+    "A query's result was left out.< {fault}>",
+    withheld=["fault"],
+    console="A detail could not be filled in, and was left empty.< {fault}>",
+)
 PARENT_ABORTED = Wording(
     "parent-aborted", "Its parent was aborted.", console="It was stopped because the case that started it was."
 )
@@ -634,7 +682,19 @@ PARENT_MOVED_ON = Wording(
     "Its parent left the stage that started it.",
     console="It was stopped because the case that started it has moved on.",
 )
-RESULT_LATE = Wording("result-late", "The result came after the job had ended, or had passed to another worker.")
-RESULT_KEPT = Wording("result-kept", "The result came too late to be used. A rollback undoes the step.")
-NOT_UNDONE = Wording("not-undone", "These steps were left as they are: {places:list}.")
+RESULT_LATE = Wording(
+    "result-late",
+    "The result came after the job had ended, or had passed to another worker.",
+    console="The step's result came too late, and was not used.",
+)
+RESULT_KEPT = Wording(
+    "result-kept",
+    "The result came too late to be used. A rollback undoes the step.",
+    console="The step's result came too late to be used. It is undone if the earlier steps are.",
+)
+NOT_UNDONE = Wording(
+    "not-undone",
+    "These steps were left as they are: {places:list}.",
+    console="These steps were not undone: {places:titles}.",
+)
 MIGRATED = Wording("migrated", "From version {version}.")

@@ -25,6 +25,7 @@ FORMATS: dict[str, Callable[[Any], str]] = {
     "list": lambda names: ", ".join(map(repr, names)),
     "list_unquoted": ", ".join,
     "title": title_of,
+    "titles": lambda paths: ", ".join(f"“{title_of(path.rpartition('.')[2])}”" for path in paths),
     "time": lambda at: f"{datetime.fromisoformat(at):%Y-%m-%d %H:%M:%S} UTC",
 }
 LATEST_MOVE = "< Latest move: {latest_move}.>"  # may end any NotAvailable, so that the loser of a race learns who won
