@@ -1,6 +1,7 @@
 """What SQLAlchemy and Django keep beside the database must follow our savepoints too."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
 import psycopg
@@ -201,6 +202,25 @@ def test_djangos_async_orm_gets_a_new_connection_after_losing_one(url, django_db
         engine.run_due()
         asyncio.run(forget_connection())
         assert engine.get(instance).stage == "done"
+
+
+@pytest.mark.parametrize("url", ["postgres"], indirect=True)
+def test_a_thread_keeps_no_connection_of_djangos_pool_between_calls(url, django_db):
+    django_db.close()
+    django_db.settings_dict["OPTIONS"]["pool"] = {"min_size": 1, "timeout": 2}
+    try:
+        with Engine(DjangoDatabase(schema=url.partition("schema=")[2]), [review]) as engine:
+            engine.start(review)
+            with ThreadPoolExecutor(1) as other:
+                assert other.submit(engine.counts, review).result() == {"open": 1}
+            with transaction.atomic():
+                engine.start(review)
+                transaction.set_rollback(True)
+            assert engine.counts(review) == {"open": 1}
+    finally:
+        django_db.close()
+        django_db.close_pool()
+        del django_db.settings_dict["OPTIONS"]["pool"]
 
 
 def test_a_start_takes_part_in_a_two_phase_commit(direct_url):

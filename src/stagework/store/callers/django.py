@@ -29,6 +29,10 @@ class DjangoSession(Session):
         if not isinstance(connection, ConnectionProxy) and connection is not self.connection:
             raise InvalidInput("That Django connection belongs to another thread. Pass `django.db.connection`.")
         self.dialect = self.connection.vendor
+        # A thread keeps its connection until a request ends, so a worker's threads would use up Django's pool.
+        self._borrows = self.connection.connection is None and bool(
+            self.connection.settings_dict["OPTIONS"].get("pool")
+        )
         self._blocks: list[transaction.Atomic] = []
         self._hooks: list[Callable[[], object]] = []  # the `on_commit` hooks of a transaction that we have committed
 
@@ -63,13 +67,18 @@ class DjangoSession(Session):
             self._hooks = [hook for _, hook, _ in hooks]
 
     async def release(self) -> None:
-        """Run the `on_commit` hooks. They may be several instances', so one that fails does not stop the rest."""
+        """Run the `on_commit` hooks, and give back a connection that we took from Django's pool.
+
+        The hooks may be several instances', so one that fails does not stop the rest.
+        """
         hooks, self._hooks = self._hooks, []
         for hook in hooks:
             try:
                 hook()
             except Exception:
                 log.exception("An on_commit hook failed. Its transaction is committed.")
+        if self._borrows and self.connection.autocommit:  # so never in a transaction
+            self.connection.close()
 
     async def savepoint(self, for_code: bool) -> None:
         block = transaction.atomic(using=self.connection.alias)
