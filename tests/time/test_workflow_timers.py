@@ -314,6 +314,58 @@ def test_a_migration_counts_the_pauses_again_and_repeats_no_firing(local):
     assert due(engine, ticket) == {"sla": T0 + 8 * DAY}
 
 
+@pytest.mark.parametrize("by_was", [True, False])
+def test_a_pause_still_counts_after_its_stage_was_renamed_in_an_earlier_migration(make_engine, by_was):
+    def version(waiting, **options):
+        stages = [
+            Stage("open", actions=[Action("wait", to=waiting)]),
+            Stage(waiting, actions=[Action("reply", to="open")], **options),
+            Stage("late"),
+        ]
+        sla = Timeout("sla", after="3d", to="late", paused_in=waiting)
+        return make_engine(Workflow("tickets", timers=[sla], stages=stages))
+
+    engine = version("waiting")
+    pause(engine, ticket := engine.start("tickets").id, "5d")
+    renaming = version("on_hold", was="waiting" if by_was else None)
+    assert renaming.migrate("tickets", stages=None if by_was else {"waiting": "on_hold"}).migrated == 1
+    assert version("on_hold", title="With the customer").migrate("tickets").migrated == 1
+    assert due(engine, ticket) == {"sla": T0 + 8 * DAY}
+
+
+def test_a_deadline_that_was_extended_after_it_fired_outlasts_a_migration_in_a_pause(local):
+    remind = Timeout("remind", after=F.sla, run=count, paused_in="waiting")
+    engine = local(tickets(remind))
+    ticket = engine.start("tickets", {"sla": DAY}).id
+    advance(engine, "2d")
+    engine.edit(engine.fire(ticket, "wait"), {"sla": 5 * DAY}, actor=SYSTEM)
+    engine = local(tickets(remind, Timeout("target", after="9d")))
+    assert engine.migrate("tickets").migrated == 1
+    assert due(engine, engine.fire(ticket, "reply"))["remind"] == T0 + 5 * DAY
+
+
+@pytest.mark.parametrize("to_workflow", [True, False])
+@pytest.mark.parametrize("from_workflow", [True, False])
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        (Timeout("t", after="1d", run=count), Timeout("t", after="5d", to="late"), {"t": T0 + 5 * DAY}),
+        (Every("t", interval="1d", max_fires=1, run=count), Timeout("t", after="5d", run=count), {"t": T0 + 5 * DAY}),
+        (Timeout("t", after="1d", run=count), Timeout("t", after="5d", run=count), {}),
+    ],
+)
+def test_a_migration_keeps_a_firing_only_for_the_same_kind_of_timer(
+    engine_of, sqlite_url, before, after, expected, from_workflow, to_workflow
+):
+    def engine_with(timer, of_workflow):
+        return engine_of(tickets(timer) if of_workflow else tickets(of_open=[timer]), url=sqlite_url)
+
+    ticket = (engine := engine_with(before, from_workflow)).start("tickets").id
+    advance(engine, "2d")
+    assert engine_with(after, to_workflow).migrate("tickets").migrated == 1
+    assert due(engine, ticket) == expected
+
+
 def test_the_diagram_shows_it_once():
     flow = tickets(Timeout("sla", after=office.open_hours(F.hours), to="late", paused_in="waiting"))
     assert diagram(flow.graph).count("from the start") == 1

@@ -21,9 +21,8 @@ from stagework.core.people.decisions import open_votes
 from stagework.core.stages.branches import carry_branches
 from stagework.core.stages.visits import enter, seed_fields, set_up_visit
 from stagework.core.tasks.inboxes import open_tasks
-from stagework.core.timing.deadlines import carry_clocks
-from stagework.core.timing.timers import due_at
-from stagework.definition.graph import FieldNode, Graph, StageNode, TimeoutNode
+from stagework.core.timing.deadlines import carry_clocks, carry_firings
+from stagework.definition.graph import FieldNode, Graph, StageNode
 from stagework.errors import suggest
 from stagework.values.data import DataClass
 from stagework.values.plain import BadValues, same
@@ -96,8 +95,9 @@ def migrate(turn: Turn, version: str, renamed: Mapping[str, str], rewritten: Val
     state.jobs = tuple(filter(None, (_carry_job(turn, mapping, job) for job in state.jobs)))
     if old.compensations or graph.compensated:
         carry_records(turn, renamed)
+    then = Turn(mapping.old, old, turn.family, turn.facts, turn.now, turn.until)
     if graph.timers or state.clocks:
-        carry_clocks(turn, Turn(mapping.old, old, turn.family, turn.facts, turn.now, turn.until), renamed)
+        carry_clocks(turn, then, renamed)
     if mapping.target.kind == "terminal":
         enter(turn, mapping.target.name)
         return
@@ -106,7 +106,7 @@ def migrate(turn: Turn, version: str, renamed: Mapping[str, str], rewritten: Val
         event.from_stage = old.stage
     if event.revises():
         state.revision = event.seq
-    _carry_visit(turn, mapping)
+    _carry_visit(turn, then, mapping)
     require_rules(turn)
     settle(turn)
     if (incident := turn.state.incident) and not old.incident:
@@ -171,10 +171,11 @@ def _carry_job(turn: Turn, mapping: StageMapping, job: Job) -> Job | None:
     return replace(job, place=place, name=mapping.target.name if job.kind == "stage" else job.name)
 
 
-def _carry_visit(turn: Turn, mapping: StageMapping) -> None:
+def _carry_visit(turn: Turn, then: Turn, mapping: StageMapping) -> None:
     state, stage = turn.state, mapping.target
+    state.visit.firings = {}
     if mapping.merges:
-        state.visit.activities, state.visit.firings, state.visit.holders, state.visit.handovers = {}, {}, {}, {}
+        state.visit.activities, state.visit.holders, state.visit.handovers = {}, {}, {}
         turn.events[-1].withdrawn = tuple(vote.key for vote in open_votes(turn))
     if stage.fields or stage.activities or turn.before.visit.fields or turn.before.visit.activities:
         works = {
@@ -190,19 +191,8 @@ def _carry_visit(turn: Turn, mapping: StageMapping) -> None:
         state.visit.handovers = {task: some for task, some in state.visit.handovers.items() if task in has_quorum}
     if state.visit.branches:
         carry_branches(turn)
-    if state.visit.firings:
-        _carry_firings(turn, mapping)
+    for timer in () if mapping.merges else stage.timers:
+        if not timer.of_workflow:
+            carry_firings(turn, then, timer)
     if stage.place and not any(job.kind == "stage" for job in state.jobs):
         queue(turn, "stage", stage.name, stage.place)
-
-
-def _carry_firings(turn: Turn, mapping: StageMapping) -> None:
-    """A timeout's handler that has run does not run again just because the new version puts its deadline elsewhere."""
-    state, then = turn.state, Turn(mapping.old, turn.before, turn.family, turn.facts, turn.now, turn.until)
-    earlier, timers = ({timer.name: timer for timer in stage.timers} for stage in (mapping.source, mapping.target))
-    own = {name for name, timer in timers.items() if not timer.of_workflow}
-    state.visit.firings = {name: firings for name, firings in state.visit.firings.items() if name in own}
-    for name, firings in state.visit.firings.items():
-        timer = timers[name]
-        if isinstance(timer, TimeoutNode) and due_at(then, earlier[name]) is None and (due := due_at(turn, timer)):
-            state.visit.firings[name] = replace(firings, instants=(*firings.instants, due))

@@ -4,22 +4,25 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from stagework.core.instance.facts import History
+from stagework.core.instance.facts import Definition, History
 from stagework.core.instance.history import Cause
 from stagework.core.instance.state import TimerClock
 from stagework.core.instance.turn import Turn
 from stagework.core.timing.timers import (
     clock_of,
     deadline_of,
-    due_at,
     firings_of,
     is_missed,
+    is_spent,
     note_fired,
     set_clock,
+    set_firings,
     skip_until_now,
     unpaused_deadline,
 )
-from stagework.definition.graph import EveryNode, TimeoutNode, Timer
+from stagework.definition.graph import EveryNode, Graph, TimeoutNode, Timer
+
+Stay = tuple[str, int, int]  # a visit that has ended: its stage, its beginning and its end
 
 
 def end_stay(turn: Turn) -> None:
@@ -71,32 +74,53 @@ def _end_pause(turn: Turn, timer: Timer) -> None:
 def carry_clocks(turn: Turn, then: Turn, renamed: Mapping[str, str]) -> None:
     """Fit the clocks to a new version's timers. `then` is the instance under the old one.
 
-    The pauses are counted again from the history, since the stages or the calendar may have changed. A timeout that has
-    fired does not fire again just because the new version puts its deadline elsewhere.
+    The pauses are counted again from the history, since the stages or the calendar may have changed.
     """
-    earlier = {timer.name: timer for timer in (*then.stage.timers, *then.graph.timers)}  # a stage's may have moved
-    stays = _stays(turn, renamed) if any(timer.paused_in for timer in turn.graph.timers) else []
+    stays = _renamed(_stays(turn), turn.graph, renamed) if any(one.paused_in for one in turn.graph.timers) else []
     turn.state.clocks = {}
     for timer in turn.graph.timers:
-        former = earlier.get(timer.name)
-        clock = TimerClock()
-        if former and type(former) is type(timer):
-            clock = replace(clock_of(then, former), firings=firings_of(then, former))
         paused = sum(
             timer.pause_unit.between(since, until) for stage, since, until in stays if stage in timer.paused_in
         )
-        set_clock(turn, timer, replace(clock, paused=paused))
-        if isinstance(timer, TimeoutNode) and former and clock.firings and due_at(then, former) is None:
-            note_fired(turn, timer)
+        set_clock(turn, timer, TimerClock(paused=paused, passed=clock_of(then, timer).passed))
+        carry_firings(turn, then, timer)
 
 
-def _stays(turn: Turn, renamed: Mapping[str, str]) -> list[tuple[str | None, int, int]]:
-    """The visits that have ended, each with its stage's name in this version, its beginning and its end."""
-    stays, visit, stage, since = [], 0, "", 0
+def carry_firings(turn: Turn, then: Turn, timer: Timer) -> None:
+    """Give a new version's timer the firings of the old one that had its name and did the same kind of thing.
+
+    A timeout that has fired does not fire again just because the new version puts its deadline elsewhere.
+    """
+    former = next((one for one in (*then.stage.timers, *then.graph.timers) if _kind(one) == _kind(timer)), None)
+    if not (former and (firings := firings_of(then, former))):
+        return
+    if former.of_workflow and not timer.of_workflow and firings.instants[-1] <= then.state.visit.entered_at:
+        return  # they were before this visit, to which the timer now belongs
+    set_firings(turn, timer, firings)
+    was_spent = isinstance(former, TimeoutNode) and is_spent(then, former)
+    if was_spent and isinstance(timer, TimeoutNode) and not is_spent(turn, timer):
+        note_fired(turn, timer)
+
+
+def _kind(timer: Timer) -> tuple[object, ...]:
+    return timer.name, isinstance(timer, TimeoutNode) and (bool(timer.edge), bool(timer.place), bool(timer.assign))
+
+
+def _stays(turn: Turn) -> list[Stay]:
+    """The visits that have ended. Their stages have the names that the migrations so far have given them."""
+    stays: list[Stay] = []
+    visit, stage, since = 0, "", 0
     for event in turn.facts.ask(History(turn.before.id, turn.before.seq)):
         if event.visit != visit:
             if visit:
-                stays.append((renamed.get(stage) or turn.graph.successor(stage), since, event.at))
+                stays.append((stage, since, event.at))
             visit, since = event.visit, event.at
+        if event.cause == Cause.MIGRATE and stays:
+            graph = turn.facts.ask(Definition(turn.graph.name, event.version)).graph
+            stays = _renamed(stays, graph, (event.input or {}).get("stages", {}))
         stage = event.to_stage or stage
     return stays
+
+
+def _renamed(stays: list[Stay], graph: Graph, renamed: Mapping[str, str]) -> list[Stay]:
+    return [(renamed.get(stage) or graph.successor(stage) or stage, since, until) for stage, since, until in stays]

@@ -39,7 +39,7 @@ def firings_of(turn: Turn, timer: Timer) -> Firings | None:
     return clock_of(turn, timer).firings if timer.of_workflow else turn.state.visit.firings.get(timer.name)
 
 
-def _set_firings(turn: Turn, timer: Timer, firings: Firings) -> None:
+def set_firings(turn: Turn, timer: Timer, firings: Firings) -> None:
     if timer.of_workflow:
         set_clock(turn, timer, replace(clock_of(turn, timer), firings=firings))
     else:
@@ -125,16 +125,19 @@ def due_at(turn: Turn, timer: Timer) -> int | None:
     """When a timer next fires; None if it never will, as things stand. A target's time stays, once it has passed."""
     if timer.paused_in and is_paused(turn, timer):
         return None
-    firings = firings_of(turn, timer)
     if isinstance(timer, EveryNode):
-        return _next_firing(turn, timer, firings)
-    deadline = unpaused_deadline(turn, timer)
-    if deadline is None:
-        return None
-    if not timer.of_workflow:
-        return None if firings and deadline in firings.instants else deadline
-    # To shorten a deadline that has been missed already does not miss it again.
-    return None if firings and deadline <= firings.instants[-1] else deadline_of(turn, timer)
+        return _next_firing(turn, timer, firings_of(turn, timer))
+    return None if is_spent(turn, timer) else deadline_of(turn, timer)
+
+
+def is_spent(turn: Turn, timer: TimeoutNode) -> bool:
+    """Whether a timeout has fired, and has been given no other deadline since."""
+    if not (firings := firings_of(turn, timer)):
+        return False
+    if (deadline := unpaused_deadline(turn, timer)) is None:
+        return True
+    # To shorten a workflow's deadline that has been missed already does not miss it again.
+    return deadline <= firings.instants[-1] if timer.of_workflow else deadline in firings.instants
 
 
 def _next_firing(turn: Turn, timer: EveryNode, firings: Firings | None) -> int | None:
@@ -192,7 +195,7 @@ def note_fired(turn: Turn, timer: TimeoutNode) -> None:
     """A timeout that outlives its firing fires once for each deadline."""
     if (deadline := unpaused_deadline(turn, timer)) is not None:
         firings = firings_of(turn, timer) or Firings(0, ())
-        _set_firings(turn, timer, Firings(firings.count + 1, (*firings.instants, deadline)[-REMEMBERED:]))
+        set_firings(turn, timer, Firings(firings.count + 1, (*firings.instants, deadline)[-REMEMBERED:]))
 
 
 def next_change(turn: Turn) -> int | None:
@@ -235,7 +238,7 @@ def skip_until_now(turn: Turn, timer: EveryNode, *, fired: int = 0) -> None:
         now = turn.state.visit.entered_at if turn.state.stage in timer.paused_in else now
         now = timer.pause_unit.extend(now, -clock_of(turn, timer).paused)
         now = max(now, firings.instants[-1]) if firings else now
-    _set_firings(turn, timer, Firings(fired + (firings.count if firings else 0), (now,)))
+    set_firings(turn, timer, Firings(fired + (firings.count if firings else 0), (now,)))
 
 
 def skip_missed(turn: Turn, name: str) -> None:
