@@ -11,6 +11,7 @@ from decimal import Decimal
 import pytest
 
 from stagework import (
+    SYSTEM,
     Action,
     DefinitionError,
     Effect,
@@ -119,6 +120,16 @@ def test_each_key_has_the_rate_to_itself_and_keeps_its_order(make_engine, clock,
         *((0, 0), (1, 0), (3, 1), (4, 1), (5, 2), (6, 2))
     ]
     assert (engine.next_due(), engine.status().backlog) == (None, ())
+
+
+@pytest.mark.parametrize("has_code", [True, False])
+def test_a_waiting_job_whose_key_is_edited_leaves_the_former_keys_queue(make_engine, calls, has_code):
+    engine = make_engine(limited(calls.run, Limit("supplier", rate="1/day", per=F.supplier)))
+    *_, last = engine.start_many("order", [{"supplier": "Acme", "n": n} for n in range(3)])
+    assert engine.run_due() == 1
+    (engine if has_code else make_engine()).edit(last.id, {"supplier": "Globex"}, actor=SYSTEM)
+    assert engine.run_due() == 1
+    assert calls == [(0, "Acme", 0), (0, "Globex", 2)]
 
 
 def test_a_parent_names_the_limit_that_its_branches_wait_for(make_engine, calls):

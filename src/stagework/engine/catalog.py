@@ -8,10 +8,11 @@ from typing import Any
 
 from stagework.core.instance.facts import Program
 from stagework.core.instance.hidden_fields import FieldRule
+from stagework.core.instance.state import State
 from stagework.core.jobs.wake_jobs import wake_place
 from stagework.core.search.indexes import declared_indexes
 from stagework.definition import Workflow, check_spawns, compile_stored
-from stagework.definition.graph import EditRule, Graph, compensation_place
+from stagework.definition.graph import EditRule, Graph, LimitNode, compensation_place
 from stagework.definition.workflow import differing_code
 from stagework.engine.application.handlers import Handler
 from stagework.engine.limits import Limits
@@ -99,6 +100,12 @@ class Catalog:
             if code := differing_code(workflow, ours):
                 raise NotFound(f"This engine has {name!r} with another {code}. Make an engine with this one.")
         return program
+
+    def limits_for(self, state: State) -> Mapping[str, tuple[LimitNode, ...]]:
+        """By place, the limits on an instance's jobs: those in this process's code, or else in the newest version."""
+        if state.workflow in self.current:
+            return self.limits.by_place
+        return (self.newest.get(state.workflow) or self.programs[state.version]).graph.limits
 
     async def load(self, transaction: Transaction, versions: Collection[str]) -> None:
         """Compile the stored versions that are not yet known. They run on today's handlers and data class."""

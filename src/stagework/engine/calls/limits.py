@@ -85,9 +85,7 @@ async def _limited_branches(unit: Unit, parent: State) -> list[State]:
 
 
 def _due_under_limits(unit: Unit, state: State) -> list[tuple[Job, tuple[LimitNode, ...]]]:
-    catalog = unit.runtime.catalog
-    newest = catalog.newest.get(state.workflow) or unit.programs[state.version]
-    by_place = catalog.limits.by_place if state.workflow in catalog.current else newest.graph.limits
+    by_place = unit.runtime.catalog.limits_for(state)
     due = (job for job in state.jobs if job.due_at is not None and job.due_at <= unit.now)
     return [(job, by_place[job.place]) for job in due if job.place in by_place]
 

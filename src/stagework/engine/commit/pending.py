@@ -10,6 +10,7 @@ from stagework.core.lookups import key
 from stagework.core.operations.outcomes import job_key
 from stagework.core.search.indexes import indexed_value
 from stagework.engine.catalog import Catalog
+from stagework.engine.limits import key_of
 from stagework.store.lanes import lane_of
 from stagework.store.queries import Writes, files
 from stagework.store.transaction import Transaction
@@ -41,7 +42,7 @@ class PendingWrites:
             self.stored[state.id] = state
             writes.put_instance(state, stored)
             old = stored or _UNSTORED
-            if old.jobs is not state.jobs:
+            if old.jobs is not state.jobs or (state.jobs and old.fields is not state.fields):
                 self._requeue(writes, old, state, leaser)
             if stored is None and len(self._catalog.indexes.get(state.workflow, ())) > 1:
                 self._index_new(writes, state)
@@ -99,11 +100,13 @@ class PendingWrites:
         for job in state.jobs:
             if job.due_at is None:
                 continue
-            if (earlier := queued.pop(job.number, None)) is job and old.fitting_code == state.fitting_code:
+            earlier = queued.pop(job.number, None)
+            if earlier is job and old.fitting_code == state.fitting_code and not self._changes_key(old, state, job):
                 continue
             id, lane = job_key(state.id, job.number), lane_of(state, job)
             if earlier and earlier.due_at == job.due_at and id not in self.dequeued:
-                writes.reroute_job(id, lane)  # a migration: its holder keeps it
+                writes.reroute_job(id, lane)  # a migration, or out of its former key's queue. Its holder keeps it
+                writes.notify = True
                 continue
             self.dequeued.discard(id)
             if leaser and (lease := leaser(state, job, id, lane)):
@@ -115,6 +118,11 @@ class PendingWrites:
         for number in queued:
             if (id := job_key(state.id, number)) not in self.dequeued:
                 writes.drop_job(id)
+
+    def _changes_key(self, old: State, state: State, job: Job) -> bool:
+        """Whether a job now counts against another key of a limit."""
+        limits = self._catalog.limits_for(state).get(job.place, ()) if old.fields is not state.fields else ()
+        return any(key_of(limit, old) != key_of(limit, state) for limit in limits)
 
 
 def _reindex(writes: Writes, old: State, state: State) -> None:
