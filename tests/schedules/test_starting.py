@@ -12,6 +12,7 @@ import pytest
 
 from stagework import (
     ALL_TENANTS,
+    Action,
     Actor,
     Conflict,
     DefinitionError,
@@ -30,6 +31,7 @@ from stagework import (
 from stagework.diagrams import diagram
 from stagework.testing import ManualClock, advance
 from tests.engine.kit import DAY, HOUR, T0, TICK
+from tests.sagas.kit import Log
 from tests.schedules.kit import hours, instants, nightly, stored
 
 
@@ -118,6 +120,17 @@ def test_without_overlap_an_instant_waits_for_the_last_instance(local, catch_up,
         engine.fire(only, "close")
         engine.run_due()
     assert hours(engine) == expected
+
+
+def test_without_overlap_an_instant_waits_for_the_rollback_of_an_aborted_instance(make_engine):
+    log = Log()
+    stages = [log.step("lock", "open"), Stage("open", actions=[Action("close", to="closed")]), Stage("closed")]
+    engine = stored(make_engine(Workflow("nightly", schedule=Schedule("@daily", overlap=False), stages=stages)))
+    advance(engine, "2d")
+    engine.abort(engine.schedules()[0].last_instance)
+    assert engine.schedules()[0].held_back
+    engine.run_due()
+    assert log == ["lock", "-lock", "lock"]
 
 
 @pytest.mark.parametrize(

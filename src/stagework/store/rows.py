@@ -1,6 +1,6 @@
 """Instances and events, to and from their rows."""
 
-from msgspec import Raw, Struct, defstruct, json, structs
+from msgspec import DecodeError, Raw, Struct, defstruct, json, structs
 from msgspec.structs import astuple
 
 from stagework.core.instance.history import StoredEvent
@@ -122,6 +122,14 @@ def to_state(row: Row, fields: Values | None = None) -> State:
             merged.insert(position, (name, large[name]))
         state.fields = dict(merged)
     return state
+
+
+def has_rollback(column: str) -> bool:
+    """Whether the column `state` has a rollback under way. A damaged one has none."""
+    try:
+        return _decode_state(column).rollback is not None  # type: ignore[attr-defined]
+    except DecodeError:
+        return False
 
 
 def stored_fields(s: State, stored: State | None) -> tuple[str, str | None, Storage]:

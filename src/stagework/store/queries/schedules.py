@@ -6,15 +6,17 @@ from msgspec import json
 
 from stagework.core.timing.schedules import ScheduleState
 from stagework.store.dialects import Query
+from stagework.store.rows import has_rollback
 from stagework.store.transaction import Transaction
 
 
 class StoredSchedule(NamedTuple):
     state: ScheduleState
-    is_running: bool  # its last instance
+    is_running: bool  # its last instance, which may also be aborted and still undoing its steps
 
 
-_COLUMNS = "state, (select status from {t}instances as i where i.id = s.last_instance) from {t}schedules as s"
+_LAST = "from {t}instances as i where i.id = s.last_instance"
+_COLUMNS = f"state, (select status {_LAST}), (select i.state {_LAST} and status = 'aborted') from {{t}}schedules as s"
 _READ = Query(f"select {_COLUMNS} order by workflow, tenant")
 _READ_ONE = Query(f"select {_COLUMNS} where workflow = :workflow and tenant = :tenant")
 _LOCK = Query("select 1 from {t}schedules where workflow = :workflow and tenant = :tenant {lock}")
@@ -29,8 +31,9 @@ _SAVE = Query(
 _DELETE = Query("delete from {t}schedules where workflow = :workflow and tenant = :tenant")
 
 
-def _stored(state: str, status: str | None) -> StoredSchedule:
-    return StoredSchedule(json.decode(state, type=ScheduleState), status == "running")
+def _stored(state: str, status: str | None, if_aborted: str | None) -> StoredSchedule:
+    is_running = has_rollback(if_aborted) if if_aborted else status == "running"
+    return StoredSchedule(json.decode(state, type=ScheduleState), is_running)
 
 
 async def read(transaction: Transaction) -> list[StoredSchedule]:
