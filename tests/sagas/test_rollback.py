@@ -218,6 +218,21 @@ def test_effects_are_undone_with_their_input_and_outputs(engine_of, log):
     assert log.data["-hold"] == {"sku": "A", "ticket": "T-1"}
 
 
+def test_a_migration_into_another_stage_that_rolls_back_undoes_the_steps(engine_of, log, url):
+    def version(*stages):
+        asking = Stage("asking", actions=[Action("again", to="flight")])
+        refund = Stage("refund", rollback=True, run=log.handler("refund"), on_success="asking")
+        flight = log.step("flight", "booked" if stages else "refund")
+        return engine_of(Workflow("trip", stages=[flight, *stages, refund, asking]), url=url)
+
+    id = version(Stage("booked", actions=[Action("cancel", to="refund")])).start("trip", inline=True).id
+    engine = version()
+    assert engine.migrate("trip", stages={"booked": "refund"}, dry_run=True).migrated == 1
+    assert engine.migrate("trip", stages={"booked": "refund"}).migrated == 1
+    engine.run_due()
+    assert (log, engine.get(id).stage) == (["flight", "-flight", "refund"], "asking")
+
+
 def test_a_migration_carries_what_is_to_be_undone(engine_of, log, sqlite_url):
     old = engine_of(trip(log), url=sqlite_url)
     id, rolling = booked(old), booked(old)

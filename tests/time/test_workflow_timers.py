@@ -333,6 +333,16 @@ def test_a_pause_still_counts_after_its_stage_was_renamed_in_an_earlier_migratio
     assert due(engine, ticket) == {"sla": T0 + 8 * DAY}
 
 
+@pytest.mark.parametrize(("before", "after"), [("waiting", ()), ((), "waiting")])
+def test_an_interval_keeps_its_pace_when_a_migration_changes_its_pauses(local, before, after):
+    engine = local(tickets(Every("remind", interval="2d", run=count, paused_in=before)))
+    pause(engine, ticket := engine.start("tickets").id, "10d")
+    advance(engine, "3d")
+    engine = local(tickets(Every("remind", interval="2d", run=count, paused_in=after)))
+    assert engine.migrate("tickets").migrated == 1
+    assert (engine.run_due(), due(engine, ticket)) == (0, {"remind": T0 + 14 * DAY})
+
+
 def test_a_deadline_that_was_extended_after_it_fired_outlasts_a_migration_in_a_pause(local):
     remind = Timeout("remind", after=F.sla, run=count, paused_in="waiting")
     engine = local(tickets(remind))

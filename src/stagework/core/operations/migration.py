@@ -15,7 +15,14 @@ from stagework.core.instance.facts import Program
 from stagework.core.instance.history import Arrival, Cause
 from stagework.core.instance.state import Job, State, Values
 from stagework.core.instance.turn import Turn
-from stagework.core.jobs.compensations import carry_records, change_record, has_begun, note_effect, record_of
+from stagework.core.jobs.compensations import (
+    begin_rollback,
+    carry_records,
+    change_record,
+    has_begun,
+    note_effect,
+    record_of,
+)
 from stagework.core.jobs.queueing import queue
 from stagework.core.people.decisions import open_votes
 from stagework.core.stages.branches import carry_branches
@@ -194,5 +201,7 @@ def _carry_visit(turn: Turn, then: Turn, mapping: StageMapping) -> None:
     for timer in () if mapping.merges else stage.timers:
         if not timer.of_workflow:
             carry_firings(turn, then, timer)
-    if stage.place and not any(job.kind == "stage" for job in state.jobs):
+    if mapping.merges and stage.rollback:
+        begin_rollback(turn)
+    if stage.place and not (state.rollback or any(job.kind == "stage" for job in state.jobs)):
         queue(turn, "stage", stage.name, stage.place)

@@ -96,10 +96,18 @@ def carry_firings(turn: Turn, then: Turn, timer: Timer) -> None:
         return
     if former.of_workflow and not timer.of_workflow and firings.instants[-1] <= then.state.visit.entered_at:
         return  # they were before this visit, to which the timer now belongs
+    if (lag := _lag(turn, timer)) != (former_lag := _lag(then, former)):  # the last firing, by the new clock
+        last = timer.pause_unit.extend(former.pause_unit.extend(firings.instants[-1], former_lag), -lag)
+        firings = replace(firings, instants=(last,))
     set_firings(turn, timer, firings)
     was_spent = isinstance(former, TimeoutNode) and is_spent(then, former)
     if was_spent and isinstance(timer, TimeoutNode) and not is_spent(turn, timer):
         note_fired(turn, timer)
+
+
+def _lag(turn: Turn, timer: Timer) -> int:
+    """How far an interval's clock is behind."""
+    return clock_of(turn, timer).paused if isinstance(timer, EveryNode) and timer.schedule.interval else 0
 
 
 def _kind(timer: Timer) -> tuple[object, ...]:
