@@ -36,6 +36,17 @@ def test_higher_goes_first_under_a_limit(sqlite_url, clock, per):
     assert order == [0, 1, 1, 1, 0, 0]
 
 
+def test_higher_goes_first_though_it_is_behind_a_job_whose_key_is_full(make_engine, clock):
+    order = []
+    engine = make_engine(noting(order, limit=[Limit("erp", rate="1/s"), Limit("each", rate="1/m", per=F.n)]))
+    engine.start("job", {"n": 1}, inline=True)
+    for n, priority in (1, 5), (2, 5), (3, 0):
+        engine.start("job", {"n": n}, priority=priority)
+        clock.jump("1s")
+    engine.run_due()
+    assert order == [1, 2]
+
+
 def test_low_priority_has_its_share_under_a_stream_of_high(sqlite_url, clock):
     order = []
     flow = noting(order, limit=Limit("erp", rate="10/m"))

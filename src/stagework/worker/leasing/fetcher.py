@@ -121,7 +121,13 @@ class Fetcher:
             is_taken = await self._take(unit, home_lane(lane), due, writes)
             return self.fresh[-1] if len(self.fresh) > before and not self.fresh[-1].result else is_taken
 
-        return await self.limiter.fetch(unit, lane, room, self._takeover.expired_by(unit.now), lease, self.only)
+        limiter, expired, most = self.limiter, self._takeover.expired_by(unit.now), len(self.fresh) + room
+        reads_on = lane in limiter.parking
+        had_turn = await limiter.fetch(unit, lane, room, expired, lease, self.only)
+        if self._ranking and not reads_on and lane in limiter.parking and len(self.fresh) < most:
+            # It only parked its first jobs. Those behind them go before any of a lower priority.
+            await limiter.fetch(unit, lane, most - len(self.fresh), expired, lease, self.only)
+        return had_turn
 
     async def _fetch_from(self, unit: Unit, lane: str, wanted: int) -> None:
         expired = self._takeover.expired_by(unit.now)
