@@ -132,6 +132,23 @@ def test_a_waiting_job_whose_key_is_edited_leaves_the_former_keys_queue(make_eng
     assert calls == [(0, "Acme", 0), (0, "Globex", 2)]
 
 
+def test_a_compensation_counts_against_the_key_that_its_step_had(make_engine, calls):
+    limit = Limit("supplier", rate="1/m", per=F.supplier)
+    stages = [
+        Stage("send", run=calls.run, compensate=calls.run, limit=limit, on_success="sent"),
+        Stage("sent", actions=[Action("close", to="done")]),
+        Stage("done"),
+    ]
+    engine = make_engine(Workflow("order", fields=FIELDS, stages=stages))
+    id = engine.start("order", {"supplier": "Acme"}, inline=True).id
+    engine.edit(id, {"supplier": "Globex"}, actor=SYSTEM)
+    engine.abort(id)
+    assert (engine.run_due(), engine.explain(id).waits[0].code) == (0, "rate-limit")
+    engine.clock.jump("1m")
+    engine.run_due()
+    assert calls == [(0, "Acme", None), (60, "Acme", None)]
+
+
 def test_a_parent_names_the_limit_that_its_branches_wait_for(make_engine, calls):
     def around(name, *branches):
         return Workflow(name, stages=[Stage("open", branches=list(branches), on_success="done"), Stage("done")])

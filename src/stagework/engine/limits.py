@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterable
 from math import inf
 from typing import NamedTuple
 
-from stagework.core.instance.state import State
+from stagework.core.instance.state import Job, State
+from stagework.core.jobs.compensations import as_left_by, record_of
 from stagework.definition.graph import Graph, LimitNode
 from stagework.errors import DefinitionError, Problem
 from stagework.store import queries
@@ -61,10 +62,12 @@ class Limits:
         return places.union(*shared)
 
 
-def key_of(limit: LimitNode, state: State) -> str:
-    """Which of a limit's counts an instance's jobs go to. Instances that lack the value share one."""
+def key_of(limit: LimitNode, state: State, job: Job) -> str:
+    """Which of a limit's counts a job goes to, by the fields that it gets. Those that lack the value share one."""
     if limit.per is None:
         return ""
+    if job.undoes and (step := record_of(state, job.undoes)) and not step.is_effect:
+        state = as_left_by(state, step)
     return identity(limit.per.shape, limit.per.evaluate({"fields": state.fields, "context": state.context}))
 
 
@@ -143,12 +146,12 @@ async def read_usage(
 
 
 async def full_limits(
-    transaction: Transaction, limits: Iterable[LimitNode], state: State | None, now: int
+    transaction: Transaction, limits: Iterable[LimitNode], waiting: tuple[State, Job] | None, now: int
 ) -> list[Room]:
-    """The limits that allow this instance no attempt now. With no instance, those with `per` are left out."""
+    """The limits that allow this job of an instance no attempt now. With no job, those with `per` are left out."""
     rooms = []
     for limit in limits:
-        if state or not limit.per:
-            key = key_of(limit, state) if state else ""
+        if waiting or not limit.per:
+            key = key_of(limit, *waiting) if waiting else ""
             rooms.append((await read_usage(transaction, limit, [key], 1, now, now)).rooms[key])
     return [room for room in rooms if not room.size]

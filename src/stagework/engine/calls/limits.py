@@ -98,7 +98,7 @@ async def _limit_waits(unit: Unit, state: State) -> tuple[list[Reason], int | No
     waits, begins = [], {job.number: job.due_at for job in state.jobs if job.place in unit.runtime.catalog.handlers}
     for job, limits in due:
         if job_key(state.id, job.number) not in running:
-            full = await full_limits(unit.transaction, limits, state, unit.now)
+            full = await full_limits(unit.transaction, limits, (state, job), unit.now)
             waits += [_wait(room, job.place) for room in full]
             if not full:
                 waits += [reasons.WAIT_LIMIT.reason(limit=one.name, place=job.place) for one in limits]

@@ -122,7 +122,7 @@ class PendingWrites:
     def _changes_key(self, old: State, state: State, job: Job) -> bool:
         """Whether a job now counts against another key of a limit."""
         limits = self._catalog.limits_for(state).get(job.place, ()) if old.fields is not state.fields else ()
-        return any(key_of(limit, old) != key_of(limit, state) for limit in limits)
+        return any(key_of(limit, old, job) != key_of(limit, state, job) for limit in limits)
 
 
 def _reindex(writes: Writes, old: State, state: State) -> None:

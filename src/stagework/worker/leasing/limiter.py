@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
 from math import inf
 
+from stagework.core.operations.outcomes import job_key
 from stagework.definition.graph import LimitNode
 from stagework.engine.commit.unit import Unit
 from stagework.engine.limits import START_WITHIN, Limits, Room, key_of, read_usage
@@ -214,9 +215,10 @@ class _LaneTurn:
             return None
         try:
             state = job.instance(self._transaction)
+            [queued] = [one for one in state.jobs if job_key(state.id, one.number) == job.id]
         except Exception:
             return None
-        return key_of(self._keyed, state)
+        return key_of(self._keyed, state, queued)
 
     def _count(self, leased: LeasedJob, key: str | None) -> None:
         limiter = self._limiter
