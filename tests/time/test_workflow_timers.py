@@ -376,6 +376,15 @@ def test_a_migration_keeps_a_firing_only_for_the_same_kind_of_timer(
     assert due(engine, ticket) == expected
 
 
+def test_a_firing_that_waits_does_not_become_that_of_another_kind_of_timer(local):
+    engine = local(tickets(Every("t", interval="1d", run=count)))
+    ticket = engine.start("tickets").id
+    engine.clock.jump("1d")
+    engine = local(tickets(Timeout("t", after="30d", run=count)))
+    assert engine.migrate("tickets").migrated == 1
+    assert (engine.run_due(), due(engine, ticket)) == (0, {"t": T0 + 30 * DAY})
+
+
 def test_the_diagram_shows_it_once():
     flow = tickets(Timeout("sla", after=office.open_hours(F.hours), to="late", paused_in="waiting"))
     assert diagram(flow.graph).count("from the start") == 1

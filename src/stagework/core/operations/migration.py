@@ -29,7 +29,7 @@ from stagework.core.stages.branches import carry_branches
 from stagework.core.stages.visits import enter, seed_fields, set_up_visit
 from stagework.core.tasks.inboxes import open_tasks
 from stagework.core.timing.deadlines import carry_clocks, carry_firings
-from stagework.definition.graph import FieldNode, Graph, StageNode
+from stagework.definition.graph import EveryNode, FieldNode, Graph, StageNode
 from stagework.errors import suggest
 from stagework.values.data import DataClass
 from stagework.values.plain import BadValues, same
@@ -49,11 +49,12 @@ class StageMapping:
 
     def place_of(self, job: Job) -> str | None:
         """Where the job of a stage or a timer goes on; None if it ends."""
-        if self.merges:
-            return next((one.place for one in self.target.timers if one.of_workflow and one.place == job.place), None)
         if job.kind == "stage":
-            return self.target.place
-        return next((timer.place for timer in self.target.timers if timer.name == job.name), None)
+            return None if self.merges else self.target.place
+        timers = (one for one in self.target.timers if isinstance(one, EveryNode) == (job.kind == "every"))
+        if self.merges:
+            return next((one.place for one in timers if one.of_workflow and one.place == job.place), None)
+        return next((one.place for one in timers if one.name == job.name), None)
 
     def disturbed(self, state: State) -> list[Job]:
         """The jobs whose result must be in before the instance crosses. An effect's input is fixed, so none is."""
