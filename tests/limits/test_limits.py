@@ -11,6 +11,7 @@ from decimal import Decimal
 import pytest
 
 from stagework import (
+    SYSTEM,
     Action,
     DefinitionError,
     Effect,
@@ -119,6 +120,33 @@ def test_each_key_has_the_rate_to_itself_and_keeps_its_order(make_engine, clock,
         *((0, 0), (1, 0), (3, 1), (4, 1), (5, 2), (6, 2))
     ]
     assert (engine.next_due(), engine.status().backlog) == (None, ())
+
+
+@pytest.mark.parametrize("has_code", [True, False])
+def test_a_waiting_job_whose_key_is_edited_leaves_the_former_keys_queue(make_engine, calls, has_code):
+    engine = make_engine(limited(calls.run, Limit("supplier", rate="1/day", per=F.supplier)))
+    *_, last = engine.start_many("order", [{"supplier": "Acme", "n": n} for n in range(3)])
+    assert engine.run_due() == 1
+    (engine if has_code else make_engine()).edit(last.id, {"supplier": "Globex"}, actor=SYSTEM)
+    assert engine.run_due() == 1
+    assert calls == [(0, "Acme", 0), (0, "Globex", 2)]
+
+
+def test_a_compensation_counts_against_the_key_that_its_step_had(make_engine, calls):
+    limit = Limit("supplier", rate="1/m", per=F.supplier)
+    stages = [
+        Stage("send", run=calls.run, compensate=calls.run, limit=limit, on_success="sent"),
+        Stage("sent", actions=[Action("close", to="done")]),
+        Stage("done"),
+    ]
+    engine = make_engine(Workflow("order", fields=FIELDS, stages=stages))
+    id = engine.start("order", {"supplier": "Acme"}, inline=True).id
+    engine.edit(id, {"supplier": "Globex"}, actor=SYSTEM)
+    engine.abort(id)
+    assert (engine.run_due(), engine.explain(id).waits[0].code) == (0, "rate-limit")
+    engine.clock.jump("1m")
+    engine.run_due()
+    assert calls == [(0, "Acme", None), (60, "Acme", None)]
 
 
 def test_a_parent_names_the_limit_that_its_branches_wait_for(make_engine, calls):

@@ -15,15 +15,21 @@ from stagework.core.instance.facts import Program
 from stagework.core.instance.history import Arrival, Cause
 from stagework.core.instance.state import Job, State, Values
 from stagework.core.instance.turn import Turn
-from stagework.core.jobs.compensations import carry_records, change_record, has_begun, note_effect, record_of
+from stagework.core.jobs.compensations import (
+    begin_rollback,
+    carry_records,
+    change_record,
+    has_begun,
+    note_effect,
+    record_of,
+)
 from stagework.core.jobs.queueing import queue
 from stagework.core.people.decisions import open_votes
 from stagework.core.stages.branches import carry_branches
 from stagework.core.stages.visits import enter, seed_fields, set_up_visit
 from stagework.core.tasks.inboxes import open_tasks
-from stagework.core.timing.deadlines import carry_clocks
-from stagework.core.timing.timers import due_at
-from stagework.definition.graph import FieldNode, Graph, StageNode, TimeoutNode
+from stagework.core.timing.deadlines import carry_clocks, carry_firings
+from stagework.definition.graph import EveryNode, FieldNode, Graph, StageNode
 from stagework.errors import suggest
 from stagework.values.data import DataClass
 from stagework.values.plain import BadValues, same
@@ -43,11 +49,12 @@ class StageMapping:
 
     def place_of(self, job: Job) -> str | None:
         """Where the job of a stage or a timer goes on; None if it ends."""
-        if self.merges:
-            return next((one.place for one in self.target.timers if one.of_workflow and one.place == job.place), None)
         if job.kind == "stage":
-            return self.target.place
-        return next((timer.place for timer in self.target.timers if timer.name == job.name), None)
+            return None if self.merges else self.target.place
+        timers = (one for one in self.target.timers if isinstance(one, EveryNode) == (job.kind == "every"))
+        if self.merges:
+            return next((one.place for one in timers if one.of_workflow and one.place == job.place), None)
+        return next((one.place for one in timers if one.name == job.name), None)
 
     def disturbed(self, state: State) -> list[Job]:
         """The jobs whose result must be in before the instance crosses. An effect's input is fixed, so none is."""
@@ -96,8 +103,9 @@ def migrate(turn: Turn, version: str, renamed: Mapping[str, str], rewritten: Val
     state.jobs = tuple(filter(None, (_carry_job(turn, mapping, job) for job in state.jobs)))
     if old.compensations or graph.compensated:
         carry_records(turn, renamed)
+    then = Turn(mapping.old, old, turn.family, turn.facts, turn.now, turn.until)
     if graph.timers or state.clocks:
-        carry_clocks(turn, Turn(mapping.old, old, turn.family, turn.facts, turn.now, turn.until), renamed)
+        carry_clocks(turn, then, renamed)
     if mapping.target.kind == "terminal":
         enter(turn, mapping.target.name)
         return
@@ -106,7 +114,7 @@ def migrate(turn: Turn, version: str, renamed: Mapping[str, str], rewritten: Val
         event.from_stage = old.stage
     if event.revises():
         state.revision = event.seq
-    _carry_visit(turn, mapping)
+    _carry_visit(turn, then, mapping)
     require_rules(turn)
     settle(turn)
     if (incident := turn.state.incident) and not old.incident:
@@ -171,10 +179,11 @@ def _carry_job(turn: Turn, mapping: StageMapping, job: Job) -> Job | None:
     return replace(job, place=place, name=mapping.target.name if job.kind == "stage" else job.name)
 
 
-def _carry_visit(turn: Turn, mapping: StageMapping) -> None:
+def _carry_visit(turn: Turn, then: Turn, mapping: StageMapping) -> None:
     state, stage = turn.state, mapping.target
+    state.visit.firings = {}
     if mapping.merges:
-        state.visit.activities, state.visit.firings, state.visit.holders, state.visit.handovers = {}, {}, {}, {}
+        state.visit.activities, state.visit.holders, state.visit.handovers = {}, {}, {}
         turn.events[-1].withdrawn = tuple(vote.key for vote in open_votes(turn))
     if stage.fields or stage.activities or turn.before.visit.fields or turn.before.visit.activities:
         works = {
@@ -190,19 +199,10 @@ def _carry_visit(turn: Turn, mapping: StageMapping) -> None:
         state.visit.handovers = {task: some for task, some in state.visit.handovers.items() if task in has_quorum}
     if state.visit.branches:
         carry_branches(turn)
-    if state.visit.firings:
-        _carry_firings(turn, mapping)
-    if stage.place and not any(job.kind == "stage" for job in state.jobs):
+    for timer in () if mapping.merges else stage.timers:
+        if not timer.of_workflow:
+            carry_firings(turn, then, timer)
+    if mapping.merges and stage.rollback:
+        begin_rollback(turn)
+    if stage.place and not (state.rollback or any(job.kind == "stage" for job in state.jobs)):
         queue(turn, "stage", stage.name, stage.place)
-
-
-def _carry_firings(turn: Turn, mapping: StageMapping) -> None:
-    """A timeout's handler that has run does not run again just because the new version puts its deadline elsewhere."""
-    state, then = turn.state, Turn(mapping.old, turn.before, turn.family, turn.facts, turn.now, turn.until)
-    earlier, timers = ({timer.name: timer for timer in stage.timers} for stage in (mapping.source, mapping.target))
-    own = {name for name, timer in timers.items() if not timer.of_workflow}
-    state.visit.firings = {name: firings for name, firings in state.visit.firings.items() if name in own}
-    for name, firings in state.visit.firings.items():
-        timer = timers[name]
-        if isinstance(timer, TimeoutNode) and due_at(then, earlier[name]) is None and (due := due_at(turn, timer)):
-            state.visit.firings[name] = replace(firings, instants=(*firings.instants, due))
