@@ -32,17 +32,22 @@ def test_a_project_passes_its_own_tests_and_a_worker_serves_it(database, tmp_pat
     shutil.copytree(Path(__file__).with_name("django_project"), tmp_path / "shop")
     (tmp_path / "settings.py").write_text(f"from shop.base import *\nDATABASES = {{'default': {database!r}}}")
 
-    def run(*command):
-        environment = os.environ | {"DJANGO_SETTINGS_MODULE": "settings"}
+    (tmp_path / "manual.py").write_text("from settings import *\nDATABASES['default']['AUTOCOMMIT'] = False")
+
+    def run(*command, settings="settings", fails=False):
+        environment = os.environ | {"DJANGO_SETTINGS_MODULE": settings}
         done = subprocess.run(
             [sys.executable, "-m", *command], cwd=tmp_path, env=environment, capture_output=True, text=True
         )
-        assert done.returncode == 0, done.stdout + done.stderr
+        assert bool(done.returncode) == fails, done.stdout + done.stderr
         return done.stdout + done.stderr
 
     run("django", "migrate", "--run-syncdb")
     run("django", "shell", "-c", "from shop.flows import *; pay(place_order())")
     assert "Ran 9 tests" in run("django", "test", "shop.checks", "--noinput")
     assert "reserving" in run("stagework", "list", "shop.flows")  # the tests' work was on their own database
+    worker = "from shop.flows import *; import stagework; stagework.Worker(engine)"
+    for command in ("stagework", "worker", "shop.flows", "--once"), ("django", "shell", "-c", worker):
+        assert "AUTOCOMMIT off" in run(*command, settings="manual", fails=True)
     run("stagework", "worker", "shop.flows", "--once")
     run("django", "shell", "-c", "from shop.models import Order; assert Order.objects.get().shipments == 1")

@@ -22,7 +22,7 @@ from stagework.definition.graph import Graph
 from stagework.engine.application.names import Names
 from stagework.engine.calls import directory
 from stagework.engine.calls.arguments import is_id
-from stagework.engine.location import url_of
+from stagework.engine.location import Host, url_of
 from stagework.engine.match import Match, Typed
 from stagework.engine.views import Instance
 from stagework.engines import Engine, blocking
@@ -144,7 +144,9 @@ class Session:
 
     @cached_property
     def engine(self) -> Engine:
-        database = open_database(url_of(self.settings["url"]))
+        if isinstance(location := self.settings["url"], Host):
+            location.require_autocommit()
+        database = open_database(url_of(location))
         if not self.may_create and isinstance(database, SQLite) and not database.path.exists():
             remedy = (
                 "Name yours with --db or STAGEWORK_DB, or name the FILE that has your Engine. "

@@ -28,6 +28,10 @@ class Host(ABC):
     def adopt_async(self, handler: Callable[..., Any]) -> Callable[..., Any]:
         """The same for an `async def` handler."""
 
+    @abstractmethod
+    def require_autocommit(self) -> None:
+        """Refuse connections that only the application commits. Nobody would commit a worker's or a command's work."""
+
     def people(self) -> Directory | None:
         """The framework's own users, for an engine that is told of no others."""
         return None

@@ -54,6 +54,8 @@ class Worker:
         if not isinstance(executor, Executor | None):
             raise InvalidInput("`executor` must be a concurrent.futures.Executor. For Dask: client.get_executor().")
         self._runtime = replace(engine._runtime)
+        if self._runtime.host:
+            self._runtime.host.require_autocommit()
         catalog = self._runtime.catalog
         chosen = [workflows] if isinstance(workflows, str | Workflow) else workflows
         names = (catalog.find(one).graph.name for one in (catalog.workflows if chosen is None else chosen))

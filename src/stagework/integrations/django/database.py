@@ -62,6 +62,13 @@ class DjangoDatabase(Host):
             _retire(database)
         return database
 
+    def require_autocommit(self) -> None:
+        if not connections[self.alias].settings_dict["AUTOCOMMIT"]:
+            raise InvalidInput(
+                f"DATABASES[{self.alias!r}] has AUTOCOMMIT off, so nothing would be committed. "
+                "Turn it on in the settings that workers and commands run with."
+            )
+
     def people(self) -> DjangoUsers | None:
         """An engine may be made while the apps are still loading, so this reads the settings."""
         has_users = any(app.startswith("django.contrib.auth") for app in settings.INSTALLED_APPS)
