@@ -14,6 +14,7 @@ from stagework import (
     Op,
     Param,
     Refused,
+    Requirement,
     Rule,
     Stage,
     Timeout,
@@ -208,6 +209,32 @@ def test_votes_that_become_enough_by_a_shorter_list_are_counted_again_too(engine
         engine.fire(id, "approve", actor=voter)
     assert engine.edit(id, {"signers": ["max", "sue"]}).stage == "board"
     assert engine.fire(id, "approve", actor=MAX).stage == "done"
+
+
+def test_a_vote_that_becomes_enough_does_not_add_its_input_a_second_time(engine_of):
+    adding = {"params": [Param("extra", type=int)], "ops": [Op.inc("amount", Var.params.extra)]}
+    approve = Action("approve", to="done", by=F.signers, quorum="all", **adding)
+    fields = [*FIELDS, Field("signers", type=list[str], editable=True)]
+    engine = engine_of(Workflow("flow", fields=fields, stages=[Stage("board", actions=[approve]), Stage("done")]))
+    id = engine.start("flow", {"amount": 900, "signers": ["max", "sue"]}).id
+    engine.fire(id, "approve", {"extra": 100}, actor=MAX)
+    approved = engine.edit(id, {"signers": ["max"]})
+    assert (approved.stage, approved.fields["amount"]) == ("done", "1000")
+
+
+@pytest.mark.parametrize("is_filter", [False, True], ids=["requirement", "filter"])
+def test_votes_that_become_enough_wait_while_nobody_could_vote(engine_of, is_filter):
+    approve = Action("approve", status="done", quorum="all", filter=F.checked if is_filter else None)
+    requirements = [] if is_filter else [Requirement("checked", query=F.checked)]
+    work = Activity("vote", by=F.signers, requirements=requirements, actions=[approve])
+    stages = [Stage("board", activities=[work], transitions=[Transition("done")]), Stage("done")]
+    fields = [Field("checked", type=bool, initial_value=True), Field("signers", type=list[str], editable=True)]
+    engine = engine_of(Workflow("flow", fields=fields, stages=stages))
+    id = engine.start("flow", {"signers": ["max", "sue"]}).id
+    engine.fire(id, "approve", actor=MAX)
+    engine.edit(id, {"checked": False}, actor=SYSTEM)
+    assert engine.edit(id, {"signers": ["max"]}).stage == "board"
+    assert engine.edit(id, {"checked": True}, actor=SYSTEM).stage == "done"
 
 
 @pytest.mark.parametrize(

@@ -74,8 +74,7 @@ def _cast_vote(
     event = _open_action(turn, Cause.VOTE, action, params, right)
     covered = {node.name for node in action.covers or ()}
     _accept(turn, action, {name: value for name, value in params.items() if name in covered}, given)
-    ops = [op for op in action.ops if isinstance(op, Write) and op.reads_input]
-    apply_ops(turn, [op for op in ops if op.field.name in covered], action.activity, params, given)
+    apply_ops(turn, _ops_of_a_vote(action), action.activity, params, given)
     validate(turn)
     if action.exclude and (turn.state.child_groups or turn.state.link):
         recount_votes(turn)  # an earlier voter may have come to be barred, by acting in another instance of the family
@@ -86,13 +85,20 @@ def _cast_vote(
     return []
 
 
+def _ops_of_a_vote(action: ActionNode) -> list[Write]:
+    """Those that write its input to a covered field."""
+    covered = {node.name for node in action.covers or ()}
+    return [op for op in action.ops if isinstance(op, Write) and op.reads_input and op.field.name in covered]
+
+
 def perform_on_votes(turn: Turn, roster: Roster) -> None:
-    """Perform an action whose votes have become enough, as if the latest of them were cast again."""
+    """Perform an action whose votes have become enough, as the rest of the latest of them."""
     vote, caller = roster.votes[-1], turn.actor
     turn.actor = Actor(vote.person)
     try:
         right = Right(vote.person, vote.on_behalf_of or vote.person, vote.principal)
-        _perform_or_recount(turn, roster.action, vote.input, None, right, roster.votes)
+        done = _ops_of_a_vote(roster.action)
+        _perform_or_recount(turn, roster.action, vote.input, None, right, roster.votes, done)
     finally:
         turn.actor = caller
 
@@ -104,6 +110,7 @@ def _perform_or_recount(
     given: Mapping[str, Any] | None,
     right: Right | None,
     votes: list[Decision],
+    done: Sequence[Write] = (),
 ) -> None:
     """Perform an action that has its votes, unless it changes what the others voted for.
 
@@ -111,7 +118,7 @@ def _perform_or_recount(
     """
     mark = turn.mark()
     try:
-        perform(turn, action, params, given, right, votes)
+        perform(turn, action, params, given, right, votes, done)
     except _Amended as amended:
         names = [node.name for node in amended.fields]
         if any(vote.amends for vote in votes):  # a handler that takes 10% off would otherwise do so for ever
@@ -181,10 +188,11 @@ def perform(
     given: Mapping[str, Any] | None = None,
     right: Right | None = None,
     votes: Sequence[Decision] = (),
+    done: Sequence[Write] = (),
 ) -> None:
     """`params` is the action's input as it is stored, and `given` is the same as the caller gave it.
 
-    `votes` are those on which it rests, if it has a quorum.
+    `votes` are those on which it rests, if it has a quorum. `done` are the ops that the last of them has run already.
     """
     state, activity, is_shared = turn.state, action.activity, len(votes) > 1
     if action.place:
@@ -204,7 +212,7 @@ def perform(
     # A caller's spawn reads the fields as the caller saw them, and a trigger's as its ops left them.
     if action.spawn and not action.when:
         spawn(turn, action, action.spawn, params)
-    apply_ops(turn, action.ops, activity, params, given)
+    apply_ops(turn, [op for op in action.ops if op not in done] if done else action.ops, activity, params, given)
     validate(turn)
     after_ops = state.visible(activity) if is_shared else {}
     if action.place:

@@ -3,7 +3,7 @@
 from stagework.core import reasons
 from stagework.core.guards import require_unguarded
 from stagework.core.instance.turn import Turn
-from stagework.core.tasks.rights import Right, find_right, require_filter
+from stagework.core.tasks.rights import Right, asks_who, find_right, require_filter
 from stagework.core.variables import holds, readings, roster_of
 from stagework.definition.graph import ActionNode, Roles
 from stagework.errors import suggest
@@ -74,6 +74,13 @@ def require_allowed(turn: Turn, action: ActionNode) -> Right | None:
     if action.place and action.place not in turn.program.handlers:
         raise reasons.CODE_MISSING(place=action.place)
     return right
+
+
+def is_blocked(turn: Turn, action: ActionNode) -> bool:
+    """Whether a requirement or a filter would refuse the action now, whoever asked."""
+    requirements = turn.stage.activities[action.activity].requirements if action.activity else ()
+    conditions = [one for one in (*(one.when for one in requirements), action.filter) if one and not asks_who(one)]
+    return not all(holds(turn, one, action.activity) for one in conditions)
 
 
 def has_roles(turn: Turn, roles: Roles | None) -> bool:

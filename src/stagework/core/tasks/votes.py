@@ -8,6 +8,7 @@ from stagework.core.people.decisions import open_votes
 from stagework.core.people.roster import Roster
 from stagework.core.tasks.handover import note_lapse
 from stagework.core.tasks.inboxes import open_tasks
+from stagework.core.tasks.permissions import is_blocked
 from stagework.core.tasks.rights import Right
 from stagework.core.variables import roster_of
 from stagework.definition.graph import SetStatus
@@ -25,7 +26,8 @@ def replaced_votes(roster: Roster, right: Right | None) -> tuple[str, ...]:
 def recount_votes(turn: Turn) -> Roster | None:
     """Drop the votes that a change to the list of people, to the exclusions or to the workflow has left unfounded.
 
-    Returns an action that has its votes without another being cast, as when the last name is taken off a chain.
+    Returns an action that has its votes without another being cast, as when the last name is taken off a chain. One
+    for which nobody could vote now keeps its votes, and waits.
     """
     turn.memo = {}
     try:
@@ -37,7 +39,8 @@ def recount_votes(turn: Turn) -> Roster | None:
                 note_lapse(turn, unfounded[0].activity)
             turn.events[-1].withdrawn += tuple(vote.key for vote in unfounded)
             turn.memo = {}
-        return next((one for one in _rosters(turn) if one.votes and one.needed and len(one.votes) >= one.needed), None)
+        carried = (one for one in _rosters(turn) if one.votes and one.needed and len(one.votes) >= one.needed)
+        return next((one for one in carried if not is_blocked(turn, one.action)), None)
     finally:
         turn.memo = None
 
