@@ -265,3 +265,78 @@ def test_the_history_says_whose_part_of_a_vote_changed_hands(make_engine):
         ("release", None, None, None, "ann"),
         ("release", None, None, None, "sue"),
     ]
+
+
+def test_a_stand_in_releases_what_they_claimed_or_assigned(make_engine):
+    engine, id = started(make_engine, single(by=F.approvers), approvers=["max", "dee"])
+    engine.delegate("max", to="sue")
+    for _ in range(2):
+        engine.claim(id, actor=SUE)
+    with refused(Forbidden, "not-holder"):
+        engine.release(id, actor=TOM)
+    engine.release(id, actor=SUE)
+    engine.assign(id, "tom", actor=SUE)
+    engine.release(id, actor=SUE)
+    assert asked(engine) == ["max", "sue", "dee"]
+    assert hand_overs(engine, id) == [
+        ("claim", "sue", "max", None, "max"),
+        ("release", "sue", "max", None, None),
+        ("assign", "sue", "max", None, "tom"),
+        ("release", "sue", "max", None, None),
+    ]
+
+
+BOARD, FOR_MAX = [{"type": "role", "role": "board"}], [{"type": "user", "id": "max"}]
+BY_OWNERS = Action("approve", to="done", by=F.owners)
+IF_ASSIGNED = Action("approve", to="done", filter=Var.assigned)
+
+
+def owned(engine_of, owners, *actions):
+    fields = [Field("owners", type="assignees", initial_value=owners, editable=True)]
+    flow = Workflow("flow", stages=[Stage("open", fields=fields, actions=actions), Stage("done")])
+    engine = engine_of(flow, people=PEOPLE)
+    return engine, engine.start(flow, actor=ANN).id
+
+
+@pytest.mark.parametrize(
+    ("owners", "actions"),
+    [
+        (BOARD, [BY_OWNERS]),
+        (BOARD, [IF_ASSIGNED]),
+        (FOR_MAX, [IF_ASSIGNED]),
+        (FOR_MAX, [Action("note"), IF_ASSIGNED]),
+        (FOR_MAX, [Action("approve", to="done", filter=Var.actor.id == Var.assignee.id)]),
+    ],
+)
+def test_nobody_makes_a_task_theirs_that_is_assigned_to_others(engine_of, owners, actions):
+    engine, id = owned(engine_of, owners, *actions)
+    with pytest.raises(Forbidden):
+        engine.claim(id, actor=ANN)
+    with refused(Forbidden, "not-asked"):
+        engine.assign(id, "ann", actor=ANN)
+    engine.assign(id, "sue", actor=MAX)
+    with refused(Forbidden, "not-asked"):
+        engine.assign(id, "ann", actor=ANN)
+    engine.assign(id, "tom", actor=MAX)
+    assert engine.fire(id, "approve", actor=TOM).stage == "done"
+
+
+def test_a_claim_neither_gives_nor_holds_an_action_that_is_for_a_role_in_a_field(engine_of):
+    engine, id = owned(engine_of, BOARD, Action("note", by=Var.starter), BY_OWNERS)
+    engine.claim(id, actor=ANN)
+    with refused(Forbidden, "not-asked"):
+        engine.fire(id, "approve", actor=ANN)
+    assert engine.fire(id, "approve", actor=SUE).stage == "done"
+
+
+@pytest.mark.parametrize("approve", [BY_OWNERS, IF_ASSIGNED], ids=["by", "filter"])
+@pytest.mark.parametrize("owners", [BOARD, FOR_MAX], ids=["role", "user"])
+def test_a_hold_ends_when_the_task_is_put_to_another_role(engine_of, approve, owners):
+    engine, id = owned(engine_of, owners, approve)
+    engine.assign(id, "sue", actor=MAX)
+    engine.edit(id, {"owners": [*owners, {"type": "role", "role": "legal"}]})
+    assert asked(engine) == ["sue"]
+    engine.edit(id, {"owners": [{"type": "role", "role": "operator"}]})
+    assert asked(engine) == ["ops"] and engine.history(id)[-1].why.code == "hold-lapsed"
+    with pytest.raises(Forbidden):
+        engine.fire(id, "approve", actor=SUE)

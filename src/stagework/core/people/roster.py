@@ -43,9 +43,12 @@ def main_action(actions: list[ActionNode]) -> ActionNode:
 
 def assignees(turn: Turn, activity: str | None) -> tuple[list[str], list[str]]:
     """The users and roles that a task's holder or assignee fields route it to. Roles count only without a user."""
+    holder = turn.state.visit.holders.get(activity or "")
+    return ([holder], []) if holder else _in_assignee_fields(turn, activity)
+
+
+def _in_assignee_fields(turn: Turn, activity: str | None) -> tuple[list[str], list[str]]:
     visit, stage = turn.state.visit, turn.stage
-    if holder := visit.holders.get(activity or ""):
-        return [holder], []
     nodes = stage.activities[activity].fields if activity else stage.fields
     if not nodes:
         return [], []
@@ -98,6 +101,13 @@ class Roster:
     def named_roles(self) -> list[str]:
         """The roles in an assignee field that `by` reads. They count only while it has no user."""
         return self._roles if self.named is None else []
+
+    @property
+    def addressees(self) -> tuple[list[str], list[str]]:
+        """The users and roles that the action names, or else its task's assignee fields do, whoever holds it."""
+        if self.named is not None or self.named_roles:
+            return self.named or [], self.named_roles
+        return _in_assignee_fields(self.turn, self.action.activity)
 
     @_Cached
     def barred(self) -> set[str] | None:
@@ -187,8 +197,10 @@ class Roster:
     @property
     def is_held(self) -> bool:
         """Whether the task's holder keeps others from it. They do not from an action that is for other people."""
+        if self.holder is None or (self.named_roles and not self.names_as(main_action(self.siblings))):
+            return False
         handed = (one.principal for one in self.handovers if one.to == self.holder)
-        return self.holder is not None and any(map(self.accepts, (self.holder, *handed)))
+        return any(map(self.accepts, (self.holder, *handed)))
 
     @_Cached
     def waiting_for(self) -> list[str] | None:

@@ -4,7 +4,7 @@ A task without a quorum has one holder, who keeps all others from it. In a task 
 handed over by itself. Whoever is handed a task gets the right of the person whom it names, and nothing more.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from stagework.core import reasons
@@ -14,6 +14,7 @@ from stagework.core.instance.state import Handover
 from stagework.core.instance.tenants import reaches
 from stagework.core.instance.turn import Turn
 from stagework.core.people import directory
+from stagework.core.people.in_branches import turn_of
 from stagework.core.people.roster import Roster, assignees, main_action
 from stagework.core.tasks.coverage import stranded_part
 from stagework.core.tasks.inboxes import open_tasks
@@ -40,9 +41,10 @@ def claim(turn: Turn, activity: str | None) -> None:
         _pass_on(turn, roster, Cause.CLAIM, given.principal, actor, None)
     elif roster.action.quorum:
         raise reasons.TASK_IS_VOTE()
-    elif roster.is_held and roster.holder != actor.id:
+    elif roster.holder and roster.is_held and roster.holder not in _in_whose_name(turn, actor):
         raise reasons.TASK_CLAIMED(holder=roster.holder)
     elif (right := _require_able(turn, roster, actor, stand_in=True)).person != roster.holder:
+        _require_addressed(turn, roster, actor)
         kept = tuple(one for one in roster.handovers if one.to == right.person)
         _set(turn, roster, right.person, kept)
         event = _open_event(turn, roster.action.activity, Cause.CLAIM, right.person)
@@ -52,16 +54,39 @@ def claim(turn: Turn, activity: str | None) -> None:
 def release(turn: Turn, activity: str | None) -> None:
     """Give a task back to all who may act on it. In a task with a quorum, give back one's part in it."""
     roster, actor = _find(turn, activity), turn.actor
-    if actor is None or actor.kind == "system":
-        ended = roster.handovers
-    else:
-        ended = tuple(one for one in roster.handovers if actor.id in (one.to, *one.givers))
-        if roster.holder not in (None, actor.id) and not ended:
+    ended, on_behalf_of = roster.handovers, None
+    if actor and actor.kind != "system" and (roster.holder or ended):
+        concerned = {roster.holder, *(id for one in ended for id in (one.to, *one.givers))}
+        person = next((id for id in _in_whose_name(turn, actor) if id in concerned), None)
+        if person is None and roster.holder:
             raise reasons.NOT_HOLDER(holder=roster.holder)
+        ended = tuple(one for one in ended if person in (one.to, *one.givers))
+        on_behalf_of = person if person != actor.id else None
     if roster.holder or ended:
         _set(turn, roster, None, tuple(one for one in roster.handovers if one not in ended))
         for holder in _returned_to(roster, ended):
-            _open_event(turn, roster.action.activity, Cause.RELEASE, holder)
+            _open_event(turn, roster.action.activity, Cause.RELEASE, holder).on_behalf_of = on_behalf_of
+
+
+def _in_whose_name(turn: Turn, actor: Actor) -> Iterator[str]:
+    """The actor, and then those for whom they stand in, which takes a query."""
+    yield actor.id
+    yield from directory.represented_by(turn, actor.id)
+
+
+def _require_addressed(turn: Turn, roster: Roster, actor: Actor) -> None:
+    """Where holding a task is itself the right to act, only those whom it is with may take it or pass it on.
+
+    That is so if `by` names a role, or a filter asks whom the task is with.
+    """
+    filters = (action.filter for action in roster.siblings if action.filter)
+    asks_holder = roster.named is None and any(one.variables & {"assigned", "assignee"} for one in filters)
+    if not (roster.named_roles or asks_holder) or _given_by(roster, actor.id):
+        return
+    users, roles = ([roster.holder], []) if roster.holder else roster.addressees
+    if (users or roles) and set(roles).isdisjoint(actor.roles) and set(users).isdisjoint(_in_whose_name(turn, actor)):
+        people = [*users, *(f"role {role}" for role in roles)]
+        raise reasons.NOT_ASKED(actor=actor.id, action=roster.action.name, people=people)
 
 
 def _returned_to(roster: Roster, ended: Iterable[Handover]) -> list[str | None]:
@@ -82,7 +107,8 @@ def assign(turn: Turn, activity: str | None, to: Actor) -> None:
             principal, giver = _principal_given(turn, roster, actor) if actor else (principal, None)
         if roster.action.quorum and principal is None:
             raise reasons.TASK_IS_VOTE()
-    elif roster.named is None and not roster.action.quorum:  # nobody gains a right by it
+    elif roster.named is None and not roster.action.quorum:
+        _require_addressed(turn, roster, actor)
         principal, giver = None, actor.id
     else:
         principal, giver = _principal_given(turn, roster, actor)
@@ -155,10 +181,31 @@ def release_lapsed(turn: Turn) -> None:
         )
         has_right = roster.accepts(roster.holder) or any(one.to == roster.holder for one in kept)
         holder = roster.holder if has_right and roster.holder not in barred else None
+        if roster.named is None and _is_readdressed(turn, roster):
+            holder, kept = None, ()
         if (holder, kept) != (roster.holder, roster.handovers):
             _set(turn, roster, holder, kept)
             for principal in _returned_to(roster, (one for one in roster.handovers if one not in kept)):
                 note_lapse(turn, roster.action.activity, principal)
+
+
+def _is_readdressed(turn: Turn, roster: Roster) -> bool:
+    """Whether this turn has put a task that goes by role, or by its assignee fields, to others than those who have it.
+
+    The hold does not say by what right it was taken, so only the change can tell.
+    """
+    before, state, task = turn.before, turn.state, roster.action.activity or ""
+    if (before.version, before.visit.number) != (state.version, state.visit.number):
+        return False
+    is_same_hold = before.visit.holders.get(task) == roster.holder
+    if not (is_same_hold and any(event.changes_fields() for event in turn.events)):
+        return False
+    users, roles = map(set, roster.addressees)
+    having = [roster.holder, *(id for one in roster.handovers for id in (one.principal, *one.givers))]
+    if not (users or roles) or users.intersection(having):
+        return False
+    former_users, former_roles = map(set, roster_of(turn_of(before, turn), roster.action).addressees)
+    return not ((former_users or former_roles) and former_users <= users and former_roles <= roles)
 
 
 def note_lapse(turn: Turn, activity: str | None, back_to: str | None = None) -> None:

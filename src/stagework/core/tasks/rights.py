@@ -92,7 +92,8 @@ def _not_asked(roster: Roster, actor: Actor) -> StageworkError:
 
 
 def _has_named_role(roster: Roster, actor: Actor) -> bool:
-    return not roster.named_roles or roster.holder == actor.id or not set(roster.named_roles).isdisjoint(actor.roles)
+    is_holder = roster.holder == actor.id and roster.is_held
+    return not roster.named_roles or is_holder or not set(roster.named_roles).isdisjoint(actor.roles)
 
 
 def _second_vote(roster: Roster, right: Right) -> Objection | None:
