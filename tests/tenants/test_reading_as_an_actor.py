@@ -91,3 +91,34 @@ def test_a_branch_is_seen_with_its_parent_and_any_other_child_by_itself(make_eng
     for child in engine.list("legal"):
         engine.abort(child)
     assert (seen_by(LAW), seen_by(TAX)) == ([], whole if is_branch else ["tax"])
+
+
+def test_a_call_shows_the_children_that_it_starts_and_no_other_relative_that_it_moves(make_engine):
+    def stage(role, then):
+        part = Workflow(role, stages=[Stage("open", roles=role, actions=[Action("ok", to="done")]), Stage("done")])
+        begin = Action(role, when=True, spawn=Spawn(part, for_each="[1]", on_exit="abort"), status="done")
+        ended = Transition(then, when="count($subworkflows[current && status == 'active']) == 0")
+        return Stage(role, activities=[Activity(role, actions=[begin])], transitions=[ended])
+
+    stages = [stage("legal", "tax"), stage("tax", "done"), Stage("done")]
+    deal = Workflow("deal", actions=[Action("cancel", to="done")], stages=stages)
+    engine = make_engine(deal)
+    id = engine.start(deal, actor=ANN).id
+    engine.fire(engine.list("legal")[0], "ok", actor=LAW)
+    assert engine.history(id)[-1].actor.id == "law"
+    engine.fire(id, "cancel", actor=ANN)
+    assert engine.list("tax")[0].status == "aborted"
+    assert [one.workflow for one in engine.list(actor=LAW)] == ["legal"]
+    assert [one.workflow for one in engine.list(actor=ANN)] == ["deal", "legal"]
+    with pytest.raises(NotFound):
+        engine.get(id, actor=LAW)
+
+
+def test_whoever_has_ended_a_branch_still_sees_its_parent(make_engine):
+    legal = Workflow("legal", stages=[Stage("open", roles="legal", actions=[Action("ok", to="done")]), Stage("done")])
+    middle = Workflow("middle", stages=[Stage("parts", branches=[legal], on_success="done"), Stage("done")])
+    deal = Workflow("deal", stages=[Stage("parts", branches=[middle], on_success="done"), Stage("done")])
+    engine = make_engine(deal)
+    id = engine.start(deal, actor=ANN).id
+    engine.fire(engine.list("legal")[0], "ok", actor=LAW)
+    assert engine.get(id, actor=LAW).stage == "done"

@@ -119,7 +119,7 @@ class Stepper:
             self.turns.append(turn)
         elif not isinstance(command, commands.Wake):
             rule = partial(_with_reason, command) if command.reason else command.apply
-            yield from self._take_turn(state, rule, command.actor, at, self.now)
+            yield from self._take_turn(state, rule, command.actor, at, self.now, is_indirect=False)
 
     def conclude_with_care(self, command: commands.Conclude, job: Job) -> Steps[None]:
         """End a wake job, or any job that was lost or handed back. The parents must have been evaluated.
@@ -204,13 +204,19 @@ class Stepper:
         return {question: answer for question in need.questions if (answer := withheld(kind, question))}
 
     def _take_turn(
-        self, before: State, rule: Callable[[Turn], object] | None, actor: Actor | None, at: int, until: int
+        self,
+        before: State,
+        rule: Callable[[Turn], object] | None,
+        actor: Actor | None,
+        at: int,
+        until: int,
+        is_indirect: bool = True,
     ) -> Steps[None]:
         """Play a rule and the cascade on one instance, keep the outcome, and see to the relatives that it concerns."""
         first = before
         while True:
             turn = yield from self.consider(before, partial(play, rule), actor, at, until)
-            state = turn.state
+            state, turn.is_indirect = turn.state, is_indirect
             # An equal job may have been queued anew.
             if turn.events or state.jobs is not before.jobs or state != before:
                 self._keep(state)

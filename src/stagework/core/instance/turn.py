@@ -54,6 +54,7 @@ class Turn(Struct, eq=False):
     runs: int = 0  # of user code, that still stand
     asked: int = 0  # the same, counting those that were rewound
     is_automatic: bool = False  # whether the caller's own command is over, and the cascade has begun
+    is_indirect: bool = False  # whether it only follows from a change to a relative
     defers_code: bool = False  # whether the cascade must leave the application's code to a wake job
     deferred_code: bool = False  # and whether it has come to any
     # These follow from the rest.

@@ -22,6 +22,7 @@ NewLease = tuple[int, str]  # its end and its worker; it is taken in the commit 
 Leaser = Callable[[State, Job, str, str], NewLease | None]  # also given the job's id and its lane
 
 _UNSTORED = State()
+_IN_OWN_NAME = (Cause.SEND, Cause.ACTION, Cause.VOTE)  # a waiting message keeps its sender, whoever's call lets it in
 
 
 class PendingWrites:
@@ -31,6 +32,7 @@ class PendingWrites:
         self.dequeued: set[str] = set()  # jobs whose rows this transaction has deleted
         self.keys: list[tuple[str, str, str, UniqueValue | None]] = []  # idempotency keys, for `Writes.add_request`
         self._files: list[tuple[State, File]] = []
+        self._reached: set[tuple[str, str]] = set()  # the actors and instances that `_takes_part` has let through
         self._parts: list[Writes] = []  # no row changes twice in one part
 
     def add(self, states: list[State], turns: list[Turn], now: int, leaser: Leaser | None) -> None:
@@ -59,7 +61,9 @@ class PendingWrites:
             for event in turn.events:
                 writes.add_event(id, event)
                 if event.actor and event.actor["kind"] != "system" and event.cause != Cause.COMMENT:
-                    took_part[event.actor["id"], id] = turn.state
+                    is_alone = not (turn.is_indirect or turn.paused or turn.state.link)
+                    if is_alone or self._takes_part(event.actor["id"], turn, event.cause):
+                        took_part[event.actor["id"], id] = turn.state
                 if event.on_behalf_of:
                     took_part[event.on_behalf_of, id] = turn.state
             if turn.program.has_files:
@@ -70,6 +74,21 @@ class PendingWrites:
                 _note_received(writes, turn)
         for (actor, _), state in took_part.items():
             writes.add_lookup(key("actor", actor), 0, state)
+
+    def _takes_part(self, actor: str, turn: Turn, cause: str) -> bool:
+        """Whether an event in a family makes its actor see the instance from now on.
+
+        A call leaves its actor's name on all that follows from it. That counts in the children that it starts, and
+        between a parent and its branches. Any other relative may hold what the actor must not read.
+        """
+        id, link = turn.state.id, turn.state.link
+        parent = link.ancestors[-1] if link and (link.is_branch or cause == Cause.START) else id
+        if turn.is_indirect and self._reached.isdisjoint([(actor, id), (actor, parent)]):
+            return cause in _IN_OWN_NAME
+        self._reached.add((actor, id))
+        if link and link.is_branch:
+            self._reached.add((actor, parent))
+        return True
 
     async def send(self, transaction: Transaction) -> None:
         parts, self._parts = self._parts, []
