@@ -7,7 +7,7 @@ from tests.support.office import LEASE, PEOPLE, Counted, contract
 from tests.upkeep.tables import mentions
 from tests.web.clients import mounted
 
-chore = Workflow("chore", stages=[Stage("open", actions=[Action("do", to="done")]), Stage("done")])
+chore = Workflow("chore", stages=[Stage("open", actions=[Action("do", to="done", undoable=True)]), Stage("done")])
 
 
 @pytest.fixture
@@ -98,6 +98,38 @@ def test_those_whom_a_task_names_hand_it_over_and_take_it_back(site, lease):
     site.u6.fire(lease, "sign")
     site.u3.do(lease, "assign", 403, to="u5")
     assert site.u4.fire(lease, "sign")["stage"] == "signed"
+
+
+def test_an_operator_gives_back_their_own_part_of_a_vote_before_everyones(site, lease):
+    def holders():
+        return [part["holder"] for part in site.ops.read(lease, "/explain")["tasks"][0]["parts"]]
+
+    site.u2.fire(lease, "endorse")
+    site.engine.assign(lease["id"], "ops", actor=PEOPLE["u3"])
+    site.engine.assign(lease["id"], "u5", actor=PEOPLE["u4"])
+    site.ops.do(lease, "release")
+    assert holders() == ["u3", "u5"]
+    site.ops.do(lease, "release")
+    assert holders() == ["u3", "u4"]
+
+
+def test_the_role_operator_overrules_nothing_where_operators_are_called_otherwise(sqlite_url, people):
+    options = {"authenticate": lambda request: PEOPLE["ops"], "operator_role": "admin"}
+    with mounted(sqlite_url, workflows=[contract], people=people, **options) as site:
+        id = site.engine.start(contract, LEASE, actor=PEOPLE["ops"]).id
+        site.engine.move(id, "signing")
+        del people.people["u3"]
+        site.ops.do({"id": id}, "assign", 403, to="u5")
+
+
+def test_an_undo_can_be_repeated_after_anothers_move(site):
+    task, key = site.u1.start(workflow="chore", data={}), {"Idempotency-Key": "once"}
+    path = f"/instances/{task['id']}/undo"
+    site.u1.fire(task, "do")
+    site.u1.post(path, {}, headers=key)
+    site.engine.fire(task["id"], "do", actor=PEOPLE["u2"])
+    assert site.u1.post(path, {}, headers=key)["stage"] == "done"
+    site.u1.post(path, {}, 403, headers={"Idempotency-Key": "twice"})
 
 
 def test_overruling_needs_a_reason(site, lease):

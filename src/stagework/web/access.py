@@ -382,20 +382,27 @@ class Access:
         tasks = {task.activity: task for task in explanation.tasks}
         # As the engine does, take the only open task if none is named.
         task = tasks.get(activity) if activity or len(tasks) != 1 else next(iter(tasks.values()))
-        if task and task.assignable:
-            how["expect"] = how.get("expect") or explanation.etag  # so that it is the task that was checked
-            return self._as_actor(self._engine.assign, id, to, activity, **how)
+        # The engine lets this role overrule, and here it may mean something else.
+        actor = replace(self.actor, roles=tuple(role for role in self.actor.roles if role != OPERATOR))
+        call = partial(self._engine.assign, id, to, activity, actor=actor)
+        if not (task and task.assignable):
+            return self._only_repeat(call, how, "Assigning a task that is not yours")
+        how["expect"] = how.get("expect") or explanation.etag  # so that it is the task that was checked
+        return self._viewer.shown(call(**how))
+
+    def _only_repeat(self, call: Callable[..., Snapshot], how: How, doing: str) -> Snapshot:
+        """Refuse a call, unless it repeats one from when it was allowed. Only a repeat gets past a wrong etag."""
         if how.get("idempotency_key"):
-            # A repeat comes from one who no longer holds the task. Only a repeat gets past an etag that is wrong.
             with suppress(Conflict):
-                return self._as_actor(self._engine.assign, id, to, activity, **{**how, "expect": "repeat"})
-        raise self._not_operator("Assigning a task that is not yours")
+                return self._viewer.shown(call(**{**how, "expect": "repeat"}))
+        raise self._not_operator(doing)
 
     def undo(self, id: str, **how: Unpack[How]) -> Snapshot:
         if not self.is_operator:
             instance = self.get(id)
             if state_of(instance).undo and not self._made_undoable_move(instance):
-                raise self._not_operator("Undoing another's move")
+                call = partial(self._engine.undo, id, actor=self.actor)
+                return self._only_repeat(call, how, "Undoing another's move")
             how["expect"] = how.get("expect") or instance.etag  # so that it is the move that was checked
         return self._as_actor(self._engine.undo, id, **how)
 

@@ -55,13 +55,15 @@ def release(turn: Turn, activity: str | None) -> None:
     """Give a task back to all who may act on it. In a task with a quorum, give back one's part in it."""
     roster, actor = _find(turn, activity), turn.actor
     ended, on_behalf_of = roster.handovers, None
-    if actor and actor.kind != "system" and (roster.holder or ended):
+    if actor and (roster.holder or ended):
         concerned = {roster.holder, *(id for one in ended for id in (one.to, *one.givers))}
-        person = next((id for id in _in_whose_name(turn, actor) if id in concerned), None)
-        if person is None and roster.holder:
-            raise reasons.NOT_HOLDER(holder=roster.holder)
-        ended = tuple(one for one in ended if person in (one.to, *one.givers))
-        on_behalf_of = person if person != actor.id else None
+        if person := next((id for id in _in_whose_name(turn, actor) if id in concerned), None):
+            ended = tuple(one for one in ended if person in (one.to, *one.givers))
+            on_behalf_of = person if person != actor.id else None
+        elif actor.kind != "system":  # which an operator's request is, and so gives back their own part first
+            if roster.holder:
+                raise reasons.NOT_HOLDER(holder=roster.holder)
+            return
     if roster.holder or ended:
         _set(turn, roster, None, tuple(one for one in roster.handovers if one not in ended))
         for holder in _returned_to(roster, ended):
