@@ -291,8 +291,8 @@ BY_OWNERS = Action("approve", to="done", by=F.owners)
 IF_ASSIGNED = Action("approve", to="done", filter=Var.assigned)
 
 
-def owned(engine_of, owners, *actions):
-    fields = [Field("owners", type="assignees", initial_value=owners, editable=True)]
+def owned(engine_of, owners, *actions, roles=None):
+    fields = [Field("owners", type="assignees", initial_value=owners, editable=True, roles=roles)]
     flow = Workflow("flow", stages=[Stage("open", fields=fields, actions=actions), Stage("done")])
     engine = engine_of(flow, people=PEOPLE)
     return engine, engine.start(flow, actor=ANN).id
@@ -319,6 +319,14 @@ def test_nobody_makes_a_task_theirs_that_is_assigned_to_others(engine_of, owners
         engine.assign(id, "ann", actor=ANN)
     engine.assign(id, "tom", actor=MAX)
     assert engine.fire(id, "approve", actor=TOM).stage == "done"
+
+
+def test_an_unassigned_task_is_taken_only_by_someone_who_could_be_named(engine_of):
+    engine, id = owned(engine_of, [], IF_ASSIGNED, roles=["board"])
+    with refused(Forbidden, "not-asked"):
+        engine.claim(id, actor=ANN)
+    engine.claim(id, actor=SUE)
+    assert engine.fire(id, "approve", actor=SUE).stage == "done"
 
 
 def test_a_claim_neither_gives_nor_holds_an_action_that_is_for_a_role_in_a_field(engine_of):

@@ -59,6 +59,13 @@ def _in_assignee_fields(turn: Turn, activity: str | None) -> tuple[list[str], li
     return [], fulfilling(turn, filter(None, map(role_of, members(assigned))))
 
 
+def assignable_roles(turn: Turn, activity: str | None) -> list[str]:
+    """The roles to which a task's assignee fields are narrowed. There are none if anyone can be named."""
+    nodes = (turn.stage.activities[activity] if activity else turn.stage).fields.values()
+    limits = [node.shape.roles for node in nodes if node.shape.rules.assigns]
+    return fulfilling(turn, (role for roles in limits for role in roles)) if all(limits) else []
+
+
 class Roster:
     """The people of one action, worked out as far as they are read, and good until the turn changes something.
 

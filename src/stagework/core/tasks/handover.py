@@ -15,7 +15,7 @@ from stagework.core.instance.tenants import reaches
 from stagework.core.instance.turn import Turn
 from stagework.core.people import directory
 from stagework.core.people.in_branches import turn_of
-from stagework.core.people.roster import Roster, assignees, main_action
+from stagework.core.people.roster import Roster, assignable_roles, assignees, main_action
 from stagework.core.tasks.coverage import stranded_part
 from stagework.core.tasks.inboxes import open_tasks
 from stagework.core.tasks.permissions import require_roles
@@ -79,13 +79,16 @@ def _in_whose_name(turn: Turn, actor: Actor) -> Iterator[str]:
 def _require_addressed(turn: Turn, roster: Roster, actor: Actor) -> None:
     """Where holding a task is itself the right to act, only those whom it is with may take it or pass it on.
 
-    That is so if `by` names a role, or a filter asks whom the task is with.
+    That is so if `by` names a role, or a filter asks whom the task is with. One that is with nobody is for all who
+    could be named.
     """
     filters = (action.filter for action in roster.siblings if action.filter)
     asks_holder = roster.named is None and any(one.variables & {"assigned", "assignee"} for one in filters)
     if not (roster.named_roles or asks_holder) or _given_by(roster, actor.id):
         return
     users, roles = ([roster.holder], []) if roster.holder else roster.addressees
+    if not (users or roles):
+        roles = assignable_roles(turn, roster.action.activity)
     if (users or roles) and set(roles).isdisjoint(actor.roles) and set(users).isdisjoint(_in_whose_name(turn, actor)):
         people = [*users, *(f"role {role}" for role in roles)]
         raise reasons.NOT_ASKED(actor=actor.id, action=roster.action.name, people=people)
