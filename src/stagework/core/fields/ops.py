@@ -13,6 +13,7 @@ from stagework.core.instance.state import Values
 from stagework.core.instance.turn import Turn
 from stagework.core.variables import evaluate, holds, is_public
 from stagework.definition.compile.given_ops import lower_given_ops
+from stagework.definition.conditions.typed import DECIMAL_OPERATORS
 from stagework.definition.graph import FieldNode, SetStatus, Write
 from stagework.errors import InvalidInput
 from stagework.values.hints import zoned_datetimes
@@ -108,4 +109,7 @@ def _add(node: FieldNode, old: Any, step: Any, sign: int) -> Any:
     if old is None or step is None:
         raise invalid({node.name: "an unset value cannot be counted up or down. Give the field an initial value."})
     unbounded, number = Shape(node.shape.family), node.shape.rules.read
-    return number(old) + sign * number(checked(node.name, unbounded, step))
+    start, amount = number(old), number(checked(node.name, unbounded, step))
+    if node.shape.family == "decimal":  # Python's own sum keeps only 28 digits
+        return DECIMAL_OPERATORS["+" if sign > 0 else "-"](start, amount)
+    return start + sign * amount
