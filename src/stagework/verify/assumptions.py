@@ -30,6 +30,12 @@ def assumptions_of(model: Model) -> list[str]:
         ),
         "To count as stuck, everyone has a manager, who is neither they nor the starter.": "managerOf"
         in usage.all.variables,
+        "The rounding of a time or a duration to the microsecond is left out.": any(
+            part.family in ("datetime", "duration")
+            for node in usage.fields
+            if node.name in usage.read
+            for part in node.shape.walk()
+        ),
         "No other instance holds the value of a unique field.": any(graph.unique for graph in graphs),
     }
     lists = [

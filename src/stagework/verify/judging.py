@@ -10,6 +10,7 @@ from typing import Any
 from stagework.definition.graph import RuleNode
 from stagework.engine.views import Instance
 from stagework.errors import StageworkError
+from stagework.verify.conditions.rounding import ROUNDING
 from stagework.verify.dead_parts import Part, parts_to_take, why_dead
 from stagework.verify.examples.example import Example, Fault, play
 from stagework.verify.examples.replay import Replay
@@ -24,6 +25,7 @@ from stagework.verify.search import Regions, Search
 Shows = Callable[[Replay, Instance[Any] | None], bool]
 Shown = tuple[Script, Replay]
 _OTHER_WEEKDAYS = (0, -1, -4)  # an example begins on a Tuesday if it can, and then on a Monday and a Friday
+_CHECKED = (TIMING, ROUNDING)  # the unknowns whose outcome an example does show
 _COUNTER = "a counter takes more values than are tried. Declare its `max` under `validation`"
 
 
@@ -136,10 +138,10 @@ class Judge:
         for tracer in self._tracers:
             if found := tracer.trace(goals):
                 arcs, situation = found
-                unknowns = [why for arc in arcs for why in arc.unknowns if why != TIMING and not arc.products]
+                unknowns = [why for arc in arcs for why in arc.unknowns if why not in _CHECKED and not arc.products]
                 if unknowns:
                     self._doubt = unknowns[0]
-                elif shown := self._played(arcs, goals[situation], shows):
+                elif shown := self._played(arcs, goals[situation], shows, is_strict=True):
                     return shown
         return None
 
@@ -149,10 +151,10 @@ class Judge:
         for tracer in self._tracers:
             yield from ((tracer, manner) for manner in (self._regular, EVERYTHING))
 
-    def _played(self, arcs: list[Arc], goal: Region, shows: Shows) -> Shown | None:
+    def _played(self, arcs: list[Arc], goal: Region, shows: Shows, *, is_strict: bool = False) -> Shown | None:
         doubts = [why for arc in arcs for why in (*arc.unknowns, *arc.doubts)]
         self.model.explorer.space.pulse(0)
-        if (script := script_for(self.model, arcs, goal)) is None:
+        if (script := script_for(self.model, arcs, goal, is_strict=is_strict)) is None:
             self._doubt = doubts[0] if doubts else self._doubt
             return None
         for days in _OTHER_WEEKDAYS if TIMING in doubts else (0,):

@@ -167,8 +167,11 @@ class Search:
 
     def _sure_ways(self, arcs: list[Arc], ending: Regions) -> Iterable[Region]:
         uncertain: dict[tuple[Hashable, ...], list[tuple[Change, Region]]] = defaultdict(list)
+        impossible: dict[tuple[Hashable, ...], list[Change]] = defaultdict(list)
         for arc in arcs:
-            if arc.target and arc.target in ending and not arc.doubts:
+            if arc.is_impossible:
+                impossible[arc.choice].append(arc.change)
+            elif arc.target and arc.target in ending and not arc.doubts:
                 if arc.unknowns:
                     uncertain[arc.choice].append((arc.change, ending[arc.target]))
                 else:
@@ -176,8 +179,12 @@ class Search:
         for choice in uncertain:
             # An unknown may decide whether a later question is asked at all. The same answers then serve both ways.
             outcomes = [one for end in range(len(choice)) for one in uncertain.get(choice[: end + 1], ())]
+            void = [one for end in range(len(choice)) for one in impossible.get(choice[: end + 1], ())]
             inputs = unknowns = 0
-            for change, _ in outcomes:
+            for change in (*void, *(change for change, _ in outcomes)):
                 inputs, unknowns = inputs | change.inputs, unknowns | change.unknowns
             ends = union(change.guard & substituted(region, change.values) for change, region in outcomes)
-            yield self.small.projector.without(~self.large.projector.without(~ends, unknowns), inputs)
+            always = ~self.large.projector.without(~(ends | union(one.guard for one in void)), unknowns)
+            if void:  # it is no way if no outcome at all is possible
+                always &= self.small.projector.without(ends, unknowns)
+            yield self.small.projector.without(always, inputs)

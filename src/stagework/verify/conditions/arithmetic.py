@@ -7,16 +7,12 @@ from typing import Any
 
 from stagework.verify.conditions import logic
 from stagework.verify.conditions.paths import NamesPeople, current_path
-from stagework.verify.conditions.rounding import Calculated
+from stagework.verify.conditions.rounding import SMALL_NUMBERS, Rounded
 from stagework.verify.conditions.scales import DAY, as_scalar
 from stagework.verify.conditions.symbols import Kind, Scalar, Symbol, Unknown, has_symbols, person_number
 from stagework.verify.logic.regions import NOTHING, Region
 from stagework.verify.logic.terms import Term
 
-NO_ROUNDING = (
-    "The rounding of floats, and of quotients to 28 digits, is followed only where a condition calculates with one "
-    "field and meets its limit exactly."
-)
 _RESULTS: dict[tuple[Kind, str, Kind], Kind] = {
     ("instant", "+", "number"): "instant",
     ("number", "+", "instant"): "instant",
@@ -50,14 +46,25 @@ def calculate(op: str, left: Any, right: Any, *, real: Callable[[Any, Any], Any]
         numbers = {"number", "decimal", "instant"}
         is_joined = op == "+" and not decimals and numbers.isdisjoint((one.kind, other.kind))
         return _unknown_scalar("text", one.null | other.null, "it joins texts") if is_joined else None
+    if kind == one.kind == other.kind and _is_rounded(op, one, other):
+        return Rounded(kind, op, (left, right), real, lambda *terms: _result(op, *terms)[0])
+    if float in (type(left), type(right)):
+        current_path().explorer.assume_that(SMALL_NUMBERS)
     term, null = _result(op, one.term, other.term)
-    if op == "/" or (numeric == "number" == one.kind == other.kind and not term.is_whole):
-        current_path().explorer.assume_that(NO_ROUNDING)
-    if kind != one.kind or kind != other.kind:
-        return Scalar(kind, term, one.null | other.null | null)
-    result = Calculated(kind, term, one.null | other.null | null)
-    result.real, result.operands = real, (left, right)
-    return result
+    return Scalar(kind, term, one.null | other.null | null)
+
+
+def _is_rounded(op: str, left: Scalar, right: Scalar) -> bool:
+    """Whether a linear result may differ from the exact one. Any other is an unknown anyway."""
+    first, second = (
+        None if isinstance(one, Rounded) or one.term.factors else one.term.constant for one in (left, right)
+    )
+    is_linear = op in "+-" or (op == "*" and (first, second) != (None, None)) or (op == "/" and second is not None)
+    if not is_linear or 0 in (first, second):
+        return False
+    if op == "/":
+        return isinstance(left, Rounded) or not (right.term.is_whole and _result(op, left.term, right.term)[0].is_whole)
+    return left.kind == "number" and any(isinstance(one, Rounded) or not one.term.is_whole for one in (left, right))
 
 
 def _result(op: str, left: Term, right: Term) -> tuple[Term, Region]:
@@ -98,7 +105,7 @@ def converted(value: Any, *, family: str, real: Callable[[Any], Any], only: bool
     if family == "id" or (family == "uuid" and value.shape and value.shape.kind == "uuid"):
         return value
     if found := _CONVERSIONS.get(family, {}).get(value.kind):
-        return Scalar(found[0], value.term * found[1], value.null)
+        return value if found[0] == value.kind else Scalar(found[0], value.term * found[1], value.null)
     if value.kind in ("number", "decimal", "instant"):
         return None if only else value
     if family == "time":

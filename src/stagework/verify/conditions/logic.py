@@ -1,12 +1,14 @@
 """Three-valued logic and comparisons, for operands of which some are symbols."""
 
 from collections.abc import Callable
+from decimal import Decimal
 from functools import reduce
 from typing import Any
 
 from stagework.definition.conditions import truthy
+from stagework.definition.conditions.comparisons import MIRRORED
 from stagework.verify.conditions.paths import IsPerson, NamesPeople, current_path
-from stagework.verify.conditions.rounding import corrected
+from stagework.verify.conditions.rounding import against_constant
 from stagework.verify.conditions.scales import as_scalar
 from stagework.verify.conditions.symbols import Flag, Outside, Scalar, Symbol, Unknown, person_number
 from stagework.verify.logic.regions import EVERYTHING, NOTHING, Region, intersection, union
@@ -122,7 +124,6 @@ def compare(op: str, left: Any, right: Any, *, real: Callable[[Any, Any], Any], 
     if anything := [value for value in (left, right) if _is_anything(value)]:
         return unknown_flag(anything[0].why, NOTHING if op == "==" else None)
     true, comparable = _outcome(op, left, right, decimals)
-    true = corrected(true, op, left, right)
     if op == "==":
         true = (true & comparable) | (nullness(left) & nullness(right))
         return simplest(true, ~true)
@@ -138,6 +139,9 @@ def _outcome(op: str, left: Any, right: Any, decimals: bool) -> tuple[Region, Re
         first, second = as_flag(left).true, as_flag(right).true
         less, more = second - first, first - second
         return {"==": ~(less | more), "<": less, "<=": ~more, ">": more, ">=": ~less}[op], both_set
+    for value, how, constant in ((left, op, right), (right, MIRRORED[op], left)):
+        if isinstance(constant, Decimal) == decimals and (true := against_constant(how, value, constant)) is not None:
+            return true, both_set
     one, other = as_scalar(left, getattr(right, "kind", None)), as_scalar(right, getattr(left, "kind", None))
     if one is None or other is None:
         return NOTHING, NOTHING

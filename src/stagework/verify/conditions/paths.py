@@ -19,6 +19,10 @@ class Abandoned(Exception):
     """Ends a run that cannot happen, or that another run stands for."""
 
 
+class Impossible(Abandoned):
+    """Ends a run in which an unknown has come out as it never does. A way to an end need not allow for that."""
+
+
 class NotModelled(Exception):
     """Ends a run that the search cannot follow. Its message says why, and what to declare."""
 
@@ -46,6 +50,7 @@ class Path:
         self.inputs = 0  # the variables that the outside world chooses
         self.unknowns: dict[Variable, str] = {}  # and those that stand for what is not modelled, each with what it is
         self.products: list[tuple[Term, Term, Term]] = []  # terms that are the product of two others
+        self.roundings: dict[Hashable, Any] = {}  # see `Roundings`
         self.wishes: list[Region] = []  # what makes an example read better, if it can be had
         self.doubts: list[str] = []  # the reasons why a real instance might not be able to take this course
         self.is_irregular = False  # it leaves what is assumed of an instance that is asked to reach an end
@@ -160,6 +165,7 @@ class Explorer:
     def __init__(self, space: Space, solver: Solver, people_fields: set[str], named: list[str]) -> None:
         self.space, self.solver = space, solver
         self.texts = {"": 1000}
+        self.numbers: set[int | float] = set()  # the constants and bounds that a number may be held against
         self.named = named  # the constants that are people's ids
         self.people_fields = people_fields  # the names of the fields, inputs and attributes that hold them
         self.apart: set[str] = set()  # the ids of the people whom nothing compares with anyone

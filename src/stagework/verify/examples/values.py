@@ -1,8 +1,10 @@
 """Giving a series of arcs real values, people and times."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -11,14 +13,15 @@ from stagework.values.shapes import Shape
 from stagework.verify.conditions import scales
 from stagework.verify.conditions.symbols import Flag, Outside, Scalar, Unknown, Unread, person_number
 from stagework.verify.logic.regions import Region
-from stagework.verify.logic.solver import Frame
-from stagework.verify.logic.terms import Number
+from stagework.verify.logic.solver import Formula, Frame
+from stagework.verify.logic.terms import Number, Term
 from stagework.verify.model.arcs import Arc
 from stagework.verify.model.model import Model
 from stagework.verify.model.run import Call
 from stagework.verify.model.samples import sample
 
 _NAMES = ("ann", "bob", "cem", "dia", "eli", "fay", "gus", "hal", "ida", "jon", "kim", "lea", "max", "nia", "oli")
+_TRIES = 4  # to find numbers that a float can have
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,11 @@ class Script:
     roles: tuple[str, ...]  # that everyone in the directory has
 
 
-def script_for(model: Model, arcs: Sequence[Arc], goal: Region) -> Script | None:
-    """`goal` holds after the last arc. None if no real values take them all, as when a product is not what it was."""
+def script_for(model: Model, arcs: Sequence[Arc], goal: Region, *, is_strict: bool = False) -> Script | None:
+    """`goal` holds after the last arc. None if no real values take them all, as when a product is not what it was.
+
+    With `is_strict`, also if the engine would round a result otherwise than the values that were found have it.
+    """
     solver = model.explorer.solver
     frames, facts, wishes = [Frame(solver, "0")], [], []
     for number, arc in enumerate(arcs, 1):
@@ -42,16 +48,30 @@ def script_for(model: Model, arcs: Sequence[Arc], goal: Region) -> Script | None
         kept = {variable: value for variable, value in frame.values.items() if variable.bit & change.kept}
         frames.append(Frame(solver, str(number), kept | values))
     facts.append(frames[-1].formula(goal))
-    if (solution := solver.solve(facts, frames, wishes)) is None:
-        return None
-    real, calls = _RealValues(model, solution), []
-    try:
-        for arc, frame in zip(arcs, frames, strict=False):
-            calls += real.calls(arc, frame)
-        begins = scales.moment(frames[0].number_in(solution, arcs[0].now))
-    except OverflowError:  # a time beyond the year 9999
-        return None
-    return Script(tuple(calls), begins, tuple(model.callers.all_roles))
+    for _ in range(_TRIES):
+        if (solution := solver.solve(facts, frames, wishes)) is None:
+            return None
+        real, calls = _RealValues(model, solution), []
+        try:
+            for arc, frame in zip(arcs, frames, strict=False):
+                calls += real.calls(arc, frame)
+            begins = scales.moment(frames[0].number_in(solution, arcs[0].now))
+        except OverflowError:  # a time beyond the year 9999
+            return None
+        if real.objections:
+            facts += real.objections
+        elif not is_strict or all(map(partial(_rounds_truly, solution), arcs, frames)):
+            return Script(tuple(calls), begins, tuple(model.callers.all_roles))
+        else:
+            return None
+    return None
+
+
+def _rounds_truly(solution: Any, arc: Arc, frame: Frame) -> bool:
+    return all(
+        one.gives(*(frame.number_in(solution, term) for term in (one.left, one.right, Term.of(result))))
+        for one, result in arc.roundings.values()
+    )
 
 
 class _RealValues:
@@ -61,6 +81,7 @@ class _RealValues:
         self._variants: dict[tuple[str, Number], int] = {}
         self._names: dict[int, str] = {}  # by their numbers in the present step
         self._count = 0
+        self.objections: list[Formula] = []  # each rules out a number that was found, and that no float has
         people = (node.shape for node in model.usage.fields if node.name in model.explorer.people_fields)
         self._families = {part.family for shape in people for part in shape.walk()}
 
@@ -115,6 +136,10 @@ class _RealValues:
 
     def _scalar(self, value: Scalar) -> Any:
         number = self._frame.number_in(self._solution, value.term)
+        if value.kind == "number" and (nearest := scales.number_of(scales.value_of("number", number))) != number:
+            other = scales.number_of(math.nextafter(nearest, math.inf if number > nearest else -math.inf))
+            gap = self._explorer.space.between(value.term, (min(nearest, other), True), (max(nearest, other), False))
+            self.objections.append(self._frame.formula(~gap))
         if value.kind not in ("text", "opaque"):
             return scales.value_of(value.kind, number)
         if value.kind == "text" and number in self._texts:

@@ -13,7 +13,7 @@ from stagework.verify.logic.terms import Number, Term, Variable, exact
 Formula = Any  # Z3 has no type annotations
 _MILLISECONDS = 5_000  # for one question
 _EFFORT = 300_000  # in Z3's own steps, which unlike time do not depend on the machine
-_DIGITS = (0, 2, 6, 15)  # after the point, in the order in which they are tried
+_DIGITS = (0, 2, 6, 15, 40)  # after the point, in the order in which they are tried
 
 
 class Undecided(Exception):
@@ -58,7 +58,7 @@ class Solver:
         for digits in _DIGITS:
             granted = [z3.IsInt(value * 10**digits) for value in reals]
             # Z3 can search without end for whole numbers that do not exist, so it soon goes on to more digits.
-            solver.set(rlimit=0 if digits == _DIGITS[-1] else _EFFORT)
+            solver.set(rlimit=0 if digits in _DIGITS[-2:] else _EFFORT)
             if solver.check(*granted) == z3.sat:
                 model = solver.model()
                 for wish in wishes:

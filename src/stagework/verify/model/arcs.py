@@ -9,7 +9,8 @@ from typing import Any
 from stagework.core.instance.history import Cause
 from stagework.definition.graph import Graph
 from stagework.errors import StageworkError
-from stagework.verify.conditions.paths import Abandoned, BeyondBounds, NamesPeople, NotModelled, Path
+from stagework.verify.conditions.paths import Abandoned, BeyondBounds, Impossible, NamesPeople, NotModelled, Path
+from stagework.verify.conditions.rounding import Roundings
 from stagework.verify.logic.regions import EVERYTHING, NOTHING, Region
 from stagework.verify.logic.terms import Term, Variable
 from stagework.verify.model.messages import MOST_MESSAGES, Early, after_messages, lack_votes, passed_by
@@ -45,12 +46,14 @@ class Arc:
     taken: frozenset[str]
     gap: str | None  # why it cannot be followed
     is_open: bool  # it can be made, but where it leads is not known
+    is_impossible: bool  # an unknown has come out as it never does
     # For an example.
     calls: list[Call]
     people: dict[int, int]  # the target's numbers, by the step's
     memory: dict[Hashable, Any]
     now: Term
     products: list[tuple[Term, Term, Term]]
+    roundings: Roundings
     wishes: list[Region]
 
     @property
@@ -100,7 +103,7 @@ class Arcs:
     def _arc(self, source: Situation, offer: Offer, passed: dict[Early, None], path: Path) -> Arc:
         model, run = self.model, Run(self.model, source, path)
         target, gap, values, people, taken = None, None, {}, {}, set()
-        is_open = False
+        is_open = is_impossible = False
         try:
             offer(run)
             passed |= dict.fromkeys(passed_by(run, self._offers))
@@ -119,11 +122,13 @@ class Arcs:
             gap = f"The step cannot be followed for all values at once ({type(error).__name__}: {error})."
         except BeyondBounds:
             is_open = True
+        except Impossible:
+            is_impossible = True
         except NamesPeople as found:
             if (name := found.args[0]) not in model.explorer.people_fields and name not in ("", "?"):
                 raise
             gap = f"A person's id comes from a value that is not modelled{f', in {name!r}' * name.isidentifier()}."
-        if not (target or gap or is_open or path.broken):
+        if not (target or gap or is_open or is_impossible or path.broken):
             raise Abandoned
         if path.is_irregular or source is model.situations.start:
             values[model.irregular] = EVERYTHING if path.is_irregular else NOTHING
@@ -140,11 +145,13 @@ class Arcs:
             frozenset(taken),
             gap,
             is_open or gap is not None,
+            is_impossible,
             run.calls,
             people,
             path.memory,
             path.now,
             path.products,
+            path.roundings,
             path.wishes,
         )
 

@@ -69,6 +69,7 @@ class Model:
         self.irregular = explorer.space.variable("irregular", "irregular", "flag")
         explorer.apart.update(self.inputs.apart.values())
         explorer.people_fields.update(*(graph.people_fields for graph in usage.graphs))
+        explorer.numbers.update(_numbers_in(usage))
         choices = (one.value for node in usage.fields for part in node.shape.walk() for one in part.choices)
         for text in (*sorted(usage.all.texts), *(value for value in choices if isinstance(value, str))):
             explorer.code(text)
@@ -140,6 +141,13 @@ class Model:
                 defaults = data.build({node.name: sample(node.shape) for node in required})
                 names |= {name for name in unseeded if defaults.get(name) not in (None, [])}
         return sorted(names & data.names & self.usage.read)
+
+
+def _numbers_in(usage: Usage) -> list[int | float]:
+    nodes = (node for graph in usage.graphs for one in usage.conditions(graph) for node in syntax_of(one))
+    found = [node.value for node in nodes if isinstance(node, n.Literal)]
+    found += [bound for node in usage.fields for bound in (node.shape.min, node.shape.max)]
+    return [one for one in found if isinstance(one, int | float) and not isinstance(one, bool)]
 
 
 def _asks_for_named_roles(nodes: list[n.Node]) -> bool:

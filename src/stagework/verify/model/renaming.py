@@ -12,6 +12,7 @@ from stagework.definition.graph import FieldNode
 from stagework.values.shapes import Shape
 from stagework.verify.conditions.logic import as_flag
 from stagework.verify.conditions.paths import NamesPeople, NotModelled, Path, current_path
+from stagework.verify.conditions.rounding import Roundings
 from stagework.verify.conditions.scales import stored_kind, stored_term
 from stagework.verify.conditions.symbols import Flag, Scalar, Symbol, person, person_number
 from stagework.verify.logic.regions import EVERYTHING, NOTHING, Region
@@ -129,6 +130,19 @@ class Renaming:
                 self.values[variable], kept[place] = term, Term.of(variable)
         return kept
 
+    def roundings(self) -> Roundings:
+        """The results of the calculations that can be made again, since the situation holds their operands."""
+        kept: Roundings = {}
+        held = ((new, old.variable) for new, old in self.values.items() if isinstance(old, Term))
+        names = {old: new for new, old in held if old} if self._path.roundings else {}
+        for calculation, result in self._path.roundings.values():
+            if again := calculation.renamed(names):
+                if result not in names:
+                    names[result] = self._space.variable(again.key, "?", "real")
+                    self.values[names[result]] = Term.of(result)
+                kept[again.key] = again, names[result]
+        return kept
+
     def _renamed(self, value: Any, place: Place) -> Any:
         kind = type(value)
         if kind is str or kind is int:
@@ -145,7 +159,7 @@ class Renaming:
             return kind([self._renamed(member, (*place, position)) for position, member in enumerate(value)])
         if kind is _Held:
             return self._slot(place, value.value, value.shape, value.may_be_unset)
-        if kind is Scalar or kind is Flag:
+        if isinstance(value, Scalar | Flag):
             return self._slot(place, value, getattr(value, "shape", None), value.null is not NOTHING)
         if not isinstance(value, Struct):
             return value

@@ -3,6 +3,7 @@
 The core can store a symbol. Wherever it would look at one, the path forks here until the value is plain.
 """
 
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -10,11 +11,13 @@ from stagework.core.fields.writes import read
 from stagework.core.instance.checks import invalid
 from stagework.core.people.directory import id_of, members
 from stagework.definition.graph import BranchNode, SpawnNode, Write
+from stagework.groq.closures import calculated
 from stagework.values.shapes import Shape
 from stagework.verify.conditions import logic
+from stagework.verify.conditions.arithmetic import calculate
 from stagework.verify.conditions.paths import IsPerson, NamesPeople, NotModelled, Path
 from stagework.verify.conditions.scales import as_scalar, stored_term
-from stagework.verify.conditions.symbols import Outside, Scalar, Symbol, Unknown, has_symbols, person_number
+from stagework.verify.conditions.symbols import Kind, Outside, Scalar, Symbol, Unknown, has_symbols, person_number
 from stagework.verify.logic.terms import Term
 from stagework.verify.model.shapes import sameness
 
@@ -102,7 +105,10 @@ def counted(op: Write, path: Path, step: Any, variables: Any) -> Any:
     if amount is None or amount.kind not in ("number", "decimal", "stored decimal" if is_decimal else ""):
         return Unknown(f"it counts {node.name!r} by what may be no number")
     start = old.term if isinstance(old, Scalar) else stored_term(node.shape, old)
-    return Scalar("number", start + amount.term * (1 if op.kind == "inc" else -1))
+    sign = "+" if op.kind == "inc" else "-"
+    kind: Kind = "decimal" if is_decimal else "number"
+    operands = Scalar(kind, start), Scalar(kind, amount.term)
+    return calculate(sign, *operands, real=partial(calculated, sign), decimals=is_decimal)
 
 
 def rows(spawn: SpawnNode, path: Path, found: Any, variables: Any) -> Any:

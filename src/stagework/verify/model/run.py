@@ -70,6 +70,7 @@ class Run:
         self.facts = _Answers(model.programs, people=PeopleSource(has_directory=True))
         self.facts.run = self
         path.closes_eagerly = model.closes_eagerly
+        path.roundings = dict(source.roundings)
         path.now = source.clocks.get((ROOT, "now"), path.now)
 
     def graph(self, id: str) -> Graph:

@@ -7,6 +7,7 @@ from stagework.values.plain import BadValue
 from stagework.values.shapes import Shape
 from stagework.verify.conditions.logic import as_flag, nullness
 from stagework.verify.conditions.paths import NamesPeople, NotModelled, Path, current_path
+from stagework.verify.conditions.rounding import as_float
 from stagework.verify.conditions.scales import stored_kind, stored_term
 from stagework.verify.conditions.symbols import (
     Flag,
@@ -71,6 +72,8 @@ def fitted(path: Path, name: str, shape: Shape, value: Any) -> Any:
         one = shape.member if shape.is_list and isinstance(value, list) else shape
         if one.family in ("string", "uuid") and limits_text(one) and not one.choices:  # a made-up id may not fit
             is_id = type(value) is str and person_number(value) is not None
+            if is_id:
+                path.explorer.assume_that(f"A person's id fits the field {name!r}.")
             return _of_parts(path, name, shape, value) if one is not shape else value if is_id else shape.check(value)
         return shape.check(value)
     if isinstance(value, Unread) or (isinstance(value, Unknown) and takes_all_of(shape, value.shape)):
@@ -103,6 +106,8 @@ def _scalar(path: Path, name: str, shape: Shape, value: Scalar) -> Any:
     kind, why = stored_kind(shape), f"it is not known whether {name!r} takes the value that it is given"
     if value.kind not in _TAKES.get(kind, ()) or (is_whole(shape) and not value.term.is_whole):
         return shape.check(None) if path.decide(value.null) else _unknown(path, name, shape, why)
+    if value.kind == "decimal" and kind == "number":
+        value = as_float(value)
     fits = domain(path, shape, value.term)
     if kind == "text" and limits_text(shape) and not shape.choices and not _has_same_limits(value.shape, shape):
         fits &= path.region("?", why)

@@ -12,6 +12,7 @@ from stagework.core.instance.family import Family
 from stagework.core.instance.state import Decision, Decisions, Failure, Firings, Job, State, TimerClock
 from stagework.definition.graph import BranchNode, EveryNode, Graph, Timer
 from stagework.verify.conditions.paths import BeyondBounds, NotModelled, Path
+from stagework.verify.conditions.rounding import Roundings
 from stagework.verify.conditions.symbols import person
 from stagework.verify.logic.terms import Term
 from stagework.verify.model.bounds import LONGEST
@@ -29,6 +30,7 @@ class Situation:
     people: int = 0
     clocks: dict[Place, Term] = field(default_factory=dict)  # each place begins with a member's id
     has_ended: bool = False
+    roundings: Roundings = field(default_factory=dict)
     passing: frozenset[str] = frozenset()  # the people who only have to do with the present visit's tasks
 
     @property
@@ -56,12 +58,14 @@ class Situations:
                 f"An instance may have more than {MOST_MEMBERS - 1} children, which is all that is tried."
             )
         states = [renaming.state(self._tidied(path, state, renaming)) for state in members]
-        clocks = renaming.clocks(clocks)
-        key = situation(Family(states)), tuple(renaming.closings), tuple(clocks)
+        roundings, clocks = renaming.roundings(), renaming.clocks(clocks)
+        results = frozenset((key, result) for key, (_, result) in roundings.items())
+        key = situation(Family(states)), tuple(renaming.closings), tuple(clocks), results
         if (found := self.found.get(key)) is None:
             whole = Family(with_closings(state, renaming.closings) for state in states)
             has_ended = whole[ROOT].status != "running"
             found = self.found[key] = Situation(len(self.found), whole, len(renaming.people), clocks, has_ended)
+            found.roundings = roundings
             found.passing = frozenset(person(one) for one in range(found.people) if one not in renaming.lasting)
         return found, renaming
 
