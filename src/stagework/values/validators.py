@@ -100,6 +100,7 @@ def _is_held(node: dict[str, Any], definitions: dict[str, Any]) -> bool:
 
 
 def _parts(node: dict[str, Any]) -> list[dict[str, Any]]:
-    parts = [node[key] for key in _PARTS - {"fields"} if key in node]
+    given = (node[key] for key in _PARTS - {"fields"} if key in node)
+    parts = [part for one in given for part in (one if isinstance(one, list) else [one])]  # a tuple has several
     fields = [] if node["type"] == "dataclass" else node.get("fields", [])  # There it lists only their names.
     return [*parts, *(fields.values() if isinstance(fields, dict) else fields)]
