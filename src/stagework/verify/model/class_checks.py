@@ -11,7 +11,7 @@ from stagework.verify.conditions.symbols import Scalar, has_symbols
 from stagework.verify.logic.terms import Term
 
 MAY_REFUSE = "the data class's validators may refuse a value. Declare plain bounds instead, such as ge= and lt="
-_OPEN_BOUNDS = {"gt": ">", "lt": "<"}
+OPEN_BOUNDS = {"gt": ">", "lt": "<"}
 
 
 class ClassChecks:
@@ -25,7 +25,7 @@ class ClassChecks:
             return
         schema = dict(self._schemas[name]) if self._schemas else None
         if schema and schema["type"] in ("int", "float", "decimal") and isinstance(value, Scalar):
-            for key, op in _OPEN_BOUNDS.items():
+            for key, op in OPEN_BOUNDS.items():
                 if (bound := schema.pop(key, None)) is not None:
                     path.assume(value.null | path.space.compare(value.term, op, Term(number_of(bound))))
             if step := schema.get("multiple_of"):

@@ -59,11 +59,18 @@ def _fits(shape: Shape, text: str) -> bool:
 class Inputs:
     """`blank` says whether empty text, or an empty list, may be given."""
 
-    def __init__(self, usage: Usage, bounds: ListBounds, roles: list[str], apart: dict[str, str]) -> None:
-        """`roles` are those that a task can be assigned to. `apart` has the one id to try for some fields."""
+    def __init__(
+        self, usage: Usage, bounds: ListBounds, roles: list[str], apart: dict[str, str], of_class: list[Shape]
+    ) -> None:
+        """`roles` are those that a task can be assigned to. `apart` has the one id to try for some fields.
+
+        `of_class` are the shapes of a data class's fields, in which it gives each missing sub-field its default.
+        """
         self.usage, self.bounds, self.roles, self.apart = usage, bounds, roles, apart
         self.cut_lists: dict[str, int] = {}  # those that could be longer than were tried, each with that length
         self.cut_decisions: dict[str, int] = {}  # likewise, the actions that more people could have performed
+        self._completed = {id(part.fields) for shape in of_class for part in shape.walk() if part.closed}
+        self._read_parts = usage.all.attributes | usage.read | usage.checked_parts()
         self._spawns = any(graph.spawns for graph in usage.graphs)
 
     def is_symbol(self, path: Path, name: str, shape: Shape) -> bool:
@@ -93,7 +100,8 @@ class Inputs:
             value = any_json(name, f"it looks inside {name!r}, which has no declared type. Declare one")
             path.assume(EVERYTHING if nullable else ~nullness(value))
             return value if nullable else path.resolved(value)
-        if nullable and (shape.keeps_null or not shape.is_list) and path.either():
+        # An unset list is stored as an empty one, even if its `min` allows none.
+        if nullable and (shape.keeps_null or not shape.is_list or shape.min) and path.either():
             return None
         if is_person:
             return self._person(path, name, shape, blank)
@@ -170,8 +178,10 @@ class Inputs:
             return Unknown(why, is_container=True, shape=shape)
         value: dict[str, Any] = {}
         for key, part in shape.fields.items():
-            if key in self.usage.all.attributes or key in self.usage.read or (self._spawns and key in _ROW_MARKS):
-                is_absent = not (part.required or part.nullable or shape.closed) and path.either()
+            if key in self._read_parts or (self._spawns and key in _ROW_MARKS):
+                is_absent = (
+                    not (part.required or part.nullable or id(shape.fields) in self._completed) and path.either()
+                )
                 value |= {} if is_absent else {key: self.any(path, key, part)}
             elif part.required:
                 value[key] = Unread(part)

@@ -1,24 +1,22 @@
 """`Model`: all that is worked out about a workflow and its children before the search begins."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any
 
 from stagework.core.instance.facts import Program
 from stagework.definition import Workflow
 from stagework.definition.conditions.reads import members_read
-from stagework.definition.graph import ActionNode, BranchNode, Graph, Input, SpawnNode, TimeoutNode, Write
+from stagework.definition.graph import ActionNode, BranchNode, Graph, SpawnNode, TimeoutNode, Write
 from stagework.groq import nodes as n
-from stagework.values.plain import BadValues
 from stagework.values.validators import has_validators
 from stagework.verify.conditions.paths import Explorer, NotModelled
 from stagework.verify.model.bounds import LONGEST, ListBounds
 from stagework.verify.model.callers import Callers
+from stagework.verify.model.class_blind_spots import class_blind_spots, names_in_class
 from stagework.verify.model.inputs import Inputs
-from stagework.verify.model.samples import sample
 from stagework.verify.model.situations import Situations
 from stagework.verify.model.symbolic_graphs import SymbolicGraphs
-from stagework.verify.model.usage import EVERY_NAME, Usage, has, parts_of, syntax_of
+from stagework.verify.model.usage import EVERY_NAME, Usage, parts_of, syntax_of
 
 
 def family_of(workflow: Workflow[Any], others: Iterable[Workflow[Any]]) -> list[Workflow[Any]]:
@@ -49,7 +47,8 @@ class Model:
         outside = (e.place for one in workflows for e in one.graph.effects.values() if e.place not in one.handlers)
         self.usage = usage = Usage(list(self.graphs.values()), frozenset(outside))
         self.callers, self.bounds = Callers(usage), ListBounds(usage)
-        self.inputs = Inputs(usage, self.bounds, self.callers.assignable, self.callers.apart())
+        of_class = [one.graph.fields[name].shape for one in workflows for name in names_in_class(one)]
+        self.inputs = Inputs(usage, self.bounds, self.callers.assignable, self.callers.apart(), of_class)
         self.situations = Situations(usage, self.inputs)
         self.symbolic = SymbolicGraphs(usage)
         self.programs = {
@@ -116,31 +115,7 @@ class Model:
                 found["roles"] = f"`{condition.label}` does not name the roles that it looks for. Write them out."
         if EVERY_NAME in self.context_names:
             found["context"] = "A condition reads all of `$context`. Read its members by name."
-        for workflow in self.workflows:
-            if names := self._changed_by_class(workflow):
-                cause = f"The data class of {workflow.name!r} has code that may set {' and '.join(map(repr, names))}."
-                found[f"{workflow.name}.data"] = f"{cause} Declare bounds and defaults as constants instead."
-        return found
-
-    def _changed_by_class(self, workflow: Workflow[Any]) -> list[str]:
-        """A validator may change what an op has written, and a default may be computed."""
-        if (data := workflow.data_class) is None:
-            return []
-        graph, names = workflow.graph, set()
-        is_child = any(spawn.workflow == graph.name for spawn in self.usage.parts(SpawnNode))
-        if data.has_code:
-            names = {op.field.name for op in parts_of(graph) if isinstance(op, Write)}
-            for action in graph.all_actions():
-                accepted = (one for one in action.inputs.values() if isinstance(one, Input) and one.field)
-                names |= {one.name for one in accepted if has(self.usage.of_action(action).params, one.name)}
-            names |= {node.name for node in graph.fields.values() if is_child or node.input == "never"}
-        unseeded = [one.name for one in graph.fields.values() if not (one.required or one.seed)]
-        if unseeded := [name for name in unseeded if is_child or graph.fields[name].input == "never"]:
-            with suppress(BadValues):
-                required = (node for node in graph.fields.values() if node.required and node.name in data.names)
-                defaults = data.build({node.name: sample(node.shape) for node in required})
-                names |= {name for name in unseeded if defaults.get(name) not in (None, [])}
-        return sorted(names & data.names & self.usage.read)
+        return found | class_blind_spots(self.workflows, self.usage)
 
 
 def _numbers_in(usage: Usage) -> list[int | float]:

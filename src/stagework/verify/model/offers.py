@@ -27,6 +27,7 @@ from stagework.verify.conditions.paths import Abandoned, Path
 from stagework.verify.conditions.symbols import Unread
 from stagework.verify.logic.regions import NOTHING
 from stagework.verify.logic.terms import Term
+from stagework.verify.model.class_blind_spots import names_in_class
 from stagework.verify.model.clock import Clock
 from stagework.verify.model.inputs import is_scalar
 from stagework.verify.model.model import Model, question_name
@@ -112,11 +113,12 @@ class Offers:
         wanted = self.usage.tracked & (
             first | self.usage.watched | self.usage.reads_in(graph.name, graph.initial).fields
         )
+        of_class = names_in_class(self.model.workflows[0])
         for name, node in graph.fields.items():
             if node.input != "never" and name in wanted:
                 # To give the value that a constant seed has is as good as to give none.
                 may_differ = not isinstance(node.seed.tree, n.Literal) if node.seed else not node.shape.nullable
-                if node.required or not (may_differ and (node.seed or not self._has_class(graph)) and path.either()):
+                if node.required or not (may_differ and (node.seed or name not in of_class) and path.either()):
                     given[name] = self.model.inputs.for_field(path, name, node.shape, required=node.required)
             elif node.required:
                 given[name] = Unread(node.shape)
@@ -128,9 +130,6 @@ class Offers:
             commands.Start(graph.version, fields, context, KEY, instance=ROOT, actor=actor),
             run.record("start", ROOT, given, actor=actor, context=context or None),
         )
-
-    def _has_class(self, graph: Graph) -> bool:
-        return any(one.data_class for one in self.model.workflows if one.graph is graph)
 
     # Actions.
 

@@ -98,6 +98,32 @@ def can_refuse(shape: Shape, value: Condition | None) -> bool:
     return not (is_free and (shape.family == "any" or (takes_family and value.shape.family == shape.family)))
 
 
+class Copy(NamedTuple):
+    """A value that the definition puts in a field, and that no caller or handler gives."""
+
+    graph: g.Graph  # the one that has the field
+    field: g.FieldNode
+    shape: Shape  # that the value must fit: the field's, or its members'
+    given: Shape  # the value's own
+    source: tuple[g.Graph, str] | None  # the field whose whole value it is, if any
+    value: Condition | None  # None if it is passed to or from a branch by its name
+    by_caller: bool  # so that a refusal is the caller's, and no incident
+
+
+def _copy(
+    graph: g.Graph,
+    node: g.FieldNode,
+    origin: g.Graph,
+    value: Condition,
+    *,
+    is_whole: bool = True,
+    by_caller: bool = False,
+) -> Copy:
+    names = (name for name in value.fields if is_whole and value.text.strip() == f"$fields.{name}")
+    source = next(((origin, name) for name in names), None)
+    return Copy(graph, node, node.shape if is_whole else node.shape.member, value.shape, source, value, by_caller)
+
+
 def _replaced_by(action: g.ActionNode) -> frozenset[str]:
     """The fields that surely get a new value when the action is performed."""
     if action.place:  # its handler comes afterwards, and is only tried on the fields that count as read
@@ -273,6 +299,43 @@ class Usage:
         for branch in self.parts(g.BranchNode):
             nodes = self._by_name[branch.workflow].fields.values() if branch.workflow in self._by_name else ()
             yield from ((branch.offered[node.name], node) for node in nodes if branch.passes_on(node))
+
+    def copies(self) -> Iterator[Copy]:
+        """Each op, initial value, output of a branch, and value for a child."""
+        for graph, _, action in self._actions():
+            for op in action.ops:
+                if isinstance(op, g.Write) and op.value:
+                    is_whole = op.kind not in ("append", "updateWhere")
+                    yield _copy(graph, op.field, graph, op.value, is_whole=is_whole, by_caller=not action.when)
+        for graph in self.graphs:
+            is_root = not any(spawn.workflow == graph.name for spawn in self.parts(g.SpawnNode))
+            seeded = (node for node in graph.all_fields() if node.seed and node.seed.variables)
+            yield from (_copy(graph, node, graph, node.seed, by_caller=is_root) for node in seeded if node.seed)
+            for spawn in graph.all_spawns():
+                if child := self._by_name.get(spawn.workflow):
+                    yield from self._exchanged(graph, spawn, child)
+
+    def _exchanged(self, parent: g.Graph, spawn: g.SpawnNode, child: g.Graph) -> Iterator[Copy]:
+        for name, node in child.fields.items():
+            if name in spawn.fields:
+                yield _copy(child, node, parent, spawn.fields[name])
+            elif isinstance(spawn, g.BranchNode) and spawn.passes_on(node):
+                yield Copy(child, node, node.shape, spawn.offered[name].shape, (parent, name), None, False)
+        for node, name in spawn.outputs if isinstance(spawn, g.BranchNode) else ():
+            if name in child.fields:
+                shape, source = (node.shape.member, None) if spawn.for_each else (node.shape, (child, name))
+                yield Copy(parent, node, shape, child.fields[name].shape, source, None, False)
+
+    def checked_parts(self) -> set[str]:
+        """The sub-fields for which a field may refuse an object that comes from one of another type."""
+        unlike = (copy for copy in self.copies() if not takes_all_of(copy.shape, copy.given))
+        shapes = (
+            shape
+            for copy in unlike
+            if any(part.fields for part in copy.shape.walk())
+            for shape in (copy.shape, copy.given)
+        )
+        return {name for shape in shapes for part in shape.walk() for name in part.fields}
 
     def _definite(self) -> frozenset[str]:
         names = {op.field.name for op in self.parts(g.Write) if op.kind == "setIfMissing"}
