@@ -139,3 +139,11 @@ def test_a_data_class_can_have_a_tuple():
         place: tuple[int, int] = (0, 0)
 
     assert_proved(ruled(F.amount > 0, data=Placed))
+
+
+def test_a_class_that_occurs_twice_casts_no_doubt_on_other_fields():
+    class Both(Positive, Order):
+        reason: str | None = None
+
+    rejecting = Stage("open", actions=[Action("reject", to="done", accept="reason", require="reason")])
+    assert_proved(Workflow("flow", data=Both, stages=[rejecting, DONE]))

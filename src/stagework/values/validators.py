@@ -57,6 +57,8 @@ def field_schemas(cls: type) -> dict[str, dict[str, Any]] | None:
     from pydantic import TypeAdapter
 
     node: Any = TypeAdapter(cls).core_schema
+    shared = node.get("definitions", ())  # the types that occur more than once, to which the fields only refer
+    node = node["schema"] if shared else node
     while node["type"] not in ("model-fields", "dataclass-args"):
         if "schema" not in node or not is_held({key: value for key, value in node.items() if key != "schema"}):
             return None
@@ -68,7 +70,7 @@ def field_schemas(cls: type) -> dict[str, dict[str, Any]] | None:
         while own["type"] in ("default", "nullable"):
             own = own["schema"]
         found[name] = {key: value for key, value in own.items() if key != "metadata"}
-    return None if any(map(_sees_other_fields, found.values())) else found
+    return None if any(map(_sees_other_fields, (*found.values(), *shared))) else found
 
 
 def _sees_other_fields(node: dict[str, Any]) -> bool:

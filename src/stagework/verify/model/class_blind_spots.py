@@ -99,7 +99,9 @@ class _Class:
         return {*filter(self._normalises, written), *completed}
 
     def _nodes(self, name: str) -> list[dict[str, Any]]:
-        return nodes(self.schemas[name] if self.schemas else TypeAdapter(self.data.cls).core_schema)
+        own = nodes(self.schemas[name]) if self.schemas else []
+        is_whole = own and not any(node["type"] == "definition-ref" for node in own)
+        return own if is_whole else nodes(TypeAdapter(self.data.cls).core_schema)
 
     def _normalises(self, name: str) -> bool:
         """A set drops and sorts members, and text may be stripped or change its case."""
