@@ -6,7 +6,7 @@ from decimal import Decimal
 import pydantic
 import pytest
 
-from stagework import Action, F, Field, Op, Route, Rule, Stage, Timeout, Transition, Workflow
+from stagework import Action, F, Field, Op, Route, Rule, Spawn, Stage, Timeout, Transition, Workflow
 from stagework.verify import verify
 from tests.verify.test_rules import DONE, assert_proved, flow
 
@@ -34,6 +34,29 @@ def test_a_list_is_tried_long_enough_for_its_copy_to_be_refused():
     fields = [LISTS[0], Field("copy", type=list[int], input=False, validation={"max": 3})]
     copying = Stage("open", actions=[Action("go", set={"copy": F.bids}, to="done")])
     assert len(verify(flow(copying, DONE, fields=fields)).stuck["open"].replay().fields["bids"]) == 4
+
+
+@pytest.mark.parametrize("most", [5, 20])
+def test_a_list_is_tried_long_enough_to_be_full(most):
+    adding = Stage("open", actions=[Action("go", ops=[Op.append("bids", 1)], to="done")])
+    result = verify(flow(adding, DONE, fields=[Field("bids", type=list[int], validation={"max": most})]))
+    assert (list(result.stuck), list(result.unknown)) == ((["open"], []) if most == 5 else ([], ["long lists"]))
+
+
+def test_a_list_in_an_object_is_tried_long_enough_for_its_copy_to_be_refused():
+    long = pydantic.create_model("Long", bids=(list[int], ...))
+    short = pydantic.create_model("Short", bids=(list[int], pydantic.Field(max_length=3)))
+    fields = [Field("long", type=long, required=True), Field("short", type=short, input=False)]
+    copying = Stage("open", actions=[Action("go", set={"short": F.long}, to="done")])
+    assert list(verify(flow(copying, DONE, fields=fields)).stuck) == ["open"]
+
+
+def test_rows_are_tried_until_their_outputs_are_refused():
+    passing = Stage("open", transitions=[Transition("done", when=True)])
+    quote = Workflow("quote", fields=[Field("price", type=int, initial_value=1)], stages=[passing, DONE])
+    asking = Stage("open", branches=[Spawn(quote, for_each=F.bids, outputs={"prices": "price"})], on_success="done")
+    fields = [LISTS[0], Field("prices", type=list[int], input=False, validation={"max": 2})]
+    assert list(verify(flow(asking, DONE, fields=fields)).stuck) == ["open"]
 
 
 def test_a_timeout_is_no_sure_way_out_if_its_length_may_be_no_duration():

@@ -22,6 +22,7 @@ class ListBounds:
         # By the list that is counted, and then by the count's spelling: the members that it takes to tell all cases.
         self._needs: dict[str, dict[str, int]] = defaultdict(dict)
         self._ties: list[set[str]] = []  # lists whose members, or lengths, bear on each other's
+        self.appended: set[str] = set()  # the lists that refuse an op once they are full
         self.beyond: str | None = None  # what no bound is known to be enough for
         for condition in {one.text: one for graph in usage.graphs for one in usage.conditions(graph)}.values():
             self._note(condition)
@@ -57,10 +58,18 @@ class ListBounds:
         for spawn in usage.parts(SpawnNode):
             for name, node in children.get(spawn.workflow, {}).items():
                 self._note_copy(name, node.shape, spawn.fields.get(name))
-                if isinstance(spawn, BranchNode) and spawn.passes_on(node):
-                    self._note_limit(name, node.shape, spawn.offered[name].shape)
         for branch in usage.parts(BranchNode):
             self._ties += [{node.name, source} for node, source in branch.outputs]
+            for node, _ in branch.outputs if branch.for_each else ():  # it gets a member for each row
+                self._note_length(node.name, node.shape, branch.most_rows or branch.for_each.shape.max)
+        for copy in usage.copies():
+            if copy.value is None or any(map(_is_given, syntax_of(copy.value))):
+                self._note_limits(copy.field.name, copy.shape, copy.given)
+        for op in usage.parts(Write):
+            if op.kind == "append" and op.field.shape.max is not None:
+                self.appended.add(op.field.name)
+                if any(op.field.name in tie and len(tie) > 1 for tie in self._ties):  # so its source may fill it
+                    self._note_length(op.field.name, op.field.shape, None)
 
     def _note_copy(self, name: str, shape: Shape, value: Condition | None) -> None:
         if value is None or not shape.is_list:
@@ -68,12 +77,18 @@ class ListBounds:
         nodes = syntax_of(value)
         if sources := {_source(node) for node in nodes if isinstance(node, n.Traversal) and _is_given(node)}:
             self._ties.append({name, *sources})
-            self._note_limit(name, shape, value.shape)
 
-    def _note_limit(self, name: str, shape: Shape, given: Shape) -> None:
+    def _note_limits(self, name: str, shape: Shape, given: Shape) -> None:
+        self._note_length(name, shape, given.max)
+        for key, part in shape.fields.items():
+            self._note_limits(key, part, given.fields.get(key) or Shape("json"))
+        if shape.item:
+            self._note_limits(name, shape.item, given.item or Shape("json"))
+
+    def _note_length(self, name: str, shape: Shape, longest: float | None) -> None:
         """A list that is copied must be tried long enough for the copy to be taken, and to be refused."""
         if shape.is_list:
-            can_overflow = shape.max is not None and (given.max is None or given.max > shape.max)
+            can_overflow = shape.max is not None and (longest is None or longest > shape.max)
             members = int(shape.max or 0) + 1 if can_overflow else int(shape.min or 0)
             self._needs[name][""] = max(self._needs[name].get("", 0), members)
 

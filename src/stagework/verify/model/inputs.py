@@ -139,7 +139,9 @@ class Inputs:
         if fewest > LONGEST:
             raise NotModelled(f"The list {name!r} has {fewest} members at least, and {LONGEST} at most are tried.")
         most = max(self.bounds.length, fewest)
-        if shape.max is not None and shape.max <= (LONGEST if self.bounds.beyond else most):
+        if shape.max is not None and shape.max <= (
+            LONGEST if self.bounds.beyond or name in self.bounds.appended else most
+        ):
             most = int(shape.max)
         else:
             self.cut_lists[name] = most

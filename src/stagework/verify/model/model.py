@@ -108,6 +108,9 @@ class Model:
         if self.bounds.beyond and (lists := self.inputs.cut_lists):
             remedy = f"Declare `max` under `validation` on {' and '.join(map(repr, lists))}, as {LONGEST} at most."
             found["long lists"] = f"Lists longer than were tried may matter to {self.bounds.beyond}. {remedy}"
+        elif full := sorted(self.bounds.appended.intersection(self.inputs.cut_lists)):
+            cause = f"An op may find {' and '.join(map(repr, full))} full."
+            found["long lists"] = f"{cause} Declare `max` under `validation` as {LONGEST} at most, or `input=False`."
         if self.bounds.beyond and self.inputs.cut_decisions:
             found["many people"] = f"More people than were tried may matter to {self.bounds.beyond}. Use a `quorum`."
         for condition in self.callers.about_roles:
