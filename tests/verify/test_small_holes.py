@@ -6,7 +6,7 @@ from decimal import Decimal
 import pydantic
 import pytest
 
-from stagework import Action, F, Field, Op, Route, Rule, Spawn, Stage, Timeout, Transition, Workflow
+from stagework import Action, F, Field, Op, Route, Rule, Spawn, Stage, Timeout, Transition, Var, Workflow
 from stagework.verify import verify
 from tests.verify.test_rules import DONE, assert_proved, flow
 
@@ -57,6 +57,15 @@ def test_rows_are_tried_until_their_outputs_are_refused():
     asking = Stage("open", branches=[Spawn(quote, for_each=F.bids, outputs={"prices": "price"})], on_success="done")
     fields = [LISTS[0], Field("prices", type=list[int], input=False, validation={"max": 2})]
     assert list(verify(flow(asking, DONE, fields=fields)).stuck) == ["open"]
+
+
+def test_a_list_is_tried_with_a_person_for_each_stage_that_bars_the_earlier_ones():
+    def signing(name, to, barred):
+        return Stage(name, actions=[Action(name, to=to, by=F.signers, exclude=barred), Action("stop", to="done")])
+
+    one, two = Var.acted.one, Var.acted.two
+    stages = [signing("one", "two", None), signing("two", "three", one), signing("three", "signed", [one, two])]
+    assert_proved(flow(*stages, Stage("signed"), DONE, fields=[Field("signers", type=list[str], required=True)]))
 
 
 def test_a_timeout_is_no_sure_way_out_if_its_length_may_be_no_duration():

@@ -1,7 +1,7 @@
 """How long the lists that people give must be allowed to be, for every count in a condition to come out each way."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from stagework.definition.conditions import Condition
@@ -27,6 +27,7 @@ class ListBounds:
         for condition in {one.text: one for graph in usage.graphs for one in usage.conditions(graph)}.values():
             self._note(condition)
         self._note_copies(usage)
+        self._note_bars(usage)
         numbers = [one.needed for one in usage.parts(Quorum)]
         numbers += [stage.join for graph in usage.graphs for stage in graph.stages.values()]
         needs = [self._members_for(source) for source in self._needs]
@@ -45,6 +46,21 @@ class ListBounds:
         for key, members in (need for one in sources for need in self._needs.get(one, {}).items()):
             needs[key] = max(needs.get(key, 0), members)
         return sum(needs.values())
+
+    def _note_bars(self, usage: Usage) -> None:
+        """Each stage that asks a list, and bars those who have acted, needs people of its own from it."""
+        more: Counter[str] = Counter()
+        for stage in (stage for graph in usage.graphs for stage in graph.stages.values()):
+            votes: Counter[str] = Counter()
+            for action in stage.all_actions():
+                if action.by and action.exclude and usage.of_condition(action.exclude).acted:
+                    needed = action.quorum.needed if action.quorum else 1
+                    asked = {_source(node) for node in syntax_of(action.by) if _is_given(node)}
+                    votes |= Counter(dict.fromkeys(asked, needed if isinstance(needed, int) else 1))
+            more += votes
+        lists = {node.name for node in usage.fields if node.shape.is_list}
+        for name in lists & more.keys():
+            self._needs[name][""] = max(self._needs[name].get("", 0), more[name] + 1)
 
     def _note_copies(self, usage: Usage) -> None:
         for op in usage.parts(Write):
