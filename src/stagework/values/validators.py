@@ -57,6 +57,8 @@ def field_schemas(cls: type) -> dict[str, dict[str, Any]] | None:
     from pydantic import TypeAdapter
 
     node: Any = TypeAdapter(cls).core_schema
+    shared = node.get("definitions", ())  # the types that occur more than once, to which the fields only refer
+    node = node["schema"] if shared else node
     while node["type"] not in ("model-fields", "dataclass-args"):
         if "schema" not in node or not is_held({key: value for key, value in node.items() if key != "schema"}):
             return None
@@ -68,7 +70,7 @@ def field_schemas(cls: type) -> dict[str, dict[str, Any]] | None:
         while own["type"] in ("default", "nullable"):
             own = own["schema"]
         found[name] = {key: value for key, value in own.items() if key != "metadata"}
-    return None if any(map(_sees_other_fields, found.values())) else found
+    return None if any(map(_sees_other_fields, (*found.values(), *shared))) else found
 
 
 def _sees_other_fields(node: dict[str, Any]) -> bool:
@@ -100,6 +102,7 @@ def _is_held(node: dict[str, Any], definitions: dict[str, Any]) -> bool:
 
 
 def _parts(node: dict[str, Any]) -> list[dict[str, Any]]:
-    parts = [node[key] for key in _PARTS - {"fields"} if key in node]
+    given = (node[key] for key in _PARTS - {"fields"} if key in node)
+    parts = [part for one in given for part in (one if isinstance(one, list) else [one])]  # a tuple has several
     fields = [] if node["type"] == "dataclass" else node.get("fields", [])  # There it lists only their names.
     return [*parts, *(fields.values() if isinstance(fields, dict) else fields)]

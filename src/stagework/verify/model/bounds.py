@@ -1,7 +1,7 @@
 """How long the lists that people give must be allowed to be, for every count in a condition to come out each way."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from stagework.definition.conditions import Condition
@@ -22,10 +22,12 @@ class ListBounds:
         # By the list that is counted, and then by the count's spelling: the members that it takes to tell all cases.
         self._needs: dict[str, dict[str, int]] = defaultdict(dict)
         self._ties: list[set[str]] = []  # lists whose members, or lengths, bear on each other's
+        self.appended: set[str] = set()  # the lists that refuse an op once they are full
         self.beyond: str | None = None  # what no bound is known to be enough for
         for condition in {one.text: one for graph in usage.graphs for one in usage.conditions(graph)}.values():
             self._note(condition)
         self._note_copies(usage)
+        self._note_bars(usage)
         numbers = [one.needed for one in usage.parts(Quorum)]
         numbers += [stage.join for graph in usage.graphs for stage in graph.stages.values()]
         needs = [self._members_for(source) for source in self._needs]
@@ -45,6 +47,21 @@ class ListBounds:
             needs[key] = max(needs.get(key, 0), members)
         return sum(needs.values())
 
+    def _note_bars(self, usage: Usage) -> None:
+        """Each stage that asks a list, and bars those who have acted, needs people of its own from it."""
+        more: Counter[str] = Counter()
+        for stage in (stage for graph in usage.graphs for stage in graph.stages.values()):
+            votes: Counter[str] = Counter()
+            for action in stage.all_actions():
+                if action.by and action.exclude and usage.of_condition(action.exclude).acted:
+                    needed = action.quorum.needed if action.quorum else 1
+                    asked = {_source(node) for node in syntax_of(action.by) if _is_given(node)}
+                    votes |= Counter(dict.fromkeys(asked, needed if isinstance(needed, int) else 1))
+            more += votes
+        lists = {node.name for node in usage.fields if node.shape.is_list}
+        for name in lists & more.keys():
+            self._needs[name][""] = max(self._needs[name].get("", 0), more[name] + 1)
+
     def _note_copies(self, usage: Usage) -> None:
         for op in usage.parts(Write):
             if op.field.shape.is_list and op.kind == "removeWhere" and op.field.name in usage.read:
@@ -57,10 +74,18 @@ class ListBounds:
         for spawn in usage.parts(SpawnNode):
             for name, node in children.get(spawn.workflow, {}).items():
                 self._note_copy(name, node.shape, spawn.fields.get(name))
-                if isinstance(spawn, BranchNode) and spawn.passes_on(node):
-                    self._note_limit(name, node.shape, spawn.offered[name].shape)
         for branch in usage.parts(BranchNode):
             self._ties += [{node.name, source} for node, source in branch.outputs]
+            for node, _ in branch.outputs if branch.for_each else ():  # it gets a member for each row
+                self._note_length(node.name, node.shape, branch.most_rows or branch.for_each.shape.max)
+        for copy in usage.copies():
+            if copy.value is None or any(map(_is_given, syntax_of(copy.value))):
+                self._note_limits(copy.field.name, copy.shape, copy.given)
+        for op in usage.parts(Write):
+            if op.kind == "append" and op.field.shape.max is not None:
+                self.appended.add(op.field.name)
+                if any(op.field.name in tie and len(tie) > 1 for tie in self._ties):  # so its source may fill it
+                    self._note_length(op.field.name, op.field.shape, None)
 
     def _note_copy(self, name: str, shape: Shape, value: Condition | None) -> None:
         if value is None or not shape.is_list:
@@ -68,12 +93,18 @@ class ListBounds:
         nodes = syntax_of(value)
         if sources := {_source(node) for node in nodes if isinstance(node, n.Traversal) and _is_given(node)}:
             self._ties.append({name, *sources})
-            self._note_limit(name, shape, value.shape)
 
-    def _note_limit(self, name: str, shape: Shape, given: Shape) -> None:
+    def _note_limits(self, name: str, shape: Shape, given: Shape) -> None:
+        self._note_length(name, shape, given.max)
+        for key, part in shape.fields.items():
+            self._note_limits(key, part, given.fields.get(key) or Shape("json"))
+        if shape.item:
+            self._note_limits(name, shape.item, given.item or Shape("json"))
+
+    def _note_length(self, name: str, shape: Shape, longest: float | None) -> None:
         """A list that is copied must be tried long enough for the copy to be taken, and to be refused."""
         if shape.is_list:
-            can_overflow = shape.max is not None and (given.max is None or given.max > shape.max)
+            can_overflow = shape.max is not None and (longest is None or longest > shape.max)
             members = int(shape.max or 0) + 1 if can_overflow else int(shape.min or 0)
             self._needs[name][""] = max(self._needs[name].get("", 0), members)
 
