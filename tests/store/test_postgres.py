@@ -151,7 +151,7 @@ def test_a_postgres_batch_sends_at_most_one_notification(direct_url, notify, exp
         listener.execute(f"listen {channel}")
         engine.start_many(order, [{}] * 1000)
         sql(direct_url, f"notify {channel}, 'end'")
-        heard = [one.payload for one in listener.notifies(timeout=30, stop_after=expected + 1)]
+        heard = [one.payload.partition("@")[0] for one in listener.notifies(timeout=30, stop_after=expected + 1)]
     assert heard == [""] * expected + ["end"]
 
 

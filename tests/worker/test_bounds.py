@@ -150,6 +150,26 @@ def test_an_open_snapshot_does_not_make_every_look_read_the_ended_jobs(postgres_
         assert not whole_looks
 
 
+@pytest.mark.no_pooler
+def test_a_job_that_commits_late_does_not_wait_for_a_whole_look(postgres_url, monkeypatch):
+    for name, value in {"SECONDS_PER_PAGE": 1000, "LONGEST_INTERVAL": 1000, "DEAR": -100, "MARGIN": 0}.items():
+        monkeypatch.setattr(queue_heads, name, value)
+    flow = one_step(lambda item: None)
+    with (
+        Engine(postgres_url, [flow]) as engine,
+        Worker(engine),
+        Engine(postgres_url, [flow]) as caller,
+        psycopg.connect(address(postgres_url)) as request,
+    ):
+        caller.wait(caller.start(flow), timeout=30)
+        request.execute("select")
+        late = caller.start(flow, connection=request)
+        for _ in range(3):  # by which the worker's looks have moved past the late job's time
+            caller.wait(caller.start(flow), timeout=30)
+        request.commit()
+        assert caller.wait(late, timeout=30).status == "completed"
+
+
 def test_the_indexer_passes_over_what_it_has_indexed_and_a_search_misses_nothing(postgres_url, monkeypatch):
     monkeypatch.setattr(queue_heads, "SECONDS_PER_PAGE", 10)
     monkeypatch.setattr(queue_heads, "DEAR", -10)

@@ -202,7 +202,9 @@ class PostgresDialect(Dialect):
                 "skip_locked": "for update skip locked",
             }
         )
-        self._notify = f"pg_notify('{schema}', '')" if notify else "1"
+        # It says when its transaction began, since its jobs may be due from then. `queue_heads` needs to know.
+        began = "cast(extract(epoch from transaction_timestamp()) * 1000000 as bigint)"
+        self._notify = f"pg_notify('{schema}', '@' || {began})" if notify else "1"
         watched = f'from "{schema}".feed_state where id = 1 and watched_until > {self._macros["now"]}'
         self._announce = f", (select pg_notify('{schema}', 'feed') {watched})" if notify else ""
         self._together = lru_cache(maxsize=512)(self._render_together)

@@ -3,8 +3,9 @@
 While a snapshot is open, as during `pg_dump`, the index entries of deleted rows stay. Every look at the head of a queue
 would step over all of them. So once whole looks have become dear, most looks start from where the last one ended.
 
-That is a guess: a transaction that commits late can add a row that was due before then. Whole looks are therefore still
-made, at intervals that grow with their cost, and such a row waits for the next.
+That is a guess: a transaction that commits late can add a row that was due before then. Its notification says when it
+began, and the next look reaches back so far. Notifications can be lost or off, so whole looks are still made, at
+intervals that grow with their cost.
 
 The instances that wait to be indexed are a queue too, in the order of the times in their ids.
 """
@@ -64,6 +65,11 @@ class QueueHeads:
     def note_look(self, firsts: dict[Queue, int | None], now: int) -> None:
         """Take in when the first row of each queue is due, if it has one."""
         self._starts |= {queue: min(now if at is None else at, now) - MARGIN for queue, at in firsts.items()}
+
+    def reach_back(self, at: int) -> None:
+        """A transaction that began then has committed, and may have added to any queue."""
+        self._starts |= {queue: at for queue, start in list(self._starts.items()) if at < start}
+        self._other_lanes = min(self._other_lanes, at)
 
     def note_jobs(self, lanes_and_times: Iterable[tuple[str, int]]) -> None:
         """The jobs that this process queues itself are never missed."""

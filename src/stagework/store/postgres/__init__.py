@@ -166,7 +166,7 @@ class Postgres(Database):
         await session.write(self.dialect.query(_FOLD_TALLIES))
 
     def watch(self, wake: Callable[[], None], topic: str = "") -> Watch:
-        return Notifications(self._server, self._listen, self._channel, topic, wake)
+        return Notifications(self._server, self._listen, self._channel, topic, wake, self.queue_heads)
 
     def typed(self, error: Exception) -> StoreError:
         return errors.typed(error, self.label)

@@ -1,6 +1,7 @@
 """Hearing of new work through LISTEN."""
 
 import threading
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -9,15 +10,23 @@ import psycopg
 
 from stagework.store.database import Watch
 from stagework.store.postgres.server import Server
+from stagework.store.queue_heads import QueueHeads
 
 
 class Notifications(Watch):
     def __init__(
-        self, server: Server, apart: dict[str, Any] | None, channel: str | None, topic: str, wake: Callable[[], None]
+        self,
+        server: Server,
+        apart: dict[str, Any] | None,
+        channel: str | None,
+        topic: str,
+        wake: Callable[[], None],
+        heads: QueueHeads,
     ) -> None:
         """`apart` has the parameters of a way round the pooler. Without a `channel`, nothing is ever heard."""
         self._server, self._apart, self._channel, self._wake = server, apart, channel, wake
-        self._topic = topic
+        self._topic, self._heads = topic, heads
+        self._began: deque[int] = deque()  # when each transaction began that has been heard of since `changed`
         self._heard, self._closed = threading.Event(), threading.Event()
         if channel:
             threading.Thread(target=self._run, name="stagework-listener", daemon=True).start()
@@ -36,7 +45,10 @@ class Notifications(Watch):
             self._hear()  # whatever was committed while nobody listened
             while not self._closed.is_set() and generation == self._server.generation:
                 for notification in connection.notifies(timeout=0.5):
-                    if notification.payload == self._topic:
+                    topic, _, began = notification.payload.partition("@")
+                    if topic == self._topic:
+                        if began.isdecimal():
+                            self._began.append(int(began))
                         self._hear()
 
     def _hear(self) -> None:
@@ -47,6 +59,8 @@ class Notifications(Watch):
     def changed(self) -> bool:
         if heard := self._heard.is_set():
             self._heard.clear()
+        if self._began:  # here, and not on hearing, since a look that is under way would move the heads on again
+            self._heads.reach_back(min(self._began.popleft() for _ in range(len(self._began))))
         return heard
 
     def pause(self, *, is_idle: bool = False) -> float:
