@@ -101,7 +101,7 @@ class BaseEngine:
                 raise InvalidInput("That database's connections block. Use it with Engine, inside `sync_to_async`.")
             self._runtime.host, self._runtime.host_url = url, str(address)
             for handler in catalog.handlers.values():
-                handler.function = (url.adopt_async if handler.is_async else url.adopt)(handler.function)
+                handler.function = url.adopt(handler.function, is_async=handler.is_async)
         self._reach: Reach = ALL_TENANTS
         self._viewing = self._runtime.viewing
         self._confined: dict[Reach, Runtime] = {}

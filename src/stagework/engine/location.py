@@ -21,12 +21,8 @@ class Host(ABC):
         """This thread's connection, for a call that names none."""
 
     @abstractmethod
-    def adopt(self, handler: Callable[..., Any]) -> Callable[..., Any]:
-        """A blocking handler, with the care that the framework's connections need around it."""
-
-    @abstractmethod
-    def adopt_async(self, handler: Callable[..., Any]) -> Callable[..., Any]:
-        """The same for an `async def` handler."""
+    def adopt(self, handler: Callable[..., Any], *, is_async: bool) -> Callable[..., Any]:
+        """A handler, with the care that the framework's connections need around it."""
 
     @abstractmethod
     def require_autocommit(self) -> None:

@@ -169,6 +169,7 @@ class PostgresDialect(Dialect):
 
     def __init__(self, schema: str, notify: bool) -> None:
         each = "jsonb_array_elements_text(cast(cast(:@ as text) as jsonb))"
+        micros = "cast(extract(epoch from {}) * 1000000 as bigint)".format
         super().__init__(
             {
                 "schema": schema,
@@ -195,7 +196,7 @@ class PostgresDialect(Dialect):
                 f"cast('\"{schema}\".search_coverage_pkey' as regclass))",
                 "actor": "cast(@ as jsonb) -> 'actor' ->> 'id'",
                 "time": "to_timestamp(@ / 1e6)",
-                "now": "cast(extract(epoch from clock_timestamp()) * 1000000 as bigint)",
+                "now": micros("clock_timestamp()"),
                 # Not told the size of a page, the planner follows an index. Else it may sort all that match.
                 "page": "limit (select cast(:limit as bigint))",
                 "lock": "for update",
@@ -203,7 +204,7 @@ class PostgresDialect(Dialect):
             }
         )
         # It says when its transaction began, since its jobs may be due from then. `queue_heads` needs to know.
-        began = "cast(extract(epoch from transaction_timestamp()) * 1000000 as bigint)"
+        began = micros("transaction_timestamp()")
         self._notify = f"pg_notify('{schema}', '@' || {began})" if notify else "1"
         watched = f'from "{schema}".feed_state where id = 1 and watched_until > {self._macros["now"]}'
         self._announce = f", (select pg_notify('{schema}', 'feed') {watched})" if notify else ""

@@ -78,11 +78,8 @@ class DjangoDatabase(Host):
         record = records.find(kind, id)
         return None if record is None else str(record)
 
-    def adopt(self, handler: Callable[..., Any]) -> Callable[..., Any]:
-        return partial(_as_request, handler)
-
-    def adopt_async(self, handler: Callable[..., Any]) -> Callable[..., Any]:
-        return partial(_retiring_after_error, handler)
+    def adopt(self, handler: Callable[..., Any], *, is_async: bool) -> Callable[..., Any]:
+        return partial(_retiring_after_error if is_async else _as_request, handler)
 
 
 def _retire(*databases: Any) -> None:

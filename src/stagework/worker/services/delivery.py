@@ -66,7 +66,7 @@ class Delivery:
         self._is_async = is_async(subscription.run)
         self._handler = Handler(self._call, subscription.retry.classes)
         if host := self._runtime.host:  # only now, since the wrapper hides what it takes
-            self._handler.function = (host.adopt_async if self._is_async else host.adopt)(self._call)
+            self._handler.function = host.adopt(self._call, is_async=self._is_async)
         self._hidden: dict[str, Hidden] = {}  # by workflow, the fields that the subscription must not get
         self._cancel: Callable[[], object] | None = None  # interrupts the calls that are on an event loop
 
